@@ -1,0 +1,53 @@
+"""Replay closed cases against an agent, with only what was known at the time.
+
+The names are imported when first used, so that `casereplay --help` and the workers start quickly.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from casereplay.model.errors import InputError
+    from casereplay.model.scene import Case
+    from casereplay.sandbox.embedded import Tools
+    from casereplay.workflows.browsing import cases, log, scenes, show, trials
+    from casereplay.workflows.building import build
+    from casereplay.workflows.reviewing import export_review
+    from casereplay.workflows.ruling import import_review
+    from casereplay.workflows.running import run
+    from casereplay.workflows.scoring import Result, report, score
+    from casereplay.workflows.starting import init
+    from casereplay.workflows.story import demo
+    from casereplay.workflows.workspace import Study
+
+_HOMES = {
+    "model.errors": ["InputError"],
+    "model.scene": ["Case"],
+    "sandbox.embedded": ["Tools"],
+    "workflows.browsing": ["cases", "log", "scenes", "show", "trials"],
+    "workflows.building": ["build"],
+    "workflows.reviewing": ["export_review"],
+    "workflows.ruling": ["import_review"],
+    "workflows.running": ["run"],
+    "workflows.scoring": ["Result", "report", "score"],
+    "workflows.starting": ["init"],
+    "workflows.story": ["demo"],
+    "workflows.workspace": ["Study"],
+}
+__all__ = [
+    "Case", "InputError", "Result", "Study", "Tools", "build", "cases", "demo", "export_review", "import_review",
+    "init", "log", "report", "run", "scenes", "score", "show", "trials",
+]  # fmt: skip
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name == "__version__":
+            return import_module("importlib.metadata").version("casereplay")
+        for module, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"casereplay.{module}"), name)
+        raise AttributeError(f"module 'casereplay' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

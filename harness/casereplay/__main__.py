@@ -1,0 +1,3 @@
+from casereplay.cli import main
+
+main()

@@ -1,0 +1,74 @@
+"""The command line. Each command parses, calls a workflow and prints. Workflows are imported on use."""
+
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+import casereplay
+from casereplay.cli import cases, review, runs, start
+from casereplay.cli.options import AsJson, StoreAt, StudyAt
+from casereplay.cli.terminal import complain
+
+app = typer.Typer(rich_markup_mode=None, add_completion=False, pretty_exceptions_enable=False, no_args_is_help=True)
+for command in (
+    start.demo,
+    start.init,
+    cases.build,
+    cases.cases,
+    cases.show,
+    runs.run,
+    runs.trials,
+    runs.score,
+    runs.report,
+    cases.log,
+):
+    app.command()(command)
+app.add_typer(review.app, name="review")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"casereplay {version('casereplay')}")
+        raise typer.Exit
+
+
+@app.callback()
+def root(
+    context: typer.Context,
+    study: StudyAt = None,
+    store: StoreAt = None,
+    as_json: AsJson = False,
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Replay closed cases against an AI agent, with only what was known at the time.
+
+    New here? `casereplay demo` shows the whole story.
+
+    Exit codes: 0 done or passed, 1 a gate failed, 2 bad input, 3 not enough evidence to pass.
+    """
+    # These three may stand before the command as well as after it.
+    given = {"study": study, "store": store, "as_json": as_json}
+    context.default_map = {str(context.invoked_subcommand): {**given, "export": given, "import": given}}
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="casereplay")
+    except OSError as fault:
+        complain(f"{fault.filename or 'A file'} cannot be used: {fault.strerror}.\nCheck its path and permissions.")
+        sys.exit(2)
+    except Exception as fault:
+        # Looked up only now: naming it in the clause would import pydantic for `--help` too.
+        if not isinstance(fault, casereplay.InputError):
+            raise
+        complain(str(fault))
+        sys.exit(2)

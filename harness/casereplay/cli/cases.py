@@ -1,0 +1,88 @@
+"""`build`, `cases`, `show` and `log`."""
+
+from typing import Annotated
+
+import typer
+
+import casereplay
+from casereplay.cli.options import AsJson, CaseSetVersion, StoreAt, StudyAt
+from casereplay.cli.terminal import command, emit, progress_bar, say, table, warn
+from casereplay.model.words import count, plain
+
+
+def build(study: StudyAt = None, store: StoreAt = None, as_json: AsJson = False) -> None:
+    """Rebuild each case's scene, and seal a case set version."""
+    from casereplay.cli import results
+
+    with progress_bar() as progress:
+        built = casereplay.build(casereplay.Study(study or ".", store), progress=progress)
+    warn(built.warnings)
+    if as_json:
+        return emit(results.as_json(built))
+    results.tell_build(built)
+    say(f"Digest: {built.digest}")
+    cases, run = (command(*words, study=study, store=store) for words in (["cases"], ["run", "AGENT"]))
+    return say(f"Next: look them over with {cases}, or replay them with {run}.")
+
+
+def cases(
+    caseset: CaseSetVersion = None, study: StudyAt = None, store: StoreAt = None, as_json: AsJson = False
+) -> None:
+    """List the cases with their agreed outcomes."""
+    found = casereplay.cases(casereplay.Study(study or ".", store), version=caseset)
+    if as_json:
+        for case in found:
+            emit(case.model_dump(mode="json"))
+        return
+    rows = [
+        [c.id, f"{c.arrived_at:%Y-%m-%d %H:%M}", c.original, c.expected, ", ".join(c.tags), c.ruling or ""]
+        for c in found
+    ]
+    table(["case", "arrived (UTC)", "original", "agreed", "tags", "ruling"], rows)
+    say(f"\n{count(len(rows), 'case')}.")
+    if rows:
+        say(f"Next: see what an agent would see with {command('show', rows[0][0], study=study, store=store)}.")
+
+
+def show(
+    case: Annotated[str | None, typer.Argument(metavar="[CASE]", help="A case's id.")] = None,
+    every: Annotated[bool, typer.Option("--all", help="Show every scene.")] = False,
+    caseset: CaseSetVersion = None,
+    study: StudyAt = None,
+    store: StoreAt = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a scene, exactly as the agent may see it."""
+    if every == (case is not None):
+        raise casereplay.InputError("`show` takes one case, or --all.", "`casereplay cases` lists the cases.")
+    for scene in casereplay.scenes(
+        casereplay.Study(study or ".", store), *([] if case is None else [case]), version=caseset
+    ):
+        if as_json:
+            emit(scene.model_dump(mode="json"))
+            continue
+        say(f"Case {scene.id}, as known at {scene.now:%Y-%m-%d %H:%M:%S} UTC\n\nrequest")
+        for name, value in scene.request.items():
+            say(f"  {name}: " + plain(value).replace("\n", "\n    "))
+        for name, rows in scene.tables.items():
+            say(f"\n{name}: {count(len(rows), 'row')}")
+            if rows:
+                table(list(rows[0]), ([plain(value) for value in row.values()] for row in rows), "  ")
+        say()
+    if not as_json:
+        say("That is all that an agent can see, as of the last build.")
+        say(
+            f"Next: if any of it was written later, mend the study and {command('build', study=study, store=store)} again."
+        )
+
+
+def log(study: StudyAt = None, store: StoreAt = None, as_json: AsJson = False) -> None:
+    """Show the record of versions, rulings and runs."""
+    entries = casereplay.log(casereplay.Study(study or ".", store))
+    if as_json:
+        return emit({"entries": [entry.model_dump(mode="json") for entry in entries]})
+    if not entries:
+        return say(f"Nothing has happened yet.\nNext: {command('build', study=study, store=store)}.")
+    table(["when (UTC)", "kind", "what"], ([f"{e.at:%Y-%m-%d %H:%M:%S}", e.kind, e.summary] for e in entries))
+    say(f"\n{count(len(entries), 'entry', 'entries')}.")
+    return say(f"Next: {command('score', 'RUN', study=study, store=store)} scores any run on today's answer keys.")

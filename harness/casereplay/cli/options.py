@@ -1,0 +1,24 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+StudyAt = Annotated[
+    Path | None, typer.Option("--study", metavar="PATH", help="The study file or its folder, if not here.")
+]
+StoreAt = Annotated[
+    str | None,
+    typer.Option(
+        "--store", metavar="DIR|URL", help="The store, if not CASEREPLAY_STORE or .casereplay beside the study."
+    ),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
+RunName = Annotated[
+    str | None,
+    typer.Argument(metavar="[RUN]", help="A run's id, or an agent's name for its latest. By default, the latest run."),
+]
+CaseSetVersion = Annotated[
+    int | None, typer.Option("--caseset", metavar="N", help="A case set version other than the latest.")
+]

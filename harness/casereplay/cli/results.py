@@ -1,0 +1,79 @@
+"""How builds, verdicts and imports read in a terminal."""
+
+from collections import Counter
+
+import typer
+
+from casereplay.cli.terminal import paragraph, say, styled, table, visible
+from casereplay.model.base import Json
+from casereplay.model.policy import Verdict
+from casereplay.model.words import count, listed, percent
+from casereplay.reporting.certificate import Certificate
+from casereplay.scoring.evidence import Finding
+from casereplay.workflows.building import Build
+from casereplay.workflows.ruling import Imported
+
+EXIT_CODES = {Verdict.PASS: 0, Verdict.FAIL: 1, Verdict.INSUFFICIENT: 3}
+
+
+def as_json(result: Build | Certificate | Imported) -> Json:
+    return result.model_dump(mode="json", exclude={"findings"})
+
+
+def tell_build(built: Build, indent: str = "") -> None:
+    what = f"Sealed case set version {built.version}" if built.new else f"Case set version {built.version} is unchanged"
+    outcomes = listed((f"{n:,} {label}" for label, n in built.outcomes.items()), most=6)
+    paragraph(f"{what}: {count(built.cases, 'case')}{outcomes and f' ({outcomes})'}.", indent)
+    by_name = listed(f"{n:,} {name}" for name, n in built.exclusions.items() if n)
+    paragraph(f"Left out: {built.open:,} still open, {built.excluded:,} excluded{by_name and f' ({by_name})'}.", indent)
+
+
+def tell_verdict(certificate: Certificate, indent: str = "") -> None:
+    typer.echo(f"{indent}{styled(certificate.verdict.upper(), certificate.verdict)}  {visible(certificate.summary)}")
+    if certificate.gates:
+        rows = (
+            [
+                name,
+                f"{g.passed:,}/{g.cases:,}",
+                f"{g.failed:,}",
+                f"{g.unresolved:,}",
+                percent(g.lower_bound),
+                percent(g.at_least),
+                g.verdict,
+            ]
+            for name, g in certificate.gates.items()
+        )
+        table(["gate", "passed", "failed", "unresolved", "lower bound", "needs", "verdict"], rows, indent + "  ")
+
+
+def tell_why(certificate: Certificate) -> None:
+    lines = list(certificate.reasons)
+    for name, gate in certificate.gates.items():
+        if gate.verdict is not Verdict.PASS or gate.failed:
+            lines.append(
+                f"{name}: {gate.why}" + (f" Failed: {listed(gate.failed_cases, most=5)}." if gate.failed else "")
+            )
+    unresolved = Counter(
+        why
+        for found in certificate.findings.values()
+        for why in {f.why for f in found if f.finding is Finding.UNRESOLVED}
+    )
+    lines += [f"Unresolved in {count(n, 'case')}: {why[:400]}" for why, n in unresolved.most_common(3)]
+    lines += certificate.notes
+    if certificate.gates and certificate.not_assessed:
+        lines.append(f"Not assessed: {listed(certificate.not_assessed)}.")
+    if lines:
+        say()
+    for line in lines:
+        paragraph(line, "- ")
+
+
+def tell_import(imported: Imported, indent: str = "") -> None:
+    kinds = listed(f"{n:,} {kind}" for kind, n in Counter(f'"{r.kind}"' for r in imported.rulings).items())
+    new = count(len(imported.rulings), "ruling") + (kinds and f" ({kinds})")
+    rest = (
+        f"{imported.already:,} imported before, " * bool(imported.already) + f"{count(imported.open, 'row')} still open"
+    )
+    paragraph(f"{'Would import' if imported.dry_run else 'Imported'} {new}; {rest}.", indent)
+    state = "Nothing was stored" if imported.dry_run or not imported.rulings else "They are stored"
+    paragraph(f"{state}, and the case set is at version {imported.caseset.version}.", indent)

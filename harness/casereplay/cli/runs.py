@@ -1,0 +1,125 @@
+"""`run`, `trials`, `score` and `report`."""
+
+from pathlib import Path
+from typing import Annotated, Literal, NoReturn
+
+import typer
+
+import casereplay
+from casereplay.cli.options import AsJson, RunName, StoreAt, StudyAt
+from casereplay.cli.terminal import command, emit, progress_bar, say, shown, warn
+from casereplay.model.words import count, pairs, plain
+
+Cases = Annotated[list[str] | None, typer.Option("--case", metavar="ID", help="Only this case. It may be repeated.")]
+
+
+def run(
+    agent: Annotated[str, typer.Argument(metavar="AGENT", help="A name under `agents` in the study.")],
+    repeats: Annotated[
+        int | None, typer.Option(metavar="N", help="Trials a case. Fewer than the policy's never pass.")
+    ] = None,
+    concurrency: Annotated[int, typer.Option(metavar="N", help="Trials at once.")] = 4,
+    sandbox: Annotated[Literal["embedded"], typer.Option(help="Where the tools run.")] = "embedded",
+    limit: Annotated[int | None, typer.Option(metavar="N", help="Only the first N cases.")] = None,
+    case: Cases = None,
+    study: StudyAt = None,
+    store: StoreAt = None,
+    as_json: AsJson = False,
+) -> None:
+    """Replay the cases against an agent, and score it.
+
+    It builds first, and writes a report and a workbook. With --limit or --case it is a try-out, which never passes.
+    """
+    try:
+        with progress_bar() as progress:
+            result = casereplay.run(
+                casereplay.Study(study or ".", store),
+                agent,
+                repeats=repeats,
+                concurrency=concurrency,
+                limit=limit,
+                cases=case or (),
+                progress=progress,
+            )
+    except KeyboardInterrupt:
+        trials = command("trials", study=study, store=store)
+        say(
+            f"Stopped. Any trials that had finished are stored: see {trials}. A run that is cut short never passes.",
+            err=True,
+        )
+        raise typer.Exit(130) from None
+    _conclude(result, study, store, as_json)
+
+
+def score(run: RunName = None, study: StudyAt = None, store: StoreAt = None, as_json: AsJson = False) -> None:
+    """Score a stored run on today's answer keys, rules and gates."""
+    with progress_bar() as progress:
+        result = casereplay.score(casereplay.Study(study or ".", store), run, progress=progress)
+    _conclude(result, study, store, as_json)
+
+
+def _conclude(result: "casereplay.Result", study: Path | None, store: str | None, as_json: bool) -> NoReturn:
+    from casereplay.cli import results
+
+    warn(result.warnings)
+    if as_json:
+        emit(results.as_json(result))
+        raise typer.Exit(results.EXIT_CODES[result.verdict])
+    results.tell_verdict(result)
+    results.tell_why(result)
+    say(f"\nRun:      {result.run}, on case set version {result.caseset.version}")
+    say(f"Report:   {shown(result.report)}\nWorkbook: {shown(result.review)}")
+    if any(gate.failed for gate in result.gates.values()):
+        back = command("review", "import", "FILE", study=study, store=store)
+        say(f"Next: read the report, have the process owner fill in the workbook, then {back}.")
+    elif result.verdict == "pass":
+        say("Next: read the report, and what it says that a replay cannot show, before anyone signs.")
+    else:
+        say(f"Next: mend what is listed above, then {command('run', result.agent, study=study, store=store)}.")
+    raise typer.Exit(results.EXIT_CODES[result.verdict])
+
+
+def trials(
+    run: RunName = None, case: Cases = None, study: StudyAt = None, store: StoreAt = None, as_json: AsJson = False
+) -> None:
+    """Show each trial of a run, with its calls."""
+    total = 0
+    for trial in casereplay.trials(casereplay.Study(study or ".", store), run, cases=case or ()):
+        total += 1
+        if as_json:
+            emit(trial.model_dump(mode="json"))
+            continue
+        say(f"{trial.case}, repeat {trial.repeat}: {trial.status}, decision {trial.decision}")
+        for call in trial.calls:
+            result = count(len(call.result), "row") if isinstance(call.result, list) else plain(call.result)
+            say(f"  {call.tool}({pairs(call.arguments)}) -> {result}".replace("\n", "\\n"))
+        for label, text in (("reply", trial.reply), ("error", trial.error)):
+            if text:
+                say(f"  {label}: " + text.replace("\n", "\n    "))
+    if not as_json:
+        say(f"\n{count(total, 'trial')}. With --json, each call's whole result is shown.")
+        say(f"Next: {command('score', *filter(None, [run]), study=study, store=store)} gives the verdict.")
+
+
+def report(
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write it.")],
+    run: RunName = None,
+    format: Annotated[
+        Literal["html", "json"] | None, typer.Option(help="By default, json if FILE ends so, else html.")
+    ] = None,
+    full: Annotated[
+        bool, typer.Option("--full", help="Show every failing case and row, however large the page gets.")
+    ] = False,
+    study: StudyAt = None,
+    store: StoreAt = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write a run's certificate, as a page or as JSON."""
+    with progress_bar() as progress:
+        certificate = casereplay.report(
+            casereplay.Study(study or ".", store), run, out=out, format=format, in_full=full, progress=progress
+        )
+    if as_json:
+        return emit({"run": certificate.run, "verdict": certificate.verdict, "report": str(out.resolve())})
+    say(f"Wrote the certificate of run {certificate.run} to {shown(out)}. Its verdict is {certificate.verdict}.")
+    return say("Next: open it, or pass it on. It may quote customers' records, so share it as you would the exports.")

@@ -1,0 +1,105 @@
+"""Printing. What customers and agents wrote stays text: it is never markup, and never moves the cursor."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import sys
+import textwrap
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import typer
+
+_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_COLOURS = {"pass": "green", "fail": "red", "insufficient": "yellow"}
+
+
+def visible(text: str) -> str:
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def say(text: str = "", *, err: bool = False) -> None:
+    typer.echo(visible(text), err=err)
+
+
+def paragraph(text: str, indent: str = "") -> None:
+    width = min(shutil.get_terminal_size((100, 24)).columns, 110) - 1
+    hanging = " " * len(indent)
+    say(
+        textwrap.fill(
+            text,
+            width,
+            initial_indent=indent,
+            subsequent_indent=hanging,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+    )
+
+
+def styled(text: str, verdict: str) -> str:
+    """Coloured on a terminal, and plain elsewhere."""
+    return text if os.environ.get("NO_COLOR") else typer.style(text, fg=_COLOURS[verdict], bold=True)
+
+
+def complain(message: str) -> None:
+    say(f"Error: {message}", err=True)
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        say(f"Warning: {warning}", err=True)
+
+
+def emit(value: object) -> None:
+    print(json.dumps(value))
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]], indent: str = "") -> None:
+    """A last column headed `verdict` is coloured."""
+    lines = [[visible(cell).replace("\n", "\\n") for cell in row] for row in (header, *rows)]
+    widths = [min(max(map(len, column)), 60) for column in zip(*lines, strict=True)]
+    for *cells, last in lines:
+        last = styled(last, last) if header[-1] == "verdict" and last in _COLOURS else last
+        typer.echo((indent + "  ".join([*map(str.ljust, cells, widths), last])).rstrip())
+
+
+def shown(path: Path) -> str:
+    """A path as short as it can be from here."""
+    path = path.absolute()
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def command(*words: str, study: Path | None = None, store: str | None = None) -> str:
+    """A command to suggest, which works from where the user is."""
+    options = [word for flag, value in (("--study", study), ("--store", store)) if value for word in (flag, str(value))]
+    return f"`{shlex.join(['casereplay', *words, *options])}`"
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
+    """Gives a progress callback. It draws on standard error, and only if that is a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda _doing, _done, _total: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task, current, drawn = bar.add_task("Starting", total=1), "", 0.0
+
+        def update(doing: str, done: int, total: int) -> None:
+            nonlocal current, drawn
+            if doing != current:
+                current = doing
+                bar.reset(task, description=visible(doing), total=total, completed=done)
+            elif time.monotonic() > drawn + 0.05 or done == total:
+                drawn = time.monotonic()
+                bar.update(task, completed=done)
+
+        yield update

@@ -1,0 +1,1 @@
+"""Where a case parts into its scene and its answer key."""

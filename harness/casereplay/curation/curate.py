@@ -1,0 +1,103 @@
+"""From a study's exports to scenes and answer keys, ready to be sealed."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+
+import polars as pl
+
+from casereplay.answers.keys import AnswerKey, Argument
+from casereplay.answers.rulings import Rulings
+from casereplay.model.base import Digest, Row, digest
+from casereplay.model.run import Census, Progress
+from casereplay.model.scene import Chunk, Columns, Layout, Scene
+from casereplay.records.cases import ClosedCases, read_cases
+from casereplay.records.chunks import Views
+from casereplay.records.source import Exports
+from casereplay.records.tables import read_timeline
+from casereplay.records.values import Typed
+from casereplay.store.casesets import Draft
+from casereplay.study.load import StudyFile, fold
+from casereplay.study.settings import Cases, Static
+
+BY_RULING = "by a ruling"
+
+
+def curate(study: StudyFile, rulings: Rulings, progress: Progress) -> tuple[Draft, Census]:
+    settings, draft = study.settings, Draft()
+    steps = len(settings.tables) + 2
+    exports = Exports(study.folder, settings.timezone)
+    progress(f"Reading {settings.cases.source}", 0, steps)
+    cases = read_cases(exports, settings, study.place)
+
+    layouts: dict[str, Columns] = {}
+    chunks: dict[str, list[Digest]] = {}
+    for step, (name, table) in enumerate(sorted(settings.tables.items()), start=1):
+        progress(f"Rebuilding {name}", step, steps)
+        place = study.place / "tables" / name
+        views = Views(read_timeline(exports, table, place), table.link, cases)
+        digests = [draft.keep(chunk) for chunk in views.chunks()]
+        layouts[name], chunks[name] = views.columns, [digests[view] for view in views.of_case]
+        if set(digests) == {digest(Chunk.encode(views.columns, ""))}:
+            exports.warn(f"{place}: no scene has any row of this table. Check its `link`, `where` and times.")
+
+    progress("Sealing", steps - 1, steps)
+    request = cases.source.typed(settings.cases.show, cases.rows["arrives"])
+    layout = Layout(request={name: column.type for name, column in request.items()}, tables=layouts)
+    scenes = _scenes(cases, request, chunks, layout, settings.timezone)
+    excluded, outcomes = 0, Counter[str]()
+    for scene, key in zip(scenes, _keys(cases, settings.cases), strict=True):
+        if rulings.excludes(scene.id):
+            excluded += 1
+        else:
+            agreed = rulings.apply(scene.id, key)
+            outcomes[agreed.expected] += 1
+            draft.add(scene.id, scene.canonical(), agreed.canonical())
+    progress("Sealing", steps, steps)
+    return draft, Census(
+        outcomes=dict(outcomes.most_common()),
+        open=cases.open,
+        exclusions=cases.exclusions | ({BY_RULING: excluded + cases.exclusions.get(BY_RULING, 0)} if excluded else {}),
+        layout=layout,
+        static_tables=tuple(name for name, table in settings.tables.items() if isinstance(table.history, Static)),
+        warnings=tuple(exports.warnings),
+    )
+
+
+def _rows(columns: Mapping[str, Typed | pl.Series], height: int) -> list[Row]:
+    lists = {name: (c.values if isinstance(c, Typed) else c).to_list() for name, c in columns.items()}
+    return [{name: values[index] for name, values in lists.items()} for index in range(height)]
+
+
+def _scenes(
+    cases: ClosedCases, request: Mapping[str, Typed], chunks: Mapping[str, list[Digest]], layout: Layout, zone: str
+) -> Iterator[Scene]:
+    requests = _rows(request, cases.rows.height)
+    for index, (case, now) in enumerate(cases.rows.select("id", "now").iter_rows()):
+        yield Scene(
+            id=case,
+            now=datetime.fromisoformat(now),
+            timezone=zone,
+            request=requests[index],
+            request_columns=layout.request,
+            tables={name: digests[index] for name, digests in chunks.items()},
+        )
+
+
+def _keys(cases: ClosedCases, settings: Cases) -> Iterator[AnswerKey]:
+    outcome, decided, height = settings.outcome, cases.rows["decided"], cases.rows.height
+    values = _rows(cases.source.typed([*outcome.arguments.values(), *outcome.reveals], decided), height)
+    shown = set(map(fold, settings.show))
+    labels = cases.rows.select("original", "overturned").iter_rows()
+    for (original, overturned), row, tags in zip(labels, values, _rows(cases.tags, height), strict=True):
+        tags["overturned"] = tags.get("overturned") or overturned is not None
+        yield AnswerKey(
+            original=original,
+            expected=overturned or original,
+            arguments={
+                param: Argument(value=row[column], in_request=fold(column) in shown)
+                for param, column in sorted(outcome.arguments.items())
+            },
+            tags=tuple(sorted(name for name, holds in tags.items() if holds)),
+            reveals={column: row[column] for column in outcome.reveals if row[column] is not None},
+        )

@@ -1,0 +1,60 @@
+"""Case set versions and runs, as the store describes them."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+from pydantic import AwareDatetime
+
+from casereplay.model.base import Digest, Frozen
+from casereplay.model.policy import Policy
+from casereplay.model.scene import Layout
+from casereplay.model.tools import Tool
+
+Progress: TypeAlias = Callable[[str, int, int], None]
+"""Told what is going on, how much of it is done, and how much there is."""
+
+
+def silent(_doing: str, _done: int, _total: int) -> None:
+    """The progress callback that shows nothing."""
+
+
+class Census(Frozen):
+    """What a build found in the exports, beside the cases that it kept."""
+
+    outcomes: dict[str, int]
+    """How many cases have each agreed outcome, the commonest first."""
+    open: int
+    exclusions: dict[str, int]
+    layout: Layout
+    static_tables: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+
+class CaseSet(Frozen):
+    version: int
+    digest: Digest
+    cases: int
+    census: Census
+
+
+class Terms(Frozen):
+    """What a run is judged by. Kept from its start, so that easing them afterwards shows."""
+
+    policy: Policy
+    rules: dict[str, Digest]
+    outcome: Digest
+
+
+class Run(Frozen):
+    id: str
+    started_at: AwareDatetime
+    agent: str
+    agent_version: str | None = None
+    agent_digest: Digest
+    caseset: int
+    repeats: int
+    only: tuple[str, ...] | None = None
+    """The cases of a try-out."""
+    sandbox: str
+    tools: dict[str, Tool]
+    terms: Terms

@@ -1,0 +1,85 @@
+"""All that an agent may see of a case."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Literal, TypeAlias
+from zoneinfo import ZoneInfo
+
+from pydantic import AwareDatetime
+
+from casereplay.model.base import Digest, Frozen, Json, Row, Scalar, compact
+
+ColumnType: TypeAlias = Literal["text", "integer", "number", "money", "boolean", "date", "time"]
+Columns: TypeAlias = dict[str, ColumnType]
+
+
+class Scene(Frozen):
+    """The request and the records as known at arrival. No field can hold an outcome."""
+
+    id: str
+    now: AwareDatetime
+    timezone: str
+    request: Row
+    request_columns: Columns
+    tables: dict[str, Digest]
+
+    @property
+    def local_now(self) -> datetime:
+        return self.now.astimezone(ZoneInfo(self.timezone))
+
+
+class Layout(Frozen):
+    """The columns that every scene of a case set has."""
+
+    request: Columns
+    tables: dict[str, Columns]
+
+
+class Chunk:
+    """One table of a scene, as canonical JSON. Scenes that know the same rows share a chunk."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    @staticmethod
+    def encode(columns: Columns, rows: str) -> str:
+        """`rows` is the rows' JSON arrays, joined by commas."""
+        return f'{{"columns":{compact(columns)},"rows":[{rows}]}}'
+
+    @cached_property
+    def _content(self) -> Json:
+        return json.loads(self.text)
+
+    @property
+    def columns(self) -> Columns:
+        columns: Columns = self._content["columns"]
+        return columns
+
+    @property
+    def rows(self) -> list[list[Scalar]]:
+        rows: list[list[Scalar]] = self._content["rows"]
+        return rows
+
+    def named_rows(self) -> list[Row]:
+        return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
+
+
+ChunkSource: TypeAlias = Callable[[Digest], Chunk]
+
+
+@dataclass(frozen=True)
+class Case:
+    """What a Python agent or a Python rule is given. Each gets a copy of its own."""
+
+    id: str
+    now: datetime
+    request: dict[str, Json]
+    messages: list[dict[str, str]]
+
+    @classmethod
+    def of(cls, scene: Scene) -> "Case":
+        opening = {"role": "user", "content": json.dumps(scene.request, ensure_ascii=False, indent=2)}
+        return cls(scene.id, scene.local_now, dict(scene.request), [opening])

@@ -1,0 +1,115 @@
+"""The tools that a study offers its agents."""
+
+from collections.abc import Mapping
+from typing import Annotated, Self, TypeAlias
+
+from pydantic import BeforeValidator, Discriminator, JsonValue, Tag, model_validator
+
+from casereplay.model.base import Digest, Json, Section, digest_of
+from casereplay.model.errors import nearest
+from casereplay.model.scene import ColumnType
+from casereplay.model.words import plain, quoted
+
+SHORTHANDS: dict[str, dict[str, str]] = {
+    "string": {"type": "string"},
+    "integer": {"type": "integer"},
+    "number": {"type": "number"},
+    "money": {"type": "number"},
+    "boolean": {"type": "boolean"},
+    "date": {"type": "string", "format": "date"},
+}
+_COLUMN_TYPES: dict[str, ColumnType] = {"integer": "integer", "number": "number", "boolean": "boolean"}
+_RESERVED = ("now", "today", "call_seq", "call_status")
+
+NONE = "none"
+CONFLICT = "conflict"
+NO_DECISION = (NONE, CONFLICT)
+"""What a trial decides with no deciding attempt, and with several. Neither can be an outcome's label."""
+
+
+def _parameter(given: object) -> object:
+    if isinstance(given, dict) or (isinstance(given, str) and given in SHORTHANDS):
+        return given
+    raise ValueError(f"{quoted(given)} is no parameter type.\n{nearest(str(given), SHORTHANDS)}")
+
+
+class ByParam(Section):
+    param: str
+    """The parameter whose argument is the label."""
+
+
+Decides: TypeAlias = Annotated[
+    Annotated[str, Tag("<label>")] | Annotated[ByParam, Tag("<param>")],
+    Discriminator(lambda given: "<param>" if isinstance(given, dict | ByParam) else "<label>"),
+]
+
+
+class Tool(Section):
+    description: str = ""
+    """What the agent is told about the tool."""
+    params: dict[str, Annotated[str | dict[str, JsonValue], BeforeValidator(_parameter)]] = {}
+    """Each parameter's type: `string`, `integer`, `number`, `money`, `boolean`, `date`, or a JSON Schema."""
+    optional: tuple[str, ...] = ()
+    """Parameters that may be left out, and are then null. All others are required."""
+    read: str | None = None
+    """A query. A tool without one is an action, and each call to it is captured as an attempt."""
+    decides: Decides | None = None
+    """The outcome that this action stands for, or `{param: NAME}` where an argument is the outcome."""
+    effect: str | None = None
+    """Statements that the action applies to the trial's own copy of the records."""
+    returns: JsonValue = {"status": "ok"}
+    """What the action answers."""
+    idempotency_key: str | None = None
+    """A parameter. Calls that repeat its value with the same arguments are one attempt."""
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        for key in ("decides", "effect", "returns", "idempotency_key"):
+            if self.read is not None and key in self.model_fields_set:
+                raise ValueError(f"a tool with `read` is no action, so it cannot have `{key}`.\nRemove one.")
+        for name in self.params:
+            if not name.isidentifier() or name.lower() in _RESERVED:
+                raise ValueError(
+                    f"{quoted(name)} cannot name a parameter.\n"
+                    f"Use letters, digits and underscores, and none of {', '.join(_RESERVED)}."
+                )
+        deciding = self.decides.param if isinstance(self.decides, ByParam) else None
+        for named in (*self.optional, self.idempotency_key, deciding):
+            if named is not None and named not in self.params:
+                raise ValueError(f"{quoted(named)} is not among `params`.\n{nearest(named, self.params)}")
+        if deciding in self.optional:
+            raise ValueError(f"{quoted(deciding)} holds the decision.\nTake it out of `optional`.")
+        if self.decides in NO_DECISION:
+            raise ValueError(f"{quoted(self.decides)} is kept for trials that decide nothing.\nRename it.")
+        return self
+
+    def schema_of(self, param: str) -> dict[str, Json]:
+        given = self.params[param]
+        return dict(SHORTHANDS[given] if isinstance(given, str) else given)
+
+    def column_type(self, param: str) -> ColumnType:
+        declared = self.schema_of(param).get("type")
+        kinds = [kind for kind in (declared if isinstance(declared, list) else [declared]) if kind != "null"]
+        return _COLUMN_TYPES.get(str(kinds[0]), "text") if len(kinds) == 1 else "text"
+
+    def labels(self) -> list[str] | None:
+        """The outcomes that this tool can decide, or None if it can decide any."""
+        if not isinstance(self.decides, ByParam):
+            return [self.decides] if self.decides else []
+        choices = self.schema_of(self.decides.param).get("enum")
+        return None if choices is None else [plain(choice) for choice in choices]
+
+    def can_decide(self, label: str) -> bool:
+        labels = self.labels()
+        return label not in NO_DECISION and (labels is None or label in labels)
+
+
+Toolset: TypeAlias = Mapping[str, Tool]
+
+
+def decidable(tools: Toolset, label: str) -> bool:
+    return any(tool.can_decide(label) for tool in tools.values())
+
+
+def tools_digest(tools: Toolset) -> Digest:
+    return digest_of({name: tool.model_dump(exclude_defaults=True) for name, tool in tools.items()})

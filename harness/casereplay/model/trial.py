@@ -1,0 +1,80 @@
+"""One agent on one scene, once, and what it decided."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple, TypeAlias
+
+from casereplay.model.base import Digest, Frozen, Json
+from casereplay.model.tools import CONFLICT, NO_DECISION, NONE, ByParam, Toolset
+from casereplay.model.words import plain
+
+Status: TypeAlias = Literal["done", "error", "timeout"]
+
+
+class Call(Frozen):
+    tool: str
+    arguments: dict[str, Json]
+    result: Json
+    status: Literal["ok", "rejected"]
+
+
+class Trial(Frozen):
+    case: str
+    repeat: int
+    planted: str | None = None
+    status: Status
+    decision: str
+    reply: str
+    calls: tuple[Call, ...]
+    error: str | None = None
+    seconds: float
+    scene_digest: Digest
+    tools_digest: Digest
+    agent_digest: Digest
+    cut_tries: tuple[tuple[Call, ...], ...] = ()
+    """The calls of tries that ended with a shared worker. A wrong attempt in any of them counts."""
+
+    def tries(self) -> Iterator["Try"]:
+        yield Try(self.calls, self.reply, finished=self.status == "done")
+        for calls in self.cut_tries:
+            yield Try(calls, "", finished=False)
+
+
+class Try(NamedTuple):
+    calls: Sequence[Call]
+    reply: str
+    finished: bool
+
+
+class Decision(NamedTuple):
+    label: str
+    arguments: dict[str, Json]
+    """Every parameter of the deciding tool; null where it was left out."""
+
+    @property
+    def is_real(self) -> bool:
+        return self.label not in NO_DECISION
+
+
+def repeats_an_attempt(call: Call, earlier: Sequence[Call], tools: Toolset) -> bool:
+    """Whether an idempotency key makes this call one with an earlier attempt."""
+    key = tools[call.tool].idempotency_key if call.status == "ok" else None
+    if key is None or call.arguments.get(key) is None:
+        return False
+    return any((c.tool, c.status, c.arguments) == (call.tool, "ok", call.arguments) for c in earlier)
+
+
+def attempts(calls: Sequence[Call], tools: Toolset) -> Iterator[tuple[int, Call]]:
+    """The calls to actions, rejected ones too, each with its number among all calls."""
+    for index, call in enumerate(calls):
+        tool = tools.get(call.tool)
+        if tool and tool.read is None and not repeats_an_attempt(call, calls[:index], tools):
+            yield index + 1, call
+
+
+def decide(calls: Sequence[Call], tools: Toolset) -> Decision:
+    deciding = [c for _, c in attempts(calls, tools) if c.status == "ok" and tools[c.tool].decides]
+    if len(deciding) != 1:
+        return Decision(CONFLICT if deciding else NONE, {})
+    tool, given = tools[deciding[0].tool], deciding[0].arguments
+    label = plain(given[tool.decides.param]) if isinstance(tool.decides, ByParam) else str(tool.decides)
+    return Decision(label, {name: given.get(name) for name in tool.params})

@@ -1,0 +1,36 @@
+"""Small pieces of the sentences that users read."""
+
+import json
+from collections.abc import Iterable, Mapping
+
+
+def count(n: int, noun: str, plural: str = "") -> str:
+    return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
+
+
+def listed(names: Iterable[str], most: int = 10) -> str:
+    items = list(names)
+    if len(items) > most:
+        items[most:] = [f"{len(items) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def quoted(value: object, most: int = 80) -> str:
+    text = str(value)
+    return json.dumps(text if len(text) <= most else text[:most] + "…", ensure_ascii=False)
+
+
+def plain(value: object) -> str:
+    """A JSON value as a person reads it."""
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def pairs(values: Mapping[str, object], between: str = ", ") -> str:
+    return between.join(f"{name}: {plain(value) or '(empty)'}" for name, value in values.items())
+
+
+def percent(share: float) -> str:
+    """Rounded down, so that what falls short of a threshold never reads as reaching it."""
+    return f"{int(share * 10_000 + 1e-7) / 100:g}%"

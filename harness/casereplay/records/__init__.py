@@ -1,0 +1,1 @@
+"""Reading exports, and working out what was known when."""

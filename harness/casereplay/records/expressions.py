@@ -1,0 +1,62 @@
+"""Evaluates a study's SQL expressions over the rows of an export."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+
+import polars as pl
+
+from casereplay.model.base import Scalar
+from casereplay.model.errors import Place
+from casereplay.model.scene import ColumnType
+from casereplay.records.values import Typed
+from casereplay.sandbox.check import CLOCK, sql_at
+from casereplay.sandbox.database import Database
+from casereplay.sandbox.dialect import SqlError, parse, quote
+
+_TABLE = "this row"
+
+
+class Expression:
+    """SQLite does the work, so the dialect is that of the tools. It sees each distinct set of inputs once."""
+
+    def __init__(self, sql: str, place: Place, columns: Iterable[str], zone: str, *, has_clock: bool) -> None:
+        self._sql, self._place, self._zone = sql, place, zone
+        with sql_at(place, sql), closing(Database(zone)) as database:
+            parsed = parse(sql)
+            if len(parsed.statements) != 1:
+                raise SqlError("this is not one expression", "Give one, such as status = 'open'.")
+            self._text = parsed.statements[0]
+            database.load(_TABLE, dict.fromkeys(columns, "text"))
+            # In a `where`, SQLite refuses aggregates and windows, which would look at other rows.
+            probe = f"select 1 from {quote(_TABLE)} where coalesce(({self._text}), null)"
+            access = database.inspect(probe, CLOCK if has_clock else ())
+        self.reads = sorted({column for table, column in access.reads if table == _TABLE and column})
+        self.uses_clock = bool(parsed.params)
+
+    def values(self, inputs: Mapping[str, Typed], height: int) -> list[Scalar]:
+        distinct, index = self._run(self._text, inputs, height, None)
+        return [distinct[i] for i in index]
+
+    def holds(self, inputs: Mapping[str, Typed], height: int, clock: pl.DataFrame | None = None) -> pl.Series:
+        """`clock` has each row's `now` and `today`. A null does not hold."""
+        distinct, index = self._run(f"({self._text}) is true", inputs, height, clock if self.uses_clock else None)
+        return pl.Series(distinct, dtype=pl.Int8).cast(pl.Boolean).gather(index)
+
+    def _run(
+        self, text: str, inputs: Mapping[str, Typed], height: int, clock: pl.DataFrame | None
+    ) -> tuple[list[Scalar], pl.Series]:
+        types: dict[str, ColumnType] = {name: inputs[name].type for name in self.reads}
+        frame = pl.DataFrame(
+            [inputs[name].values.alias(f"c{n}") for n, name in enumerate(self.reads)]
+            + (clock.select(CLOCK).get_columns() if clock is not None else [])
+            or [pl.repeat(0, height, eager=True)]
+        )
+        distinct = frame.unique(maintain_order=True)
+        numbered = distinct.with_row_index()
+        index = frame.join(numbered, on=frame.columns, how="left", nulls_equal=True, maintain_order="left")["index"]
+        query = f"select ({text}) as value from {quote(_TABLE)} where _rowid_ = :row"
+        with sql_at(self._place, self._sql), closing(Database(self._zone)) as database:
+            rows = distinct.rows()
+            database.load(_TABLE, types, (row[: len(types)] for row in rows))
+            params = (dict(zip(CLOCK, row[len(types) :], strict=False), row=n) for n, row in enumerate(rows, 1))
+            return [database.query(query, bound)[0]["value"] for bound in params], index

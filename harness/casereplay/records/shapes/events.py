@@ -1,0 +1,23 @@
+"""Rows that each record something that happened."""
+
+from typing import Literal
+
+import polars as pl
+
+from casereplay.records.source import Source
+from casereplay.records.spans import NEVER, known_from
+from casereplay.study.settings import Events
+
+
+def stamped(source: Source, at: str, recorded_at: str | None, ties: Literal["hide", "show"]) -> pl.DataFrame:
+    """Each row, in the file's order, from when both its own time and its recording are known."""
+    own = source.required_spans(at)
+    rows = own.select("start", row=pl.int_range(pl.len()), since=known_from(own, ties), until=NEVER, recorded=0)
+    if recorded_at is None:
+        return rows
+    recorded = source.required_spans(recorded_at)
+    return rows.with_columns(since=pl.max_horizontal("since", known_from(recorded)), recorded=recorded["start"])
+
+
+def visible(source: Source, history: Events, ties: Literal["hide", "show"]) -> pl.DataFrame:
+    return stamped(source, history.at, history.recorded_at, ties).sort("start", "row").drop("recorded")

@@ -1,0 +1,10 @@
+"""Rows that are taken never to change."""
+
+import polars as pl
+
+from casereplay.records.source import Source
+from casereplay.records.spans import ALWAYS, NEVER
+
+
+def visible(source: Source) -> pl.DataFrame:
+    return pl.select(row=pl.int_range(source.height)).with_columns(since=ALWAYS, until=NEVER, start=ALWAYS)

@@ -1,0 +1,75 @@
+"""The span of time that a stamp stands for, and when it is known."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import polars as pl
+
+from casereplay.records.stamps import DAY, MINUTE, SECOND
+from casereplay.study.settings import Precision
+
+NEVER = 2**62
+ALWAYS = -NEVER
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How one source's stamps are read."""
+
+    zone: str
+    ambiguous: Literal["earliest", "latest"]
+    """Whichever shows less: earliest for an arrival, latest for a row."""
+    precision: Precision | None = None
+
+    def spans(self, stamps: pl.DataFrame) -> pl.DataFrame:
+        """From `wall` and `offset` to the `instant`, its span's `start` and `end`, and its `date` if it is one."""
+        wall, offset, instant, local = map(pl.col, ("wall", "offset", "instant", "local"))
+        as_written, in_zone = wall % DAY == 0, local % DAY == 0
+        frame = (
+            stamps.with_columns(
+                instant=pl.when(offset.is_not_null()).then(wall - offset).otherwise(self._instant(wall))
+            )
+            .with_columns(local=pl.when(offset.is_null()).then(wall).otherwise(self._wall(instant)))
+            .with_columns(date=pl.when(as_written).then(wall).when(in_zone).then(local))
+        )
+        is_date = pl.col("date").is_not_null()
+        day = pl.coalesce("date", local - local % DAY)
+        day_start = pl.when(is_date).then(instant).otherwise(self._instant(day))
+        day_end = pl.max_horizontal(self._instant(day + DAY), pl.when(as_written & ~in_zone).then(instant + DAY))
+        if self.precision == "day":
+            start, end = day_start, day_end
+        elif self.precision:
+            unit = MINUTE if self.precision == "minute" else SECOND
+            start = instant - wall % unit
+            end = start + unit
+        else:
+            length = pl.when(wall % MINUTE == 0).then(MINUTE).when(wall % SECOND == 0).then(SECOND).otherwise(0)
+            start, end = instant, pl.when(is_date).then(day_end).otherwise(instant + length)
+        return frame.select("instant", "date", "offset", "wall", start=start, end=end)
+
+    def following(self, spans: pl.DataFrame) -> pl.DataFrame:
+        """The spans of stamps written, in the same way, at the ends of these spans."""
+        end = pl.col("end")
+        offset = pl.coalesce("offset", self._wall(end) - end)
+        return self.spans(spans.select(wall=end + offset, offset=offset))
+
+    def _wall(self, instant: pl.Expr) -> pl.Expr:
+        in_zone = instant.cast(pl.Datetime("us", "UTC")).dt.convert_time_zone(self.zone)
+        return in_zone.dt.replace_time_zone(None).cast(pl.Int64)
+
+    def _instant(self, wall: pl.Expr) -> pl.Expr:
+        def placed(time: pl.Expr) -> pl.Expr:
+            naive = time.cast(pl.Datetime("us"))
+            return naive.dt.replace_time_zone(self.zone, ambiguous=self.ambiguous, non_existent="null").cast(pl.Int64)
+
+        # A time that the clocks skipped is late by the offset before the gap, and early by the one after.
+        # A skipped midnight is no guess, though: its day begins when the gap ends.
+        step = pl.when((wall % DAY == 0) | pl.lit(self.ambiguous == "latest")).then(-DAY).otherwise(DAY)
+        return pl.coalesce(placed(wall), placed(wall + step) - step)
+
+
+def known_from(spans: pl.DataFrame, ties: Literal["hide", "show"] = "hide") -> pl.Series:
+    """The earliest arrival that knows each stamp: its span has ended, and it is not that very instant."""
+    start = pl.col("start")
+    known = start if ties == "show" else pl.max_horizontal("end", start + 1)
+    return spans.select(known.fill_null(NEVER)).to_series()

@@ -1,0 +1,92 @@
+"""Reads dates and times as people write them."""
+
+from datetime import datetime, timedelta
+
+import polars as pl
+
+SECOND = 1_000_000
+"""Instants and lengths of time are whole microseconds."""
+MINUTE = 60 * SECOND
+DAY = 24 * 60 * MINUTE
+MICROSECOND = timedelta(microseconds=1)
+
+_STAMP = (
+    r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
+    r"(?P<a>[0-9]{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?(?P<mark>[-/.]|\.? )"
+    r"(?P<b>[0-9]{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?(?:[-/.]|[.,]? )(?P<c>[0-9]{1,4})"
+    r"(?:(?:T|,? +)(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})"
+    r"(?::(?P<second>[0-9]{2})(?:[.,](?P<fraction>[0-9]+))?)?(?:\s?(?P<half>[ap]m))?"
+    r" ?(?P<offset>Z|UTC|GMT|[-+](?:[01][0-9])(?::?[0-5][0-9])?)?)?$"
+)
+_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {name[:n]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for n in (3, 4, 9)}
+
+
+def read_stamps(texts: pl.Series) -> pl.DataFrame:
+    """For each text: its wall time if the day comes first, and if the month does; and its offset, if written.
+
+    A wall time is null where the text cannot be read that way. `short` marks a two-digit year with a month
+    in figures, and `code` one that may as well be a sort code or a version, such as 20-11-22.
+    """
+    parts = texts.str.extract_groups(_STAMP).struct.unnest()
+    a, b, c = (pl.col(name).cast(pl.Int64, strict=False) for name in "abc")
+    named_a, named_b = (
+        pl.col(n).str.to_lowercase().replace_strict(_MONTHS, default=None, return_dtype=pl.Int64) for n in "ab"
+    )
+    year_first = pl.col("a").str.contains("^[0-9]{4}$")
+    digits = pl.col("c").str.len_chars()
+    # As in POSIX: 69 to 99 are in the last century.
+    year = pl.when(digits == 4).then(c).when(digits == 2).then(c + pl.when(c < 69).then(2000).otherwise(1900))
+    parts = parts.with_columns(
+        time=_time_of_day(),
+        offset=_offset(),
+        fixed=pl.when(year_first)
+        .then(_day(a, pl.coalesce(b, named_b), c))
+        .otherwise(pl.coalesce(_day(year, named_a, b), _day(year, named_b, a))),
+        short=~year_first & (digits == 2) & a.is_not_null() & b.is_not_null(),
+    )
+    return parts.select(
+        "offset",
+        "short",
+        day_first=pl.coalesce("fixed", _day(year, b, a)) + pl.col("time"),
+        month_first=pl.coalesce("fixed", _day(year, a, b)) + pl.col("time"),
+        code=pl.col("short") & (pl.col("mark") != "/") & pl.col("hour").is_null(),
+    )
+
+
+def read_formatted(texts: pl.Series, pattern: str) -> pl.DataFrame:
+    """The wall time and offset of each text, by a `strptime` format."""
+
+    def read(text: str) -> tuple[int | None, int | None]:
+        try:
+            parsed = datetime.strptime(text, pattern)  # noqa: DTZ007 - the source's zone is applied later
+        except ValueError:
+            return None, None
+        wall, offset = parsed.replace(tzinfo=None) - datetime(1970, 1, 1), parsed.utcoffset()  # noqa: DTZ001
+        if offset is None and pattern.endswith("Z"):
+            offset = timedelta() if text.upper().endswith(("Z", "UTC", "GMT")) else None
+        return wall // MICROSECOND, None if offset is None else offset // MICROSECOND
+
+    return pl.DataFrame(list(map(read, texts)), schema={"wall": pl.Int64, "offset": pl.Int64}, orient="row")
+
+
+def _day(year: pl.Expr, month: pl.Expr, day: pl.Expr) -> pl.Expr:
+    figures = pl.when((year > 0) & (month < 100) & (day < 100)).then(year * 10_000 + month * 100 + day)
+    text = figures.cast(pl.String).str.zfill(8)
+    return text.str.to_date("%Y%m%d", strict=False).cast(pl.Int64) * DAY
+
+
+def _time_of_day() -> pl.Expr:
+    hour, minute, second = (pl.col(name).cast(pl.Int64).fill_null(0) for name in ("hour", "minute", "second"))
+    half = pl.col("half").str.to_lowercase()
+    fraction = pl.col("fraction").str.slice(0, 6).str.pad_end(6, "0").cast(pl.Int64).fill_null(0)
+    valid = (hour < pl.when(half.is_null()).then(24).otherwise(13)) & (minute < 60) & (second < 60)
+    hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + (half == "pm").cast(pl.Int64) * 12)
+    return pl.when(valid).then((hour * 60 + minute) * MINUTE + second * SECOND + fraction)
+
+
+def _offset() -> pl.Expr:
+    written = pl.col("offset")
+    figures = written.str.replace_all("[^0-9]", "").str.pad_end(4, "0").cast(pl.Int64)
+    size = (figures // 100 * 60 + figures % 100) * MINUTE
+    return pl.when(written.str.starts_with("-")).then(-size).otherwise(size)

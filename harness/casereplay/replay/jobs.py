@@ -1,0 +1,58 @@
+"""A trial in the making, and who is to blame when a shared worker is lost."""
+
+from dataclasses import dataclass, field
+
+from casereplay.model.scene import Scene
+from casereplay.model.trial import Call, Status
+
+
+@dataclass(eq=False)
+class Job:
+    scene: Scene
+    repeat: int
+    calls: list[Call] = field(default_factory=list)
+    cut_tries: list[tuple[Call, ...]] = field(default_factory=list)
+    began: float | None = None
+    deadline: float = 0
+    overdue: bool = False
+    false_starts: int = 0
+    inquiry: "Inquiry | None" = None
+    status: Status = "error"
+    reply: str = ""
+    error: str | None = None
+    seconds: float = 0
+
+    def finish(self, at: float, status: Status, reply: str, error: str | None) -> None:
+        self.status, self.reply, self.error = status, reply, error
+        self.seconds = round(at - (self.began or at), 3)
+
+    def start_again(self) -> None:
+        self.cut_tries.append(tuple(self.calls))
+        self.calls, self.began, self.overdue = [], None, False
+
+
+class Inquiry:
+    """The trials that were in one worker when it hung or died. Each runs again, alone, to find the culprit.
+
+    If none does it again, the fault was real all the same: a second try must not turn it into a pass.
+    """
+
+    def __init__(self, suspects: list[Job], status: Status, error: str) -> None:
+        self._suspects, self._open = suspects, len(suspects)
+        self._status, self._error = status, error
+        self._likeliest = [job for job in suspects if job.overdue] or suspects
+        self._found = False
+        for job in suspects:
+            job.inquiry = self
+            job.start_again()
+
+    def report(self, *, lost_its_worker: bool) -> list[Job]:
+        """Notes that one suspect has run alone. After the last, gives them all."""
+        self._found |= lost_its_worker
+        self._open -= 1
+        if self._open:
+            return []
+        for job in [] if self._found else self._likeliest:
+            job.status = self._status
+            job.error = f"{self._error} It was sharing a worker, and no trial did so again when run alone."
+        return self._suspects

@@ -1,0 +1,172 @@
+"""Hands trials to worker processes, and ends those that hang."""
+
+import os
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import count
+from queue import Empty, SimpleQueue
+
+from casereplay.model.base import Json
+from casereplay.model.errors import InputError
+from casereplay.model.scene import ChunkSource, Scene
+from casereplay.model.trial import Call, Status
+from casereplay.replay.jobs import Inquiry, Job
+from casereplay.replay.link import Event, Link
+from casereplay.replay.setup import Setup
+
+DEFAULT_CONCURRENCY = 4
+_TICK = 0.05
+_LOADING_SECONDS = 30
+"""The least time allowed for importing the agent, and for loading a scene. Neither counts against a trial."""
+_DRAIN_SECONDS = 5
+
+
+@dataclass
+class _Worker:
+    lanes: int
+    ready_by: float | None
+    """None once the agent is imported."""
+    active: dict[int, Job] = field(default_factory=dict)
+    waiting: deque[Job] = field(default_factory=deque)
+
+
+class Pool:
+    """Up to four trials at once, or one for each core, get a process each. Beyond that they share, on threads."""
+
+    def __init__(self, setup: Setup, concurrency: int) -> None:
+        self._setup, self._concurrency = setup, concurrency
+        self._loading = max(_LOADING_SECONDS, setup.agent.timeout)
+        self._events: SimpleQueue[Event] = SimpleQueue()
+        self._workers: dict[Link, _Worker] = {}
+        self._alone: deque[Job] = deque()
+        self._finished: list[Job] = []
+        self._numbers = count()
+        self._watched = 0.0
+
+    def start(self) -> None:
+        """Returns once a worker has imported the agent."""
+        processes = min(self._concurrency, max(DEFAULT_CONCURRENCY, os.cpu_count() or 1))
+        for index in range(processes):
+            self._spawn(len(range(index, self._concurrency, processes)))
+        while all(worker.ready_by for worker in self._workers.values()):
+            self._step()
+
+    def close(self) -> None:
+        for link in self._workers:
+            link.kill()
+        while self._workers:
+            self._workers.popitem()[0].close()
+
+    def run(self, scenes: Iterable[Scene], cases: int, repeats: int, chunks: ChunkSource) -> Iterator[list[Job]]:
+        """Yields the trials that have just finished; and often none, so that the caller can save on time."""
+        # A case's repeats stay with the worker that holds its scene, unless that would leave lanes idle.
+        size = repeats if cases >= self._concurrency else 1
+        batches = (
+            [Job(scene, repeat + 1) for repeat in range(first, first + size)]
+            for scene in scenes
+            for first in range(0, repeats, size)
+        )
+        left = cases * repeats
+        while left:
+            for link, worker in self._workers.items():
+                while job := self._next_job(link, worker, batches):
+                    job.deadline = time.monotonic() + self._loading
+                    worker.active[number := next(self._numbers)] = job
+                    link.send(number, job.scene, chunks)
+            self._step()
+            finished, self._finished = self._finished, []
+            left -= len(finished)
+            yield finished
+
+    def _next_job(self, link: Link, worker: _Worker, batches: Iterator[list[Job]]) -> Job | None:
+        if worker.ready_by or link.killed_at or len(worker.active) >= worker.lanes:
+            return None
+        if worker.lanes > 1 and any(job.inquiry for job in worker.active.values()):
+            return None
+        if self._alone and not worker.active:
+            return self._alone.popleft()
+        if not worker.waiting:
+            worker.waiting.extend(next(batches, ()))
+        return worker.waiting.popleft() if worker.waiting else None
+
+    def _spawn(self, lanes: int) -> _Worker:
+        worker = _Worker(lanes, ready_by=time.monotonic() + self._loading)
+        self._workers[Link(self._setup, lanes, self._events)] = worker
+        return worker
+
+    def _step(self) -> None:
+        # Deadlines are held against the time when a message came, so a busy parent times nobody out.
+        try:
+            now, link, message = self._events.get(timeout=_TICK)
+        except Empty:
+            now = time.monotonic()
+        else:
+            if link in self._workers:
+                self._hear(now, link, message)
+        if now > self._watched + _TICK:
+            self._watched = now
+            self._watch(now)
+
+    def _hear(self, now: float, link: Link, message: list[Json]) -> None:
+        worker = self._workers[link]
+        match message:
+            case ["call", int(number), call] if number in worker.active:
+                worker.active[number].calls.append(Call(**call))
+            case ["begin", int(number)] if number in worker.active:
+                worker.active[number].began = now
+                worker.active[number].deadline = now + self._setup.agent.timeout
+            case ["end", int(number), reply, error] if number in worker.active:
+                job = worker.active[number]
+                if now > job.deadline:
+                    job.overdue = True
+                    link.kill()
+                else:
+                    worker.active.pop(number).finish(now, "error" if error else "done", reply, error)
+                    self._finished += job.inquiry.report(lost_its_worker=False) if job.inquiry else [job]
+            case ["ready"]:
+                worker.ready_by = None
+            case ["unfit", str(problem)]:
+                raise InputError(problem)
+            case ["gone"]:
+                self._bury(now, link)
+
+    def _watch(self, now: float) -> None:
+        for link, worker in list(self._workers.items()):
+            if worker.ready_by and now > worker.ready_by:
+                problem = f"{self._setup.place}: the agent was still importing after {self._loading:g} seconds."
+                raise InputError(problem, "Move slow work into its function, or raise its `timeout`.")
+            if link.killed_at is None:
+                for job in worker.active.values():
+                    job.overdue = now > job.deadline
+                if link.has_exited() or any(job.overdue for job in worker.active.values()):
+                    link.kill()
+            elif now > link.killed_at + _DRAIN_SECONDS:  # a child that left the group still holds the pipe
+                self._bury(now, link)
+
+    def _bury(self, now: float, link: Link) -> None:
+        """Every call that the worker sent has been heard by now."""
+        worker = self._workers.pop(link)
+        ending = link.close()
+        if worker.ready_by:
+            problem = f"{self._setup.place}: the agent's process {ending} while importing it."
+            raise InputError(problem, "Run the file by itself to see why.")
+        suspects = []
+        for job in worker.active.values():
+            job.false_starts += job.began is None
+            if job.began is not None or job.false_starts > 2:
+                suspects.append(job)
+            else:
+                (self._alone if job.inquiry else worker.waiting).appendleft(job)
+        status: Status = "timeout" if any(job.overdue for job in suspects) else "error"
+        late = f"The agent did not finish within its timeout of {self._setup.agent.timeout:g} s."
+        error = late if status == "timeout" else f"The agent's process {ending}."
+        if len(suspects) > 1:
+            Inquiry(suspects, status, error)
+            self._alone.extend(suspects)
+        elif suspects:
+            [job] = suspects
+            job.finish(now, status, "", error)
+            self._finished += job.inquiry.report(lost_its_worker=True) if job.inquiry else [job]
+        self._spawn(worker.lanes).waiting = worker.waiting

@@ -1,0 +1,1 @@
+"""The certificate, as data and as a page."""

@@ -1,0 +1,119 @@
+"""The verdict of every gate, tied by digest to its evidence."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Literal
+
+from pydantic import AwareDatetime
+
+from casereplay.model.base import Digest, Frozen
+from casereplay.model.policy import Policy, Verdict
+from casereplay.model.run import CaseSet, Run
+from casereplay.model.tools import tools_digest
+from casereplay.model.words import count, listed, quoted
+from casereplay.scoring.gates import QUESTIONS
+from casereplay.scoring.scorecard import CaseFinding, Scorecard, Share
+from casereplay.scoring.verdicts import GateResult
+
+
+class Version(Frozen):
+    version: int
+    digest: Digest
+
+
+class Tested(Frozen):
+    started_at: AwareDatetime
+    scored_at: AwareDatetime
+    casereplay: str
+    replayed_version: int
+    """The case set version that the trials ran on. `caseset` is the one that they were scored against."""
+    agent_version: str | None
+    agent_digest: Digest
+    tools_digest: Digest
+    sandbox: str
+    confidence: float
+    repeats: int
+    cases: int
+    trials: dict[str, int]
+    open: int
+    exclusions: dict[str, int]
+    ruled: int
+    """The cases whose answer key a ruling changed."""
+    static_tables: tuple[str, ...]
+
+
+class Certificate(Frozen):
+    format: Literal[1] = 1
+    study: str
+    run: str
+    agent: str
+    caseset: Version
+    verdict: Verdict
+    summary: str
+    reasons: tuple[str, ...]
+    """Why the run cannot pass, whatever its gates say."""
+    notes: tuple[str, ...]
+    """What a reader should know, though it does not change the verdict."""
+    gates: dict[str, GateResult]
+    not_assessed: tuple[str, ...]
+    tags: dict[str, dict[str, Share]]
+    tested: Tested
+    findings: dict[str, tuple[CaseFinding, ...]]
+
+
+def certify(study: str, run: Run, caseset: CaseSet, policy: Policy, card: Scorecard, rules: int) -> Certificate:
+    census = caseset.census
+    return Certificate(
+        study=study,
+        run=run.id,
+        agent=run.agent,
+        caseset=Version(version=caseset.version, digest=caseset.digest),
+        verdict=card.verdict,
+        summary=_summary(run, card),
+        reasons=card.reasons,
+        notes=tuple(_notes(card, rules)),
+        gates=card.gates,
+        not_assessed=tuple(name for name in QUESTIONS if name not in card.gates),
+        tags=card.tags,
+        findings=card.findings,
+        tested=Tested(
+            started_at=run.started_at,
+            scored_at=datetime.now(UTC).replace(microsecond=0),
+            casereplay=version("casereplay"),
+            replayed_version=run.caseset,
+            agent_version=run.agent_version,
+            agent_digest=run.agent_digest,
+            tools_digest=tools_digest(run.tools),
+            sandbox=run.sandbox,
+            confidence=policy.confidence,
+            repeats=run.repeats,
+            cases=card.cases,
+            trials=card.trials,
+            open=census.open,
+            exclusions=census.exclusions,
+            ruled=card.ruled,
+            static_tables=census.static_tables,
+        ),
+    )
+
+
+def _summary(run: Run, card: Scorecard) -> str:
+    agent, cases = f"The agent {quoted(run.agent)}", count(card.cases, "case")
+    names = [name for name, gate in card.gates.items() if gate.verdict is card.verdict]
+    gates = f"the {listed(names)} gate{'s' * (len(names) > 1)}"
+    if card.verdict is Verdict.INSUFFICIENT:
+        short = f"the evidence is not enough for {gates}" if names and not card.reasons else "this run cannot pass"
+        return f"{agent} failed no gate on {cases}, but {short}."
+    return f"{agent} {'passed' if card.verdict is Verdict.PASS else 'failed'} {gates}, on {cases}."
+
+
+def _notes(card: Scorecard, rules: int) -> Iterator[str]:
+    if card.ruled:
+        yield f"Rulings changed the answer key of {count(card.ruled, 'case')}."
+    if card.left:
+        yield f"The run still counts {count(card.left, 'case')} that left the case set after it began."
+    if unfinished := card.trials["error"] + card.trials["timeout"]:
+        yield f"{count(unfinished, 'trial')} did not finish. A case with such a trial never counts as passed."
+    if rules and "rules" not in card.gates:
+        yield f"The study has {count(rules, 'rule')} but the policy has no `rules` gate, so no rule was tested."

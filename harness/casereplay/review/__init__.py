@@ -1,0 +1,1 @@
+"""The process owner's workbook, out and back."""

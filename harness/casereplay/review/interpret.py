@@ -1,0 +1,105 @@
+"""Turns one row that the process owner filled in into a ruling, or says what is wrong with it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from casereplay.answers.keys import ESCALATE
+from casereplay.answers.rulings import Kind, Ruling
+from casereplay.model.base import Digest, digest_of
+from casereplay.model.errors import nearest
+from casereplay.model.run import Run
+from casereplay.model.tools import Toolset, decidable
+from casereplay.model.trial import Decision, decide
+from casereplay.model.words import listed, quoted
+from casereplay.review.entries import Entry
+from casereplay.review.rows import CORRECT, REASON, REVIEWER
+from casereplay.scoring.evidence import CaseFile
+from casereplay.scoring.gates.decisions import deciding_part, described, same_decision
+from casereplay.study.load import fold
+
+
+class BadRow(Exception):
+    """What is wrong with a row, and the mend."""
+
+
+def entry_digest(entry: Entry) -> Digest:
+    """The same wherever the row is moved to, and however a spreadsheet pads it."""
+    return digest_of([fold(text) for text in entry[1:] if isinstance(text, str)])
+
+
+def outcome_labels(tools: Toolset, agreed: Sequence[str]) -> list[str]:
+    """The outcomes to offer: those that a tool names, and those of other cases that a tool can decide."""
+    named = [label for tool in tools.values() for label in tool.labels() or ()]
+    return sorted(label for label in {*named, *agreed} if decidable(tools, label))
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    tools: Toolset
+    spellings: Mapping[str, str]
+    """Each way to type an outcome, with its label: the labels, and the export's own values under `map`."""
+
+    def ruling(self, entry: Entry, case: CaseFile, run: Run, *, excluded: bool) -> Ruling:
+        kind = next((kind for kind in Kind if fold(kind) == fold(entry.ruling)), None)
+        if kind is None:
+            raise BadRow(f"{quoted(entry.ruling)} is no ruling. Choose from {listed(Kind)}.")
+        decision = self._decision(kind, entry, case, run)
+        kept = decision.label if decision else case.key.expected
+        if entry.correct and self._label(entry.correct) != kept:
+            raise BadRow(
+                f"{CORRECT} is {quoted(entry.correct)}, which {quoted(kind)} does not give. "
+                f"Empty it, or choose {quoted(Kind.OTHER)}."
+            )
+        ruling = Ruling(
+            case=case.scene.id,
+            kind=kind,
+            outcome=decision.label if decision else None,
+            arguments=decision.arguments if decision else {},
+            reason=entry.reason,
+            reviewer=entry.reviewer,
+            run=run.id,
+            scene_digest=case.trials[0].scene_digest,
+            workbook=entry.reference,
+            entry=entry_digest(entry),
+        )
+        lacking = [header for header, text in ((REASON, entry.reason), (REVIEWER, entry.reviewer)) if not text]
+        if not changes_anything(ruling, case, excluded=excluded):
+            # Unsigned, it must not hold the outcome in place against a later appeal either.
+            return ruling.model_copy(update={"outcome": None, "arguments": {}}) if lacking else ruling
+        if lacking:
+            raise BadRow(f"{quoted(kind)} changes the case set. Fill in {listed(lacking)}.")
+        if decision and not decidable(self.tools, decision.label):
+            mend = nearest(decision.label, outcome_labels(self.tools, list(self.spellings.values())))
+            raise BadRow(f"no tool can decide {quoted(decision.label)}, so no agent could pass this case. {mend}")
+        return ruling
+
+    def _decision(self, kind: Kind, entry: Entry, case: CaseFile, run: Run) -> Decision | None:
+        if kind is Kind.AGENT_IS_RIGHT:
+            return _agents_decision(case, run)
+        if kind is Kind.OTHER:
+            if not entry.correct:
+                raise BadRow(f"{quoted(kind)} does not say which. Fill in {CORRECT}.")
+            return Decision(self._label(entry.correct), {})
+        return Decision(ESCALATE, {}) if kind is Kind.SEND_TO_PERSON else None
+
+    def _label(self, typed: str) -> str:
+        alike = {label for spelling, label in self.spellings.items() if fold(spelling) == fold(typed)}
+        return self.spellings.get(typed) or (alike.pop() if len(alike) == 1 else typed)
+
+
+def changes_anything(ruling: Ruling, case: CaseFile, *, excluded: bool) -> bool:
+    if ruling.kind is Kind.EXCLUDE:
+        return not excluded
+    return ruling.outcome is not None and (excluded or ruling.apply(case.key) != case.key)
+
+
+def _agents_decision(case: CaseFile, run: Run) -> Decision:
+    reached = [deciding_part(decide(trial.calls, run.tools), case.key) for trial in case.trials]
+    finished = sum(trial.status == "done" for trial in case.trials) == run.repeats
+    if not finished or not all(d.is_real and same_decision(d, other) for d in reached for other in reached):
+        what = "; ".join(map(described, reached)) if finished else "not all of them finished"
+        raise BadRow(
+            f"{quoted(Kind.AGENT_IS_RIGHT)} needs all repeats to reach one real decision ({what}). "
+            f"Choose {quoted(Kind.OTHER)} and fill in {CORRECT}."
+        )
+    return reached[0]

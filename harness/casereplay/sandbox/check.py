@@ -1,0 +1,58 @@
+"""Finds broken tools before any trial meets them."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from jsonschema import Draft202012Validator
+from jsonschema.exceptions import SchemaError
+
+from casereplay.model.base import Json
+from casereplay.model.errors import Place
+from casereplay.model.scene import Layout
+from casereplay.model.tools import Tool, Toolset
+from casereplay.model.words import quoted
+from casereplay.sandbox.dialect import SqlError
+from casereplay.sandbox.records import empty_records
+
+CLOCK = ("now", "today")
+
+
+@contextmanager
+def sql_at(place: Place, sql: str) -> Iterator[None]:
+    """Turns a fault in the SQL into a message that names its place."""
+    try:
+        yield
+    except SqlError as fault:
+        raise place.error(f"{fault}, in {quoted(' '.join(sql.split()), most=160)}.", fault.mend) from None
+
+
+def check_tools(tools: Toolset, layout: Layout, place: Place) -> frozenset[str]:
+    """Returns the tables that effects write."""
+    written: set[str] = set()
+    with closing(empty_records(layout)) as database:
+        for name, tool in tools.items():
+            _check_params(tool, place / name / "params")
+            for key, sql in (("read", tool.read), ("effect", tool.effect)):
+                if sql is not None:
+                    with sql_at(place / name / key, sql):
+                        written |= database.inspect(sql, [*tool.params, *CLOCK], writes=key == "effect").writes
+    return frozenset(written)
+
+
+def _check_params(tool: Tool, place: Place) -> None:
+    for index, param in enumerate(tool.params):
+        if param.lower() in map(str.lower, list(tool.params)[:index]):
+            raise (place / param).error(f"SQL cannot tell {quoted(param)} from an earlier name.", "Rename one.")
+        schema = tool.schema_of(param)
+        try:
+            Draft202012Validator.check_schema(schema)
+        except SchemaError as fault:
+            raise (place / param).error(f"this is no JSON Schema: {fault.message}.", "Mend it.") from None
+        if _has_reference(schema):
+            raise (place / param).error("`$ref` is not followed.", "Write the schema out in full.")
+
+
+def _has_reference(schema: Json) -> bool:
+    if isinstance(schema, dict):
+        return "$ref" in schema or any(map(_has_reference, schema.values()))
+    return isinstance(schema, list) and any(map(_has_reference, schema))

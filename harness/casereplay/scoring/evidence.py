@@ -1,0 +1,71 @@
+"""What a gate is shown, and what it can find."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple, Protocol
+
+from casereplay.answers.keys import AnswerKey
+from casereplay.model.scene import Scene
+from casereplay.model.trial import Trial, Try
+from casereplay.model.words import listed
+
+
+class Finding(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    UNRESOLVED = "unresolved"
+
+
+class Judgement(NamedTuple):
+    finding: Finding
+    why: str = ""
+
+
+PASSED = Judgement(Finding.PASSED)
+
+
+@dataclass(frozen=True)
+class CaseFile:
+    """Where a scene and its answer key meet again, with the trials of one run."""
+
+    scene: Scene
+    key: AnswerKey
+    trials: Sequence[Trial]
+    stale: str | None = None
+    """Why the trials say nothing about the case as it is today."""
+    left: bool = False
+    """It left the case set after the run, and counts on its last agreed outcome."""
+
+
+class Gate(Protocol):
+    def counts(self, key: AnswerKey) -> bool: ...
+
+    def judge(self, case: CaseFile) -> Iterable[tuple[int | None, Judgement]]:
+        """What it finds wrong or cannot judge, each with its repeat. Unfinished trials are added for it."""
+
+
+def each_try(case: CaseFile) -> Iterator[tuple[int, Try]]:
+    return ((trial.repeat, one) for trial in case.trials for one in trial.tries())
+
+
+def conclude(case: CaseFile, gate: Gate, repeats: int) -> Judgement:
+    """A case fails if any trial does. It passes only if every trial was run, finished and could be judged."""
+    if case.stale:
+        return Judgement(Finding.UNRESOLVED, case.stale)
+    found = list(gate.judge(case))
+    found += [(t.repeat, Judgement(Finding.UNRESOLVED, t.error or t.status)) for t in case.trials if t.status != "done"]
+    missing = sorted(set(range(1, repeats + 1)) - {trial.repeat for trial in case.trials})
+    found += [(repeat, Judgement(Finding.UNRESOLVED, "The run was cut short first.")) for repeat in missing]
+    for finding in (Finding.FAILED, Finding.UNRESOLVED):
+        reasons: dict[str, dict[str, None]] = {}
+        for repeat, judgement in found:
+            if judgement.finding is finding:
+                reasons.setdefault(judgement.why, {}).update({str(repeat): None} if repeat else {})
+        if reasons:
+            return Judgement(finding, " ".join(why + _which(list(where), repeats) for why, where in reasons.items()))
+    return PASSED
+
+
+def _which(numbers: Sequence[str], repeats: int) -> str:
+    return f" (Repeat{'s' * (len(numbers) > 1)} {listed(numbers)} of {repeats}.)" if 0 < len(numbers) < repeats else ""

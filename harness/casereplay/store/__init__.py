@@ -1,0 +1,1 @@
+"""Case sets, rulings, runs and the log, in one SQLite file."""

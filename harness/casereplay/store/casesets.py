@@ -1,0 +1,133 @@
+"""Sealed case set versions, the blobs that they are made of, and the rulings behind them."""
+
+from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple, TypeVar
+
+from sqlmodel import col, func, select
+
+from casereplay.model.base import Digest, digest, digest_of
+from casereplay.model.errors import InputError
+from casereplay.model.run import CaseSet, Census
+from casereplay.model.scene import Chunk, ChunkSource, Scene
+from casereplay.store.database import Store, pack, unpack
+from casereplay.store.tables import BlobRow, BuildRow, CaseSetRow, MemberRow, RulingRow
+
+T = TypeVar("T")
+
+
+class Member(NamedTuple):
+    case: str
+    scene: Digest
+    answer: Digest
+
+
+class Draft:
+    """A case set that is not sealed yet."""
+
+    def __init__(self) -> None:
+        self.members: list[Member] = []
+        self.blobs: dict[Digest, bytes] = {}
+
+    def keep(self, content: str) -> Digest:
+        name = digest(content)
+        if name not in self.blobs:
+            self.blobs[name] = pack(content)
+        return name
+
+    def add(self, case: str, scene: str, answer: str) -> None:
+        self.members.append(Member(case, self.keep(scene), self.keep(answer)))
+
+
+def pages(items: Sequence[T], size: int = 500) -> Iterator[Sequence[T]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def caseset(store: Store, version: int | None = None) -> CaseSet | None:
+    """A version, by default the latest, with what its last build found."""
+    query = select(CaseSetRow.version, CaseSetRow.digest, CaseSetRow.cases, BuildRow.census).join(BuildRow)
+    if version is not None:
+        query = query.where(CaseSetRow.version == version)
+    for number, name, cases, census in store.rows(query.order_by(col(BuildRow.id).desc()).limit(1)):
+        return CaseSet(version=number, digest=name, cases=cases, census=Census.model_validate_json(census))
+    return None
+
+
+def built_from(store: Store, fingerprint: Digest) -> CaseSet | None:
+    """The latest version, if its last build had these same inputs."""
+    query = select(BuildRow.version, BuildRow.fingerprint).order_by(col(BuildRow.id).desc()).limit(1)
+    return next((caseset(store, version) for version, last in store.rows(query) if last == fingerprint), None)
+
+
+def seal(store: Store, draft: Draft, census: Census, fingerprint: Digest) -> tuple[CaseSet, bool]:
+    """Saves the draft, unless the latest version has the same content. Says whether it is a new version."""
+    latest, content = caseset(store), digest_of(sorted(draft.members))
+    is_new = latest is None or latest.digest != content
+    version = (latest.version if latest else 0) + is_new
+    if is_new:
+        for page in pages(sorted(draft.blobs)):
+            held = {name for (name,) in store.rows(select(BlobRow.digest).where(col(BlobRow.digest).in_(page)))}
+            store.insert(BlobRow, [{"digest": name, "data": draft.blobs[name]} for name in page if name not in held])
+        sealed = {"version": version, "digest": content, "cases": len(draft.members), "rulings": _rulings_made(store)}
+        store.insert(CaseSetRow, [sealed])
+        store.insert(
+            MemberRow,
+            [{"version": version, "case_id": m.case, "scene": m.scene, "answer": m.answer} for m in draft.members],
+        )
+    store.insert(BuildRow, [{"version": version, "fingerprint": fingerprint, "census": census.canonical()}])
+    return CaseSet(version=version, digest=content, cases=len(draft.members), census=census), is_new
+
+
+def members(store: Store, version: int) -> dict[str, Member]:
+    """In order of id. They are checked against the version's digest, as each blob is against its own."""
+    query = select(MemberRow.case_id, MemberRow.scene, MemberRow.answer).where(MemberRow.version == version)
+    found = sorted(Member(*row) for row in store.rows(query))
+    if [(digest_of(found),)] != store.rows(select(CaseSetRow.digest).where(CaseSetRow.version == version)):
+        raise store.damaged(f"case set version {version} does not match its digest")
+    return {member.case: member for member in found}
+
+
+def blobs(store: Store, names: Collection[Digest]) -> dict[Digest, str]:
+    found = {}
+    for page in pages(list(set(names))):
+        for name, data in store.rows(select(BlobRow.digest, BlobRow.data).where(col(BlobRow.digest).in_(page))):
+            if digest(content := unpack(store, data)) == name:
+                found[name] = content.decode()
+    for name in names:
+        if name not in found:
+            raise store.damaged(f"{name} is missing or has been changed")
+    return found
+
+
+def scenes(store: Store, chosen: Sequence[Member]) -> Iterator[Scene]:
+    for page in pages([member.scene for member in chosen]):
+        texts = blobs(store, page)
+        yield from (Scene.model_validate_json(texts[name]) for name in page)
+
+
+def chunk_source(store: Store) -> ChunkSource:
+    @lru_cache(maxsize=64)
+    def chunk(name: Digest) -> Chunk:
+        return Chunk(blobs(store, [name])[name])
+
+    return chunk
+
+
+def rulings(store: Store, after_version: int | None = None) -> list[str]:
+    """Every ruling in order, or those made since a version was sealed."""
+    query = select(RulingRow.body).order_by(col(RulingRow.id))
+    if after_version is not None:
+        sealed = select(CaseSetRow.rulings).where(CaseSetRow.version == after_version).scalar_subquery()
+        query = query.where(RulingRow.id > sealed)
+    return [body for (body,) in store.rows(query)]
+
+
+def append_rulings(store: Store, bodies: Sequence[str], known: int) -> None:
+    """A compare-and-swap: `known` is how many rulings the caller built on."""
+    if _rulings_made(store) != known:
+        raise InputError("Another command imported rulings while this one was building.", "Run this one again.")
+    store.insert(RulingRow, [{"id": number, "body": body} for number, body in enumerate(bodies, start=known + 1)])
+
+
+def _rulings_made(store: Store) -> int:
+    return int(store.rows(select(func.count(col(RulingRow.id))))[0][0])

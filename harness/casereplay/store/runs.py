@@ -1,0 +1,53 @@
+"""Runs and their trials."""
+
+from collections.abc import Sequence
+
+from sqlmodel import col, select
+
+from casereplay.model.base import compact
+from casereplay.model.run import Run
+from casereplay.model.trial import Trial
+from casereplay.store.database import Store, pack, unpack
+from casereplay.store.tables import RunRow, TrialRow
+
+
+def add_run(store: Store, run: Run) -> None:
+    # The policy is written in full, so that no later default can change what this run was held to.
+    body = run.model_dump(mode="json", exclude_none=True, exclude={"tools"})
+    body["tools"] = {name: tool.model_dump(mode="json", exclude_defaults=True) for name, tool in run.tools.items()}
+    store.insert(RunRow, [{"id": run.id, "agent": run.agent, "version": run.caseset, "body": compact(body)}])
+
+
+def runs(store: Store) -> list[Run]:
+    """Oldest first."""
+    return [Run.model_validate_json(body) for (body,) in store.rows(select(RunRow.body).order_by(col(RunRow.number)))]
+
+
+def add_trials(store: Store, run: str, trials: Sequence[Trial]) -> None:
+    number = _number(store, run)
+    store.insert(
+        TrialRow,
+        [
+            {
+                "run": number,
+                "case_id": t.case,
+                "planted": t.planted or "",
+                "repeat": t.repeat,
+                "body": pack(t.canonical()),
+            }
+            for t in trials
+        ],
+    )
+
+
+def trials(store: Store, run: str, cases: Sequence[str]) -> dict[str, list[Trial]]:
+    """Each case's trials, in order of repeat."""
+    query = select(TrialRow.case_id, TrialRow.body).where(TrialRow.run == _number(store, run))
+    found: dict[str, list[Trial]] = {case: [] for case in cases}
+    for case, body in store.rows(query.where(col(TrialRow.case_id).in_(cases))):
+        found[case].append(Trial.model_validate_json(unpack(store, body)))
+    return {case: sorted(own, key=lambda trial: trial.repeat) for case, own in found.items()}
+
+
+def _number(store: Store, run: str) -> int:
+    return int(store.rows(select(RunRow.number).where(RunRow.id == run))[0][0])

@@ -1,0 +1,69 @@
+"""The store's schema. A change here needs a migration, and a test holds the two together."""
+
+from sqlmodel import Field, SQLModel
+
+
+class BlobRow(SQLModel, table=True):
+    """A chunk, a scene or an answer key: canonical JSON, compressed, under the digest of its text."""
+
+    __tablename__ = "blobs"
+    digest: str = Field(primary_key=True)
+    data: bytes
+
+
+class CaseSetRow(SQLModel, table=True):
+    __tablename__ = "casesets"
+    version: int = Field(primary_key=True)
+    digest: str
+    cases: int
+    rulings: int
+    """How many of the store's rulings had been made when it was sealed."""
+
+
+class MemberRow(SQLModel, table=True):
+    __tablename__ = "members"
+    version: int = Field(primary_key=True, foreign_key="casesets.version")
+    case_id: str = Field(primary_key=True)
+    scene: str
+    answer: str
+
+
+class BuildRow(SQLModel, table=True):
+    """One reading of the exports. Several give the same version if only open cases or spellings changed."""
+
+    __tablename__ = "builds"
+    id: int | None = Field(default=None, primary_key=True)
+    version: int = Field(foreign_key="casesets.version")
+    fingerprint: str
+    census: str
+
+
+class RulingRow(SQLModel, table=True):
+    __tablename__ = "rulings"
+    id: int = Field(primary_key=True)
+    body: str
+
+
+class RunRow(SQLModel, table=True):
+    __tablename__ = "runs"
+    number: int | None = Field(default=None, primary_key=True)
+    id: str = Field(unique=True)
+    agent: str
+    version: int = Field(foreign_key="casesets.version")
+    body: str
+
+
+class TrialRow(SQLModel, table=True):
+    __tablename__ = "trials"
+    run: int = Field(primary_key=True, foreign_key="runs.number")
+    case_id: str = Field(primary_key=True)
+    planted: str = Field(primary_key=True)
+    """Empty for the case itself."""
+    repeat: int = Field(primary_key=True)
+    body: bytes
+
+
+class EventRow(SQLModel, table=True):
+    __tablename__ = "events"
+    id: int | None = Field(default=None, primary_key=True)
+    body: str

@@ -1,0 +1,1 @@
+"""From casereplay.yaml to validated settings."""

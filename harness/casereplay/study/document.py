@@ -1,0 +1,145 @@
+"""Reads a YAML file into a settings class, and says where it is wrong."""
+
+import codecs
+import re
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+
+from casereplay.model.base import Json, Section
+from casereplay.model.errors import InputError, Place, nearest
+from casereplay.model.words import quoted
+
+S = TypeVar("S", bound=Section)
+
+_MOST_NODES = 200_000
+_MOST_DEPTH = 50
+_AS_WRITTEN = ("missing", "map")
+"""Keys whose items stand for cells of an export: there `NULL`, `true` and `1.50` are texts."""
+_EXPECTED = {
+    "dict_type": "Give keys and values here.",
+    "model_type": "Give keys and values here.",
+    "model_attributes_type": "Give keys and values here.",
+    "tuple_type": "Give a list here, as in [a, b].",
+    "string_type": "Give a text here; put it in quotes if need be.",
+}
+
+
+def read_document(path: Path, kind: type[S]) -> tuple[S, Place]:
+    walk = _Walk(path.name)
+    data = walk.value(_compose(path), ())
+    try:
+        return kind.model_validate(data), walk.root
+    except ValidationError as invalid:
+        # A misspelt key is the likeliest cause of any other fault.
+        first = min(invalid.errors(), key=lambda fault: fault["type"] != "unknown_key")
+        raise _explain(first, walk.root) from None
+
+
+def _compose(path: Path) -> Node:
+    try:
+        raw = path.read_bytes()
+        text = raw.decode("utf-16" if raw[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
+        node: Node | None = YAML(typ="safe", pure=True).compose(text)
+    except OSError as fault:
+        raise InputError(f"{path} cannot be read: {fault.strerror}.", "Check the path.") from None
+    except UnicodeDecodeError as fault:
+        line = raw[: fault.start].count(b"\n") + 1
+        raise InputError(f"{path.name}, line {line}: this is not UTF-8.", "Save the file as UTF-8.") from None
+    except MarkedYAMLError as fault:
+        mark = fault.problem_mark or fault.context_mark
+        source = (text.splitlines()[mark.line :] or [""])[0].strip()
+        raise InputError(
+            f"{path.name}, line {mark.line + 1}: {quoted(source)} is not valid YAML: {fault.problem}.",
+            "Indent with spaces, close every bracket, and put quotes round a text that holds `: ` or `#`.",
+        ) from None
+    except (YAMLError, RecursionError) as fault:
+        raise InputError(f"{path.name} is not valid YAML: {fault}", "Check that it is a text file.") from None
+    if not isinstance(node, MappingNode):
+        raise InputError(f"{path.name} holds no keys.", "`casereplay init` writes an example to start from.")
+    return node
+
+
+class _Walk:
+    """Turns YAML's nodes into JSON values, noting each key's line. Keys stay as they were written."""
+
+    def __init__(self, file: str) -> None:
+        self.lines: dict[tuple[str, ...], int] = {}
+        self.root = Place(file, (), self.lines)
+        self.nodes = 0
+
+    def value(self, node: Node, path: tuple[str, ...], depth: int = 0) -> Json:
+        self.nodes += 1
+        if self.nodes > _MOST_NODES or depth > _MOST_DEPTH:
+            raise self.root.error("its aliases or nesting never end.", "Write the repeated part out.")
+        if isinstance(node, MappingNode):
+            return self._mapping(node, path, depth + 1)
+        if isinstance(node, SequenceNode):
+            self.lines.update({(*path, str(i)): n.start_mark.line + 1 for i, n in enumerate(node.value)})
+            return [self.value(item, (*path, str(i)), depth + 1) for i, item in enumerate(node.value)]
+        as_written = path[0] in ("cases", "tables") and any(key in _AS_WRITTEN for key in path[-2:])
+        return node.value if as_written and node.value else _scalar(str(node.tag), node.value)
+
+    def _mapping(self, node: MappingNode, path: tuple[str, ...], depth: int) -> dict[str, Json]:
+        merged: dict[str, Json] = {}
+        own: dict[str, Json] = {}
+        for key, item in node.value:
+            where = f"{self.root.file}, line {key.start_mark.line + 1}"
+            if not isinstance(key.value, str):
+                raise InputError(f"{where}: a key must be a text.", "Put it in quotes.")
+            if key.value in own:
+                raise InputError(f"{where}: the key {quoted(key.value)} is given twice.", "Remove one.")
+            if str(key.tag).endswith(":merge"):
+                for part in item.value if isinstance(item, SequenceNode) else [item]:
+                    if not isinstance(part, MappingNode):
+                        raise InputError(f"{where}: `<<` merges keys and values.", "Point it at some.")
+                    merged = self.value(part, path, depth) | merged
+            else:
+                self.lines[(*path, key.value)] = key.start_mark.line + 1
+                own[key.value] = self.value(item, (*path, key.value), depth)
+        return merged | own
+
+
+def _scalar(tag: str, text: str) -> Json:
+    kind = tag.rpartition(":")[2]
+    if kind == "null":
+        return None
+    if kind == "bool":
+        return text.lower() == "true"
+    if kind == "int" and re.fullmatch(r"[-+]?(0|[1-9]\d{0,30})", text):
+        return int(text)
+    if kind == "float" and re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?", text):
+        return float(text)
+    return text
+
+
+def _explain(fault: ErrorDetails, root: Place) -> InputError:
+    place = root
+    for part in fault["loc"]:
+        # pydantic puts the names of a union's members among the keys.
+        if (place / part).path in root.lines:
+            place /= part
+    context, given = fault.get("ctx", {}), fault["input"]
+    match fault["type"]:
+        case "unknown_key":
+            key = str(context["key"])
+            return (place / key).error(f"{quoted(key)} is an unknown key.", nearest(key, context["valid"]))
+        case "empty_key":
+            return (place / str(context["key"])).error("this key has no value.", "Give it one, or remove it.")
+        case "missing":
+            return place.error(f"the key `{fault['loc'][-1]}` is missing.", "Add it.")
+        case "union_tag_not_found":
+            return place.error("the key `shape` is missing.", "Add `shape: versions`, `events` or `static`.")
+        case "union_tag_invalid":
+            valid = re.findall(r"\w+", context["expected_tags"])
+            return place.error(f"{quoted(context['tag'])} is no shape.", nearest(context["tag"], valid))
+        case "value_error":
+            return place.error(str(context["error"]))
+        case kind:
+            mend = _EXPECTED.get(kind) or fault["msg"].replace("Input", "It", 1) + "."
+            return place.error(f"{'an empty value' if given is None else quoted(given)} does not fit here.", mend)

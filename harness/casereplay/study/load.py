@@ -1,0 +1,107 @@
+"""Loads a study file, and checks that its parts agree with each other."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from casereplay.bundled import bundled
+from casereplay.model.errors import Place, nearest
+from casereplay.model.policy import Policy
+from casereplay.model.words import quoted
+from casereplay.study.document import read_document
+from casereplay.study.settings import Cases, Settings
+
+STUDY_FILE = "casereplay.yaml"
+
+
+@dataclass(frozen=True)
+class StudyFile:
+    folder: Path
+    settings: Settings
+    policy: Policy
+    place: Place
+
+
+def load_study(path: Path) -> StudyFile:
+    settings, place = read_document(path, Settings)
+    _check_names(settings, place)
+    _check_request(settings.cases, place / "cases" / "show")
+    _check_links(settings, place / "tables")
+    _check_references(settings, place)
+    return StudyFile(path.parent, settings, _policy(settings.gates, path.parent, place / "gates"), place)
+
+
+def fold(name: str) -> str:
+    """The form in which two spellings of a column or an outcome are the same."""
+    return " ".join(name.split()).casefold()
+
+
+def _policy(gates: Policy | str, folder: Path, place: Place) -> Policy:
+    if isinstance(gates, Policy):
+        return gates
+    shipped = {path.stem: path for path in sorted(bundled("gates").glob("*.yaml"))}
+    path = shipped.get(gates, folder / gates)
+    if not path.is_file():
+        raise place.error(f"{quoted(gates)} is neither a file nor a bundled policy.", nearest(gates, shipped))
+    return read_document(path, Policy)[0]
+
+
+def _check_names(settings: Settings, place: Place) -> None:
+    for section, names in (("tables", list(settings.tables)), ("tools", list(settings.tools))):
+        for index, name in enumerate(names):
+            at = place / section / name
+            if not re.fullmatch(r"[^\W\d][\w-]*", name):
+                raise at.error(f"{quoted(name)} cannot be a name.", "Use letters, digits and underscores.")
+            if name.lower() in map(str.lower, names[:index]):
+                raise at.error(f"SQL cannot tell {quoted(name)} from an earlier name.", "Rename one.")
+    for name in settings.tables:
+        if re.fullmatch(r"case|request|reply|calls|(attempted|sqlite)_.*", name, re.IGNORECASE):
+            raise (place / "tables" / name).error(f"{quoted(name)} already has a meaning in SQL.", "Rename it.")
+
+
+def _written_later(cases: Cases) -> dict[str, str]:
+    """The case source's columns that give the answer away, each with the key that says so."""
+    outcome = cases.outcome
+    keys = [(outcome.column, "outcome.column"), (outcome.overturned_to, "outcome.overturned_to")]
+    keys += [(cases.closed_at, "closed_at"), *((column, "outcome.reveals") for column in outcome.reveals)]
+    return {fold(column): key for column, key in keys if column}
+
+
+def _check_request(cases: Cases, place: Place) -> None:
+    later = _written_later(cases)
+    for index, column in enumerate(cases.show):
+        if key := later.get(fold(column)):
+            raise (place / index).error(
+                f"{quoted(column)} is the case's `{key}`, so it would give the answer away.", "Take it out of `show`."
+            )
+        if fold(column) in map(fold, cases.show[:index]):
+            raise (place / index).error(f"{quoted(column)} is listed twice.", "Remove one.")
+
+
+def _check_links(settings: Settings, place: Place) -> None:
+    later = _written_later(settings.cases)
+    for name, table in settings.tables.items():
+        for column, target in table.link.items():
+            at = place / name / "link" / column
+            if not target.startswith("case."):
+                raise at.error(f"{quoted(target)} is no column of the case.", "Write it as case.COLUMN.")
+            # A log's links read the arriving row, where these columns hold what was known then.
+            if (key := later.get(fold(target.removeprefix("case.")))) and not settings.cases.log:
+                raise at.error(
+                    f"{quoted(target)} is the case's `{key}`, so the rows that it picks would give the answer away.",
+                    "Link on a column that was known at arrival.",
+                )
+
+
+def _check_references(settings: Settings, place: Place) -> None:
+    for name, rule in settings.rules.items():
+        for table in rule.needs:
+            if table not in settings.tables:
+                at = place / "rules" / name / "needs"
+                raise at.error(f"there is no table {quoted(table)}.", nearest(table, settings.tables))
+    params = [param for tool in settings.tools.values() if tool.decides for param in tool.params]
+    for param in settings.cases.outcome.arguments:
+        # With no tools yet, the study is a draft that is only being built.
+        if settings.tools and param not in params:
+            at = place / "cases" / "outcome" / "arguments" / param
+            raise at.error(f"no deciding tool has the parameter {quoted(param)}.", nearest(param, params))

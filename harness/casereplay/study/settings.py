@@ -1,0 +1,204 @@
+"""The study file's keys. The reference in the docs is made from these classes."""
+
+import codecs
+import re
+from datetime import timedelta
+from typing import Annotated, Literal, Self, TypeAlias
+from zoneinfo import ZoneInfo, available_timezones
+
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
+
+from casereplay.model.base import Section
+from casereplay.model.code import Agent, Rule
+from casereplay.model.errors import nearest
+from casereplay.model.policy import Policy
+from casereplay.model.scene import ColumnType
+from casereplay.model.tools import Tool
+from casereplay.model.words import quoted
+
+
+def _zone(name: str) -> str:
+    try:
+        # `localtime` is a valid key on some machines, and means another zone on each.
+        if name != "localtime":
+            return ZoneInfo(name).key
+    except (KeyError, ValueError, OSError):
+        pass
+    mend = nearest(name, sorted(available_timezones() - {"localtime"}))
+    hint = mend if mend.startswith("Did") else "Use a name such as Europe/London, America/New_York or UTC."
+    raise ValueError(f"{quoted(name)} is no time zone.\n{hint}")
+
+
+def _encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError(f"{quoted(name)} is no encoding.\nUse a name such as utf-8 or cp1250.") from None
+    return codecs.lookup(name).name
+
+
+def _duration(given: object) -> timedelta:
+    if match := re.fullmatch(r"(\d{1,5}) ?([hdw])", str(given)):
+        return timedelta(hours=int(match[1]) * {"h": 1, "d": 24, "w": 168}[match[2]])
+    raise ValueError(f"{quoted(given)} is no length of time.\nGive hours, days or weeks: 12h, 90d or 4w.")
+
+
+Zone: TypeAlias = Annotated[str, AfterValidator(_zone)]
+Names: TypeAlias = Annotated[
+    tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+]
+Precision: TypeAlias = Literal["day", "minute", "second"]
+
+
+class SourceSettings(Section):
+    source: str
+    """A CSV file, plain or gzipped. The path is relative to the study file."""
+    timezone: Zone | None = None
+    """The zone of this file's times, if it is not the study's."""
+    missing: Names = ()
+    """Texts that mean null, beside the empty cell."""
+    day_first: bool | None = None
+    """Whether 03/04/2025 is 3 April. Needed where a column's own values do not settle it."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark. Needed where the file's own values do not settle it."""
+    encoding: Annotated[str, AfterValidator(_encoding)] | None = None
+    """Needed for a file that is neither Unicode nor Windows-1252."""
+    formats: dict[str, str] = {}
+    """A `strptime` format for each column whose times are written in some other way."""
+    types: dict[str, ColumnType] = {}
+    """A column's type, where it should not be inferred: `text`, `integer`, `number`, `money`, `boolean`,
+    `date` or `time`."""
+    columns: dict[str, str] = {}
+    """New columns, each a SQL expression over one row. One may use those before it."""
+
+
+class Outcome(Section):
+    column: str
+    """The column that holds the decision. Where it is empty, the case is still open."""
+    when: str | None = None
+    """For a log, and required there: the SQL condition that marks the deciding row."""
+    map: dict[str, str] | None = None
+    """Each value's label. Without it, the value is the label."""
+    overturned_to: str | None = None
+    """A column, mapped too. Where filled, it is the agreed outcome, and the case is tagged `overturned`."""
+    arguments: dict[str, str] = {}
+    """For a deciding tool's parameter, the column that holds its right value."""
+    reveals: Names = ()
+    """Columns for the process owner alone, such as the handler's note."""
+
+    def columns(self) -> list[str]:
+        return [*filter(None, [self.column, self.overturned_to]), *self.arguments.values(), *self.reveals]
+
+
+class Cases(SourceSettings):
+    id: str
+    """The column that identifies a case."""
+    arrived_at: str
+    """The column that says when it arrived."""
+    closed_at: str | None = None
+    """The column that says when its outcome became known."""
+    show: Names
+    """The columns of the request. No other column reaches the agent."""
+    outcome: Outcome
+    """Where the decision is; see below."""
+    log: bool = False
+    """Whether the source has many rows for each id."""
+    arrives_when: str | None = None
+    """For a log: the SQL condition that marks the arriving row. By default it is the first."""
+    tags: dict[str, str] = {}
+    """Named SQL conditions. The report breaks its results down by them."""
+    exclude: dict[str, str] = {}
+    """Named SQL conditions. Cases that meet one are left out, and counted by its name."""
+
+    @model_validator(mode="after")
+    def _log_keys(self) -> Self:
+        if self.log and self.outcome.when is None:
+            raise ValueError("a log needs `outcome.when`.\nAdd the condition that marks a case's deciding row.")
+        if not self.log and (self.outcome.when or self.arrives_when):
+            raise ValueError("`outcome.when` and `arrives_when` are for a log.\nAdd `log: true`, or remove them.")
+        return self
+
+
+class Versions(Section):
+    shape: Literal["versions"]
+    """Each row is one state of a record. A scene has each record's latest known state."""
+    key: Names = Field(min_length=1)
+    """The columns that identify a record."""
+    valid_from: str
+    """When the state began."""
+    valid_to: str | None = None
+    """When it ended. Never shown."""
+    recorded_at: str | None = None
+    """When the row was written, if that can be later than `valid_from`."""
+    valid_to_recorded_at: str | None = None
+    """When `valid_to` was written. Never shown. Beside `recorded_at`, an end counts only with this."""
+
+
+class Events(Section):
+    shape: Literal["events"]
+    """Each row is something that happened. A scene has every known row, oldest first."""
+    at: str
+    """When it happened."""
+    recorded_at: str | None = None
+    """When the row was written, if that can be later than `at`."""
+
+
+class Static(Section):
+    shape: Literal["static"]
+    """The rows never change. A scene has them all, and the report lists the table as taken on trust."""
+
+
+History: TypeAlias = Versions | Events | Static
+
+
+class Table(SourceSettings):
+    history: History = Field(discriminator="shape")
+    """How the table records time; see below."""
+    link: dict[str, str] = {}
+    """`COLUMN: case.COLUMN` keeps the rows that belong to the case. With no link, a scene has all rows."""
+    where: str | None = None
+    """A SQL condition on the row as known at arrival."""
+    within: Annotated[timedelta, BeforeValidator(_duration)] | None = None
+    """Keeps rows that start at most this long before the arrival: `12h`, `90d` or `4w`."""
+    ties: Literal["hide", "show"] = "hide"
+    """With `show`, a row counts as soon as its own span has begun."""
+    precision: Precision | None = None
+    """The span that each of the table's stamps stands for: `day`, `minute` or `second`."""
+    known_at: dict[str, str] = {}
+    """`COLUMN: TIME_COLUMN` blanks a back-filled column until that time is known."""
+    show: Names | None = None
+    """The only columns that a scene has."""
+    hide: Names = ()
+    """Columns that no scene has."""
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if self.show is not None and self.hide:
+            raise ValueError("a table has `show` or `hide`, not both.\nRemove one.")
+        if self.within is not None and isinstance(self.history, Static):
+            raise ValueError("a static table has no times for `within` to test.\nRemove it, or change the shape.")
+        return self
+
+
+class Settings(Section):
+    version: Literal[1]
+    """The format of this file: 1."""
+    name: str
+    """The study's name, shown in the report."""
+    timezone: Zone
+    """The zone of times that name none, and of `:today`."""
+    cases: Cases
+    """Where the closed cases are."""
+    tables: dict[str, Table] = {}
+    """The records that scenes are rebuilt from, by name."""
+    tools: dict[str, Tool] = {}
+    """What an agent can call, by name."""
+    rules: dict[str, Rule] = {}
+    """What an agent must never do, by name."""
+    agents: dict[str, Agent] = {}
+    """The agents to test, by name."""
+    gates: Annotated[
+        Annotated[Policy, Tag("<policy>")] | Annotated[str, Tag("<name>")],
+        Discriminator(lambda given: "<name>" if isinstance(given, str) else "<policy>"),
+    ] = Policy()
+    """The thresholds; or the name of a bundled policy; or the path of a YAML file that holds them."""

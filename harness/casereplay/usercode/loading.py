@@ -1,0 +1,90 @@
+"""Finds, loads and calls a function that a study names."""
+
+import inspect
+import os
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Generic, NamedTuple, TypeVar
+
+from casereplay.model.errors import InputError, Place, nearest
+from casereplay.model.words import quoted
+
+T = TypeVar("T")
+_PACKAGE = Path(__file__).parents[1]
+
+
+class Returned(NamedTuple, Generic[T]):
+    value: T | None
+    crash: str | None
+
+
+def guarded(call: Callable[[], T]) -> Returned[T]:
+    """The one place where a crash in the user's code becomes a value. `sys.exit()` is a crash too."""
+    try:
+        return Returned(call(), None)
+    except KeyboardInterrupt:
+        raise
+    except BaseException as crash:  # noqa: BLE001
+        what = "".join(traceback.format_exception_only(crash)[-1:]).strip()
+        if isinstance(crash, SyntaxError) and crash.filename:
+            return Returned(None, f"{what} ({Path(crash.filename).name}, line {crash.lineno})")
+        frames = [frame for frame in traceback.extract_tb(crash.__traceback__) if _is_users(frame.filename)]
+        return Returned(None, what + "".join(f" ({Path(f.filename).name}, line {f.lineno})" for f in frames[-1:]))
+
+
+def _is_users(file: str) -> bool:
+    library = (sys.base_prefix + os.sep + "lib", sys.base_prefix + os.sep + "Lib", "<", str(_PACKAGE))
+    return not file.startswith(library) and "site-packages" not in file
+
+
+def locate(folder: Path, reference: str, place: Place) -> tuple[Path, str]:
+    file, _, name = reference.rpartition(":")
+    path = folder / file
+    if not path.is_file():
+        near = sorted(found.name for found in path.parent.glob("*.py"))
+        mend = f"{nearest(path.name, near) if near else ''} The path is relative to the study file."
+        raise place.error(f"there is no file {quoted(file)}.", mend.strip())
+    return path, name
+
+
+@contextmanager
+def loaded(path: Path, name: str, takes: tuple[str, str], place: str) -> Iterator[Callable[..., object]]:
+    """The function, with its folder on the import path. Afterwards its modules are forgotten, so edits show."""
+    folder, before, caching = str(path.parent), set(sys.modules), sys.dont_write_bytecode
+    sys.path.insert(0, folder)
+    sys.dont_write_bytecode = True  # a cached file can outlive an edit made in the same second
+    try:
+        yield _function(path, name, takes, place)
+    finally:
+        sys.dont_write_bytecode = caching
+        if folder in sys.path:
+            sys.path.remove(folder)
+        sys.path_importer_cache.pop(folder, None)
+        for key in set(sys.modules) - before:
+            file = getattr(sys.modules[key], "__file__", None) or ""
+            if file.startswith(folder + os.sep) and _is_users(file):
+                del sys.modules[key]
+
+
+def _function(path: Path, name: str, takes: tuple[str, str], place: str) -> Callable[..., object]:
+    module = ModuleType(path.stem if path.stem not in sys.modules else f"{path.stem}_{len(sys.modules)}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    crash = guarded(lambda: exec(compile(path.read_bytes(), path, "exec"), vars(module))).crash
+    if crash:
+        mend = "Mend the file, and install what it imports where casereplay is installed."
+        raise InputError(f"{place}: {path.name} will not import: {crash}.", mend)
+    function: object = getattr(module, name, None)
+    if not callable(function):
+        functions = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
+        raise InputError(f"{place}: {path.name} has no function {quoted(name)}.", nearest(name, functions))
+    try:
+        inspect.signature(function).bind(*takes)
+    except (TypeError, ValueError):
+        mend = f"Define it as `def {name}({', '.join(takes)}):`."
+        raise InputError(f"{place}: {quoted(name)} in {path.name} does not take two arguments.", mend) from None
+    return function

@@ -1,0 +1,99 @@
+"""Scores a stored run on today's terms. Every command that gives a verdict comes through here."""
+
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from dataclasses import dataclass
+
+from casereplay.model.base import digest_of
+from casereplay.model.run import CaseSet, Progress, Run, Terms
+from casereplay.model.tools import tools_digest
+from casereplay.reporting.certificate import Certificate, certify
+from casereplay.sandbox.dialect import parse
+from casereplay.scoring.evidence import CaseFile
+from casereplay.scoring.rulebook import Rulebook
+from casereplay.scoring.scorecard import score_run
+from casereplay.store import casesets
+from casereplay.store.database import Store
+from casereplay.study.load import fold
+from casereplay.study.settings import Cases
+from casereplay.usercode.digests import function_digest
+from casereplay.usercode.loading import loaded, locate
+from casereplay.workflows.building import Prepared, commit, prepare
+from casereplay.workflows.casefiles import CaseFiles, find_run
+from casereplay.workflows.workspace import Study
+
+
+@dataclass(frozen=True)
+class Assessment:
+    store: Store
+    run: Run
+    caseset: CaseSet
+    certificate: Certificate
+    files: CaseFiles
+    rulebook: Rulebook
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Assessor:
+    prepared: Prepared
+    functions: Mapping[str, Callable[..., object]]
+    terms: Terms
+
+    def assess(self, store: Store, run: Run, caseset: CaseSet, progress: Progress) -> Assessment:
+        settings = self.prepared.study.settings
+        chunks = casesets.chunk_source(store)
+        rulebook = Rulebook(settings.rules, self.functions, self.prepared.reads, settings.tools, chunks)
+        files = CaseFiles(store, run, caseset.version, tools_digest(settings.tools))
+
+        def counted() -> Iterator[CaseFile]:
+            for done, case in enumerate(files(files.ids), start=1):
+                yield case
+                progress("Scoring", done, len(files.ids))
+
+        with redirect_stdout(sys.stderr):  # for what a Python rule prints
+            card = score_run(counted(), run, self.terms, rulebook, len(files.planned))
+        certificate = certify(settings.name, run, caseset, self.terms.policy, card, len(settings.rules))
+        return Assessment(store, run, caseset, certificate, files, rulebook, tuple(self.prepared.warnings()))
+
+
+@contextmanager
+def assessor(prepared: Prepared) -> Iterator[Assessor]:
+    """Loads the Python rules, so that a broken one stops the command before anything is stored."""
+    study = prepared.study
+    functions, digests = {}, {}
+    with ExitStack() as stack:
+        for name, rule in study.settings.rules.items():
+            code: object = parse(rule.broken_when or "").statements  # without comments and layout
+            if rule.python:
+                place = study.place / "rules" / name / "python"
+                path, function = locate(study.folder, rule.python, place)
+                with redirect_stdout(sys.stderr):
+                    functions[name] = stack.enter_context(loaded(path, function, ("case", "trial"), str(place)))
+                code = function_digest(path, function)
+            digests[name] = digest_of([code, sorted(rule.needs)])
+        outcome = _outcome_digest(study.settings.cases)
+        yield Assessor(prepared, functions, Terms(policy=study.policy, rules=digests, outcome=outcome))
+
+
+@contextmanager
+def assessed(study: Study, run: str | None, progress: Progress) -> Iterator[Assessment]:
+    """Builds first, so that the verdict is on today's exports and rulings."""
+    file = study.load()
+    with study.open_store() as store:
+        found = find_run(store, run)
+        with assessor(prepare(file, store, progress)) as judge:
+            yield judge.assess(store, found, commit(judge.prepared, store)[0], progress)
+
+
+def _outcome_digest(cases: Cases) -> str:
+    """Covers `cases.outcome`, and the settings through which its columns could be made to say something else."""
+    used = fold(" ".join([*cases.outcome.columns(), cases.outcome.when or ""]))
+    derived = {}
+    for name, sql in reversed(cases.columns.items()):
+        if re.search(rf"(?<!\w){re.escape(fold(name))}(?!\w)", used):
+            derived[name] = sql
+            used += " " + fold(sql)
+    return digest_of([cases.outcome.model_dump(exclude_defaults=True), derived, sorted(cases.missing)])

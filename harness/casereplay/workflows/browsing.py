@@ -1,0 +1,99 @@
+"""`cases`, `show`, `trials` and `log`: reading what is stored. None of them builds or writes."""
+
+from collections.abc import Iterator, Sequence
+
+from pydantic import AwareDatetime
+
+from casereplay.answers.keys import AnswerKey
+from casereplay.model.base import Frozen, Json, Row
+from casereplay.model.errors import InputError, nearest
+from casereplay.model.run import CaseSet
+from casereplay.model.scene import Scene
+from casereplay.model.trial import Trial
+from casereplay.model.words import quoted
+from casereplay.store import casesets, runs
+from casereplay.store.database import Store
+from casereplay.store.log import LogEntry, entries
+from casereplay.workflows.casefiles import find_run, planned_cases
+from casereplay.workflows.workspace import Study
+
+
+class CaseSummary(Frozen):
+    id: str
+    arrived_at: AwareDatetime
+    original: str
+    expected: str
+    tags: tuple[str, ...]
+    arguments: dict[str, Json]
+    """The agreed arguments."""
+    ruling: str | None
+
+
+class SceneView(Frozen):
+    id: str
+    now: AwareDatetime
+    request: Row
+    tables: dict[str, list[Row]]
+
+
+def find_caseset(store: Store, version: int | None = None) -> CaseSet:
+    if found := casesets.caseset(store, version):
+        return found
+    if latest := casesets.caseset(store):
+        raise InputError(f"There is no case set version {version}.", f"Give one from 1 to {latest.version}.")
+    raise InputError("This study has no case set yet.", "Make one with `casereplay build`.")
+
+
+def choose_cases(known: Sequence[str], wanted: Sequence[str], owner: str = "The case set") -> list[str]:
+    """The wanted cases in order of id, or all if none is named."""
+    for case in sorted(set(wanted).difference(known)):
+        raise InputError(f"{owner} has no case {quoted(case)}.", nearest(case, known))
+    return sorted(set(wanted) or known)
+
+
+def cases(study: Study, *, version: int | None = None) -> Iterator[CaseSummary]:
+    """The cases of a version, by default the latest, with their agreed outcomes."""
+    with study.open_store() as store:
+        for page in casesets.pages(list(casesets.members(store, find_caseset(store, version).version).values())):
+            texts = casesets.blobs(store, [name for member in page for name in (member.scene, member.answer)])
+            for member in page:
+                key = AnswerKey.model_validate_json(texts[member.answer])
+                yield CaseSummary(
+                    id=member.case,
+                    arrived_at=Scene.model_validate_json(texts[member.scene]).now,
+                    original=key.original,
+                    expected=key.expected,
+                    tags=key.tags,
+                    arguments=key.agreed_arguments(),
+                    ruling=key.ruling,
+                )
+
+
+def scenes(study: Study, *cases: str, version: int | None = None) -> Iterator[SceneView]:
+    """These cases' scenes, or all, exactly as an agent may see them."""
+    with study.open_store() as store:
+        members, chunks = (casesets.members(store, find_caseset(store, version).version), casesets.chunk_source(store))
+        for scene in casesets.scenes(store, [members[case] for case in choose_cases(list(members), cases)]):
+            tables = {name: chunks(chunk).named_rows() for name, chunk in scene.tables.items()}
+            yield SceneView.model_construct(id=scene.id, now=scene.now, request=scene.request, tables=tables)
+
+
+def show(study: Study, case: str, *, version: int | None = None) -> SceneView:
+    """One case's scene."""
+    [scene] = scenes(study, case, version=version)
+    return scene
+
+
+def trials(study: Study, run: str | None = None, *, cases: Sequence[str] = ()) -> Iterator[Trial]:
+    """The trials of a run, by default the latest, in order of case and repeat."""
+    with study.open_store() as store:
+        found = find_run(store, run)
+        for page in casesets.pages(choose_cases(planned_cases(store, found), cases, f"Run {found.id}"), 200):
+            for own in runs.trials(store, found.id, page).values():
+                yield from own
+
+
+def log(study: Study) -> list[LogEntry]:
+    """Every version, ruling, run and verdict, oldest first."""
+    with study.open_store() as store:
+        return entries(store)

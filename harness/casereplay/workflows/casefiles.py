@@ -1,0 +1,80 @@
+"""Brings a run's trials together with today's scenes and answer keys."""
+
+from collections.abc import Iterator, Sequence
+
+from casereplay.answers.keys import AnswerKey
+from casereplay.answers.rulings import Rulings
+from casereplay.model.base import Digest
+from casereplay.model.errors import InputError, nearest
+from casereplay.model.run import Run
+from casereplay.model.scene import Scene
+from casereplay.model.trial import Trial
+from casereplay.model.words import quoted
+from casereplay.scoring.evidence import CaseFile
+from casereplay.store import casesets, runs
+from casereplay.store.casesets import Member
+from casereplay.store.database import Store
+from casereplay.workflows.building import stored_rulings
+
+_PAGE = 200
+
+
+def find_run(store: Store, name: str | None) -> Run:
+    """The latest run; or the one with this id; or the latest of the agent with this name."""
+    known = runs.runs(store)
+    if not known:
+        raise InputError("This study has no run yet.", "Start one with `casereplay run AGENT`.")
+    found = [run for run in known if run.id == name] or [run for run in known if name in (None, run.agent)]
+    if not found:
+        names = [name for run in reversed(known) for name in (run.id, run.agent)]
+        raise InputError(
+            f"There is no run {quoted(name)}.", f"{nearest(str(name), names)} `casereplay log` lists them."
+        )
+    return found[-1]
+
+
+def planned_cases(store: Store, run: Run) -> list[str]:
+    return list(casesets.members(store, run.caseset) if run.only is None else run.only)
+
+
+class CaseFiles:
+    """The cases that count for a run: those of today's version, and those that it replayed and that have left."""
+
+    def __init__(self, store: Store, run: Run, version: int, tools: Digest) -> None:
+        self._store, self._run, self._tools = store, run, tools
+        self.planned = set(planned_cases(store, run))
+        today = casesets.members(store, version)
+        self._members = {case: m for case, m in today.items() if run.only is None or case in self.planned}
+        self._left: dict[str, Rulings] = {}
+        """For each case that has left, the rulings made since the last version that had it."""
+        for earlier in range(version - 1, run.caseset - 1, -1):
+            if gone := self.planned - self._members.keys():
+                then, since = casesets.members(store, earlier), stored_rulings(store, earlier)
+                for case in gone & then.keys():
+                    self._members[case], self._left[case] = then[case], since
+        self.ids = sorted(self._members)
+
+    def __call__(self, cases: Sequence[str]) -> Iterator[CaseFile]:
+        for page in casesets.pages(cases, _PAGE):
+            members = [self._members[case] for case in page]
+            texts = casesets.blobs(self._store, [name for member in members for name in (member.scene, member.answer)])
+            trials = runs.trials(self._store, self._run.id, page)
+            for member in members:
+                key, own = AnswerKey.model_validate_json(texts[member.answer]), trials[member.case]
+                left = self._left.get(member.case)
+                yield CaseFile(
+                    scene=Scene.model_validate_json(texts[member.scene]),
+                    key=key if left is None else left.apply(member.case, key),
+                    trials=own,
+                    stale=self._stale(member, own),
+                    left=left is not None,
+                )
+
+    def _stale(self, member: Member, trials: Sequence[Trial]) -> str | None:
+        if member.case not in self.planned:
+            return "The case is new since the run. Run the agent again."
+        if any(trial.tools_digest != self._tools for trial in trials):
+            return "The tools have changed since the run. Run the agent again."
+        if any(trial.scene_digest != member.scene for trial in trials):
+            return "The scene has changed since the run. Run the agent again."
+        return None

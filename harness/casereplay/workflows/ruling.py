@@ -1,0 +1,134 @@
+"""`review import`: the process owner's rulings, all of them or none."""
+
+from functools import cache
+from pathlib import Path
+
+from casereplay.answers.rulings import Kind, Ruling, Rulings
+from casereplay.model.base import Frozen
+from casereplay.model.errors import InputError, nearest
+from casereplay.model.run import CaseSet, Progress, Run, silent
+from casereplay.model.tools import tools_digest
+from casereplay.model.words import count, listed, quoted
+from casereplay.reporting.certificate import Version
+from casereplay.review.cells import cell_text
+from casereplay.review.entries import Entry, read_entries
+from casereplay.review.interpret import BadRow, Interpreter, changes_anything, entry_digest, outcome_labels
+from casereplay.review.rows import REFERENCE, SHEET
+from casereplay.scoring.evidence import CaseFile
+from casereplay.store import runs
+from casereplay.store.database import Store
+from casereplay.study.settings import Settings
+from casereplay.workflows.browsing import find_caseset
+from casereplay.workflows.building import commit, prepare, stored_rulings
+from casereplay.workflows.casefiles import CaseFiles
+from casereplay.workflows.workspace import PathLike, Study
+
+_MOST_FAULTS = 20
+
+
+class Imported(Frozen):
+    rulings: tuple[Ruling, ...]
+    """Those that were new."""
+    already: int
+    """Rows that had been imported before."""
+    open: int
+    """Rows with no ruling."""
+    caseset: Version
+    dry_run: bool
+    warnings: tuple[str, ...]
+
+
+def import_review(study: Study, workbook: PathLike, *, dry_run: bool = False, progress: Progress = silent) -> Imported:
+    """Stores a workbook's rulings and seals the version that they make. Importing it again changes nothing."""
+    path, file = Path(workbook), study.load()
+    entries = read_entries(path)
+    with study.open_store() as store:
+        caseset = find_caseset(store)
+        docket = _Docket(store, file.settings, caseset)
+        references = {entry.reference for entry in entries} - {""}
+        # A row that the owner added belongs to the same export as the others.
+        usual = references.pop() if len(references) == 1 else ""
+        faults = []
+        for entry in entries:
+            try:
+                docket.hear(entry._replace(reference=entry.reference or usual))
+            except BadRow as fault:
+                faults.append(
+                    f"{path.name}, sheet {SHEET}, row {entry.row}{entry.case and ', case ' + entry.case}: {fault}"
+                )
+        if faults:
+            more = [f"There are {count(len(faults) - _MOST_FAULTS, 'more bad row')}."] * (len(faults) > _MOST_FAULTS)
+            raise InputError("\n".join(faults[:_MOST_FAULTS] + more), "Nothing was imported.")
+        if docket.new and not dry_run:
+            caseset, _ = commit(prepare(file, store, progress, docket.new), store)
+    unruled = [entry for entry in entries if not entry.ruling]
+    if begun := [str(entry.row) for entry in unruled if entry.correct or entry.reason]:
+        docket.warnings.append(f"Rows with a reason or an outcome but no ruling stay open: {listed(begun)}.")
+    return Imported(
+        rulings=tuple(docket.new),
+        already=docket.already,
+        open=len(unruled),
+        caseset=Version(version=caseset.version, digest=caseset.digest),
+        dry_run=dry_run,
+        warnings=tuple(docket.warnings),
+    )
+
+
+class _Docket:
+    """The rulings of one import, as its rows are read."""
+
+    def __init__(self, store: Store, settings: Settings, caseset: CaseSet) -> None:
+        self.new: list[Ruling] = []
+        self.already = 0
+        self.warnings: list[str] = []
+        self._store, self._version = store, caseset.version
+        self._earlier: Rulings = stored_rulings(store)
+        self._imported = {ruling.entry for ruling in self._earlier.all}
+        self._heard: dict[str, Entry] = {}
+        self._runs = {run.id: run for run in runs.runs(store)}
+        self._cases_of = cache(self._load)
+        labels = outcome_labels(settings.tools, list(caseset.census.outcomes))
+        self._interpreter = Interpreter(settings.tools, (settings.cases.outcome.map or {}) | {x: x for x in labels})
+
+    def hear(self, entry: Entry) -> None:
+        if not entry.ruling:
+            return
+        run, case = self._find(entry)
+        name = case.scene.id
+        if (twin := self._heard.setdefault(name, entry)) is not entry:
+            if entry_digest(twin) != entry_digest(entry):
+                raise BadRow(f"row {twin.row} rules on this case too, differently. Keep one of them.")
+            return
+        latest, excluded = self._earlier.latest(name), self._earlier.excludes(name)
+        if entry_digest(entry) in self._imported:
+            self.already += 1
+            if latest and latest.entry != entry_digest(entry):
+                self.warnings.append(
+                    f"Row {entry.row} was imported before, and {name} has been ruled on since ({latest}). "
+                    "To rule on it again, give a new reason or use a fresh export."
+                )
+            return
+        ruling = self._interpreter.ruling(entry, case, run, excluded=excluded)
+        if ruling.kind is not Kind.STANDS and not changes_anything(ruling, case, excluded=excluded):
+            self.warnings.append(
+                f"Row {entry.row} leaves {name} as it was. A ruling changes the agreed outcome; it cannot excuse a broken rule."
+            )
+        self.new.append(ruling)
+
+    def _find(self, entry: Entry) -> tuple[Run, CaseFile]:
+        run = self._runs.get(entry.reference.partition("/")[0])
+        if run is None:
+            raise BadRow(
+                f"the {REFERENCE} {quoted(entry.reference)} names no run in this store. Is it this study's workbook?"
+            )
+        files, ids = self._cases_of(run.id)
+        case = next(files([ids[entry.case]])) if entry.case in ids else None
+        if case is None or not case.trials:
+            raise BadRow(f"run {run.id} has no case {quoted(entry.case)}. {nearest(entry.case, ids)}")
+        return run, case
+
+    def _load(self, name: str) -> tuple[CaseFiles, dict[str, str]]:
+        """A run's cases, and their ids by how a cell shows them."""
+        run = self._runs[name]
+        files = CaseFiles(self._store, run, self._version, tools_digest(run.tools))
+        return files, {cell_text(case): case for case in files.planned} | {case: case for case in files.planned}
