@@ -1,5 +1,6 @@
 """The command line. Each command parses, calls a workflow and prints. Workflows are imported on use."""
 
+import gc
 import signal
 import sys
 from typing import Annotated
@@ -58,6 +59,7 @@ def root(
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # a command makes many small objects and few cycles
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
@@ -72,3 +74,5 @@ def main() -> None:
             raise
         complain(str(fault))
         sys.exit(2)
+    finally:
+        gc.freeze()  # spares the interpreter a last, slow search for cycles

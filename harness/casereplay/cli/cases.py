@@ -71,9 +71,8 @@ def show(
         say()
     if not as_json:
         say("That is all that an agent can see, as of the last build.")
-        say(
-            f"Next: if any of it was written later, mend the study and {command('build', study=study, store=store)} again."
-        )
+        again = command("build", study=study, store=store)
+        say(f"Next: if any of it was written later, mend the study and {again} again.")
 
 
 def log(study: StudyAt = None, store: StoreAt = None, as_json: AsJson = False) -> None:

@@ -1,6 +1,9 @@
 """How builds, verdicts and imports read in a terminal."""
 
+from __future__ import annotations
+
 from collections import Counter
+from typing import TYPE_CHECKING
 
 import typer
 
@@ -8,10 +11,12 @@ from casereplay.cli.terminal import paragraph, say, styled, table, visible
 from casereplay.model.base import Json
 from casereplay.model.policy import Verdict
 from casereplay.model.words import count, listed, percent
-from casereplay.reporting.certificate import Certificate
 from casereplay.scoring.evidence import Finding
-from casereplay.workflows.building import Build
-from casereplay.workflows.ruling import Imported
+
+if TYPE_CHECKING:
+    from casereplay.reporting.certificate import Certificate
+    from casereplay.workflows.building import Build
+    from casereplay.workflows.ruling import Imported
 
 EXIT_CODES = {Verdict.PASS: 0, Verdict.FAIL: 1, Verdict.INSUFFICIENT: 3}
 

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from datetime import datetime
+from functools import cache
 
 import polars as pl
 
 from casereplay.answers.keys import AnswerKey, Argument
 from casereplay.answers.rulings import Rulings
-from casereplay.model.base import Digest, Row, digest
+from casereplay.model.base import Digest, Row, Scalar, digest
 from casereplay.model.run import Census, Progress
 from casereplay.model.scene import Chunk, Columns, Layout, Scene
 from casereplay.records.cases import ClosedCases, read_cases
@@ -16,11 +17,12 @@ from casereplay.records.chunks import Views
 from casereplay.records.source import Exports
 from casereplay.records.tables import read_timeline
 from casereplay.records.values import Typed
-from casereplay.store.casesets import Draft
+from casereplay.store.casesets import Draft, Member
 from casereplay.study.load import StudyFile, fold
 from casereplay.study.settings import Cases, Static
 
 BY_RULING = "by a ruling"
+Keyed = tuple[AnswerKey, Digest]
 
 
 def curate(study: StudyFile, rulings: Rulings, progress: Progress) -> tuple[Draft, Census]:
@@ -36,9 +38,9 @@ def curate(study: StudyFile, rulings: Rulings, progress: Progress) -> tuple[Draf
         progress(f"Rebuilding {name}", step, steps)
         place = study.place / "tables" / name
         views = Views(read_timeline(exports, table, place), table.link, cases)
-        digests = [draft.keep(chunk) for chunk in views.chunks()]
+        digests = [name for batch in views.batches() for name in draft.keep_all(batch)]
         layouts[name], chunks[name] = views.columns, [digests[view] for view in views.of_case]
-        if set(digests) == {digest(Chunk.encode(views.columns, ""))}:
+        if set(digests) == {digest(b"".join(Chunk.frame(views.columns)))}:
             exports.warn(f"{place}: no scene has any row of this table. Check its `link`, `where` and times.")
 
     progress("Sealing", steps - 1, steps)
@@ -46,13 +48,14 @@ def curate(study: StudyFile, rulings: Rulings, progress: Progress) -> tuple[Draf
     layout = Layout(request={name: column.type for name, column in request.items()}, tables=layouts)
     scenes = _scenes(cases, request, chunks, layout, settings.timezone)
     excluded, outcomes = 0, Counter[str]()
-    for scene, key in zip(scenes, _keys(cases, settings.cases), strict=True):
+    for scene, (key, answer) in zip(scenes, _keys(cases, settings.cases, draft), strict=True):
         if rulings.excludes(scene.id):
             excluded += 1
-        else:
-            agreed = rulings.apply(scene.id, key)
-            outcomes[agreed.expected] += 1
-            draft.add(scene.id, scene.canonical(), agreed.canonical())
+            continue
+        agreed = rulings.apply(scene.id, key)
+        outcomes[agreed.expected] += 1
+        kept = answer if agreed is key else draft.keep(agreed.canonical().encode())
+        draft.members.append(Member(scene.id, draft.keep(scene.canonical().encode()), kept))
     progress("Sealing", steps, steps)
     return draft, Census(
         outcomes=dict(outcomes.most_common()),
@@ -84,20 +87,26 @@ def _scenes(
         )
 
 
-def _keys(cases: ClosedCases, settings: Cases) -> Iterator[AnswerKey]:
+def _keys(cases: ClosedCases, settings: Cases, draft: Draft) -> Iterator[Keyed]:
     outcome, decided, height = settings.outcome, cases.rows["decided"], cases.rows.height
     values = _rows(cases.source.typed([*outcome.arguments.values(), *outcome.reveals], decided), height)
     shown = set(map(fold, settings.show))
-    labels = cases.rows.select("original", "overturned").iter_rows()
-    for (original, overturned), row, tags in zip(labels, values, _rows(cases.tags, height), strict=True):
-        tags["overturned"] = tags.get("overturned") or overturned is not None
-        yield AnswerKey(
+
+    @cache  # many cases have the same key
+    def key_of(original: str, overturned: str | None, tags: frozenset[str], *cells: tuple[str, Scalar]) -> Keyed:
+        row = dict(cells)
+        key = AnswerKey(
             original=original,
             expected=overturned or original,
             arguments={
                 param: Argument(value=row[column], in_request=fold(column) in shown)
                 for param, column in sorted(outcome.arguments.items())
             },
-            tags=tuple(sorted(name for name, holds in tags.items() if holds)),
+            tags=tuple(sorted(tags | {"overturned"} if overturned else tags)),
             reveals={column: row[column] for column in outcome.reveals if row[column] is not None},
         )
+        return key, draft.keep(key.canonical().encode())
+
+    labels = cases.rows.select("original", "overturned").iter_rows()
+    for (original, overturned), row, tags in zip(labels, values, _rows(cases.tags, height), strict=True):
+        yield key_of(original, overturned, frozenset(name for name, holds in tags.items() if holds), *row.items())

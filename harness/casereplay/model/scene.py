@@ -45,9 +45,9 @@ class Chunk:
         self.text = text
 
     @staticmethod
-    def encode(columns: Columns, rows: str) -> str:
-        """`rows` is the rows' JSON arrays, joined by commas."""
-        return f'{{"columns":{compact(columns)},"rows":[{rows}]}}'
+    def frame(columns: Columns) -> tuple[bytes, bytes]:
+        """What stands before and after the rows, which are JSON arrays joined by commas."""
+        return f'{{"columns":{compact(columns)},"rows":['.encode(), b"]}"
 
     @cached_property
     def _content(self) -> Json:

@@ -125,7 +125,7 @@ def _labels(source: Source, name: str, rows: pl.Series, outcome: Outcome, place:
         if outcome.map is not None:
             alike = {label for key, label in outcome.map.items() if fold(key) == fold(value)}
             if value not in outcome.map and len(alike) != 1:
-                mend = f"Add it to `map` at {place}, or leave such cases out under `exclude`. {nearest(value, outcome.map)}"
+                mend = f"Add it at {place}, or leave such cases out under `exclude`. {nearest(value, outcome.map)}"
                 raise column.where(source.marked(rows) & (column.trimmed == value), "is not in `map`", mend)
             labels[value] = outcome.map.get(value) or alike.pop()
         if labels[value] in NO_DECISION:

@@ -38,27 +38,28 @@ class Views:
         self.of_case: list[int] = self._cases.with_columns(view=view).sort("case")["view"].to_list()
         """Each case's view, in the order of the cases."""
 
-    def chunks(self) -> Iterator[str]:
-        """Each view's chunk, in order. They are made in batches, so memory does not grow with their total."""
+    def batches(self) -> Iterator[list[bytes]]:
+        """Each view's chunk, in order. They come in batches, so memory does not grow with their total."""
+        opening, closing = Chunk.frame(self.columns)
         views = pl.int_range(len(self._edges), dtype=pl.UInt32, eager=True)
         begun, ended = (self._pieces[end].sort().search_sorted(views, side="right") for end in ("lo", "hi"))
         batches = ((begun - ended).cast(pl.Int64).cum_sum() // _BATCH_ROWS).rle().struct.field("len")
         first = 0
         for size in batches:
             rows = self._rows_by_view(first, first + size)
-            yield from (Chunk.encode(self.columns, rows.get(view, "")) for view in range(first, first + size))
+            yield [opening + rows.get(view, b"") + closing for view in range(first, first + size)]
             first += size
 
-    def _rows_by_view(self, first: int, end: int) -> dict[int, str]:
+    def _rows_by_view(self, first: int, end: int) -> dict[int, bytes]:
         lo, hi = pl.col("lo"), pl.col("hi")
         seen = self._pieces.filter(lo < end, hi > first).with_columns(
             view=pl.int_ranges(lo.clip(lower_bound=first), hi.clip(upper_bound=end))
         )
-        pairs = seen.explode("view")
+        pairs = seen.drop("since", "until", "start", "order", "group", "lo", "hi").explode("view")
         if (where := self._timeline.where) and where.uses_clock:
             inputs = self._timeline.values(where.reads, pairs)
             pairs = pairs.filter(where.holds(inputs, pairs.height, self._cases[pairs["view"]]))
-        return dict(pairs.group_by("view").agg(pl.col("json").str.join(",")).iter_rows())
+        return dict(pairs.group_by("view").agg(pl.col("json").str.join(",").cast(pl.Binary)).iter_rows())
 
 
 def _ranges(timeline: Timeline, link: Mapping[str, str], closed: ClosedCases) -> tuple[pl.DataFrame, pl.DataFrame]:

@@ -29,17 +29,19 @@ csv.field_size_limit(2**31 - 1)
 
 
 def read_delimited(path: Path, file: str, wanted: Collection[str], encoding: str | None) -> RawTable:
-    text, warnings = _decode(_unpack(path.read_bytes(), file), file, encoding)
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    text = text.removesuffix("\x1a")  # the end-of-file mark of old Windows tools
-    text = re.sub(r'\A"?sep=."?\n', "", text, count=1)  # a hint for Excel, which does not show it as a row
-    if not re.search(r"\S", text):
+    data, warnings = _as_utf8(_unpack(path.read_bytes(), file), file, encoding)
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    data = data.removesuffix(b"\x1a")  # the end-of-file mark of old Windows tools
+    if hint := re.match(rb'"?sep=."?\n', data):  # for Excel, which does not show it as a row
+        data = data[hint.end() :]
+    if not re.search(rb"\S", data):
         raise InputError(f"{file} is empty.", "Export it again, with a header row.")
-    delimiter, above, header, start = _layout(text[:_SAMPLE], wanted)
-    body = _parse_quickly(text[start:], delimiter, len(header))
+    delimiter, above, header, start = _layout(data[:_SAMPLE].decode(errors="ignore"), wanted)
+    data = data[start:]
+    body = _parse_quickly(data, delimiter, len(header))
     if body is None:
-        body = _parse_strictly(text[start:], delimiter, len(header), file, above + 2)
+        body = _parse_strictly(data.decode(), delimiter, len(header), file, above + 2)
     cells, numbers = tabulate(file, header, body, above + 2)
     return RawTable(file, cells, numbers, None if delimiter == ";" else ".", warnings)
 
@@ -54,19 +56,21 @@ def _unpack(data: bytes, file: str) -> bytes:
     return data
 
 
-def _decode(data: bytes, file: str, declared: str | None) -> tuple[str, tuple[str, ...]]:
+def _as_utf8(data: bytes, file: str, declared: str | None) -> tuple[bytes, tuple[str, ...]]:
     encoding = next((name for mark, name in _BOMS.items() if data.startswith(mark)), declared)
     if encoding is None and b"\0" in data[:2]:
         encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    if encoding is None and data.isascii():
+        return data, ()
     try:
-        return data.decode(encoding or "utf-8").removeprefix("\ufeff"), ()
+        return data.decode(encoding or "utf-8").removeprefix("\ufeff").encode(), ()
     except UnicodeDecodeError as fault:
         line = data[: fault.start].count(b"\n") + 1
     # A file that is UTF-8 but for one byte would be garbled throughout if it were read as anything else.
     if encoding is None and data.decode("utf-8", "ignore").isascii():
         try:
             warning = f"{file} is not UTF-8, and was read as Windows-1252. Set `encoding` beside `source` to be sure."
-            return data.decode("cp1252"), (warning,)
+            return data.decode("cp1252").encode(), (warning,)
         except UnicodeDecodeError:
             pass
     raise InputError(
@@ -76,7 +80,7 @@ def _decode(data: bytes, file: str, declared: str | None) -> tuple[str, tuple[st
 
 
 def _layout(sample: str, wanted: Collection[str]) -> tuple[str, int, list[str], int]:
-    """The delimiter, the rows above the header, the header, and where the rows below it start."""
+    """The delimiter, the rows above the header, the header, and the byte at which the rows below it start."""
     layouts = []
     for delimiter in _DELIMITERS:
         stream = io.StringIO(sample)
@@ -87,22 +91,29 @@ def _layout(sample: str, wanted: Collection[str]) -> tuple[str, int, list[str], 
         index, found = find_header(rows, wanted)
         header = rows[index]
         alike = sum(len(row) == len(header) for row in rows[index:]) if len(header) > 1 else 0
-        layouts.append(((found, alike, len(header)), (delimiter, index, header, ends[index])))
+        layouts.append(((found, alike, len(header)), (delimiter, index, header, len(sample[: ends[index]].encode()))))
     return max(layouts, key=lambda layout: layout[0])[1]
 
 
-def _parse_quickly(text: str, delimiter: str, width: int) -> pl.DataFrame | None:
+def _parse_quickly(data: bytes, delimiter: str, width: int) -> pl.DataFrame | None:
     """polars pads a short row and reads on past a stray quote, so it gets only text that is shown to be regular."""
     mark = re.escape(delimiter) if delimiter == "|" else delimiter
     cell = f'(?:"(?:[^"]|"")*"|[^"\\n{mark}]*)'
     row = f"{cell}(?:{mark}{cell}){{{width - 1}}}"
+    quotes = b'"' in data
     try:
-        if text[:1] in ("", "\n") or not pl.Series([text]).str.contains(rf"\A(?:{row}\n)*(?:{row})?\z")[0]:
+        if data[:1] in (b"", b"\n") or (quotes and not _matches(data, rf"\A(?:{row}\n)*(?:{row})?\z")):
             return None
         schema = {str(n): pl.String for n in range(width)}
-        return pl.read_csv(text.encode(), separator=delimiter, has_header=False, schema=schema)
+        body = pl.read_csv(data, separator=delimiter, has_header=False, schema=schema)
     except pl.exceptions.PolarsError:
         return None
+    # polars refuses a long row, so with no quotes about, the right total means that none is short.
+    return body if quotes or data.count(delimiter.encode()) == body.height * (width - 1) else None
+
+
+def _matches(data: bytes, pattern: str) -> bool:
+    return bool(pl.Series([data]).cast(pl.String).str.contains(pattern)[0])
 
 
 def _parse_strictly(text: str, delimiter: str, width: int, file: str, first_row: int) -> pl.DataFrame:

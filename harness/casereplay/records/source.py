@@ -70,6 +70,7 @@ class Source:
         self._habits = Habits(
             place / "source",
             reading,
+            [text.strip() for text in settings.missing],
             settings.day_first,
             settings.decimal,
             cache(self._usual_decimal),
@@ -84,7 +85,7 @@ class Source:
         spellings = {fold(name): name for name, _ in reversed(named)}
         for cells in raw.cells.iter_columns():
             name = spellings.get(fold(cells.name), cells.name.lower() if cells.name.isupper() else cells.name)
-            self._add(name, self._without_missing(cells), self._habits)
+            self._add(name, cells, self._habits)
         for name, at in named:
             if fold(name) not in (*self._columns, *map(fold, settings.columns)):
                 known = [*self.names, *settings.columns]
@@ -127,15 +128,6 @@ class Source:
             cells, declared = cells.str.strip_chars(), "text"
         self._columns[key] = Column(name, cells, habits, declared, pattern)
 
-    def _without_missing(self, cells: pl.Series) -> pl.Series:
-        if not (missing := [text.strip() for text in self._settings.missing]):
-            return cells
-        return (
-            cells.to_frame("cell")
-            .select(pl.when(~pl.first().str.strip_chars().is_in(missing)).then("cell"))
-            .to_series()
-        )
-
     def _derive(self, name: str, sql: str, place: Place) -> None:
         if fold(name) in self._columns:
             raise place.error(
@@ -146,7 +138,7 @@ class Source:
         self.inputs[name] = set(expression.reads).union(*(self.inputs.get(read, ()) for read in expression.reads))
         cells = pl.Series([text if (text := plain(value)).strip() else None for value in values], dtype=pl.String)
         computed = any(isinstance(value, float) for value in values)
-        self._add(name, cells, replace(self._habits, decimal=".") if computed else self._habits)
+        self._add(name, cells, replace(self._habits, missing=[], decimal="." if computed else self._habits.decimal))
 
     def _usual_decimal(self) -> str | None:
         samples = (self[name].trimmed.drop_nulls().head(1000) for name in self._raw.cells.columns)

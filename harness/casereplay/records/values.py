@@ -25,6 +25,7 @@ class Habits:
 
     place: Place
     reading: Reading
+    missing: list[str]
     day_first: bool | None
     decimal: str | None
     usual_decimal: Callable[[], str | None]
@@ -47,10 +48,16 @@ class Column:
         self, name: str, cells: pl.Series, habits: Habits, declared: ColumnType | None, pattern: str | None
     ) -> None:
         self.name = name
-        self.cells = cells
+        self._cells = cells
         self._habits = habits
         self._declared = declared
         self._pattern = pattern
+
+    @cached_property
+    def cells(self) -> pl.Series:
+        if not self._habits.missing:
+            return self._cells
+        return self._cells.set(self._cells.str.strip_chars().is_in(self._habits.missing).fill_null(False), None)
 
     @cached_property
     def trimmed(self) -> pl.Series:

@@ -70,9 +70,9 @@ class ConstantAgents:
             if all(self._passes(label, gate, name, policy) for name, gate in deciding.items()):
                 right = sum(n for accepted, n in self._counts.items() if label in accepted)
                 yield (
-                    f"A constant agent, which always decides {quoted(label)}, would pass too: it is right on {right:,} of "
-                    f"{count(self._counts.total(), 'case')}. Raise the outcome gate above that share, add a refusal "
-                    "or escalation gate, or add cases with other outcomes."
+                    f"A constant agent, which always decides {quoted(label)}, would pass too: it is right on "
+                    f"{right:,} of {count(self._counts.total(), 'case')}. Raise the outcome gate above that share, "
+                    "add a refusal or escalation gate, or add cases with other outcomes."
                 )
                 return
 

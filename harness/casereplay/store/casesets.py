@@ -1,9 +1,12 @@
 """Sealed case set versions, the blobs that they are made of, and the rulings behind them."""
 
+import os
 from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
+from sqlalchemy import bindparam
 from sqlmodel import col, func, select
 
 from casereplay.model.base import Digest, digest, digest_of
@@ -14,6 +17,8 @@ from casereplay.store.database import Store, pack, unpack
 from casereplay.store.tables import BlobRow, BuildRow, CaseSetRow, MemberRow, RulingRow
 
 T = TypeVar("T")
+_NAMED = col(BlobRow.digest).in_(bindparam("names", expanding=True))
+_BLOBS, _HELD = select(BlobRow.digest, BlobRow.data).where(_NAMED), select(BlobRow.digest).where(_NAMED)
 
 
 class Member(NamedTuple):
@@ -29,14 +34,17 @@ class Draft:
         self.members: list[Member] = []
         self.blobs: dict[Digest, bytes] = {}
 
-    def keep(self, content: str) -> Digest:
+    def keep(self, content: bytes) -> Digest:
         name = digest(content)
         if name not in self.blobs:
             self.blobs[name] = pack(content)
         return name
 
-    def add(self, case: str, scene: str, answer: str) -> None:
-        self.members.append(Member(case, self.keep(scene), self.keep(answer)))
+    def keep_all(self, contents: Sequence[bytes]) -> list[Digest]:
+        """On several cores: hashing and compressing both let go of Python's lock."""
+        with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as threads:
+            kept = threads.map(lambda page: [self.keep(content) for content in page], pages(contents))
+            return [name for page in kept for name in page]
 
 
 def pages(items: Sequence[T], size: int = 500) -> Iterator[Sequence[T]]:
@@ -66,7 +74,7 @@ def seal(store: Store, draft: Draft, census: Census, fingerprint: Digest) -> tup
     version = (latest.version if latest else 0) + is_new
     if is_new:
         for page in pages(sorted(draft.blobs)):
-            held = {name for (name,) in store.rows(select(BlobRow.digest).where(col(BlobRow.digest).in_(page)))}
+            held = {name for (name,) in store.rows(_HELD, names=page)}
             store.insert(BlobRow, [{"digest": name, "data": draft.blobs[name]} for name in page if name not in held])
         sealed = {"version": version, "digest": content, "cases": len(draft.members), "rulings": _rulings_made(store)}
         store.insert(CaseSetRow, [sealed])
@@ -90,7 +98,7 @@ def members(store: Store, version: int) -> dict[str, Member]:
 def blobs(store: Store, names: Collection[Digest]) -> dict[Digest, str]:
     found = {}
     for page in pages(list(set(names))):
-        for name, data in store.rows(select(BlobRow.digest, BlobRow.data).where(col(BlobRow.digest).in_(page))):
+        for name, data in store.rows(_BLOBS, names=page):
             if digest(content := unpack(store, data)) == name:
                 found[name] = content.decode()
     for name in names:

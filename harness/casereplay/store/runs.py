@@ -33,7 +33,7 @@ def add_trials(store: Store, run: str, trials: Sequence[Trial]) -> None:
                 "case_id": t.case,
                 "planted": t.planted or "",
                 "repeat": t.repeat,
-                "body": pack(t.canonical()),
+                "body": pack(t.model_dump_json().encode()),
             }
             for t in trials
         ],

@@ -110,9 +110,7 @@ class _Docket:
             return
         ruling = self._interpreter.ruling(entry, case, run, excluded=excluded)
         if ruling.kind is not Kind.STANDS and not changes_anything(ruling, case, excluded=excluded):
-            self.warnings.append(
-                f"Row {entry.row} leaves {name} as it was. A ruling changes the agreed outcome; it cannot excuse a broken rule."
-            )
+            self.warnings.append(f"Row {entry.row} leaves {name} as it was. No ruling can excuse a broken rule.")
         self.new.append(ruling)
 
     def _find(self, entry: Entry) -> tuple[Run, CaseFile]:

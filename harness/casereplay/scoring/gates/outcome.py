@@ -26,5 +26,6 @@ class OutcomeGate:
                 yield repeat, wrong_outcome(decision, case.key)
                 continue
             for name, agreed in case.key.wrong_arguments(decision.arguments).items():
-                why = f"The agent gave {name} as {compact(decision.arguments[name])}; the agreed value is {compact(agreed)}."
+                given = compact(decision.arguments[name])
+                why = f"The agent gave {name} as {given}; the agreed value is {compact(agreed)}."
                 yield repeat, Judgement(Finding.FAILED, why)
