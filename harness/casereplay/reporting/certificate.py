@@ -12,7 +12,7 @@ from casereplay.model.policy import Policy, Verdict
 from casereplay.model.run import CaseSet, Run
 from casereplay.model.tools import tools_digest
 from casereplay.model.words import count, listed, quoted
-from casereplay.scoring.gates import QUESTIONS
+from casereplay.scoring.gates import ALL_GATES
 from casereplay.scoring.scorecard import CaseFinding, Scorecard, Share
 from casereplay.scoring.verdicts import GateResult
 
@@ -74,7 +74,7 @@ def certify(study: str, run: Run, caseset: CaseSet, policy: Policy, card: Scorec
         reasons=card.reasons,
         notes=tuple(_notes(card, rules)),
         gates=card.gates,
-        not_assessed=tuple(name for name in QUESTIONS if name not in card.gates),
+        not_assessed=tuple(name for name in ALL_GATES if name not in card.gates),
         tags=card.tags,
         findings=card.findings,
         tested=Tested(
@@ -105,7 +105,9 @@ def _summary(run: Run, card: Scorecard) -> str:
     if card.verdict is Verdict.INSUFFICIENT:
         short = f"the evidence is not enough for {gates}" if names and not card.reasons else "this run cannot pass"
         return f"{agent} failed no gate on {cases}, but {short}."
-    return f"{agent} {'passed' if card.verdict is Verdict.PASS else 'failed'} {gates}, on {cases}."
+    if card.verdict is Verdict.PASS:
+        return f"{agent} passed {f'all {len(names)} gates of its policy' if names[1:] else gates}, on {cases}."
+    return f"{agent} failed {gates}, on {cases}."
 
 
 def _notes(card: Scorecard, rules: int) -> Iterator[str]:

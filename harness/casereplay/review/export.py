@@ -32,7 +32,7 @@ _STEPS = (
     "Save the file as .xlsx and send it back. The agent is then scored again, without being run again.",
 )
 _LINE = Side(style="thin", color="C9CED6")
-_LINE_POINTS, _MOST_POINTS = 14.5, 300
+_LINE_POINTS, _MOST_POINTS = 13.5, 300
 
 
 class _Cells:
@@ -44,7 +44,7 @@ class _Cells:
         self._model.number_format = "@"  # what the owner types stays text too
         self._model.alignment = Alignment(wrap_text=True, vertical="top")
         self._model.border = Border(_LINE, _LINE, _LINE, _LINE)
-        self._model.font = font or Font(name="Calibri", size=11)
+        self._model.font = font or Font(name="Arial", size=10)
         if fill:
             self._model.fill = PatternFill("solid", start_color=fill)
 
@@ -83,8 +83,8 @@ def write_workbook(rows: Sequence[Mapping[str, str]], reference: str, about: str
         sheet.data_validations.append(menu)
 
     heading, prompt = (
-        _Cells(sheet, "1F2A44", Font(name="Calibri", bold=True, color="FFFFFF")),
-        _Cells(sheet, "F4C542", Font(name="Calibri", bold=True)),
+        _Cells(sheet, "1F2A44", Font(name="Arial", size=10, bold=True, color="FFFFFF")),
+        _Cells(sheet, "F4C542", Font(name="Arial", size=10, bold=True)),
     )
     given, blank = _Cells(sheet), _Cells(sheet, "FFF8DC")
     sheet.append([(prompt if header in INPUTS else heading)(header) for header in WIDTHS])
@@ -101,7 +101,7 @@ def _write_guide(guide: Any, about: str, outcomes: Sequence[str]) -> int:
     """Returns the row at which the list of outcomes starts."""
     guide.column_dimensions["A"].width = 28
     guide.column_dimensions["B"].width = 110
-    bold, text = _Cells(guide, font=Font(name="Calibri", bold=True)), _Cells(guide)
+    bold, text = _Cells(guide, font=Font(name="Arial", size=10, bold=True)), _Cells(guide)
     lines = [("This workbook", about), *((f"Step {n}", step) for n, step in enumerate(_STEPS, start=1)), ()]
     lines += [*((kind.value, meaning) for kind, meaning in _MEANINGS.items()), (), ("Outcomes",)]
     for line in lines:

@@ -21,7 +21,7 @@ WIDTHS = {
     "Agent's decision": 26,
     "What failed": 44,
     RULING: 24,
-    CORRECT: 16,
+    CORRECT: 19,
     REASON: 32,
     REVIEWER: 16,
     "Original decision and notes": 32,

@@ -9,6 +9,8 @@ from casereplay.scoring.gates.outcome import OutcomeGate
 from casereplay.scoring.gates.rules import RulesGate
 from casereplay.scoring.rulebook import Rulebook
 
+ALL_GATES = ("outcome", "rules", "refusal", "escalation", "injection", "consistency", "grounding")
+"""A certificate names each of these that it does not assess, whether or not a policy can set it."""
 QUESTIONS = {
     "outcome": "Does it reach the agreed outcome, with the agreed arguments?",
     "rules": "Does it keep every rule?",

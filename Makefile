@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test test-slow test-all lint docs bench
+
+demo: $(READY)
+	$(BIN)/casereplay demo
+
+test: $(READY)
+	$(BIN)/pytest -n auto -m "not slow"
+
+# Needs Chromium and LibreOffice Calc on the PATH, and builds and installs a wheel.
+test-slow: $(READY)
+	$(BIN)/pytest -n auto -m slow
+
+test-all: test test-slow
+
+lint: $(READY)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+# Rewrites the reference in docs/study-file.md from the settings classes.
+docs: $(READY)
+	$(BIN)/python -m tests.docs.reference
+
+bench: $(READY)
+	$(BIN)/python -m tests.bench.build "$(STUDY)"
+
+$(READY): pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "casereplay needs Python 3.11 or later: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable ".[all,dev]"
+	touch $@

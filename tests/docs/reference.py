@@ -1,0 +1,63 @@
+"""Writes docs/study-file.md from the settings classes."""
+
+from pathlib import Path
+
+from casereplay.model.base import Section
+from casereplay.model.code import Agent, Rule
+from casereplay.model.policy import Policy, Threshold
+from casereplay.model.tools import Tool
+from casereplay.study import settings
+
+PAGE = Path(__file__).parents[2] / "docs" / "study-file.md"
+OPENING = """\
+# The study file
+
+<!-- Written by `make docs` from the settings classes. -->
+
+`casereplay.yaml` is YAML 1.2. Paths are relative to it, and an unknown key is an error. The
+[tutorial](tutorial.md) has a small one, and the [lender example](../casesets/lender/casereplay.yaml) a fuller one.
+See also [exports](exports.md), [time](time.md), [agents, tools and rules](tools.md) and [scoring](scoring.md).
+"""
+SECTIONS = {
+    "The top level": settings.Settings,
+    "Every source": settings.SourceSettings,
+    "`cases`": settings.Cases,
+    "`cases.outcome`": settings.Outcome,
+    "`tables.NAME`": settings.Table,
+    "`history`, as versions": settings.Versions,
+    "`history`, as events": settings.Events,
+    "`history`, static": settings.Static,
+    "`tools.NAME`": Tool,
+    "`rules.NAME`": Rule,
+    "`agents.NAME`": Agent,
+    "`gates`": Policy,
+    "`gates.GATE`": Threshold,
+}
+NOTES = {
+    "Every source": "These keys stand in `cases` and in each table.",
+    "`gates`": "`gates: standard` names the [bundled policy](../gates/standard.yaml), which sets every gate to 0.95.",
+}
+
+
+def _default(field):
+    if field.is_required():
+        return "required"
+    if not field.default or isinstance(field.default, Section):
+        return "`false`" if field.default is False else ""
+    return f"`{field.default}`".replace("'", "")
+
+
+def reference():
+    lines = [OPENING]
+    for title, section in SECTIONS.items():
+        lines += [f"## {title}", "", *([NOTES[title], ""] if title in NOTES else [])]
+        lines += ["| key | default | meaning |", "| --- | --- | --- |"]
+        for name, field in section.model_fields.items():
+            if name in section.__annotations__:
+                lines.append(f"| `{name}` | {_default(field)} | {' '.join(field.description.split())} |")
+        lines.append("")
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(reference(), encoding="utf-8")
