@@ -12,7 +12,7 @@ test: $(READY)
 
 # Needs Chromium and LibreOffice Calc on the PATH, and builds and installs a wheel.
 test-slow: $(READY)
-	$(BIN)/pytest -n auto -m slow
+	$(BIN)/pytest -n auto --dist loadgroup -m slow
 
 test-all: test test-slow
 

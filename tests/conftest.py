@@ -1,0 +1,31 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support import Desk
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+os.environ.pop("CASEREPLAY_STORE", None)
+
+
+@pytest.fixture
+def desk(tmp_path):
+    return Desk(tmp_path / "study")
+
+
+@pytest.fixture(scope="session")
+def _replayed(tmp_path_factory):
+    desk = Desk(tmp_path_factory.mktemp("replayed") / "study")
+    desk.run("lenient")
+    desk.run("sound")
+    return desk
+
+
+@pytest.fixture
+def replayed(_replayed, tmp_path):
+    """A desk with two stored runs: `lenient`, and then `sound`."""
+    return _replayed.copy(tmp_path / "study")

@@ -1,0 +1,66 @@
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+from typer.main import get_command
+
+import casereplay
+from casereplay.cli import app
+from tests.docs.reference import PAGE, reference
+from tests.support import ROOT, cli, fill
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page):
+    """Each fenced block's file name, if the line above gives one; its language; and its text."""
+    return re.findall(
+        r"(?:^`(\S+)`:\n)?^```(\w+)\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE
+    )
+
+
+def matches(shown, output):
+    """A line of three dots stands for any lines."""
+    return re.fullmatch("(?s:.*)".join(map(re.escape, shown.split("...\n"))), output)
+
+
+def test_the_tutorial_runs_and_prints_what_it_shows(tmp_path):
+    commands = 0
+    for name, language, text in blocks(ROOT / "docs" / "tutorial.md"):
+        if language != "console":
+            (tmp_path / name).write_text(text, encoding="utf-8")
+        for command, shown in re.findall(r"^\$ casereplay (.*)\n((?:[^$].*\n)*)", text, re.MULTILINE):
+            if command.startswith("review import"):
+                fill(tmp_path / "rulings.xlsx", {"W6": "Agent is right"})
+            done = cli(*shlex.split(command), cwd=tmp_path)
+            assert matches(shown, done.stdout), done.stdout + done.stderr
+            commands += 1
+    assert commands == 7
+
+
+def test_the_api_example_prints_what_its_comments_say(tmp_path):
+    [(_, _, code)] = blocks(ROOT / "docs" / "commands.md")
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert done.stdout.splitlines() == re.findall(r"^print.*  # (.*)", code, re.MULTILINE)
+
+
+def test_the_reference_is_current():
+    assert PAGE.read_text(encoding="utf-8") == reference(), "run `make docs`"
+
+
+def test_every_command_option_and_public_name_is_documented():
+    page = (ROOT / "docs" / "commands.md").read_text(encoding="utf-8")
+    commands = get_command(app).commands
+    commands |= {f"review {name}": command for name, command in commands.pop("review").commands.items()}
+    names = [f"`{name}" for name in commands]
+    names += [flag for command in commands.values() for param in command.params for flag in param.opts if "--" in flag]
+    names += [name for name in casereplay.__all__ if getattr(casereplay, name)]
+    assert [name for name in names if name not in page] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https:)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
