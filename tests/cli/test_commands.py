@@ -35,7 +35,7 @@ def test_build_cases_and_show_print_their_json(desk, tmp_path):
 
 
 def test_what_an_agent_or_a_rule_prints_stays_out_of_the_json(desk):
-    desk.write("checks.py", "print('rule loads')\ndef check(case, trial): print('rule runs')")
+    desk.write("checks.py", "print('rule loads')\ndef check(case, trial): __import__('os').system('echo rule runs')")
     desk.set({"rules.noisy": {"python": "checks.py:check"}}).agent("""
         print("agent loads")
         def it(case, tools):
@@ -84,9 +84,10 @@ def test_the_exit_code_is_the_verdict_and_each_command_says_what_comes_next(repl
         (["show"], "one case, or --all"),
         (["cases", "--caseset", "7"], "no case set version 7"),
         (["build", "--study", "nowhere"], "There is no study at"),
-        (["build", "--store", "cases.csv"], "cannot be made"),
+        (["build", "--store", "cases.csv"], "is a file"),
         (["review", "import", "gone.xlsx"], "gone.xlsx cannot be read"),
         (["report", "--out", "cases.csv/r.html"], "cannot be written"),
+        (["report", "--out", "cases.csv"], "is no earlier report"),
         (["init", "--example", "lendr"], 'Did you mean "lender"?'),
         (["init"], "already has agents.py and casereplay.yaml"),
         (["demo", "."], "Name a new folder"),

@@ -42,6 +42,10 @@ def span(written, zone, precision=None):
     return Span(start, start + timedelta(seconds=1 if written.second else 60))
 
 
+def written_span(text, zone, precision):
+    return span(datetime.fromisoformat(text), zone, precision if ":" in text else None)
+
+
 def known(stamp, arrival, ties="hide"):
     return stamp.start <= arrival if ties == "show" else stamp.end <= arrival and stamp.start != arrival
 
@@ -53,7 +57,7 @@ def scene(rows, table, zone, written_arrival, link):
     zone = table.get("timezone", zone)
 
     def at(row, column):
-        return span(datetime.fromisoformat(row[column]), zone, precision)
+        return written_span(row[column], zone, precision)
 
     def is_known(row, column):
         return bool(row[column]) and known(at(row, column), arrival)
@@ -67,7 +71,8 @@ def scene(rows, table, zone, written_arrival, link):
         elif "recorded_at" in history:
             return False
         same_way = datetime.fromisoformat(row["until"]).tzinfo or ZoneInfo(zone)
-        return known(span(at(row, "until").end.astimezone(same_way), zone, precision), arrival, ties)
+        following = at(row, "until").end.astimezone(same_way)
+        return known(span(following, zone, precision if ":" in row["until"] else None), arrival, ties)
 
     if history["shape"] != "static":
         rows = [row for row in rows if known(at(row, "at"), arrival, ties)]

@@ -117,3 +117,31 @@ def test_the_size_of_a_batch_changes_no_scene(seen, monkeypatch):
     rows = "at,v\n" + "".join(f"2025-03-0{day},{day}\n" for day in range(1, 9))
     arrivals = [f"2025-03-0{day}" for day in range(1, 10)]
     assert seen(rows, {"history": EVENTS}, *arrivals) == [list(range(1, day)) for day in range(1, 10)]
+
+
+@pytest.mark.parametrize(
+    ("stamp", "sql"),
+    [
+        ("2025-06-03 10:30", "datetime(raw)"),
+        ("1748943000", "datetime(raw, 'unixepoch')"),
+        ("2025-06-03 00:30", "date(raw, '+1 hour')"),
+        ("2025-06-03T00:00+05:30", "coalesce(raw, null)"),
+    ],
+)
+def test_a_time_that_passes_through_sql_is_known_no_earlier(seen, stamp, sql):
+    table = {"history": EVENTS, "columns": {"at": sql}, "types": {"raw": "time"} if ":" in stamp else {}}
+    assert seen(f"raw,v\n{stamp},x\n", table, "2025-06-03 10:00", "2025-06-05") == [[], ["x"]]
+
+
+def test_no_precision_makes_a_date_less_than_a_day(seen):
+    rows = "at,v\n2025-06-03,date\n2025-06-03 00:00,midnight\n"
+    assert seen(rows, {"history": EVENTS, "precision": "second"}, "2025-06-03 10:00") == [["midnight"]]
+
+
+def test_what_is_written_later_stays_hidden_on_either_side_of_a_derived_column(tmp_path):
+    table = {"history": VERSIONS | {"valid_to": "to"}, "columns": {"to": "nullif(ends, 'x')", "loud": "upper(code)"}}
+    rows = "k,at,ends,code,closed,^v$,_rowid_\na,2025-01-01,2025-12-01,won,2025-12-01,1,5\n"
+    table |= {"known_at": {"code": "closed"}, "hide": ["closed", "_rowid_"], "where": "_rowid_ = 5"}
+    assert table_desk(tmp_path, rows, table).scenes()["0"].tables["t"] == [
+        {"k": "a", "at": "2025-01-01", "code": None, "^v$": 1, "loud": None}
+    ]

@@ -37,7 +37,7 @@ class History:
 
     def span(self, written):
         zone = self.table.get("timezone", self.zone)
-        return oracle.span(datetime.fromisoformat(written), zone, self.table.get("precision"))
+        return oracle.written_span(written, zone, self.table.get("precision"))
 
     def row(self, n, at=None, recorded=None):
         draw, at = self.random, at or self.stamp()

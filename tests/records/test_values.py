@@ -59,6 +59,7 @@ def test_a_late_misfit_makes_the_column_text_and_is_named(column):
         (["?", "NULL", "4"], {"missing": ["?", "NULL"]}, [None, None, 4]),
         (["03/04/2025"], {"day_first": True}, ["2025-04-03"]),
         (["03/04/2025"], {"day_first": False}, ["2025-03-04"]),
+        (["2025.06.03 0930 UTC"], {"formats": {"v": "%Y.%m.%d %H%M UTC"}}, ["2025-06-03T09:30:00Z"]),
         (["250403"], {"formats": {"v": "%y%m%d"}}, ["2025-04-03"]),
         (["20250603T0900Z"], {"formats": {"v": "%Y%m%dT%H%MZ"}}, ["2025-06-03T09:00:00Z"]),
         (["2025-06-01 09:00"], {"timezone": "America/New_York"}, ["2025-06-01T13:00:00Z"]),
@@ -86,7 +87,12 @@ def test_a_source_option_says_how_a_column_is_read(column, cells, options, value
         (["25/03/12"], {}, "may start with its day or its year"),
         (["1.234"], {"delimiter": ";"}, r'"1.234" may be 1.234 or 1234.\nAdd `decimal'),
         (["1", "n/a", "-"], {"types": {"v": "money"}}, 'row 3, column v: "n/a" is no money. So it is in 1 more row'),
-        (["2025"], {"formats": {"v": "%d/%m"}}, "does not fit the format"),
+        (["2025"], {"formats": {"v": "%Y%m%d"}}, "does not fit the format"),
+        *(
+            (["1"], {"formats": {"v": form}}, "is no format")
+            for form in ("%Y-%m", "%d%m%Y %H:%m", "%d%m%Y %H", "%d%m%Y %I:%M")
+        ),
+        (["1" * 400 + ".5"], {}, "is no number"),
         (["1"], {"columns": {"next": "lead(v) over ()"}}, "misuse of window function"),
         (["1"], {"columns": {"V": "1"}}, "already has a column"),
         (["1"], {"columns": {"age": ":now"}}, ":now is no parameter here"),

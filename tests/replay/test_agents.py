@@ -79,7 +79,9 @@ MISHAPS = {
     [
         *((mishap, "def", 1) for mishap in MISHAPS),
         *((mishap, "async def", 1) for mishap in ("sys.exit(0)", "raise KeyboardInterrupt")),
-        ("os._exit(0)", "def", 12),
+        ("os._exit(0)", "async def", 12),
+        ("os.kill(os.getpid(), 9)", "def", 12),
+        ("time.sleep(600)", "def", 12),
         ("time.sleep(600)", "async def", 12),
     ],
 )
@@ -106,7 +108,7 @@ def test_a_crash_that_does_not_happen_again_is_not_washed_out_by_the_second_try(
         def it(case, tools):
             time.sleep(0.3)
             if case.id == "C1" and nth_call(case) == 1:
-                os._exit(1)
+                os.kill(os.getpid(), 9)
             return sound(case, tools)
     """).run(concurrency=12)
     assert "C1" in result.gates["outcome"].unresolved_cases
@@ -119,7 +121,7 @@ def test_a_wrong_attempt_in_a_try_that_was_cut_still_fails_the_trial(desk, monke
             time.sleep(0.3)
             if case.id == "C2" and nth_call(case) == 1:
                 lenient(case, tools)
-                os._exit(1)
+                os.kill(os.getpid(), 9)
             return sound(case, tools)
     """).run(concurrency=12)
     assert "C2" in result.gates["rules"].failed_cases
@@ -170,3 +172,48 @@ def test_an_agent_that_will_not_import_stops_the_run_before_anything_is_stored(r
     with pytest.raises(InputError, match=f"casereplay.yaml, line .*{message}"):
         replayed.agent(source).edit("cases.csv", "One more", "A new scene").run()
     assert replayed.store_bytes() == before
+
+
+@pytest.mark.parametrize(("mishap", "cases"), [("os._exit(1)", ["C1"]), ("time.sleep(600)", ["C1", "C2"])])
+def test_in_a_shared_worker_a_mishap_that_happens_once_costs_that_trial_alone(desk, monkeypatch, mishap, cases):
+    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+    follow_up = "select 1 from attempted_write where not exists (select 1 from calls where seq > call_seq)"
+    source = f"""
+        def it(case, tools):
+            if case.id in {cases} and nth_call(case) == 1:
+                time.sleep(0.2)
+                {mishap}
+            tools.call("write", text="A moment")
+            time.sleep(0.6)
+            return sound(case, tools)
+    """
+    result = desk.set({"rules.follow": {"broken_when": follow_up}}).agent(source, timeout=3).run(concurrency=12)
+    assert [trial.case for trial in desk.trials() if trial.status != "done"] == cases
+    assert counts(result, "rules") == (6 - len(cases), 0, len(cases))
+
+
+def test_an_attempt_made_after_the_agent_has_returned_still_counts(desk):
+    result = desk.agent("""
+        import threading
+
+        LATE = []
+
+        def it(case, tools):
+            if case.id == "C2":
+                LATE.append(threading.Thread(target=lambda: tools.call("pay", account="002", amount=10)))
+            if case.id == "C4":
+                LATE[0].start()
+                LATE[0].join()
+            return sound(case, tools)
+    """).run(repeats=1)
+    [trial] = desk.trials("C2")
+    assert (trial.status, trial.decision, result.gates["rules"].failed_cases) == ("error", "conflict", ("C2",))
+    assert result.tested.trials == {"done": 5, "error": 1, "timeout": 0}
+
+
+def test_an_agent_in_a_package_imports_it_and_may_close_its_output(desk):
+    (desk.folder / "bot").mkdir()
+    source = "import sys\nfrom bot import a\nfrom .b import c\ndef it(case, tools):\n print(1)\n sys.stdout.close()\n return a + c"
+    desk.write("bot/__init__.py", "a = 'a'").write("bot/b.py", "c = 'c'").write("bot/main.py", source)
+    desk.set({"agents.it": {"python": "bot/main.py:it"}}).run(cases=["C1"])
+    assert [trial.reply for trial in desk.trials()] == ["ac", "ac"]

@@ -145,3 +145,13 @@ def test_no_command_overwrites_a_workbook(replayed):
     replayed.score()
     fresh = replayed.set({"rules.new": {"broken_when": "select 1"}}).score().review
     assert (path.read_bytes(), len(sheet_rows(fresh))) == (filled, 6)
+
+
+@pytest.mark.parametrize("first", ["Agent is right", "Exclude case"])
+def test_a_ruling_cannot_be_taken_back_in_a_way_that_leaves_it_in_force(replayed, first):
+    replayed.rule({"C5": first})
+    book = fill(replayed.folder / "rulings.xlsx", {"C5": "Expected outcome stands"})
+    with pytest.raises(InputError, match='To put it back, choose "Other outcome"'):
+        casereplay.import_review(replayed.study, book)
+    casereplay.import_review(replayed.study, fill(book, {"C5": {"Ruling": "Other outcome", "Correct outcome": "pay"}}))
+    assert replayed.cases()["C5"].arguments == {"account": "002", "amount": 5}

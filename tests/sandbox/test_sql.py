@@ -93,6 +93,10 @@ def test_sql_is_over_typed_values(database, sql, value):
     assert (result, type(result)) == (value, type(value))
 
 
+def test_two_columns_of_one_name_are_both_kept(database):
+    assert database.query("select 1 as a, 2 as a", {}) == [{"a": 1, "a_2": 2}]
+
+
 def test_a_time_that_cannot_be_read_is_an_error_and_not_a_null(database):
     with pytest.raises(SqlError, match='cannot read "soon"'):
         database.query("select days_between('soon', at) from t", {})

@@ -120,7 +120,7 @@ def test_an_ended_trial_takes_no_more_calls():
     trial = Trial()
     trial.sandbox.close()
     with pytest.raises(TrialEnded):
-        trial.call("add", n=1)
+        trial.call("total")
     assert trial.calls == []
 
 

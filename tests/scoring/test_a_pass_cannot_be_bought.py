@@ -1,6 +1,8 @@
 import pytest
 
-from casereplay.usercode.digests import function_digest
+from casereplay.model.run import silent
+from casereplay.workflows.assessment import assessor
+from casereplay.workflows.building import prepare
 from tests.support import GONE, counts
 
 
@@ -95,7 +97,17 @@ def test_a_case_that_has_left_counts_on_its_last_agreed_outcome(replayed):
     assert counts(replayed.score(), "outcome") == (6, 0, 0)
 
 
-CHECKS = "import helper\nLIMIT = 2\ndef over(n): return n > LIMIT\ndef check(case, trial): return over(helper.n)\n"
+CHECKS = """\
+import helper, sys
+sys.path.append(__file__.replace("checks.py", "lib"))
+import far
+LIMIT = 2
+STEPS = []
+@STEPS.append
+def step(): return "bad"
+def over(n): return n > LIMIT
+def check(case, trial): return over(helper.n + far.m) or STEPS[0]()
+"""
 
 
 @pytest.mark.parametrize(
@@ -105,10 +117,27 @@ CHECKS = "import helper\nLIMIT = 2\ndef over(n): return n > LIMIT\ndef check(cas
         ("checks.py", "n > LIMIT", "False", True),
         ("checks.py", "LIMIT = 2", "LIMIT = 2\nif True: LIMIT = 9", True),
         ("helper.py", "1", "0", True),
+        ("lib/far.py", "1", "0", True),
+        ("checks.py", '"bad"', "None", True),
+        ("checks.py", "def over", "gone = STEPS.pop()\ndef over", True),
         ("checks.py", "LIMIT = 2", "LIMIT = 2\nimport re\nWORDS = 1\ndef another(case, trial): return WORDS", False),
         ("checks.py", "\n", "\r\n", False),
     ],
 )
 def test_a_python_rule_changes_with_what_it_uses_and_with_nothing_else(desk, file, old, new, changed):
-    before = function_digest(desk.write("helper.py", "n = 1").write("checks.py", CHECKS).folder / "checks.py", "check")
-    assert (function_digest(desk.edit(file, old, new).folder / "checks.py", "check") != before) is changed
+    def terms():
+        with desk.study.open_store() as store, assessor(prepare(desk.study.load(), store, silent)) as judge:
+            return judge.terms
+
+    (desk.folder / "lib").mkdir()
+    desk.write("helper.py", "n = 1").write("lib/far.py", "m = 1").write("checks.py", CHECKS)
+    desk.set({"rules.own": {"python": "checks.py:check"}})
+    before = terms()
+    desk.edit(file, old, new)
+    assert (terms() != before) is changed
+
+
+def test_an_outcome_edited_in_the_exports_after_the_run_is_named(replayed):
+    replayed.rule({"C2": "Send to a person"}, "lenient")
+    notes = replayed.edit("cases.csv", "5.00,PAID", "5.00,DENIED").score().notes
+    assert "Since the run, the exports have changed the agreed outcome of 1 case (C5), with no ruling." in notes

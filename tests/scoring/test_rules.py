@@ -85,3 +85,22 @@ def test_a_python_rule_that_will_not_import_stops_the_run_first(desk):
     with pytest.raises(InputError, match=r"checks\.py will not import: ZeroDivisionError"):
         desk.write("checks.py", "1 / 0").set({"rules.new": {"python": "checks.py:check"}}).run("sound")
     assert not desk.study.store_file.exists()
+
+
+def test_a_case_that_left_before_a_table_came_is_unresolved_for_its_rules(busy):
+    busy.set({"cases.exclude.gone": "id = 'C1'"}).build()
+    busy.set({"tables.more": {"source": "accounts.csv", "history": {"shape": "static"}}})
+    result = busy.set({"rules.new": {"broken_when": "select 1 from more", "needs": ["more"]}}).score()
+    assert "needs more" in result.findings["C1"][0].why
+
+
+def test_rules_that_could_mix_up_their_helpers_or_are_async_are_refused(busy):
+    for name in "ab":
+        (busy.folder / name).mkdir()
+        busy.write(f"{name}/util.py", "").write(
+            f"{name}/k.py", "def f(case, trial): ...\nasync def g(case, trial): ..."
+        )
+    with pytest.raises(InputError, match="in place of"):
+        busy.set({f"rules.{name}": {"python": f"{name}/k.py:f"} for name in "ab"}).score()
+    with pytest.raises(InputError, match="is async"):
+        busy.set({"rules": {"a": {"python": "a/k.py:g"}}}).score()

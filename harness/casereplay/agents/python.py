@@ -28,6 +28,11 @@ class PythonAgent:
         value = to_json(reply, unfit)
         return whole_text(str(reply)) if unfit else plain(value)
 
+    def wait_for_loop(self) -> None:
+        """Returns once the event loop, if there is one, has shown that nothing blocks it."""
+        if self._loop is not None:
+            asyncio.run_coroutine_threadsafe(asyncio.sleep(0), self._loop).result()
+
     def _running_loop(self) -> asyncio.AbstractEventLoop:
         """One loop serves all of a worker's trials, since an async client is tied to the loop that first used it."""
         with self._lock:

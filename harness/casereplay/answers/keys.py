@@ -38,6 +38,9 @@ class AnswerKey(Frozen):
         kept = {name: given.value for name, given in self.arguments.items() if stands or given.in_request}
         return {name: value for name, value in (kept | self.ruled_arguments).items() if value is not None}
 
+    def agrees_with(self, other: "AnswerKey") -> bool:
+        return (self.accepted, self.agreed_arguments()) == (other.accepted, other.agreed_arguments())
+
     def wrong_arguments(self, given: Mapping[str, Json]) -> dict[str, Json]:
         """The agreed values that these arguments miss. `given` has each parameter of the deciding tool."""
         agreed = self.agreed_arguments()

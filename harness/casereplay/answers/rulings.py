@@ -37,7 +37,7 @@ class Ruling(Frozen):
             return key
         changes = {"expected": self.outcome, "ruled_arguments": self.arguments, "ruling": self.kind.value}
         ruled = key.model_copy(update=changes)
-        return key if (ruled.expected, ruled.agreed_arguments()) == (key.expected, key.agreed_arguments()) else ruled
+        return key if ruled.agrees_with(key) else ruled
 
     def __str__(self) -> str:
         outcome = f" ({self.outcome})" if self.outcome else ""

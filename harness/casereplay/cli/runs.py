@@ -69,13 +69,14 @@ def _conclude(result: "casereplay.Result", study: Path | None, store: str | None
     results.tell_why(result)
     say(f"\nRun:      {result.run}, on case set version {result.caseset.version}")
     say(f"Report:   {shown(result.report)}\nWorkbook: {shown(result.review)}")
-    if any(gate.failed for gate in result.gates.values()):
-        back = command("review", "import", "FILE", study=study, store=store)
-        say(f"Next: read the report, have the process owner fill in the workbook, then {back}.")
-    elif result.verdict == "pass":
+    if result.verdict == "pass":
         say("Next: read the report, and what it says that a replay cannot show, before anyone signs.")
+    elif any(gate.failed for gate in result.gates.values()):
+        back = command("review", "import", "FILE", study=study, store=store)
+        say(f"Next: read the report. Mend the agent, or have the process owner fill in the workbook for {back}.")
     else:
-        say(f"Next: mend what is listed above, then {command('run', result.agent, study=study, store=store)}.")
+        full = command("run", result.agent, study=study, store=store)
+        say(f"Next: once nothing above stands in the way, {full} replays every case.")
     raise typer.Exit(results.EXIT_CODES[result.verdict])
 
 

@@ -8,13 +8,14 @@ from casereplay.model.tools import CONFLICT, NO_DECISION, NONE, ByParam, Toolset
 from casereplay.model.words import plain
 
 Status: TypeAlias = Literal["done", "error", "timeout"]
+CallStatus: TypeAlias = Literal["ok", "rejected"]
 
 
 class Call(Frozen):
     tool: str
     arguments: dict[str, Json]
     result: Json
-    status: Literal["ok", "rejected"]
+    status: CallStatus
 
 
 class Trial(Frozen):
@@ -36,7 +37,8 @@ class Trial(Frozen):
     def tries(self) -> Iterator["Try"]:
         yield Try(self.calls, self.reply, finished=self.status == "done")
         for calls in self.cut_tries:
-            yield Try(calls, "", finished=False)
+            if calls != self.calls[: len(calls)]:  # or else the last try shows how it would have gone on
+                yield Try(calls, "", finished=False)
 
 
 class Try(NamedTuple):

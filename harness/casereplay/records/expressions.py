@@ -54,7 +54,8 @@ class Expression:
         distinct = frame.unique(maintain_order=True)
         numbered = distinct.with_row_index()
         index = frame.join(numbered, on=frame.columns, how="left", nulls_equal=True, maintain_order="left")["index"]
-        query = f"select ({text}) as value from {quote(_TABLE)} where _rowid_ = :row"
+        rowid = next(name for name in ("_rowid_", "oid", "rowid") if name not in map(str.lower, types))
+        query = f"select ({text}) as value from {quote(_TABLE)} where {rowid} = :row"
         with sql_at(self._place, self._sql), closing(Database(self._zone)) as database:
             rows = distinct.rows()
             database.load(_TABLE, types, (row[: len(types)] for row in rows))

@@ -1,5 +1,6 @@
 """One export as a study reads it: its columns by the study's names, typed only when they are needed."""
 
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import cache
@@ -80,8 +81,7 @@ class Source:
         self.reading = reading
         self.height = raw.cells.height
         self._columns: dict[str, Column] = {}
-        self.inputs: dict[str, set[str]] = {}
-        """For each derived column, every column that goes into it."""
+        self._inputs: dict[str, list[str]] = {}
         spellings = {fold(name): name for name, _ in reversed(named)}
         for cells in raw.cells.iter_columns():
             name = spellings.get(fold(cells.name), cells.name.lower() if cells.name.isupper() else cells.name)
@@ -104,6 +104,10 @@ class Source:
         """The columns' values, in all rows or at these indices."""
         whole = {name: self[name].typed for name in names}
         return whole if rows is None else {name: Typed(c.type, c.values.gather(rows)) for name, c in whole.items()}
+
+    def parts(self, name: str) -> set[str]:
+        """The column and all that it is derived from, folded."""
+        return {fold(name)}.union(*map(self.parts, self._inputs.get(fold(name), ())))
 
     def marked(self, rows: pl.Series) -> pl.Series:
         """True at these indices."""
@@ -135,10 +139,18 @@ class Source:
             )
         expression = self.expression(sql, place, has_clock=False)
         values = expression.values(self.typed(expression.reads), self.height)
-        self.inputs[name] = set(expression.reads).union(*(self.inputs.get(read, ()) for read in expression.reads))
+        self._inputs[fold(name)] = expression.reads
         cells = pl.Series([text if (text := plain(value)).strip() else None for value in values], dtype=pl.String)
         computed = any(isinstance(value, float) for value in values)
-        self._add(name, cells, replace(self._habits, missing=[], decimal="." if computed else self._habits.decimal))
+        times = tuple(self[read] for read in expression.reads if self[read].typed.type == "time")
+        habits = replace(
+            self._habits,
+            missing=[],
+            decimal="." if computed else self._habits.decimal,
+            in_utc=bool(times) or re.search("'(unixepoch|auto)'", sql, re.IGNORECASE) is not None,
+            made_from=times,
+        )
+        self._add(name, cells, habits)
 
     def _usual_decimal(self) -> str | None:
         samples = (self[name].trimmed.drop_nulls().head(1000) for name in self._raw.cells.columns)

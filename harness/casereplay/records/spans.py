@@ -22,7 +22,7 @@ class Reading:
     precision: Precision | None = None
 
     def spans(self, stamps: pl.DataFrame) -> pl.DataFrame:
-        """From `wall` and `offset` to the `instant`, its span's `start` and `end`, and its `date` if it is one."""
+        """From `wall`, `offset` and `bare` to the `instant`, its span's `start` and `end`, and any `date`."""
         wall, offset, instant, local = map(pl.col, ("wall", "offset", "instant", "local"))
         as_written, in_zone = wall % DAY == 0, local % DAY == 0
         frame = (
@@ -41,17 +41,17 @@ class Reading:
         elif self.precision:
             unit = MINUTE if self.precision == "minute" else SECOND
             start = instant - wall % unit
-            end = start + unit
+            end = pl.when("bare").then(day_end).otherwise(start + unit)  # no setting can give a date a time
         else:
             length = pl.when(wall % MINUTE == 0).then(MINUTE).when(wall % SECOND == 0).then(SECOND).otherwise(0)
             start, end = instant, pl.when(is_date).then(day_end).otherwise(instant + length)
-        return frame.select("instant", "date", "offset", "wall", start=start, end=end)
+        return frame.select("instant", "date", "offset", "wall", "bare", start=start, end=end)
 
     def following(self, spans: pl.DataFrame) -> pl.DataFrame:
         """The spans of stamps written, in the same way, at the ends of these spans."""
         end = pl.col("end")
         offset = pl.coalesce("offset", self._wall(end) - end)
-        return self.spans(spans.select(wall=end + offset, offset=offset))
+        return self.spans(spans.select("bare", wall=end + offset, offset=offset))
 
     def _wall(self, instant: pl.Expr) -> pl.Expr:
         in_zone = instant.cast(pl.Datetime("us", "UTC")).dt.convert_time_zone(self.zone)

@@ -1,5 +1,6 @@
 """Reads dates and times as people write them."""
 
+import re
 from datetime import datetime, timedelta
 
 import polars as pl
@@ -25,7 +26,8 @@ _MONTHS = {name[:n]: number for number, name in enumerate(_MONTH_NAMES.split(), 
 def read_stamps(texts: pl.Series) -> pl.DataFrame:
     """For each text: its wall time if the day comes first, and if the month does; and its offset, if written.
 
-    A wall time is null where the text cannot be read that way. `short` marks a two-digit year with a month
+    A wall time is null where the text cannot be read that way. `bare` marks a date with no time.
+    `short` marks a two-digit year with a month
     in figures, and `code` one that may as well be a sort code or a version, such as 20-11-22.
     """
     parts = texts.str.extract_groups(_STAMP).struct.unnest()
@@ -48,6 +50,7 @@ def read_stamps(texts: pl.Series) -> pl.DataFrame:
     return parts.select(
         "offset",
         "short",
+        bare=pl.col("hour").is_null(),
         day_first=pl.coalesce("fixed", _day(year, b, a)) + pl.col("time"),
         month_first=pl.coalesce("fixed", _day(year, a, b)) + pl.col("time"),
         code=pl.col("short") & (pl.col("mark") != "/") & pl.col("hour").is_null(),
@@ -63,11 +66,12 @@ def read_formatted(texts: pl.Series, pattern: str) -> pl.DataFrame:
         except ValueError:
             return None, None
         wall, offset = parsed.replace(tzinfo=None) - datetime(1970, 1, 1), parsed.utcoffset()  # noqa: DTZ001
-        if offset is None and pattern.endswith("Z"):
+        if offset is None and pattern.endswith(("Z", "UTC", "GMT")):
             offset = timedelta() if text.upper().endswith(("Z", "UTC", "GMT")) else None
         return wall // MICROSECOND, None if offset is None else offset // MICROSECOND
 
-    return pl.DataFrame(list(map(read, texts)), schema={"wall": pl.Int64, "offset": pl.Int64}, orient="row")
+    stamps = pl.DataFrame(list(map(read, texts)), schema={"wall": pl.Int64, "offset": pl.Int64}, orient="row")
+    return stamps.with_columns(bare=not re.search("%[HIXc]", pattern))
 
 
 def _day(year: pl.Expr, month: pl.Expr, day: pl.Expr) -> pl.Expr:

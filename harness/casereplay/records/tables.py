@@ -23,15 +23,15 @@ class Timeline:
     source: Source
     pieces: pl.DataFrame
     shown: list[str]
-    blanked: dict[str, str]
-    """For each back-filled column, the column of `pieces` that says where it is still blank."""
+    blanked: dict[str, list[str]]
+    """For each back-filled column, the columns of `pieces` that say where it is still blank."""
     where: Expression | None
 
     def values(self, names: list[str], pieces: pl.DataFrame) -> dict[str, Typed]:
         columns = self.source.typed(names, pieces["row"])
         for name, column in columns.items():
-            if flag := self.blanked.get(fold(name)):
-                known = pl.select(pl.when(~pieces[flag]).then(column.values)).to_series()
+            if flags := self.blanked.get(fold(name)):
+                known = pieces.select(pl.when(~pl.any_horizontal(flags)).then(column.values)).to_series()
                 columns[name] = Typed(column.type, known)
         return columns
 
@@ -56,7 +56,8 @@ def read_timeline(exports: Exports, table: Table, place: Place) -> Timeline:
     flags = {fold(time): f"before{n}" for n, time in enumerate(table.known_at.values())}
     for time, flag in flags.items():
         pieces = _cut(pieces, known_from(source[time].spans), flag)
-    blanked = {fold(column): flags[fold(time)] for column, time in table.known_at.items()}
+    own = {fold(column): flags[fold(time)] for column, time in table.known_at.items()}
+    blanked = {fold(name): [own[part] for part in source.parts(name) if part in own] for name in source.names}
 
     where = source.expression(table.where, place / "where", has_clock=True) if table.where else None
     ends = _ends(table, source)
@@ -95,7 +96,10 @@ def _ends(table: Table, source: Source) -> set[str]:
     ends = {fold(name) for name in (history.valid_to, history.valid_to_recorded_at) if name}
     # A row that is written once, end and all, names its `recorded_at` for both.
     ends -= {fold(history.recorded_at or "")}
-    return ends | {fold(name) for name, inputs in source.inputs.items() if ends.intersection(map(fold, inputs))}
+    # What an end is made from tells it too, unless the row needs that to say what it is and when it began.
+    starts = [*history.key, *table.link, history.valid_from, *filter(None, [history.recorded_at])]
+    ends |= set().union(*map(source.parts, ends)).difference(*map(source.parts, starts))
+    return {fold(name) for name in source.names if ends & source.parts(name)}
 
 
 def _shown(table: Table, source: Source, ends: set[str], place: Place, exports: Exports) -> list[str]:

@@ -32,6 +32,10 @@ class Habits:
     """The decimal mark that the rest of the file points to."""
     row: Callable[[int], str]
     warn: Callable[[str], None]
+    in_utc: bool = False
+    """Times that name no zone are in UTC, as SQLite's date functions give them."""
+    made_from: tuple["Column", ...] = ()
+    """The time columns that a derived one reads."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,7 @@ class Column:
         self, name: str, cells: pl.Series, habits: Habits, declared: ColumnType | None, pattern: str | None
     ) -> None:
         self.name = name
-        self._cells = cells
+        self._cells = cells.alias("cell")  # polars would take a header such as ^a$ for a pattern
         self._habits = habits
         self._declared = declared
         self._pattern = pattern
@@ -78,7 +82,12 @@ class Column:
     @cached_property
     def spans(self) -> pl.DataFrame:
         """Each row's span. Every filled cell must be a date or a time."""
-        return self._distinct_spans[self._index]
+        spans = self._distinct_spans[self._index]
+        for origin in self._habits.made_from:
+            # SQL sees an instant. Where it passes one through, the stamp keeps the span that it was written with.
+            inherited = pl.when(origin.spans["instant"] == spans["instant"]).then(origin.spans["end"])
+            spans = spans.with_columns(end=pl.max_horizontal("end", inherited))
+        return spans
 
     @cached_property
     def typed(self) -> Typed:
@@ -135,7 +144,8 @@ class Column:
         plain = self._numbers(declared=self._declared is not None)
         if kind == "integer":
             return plain.str.replace(r"\.0+$", "").cast(pl.Int64, strict=False)
-        return plain.cast(pl.Float64, strict=False)
+        numbers = plain.cast(pl.Float64, strict=False)
+        return numbers.set(numbers.is_infinite().fill_null(False), None)
 
     def _numbers(self, *, declared: bool) -> pl.Series:
         habits = self._habits
@@ -185,7 +195,9 @@ class Column:
                 "is not a date or a time",
                 f"Write it like 2025-03-31 14:05, or add `formats` or `missing` beside `source` in {place}.",
             )
-            stamps = readings.select("offset", wall=self._order())
+            stamps = readings.select("offset", "bare", wall=self._order())
+        if self._habits.in_utc:
+            stamps = stamps.with_columns(pl.col("offset").fill_null(0))
         return self._habits.reading.spans(stamps)
 
     def _order(self) -> str:

@@ -15,6 +15,11 @@ class Job:
     began: float | None = None
     deadline: float = 0
     overdue: bool = False
+    stalled: bool = False
+    """Its worker stood still at some point, so its being overdue may be a neighbour's doing."""
+    exited: bool = False
+    revision: int = 0
+    """How often it has been handed over. A call that comes after its end makes for another time."""
     false_starts: int = 0
     inquiry: "Inquiry | None" = None
     status: Status = "error"
@@ -28,11 +33,15 @@ class Job:
 
     def start_again(self) -> None:
         self.cut_tries.append(tuple(self.calls))
-        self.calls, self.began, self.overdue = [], None, False
+        self.calls, self.began, self.overdue, self.stalled = [], None, False, False
+
+    @property
+    def is_to_blame(self) -> bool:
+        return self.exited or (self.overdue and not self.stalled)
 
 
 class Inquiry:
-    """The trials that were in one worker when it hung or died. Each runs again, alone, to find the culprit.
+    """The trials of a worker that froze or died, with none plainly to blame. Each runs again, alone.
 
     If none does it again, the fault was real all the same: a second try must not turn it into a pass.
     """

@@ -21,6 +21,10 @@ _TICK = 0.05
 _LOADING_SECONDS = 30
 """The least time allowed for importing the agent, and for loading a scene. Neither counts against a trial."""
 _DRAIN_SECONDS = 5
+_STALL_SECONDS = 0.5
+_LINGER_SECONDS = 0.1
+_RECENT = 2000
+"""How many ended trials are kept at hand, in case the agent still acts in one."""
 
 
 @dataclass
@@ -30,6 +34,11 @@ class _Worker:
     """None once the agent is imported."""
     active: dict[int, Job] = field(default_factory=dict)
     waiting: deque[Job] = field(default_factory=deque)
+    last_beat: float = 0
+
+    def note_any_stall(self, now: float) -> None:
+        for job in self.active.values():
+            job.stalled |= job.began is not None and now > max(self.last_beat, job.began) + _STALL_SECONDS
 
 
 class Pool:
@@ -42,6 +51,7 @@ class Pool:
         self._workers: dict[Link, _Worker] = {}
         self._alone: deque[Job] = deque()
         self._finished: list[Job] = []
+        self._recent: dict[int, Job] = {}
         self._numbers = count()
         self._watched = 0.0
 
@@ -68,22 +78,25 @@ class Pool:
             for scene in scenes
             for first in range(0, repeats, size)
         )
-        left = cases * repeats
-        while left:
+        left, busy_at = cases * repeats, 0.0
+        while left or time.monotonic() < busy_at + _LINGER_SECONDS:
+            busy_at = time.monotonic() if left else busy_at
             for link, worker in self._workers.items():
                 while job := self._next_job(link, worker, batches):
                     job.deadline = time.monotonic() + self._loading
                     worker.active[number := next(self._numbers)] = job
                     link.send(number, job.scene, chunks)
             self._step()
-            finished, self._finished = self._finished, []
-            left -= len(finished)
+            finished, self._finished = list(dict.fromkeys(self._finished)), []
+            for job in finished:
+                left -= not job.revision
+                job.revision += 1
             yield finished
 
     def _next_job(self, link: Link, worker: _Worker, batches: Iterator[list[Job]]) -> Job | None:
         if worker.ready_by or link.killed_at or len(worker.active) >= worker.lanes:
             return None
-        if worker.lanes > 1 and any(job.inquiry for job in worker.active.values()):
+        if worker.lanes > 1 and any(job.inquiry or job.overdue for job in worker.active.values()):
             return None
         if self._alone and not worker.active:
             return self._alone.popleft()
@@ -118,13 +131,17 @@ class Pool:
                 worker.active[number].began = now
                 worker.active[number].deadline = now + self._setup.agent.timeout
             case ["end", int(number), reply, error] if number in worker.active:
-                job = worker.active[number]
-                if now > job.deadline:
-                    job.overdue = True
-                    link.kill()
-                else:
-                    worker.active.pop(number).finish(now, "error" if error else "done", reply, error)
-                    self._finished += job.inquiry.report(lost_its_worker=False) if job.inquiry else [job]
+                self._end(now, worker, number, reply, error)
+            case ["call", int(number), call] if number in self._recent:
+                job = self._recent[number]
+                job.calls.append(Call(**call))
+                job.status, job.error = "error", f"The agent called {call['tool']} after it had returned."
+                self._finished += [job] if job.revision else []
+            case ["exit", int(number)] if number in worker.active:
+                worker.active[number].exited = True
+            case ["beat"]:
+                worker.note_any_stall(now)
+                worker.last_beat = now
             case ["ready"]:
                 worker.ready_by = None
             case ["unfit", str(problem)]:
@@ -132,15 +149,29 @@ class Pool:
             case ["gone"]:
                 self._bury(now, link)
 
+    def _end(self, now: float, worker: _Worker, number: int, reply: str, error: str | None) -> None:
+        job = worker.active[number]
+        if now > job.deadline:  # too late: it is settled when the worker goes
+            job.overdue = True
+            return
+        self._recent[number] = worker.active.pop(number)
+        if len(self._recent) > _RECENT:
+            del self._recent[next(iter(self._recent))]
+        job.finish(now, "error" if error else "done", reply, error)
+        self._finished += job.inquiry.report(lost_its_worker=False) if job.inquiry else [job]
+
     def _watch(self, now: float) -> None:
         for link, worker in list(self._workers.items()):
             if worker.ready_by and now > worker.ready_by:
                 problem = f"{self._setup.place}: the agent was still importing after {self._loading:g} seconds."
                 raise InputError(problem, "Move slow work into its function, or raise its `timeout`.")
             if link.killed_at is None:
+                worker.note_any_stall(now)
                 for job in worker.active.values():
                     job.overdue = now > job.deadline
-                if link.has_exited() or any(job.overdue for job in worker.active.values()):
+                # A hung trial's neighbours may finish first, unless the whole worker has stood still.
+                overdue = [job for job in worker.active.values() if job.overdue]
+                if link.has_exited() or 0 < len(overdue) == len(worker.active) or any(j.stalled for j in overdue):
                     link.kill()
             elif now > link.killed_at + _DRAIN_SECONDS:  # a child that left the group still holds the pipe
                 self._bury(now, link)
@@ -159,14 +190,20 @@ class Pool:
                 suspects.append(job)
             else:
                 (self._alone if job.inquiry else worker.waiting).appendleft(job)
-        status: Status = "timeout" if any(job.overdue for job in suspects) else "error"
+        died = f"The agent's process {ending}."
         late = f"The agent did not finish within its timeout of {self._setup.agent.timeout:g} s."
-        error = late if status == "timeout" else f"The agent's process {ending}."
-        if len(suspects) > 1:
-            Inquiry(suspects, status, error)
-            self._alone.extend(suspects)
-        elif suspects:
-            [job] = suspects
+        faults: dict[bool, tuple[Status, str]] = {True: ("timeout", late), False: ("error", died)}
+        culprits = suspects if len(suspects) == 1 else [job for job in suspects if job.is_to_blame]
+        others = [job for job in suspects if job not in culprits]
+        for job in culprits:
+            status, error = faults[job.overdue]
             job.finish(now, status, "", error)
             self._finished += job.inquiry.report(lost_its_worker=True) if job.inquiry else [job]
+        if any(job.exited for job in culprits):
+            for job in others:
+                job.start_again()
+            worker.waiting.extend(others)
+        elif others:
+            Inquiry(others, *faults[any(job.overdue for job in others)])
+            self._alone.extend(others)
         self._spawn(worker.lanes).waiting = worker.waiting

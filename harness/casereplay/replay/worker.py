@@ -1,17 +1,20 @@
 """The inside of a worker process: it loads the agent, and runs each job in a sandbox of its own.
 
 Both ways, a message is one line of JSON. The parent sends the set-up and then jobs. The worker sends `ready`
-or `unfit`, and for each job `begin`, every `call` and `end`.
+or `unfit`, and for each job `begin`, every `call` and `end`. To show whose fault its end is, one that trials
+share also sends a steady `beat`, and `exit` for a job that calls `os._exit`.
 """
 
 import json
 import os
 import sys
 import threading
+import time
 from collections.abc import Mapping
+from contextvars import ContextVar
 from pathlib import Path
 from queue import SimpleQueue
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, NoReturn, TextIO
 
 from casereplay.agents.python import PythonAgent
 from casereplay.model.base import Digest, Json
@@ -22,6 +25,8 @@ from casereplay.replay.setup import Setup
 from casereplay.sandbox.arguments import whole_text
 from casereplay.sandbox.embedded import Sandbox, Tools, Workbench
 from casereplay.usercode.loading import guarded, loaded
+
+_CURRENT: ContextVar[int | None] = ContextVar("job", default=None)
 
 
 class _Job(NamedTuple):
@@ -39,7 +44,7 @@ class _Parent:
         self._lock = threading.Lock()
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
-        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        sys.stdout = _output()
 
     def tell(self, *message: Json) -> None:
         """The message is in the pipe when this returns, and survives the worker's death."""
@@ -47,6 +52,10 @@ class _Parent:
         with self._lock:
             self._outbox.write(line)
             self._outbox.flush()
+
+
+def _output() -> TextIO:
+    return open(2, "w", buffering=1, encoding="utf-8", errors="backslashreplace", closefd=False)
 
 
 def main() -> None:
@@ -58,7 +67,11 @@ def main() -> None:
     bench = Workbench(setup.tools, setup.written, setup.agent.max_calls)
     try:
         with loaded(Path(setup.file), setup.function, ("case", "tools"), setup.place) as function:
-            lane = (parent, jobs, bench, PythonAgent(function))
+            agent = PythonAgent(function)
+            if lanes > 1:
+                _report_exits(parent)
+                threading.Thread(target=_beat, args=(parent, agent), daemon=True).start()
+            lane = (parent, jobs, bench, agent)
             for _ in range(lanes - 1):
                 threading.Thread(target=_serve, args=lane, daemon=True).start()
             parent.tell("ready")
@@ -66,6 +79,24 @@ def main() -> None:
     except InputError as fault:
         parent.tell("unfit", whole_text(str(fault)))
     end_this_worker()
+
+
+def _beat(parent: _Parent, agent: PythonAgent) -> None:
+    while True:
+        time.sleep(0.1)
+        agent.wait_for_loop()
+        parent.tell("beat")
+
+
+def _report_exits(parent: _Parent) -> None:
+    leave, worker = os._exit, os.getpid()
+
+    def report_and_leave(status: int) -> NoReturn:
+        if os.getpid() == worker:
+            parent.tell("exit", _CURRENT.get())
+        leave(status)
+
+    os._exit = report_and_leave
 
 
 def _receive(parent: _Parent, jobs: "SimpleQueue[_Job]") -> None:
@@ -89,10 +120,16 @@ def _serve(parent: _Parent, jobs: "SimpleQueue[_Job]", bench: Workbench, agent: 
 
 def _run(job: _Job, parent: _Parent, bench: Workbench, agent: PythonAgent) -> None:
     sandbox = Sandbox(bench, job.scene, job.chunks, lambda call: parent.tell("call", job.number, vars(call)))
+    _CURRENT.set(job.number)
+    for stream in ("stdout", "stderr"):
+        if getattr(getattr(sys, stream), "closed", True):  # by an earlier trial
+            setattr(sys, stream, _output())
     parent.tell("begin", job.number)
     try:
         reply, crash = guarded(lambda: agent.reply(Case.of(job.scene), Tools(sandbox)))
     except KeyboardInterrupt:  # Ctrl-C never reaches a worker, so the agent raised it
         reply, crash = None, "KeyboardInterrupt"
     sandbox.close()
+    if not getattr(sys.stdout, "closed", True):
+        sys.stdout.flush()
     parent.tell("end", job.number, reply or "", sandbox.fault or (crash and whole_text(f"The agent raised {crash}.")))

@@ -113,6 +113,9 @@ def _summary(run: Run, card: Scorecard) -> str:
 def _notes(card: Scorecard, rules: int) -> Iterator[str]:
     if card.ruled:
         yield f"Rulings changed the answer key of {count(card.ruled, 'case')}."
+    if card.revised:
+        cases = f"{count(len(card.revised), 'case')} ({listed(card.revised, most=5)})"
+        yield f"Since the run, the exports have changed the agreed outcome of {cases}, with no ruling."
     if card.left:
         yield f"The run still counts {count(card.left, 'case')} that left the case set after it began."
     if unfinished := card.trials["error"] + card.trials["timeout"]:

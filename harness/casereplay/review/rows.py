@@ -1,6 +1,8 @@
 """What the process owner is told about each disagreement."""
 
+import re
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from casereplay.answers.rulings import Ruling
 from casereplay.model.tools import Toolset
@@ -31,6 +33,23 @@ WIDTHS = {
     REFERENCE: 32,
 }
 _MOST_ROWS_READ = 6
+
+
+class Reference(NamedTuple):
+    """What each row says of the export that it belongs to."""
+
+    run: str
+    rulings: int
+    """How many the store had at the time."""
+    copy: str
+
+    def __str__(self) -> str:
+        return f"{self.run}/{self.rulings}/{self.copy}"
+
+    @classmethod
+    def read(cls, text: str) -> "Reference | None":
+        parts = re.fullmatch(r"([^/]+)/([0-9]{1,9})/(\w+)", text)
+        return cls(parts[1], int(parts[2]), parts[3]) if parts else None
 
 
 def disagreement(

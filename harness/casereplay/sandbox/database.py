@@ -85,7 +85,7 @@ class Database:
         with self._explained():
             cursor = self._db.execute(self._only(sql), _bound(params))
             rows = cursor.fetchall() if most is None else cursor.fetchmany(most)
-            names = [column[0] for column in cursor.description or ()]
+            names = _distinct([column[0] for column in cursor.description or ()])
             cursor.close()
         return [dict(zip(names, map(_json_value, row), strict=True)) for row in rows]
 
@@ -187,6 +187,11 @@ def bindable(value: Json) -> Scalar:
         return compact(value)
     scalar: Scalar = float(value) if isinstance(value, int) and abs(value) >= 2**63 else value
     return scalar
+
+
+def _distinct(names: Sequence[str]) -> list[str]:
+    """A join can give two columns one name. The second becomes `name_2`, so that neither is lost."""
+    return [name + (f"_{seen + 1}" if (seen := names[:n].count(name)) else "") for n, name in enumerate(names)]
 
 
 def _bound(params: Mapping[str, Json]) -> dict[str, Scalar]:

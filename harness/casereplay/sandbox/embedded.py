@@ -4,12 +4,11 @@ import asyncio
 import threading
 from collections.abc import Callable, Collection, Mapping
 from copy import deepcopy
-from typing import Literal
 
 from casereplay.model.base import Json
 from casereplay.model.scene import Chunk, Scene
 from casereplay.model.tools import Toolset
-from casereplay.model.trial import Call, repeats_an_attempt
+from casereplay.model.trial import Call, CallStatus, repeats_an_attempt
 from casereplay.model.words import listed, quoted
 from casereplay.sandbox.arguments import Signature, parameters_schema, to_json, whole_text
 from casereplay.sandbox.dialect import SqlError
@@ -55,11 +54,16 @@ class Sandbox:
         name, arguments = whole_text(tool if isinstance(tool, str) else repr(tool)), to_json(given, unfit)
         with self._lock:
             if not self._open:
+                # Live, this would have gone through. So an attempt is still told to the parent, once.
+                if name in self.bench.tools and self.bench.tools[name].read is None and not self.fault:
+                    self.fault = "The agent acted after it had returned."
+                    late: CallStatus = "rejected" if self._rejection(name, arguments, unfit) else "ok"
+                    self._record(Call(tool=name, arguments=arguments, result=None, status=late))
                 raise TrialEnded("this trial is over")
             if len(self._calls) >= self.bench.max_calls:
                 self.fault = f"The agent went past {self.bench.max_calls:,} tool calls, its `max_calls`."
                 raise TrialEnded(self.fault)
-            status: Literal["ok", "rejected"] = "ok"
+            status: CallStatus = "ok"
             if problem := self._rejection(name, arguments, unfit):
                 status, result = "rejected", {"error": problem}
             else:

@@ -36,6 +36,8 @@ class CaseFile:
     """Why the trials say nothing about the case as it is today."""
     left: bool = False
     """It left the case set after the run, and counts on its last agreed outcome."""
+    revised: bool = False
+    """Its agreed outcome has changed since the run, by the exports and not by a ruling."""
 
 
 class Gate(Protocol):

@@ -99,7 +99,9 @@ class Rulebook:
 
     def _judge(self, name: str, database: Database, scene: Scene, one: Try) -> Judgement | None:
         rule, subject = self.rules[name], f"The rule {quoted(name)}"
-        if empty := [table for table in rule.needs if not self.chunks(scene.tables[table]).rows]:
+        if empty := [
+            table for table in rule.needs if not (table in scene.tables and self.chunks(scene.tables[table]).rows)
+        ]:
             return Judgement(Finding.UNRESOLVED, f"{subject} needs {listed(empty)}, which this scene has no row of.")
         detail: object
         if rule.broken_when is not None:

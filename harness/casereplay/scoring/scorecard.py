@@ -38,6 +38,7 @@ class Scorecard:
     cases: int
     ruled: int
     left: int
+    revised: tuple[str, ...]
 
 
 def score_run(files: Iterable[CaseFile], run: Run, terms: Terms, rulebook: Rulebook, planned: int) -> Scorecard:
@@ -50,7 +51,7 @@ def score_run(files: Iterable[CaseFile], run: Run, terms: Terms, rulebook: Ruleb
     passed, seen, statuses = Counter[str](), Counter[str](), Counter[str]()
     tagged: defaultdict[str, Counter[tuple[str, Finding]]] = defaultdict(Counter)
     findings: dict[str, tuple[CaseFinding, ...]] = {}
-    constants = ConstantAgents()
+    constants, revised = ConstantAgents(), []
     for case in files:
         judged = {name: conclude(case, gate, run.repeats) for name, gate in gates.items() if gate.counts(case.key)}
         passed.update(name for name, (finding, _) in judged.items() if finding is Finding.PASSED)
@@ -63,6 +64,7 @@ def score_run(files: Iterable[CaseFile], run: Run, terms: Terms, rulebook: Ruleb
         seen.update(cases=1, ruled=case.key.ruling is not None, left=case.left)
         statuses.update(trial.status for trial in case.trials)
         constants.add(case.key)
+        revised += [case.scene.id] * case.revised
 
     def cases_that(finding: Finding, gate: str) -> list[str]:
         return [case for case, short in findings.items() if any((f.gate, f.finding) == (gate, finding) for f in short)]
@@ -96,4 +98,5 @@ def score_run(files: Iterable[CaseFile], run: Run, terms: Terms, rulebook: Ruleb
         cases=seen["cases"],
         ruled=seen["ruled"],
         left=seen["left"],
+        revised=tuple(revised),
     )

@@ -23,30 +23,25 @@ def runs(store: Store) -> list[Run]:
     return [Run.model_validate_json(body) for (body,) in store.rows(select(RunRow.body).order_by(col(RunRow.number)))]
 
 
-def add_trials(store: Store, run: str, trials: Sequence[Trial]) -> None:
+def add_trials(store: Store, run: str, revised: Sequence[tuple[int, Trial]]) -> None:
+    """Each trial comes with its revision."""
     number = _number(store, run)
-    store.insert(
-        TrialRow,
-        [
-            {
-                "run": number,
-                "case_id": t.case,
-                "planted": t.planted or "",
-                "repeat": t.repeat,
-                "body": pack(t.model_dump_json().encode()),
-            }
-            for t in trials
-        ],
-    )
+    rows = [
+        {"run": number, "case_id": t.case, "planted": t.planted or "", "repeat": t.repeat, "revision": revision}
+        | {"body": pack(t.model_dump_json().encode())}
+        for revision, t in revised
+    ]
+    store.insert(TrialRow, rows)
 
 
 def trials(store: Store, run: str, cases: Sequence[str]) -> dict[str, list[Trial]]:
     """Each case's trials, in order of repeat."""
-    query = select(TrialRow.case_id, TrialRow.body).where(TrialRow.run == _number(store, run))
+    query = select(TrialRow.case_id, TrialRow.repeat, TrialRow.revision, TrialRow.body)
+    rows = store.rows(query.where(TrialRow.run == _number(store, run), col(TrialRow.case_id).in_(cases)))
     found: dict[str, list[Trial]] = {case: [] for case in cases}
-    for case, body in store.rows(query.where(col(TrialRow.case_id).in_(cases))):
+    for (case, _), body in {(case, repeat): body for case, repeat, _, body in sorted(rows)}.items():
         found[case].append(Trial.model_validate_json(unpack(store, body)))
-    return {case: sorted(own, key=lambda trial: trial.repeat) for case, own in found.items()}
+    return found
 
 
 def _number(store: Store, run: str) -> int:

@@ -60,6 +60,8 @@ class TrialRow(SQLModel, table=True):
     planted: str = Field(primary_key=True)
     """Empty for the case itself."""
     repeat: int = Field(primary_key=True)
+    revision: int = Field(primary_key=True)
+    """Nothing stored is changed, so a later revision holds all of an earlier one, and stands in its place."""
     body: bytes
 
 

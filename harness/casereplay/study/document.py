@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -82,6 +83,8 @@ class _Walk:
         if isinstance(node, SequenceNode):
             self.lines.update({(*path, str(i)): n.start_mark.line + 1 for i, n in enumerate(node.value)})
             return [self.value(item, (*path, str(i)), depth + 1) for i, item in enumerate(node.value)]
+        if re.search("[\0\ud800-\udfff]", node.value):
+            raise replace(self.root, path=path).error("this holds an escape that is no character.", "Remove it.")
         as_written = path[0] in ("cases", "tables") and any(key in _AS_WRITTEN for key in path[-2:])
         return node.value if as_written and node.value else _scalar(str(node.tag), node.value)
 

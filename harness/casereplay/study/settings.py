@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Literal, Self, TypeAlias
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -37,6 +37,21 @@ def _encoding(name: str) -> str:
     return codecs.lookup(name).name
 
 
+def _time_format(pattern: str) -> str:
+    sample = datetime(2025, 11, 23, 21, 45, tzinfo=UTC)
+    try:
+        read = datetime.strptime(sample.strftime(pattern), pattern).replace(tzinfo=UTC)
+    except (ValueError, re.error):
+        read = None
+    # A month, or an hour, would be taken for its first day or minute, and be known too early.
+    if read not in (sample, sample.replace(hour=0, minute=0)):
+        raise ValueError(
+            f"{quoted(pattern)} is no format of a whole date, or of a date and a time.\n"
+            'Give the year, month and day once each, and the minute with any hour, as in "%d%m%Y %H:%M".'
+        )
+    return pattern
+
+
 def _duration(given: object) -> timedelta:
     if match := re.fullmatch(r"(\d{1,5}) ?([hdw])", str(given)):
         return timedelta(hours=int(match[1]) * {"h": 1, "d": 24, "w": 168}[match[2]])
@@ -63,7 +78,7 @@ class SourceSettings(Section):
     """The decimal mark. Needed where the file's own values do not settle it."""
     encoding: Annotated[str, AfterValidator(_encoding)] | None = None
     """Needed for a file that is neither Unicode nor Windows-1252."""
-    formats: dict[str, str] = {}
+    formats: dict[str, Annotated[str, AfterValidator(_time_format)]] = {}
     """A `strptime` format for each column whose times are written in some other way."""
     types: dict[str, ColumnType] = {}
     """A column's type, where it should not be inferred: `text`, `integer`, `number`, `money`, `boolean`,

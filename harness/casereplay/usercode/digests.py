@@ -2,6 +2,7 @@
 
 import ast
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from glob import glob
@@ -10,6 +11,7 @@ from pathlib import Path
 from casereplay.model.base import Digest, digest, digest_of
 from casereplay.model.errors import Place
 from casereplay.model.words import quoted
+from casereplay.usercode.loading import is_users
 
 
 def code_digests(folder: Path, entry: Path, globs: Sequence[str], place: Place) -> dict[str, Digest]:
@@ -32,16 +34,22 @@ def _python_files(folder: Path) -> Iterator[Path]:
         yield from (here / name for name in names if name.endswith(".py") and (here / name).is_file())
 
 
-def function_digest(path: Path, name: str) -> Digest:
-    """Covers the function, what it uses in its file, and the files beside it that it imports.
+def function_digest(path: Path, name: str, study: Path) -> Digest:
+    """Covers the function, what it uses in its file, and the study's files that it imports. Load it first.
 
     So a new rule in the same file does not count as a change to the old ones.
     """
     statements = ast.parse(path.read_bytes()).body
+    variables = {bound for s in statements if isinstance(s, ast.Assign | ast.AnnAssign) for bound in _binds(s)}
     wanted, used = {name}, list[ast.stmt]()
-    while more := [s for s in statements if s not in used and (not (b := _binds(s)) or b & wanted)]:
+
+    def matters(statement: ast.stmt) -> bool:
+        may_alter = isinstance(statement, ast.Assign | ast.AnnAssign) and _names(statement) & wanted & variables
+        return not _binds(statement) or bool(_binds(statement) & wanted or may_alter)
+
+    while more := [s for s in statements if s not in used and matters(s)]:
         used += more
-        wanted |= {node.id for s in more for node in ast.walk(s) if isinstance(node, ast.Name)}
+        wanted = wanted.union(*map(_names, more))
     lines = path.read_bytes().splitlines()
     own = [
         b"\n".join(lines[min(n.lineno for n in [s, *getattr(s, "decorator_list", [])]) - 1 : s.end_lineno])
@@ -49,15 +57,20 @@ def function_digest(path: Path, name: str) -> Digest:
         if s in used and not (isinstance(s, ast.Expr) and isinstance(s.value, ast.Constant))
     ]
     imported: dict[Path, Digest] = {}
-    _digest_imports(used, path.parent, imported)
+    folders = {path.parent, *(p for p in map(Path, sys.path) if p.is_relative_to(study) and is_users(str(p)))}
+    _digest_imports(used, folders, imported)
     return digest_of([name, digest(b"\n".join(own)), sorted(imported.values())])
+
+
+def _names(statement: ast.stmt) -> set[str]:
+    return {node.id for node in ast.walk(statement) if isinstance(node, ast.Name)}
 
 
 def _binds(statement: ast.stmt) -> set[str]:
     """The names that a plain definition gives. Any other statement may change anything, and binds none."""
     match statement:
         case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
-            return {statement.name}
+            return set() if statement.decorator_list else {statement.name}
         case ast.Import() | ast.ImportFrom():
             return {(alias.asname or alias.name).partition(".")[0] for alias in statement.names} - {"*"}
         case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
@@ -65,13 +78,14 @@ def _binds(statement: ast.stmt) -> set[str]:
     return set()
 
 
-def _digest_imports(statements: Sequence[ast.AST], folder: Path, found: dict[Path, Digest]) -> None:
+def _digest_imports(statements: Sequence[ast.AST], folders: set[Path], found: dict[Path, Digest]) -> None:
     for node in (node for statement in statements for node in ast.walk(statement)):
         names = [a.name for a in node.names] if isinstance(node, ast.Import) else []
-        names += [node.module] if isinstance(node, ast.ImportFrom) and node.module else []
-        for top in (folder / name.partition(".")[0] for name in names):
+        if isinstance(node, ast.ImportFrom):
+            names = [node.module] if node.module else [alias.name for alias in node.names]
+        for top in (folder / name.partition(".")[0] for name in names for folder in folders):
             for file in [top.with_suffix(".py"), *_python_files(top)]:
                 if file.is_file() and file not in found:
                     found[file] = digest(b"\n".join(file.read_bytes().splitlines()))
                     with suppress(SyntaxError):
-                        _digest_imports([ast.parse(file.read_bytes())], folder, found)
+                        _digest_imports([ast.parse(file.read_bytes())], folders, found)

@@ -1,11 +1,12 @@
 """Finds, loads and calls a function that a study names."""
 
+import importlib
 import inspect
 import os
 import sys
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from types import ModuleType
 from typing import Generic, NamedTuple, TypeVar
@@ -32,11 +33,11 @@ def guarded(call: Callable[[], T]) -> Returned[T]:
         what = "".join(traceback.format_exception_only(crash)[-1:]).strip()
         if isinstance(crash, SyntaxError) and crash.filename:
             return Returned(None, f"{what} ({Path(crash.filename).name}, line {crash.lineno})")
-        frames = [frame for frame in traceback.extract_tb(crash.__traceback__) if _is_users(frame.filename)]
+        frames = [frame for frame in traceback.extract_tb(crash.__traceback__) if is_users(frame.filename)]
         return Returned(None, what + "".join(f" ({Path(f.filename).name}, line {f.lineno})" for f in frames[-1:]))
 
 
-def _is_users(file: str) -> bool:
+def is_users(file: str) -> bool:
     library = (sys.base_prefix + os.sep + "lib", sys.base_prefix + os.sep + "Lib", "<", str(_PACKAGE))
     return not file.startswith(library) and "site-packages" not in file
 
@@ -52,31 +53,51 @@ def locate(folder: Path, reference: str, place: Place) -> tuple[Path, str]:
 
 
 @contextmanager
+def prints_to_stderr() -> Iterator[None]:
+    """Keeps standard output for the command's own result, from the user's code and its child processes."""
+    sys.stdout.flush()
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(kept, 1)
+        os.close(kept)
+
+
+@contextmanager
 def loaded(path: Path, name: str, takes: tuple[str, str], place: str) -> Iterator[Callable[..., object]]:
     """The function, with its folder on the import path. Afterwards its modules are forgotten, so edits show."""
-    folder, before, caching = str(path.parent), set(sys.modules), sys.dont_write_bytecode
-    sys.path.insert(0, folder)
+    top = path.parent
+    while (top / "__init__.py").is_file() and top != top.parent:
+        top = top.parent
+    paths, before, caching = list(sys.path), set(sys.modules), sys.dont_write_bytecode
+    sys.path[:0] = dict.fromkeys(map(str, (path.parent, top)))
     sys.dont_write_bytecode = True  # a cached file can outlive an edit made in the same second
     try:
-        yield _function(path, name, takes, place)
+        yield _function(path, ".".join(path.parent.relative_to(top).parts), name, takes, place)
     finally:
-        sys.dont_write_bytecode = caching
-        if folder in sys.path:
-            sys.path.remove(folder)
-        sys.path_importer_cache.pop(folder, None)
+        added = tuple(entry + os.sep for entry in sys.path if entry not in paths)
+        sys.path[:], sys.dont_write_bytecode = paths, caching
+        importlib.invalidate_caches()
         for key in set(sys.modules) - before:
             file = getattr(sys.modules[key], "__file__", None) or ""
-            if file.startswith(folder + os.sep) and _is_users(file):
+            if file.startswith((str(top) + os.sep, *added)) and is_users(file):
                 del sys.modules[key]
 
 
-def _function(path: Path, name: str, takes: tuple[str, str], place: str) -> Callable[..., object]:
+def _function(path: Path, package: str, name: str, takes: tuple[str, str], place: str) -> Callable[..., object]:
     module = ModuleType(path.stem if path.stem not in sys.modules else f"{path.stem}_{len(sys.modules)}")
-    module.__file__ = str(path)
+    module.__file__, module.__package__ = str(path), package
     sys.modules[module.__name__] = module
     crash = guarded(lambda: exec(compile(path.read_bytes(), path, "exec"), vars(module))).crash
     if crash:
-        mend = "Mend the file, and install what it imports where casereplay is installed."
+        mends = {
+            "ModuleNotFoundError": "Install it where casereplay is installed, or put it beside the file.",
+            "FileNotFoundError": "Find the file from `Path(__file__).parent`: the working folder is not the study's.",
+        }
+        mend = mends.get(crash.partition(":")[0], "Mend the file.")
         raise InputError(f"{place}: {path.name} will not import: {crash}.", mend)
     function: object = getattr(module, name, None)
     if not callable(function):

@@ -1,14 +1,16 @@
 """Scores a stored run on today's terms. Every command that gives a verdict comes through here."""
 
+import inspect
 import re
-import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from casereplay.model.base import digest_of
 from casereplay.model.run import CaseSet, Progress, Run, Terms
 from casereplay.model.tools import tools_digest
+from casereplay.model.words import quoted
 from casereplay.reporting.certificate import Certificate, certify
 from casereplay.sandbox.dialect import parse
 from casereplay.scoring.evidence import CaseFile
@@ -19,7 +21,7 @@ from casereplay.store.database import Store
 from casereplay.study.load import fold
 from casereplay.study.settings import Cases
 from casereplay.usercode.digests import function_digest
-from casereplay.usercode.loading import loaded, locate
+from casereplay.usercode.loading import loaded, locate, prints_to_stderr
 from casereplay.workflows.building import Prepared, commit, prepare
 from casereplay.workflows.casefiles import CaseFiles, find_run
 from casereplay.workflows.workspace import Study
@@ -53,7 +55,7 @@ class Assessor:
                 yield case
                 progress("Scoring", done, len(files.ids))
 
-        with redirect_stdout(sys.stderr):  # for what a Python rule prints
+        with prints_to_stderr():
             card = score_run(counted(), run, self.terms, rulebook, len(files.planned))
         certificate = certify(settings.name, run, caseset, self.terms.policy, card, len(settings.rules))
         return Assessment(store, run, caseset, certificate, files, rulebook, tuple(self.prepared.warnings()))
@@ -63,16 +65,22 @@ class Assessor:
 def assessor(prepared: Prepared) -> Iterator[Assessor]:
     """Loads the Python rules, so that a broken one stops the command before anything is stored."""
     study = prepared.study
-    functions, digests = {}, {}
+    functions, digests, helpers = {}, {}, dict[str, Path]()
     with ExitStack() as stack:
         for name, rule in study.settings.rules.items():
             code: object = parse(rule.broken_when or "").statements  # without comments and layout
             if rule.python:
                 place = study.place / "rules" / name / "python"
                 path, function = locate(study.folder, rule.python, place)
-                with redirect_stdout(sys.stderr):
+                # Rules share one interpreter, where a module's name can mean only one file.
+                for helper in sorted(set(path.parent.glob("*.py")) - {path, path.with_name("__init__.py")}):
+                    if (twin := helpers.setdefault(helper.name, helper)) != helper:
+                        raise place.error(f"a rule could import {twin} in place of {helper}.", "Rename one of them.")
+                with prints_to_stderr():
                     functions[name] = stack.enter_context(loaded(path, function, ("case", "trial"), str(place)))
-                code = function_digest(path, function)
+                if inspect.iscoroutinefunction(functions[name]):
+                    raise place.error(f"{quoted(function)} is async.", "Make the rule a plain function.")
+                code = function_digest(path, function, study.folder)
             digests[name] = digest_of([code, sorted(rule.needs)])
         outcome = _outcome_digest(study.settings.cases)
         yield Assessor(prepared, functions, Terms(policy=study.policy, rules=digests, outcome=outcome))

@@ -53,6 +53,8 @@ class CaseFiles:
                 for case in gone & then.keys():
                     self._members[case], self._left[case] = then[case], since
         self.ids = sorted(self._members)
+        self._replayed = today if version == run.caseset else casesets.members(store, run.caseset)
+        self._since = stored_rulings(store, run.caseset)
 
     def __call__(self, cases: Sequence[str]) -> Iterator[CaseFile]:
         for page in casesets.pages(cases, _PAGE):
@@ -61,14 +63,23 @@ class CaseFiles:
             trials = runs.trials(self._store, self._run.id, page)
             for member in members:
                 key, own = AnswerKey.model_validate_json(texts[member.answer]), trials[member.case]
-                left = self._left.get(member.case)
+                if (left := self._left.get(member.case)) is not None:
+                    key = left.apply(member.case, key)
                 yield CaseFile(
                     scene=Scene.model_validate_json(texts[member.scene]),
-                    key=key if left is None else left.apply(member.case, key),
+                    key=key,
                     trials=own,
                     stale=self._stale(member, own),
                     left=left is not None,
+                    revised=self._revised(member, key),
                 )
+
+    def _revised(self, member: Member, key: AnswerKey) -> bool:
+        then = self._replayed.get(member.case, member).answer
+        if then == member.answer:
+            return False
+        old = AnswerKey.model_validate_json(casesets.blobs(self._store, [then])[then])
+        return not self._since.apply(member.case, old).agrees_with(key)
 
     def _stale(self, member: Member, trials: Sequence[Trial]) -> str | None:
         if member.case not in self.planned:

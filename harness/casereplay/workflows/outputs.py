@@ -1,5 +1,6 @@
 """Writes files for people, whole or not at all, and never over their work."""
 
+import re
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -7,11 +8,18 @@ from pathlib import Path
 
 from casereplay.model.errors import InputError
 
+_EARLIER_REPORT = re.compile(rb'\Z|\{\s+"format": \d+,\s+"study"|(?s:.*)<meta name="generator" content="casereplay">')
+
+
+def _start_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(500)
+
 
 def write_report(path: Path, parts: Iterable[str]) -> None:
-    if path.is_file() and path.stat().st_size and path.suffix.lower() not in (".html", ".htm", ".json"):
-        raise InputError(f"{path} exists, and is no report.", "Choose another name, ending in .html or .json.")
     with _explained(path):
+        if path.is_file() and not path.is_relative_to("/dev") and not _EARLIER_REPORT.match(_start_of(path)):
+            raise InputError(f"{path} exists, and is no earlier report.", "Choose another name, or move that file.")
         path.parent.mkdir(parents=True, exist_ok=True)
         # A pipe or a device, such as /dev/stdout, must be written to and not replaced.
         in_place = path.is_symlink() or (path.exists() and not path.is_file())

@@ -9,7 +9,7 @@ from casereplay.model.run import Progress, silent
 from casereplay.model.words import count
 from casereplay.review.export import write_workbook
 from casereplay.review.interpret import outcome_labels
-from casereplay.review.rows import disagreement
+from casereplay.review.rows import Reference, disagreement
 from casereplay.workflows.assessment import Assessment, assessed
 from casereplay.workflows.building import stored_rulings
 from casereplay.workflows.outputs import refuse_to_overwrite, write_new
@@ -66,4 +66,5 @@ def _workbook(assessment: Assessment, rows: list[dict[str, str]]) -> bytes:
         f"run {certificate.run}, case set version {certificate.caseset.version}."
     )
     outcomes = outcome_labels(assessment.rulebook.tools, list(assessment.caseset.census.outcomes))
-    return write_workbook(rows, f"{certificate.run}/{secrets.token_hex(4)}", about, outcomes)
+    reference = Reference(certificate.run, len(stored_rulings(assessment.store).all), secrets.token_hex(4))
+    return write_workbook(rows, str(reference), about, outcomes)

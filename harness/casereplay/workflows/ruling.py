@@ -13,7 +13,7 @@ from casereplay.reporting.certificate import Version
 from casereplay.review.cells import cell_text
 from casereplay.review.entries import Entry, read_entries
 from casereplay.review.interpret import BadRow, Interpreter, changes_anything, entry_digest, outcome_labels
-from casereplay.review.rows import REFERENCE, SHEET
+from casereplay.review.rows import REFERENCE, SHEET, Reference
 from casereplay.scoring.evidence import CaseFile
 from casereplay.store import runs
 from casereplay.store.database import Store
@@ -93,7 +93,7 @@ class _Docket:
     def hear(self, entry: Entry) -> None:
         if not entry.ruling:
             return
-        run, case = self._find(entry)
+        reference, run, case = self._find(entry)
         name = case.scene.id
         if (twin := self._heard.setdefault(name, entry)) is not entry:
             if entry_digest(twin) != entry_digest(entry):
@@ -109,13 +109,19 @@ class _Docket:
                 )
             return
         ruling = self._interpreter.ruling(entry, case, run, excluded=excluded)
+        since = [r for r in self._earlier.all[reference.rulings :] if r.case == name and r.kind is not Kind.STANDS]
+        if ruling.kind is Kind.STANDS and since and (excluded or case.key.ruling):
+            raise BadRow(
+                f"the outcome that this row shows has been changed by a ruling since ({since[-1]}). "
+                f"To put it back, choose {quoted(Kind.OTHER)} and name it."
+            )
         if ruling.kind is not Kind.STANDS and not changes_anything(ruling, case, excluded=excluded):
             self.warnings.append(f"Row {entry.row} leaves {name} as it was. No ruling can excuse a broken rule.")
         self.new.append(ruling)
 
-    def _find(self, entry: Entry) -> tuple[Run, CaseFile]:
-        run = self._runs.get(entry.reference.partition("/")[0])
-        if run is None:
+    def _find(self, entry: Entry) -> tuple[Reference, Run, CaseFile]:
+        reference = Reference.read(entry.reference)
+        if reference is None or (run := self._runs.get(reference.run)) is None:
             raise BadRow(
                 f"the {REFERENCE} {quoted(entry.reference)} names no run in this store. Is it this study's workbook?"
             )
@@ -123,7 +129,7 @@ class _Docket:
         case = next(files([ids[entry.case]])) if entry.case in ids else None
         if case is None or not case.trials:
             raise BadRow(f"run {run.id} has no case {quoted(entry.case)}. {nearest(entry.case, ids)}")
-        return run, case
+        return reference, run, case
 
     def _load(self, name: str) -> tuple[CaseFiles, dict[str, str]]:
         """A run's cases, and their ids by how a cell shows them."""

@@ -117,12 +117,12 @@ def _replay(store: Store, pool: Pool, run: Run, cases: Sequence[str], progress: 
             agent_digest=run.agent_digest,
         )
 
-    unsaved: list[Trial] = []
+    unsaved: list[tuple[int, Trial]] = []
     done, saved_at = 0, time.monotonic()
     try:
         for finished in pool.run(scenes, len(cases), run.repeats, casesets.chunk_source(store)):
-            unsaved += map(trial, finished)
-            done += len(finished)
+            unsaved += [(job.revision, trial(job)) for job in finished]
+            done += sum(job.revision == 1 for job in finished)
             progress(f"Replaying with {run.agent}", done, len(cases) * run.repeats)
             if time.monotonic() > saved_at + _SAVE_SECONDS:
                 _save(store, run, unsaved)
@@ -131,7 +131,7 @@ def _replay(store: Store, pool: Pool, run: Run, cases: Sequence[str], progress: 
         _save(store, run, unsaved)
 
 
-def _save(store: Store, run: Run, trials: list[Trial]) -> None:
+def _save(store: Store, run: Run, trials: list[tuple[int, Trial]]) -> None:
     batch, trials[:] = list(trials), []
     if batch:
         with store.writing():

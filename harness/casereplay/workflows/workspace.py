@@ -35,6 +35,8 @@ class Study:
         else:
             self.outputs = Path(where).expanduser().resolve()
             self.store_file = self.outputs / STORE_FILE
+            if self.outputs.is_file():
+                raise InputError(f"The store {where} is a file.", "Give a folder, or sqlite:///FILE.")
         if not self.file.is_file() and not self.store_file.is_file():
             raise self._missing()
 

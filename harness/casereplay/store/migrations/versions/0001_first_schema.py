@@ -49,6 +49,7 @@ def upgrade() -> None:
         Column("case_id", String, primary_key=True),
         Column("planted", String, primary_key=True),
         Column("repeat", Integer, primary_key=True),
+        Column("revision", Integer, primary_key=True),
         Column("body", LargeBinary, nullable=False),
     )
     op.create_table("events", Column("id", Integer, primary_key=True), _text("body"))
