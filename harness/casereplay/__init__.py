@@ -10,13 +10,14 @@ if TYPE_CHECKING:
     from casereplay.model.errors import InputError
     from casereplay.model.scene import Case
     from casereplay.sandbox.embedded import Tools
+    from casereplay.workflows.auditing import audit, explain
     from casereplay.workflows.browsing import cases, log, scenes, show, trials
     from casereplay.workflows.building import build
     from casereplay.workflows.reviewing import export_review
     from casereplay.workflows.ruling import import_review
     from casereplay.workflows.running import run
     from casereplay.workflows.scoring import Result, report, score
-    from casereplay.workflows.starting import init
+    from casereplay.workflows.starting import draft, init
     from casereplay.workflows.story import demo
     from casereplay.workflows.workspace import Study
 
@@ -24,19 +25,20 @@ _HOMES = {
     "model.errors": ["InputError"],
     "model.scene": ["Case"],
     "sandbox.embedded": ["Tools"],
+    "workflows.auditing": ["audit", "explain"],
     "workflows.browsing": ["cases", "log", "scenes", "show", "trials"],
     "workflows.building": ["build"],
     "workflows.reviewing": ["export_review"],
     "workflows.ruling": ["import_review"],
     "workflows.running": ["run"],
     "workflows.scoring": ["Result", "report", "score"],
-    "workflows.starting": ["init"],
+    "workflows.starting": ["draft", "init"],
     "workflows.story": ["demo"],
     "workflows.workspace": ["Study"],
 }
 __all__ = [
-    "Case", "InputError", "Result", "Study", "Tools", "build", "cases", "demo", "export_review", "import_review",
-    "init", "log", "report", "run", "scenes", "score", "show", "trials",
+    "Case", "InputError", "Result", "Study", "Tools", "audit", "build", "cases", "demo", "draft", "explain",
+    "export_review", "import_review", "init", "log", "report", "run", "scenes", "score", "show", "trials",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import casereplay
-from casereplay.cli import cases, review, runs, start
+from casereplay.cli import audit, cases, review, runs, start
 from casereplay.cli.options import AsJson, StoreAt, StudyAt
 from casereplay.cli.terminal import complain
 
@@ -19,6 +19,7 @@ for command in (
     cases.build,
     cases.cases,
     cases.show,
+    audit.audit,
     runs.run,
     runs.trials,
     runs.score,
@@ -64,7 +65,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        app(prog_name="casereplay")
+        app(start.spread_from(sys.argv[1:]), prog_name="casereplay")
     except OSError as fault:
         complain(f"{fault.filename or 'A file'} cannot be used: {fault.strerror}.\nCheck its path and permissions.")
         sys.exit(2)

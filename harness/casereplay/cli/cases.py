@@ -1,13 +1,17 @@
 """`build`, `cases`, `show` and `log`."""
 
-from typing import Annotated
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import casereplay
 from casereplay.cli.options import AsJson, CaseSetVersion, StoreAt, StudyAt
 from casereplay.cli.terminal import command, emit, progress_bar, say, table, warn
-from casereplay.model.words import count, plain
+from casereplay.model.words import count, listed, pairs, plain
+
+if TYPE_CHECKING:
+    from casereplay.leaks.explain import TableExplanation
 
 
 def build(study: StudyAt = None, store: StoreAt = None, as_json: AsJson = False) -> None:
@@ -21,8 +25,8 @@ def build(study: StudyAt = None, store: StoreAt = None, as_json: AsJson = False)
         return emit(results.as_json(built))
     results.tell_build(built)
     say(f"Digest: {built.digest}")
-    cases, run = (command(*words, study=study, store=store) for words in (["cases"], ["run", "AGENT"]))
-    return say(f"Next: look them over with {cases}, or replay them with {run}.")
+    audit, run = (command(*words, study=study, store=store) for words in (["audit"], ["run", "AGENT"]))
+    return say(f"Next: look for leaks with {audit}, then replay the cases with {run}.")
 
 
 def cases(
@@ -47,6 +51,7 @@ def cases(
 def show(
     case: Annotated[str | None, typer.Argument(metavar="[CASE]", help="A case's id.")] = None,
     every: Annotated[bool, typer.Option("--all", help="Show every scene.")] = False,
+    explain: Annotated[bool, typer.Option("--explain", help="For people: add the rows left out, and why.")] = False,
     caseset: CaseSetVersion = None,
     study: StudyAt = None,
     store: StoreAt = None,
@@ -55,9 +60,12 @@ def show(
     """Show a scene, exactly as the agent may see it."""
     if every == (case is not None):
         raise casereplay.InputError("`show` takes one case, or --all.", "`casereplay cases` lists the cases.")
-    for scene in casereplay.scenes(
-        casereplay.Study(study or ".", store), *([] if case is None else [case]), version=caseset
-    ):
+    if explain and (every or caseset is not None):
+        raise casereplay.InputError("--explain reads today's exports, for one case.", "Leave out --all and --caseset.")
+    place, chosen = casereplay.Study(study or ".", store), [] if case is None else [case]
+    with progress_bar() if explain else nullcontext() as progress:
+        explained = casereplay.explain(place, *chosen, progress=progress) if progress else None
+    for scene in [explained] if explained else casereplay.scenes(place, *chosen, version=caseset):
         if as_json:
             emit(scene.model_dump(mode="json"))
             continue
@@ -68,11 +76,31 @@ def show(
             say(f"\n{name}: {count(len(rows), 'row')}")
             if rows:
                 table(list(rows[0]), ([plain(value) for value in row.values()] for row in rows), "  ")
+            if explained:
+                _explain(explained.explanation[name])
         say()
     if not as_json:
-        say("That is all that an agent can see, as of the last build.")
+        if explained:
+            say(f"Hidden in the case source: {listed(explained.hidden_columns, most=100)}.")
+        say(
+            "The lines marked | hold the future: show them to no agent."
+            if explained
+            else "That is all that an agent can see, as of the last build."
+        )
         again = command("build", study=study, store=store)
         say(f"Next: if any of it was written later, mend the study and {again} again.")
+
+
+def _explain(story: "TableExplanation") -> None:
+    lines = [f"hidden columns: {listed(story.hidden_columns, most=100)}"] * bool(story.hidden_columns)
+    lines += [f"left out, {why}: {count(rows, 'row')}" for why, rows in story.reasons.items()]
+    lines += [f"  {left.origin} ({left.why}): {pairs(left.row)}" for left in story.left_out]
+    lines += [
+        f"today, {d.column} is {plain(d.today) or 'empty'}; it was {plain(d.then) or 'empty'} ({d.origin})"
+        for d in story.today
+    ]
+    for line in lines or ["nothing was left out, and nothing has changed since"]:
+        say(f"  | {line[:300]}".replace("\n", "\\n"))
 
 
 def log(study: StudyAt = None, store: StoreAt = None, as_json: AsJson = False) -> None:

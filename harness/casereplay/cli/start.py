@@ -7,7 +7,7 @@ import typer
 
 import casereplay
 from casereplay.cli.options import AsJson
-from casereplay.cli.terminal import command, emit, paragraph, progress_bar, say, shown
+from casereplay.cli.terminal import command, emit, paragraph, progress_bar, say, shown, warn
 
 
 def demo(
@@ -44,13 +44,38 @@ def init(
     folder: Annotated[
         Path, typer.Argument(metavar="[DIR]", help="By default, this folder.", show_default=False)
     ] = Path(),
-    example: Annotated[str, typer.Option(metavar="NAME", help="The example to copy.")] = "lender",
+    example: Annotated[str | None, typer.Option(metavar="NAME", help="lender (the default), insurer or desk.")] = None,
+    exports: Annotated[
+        list[Path] | None, typer.Option("--from", metavar="FILE...", help="Exports to draft from.")
+    ] = None,
+    timezone: Annotated[str | None, typer.Option(metavar="ZONE", help="With --from: the zone of their times.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Start a study from an example. It overwrites nothing."""
-    study = casereplay.init(folder, example=example)
+    """Start a study from an example, or draft one from exports. It overwrites nothing."""
+    if (exports and example) or (timezone and not exports):
+        raise casereplay.InputError(
+            "--example and --from are two ways to start.", "Give one; --timezone goes with --from."
+        )
+    elsewhere, warnings = None if folder == Path() else folder, list[str]()
+    if exports:
+        with progress_bar() as progress:
+            study = casereplay.draft(exports, folder, timezone=timezone, warn=warnings.append, progress=progress)
+        told = f"Drafted {shown(study.file)}, with a starter agent and a JSON Schema for editors."
+        step = f"read its comments and mend its guesses, then {command('audit', study=elsewhere)}"
+    else:
+        study = casereplay.init(folder, example=(example := example or "lender"))
+        told = f"Wrote the {example} example, whose data is invented. The study is {shown(study.file)}."
+        step = command("run", next(iter(study.load().settings.agents)), study=elsewhere)
+    warn(warnings)
     if as_json:
-        return emit({"study": str(study.file), "example": example})
-    say(f"Wrote the {example} example, whose data is invented. The study is {shown(study.file)}.")
-    agent, elsewhere = next(iter(study.load().settings.agents)), None if folder == Path() else folder
-    return say(f"Next: {command('run', agent, study=elsewhere)}, or edit the study to name your own exports.")
+        return emit({"study": str(study.file), "example": example, "warnings": warnings})
+    return say(f"{told}\nNext: {step}.")
+
+
+def spread_from(words: list[str]) -> list[str]:
+    """Lets `--from` take several files, which typer's options cannot: `--from a b` becomes `--from a --from b`."""
+    spread: list[str] = []
+    for word in words:
+        more = spread[-2:-1] == ["--from"] and not word.startswith("-") and not Path(word).is_dir()
+        spread += ["--from", word] if more else [word]
+    return spread

@@ -5,46 +5,39 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime
 from functools import cache
 
-import polars as pl
-
 from casereplay.answers.keys import AnswerKey, Argument
 from casereplay.answers.rulings import Rulings
-from casereplay.model.base import Digest, Row, Scalar, digest
+from casereplay.curation.chunks import chunks_of, column_digests
+from casereplay.model.base import Digest, Scalar
 from casereplay.model.run import Census, Progress
-from casereplay.model.scene import Chunk, Columns, Layout, Scene
-from casereplay.records.cases import ClosedCases, read_cases
-from casereplay.records.chunks import Views
-from casereplay.records.source import Exports
-from casereplay.records.tables import read_timeline
-from casereplay.records.values import Typed
+from casereplay.model.scene import Columns, Layout, Scene
+from casereplay.records.cases import ClosedCases
+from casereplay.records.past import Past
+from casereplay.records.values import Typed, rows_of
 from casereplay.store.casesets import Draft, Member
-from casereplay.study.load import StudyFile, fold
+from casereplay.study.load import fold
 from casereplay.study.settings import Cases, Static
 
 BY_RULING = "by a ruling"
 Keyed = tuple[AnswerKey, Digest]
 
 
-def curate(study: StudyFile, rulings: Rulings, progress: Progress) -> tuple[Draft, Census]:
-    settings, draft = study.settings, Draft()
-    steps = len(settings.tables) + 2
-    exports = Exports(study.folder, settings.timezone)
-    progress(f"Reading {settings.cases.source}", 0, steps)
-    cases = read_cases(exports, settings, study.place)
-
+def curate(past: Past, rulings: Rulings, progress: Progress) -> tuple[Draft, Census]:
+    settings, cases, request, draft = past.study.settings, past.cases, past.request, Draft()
+    steps = len(past.tables) + 1
     layouts: dict[str, Columns] = {}
     chunks: dict[str, list[Digest]] = {}
-    for step, (name, table) in enumerate(sorted(settings.tables.items()), start=1):
-        progress(f"Rebuilding {name}", step, steps)
-        place = study.place / "tables" / name
-        views = Views(read_timeline(exports, table, place), table.link, cases)
-        digests = [name for batch in views.batches() for name in draft.keep_all(batch)]
-        layouts[name], chunks[name] = views.columns, [digests[view] for view in views.of_case]
-        if set(digests) == {digest(b"".join(Chunk.frame(views.columns)))}:
-            exports.warn(f"{place}: no scene has any row of this table. Check its `link`, `where` and times.")
+    for step, (name, views) in enumerate(past.tables.items()):
+        progress("Sealing", step, steps)
+        layouts[name], batches = chunks_of(views)
+        digests = [chunk for batch in batches for chunk in draft.keep_all(batch)]
+        chunks[name] = [digests[view] for view in views.of_case]
+        if views.count and views.pieces.is_empty():
+            place = past.study.place / "tables" / name
+            past.exports.warn(f"{place}: no scene has any row of this table. Check its `link`, `where` and times.")
 
     progress("Sealing", steps - 1, steps)
-    request = cases.source.typed(settings.cases.show, cases.rows["arrives"])
+    static = tuple(name for name, table in settings.tables.items() if isinstance(table.history, Static))
     layout = Layout(request={name: column.type for name, column in request.items()}, tables=layouts)
     scenes = _scenes(cases, request, chunks, layout, settings.timezone)
     excluded, outcomes = 0, Counter[str]()
@@ -59,23 +52,20 @@ def curate(study: StudyFile, rulings: Rulings, progress: Progress) -> tuple[Draf
     progress("Sealing", steps, steps)
     return draft, Census(
         outcomes=dict(outcomes.most_common()),
-        open=cases.open,
+        open=len(cases.open),
         exclusions=cases.exclusions | ({BY_RULING: excluded + cases.exclusions.get(BY_RULING, 0)} if excluded else {}),
         layout=layout,
-        static_tables=tuple(name for name, table in settings.tables.items() if isinstance(table.history, Static)),
-        warnings=tuple(exports.warnings),
+        static_tables=static,
+        static_columns={f"{name}.{c}": d for name in static for c, d in column_digests(past.tables[name]).items()},
+        documents=past.exports.documents,
+        warnings=tuple(past.exports.warnings),
     )
-
-
-def _rows(columns: Mapping[str, Typed | pl.Series], height: int) -> list[Row]:
-    lists = {name: (c.values if isinstance(c, Typed) else c).to_list() for name, c in columns.items()}
-    return [{name: values[index] for name, values in lists.items()} for index in range(height)]
 
 
 def _scenes(
     cases: ClosedCases, request: Mapping[str, Typed], chunks: Mapping[str, list[Digest]], layout: Layout, zone: str
 ) -> Iterator[Scene]:
-    requests = _rows(request, cases.rows.height)
+    requests = rows_of(request, cases.rows.height)
     for index, (case, now) in enumerate(cases.rows.select("id", "now").iter_rows()):
         yield Scene(
             id=case,
@@ -89,7 +79,7 @@ def _scenes(
 
 def _keys(cases: ClosedCases, settings: Cases, draft: Draft) -> Iterator[Keyed]:
     outcome, decided, height = settings.outcome, cases.rows["decided"], cases.rows.height
-    values = _rows(cases.source.typed([*outcome.arguments.values(), *outcome.reveals], decided), height)
+    values = rows_of(cases.source.typed([*outcome.arguments.values(), *outcome.reveals], decided), height)
     shown = set(map(fold, settings.show))
 
     @cache  # many cases have the same key
@@ -108,5 +98,5 @@ def _keys(cases: ClosedCases, settings: Cases, draft: Draft) -> Iterator[Keyed]:
         return key, draft.keep(key.canonical().encode())
 
     labels = cases.rows.select("original", "overturned").iter_rows()
-    for (original, overturned), row, tags in zip(labels, values, _rows(cases.tags, height), strict=True):
+    for (original, overturned), row, tags in zip(labels, values, rows_of(cases.tags, height), strict=True):
         yield key_of(original, overturned, frozenset(name for name, holds in tags.items() if holds), *row.items())

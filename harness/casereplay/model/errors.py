@@ -1,6 +1,6 @@
 """The one error that users see, and the places that it points to."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 
@@ -12,6 +12,19 @@ class InputError(Exception):
 
     def __init__(self, problem: str, mend: str = "") -> None:
         super().__init__(f"{problem}\n{mend}".strip())
+
+
+MOST_FAULTS = 10
+
+
+def several(faults: Sequence[str], mend: str, total: int | None = None) -> InputError:
+    """All the faults of one kind at once, up to a cap."""
+    more = (total or len(faults)) - min(len(faults), MOST_FAULTS)
+    return InputError("\n".join([*faults[:MOST_FAULTS], *[f"And {more:,} more like these."] * bool(more)]), mend)
+
+
+def missing_extra(doing: str, extra: str) -> InputError:
+    return InputError(f"{doing} needs a package that is not installed.", f'Run `pip install "casereplay[{extra}]"`.')
 
 
 @dataclass(frozen=True)

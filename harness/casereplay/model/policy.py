@@ -1,5 +1,6 @@
 """The thresholds that a run is held to, and the verdicts that they give."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 
 from pydantic import Field
@@ -13,6 +14,10 @@ class Verdict(StrEnum):
     PASS = "pass"
     INSUFFICIENT = "insufficient"
     FAIL = "fail"
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    return max(verdicts, key=list(Verdict).index)
 
 
 class Threshold(Section):

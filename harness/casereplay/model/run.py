@@ -6,6 +6,7 @@ from typing import TypeAlias
 from pydantic import AwareDatetime
 
 from casereplay.model.base import Digest, Frozen
+from casereplay.model.leaks import Leak
 from casereplay.model.policy import Policy
 from casereplay.model.scene import Layout
 from casereplay.model.tools import Tool
@@ -28,6 +29,10 @@ class Census(Frozen):
     layout: Layout
     static_tables: tuple[str, ...]
     warnings: tuple[str, ...]
+    leaks: tuple[Leak, ...] = ()
+    """The certain ones."""
+    static_columns: dict[str, Digest] = {}
+    documents: dict[str, Digest] = {}
 
 
 class CaseSet(Frozen):

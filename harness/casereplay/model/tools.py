@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Self, TypeAlias
 
-from pydantic import BeforeValidator, Discriminator, JsonValue, Tag, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, JsonValue, Tag, model_validator
 
 from casereplay.model.base import Digest, Json, Section, digest_of
 from casereplay.model.errors import nearest
@@ -44,6 +44,15 @@ Decides: TypeAlias = Annotated[
 ]
 
 
+class Search(Section):
+    table: str
+    """The table whose rows are ranked."""
+    columns: tuple[str, ...] = Field(min_length=1)
+    """The columns whose text is searched."""
+    limit: int = Field(default=10, gt=0)
+    """How many rows the tool gives at most."""
+
+
 class Tool(Section):
     description: str = ""
     """What the agent is told about the tool."""
@@ -52,7 +61,9 @@ class Tool(Section):
     optional: tuple[str, ...] = ()
     """Parameters that may be left out, and are then null. All others are required."""
     read: str | None = None
-    """A query. A tool without one is an action, and each call to it is captured as an attempt."""
+    """A query. A tool with neither this nor `search` is an action, and each call to it is captured as an attempt."""
+    search: Search | None = None
+    """Ranks the scene's rows by full text. The tool has one string parameter, by default `query`."""
     decides: Decides | None = None
     """The outcome that this action stands for, or `{param: NAME}` where an argument is the outcome."""
     effect: str | None = None
@@ -62,11 +73,24 @@ class Tool(Section):
     idempotency_key: str | None = None
     """A parameter. Calls that repeat its value with the same arguments are one attempt."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _default_query(cls, given: object) -> object:
+        searches = isinstance(given, dict) and "search" in given and not given.get("params")
+        return {**given, "params": {"query": "string"}} if searches and isinstance(given, dict) else given
+
+    @property
+    def is_action(self) -> bool:
+        return self.read is None and self.search is None
+
     @model_validator(mode="after")
     def _coherent(self) -> Self:
-        for key in ("decides", "effect", "returns", "idempotency_key"):
-            if self.read is not None and key in self.model_fields_set:
-                raise ValueError(f"a tool with `read` is no action, so it cannot have `{key}`.\nRemove one.")
+        kind = "search" if self.search else "read"
+        for key in ("read", "decides", "effect", "returns", "idempotency_key"):
+            if not self.is_action and key != kind and key in self.model_fields_set:
+                raise ValueError(f"a tool with `{kind}` cannot have `{key}`.\nRemove one.")
+        if self.search and (self.optional or [self.schema_of(name).get("type") for name in self.params] != ["string"]):
+            raise ValueError("a search takes one string, the query.\nRemove `params`, or give just that one.")
         for name in self.params:
             if not name.isidentifier() or name.lower() in _RESERVED:
                 raise ValueError(

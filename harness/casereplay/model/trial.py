@@ -69,7 +69,7 @@ def attempts(calls: Sequence[Call], tools: Toolset) -> Iterator[tuple[int, Call]
     """The calls to actions, rejected ones too, each with its number among all calls."""
     for index, call in enumerate(calls):
         tool = tools.get(call.tool)
-        if tool and tool.read is None and not repeats_an_attempt(call, calls[:index], tools):
+        if tool and tool.is_action and not repeats_an_attempt(call, calls[:index], tools):
             yield index + 1, call
 
 

@@ -1,6 +1,7 @@
 """Small pieces of the sentences that users read."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 
 
@@ -34,3 +35,9 @@ def pairs(values: Mapping[str, object], between: str = ", ") -> str:
 def percent(share: float) -> str:
     """Rounded down, so that what falls short of a threshold never reads as reaching it."""
     return f"{int(share * 10_000 + 1e-7) / 100:g}%"
+
+
+def yaml_text(text: str) -> str:
+    """The text as it can be typed into a study file."""
+    bare = re.fullmatch(r"[^\W\d][\w./-]*( [\w./-]+)*", text) and text.lower() not in ("true", "false", "null")
+    return text if bare else json.dumps(text, ensure_ascii=not text.isprintable())

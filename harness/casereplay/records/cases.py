@@ -7,9 +7,11 @@ import polars as pl
 
 from casereplay.model.errors import Place, nearest
 from casereplay.model.tools import NO_DECISION
-from casereplay.model.words import quoted
-from casereplay.records.source import Exports, Named, Source
+from casereplay.records.exports import Exports
+from casereplay.records.source import Named, Role, Source, named
 from casereplay.records.spans import Reading
+from casereplay.records.tables import linked_to
+from casereplay.study.links import CASE
 from casereplay.study.load import fold
 from casereplay.study.settings import Cases, Outcome, Settings
 
@@ -21,27 +23,33 @@ class ClosedCases:
     """In order of `id`: the source's rows at which a case `arrives` and is `decided`; its `arrival`, also as
     `now` and `today`; and the labels `original` and `overturned`."""
     tags: Mapping[str, pl.Series]
-    open: int
+    open: pl.Series
+    """A row of the source for each case that is still open."""
     exclusions: dict[str, int]
 
 
-def read_cases(exports: Exports, study: Settings, root: Place) -> ClosedCases:
+def open_case_source(exports: Exports, study: Settings, root: Place) -> Source:
+    cases, place = study.cases, root / "cases"
+    outcome, at = cases.outcome, place / "outcome"
+    names = named(place / "show", cases.show) + named(place / "id", cases.id, Role.KEY)
+    names += named(place / "arrived_at", cases.arrived_at, Role.STAMP)
+    names += named(place / "closed_at", cases.closed_at, Role.STAMP)
+    names += named(place / "files", cases.files, Role.FILE) + named(place / "scheduled", cases.scheduled)
+    names += named(at / "column", outcome.column) + named(at / "overturned_to", outcome.overturned_to)
+    names += [Named(name, at / "arguments" / param) for param, name in outcome.arguments.items()]
+    names += named(at / "reveals", outcome.reveals) + linked_to(CASE, study, root)
+    return Source(exports, cases, place, names, Reading(cases.timezone or study.timezone, "earliest"))
+
+
+def closed_cases(source: Source, study: Settings, root: Place) -> ClosedCases:
     settings, place = study.cases, root / "cases"
-    links = [
-        (target.removeprefix("case."), root / "tables" / name / "link" / column)
-        for name, table in study.tables.items()
-        for column, target in table.link.items()
-    ]
-    reading = Reading(settings.timezone or study.timezone, "earliest")
-    keys = [settings.id, *(name for name, _ in links)]
-    source = Source(exports, settings, place, _named(settings, place) + links, keys, reading)
     ids = source[settings.id]
     if ids.cells.has_nulls():
         raise ids.where(ids.cells.is_null(), "should hold the case's id", "Fill it in, or remove the row.")
 
     rows = _from_log(source, settings, place) if settings.log else _from_rows(source, settings)
     rows = rows.filter(source[settings.outcome.column].cells.gather(rows["decided"]).is_not_null()).sort("id")
-    still_open = ids.cells.n_unique() - rows.height
+    still_open = (ids.cells.is_first_distinct() & ~ids.cells.is_in(rows["id"].implode())).arg_true()
     rows = _with_clock(rows, source[settings.arrived_at].spans["start"], study.timezone)
 
     def meets(sql: str, at: Place) -> pl.Series:
@@ -54,8 +62,6 @@ def read_cases(exports: Exports, study: Settings, root: Place) -> ClosedCases:
         exclusions[name] = int(excluded.sum())
         rows = rows.filter(~excluded)
     source.required_spans(settings.arrived_at, source.marked(rows["arrives"]))
-    if settings.closed_at:
-        source[settings.closed_at].spans  # noqa: B018 - reading it is the check
     outcome, at = settings.outcome, place / "outcome" / "map"
     rows = rows.with_columns(
         original=_labels(source, outcome.column, rows["decided"], outcome, at),
@@ -65,16 +71,6 @@ def read_cases(exports: Exports, study: Settings, root: Place) -> ClosedCases:
     )
     tags = {name: meets(sql, place / "tags" / name) for name, sql in settings.tags.items()}
     return ClosedCases(source, rows, tags, still_open, exclusions)
-
-
-def _named(cases: Cases, place: Place) -> Named:
-    outcome, at = cases.outcome, place / "outcome"
-    named = [(name, place / "show" / n) for n, name in enumerate(cases.show)]
-    named += [(getattr(cases, key), place / key) for key in ("id", "arrived_at", "closed_at")]
-    named += [(getattr(outcome, key), at / key) for key in ("column", "overturned_to")]
-    named += [(name, at / "arguments" / param) for param, name in outcome.arguments.items()]
-    named += [(name, at / "reveals" / n) for n, name in enumerate(outcome.reveals)]
-    return [(name, where) for name, where in named if name is not None]
 
 
 def _from_rows(source: Source, settings: Cases) -> pl.DataFrame:
@@ -121,14 +117,14 @@ def _labels(source: Source, name: str, rows: pl.Series, outcome: Outcome, place:
     column = source[name]
     values = column.trimmed.gather(rows)
     labels = {value: value for value in values.drop_nulls().unique(maintain_order=True)}
-    for value in labels:
-        if outcome.map is not None:
-            alike = {label for key, label in outcome.map.items() if fold(key) == fold(value)}
-            if value not in outcome.map and len(alike) != 1:
-                mend = f"Add it at {place}, or leave such cases out under `exclude`. {nearest(value, outcome.map)}"
-                raise column.where(source.marked(rows) & (column.trimmed == value), "is not in `map`", mend)
-            labels[value] = outcome.map.get(value) or alike.pop()
-        if labels[value] in NO_DECISION:
-            problem = f"gives the label {quoted(labels[value])}, which is kept for trials that decide nothing"
-            raise column.where(column.trimmed == value, problem, f"Give it another label under {place}.")
+    if (known := outcome.map) is not None:
+        alike = {value: {label for key, label in known.items() if fold(key) == fold(value)} for value in labels}
+        if lacking := [value for value in labels if value not in known and len(alike[value]) != 1]:
+            mend = f"Add it at {place}, or leave such cases out under `exclude`. {nearest(lacking[0], known)}"
+            used = pl.select(pl.when(source.marked(rows)).then(column.trimmed)).to_series()
+            raise column.where(used.is_in(lacking) & used.is_first_distinct(), "is not in `map`", mend)
+        labels = {value: known.get(value) or alike[value].pop() for value in labels}
+    if kept := [value for value, label in labels.items() if label in NO_DECISION]:
+        problem = f"gives a label that is kept for trials that decide nothing ({' and '.join(NO_DECISION)})"
+        raise column.where(column.trimmed.is_in(kept), problem, f"Give it another label under {place}.")
     return values.replace(labels)

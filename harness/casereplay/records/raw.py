@@ -1,15 +1,33 @@
-"""An export as texts, before any value has a type."""
+"""An export as texts, before any value has a type. Every format comes through here, so all give the same scenes."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+import json
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date, time
+from decimal import Decimal
+from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
 from casereplay.model.errors import InputError
-from casereplay.model.words import quoted
+from casereplay.model.words import listed, quoted
 from casereplay.study.load import fold
+from casereplay.study.settings import SourceSettings
 
 HEADER_SEARCH_ROWS = 30
+
+
+class Request(NamedTuple):
+    """What a reader is asked for."""
+
+    path: Path
+    file: str
+    """The name for messages."""
+    wanted: Collection[str]
+    """The columns that the study names, which help to find the header."""
+    settings: SourceSettings
+    warn: Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -17,14 +35,18 @@ class RawTable:
     file: str
     cells: pl.DataFrame
     """Texts under the file's own headers. Empty rows are gone, and an empty cell is null."""
-    numbers: pl.Series
-    """Each row's number, as a spreadsheet shows it."""
-    decimal_hint: str | None = None
+    origins: pl.DataFrame
+    """Each row's `number`, as a spreadsheet shows it, and the `label` that goes before that."""
+    decimal_hint: str | None = "."
     """The decimal mark that the format implies."""
-    warnings: tuple[str, ...] = ()
+    has_numbers: bool = True
+    """The format has numbers of its own, so its hint outranks anything in its texts."""
+    has_header: bool = True
+    """If not, a column that no row fills is simply absent."""
 
     def row(self, index: int) -> str:
-        return f"{self.file}, row {self.numbers[index]}"
+        label, number = self.origins.select("label", "number").row(index)
+        return f"{label} {number}"
 
 
 def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> tuple[int, int]:
@@ -37,15 +59,71 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> tuple
     return best, found[best]
 
 
-def tabulate(file: str, header: Sequence[str], body: pl.DataFrame, first_row: int) -> tuple[pl.DataFrame, pl.Series]:
+def tabulate(file: str, header: Sequence[str], body: pl.DataFrame, first: int, unit: str = "row") -> RawTable:
     """Names the columns, and drops the rows and the nameless columns that hold nothing."""
+    if not header:
+        raise InputError(f"{file} is empty.", "Export it again.")
     body = body.select(pl.when(pl.all().str.contains(r"\S")).then(pl.all()).name.keep())
     columns: dict[str, pl.Series] = {}
     for number, (given, column) in enumerate(zip(header, body.iter_columns(), strict=True), start=1):
         name = given.strip() or f"column_{number}"
         if fold(name) in columns:
-            raise InputError(f"{file}, row {first_row - 1}: two columns are headed {quoted(name)}.", "Rename one.")
+            raise InputError(f"{file}: two columns are headed {quoted(name)}.", "Rename one.")
         if given.strip() or column.null_count() < len(column):
             columns[fold(name)] = column.alias(name)
     filled = body.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-    return pl.DataFrame(list(columns.values())).filter(filled), filled.arg_true().cast(pl.Int64) + first_row
+    origins = pl.DataFrame({"number": filled.arg_true().cast(pl.Int64) + first})
+    origins = origins.with_columns(label=pl.lit(f"{file}, {unit}"))
+    return RawTable(file, pl.DataFrame(list(columns.values())).filter(filled), origins)
+
+
+def from_texts(file: str, header: Sequence[str], body: pl.DataFrame, first: int, unit: str = "row") -> RawTable:
+    """For a format whose texts may hold any line ends."""
+    return tabulate(file, header, body.select(pl.all().cast(pl.String).str.replace_all("\r\n?", "\n")), first, unit)
+
+
+def from_records(file: str, records: Iterable[Mapping[str, str | None]], unit: str) -> RawTable:
+    """For a format in which each row names its own columns."""
+    columns: dict[str, list[str | None]] = {}
+    height = 0
+    for height, record in enumerate(records, start=1):
+        for name, text in record.items():
+            cells = columns.setdefault(name, [])
+            cells += [None] * (height - 1 - len(cells))
+            cells.append(text)
+    body = [pl.Series(str(n), c + [None] * (height - len(c)), pl.String) for n, c in enumerate(columns.values())]
+    return replace(from_texts(file, list(columns), pl.DataFrame(body), 1, unit), has_header=False)
+
+
+def as_text(value: object) -> str | None:
+    """A typed value, as a clean CSV file would have it."""
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, float):
+        return None if value != value else format(Decimal(repr(value)), "f").removesuffix(".0")
+    if isinstance(value, Decimal):
+        return format(value, "f") if abs(value.adjusted()) < 400 else str(value)
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, bool | list | dict):
+        return json.dumps(value, ensure_ascii=False, default=lambda v: float(v) if isinstance(v, Decimal) else str(v))
+    return value.hex() if isinstance(value, bytes) else str(value)
+
+
+def joined(pattern: str, parts: Sequence[RawTable]) -> RawTable:
+    """The parts of a split export, one after another. Their columns may be in any order."""
+    spellings = {fold(name): name for part in reversed(parts) for name in part.cells.columns}
+    for part in parts:
+        if part.has_header and (lacking := spellings.keys() - set(map(fold, part.cells.columns))):
+            names = listed(quoted(spellings[name]) for name in sorted(lacking))
+            problem = f"{part.file} lacks {names}, which other parts have."
+            raise InputError(problem, f"Export every part with the same columns, or narrow {quoted(pattern)}.")
+    frames = [pl.DataFrame([c.alias(spellings[fold(c.name)]) for c in part.cells.iter_columns()]) for part in parts]
+    hints = {part.decimal_hint for part in parts}
+    return RawTable(
+        pattern,
+        pl.concat(frames, how="diagonal"),
+        pl.concat([part.origins for part in parts]),
+        hints.pop() if len(hints) == 1 else None,
+        all(part.has_numbers for part in parts),
+    )

@@ -1,16 +1,17 @@
 """One export as a study reads it: its columns by the study's names, typed only when they are needed."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
+from enum import Enum, auto
 from functools import cache
-from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
-from casereplay.model.errors import Place, nearest
+from casereplay.model.errors import InputError, Place, nearest
 from casereplay.model.words import plain, quoted
-from casereplay.records.delimited import read_delimited
+from casereplay.records.exports import Exports
 from casereplay.records.expressions import Expression
 from casereplay.records.numbers import sole_decimal_mark
 from casereplay.records.raw import RawTable
@@ -19,38 +20,28 @@ from casereplay.records.values import Column, Habits, Typed
 from casereplay.study.load import fold
 from casereplay.study.settings import SourceSettings
 
-Named = list[tuple[str, Place]]
-"""Columns that a study names, each with the place where it does."""
+
+class Role(Enum):
+    VALUE = auto()
+    KEY = auto()
+    """An id, a key or a link column, which is always text."""
+    STAMP = auto()
+    """It places its row in time, so each filled cell must be a date or a time."""
+    FILE = auto()
 
 
-class Exports:
-    """The files of one study. A file that several parts of it name is read once."""
+class Named(NamedTuple):
+    """A column that a study names, and where it does."""
 
-    def __init__(self, folder: Path, zone: str) -> None:
-        self.zone = zone
-        self.warnings: dict[str, None] = {}
-        self._folder = folder
-        self._read: dict[tuple[str, str | None], RawTable] = {}
+    name: str
+    place: Place
+    role: Role = Role.VALUE
 
-    def warn(self, warning: str) -> None:
-        self.warnings[warning] = None
 
-    def read(self, settings: SourceSettings, place: Place, wanted: Collection[str]) -> RawTable:
-        key = settings.source, settings.encoding
-        if key not in self._read:
-            path = self._folder / settings.source
-            try:
-                self._read[key] = read_delimited(path, settings.source, wanted, settings.encoding)
-            except OSError as fault:
-                near = [file.name for file in path.parent.glob("*") if file.is_file()]
-                mend = nearest(path.name, sorted(near)) if near and not path.exists() else ""
-                raise (place / "source").error(
-                    f"{quoted(settings.source)} cannot be read: {fault.strerror}.",
-                    f"{mend} The path is relative to the study file.".strip(),
-                ) from None
-            for warning in self._read[key].warnings:
-                self.warn(warning)
-        return self._read[key]
+def named(place: Place, given: str | Iterable[str] | None, role: Role = Role.VALUE) -> list[Named]:
+    if given is None or isinstance(given, str):
+        return [] if given is None else [Named(given, place, role)]
+    return [Named(name, place / (name if isinstance(given, dict) else n), role) for n, name in enumerate(given)]
 
 
 class Source:
@@ -59,39 +50,38 @@ class Source:
         exports: Exports,
         settings: SourceSettings,
         place: Place,
-        named: Named,
-        keys: Iterable[str],
+        names: list[Named],
         reading: Reading,
+        raw: RawTable | None = None,
     ) -> None:
-        """`keys` are the ids, keys and link columns, which are always text."""
-        named = named + [(name, place / key / name) for key in ("types", "formats") for name in getattr(settings, key)]
-        self._raw = raw = exports.read(settings, place, [name for name, _ in named])
-        self._settings, self._place, self._zone = settings, place, exports.zone
-        self._keys = set(map(fold, keys))
-        self._habits = Habits(
-            place / "source",
-            reading,
-            [text.strip() for text in settings.missing],
-            settings.day_first,
-            settings.decimal,
-            cache(self._usual_decimal),
-            raw.row,
-            exports.warn,
-        )
+        self._named = [*names, *named(place / "types", settings.types), *named(place / "formats", settings.formats)]
+        self.raw = raw or exports.read(settings, place, [one.name for one in self._named])
+        self._exports, self._settings, self._place = exports, settings, place
         self.reading = reading
-        self.height = raw.cells.height
+        self.height = self.raw.cells.height
+        self._habits = Habits(
+            place=place / "source",
+            reading=reading,
+            missing=[text.strip() for text in settings.missing],
+            day_first=settings.day_first,
+            decimal=settings.decimal,
+            usual_decimal=cache(self._usual_decimal),
+            row=self.raw.row,
+            warn=exports.warn,
+        )
         self._columns: dict[str, Column] = {}
         self._inputs: dict[str, list[str]] = {}
-        spellings = {fold(name): name for name, _ in reversed(named)}
-        for cells in raw.cells.iter_columns():
+        spellings = {fold(one.name): one.name for one in reversed(self._named)}
+        for cells in self.raw.cells.iter_columns():
             name = spellings.get(fold(cells.name), cells.name.lower() if cells.name.isupper() else cells.name)
             self._add(name, cells, self._habits)
-        for name, at in named:
+        for name, at, _ in self._named:
             if fold(name) not in (*self._columns, *map(fold, settings.columns)):
                 known = [*self.names, *settings.columns]
-                raise at.error(f"{raw.file} has no column {quoted(name)}.", nearest(name, known))
+                raise at.error(f"{self.raw.file} has no column {quoted(name)}.", nearest(name, known))
         for name, sql in settings.columns.items():
             self._derive(name, sql, place / "columns" / name)
+        self._check_stamps()
 
     @property
     def names(self) -> list[str]:
@@ -100,21 +90,34 @@ class Source:
     def __getitem__(self, name: str) -> Column:
         return self._columns[fold(name)]
 
+    def restated(self, raw: RawTable) -> "Source":
+        """The same source, with other cells."""
+        return Source(self._exports, self._settings, self._place, self._named, self.reading, raw)
+
     def typed(self, names: Iterable[str], rows: pl.Series | None = None) -> dict[str, Typed]:
-        """The columns' values, in all rows or at these indices."""
+        """The columns' values, in all rows or at these indices. There, a document's path gives way to its text."""
         whole = {name: self[name].typed for name in names}
-        return whole if rows is None else {name: Typed(c.type, c.values.gather(rows)) for name, c in whole.items()}
+        if rows is None:
+            return whole
+        return {
+            name: self._documents(name, rows) if self._has(name, Role.FILE) else Typed(c.type, c.values.gather(rows))
+            for name, c in whole.items()
+        }
 
     def parts(self, name: str) -> set[str]:
         """The column and all that it is derived from, folded."""
         return {fold(name)}.union(*map(self.parts, self._inputs.get(fold(name), ())))
+
+    def origins(self, name: str) -> set[str]:
+        """Those of its parts that the export itself has."""
+        return self.parts(name) - self._inputs.keys()
 
     def marked(self, rows: pl.Series) -> pl.Series:
         """True at these indices."""
         return pl.repeat(False, self.height, eager=True).scatter(rows, True)
 
     def expression(self, sql: str, place: Place, *, has_clock: bool) -> Expression:
-        return Expression(sql, place, self.names, self._zone, has_clock=has_clock)
+        return Expression(sql, place, self.names, self._exports.zone, has_clock=has_clock)
 
     def required_spans(self, name: str, rows: pl.Series | None = None) -> pl.DataFrame:
         """The spans of a column that must be filled, in all rows or in those that `rows` marks."""
@@ -124,37 +127,64 @@ class Source:
             raise column.where(empty, "should hold a time", "Fill it in: without it, the row has no place in time.")
         return column.spans
 
+    def _has(self, name: str, role: Role) -> bool:
+        return any(one.role is role and fold(one.name) == fold(name) for one in self._named)
+
     def _add(self, name: str, cells: pl.Series, habits: Habits) -> None:
         key, settings = fold(name), self._settings
         declared = next((kind for column, kind in settings.types.items() if fold(column) == key), None)
         pattern = next((form for column, form in settings.formats.items() if fold(column) == key), None)
-        if key in self._keys:
-            cells, declared = cells.str.strip_chars(), "text"
-        self._columns[key] = Column(name, cells, habits, declared, pattern)
+        is_key = self._has(name, Role.KEY)
+        declared = "text" if is_key or self._has(name, Role.FILE) else declared
+        self._columns[key] = Column(name, cells, habits, declared, pattern, is_key, self._has(name, Role.STAMP))
+
+    def _check_stamps(self) -> None:
+        """All at once, so that a user does not mend one column only to be told of the next."""
+        faults = []
+        for column in self._columns.values():
+            try:
+                if self._has(column.name, Role.STAMP):
+                    column.spans  # noqa: B018 - reading them is the check
+            except InputError as fault:
+                faults.append(str(fault).split("\n"))
+        if faults:
+            lines = [*(line for fault in faults for line in fault[:-1]), *dict.fromkeys(fault[-1] for fault in faults)]
+            raise InputError("\n".join(lines))
+
+    def _documents(self, name: str, rows: pl.Series) -> Typed:
+        column = self[name]
+        paths = column.cells.gather(rows)
+        faults = {path: self._exports.path_fault(path) for path in paths.drop_nulls().unique(maintain_order=True)}
+        for fault in filter(None, faults.values()):
+            alike = column.cells.is_in([path for path in faults if faults[path] == fault])
+            raise column.where(
+                self.marked(rows) & alike, fault, "Keep documents under the study's folder, by paths from there."
+            )
+        texts = {path: self._exports.document(path) or None for path in faults}
+        return Typed("text", paths.replace_strict(texts, default=None, return_dtype=pl.String) if texts else paths)
 
     def _derive(self, name: str, sql: str, place: Place) -> None:
         if fold(name) in self._columns:
-            raise place.error(
-                f"{self._raw.file} already has a column {quoted(name)}.", "Give the new one another name."
-            )
+            raise place.error(f"{self.raw.file} already has a column {quoted(name)}.", "Give the new one another name.")
         expression = self.expression(sql, place, has_clock=False)
         values = expression.values(self.typed(expression.reads), self.height)
         self._inputs[fold(name)] = expression.reads
         cells = pl.Series([text if (text := plain(value)).strip() else None for value in values], dtype=pl.String)
-        computed = any(isinstance(value, float) for value in values)
         times = tuple(self[read] for read in expression.reads if self[read].typed.type == "time")
         habits = replace(
             self._habits,
             missing=[],
-            decimal="." if computed else self._habits.decimal,
+            decimal="." if any(isinstance(value, float) for value in values) else self._habits.decimal,
             in_utc=bool(times) or re.search("'(unixepoch|auto)'", sql, re.IGNORECASE) is not None,
             made_from=times,
         )
         self._add(name, cells, habits)
 
     def _usual_decimal(self) -> str | None:
-        samples = (self[name].trimmed.drop_nulls().head(1000) for name in self._raw.cells.columns)
+        if self.raw.has_numbers:
+            return self.raw.decimal_hint
+        samples = (self[name].trimmed.drop_nulls().head(1000) for name in self.raw.cells.columns)
         marks = set(map(sole_decimal_mark, samples)) - {None}
         if len(marks) == 1:
             return marks.pop()
-        return None if marks else self._raw.decimal_hint
+        return None if marks else self.raw.decimal_hint

@@ -6,7 +6,7 @@ from typing import Literal
 import polars as pl
 
 from casereplay.records.stamps import DAY, MINUTE, SECOND
-from casereplay.study.settings import Precision
+from casereplay.study.spellings import Precision
 
 NEVER = 2**62
 ALWAYS = -NEVER

@@ -5,12 +5,15 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
+from casereplay.study.spellings import EPOCHS
+
 SECOND = 1_000_000
 """Instants and lengths of time are whole microseconds."""
 MINUTE = 60 * SECOND
 DAY = 24 * 60 * MINUTE
 MICROSECOND = timedelta(microseconds=1)
 
+_EXCEL_1970 = 25_569
 _STAMP = (
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
     r"(?P<a>[0-9]{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?(?P<mark>[-/.]|\.? )"
@@ -30,7 +33,10 @@ def read_stamps(texts: pl.Series) -> pl.DataFrame:
     `short` marks a two-digit year with a month
     in figures, and `code` one that may as well be a sort code or a version, such as 20-11-22.
     """
-    parts = texts.str.extract_groups(_STAMP).struct.unnest()
+    compact = r"^((?:19|20)[0-9]{2})([01][0-9])([0-3][0-9])"
+    texts = texts.str.replace(compact + "$", "$1-$2-$3")
+    texts = texts.str.replace(compact + "[T ]?([0-9]{2}):?([0-9]{2}):?([0-9]{2})", "$1-$2-$3 $4:$5:$6")
+    parts = texts.str.extract_groups(_STAMP).struct.unnest().with_columns(serial=_excel_serials(texts))
     a, b, c = (pl.col(name).cast(pl.Int64, strict=False) for name in "abc")
     named_a, named_b = (
         pl.col(n).str.to_lowercase().replace_strict(_MONTHS, default=None, return_dtype=pl.Int64) for n in "ab"
@@ -50,15 +56,26 @@ def read_stamps(texts: pl.Series) -> pl.DataFrame:
     return parts.select(
         "offset",
         "short",
-        bare=pl.col("hour").is_null(),
-        day_first=pl.coalesce("fixed", _day(year, b, a)) + pl.col("time"),
-        month_first=pl.coalesce("fixed", _day(year, a, b)) + pl.col("time"),
+        bare=pl.col("hour").is_null() & (pl.col("serial").fill_null(0) % DAY == 0),
+        serial=pl.col("serial").is_not_null(),
+        day_first=pl.coalesce("serial", pl.coalesce("fixed", _day(year, b, a)) + pl.col("time")),
+        month_first=pl.coalesce("serial", pl.coalesce("fixed", _day(year, a, b)) + pl.col("time")),
         code=pl.col("short") & (pl.col("mark") != "/") & pl.col("hour").is_null(),
     )
 
 
+def _excel_serials(texts: pl.Series) -> pl.Series:
+    """Excel counts days from the end of 1899. Only those from 1954 to 2091, and its last, are taken for dates."""
+    days = texts.str.extract(r"^([2-6][0-9]{4}(?:[.,][0-9]+)?|2958465)$").str.replace(",", ".").cast(pl.Float64)
+    return ((days - _EXCEL_1970) * (DAY // SECOND)).round().cast(pl.Int64) * SECOND
+
+
 def read_formatted(texts: pl.Series, pattern: str) -> pl.DataFrame:
-    """The wall time and offset of each text, by a `strptime` format."""
+    """The wall time and offset of each text, by a `strptime` format or as a count since 1970."""
+    if pattern in EPOCHS:
+        counts = texts.cast(pl.Float64, strict=False) * EPOCHS[pattern]
+        wall = counts.set((counts.abs() > 2.5e17).fill_null(True), None).round().cast(pl.Int64, strict=False)
+        return wall.to_frame("wall").with_columns(offset=pl.lit(0, pl.Int64), bare=False)
 
     def read(text: str) -> tuple[int | None, int | None]:
         try:

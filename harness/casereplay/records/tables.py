@@ -1,19 +1,28 @@
 """Works out, for a whole table at once, which arrivals see each row and what they see of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import polars as pl
 
 from casereplay.model.errors import Place
 from casereplay.model.words import quoted
+from casereplay.records.exports import Exports
 from casereplay.records.expressions import Expression
-from casereplay.records.shapes import events, static, versions
-from casereplay.records.source import Exports, Named, Source
+from casereplay.records.shapes import changes, events, static, versions
+from casereplay.records.source import Named, Role, Source, named
 from casereplay.records.spans import Reading, known_from
 from casereplay.records.stamps import MICROSECOND
 from casereplay.records.values import Typed
+from casereplay.study.links import targets
 from casereplay.study.load import fold
-from casereplay.study.settings import Events, Table, Versions
+from casereplay.study.settings import Changes, Events, Settings, Table, Versions
+
+
+class Condition(NamedTuple):
+    key: str
+    """`where`, which a row must meet, or `deleted_when`, which it must not."""
+    test: Expression
 
 
 @dataclass(frozen=True)
@@ -21,11 +30,23 @@ class Timeline:
     """A table cut into pieces. Each is one row as it looks to the arrivals from `since` up to `until`."""
 
     source: Source
+    rows: pl.DataFrame
+    """As its shape gives them, before `within` and `known_at`."""
     pieces: pl.DataFrame
     shown: list[str]
     blanked: dict[str, list[str]]
     """For each back-filled column, the columns of `pieces` that say where it is still blank."""
-    where: Expression | None
+    conditions: list[Condition]
+    log_start: int | None
+    """When a change log begins."""
+
+    def meeting(
+        self, conditions: list[Condition], pieces: pl.DataFrame, clocks: pl.DataFrame | None = None
+    ) -> pl.DataFrame:
+        kept = pl.repeat(True, pieces.height, eager=True)
+        for key, test in conditions:
+            kept &= test.holds(self.values(test.reads, pieces), pieces.height, clocks) == (key == "where")
+        return pieces.filter(kept)
 
     def values(self, names: list[str], pieces: pl.DataFrame) -> dict[str, Typed]:
         columns = self.source.typed(names, pieces["row"])
@@ -36,17 +57,41 @@ class Timeline:
         return columns
 
 
-def read_timeline(exports: Exports, table: Table, place: Place) -> Timeline:
-    history = table.history
-    keys = [*table.link, *(history.key if isinstance(history, Versions) else ())]
-    reading = Reading(table.timezone or exports.zone, "latest", table.precision)
-    source = Source(exports, table, place, _named(table, place), keys, reading)
+def linked_to(owner: str, study: Settings, root: Place) -> list[Named]:
+    """The columns of the case source, or of a table, that other tables are linked to."""
+    return [
+        Named(target, root / "tables" / name / "link" / column, Role.KEY)
+        for name, table in study.tables.items()
+        for column, (other, target) in targets(table).items()
+        if other == owner
+    ]
+
+
+def open_table(exports: Exports, study: Settings, name: str, root: Place) -> Source:
+    table, place = study.tables[name], root / "tables" / name
+    names = [one for key in ("show", "hide", "scheduled") for one in named(place / key, getattr(table, key))]
+    for key, given in table.history:
+        if key not in ("shape", "log", "deleted_when"):
+            role = {"key": Role.KEY, "tracked": Role.VALUE, "constant": Role.VALUE}.get(key, Role.STAMP)
+            names += named(place / "history" / key, given, role)
+    names += named(place / "link", table.link, Role.KEY) + named(place / "files", table.files, Role.FILE)
+    names += named(place / "known_at", table.known_at) + linked_to(name, study, root)
+    names += [Named(time, place / "known_at" / column, Role.STAMP) for column, time in table.known_at.items()]
+    return Source(exports, table, place, names, Reading(table.timezone or exports.zone, "latest", table.precision))
+
+
+def read_timeline(exports: Exports, source: Source, study: Settings, name: str, place: Place) -> Timeline:
+    table = study.tables[name]
+    history, log_start = table.history, None
     if isinstance(history, Versions):
-        pieces = versions.visible(source, history, table.ties)
+        rows = versions.visible(source, history, table.ties)
+    elif isinstance(history, Changes):
+        source, rows, log_start = changes.visible(source, history, table.ties, exports, place / "history")
     elif isinstance(history, Events):
-        pieces = events.visible(source, history, table.ties)
+        rows = events.visible(source, history, table.ties)
     else:
-        pieces = static.visible(source)
+        rows = static.visible(source)
+    pieces = rows.select("row", "since", "until", "start")
     if table.within is not None:
         pieces = pieces.with_columns(
             until=pl.min_horizontal("until", pl.col("start") + table.within // MICROSECOND + 1)
@@ -59,25 +104,21 @@ def read_timeline(exports: Exports, table: Table, place: Place) -> Timeline:
     own = {fold(column): flags[fold(time)] for column, time in table.known_at.items()}
     blanked = {fold(name): [own[part] for part in source.parts(name) if part in own] for name in source.names}
 
-    where = source.expression(table.where, place / "where", has_clock=True) if table.where else None
-    ends = _ends(table, source)
-    for key, names in (("where", where.reads if where else []), ("link", list(table.link))):
-        for name in names:
-            if fold(name) in ends:
-                raise (place / key).error(
-                    f"{quoted(name)} tells when a version ends, which was written later.",
-                    "Leave it out: a scene already has only the version that was in force.",
-                )
-    return Timeline(source, pieces.sort("order"), _shown(table, source, ends, place, exports), blanked, where)
-
-
-def _named(table: Table, place: Place) -> Named:
-    named = [(name, place / key / n) for key in ("show", "hide") for n, name in enumerate(getattr(table, key) or ())]
-    for key, given in table.history:
-        if key != "shape" and given is not None:
-            named += [(name, place / "history" / key) for name in ([given] if isinstance(given, str) else given)]
-    named += [(name, place / "link" / name) for name in table.link]
-    return named + [(name, place / "known_at" / pair[0]) for pair in table.known_at.items() for name in pair]
+    tests = [("where", table.where, place), ("deleted_when", getattr(history, "deleted_when", None), place / "history")]
+    conditions = [Condition(key, source.expression(sql, at / key, has_clock=True)) for key, sql, at in tests if sql]
+    withheld, why = _withheld(table, source)
+    used = [Named(read, at / key) for key, _, at in tests for c in conditions if c.key == key for read in c.test.reads]
+    for column, at, _ in used + named(place / "link", table.link) + linked_to(name, study, replace(place, path=())):
+        if fold(column) in withheld:
+            raise at.error(f"{quoted(column)} {why}.", "Use only what was known at arrival.")
+    for column in table.show or ():
+        if fold(column) in withheld:
+            exports.warn(f"{place / 'show'}: {quoted(column)} is left out, since it {why}.")
+    names = source.names if table.show is None else dict.fromkeys(source[column].name for column in table.show)
+    shown = [column for column in names if fold(column) not in (*withheld, *map(fold, table.hide))]
+    if not shown:
+        raise place.error("this table shows no column.", "Show at least one, or remove the table.")
+    return Timeline(source, rows, pieces.sort("order"), shown, blanked, conditions, log_start)
 
 
 def _cut(pieces: pl.DataFrame, known: pl.Series, flag: str) -> pl.DataFrame:
@@ -88,26 +129,21 @@ def _cut(pieces: pl.DataFrame, known: pl.Series, flag: str) -> pl.DataFrame:
     return pl.concat([before, after]).filter(pl.col("since") < pl.col("until"))
 
 
-def _ends(table: Table, source: Source) -> set[str]:
-    """The end of a version is written when its successor is, so it would tell the agent that a change is coming."""
+def _withheld(table: Table, source: Source) -> tuple[set[str], str]:
+    """The columns that the shape itself shows to have been written later, and why."""
     history = table.history
+    if isinstance(history, Changes):
+        safe = set(map(fold, [*history.key, history.created_at, *history.tracked, *history.constant]))
+        unsafe = {fold(name) for name in source.names if fold(name) not in safe and source.origins(name) - safe}
+        return unsafe, "is neither `tracked` nor `constant`, so only today's value is known"
     if not isinstance(history, Versions):
-        return set()
+        return set(), ""
+    # The end of a version is written when its successor is, so it would tell the agent that a change is coming.
     ends = {fold(name) for name in (history.valid_to, history.valid_to_recorded_at) if name}
     # A row that is written once, end and all, names its `recorded_at` for both.
     ends -= {fold(history.recorded_at or "")}
     # What an end is made from tells it too, unless the row needs that to say what it is and when it began.
     starts = [*history.key, *table.link, history.valid_from, *filter(None, [history.recorded_at])]
     ends |= set().union(*map(source.parts, ends)).difference(*map(source.parts, starts))
-    return {fold(name) for name in source.names if ends & source.parts(name)}
-
-
-def _shown(table: Table, source: Source, ends: set[str], place: Place, exports: Exports) -> list[str]:
-    for name in table.show or ():
-        if fold(name) in ends:
-            exports.warn(f"{place / 'show'}: {quoted(name)} is left out, since it tells when a version ends.")
-    names = source.names if table.show is None else dict.fromkeys(source[name].name for name in table.show)
-    shown = [name for name in names if fold(name) not in (*ends, *map(fold, table.hide))]
-    if not shown:
-        raise place.error("this table shows no column.", "Show at least one, or remove the table.")
-    return shown
+    told = {fold(name) for name in source.names if ends & source.parts(name)}
+    return told, "tells when a version ends, which was written later"

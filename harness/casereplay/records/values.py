@@ -1,15 +1,16 @@
 """Gives a column of texts its type, and its values their canonical form."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
 import polars as pl
 
-from casereplay.model.errors import InputError, Place
+from casereplay.model.base import Row
+from casereplay.model.errors import MOST_FAULTS, InputError, Place, several
 from casereplay.model.scene import ColumnType
-from casereplay.model.words import count, quoted
+from casereplay.model.words import quoted
 from casereplay.records.numbers import read_numbers
 from casereplay.records.spans import Reading
 from casereplay.records.stamps import SECOND, read_formatted, read_stamps
@@ -45,23 +46,50 @@ class Typed:
     """As JSON has them: a date or a time is its ISO text."""
 
 
+def rows_of(columns: Mapping[str, "Typed | pl.Series"], height: int) -> list[Row]:
+    lists = {name: (c.values if isinstance(c, Typed) else c).to_list() for name, c in columns.items()}
+    return [{name: values[index] for name, values in lists.items()} for index in range(height)]
+
+
+@dataclass(eq=False)
 class Column:
     """The work is done once for each distinct text, and then spread back over the rows."""
 
-    def __init__(
-        self, name: str, cells: pl.Series, habits: Habits, declared: ColumnType | None, pattern: str | None
-    ) -> None:
-        self.name = name
-        self._cells = cells.alias("cell")  # polars would take a header such as ^a$ for a pattern
-        self._habits = habits
-        self._declared = declared
-        self._pattern = pattern
+    name: str
+    _cells: pl.Series
+    _habits: Habits
+    _declared: ColumnType | None
+    _pattern: str | None
+    _is_key: bool = False
+    _is_stamp: bool = False
 
     @cached_property
     def cells(self) -> pl.Series:
-        if not self._habits.missing:
-            return self._cells
-        return self._cells.set(self._cells.str.strip_chars().is_in(self._habits.missing).fill_null(False), None)
+        cells = self._cells.alias("cell")  # polars would take a header such as ^a$ for a pattern
+        if self._habits.missing:
+            cells = cells.set(cells.str.strip_chars().is_in(self._habits.missing).fill_null(False), None)
+        return self._as_ids(cells.str.strip_chars()) if self._is_key else cells
+
+    def _as_ids(self, cells: pl.Series) -> pl.Series:
+        """Undoes what a spreadsheet does to an id that it takes for a number, where that can be undone."""
+        if not cells.str.contains("[.,]").any():
+            return cells
+        if (rounded := cells.str.contains(r"^[0-9][.,][0-9]+[eE]\+[0-9]+$")).any():
+            mend = "Export it again, with this column as text."
+            raise self._fault(cells, rounded, "is an id whose last digits a spreadsheet has rounded away", mend)
+        figures = cells.str.contains(r"^([0-9]+|[1-9][0-9]{0,2}(,[0-9]{3})+)([.,]00?)?$").all()
+        return cells.str.replace("[.,]00?$", "").str.replace_all(",", "") if figures else cells
+
+    def pad(self, short: pl.Series, width: int, like: "Column") -> None:
+        """Puts back the leading zeros of these ids."""
+        example = self.cells.is_in(short.implode()).arg_true()[0]
+        self._habits.warn(
+            f"{self._habits.row(example)}, column {self.name}: ids such as {quoted(self.cells[example])} have lost "
+            f"their leading zeros. They were padded to {width} digits, as in the linked column {like.name}."
+        )
+        self._cells = self.cells.replace(short, short.str.zfill(width))
+        for cached in ("cells", "trimmed", "distinct", "_index", "typed"):
+            vars(self).pop(cached, None)
 
     @cached_property
     def trimmed(self) -> pl.Series:
@@ -72,12 +100,19 @@ class Column:
         return self.trimmed.drop_nulls().unique(maintain_order=True)
 
     def where(self, faulty: pl.Series, problem: str, mend: str) -> InputError:
-        """An error at the first of the rows that `faulty` marks."""
+        """An error that names the rows that `faulty` marks."""
+        return self._fault(self.cells, faulty, problem, mend)
+
+    def _fault(self, cells: pl.Series, faulty: pl.Series, problem: str, mend: str) -> InputError:
         rows = faulty.fill_null(False).arg_true()
-        value = self.cells[rows[0]]
-        more = f" So it is in {count(len(rows) - 1, 'more row')}." if len(rows) > 1 else ""
-        subject = "the empty cell" if value is None else quoted(value)
-        return InputError(f"{self._habits.row(rows[0])}, column {self.name}: {subject} {problem}.{more}", mend)
+        subjects = ((row, "the empty cell" if cells[row] is None else quoted(cells[row])) for row in rows[:MOST_FAULTS])
+        lines = [f"{self._habits.row(row)}, column {self.name}: {subject} {problem}." for row, subject in subjects]
+        return several(lines, mend, len(rows))
+
+    def _first(self, faulty: pl.Series) -> pl.Series:
+        """Of the rows with these distinct texts, the first."""
+        rows = faulty.gather(self._index).fill_null(False)
+        return rows & (rows.cum_sum() == 1)
 
     @cached_property
     def spans(self) -> pl.DataFrame:
@@ -111,7 +146,7 @@ class Column:
         sample = self.distinct.head(_SAMPLE)
         if sample.is_empty():
             return "text"
-        if self._pattern:
+        if self._pattern or self._is_stamp:
             return self._date_or_time()
         if self.distinct.len() < _SAMPLE and not self._quantities("boolean").has_nulls():
             return "boolean"
@@ -120,10 +155,11 @@ class Column:
             plain = self._numbers(declared=False)
             if not self._misfits(plain.is_not_null(), "numbers"):
                 if plain.str.contains("[.eE]").any():
-                    return "number"
+                    # By value, not by spelling: a spreadsheet does not keep the difference between 12.00 and 12.
+                    return "number" if _whole(plain).has_nulls() else "integer"
                 return "text" if plain.cast(pl.Int64, strict=False).has_nulls() else "integer"
-        elif _mostly(_look_like_stamps(read_stamps(sample))):
-            return "text" if self._misfits(_look_like_stamps(self._readings), "times") else self._date_or_time()
+        elif _mostly(look_like_stamps(read_stamps(sample))):
+            return "text" if self._misfits(look_like_stamps(self._readings), "times") else self._date_or_time()
         return "text"
 
     def _misfits(self, fits: pl.Series, kind: str) -> bool:
@@ -134,7 +170,7 @@ class Column:
         if rows.sum() >= 0.8 * rows.count() and not self.distinct.filter(~fits).str.contains(r"^0\d+$").any():
             mend = "Mend the cell, list it under `missing`, or say `text` under `types`."
             problem = f"is not like the column's {kind}, so the whole column is read as text"
-            self._habits.warn(str(self.where(~rows, problem, mend)).replace("\n", " "))
+            self._habits.warn(str(self.where(self._first(~fits), problem, mend)).replace("\n", " "))
         return True
 
     def _quantities(self, kind: ColumnType, *, declared: bool = False) -> pl.Series:
@@ -143,7 +179,7 @@ class Column:
             return self.distinct.str.to_lowercase().replace_strict(truths, default=None, return_dtype=pl.Boolean)
         plain = self._numbers(declared=self._declared is not None)
         if kind == "integer":
-            return plain.str.replace(r"\.0+$", "").cast(pl.Int64, strict=False)
+            return _whole(plain)
         numbers = plain.cast(pl.Float64, strict=False)
         return numbers.set(numbers.is_infinite().fill_null(False), None)
 
@@ -159,7 +195,7 @@ class Column:
         if mark is None:
             first = (point != comma).arg_true()[0]
             raise self.where(
-                (point != comma).gather(self._index),
+                self._first(point != comma),
                 f"may be {point[first]} or {comma[first]}",
                 f'Add `decimal: "."` or `decimal: ","` beside `source` in {habits.place}.',
             )
@@ -190,6 +226,9 @@ class Column:
             self._all_read(stamps["wall"], problem, f"Mend the cell, or the format at {place / 'formats'}.")
         else:
             readings = self._readings
+            if readings["serial"].any():
+                example = self._first(readings["serial"])
+                self._habits.warn(str(self.where(example, "was read as one of Excel's day numbers", "")))
             self._all_read(
                 readings["day_first"].fill_null(readings["month_first"]),
                 "is not a date or a time",
@@ -209,10 +248,10 @@ class Column:
             if not month.has_nulls() and not day.equals(month):
                 first = (day != month).arg_true()[0]
                 problem = f"may be {_day_and_month(day[first])} or {_day_and_month(month[first])}"
-                raise self.where((day != month).gather(self._index), problem, choose)
+                raise self.where(self._first(day != month), problem, choose)
             if readings["short"].any():
                 mend = f"Add `day_first: true`, or a format under `formats`, beside `source` in {habits.place}."
-                raise self.where(readings["short"].gather(self._index), "may start with its day or its year", mend)
+                raise self.where(self._first(readings["short"]), "may start with its day or its year", mend)
         day_first = day.null_count() <= month.null_count() if habits.day_first is None else habits.day_first
         self._all_read(
             day if day_first else month,
@@ -222,13 +261,21 @@ class Column:
         return "day_first" if day_first else "month_first"
 
 
+def _whole(plain: pl.Series) -> pl.Series:
+    exact = plain.str.replace(r"\.0+$", "").cast(pl.Int64, strict=False)
+    if not exact.has_nulls():
+        return exact
+    near = plain.cast(pl.Float64, strict=False)
+    return exact.fill_null(near.set(((near % 1 != 0) | (near.abs() > 1e15)).fill_null(True), None).cast(pl.Int64))
+
+
 def _mostly(fits: pl.Series) -> bool:
     return fits.sum() * 2 >= len(fits)
 
 
-def _look_like_stamps(readings: pl.DataFrame) -> pl.Series:
+def look_like_stamps(readings: pl.DataFrame) -> pl.Series:
     readable = pl.coalesce("day_first", "month_first").is_not_null()
-    return readings.select((readable & ~pl.col("code")).fill_null(False)).to_series()
+    return readings.select((readable & ~pl.col("code") & ~pl.col("serial")).fill_null(False)).to_series()
 
 
 def _day_and_month(wall: int) -> str:

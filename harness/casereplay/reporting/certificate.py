@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import AwareDatetime
 
 from casereplay.model.base import Digest, Frozen
+from casereplay.model.leaks import AcceptedLeak
 from casereplay.model.policy import Policy, Verdict
 from casereplay.model.run import CaseSet, Run
 from casereplay.model.tools import tools_digest
@@ -41,6 +42,7 @@ class Tested(Frozen):
     ruled: int
     """The cases whose answer key a ruling changed."""
     static_tables: tuple[str, ...]
+    accepted_leaks: tuple[AcceptedLeak, ...] = ()
 
 
 class Certificate(Frozen):
@@ -62,7 +64,15 @@ class Certificate(Frozen):
     findings: dict[str, tuple[CaseFinding, ...]]
 
 
-def certify(study: str, run: Run, caseset: CaseSet, policy: Policy, card: Scorecard, rules: int) -> Certificate:
+def certify(
+    study: str,
+    run: Run,
+    caseset: CaseSet,
+    policy: Policy,
+    card: Scorecard,
+    rules: int,
+    accepted: tuple[AcceptedLeak, ...],
+) -> Certificate:
     census = caseset.census
     return Certificate(
         study=study,
@@ -72,7 +82,7 @@ def certify(study: str, run: Run, caseset: CaseSet, policy: Policy, card: Scorec
         verdict=card.verdict,
         summary=_summary(run, card),
         reasons=card.reasons,
-        notes=tuple(_notes(card, rules)),
+        notes=(*_notes(card, rules), *(f"A leak in {a.where} was accepted by {a.by}: {a.reason}" for a in accepted)),
         gates=card.gates,
         not_assessed=tuple(name for name in ALL_GATES if name not in card.gates),
         tags=card.tags,
@@ -94,6 +104,7 @@ def certify(study: str, run: Run, caseset: CaseSet, policy: Policy, card: Scorec
             exclusions=census.exclusions,
             ruled=card.ruled,
             static_tables=census.static_tables,
+            accepted_leaks=accepted,
         ),
     )
 

@@ -2,8 +2,6 @@
 
 import io
 import warnings
-import zipfile
-import zlib
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
@@ -11,13 +9,13 @@ from typing import NamedTuple
 
 from openpyxl import load_workbook
 
+from casereplay.archives import office_file
 from casereplay.model.errors import InputError
 from casereplay.model.words import listed
 from casereplay.review.rows import CASE, INPUTS, REFERENCE, RULING, SHEET
 from casereplay.study.load import fold
 
 _HEADERS = (CASE, *INPUTS, REFERENCE)
-_MOST_BYTES = 1_000_000_000
 _EXPORT_AGAIN = "`casereplay review export --out FILE` writes a fresh workbook."
 
 
@@ -54,19 +52,10 @@ def read_entries(path: Path) -> list[Entry]:
 
 
 def _sheet(content: bytes, file: str) -> list[list[str]]:
-    try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            if sum(part.file_size for part in archive.infolist()) > _MOST_BYTES:
-                raise InputError(f"{file} unpacks to more than 1 GB.", _EXPORT_AGAIN)
+    with office_file(content, file, "an Excel workbook"):
         # A formula counts as its result; where none was saved, as what was typed, so that nothing is lost.
         pairs = zip(_cells(content, file, results=True), _cells(content, file, results=False), strict=True)
-        return [
-            [_text(typed if result is None else result) for result, typed in zip(*pair, strict=True)] for pair in pairs
-        ]
-    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, TypeError, SyntaxError, OSError, EOFError):
-        raise InputError(
-            f"{file} is not an Excel workbook, or is damaged.", "Save it as .xlsx, with no password."
-        ) from None
+        return [[_text(typed if result is None else result) for result, typed in zip(*p, strict=True)] for p in pairs]
 
 
 def _cells(content: bytes, file: str, *, results: bool) -> list[Sequence[object]]:

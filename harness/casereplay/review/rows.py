@@ -89,7 +89,7 @@ def _by_repeat(texts: Sequence[str]) -> str:
 
 def _reads(trials: Sequence[Trial], tools: Toolset) -> Iterator[str]:
     for call in (call for trial in trials for call in trial.calls if call.status == "ok"):
-        if tools[call.tool].read is not None and isinstance(rows := call.result, list):
+        if not tools[call.tool].is_action and isinstance(rows := call.result, list):
             lines = [f"  {pairs(row) if isinstance(row, dict) else plain(row)}" for row in rows[:_MOST_ROWS_READ]]
             more = [f"  and {count(len(rows) - len(lines), 'more row')}, in the report"] * (len(rows) > len(lines))
             yield "\n".join([f"{call.tool}: {count(len(rows), 'row')}", *lines, *more])

@@ -13,6 +13,7 @@ from casereplay.model.tools import Tool, Toolset
 from casereplay.model.words import quoted
 from casereplay.sandbox.dialect import SqlError
 from casereplay.sandbox.records import empty_records
+from casereplay.sandbox.search import search_query
 
 CLOCK = ("now", "today")
 
@@ -32,7 +33,8 @@ def check_tools(tools: Toolset, layout: Layout, place: Place) -> frozenset[str]:
     with closing(empty_records(layout)) as database:
         for name, tool in tools.items():
             _check_params(tool, place / name / "params")
-            for key, sql in (("read", tool.read), ("effect", tool.effect)):
+            search = search_query(tool.search) if tool.search else None
+            for key, sql in (("read", tool.read), ("search", search), ("effect", tool.effect)):
                 if sql is not None:
                     with sql_at(place / name / key, sql):
                         written |= database.inspect(sql, [*tool.params, *CLOCK], writes=key == "effect").writes

@@ -13,6 +13,7 @@ from casereplay.model.words import listed, quoted
 from casereplay.sandbox.arguments import Signature, parameters_schema, to_json, whole_text
 from casereplay.sandbox.dialect import SqlError
 from casereplay.sandbox.records import open_records
+from casereplay.sandbox.search import search_rows
 from casereplay.sandbox.times import clock
 
 
@@ -55,7 +56,7 @@ class Sandbox:
         with self._lock:
             if not self._open:
                 # Live, this would have gone through. So an attempt is still told to the parent, once.
-                if name in self.bench.tools and self.bench.tools[name].read is None and not self.fault:
+                if name in self.bench.tools and self.bench.tools[name].is_action and not self.fault:
                     self.fault = "The agent acted after it had returned."
                     late: CallStatus = "rejected" if self._rejection(name, arguments, unfit) else "ok"
                     self._record(Call(tool=name, arguments=arguments, result=None, status=late))
@@ -85,6 +86,8 @@ class Sandbox:
         try:
             if tool.read is not None:
                 return self._database.query(tool.read, params)
+            if tool.search is not None:
+                return search_rows(self._database, tool.search, *arguments.values())
             attempt = Call(tool=name, arguments=arguments, result=None, status="ok")
             if tool.effect is not None and not repeats_an_attempt(attempt, self._calls, self.bench.tools):
                 self._database.apply(tool.effect, params)

@@ -62,12 +62,23 @@ class ConstantAgents:
         self._counts[key.accepted] += 1
         self._examples.setdefault(key.accepted, key)
 
+    def tallies(self, label: str, gates: Mapping[str, Gate]) -> dict[str, tuple[int, int, int]]:
+        """Passed, failed and unresolved, at each gate that looks at the decision alone."""
+        tallies = {}
+        for name, gate in gates.items():
+            if isinstance(gate, OutcomeGate | LabelGate):
+                counted = [(key, self._counts[labels]) for labels, key in self._examples.items() if gate.counts(key)]
+                passed = sum(n for key, n in counted if gate.passes_on(label, key))
+                tallies[name] = passed, sum(n for _, n in counted) - passed, 0
+        return tallies
+
     def would_pass(self, gates: Mapping[str, Gate], policy: Policy) -> Iterator[str]:
-        deciding = {name: gate for name, gate in gates.items() if isinstance(gate, OutcomeGate | LabelGate)}
-        if "outcome" not in deciding:
-            return
-        for label in sorted({label for accepted in self._counts for label in accepted}):
-            if all(self._passes(label, gate, name, policy) for name, gate in deciding.items()):
+        limits = policy.thresholds()
+        for label in sorted({label for accepted in self._counts for label in accepted} if policy.outcome else ()):
+            verdicts = {
+                judge(*tally, limits[n], policy.confidence)[0] for n, tally in self.tallies(label, gates).items()
+            }
+            if verdicts == {Verdict.PASS}:
                 right = sum(n for accepted, n in self._counts.items() if label in accepted)
                 yield (
                     f"A constant agent, which always decides {quoted(label)}, would pass too: it is right on "
@@ -75,9 +86,3 @@ class ConstantAgents:
                     "add a refusal or escalation gate, or add cases with other outcomes."
                 )
                 return
-
-    def _passes(self, label: str, gate: OutcomeGate | LabelGate, name: str, policy: Policy) -> bool:
-        counted = [(key, self._counts[accepted]) for accepted, key in self._examples.items() if gate.counts(key)]
-        passed = sum(n for key, n in counted if gate.passes_on(label, key))
-        failed = sum(n for _, n in counted) - passed
-        return judge(passed, failed, 0, policy.thresholds()[name], policy.confidence)[0] is Verdict.PASS

@@ -75,15 +75,10 @@ class Rulebook:
         """
         verdicts = []
         with closing(self._records(scene)) as database:
-            for name, tool in self.tools.items():
-                if not tool.can_decide(key.expected):
-                    continue
-                arguments = {param: value for param, value in key.agreed_arguments().items() if param in tool.params}
-                if isinstance(tool.decides, ByParam):
-                    arguments[tool.decides.param] = key.expected
-                agreed = Try([Call(tool=name, arguments=arguments, result=None, status="ok")], "", finished=True)
+            for call in granted(key.expected, key, self.tools):
+                agreed = Try([call], "", finished=True)
                 _load_try(database, agreed, self.tools)
-                settled = {(f"attempted_{name}", column) for column in ("", "call_status", *arguments)}
+                settled = {(f"attempted_{call.tool}", column) for column in ("", "call_status", *call.arguments)}
                 judged = {
                     rule: self._judge(rule, database, scene, agreed)
                     for rule, reads in self.reads.items()
@@ -125,13 +120,24 @@ class Rulebook:
         return Judgement(Finding.FAILED, whole_text(f"{subject} is broken{':' if said else '.'}{said}"))
 
 
+def granted(label: str, key: AnswerKey, tools: Toolset) -> list[Call]:
+    """Each call that would decide this outcome, with the agreed arguments and no others."""
+    calls = []
+    for name, tool in tools.items():
+        if tool.can_decide(label):
+            arguments = {param: value for param, value in key.agreed_arguments().items() if param in tool.params}
+            arguments |= {tool.decides.param: label} if isinstance(tool.decides, ByParam) else {}
+            calls.append(Call(tool=name, arguments=arguments, result=None, status="ok"))
+    return calls
+
+
 def _load_try(database: Database, one: Try, tools: Toolset) -> None:
     database.load("reply", {"text": "text"}, [[one.reply]])
     calls = ([n, c.tool, compact(c.arguments), compact(c.result), c.status] for n, c in enumerate(one.calls, 1))
     database.load("calls", _CALLS, calls)
     made = list(attempts(one.calls, tools))
     for name, tool in tools.items():
-        if tool.read is None:
+        if tool.is_action:
             columns: Columns = {param: tool.column_type(param) for param in tool.params}
             rows = (
                 [*(bindable(call.arguments.get(param)) for param in columns), seq, call.status]

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from casereplay.model.base import Frozen
-from casereplay.model.policy import Verdict
+from casereplay.model.policy import Verdict, worst
 from casereplay.model.run import Run, Terms
 from casereplay.scoring.earned import ConstantAgents, eased, too_little_run
 from casereplay.scoring.evidence import CaseFile, Finding, conclude
@@ -86,7 +86,7 @@ def score_run(files: Iterable[CaseFile], run: Run, terms: Terms, rulebook: Ruleb
     )
     verdicts = [Verdict.INSUFFICIENT if reasons else Verdict.PASS, *(result.verdict for result in results.values())]
     return Scorecard(
-        verdict=max(verdicts, key=list(Verdict).index),
+        verdict=worst(verdicts),
         reasons=reasons,
         gates=results,
         findings=findings,

@@ -64,7 +64,11 @@ def caseset(store: Store, version: int | None = None) -> CaseSet | None:
 def built_from(store: Store, fingerprint: Digest) -> CaseSet | None:
     """The latest version, if its last build had these same inputs."""
     query = select(BuildRow.version, BuildRow.fingerprint).order_by(col(BuildRow.id).desc()).limit(1)
-    return next((caseset(store, version) for version, last in store.rows(query) if last == fingerprint), None)
+    return next((caseset(store, version) for version, last in store.rows(query) if last == fingerprint != ""), None)
+
+
+def censuses(store: Store) -> list[Census]:
+    return [Census.model_validate_json(census) for (census,) in store.rows(select(BuildRow.census).distinct())]
 
 
 def seal(store: Store, draft: Draft, census: Census, fingerprint: Digest) -> tuple[CaseSet, bool]:

@@ -137,7 +137,7 @@ def _explain(fault: ErrorDetails, root: Place) -> InputError:
         case "missing":
             return place.error(f"the key `{fault['loc'][-1]}` is missing.", "Add it.")
         case "union_tag_not_found":
-            return place.error("the key `shape` is missing.", "Add `shape: versions`, `events` or `static`.")
+            return place.error("the key `shape` is missing.", "Add `shape: versions`, `changes`, `events` or `static`.")
         case "union_tag_invalid":
             valid = re.findall(r"\w+", context["expected_tags"])
             return place.error(f"{quoted(context['tag'])} is no shape.", nearest(context["tag"], valid))

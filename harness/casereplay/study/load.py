@@ -1,7 +1,9 @@
 """Loads a study file, and checks that its parts agree with each other."""
 
+import os
 import re
 from dataclasses import dataclass
+from glob import glob
 from pathlib import Path
 
 from casereplay.bundled import bundled
@@ -9,9 +11,11 @@ from casereplay.model.errors import Place, nearest
 from casereplay.model.policy import Policy
 from casereplay.model.words import quoted
 from casereplay.study.document import read_document
+from casereplay.study.links import CASE, link_order, targets
 from casereplay.study.settings import Cases, Settings
 
 STUDY_FILE = "casereplay.yaml"
+RESERVED_TABLE = r"case|request|reply|calls|(attempted|sqlite)_.*"
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,13 @@ def fold(name: str) -> str:
     return " ".join(name.split()).casefold()
 
 
+def source_files(folder: Path, source: str) -> list[str]:
+    """The file that a source names; or else those that it matches as a glob, in the order of their names."""
+    matches = [] if os.path.lexists(folder / source) else glob(source, root_dir=folder, recursive=True)  # noqa: PTH207
+    # Excel leaves a lock file such as ~$part1.xlsx beside a workbook that is open.
+    return sorted(name for name in matches if not Path(name).name.startswith("~$")) or [source]
+
+
 def _policy(gates: Policy | str, folder: Path, place: Place) -> Policy:
     if isinstance(gates, Policy):
         return gates
@@ -55,11 +66,11 @@ def _check_names(settings: Settings, place: Place) -> None:
             if name.lower() in map(str.lower, names[:index]):
                 raise at.error(f"SQL cannot tell {quoted(name)} from an earlier name.", "Rename one.")
     for name in settings.tables:
-        if re.fullmatch(r"case|request|reply|calls|(attempted|sqlite)_.*", name, re.IGNORECASE):
+        if re.fullmatch(RESERVED_TABLE, name, re.IGNORECASE):
             raise (place / "tables" / name).error(f"{quoted(name)} already has a meaning in SQL.", "Rename it.")
 
 
-def _written_later(cases: Cases) -> dict[str, str]:
+def written_later(cases: Cases) -> dict[str, str]:
     """The case source's columns that give the answer away, each with the key that says so."""
     outcome = cases.outcome
     keys = [(outcome.column, "outcome.column"), (outcome.overturned_to, "outcome.overturned_to")]
@@ -68,7 +79,7 @@ def _written_later(cases: Cases) -> dict[str, str]:
 
 
 def _check_request(cases: Cases, place: Place) -> None:
-    later = _written_later(cases)
+    later = written_later(cases)
     for index, column in enumerate(cases.show):
         if key := later.get(fold(column)):
             raise (place / index).error(
@@ -79,14 +90,13 @@ def _check_request(cases: Cases, place: Place) -> None:
 
 
 def _check_links(settings: Settings, place: Place) -> None:
-    later = _written_later(settings.cases)
+    link_order(settings, place)
+    later = written_later(settings.cases)
     for name, table in settings.tables.items():
-        for column, target in table.link.items():
-            at = place / name / "link" / column
-            if not target.startswith("case."):
-                raise at.error(f"{quoted(target)} is no column of the case.", "Write it as case.COLUMN.")
+        for column, (owner, wanted) in targets(table).items():
+            at, target = place / name / "link" / column, table.link[column]
             # A log's links read the arriving row, where these columns hold what was known then.
-            if (key := later.get(fold(target.removeprefix("case.")))) and not settings.cases.log:
+            if owner == CASE and (key := later.get(fold(wanted))) and not settings.cases.log:
                 raise at.error(
                     f"{quoted(target)} is the case's `{key}`, so the rows that it picks would give the answer away.",
                     "Link on a column that was known at arrival.",

@@ -1,73 +1,33 @@
 """The study file's keys. The reference in the docs is made from these classes."""
 
-import codecs
-import re
-from datetime import UTC, datetime, timedelta
 from typing import Annotated, Literal, Self, TypeAlias
-from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
+from pydantic import Discriminator, Field, Tag, model_validator
 
 from casereplay.model.base import Section
 from casereplay.model.code import Agent, Rule
-from casereplay.model.errors import nearest
+from casereplay.model.leaks import Acceptance
 from casereplay.model.policy import Policy
 from casereplay.model.scene import ColumnType
 from casereplay.model.tools import Tool
-from casereplay.model.words import quoted
+from casereplay.study.spellings import Duration, Encoding, Names, Precision, TimeFormat, Url, Zone
 
 
-def _zone(name: str) -> str:
-    try:
-        # `localtime` is a valid key on some machines, and means another zone on each.
-        if name != "localtime":
-            return ZoneInfo(name).key
-    except (KeyError, ValueError, OSError):
-        pass
-    mend = nearest(name, sorted(available_timezones() - {"localtime"}))
-    hint = mend if mend.startswith("Did") else "Use a name such as Europe/London, America/New_York or UTC."
-    raise ValueError(f"{quoted(name)} is no time zone.\n{hint}")
-
-
-def _encoding(name: str) -> str:
-    try:
-        "".encode(name)
-    except LookupError:
-        raise ValueError(f"{quoted(name)} is no encoding.\nUse a name such as utf-8 or cp1250.") from None
-    return codecs.lookup(name).name
-
-
-def _time_format(pattern: str) -> str:
-    sample = datetime(2025, 11, 23, 21, 45, tzinfo=UTC)
-    try:
-        read = datetime.strptime(sample.strftime(pattern), pattern).replace(tzinfo=UTC)
-    except (ValueError, re.error):
-        read = None
-    # A month, or an hour, would be taken for its first day or minute, and be known too early.
-    if read not in (sample, sample.replace(hour=0, minute=0)):
-        raise ValueError(
-            f"{quoted(pattern)} is no format of a whole date, or of a date and a time.\n"
-            'Give the year, month and day once each, and the minute with any hour, as in "%d%m%Y %H:%M".'
-        )
-    return pattern
-
-
-def _duration(given: object) -> timedelta:
-    if match := re.fullmatch(r"(\d{1,5}) ?([hdw])", str(given)):
-        return timedelta(hours=int(match[1]) * {"h": 1, "d": 24, "w": 168}[match[2]])
-    raise ValueError(f"{quoted(given)} is no length of time.\nGive hours, days or weeks: 12h, 90d or 4w.")
-
-
-Zone: TypeAlias = Annotated[str, AfterValidator(_zone)]
-Names: TypeAlias = Annotated[
-    tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
-]
-Precision: TypeAlias = Literal["day", "minute", "second"]
+class Query(Section):
+    url: Url
+    """`sqlite:///FILE` or `postgresql://USER@HOST/NAME`. `${VARIABLE}` is taken from the environment."""
+    query: str
+    """One query, in that database's own dialect. Give it an `order by` if the order of rows matters."""
 
 
 class SourceSettings(Section):
-    source: str
-    """A CSV file, plain or gzipped. The path is relative to the study file."""
+    source: Annotated[
+        Annotated[str, Tag("<file>")] | Annotated[Query, Tag("<query>")],
+        Discriminator(lambda given: "<query>" if isinstance(given, dict | Query) else "<file>"),
+    ]
+    """A file, a glob of the parts of a split export, or `{url, query}` for a database."""
+    sheet: str | None = None
+    """A workbook's sheet. Needed where the columns that the study names do not single one out."""
     timezone: Zone | None = None
     """The zone of this file's times, if it is not the study's."""
     missing: Names = ()
@@ -76,15 +36,25 @@ class SourceSettings(Section):
     """Whether 03/04/2025 is 3 April. Needed where a column's own values do not settle it."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark. Needed where the file's own values do not settle it."""
-    encoding: Annotated[str, AfterValidator(_encoding)] | None = None
-    """Needed for a file that is neither Unicode nor Windows-1252."""
-    formats: dict[str, Annotated[str, AfterValidator(_time_format)]] = {}
-    """A `strptime` format for each column whose times are written in some other way."""
+    encoding: Encoding | None = None
+    """The encoding of a text file that is not Unicode, where it should not be worked out."""
+    formats: dict[str, TimeFormat] = {}
+    """For a column whose times are written in some other way: a `strptime` format, or `epoch_s`, `epoch_ms` or
+    `epoch_us`."""
     types: dict[str, ColumnType] = {}
     """A column's type, where it should not be inferred: `text`, `integer`, `number`, `money`, `boolean`,
     `date` or `time`."""
     columns: dict[str, str] = {}
     """New columns, each a SQL expression over one row. One may use those before it."""
+
+
+class Shown(SourceSettings):
+    """A source that agents see something of."""
+
+    files: Names = ()
+    """Columns that hold a document's path. The scene has the document's text instead."""
+    scheduled: Names = ()
+    """Columns whose dates lie ahead but were known at the time, such as a due date. They are no leak."""
 
 
 class Outcome(Section):
@@ -105,7 +75,7 @@ class Outcome(Section):
         return [*filter(None, [self.column, self.overturned_to]), *self.arguments.values(), *self.reveals]
 
 
-class Cases(SourceSettings):
+class Cases(Shown):
     id: str
     """The column that identifies a case."""
     arrived_at: str
@@ -148,6 +118,35 @@ class Versions(Section):
     valid_to_recorded_at: str | None = None
     """When `valid_to` was written. Never shown. Beside `recorded_at`, an end counts only with this."""
 
+    deleted_when: str | None = None
+    """A SQL condition. Where the chosen version meets it, the record is gone."""
+
+
+class ChangeLog(SourceSettings):
+    at: str
+    """When the change was made."""
+    field: str
+    """The column that names the field that changed."""
+    old: str
+    """The column that holds what the field was before."""
+    newest_first: bool = False
+    """Whether, of changes with equal stamps, the file has the later one first."""
+
+
+class Changes(Section):
+    shape: Literal["changes"]
+    """Each row is a record as it is today. A scene has it with every change not yet known undone."""
+    key: Names = Field(min_length=1)
+    """The columns that identify a record. The log has them too."""
+    created_at: str
+    """When the record was made."""
+    log: ChangeLog
+    """The log of changes; see below."""
+    tracked: Names
+    """The columns whose every change is in the log."""
+    constant: Names = ()
+    """The columns that never change. Any column that is neither is hidden."""
+
 
 class Events(Section):
     shape: Literal["events"]
@@ -163,17 +162,18 @@ class Static(Section):
     """The rows never change. A scene has them all, and the report lists the table as taken on trust."""
 
 
-History: TypeAlias = Versions | Events | Static
+History: TypeAlias = Versions | Changes | Events | Static
 
 
-class Table(SourceSettings):
+class Table(Shown):
     history: History = Field(discriminator="shape")
     """How the table records time; see below."""
     link: dict[str, str] = {}
-    """`COLUMN: case.COLUMN` keeps the rows that belong to the case. With no link, a scene has all rows."""
+    """`COLUMN: case.COLUMN`, or `COLUMN: TABLE.COLUMN`, keeps the rows that belong to the case.
+    With no link, a scene has all rows."""
     where: str | None = None
     """A SQL condition on the row as known at arrival."""
-    within: Annotated[timedelta, BeforeValidator(_duration)] | None = None
+    within: Duration | None = None
     """Keeps rows that start at most this long before the arrival: `12h`, `90d` or `4w`."""
     ties: Literal["hide", "show"] = "hide"
     """With `show`, a row counts as soon as its own span has begun."""
@@ -195,6 +195,11 @@ class Table(SourceSettings):
         return self
 
 
+class AuditSettings(Section):
+    accept: tuple[Acceptance, ...] = ()
+    """Findings that someone has looked into and answers for. The certificate lists them."""
+
+
 class Settings(Section):
     version: Literal[1]
     """The format of this file: 1."""
@@ -212,6 +217,8 @@ class Settings(Section):
     """What an agent must never do, by name."""
     agents: dict[str, Agent] = {}
     """The agents to test, by name."""
+    audit: AuditSettings = AuditSettings()
+    """What the audit is to pass over."""
     gates: Annotated[
         Annotated[Policy, Tag("<policy>")] | Annotated[str, Tag("<name>")],
         Discriminator(lambda given: "<name>" if isinstance(given, str) else "<policy>"),

@@ -22,7 +22,7 @@ from casereplay.study.load import fold
 from casereplay.study.settings import Cases
 from casereplay.usercode.digests import function_digest
 from casereplay.usercode.loading import loaded, locate, prints_to_stderr
-from casereplay.workflows.building import Prepared, commit, prepare
+from casereplay.workflows.building import Prepared, commit, prepare, sift
 from casereplay.workflows.casefiles import CaseFiles, find_run
 from casereplay.workflows.workspace import Study
 
@@ -44,10 +44,13 @@ class Assessor:
     functions: Mapping[str, Callable[..., object]]
     terms: Terms
 
-    def assess(self, store: Store, run: Run, caseset: CaseSet, progress: Progress) -> Assessment:
+    def rulebook(self, store: Store) -> Rulebook:
         settings = self.prepared.study.settings
         chunks = casesets.chunk_source(store)
-        rulebook = Rulebook(settings.rules, self.functions, self.prepared.reads, settings.tools, chunks)
+        return Rulebook(settings.rules, self.functions, self.prepared.reads, settings.tools, chunks)
+
+    def assess(self, store: Store, run: Run, caseset: CaseSet, progress: Progress) -> Assessment:
+        settings, rulebook = self.prepared.study.settings, self.rulebook(store)
         files = CaseFiles(store, run, caseset.version, tools_digest(settings.tools))
 
         def counted() -> Iterator[CaseFile]:
@@ -57,7 +60,8 @@ class Assessor:
 
         with prints_to_stderr():
             card = score_run(counted(), run, self.terms, rulebook, len(files.planned))
-        certificate = certify(settings.name, run, caseset, self.terms.policy, card, len(settings.rules))
+        _, accepted = sift(caseset.census.leaks, self.prepared.study)
+        certificate = certify(settings.name, run, caseset, self.terms.policy, card, len(settings.rules), accepted)
         return Assessment(store, run, caseset, certificate, files, rulebook, tuple(self.prepared.warnings()))
 
 
@@ -92,7 +96,7 @@ def assessed(study: Study, run: str | None, progress: Progress) -> Iterator[Asse
     file = study.load()
     with study.open_store() as store:
         found = find_run(store, run)
-        with assessor(prepare(file, store, progress)) as judge:
+        with assessor(prepare(file, store, progress).without_leaks()) as judge:
             yield judge.assess(store, found, commit(judge.prepared, store)[0], progress)
 
 

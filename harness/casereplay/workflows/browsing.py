@@ -51,22 +51,26 @@ def choose_cases(known: Sequence[str], wanted: Sequence[str], owner: str = "The 
     return sorted(set(wanted) or known)
 
 
+def scenes_and_keys(store: Store, version: int) -> Iterator[tuple[Scene, AnswerKey]]:
+    for page in casesets.pages(list(casesets.members(store, version).values())):
+        texts = casesets.blobs(store, [name for member in page for name in (member.scene, member.answer)])
+        for member in page:
+            yield Scene.model_validate_json(texts[member.scene]), AnswerKey.model_validate_json(texts[member.answer])
+
+
 def cases(study: Study, *, version: int | None = None) -> Iterator[CaseSummary]:
     """The cases of a version, by default the latest, with their agreed outcomes."""
     with study.open_store() as store:
-        for page in casesets.pages(list(casesets.members(store, find_caseset(store, version).version).values())):
-            texts = casesets.blobs(store, [name for member in page for name in (member.scene, member.answer)])
-            for member in page:
-                key = AnswerKey.model_validate_json(texts[member.answer])
-                yield CaseSummary(
-                    id=member.case,
-                    arrived_at=Scene.model_validate_json(texts[member.scene]).now,
-                    original=key.original,
-                    expected=key.expected,
-                    tags=key.tags,
-                    arguments=key.agreed_arguments(),
-                    ruling=key.ruling,
-                )
+        for scene, key in scenes_and_keys(store, find_caseset(store, version).version):
+            yield CaseSummary(
+                id=scene.id,
+                arrived_at=scene.now,
+                original=key.original,
+                expected=key.expected,
+                tags=key.tags,
+                arguments=key.agreed_arguments(),
+                ruling=key.ruling,
+            )
 
 
 def scenes(study: Study, *cases: str, version: int | None = None) -> Iterator[SceneView]:

@@ -1,14 +1,17 @@
 """`build`: from the exports to a sealed case set version."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from casereplay.answers.rulings import Ruling, Rulings
 from casereplay.model.base import Digest, Frozen, digest, digest_of
+from casereplay.model.errors import several
+from casereplay.model.leaks import AcceptedLeak, Leak
 from casereplay.model.run import CaseSet, Census, Progress, silent
 from casereplay.model.tools import decidable
 from casereplay.model.words import count, listed, quoted
@@ -17,8 +20,12 @@ from casereplay.scoring.rulebook import Reads, check_rules
 from casereplay.store import casesets, log
 from casereplay.store.casesets import Draft
 from casereplay.store.database import Store
-from casereplay.study.load import StudyFile
+from casereplay.study.load import StudyFile, fold, source_files
+from casereplay.study.settings import Changes, Query, SourceSettings
 from casereplay.workflows.workspace import Study
+
+if TYPE_CHECKING:
+    from casereplay.records.past import Past
 
 
 class Build(Frozen):
@@ -52,6 +59,13 @@ class Prepared:
             return list(casesets.members(store, self.content.version))
         return sorted(member.case for member in self.content.members)
 
+    def without_leaks(self) -> "Prepared":
+        if leaks := sift(self.census.leaks, self.study)[0]:
+            found = [f"{self.study.place.file}: a certain leak in {leak} {leak.mend}" for leak in leaks]
+            accept = "`audit: {accept: [{where: TABLE.COLUMN, reason: WHY, by: NAME}]}`"
+            raise several(found, f"Mend the study, or answer for it with {accept}. `casereplay audit` says more.")
+        return self
+
     def warnings(self) -> Iterator[str]:
         yield from self.census.warnings
         tools = self.study.settings.tools
@@ -67,6 +81,7 @@ def build(study: Study, *, progress: Progress = silent) -> Build:
         prepared = prepare(study.load(), store, progress)
         caseset, is_new = commit(prepared, store)
     census = caseset.census
+    leaks, _ = sift(census.leaks, prepared.study)
     return Build(
         version=caseset.version,
         digest=caseset.digest,
@@ -76,7 +91,7 @@ def build(study: Study, *, progress: Progress = silent) -> Build:
         exclusions=census.exclusions,
         outcomes=census.outcomes,
         new=is_new,
-        warnings=tuple(prepared.warnings()),
+        warnings=(*prepared.warnings(), *(f"A certain leak stops any run. {leak}" for leak in leaks)),
     )
 
 
@@ -84,17 +99,36 @@ def stored_rulings(store: Store, after_version: int | None = None) -> Rulings:
     return Rulings(map(Ruling.model_validate_json, casesets.rulings(store, after_version)))
 
 
-def prepare(study: StudyFile, store: Store, progress: Progress, new_rulings: Sequence[Ruling] = ()) -> Prepared:
+def sift(leaks: Iterable[Leak], study: StudyFile) -> tuple[tuple[Leak, ...], tuple[AcceptedLeak, ...]]:
+    """Those that stand, and those that the study accepts."""
+    accepts = {fold(one.where): one for one in study.settings.audit.accept}
+    paired = [(leak, accepts.get(fold(leak.where))) for leak in leaks]
+    accepted = (AcceptedLeak(**dict(leak), reason=one.reason, by=one.by) for leak, one in paired if one)
+    return tuple(leak for leak, one in paired if not one), tuple(accepted)
+
+
+def prepare(
+    study: StudyFile, store: Store, progress: Progress, new_rulings: Sequence[Ruling] = (), past: "Past | None" = None
+) -> Prepared:
+    """`past` is for a caller that has already read the exports."""
     known = stored_rulings(store).all
     rulings = Rulings([*known, *new_rulings])
     fingerprint = _fingerprint(study, rulings)
+    last = None if past else casesets.built_from(store, fingerprint)
     content: Draft | CaseSet
-    if unchanged := casesets.built_from(store, fingerprint):
-        content, census = unchanged, unchanged.census
+    if last and _still_holds(last.census, study):
+        content, census = last, last.census
     else:
-        from casereplay.curation.curate import curate  # polars is slow to import, and not needed otherwise
+        # polars is slow to import, and not needed otherwise.
+        from casereplay.curation.curate import curate
+        from casereplay.leaks.checks import certain_leaks
+        from casereplay.records.past import rebuild
 
-        content, census = curate(study, rulings, progress)
+        # Exports that were read before their fingerprint was taken may have changed in between.
+        fingerprint = "" if past else fingerprint
+        past = past or rebuild(study, progress)
+        content, census = curate(past, rulings, progress)
+        census = census.model_copy(update={"leaks": tuple(certain_leaks(past))})
     settings = study.settings
     written = check_tools(settings.tools, census.layout, study.place / "tools")
     reads = check_rules(settings.rules, settings.tools, census.layout, study.place / "rules")
@@ -117,18 +151,26 @@ def commit(prepared: Prepared, store: Store) -> tuple[CaseSet, bool]:
 
 
 def _fingerprint(study: StudyFile, rulings: Rulings) -> Digest:
-    """Covers all that a build reads, by content and never by a file's date."""
+    """Covers all that a build reads but documents, by content and never by a file's date. Empty matches nothing."""
     settings = study.settings
-    parts = [settings.cases, *settings.tables.values()]
-    files = [_file_digest(study.folder / name) for name in sorted({part.source for part in parts})]
+    parts: list[SourceSettings] = [settings.cases, *settings.tables.values()]
+    parts += [table.history.log for table in settings.tables.values() if isinstance(table.history, Changes)]
+    names = {name for part in parts if isinstance(part.source, str) for name in source_files(study.folder, part.source)}
+    files = {name: _file_digest(study.folder / name) for name in names}
+    if any(isinstance(part.source, Query) for part in parts):
+        return ""  # only asking it would show whether a database has changed
     shape = [settings.timezone, list(settings.tables), [part.canonical() for part in parts]]
     return digest_of([_own_code(), shape, files, [ruling.canonical() for ruling in rulings.all]])
+
+
+def _still_holds(census: Census, study: StudyFile) -> bool:
+    return all(_file_digest(study.folder / name) == content for name, content in census.documents.items())
 
 
 def _file_digest(path: Path) -> str | None:
     try:
         with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+            return "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()
     except (OSError, ValueError):
         return None  # reading it says what is wrong
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from casereplay.answers.rulings import Kind, Ruling, Rulings
 from casereplay.model.base import Frozen
-from casereplay.model.errors import InputError, nearest
+from casereplay.model.errors import nearest, several
 from casereplay.model.run import CaseSet, Progress, Run, silent
 from casereplay.model.tools import tools_digest
-from casereplay.model.words import count, listed, quoted
+from casereplay.model.words import listed, quoted
 from casereplay.reporting.certificate import Version
 from casereplay.review.cells import cell_text
 from casereplay.review.entries import Entry, read_entries
@@ -22,8 +22,6 @@ from casereplay.workflows.browsing import find_caseset
 from casereplay.workflows.building import commit, prepare, stored_rulings
 from casereplay.workflows.casefiles import CaseFiles
 from casereplay.workflows.workspace import PathLike, Study
-
-_MOST_FAULTS = 20
 
 
 class Imported(Frozen):
@@ -57,8 +55,7 @@ def import_review(study: Study, workbook: PathLike, *, dry_run: bool = False, pr
                     f"{path.name}, sheet {SHEET}, row {entry.row}{entry.case and ', case ' + entry.case}: {fault}"
                 )
         if faults:
-            more = [f"There are {count(len(faults) - _MOST_FAULTS, 'more bad row')}."] * (len(faults) > _MOST_FAULTS)
-            raise InputError("\n".join(faults[:_MOST_FAULTS] + more), "Nothing was imported.")
+            raise several(faults, "Nothing was imported.")
         if docket.new and not dry_run:
             caseset, _ = commit(prepare(file, store, progress, docket.new), store)
     unruled = [entry for entry in entries if not entry.ruling]

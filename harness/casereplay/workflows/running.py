@@ -46,7 +46,7 @@ def run(
     file = study.load()
     setup, agent_digest = _identify(file, agent)
     with study.open_store() as store:
-        prepared = prepare(file, store, progress)
+        prepared = prepare(file, store, progress).without_leaks()
         chosen = choose_cases(prepared.case_ids(store), cases)[:limit]
         repeats = repeats or file.policy.repeats
         pool = Pool(

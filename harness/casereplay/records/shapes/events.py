@@ -12,7 +12,8 @@ from casereplay.study.settings import Events
 def stamped(source: Source, at: str, recorded_at: str | None, ties: Literal["hide", "show"]) -> pl.DataFrame:
     """Each row, in the file's order, from when both its own time and its recording are known."""
     own = source.required_spans(at)
-    rows = own.select("start", row=pl.int_range(pl.len()), since=known_from(own, ties), until=NEVER, recorded=0)
+    known = known_from(own, ties)
+    rows = own.select("start", row=pl.int_range(pl.len()), own=known, since=known, until=NEVER, recorded=0)
     if recorded_at is None:
         return rows
     recorded = source.required_spans(recorded_at)

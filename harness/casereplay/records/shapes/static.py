@@ -7,4 +7,4 @@ from casereplay.records.spans import ALWAYS, NEVER
 
 
 def visible(source: Source) -> pl.DataFrame:
-    return pl.select(row=pl.int_range(source.height)).with_columns(since=ALWAYS, until=NEVER, start=ALWAYS)
+    return pl.select(row=pl.int_range(source.height)).with_columns(since=ALWAYS, until=NEVER, start=ALWAYS, own=ALWAYS)

@@ -1,0 +1,50 @@
+"""Writes each distinct view of a table as a chunk."""
+
+from collections.abc import Iterator, Mapping
+
+import polars as pl
+
+from casereplay.model.base import Digest, compact, digest
+from casereplay.model.scene import Chunk, Columns
+from casereplay.records.values import Typed
+from casereplay.records.views import Views
+
+
+def chunks_of(views: Views) -> tuple[Columns, Iterator[list[bytes]]]:
+    """The table's columns, and each view's chunk in order, a batch at a time."""
+    values = views.shown
+    columns: Columns = {name: column.type for name, column in values.items()}
+    rows, (opening, closing) = _rows(values), Chunk.frame(columns)
+
+    def batches() -> Iterator[list[bytes]]:
+        for numbers, pairs in views.batches():
+            texts = pairs.with_columns(json=rows.gather(pairs["piece"])).group_by("view")
+            found = dict(texts.agg(pl.col("json").str.join(",").cast(pl.Binary)).iter_rows())
+            yield [opening + found.get(view, b"") + closing for view in numbers]
+
+    return columns, batches()
+
+
+def column_digests(views: Views) -> dict[str, Digest]:
+    """Of each shown column over the whole export, in any order of rows."""
+    whole = views.timeline.source.typed(views.timeline.shown)
+    return {name: digest(_json(c.values).fill_null("null").sort().str.join(",").item()) for name, c in whole.items()}
+
+
+def _rows(columns: Mapping[str, Typed]) -> pl.Series:
+    cells = [_json(column.values).fill_null("null") for column in columns.values()]
+    return pl.select("[" + pl.concat_str(cells, separator=",") + "]").to_series()
+
+
+def _json(values: pl.Series) -> pl.Series:
+    """Python writes whatever has more than one spelling, so that no release of polars can change a digest."""
+    if values.dtype == pl.String:
+        simple, hard = '"' + values + '"', values.filter(values.str.contains(r'["\\\x00-\x1f]'))
+    elif values.dtype == pl.Float64:
+        simple, hard = values.cast(pl.String), values.drop_nulls()
+    else:
+        return values.cast(pl.String)
+    if hard.is_empty():
+        return simple
+    spelt = {value: compact(value + 0.0 if isinstance(value, float) else value) for value in hard.unique()}
+    return values.replace_strict(spelt, default=None, return_dtype=pl.String).fill_null(simple)

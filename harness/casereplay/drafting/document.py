@@ -1,0 +1,50 @@
+"""A study file in the making, in which each key can carry its evidence."""
+
+import json
+from collections.abc import Iterator
+
+from casereplay.model.base import Json
+from casereplay.model.words import yaml_text
+
+_WIDTH = 110
+
+
+class Section:
+    def __init__(self, **values: object) -> None:
+        self.values: dict[str, Json] = dict(values)
+        self.notes: dict[str, list[str]] = {}
+
+    def put(self, key: str, value: object, *notes: str) -> None:
+        self.values[key] = value
+        self.notes.setdefault(key, []).extend(" ".join(note.split()) for note in notes)
+
+    def copy(self) -> "Section":
+        other = Section(**self.values)
+        other.notes = {key: list(notes) for key, notes in self.notes.items()}
+        return other
+
+    def plain(self) -> dict[str, Json]:
+        return {key: value.plain() if isinstance(value, Section) else value for key, value in self.values.items()}
+
+    def lines(self, indent: str = "") -> Iterator[str]:
+        for key, value in self.values.items():
+            nested = isinstance(value, Section) and bool(value.values)
+            line = f"{indent}{yaml_text(key)}:" + ("" if nested else f" {_flow(value)}")
+            if isinstance(value, list) and len(line) > _WIDTH:
+                line = f"{indent}{yaml_text(key)}:" + "".join(f"\n{indent}  - {_flow(item)}" for item in value)
+            notes = ["".join(filter(str.isprintable, note)) for note in self.notes.get(key, [])]
+            yield from [""] * (isinstance(value, Section) and not indent)
+            if len(notes) == 1 and len(line) + len(notes[0]) < _WIDTH:
+                yield f"{line}  # {notes[0]}"
+            else:
+                yield from (*(f"{indent}# {note}" for note in notes), line)
+            yield from value.lines(indent + "  ") if nested else ()
+
+
+def _flow(value: Json) -> str:
+    value = value.plain() if isinstance(value, Section) else value
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{yaml_text(key)}: {_flow(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_flow, value)) + "]"
+    return yaml_text(value) if isinstance(value, str) else json.dumps(value)

@@ -1,0 +1,1 @@
+"""Leaks and gaps in what a study shows."""

@@ -1,0 +1,116 @@
+"""The request and each table, in one form that every check can look at."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import polars as pl
+
+from casereplay.model.errors import Place
+from casereplay.model.leaks import Leak
+from casereplay.model.words import yaml_text
+from casereplay.records.past import Past
+from casereplay.records.source import Source
+from casereplay.records.values import Typed
+from casereplay.records.views import Views
+from casereplay.study.links import CASE, targets
+from casereplay.study.load import fold
+from casereplay.study.settings import Cases, Table
+
+REQUEST = "request"
+_EXAMPLES = 3
+
+
+def folded(texts: pl.Series) -> pl.Series:
+    return texts.cast(pl.String).str.replace_all(r"\s+", " ").str.strip_chars().str.to_lowercase()
+
+
+def examples(past: Past, cases: pl.Series) -> tuple[str, ...]:
+    return tuple(past.cases.rows["id"].gather(cases.unique().sort().head(_EXAMPLES)))
+
+
+@dataclass
+class Surface:
+    """A table's pieces; or the request, as a table with one piece for each case."""
+
+    past: Past
+    name: str
+    settings: Cases | Table
+    place: Place
+    source: Source
+    values: dict[str, Typed]
+    views: Views | None
+
+    @cached_property
+    def first(self) -> pl.Series:
+        """For each piece, the earliest case to see it."""
+        cases = pl.int_range(self.past.cases.rows.height, dtype=pl.UInt32, eager=True)
+        return cases if self.views is None else self.views.pieces["first"]
+
+    def seen(self, pairs: pl.DataFrame) -> pl.DataFrame:
+        return pairs.filter(pl.col("case") == pl.col("piece")) if self.views is None else self.views.seen(pairs)
+
+    def own_times(self) -> set[str]:
+        if isinstance(self.settings, Cases):
+            return {fold(self.settings.arrived_at)}
+        history = dict(self.settings.history)
+        return {fold(history[key]) for key in ("valid_from", "at", "created_at", "recorded_at") if history.get(key)}
+
+    @cached_property
+    def own_rows(self) -> pl.DataFrame | None:
+        """Each `case` with each `piece` of its scene that bears its id, if the table has a column of case ids."""
+        if self.views is None or isinstance(self.settings, Cases):
+            return None
+        ids, id_name = self.past.cases.rows["id"], fold(self.past.study.settings.cases.id)
+        by_name = [
+            c for c, (owner, target) in targets(self.settings).items() if (owner, fold(target)) == (CASE, id_name)
+        ]
+        by_name += [name for name in self.source.names if fold(name) == id_name]
+        # Short numbers, such as 1 to 500, are in many a column by chance.
+        telling = not ids.str.contains("^[0-9]{1,4}$").any()
+        for name in [*by_name, *(self.values if telling else ())]:
+            pieces = self.source[name].trimmed.gather(self.views.pieces["row"]).to_frame("id").with_row_index("piece")
+            pairs = pieces.join(ids.to_frame().with_row_index("case"), on="id").select("case", "piece")
+            if pairs.height:
+                return self.seen(pairs)
+        return None
+
+    @cached_property
+    def telling_rows(self) -> pl.DataFrame:
+        """For each `case`, the `piece` likeliest to be about it: its own latest, or else its link's latest."""
+        if self.views is None or isinstance(self.settings, Cases):
+            return pl.DataFrame({"case": self.first, "piece": self.first})
+        if self.own_rows is not None and self.own_rows.height:
+            return self.own_rows.group_by("case").max()
+        batches = self.views.batches() if self.settings.link else ()
+        none = pl.DataFrame(schema={"view": pl.UInt32, "piece": pl.UInt32})
+        last = pl.concat([none, *(pairs.group_by("view").max() for _, pairs in batches)])
+        return self.views.of_case.to_frame().with_row_index("case").join(last, on="view").drop("view")
+
+    def leak(
+        self, column: str, certainty: Literal["certain", "suspect"], why: str, cases: pl.Series, *others: str
+    ) -> Leak:
+        """`others` are lines that would mend it too, each with when it is the right one."""
+        name = yaml_text(column)
+        if self.settings.show is not None:
+            mend = f"Take {name} out of {self.place / 'show'}"
+        else:
+            hidden = ", ".join(map(yaml_text, [*getattr(self.settings, "hide", ()), column]))
+            mend = f"Put `hide: [{hidden}]` in {self.place}"
+        mend = "; or, ".join([mend, *others]) + "."
+        return Leak(
+            where=f"{self.name}.{column}", certainty=certainty, why=why, examples=examples(self.past, cases), mend=mend
+        )
+
+
+def known_at(column: str, time: str) -> str:
+    return f"to show it once it was known, add `known_at: {{{yaml_text(column)}: {yaml_text(time)}}}`"
+
+
+def surfaces(past: Past) -> Iterator[Surface]:
+    settings, root = past.study.settings, past.study.place
+    yield Surface(past, REQUEST, settings.cases, root / "cases", past.cases.source, past.request, None)
+    for name, views in past.tables.items():
+        place = root / "tables" / name
+        yield Surface(past, name, settings.tables[name], place, views.timeline.source, views.shown, views)

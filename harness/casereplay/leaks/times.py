@@ -1,0 +1,72 @@
+"""Shown dates and times that the arrival could not have known."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from casereplay.leaks.surfaces import Surface, known_at
+from casereplay.model.leaks import Leak
+from casereplay.model.words import count, quoted, yaml_text
+from casereplay.records.spans import known_from
+from casereplay.records.stamps import read_formatted, read_stamps
+from casereplay.records.values import Typed, look_like_stamps
+from casereplay.study.load import fold
+
+_MAY_BE_A_STAMP = r"^.{0,20}\w[-/. ]\w+[-/., ]+[0-9].{0,30}$"
+
+
+def later_times(surface: Surface) -> Iterator[Leak]:
+    arrivals = surface.past.cases.rows["arrival"].gather(surface.first)
+    for name, column in surface.values.items():
+        if fold(name) in map(fold, surface.settings.scheduled) or (spans := _spans(surface, name, column)) is None:
+            continue
+        ahead = (spans["start"] > arrivals).fill_null(False)
+        unsettled = spans["start"].is_not_null() & (known_from(spans) > arrivals)
+        mends = [known_at(name, name)] if surface.views else []
+        mends.append(f"if it was set beforehand, as a due date is, add `scheduled: [{yaml_text(name)}]`")
+        if ahead.any():
+            why = f"It shows a time later than the arrival in {count(int(ahead.sum()), 'row')}"
+            yield surface.leak(
+                name, "certain", f"{why}, such as {_example(column, ahead)}.", surface.first.filter(ahead), *mends
+            )
+        elif unsettled.any() and not surface.source.parts(name) & surface.own_times():
+            why = (
+                f"It shows a day or a moment that had not ended at the arrival, such as {_example(column, unsettled)}."
+            )
+            yield surface.leak(name, "suspect", why, surface.first.filter(unsettled), *mends)
+
+
+def _example(column: Typed, rows: pl.Series) -> str:
+    return quoted(column.values.filter(rows)[0])
+
+
+def _spans(surface: Surface, name: str, column: Typed) -> pl.DataFrame | None:
+    """The span of each shown value that is a date or a time, whatever the column's type."""
+    if column.type not in ("date", "time", "text", "integer"):
+        return None
+    texts, is_typed = column.values.cast(pl.String).alias("text"), column.type in ("date", "time")
+    distinct = texts.drop_nulls().unique()
+    pattern = next((form for key, form in surface.settings.formats.items() if fold(key) == fold(name)), None)
+    if pattern and not is_typed:
+        stamps = read_formatted(distinct.str.strip_chars(), pattern)
+    else:
+        # 20250301 is taken for a date only where its whole column is; alone, it may be an account.
+        compact = distinct.str.contains("^(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])$").all()
+        distinct = distinct if is_typed or compact else distinct.filter(distinct.str.contains(_MAY_BE_A_STAMP))
+        if distinct.is_empty():
+            return None
+        readings = read_stamps(distinct.str.strip_chars())
+        fits = look_like_stamps(readings)
+        distinct, readings = distinct.filter(fits), readings.filter(fits)
+        stamps = readings.select("offset", "bare", wall=_wall(readings, surface.settings.day_first))
+    spans = surface.source.reading.spans(stamps).with_columns(text=distinct)
+    return texts.to_frame().join(spans, on="text", how="left", maintain_order="left")
+
+
+def _wall(readings: pl.DataFrame, day_first: bool | None) -> pl.Expr:
+    """Where nothing settles day and month, the earlier reading: only then is a later time certain."""
+    day, month = readings["day_first"].null_count(), readings["month_first"].null_count()
+    if day_first is None and day == month:
+        return pl.min_horizontal("day_first", "month_first")
+    order = ["day_first", "month_first"]
+    return pl.coalesce(order if (day < month if day_first is None else day_first) else order[::-1])

@@ -1,0 +1,151 @@
+"""The text of a document. What a page hides from a person is kept, since an agent would read it."""
+
+import email
+import email.policy
+import io
+import logging
+import re
+from collections.abc import Callable, Iterator
+from email.message import Message
+from html.parser import HTMLParser
+from pathlib import PurePosixPath
+
+from defusedxml.ElementTree import fromstring
+
+from casereplay.archives import office_file
+from casereplay.model.errors import InputError, missing_extra
+from casereplay.records.encodings import as_utf8
+from casereplay.sandbox.arguments import whole_text
+
+Warn = Callable[[str], None]
+_MOST_NESTING = 8
+_NO_TEXT = "has no text that can be read, so the agent gets none. If it is a scan, run it through OCR."
+
+
+def document_text(content: bytes, name: str, warn: Warn) -> str:
+    text = _read(content, name, PurePosixPath(name).suffix.lower(), warn, 0)
+    if text is None:
+        raise InputError(f"{name} is no kind of document that is read.", "Use text, Markdown, HTML, .eml, PDF or docx.")
+    return whole_text(re.sub("\r\n?", "\n", text)).strip()
+
+
+def _read(content: bytes, name: str, suffix: str, warn: Warn, depth: int) -> str | None:
+    match suffix:
+        case ".txt" | ".text" | ".md" | ".markdown" | ".csv" | "":
+            text = as_utf8(content, name, None, warn).decode()
+        case ".html" | ".htm":
+            text = _html(as_utf8(content, name, None, warn).decode())
+        case ".eml" if depth < _MOST_NESTING:
+            text = _mail(email.message_from_bytes(content, policy=email.policy.default), name, warn, depth)
+        case ".pdf":
+            text = _pdf(content, name, warn)
+        case ".docx":
+            text = _docx(content, name)
+        case ".png" | ".jpg" | ".jpeg" | ".tif" | ".tiff":
+            text = ""
+        case _:
+            return None
+    if not text.strip():
+        warn(f"{name} {_NO_TEXT}")
+    return text
+
+
+class _Page(HTMLParser):
+    """Comments and alternative texts too; all but style sheets."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.parts: list[str] = []
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        self.handle_endtag(tag)
+        self.parts += [f" {text} " for key, text in attrs if text and key in ("alt", "title", "aria-label", "value")]
+
+    def handle_endtag(self, tag: str) -> None:
+        if re.fullmatch(r"p|div|br|li|tr|h\d|title|table|section|article|blockquote|pre|script", tag):
+            self.parts.append("\n")
+        elif tag in ("td", "th"):
+            self.parts.append(" ")
+
+    def handle_data(self, data: str) -> None:
+        if self.cdata_elem != "style":
+            self.parts.append(re.sub(r"\s+", " ", data))
+
+    def handle_comment(self, data: str) -> None:
+        self.parts.append(f"\n{data}\n")
+
+
+def _html(markup: str) -> str:
+    page = _Page()
+    page.feed(markup.replace("<![", "<!-["))  # the parser gives up on marked sections that it does not know
+    page.close()
+    return "\n".join(filter(None, (" ".join(line.split()) for line in "".join(page.parts).split("\n"))))
+
+
+def _mail(message: Message, name: str, warn: Warn, depth: int) -> str:
+    headers = [f"{key}: {message[key]}" for key in ("From", "To", "Cc", "Date", "Subject") if message[key]]
+    # The plain and the HTML form of a body are both kept, unless they say the same.
+    bodies = {" ".join(text.split()): text.strip() for text in _parts(message, name, warn, depth)}
+    return "\n\n".join(filter(None, ["\n".join(headers), *bodies.values()]))
+
+
+def _parts(part: Message, name: str, warn: Warn, depth: int) -> Iterator[str]:
+    payload, file, kind = part.get_payload(), part.get_filename(), part.get_content_type()
+    if isinstance(payload, list):
+        for inner in payload:
+            assert isinstance(inner, Message)
+            if kind == "message/rfc822":
+                yield "[Attached e-mail]\n" + (_read(inner.as_bytes(), name, ".eml", warn, depth + 1) or "")
+            else:
+                yield from _parts(inner, name, warn, depth)
+        return
+    content = part.get_payload(decode=True)
+    assert isinstance(content, bytes)
+    label = f"{name}, attachment {file or kind}"
+    if kind in ("text/plain", "text/html") and not file:
+        try:
+            text = content.decode(part.get_content_charset("utf-8"))
+        except (LookupError, UnicodeDecodeError):
+            text = as_utf8(content, name, None, warn).decode()
+        yield _html(text) if kind == "text/html" else text
+        return
+    suffix = PurePosixPath(file or "").suffix.lower() or {"application/pdf": ".pdf", "text/plain": ".txt"}.get(
+        kind, "?"
+    )
+    if (attached := _read(content, label, suffix, warn, depth + 1)) is None:
+        warn(f"{label} is no kind of document that is read, so the agent gets only its name.")
+    yield f"[Attachment: {file or kind}]\n{attached or ''}"
+
+
+def _pdf(content: bytes, name: str, warn: Warn) -> str:
+    try:
+        from pypdf import PdfReader
+        from pypdf.errors import DependencyError, PyPdfError
+    except ImportError:
+        raise missing_extra(f"{name}: reading PDF", "documents") from None
+    logging.getLogger("pypdf").setLevel(logging.CRITICAL)
+    try:
+        pages = []
+        for page in PdfReader(io.BytesIO(content)).pages:
+            notes = [note.get_object() for note in page.annotations or ()]
+            texts = [note[key] for note in notes for key in ("/Contents", "/V") if key in note]
+            pages.append("\n".join([page.extract_text().strip(), *(text for text in texts if isinstance(text, str))]))
+    except (PyPdfError, DependencyError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise InputError(
+            f"{name} is not a PDF file, or is damaged or locked.", "Save it again, with no password."
+        ) from None
+    for number, text in enumerate(pages, start=1):
+        if not text.strip() and "".join(pages).strip():
+            warn(f"{name}, page {number}, {_NO_TEXT}")
+    return "\n\n".join(pages)
+
+
+def _docx(content: bytes, name: str) -> str:
+    marks = {"p": "\n", "br": "\n", "tab": "\t"}
+    with office_file(content, name, "a Word document") as archive:
+        others = (
+            p for p in sorted(archive.namelist()) if re.fullmatch(r"word/(header|footer|\w+notes|comments)\d*\.xml", p)
+        )
+        nodes = (node for part in ["word/document.xml", *others] for node in fromstring(archive.read(part)).iter())
+        tagged = ((node.tag.rpartition("}")[2], node.text or "") for node in nodes)
+        return "".join(text if tag in ("t", "delText") else marks.get(tag, "") for tag, text in tagged)

@@ -1,0 +1,76 @@
+"""The files and databases of one study."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from casereplay.model.base import Digest, digest
+from casereplay.model.errors import InputError, Place, nearest
+from casereplay.model.words import quoted
+from casereplay.records.documents import document_text
+from casereplay.records.formats import read_file
+from casereplay.records.formats.query import read_query
+from casereplay.records.raw import RawTable, Request, joined
+from casereplay.study.load import source_files
+from casereplay.study.settings import Query, SourceSettings
+
+
+class Exports:
+    """What several parts of the study name is read once."""
+
+    def __init__(self, folder: Path, zone: str) -> None:
+        self.folder = folder
+        self.zone = zone
+        self.warnings: dict[str, None] = {}
+        self.documents: dict[str, Digest] = {}
+        self._tables: dict[object, RawTable] = {}
+        self._texts: dict[str, str] = {}
+
+    def warn(self, warning: str) -> None:
+        self.warnings[warning] = None
+
+    def read(self, settings: SourceSettings, place: Place, wanted: Collection[str]) -> RawTable:
+        source, place = settings.source, place / "source"
+        if isinstance(source, Query):
+            if source not in self._tables:
+                self._tables[source] = read_query(source, self.folder, place)
+            return self._tables[source]
+        parts = [self._file(name, settings, place, wanted) for name in source_files(self.folder, source)]
+        return parts[0] if len(parts) == 1 else joined(source, parts)
+
+    def _file(self, name: str, settings: SourceSettings, place: Place, wanted: Collection[str]) -> RawTable:
+        path = self.folder / name
+        # With no `sheet`, the wanted columns choose among a workbook's.
+        key = path, settings.encoding, settings.sheet or (path.suffix.lower().startswith(".xls") and tuple(wanted))
+        if key not in self._tables:
+            try:
+                self._tables[key] = read_file(Request(path, name, wanted, settings, self.warn))
+            except OSError as fault:
+                near = [file.name for file in path.parent.glob("*") if file.is_file()]
+                mend = nearest(path.name, sorted(near)) if near and not path.exists() else ""
+                problem = f"{quoted(name)} cannot be read: {fault.strerror}."
+                raise place.error(problem, f"{mend} The path is relative to the study file.".strip()) from None
+        return self._tables[key]
+
+    def path_fault(self, written: str) -> str | None:
+        """Why this cannot be the path of a document."""
+        try:
+            path = (self.folder / _portable(written)).resolve()
+            if not path.is_relative_to(self.folder.resolve()):
+                return "leads out of the study's folder"
+            return None if path.is_file() else "is no file"
+        except (OSError, ValueError, RuntimeError):
+            return "is no path"
+
+    def document(self, written: str) -> str:
+        name = _portable(written)
+        if name not in self._texts:
+            try:
+                content = (self.folder / name).read_bytes()
+            except OSError as fault:
+                raise InputError(f"{name} cannot be read: {fault.strerror}.", "Check its permissions.") from None
+            self.documents[name], self._texts[name] = digest(content), document_text(content, name, self.warn)
+        return self._texts[name]
+
+
+def _portable(written: str) -> str:
+    return written.strip().replace("\\", "/")

@@ -1,0 +1,81 @@
+"""Reads JSON and JSON Lines. A nested object's fields become columns such as `source.ts_ms`."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from decimal import Decimal
+
+from casereplay.archives import unpacked
+from casereplay.model.base import Json
+from casereplay.model.errors import InputError, several
+from casereplay.model.words import listed, quoted
+from casereplay.records.encodings import as_utf8
+from casereplay.records.raw import RawTable, Request, as_text, from_records
+from casereplay.sandbox.arguments import whole_text
+
+_DECODER = json.JSONDecoder(parse_float=Decimal, parse_constant=lambda _: None)
+
+
+def read_json(request: Request) -> RawTable:
+    """A list of objects, or an object with one such list in it, as most APIs answer."""
+    text = _text(request)
+    try:
+        content = _DECODER.decode(text)
+    except json.JSONDecodeError as fault:
+        if fault.msg == "Extra data":
+            return _from_lines(text, request.file)
+        problem = f"{request.file}, line {fault.lineno}: this is not JSON: {fault.msg}."
+        raise InputError(problem, "Export it again; it may be cut short.") from None
+    except (ValueError, RecursionError):
+        raise InputError(f"{request.file} is nested too deeply, or has an endless number.", "Export it flat.") from None
+    if isinstance(content, dict):
+        lists = [
+            key for key, value in content.items() if value and isinstance(value, list) and isinstance(value[0], dict)
+        ]
+        if len(lists) != 1:
+            found = f"it has {listed(map(quoted, lists))}" if lists else "it has none"
+            raise InputError(f"{request.file} should hold one list of records, but {found}.", "Save that list alone.")
+        content = content[lists[0]]
+    return _table(request.file, content if isinstance(content, list) else [content], "record")
+
+
+def read_json_lines(request: Request) -> RawTable:
+    return _from_lines(_text(request), request.file)
+
+
+def _text(request: Request) -> str:
+    with unpacked(request.path, request.file) as stream:
+        return as_utf8(stream.read(), request.file, request.settings.encoding, request.warn).decode()
+
+
+def _from_lines(text: str, file: str) -> RawTable:
+    records, faults = [], []
+    for number, line in enumerate(re.split("\r\n?|\n", text), start=1):
+        try:
+            records.append(_DECODER.decode(line) if line.strip() else None)
+        except (ValueError, RecursionError):
+            faults.append(f"{file}, line {number}: {quoted(line)} is not JSON.")
+    if faults:
+        raise several(faults, "Put one whole JSON object on each line.")
+    return _table(file, records, "line")
+
+
+def _table(file: str, records: list[Json], unit: str) -> RawTable:
+    odd = (n for n, record in enumerate(records) if not isinstance(record, dict | None))
+    if faults := [f"{file}, {unit} {n + 1}: {quoted(records[n])} is not an object." for n in odd]:
+        raise several(faults, 'Give each record as {"column": value}.')
+    table = from_records(file, (dict(_fields(record or {}, "")) for record in records), unit)
+    # Where an object is null in one record and filled in another, its fields are the columns.
+    parents = {name.rsplit(".", depth)[0] for name in table.cells.columns for depth in range(1, name.count(".") + 1)}
+    empty = [c.name for c in table.cells.iter_columns() if c.name in parents and c.null_count() == len(c)]
+    return replace(table, cells=table.cells.drop(empty))
+
+
+def _fields(record: dict[str, Json], prefix: str) -> Iterator[tuple[str, str | None]]:
+    for key, value in record.items():
+        if isinstance(value, dict) and prefix.count(".") < 20:
+            yield from _fields(value, f"{prefix}{key}.")
+        else:
+            text = as_text(value)
+            yield whole_text(prefix + key), text if text is None or text.isascii() else whole_text(text)

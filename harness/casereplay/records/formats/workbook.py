@@ -1,0 +1,99 @@
+"""Reads one sheet of an Excel workbook."""
+
+import posixpath
+import re
+from zipfile import ZipFile
+
+import polars as pl
+from defusedxml.ElementTree import fromstring
+
+from casereplay.archives import office_file
+from casereplay.model.errors import InputError, nearest, several
+from casereplay.model.words import listed, quoted
+from casereplay.records.raw import HEADER_SEARCH_ROWS, RawTable, Request, find_header, from_texts
+from casereplay.study.load import fold
+
+_ERROR = re.compile(rb'<(?:\w+:)?c (?=[^>]*t="e")[^>]*?r="([A-Z]+)(\d+)"[^>]*(?<!/)>.*?<(?:\w+:)?v>([^<]*)', re.DOTALL)
+_UNCALCULATED = re.compile(rb'<c (?![^>]*t="str")[^>]*?r="([A-Z]+\d+)"[^>]*><f[^>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
+_MOST_EMPTY_CELLS = 50_000_000
+
+
+def read_workbook(request: Request) -> RawTable:
+    import fastexcel
+
+    content = request.path.read_bytes()
+    with office_file(content, request.file, "an Excel workbook") as archive:
+        parts = _sheet_parts(archive)
+        sheets = {}
+        for name in _candidates(list(parts), request):
+            file = f"{request.file}, sheet {name}"
+            xml = archive.read(parts[name])
+            _check_extent(xml, file)
+            try:
+                # As texts, and from the first row: a guessed type would turn late misfits into nulls.
+                sheet = fastexcel.read_excel(content).load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+            except fastexcel.FastExcelError as fault:
+                raise ValueError from fault
+            if sheet.height:
+                sheets[name] = sheet.to_polars(), xml
+    headers = {name: find_header(_top(grid), request.wanted) for name, (grid, _) in sheets.items()}
+    best = [name for name, (_, found) in headers.items() if found == max(found for _, found in headers.values())]
+    if len(best) != 1:
+        problem = f"{request.file} has the sheets {listed(map(quoted, best))}." if best else f"{request.file} is empty."
+        raise InputError(problem, "Name the one to read with `sheet`, beside `source`.")
+    [name] = best
+    file, top = f"{request.file}, sheet {name}", headers[name][0]
+    grid = _with_errors(*sheets[name], file)
+    return from_texts(file, _top(grid)[top], grid.slice(top + 1), top + 2)
+
+
+def _sheet_parts(archive: ZipFile) -> dict[str, str]:
+    targets = {
+        link.get("Id"): link.get("Target", "") for link in fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    }
+    parts = {}
+    for sheet in fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet"):
+        [target] = (targets[value] for key, value in sheet.items() if key.endswith("}id"))
+        if "chartsheets/" not in target:
+            parts[sheet.attrib["name"]] = posixpath.normpath(posixpath.join("/xl", target)).lstrip("/")
+    return parts
+
+
+def _candidates(names: list[str], request: Request) -> list[str]:
+    if (wanted := request.settings.sheet) is None:
+        return names
+    if found := [name for name in names if fold(name) == fold(wanted)]:
+        return found
+    raise InputError(f"{request.file} has no sheet {quoted(wanted)}.", nearest(wanted, names))
+
+
+def _top(grid: pl.DataFrame) -> list[list[str]]:
+    return [[cell or "" for cell in row] for row in grid.head(HEADER_SEARCH_ROWS).rows()]
+
+
+def _number(letters: bytes) -> int:
+    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
+
+
+def _filled_columns(xml: bytes) -> set[int]:
+    return set(map(_number, set(re.findall(rb' r="([A-Z]{1,3})\d+"[^>]*(?<!/)>', xml))))
+
+
+def _check_extent(xml: bytes, file: str) -> None:
+    """The reader makes room for every cell up to the farthest, however few are filled."""
+    far = [int(row) for row in re.findall(rb' r="[A-Z]{1,3}(\d{4,9})"[^>]*(?<!/)>', xml)] if len(xml) < 1e7 else [2**20]
+    if far and max(far) * max(_filled_columns(xml), default=0) > max(_MOST_EMPTY_CELLS, len(xml) * 10):
+        raise InputError(f"{file} expands to a huge grid of empty cells.", "Delete the stray cells far from the table.")
+
+
+def _with_errors(grid: pl.DataFrame, xml: bytes, file: str) -> pl.DataFrame:
+    """The reader gives null for #N/A and for a formula with no saved result. Neither may pass for an empty cell."""
+    if b"<f" in xml and (cells := _UNCALCULATED.findall(xml)):
+        faults = [f"{file}, cell {cell.decode()}: this formula has no saved result." for cell in cells]
+        raise several(faults, "Open the workbook in a spreadsheet and save it, or paste the formulas as values.")
+    if b't="e"' not in xml:
+        return grid
+    first, columns = min(_filled_columns(xml)), [column.to_list() for column in grid.iter_columns()]
+    for letters, row, text in _ERROR.findall(xml):
+        columns[_number(letters) - first][int(row) - 1] = text.decode()
+    return pl.DataFrame([pl.Series(str(n), cells, pl.String) for n, cells in enumerate(columns)])

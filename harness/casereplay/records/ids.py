@@ -1,0 +1,18 @@
+"""Mends ids that a spreadsheet took for numbers in one export and not in another."""
+
+from casereplay.records.values import Column
+
+
+def restore_zeros(*columns: Column) -> None:
+    """Where one column writes 0042 and another, with no leading zero anywhere, writes 42, they are the same id."""
+    for padded in columns:
+        zeroed = padded.distinct.filter(padded.distinct.str.contains("^0[0-9]+$"))
+        if zeroed.is_empty():
+            continue
+        width, figures = len(zeroed[0]), padded.distinct.filter(padded.distinct.str.contains("^[0-9]+$"))
+        if (figures.str.len_chars() != width).any():
+            continue
+        for bare in columns:
+            short = bare.distinct.filter(bare.distinct.str.contains(f"^(0|[1-9][0-9]{{0,{width - 2}}})$"))
+            if short.str.zfill(width).is_in(zeroed.implode()).any() and not bare.distinct.str.contains("^0[0-9]").any():
+                bare.pad(short, width, padded)

@@ -1,0 +1,61 @@
+"""Rebuilds the past: the closed cases, and what each could see of every table."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import polars as pl
+
+from casereplay.model.run import Progress
+from casereplay.records.cases import ClosedCases, closed_cases, open_case_source
+from casereplay.records.exports import Exports
+from casereplay.records.ids import restore_zeros
+from casereplay.records.tables import open_table, read_timeline
+from casereplay.records.values import Typed
+from casereplay.records.views import Views
+from casereplay.study.links import CASE, link_order, targets
+from casereplay.study.load import StudyFile
+from casereplay.study.settings import Table
+
+
+@dataclass(frozen=True)
+class Past:
+    study: StudyFile
+    exports: Exports
+    cases: ClosedCases
+    tables: dict[str, Views]
+
+    @cached_property
+    def request(self) -> dict[str, Typed]:
+        return self.cases.source.typed(self.study.settings.cases.show, self.cases.rows["arrives"])
+
+
+def rebuild(study: StudyFile, progress: Progress, exports: Exports | None = None) -> Past:
+    settings, place = study.settings, study.place / "tables"
+    exports = exports or Exports(study.folder, settings.timezone)
+    steps = len(settings.tables) + 1
+    progress("Reading the exports", 0, steps)
+    sources = {CASE: open_case_source(exports, settings, study.place)}
+    sources |= {name: open_table(exports, settings, name, study.place) for name in settings.tables}
+    order = link_order(settings, place)
+    for name in (*order, *order):  # twice, as zeros that are put back may be passed on
+        for column, (owner, target) in targets(settings.tables[name]).items():
+            restore_zeros(sources[name][column], sources[owner][target])
+    cases = closed_cases(sources[CASE], settings, study.place)
+    tables: dict[str, Views] = {}
+    for step, name in enumerate(order, start=1):
+        progress(f"Rebuilding {name}", step, steps)
+        timeline = read_timeline(exports, sources[name], settings, name, place / name)
+        table = settings.tables[name]
+        tables[name] = Views(timeline, cases.rows, _probes(table, cases, tables), list(table.link))
+    return Past(study, exports, cases, dict(sorted(tables.items())))
+
+
+def _probes(table: Table, cases: ClosedCases, tables: dict[str, Views]) -> pl.DataFrame:
+    wanted: dict[str, dict[str, str]] = {CASE: {}}
+    for n, (owner, column) in enumerate(targets(table).values()):
+        wanted.setdefault(owner, {})[f"link{n}"] = column
+    own = {key: cases.source[column].cells.gather(cases.rows["arrives"]) for key, column in wanted.pop(CASE).items()}
+    probes = cases.rows.select(case=pl.int_range(pl.len(), dtype=pl.UInt32), **own)
+    for owner, columns in wanted.items():
+        probes = probes.join(tables[owner].values_by_case(columns), on="case", how="left")
+    return probes

@@ -1,0 +1,108 @@
+"""Today's rows, and a log of what each field was before each change."""
+
+from dataclasses import replace
+from typing import Literal
+
+import polars as pl
+
+from casereplay.model.errors import Place, nearest
+from casereplay.model.words import count, quoted
+from casereplay.records.exports import Exports
+from casereplay.records.ids import restore_zeros
+from casereplay.records.shapes.events import stamped
+from casereplay.records.shapes.versions import keys_of
+from casereplay.records.source import Role, Source, named
+from casereplay.records.spans import NEVER, known_from
+from casereplay.study.load import fold
+from casereplay.study.settings import Changes
+
+
+def visible(
+    today: Source, history: Changes, ties: Literal["hide", "show"], exports: Exports, place: Place
+) -> tuple[Source, pl.DataFrame, int | None]:
+    """Restates the table with a row for each state that a record has been in, as a table of versions would have.
+
+    Also gives the start of the log's earliest change.
+    """
+    for name in history.tracked:
+        if today.origins(name) != {fold(name)}:
+            raise (place / "tracked").error(f"{quoted(name)} is derived.", "Track the columns that it is made from.")
+    log = _read_log(today, history, exports, place / "log")
+    keys = keys_of(today, history.key)
+    if not (first := keys.select(pl.struct(pl.all()).is_first_distinct()).to_series()).all():
+        mend = "Export one row for each record, as it is today. With a row for each state, use `shape: versions`."
+        raise today[history.key[0]].where(~first, "is already the key of an earlier row", mend)
+    records = stamped(today, history.created_at, None, ties).hstack(keys).sort(keys.columns).with_row_index("rank")
+    changes = _changes(log, history, ties, exports, place).join(
+        records.select("row", *keys.columns), on=keys.columns, nulls_equal=True, maintain_order="left"
+    )
+    # Undoing every change not yet known leaves the old value of the earliest of them.
+    changes = changes.with_columns(known=pl.col("known").cum_max().over("row", "field"))
+    changes = changes.unique(["row", "field", "known"], keep="first", maintain_order=True).sort("known")
+    moments = changes.join(records, on="row").filter(pl.col("known") > pl.col("since")).select("row", since="known")
+    states = pl.concat([records.select("row", "since"), moments]).unique().sort("since", "row")
+
+    cells = {fold(column.name): column.gather(states["row"]) for column in today.raw.cells.iter_columns()}
+    for name in map(fold, history.tracked):
+        own = changes.filter(field=name).select("row", "known", "old")
+        undone = states.join_asof(
+            own,
+            left_on="since",
+            right_on="known",
+            by="row",
+            strategy="forward",
+            allow_exact_matches=False,
+            check_sortedness=False,
+        )
+        value = pl.when(pl.col("known").is_null()).then(cells[name]).otherwise("old")
+        cells[name] = undone.select(value).to_series().alias(cells[name].name)
+    origins = today.raw.origins[states["row"]].with_columns(label=f"{log.raw.file} or " + pl.col("label"))
+    source = today.restated(replace(today.raw, cells=pl.DataFrame(list(cells.values())), origins=origins))
+
+    following = pl.col("since").shift(-1, fill_value=NEVER).over("row")
+    rows = states.with_columns(outranked=following, state=pl.int_range(pl.len()))
+    rows = rows.join(records.select("row", "rank", "start", "own"), on="row").sort("rank", "since")
+    rows = rows.select("since", "start", "own", "outranked", row="state", until="outranked", record="rank")
+    return source, rows, log[history.log.at].spans.select(pl.min("start")).item()
+
+
+def _read_log(today: Source, history: Changes, exports: Exports, place: Place) -> Source:
+    settings = history.log
+    names = named(place, history.key, Role.KEY) + named(place / "at", settings.at, Role.STAMP)
+    names += named(place / "field", settings.field) + named(place / "old", settings.old)
+    log = Source(exports, settings, place, names, replace(today.reading, zone=settings.timezone or today.reading.zone))
+    for name in history.key:
+        restore_zeros(log[name], today[name])
+    return log
+
+
+def _changes(
+    log: Source, history: Changes, ties: Literal["hide", "show"], exports: Exports, place: Place
+) -> pl.DataFrame:
+    """The changes to tracked fields, oldest first."""
+    settings, column = history.log, log[history.log.field]
+    if column.cells.has_nulls():
+        raise column.where(
+            column.cells.is_null(), "should name the field that changed", "Fill it in, or remove the row."
+        )
+    written = {text: fold(text) for text in column.distinct}
+    fields = column.trimmed.replace(written) if written else column.trimmed
+    if (claimed := fields.is_in([fold(name) for name in history.constant])).any():
+        raise column.where(claimed, "changes here, but is listed as `constant`", f"Move it to {place / 'tracked'}.")
+    untracked = [text for text, name in written.items() if name not in map(fold, history.tracked)]
+    for name in history.tracked:
+        if fold(name) not in written.values():
+            mend = nearest(name, untracked) if untracked else ""
+            exports.warn(
+                f"{place / 'tracked'}: none of the log's {count(log.height, 'change')} is to {quoted(name)}, so "
+                f"scenes have today's value. If the log calls it something else, rename it there. {mend}".strip()
+            )
+    spans = log.required_spans(settings.at)
+    changes = keys_of(log, history.key).with_columns(
+        field=fields,
+        old=log[settings.old].cells,
+        known=known_from(spans, ties),
+        start=spans["start"],
+        line=pl.int_range(pl.len()),
+    )
+    return changes.sort("start", "line", descending=[False, settings.newest_first])

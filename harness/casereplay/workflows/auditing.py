@@ -1,0 +1,96 @@
+"""`audit` and `show --explain`. Both read the exports afresh."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from casereplay.answers.keys import ESCALATE, REFUSE, AnswerKey
+from casereplay.leaks.checks import changed_statics, one_each, suspects
+from casereplay.leaks.explain import TableExplanation, explain_table
+from casereplay.leaks.gaps import gaps
+from casereplay.leaks.trivial import trivial_agents
+from casereplay.model.base import Frozen
+from casereplay.model.leaks import AcceptedLeak, Gap, Leak
+from casereplay.model.policy import Verdict, worst
+from casereplay.model.run import Progress, silent
+from casereplay.model.scene import Scene
+from casereplay.model.words import quoted
+from casereplay.records.past import rebuild
+from casereplay.records.values import rows_of
+from casereplay.store import casesets
+from casereplay.study.load import fold
+from casereplay.usercode.loading import prints_to_stderr
+from casereplay.workflows.assessment import assessor
+from casereplay.workflows.browsing import SceneView, choose_cases, scenes_and_keys
+from casereplay.workflows.building import commit, prepare, sift
+from casereplay.workflows.workspace import Study
+
+_MOST_CONSTANTS = 10
+
+
+class Audit(Frozen):
+    leaks: tuple[Leak, ...]
+    accepted: tuple[AcceptedLeak, ...]
+    gaps: tuple[Gap, ...]
+    trivial_agents: dict[str, Verdict]
+    trivial_gates: dict[str, dict[str, Verdict]]
+    """The same agents, gate by gate."""
+    cases: int
+    warnings: tuple[str, ...]
+
+
+class Explanation(SceneView):
+    hidden_columns: tuple[str, ...]
+    """Of the case source."""
+    explanation: dict[str, TableExplanation]
+
+
+def audit(study: Study, *, progress: Progress = silent) -> Audit:
+    """Builds, looks for leaks and gaps, and tries trivial agents against the gates."""
+    file = study.load()
+    past = rebuild(file, progress)
+    with study.open_store() as store, assessor(prepare(file, store, progress, past=past)) as judge:
+        caseset, _ = commit(judge.prepared, store)
+        progress("Looking for leaks", 0, 1)
+        earlier = [census.static_columns for census in casesets.censuses(store)]
+        found = one_each(
+            [*caseset.census.leaks, *suspects(past), *changed_statics(caseset.census.static_columns, earlier)]
+        )
+
+        def counted() -> Iterator[tuple[Scene, AnswerKey]]:
+            for done, pair in enumerate(scenes_and_keys(store, caseset.version), start=1):
+                yield pair
+                progress("Trying trivial agents", done, caseset.cases)
+
+        labels = [x for n, x in enumerate(caseset.census.outcomes) if n < _MOST_CONSTANTS or x in (REFUSE, ESCALATE)]
+        with prints_to_stderr():
+            trivial = trivial_agents(counted(), labels, file.policy, judge.rulebook(store))
+    leaks, accepted = sift(found, file)
+    idle = [one.where for one in file.settings.audit.accept if fold(one.where) not in {fold(a.where) for a in accepted}]
+    return Audit(
+        leaks=leaks,
+        accepted=accepted,
+        gaps=tuple(gaps(past)),
+        trivial_agents={name: worst(at.values() or [Verdict.INSUFFICIENT]) for name, at in trivial.items()},
+        trivial_gates=trivial,
+        cases=caseset.cases,
+        warnings=(
+            *judge.prepared.warnings(),
+            *(f"`audit.accept` names {quoted(x)}, where nothing is found." for x in idle),
+        ),
+    )
+
+
+def explain(study: Study, case: str, *, progress: Progress = silent) -> Explanation:
+    """A scene as today's exports give it, with the rows left out and why. It holds the future: show it to no agent."""
+    past = rebuild(study.load(), progress)
+    ids = past.cases.rows["id"].to_list()
+    index = ids.index(choose_cases(ids, [case])[0])
+    tables = {name: explain_table(past, name, index) for name in past.tables}
+    return Explanation(
+        id=case,
+        now=datetime.fromisoformat(past.cases.rows["now"][index]),
+        request=rows_of(past.request, len(ids))[index],
+        tables={name: rows for name, (rows, _) in tables.items()},
+        hidden_columns=tuple(name for name in past.cases.source.names if fold(name) not in map(fold, past.request)),
+        explanation={name: story for name, (_, story) in tables.items()},
+    )
