@@ -10,7 +10,7 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/pytest -n auto -m "not slow"
 
-# Needs Chromium and LibreOffice Calc on the PATH, and builds and installs a wheel.
+# Needs Chromium, LibreOffice Calc and PostgreSQL, and builds and installs a wheel.
 test-slow: $(READY)
 	$(BIN)/pytest -n auto --dist loadgroup -m slow
 

@@ -4,8 +4,9 @@ from pathlib import Path
 
 from casereplay.model.base import Section
 from casereplay.model.code import Agent, Rule
+from casereplay.model.leaks import Acceptance
 from casereplay.model.policy import Policy, Threshold
-from casereplay.model.tools import Tool
+from casereplay.model.tools import Search, Tool
 from casereplay.study import settings
 
 PAGE = Path(__file__).parents[2] / "docs" / "study-file.md"
@@ -21,20 +22,28 @@ See also [exports](exports.md), [time](time.md), [agents, tools and rules](tools
 SECTIONS = {
     "The top level": settings.Settings,
     "Every source": settings.SourceSettings,
+    "`source`, as a database": settings.Query,
+    "What agents are shown": settings.Shown,
     "`cases`": settings.Cases,
     "`cases.outcome`": settings.Outcome,
     "`tables.NAME`": settings.Table,
     "`history`, as versions": settings.Versions,
+    "`history`, as changes": settings.Changes,
+    "`history.log`": settings.ChangeLog,
     "`history`, as events": settings.Events,
     "`history`, static": settings.Static,
     "`tools.NAME`": Tool,
+    "`tools.NAME.search`": Search,
     "`rules.NAME`": Rule,
     "`agents.NAME`": Agent,
+    "`audit`": settings.AuditSettings,
+    "`audit.accept`, each": Acceptance,
     "`gates`": Policy,
     "`gates.GATE`": Threshold,
 }
 NOTES = {
-    "Every source": "These keys stand in `cases` and in each table.",
+    "Every source": "These keys stand in `cases`, in each table, and in a `history.log`.",
+    "What agents are shown": "These keys stand in `cases` and in each table.",
     "`gates`": "`gates: standard` names the [bundled policy](../gates/standard.yaml), which sets every gate to 0.95.",
 }
 

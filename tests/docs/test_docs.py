@@ -37,7 +37,7 @@ def test_the_tutorial_runs_and_prints_what_it_shows(tmp_path):
             done = cli(*shlex.split(command), cwd=tmp_path)
             assert matches(shown, done.stdout), done.stdout + done.stderr
             commands += 1
-    assert commands == 7
+    assert commands == 8
 
 
 def test_the_api_example_prints_what_its_comments_say(tmp_path):

@@ -27,7 +27,8 @@ def say(text: str = "", *, err: bool = False) -> None:
 
 
 def paragraph(text: str, indent: str = "") -> None:
-    width = min(shutil.get_terminal_size((100, 24)).columns, 110) - 1
+    """Wrapped on a terminal, and one line elsewhere."""
+    width = min(shutil.get_terminal_size().columns, 110) - 1 if sys.stdout.isatty() else sys.maxsize
     hanging = " " * len(indent)
     say(
         textwrap.fill(

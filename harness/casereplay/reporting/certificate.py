@@ -117,7 +117,7 @@ def _summary(run: Run, card: Scorecard) -> str:
         short = f"the evidence is not enough for {gates}" if names and not card.reasons else "this run cannot pass"
         return f"{agent} failed no gate on {cases}, but {short}."
     if card.verdict is Verdict.PASS:
-        return f"{agent} passed {f'all {len(names)} gates of its policy' if names[1:] else gates}, on {cases}."
+        return f"{agent} passed {f'all {len(names)} gates of its policy' if names[2:] else gates}, on {cases}."
     return f"{agent} failed {gates}, on {cases}."
 
 

@@ -1,6 +1,7 @@
 """`build`: from the exports to a sealed case set version."""
 
 import hashlib
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -13,6 +14,7 @@ from casereplay.model.base import Digest, Frozen, digest, digest_of
 from casereplay.model.errors import several
 from casereplay.model.leaks import AcceptedLeak, Leak
 from casereplay.model.run import CaseSet, Census, Progress, silent
+from casereplay.model.scene import Layout
 from casereplay.model.tools import decidable
 from casereplay.model.words import count, listed, quoted
 from casereplay.sandbox.check import check_tools
@@ -69,6 +71,7 @@ class Prepared:
     def warnings(self) -> Iterator[str]:
         yield from self.census.warnings
         tools = self.study.settings.tools
+        yield from _whole_divisions(self.study, self.census.layout)
         if not self.census.outcomes:
             yield "No case is closed and kept. Check `cases.outcome` and `cases.exclude`."
         if tools and (beyond := [quoted(label) for label in self.census.outcomes if not decidable(tools, label)]):
@@ -148,6 +151,17 @@ def commit(prepared: Prepared, store: Store) -> tuple[CaseSet, bool]:
             summary = f"Sealed case set version {caseset.version}, with {count(caseset.cases, 'case')}"
             log.record(store, "version", summary, caseset.model_dump(mode="json", exclude={"census"}))
     return caseset, is_new
+
+
+def _whole_divisions(study: StudyFile, layout: Layout) -> Iterator[str]:
+    """A column of amounts that all happen to be whole is read as integers, and SQLite gives 25 / 2 as 12."""
+    settings = study.settings
+    texts = [sql for t in settings.tools.values() for sql in (t.read, t.effect)]
+    texts += [rule.broken_when for rule in settings.rules.values()]
+    divided = {name.lower() for sql in texts for name in re.findall(r"(\w+)[\")\s]*/\s*(?!\s|\d+\.|\*)", sql or "")}
+    for table, columns in {"request": layout.request, **layout.tables}.items():
+        for name in (name for name, kind in columns.items() if kind == "integer" and name.lower() in divided):
+            yield f"{table}.{name} holds whole numbers, so SQL that divides it drops the remainder. Write {name} * 1.0."
 
 
 def _fingerprint(study: StudyFile, rulings: Rulings) -> Digest:

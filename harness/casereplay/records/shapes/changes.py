@@ -56,7 +56,9 @@ def visible(
         )
         value = pl.when(pl.col("known").is_null()).then(cells[name]).otherwise("old")
         cells[name] = undone.select(value).to_series().alias(cells[name].name)
-    origins = today.raw.origins[states["row"]].with_columns(label=f"{log.raw.file} or " + pl.col("label"))
+    origins = today.raw.origins[states["row"]].with_columns(
+        label=pl.col("label").str.replace(r", (\w+)$", " with its log, $1")
+    )
     source = today.restated(replace(today.raw, cells=pl.DataFrame(list(cells.values())), origins=origins))
 
     following = pl.col("since").shift(-1, fill_value=NEVER).over("row")
