@@ -1,11 +1,15 @@
 """A small invented study that tests bend to their needs."""
 
 import copy
+import csv
+import io
 import json
+import re
 import shutil
 import subprocess
 import sys
 import textwrap
+from datetime import datetime
 from pathlib import Path
 
 from openpyxl import load_workbook
@@ -241,3 +245,19 @@ def is_running(pid):
         return stat.read_text().rpartition(")")[2].split()[0] not in "ZX"
     except OSError:
         return False
+
+
+def typed_rows(text):
+    """A CSV text's rows as a database would hold them. Ids stay texts."""
+
+    def typed(cell):
+        if re.fullmatch(r"\d{4}-\d\d-\d\d.*", cell):
+            return datetime.fromisoformat(cell)
+        return json.loads(cell) if re.fullmatch(r"true|false|\d|\d+\.\d+", cell) else cell or None
+
+    return [{name: typed(cell) for name, cell in row.items()} for row in csv.DictReader(io.StringIO(text))]
+
+
+def example_desk(folder, name):
+    study = casereplay.init(folder, example=name)
+    return Desk(folder, YAML(typ="safe").load(study.file))

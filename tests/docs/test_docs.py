@@ -1,15 +1,17 @@
+import json
 import re
 import shlex
 import subprocess
 import sys
 
 import pytest
+from ruamel.yaml import YAML
 from typer.main import get_command
 
 import casereplay
 from casereplay.cli import app
 from tests.docs.reference import PAGE, reference
-from tests.support import ROOT, cli, fill
+from tests.support import ROOT, Desk, cli, fill
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -64,3 +66,19 @@ def test_every_command_option_and_public_name_is_documented():
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https:)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_each_history_sample_gives_the_scene_that_it_shows(tmp_path):
+    cases = {"source": "c.csv", "id": "id", "arrived_at": "at", "show": ["loan_id"], "outcome": {"column": "result"}}
+    desk = Desk(tmp_path, {"version": 1, "name": "samples", "timezone": "UTC", "cases": cases})
+    desk.write("c.csv", "id,at,loan_id,result\n1,2025-03-05 12:00,0042,done\n")
+    samples = 0
+    for name, language, text in blocks(ROOT / "docs" / "histories.md"):
+        if name:
+            desk.write(name, text)
+        elif language == "yaml":
+            desk.set({"tables.sample": YAML(typ="safe").load(text)})
+        else:
+            assert (desk.scenes()["1"].tables["sample"], desk.build().warnings) == (json.loads(text), ())
+            samples += 1
+    assert samples == 5

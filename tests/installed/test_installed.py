@@ -139,3 +139,21 @@ def test_the_complaints_have_their_figures(reference, installed):
         3,
     )
     assert "constant agent" in result["reasons"][0]
+
+
+def test_the_audit_finds_the_service_desks_back_filled_columns_only_without_known_at(reference, installed, tmp_path):
+    reference("data/service-desk")
+    assert json.loads(installed("audit", "--json").stdout)["leaks"] == []
+    study = tmp_path / "casereplay.yaml"
+    study.write_text("".join(line for line in study.read_text().splitlines(keepends=True) if "known_at" not in line))
+    done = installed("audit", "--json")
+    leaks = {leak["where"]: leak["certainty"] for leak in json.loads(done.stdout)["leaks"]}
+    assert (leaks, done.returncode) == ({"tickets.closed_at": "certain", "tickets.closed_code": "suspect"}, 1)
+
+
+@pytest.mark.parametrize("name", ["service-desk", "complaints"])
+def test_a_draft_from_real_records_builds_with_no_leak(reference, installed, tmp_path, name):
+    reference(f"data/{name}")
+    assert installed("init", "draft", "--from", *tmp_path.glob("*.gz")).returncode == 0
+    found = json.loads(installed("audit", "--study", "draft", "--json").stdout)
+    assert (found["cases"] > 2800, found["leaks"]) == (True, [])

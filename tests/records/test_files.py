@@ -40,6 +40,7 @@ SAVED = {
     "a hint for Excel": "sep=;\n" + written(ROWS, delimiter=";"),
     "headers in capitals, padded": written([[f" {name.upper()} " for name in ROWS[0]], *ROWS[1:]]),
     "outcomes in another case": cells("PAID", " Paid "),
+    "a space after each comma": "\n".join(", ".join(written([[cell or " "]]).strip() for cell in row) for row in ROWS),
     "a trailing delimiter": written([[*row, ""] for row in ROWS]),
     "months by name": cells(r"2025-03-0(\d) (.*)", r"\1 Mar 2025 \2:00 AM"),
     "another order of rows": written([ROWS[0], *ROWS[:0:-1]]),

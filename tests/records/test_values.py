@@ -26,6 +26,7 @@ def column(tmp_path):
     [
         (["1", " -20 ", "", "0"], [1, -20, None, 0]),
         (["0042", "17"], ["0042", "17"]),
+        (["12.00", "1.5E+01"], [12, 15]),
         (["212.40", "3"], [212.4, 3.0]),
         (["£1,204.50", "(12.00)", "-£3.10", "1e-05"], [1204.5, -12.0, -3.1, 0.00001]),
         (["1.204,50 €", "0,5"], [1204.5, 0.5]),
@@ -86,7 +87,11 @@ def test_a_source_option_says_how_a_column_is_read(column, cells, options, value
         (["04/13/2025"], {"day_first": True}, "is no date with the day first"),
         (["25/03/12"], {}, "may start with its day or its year"),
         (["1.234"], {"delimiter": ";"}, r'"1.234" may be 1.234 or 1234.\nAdd `decimal'),
-        (["1", "n/a", "-"], {"types": {"v": "money"}}, 'row 3, column v: "n/a" is no money. So it is in 1 more row'),
+        (
+            ["1", "n/a", "-"],
+            {"types": {"v": "money"}},
+            'row 3, column v: "n/a" is no money.\nt.csv, row 4, column v: "-"',
+        ),
         (["2025"], {"formats": {"v": "%Y%m%d"}}, "does not fit the format"),
         *(
             (["1"], {"formats": {"v": form}}, "is no format")

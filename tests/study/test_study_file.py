@@ -88,3 +88,14 @@ def test_gates_may_be_a_bundled_policy_or_a_file(desk):
     assert desk.set({"gates": "standard"}).study.load().policy.refusal.at_least == 0.95
     desk.write("ours.yaml", "outcome: {at_least: 0.8}").set({"gates": "ours.yaml"})
     assert list(desk.study.load().policy.thresholds()) == ["outcome"]
+
+
+def test_sql_that_would_drop_a_remainder_earns_a_warning(desk):
+    assert (
+        desk.set({"tools.get_account.read": "select refunds / 2.0, refunds /* half */ from accounts"}).build().warnings
+        == ()
+    )
+    assert (
+        "accounts.refunds holds whole"
+        in desk.set({"tools.get_account.read": "select sum(refunds) / 2 from accounts"}).build().warnings[0]
+    )

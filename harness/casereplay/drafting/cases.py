@@ -37,18 +37,13 @@ def guess_cases(profile: Profile) -> CaseGuess | None:
     ids = [f for f in profile.facts if f.is_full and f.is_short and f.type in ("text", "integer")]
     ids = [f for f in ids if f.says(IDS) or f is profile.facts[0]]
     stem = re.escape(slug(profile.file.rpartition("/")[2])[:4])
-    ids.sort(
-        key=lambda f: (
-            not f.says(IDS),
-            not (f.is_unique and not f.says("event|row|log|sys")),
-            not f.says(f"{stem}|case"),
-        )
-    )
+    counters = "event|row|log|sys|column|unnamed|index"  # these number a log's rows, not its cases
+    ids.sort(key=lambda f: (not f.is_unique or f.says(counters), not f.says(IDS), not f.says(f"{stem}|case")))
     times = [fact for fact in profile.facts if fact.is_time and fact.is_full]
     if not ids or not times:
         return None
     key, section, outcome = ids[0], profile.options.copy(), Section()
-    state = None
+    state, deciding = None, None
     if key.is_unique:
         section.put("id", key.name, f"different in each of the {count(profile.height, 'row')}")
         arrival = min(
@@ -57,8 +52,9 @@ def guess_cases(profile: Profile) -> CaseGuess | None:
         section.put("arrived_at", arrival.name, "by its name, and then the earliest of the times that every row has")
     else:
         arrival = min(times, key=lambda f: (not f.varies_within(key), not f.says("updat|timestamp|chang")))
-        if (state := _guess_end(profile, key, arrival, outcome)) is None:
+        if (end := _guess_end(profile, key, arrival, outcome)) is None:
             return None
+        state, deciding = end
         section.put("log", True, f"{count(profile.height, 'row')} share {count(key.distinct, 'id')}")
         section.put("id", key.name)
         section.put("arrived_at", arrival.name, "it differs between the rows of one id")
@@ -75,7 +71,9 @@ def guess_cases(profile: Profile) -> CaseGuess | None:
     if not choices:
         return None
     decision = max(reversed(choices), key=lambda f: (_outcome_score(f) or 3 * (f is state), f.filled))
-    labels = _put_outcome(profile, decision, choices, outcome, used)
+    if not (values := decision.values(deciding)):
+        return None
+    labels = _put_outcome(profile, decision, values, choices, outcome, used)
 
     hidden = [
         f for f in profile.facts if f not in used and (f.says(LATER) or _outcome_score(f) or f is state or not f.filled)
@@ -97,8 +95,8 @@ def _outcome_score(fact: Fact) -> float:
     return by_name and by_name - 0.5 * yes_or_no - (fact.distinct < 2) - 3 * fact.says(r"note|comment|by\b")
 
 
-def _guess_end(profile: Profile, key: Fact, time: Fact, outcome: Section) -> Fact | None:
-    """A log's column of states, and those of its values that end a case."""
+def _guess_end(profile: Profile, key: Fact, time: Fact, outcome: Section) -> tuple[Fact, pl.Series] | None:
+    """A log's column of states, and the rows in which it ends a case."""
     states = [f for f in profile.facts if f.type == "text" and 1 < f.distinct <= 50 and f.varies_within(key)]
     for state in sorted(states, key=lambda f: not f.says("state|status|activity|concept name|event|step")):
         steps = pl.DataFrame({"id": key.column.trimmed, "at": time.column.spans["start"], "state": state.column.cells})
@@ -109,14 +107,13 @@ def _guess_end(profile: Profile, key: Fact, time: Fact, outcome: Section) -> Fac
             texts = ", ".join("'" + value.replace("'", "''") + "'" for value in ends)
             name = state.name if state.name.isidentifier() else '"' + state.name.replace('"', '""') + '"'
             outcome.put("when", f"{name} in ({texts})", "these usually come last for an id, or speak of an end")
-            return state
+            return state, state.column.cells.is_in(ends)
     return None
 
 
 def _put_outcome(
-    profile: Profile, decision: Fact, choices: list[Fact], outcome: Section, used: list[Fact]
+    profile: Profile, decision: Fact, values: list[str], choices: list[Fact], outcome: Section, used: list[Fact]
 ) -> list[str]:
-    values = decision.values()
     rivals = [f.name for f in choices if f is not decision and _outcome_score(f) > 0]
     how = "by its name" if _outcome_score(decision) else "CHECK THIS, a guess"
     outcome.put(

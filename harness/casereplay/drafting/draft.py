@@ -11,7 +11,7 @@ from casereplay.answers.keys import ESCALATE, REFUSE
 from casereplay.drafting.cases import CaseGuess, guess_cases
 from casereplay.drafting.document import Section
 from casereplay.drafting.profile import Fact, Profile, slug
-from casereplay.drafting.tables import as_change_log, guess_history, guess_link, named_as_later
+from casereplay.drafting.tables import as_change_log, guess_history, guess_link, logs_changes_to, named_as_later
 from casereplay.leaks.checks import certain_leaks, one_each, suspects
 from casereplay.leaks.surfaces import REQUEST
 from casereplay.model.errors import InputError, Place
@@ -116,6 +116,15 @@ def _profiles(exports: Exports, paths: Sequence[Path], progress: Progress) -> li
 
 def _tables(exports: Exports, cases: CaseGuess, profiles: list[Profile]) -> Section:
     logs = [log for log in map(as_change_log, profiles) if log]
+    for log in logs:
+        if cases.id.is_unique and logs_changes_to(log, cases.profile, cases.id):
+            # The cases are records that change: the request must not have today's values, and a table can have the old.
+            changing, show = set(map(fold, log.field.values())), cases.section.values["show"]
+            notes = (
+                f"Hidden: {name}, which {log.profile.file} shows to change" for name in show if fold(name) in changing
+            )
+            cases.section.put("show", [name for name in show if fold(name) not in changing], *notes)
+            profiles = [cases.profile, *profiles]
     asked = [fact for fact in cases.profile.facts if fact.name in cases.section.values["show"]]
     owners: dict[str, list[Fact]] = {CASE: [*asked, cases.id]}
     tables, waiting = Section(), sorted(profiles, key=lambda profile: as_change_log(profile) is not None)
@@ -128,10 +137,12 @@ def _tables(exports: Exports, cases: CaseGuess, profiles: list[Profile]) -> Sect
         name = slug(profile.file.rpartition("/")[2].partition(".")[0])
         while re.fullmatch(RESERVED_TABLE, name) or name in tables.values:
             name = f"all_{name}"
-        section, link = profile.options.copy(), guess_link(profile, owners)
+        section, link = profile.options.copy(), None if profile is cases.profile else guess_link(profile, owners)
         spared = guess_history(profile, link[0] if link else None, logs, section)
         history = section.values["history"]
         usable = profile.facts
+        if profile is cases.profile:
+            section.put("within", "30d", "CHECK THIS: keeps scenes small until you `link` it to something of the case")
         if link:
             section.put("link", {link[0].name: link[1]}, link[2])
         if isinstance(history, Section):

@@ -57,9 +57,10 @@ class Fact:
     def is_short(self) -> bool:
         return bool((self.column.distinct.str.len_chars() <= 60).all())
 
-    def values(self) -> list[str]:
-        """The commonest first."""
-        counts = self.column.trimmed.drop_nulls().alias("value").value_counts(name="n")
+    def values(self, rows: pl.Series | None = None) -> list[str]:
+        """Those of all rows, or of the marked ones. The commonest first."""
+        cells = self.column.trimmed if rows is None else self.column.trimmed.filter(rows)
+        counts = cells.drop_nulls().alias("value").value_counts(name="n")
         return counts.sort("n", "value", descending=[True, False])["value"].to_list()
 
     def varies_within(self, key: "Fact") -> bool:

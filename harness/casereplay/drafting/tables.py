@@ -56,7 +56,12 @@ def guess_history(profile: Profile, link: Fact | None, logs: list[ChangeLog], se
     first = profile.facts[0]
     times = [fact for fact in profile.facts if fact.is_time and fact.is_full]
     key = first if first.is_full and not first.is_time else link
-    if key and key.is_unique and times and (log := next((log for log in logs if _logs(log, profile, key)), None)):
+    if (
+        key
+        and key.is_unique
+        and times
+        and (log := next((log for log in logs if logs_changes_to(log, profile, key)), None))
+    ):
         logs.remove(log)
         return _changes(profile, key, times, log, section)
     recorded = next((fact for fact in times if fact.says(_RECORDED) and len(times) > 1), None)
@@ -99,7 +104,7 @@ def _log_key(log: ChangeLog, key: Fact) -> Fact | None:
     return min(others, key=lambda fact: fold(fact.name) != fold(key.name), default=None)
 
 
-def _logs(log: ChangeLog, profile: Profile, key: Fact) -> bool:
+def logs_changes_to(log: ChangeLog, profile: Profile, key: Fact) -> bool:
     fields = set(map(fold, log.field.values()))
     return _log_key(log, key) is not None and any(fold(fact.name) in fields for fact in profile.facts)
 
