@@ -107,7 +107,7 @@ def test_odd_names_stay_text_a_leak_starts_hidden_and_a_guess_is_called_one(tmp_
         tmp_path, {"my [cases].csv": "\n".join(['ref,received,"a: {b} # c",next,x,result', *rows])}
     )
     assert draft["cases"]["show"] == ["a: {b} # c"]
-    assert list(draft["cases"]["outcome"]["map"].values()) == ["yes_its_1", "is_none"]
+    assert list(draft["cases"]["outcome"]["map"].values()) == ["yes_its_1", "none_2"]
     assert (
         "`day_first`" in warnings[0],
         "Hidden: next, a certain leak" in (tmp_path / "casereplay.yaml").read_text(),
@@ -119,3 +119,45 @@ def test_exports_with_no_cases_in_them_leave_nothing_behind(tmp_path):
     with pytest.raises(InputError, match="no file has the look of a list of cases"):
         casereplay.draft([tmp_path / "rates.csv"], tmp_path / "new" / "study")
     assert [path.name for path in tmp_path.iterdir()] == ["rates.csv"]
+
+
+CASES = [
+    "ref,customer_id,received,status",
+    *(
+        f"R{n},C{n % 5},2025-03-{n + 1:02},{status}"
+        for n, status in enumerate(["Refund +", "Refund -", "Not declined", "Declined late", "Pending"] * 5)
+    ),
+]
+
+
+def test_a_draft_merges_no_outcomes_and_takes_nothing_for_a_history_that_is_none(tmp_path):
+    files = {
+        "cases.csv": CASES,
+        "today.csv": ["customer_id,customer_since,balance", *(f"C{n},2020-01-0{n + 1},{n}" for n in range(5))],
+        "tiers.csv": [
+            "row_id,customer_id,valid_from,tier",
+            *(f"{n},C{n % 5},2024-01-{n + 1:02},gold" for n in range(15)),
+        ],
+        "memo.csv": ["note", "Be kind"],
+    }
+    draft, _ = drafted(tmp_path, {name: "\n".join(rows) for name, rows in files.items()})
+    assert draft["cases"]["outcome"]["map"] == {
+        "Declined late": "refuse",
+        "Not declined": "not_declined",
+        "Refund +": "refund",
+        "Refund -": "refund_4",
+    }
+    assert draft["cases"]["exclude"] == {"undecided": "status in ('Pending')"}
+    assert (draft["tables"]["today"]["history"]["shape"], draft["tables"]["tiers"]["history"]["key"]) == (
+        "static",
+        ["customer_id"],
+    )
+
+
+def test_a_row_that_stands_in_the_way_is_named_and_not_worked_around(tmp_path):
+    (tmp_path / "cases.csv").write_text("\n".join(CASES))
+    (tmp_path / "calls.csv").write_text("customer_id,at\nC1,\n" + "".join(f"C{n % 5},2025-06-01\n" for n in range(9)))
+    warnings = []
+    study = casereplay.draft(sorted(tmp_path.glob("*.csv")), tmp_path, warn=warnings.append)
+    assert "shape: events" in study.file.read_text()
+    assert "calls.csv, row 2, column at: the empty cell" in warnings[0]

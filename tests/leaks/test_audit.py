@@ -121,3 +121,18 @@ def test_explain_says_why_each_linked_row_was_left_out_and_what_is_different_tod
     assert [(d.origin, d.then, d.today) for d in story.today] == [("t.csv, row 4", "shown", "corrected")]
     assert "secret" in story.hidden_columns
     assert "| today, v is corrected; it was shown" in desk.cli("show", "0", "--explain").stdout
+
+
+def test_words_that_a_note_shares_with_the_customer_or_an_earlier_case_are_no_leak(desk):
+    desk.edit("cases.csv", "First one", "refund again").edit("cases.csv", "Refund please", "A refund again please")
+    desk.edit("cases.csv", "Had one", "Looked at the whole account.").edit(
+        "cases.csv", "Goodwill", "Looked at the whole account."
+    )
+    earlier = {
+        "source": "cases.csv",
+        "history": {"shape": "events", "at": "arrived"},
+        "link": {"account": "case.account"},
+    }
+    desk.set({"tables.earlier": earlier | {"show": ["note"], "known_at": {"note": "closed"}}})
+    assert desk.scenes()["C5"].tables["earlier"] == [{"note": "Looked at the whole account."}]
+    assert casereplay.audit(desk.study).leaks == ()

@@ -8,6 +8,8 @@ from tests.support import GONE, example_desk
 
 SHOW = ["loan_id", "channel", "message"]
 OWN = {"request_id": "case.request_id"}
+LOAN = {"loan_id": "case.loan_id"}
+EARLIER = {"shape": "events", "at": "received_at"}
 NUMBER = pl.int_range(pl.len())
 APPROVED = pl.col("decision") == "APPROVED"
 
@@ -75,6 +77,15 @@ PLANTS = {
     "a few outcomes, backdated": ("certain", "extra.x", lambda d: as_table(d, read(d).gather_every(40).select("request_id", at=pl.lit("2024-01-01"), x="decision"), {"shape": "events", "at": "at"}, link=OWN)),
     "the handler's note in the message": ("certain", "request.x", lambda d: in_request(personal_notes(d), pl.when(NUMBER == 7).then("FWD:  " + pl.col("handler_note").str.to_uppercase()))),
     "the handler's note on the account": ("certain", "loans.x", lambda d: in_loans(personal_notes(d), "Note: " + pl.col("handler_note"))),
+    "a later time with a zone's name": ("certain", "request.x", lambda d: in_request(d, pl.lit("2026-06-01 10:00:00 BST"))),
+    "a later time as Oracle writes it": ("certain", "request.x", lambda d: in_request(d, pl.lit("15-DEC-26 10.30.00.000000 AM"))),
+    "the outcome in a third of the requests": ("certain", "request.x", lambda d: in_request(d, pl.when(NUMBER % 3 == 0).then("decision"))),
+    "a known_at that comes too early": ("certain", "extra.decision", lambda d: as_table(d, read(d), EARLIER, link=LOAN, show=["decision"], known_at={"decision": "received_at"})),
+    "a second export of the case source": ("certain", "extra.decision", lambda d: as_table(d, read(d), EARLIER, link=LOAN, show=["decision"])),
+    "an appeal shown from the closing": ("suspect", "extra.appeal_decision", lambda d: as_table(d, read(d), EARLIER, link=LOAN, show=["appeal_decision"], known_at={"appeal_decision": "closed_at"})),
+    "later rows with their time hidden": ("suspect", "extra.changed_at", lambda d: as_table(d, read(d, "date_changes.csv").head(60), link=LOAN, hide=["changed_at"])),
+    "the outcome beside a running number": ("suspect", "request.x", lambda d: in_request(d, pl.format("{} {}", "decision", "request_id"))),
+    "a mark on the cases that were overturned": ("suspect", "request.x", lambda d: in_request(d, pl.when(pl.col("appeal_decision").is_not_null()).then(pl.lit("yes")))),
     "a column that is filled only on approval": ("suspect", "request.granted_day", lambda d: d.set({"cases.show": [*SHOW, "granted_day"]})),
     "the outcome in a code, with some noise": ("suspect", "request.x", lambda d: in_request(d, pl.when(NUMBER % 50 == 0).then(pl.lit("Q9")).otherwise("Q" + pl.col("decision").str.slice(0, 1)))),
     "an amount that tells": ("suspect", "request.x", lambda d: in_request(d, NUMBER + APPROVED.cast(pl.Int64) * 1000)),

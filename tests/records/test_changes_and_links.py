@@ -141,3 +141,9 @@ def test_a_link_through_a_table_follows_its_rows_as_known_at_arrival(linked):
 def test_a_link_must_lead_to_the_case(linked, target, message):
     with pytest.raises(InputError, match=message):
         linked.set({"tables.t.link.k": target}).build()
+
+
+def test_a_log_whose_keys_find_no_record_does_not_pass_for_one_with_no_changes(ticket):
+    assert "1 of 3 changes find no record" in ticket.edit("log.csv", "1,2025-03-02", "7,2025-03-02").build().warnings[0]
+    with pytest.raises(InputError, match=r'log\.csv, row 2, column id: "T1" is no key of t\.csv'):
+        ticket.edit("log.csv", "\n1,", "\nT1,").build()

@@ -29,10 +29,13 @@ def pdf(*pages):
     return f"{body}xref\n0 {len(objects) + 1}\n0000000000 65535 f \n{table}trailer\n<</Size {len(objects) + 1}/Root 1 0 R>>\nstartxref\n{len(body)}\n%%EOF".encode()
 
 
-def docx(prefix=""):
+def docx(prefix="", runs=None):
     content, space = io.BytesIO(), 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"'
     with zipfile.ZipFile(content, "w") as archive:
-        runs = "<w:r><w:t>Total </w:t></w:r><w:r><w:t>90</w:t></w:r></w:p><w:p><w:r><w:rPr><w:vanish/></w:rPr><w:t>hidden</w:t></w:r>"
+        runs = (
+            runs
+            or "<w:r><w:t>Total </w:t></w:r><w:r><w:t>90</w:t></w:r></w:p><w:p><w:r><w:rPr><w:vanish/></w:rPr><w:t>hidden</w:t></w:r>"
+        )
         archive.writestr(
             "word/document.xml", f"{prefix}<w:document {space}><w:body><w:p>{runs}</w:p></w:body></w:document>"
         )
@@ -129,3 +132,18 @@ def test_a_missing_extra_gives_the_line_that_installs_it(library, monkeypatch):
     monkeypatch.setitem(sys.modules, "pypdf", None)
     with pytest.raises(InputError, match=r'pip install "casereplay\[documents\]"'):
         library("a.pdf", INVOICE).build()
+
+
+def test_neighbouring_numbers_are_not_run_together(library):
+    page = b'<meta charset="windows-1250"><dl><dt>Op\xb3ata</dt><dd>12</dd><dd>5<b>0</b></dd></dl>'
+    assert library("a.html", page).scenes()["0"].tables["t"] == [{"doc": "Opłata\n12\n50"}]
+    tracked = docx(
+        runs="<w:del><w:r><w:delText>50</w:delText></w:r></w:del><w:r><w:t>75</w:t><w:noBreakHyphen/><w:t>80</w:t></w:r>"
+    )
+    assert library("a.docx", tracked).scenes()["0"].tables["t"] == [{"doc": "[deleted: 50]75-80\nfooter"}]
+
+
+@pytest.mark.parametrize("header", ["To: undisclosed-recipients:;;", "From: .Zoë <a@example.com>", "To: a@", 'Cc: "'])
+def test_a_malformed_header_stays_as_it_was_written(library, header):
+    desk = library("a.eml", f"{header}\nContent-Type: text/plain; charset*\n\nHello")
+    assert desk.scenes()["0"].tables["t"] == [{"doc": f"{header}\n\nHello"}]

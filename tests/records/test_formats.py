@@ -5,7 +5,7 @@ import json
 import sqlite3
 import zipfile
 from contextlib import closing
-from datetime import datetime
+from datetime import datetime, time
 from xml.sax.saxutils import quoteattr
 
 import polars as pl
@@ -222,6 +222,7 @@ def test_a_query_on_sqlite_gives_the_same_digest_follows_the_data_and_cannot_wri
         f"vacuum into '{path}.copy'",
         f"attach '{path}.new' as x",
         "selct",
+        'select "nope"',
     ):
         with pytest.raises(InputError, match=r"source\.query"):
             desk.set({"tables.accounts.source.query": query}).build()
@@ -233,3 +234,34 @@ def test_a_password_in_the_study_is_refused_and_not_repeated(desk, url):
     with pytest.raises(InputError, match="holds a password") as caught:
         desk.set({"cases.source": {"url": url, "query": "select 1"}}).build()
     assert "hunter2" not in str(caught.value)
+
+
+def test_a_sheet_says_what_it_shows(tmp_path):
+    book, content = Workbook(), io.BytesIO()
+    for row in (["k", "clock", "big"], ["a", time(10, 30), 1234567890123456789], [None, time(11, 0), 1]):
+        book.active.append(row)
+    book.active.merge_cells("A2:A3")
+    book.save(content)
+    assert table(tmp_path, "t.xlsx", content.getvalue(), hide=["big"]) == [
+        {"k": "a", "clock": f"{at}:00"} for at in ("10:30", "11:00")
+    ]
+    with pytest.raises(InputError, match=r"row 2, column big: .* rounded away"):
+        table(tmp_path, "t.xlsx", content.getvalue(), link={"big": "case.k"})
+
+
+def test_an_empty_json_export_is_a_table_with_no_rows(tmp_path):
+    assert table(tmp_path, "t.json", '{"records": []}', show=["v"]) == []
+
+
+def test_a_title_that_is_only_guessed_at_is_named(tmp_path):
+    desk = table_desk(tmp_path, "wording\nNo refunds; ever\nSee above; or not\n", STATIC)
+    assert '"wording" for a title' in desk.build().warnings[0]
+    assert desk.set({"tables.t.show": ["wording"]}).scenes()["0"].tables["t"][0] == {"wording": "No refunds; ever"}
+
+
+@pytest.mark.parametrize(
+    ("written", "linked", "warned"), [('="002"', True, False), ("002.0", True, False), ("2", False, True)]
+)
+def test_an_id_that_is_damaged_here_and_there_is_mended_or_named(desk, written, linked, warned):
+    desk.edit("accounts.csv", "002,", written + ",").edit("accounts.csv", "005,", "A5,")
+    assert (bool(desk.scenes()["C2"].tables["accounts"]), bool(desk.build().warnings)) == (linked, warned)

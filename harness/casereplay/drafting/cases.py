@@ -20,7 +20,9 @@ _OUTCOMES = {
     "status|state|approved": 2,
 }
 _ENDS = re.compile(r"(closed|resolved|done|completed|approved|declined|rejected|denied|cancell?ed)$", re.IGNORECASE)
-_LABELS = {REFUSE: r"declin|reject|refus|den(y|ied)|not (upheld|approved)", ESCALATE: r"refer|escalat|manual"}
+_LABELS = {REFUSE: r"declin|reject|refus|den(y|ied)|not (upheld|approved)", ESCALATE: r"refer|escalat"}
+"""How a value starts that stands for one of these."""
+_UNDECIDED = re.compile(r"(open|pending|new|in progress|under review)$", re.IGNORECASE)
 _MOST_MAPPED = 25
 
 
@@ -71,7 +73,11 @@ def guess_cases(profile: Profile) -> CaseGuess | None:
     if not choices:
         return None
     decision = max(reversed(choices), key=lambda f: (_outcome_score(f) or 3 * (f is state), f.filled))
-    if not (values := decision.values(deciding)):
+    values = decision.values(deciding)
+    if key.is_unique and (waiting := list(filter(_UNDECIDED.match, values))):
+        values = [value for value in values if value not in waiting]
+        section.put("exclude", {"undecided": _is_among(decision, waiting)}, "these are no outcomes")
+    if not values:
         return None
     labels = _put_outcome(profile, decision, values, choices, outcome, used)
 
@@ -104,9 +110,7 @@ def _guess_end(profile: Profile, key: Fact, time: Fact, outcome: Section) -> tup
         shares = dict(steps.group_by("state").agg(pl.mean("last")).sort("state").rows())
         ends = [value for value, share in shares.items() if share >= 0.8 or _ENDS.match(value)]
         if ends and len(ends) < len(shares):
-            texts = ", ".join("'" + value.replace("'", "''") + "'" for value in ends)
-            name = state.name if state.name.isidentifier() else '"' + state.name.replace('"', '""') + '"'
-            outcome.put("when", f"{name} in ({texts})", "these usually come last for an id, or speak of an end")
+            outcome.put("when", _is_among(state, ends), "these usually come last for an id, or speak of an end")
             return state, state.column.cells.is_in(ends)
     return None
 
@@ -123,9 +127,9 @@ def _put_outcome(
         *[f"It could also be {some(rivals)}."] * bool(rivals),
     )
     used.append(decision)
-    labels = {value: _label(value) for value in values}
+    labels = _labels(values)
     if len(values) <= _MOST_MAPPED or set(values) & set(NO_DECISION):
-        outcome.put("map", Section(**labels), f"`{REFUSE}` and `{ESCALATE}` have gates of their own")
+        outcome.put("map", Section(**labels), f"CHECK THIS: `{REFUSE}` and `{ESCALATE}` have gates of their own")
     else:
         labels = {value: value for value in values}
     for appeal in profile.find("appeal|overturn"):
@@ -146,9 +150,16 @@ def _put_outcome(
     return list(dict.fromkeys(labels.values()))
 
 
-def _label(value: str) -> str:
-    label = next(
-        (label for label, pattern in _LABELS.items() if re.search(rf"(?<![a-z])(?:{pattern})", value.lower())),
-        slug(value),
-    )
-    return f"is_{label}" if label in NO_DECISION else label
+def _labels(values: list[str]) -> dict[str, str]:
+    """Only refusals share a label, and hand-overs."""
+    labels: dict[str, str] = {}
+    for value in values:
+        name = slug(value)
+        label = next((label for label, start in _LABELS.items() if re.match(start, value, re.IGNORECASE)), None)
+        labels[value] = label or (f"{name}_{len(labels) + 1}" if name in (*NO_DECISION, *labels.values()) else name)
+    return labels
+
+
+def _is_among(fact: Fact, values: list[str]) -> str:
+    name = fact.name if fact.name.isidentifier() else '"' + fact.name.replace('"', '""') + '"'
+    return f"{name} in (" + ", ".join("'" + value.replace("'", "''") + "'" for value in values) + ")"

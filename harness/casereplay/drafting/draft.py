@@ -199,7 +199,12 @@ def _hide_leaks(study: Section, exports: Exports, progress: Progress) -> None:
             cases = study.values["cases"]
             cases.put("show", [name for name in cases.values["show"] if name != column], note)
             continue
+        if column not in past.tables[owner].timeline.shown:
+            exports.warn(f"{leak} {leak.mend}")
+            continue
         table, hidden[owner] = study.values["tables"].values[owner], hidden.get(owner, 0) + 1
+        if "shape: events" in leak.mend:
+            exports.warn(f"{owner} is drafted as static, with {column} hidden. {leak.mend.partition(' Otherwise')[0]}")
         if hidden[owner] < len(past.tables[owner].timeline.shown):
             table.put("hide", [*table.values.get("hide", []), column], note)
         else:

@@ -39,7 +39,8 @@ class Fact:
 
     @property
     def is_full(self) -> bool:
-        return not self.column.cells.has_nulls()
+        """Or nearly: building the draft then names the few rows to mend."""
+        return self.filled >= 0.8 * len(self.column.cells) > 0
 
     @property
     def filled(self) -> int:
@@ -51,7 +52,8 @@ class Fact:
 
     @property
     def is_unique(self) -> bool:
-        return self.distinct == len(self.column.cells)
+        """Or nearly, likewise."""
+        return self.distinct >= 0.95 * self.filled
 
     @cached_property
     def is_short(self) -> bool:
@@ -62,6 +64,9 @@ class Fact:
         cells = self.column.trimmed if rows is None else self.column.trimmed.filter(rows)
         counts = cells.drop_nulls().alias("value").value_counts(name="n")
         return counts.sort("n", "value", descending=[True, False])["value"].to_list()
+
+    def repeats_with(self, *others: "Fact") -> bool:
+        return pl.DataFrame({str(n): f.column.trimmed for n, f in enumerate([self, *others])}).is_duplicated().any()
 
     def varies_within(self, key: "Fact") -> bool:
         pairs = pl.DataFrame({"key": key.column.trimmed, "value": self.column.trimmed})
@@ -74,7 +79,10 @@ class Profile:
         self.options = Section(source=file)
         """The source's keys, each with its evidence."""
         source = self._open()
-        if nulls := [text for text in _NULLS if any(text in source[name].distinct for name in source.names)]:
+        columns = {text: sum(text in source[name].distinct for name in source.names) for text in _NULLS}
+        if nulls := [
+            text for text, n in columns.items() if n > (text == "None")
+        ]:  # in one column, it may be an outcome
             self.options.put("missing", nulls, "these fill whole cells, and look like ways to write nothing")
         self._settle_days(self._open())
         self.height = source.height

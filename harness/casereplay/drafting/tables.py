@@ -68,35 +68,46 @@ def guess_history(profile: Profile, link: Fact | None, logs: list[ChangeLog], se
     times = [fact for fact in times if fact is not recorded and not fact.says(_ENDS)]
     extra = {"recorded_at": recorded.name} if recorded else {}
     begins = min((f for f in times if f.says(_BEGINS)), key=lambda f: f.says("updat|modif"), default=None)
-    if begins and key and key.is_full:
-        ends = [
-            fact
-            for fact in profile.find(_ENDS, times=True)
-            if (fact.column.spans["end"] > begins.column.spans["start"]).all()
-        ]
-        history = {"shape": "versions", "key": [key.name], "valid_from": begins.name} | (
-            {"valid_to": ends[0].name} if ends else {}
-        )
-        rows = f"{count(profile.height, 'row')} for {count(key.distinct, 'key')}"
+    ends = [f for f in profile.find(_ENDS, times=True) if begins and _never_before(f, begins)][:1]
+    if link and key and key.is_unique and key.says("row|version|sk|surrogate|history"):
+        key = link  # the first column only numbers the rows
+    if begins and key and key.is_full and (ends or not key.is_unique or begins.says("updat|modif|in force|effective")):
+        keys = [key]
+        if not recorded and key.repeats_with(begins):  # two rows begin at once, so something else tells them apart
+            others = (f for f in profile.facts if f.type == "text" and f.is_full and not f.is_unique and f is not key)
+            keys += [fact for fact in others if not key.repeats_with(begins, fact)][:1]
+        history = {"shape": "versions", "key": [fact.name for fact in keys], "valid_from": begins.name}
+        history |= {"valid_to": ends[0].name} if ends else {}
+        rows = f"{count(profile.height, 'row')} for {count(key.distinct, key.name, 'values of ' + key.name)}"
         section.put("history", history | extra, f"{begins.name} says when a state began; {rows}")
         if begins.type == "date" and begins.says("in force|effective"):
             section.put("ties", "show", "by its name, a row counts from the morning of its date")
-        return [key, begins, *ends[:1], *filter(None, [recorded])]
-    if times and not (key and key is link and key.is_unique and not times[0].says("creat|open")):
+        return [*keys, begins, *ends, *filter(None, [recorded])]
+    one_each = key is not None and key.is_unique and link in (key, None)
+    if times and not (one_each and link and not times[0].says("creat|open")):
         at = min(times, key=lambda fact: fact.says("due|next|expir|birth"))
-        warning = ["CHECK THIS: if a row was changed after that, it shows today's values."] * at.says("creat|open")
+        warning = ["CHECK THIS: if a row was changed after that, it shows today's values."] * (
+            one_each or at.says("creat|open")
+        )
         section.put(
             "history", {"shape": "events", "at": at.name} | extra, f"each row has its own time, {at.name}", *warning
         )
         return [at, *filter(None, [recorded])]
     section.put(
-        "history", {"shape": "static"}, "CHECK THIS: no column dates the rows, so today's values are taken on trust"
+        "history",
+        {"shape": "static"},
+        "CHECK THIS: nothing says when a row's values were set, so today's values are taken on trust",
     )
     return []
 
 
+def _never_before(end: Fact, start: Fact) -> bool:
+    return (end.column.spans["end"] > start.column.spans["start"]).all()
+
+
 def named_as_later(profile: Profile, spared: list[Fact]) -> list[Fact]:
-    return [fact for fact in profile.facts if fact not in spared and fact.says(f"{LATER}|note|comment|remark")]
+    later = [fact for fact in profile.facts if fact not in spared and fact.says(f"{LATER}|note|comment|remark")]
+    return later if len(later) < len(profile.facts) else []
 
 
 def _log_key(log: ChangeLog, key: Fact) -> Fact | None:

@@ -6,7 +6,7 @@ from casereplay.leaks.backfill import back_filled
 from casereplay.leaks.outcomes import by_derivation, by_value, revealed
 from casereplay.leaks.predictors import predictors
 from casereplay.leaks.surfaces import Surface, surfaces
-from casereplay.leaks.times import later_times
+from casereplay.leaks.times import hidden_history, later_times
 from casereplay.model.base import Digest
 from casereplay.model.leaks import Leak
 from casereplay.records.past import Past
@@ -21,7 +21,11 @@ def certain_leaks(past: Past) -> list[Leak]:
 
 
 def suspects(past: Past) -> list[Leak]:
-    return [leak for leak in _find(past, (back_filled, predictors, later_times)) if leak.certainty == "suspect"]
+    return [
+        leak
+        for leak in _find(past, (by_derivation, back_filled, predictors, later_times, hidden_history))
+        if leak.certainty == "suspect"
+    ]
 
 
 def one_each(leaks: Iterable[Leak]) -> list[Leak]:

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 import polars as pl
 
 from casereplay.leaks.surfaces import Surface, folded, known_at
+from casereplay.model.errors import InputError
 from casereplay.model.leaks import Leak
 from casereplay.model.words import count, quoted
-from casereplay.study.load import fold, source_files, written_later
-from casereplay.study.settings import Cases, Query, Table
+from casereplay.study.load import fold, written_later
+from casereplay.study.settings import Cases, Table
 
 _STOCK_FROM = 5
 """A text that this many cases share is stock wording."""
@@ -25,33 +26,50 @@ def by_derivation(surface: Surface) -> Iterator[Leak]:
         return
     later = written_later(cases)
     later |= {one: key for name, key in later.items() if len(source.origins(name)) == 1 for one in source.origins(name)}
-    blanked = set(map(fold, table.known_at)) if isinstance(table, Table) else set()
+    times = {fold(name): time for name, time in table.known_at.items()} if isinstance(table, Table) else {}
     if isinstance(table, Table):
         asked = set(map(fold, cases.show))
         later = {fold(c): "outcome.arguments" for c in cases.outcome.arguments.values() if fold(c) not in asked} | later
-        blanked |= set(map(fold, getattr(table.history, "tracked", ())))  # their changes are undone
-        if fold(cases.closed_at or "") in surface.own_times():  # its rows are known only once they are closed
-            later = {name: key for name, key in later.items() if key == "outcome.overturned_to"}
+        later = {n: key for n, key in later.items() if n not in map(fold, getattr(table.history, "tracked", ()))}
+    closing = fold(cases.closed_at or "")
     for name in surface.values:
         parts = surface.source.parts(name)
-        if (told := sorted(parts & later.keys())) and not parts & blanked:
-            whose = "the case's own" if surface.views is None else "each case's"
-            verb = "is" if told[0] == fold(name) else "is made from"
-            why = f"It {verb} {whose} `{later[told[0]]}`, which was written after the arrival."
-            mends = [known_at(name, cases.closed_at or "TIME_COLUMN")] if surface.views else []
-            yield surface.leak(name, "certain", why, surface.first, *mends)
+        if not (told := sorted(parts & later.keys())):
+            continue
+        # The times that it waits for: those of `known_at`, and the row's own if that is the closing.
+        waits = {fold(times[part]) for part in parts & times.keys()} | ({closing} & surface.own_times())
+        key, whose = later[told[0]], "the case's own" if surface.views is None else "each case's"
+        why = f"It {'is' if told[0] == fold(name) else 'is made from'} {whose} `{key}`"
+        is_appeal = key == "outcome.overturned_to"
+        mends = [known_at(name, closing if closing and not is_appeal else "TIME_COLUMN")] if surface.views else []
+        if all(_before_closing(surface, time, cases) for time in waits):
+            yield surface.leak(name, "certain", f"{why}, shown before it was written.", surface.first, *mends)
+        elif is_appeal and waits == {closing}:
+            yield surface.leak(
+                name, "suspect", f"{why}, shown from the closing, though appeals come later.", surface.first, *mends
+            )
+
+
+def _before_closing(surface: Surface, time: str, cases: Cases) -> bool:
+    source = surface.source
+    if cases.closed_at is None or fold(cases.closed_at) not in map(fold, source.names):
+        return time == fold(cases.arrived_at)
+    try:
+        return bool((source[time].spans["end"] <= source[cases.closed_at].spans["start"]).any())
+    except InputError:  # this table does not say how to read a column that it has no use for
+        return time == fold(cases.arrived_at)
 
 
 def _is_case_source(surface: Surface, cases: Cases) -> bool:
-    ours, theirs, folder = surface.settings.source, cases.source, surface.past.study.folder
-    if isinstance(ours, Query) or isinstance(theirs, Query):
-        return ours == theirs
-    files = [{(folder / name).resolve() for name in source_files(folder, source)} for source in (ours, theirs)]
-    return (
-        bool(files[0] & files[1])
-        and surface.source.raw.file.partition(", sheet ")[2]
-        == (surface.past.cases.source.raw.file.partition(", sheet ")[2])
-    )
+    """The same export, or another of the same table: one row for each case, dated by its arrival or not at all."""
+    source, theirs = surface.source, surface.past.cases.source
+    if source.raw is theirs.raw:
+        return True
+    shared = {fold(cases.id), *theirs.origins(cases.outcome.column)} <= set(map(fold, source.names))
+    if not shared or surface.own_times() - theirs.parts(cases.arrived_at) - {fold(cases.closed_at or "")}:
+        return False
+    ids = source[cases.id].trimmed
+    return ids.n_unique() == len(ids) and bool(ids.is_in(theirs[cases.id].cells.implode()).any())
 
 
 def by_value(surface: Surface) -> Iterator[Leak]:
@@ -77,7 +95,8 @@ def by_value(surface: Surface) -> Iterator[Leak]:
         shown = shown.filter(pl.col("value").is_in(answers["value"].implode()))
         right = shown.join(answers, on=["case", "value"]).unique("case")
         # A row that is not the case's own may match for a good reason, such as a flag that rules one outcome out.
-        wide = own is not None or (right.height * 2 >= closed.rows.height and right["value"].n_unique() > 1)
+        common = surface.views is None or right.height * 2 >= closed.rows.height
+        wide = own is not None or (common and right["value"].n_unique() > 1)
         if wide and right.height >= 0.98 * shown["case"].n_unique() and right["rate"].log().sum() < math.log(_CHANCE):
             yield surface.leak(
                 name, "certain", f"It holds the case's own outcome in {count(right.height, 'case')}.", right["case"]
@@ -91,6 +110,7 @@ def revealed(surface: Surface) -> Iterator[Leak]:
     ).items():
         notes = folded(cells.values).to_frame("note").with_row_index("case").drop_nulls()
         notes = notes.filter(pl.len().over("note") < _STOCK_FROM, pl.col("note").str.len_chars() >= _SHORTEST_TEXT)
+        notes = notes.with_columns(shared=pl.len().over("note") > 1)
         for name, column in surface.values.items():
             if cells.type != "text" or column.type != "text" or notes.is_empty():
                 continue
@@ -98,7 +118,13 @@ def revealed(surface: Surface) -> Iterator[Leak]:
             hits = folded(texts).str.extract_many(notes["note"].unique().to_list(), overlapping=True)
             found = pl.DataFrame({"text": texts, "note": hits}).explode("note").unique().join(notes, on="note")
             pairs = surface.seen(column.values.to_frame("text").with_row_index("piece").join(found, on="text"))
-            if pairs.height:
+            if (own := surface.own_rows) is not None:  # another case's row may rightly hold the same words
+                mine = pairs.join(own, on=["case", "piece"], how="semi")
+                pairs = pl.concat([mine, pairs.filter(~pl.col("shared"))])
+            # One short phrase in a longer text may be the customer's own words, which the handler repeated.
+            phrase = (pl.col("note").str.len_chars() < 2 * _SHORTEST_TEXT) & pl.col("note").str.contains(" ")
+            part = pl.col("note").str.len_chars() < pl.col("text").str.strip_chars().str.len_chars()
+            if pairs["case"].n_unique() > 1 or pairs.filter(~(phrase & part)).height:
                 cases = count(pairs["case"].n_unique(), "case")
                 example = quoted(pairs.sort("case", "note")["note"][0])
                 why = f"It holds the case's own {note} in {cases}, such as {example}."

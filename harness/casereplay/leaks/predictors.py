@@ -19,6 +19,7 @@ _MOST_OUTCOMES = 12
 
 def predictors(surface: Surface) -> Iterator[Leak]:
     outcome = surface.past.cases.rows["original"]
+    overturned = surface.past.cases.rows["overturned"].is_not_null()
     cases = pl.int_range(len(outcome), dtype=pl.UInt32, eager=True).to_frame("case")
     pieces = cases.join(surface.telling_rows, on="case", how="left", maintain_order="left")["piece"]
     if pieces.null_count() == len(pieces):
@@ -32,6 +33,7 @@ def predictors(surface: Surface) -> Iterator[Leak]:
             ("Whether it is filled", presence, f"whether the outcome is {quoted(x)}", outcome == x)
             for x, _ in commonest.rows()
         ]
+        trials.append(("Whether it is filled", presence, "whether it was overturned", overturned))
         if feature is not None:
             trials.append(("Its value", feature, "the outcome", outcome))
             common = (label for label, n in commonest.rows() if n >= _COMMON * len(outcome))
@@ -52,6 +54,8 @@ def _coarse(column: Typed) -> pl.Series | None:
     bands = max(2, min(40, len(column.values) // 10))
     if column.values.dtype.is_numeric() and column.values.n_unique() > bands:
         return (column.values.rank("min").cast(pl.Int64) - 1) * bands // len(column.values) * 2 + (column.values == 0)
+    if column.type == "text" and column.values.n_unique() * 2 > column.values.count():
+        return column.values.str.replace_all("[0-9]+", "")  # a word may hide beside a running number
     return column.values
 
 

@@ -1,5 +1,6 @@
 """Shown dates and times that the arrival could not have known."""
 
+import re
 from collections.abc import Iterator
 
 import polars as pl
@@ -11,14 +12,19 @@ from casereplay.records.spans import known_from
 from casereplay.records.stamps import read_formatted, read_stamps
 from casereplay.records.values import Typed, look_like_stamps
 from casereplay.study.load import fold
+from casereplay.study.settings import Static
 
 _MAY_BE_A_STAMP = r"^.{0,20}\w[-/. ]\w+[-/., ]+[0-9].{0,30}$"
+
+
+_ZONE_NAME = r"(:[0-9.:+-]+Z?)(?: (?:[A-Z]{1,3}[A-Z]T|[A-Z][a-z]+/\w+)|\[.*\])$"
+"""Read in the source's zone, such a time is out by hours at most."""
 
 
 def later_times(surface: Surface) -> Iterator[Leak]:
     arrivals = surface.past.cases.rows["arrival"].gather(surface.first)
     for name, column in surface.values.items():
-        if fold(name) in map(fold, surface.settings.scheduled) or (spans := _spans(surface, name, column)) is None:
+        if (spans := _spans(surface, name, column)) is None:
             continue
         ahead = (spans["start"] > arrivals).fill_null(False)
         unsettled = spans["start"].is_not_null() & (known_from(spans) > arrivals)
@@ -26,14 +32,41 @@ def later_times(surface: Surface) -> Iterator[Leak]:
         mends.append(f"if it was set beforehand, as a due date is, add `scheduled: [{yaml_text(name)}]`")
         if ahead.any():
             why = f"It shows a time later than the arrival in {count(int(ahead.sum()), 'row')}"
-            yield surface.leak(
-                name, "certain", f"{why}, such as {_example(column, ahead)}.", surface.first.filter(ahead), *mends
-            )
+            why += f", such as {_example(column, ahead)}."
+            leak = surface.leak(name, "certain", why, surface.first.filter(ahead), *mends)
+            shape = f"{_as_events(surface, name)} Otherwise: " if _is_static(surface) else ""
+            yield leak.model_copy(update={"mend": shape + leak.mend})
         elif unsettled.any() and not surface.source.parts(name) & surface.own_times():
             why = (
                 f"It shows a day or a moment that had not ended at the arrival, such as {_example(column, unsettled)}."
             )
             yield surface.leak(name, "suspect", why, surface.first.filter(unsettled), *mends)
+
+
+def hidden_history(surface: Surface) -> Iterator[Leak]:
+    """Hiding the time of a later row does not hide the row."""
+    if surface.views is None or not _is_static(surface):
+        return
+    arrivals = surface.past.cases.rows["arrival"].gather(surface.first)
+    several = bool(getattr(surface.settings, "link", None)) and (surface.views.sizes > 1).any()
+    for name in surface.source.names:
+        if name not in surface.values and (several or re.search("chang|updat|modif|creat", name, re.IGNORECASE)):
+            column = Typed("text", surface.source[name].cells.gather(surface.views.pieces["row"]))
+            spans = _spans(surface, name, column)
+            if spans is not None and (ahead := (spans["start"] > arrivals).fill_null(False)).any():
+                why = (
+                    f"It is hidden, but it dates shown rows later than the arrival, such as {_example(column, ahead)}."
+                )
+                leak = surface.leak(name, "suspect", why, surface.first.filter(ahead))
+                yield leak.model_copy(update={"mend": _as_events(surface, name)})
+
+
+def _is_static(surface: Surface) -> bool:
+    return isinstance(getattr(surface.settings, "history", None), Static)
+
+
+def _as_events(surface: Surface, name: str) -> str:
+    return f"If it dates the rows, put `history: {{shape: events, at: {yaml_text(name)}}}` in {surface.place}."
 
 
 def _example(column: Typed, rows: pl.Series) -> str:
@@ -42,7 +75,7 @@ def _example(column: Typed, rows: pl.Series) -> str:
 
 def _spans(surface: Surface, name: str, column: Typed) -> pl.DataFrame | None:
     """The span of each shown value that is a date or a time, whatever the column's type."""
-    if column.type not in ("date", "time", "text", "integer"):
+    if column.type not in ("date", "time", "text", "integer") or fold(name) in map(fold, surface.settings.scheduled):
         return None
     texts, is_typed = column.values.cast(pl.String).alias("text"), column.type in ("date", "time")
     distinct = texts.drop_nulls().unique()
@@ -51,12 +84,14 @@ def _spans(surface: Surface, name: str, column: Typed) -> pl.DataFrame | None:
         stamps = read_formatted(distinct.str.strip_chars(), pattern)
     else:
         # 20250301 is taken for a date only where its whole column is; alone, it may be an account.
-        compact = distinct.str.contains("^(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])$").all()
+        real = distinct.filter(~distinct.str.contains("^(0+|99991231)$"))
+        compact = real.str.contains("^(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])$").all()
         distinct = distinct if is_typed or compact else distinct.filter(distinct.str.contains(_MAY_BE_A_STAMP))
         if distinct.is_empty():
             return None
-        readings = read_stamps(distinct.str.strip_chars())
+        readings = read_stamps(distinct.str.strip_chars().str.replace(_ZONE_NAME, "$1"))
         fits = look_like_stamps(readings)
+        fits &= ~readings["short"].fill_null(False) | fits.all()  # among other codes, 20/11/45 is one more
         distinct, readings = distinct.filter(fits), readings.filter(fits)
         stamps = readings.select("offset", "bare", wall=_wall(readings, surface.settings.day_first))
     spans = surface.source.reading.spans(stamps).with_columns(text=distinct)

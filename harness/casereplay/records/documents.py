@@ -1,5 +1,6 @@
 """The text of a document. What a page hides from a person is kept, since an agent would read it."""
 
+import codecs
 import email
 import email.policy
 import io
@@ -19,6 +20,7 @@ from casereplay.sandbox.arguments import whole_text
 
 Warn = Callable[[str], None]
 _MOST_NESTING = 8
+_INLINE = ("a", "abbr", "b", "code", "em", "font", "i", "mark", "small", "span", "strong", "u", "wbr")
 _NO_TEXT = "has no text that can be read, so the agent gets none. If it is a scan, run it through OCR."
 
 
@@ -34,9 +36,10 @@ def _read(content: bytes, name: str, suffix: str, warn: Warn, depth: int) -> str
         case ".txt" | ".text" | ".md" | ".markdown" | ".csv" | "":
             text = as_utf8(content, name, None, warn).decode()
         case ".html" | ".htm":
-            text = _html(as_utf8(content, name, None, warn).decode())
+            declared = re.search(rb"<meta[^>]+charset=[\"']?([\w-]+)", content[:2048], re.IGNORECASE)
+            text = _html(_decoded(content, declared[1].decode() if declared else "utf-8", name, warn))
         case ".eml" if depth < _MOST_NESTING:
-            text = _mail(email.message_from_bytes(content, policy=email.policy.default), name, warn, depth)
+            text = _mail(email.message_from_bytes(content.removeprefix(codecs.BOM_UTF8)), name, warn, depth)
         case ".pdf":
             text = _pdf(content, name, warn)
         case ".docx":
@@ -62,10 +65,8 @@ class _Page(HTMLParser):
         self.parts += [f" {text} " for key, text in attrs if text and key in ("alt", "title", "aria-label", "value")]
 
     def handle_endtag(self, tag: str) -> None:
-        if re.fullmatch(r"p|div|br|li|tr|h\d|title|table|section|article|blockquote|pre|script", tag):
-            self.parts.append("\n")
-        elif tag in ("td", "th"):
-            self.parts.append(" ")
+        if tag not in _INLINE:
+            self.parts.append(" " if tag in ("td", "th") else "\n")
 
     def handle_data(self, data: str) -> None:
         if self.cdata_elem != "style":
@@ -82,20 +83,34 @@ def _html(markup: str) -> str:
     return "\n".join(filter(None, (" ".join(line.split()) for line in "".join(page.parts).split("\n"))))
 
 
+def _decoded(content: bytes, charset: str, name: str, warn: Warn) -> str:
+    try:
+        return content.decode(charset).removeprefix("\ufeff")
+    except (LookupError, ValueError):
+        return as_utf8(content, name, None, warn).decode()
+
+
+def _header(written: str) -> str:
+    """As free text: Python's parsers of addresses raise on much that real mail has."""
+    text = " ".join(written.encode("utf-8", "surrogateescape").decode("utf-8", "replace").split())
+    return str(email.policy.default.header_factory("X-Text", text))
+
+
 def _mail(message: Message, name: str, warn: Warn, depth: int) -> str:
-    headers = [f"{key}: {message[key]}" for key in ("From", "To", "Cc", "Date", "Subject") if message[key]]
+    written = {key.title(): value for key, value in message.raw_items()}
+    headers = [f"{key}: {_header(written[key])}" for key in ("From", "To", "Cc", "Date", "Subject") if key in written]
     # The plain and the HTML form of a body are both kept, unless they say the same.
     bodies = {" ".join(text.split()): text.strip() for text in _parts(message, name, warn, depth)}
     return "\n\n".join(filter(None, ["\n".join(headers), *bodies.values()]))
 
 
 def _parts(part: Message, name: str, warn: Warn, depth: int) -> Iterator[str]:
-    payload, file, kind = part.get_payload(), part.get_filename(), part.get_content_type()
+    payload, file, kind = part.get_payload(), _header(str(part.get_filename(""))), part.get_content_type()
     if isinstance(payload, list):
         for inner in payload:
             assert isinstance(inner, Message)
             if kind == "message/rfc822":
-                yield "[Attached e-mail]\n" + (_read(inner.as_bytes(), name, ".eml", warn, depth + 1) or "")
+                yield "[Attached e-mail]\n" + (_mail(inner, name, warn, depth + 1) if depth < _MOST_NESTING else "")
             else:
                 yield from _parts(inner, name, warn, depth)
         return
@@ -103,10 +118,7 @@ def _parts(part: Message, name: str, warn: Warn, depth: int) -> Iterator[str]:
     assert isinstance(content, bytes)
     label = f"{name}, attachment {file or kind}"
     if kind in ("text/plain", "text/html") and not file:
-        try:
-            text = content.decode(part.get_content_charset("utf-8"))
-        except (LookupError, UnicodeDecodeError):
-            text = as_utf8(content, name, None, warn).decode()
+        text = _decoded(content, part.get_content_charset("utf-8"), name, warn)
         yield _html(text) if kind == "text/html" else text
         return
     suffix = PurePosixPath(file or "").suffix.lower() or {"application/pdf": ".pdf", "text/plain": ".txt"}.get(
@@ -141,11 +153,13 @@ def _pdf(content: bytes, name: str, warn: Warn) -> str:
 
 
 def _docx(content: bytes, name: str) -> str:
-    marks = {"p": "\n", "br": "\n", "tab": "\t"}
+    marks = {"p": "\n", "br": "\n", "cr": "\n", "tab": "\t", "noBreakHyphen": "-"}
     with office_file(content, name, "a Word document") as archive:
         others = (
             p for p in sorted(archive.namelist()) if re.fullmatch(r"word/(header|footer|\w+notes|comments)\d*\.xml", p)
         )
         nodes = (node for part in ["word/document.xml", *others] for node in fromstring(archive.read(part)).iter())
         tagged = ((node.tag.rpartition("}")[2], node.text or "") for node in nodes)
-        return "".join(text if tag in ("t", "delText") else marks.get(tag, "") for tag, text in tagged)
+        return "".join(
+            {"t": text, "delText": f"[deleted: {text}]"}.get(tag) or marks.get(tag, "") for tag, text in tagged
+        )

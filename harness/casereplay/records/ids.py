@@ -14,5 +14,11 @@ def restore_zeros(*columns: Column) -> None:
             continue
         for bare in columns:
             short = bare.distinct.filter(bare.distinct.str.contains(f"^(0|[1-9][0-9]{{0,{width - 2}}})$"))
-            if short.str.zfill(width).is_in(zeroed.implode()).any() and not bare.distinct.str.contains("^0[0-9]").any():
+            if not short.str.zfill(width).is_in(zeroed.implode()).any():
+                continue
+            if bare.distinct.str.contains("^0[0-9]").any():  # it has both kinds, so they may be different ids
+                bare.warn(
+                    bare.cells.is_in(short.implode()), f"links to nothing, but would with the zeros of {padded.name}"
+                )
+            else:
                 bare.pad(short, width, padded)

@@ -59,6 +59,13 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> tuple
     return best, found[best]
 
 
+def note_a_title(above: Sequence[Sequence[str]], found: int, file: str, warn: Callable[[str], None]) -> None:
+    """With no named column to go by, passing over the top rows is a guess."""
+    if not found and (title := " ".join(cell for row in above for cell in row).strip()):
+        guess = f"row {len(above) + 1} was taken for the header, and {quoted(title)} for a title"
+        warn(f"{file}: {guess}. Name a column under `show` to be sure.")
+
+
 def tabulate(file: str, header: Sequence[str], body: pl.DataFrame, first: int, unit: str = "row") -> RawTable:
     """Names the columns, and drops the rows and the nameless columns that hold nothing."""
     if not header:

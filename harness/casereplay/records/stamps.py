@@ -36,6 +36,7 @@ def read_stamps(texts: pl.Series) -> pl.DataFrame:
     compact = r"^((?:19|20)[0-9]{2})([01][0-9])([0-3][0-9])"
     texts = texts.str.replace(compact + "$", "$1-$2-$3")
     texts = texts.str.replace(compact + "[T ]?([0-9]{2}):?([0-9]{2}):?([0-9]{2})", "$1-$2-$3 $4:$5:$6")
+    texts = texts.str.replace(r" ([0-9]{2})\.([0-9]{2})\.([0-9]{2})(\.[0-9]+)?( [AP]M)?$", " $1:$2:$3$4$5")  # Oracle's
     parts = texts.str.extract_groups(_STAMP).struct.unnest().with_columns(serial=_excel_serials(texts))
     a, b, c = (pl.col(name).cast(pl.Int64, strict=False) for name in "abc")
     named_a, named_b = (

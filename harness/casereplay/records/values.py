@@ -72,21 +72,25 @@ class Column:
 
     def _as_ids(self, cells: pl.Series) -> pl.Series:
         """Undoes what a spreadsheet does to an id that it takes for a number, where that can be undone."""
-        if not cells.str.contains("[.,]").any():
+        if not cells.str.contains("[.,=]").any():
             return cells
         if (rounded := cells.str.contains(r"^[0-9][.,][0-9]+[eE]\+[0-9]+$")).any():
             mend = "Export it again, with this column as text."
             raise self._fault(cells, rounded, "is an id whose last digits a spreadsheet has rounded away", mend)
-        figures = cells.str.contains(r"^([0-9]+|[1-9][0-9]{0,2}(,[0-9]{3})+)([.,]00?)?$").all()
-        return cells.str.replace("[.,]00?$", "").str.replace_all(",", "") if figures else cells
+        cells = cells.str.replace('^="(.*)"$', "$1")  # a way to make Excel keep the zeros
+        figures = cells.str.contains(r"^([0-9]+|[1-9][0-9]{0,2}(,[0-9]{3})+)([.,]00?)?$")
+        if (cells.str.contains("[.,]") & ~figures).any():  # such as the sections 1.0 and 1.1
+            return cells
+        return cells.str.replace("[.,]00?$", "").str.replace_all(",", "")
+
+    def warn(self, rows: pl.Series, problem: str) -> None:
+        """At the first of the marked rows."""
+        self._habits.warn(str(self.where(rows & (rows.fill_null(False).cum_sum() == 1), problem, "")))
 
     def pad(self, short: pl.Series, width: int, like: "Column") -> None:
         """Puts back the leading zeros of these ids."""
-        example = self.cells.is_in(short.implode()).arg_true()[0]
-        self._habits.warn(
-            f"{self._habits.row(example)}, column {self.name}: ids such as {quoted(self.cells[example])} have lost "
-            f"their leading zeros. They were padded to {width} digits, as in the linked column {like.name}."
-        )
+        problem = f"and its like have lost their leading zeros. They were padded to {width} digits, as in {like.name}"
+        self.warn(self.cells.is_in(short.implode()), problem)
         self._cells = self.cells.replace(short, short.str.zfill(width))
         for cached in ("cells", "trimmed", "distinct", "_index", "typed"):
             vars(self).pop(cached, None)
@@ -153,6 +157,9 @@ class Column:
         # A sample spares most columns of text the cost of being read as anything else.
         if _mostly(read_numbers(sample, ".").is_not_null() | read_numbers(sample, ",").is_not_null()):
             plain = self._numbers(declared=False)
+            if len(signs := self.distinct.str.extract("([£$€¥₹])").drop_nulls().unique(maintain_order=True)) > 1:
+                # Read as numbers, they would lose which currency each is in.
+                plain = plain.set(self.distinct.str.contains_any(signs[1:].to_list()), None)
             if not self._misfits(plain.is_not_null(), "numbers"):
                 if plain.str.contains("[.eE]").any():
                     # By value, not by spelling: a spreadsheet does not keep the difference between 12.00 and 12.

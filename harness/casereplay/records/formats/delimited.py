@@ -13,7 +13,7 @@ from casereplay.archives import unpacked
 from casereplay.model.errors import InputError, several
 from casereplay.model.words import count, quoted
 from casereplay.records.encodings import as_utf8
-from casereplay.records.raw import HEADER_SEARCH_ROWS, RawTable, Request, find_header, tabulate
+from casereplay.records.raw import HEADER_SEARCH_ROWS, RawTable, Request, find_header, note_a_title, tabulate
 
 _DELIMITERS = ",;\t|"
 _SAMPLE = 1 << 18
@@ -34,7 +34,9 @@ def read_delimited(request: Request) -> RawTable:
         data = data[hint.end() :]
     if not re.search(rb"\S", data):
         raise InputError(f"{file} is empty.", "Export it again, with a header row.")
-    delimiter, above, header, start = _layout(data[:_SAMPLE].decode(errors="ignore"), request.wanted)
+    delimiter, (*title, header), found, start = _layout(data[:_SAMPLE].decode(errors="ignore"), request.wanted)
+    above = len(title)
+    note_a_title(title, found, file, request.warn)
     data = data[start:]
     spaced = len(header) > 1 and header[0][:1] != " " and all(name[:1] == " " for name in header[1:])
     body = None if spaced else _parse_quickly(data, delimiter, len(header))
@@ -45,8 +47,8 @@ def read_delimited(request: Request) -> RawTable:
     return replace(table, decimal_hint=None if delimiter == ";" else ".", has_numbers=False)
 
 
-def _layout(sample: str, wanted: Collection[str]) -> tuple[str, int, list[str], int]:
-    """The delimiter, the rows above the header, the header, and the byte at which the rows below it start."""
+def _layout(sample: str, wanted: Collection[str]) -> tuple[str, list[list[str]], int, int]:
+    """The delimiter; the rows down to the header; the wanted names in it; and the byte at which the rest starts."""
     layouts = []
     for delimiter in _DELIMITERS:
         stream = io.StringIO(sample)
@@ -57,7 +59,9 @@ def _layout(sample: str, wanted: Collection[str]) -> tuple[str, int, list[str], 
         index, found = find_header(rows, wanted)
         header = rows[index]
         alike = sum(len(row) == len(header) for row in rows[index:]) if len(header) > 1 else 0
-        layouts.append(((found, alike, len(header)), (delimiter, index, header, len(sample[: ends[index]].encode()))))
+        layouts.append(
+            ((found, alike, len(header)), (delimiter, rows[: index + 1], found, len(sample[: ends[index]].encode())))
+        )
     return max(layouts, key=lambda layout: layout[0])[1]
 
 

@@ -13,6 +13,7 @@ from casereplay.model.words import listed, quoted
 from casereplay.records.encodings import as_utf8
 from casereplay.records.raw import RawTable, Request, as_text, from_records
 from casereplay.sandbox.arguments import whole_text
+from casereplay.study.load import fold
 
 _DECODER = json.JSONDecoder(parse_float=Decimal, parse_constant=lambda _: None)
 
@@ -33,15 +34,21 @@ def read_json(request: Request) -> RawTable:
         lists = [
             key for key, value in content.items() if value and isinstance(value, list) and isinstance(value[0], dict)
         ]
+        lists = lists or [key for key, value in content.items() if value == []]
         if len(lists) != 1:
             found = f"it has {listed(map(quoted, lists))}" if lists else "it has none"
             raise InputError(f"{request.file} should hold one list of records, but {found}.", "Save that list alone.")
         content = content[lists[0]]
+    if content == [] and request.wanted:  # nothing happened in the period, as with a header and no rows
+        return from_records(
+            request.file, [dict.fromkeys({fold(name): name for name in request.wanted}.values())], "record"
+        )
     return _table(request.file, content if isinstance(content, list) else [content], "record")
 
 
 def read_json_lines(request: Request) -> RawTable:
-    return _from_lines(_text(request), request.file)
+    text = _text(request)
+    return read_json(request) if text.lstrip().startswith("[") else _from_lines(text, request.file)
 
 
 def _text(request: Request) -> str:

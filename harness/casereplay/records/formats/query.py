@@ -13,6 +13,8 @@ import polars as pl
 from casereplay.model.errors import Place, missing_extra
 from casereplay.model.words import quoted
 from casereplay.records.raw import RawTable, as_text, from_texts
+from casereplay.sandbox.check import sql_at
+from casereplay.sandbox.dialect import parse
 from casereplay.study.settings import Query
 
 _READING = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
@@ -53,7 +55,8 @@ def _from_sqlite(path: Path, query: str, place: Place) -> tuple[list[str], pl.Da
             connection.set_authorizer(
                 lambda action, table, *_: int(action not in _READING and table != "sqlite_master")
             )
-            cursor = connection.execute(query)
+            with sql_at(place / "query", query):
+                cursor = connection.execute(";".join(parse(query).statements))
             return _fetch(
                 [column[0] for column in cursor.description or ()], iter(lambda: cursor.fetchmany(_BATCH), [])
             )

@@ -10,11 +10,13 @@ from defusedxml.ElementTree import fromstring
 from casereplay.archives import office_file
 from casereplay.model.errors import InputError, nearest, several
 from casereplay.model.words import listed, quoted
-from casereplay.records.raw import HEADER_SEARCH_ROWS, RawTable, Request, find_header, from_texts
+from casereplay.records.raw import HEADER_SEARCH_ROWS, RawTable, Request, find_header, from_texts, note_a_title
 from casereplay.study.load import fold
 
 _ERROR = re.compile(rb'<(?:\w+:)?c (?=[^>]*t="e")[^>]*?r="([A-Z]+)(\d+)"[^>]*(?<!/)>.*?<(?:\w+:)?v>([^<]*)', re.DOTALL)
 _UNCALCULATED = re.compile(rb'<c (?![^>]*t="str")[^>]*?r="([A-Z]+\d+)"[^>]*><f[^>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
+_ROUNDED = re.compile(rb'<c r="([A-Z]+)(\d+)"(?: s="\d+"| t="n")*><v>(\d{16,99}|\d\.?\d*[eE]\+?(?:1[5-9]|[2-9]\d))</v>')
+_MERGED = re.compile(rb'mergeCell ref="([A-Z]+)(\d+):\1(\d+)"')
 _MOST_EMPTY_CELLS = 50_000_000
 
 
@@ -43,7 +45,8 @@ def read_workbook(request: Request) -> RawTable:
         raise InputError(problem, "Name the one to read with `sheet`, beside `source`.")
     [name] = best
     file, top = f"{request.file}, sheet {name}", headers[name][0]
-    grid = _with_errors(*sheets[name], file)
+    grid = _mended(*sheets[name], file)
+    note_a_title(_top(grid)[:top], headers[name][1], file, request.warn)
     return from_texts(file, _top(grid)[top], grid.slice(top + 1), top + 2)
 
 
@@ -86,14 +89,27 @@ def _check_extent(xml: bytes, file: str) -> None:
         raise InputError(f"{file} expands to a huge grid of empty cells.", "Delete the stray cells far from the table.")
 
 
-def _with_errors(grid: pl.DataFrame, xml: bytes, file: str) -> pl.DataFrame:
-    """The reader gives null for #N/A and for a formula with no saved result. Neither may pass for an empty cell."""
+def _mended(grid: pl.DataFrame, xml: bytes, file: str) -> pl.DataFrame:
+    """Puts right what the reader loses, so that the sheet says what it would if it were saved as CSV.
+
+    It gives null for #N/A, for a formula with no saved result and down a merged cell; a date in 1899 for a time of
+    day; and invented digits for a number of more than fifteen.
+    """
     if b"<f" in xml and (cells := _UNCALCULATED.findall(xml)):
         faults = [f"{file}, cell {cell.decode()}: this formula has no saved result." for cell in cells]
         raise several(faults, "Open the workbook in a spreadsheet and save it, or paste the formulas as values.")
-    if b't="e"' not in xml:
+    grid = grid.select(pl.all().str.replace("^1899-12-3[01] ", ""))
+    patches = [(c, r, text.decode()) for c, r, text in (_ERROR.findall(xml) if b't="e"' in xml else ())]
+    patches += [(c, r, f"{float(number):.14E}") for c, r, number in _ROUNDED.findall(xml)]
+    merged = _MERGED.findall(xml)
+    if not patches and not merged:
         return grid
     first, columns = min(_filled_columns(xml)), [column.to_list() for column in grid.iter_columns()]
-    for letters, row, text in _ERROR.findall(xml):
-        columns[_number(letters) - first][int(row) - 1] = text.decode()
+    for letters, row, text in patches:
+        columns[_number(letters) - first][int(row) - 1] = text
+    for letters, top, bottom in merged:
+        if 0 <= _number(letters) - first < len(columns):
+            cells = columns[_number(letters) - first]
+            for row in range(int(top), min(int(bottom), len(cells))):
+                cells[row] = cells[row - 1]
     return pl.DataFrame([pl.Series(str(n), cells, pl.String) for n, cells in enumerate(columns)])

@@ -33,6 +33,7 @@ def visible(
         mend = "Export one row for each record, as it is today. With a row for each state, use `shape: versions`."
         raise today[history.key[0]].where(~first, "is already the key of an earlier row", mend)
     records = stamped(today, history.created_at, None, ties).hstack(keys).sort(keys.columns).with_row_index("rank")
+    _check_keys(log, keys, history, today.raw.file, exports)
     changes = _changes(log, history, ties, exports, place).join(
         records.select("row", *keys.columns), on=keys.columns, nulls_equal=True, maintain_order="left"
     )
@@ -76,6 +77,20 @@ def _read_log(today: Source, history: Changes, exports: Exports, place: Place) -
     for name in history.key:
         restore_zeros(log[name], today[name])
     return log
+
+
+def _check_keys(log: Source, keys: pl.DataFrame, history: Changes, file: str, exports: Exports) -> None:
+    """A change that finds no record is not undone. A few belong to deleted records; many mean another spelling."""
+    found = keys_of(log, history.key).join(
+        keys.with_columns(found=True), on=keys.columns, how="left", nulls_equal=True, maintain_order="left"
+    )
+    lost = found["found"].is_null()
+    if lost.sum() * 10 > len(lost):
+        mend = "Write the keys alike in both, with `columns` if need be, or scenes will have today's values."
+        fault = log[history.key[0]].where(lost & (lost.cum_sum() == 1), f"is no key of {file}", mend)
+        if lost.all():
+            raise fault
+        exports.warn(f"{lost.sum():,} of {count(len(lost), 'change')} find no record. {fault}".replace("\n", " "))
 
 
 def _changes(
