@@ -2,18 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from datetime import datetime
 from functools import cache
 
 from casereplay.answers.keys import AnswerKey, Argument
 from casereplay.answers.rulings import Rulings
 from casereplay.curation.chunks import chunks_of, column_digests
-from casereplay.model.base import Digest, Scalar
+from casereplay.model.base import Digest, Scalar, compact
 from casereplay.model.run import Census, Progress
-from casereplay.model.scene import Columns, Layout, Scene
+from casereplay.model.scene import Columns, Layout
 from casereplay.records.cases import ClosedCases
 from casereplay.records.past import Past
-from casereplay.records.values import Typed, rows_of
+from casereplay.records.values import rows_of
 from casereplay.store.casesets import Draft, Member
 from casereplay.study.load import fold
 from casereplay.study.settings import Cases, Static
@@ -39,16 +38,16 @@ def curate(past: Past, rulings: Rulings, progress: Progress) -> tuple[Draft, Cen
     progress("Sealing", steps - 1, steps)
     static = tuple(name for name, table in settings.tables.items() if isinstance(table.history, Static))
     layout = Layout(request={name: column.type for name, column in request.items()}, tables=layouts)
-    scenes = _scenes(cases, request, chunks, layout, settings.timezone)
+    scenes = _scenes(past, chunks, layout)
     excluded, outcomes = 0, Counter[str]()
-    for scene, (key, answer) in zip(scenes, _keys(cases, settings.cases, draft), strict=True):
-        if rulings.excludes(scene.id):
+    for (case, scene), (key, answer) in zip(scenes, _keys(cases, settings.cases, draft), strict=True):
+        if rulings.excludes(case):
             excluded += 1
             continue
-        agreed = rulings.apply(scene.id, key)
+        agreed = rulings.apply(case, key)
         outcomes[agreed.expected] += 1
         kept = answer if agreed is key else draft.keep(agreed.canonical().encode())
-        draft.members.append(Member(scene.id, draft.keep(scene.canonical().encode()), kept))
+        draft.members.append(Member(case, draft.keep(scene), kept))
     progress("Sealing", steps, steps)
     return draft, Census(
         outcomes=dict(outcomes.most_common()),
@@ -62,19 +61,14 @@ def curate(past: Past, rulings: Rulings, progress: Progress) -> tuple[Draft, Cen
     )
 
 
-def _scenes(
-    cases: ClosedCases, request: Mapping[str, Typed], chunks: Mapping[str, list[Digest]], layout: Layout, zone: str
-) -> Iterator[Scene]:
-    requests = rows_of(request, cases.rows.height)
-    for index, (case, now) in enumerate(cases.rows.select("id", "now").iter_rows()):
-        yield Scene(
-            id=case,
-            now=datetime.fromisoformat(now),
-            timezone=zone,
-            request=requests[index],
-            request_columns=layout.request,
-            tables={name: digests[index] for name, digests in chunks.items()},
-        )
+def _scenes(past: Past, chunks: Mapping[str, list[Digest]], layout: Layout) -> Iterator[tuple[str, bytes]]:
+    """Each case's id and its `Scene` in canonical form. Making the objects would add a tenth to a build."""
+    rows, zone = past.cases.rows, past.study.settings.timezone
+    for index, (case, now, request) in enumerate(
+        zip(rows["id"], rows["now"], rows_of(past.request, len(rows)), strict=True)
+    ):
+        scene = {"id": case, "now": now, "timezone": zone, "request": request, "request_columns": layout.request}
+        yield case, compact(scene | {"tables": {name: digests[index] for name, digests in chunks.items()}}).encode()
 
 
 def _keys(cases: ClosedCases, settings: Cases, draft: Draft) -> Iterator[Keyed]:

@@ -58,7 +58,7 @@ def guess_history(profile: Profile, link: Fact | None, logs: list[ChangeLog], se
     key = first if first.is_full and not first.is_time else link
     if (
         key
-        and key.is_unique
+        and key.distinct == profile.height
         and times
         and (log := next((log for log in logs if logs_changes_to(log, profile, key)), None))
     ):

@@ -83,16 +83,14 @@ def by_value(surface: Surface) -> Iterator[Leak]:
     labels = (closed.rows[name] for name in ("original", "overturned"))
     answers = pl.concat([folded(column).to_frame("value").with_row_index("case") for column in (*written, *labels)])
     answers = answers.drop_nulls().unique().with_columns(rate=pl.len().over("value") / closed.rows.height)
-    own = surface.own_rows if surface.own_rows is not None and surface.own_rows.height else None
+    vocabulary = answers["value"].unique().implode()
     for name, column in surface.values.items():
-        if (
-            column.type in ("date", "time")
-            or not folded(column.values.unique()).is_in(answers["value"].implode()).any()
-        ):
+        if column.type in ("date", "time") or not folded(column.values.unique()).is_in(vocabulary).any():
             continue
+        own = surface.own_rows if surface.own_rows is not None and surface.own_rows.height else None
         rows = surface.telling_rows if own is None else own
         shown = rows.select("case", value=folded(column.values.gather(rows["piece"])))
-        shown = shown.filter(pl.col("value").is_in(answers["value"].implode()))
+        shown = shown.filter(pl.col("value").is_in(vocabulary))
         right = shown.join(answers, on=["case", "value"]).unique("case")
         # A row that is not the case's own may match for a good reason, such as a flag that rules one outcome out.
         common = surface.views is None or right.height * 2 >= closed.rows.height

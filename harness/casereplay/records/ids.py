@@ -1,9 +1,9 @@
 """Mends ids that a spreadsheet took for numbers in one export and not in another."""
 
-from casereplay.records.values import Column
+from casereplay.records.cells import Cells
 
 
-def restore_zeros(*columns: Column) -> None:
+def restore_zeros(*columns: Cells) -> None:
     """Where one column writes 0042 and another, with no leading zero anywhere, writes 42, they are the same id."""
     for padded in columns:
         zeroed = padded.distinct.filter(padded.distinct.str.contains("^0[0-9]+$"))

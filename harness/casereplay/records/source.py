@@ -11,6 +11,7 @@ import polars as pl
 
 from casereplay.model.errors import InputError, Place, nearest
 from casereplay.model.words import plain, quoted
+from casereplay.records.cells import Sheet
 from casereplay.records.exports import Exports
 from casereplay.records.expressions import Expression
 from casereplay.records.numbers import sole_decimal_mark
@@ -62,19 +63,17 @@ class Source:
         self._habits = Habits(
             place=place / "source",
             reading=reading,
-            missing=[text.strip() for text in settings.missing],
             day_first=settings.day_first,
             decimal=settings.decimal,
             usual_decimal=cache(self._usual_decimal),
-            row=self.raw.row,
-            warn=exports.warn,
         )
+        self._sheet = Sheet([text.strip() for text in settings.missing], self.raw.row, exports.warn)
         self._columns: dict[str, Column] = {}
         self._inputs: dict[str, list[str]] = {}
         spellings = {fold(one.name): one.name for one in reversed(self._named)}
         for cells in self.raw.cells.iter_columns():
             name = spellings.get(fold(cells.name), cells.name.lower() if cells.name.isupper() else cells.name)
-            self._add(name, cells, self._habits)
+            self._add(name, cells, self._sheet, self._habits)
         for name, at, _ in self._named:
             if fold(name) not in (*self._columns, *map(fold, settings.columns)):
                 known = [*self.names, *settings.columns]
@@ -130,13 +129,13 @@ class Source:
     def _has(self, name: str, role: Role) -> bool:
         return any(one.role is role and fold(one.name) == fold(name) for one in self._named)
 
-    def _add(self, name: str, cells: pl.Series, habits: Habits) -> None:
+    def _add(self, name: str, cells: pl.Series, sheet: Sheet, habits: Habits) -> None:
         key, settings = fold(name), self._settings
         declared = next((kind for column, kind in settings.types.items() if fold(column) == key), None)
         pattern = next((form for column, form in settings.formats.items() if fold(column) == key), None)
         is_key = self._has(name, Role.KEY)
         declared = "text" if is_key or self._has(name, Role.FILE) else declared
-        self._columns[key] = Column(name, cells, habits, declared, pattern, is_key, self._has(name, Role.STAMP))
+        self._columns[key] = Column(name, cells, sheet, is_key, habits, declared, pattern, self._has(name, Role.STAMP))
 
     def _check_stamps(self) -> None:
         """All at once, so that a user does not mend one column only to be told of the next."""
@@ -173,12 +172,11 @@ class Source:
         times = tuple(self[read] for read in expression.reads if self[read].typed.type == "time")
         habits = replace(
             self._habits,
-            missing=[],
             decimal="." if any(isinstance(value, float) for value in values) else self._habits.decimal,
             in_utc=bool(times) or re.search("'(unixepoch|auto)'", sql, re.IGNORECASE) is not None,
             made_from=times,
         )
-        self._add(name, cells, habits)
+        self._add(name, cells, replace(self._sheet, missing=[]), habits)
 
     def _usual_decimal(self) -> str | None:
         if self.raw.has_numbers:

@@ -22,6 +22,13 @@ _STAMP = (
     r"(?::(?P<second>[0-9]{2})(?:[.,](?P<fraction>[0-9]+))?)?(?:\s?(?P<half>[ap]m))?"
     r" ?(?P<offset>Z|UTC|GMT|[-+](?:[01][0-9])(?::?[0-5][0-9])?)?)?$"
 )
+_USUAL = r"^[0-9]{1,4}[-/][0-9]{1,2}[-/][0-9]{1,4}([ T][0-9]{1,2}:|$)"
+_COMPACT = r"^((?:19|20)[0-9]{2})([01][0-9])([0-3][0-9])"
+_RESPELLINGS = {
+    _COMPACT + "$": "$1-$2-$3",
+    _COMPACT + "[T ]?([0-9]{2}):?([0-9]{2}):?([0-9]{2})": "$1-$2-$3 $4:$5:$6",
+    r" ([0-9]{2})\.([0-9]{2})\.([0-9]{2})(\.[0-9]+)?( [AP]M)?$": " $1:$2:$3$4$5",  # Oracle's
+}
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:n]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for n in (3, 4, 9)}
 
@@ -33,10 +40,9 @@ def read_stamps(texts: pl.Series) -> pl.DataFrame:
     `short` marks a two-digit year with a month
     in figures, and `code` one that may as well be a sort code or a version, such as 20-11-22.
     """
-    compact = r"^((?:19|20)[0-9]{2})([01][0-9])([0-3][0-9])"
-    texts = texts.str.replace(compact + "$", "$1-$2-$3")
-    texts = texts.str.replace(compact + "[T ]?([0-9]{2}):?([0-9]{2}):?([0-9]{2})", "$1-$2-$3 $4:$5:$6")
-    texts = texts.str.replace(r" ([0-9]{2})\.([0-9]{2})\.([0-9]{2})(\.[0-9]+)?( [AP]M)?$", " $1:$2:$3$4$5")  # Oracle's
+    if not texts.str.contains(_USUAL).all():
+        for spelling, usual in _RESPELLINGS.items():
+            texts = texts.str.replace(spelling, usual)
     parts = texts.str.extract_groups(_STAMP).struct.unnest().with_columns(serial=_excel_serials(texts))
     a, b, c = (pl.col(name).cast(pl.Int64, strict=False) for name in "abc")
     named_a, named_b = (

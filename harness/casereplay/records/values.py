@@ -8,9 +8,10 @@ from functools import cached_property
 import polars as pl
 
 from casereplay.model.base import Row
-from casereplay.model.errors import MOST_FAULTS, InputError, Place, several
+from casereplay.model.errors import Place
 from casereplay.model.scene import ColumnType
 from casereplay.model.words import quoted
+from casereplay.records.cells import Cells
 from casereplay.records.numbers import read_numbers
 from casereplay.records.spans import Reading
 from casereplay.records.stamps import SECOND, read_formatted, read_stamps
@@ -26,13 +27,10 @@ class Habits:
 
     place: Place
     reading: Reading
-    missing: list[str]
     day_first: bool | None
     decimal: str | None
     usual_decimal: Callable[[], str | None]
     """The decimal mark that the rest of the file points to."""
-    row: Callable[[int], str]
-    warn: Callable[[str], None]
     in_utc: bool = False
     """Times that name no zone are in UTC, as SQLite's date functions give them."""
     made_from: tuple["Column", ...] = ()
@@ -52,71 +50,13 @@ def rows_of(columns: Mapping[str, "Typed | pl.Series"], height: int) -> list[Row
 
 
 @dataclass(eq=False)
-class Column:
+class Column(Cells):
     """The work is done once for each distinct text, and then spread back over the rows."""
 
-    name: str
-    _cells: pl.Series
     _habits: Habits
     _declared: ColumnType | None
     _pattern: str | None
-    _is_key: bool = False
-    _is_stamp: bool = False
-
-    @cached_property
-    def cells(self) -> pl.Series:
-        cells = self._cells.alias("cell")  # polars would take a header such as ^a$ for a pattern
-        if self._habits.missing:
-            cells = cells.set(cells.str.strip_chars().is_in(self._habits.missing).fill_null(False), None)
-        return self._as_ids(cells.str.strip_chars()) if self._is_key else cells
-
-    def _as_ids(self, cells: pl.Series) -> pl.Series:
-        """Undoes what a spreadsheet does to an id that it takes for a number, where that can be undone."""
-        if not cells.str.contains("[.,=]").any():
-            return cells
-        if (rounded := cells.str.contains(r"^[0-9][.,][0-9]+[eE]\+[0-9]+$")).any():
-            mend = "Export it again, with this column as text."
-            raise self._fault(cells, rounded, "is an id whose last digits a spreadsheet has rounded away", mend)
-        cells = cells.str.replace('^="(.*)"$', "$1")  # a way to make Excel keep the zeros
-        figures = cells.str.contains(r"^([0-9]+|[1-9][0-9]{0,2}(,[0-9]{3})+)([.,]00?)?$")
-        if (cells.str.contains("[.,]") & ~figures).any():  # such as the sections 1.0 and 1.1
-            return cells
-        return cells.str.replace("[.,]00?$", "").str.replace_all(",", "")
-
-    def warn(self, rows: pl.Series, problem: str) -> None:
-        """At the first of the marked rows."""
-        self._habits.warn(str(self.where(rows & (rows.fill_null(False).cum_sum() == 1), problem, "")))
-
-    def pad(self, short: pl.Series, width: int, like: "Column") -> None:
-        """Puts back the leading zeros of these ids."""
-        problem = f"and its like have lost their leading zeros. They were padded to {width} digits, as in {like.name}"
-        self.warn(self.cells.is_in(short.implode()), problem)
-        self._cells = self.cells.replace(short, short.str.zfill(width))
-        for cached in ("cells", "trimmed", "distinct", "_index", "typed"):
-            vars(self).pop(cached, None)
-
-    @cached_property
-    def trimmed(self) -> pl.Series:
-        return self.cells.str.strip_chars()
-
-    @cached_property
-    def distinct(self) -> pl.Series:
-        return self.trimmed.drop_nulls().unique(maintain_order=True)
-
-    def where(self, faulty: pl.Series, problem: str, mend: str) -> InputError:
-        """An error that names the rows that `faulty` marks."""
-        return self._fault(self.cells, faulty, problem, mend)
-
-    def _fault(self, cells: pl.Series, faulty: pl.Series, problem: str, mend: str) -> InputError:
-        rows = faulty.fill_null(False).arg_true()
-        subjects = ((row, "the empty cell" if cells[row] is None else quoted(cells[row])) for row in rows[:MOST_FAULTS])
-        lines = [f"{self._habits.row(row)}, column {self.name}: {subject} {problem}." for row, subject in subjects]
-        return several(lines, mend, len(rows))
-
-    def _first(self, faulty: pl.Series) -> pl.Series:
-        """Of the rows with these distinct texts, the first."""
-        rows = faulty.gather(self._index).fill_null(False)
-        return rows & (rows.cum_sum() == 1)
+    _is_stamp: bool
 
     @cached_property
     def spans(self) -> pl.DataFrame:
@@ -136,15 +76,6 @@ class Column:
         values = self._times(kind) if kind in ("date", "time") else self._quantities(kind, declared=True)
         self._all_read(values, f"is no {kind}", f"Mend the cell, or list it under `missing`, at {self._habits.place}.")
         return Typed(kind, values.gather(self._index))
-
-    @cached_property
-    def _index(self) -> pl.Series:
-        lookup = self.distinct.to_frame("text").with_row_index()
-        return self.trimmed.to_frame("text").join(lookup, on="text", how="left", maintain_order="left")["index"]
-
-    def _all_read(self, values: pl.Series, problem: str, mend: str) -> None:
-        if values.has_nulls():
-            raise self.where(values.is_null().gather(self._index), problem, mend)
 
     def _inferred(self) -> ColumnType:
         sample = self.distinct.head(_SAMPLE)
@@ -177,7 +108,7 @@ class Column:
         if rows.sum() >= 0.8 * rows.count() and not self.distinct.filter(~fits).str.contains(r"^0\d+$").any():
             mend = "Mend the cell, list it under `missing`, or say `text` under `types`."
             problem = f"is not like the column's {kind}, so the whole column is read as text"
-            self._habits.warn(str(self.where(self._first(~fits), problem, mend)).replace("\n", " "))
+            self._sheet.warn(str(self.where(self._first(~fits), problem, mend)).replace("\n", " "))
         return True
 
     def _quantities(self, kind: ColumnType, *, declared: bool = False) -> pl.Series:
@@ -235,7 +166,7 @@ class Column:
             readings = self._readings
             if readings["serial"].any():
                 example = self._first(readings["serial"])
-                self._habits.warn(str(self.where(example, "was read as one of Excel's day numbers", "")))
+                self._sheet.warn(str(self.where(example, "was read as one of Excel's day numbers", "")))
             self._all_read(
                 readings["day_first"].fill_null(readings["month_first"]),
                 "is not a date or a time",

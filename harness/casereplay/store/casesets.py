@@ -78,7 +78,7 @@ def seal(store: Store, draft: Draft, census: Census, fingerprint: Digest) -> tup
     version = (latest.version if latest else 0) + is_new
     if is_new:
         for page in pages(sorted(draft.blobs)):
-            held = {name for (name,) in store.rows(_HELD, names=page)}
+            held = {name for (name,) in store.rows(_HELD, names=page)} if latest else set()
             store.insert(BlobRow, [{"digest": name, "data": draft.blobs[name]} for name in page if name not in held])
         sealed = {"version": version, "digest": content, "cases": len(draft.members), "rulings": _rulings_made(store)}
         store.insert(CaseSetRow, [sealed])

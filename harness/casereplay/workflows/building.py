@@ -1,29 +1,23 @@
 """`build`: from the exports to a sealed case set version."""
 
-import hashlib
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
-from importlib.metadata import version
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from casereplay.answers.rulings import Ruling, Rulings
-from casereplay.model.base import Digest, Frozen, digest, digest_of
+from casereplay.model.base import Digest, Frozen
 from casereplay.model.errors import several
 from casereplay.model.leaks import AcceptedLeak, Leak
 from casereplay.model.run import CaseSet, Census, Progress, silent
-from casereplay.model.scene import Layout
-from casereplay.model.tools import decidable
-from casereplay.model.words import count, listed, quoted
+from casereplay.model.words import count
 from casereplay.sandbox.check import check_tools
 from casereplay.scoring.rulebook import Reads, check_rules
 from casereplay.store import casesets, log
 from casereplay.store.casesets import Draft
 from casereplay.store.database import Store
-from casereplay.study.load import StudyFile, fold, source_files
-from casereplay.study.settings import Changes, Query, SourceSettings
+from casereplay.study.load import StudyFile, fold
+from casereplay.workflows.cautions import cautions
+from casereplay.workflows.fingerprint import fingerprint_of, same_documents
 from casereplay.workflows.workspace import Study
 
 if TYPE_CHECKING:
@@ -69,13 +63,7 @@ class Prepared:
         return self
 
     def warnings(self) -> Iterator[str]:
-        yield from self.census.warnings
-        tools = self.study.settings.tools
-        yield from _whole_divisions(self.study, self.census.layout)
-        if not self.census.outcomes:
-            yield "No case is closed and kept. Check `cases.outcome` and `cases.exclude`."
-        if tools and (beyond := [quoted(label) for label in self.census.outcomes if not decidable(tools, label)]):
-            yield f"No tool decides {listed(beyond)}, so no agent can pass such cases. Check `map` and `decides`."
+        return cautions(self.study, self.census)
 
 
 def build(study: Study, *, progress: Progress = silent) -> Build:
@@ -116,10 +104,10 @@ def prepare(
     """`past` is for a caller that has already read the exports."""
     known = stored_rulings(store).all
     rulings = Rulings([*known, *new_rulings])
-    fingerprint = _fingerprint(study, rulings)
+    fingerprint = fingerprint_of(study, rulings)
     last = None if past else casesets.built_from(store, fingerprint)
     content: Draft | CaseSet
-    if last and _still_holds(last.census, study):
+    if last and same_documents(last.census, study):
         content, census = last, last.census
     else:
         # polars is slow to import, and not needed otherwise.
@@ -151,46 +139,3 @@ def commit(prepared: Prepared, store: Store) -> tuple[CaseSet, bool]:
             summary = f"Sealed case set version {caseset.version}, with {count(caseset.cases, 'case')}"
             log.record(store, "version", summary, caseset.model_dump(mode="json", exclude={"census"}))
     return caseset, is_new
-
-
-def _whole_divisions(study: StudyFile, layout: Layout) -> Iterator[str]:
-    """A column of amounts that all happen to be whole is read as integers, and SQLite gives 25 / 2 as 12."""
-    settings = study.settings
-    texts = [sql for t in settings.tools.values() for sql in (t.read, t.effect)]
-    texts += [rule.broken_when for rule in settings.rules.values()]
-    divided = {name.lower() for sql in texts for name in re.findall(r"(\w+)[\")\s]*/\s*(?!\s|\d+\.|\*)", sql or "")}
-    for table, columns in {"request": layout.request, **layout.tables}.items():
-        for name in (name for name, kind in columns.items() if kind == "integer" and name.lower() in divided):
-            yield f"{table}.{name} holds whole numbers, so SQL that divides it drops the remainder. Write {name} * 1.0."
-
-
-def _fingerprint(study: StudyFile, rulings: Rulings) -> Digest:
-    """Covers all that a build reads but documents, by content and never by a file's date. Empty matches nothing."""
-    settings = study.settings
-    parts: list[SourceSettings] = [settings.cases, *settings.tables.values()]
-    parts += [table.history.log for table in settings.tables.values() if isinstance(table.history, Changes)]
-    names = {name for part in parts if isinstance(part.source, str) for name in source_files(study.folder, part.source)}
-    files = {name: _file_digest(study.folder / name) for name in names}
-    if any(isinstance(part.source, Query) for part in parts):
-        return ""  # only asking it would show whether a database has changed
-    shape = [settings.timezone, list(settings.tables), [part.canonical() for part in parts]]
-    return digest_of([_own_code(), shape, files, [ruling.canonical() for ruling in rulings.all]])
-
-
-def _still_holds(census: Census, study: StudyFile) -> bool:
-    return all(_file_digest(study.folder / name) == content for name, content in census.documents.items())
-
-
-def _file_digest(path: Path) -> str | None:
-    try:
-        with path.open("rb") as file:
-            return "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()
-    except (OSError, ValueError):
-        return None  # reading it says what is wrong
-
-
-@cache
-def _own_code() -> list[str]:
-    """An upgrade may read the same exports better, so it must not be served the older build."""
-    source = b"".join(file.read_bytes() for file in sorted(Path(__file__).parents[1].rglob("*.py")))
-    return [digest(source), version("polars"), version("tzdata")]

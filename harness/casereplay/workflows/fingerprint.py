@@ -1,0 +1,44 @@
+"""Tells whether a build would read anything new."""
+
+import hashlib
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+from casereplay.answers.rulings import Rulings
+from casereplay.model.base import Digest, digest, digest_of
+from casereplay.model.run import Census
+from casereplay.study.load import StudyFile, source_files
+from casereplay.study.settings import Changes, Query, SourceSettings
+
+
+def fingerprint_of(study: StudyFile, rulings: Rulings) -> Digest:
+    """Covers all that a build reads but documents, by content and never by a file's date. Empty matches nothing."""
+    settings = study.settings
+    parts: list[SourceSettings] = [settings.cases, *settings.tables.values()]
+    parts += [table.history.log for table in settings.tables.values() if isinstance(table.history, Changes)]
+    names = {name for part in parts if isinstance(part.source, str) for name in source_files(study.folder, part.source)}
+    files = {name: _file_digest(study.folder / name) for name in names}
+    if any(isinstance(part.source, Query) for part in parts):
+        return ""  # only asking it would show whether a database has changed
+    shape = [settings.timezone, list(settings.tables), [part.canonical() for part in parts]]
+    return digest_of([_own_code(), shape, files, [ruling.canonical() for ruling in rulings.all]])
+
+
+def same_documents(census: Census, study: StudyFile) -> bool:
+    return all(_file_digest(study.folder / name) == content for name, content in census.documents.items())
+
+
+def _file_digest(path: Path) -> str | None:
+    try:
+        with path.open("rb") as file:
+            return "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()
+    except (OSError, ValueError):
+        return None  # reading it says what is wrong
+
+
+@cache
+def _own_code() -> list[str]:
+    """An upgrade may read the same exports better, so it must not be served the older build."""
+    source = b"".join(file.read_bytes() for file in sorted(Path(__file__).parents[1].rglob("*.py")))
+    return [digest(source), version("polars"), version("tzdata")]
