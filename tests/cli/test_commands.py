@@ -1,15 +1,18 @@
 import json
 import os
 import pty
+import resource
 import signal
 import subprocess
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 from importlib.metadata import version
 
 import pytest
 
+import casereplay
 from tests.support import COMMAND, cli, fill, is_running, lines
 
 
@@ -150,3 +153,24 @@ def test_help_and_version_import_nothing_heavy():
     imported = cli("--help", command=[sys.executable, "-X", "importtime", "-m", "casereplay"]).stderr
     assert " typer" in imported
     assert not any(f" {name}" in imported for name in ("polars", "pydantic", "sqlalchemy", "scipy", "openpyxl"))
+
+
+def test_a_full_disk_is_exit_2_and_what_was_saved_can_be_read(desk):
+    desk.agent("""
+        def it(case, tools):
+            if case.id == "C4":
+                while not (HERE / "go").exists():
+                    time.sleep(0.05)
+            return os.urandom(200_000).hex() if case.id > "C3" else sound(case, tools)
+    """).build()
+    room = (desk.study.store_file.stat().st_size + 50_000,) * 2
+    command, limit = (
+        [*COMMAND, "run", "it", "--concurrency=1"],
+        partial(resource.setrlimit, resource.RLIMIT_FSIZE, room),
+    )
+    with subprocess.Popen(command, cwd=desk.folder, stderr=subprocess.PIPE, text=True, preexec_fn=limit) as process:
+        while process.poll() is None and not (len(casereplay.log(desk.study)) > 1 and len(desk.trials()) == 6):
+            time.sleep(0.1)
+        desk.write("go", "")
+        assert "What was saved before is intact" in process.stderr.read()
+    assert (process.returncode, [trial.case for trial in desk.trials()]) == (2, ["C1", "C1", "C2", "C2", "C3", "C3"])

@@ -6,7 +6,7 @@ from ruamel.yaml import YAML
 
 import casereplay
 from casereplay import InputError
-from tests.support import ROOT, example_desk, table_desk
+from tests.support import CASES, GONE, ROOT, example_desk, table_desk
 
 ACCEPT = {"audit.accept": [{"where": "accounts.Review", "reason": "Set at opening", "by": "Risk"}]}
 
@@ -136,3 +136,9 @@ def test_words_that_a_note_shares_with_the_customer_or_an_earlier_case_are_no_le
     desk.set({"tables.earlier": earlier | {"show": ["note"], "known_at": {"note": "closed"}}})
     assert desk.scenes()["C5"].tables["earlier"] == [{"note": "Looked at the whole account."}]
     assert casereplay.audit(desk.study).leaks == ()
+
+
+@pytest.mark.parametrize("rows", [1, 2])
+def test_a_study_with_one_case_or_none_and_no_gates_can_be_audited(desk, rows):
+    found = casereplay.audit(desk.write("cases.csv", "\n".join(CASES.splitlines()[:rows])).set({"gates": GONE}).study)
+    assert (found.cases, found.leaks, found.trivial_agents["do nothing"]) == (rows - 1, (), "insufficient")

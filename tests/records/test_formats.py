@@ -77,7 +77,7 @@ def test_a_glob_joins_the_parts_and_sees_a_new_one(desk):
     desk.write("part-1.csv", "\n".join(",".join(row) for row in rows[:4]))
     assert desk.set({"cases.source": "part-*.csv"}).build().cases == 3
     desk.write("part-2.csv", "\n".join(";".join(row[::-1]) for row in [[name.upper() for name in rows[0]], *rows[4:]]))
-    assert desk.build().digest == clean
+    assert (desk.build().digest, "one decimal mark" in desk.build().warnings[0]) == (clean, True)
     with pytest.raises(InputError, match=r'part-2\.csv, row 3, column arrived: "soon"'):
         desk.edit("part-2.csv", "2025-03-07 09:00", "soon").build()
     with pytest.raises(InputError, match=r'part-2\.csv lacks "note"'):

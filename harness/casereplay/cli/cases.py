@@ -49,7 +49,7 @@ def cases(
 
 
 def show(
-    case: Annotated[str | None, typer.Argument(metavar="[CASE]", help="A case's id.")] = None,
+    case: Annotated[str | None, typer.Argument(metavar="CASE", help="A case's id.")] = None,
     every: Annotated[bool, typer.Option("--all", help="Show every scene.")] = False,
     explain: Annotated[bool, typer.Option("--explain", help="For people: add the rows left out, and why.")] = False,
     caseset: CaseSetVersion = None,

@@ -17,7 +17,7 @@ StoreAt = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
 RunName = Annotated[
     str | None,
-    typer.Argument(metavar="[RUN]", help="A run's id, or an agent's name for its latest. By default, the latest run."),
+    typer.Argument(metavar="RUN", help="A run's id, or an agent's name for its latest. By default, the latest run."),
 ]
 CaseSetVersion = Annotated[
     int | None, typer.Option("--caseset", metavar="N", help="A case set version other than the latest.")

@@ -73,7 +73,7 @@ def _conclude(result: "casereplay.Result", study: Path | None, store: str | None
         say("Next: read the report, and what it says that a replay cannot show, before anyone signs.")
     elif any(gate.failed for gate in result.gates.values()):
         back = command("review", "import", "FILE", study=study, store=store)
-        say(f"Next: read the report. Mend the agent, or have the process owner fill in the workbook for {back}.")
+        say(f"Next: read the report, and mend the agent or rule in the workbook for {back}.")
     else:
         full = command("run", result.agent, study=study, store=store)
         say(f"Next: once nothing above stands in the way, {full} replays every case.")

@@ -11,7 +11,7 @@ from casereplay.cli.terminal import command, emit, paragraph, progress_bar, say,
 
 
 def demo(
-    folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="By default, a new folder here.")] = None,
+    folder: Annotated[Path | None, typer.Argument(metavar="DIR", help="By default, a new folder here.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Take an invented lender through the whole story."""
@@ -42,7 +42,7 @@ def demo(
 
 def init(
     folder: Annotated[
-        Path, typer.Argument(metavar="[DIR]", help="By default, this folder.", show_default=False)
+        Path, typer.Argument(metavar="DIR", help="By default, this folder.", show_default=False)
     ] = Path(),
     example: Annotated[str | None, typer.Option(metavar="NAME", help="lender (the default), insurer or desk.")] = None,
     exports: Annotated[

@@ -35,6 +35,8 @@ class Exports:
                 self._tables[source] = read_query(source, self.folder, place)
             return self._tables[source]
         parts = [self._file(name, settings, place, wanted) for name in source_files(self.folder, source)]
+        if len({part.decimal_hint for part in parts}) > 1:
+            self.warn(f"{place}: some parts have semicolons and some do not, but one decimal mark is used for all.")
         return parts[0] if len(parts) == 1 else joined(source, parts)
 
     def _file(self, name: str, settings: SourceSettings, place: Place, wanted: Collection[str]) -> RawTable:

@@ -46,6 +46,7 @@ def find_caseset(store: Store, version: int | None = None) -> CaseSet:
 
 def choose_cases(known: Sequence[str], wanted: Sequence[str], owner: str = "The case set") -> list[str]:
     """The wanted cases in order of id, or all if none is named."""
+    wanted = [wanted] if isinstance(wanted, str) else wanted
     for case in sorted(set(wanted).difference(known)):
         raise InputError(f"{owner} has no case {quoted(case)}.", nearest(case, known))
     return sorted(set(wanted) or known)
