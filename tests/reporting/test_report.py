@@ -21,7 +21,10 @@ def test_the_verdict_comes_first_then_the_gates_then_each_failing_case(replayed)
 
 def test_what_was_left_out_or_taken_on_trust_is_on_the_page(desk):
     desk.set(
-        {"tables.fixed": {"source": "accounts.csv", "history": {"shape": "static"}}, "cases.exclude.tiny": "asked < 6"}
+        {
+            "tables.fixed": {"source": "accounts.csv", "history": {"shape": "static"}, "hide": ["since"]},
+            "cases.exclude.tiny": "asked < 6",
+        }
     )
     result = desk.set({"gates": {"outcome": {"at_least": 0.1}}}).agent("def it(case, tools): 1 / 0").run()
     page = result.report.read_text(encoding="utf-8")
