@@ -10,6 +10,12 @@ from casereplay.model.errors import MOST_FAULTS, InputError, several
 from casereplay.model.words import quoted
 
 
+def first_of(rows: pl.Series) -> pl.Series:
+    """Marks only the first of the marked rows."""
+    rows = rows.fill_null(False)
+    return rows & (rows.cum_sum() == 1)
+
+
 @dataclass(frozen=True)
 class Sheet:
     """What a source's columns have in common."""
@@ -48,7 +54,7 @@ class Cells:
 
     def warn(self, rows: pl.Series, problem: str) -> None:
         """At the first of the marked rows."""
-        self._sheet.warn(str(self.where(rows & (rows.fill_null(False).cum_sum() == 1), problem, "")))
+        self._sheet.warn(str(self.where(first_of(rows), problem, "")))
 
     def pad(self, short: pl.Series, width: int, like: "Cells") -> None:
         """Puts back the leading zeros of these ids."""
@@ -78,8 +84,7 @@ class Cells:
 
     def _first(self, faulty: pl.Series) -> pl.Series:
         """Of the rows with these distinct texts, the first."""
-        rows = faulty.gather(self._index).fill_null(False)
-        return rows & (rows.cum_sum() == 1)
+        return first_of(faulty.gather(self._index))
 
     @cached_property
     def _index(self) -> pl.Series:

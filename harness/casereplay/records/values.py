@@ -165,8 +165,7 @@ class Column(Cells):
         else:
             readings = self._readings
             if readings["serial"].any():
-                example = self._first(readings["serial"])
-                self._sheet.warn(str(self.where(example, "was read as one of Excel's day numbers", "")))
+                self.warn(readings["serial"].gather(self._index), "was read as one of Excel's day numbers")
             self._all_read(
                 readings["day_first"].fill_null(readings["month_first"]),
                 "is not a date or a time",

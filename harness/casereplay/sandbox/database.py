@@ -26,7 +26,7 @@ _DECLARED = {
 }
 sqlite3.register_converter(_BOOLEAN, lambda stored: stored != b"0")
 
-_READING = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_RECURSIVE, sqlite3.SQLITE_FUNCTION)
+READING = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_RECURSIVE, sqlite3.SQLITE_FUNCTION)
 _WRITING = (sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE)
 _BARRED_FUNCTIONS = {"load_extension", "fts3_tokenizer", "random", "randomblob"}
 _BARRED_FUNCTIONS |= {"current_date", "current_time", "current_timestamp"}
@@ -121,7 +121,7 @@ class Database:
     def _authorise(self, action: int, table: str | None, name: str | None, schema: str | None, _: object) -> int:
         if action == sqlite3.SQLITE_FUNCTION and name in _BARRED_FUNCTIONS:
             self._fault = SqlError(f"{name}() is not allowed", "SQL must give the same result on every run.")
-        elif action in _READING:
+        elif action in READING:
             if self._access and action == sqlite3.SQLITE_READ and table:
                 self._access.reads.add((table, name or ""))
             return sqlite3.SQLITE_OK

@@ -104,8 +104,9 @@ def prepare(
     """`past` is for a caller that has already read the exports."""
     known = stored_rulings(store).all
     rulings = Rulings([*known, *new_rulings])
-    fingerprint = fingerprint_of(study, rulings)
-    last = None if past else casesets.built_from(store, fingerprint)
+    # Exports that have already been read may have changed since, so they get no fingerprint.
+    fingerprint = "" if past else fingerprint_of(study, rulings)
+    last = casesets.built_from(store, fingerprint)
     content: Draft | CaseSet
     if last and same_documents(last.census, study):
         content, census = last, last.census
@@ -115,8 +116,6 @@ def prepare(
         from casereplay.leaks.checks import certain_leaks
         from casereplay.records.past import rebuild
 
-        # Exports that were read before their fingerprint was taken may have changed in between.
-        fingerprint = "" if past else fingerprint
         past = past or rebuild(study, progress)
         content, census = curate(past, rulings, progress)
         census = census.model_copy(update={"leaks": tuple(certain_leaks(past))})

@@ -19,8 +19,11 @@ _DECODER = json.JSONDecoder(parse_float=Decimal, parse_constant=lambda _: None)
 
 
 def read_json(request: Request) -> RawTable:
+    return _from_document(_text(request), request)
+
+
+def _from_document(text: str, request: Request) -> RawTable:
     """A list of objects, or an object with one such list in it, as most APIs answer."""
-    text = _text(request)
     try:
         content = _DECODER.decode(text)
     except json.JSONDecodeError as fault:
@@ -48,7 +51,7 @@ def read_json(request: Request) -> RawTable:
 
 def read_json_lines(request: Request) -> RawTable:
     text = _text(request)
-    return read_json(request) if text.lstrip().startswith("[") else _from_lines(text, request.file)
+    return _from_document(text, request) if text.lstrip().startswith("[") else _from_lines(text, request.file)
 
 
 def _text(request: Request) -> str:

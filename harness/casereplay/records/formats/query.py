@@ -14,10 +14,10 @@ from casereplay.model.errors import Place, missing_extra
 from casereplay.model.words import quoted
 from casereplay.records.raw import RawTable, as_text, from_texts
 from casereplay.sandbox.check import sql_at
+from casereplay.sandbox.database import READING
 from casereplay.sandbox.dialect import parse
 from casereplay.study.settings import Query
 
-_READING = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
 _BATCH = 50_000
 
 
@@ -52,9 +52,7 @@ def _from_sqlite(path: Path, query: str, place: Place) -> tuple[list[str], pl.Da
         with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as connection:
             connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
             # json_each asks to update the schema table, which a read-only connection then cannot do.
-            connection.set_authorizer(
-                lambda action, table, *_: int(action not in _READING and table != "sqlite_master")
-            )
+            connection.set_authorizer(lambda action, table, *_: int(action not in READING and table != "sqlite_master"))
             with sql_at(place / "query", query):
                 cursor = connection.execute(";".join(parse(query).statements))
             return _fetch(

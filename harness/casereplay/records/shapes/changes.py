@@ -7,6 +7,7 @@ import polars as pl
 
 from casereplay.model.errors import Place, nearest
 from casereplay.model.words import count, quoted
+from casereplay.records.cells import first_of
 from casereplay.records.exports import Exports
 from casereplay.records.ids import restore_zeros
 from casereplay.records.shapes.events import stamped
@@ -87,7 +88,7 @@ def _check_keys(log: Source, keys: pl.DataFrame, history: Changes, file: str, ex
     lost = found["found"].is_null()
     if lost.sum() * 10 > len(lost):
         mend = "Write the keys alike in both, with `columns` if need be, or scenes will have today's values."
-        fault = log[history.key[0]].where(lost & (lost.cum_sum() == 1), f"is no key of {file}", mend)
+        fault = log[history.key[0]].where(first_of(lost), f"is no key of {file}", mend)
         if lost.all():
             raise fault
         exports.warn(f"{lost.sum():,} of {count(len(lost), 'change')} find no record. {fault}".replace("\n", " "))
