@@ -3,8 +3,10 @@
 import itertools
 import threading
 from collections.abc import Collection, Mapping
+from typing import Protocol
 from weakref import WeakKeyDictionary, finalize
 
+from casereplay.model.base import Json, Row
 from casereplay.model.scene import Chunk, Layout
 from casereplay.sandbox.database import Database
 
@@ -15,6 +17,16 @@ _MOST_ATTACHED = 10  # SQLite's limit
 _shared: WeakKeyDictionary[Chunk, dict[str, str]] = WeakKeyDictionary()
 _numbers = itertools.count()
 _lock = threading.Lock()
+
+
+class Records(Protocol):
+    """One trial's tables, in either sandbox. The SQL is SQLite's dialect, and a fault in it is a `SqlError`."""
+
+    def query(self, sql: str, params: Mapping[str, Json]) -> list[Row]: ...
+
+    def apply(self, sql: str, params: Mapping[str, Json]) -> None: ...
+
+    def close(self) -> None: ...
 
 
 def open_records(zone: str, chunks: Mapping[str, Chunk], written: Collection[str] = ()) -> Database:

@@ -7,8 +7,8 @@ from contextlib import closing
 
 from casereplay.model.base import Row
 from casereplay.model.tools import Search
-from casereplay.sandbox.database import Database
 from casereplay.sandbox.dialect import quote
+from casereplay.sandbox.records import Records
 
 _MOST_WORDS = 200
 
@@ -17,7 +17,7 @@ def search_query(search: Search) -> str:
     return f"select {', '.join(map(quote, search.columns))} from {quote(search.table)}"
 
 
-def search_rows(database: Database, search: Search, query: str) -> list[Row]:
+def search_rows(database: Records, search: Search, query: str) -> list[Row]:
     """The rows that have any of the query's words, best first by BM25, and then in the table's order."""
     texts = [list(row.values()) for row in database.query(search_query(search), {})]
     rows = database.query(f"select * from {quote(search.table)}", {})
