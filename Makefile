@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-slow test-all lint docs bench
+.PHONY: demo test test-slow test-all images lint docs bench
 
 demo: $(READY)
 	$(BIN)/casereplay demo
@@ -10,11 +10,15 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/pytest -n auto -m "not slow"
 
-# Needs Chromium, LibreOffice Calc and PostgreSQL, and builds and installs a wheel.
-test-slow: $(READY)
+# Needs Chromium, LibreOffice Calc, PostgreSQL and a Docker engine, and builds and installs a wheel.
+test-slow: $(READY) images
 	$(BIN)/pytest -n auto --dist loadgroup -m slow
 
 test-all: test test-slow
+
+# Builds the container tests' images if they are missing or out of date. That needs root and debootstrap.
+images:
+	tests/images.sh
 
 lint: $(READY)
 	$(BIN)/ruff check

@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.containers import _images, absent_image, agent_image, engine, postgres_image, postgres_url  # noqa: F401
 from tests.support import Desk
 
 settings.register_profile(

@@ -1,0 +1,88 @@
+"""Fixtures for the tests that need a container engine. With no engine they fail; they never skip.
+
+Docker's libraries are imported inside them, so that the other tests neither need nor wait for those.
+"""
+
+import io
+import secrets
+import socket
+import subprocess
+import tarfile
+from pathlib import Path
+
+import pytest
+
+PYTHON_IMAGE = "casereplay-test-python"
+POSTGRES_IMAGE = "casereplay-test-postgres"
+
+
+@pytest.fixture(scope="session")
+def _images():
+    built = subprocess.run([Path(__file__).with_name("images.sh")], capture_output=True, text=True, check=False)
+    if built.returncode:
+        pytest.fail(built.stderr, pytrace=False)
+
+
+@pytest.fixture(scope="session")
+def engine(_images):
+    from casereplay.sandbox.containers.engine import open_engine
+
+    with open_engine() as opened:
+        yield opened
+
+
+@pytest.fixture(scope="session")
+def postgres_image(_images):
+    return POSTGRES_IMAGE
+
+
+@pytest.fixture(scope="session")
+def postgres_url(engine, postgres_image):
+    """The superuser's URL of a server that all tests in this process share."""
+    from casereplay.sandbox.containers.postgres import postgres
+
+    with postgres(engine, engine.image(postgres_image, "tests"), connections=100) as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def agent_image(engine):
+    """Makes an image whose command runs the Python source, and gives its name.
+
+    `files` maps paths in the image to their text. Other keywords are Docker's own, such as `User="root"`.
+    """
+    api, names = engine.client.api, []
+
+    def make(source, files=None, **config):
+        name = f"casereplay-test-agent-{secrets.token_hex(6)}"
+        container = api.create_container(PYTHON_IMAGE, ["true"], use_config_proxy=False)
+        try:
+            if files:
+                api.put_archive(container, "/", _archive(files))
+            api.commit(container, name, conf={"Cmd": ["python3", "-c", source], "Labels": {"name": name}, **config})
+        finally:
+            api.remove_container(container)
+        names.append(name)
+        return name
+
+    yield make
+    for name in names:
+        api.remove_image(name, force=True)
+
+
+@pytest.fixture
+def absent_image():
+    """A name whose registry is a port that the test holds and does not listen on, so a pull goes nowhere."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{held.getsockname()[1]}/absent:1"
+
+
+def _archive(files):
+    content = io.BytesIO()
+    with tarfile.open(fileobj=content, mode="w") as archive:
+        for path, text in files.items():
+            entry = tarfile.TarInfo(path.lstrip("/"))
+            entry.size = len(text.encode())
+            archive.addfile(entry, io.BytesIO(text.encode()))
+    return content.getvalue()
