@@ -123,9 +123,9 @@ def open_engine() -> Iterator[Engine]:
 
         def clear_quietly() -> None:
             # The error that ended the run says more than one that follows from it.
-            with suppress(OutageError):
+            with uninterrupted(), suppress(OutageError):
+                atexit.unregister(clear_quietly)
                 engine.clear(cut_short=True)
-            atexit.unregister(clear_quietly)
 
         # For a second Ctrl-C that lands before the clearing has shut it out.
         atexit.register(clear_quietly)
