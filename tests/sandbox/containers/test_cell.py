@@ -44,6 +44,16 @@ def test_input_output_and_the_exit_code_pass_through(cell, port):
     assert hashlib.sha256(seen.output[1]).digest() == hashlib.sha256(given).digest()
 
 
+def test_output_is_taken_from_the_engine_while_the_caller_is_busy(engine, cell, port):
+    def stop(seen):
+        if seen.output[1] and not exited:
+            exited.append(eventually(lambda: "exited" in [each["State"] for each in made_for(engine, cell)]))
+
+    exited = []
+    assert len(run(cell, "sys.stdout.write('x' * 8_000_000)", port, stop=stop).text) == 8_000_000
+    assert exited == [True]
+
+
 def test_an_agent_need_not_read_its_input_nor_wait_for_its_children(cell, port):
     source = "os.fork() or time.sleep(600); print('done')"
     assert run(cell, source, port, bytes(5_000_000)).text == "done\n"

@@ -2,8 +2,8 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
-from queue import Empty, Full, Queue
+from contextlib import ExitStack, closing, contextmanager
+from queue import Empty, SimpleQueue
 
 import docker
 from docker.errors import APIError
@@ -16,6 +16,9 @@ from casereplay.sandbox.containers.streams import Streams
 
 POLL_SECONDS = 0.05
 ENGINE_SECONDS = 60
+# Soon after a container exits, the engine drops the output that it still holds. So a slow caller must not delay it.
+_READ_AHEAD_BYTES = 16 * 2**20
+_PIECE_BYTES = 100  # What Python adds to each piece, however short.
 
 
 class StartError(OutageError):
@@ -32,7 +35,7 @@ class Started:
     def __init__(self, container: str, streams: Streams) -> None:
         self.id, self.streams = container, streams
         self._threads: list[threading.Thread] = []
-        self._over = False
+        self._over = threading.Event()
 
     def spawn(self, job: Callable[[], None]) -> None:
         self._threads.append(threading.Thread(target=job, daemon=True))
@@ -40,21 +43,22 @@ class Started:
 
     def output(self) -> Iterator[tuple[int, bytes] | None]:
         """Its output, with a None for each moment of silence. A flood waits in the container, not here."""
-        pieces: Queue[tuple[int, bytes] | OSError | None] = Queue(maxsize=8)
-
-        def put(item: tuple[int, bytes] | OSError | None) -> None:
-            while not self._over:
-                with suppress(Full):
-                    pieces.put(item, timeout=POLL_SECONDS)
-                    return
+        pieces: SimpleQueue[tuple[int, bytes] | OSError | None] = SimpleQueue()
+        taken = 0
 
         def read() -> None:
+            given = 0
             try:
                 for piece in self.streams.output():
-                    put(piece)
-                put(None)
+                    pieces.put(piece)
+                    given += len(piece[1]) + _PIECE_BYTES
+                    while given - taken > _READ_AHEAD_BYTES and not self._over.wait(POLL_SECONDS / 5):
+                        pass
+                    if self._over.is_set():
+                        break
+                pieces.put(None)
             except OSError as fault:
-                put(fault)
+                pieces.put(fault)
 
         self.spawn(read)
         while True:
@@ -67,10 +71,11 @@ class Started:
                 return
             if isinstance(item, OSError):
                 raise OutageError(f"The container engine failed while passing on an agent's output: {reason(item)}.")
+            taken += len(item[1]) + _PIECE_BYTES
             yield item
 
     def close(self) -> None:
-        self._over = True
+        self._over.set()
         self.streams.hang_up()
         for thread in self._threads:
             thread.join(timeout=5)
