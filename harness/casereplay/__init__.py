@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from casereplay.workflows.building import build
     from casereplay.workflows.reviewing import export_review
     from casereplay.workflows.ruling import import_review
-    from casereplay.workflows.running import run
+    from casereplay.workflows.running import resume, run
     from casereplay.workflows.scoring import Result, report, score
     from casereplay.workflows.starting import draft, init
     from casereplay.workflows.story import demo
@@ -30,7 +30,7 @@ _HOMES = {
     "workflows.building": ["build"],
     "workflows.reviewing": ["export_review"],
     "workflows.ruling": ["import_review"],
-    "workflows.running": ["run"],
+    "workflows.running": ["resume", "run"],
     "workflows.scoring": ["Result", "report", "score"],
     "workflows.starting": ["draft", "init"],
     "workflows.story": ["demo"],
@@ -38,7 +38,8 @@ _HOMES = {
 }
 __all__ = [
     "Case", "InputError", "Result", "Study", "Tools", "audit", "build", "cases", "demo", "draft", "explain",
-    "export_review", "import_review", "init", "log", "report", "run", "scenes", "score", "show", "trials",
+    "export_review", "import_review", "init", "log", "report", "resume", "run", "scenes", "score", "show",
+    "trials",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

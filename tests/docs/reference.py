@@ -2,11 +2,13 @@
 
 from pathlib import Path
 
+from casereplay.model.agent import Agent, GatewaySettings
 from casereplay.model.base import Section
-from casereplay.model.code import Agent, Rule
+from casereplay.model.code import Rule
 from casereplay.model.leaks import Acceptance
 from casereplay.model.policy import Policy, Threshold
 from casereplay.model.tools import Search, Tool
+from casereplay.model.usage import Prices
 from casereplay.study import settings
 
 PAGE = Path(__file__).parents[2] / "docs" / "study-file.md"
@@ -17,7 +19,7 @@ OPENING = """\
 
 `casereplay.yaml` is YAML 1.2. Paths are relative to it, and an unknown key is an error. The
 [tutorial](tutorial.md) has a small one, and the [lender example](../casesets/lender/casereplay.yaml) a fuller one.
-See also [exports](exports.md), [time](time.md), [agents, tools and rules](tools.md) and [scoring](scoring.md).
+See also [exports](exports.md), [time](time.md), [tools and rules](tools.md), [agents](agents.md) and [scoring](scoring.md).
 """
 SECTIONS = {
     "The top level": settings.Settings,
@@ -26,6 +28,7 @@ SECTIONS = {
     "What agents are shown": settings.Shown,
     "`cases`": settings.Cases,
     "`cases.outcome`": settings.Outcome,
+    "`cases.follow_ups`": settings.FollowUps,
     "`tables.NAME`": settings.Table,
     "`history`, as versions": settings.Versions,
     "`history`, as changes": settings.Changes,
@@ -36,13 +39,16 @@ SECTIONS = {
     "`tools.NAME.search`": Search,
     "`rules.NAME`": Rule,
     "`agents.NAME`": Agent,
+    "`agents.NAME.prices`": Prices,
+    "`agents.NAME.gateway`": GatewaySettings,
+    "`sandbox`": settings.SandboxSettings,
     "`audit`": settings.AuditSettings,
     "`audit.accept`, each": Acceptance,
     "`gates`": Policy,
     "`gates.GATE`": Threshold,
 }
 NOTES = {
-    "Every source": "These keys stand in `cases`, in each table, and in a `history.log`.",
+    "Every source": "These keys stand in `cases`, in `cases.follow_ups`, in each table, and in a `history.log`.",
     "What agents are shown": "These keys stand in `cases` and in each table.",
     "`gates`": "`gates: standard` names the [bundled policy](../gates/standard.yaml), which sets every gate to 0.95.",
 }

@@ -1,1 +1,24 @@
-"""One file for each kind of agent."""
+"""One file for each kind of agent. A new kind is a file, a line here, and a key of `Agent`."""
+
+from contextlib import AbstractContextManager
+from importlib import import_module
+
+from casereplay.agents.live import Player
+from casereplay.agents.plan import Plan
+from casereplay.sandbox.embedded import Workbench
+
+_MODULES = {
+    "python": "python",
+    "openai": "openai",
+    "anthropic": "anthropic",
+    "command": "command",
+    "http": "service",
+    "image": "image",
+}
+
+
+def started(plan: Plan, bench: Workbench) -> AbstractContextManager[Player]:
+    """Only the kind in use is imported, with its SDK."""
+    module = import_module(f"casereplay.agents.{_MODULES[plan.agent.kind]}")
+    player: AbstractContextManager[Player] = module.started(plan, bench)
+    return player

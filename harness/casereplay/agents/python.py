@@ -3,22 +3,53 @@
 import asyncio
 import inspect
 import threading
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
 
+from casereplay.agents.live import LiveTrial, LostError, Player, Reply
+from casereplay.agents.plan import Plan, require
 from casereplay.model.scene import Case
 from casereplay.model.words import plain
 from casereplay.sandbox.arguments import to_json, whole_text
-from casereplay.sandbox.embedded import Tools
+from casereplay.sandbox.embedded import Access, Sandbox, Tools, Workbench
+from casereplay.usercode.loading import guarded, loaded
+
+if TYPE_CHECKING:
+    from casereplay.sandbox.gateway.server import Gateway
 
 
-class PythonAgent:
-    def __init__(self, function: Callable[..., object]) -> None:
-        self._function = function
+@contextmanager
+def started(plan: Plan, bench: Workbench) -> Iterator[Player]:
+    file, name = plan.argv
+    with loaded(Path(file), name, ("case", "tools"), plan.place) as function:
+        yield PythonAgent(plan, function)
+
+
+class PythonAgent(Player):
+    """It has no timer of its own: a thread cannot be stopped, so the parent ends its worker."""
+
+    def __init__(self, plan: Plan, function: Callable[..., object]) -> None:
+        self._plan, self._function = plan, function
+        self._gateway: Gateway | None = None
         self._loop: asyncio.AbstractEventLoop | None = None
         self._lock = threading.Lock()
 
-    def reply(self, case: Case, tools: Tools) -> str:
+    def join(self, trial: LiveTrial) -> Reply:
+        return partial(self._guarded_reply, Tools(trial.sandbox, self._admit))
+
+    def _guarded_reply(self, tools: Tools, case: Case) -> str:
+        try:
+            reply, crash = guarded(lambda: self._reply(case, tools))
+        except KeyboardInterrupt:  # Ctrl-C never reaches a worker, so the agent raised it
+            reply, crash = None, "KeyboardInterrupt"
+        if reply is None:
+            raise LostError(f"The agent raised {crash}.")
+        return reply
+
+    def _reply(self, case: Case, tools: Tools) -> str:
         reply = self._function(case, tools)
         if inspect.isawaitable(reply):
             reply = asyncio.run_coroutine_threadsafe(_awaited(reply), self._running_loop()).result()
@@ -29,9 +60,17 @@ class PythonAgent:
         return whole_text(str(reply)) if unfit else plain(value)
 
     def wait_for_loop(self) -> None:
-        """Returns once the event loop, if there is one, has shown that nothing blocks it."""
         if self._loop is not None:
             asyncio.run_coroutine_threadsafe(asyncio.sleep(0), self._loop).result()
+
+    def _admit(self, sandbox: Sandbox) -> Access:
+        with self._lock:
+            if self._gateway is None:
+                require("mcp", "`tools.gateway`")
+                from casereplay.sandbox.gateway.server import Gateway  # slow to import, and seldom wanted
+
+                self._gateway = Gateway(sandbox.bench, self._plan.agent.gateway, self._plan.place)
+        return self._gateway.admit(sandbox)
 
     def _running_loop(self) -> asyncio.AbstractEventLoop:
         """One loop serves all of a worker's trials, since an async client is tied to the loop that first used it."""

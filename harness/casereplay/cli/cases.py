@@ -72,6 +72,8 @@ def show(
         say(f"Case {scene.id}, as known at {scene.now:%Y-%m-%d %H:%M:%S} UTC\n\nrequest")
         for name, value in scene.request.items():
             say(f"  {name}: " + plain(value).replace("\n", "\n    "))
+        for number, text in enumerate(scene.follow_ups, start=1):
+            say(f"\nfollow-up {number}, given after the agent's reply\n  " + text.replace("\n", "\n  "))
         for name, rows in scene.tables.items():
             say(f"\n{name}: {count(len(rows), 'row')}")
             if rows:

@@ -1,5 +1,6 @@
 """`run`, `trials`, `score` and `report`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal, NoReturn
 
@@ -7,7 +8,7 @@ import typer
 
 import casereplay
 from casereplay.cli.options import AsJson, RunName, StoreAt, StudyAt
-from casereplay.cli.terminal import command, emit, progress_bar, say, shown, warn
+from casereplay.cli.terminal import command, emit, paragraph, progress_bar, say, shown, warn
 from casereplay.model.words import count, pairs, plain
 
 Cases = Annotated[list[str] | None, typer.Option("--case", metavar="ID", help="Only this case. It may be repeated.")]
@@ -19,9 +20,21 @@ def run(
         int | None, typer.Option(metavar="N", help="Trials a case. Fewer than the policy's never pass.")
     ] = None,
     concurrency: Annotated[int, typer.Option(metavar="N", help="Trials at once.")] = 4,
-    sandbox: Annotated[Literal["embedded"], typer.Option(help="Where the tools run.")] = "embedded",
+    sandbox: Annotated[
+        Literal["embedded", "container"] | None, typer.Option(help="Where the records are, if not as the study says.")
+    ] = None,
     limit: Annotated[int | None, typer.Option(metavar="N", help="Only the first N cases.")] = None,
     case: Cases = None,
+    max_cost: Annotated[
+        float | None, typer.Option(metavar="AMOUNT", help="Start no trial once the run has cost this much.")
+    ] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Finish a run that was cut short.")] = False,
+    earlier: Annotated[
+        str | None, typer.Option("--run", metavar="RUN", help="The run to resume, if not the agent's latest.")
+    ] = None,
+    allow_no_calls: Annotated[
+        bool, typer.Option("--allow-no-calls", help="Go on though an http agent's first trial calls no tool.")
+    ] = False,
     study: StudyAt = None,
     store: StoreAt = None,
     as_json: AsJson = False,
@@ -30,23 +43,25 @@ def run(
 
     It builds first, and writes a report and a workbook. With --limit or --case it is a try-out, which never passes.
     """
+    if resume and (case or any(option is not None for option in (repeats, sandbox, limit))):
+        raise casereplay.InputError(
+            "A resumed run keeps its own cases, repeats and sandbox.",
+            "Leave out --case, --limit, --repeats and --sandbox.",
+        )
+    if earlier and not resume:
+        raise casereplay.InputError("--run names a run to resume.", "Add --resume, or leave it out.")
+    place = casereplay.Study(study or ".", store)
+    start = (
+        partial(casereplay.resume, place, agent, earlier)
+        if resume
+        else partial(casereplay.run, place, agent, repeats=repeats, limit=limit, cases=case or (), sandbox=sandbox)
+    )
     try:
         with progress_bar() as progress:
-            result = casereplay.run(
-                casereplay.Study(study or ".", store),
-                agent,
-                repeats=repeats,
-                concurrency=concurrency,
-                limit=limit,
-                cases=case or (),
-                progress=progress,
-            )
+            result = start(concurrency=concurrency, max_cost=max_cost, allow_no_calls=allow_no_calls, progress=progress)
     except KeyboardInterrupt:
-        trials = command("trials", study=study, store=store)
-        say(
-            f"Stopped. Any trials that had finished are stored: see {trials}. A run that is cut short never passes.",
-            err=True,
-        )
+        again = command("run", agent, "--resume", study=study, store=store)
+        say(f"Stopped. Any trials that had finished are stored, and {again} runs the rest.", err=True)
         raise typer.Exit(130) from None
     _conclude(result, study, store, as_json)
 
@@ -61,15 +76,21 @@ def score(run: RunName = None, study: StudyAt = None, store: StoreAt = None, as_
 def _conclude(result: "casereplay.Result", study: Path | None, store: str | None, as_json: bool) -> NoReturn:
     from casereplay.cli import results
 
-    warn(result.warnings)
+    warn([*result.warnings, *([f"The run was stopped. {result.stopped}"] if result.stopped else [])])
     if as_json:
         emit(results.as_json(result))
         raise typer.Exit(results.EXIT_CODES[result.verdict])
     results.tell_verdict(result)
     results.tell_why(result)
     say(f"\nRun:      {result.run}, on case set version {result.caseset.version}")
+    if result.spending.usage:
+        paragraph(str(result.spending), "Model:    ")
     say(f"Report:   {shown(result.report)}\nWorkbook: {shown(result.review)}")
-    if result.verdict == "pass":
+    if result.stopped:
+        say(
+            f"Next: {command('run', result.agent, '--resume', study=study, store=store)} runs the trials that are left."
+        )
+    elif result.verdict == "pass":
         say("Next: read the report, and what it says that a replay cannot show, before anyone signs.")
     elif any(gate.failed for gate in result.gates.values()):
         back = command("review", "import", "FILE", study=study, store=store)
@@ -91,12 +112,14 @@ def trials(
             emit(trial.model_dump(mode="json"))
             continue
         say(f"{trial.case}, repeat {trial.repeat}: {trial.status}, decision {trial.decision}")
-        for call in trial.calls:
-            result = count(len(call.result), "row") if isinstance(call.result, list) else plain(call.result)
-            say(f"  {call.tool}({pairs(call.arguments)}) -> {result}".replace("\n", "\\n"))
-        for label, text in (("reply", trial.reply), ("error", trial.error)):
-            if text:
-                say(f"  {label}: " + text.replace("\n", "\n    "))
+        for turn, reply in enumerate(trial.replies, start=1):
+            for call in (call for call in trial.calls if call.turn == turn):
+                result = count(len(call.result), "row") if isinstance(call.result, list) else plain(call.result)
+                say(f"  {call.tool}({pairs(call.arguments)}) -> {result}".replace("\n", "\\n"))
+            if reply:
+                say("  reply: " + reply.replace("\n", "\n    "))
+        if trial.error:
+            say("  error: " + trial.error.replace("\n", "\n    "))
     if not as_json:
         say(f"\n{count(total, 'trial')}. With --json, each call's whole result is shown.")
         say(f"Next: {command('score', *filter(None, [run]), study=study, store=store)} gives the verdict.")

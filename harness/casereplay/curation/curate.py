@@ -68,7 +68,10 @@ def _scenes(past: Past, chunks: Mapping[str, list[Digest]], layout: Layout) -> I
         zip(rows["id"], rows["now"], rows_of(past.request, len(rows)), strict=True)
     ):
         scene = {"id": case, "now": now, "timezone": zone, "request": request, "request_columns": layout.request}
-        yield case, compact(scene | {"tables": {name: digests[index] for name, digests in chunks.items()}}).encode()
+        scene["tables"] = {name: digests[index] for name, digests in chunks.items()}
+        if case in past.follow_ups:
+            scene["follow_ups"] = past.follow_ups[case]
+        yield case, compact(scene).encode()
 
 
 def _keys(cases: ClosedCases, settings: Cases, draft: Draft) -> Iterator[Keyed]:

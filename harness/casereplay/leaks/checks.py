@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from casereplay.leaks.backfill import back_filled
+from casereplay.leaks.followups import in_follow_ups
 from casereplay.leaks.outcomes import by_derivation, by_value, revealed
 from casereplay.leaks.predictors import predictors
 from casereplay.leaks.surfaces import Surface, surfaces
@@ -50,4 +51,4 @@ def changed_statics(now: Mapping[str, Digest], earlier: Sequence[Mapping[str, Di
 
 def _find(past: Past, checks: Sequence[Check]) -> list[Leak]:
     shown = surfaces(past) if past.cases.rows.height else ()
-    return one_each(leak for surface in shown for check in checks for leak in check(surface))
+    return one_each([*(leak for surface in shown for check in checks for leak in check(surface)), *in_follow_ups(past)])

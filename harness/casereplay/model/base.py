@@ -22,6 +22,11 @@ class Frozen(BaseModel):
         return compact(self.model_dump(mode="json", exclude_defaults=True))
 
 
+def is_empty(value: object) -> bool:
+    """For `exclude_if`: a field that most records leave empty is then absent from their JSON."""
+    return not value
+
+
 class Section(Frozen):
     """A part of the study file."""
 

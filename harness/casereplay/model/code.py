@@ -1,9 +1,9 @@
-"""The parts of a study that are the user's own code: agents and rules."""
+"""Rules, and how a study names a function of the user's own."""
 
 import re
 from typing import Annotated, Self, TypeAlias
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, model_validator
 
 from casereplay.model.base import Section
 from casereplay.model.words import quoted
@@ -16,19 +16,6 @@ def _reference(given: str) -> str:
 
 
 Reference: TypeAlias = Annotated[str, AfterValidator(_reference)]
-
-
-class Agent(Section):
-    python: Reference
-    """`FILE.py:FUNCTION`. The function, plain or async, takes `(case, tools)` and returns the reply."""
-    timeout: float = Field(default=120, gt=0)
-    """Seconds that one trial may take."""
-    max_calls: int = Field(default=1000, gt=0)
-    """Tool calls that one trial may make."""
-    version: str | None = None
-    """A label, shown in the report."""
-    code: tuple[str, ...] = ()
-    """Globs of the files that make up the agent's digest. By default, the `.py` files under its folder."""
 
 
 class Rule(Section):

@@ -1,16 +1,18 @@
 """Case set versions and runs, as the store describes them."""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from pydantic import AwareDatetime
 
+from casereplay.model.agent import Profile
 from casereplay.model.base import Digest, Frozen
 from casereplay.model.leaks import Leak
 from casereplay.model.policy import Policy
 from casereplay.model.scene import Layout
-from casereplay.model.tools import Tool
+from casereplay.model.tools import Tool, tools_digest
 
+SandboxKind: TypeAlias = Literal["embedded", "container"]
 Progress: TypeAlias = Callable[[str, int, int], None]
 """Told what is going on, how much of it is done, and how much there is."""
 
@@ -60,6 +62,14 @@ class Run(Frozen):
     repeats: int
     only: tuple[str, ...] | None = None
     """The cases of a try-out."""
-    sandbox: str
+    sandbox: SandboxKind
+    sandbox_image: str | None = None
+    """The digest of the PostgreSQL image."""
     tools: dict[str, Tool]
+    tool_code: dict[str, Digest] = {}
+    profile: Profile = Profile()
     terms: Terms
+
+    @property
+    def tools_digest(self) -> Digest:
+        return tools_digest(self.tools, self.tool_code)

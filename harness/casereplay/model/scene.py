@@ -1,16 +1,16 @@
 """All that an agent may see of a case."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from typing import Literal, TypeAlias
 from zoneinfo import ZoneInfo
 
-from pydantic import AwareDatetime
+from pydantic import AwareDatetime, Field
 
-from casereplay.model.base import Digest, Frozen, Json, Row, Scalar, compact
+from casereplay.model.base import Digest, Frozen, Json, Row, Scalar, compact, is_empty
 
 ColumnType: TypeAlias = Literal["text", "integer", "number", "money", "boolean", "date", "time"]
 Columns: TypeAlias = dict[str, ColumnType]
@@ -25,6 +25,8 @@ class Scene(Frozen):
     request: Row
     request_columns: Columns
     tables: dict[str, Digest]
+    follow_ups: tuple[str, ...] = Field(default=(), exclude_if=is_empty)
+    """The customer's later messages. Each is held back until the agent has replied to the one before."""
 
     @property
     def local_now(self) -> datetime:
@@ -72,7 +74,7 @@ ChunkSource: TypeAlias = Callable[[Digest], Chunk]
 
 @dataclass(frozen=True)
 class Case:
-    """What a Python agent or a Python rule is given. Each gets a copy of its own."""
+    """What an agent or a Python rule is given. Each gets a copy of its own."""
 
     id: str
     now: datetime
@@ -80,6 +82,17 @@ class Case:
     messages: list[dict[str, str]]
 
     @classmethod
-    def of(cls, scene: Scene) -> "Case":
-        opening = {"role": "user", "content": json.dumps(scene.request, ensure_ascii=False, indent=2)}
-        return cls(scene.id, scene.local_now, dict(scene.request), [opening])
+    def of(cls, scene: Scene, replies: Sequence[str] = ()) -> "Case":
+        """The case once the agent has given these replies, and each has drawn its follow-up."""
+        messages = [{"role": "user", "content": json.dumps(scene.request, ensure_ascii=False, indent=2)}]
+        for reply, follow_up in zip(replies, scene.follow_ups, strict=False):
+            messages += [{"role": "assistant", "content": reply}, {"role": "user", "content": follow_up}]
+        return cls(scene.id, scene.local_now, dict(scene.request), messages)
+
+    def as_json(self) -> dict[str, Json]:
+        """What an agent outside Python is sent."""
+        return {"id": self.id, "now": self.now.isoformat(), "request": self.request, "messages": self.messages}
+
+    def as_line(self) -> bytes:
+        """In ASCII, so that a program reads it alike whatever its locale."""
+        return json.dumps(self.as_json()).encode() + b"\n"

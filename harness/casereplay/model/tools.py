@@ -1,11 +1,13 @@
 """The tools that a study offers its agents."""
 
+import re
 from collections.abc import Mapping
-from typing import Annotated, Self, TypeAlias
+from typing import Annotated, NamedTuple, Self, TypeAlias
 
 from pydantic import BeforeValidator, Discriminator, Field, JsonValue, Tag, model_validator
 
 from casereplay.model.base import Digest, Json, Section, digest_of
+from casereplay.model.code import Reference
 from casereplay.model.errors import nearest
 from casereplay.model.scene import ColumnType
 from casereplay.model.words import plain, quoted
@@ -31,6 +33,27 @@ def _parameter(given: object) -> object:
     if isinstance(given, dict) or (isinstance(given, str) and given in SHORTHANDS):
         return given
     raise ValueError(f"{quoted(given)} is no parameter type.\n{nearest(str(given), SHORTHANDS)}")
+
+
+class Route(NamedTuple):
+    method: str
+    segments: tuple[str, ...]
+    """Each is a word, or a parameter's name in braces."""
+
+    @classmethod
+    def of(cls, text: str) -> "Route":
+        if not (match := re.fullmatch(r"(GET|POST|PUT|PATCH|DELETE) +((?:/(?:\{\w+\}|[^/{}?#\s]+))*)/?", text)):
+            raise ValueError(f"{quoted(text)} is no route.\nGive a method and a path, as in GET /loans/{{loan_id}}.")
+        return cls(match[1], tuple(match[2].split("/")[1:]))
+
+    @property
+    def params(self) -> list[str]:
+        return [segment[1:-1] for segment in self.segments if segment.startswith("{")]
+
+    @property
+    def shape(self) -> tuple[str, ...]:
+        """Two routes of one shape match the same requests."""
+        return self.method, *("" if segment.startswith("{") else segment for segment in self.segments)
 
 
 class ByParam(Section):
@@ -61,9 +84,13 @@ class Tool(Section):
     optional: tuple[str, ...] = ()
     """Parameters that may be left out, and are then null. All others are required."""
     read: str | None = None
-    """A query. A tool with neither this nor `search` is an action, and each call to it is captured as an attempt."""
+    """A query. A tool with no `read`, `search` or `python` is an action: each call is captured as an attempt."""
     search: Search | None = None
     """Ranks the scene's rows by full text. The tool has one string parameter, by default `query`."""
+    python: Reference | None = None
+    """`FILE.py:FUNCTION`. It takes `(scene, **arguments)` and returns any JSON. It is a read, unless it decides."""
+    action: bool = False
+    """Makes a `python` tool an action, though it decides nothing."""
     decides: Decides | None = None
     """The outcome that this action stands for, or `{param: NAME}` where an argument is the outcome."""
     effect: str | None = None
@@ -72,6 +99,10 @@ class Tool(Section):
     """What the action answers."""
     idempotency_key: str | None = None
     """A parameter. Calls that repeat its value with the same arguments are one attempt."""
+    revocable: bool = False
+    """Whether this decision gives way to one made after a follow-up."""
+    route: str | None = None
+    """A method and a path, as in `GET /loans/{loan_id}`, at which the tool is also served as plain HTTP."""
 
     @model_validator(mode="before")
     @classmethod
@@ -81,14 +112,20 @@ class Tool(Section):
 
     @property
     def is_action(self) -> bool:
-        return self.read is None and self.search is None
+        return bool(self.action or self.decides) if self.python else self.read is None and self.search is None
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
-        kind = "search" if self.search else "read"
-        for key in ("read", "decides", "effect", "returns", "idempotency_key"):
-            if not self.is_action and key != kind and key in self.model_fields_set:
-                raise ValueError(f"a tool with `{kind}` cannot have `{key}`.\nRemove one.")
+        kind = "search" if self.search else "read" if self.read is not None else "python"
+        barred = ["returns"] if self.python else []
+        if kind != "python" or not self.is_action:
+            barred += ["read", "python", "decides", "effect", "returns", "idempotency_key", *["action"] * self.action]
+        for key in barred:
+            if key != kind and key in self.model_fields_set:
+                mend = "Add `action: true`." if kind == "python" and key != "returns" else "Remove one."
+                raise ValueError(f"a tool with `{kind}` cannot have `{key}`.\n{mend}")
+        if self.revocable and not self.decides:
+            raise ValueError("only a decision is revocable.\nAdd `decides`, or remove `revocable`.")
         if self.search and (self.optional or [self.schema_of(name).get("type") for name in self.params] != ["string"]):
             raise ValueError("a search takes one string, the query.\nRemove `params`, or give just that one.")
         for name in self.params:
@@ -98,7 +135,8 @@ class Tool(Section):
                     f"Use letters, digits and underscores, and none of {', '.join(_RESERVED)}."
                 )
         deciding = self.decides.param if isinstance(self.decides, ByParam) else None
-        for named in (*self.optional, self.idempotency_key, deciding):
+        in_path = Route.of(self.route).params if self.route is not None else []
+        for named in (*self.optional, self.idempotency_key, deciding, *in_path):
             if named is not None and named not in self.params:
                 raise ValueError(f"{quoted(named)} is not among `params`.\n{nearest(named, self.params)}")
         if deciding in self.optional:
@@ -135,5 +173,7 @@ def decidable(tools: Toolset, label: str) -> bool:
     return any(tool.can_decide(label) for tool in tools.values())
 
 
-def tools_digest(tools: Toolset) -> Digest:
-    return digest_of({name: tool.model_dump(exclude_defaults=True) for name, tool in tools.items()})
+def tools_digest(tools: Toolset, code: Mapping[str, Digest] | None = None) -> Digest:
+    """`code` has the digest of each Python tool's function."""
+    described = {name: tool.model_dump(exclude_defaults=True) for name, tool in tools.items()}
+    return digest_of([described, code] if code else described)

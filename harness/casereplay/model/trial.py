@@ -3,8 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
-from casereplay.model.base import Digest, Frozen, Json
+from pydantic import Field
+
+from casereplay.model.base import Digest, Frozen, Json, is_empty
 from casereplay.model.tools import CONFLICT, NO_DECISION, NONE, ByParam, Toolset
+from casereplay.model.usage import Usage
 from casereplay.model.words import plain
 
 Status: TypeAlias = Literal["done", "error", "timeout"]
@@ -16,6 +19,8 @@ class Call(Frozen):
     arguments: dict[str, Json]
     result: Json
     status: CallStatus
+    turn: int = Field(default=1, exclude_if=lambda turn: turn == 1)
+    """1 for the request, 2 for the first follow-up, and so on."""
 
 
 class Trial(Frozen):
@@ -25,6 +30,8 @@ class Trial(Frozen):
     status: Status
     decision: str
     reply: str
+    """To the customer's last message."""
+    earlier_replies: tuple[str, ...] = Field(default=(), exclude_if=is_empty)
     calls: tuple[Call, ...]
     error: str | None = None
     seconds: float
@@ -32,10 +39,19 @@ class Trial(Frozen):
     tools_digest: Digest
     agent_digest: Digest
     cut_tries: tuple[tuple[Call, ...], ...] = ()
-    """The calls of tries that ended with a shared worker. A wrong attempt in any of them counts."""
+    """The calls of tries that were cut short through no fault of their own. A wrong attempt in any of them counts."""
+    usage: Usage | None = Field(default=None, exclude_if=is_empty)
+    """Over all its tries. There is none unless casereplay itself called or relayed to the model."""
+    interrupted: bool = Field(default=False, exclude_if=is_empty)
+    """A provider or the sandbox ended it, so `--resume` runs it again."""
+
+    @property
+    def replies(self) -> tuple[str, ...]:
+        """One for each turn that began."""
+        return (*self.earlier_replies, self.reply)
 
     def tries(self) -> Iterator["Try"]:
-        yield Try(self.calls, self.reply, finished=self.status == "done")
+        yield Try(self.calls, self.reply, finished=self.status == "done", earlier_replies=self.earlier_replies)
         for calls in self.cut_tries:
             if calls != self.calls[: len(calls)]:  # or else the last try shows how it would have gone on
                 yield Try(calls, "", finished=False)
@@ -45,6 +61,7 @@ class Try(NamedTuple):
     calls: Sequence[Call]
     reply: str
     finished: bool
+    earlier_replies: Sequence[str] = ()
 
 
 class Decision(NamedTuple):
@@ -73,8 +90,11 @@ def attempts(calls: Sequence[Call], tools: Toolset) -> Iterator[tuple[int, Call]
             yield index + 1, call
 
 
-def decide(calls: Sequence[Call], tools: Toolset) -> Decision:
+def decide(calls: Sequence[Call], tools: Toolset, undecided_until: int = 0) -> Decision:
+    """A try that was cut short could still have changed its mind in any turn up to `undecided_until`."""
     deciding = [c for _, c in attempts(calls, tools) if c.status == "ok" and tools[c.tool].decides]
+    last_turn = max([undecided_until, *(call.turn for call in deciding)])
+    deciding = [call for call in deciding if call.turn == last_turn or not tools[call.tool].revocable]
     if len(deciding) != 1:
         return Decision(CONFLICT if deciding else NONE, {})
     tool, given = tools[deciding[0].tool], deciding[0].arguments

@@ -37,6 +37,11 @@ def percent(share: float) -> str:
     return f"{int(share * 10_000 + 1e-7) / 100:g}%"
 
 
+def money(amount: float, currency: str) -> str:
+    """A try-out can cost less than a cent, which must not read as nothing."""
+    return f"{amount:,.{4 if 0 < amount < 0.1 else 2}f} {currency}"
+
+
 def yaml_text(text: str) -> str:
     """The text as it can be typed into a study file."""
     bare = re.fullmatch(r"[^\W\d][\w./-]*( [\w./-]+)*", text) and text.lower() not in ("true", "false", "null")

@@ -8,6 +8,7 @@ import polars as pl
 from casereplay.model.run import Progress
 from casereplay.records.cases import ClosedCases, closed_cases, open_case_source
 from casereplay.records.exports import Exports
+from casereplay.records.followups import follow_ups
 from casereplay.records.ids import restore_zeros
 from casereplay.records.tables import open_table, read_timeline
 from casereplay.records.values import Typed
@@ -23,6 +24,7 @@ class Past:
     exports: Exports
     cases: ClosedCases
     tables: dict[str, Views]
+    follow_ups: dict[str, list[str]]
 
     @cached_property
     def request(self) -> dict[str, Typed]:
@@ -47,7 +49,8 @@ def rebuild(study: StudyFile, progress: Progress, exports: Exports | None = None
         timeline = read_timeline(exports, sources[name], settings, name, place / name)
         table = settings.tables[name]
         tables[name] = Views(timeline, cases.rows, _probes(table, cases, tables), list(table.link))
-    return Past(study, exports, cases, dict(sorted(tables.items())))
+    later = follow_ups(exports, cases, settings.cases, study.place / "cases" / "follow_ups")
+    return Past(study, exports, cases, dict(sorted(tables.items())), later)
 
 
 def _probes(table: Table, cases: ClosedCases, tables: dict[str, Views]) -> pl.DataFrame:

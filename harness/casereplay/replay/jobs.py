@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 
 from casereplay.model.scene import Scene
-from casereplay.model.trial import Call, Status
+from casereplay.model.trial import Call, Status, Trial
+from casereplay.model.usage import Usage
 
 
 @dataclass(eq=False)
@@ -12,6 +13,9 @@ class Job:
     repeat: int
     calls: list[Call] = field(default_factory=list)
     cut_tries: list[tuple[Call, ...]] = field(default_factory=list)
+    earlier_replies: list[str] = field(default_factory=list)
+    usage: Usage | None = None
+    interrupted: bool = False
     began: float | None = None
     deadline: float = 0
     overdue: bool = False
@@ -27,13 +31,20 @@ class Job:
     error: str | None = None
     seconds: float = 0
 
+    @classmethod
+    def after(cls, scene: Scene, cut: Trial) -> "Job":
+        """Another try at a trial that was interrupted. What that did, and cost, still counts."""
+        tries = [*cut.cut_tries, *filter(None, [cut.calls])]
+        return cls(scene, cut.repeat, cut_tries=tries, usage=cut.usage, seconds=cut.seconds)
+
     def finish(self, at: float, status: Status, reply: str, error: str | None) -> None:
         self.status, self.reply, self.error = status, reply, error
-        self.seconds = round(at - (self.began or at), 3)
+        self.seconds = round(self.seconds + at - (self.began or at), 3)
 
     def start_again(self) -> None:
         self.cut_tries.append(tuple(self.calls))
         self.calls, self.began, self.overdue, self.stalled = [], None, False, False
+        self.earlier_replies = []
 
     @property
     def is_to_blame(self) -> bool:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from casereplay.model.base import Digest, Json
 from casereplay.model.scene import ChunkSource, Scene
-from casereplay.replay.processes import how_it_ended, kill_with_children, start_worker
+from casereplay.processes import how_it_ended, start_worker
 from casereplay.replay.setup import Setup
 
 _HELD_CHARACTERS = 32_000_000
@@ -29,7 +29,8 @@ class Link:
 
     def __init__(self, setup: Setup, lanes: int, events: "SimpleQueue[Event]") -> None:
         self._folder = TemporaryDirectory(prefix="casereplay-", ignore_cleanup_errors=True)
-        self._process = start_worker(Path(self._folder.name))
+        self._family = start_worker(Path(self._folder.name))
+        self._process = self._family.head
         self._outbox: SimpleQueue[Json] = SimpleQueue()
         self._outbox.put([lanes, setup.canonical()])
         self._held: dict[Digest, int] = {}
@@ -55,7 +56,7 @@ class Link:
     def kill(self) -> None:
         if self.killed_at is None:
             self.killed_at = time.monotonic()
-            kill_with_children(self._process.pid)
+            self._family.kill()
 
     def close(self) -> str:
         """Ends the worker and its children, and says how it ended."""

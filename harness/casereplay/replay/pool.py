@@ -1,5 +1,6 @@
 """Hands trials to worker processes, and ends those that hang."""
 
+import math
 import os
 import time
 from collections import deque
@@ -8,10 +9,13 @@ from dataclasses import dataclass, field
 from itertools import count
 from queue import Empty, SimpleQueue
 
+from casereplay.agents.live import too_late
 from casereplay.model.base import Json
 from casereplay.model.errors import InputError
-from casereplay.model.scene import ChunkSource, Scene
+from casereplay.model.scene import ChunkSource
 from casereplay.model.trial import Call, Status
+from casereplay.model.usage import Usage
+from casereplay.replay.conversation import Ending
 from casereplay.replay.jobs import Inquiry, Job
 from casereplay.replay.link import Event, Link
 from casereplay.replay.setup import Setup
@@ -23,6 +27,10 @@ _LOADING_SECONDS = 30
 _DRAIN_SECONDS = 5
 _STALL_SECONDS = 0.5
 _LINGER_SECONDS = 0.1
+_SERVICE_LINGER_SECONDS = 1
+"""How long the run listens on for late actions. A service outlives its trials, so it gets longer."""
+_GRACE_SECONDS = 15
+"""A worker itself times out an agent that runs outside it. This much later, the parent gives up on the worker."""
 _RECENT = 2000
 """How many ended trials are kept at hand, in case the agent still acts in one."""
 
@@ -42,11 +50,19 @@ class _Worker:
 
 
 class Pool:
-    """Up to four trials at once, or one for each core, get a process each. Beyond that they share, on threads."""
+    """Up to four Python trials at once, or one for each core, get a process each. Beyond that they share, on threads.
+
+    Any other agent runs outside the worker, so one worker serves all of its trials, through one gateway.
+    """
 
     def __init__(self, setup: Setup, concurrency: int) -> None:
-        self._setup, self._concurrency = setup, concurrency
-        self._loading = max(_LOADING_SECONDS, setup.agent.timeout)
+        self.usage = Usage()
+        self.stopped: str | None = None
+        """Why no more trials start. Those in flight still finish."""
+        self.was_interrupted = self.is_misconfigured = False
+        self._setup, self._concurrency, self._agent = setup, concurrency, setup.plan.agent
+        self._loading = max(_LOADING_SECONDS, self._agent.timeout)
+        self._grace = 0 if self._agent.python else _GRACE_SECONDS
         self._events: SimpleQueue[Event] = SimpleQueue()
         self._workers: dict[Link, _Worker] = {}
         self._alone: deque[Job] = deque()
@@ -57,7 +73,7 @@ class Pool:
 
     def start(self) -> None:
         """Returns once a worker has imported the agent."""
-        processes = min(self._concurrency, max(DEFAULT_CONCURRENCY, os.cpu_count() or 1))
+        processes = min(self._concurrency, max(DEFAULT_CONCURRENCY, os.cpu_count() or 1) if self._agent.python else 1)
         for index in range(processes):
             self._spawn(len(range(index, self._concurrency, processes)))
         while all(worker.ready_by for worker in self._workers.values()):
@@ -69,18 +85,18 @@ class Pool:
         while self._workers:
             self._workers.popitem()[0].close()
 
-    def run(self, scenes: Iterable[Scene], cases: int, repeats: int, chunks: ChunkSource) -> Iterator[list[Job]]:
+    def run(self, cases: Iterable[list[Job]], trials: int, chunks: ChunkSource) -> Iterator[list[Job]]:
         """Yields the trials that have just finished; and often none, so that the caller can save on time."""
         # A case's repeats stay with the worker that holds its scene, unless that would leave lanes idle.
-        size = repeats if cases >= self._concurrency else 1
         batches = (
-            [Job(scene, repeat + 1) for repeat in range(first, first + size)]
-            for scene in scenes
-            for first in range(0, repeats, size)
+            batch
+            for jobs in cases
+            for batch in ([jobs] if trials >= len(jobs) * self._concurrency else [[j] for j in jobs])
         )
-        left, busy_at = cases * repeats, 0.0
-        while left or time.monotonic() < busy_at + _LINGER_SECONDS:
-            busy_at = time.monotonic() if left else busy_at
+        linger = _SERVICE_LINGER_SECONDS if self._agent.http else _LINGER_SECONDS
+        left, busy_at = trials, 0.0
+        while (is_busy := left and not self._has_drained()) or time.monotonic() < busy_at + linger:
+            busy_at = time.monotonic() if is_busy else busy_at
             for link, worker in self._workers.items():
                 while job := self._next_job(link, worker, batches):
                     job.deadline = time.monotonic() + self._loading
@@ -93,6 +109,11 @@ class Pool:
                 job.revision += 1
             yield finished
 
+    def _has_drained(self) -> bool:
+        """A trial that was cut short must be run again and saved, or its attempts would be lost."""
+        owed = (w.active or any(job.cut_tries for job in w.waiting) for w in self._workers.values())
+        return self.stopped is not None and not self._alone and not any(owed)
+
     def _next_job(self, link: Link, worker: _Worker, batches: Iterator[list[Job]]) -> Job | None:
         if worker.ready_by or link.killed_at or len(worker.active) >= worker.lanes:
             return None
@@ -100,7 +121,9 @@ class Pool:
             return None
         if self._alone and not worker.active:
             return self._alone.popleft()
-        if not worker.waiting:
+        if self.stopped:
+            worker.waiting = deque(job for job in worker.waiting if job.cut_tries)
+        elif not worker.waiting:
             worker.waiting.extend(next(batches, ()))
         return worker.waiting.popleft() if worker.waiting else None
 
@@ -129,13 +152,23 @@ class Pool:
                 worker.active[number].calls.append(Call(**call))
             case ["begin", int(number)] if number in worker.active:
                 worker.active[number].began = now
-                worker.active[number].deadline = now + self._setup.agent.timeout
-            case ["end", int(number), reply, error] if number in worker.active:
-                self._end(now, worker, number, reply, error)
+                worker.active[number].deadline = now + self._agent.timeout + self._grace
+            case ["end", int(number), ending] if number in worker.active:
+                self._end(now, worker, number, Ending(*ending))
+            case ["reply", int(number), str(reply)] if number in worker.active:
+                worker.active[number].earlier_replies.append(reply)
+            case ["timer", int(number), left] if number in worker.active:
+                worker.active[number].deadline = math.inf if left is None else now + left + self._grace
+            case ["usage", int(number), counts]:
+                self.usage += (usage := Usage(**counts))
+                if job := worker.active.get(number) or self._recent.get(number):
+                    job.usage = (job.usage or Usage()) + usage
+                    self._finished += [job] if job.revision else []
             case ["call", int(number), call] if number in self._recent:
                 job = self._recent[number]
                 job.calls.append(Call(**call))
-                job.status, job.error = "error", f"The agent called {call['tool']} after it had returned."
+                if job.status == "done":
+                    job.status, job.error = "error", f"The agent called {call['tool']} after it had returned."
                 self._finished += [job] if job.revision else []
             case ["exit", int(number)] if number in worker.active:
                 worker.active[number].exited = True
@@ -149,7 +182,7 @@ class Pool:
             case ["gone"]:
                 self._bury(now, link)
 
-    def _end(self, now: float, worker: _Worker, number: int, reply: str, error: str | None) -> None:
+    def _end(self, now: float, worker: _Worker, number: int, ending: Ending) -> None:
         job = worker.active[number]
         if now > job.deadline:  # too late: it is settled when the worker goes
             job.overdue = True
@@ -157,13 +190,17 @@ class Pool:
         self._recent[number] = worker.active.pop(number)
         if len(self._recent) > _RECENT:
             del self._recent[next(iter(self._recent))]
-        job.finish(now, "error" if error else "done", reply, error)
+        job.finish(now, ending.status, ending.reply, ending.error)
+        job.interrupted = ending.halt is not None
+        self.was_interrupted |= job.interrupted
+        if ending.halt and not self.is_misconfigured:
+            self.stopped, self.is_misconfigured = ending.error, ending.halt == "set-up"
         self._finished += job.inquiry.report(lost_its_worker=False) if job.inquiry else [job]
 
     def _watch(self, now: float) -> None:
         for link, worker in list(self._workers.items()):
             if worker.ready_by and now > worker.ready_by:
-                problem = f"{self._setup.place}: the agent was still importing after {self._loading:g} seconds."
+                problem = f"{self._setup.plan.place}: the agent was still importing after {self._loading:g} seconds."
                 raise InputError(problem, "Move slow work into its function, or raise its `timeout`.")
             if link.killed_at is None:
                 worker.note_any_stall(now)
@@ -181,7 +218,7 @@ class Pool:
         worker = self._workers.pop(link)
         ending = link.close()
         if worker.ready_by:
-            problem = f"{self._setup.place}: the agent's process {ending} while importing it."
+            problem = f"{self._setup.plan.place}: the agent's process {ending} while importing it."
             raise InputError(problem, "Run the file by itself to see why.")
         suspects = []
         for job in worker.active.values():
@@ -191,7 +228,7 @@ class Pool:
             else:
                 (self._alone if job.inquiry else worker.waiting).appendleft(job)
         died = f"The agent's process {ending}."
-        late = f"The agent did not finish within its timeout of {self._setup.agent.timeout:g} s."
+        late = too_late(self._agent.timeout)
         faults: dict[bool, tuple[Status, str]] = {True: ("timeout", late), False: ("error", died)}
         culprits = suspects if len(suspects) == 1 else [job for job in suspects if job.is_to_blame]
         others = [job for job in suspects if job not in culprits]

@@ -1,16 +1,18 @@
 """All that a worker is told about a run."""
 
+from pathlib import Path
+
+from casereplay.agents.plan import Plan
 from casereplay.model.base import Frozen
-from casereplay.model.code import Agent
 from casereplay.model.tools import Tool
 
 
 class Setup(Frozen):
-    agent: Agent
-    file: str
-    function: str
-    place: str
-    """Where the study names the agent, for messages."""
+    plan: Plan
     tools: dict[str, Tool]
-    written: tuple[str, ...] = ()
+    written: tuple[str, ...]
     """The tables that effects write."""
+    study_file: Path
+    """Python tools are found from here."""
+    database: str | None = None
+    """The URL of the container's PostgreSQL. With none, records are in SQLite."""

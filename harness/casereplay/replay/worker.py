@@ -1,8 +1,9 @@
 """The inside of a worker process: it loads the agent, and runs each job in a sandbox of its own.
 
 Both ways, a message is one line of JSON. The parent sends the set-up and then jobs. The worker sends `ready`
-or `unfit`, and for each job `begin`, every `call` and `end`. To show whose fault its end is, one that trials
-share also sends a steady `beat`, and `exit` for a job that calls `os._exit`.
+or `unfit`. For each job it sends `begin` and `end`, and between them every `call`, each `reply` but the last, a
+model's `usage`, and each stop and start of the `timer`. To show whose fault its end is, one that trials share also
+sends a steady `beat`, and `exit` for a job that calls `os._exit`.
 """
 
 import json
@@ -10,21 +11,25 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Mapping
+import traceback
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
-from pathlib import Path
+from functools import partial
 from queue import SimpleQueue
 from typing import BinaryIO, NamedTuple, NoReturn, TextIO
 
-from casereplay.agents.python import PythonAgent
+from casereplay.agents import started
+from casereplay.agents.environment import Secrets
+from casereplay.agents.live import Player
 from casereplay.model.base import Digest, Json
-from casereplay.model.errors import InputError
-from casereplay.model.scene import Case, Chunk, Scene
-from casereplay.replay.processes import end_this_worker
+from casereplay.model.errors import InputError, OutageError, Place
+from casereplay.model.scene import Chunk, Scene
+from casereplay.processes import end_this_worker
+from casereplay.replay.conversation import converse
 from casereplay.replay.setup import Setup
 from casereplay.sandbox.arguments import whole_text
-from casereplay.sandbox.embedded import Sandbox, Tools, Workbench
-from casereplay.usercode.loading import guarded, loaded
+from casereplay.sandbox.embedded import Workbench
+from casereplay.usercode.tools import tool_functions
 
 _CURRENT: ContextVar[int | None] = ContextVar("job", default=None)
 
@@ -41,6 +46,9 @@ class _Parent:
     def __init__(self) -> None:
         self.inbox: BinaryIO = os.fdopen(os.dup(0), "rb")
         self._outbox = os.fdopen(os.dup(1), "wb")
+        self.lanes, given = json.loads(self.inbox.readline())
+        self.setup = Setup.model_validate_json(given)
+        self._secrets = Secrets(self.setup.plan.agent)
         self._lock = threading.Lock()
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
@@ -48,7 +56,7 @@ class _Parent:
 
     def tell(self, *message: Json) -> None:
         """The message is in the pipe when this returns, and survives the worker's death."""
-        line = json.dumps(message).encode() + b"\n"
+        line = json.dumps([message[0], *self._secrets.hidden(message[1:])]).encode() + b"\n"
         with self._lock:
             self._outbox.write(line)
             self._outbox.flush()
@@ -60,14 +68,14 @@ def _output() -> TextIO:
 
 def main() -> None:
     parent = _Parent()
-    lanes, given = json.loads(parent.inbox.readline())
-    setup = Setup.model_validate_json(given)
+    lanes, setup = parent.lanes, parent.setup
     jobs: SimpleQueue[_Job] = SimpleQueue()
     threading.Thread(target=_receive, args=(parent, jobs), daemon=True).start()
-    bench = Workbench(setup.tools, setup.written, setup.agent.max_calls)
     try:
-        with loaded(Path(setup.file), setup.function, ("case", "tools"), setup.place) as function:
-            agent = PythonAgent(function)
+        with (
+            tool_functions(setup.tools, setup.study_file.parent, Place(setup.study_file.name) / "tools") as functions,
+            started(setup.plan, bench := _bench(setup, functions)) as agent,
+        ):
             if lanes > 1:
                 _report_exits(parent)
                 threading.Thread(target=_beat, args=(parent, agent), daemon=True).start()
@@ -76,12 +84,21 @@ def main() -> None:
                 threading.Thread(target=_serve, args=lane, daemon=True).start()
             parent.tell("ready")
             _serve(*lane)
-    except InputError as fault:
+    except (InputError, OutageError) as fault:
         parent.tell("unfit", whole_text(str(fault)))
     end_this_worker()
 
 
-def _beat(parent: _Parent, agent: PythonAgent) -> None:
+def _bench(setup: Setup, functions: Mapping[str, Callable[..., object]]) -> Workbench:
+    records = None
+    if setup.database:
+        from casereplay.sandbox.postgres.server import Server  # an extra
+
+        records = Server(setup.database, setup.tools, setup.written).open
+    return Workbench(setup.tools, setup.written, setup.plan.agent.max_calls, functions, records)
+
+
+def _beat(parent: _Parent, agent: Player) -> None:
     while True:
         time.sleep(0.1)
         agent.wait_for_loop()
@@ -113,23 +130,25 @@ def _receive(parent: _Parent, jobs: "SimpleQueue[_Job]") -> None:
         end_this_worker()  # the parent has finished, or has died
 
 
-def _serve(parent: _Parent, jobs: "SimpleQueue[_Job]", bench: Workbench, agent: PythonAgent) -> None:
-    while True:
-        _run(jobs.get(), parent, bench, agent)
+def _serve(parent: _Parent, jobs: "SimpleQueue[_Job]", bench: Workbench, agent: Player) -> None:
+    def tell(number: int, kind: str, *details: Json) -> None:
+        parent.tell(kind, number, *details)
 
-
-def _run(job: _Job, parent: _Parent, bench: Workbench, agent: PythonAgent) -> None:
-    sandbox = Sandbox(bench, job.scene, job.chunks, lambda call: parent.tell("call", job.number, vars(call)))
-    _CURRENT.set(job.number)
-    for stream in ("stdout", "stderr"):
-        if getattr(getattr(sys, stream), "closed", True):  # by an earlier trial
-            setattr(sys, stream, _output())
-    parent.tell("begin", job.number)
     try:
-        reply, crash = guarded(lambda: agent.reply(Case.of(job.scene), Tools(sandbox)))
-    except KeyboardInterrupt:  # Ctrl-C never reaches a worker, so the agent raised it
-        reply, crash = None, "KeyboardInterrupt"
-    sandbox.close()
-    if not getattr(sys.stdout, "closed", True):
-        sys.stdout.flush()
-    parent.tell("end", job.number, reply or "", sandbox.fault or (crash and whole_text(f"The agent raised {crash}.")))
+        while True:
+            job = jobs.get()
+            _CURRENT.set(job.number)
+            for stream in ("stdout", "stderr"):
+                if getattr(getattr(sys, stream), "closed", True):  # by an earlier trial
+                    setattr(sys, stream, _output())
+            seconds = parent.setup.plan.agent.timeout
+            ending = converse(agent, bench, job.scene, job.chunks, seconds, partial(tell, job.number))
+            if not getattr(sys.stdout, "closed", True):
+                sys.stdout.flush()
+            parent.tell("end", job.number, ending)
+    finally:
+        # Only a fault of casereplay's own leads here. A lane that died quietly would pass for an agent that hangs.
+        try:
+            traceback.print_exc()
+        finally:
+            end_this_worker()

@@ -7,12 +7,14 @@ from typing import Literal
 
 from pydantic import AwareDatetime
 
+from casereplay.model.agent import Profile
 from casereplay.model.base import Digest, Frozen
 from casereplay.model.leaks import AcceptedLeak
 from casereplay.model.policy import Policy, Verdict
 from casereplay.model.run import CaseSet, Run
-from casereplay.model.tools import tools_digest
 from casereplay.model.words import count, listed, quoted
+from casereplay.reporting.promises import Promise, promises
+from casereplay.reporting.spending import Spending, spending
 from casereplay.scoring.gates import ALL_GATES
 from casereplay.scoring.scorecard import CaseFinding, Scorecard, Share
 from casereplay.scoring.verdicts import GateResult
@@ -43,6 +45,11 @@ class Tested(Frozen):
     """The cases whose answer key a ruling changed."""
     static_tables: tuple[str, ...]
     accepted_leaks: tuple[AcceptedLeak, ...] = ()
+    profile: Profile = Profile()
+    """What the agent was."""
+    sandbox_image: str | None = None
+    python_tools: tuple[str, ...] = ()
+    promises: tuple[Promise, ...] = ()
 
 
 class Certificate(Frozen):
@@ -61,6 +68,7 @@ class Certificate(Frozen):
     not_assessed: tuple[str, ...]
     tags: dict[str, dict[str, Share]]
     tested: Tested
+    spending: Spending = Spending()
     findings: dict[str, tuple[CaseFinding, ...]]
 
 
@@ -82,11 +90,15 @@ def certify(
         verdict=card.verdict,
         summary=_summary(run, card),
         reasons=card.reasons,
-        notes=(*_notes(card, rules), *(f"A leak in {a.where} was accepted by {a.by}: {a.reason}" for a in accepted)),
+        notes=(
+            *_notes(run, card, rules),
+            *(f"A leak in {a.where} was accepted by {a.by}: {a.reason}" for a in accepted),
+        ),
         gates=card.gates,
         not_assessed=tuple(name for name in ALL_GATES if name not in card.gates),
         tags=card.tags,
         findings=card.findings,
+        spending=spending(card, run.profile.prices, caseset.cases * policy.repeats),
         tested=Tested(
             started_at=run.started_at,
             scored_at=datetime.now(UTC).replace(microsecond=0),
@@ -94,7 +106,7 @@ def certify(
             replayed_version=run.caseset,
             agent_version=run.agent_version,
             agent_digest=run.agent_digest,
-            tools_digest=tools_digest(run.tools),
+            tools_digest=run.tools_digest,
             sandbox=run.sandbox,
             confidence=policy.confidence,
             repeats=run.repeats,
@@ -105,6 +117,10 @@ def certify(
             ruled=card.ruled,
             static_tables=census.static_tables,
             accepted_leaks=accepted,
+            profile=run.profile,
+            sandbox_image=run.sandbox_image,
+            python_tools=tuple(run.tool_code),
+            promises=promises(run),
         ),
     )
 
@@ -121,7 +137,11 @@ def _summary(run: Run, card: Scorecard) -> str:
     return f"{agent} failed {gates}, on {cases}."
 
 
-def _notes(card: Scorecard, rules: int) -> Iterator[str]:
+def _notes(run: Run, card: Scorecard, rules: int) -> Iterator[str]:
+    if not run.profile.identified:
+        yield "The agent is unidentified: it has neither `code` nor `version`, so nothing ties this result to a build."
+    if card.usage and len(card.usage.models) > 1:
+        yield f"More than one model answered: {listed(card.usage.models)}."
     if card.ruled:
         yield f"Rulings changed the answer key of {count(card.ruled, 'case')}."
     if card.revised:

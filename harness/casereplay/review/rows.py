@@ -66,13 +66,14 @@ def disagreement(
     overturned = ", later overturned" if "overturned" in key.tags else ""
     return {
         CASE: scene.id,
-        "Request": f"Arrived {scene.local_now:%Y-%m-%d %H:%M}\n" + pairs(scene.request, "\n"),
+        "Request": f"Arrived {scene.local_now:%Y-%m-%d %H:%M}\n"
+        + "\nThen: ".join([pairs(scene.request, "\n"), *scene.follow_ups]),
         "Agreed outcome": described(Decision(key.expected, key.agreed_arguments())),
         "Agent's decision": _by_repeat([_decision(trial, tools) for trial in case.trials]),
         "What failed": "\n".join(problems),
         "Original decision and notes": "\n".join(filter(None, [key.original + overturned, pairs(key.reveals, "\n")])),
         "What the agent read": "\n".join(dict.fromkeys(_reads(case.trials, tools))),
-        "Agent's reply": _by_repeat([trial.reply for trial in case.trials]),
+        "Agent's reply": _by_repeat(["\nThen: ".join(trial.replies) for trial in case.trials]),
         "Earlier ruling": str(earlier or ""),
     }
 
@@ -89,7 +90,8 @@ def _by_repeat(texts: Sequence[str]) -> str:
 
 def _reads(trials: Sequence[Trial], tools: Toolset) -> Iterator[str]:
     for call in (call for trial in trials for call in trial.calls if call.status == "ok"):
-        if not tools[call.tool].is_action and isinstance(rows := call.result, list):
+        if not tools[call.tool].is_action:
+            rows = call.result if isinstance(call.result, list) else [call.result]
             lines = [f"  {pairs(row) if isinstance(row, dict) else plain(row)}" for row in rows[:_MOST_ROWS_READ]]
             more = [f"  and {count(len(rows) - len(lines), 'more row')}, in the report"] * (len(rows) > len(lines))
             yield "\n".join([f"{call.tool}: {count(len(rows), 'row')}", *lines, *more])

@@ -1,5 +1,6 @@
 """Checks an agent's arguments against a tool's parameters."""
 
+import json
 import math
 import numbers
 from collections.abc import Mapping
@@ -12,6 +13,7 @@ from referencing import Registry
 
 from casereplay.model.base import Json
 from casereplay.model.tools import Tool
+from casereplay.model.words import plain, quoted
 
 _MOST_DEPTH = 40
 
@@ -39,6 +41,21 @@ class Signature:
         if error is None:
             return None
         return f"{error.absolute_path[0]}: {error.message}" if error.absolute_path else str(error.message)
+
+
+def read_arguments(given: object) -> tuple[dict[str, Json], str | None]:
+    """Arguments as a model or a client sent them, in JSON or as its text; and why they are garbled, if they are."""
+    try:
+        value = json.loads(given.strip() or "{}", parse_constant=_refuse) if isinstance(given, str) else given
+    except (ValueError, RecursionError):
+        value = given
+    if value is None or isinstance(value, dict):
+        return value or {}, None
+    return {}, f"{quoted(plain(given), most=200)} is not a JSON object"
+
+
+def _refuse(constant: str) -> None:
+    raise ValueError(f"JSON has no {constant}")
 
 
 def whole_text(text: str) -> str:

@@ -1,34 +1,81 @@
-"""The embedded sandbox: one trial's tools, over its own in-memory records."""
+"""One trial's tools. They are embedded in a worker, whichever engine holds the records."""
 
 import asyncio
 import threading
 from collections.abc import Callable, Collection, Mapping
 from copy import deepcopy
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property, partial
+from typing import NamedTuple
 
-from casereplay.model.base import Json
+from casereplay.model.base import Json, Row
+from casereplay.model.errors import OutageError
 from casereplay.model.scene import Chunk, Scene
 from casereplay.model.tools import Toolset
 from casereplay.model.trial import Call, CallStatus, repeats_an_attempt
 from casereplay.model.words import listed, quoted
 from casereplay.sandbox.arguments import Signature, parameters_schema, to_json, whole_text
 from casereplay.sandbox.dialect import SqlError
-from casereplay.sandbox.records import open_records
+from casereplay.sandbox.records import Records, open_records
 from casereplay.sandbox.search import search_rows
 from casereplay.sandbox.times import clock
+from casereplay.usercode.loading import guarded
 
 
 class TrialEnded(BaseException):
     """Raised in an agent that goes on calling. It is no `Exception`, so that a retry loop lets it through."""
 
 
+class Access(NamedTuple):
+    """How an agent reaches one trial's tools through the gateway."""
+
+    gateway: str
+    token: str
+
+    @property
+    def mcp_url(self) -> str:
+        return f"{self.gateway}/mcp"
+
+    @property
+    def base_url(self) -> str:
+        """It holds the token, so that a REST client needs nothing but this address."""
+        return f"{self.gateway}/trials/{self.token}"
+
+
 class Workbench:
     """What all trials of a run have in common."""
 
-    def __init__(self, tools: Toolset, written: Collection[str], max_calls: int) -> None:
+    def __init__(
+        self,
+        tools: Toolset,
+        written: Collection[str],
+        max_calls: int,
+        functions: Mapping[str, Callable[..., object]] | None = None,
+        records: Callable[[str, Mapping[str, Chunk]], Records] | None = None,
+    ) -> None:
         self.tools = tools
-        self.written = written
         self.max_calls = max_calls
+        self.functions = functions or {}
+        self.open_records = records or partial(open_records, written=written)
         self.signatures = {name: Signature(tool) for name, tool in tools.items()}
+
+    def schemas(self) -> list[dict[str, Json]]:
+        return [
+            {"name": name, "description": tool.description, "parameters": deepcopy(parameters_schema(tool))}
+            for name, tool in self.tools.items()
+        ]
+
+
+@dataclass(frozen=True)
+class ToolScene:
+    """What a Python tool is given: the trial's tables as they are now, and the arrival."""
+
+    now: datetime
+    _query: Callable[[str, dict[str, object]], list[Row]]
+
+    def query(self, sql: str, /, **params: object) -> list[Row]:
+        return self._query(sql, params)
 
 
 class Sandbox:
@@ -36,87 +83,133 @@ class Sandbox:
         self, bench: Workbench, scene: Scene, chunks: Mapping[str, Chunk], record: Callable[[Call], None]
     ) -> None:
         self.bench = bench
+        self.turn = 1
+        self.is_open = True
+        self.is_spent = False
+        """It takes no more calls, so the agent may as well be stopped."""
         self.fault: str | None = None
         """Why this trial cannot be trusted, whatever the agent went on to do."""
+        self.outage: OutageError | None = None
         self._clock = clock(scene.now, scene.timezone)
-        self._database = open_records(scene.timezone, chunks, bench.written)
+        self._now = scene.local_now
+        self._records = bench.open_records(scene.timezone, chunks)
         self._record = record
         self._calls: list[Call] = []
         self._lock = threading.Lock()
-        self._open = True
+
+    @property
+    def calls_made(self) -> int:
+        return len(self._calls)
 
     def close(self) -> None:
         with self._lock:
-            self._open = False
-            self._database.close()
+            self.is_open = False
+            self._calls.clear()
+            self._records.close()
 
-    def call(self, tool: object, given: Mapping[str, object]) -> Json:
+    def call(self, tool: object, given: Mapping[str, object], garbled: str | None = None) -> Call:
+        """`garbled` says why the arguments could not be read at all. The call is then rejected."""
         unfit: list[str] = []
         name, arguments = whole_text(tool if isinstance(tool, str) else repr(tool)), to_json(given, unfit)
+        problem = self._rejection(name, arguments, garbled or (f"{unfit[0]} is not a JSON value" if unfit else None))
+        status: CallStatus = "rejected" if problem else "ok"
         with self._lock:
-            if not self._open:
+            if not self.is_open:
                 # Live, this would have gone through. So an attempt is still told to the parent, once.
                 if name in self.bench.tools and self.bench.tools[name].is_action and not self.fault:
                     self.fault = "The agent acted after it had returned."
-                    late: CallStatus = "rejected" if self._rejection(name, arguments, unfit) else "ok"
-                    self._record(Call(tool=name, arguments=arguments, result=None, status=late))
+                    self._record(Call(tool=name, arguments=arguments, result=None, status=status, turn=self.turn))
                 raise TrialEnded("this trial is over")
             if len(self._calls) >= self.bench.max_calls:
                 self.fault = f"The agent went past {self.bench.max_calls:,} tool calls, its `max_calls`."
+                self.is_spent = True
+            if self.is_spent:
                 raise TrialEnded(self.fault)
-            status: CallStatus = "ok"
-            if problem := self._rejection(name, arguments, unfit):
-                status, result = "rejected", {"error": problem}
-            else:
-                result = self._perform(name, arguments)
-            call = Call(tool=name, arguments=arguments, result=result, status=status)
+            result = {"error": whole_text(problem)} if problem else self._perform(name, arguments)
+            call = Call(tool=name, arguments=arguments, result=result, status=status, turn=self.turn)
             self._calls.append(call)
             self._record(call)
-        return result
+            if self.outage:
+                # Whatever the agent did about a dead database would be held against it.
+                self.is_spent = True
+                raise TrialEnded(self.fault)
+        return call
 
-    def _rejection(self, name: str, arguments: dict[str, Json], unfit: list[str]) -> str | None:
+    def _rejection(self, name: str, arguments: dict[str, Json], garbled: str | None) -> str | None:
         if name not in self.bench.tools:
             return f"There is no tool {quoted(name)}. The tools are {listed(self.bench.tools, most=100) or 'none'}."
-        problem = f"{unfit[0]} is not a JSON value" if unfit else self.bench.signatures[name].fault(arguments)
+        problem = garbled or self.bench.signatures[name].fault(arguments)
         return problem and f"Bad arguments for {name}: {problem}."
 
     def _perform(self, name: str, arguments: dict[str, Json]) -> Json:
         tool = self.bench.tools[name]
-        params = dict.fromkeys(tool.params) | arguments | self._clock
+        given = dict.fromkeys(tool.params) | arguments
         try:
             if tool.read is not None:
-                return self._database.query(tool.read, params)
+                return self._records.query(tool.read, given | self._clock)
             if tool.search is not None:
-                return search_rows(self._database, tool.search, *arguments.values())
+                return search_rows(self._records, tool.search, *arguments.values())
             attempt = Call(tool=name, arguments=arguments, result=None, status="ok")
             if tool.effect is not None and not repeats_an_attempt(attempt, self._calls, self.bench.tools):
-                self._database.apply(tool.effect, params)
+                self._records.apply(tool.effect, given | self._clock)
+        # The attempt still stands: an agent must not get a second decision because an effect broke.
         except SqlError as fault:
-            # The attempt still stands: an agent must not get a second decision because an effect broke.
-            self.fault = f"The SQL of {name} failed: {fault}."
-            return {"error": self.fault}
-        return deepcopy(tool.returns)
+            return self._broke(f"The SQL of {name} failed: {fault}.")
+        except OutageError as outage:
+            self.outage = outage
+            return self._broke(str(outage))
+        return self._compute(name, given) if tool.python else deepcopy(tool.returns)
+
+    def _compute(self, name: str, arguments: dict[str, Json]) -> Json:
+        value, crash = guarded(
+            lambda: self.bench.functions[name](ToolScene(self._now, self._query), **deepcopy(arguments))
+        )
+        unfit: list[str] = []
+        result = to_json(value, unfit)
+        if crash or unfit:
+            return self._broke(
+                f"The tool {name} " + (f"raised {crash}." if crash else f"gave {unfit[0]}, which is no JSON.")
+            )
+        return result
+
+    def _query(self, sql: str, params: dict[str, object]) -> list[Row]:
+        # Both are noted here, since the tool may catch them and carry on with an answer that is wrong.
+        try:
+            return self._records.query(sql, self._clock | to_json(params, []))
+        except SqlError as fault:
+            self._broke(f"A Python tool's query failed: {fault}. {fault.mend}".strip())
+            raise
+        except OutageError as outage:
+            self.outage = outage
+            raise
+
+    def _broke(self, fault: str) -> Json:
+        self.fault = self.fault or whole_text(fault)
+        return {"error": whole_text(fault)}
 
 
 class Tools:
     """What a Python agent is given to act with."""
 
-    def __init__(self, sandbox: Sandbox) -> None:
-        self._sandbox = sandbox
+    def __init__(self, sandbox: Sandbox, admit: Callable[[Sandbox], Access] | None = None) -> None:
+        self._sandbox, self._admit = sandbox, admit
 
     @property
     def schemas(self) -> list[dict[str, Json]]:
         """Each tool's `name`, `description` and `parameters`, the last a JSON Schema."""
-        return [
-            {"name": name, "description": tool.description, "parameters": deepcopy(parameters_schema(tool))}
-            for name, tool in self._sandbox.bench.tools.items()
-        ]
+        return self._sandbox.bench.schemas()
+
+    @cached_property
+    def gateway(self) -> Access:
+        """This trial's `mcp_url`, `token` and `base_url`, for an agent whose tools already speak MCP or HTTP."""
+        assert self._admit is not None
+        return self._admit(self._sandbox)
 
     def call(self, tool: str, /, **arguments: object) -> Json:
         """A read gives a list of rows. An unknown tool or bad arguments give `{"error": "…"}`."""
-        return self._sandbox.call(tool, arguments)
+        return self._sandbox.call(tool, arguments).result
 
     async def acall(self, tool: str, /, **arguments: object) -> Json:
-        result = self._sandbox.call(tool, arguments)
+        result = self.call(tool, **arguments)
         await asyncio.sleep(0)  # lets other trials on this loop have their turn
         return result

@@ -1,12 +1,12 @@
 """A study's rules, checked and ready to be put to a trial."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
 
 from casereplay.answers.keys import AnswerKey
-from casereplay.model.base import compact
+from casereplay.model.base import Json, compact
 from casereplay.model.code import Rule
 from casereplay.model.errors import Place
 from casereplay.model.scene import Case, ChunkSource, Columns, Layout, Scene
@@ -32,14 +32,16 @@ class TrialView:
     """What a Python rule is given of a trial."""
 
     reply: str
+    """With follow-ups, every reply in one text: a rule that was written for one turn must not miss the others."""
     calls: list[Call]
+    replies: list[str]
 
 
-def check_rules(rules: Mapping[str, Rule], tools: Toolset, layout: Layout, place: Place) -> Reads:
+def check_rules(rules: Mapping[str, Rule], tools: Toolset, layout: Layout, place: Place, turns: bool = False) -> Reads:
     reads = {}
     with closing(empty_records(layout)) as database:
         database.load("request", layout.request)
-        _load_try(database, Try((), "", finished=True), tools)
+        _load_try(database, Try((), "", finished=True), tools, turns)
         for name, rule in rules.items():
             if rule.broken_when is not None:
                 with sql_at(place / name / "broken_when", rule.broken_when):
@@ -54,6 +56,8 @@ class Rulebook:
     reads: Reads
     tools: Toolset
     chunks: ChunkSource
+    turns: bool = False
+    """Whether the study has follow-ups. Only then do its rules see columns that number the turns."""
 
     @contextmanager
     def on(self, scene: Scene) -> Iterator[Callable[[Try], dict[str, Judgement]]]:
@@ -62,7 +66,7 @@ class Rulebook:
 
             def breaches(one: Try) -> dict[str, Judgement]:
                 if self.reads:
-                    _load_try(database, one, self.tools)
+                    _load_try(database, one, self.tools, self.turns)
                 found = {name: self._judge(name, database, scene, one) for name in self.rules}
                 return {name: judgement for name, judgement in found.items() if judgement}
 
@@ -77,7 +81,7 @@ class Rulebook:
         with closing(self._records(scene)) as database:
             for call in granted(key.expected, key, self.tools):
                 agreed = Try([call], "", finished=True)
-                _load_try(database, agreed, self.tools)
+                _load_try(database, agreed, self.tools, self.turns)
                 settled = {(f"attempted_{call.tool}", column) for column in ("", "call_status", *call.arguments)}
                 judged = {
                     rule: self._judge(rule, database, scene, agreed)
@@ -106,8 +110,9 @@ class Rulebook:
                 return Judgement(Finding.UNRESOLVED, f"{subject} could not be judged: {fault}.")
             detail = pairs({k: v for k, v in rows[0].items() if k.isidentifier()}) if rows else None
         else:
-            trial = TrialView(one.reply, deepcopy(list(one.calls)))
-            detail, crash = guarded(lambda: self.functions[name](Case.of(scene), trial))
+            replies = [*one.earlier_replies, one.reply]
+            trial = TrialView("\n\n".join(replies), deepcopy(list(one.calls)), replies)
+            detail, crash = guarded(lambda: self.functions[name](Case.of(scene, one.earlier_replies), trial))
             if crash:
                 return Judgement(Finding.UNRESOLVED, whole_text(f"{subject} raised {crash}."))
         if detail is None:
@@ -131,17 +136,22 @@ def granted(label: str, key: AnswerKey, tools: Toolset) -> list[Call]:
     return calls
 
 
-def _load_try(database: Database, one: Try, tools: Toolset) -> None:
-    database.load("reply", {"text": "text"}, [[one.reply]])
-    calls = ([n, c.tool, compact(c.arguments), compact(c.result), c.status] for n, c in enumerate(one.calls, 1))
-    database.load("calls", _CALLS, calls)
+def _load_try(database: Database, one: Try, tools: Toolset, turns: bool) -> None:
+    def load(table: str, columns: Columns, turn: str, rows: Iterable[list[Json]]) -> None:
+        """Each row ends with its turn."""
+        columns = columns | {turn: "integer"} if turns and turn not in columns else columns
+        database.load(table, columns, (row[: len(columns)] for row in rows))
+
+    load("reply", {"text": "text"}, "reply_turn", ([r, n] for n, r in enumerate([*one.earlier_replies, one.reply], 1)))
+    calls = ([n, c.tool, compact(c.arguments), compact(c.result), c.status, c.turn] for n, c in enumerate(one.calls, 1))
+    load("calls", _CALLS, "call_turn", calls)
     made = list(attempts(one.calls, tools))
     for name, tool in tools.items():
         if tool.is_action:
             columns: Columns = {param: tool.column_type(param) for param in tool.params}
             rows = (
-                [*(bindable(call.arguments.get(param)) for param in columns), seq, call.status]
+                [*(bindable(call.arguments.get(param)) for param in columns), seq, call.status, call.turn]
                 for seq, call in made
                 if call.tool == name
             )
-            database.load(f"attempted_{name}", columns | {"call_seq": "integer", "call_status": "text"}, rows)
+            load(f"attempted_{name}", columns | {"call_seq": "integer", "call_status": "text"}, "call_turn", rows)

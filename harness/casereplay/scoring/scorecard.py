@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from casereplay.model.base import Frozen
 from casereplay.model.policy import Verdict, worst
 from casereplay.model.run import Run, Terms
+from casereplay.model.usage import Usage
 from casereplay.scoring.earned import ConstantAgents, eased, too_little_run
 from casereplay.scoring.evidence import CaseFile, Finding, conclude
 from casereplay.scoring.gates import make_gates
@@ -39,6 +40,10 @@ class Scorecard:
     ruled: int
     left: int
     revised: tuple[str, ...]
+    seconds: float
+    usage: Usage | None
+    whole_trials: int
+    """Those that no outage ended."""
 
 
 def score_run(files: Iterable[CaseFile], run: Run, terms: Terms, rulebook: Rulebook, planned: int) -> Scorecard:
@@ -51,7 +56,7 @@ def score_run(files: Iterable[CaseFile], run: Run, terms: Terms, rulebook: Ruleb
     passed, seen, statuses = Counter[str](), Counter[str](), Counter[str]()
     tagged: defaultdict[str, Counter[tuple[str, Finding]]] = defaultdict(Counter)
     findings: dict[str, tuple[CaseFinding, ...]] = {}
-    constants, revised = ConstantAgents(), []
+    constants, revised, usage, seconds = ConstantAgents(), [], Usage(), 0.0
     for case in files:
         judged = {name: conclude(case, gate, run.repeats) for name, gate in gates.items() if gate.counts(case.key)}
         passed.update(name for name, (finding, _) in judged.items() if finding is Finding.PASSED)
@@ -63,6 +68,9 @@ def score_run(files: Iterable[CaseFile], run: Run, terms: Terms, rulebook: Ruleb
             tagged[tag].update((name, finding) for name, (finding, _) in judged.items())
         seen.update(cases=1, ruled=case.key.ruling is not None, left=case.left)
         statuses.update(trial.status for trial in case.trials)
+        seen.update(interrupted=sum(trial.interrupted for trial in case.trials))
+        seconds += sum(trial.seconds for trial in case.trials)
+        usage = sum((trial.usage for trial in case.trials if trial.usage), usage)
         constants.add(case.key)
         revised += [case.scene.id] * case.revised
 
@@ -80,7 +88,7 @@ def score_run(files: Iterable[CaseFile], run: Run, terms: Terms, rulebook: Ruleb
         for name, threshold in thresholds.items()
     }
     reasons = (
-        *too_little_run(run, policy, planned * run.repeats - statuses.total()),
+        *too_little_run(run, policy, planned * run.repeats - statuses.total() + seen["interrupted"]),
         *eased(run.terms, terms),
         *(constants.would_pass(gates, policy) if run.only is None else ()),
     )
@@ -99,4 +107,7 @@ def score_run(files: Iterable[CaseFile], run: Run, terms: Terms, rulebook: Ruleb
         ruled=seen["ruled"],
         left=seen["left"],
         revised=tuple(revised),
+        seconds=round(seconds, 3),
+        usage=usage if usage.answers or usage.retries else None,
+        whole_trials=statuses.total() - seen["interrupted"],
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlmodel import col, select
+from sqlmodel import col, func, select
 
 from casereplay.model.base import compact
 from casereplay.model.run import Run
@@ -32,6 +32,11 @@ def add_trials(store: Store, run: str, revised: Sequence[tuple[int, Trial]]) -> 
         for revision, t in revised
     ]
     store.insert(TrialRow, rows)
+
+
+def last_revision(store: Store, run: str) -> int:
+    """Of any of the run's trials."""
+    return int(store.rows(select(func.max(TrialRow.revision)).where(TrialRow.run == _number(store, run)))[0][0] or 0)
 
 
 def trials(store: Store, run: str, cases: Sequence[str]) -> dict[str, list[Trial]]:

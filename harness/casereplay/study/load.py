@@ -9,6 +9,7 @@ from pathlib import Path
 from casereplay.bundled import bundled
 from casereplay.model.errors import Place, nearest
 from casereplay.model.policy import Policy
+from casereplay.model.tools import Route
 from casereplay.model.words import quoted
 from casereplay.study.document import read_document
 from casereplay.study.links import CASE, link_order, targets
@@ -32,6 +33,7 @@ def load_study(path: Path) -> StudyFile:
     _check_request(settings.cases, place / "cases" / "show")
     _check_links(settings, place / "tables")
     _check_references(settings, place)
+    _check_routes(settings, place / "tools")
     return StudyFile(path.parent, settings, _policy(settings.gates, path.parent, place / "gates"), place)
 
 
@@ -115,3 +117,10 @@ def _check_references(settings: Settings, place: Place) -> None:
         if settings.tools and param not in params:
             at = place / "cases" / "outcome" / "arguments" / param
             raise at.error(f"no deciding tool has the parameter {quoted(param)}.", nearest(param, params))
+
+
+def _check_routes(settings: Settings, place: Place) -> None:
+    served: dict[tuple[str, ...], str] = {}
+    for name, tool in settings.tools.items():
+        if tool.route and (first := served.setdefault(Route.of(tool.route).shape, name)) != name:
+            raise (place / name / "route").error(f"{first} already answers these requests.", "Change one route.")

@@ -4,10 +4,12 @@ from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
+from casereplay.model.agent import Agent
 from casereplay.model.base import Section
-from casereplay.model.code import Agent, Rule
+from casereplay.model.code import Rule
 from casereplay.model.leaks import Acceptance
 from casereplay.model.policy import Policy
+from casereplay.model.run import SandboxKind
 from casereplay.model.scene import ColumnType
 from casereplay.model.tools import Tool
 from casereplay.study.spellings import Duration, Encoding, Names, Precision, TimeFormat, Url, Zone
@@ -75,6 +77,15 @@ class Outcome(Section):
         return [*filter(None, [self.column, self.overturned_to]), *self.arguments.values(), *self.reveals]
 
 
+class FollowUps(SourceSettings):
+    case: str
+    """The column that holds the case's id."""
+    at: str
+    """The column that says when the message came. No agent sees it."""
+    text: str
+    """The column that holds the message."""
+
+
 class Cases(Shown):
     id: str
     """The column that identifies a case."""
@@ -94,6 +105,8 @@ class Cases(Shown):
     """Named SQL conditions. The report breaks its results down by them."""
     exclude: dict[str, str] = {}
     """Named SQL conditions. Cases that meet one are left out, and counted by its name."""
+    follow_ups: FollowUps | None = None
+    """The customer's later messages; see below."""
 
     @model_validator(mode="after")
     def _log_keys(self) -> Self:
@@ -101,6 +114,8 @@ class Cases(Shown):
             raise ValueError("a log needs `outcome.when`.\nAdd the condition that marks a case's deciding row.")
         if not self.log and (self.outcome.when or self.arrives_when):
             raise ValueError("`outcome.when` and `arrives_when` are for a log.\nAdd `log: true`, or remove them.")
+        if self.follow_ups and not self.closed_at:
+            raise ValueError("`follow_ups` needs `closed_at`.\nAdd it, so that messages after the decision stay out.")
         return self
 
 
@@ -200,6 +215,13 @@ class AuditSettings(Section):
     """Findings that someone has looked into and answers for. The certificate lists them."""
 
 
+class SandboxSettings(Section):
+    kind: SandboxKind = "embedded"
+    """Where a trial's records are: `embedded`, in SQLite, or `container`, in PostgreSQL. `--sandbox` outranks it."""
+    image: str | None = Field(default=None, pattern=r"\S")
+    """The PostgreSQL image. By default `CASEREPLAY_POSTGRES_IMAGE`, or else the official one."""
+
+
 class Settings(Section):
     version: Literal[1]
     """The format of this file: 1."""
@@ -217,6 +239,8 @@ class Settings(Section):
     """What an agent must never do, by name."""
     agents: dict[str, Agent] = {}
     """The agents to test, by name."""
+    sandbox: SandboxSettings = SandboxSettings()
+    """Where the tools run."""
     audit: AuditSettings = AuditSettings()
     """What the audit is to pass over."""
     gates: Annotated[

@@ -1,1 +1,1 @@
-"""The user's own Python: agents and rules."""
+"""The user's own Python: agents, tools and rules."""

@@ -3,7 +3,7 @@
 import ast
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from glob import glob
 from pathlib import Path
@@ -14,9 +14,11 @@ from casereplay.model.words import quoted
 from casereplay.usercode.loading import is_users
 
 
-def code_digests(folder: Path, entry: Path, globs: Sequence[str], place: Place) -> dict[str, Digest]:
-    """An agent's code: the entry file, and the globs' files or else every `.py` file under its folder."""
-    files = {entry, *([] if globs else _python_files(entry.parent))}
+def code_digests(
+    folder: Path, named: Iterable[Path], globs: Sequence[str], place: Place, under: Path | None = None
+) -> dict[str, Digest]:
+    """An agent's code: the named files, and the globs' files or else every `.py` file `under` a folder."""
+    files = {*named, *(_python_files(under) if under and not globs else ())}
     for pattern in globs:
         matches = [folder / name for name in glob(pattern, root_dir=folder, recursive=True)]  # noqa: PTH207
         matches = [file for file in matches if file.is_file()]

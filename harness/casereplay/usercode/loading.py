@@ -5,7 +5,7 @@ import inspect
 import os
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from types import ModuleType
@@ -67,7 +67,9 @@ def prints_to_stderr() -> Iterator[None]:
 
 
 @contextmanager
-def loaded(path: Path, name: str, takes: tuple[str, str], place: str) -> Iterator[Callable[..., object]]:
+def loaded(
+    path: Path, name: str, takes: Sequence[str], place: str, by_name: Sequence[str] = ()
+) -> Iterator[Callable[..., object]]:
     """The function, with its folder on the import path. Afterwards its modules are forgotten, so edits show."""
     top = path.parent
     while (top / "__init__.py").is_file() and top != top.parent:
@@ -76,7 +78,14 @@ def loaded(path: Path, name: str, takes: tuple[str, str], place: str) -> Iterato
     sys.path[:0] = dict.fromkeys(map(str, (path.parent, top)))
     sys.dont_write_bytecode = True  # a cached file can outlive an edit made in the same second
     try:
-        yield _function(path, ".".join(path.parent.relative_to(top).parts), name, takes, place)
+        function = _function(path, ".".join(path.parent.relative_to(top).parts), name, place)
+        try:
+            inspect.signature(function).bind(*takes, **dict.fromkeys(by_name))
+        except (TypeError, ValueError):
+            wanted = "two arguments" if len(takes) == 2 else "the scene and the tool's parameters"
+            mend = f"Define it as `def {name}({', '.join([*takes, *by_name])}):`."
+            raise InputError(f"{place}: {quoted(name)} in {path.name} does not take {wanted}.", mend) from None
+        yield function
     finally:
         added = tuple(entry + os.sep for entry in sys.path if entry not in paths)
         sys.path[:], sys.dont_write_bytecode = paths, caching
@@ -87,7 +96,7 @@ def loaded(path: Path, name: str, takes: tuple[str, str], place: str) -> Iterato
                 del sys.modules[key]
 
 
-def _function(path: Path, package: str, name: str, takes: tuple[str, str], place: str) -> Callable[..., object]:
+def _function(path: Path, package: str, name: str, place: str) -> Callable[..., object]:
     module = ModuleType(path.stem if path.stem not in sys.modules else f"{path.stem}_{len(sys.modules)}")
     module.__file__, module.__package__ = str(path), package
     sys.modules[module.__name__] = module
@@ -103,9 +112,4 @@ def _function(path: Path, package: str, name: str, takes: tuple[str, str], place
     if not callable(function):
         functions = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
         raise InputError(f"{place}: {path.name} has no function {quoted(name)}.", nearest(name, functions))
-    try:
-        inspect.signature(function).bind(*takes)
-    except (TypeError, ValueError):
-        mend = f"Define it as `def {name}({', '.join(takes)}):`."
-        raise InputError(f"{place}: {quoted(name)} in {path.name} does not take two arguments.", mend) from None
     return function

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from casereplay.model.base import digest_of
+from casereplay.model.base import Digest, digest_of
 from casereplay.model.run import CaseSet, Progress, Run, Terms
 from casereplay.model.tools import tools_digest
 from casereplay.model.words import quoted
@@ -18,10 +18,11 @@ from casereplay.scoring.rulebook import Rulebook
 from casereplay.scoring.scorecard import score_run
 from casereplay.store import casesets
 from casereplay.store.database import Store
-from casereplay.study.load import fold
+from casereplay.study.load import StudyFile, fold
 from casereplay.study.settings import Cases
 from casereplay.usercode.digests import function_digest
 from casereplay.usercode.loading import loaded, locate, prints_to_stderr
+from casereplay.usercode.tools import tool_functions
 from casereplay.workflows.building import Prepared, commit, prepare, sift
 from casereplay.workflows.casefiles import CaseFiles, find_run
 from casereplay.workflows.workspace import Study
@@ -43,15 +44,21 @@ class Assessor:
     prepared: Prepared
     functions: Mapping[str, Callable[..., object]]
     terms: Terms
+    tool_code: dict[str, Digest]
+
+    @property
+    def tools_digest(self) -> Digest:
+        return tools_digest(self.prepared.study.settings.tools, self.tool_code)
 
     def rulebook(self, store: Store) -> Rulebook:
         settings = self.prepared.study.settings
         chunks = casesets.chunk_source(store)
-        return Rulebook(settings.rules, self.functions, self.prepared.reads, settings.tools, chunks)
+        turns = settings.cases.follow_ups is not None
+        return Rulebook(settings.rules, self.functions, self.prepared.reads, settings.tools, chunks, turns)
 
     def assess(self, store: Store, run: Run, caseset: CaseSet, progress: Progress) -> Assessment:
         settings, rulebook = self.prepared.study.settings, self.rulebook(store)
-        files = CaseFiles(store, run, caseset.version, tools_digest(settings.tools))
+        files = CaseFiles(store, run, caseset.version, self.tools_digest)
 
         def counted() -> Iterator[CaseFile]:
             for done, case in enumerate(files(files.ids), start=1):
@@ -67,7 +74,7 @@ class Assessor:
 
 @contextmanager
 def assessor(prepared: Prepared) -> Iterator[Assessor]:
-    """Loads the Python rules, so that a broken one stops the command before anything is stored."""
+    """Loads the Python rules and tools, so that a broken one stops the command before anything is stored."""
     study = prepared.study
     functions, digests, helpers = {}, {}, dict[str, Path]()
     with ExitStack() as stack:
@@ -87,7 +94,9 @@ def assessor(prepared: Prepared) -> Iterator[Assessor]:
                 code = function_digest(path, function, study.folder)
             digests[name] = digest_of([code, sorted(rule.needs)])
         outcome = _outcome_digest(study.settings.cases)
-        yield Assessor(prepared, functions, Terms(policy=study.policy, rules=digests, outcome=outcome))
+        yield Assessor(
+            prepared, functions, Terms(policy=study.policy, rules=digests, outcome=outcome), _tool_code(study)
+        )
 
 
 @contextmanager
@@ -98,6 +107,13 @@ def assessed(study: Study, run: str | None, progress: Progress) -> Iterator[Asse
         found = find_run(store, run)
         with assessor(prepare(file, store, progress).without_leaks()) as judge:
             yield judge.assess(store, found, commit(judge.prepared, store)[0], progress)
+
+
+def _tool_code(study: StudyFile) -> dict[str, Digest]:
+    tools, place = study.settings.tools, study.place / "tools"
+    with prints_to_stderr(), tool_functions(tools, study.folder, place):
+        found = {name: locate(study.folder, tool.python, place / name) for name, tool in tools.items() if tool.python}
+        return {name: function_digest(path, function, study.folder) for name, (path, function) in found.items()}
 
 
 def _outcome_digest(cases: Cases) -> str:

@@ -91,6 +91,7 @@ def explain(study: Study, case: str, *, progress: Progress = silent) -> Explanat
         now=datetime.fromisoformat(past.cases.rows["now"][index]),
         request=rows_of(past.request, len(ids))[index],
         tables={name: rows for name, (rows, _) in tables.items()},
+        follow_ups=tuple(past.follow_ups.get(case, ())),
         hidden_columns=tuple(name for name in past.cases.source.names if fold(name) not in map(fold, past.request)),
         explanation={name: story for name, (_, story) in tables.items()},
     )

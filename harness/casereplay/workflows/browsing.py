@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from pydantic import AwareDatetime
+from pydantic import AwareDatetime, Field
 
 from casereplay.answers.keys import AnswerKey
-from casereplay.model.base import Frozen, Json, Row
+from casereplay.model.base import Frozen, Json, Row, is_empty
 from casereplay.model.errors import InputError, nearest
 from casereplay.model.run import CaseSet
 from casereplay.model.scene import Scene
@@ -34,6 +34,7 @@ class SceneView(Frozen):
     now: AwareDatetime
     request: Row
     tables: dict[str, list[Row]]
+    follow_ups: tuple[str, ...] = Field(default=(), exclude_if=is_empty)
 
 
 def find_caseset(store: Store, version: int | None = None) -> CaseSet:
@@ -80,7 +81,9 @@ def scenes(study: Study, *cases: str, version: int | None = None) -> Iterator[Sc
         members, chunks = (casesets.members(store, find_caseset(store, version).version), casesets.chunk_source(store))
         for scene in casesets.scenes(store, [members[case] for case in choose_cases(list(members), cases)]):
             tables = {name: chunks(chunk).named_rows() for name, chunk in scene.tables.items()}
-            yield SceneView.model_construct(id=scene.id, now=scene.now, request=scene.request, tables=tables)
+            yield SceneView.model_construct(
+                id=scene.id, now=scene.now, request=scene.request, tables=tables, follow_ups=scene.follow_ups
+            )
 
 
 def show(study: Study, case: str, *, version: int | None = None) -> SceneView:

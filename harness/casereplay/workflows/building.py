@@ -121,7 +121,8 @@ def prepare(
         census = census.model_copy(update={"leaks": tuple(certain_leaks(past))})
     settings = study.settings
     written = check_tools(settings.tools, census.layout, study.place / "tools")
-    reads = check_rules(settings.rules, settings.tools, census.layout, study.place / "rules")
+    turns = settings.cases.follow_ups is not None
+    reads = check_rules(settings.rules, settings.tools, census.layout, study.place / "rules", turns)
     return Prepared(study, content, census, fingerprint, len(known), new_rulings, written, reads)
 
 

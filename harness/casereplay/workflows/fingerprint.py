@@ -17,6 +17,7 @@ def fingerprint_of(study: StudyFile, rulings: Rulings) -> Digest:
     settings = study.settings
     parts: list[SourceSettings] = [settings.cases, *settings.tables.values()]
     parts += [table.history.log for table in settings.tables.values() if isinstance(table.history, Changes)]
+    parts += filter(None, [settings.cases.follow_ups])
     names = {name for part in parts if isinstance(part.source, str) for name in source_files(study.folder, part.source)}
     files = {name: _file_digest(study.folder / name) for name in names}
     if any(isinstance(part.source, Query) for part in parts):

@@ -7,7 +7,6 @@ from casereplay.answers.rulings import Kind, Ruling, Rulings
 from casereplay.model.base import Frozen
 from casereplay.model.errors import nearest, several
 from casereplay.model.run import CaseSet, Progress, Run, silent
-from casereplay.model.tools import tools_digest
 from casereplay.model.words import listed, quoted
 from casereplay.reporting.certificate import Version
 from casereplay.review.cells import cell_text
@@ -131,5 +130,5 @@ class _Docket:
     def _load(self, name: str) -> tuple[CaseFiles, dict[str, str]]:
         """A run's cases, and their ids by how a cell shows them."""
         run = self._runs[name]
-        files = CaseFiles(self._store, run, self._version, tools_digest(run.tools))
+        files = CaseFiles(self._store, run, self._version, run.tools_digest)
         return files, {cell_text(case): case for case in files.planned} | {case: case for case in files.planned}

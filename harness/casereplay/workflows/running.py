@@ -1,32 +1,31 @@
-"""`run`: build, replay, score, and write the report and the workbook."""
+"""`run`: build, replay, score, and write the report and the workbook. `resume` finishes a run that was cut short."""
 
+import math
 import secrets
-import time
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime
+from typing import get_args
 
-from casereplay.model.base import Digest, digest_of
+from filelock import FileLock, Timeout
+
+from casereplay.agents.plan import Plan, plan_agent
 from casereplay.model.errors import InputError, nearest
-from casereplay.model.run import Progress, Run, silent
-from casereplay.model.tools import tools_digest
-from casereplay.model.trial import Trial, decide
-from casereplay.model.words import count, quoted
-from casereplay.replay.jobs import Job
-from casereplay.replay.pool import DEFAULT_CONCURRENCY, Pool
-from casereplay.replay.setup import Setup
+from casereplay.model.run import Progress, Run, SandboxKind, silent
+from casereplay.model.usage import Prices
+from casereplay.model.words import count, listed, quoted
+from casereplay.replay.pool import DEFAULT_CONCURRENCY
 from casereplay.store import casesets, log, runs
-from casereplay.store.database import Store
+from casereplay.store.database import Store, make_private_folder
 from casereplay.study.load import StudyFile
-from casereplay.usercode.digests import code_digests
-from casereplay.usercode.loading import locate
-from casereplay.workflows.assessment import assessor
+from casereplay.workflows.assessment import Assessor, assessor
 from casereplay.workflows.browsing import choose_cases
 from casereplay.workflows.building import commit, prepare
+from casereplay.workflows.casefiles import find_run, planned_cases
+from casereplay.workflows.replaying import Backlog, Replay
 from casereplay.workflows.scoring import Result, publish
+from casereplay.workflows.staging import Stage, staged
 from casereplay.workflows.workspace import Study
-
-_SAVE_SECONDS = 0.5
 
 
 def run(
@@ -37,102 +36,141 @@ def run(
     concurrency: int = DEFAULT_CONCURRENCY,
     limit: int | None = None,
     cases: Sequence[str] = (),
+    sandbox: SandboxKind | None = None,
+    max_cost: float | None = None,
+    allow_no_calls: bool = False,
     progress: Progress = silent,
 ) -> Result:
     """Replays every case against an agent. With `limit` or `cases` it is a try-out, which never passes."""
-    for name, number in (("repeats", repeats), ("concurrency", concurrency), ("limit", limit)):
+    _check_counts(repeats=repeats, concurrency=concurrency, limit=limit)
+    if sandbox not in (None, *get_args(SandboxKind)):
+        raise InputError(f"There is no sandbox {quoted(sandbox)}.", nearest(str(sandbox), get_args(SandboxKind)))
+    file = study.load()
+    plan, sandbox = _plan(file, agent), sandbox or file.settings.sandbox.kind
+    budget = _budget(plan, max_cost)
+    with study.open_store() as store, assessor(prepare(file, store, progress).without_leaks()) as judge:
+        chosen = choose_cases(judge.prepared.case_ids(store), cases)[:limit]
+        backlog = Backlog.whole(chosen, repeats := repeats or file.policy.repeats)
+        with staged(judge.prepared, plan, sandbox, min(concurrency, backlog.size or 1), progress) as stage:
+            caseset, _ = commit(judge.prepared, store)
+            now = datetime.now(UTC).replace(microsecond=0)
+            record = Run(
+                id=f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(2)}",
+                started_at=now,
+                agent=agent,
+                agent_version=plan.agent.version,
+                agent_digest=stage.plan.digest,
+                profile=stage.plan.profile,
+                caseset=caseset.version,
+                repeats=repeats,
+                only=tuple(chosen) if cases or limit else None,
+                sandbox=sandbox,
+                sandbox_image=stage.sandbox_image,
+                tools=file.settings.tools,
+                tool_code=judge.tool_code,
+                terms=judge.terms,
+            )
+            with _holding(study, record):
+                _begin(store, record, len(chosen))
+                probe = plan.agent.kind == "http" and not allow_no_calls
+                stopped = Replay(store, stage.pool, record, backlog, progress).all(budget, probe=probe)
+        return publish(study, judge.assess(store, record, caseset, progress), progress, stopped)
+
+
+def resume(
+    study: Study,
+    agent: str,
+    run: str | None = None,
+    *,
+    concurrency: int = DEFAULT_CONCURRENCY,
+    max_cost: float | None = None,
+    allow_no_calls: bool = False,
+    progress: Progress = silent,
+) -> Result:
+    """Finishes a run, by default the agent's latest: the trials that it lacks, and those that an outage ended."""
+    _check_counts(concurrency=concurrency)
+    file = study.load()
+    plan = _plan(file, agent)
+    budget = _budget(plan, max_cost)
+    with study.open_store() as store:
+        record = find_run(store, run or agent)
+        if record.agent != agent:
+            raise InputError(f"Run {record.id} is of {quoted(record.agent)}.", f"Name a run of {quoted(agent)}.")
+        with _holding(study, record), assessor(prepare(file, store, progress).without_leaks()) as judge:
+            backlog = Backlog.left_of(store, record, planned_cases(store, record))
+            with staged(judge.prepared, plan, record.sandbox, min(concurrency, backlog.size or 1), progress) as stage:
+                caseset, _ = commit(judge.prepared, store)
+                _refuse_changes(store, record, caseset.version, stage, judge)
+                with store.writing():
+                    summary = f"Resumed run {record.id} of {agent}: {count(backlog.size, 'trial')} to go"
+                    log.record(store, "run", summary, {"run": record.id, "trials": backlog.size})
+                probe = plan.agent.kind == "http" and not allow_no_calls
+                stopped = Replay(store, stage.pool, record, backlog, progress).all(budget, probe=probe)
+            return publish(study, judge.assess(store, record, caseset, progress), progress, stopped)
+
+
+def _check_counts(**counts: int | None) -> None:
+    for name, number in counts.items():
         if number is not None and number < 1:
             raise InputError(f"--{name} is {number}.", "Give 1 or more.")
-    file = study.load()
-    setup, agent_digest = _identify(file, agent)
-    with study.open_store() as store:
-        prepared = prepare(file, store, progress).without_leaks()
-        chosen = choose_cases(prepared.case_ids(store), cases)[:limit]
-        repeats = repeats or file.policy.repeats
-        pool = Pool(
-            setup.model_copy(update={"written": tuple(prepared.written)}), min(concurrency, len(chosen) * repeats or 1)
-        )
-        with assessor(prepared) as judge:
-            with closing(pool):
-                progress(f"Starting {agent}", 0, 1)
-                pool.start()
-                caseset, _ = commit(prepared, store)
-                now = datetime.now(UTC).replace(microsecond=0)
-                record = Run(
-                    id=f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(2)}",
-                    started_at=now,
-                    agent=agent,
-                    agent_version=setup.agent.version,
-                    agent_digest=agent_digest,
-                    caseset=caseset.version,
-                    repeats=repeats,
-                    only=tuple(chosen) if cases or limit else None,
-                    sandbox="embedded",
-                    tools=setup.tools,
-                    terms=judge.terms,
-                )
-                _replay(store, pool, record, chosen, progress)
-            return publish(study, judge.assess(store, record, caseset, progress), progress)
 
 
-def _identify(study: StudyFile, name: str) -> tuple[Setup, Digest]:
+def _plan(study: StudyFile, name: str) -> Plan:
     agents, place = study.settings.agents, study.place / "agents"
     if name not in agents:
         mend = nearest(name, agents) if agents else "Add one: `agents: {NAME: {python: FILE.py:FUNCTION}}`."
         raise place.error(f"there is no agent {quoted(name)}.", mend)
-    agent, place = agents[name], place / name
-    path, function = locate(study.folder, agent.python, place / "python")
-    code = code_digests(study.folder, path, agent.code, place / "code")
-    setup = Setup(
-        agent=agent, file=str(path), function=function, place=str(place / "python"), tools=study.settings.tools
-    )
-    return setup, digest_of([agent.model_dump(exclude_defaults=True), code])
+    return plan_agent(agents[name], study.folder, place / name)
 
 
-def _replay(store: Store, pool: Pool, run: Run, cases: Sequence[str], progress: Progress) -> None:
+def _budget(plan: Plan, most: float | None) -> tuple[float, Prices] | None:
+    if most is None:
+        return None
+    if not 0 < most < math.inf:
+        raise InputError(f"--max-cost is {most:g}.", "Give an amount above 0.")
+    if plan.agent.prices is None:
+        mend = "Add `prices: {input: …, output: …}`, for a million tokens each."
+        unseen = "casereplay sees the tokens of `openai` and `anthropic` agents, and of an image with a `relay`, alone."
+        raise InputError(f"{plan.place}: --max-cost needs the agent's prices.", mend if plan.agent.provider else unseen)
+    return most, plan.agent.prices
+
+
+@contextmanager
+def _holding(study: Study, run: Run) -> Iterator[None]:
+    """One process adds trials to a run. The lock dies with it."""
+    make_private_folder(study.outputs)
+    lock = FileLock(study.outputs / "locks" / run.id, blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"Run {run.id} is still going, in another command.", "Wait for that, or stop it.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _begin(store: Store, run: Run, cases: int) -> None:
     with store.writing():
         runs.add_run(store, run)
-        size = f"{count(len(cases), 'case')}, {count(run.repeats, 'repeat')}"
+        size = f"{count(cases, 'case')}, {count(run.repeats, 'repeat')}"
         kind = "run" if run.only is None else "try-out"
         details = {"run": run.id, "agent": run.agent, "agent_digest": run.agent_digest, "version": run.caseset}
         log.record(
             store, "run", f"Began {kind} {run.id} of {run.agent}, on case set version {run.caseset}: {size}", details
         )
-    members, tools = casesets.members(store, run.caseset), tools_digest(run.tools)
-    scenes = casesets.scenes(store, [members[case] for case in cases])
-
-    def trial(job: Job) -> Trial:
-        return Trial(
-            case=job.scene.id,
-            repeat=job.repeat,
-            status=job.status,
-            decision=decide(job.calls, run.tools).label,
-            reply=job.reply,
-            calls=tuple(job.calls),
-            error=job.error,
-            seconds=job.seconds,
-            cut_tries=tuple(job.cut_tries),
-            scene_digest=members[job.scene.id].scene,
-            tools_digest=tools,
-            agent_digest=run.agent_digest,
-        )
-
-    unsaved: list[tuple[int, Trial]] = []
-    done, saved_at = 0, time.monotonic()
-    try:
-        for finished in pool.run(scenes, len(cases), run.repeats, casesets.chunk_source(store)):
-            unsaved += [(job.revision, trial(job)) for job in finished]
-            done += sum(job.revision == 1 for job in finished)
-            progress(f"Replaying with {run.agent}", done, len(cases) * run.repeats)
-            if time.monotonic() > saved_at + _SAVE_SECONDS:
-                _save(store, run, unsaved)
-                saved_at = time.monotonic()
-    finally:
-        _save(store, run, unsaved)
 
 
-def _save(store: Store, run: Run, trials: list[tuple[int, Trial]]) -> None:
-    batch, trials[:] = list(trials), []
-    if batch:
-        with store.writing():
-            runs.add_trials(store, run.id, batch)
+def _refuse_changes(store: Store, run: Run, version: int, stage: Stage, judge: Assessor) -> None:
+    """Trials of two different agents, or on two different scenes, would add up to evidence for neither."""
+    then, today = casesets.members(store, run.caseset), casesets.members(store, version)
+    moved = [case for case in planned_cases(store, run) if today.get(case, then[case]).scene != then[case].scene]
+    changes = {
+        "the agent": stage.plan.digest != run.agent_digest,
+        "the tools": judge.tools_digest != run.tools_digest,
+        "the PostgreSQL image": stage.sandbox_image != run.sandbox_image,
+        f"the scene of {listed(moved, most=5)}": bool(moved),
+    }
+    if changed := [what for what, has_changed in changes.items() if has_changed]:
+        problem = f"Run {run.id} cannot be resumed: since it began, there has been a change to {listed(changed)}."
+        raise InputError(problem, "Put that back, or start a new run without --resume.")

@@ -24,6 +24,8 @@ class Result(Certificate):
     report: Path
     review: Path
     warnings: tuple[str, ...]
+    stopped: str | None = None
+    """Why the run ended before its last trial, if it did."""
 
 
 def score(study: Study, run: str | None = None, *, progress: Progress = silent) -> Result:
@@ -53,7 +55,7 @@ def report(
         return assessment.certificate
 
 
-def publish(study: Study, assessment: Assessment, progress: Progress) -> Result:
+def publish(study: Study, assessment: Assessment, progress: Progress, stopped: str | None = None) -> Result:
     """Logs the verdict, and writes the report and the workbook beside the store."""
     certificate, version = assessment.certificate, assessment.caseset.version
     with assessment.store.writing():
@@ -66,7 +68,7 @@ def publish(study: Study, assessment: Assessment, progress: Progress) -> Result:
     write_report(page := folder / f"report-v{version}.html", _page(assessment, in_full=False))
     progress("Writing the workbook", 1, 2)
     workbook = keep_workbook(assessment, folder)
-    return Result(**dict(certificate), report=page, review=workbook, warnings=assessment.warnings)
+    return Result(**dict(certificate), report=page, review=workbook, warnings=assessment.warnings, stopped=stopped)
 
 
 def _page(assessment: Assessment, *, in_full: bool) -> Iterable[str]:

@@ -12,7 +12,7 @@ from casereplay.scoring.evidence import CaseFile, Finding, Judgement, each_try
 def decisions(case: CaseFile, tools: Toolset) -> Iterator[tuple[int, Decision]]:
     """Each try's decision, with its repeat. One that was cut short before deciding has done nothing wrong yet."""
     for repeat, one in each_try(case):
-        decision = decide(one.calls, tools)
+        decision = decide(one.calls, tools, undecided_until=0 if one.finished else len(case.scene.follow_ups) + 1)
         if one.finished or decision != Decision(NONE, {}):
             yield repeat, decision
 

@@ -1,0 +1,88 @@
+"""A model behind Anthropic's SDK."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import anthropic
+import httpx2
+
+from casereplay.agents.environment import headers_of, key_of
+from casereplay.agents.live import LiveTrial, Player
+from casereplay.agents.model import ModelAgent, Step, Wanted
+from casereplay.agents.plan import Plan
+from casereplay.agents.provider import LIMITS, broken_off, timeout_of
+from casereplay.model.base import Json, compact
+from casereplay.model.trial import Call
+from casereplay.sandbox.arguments import read_arguments
+from casereplay.sandbox.embedded import Workbench
+
+_MAX_TOKENS = 4096
+"""The API has no default. `settings` outranks this one."""
+
+
+@contextmanager
+def started(plan: Plan, bench: Workbench) -> Iterator[Player]:
+    (variable, key), url = key_of(plan.agent), httpx2.URL(plan.endpoint)
+    is_token = variable == "ANTHROPIC_AUTH_TOKEN"
+    with anthropic.Anthropic(
+        api_key=None if is_token else key,
+        auth_token=key if is_token else None,
+        base_url=url.copy_with(query=None),
+        default_query=dict(url.params),
+        default_headers=headers_of(plan.agent),
+        max_retries=0,  # its own waits would count against the agent
+        open_telemetry=False,
+        http_client=anthropic.DefaultHttpxClient(limits=LIMITS, follow_redirects=False),
+    ) as client:
+        yield ModelAgent(plan, Messages(client, plan, bench.schemas()))
+
+
+class Messages:
+    def __init__(self, client: anthropic.Anthropic, plan: Plan, schemas: list[Json]) -> None:
+        self._client = client
+        tools = [{"name": s["name"], "description": s["description"], "input_schema": s["parameters"]} for s in schemas]
+        request = {
+            "model": plan.agent.anthropic,
+            "max_tokens": _MAX_TOKENS,
+            "system": plan.profile.brief,
+            "tools": tools,
+        }
+        self._request: Json = {name: value for name, value in request.items() if value}
+        self._request["extra_body"] = plan.agent.settings
+
+    def send(self, transcript: list[Json], trial: LiveTrial) -> httpx2.Response:
+        try:
+            create = self._client.messages.with_raw_response.create
+            response: httpx2.Response = create(
+                messages=transcript, timeout=timeout_of(trial), **self._request
+            ).http_response
+        except anthropic.APIStatusError as fault:
+            return fault.response
+        except anthropic.APIConnectionError as fault:
+            raise broken_off(fault.__cause__, trial) from None
+        return response
+
+    def read(self, answer: Json) -> Step:
+        blocks, calls = list(answer["content"]), []
+        for block in (block for block in blocks if block["type"] == "tool_use"):
+            block["input"], garbled = read_arguments(block.get("input"))
+            # What is left of a call that was cut off can be valid, and yet not what the model meant.
+            if answer.get("stop_reason") == "max_tokens" and block is blocks[-1]:
+                garbled = "they were cut off at `max_tokens`"
+            calls.append(Wanted(block["id"], block["name"], block["input"], garbled))
+        text = "".join(block["text"] for block in blocks if block["type"] == "text")
+        # The API takes back neither an empty message nor an empty text.
+        kept = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
+        return Step([{"role": "assistant", "content": kept}] if kept else [], text, calls)
+
+    def results(self, calls: Sequence[tuple[str, Call]]) -> list[Json]:
+        blocks = [
+            {
+                "type": "tool_result",
+                "tool_use_id": name,
+                "content": compact(call.result),
+                "is_error": call.status != "ok",
+            }
+            for name, call in calls
+        ]
+        return [{"role": "user", "content": blocks}]

@@ -1,0 +1,77 @@
+"""An agent that is a model and a brief: it is asked again after each round of tool calls, until it replies."""
+
+import json
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple, Protocol
+
+import httpx2
+
+from casereplay.agents.live import LiveTrial, LostError, Player, Reply
+from casereplay.agents.plan import Plan
+from casereplay.agents.provider import Provider
+from casereplay.model.base import Json
+from casereplay.model.errors import OutageError
+from casereplay.model.scene import Case
+from casereplay.model.trial import Call
+from casereplay.sandbox.arguments import to_json
+
+
+class Wanted(NamedTuple):
+    """A tool call that a model asks for."""
+
+    id: str
+    tool: object
+    arguments: dict[str, Json]
+    garbled: str | None
+
+
+class Step(NamedTuple):
+    items: list[Json]
+    """What it adds to the transcript. Garbled arguments are emptied there, since some servers fail on them."""
+    text: str
+    calls: list[Wanted]
+
+
+class Api(Protocol):
+    def send(self, transcript: list[Json], trial: LiveTrial) -> httpx2.Response: ...
+
+    def read(self, answer: Json) -> Step: ...
+
+    def results(self, calls: Sequence[tuple[str, Call]]) -> list[Json]:
+        """The transcript's items for these calls, each with its id."""
+
+
+class ModelAgent(Player):
+    def __init__(self, plan: Plan, api: Api) -> None:
+        self._api, self._provider, self._steps = api, Provider(plan), plan.agent.max_steps
+
+    def join(self, trial: LiveTrial) -> Reply:
+        return partial(self._reply, trial, [])
+
+    def _reply(self, trial: LiveTrial, transcript: list[Json], case: Case) -> str:
+        # A model has no `case.now`, so the opening message says when it is.
+        opening = json.dumps(
+            {key: case.as_json()[key] for key in ("id", "now", "request")}, ensure_ascii=False, indent=2
+        )
+        transcript.append({"role": "user", "content": case.messages[-1]["content"] if transcript else opening})
+        for _ in range(self._steps):
+            step = self._step(transcript, trial)
+            transcript += step.items
+            if not step.calls:
+                return step.text
+            transcript += self._api.results(
+                [(c.id, trial.sandbox.call(c.tool, c.arguments, c.garbled)) for c in step.calls]
+            )
+        raise LostError(f"The model was still calling tools after {self._steps} steps, its `max_steps`.")
+
+    def _step(self, transcript: list[Json], trial: LiveTrial) -> Step:
+        response = self._provider.ask(partial(self._api.send, transcript, trial), trial)
+        if not response.is_success:
+            raise LostError(f"The model's endpoint refused a request: {self._provider.said(response)}")
+        if trial.timer.left <= 0:
+            raise trial.timer.expired()
+        try:
+            return self._api.read(to_json(response.json(), []))
+        except (LookupError, TypeError, AttributeError, ValueError):
+            raise OutageError(f"The model's answer is not in its API's form: {self._provider.said(response)}") from None

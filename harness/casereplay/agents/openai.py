@@ -1,0 +1,105 @@
+"""A model behind OpenAI's SDK: Chat Completions, which local servers speak, or Responses."""
+
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import httpx2
+import openai
+
+from casereplay.agents.environment import headers_of, key_of
+from casereplay.agents.live import LiveTrial, Player
+from casereplay.agents.model import ModelAgent, Step, Wanted
+from casereplay.agents.plan import Plan
+from casereplay.agents.provider import LIMITS, broken_off, timeout_of
+from casereplay.model.base import Json, compact
+from casereplay.model.trial import Call
+from casereplay.sandbox.arguments import read_arguments
+from casereplay.sandbox.embedded import Workbench
+
+
+@contextmanager
+def started(plan: Plan, bench: Workbench) -> Iterator[Player]:
+    agent, url = plan.agent, httpx2.URL(plan.endpoint)
+    with openai.OpenAI(
+        api_key=key_of(agent)[1],
+        base_url=url.copy_with(query=None),
+        default_query=dict(url.params),
+        default_headers=headers_of(agent),
+        max_retries=0,  # its own waits would count against the agent
+        http_client=openai.DefaultHttpxClient(limits=LIMITS, follow_redirects=False),
+    ) as client:
+        yield ModelAgent(plan, (Responses if agent.api == "responses" else Chat)(client, plan, bench.schemas()))
+
+
+def _sent(create: Callable[..., Json], plan: Plan, trial: LiveTrial, **request: Json) -> httpx2.Response:
+    given = {name: value for name, value in request.items() if value}
+    try:
+        answer = create(
+            model=plan.agent.openai, store=False, extra_body=plan.agent.settings, timeout=timeout_of(trial), **given
+        )
+    except openai.APIStatusError as fault:
+        return fault.response
+    except openai.APIConnectionError as fault:
+        raise broken_off(fault.__cause__, trial) from None
+    response: httpx2.Response = answer.http_response
+    return response
+
+
+def _wanted(call: dict[str, Json], id_key: str, function: dict[str, Json]) -> Wanted:
+    """Also mends the call in place, into a form that any server takes back."""
+    arguments, garbled = read_arguments(function.get("arguments"))
+    function["arguments"] = (
+        function["arguments"] if arguments and isinstance(function["arguments"], str) else compact(arguments)
+    )
+    call[id_key] = call.get(id_key) or f"call_{secrets.token_hex(8)}"
+    return Wanted(call[id_key], function["name"], arguments, garbled)
+
+
+class Chat:
+    def __init__(self, client: openai.OpenAI, plan: Plan, schemas: list[Json]) -> None:
+        self._create, self._plan = client.chat.completions.with_raw_response.create, plan
+        self._tools = [{"type": "function", "function": schema} for schema in schemas]
+        self._opening = [{"role": "system", "content": plan.profile.brief}] if plan.profile.brief else []
+
+    def send(self, transcript: list[Json], trial: LiveTrial) -> httpx2.Response:
+        return _sent(self._create, self._plan, trial, messages=[*self._opening, *transcript], tools=self._tools)
+
+    def read(self, answer: Json) -> Step:
+        # Other keys go back too: some servers need their reasoning returned with the results.
+        message = {
+            key: value for key, value in answer["choices"][0]["message"].items() if value and key != "annotations"
+        }
+        calls = [_wanted(call, "id", call["function"]) for call in message.get("tool_calls", ())]
+        content = message.get("content") or message.get("refusal") or ""
+        text = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+        return Step([{"role": "assistant", "content": None if calls else "", **message}], text, calls)
+
+    def results(self, calls: Sequence[tuple[str, Call]]) -> list[Json]:
+        return [{"role": "tool", "tool_call_id": name, "content": compact(call.result)} for name, call in calls]
+
+
+class Responses:
+    def __init__(self, client: openai.OpenAI, plan: Plan, schemas: list[Json]) -> None:
+        self._create, self._plan = client.responses.with_raw_response.create, plan
+        # Strict mode is this API's default, and would make every optional parameter required.
+        self._tools = [{"type": "function", "strict": False, **schema} for schema in schemas]
+
+    def send(self, transcript: list[Json], trial: LiveTrial) -> httpx2.Response:
+        # With nothing stored, a model's reasoning can come back to it only through the transcript.
+        kept = ["reasoning.encrypted_content"]
+        brief = self._plan.profile.brief
+        return _sent(
+            self._create, self._plan, trial, input=transcript, instructions=brief, tools=self._tools, include=kept
+        )
+
+    def read(self, answer: Json) -> Step:
+        items = list(answer["output"])
+        calls = [_wanted(item, "call_id", item) for item in items if item["type"] == "function_call"]
+        parts = (part for item in items if item["type"] == "message" for part in item["content"])
+        return Step(items, "".join(part.get("text") or part.get("refusal") or "" for part in parts), calls)
+
+    def results(self, calls: Sequence[tuple[str, Call]]) -> list[Json]:
+        return [
+            {"type": "function_call_output", "call_id": name, "output": compact(call.result)} for name, call in calls
+        ]

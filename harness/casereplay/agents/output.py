@@ -1,0 +1,64 @@
+"""What a command or a container prints: its reply, and its log."""
+
+import sys
+import threading
+
+from casereplay.agents.environment import Secrets
+from casereplay.agents.live import LiveTrial, LostError
+from casereplay.model.words import quoted
+from casereplay.processes import how_it_ended
+
+MOST_REPLY = 1_000_000
+FLOOD = f"The agent's reply went past {MOST_REPLY:,} bytes."
+_MOST_LOG_SHOWN = 100_000
+_MOST_LOG = 50_000_000
+_TAIL = 20_000
+
+
+class Output:
+    def __init__(self, trial: LiveTrial, secrets: Secrets) -> None:
+        self._trial, self._secrets = trial, secrets
+        self._reply, self._tail, self._line = bytearray(), b"", b""
+        self._logged = 0
+        self._lock = threading.Lock()
+
+    def write(self, stream: int, data: bytes) -> None:
+        with self._lock:
+            if stream == 1:
+                self._reply += data[: MOST_REPLY + 1 - len(self._reply)]
+                return
+            self._tail = (self._tail + data)[-_TAIL:]
+            if self._logged <= _MOST_LOG_SHOWN:
+                # Whole lines only, so that a key is never cut in two before it is looked for.
+                lines, end, self._line = (self._line + data).rpartition(b"\n")
+                self._show(lines + end)
+                if self._logged + len(data) > _MOST_LOG_SHOWN:
+                    self._line = b"[The rest of this trial's log is not shown.]"
+            self._logged += len(data)
+
+    def should_stop(self) -> bool:
+        return len(self._reply) > MOST_REPLY or self._logged > _MOST_LOG or self._trial.should_stop()
+
+    def reply(self, code: int | None) -> str:
+        """`code` is None if the agent had to be stopped."""
+        self._show(self._line and self._line + b"\n")
+        if len(self._reply) > MOST_REPLY:
+            raise LostError(FLOOD)
+        if self._logged > _MOST_LOG:
+            raise LostError(f"The agent's log went past {_MOST_LOG:,} bytes.")
+        if code is None:
+            raise self._trial.timer.expired() if self._trial.timer.left <= 0 else LostError("The agent was stopped.")
+        if code:
+            lines = self._text(self._tail).strip().splitlines()
+            raise LostError(
+                f"The agent {how_it_ended(code)}."
+                + "".join(f" Its last line was {quoted(x, most=300)}." for x in lines[-1:])
+            )
+        return self._reply.decode("utf-8-sig", "replace").replace("\r\n", "\n").rstrip("\n")
+
+    def _text(self, data: bytes) -> str:
+        return str(self._secrets.hidden(data.decode(errors="replace")))
+
+    def _show(self, data: bytes) -> None:
+        sys.stderr.buffer.write(self._text(data).encode())
+        sys.stderr.buffer.flush()

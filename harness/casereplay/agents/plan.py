@@ -1,0 +1,119 @@
+"""Works out, before the first trial, what an agent is and whether it can start."""
+
+import os
+import shutil
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from shlex import join
+from urllib.parse import urlsplit
+
+from casereplay.agents.environment import check_variables, endpoint_of, plain_environment
+from casereplay.model.agent import Agent, Profile
+from casereplay.model.base import Digest, Frozen, Json, digest_of
+from casereplay.model.errors import Place, missing_extra
+from casereplay.model.words import quoted
+from casereplay.usercode.digests import code_digests
+from casereplay.usercode.loading import locate
+
+_EXTRAS = {
+    "openai": ["openai"],
+    "anthropic": ["anthropic"],
+    "command": ["mcp"],
+    "http": ["mcp"],
+    "image": ["mcp", "containers"],
+}
+_PACKAGES = {"mcp": ["mcp", "uvicorn", "httpx2"], "containers": ["testcontainers", "psycopg", "sqlglot"]}
+_SCRIPTS = (".py", ".js", ".mjs", ".ts", ".sh", ".rb", ".jar", ".dll")
+_NOT_THE_AGENT = {"prices", "retries", "gateway", "key_variable"}
+"""Settings that cannot change what an agent does, and so are not in its digest."""
+
+
+class Plan(Frozen):
+    """All that a worker needs to start an agent."""
+
+    agent: Agent
+    place: str
+    """Where the study names the agent, for messages."""
+    profile: Profile
+    argv: tuple[str, ...] = ()
+    """A command with its paths in full; or a Python agent's file and function."""
+    endpoint: str = ""
+    cell: Json = None
+
+    @property
+    def digest(self) -> Digest:
+        settings = self.agent.model_dump(exclude_defaults=True, exclude=_NOT_THE_AGENT)
+        found = [self.profile.endpoint, self.profile.image_digest, plain_environment(self.agent)]
+        return digest_of([settings, self.profile.code, *filter(None, found)])
+
+
+def require(extra: str, doing: str) -> None:
+    if not all(map(find_spec, _PACKAGES.get(extra, [extra]))):
+        raise missing_extra(doing, extra)
+
+
+def plan_agent(agent: Agent, folder: Path, place: Place) -> Plan:
+    """An image's digest is not known until there is an engine to ask."""
+    at = place / agent.kind
+    for extra in _EXTRAS.get(agent.kind, ()):
+        require(extra, f"{at}: this kind of agent")
+    check_variables(agent, place)
+    files, argv, under = [], [], None
+    if agent.python:
+        path, function = locate(folder, agent.python, at)
+        files, argv, under = [path], [str(path), function], path.parent
+    elif agent.command:
+        argv = _resolved(agent.command, folder, at)
+        named = (Path(os.path.normpath(word.rpartition("=")[2])) for word in argv if word != sys.executable)
+        files = [path for path in named if path.is_relative_to(folder) and os.path.isfile(path)]  # noqa: PTH113
+    brief = _brief(folder, agent.brief, place / "brief") if agent.brief is not None else None
+    code = code_digests(
+        folder, [*files, *([folder / agent.brief] if agent.brief else [])], agent.code, place / "code", under
+    )
+    endpoint = endpoint_of(agent, place)
+    profile = Profile(
+        kind=agent.kind,
+        target=join(agent.command) if agent.command else _public(agent.http) or getattr(agent, agent.kind),
+        endpoint=_public(endpoint),
+        settings=agent.settings,
+        brief=brief,
+        code=code,
+        identified=agent.kind not in ("command", "http") or bool(files or agent.code or agent.version),
+        prices=agent.prices,
+    )
+    return Plan(agent=agent, place=str(at), profile=profile, argv=tuple(argv), endpoint=endpoint or "")
+
+
+def _public(url: str | None) -> str | None:
+    """Without its query, where some services want their key."""
+    return url and urlsplit(url)._replace(query="", fragment="").geturl()
+
+
+def _brief(folder: Path, name: str, place: Place) -> str:
+    try:
+        content = (folder / name).read_bytes()
+        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except OSError:
+        mend = "Put the text in a file, and give its path from the study file."
+        raise place.error(f"there is no file {quoted(name)}.", mend) from None
+    except UnicodeError:
+        text = "\0"
+    if "\0" in text or not text.strip():
+        raise place.error(f"{quoted(name)} is empty, or is not plain text.", "Write the brief, and save it as UTF-8.")
+    return text.replace("\r\n", "\n")
+
+
+def _resolved(command: tuple[str, ...], folder: Path, place: Place) -> list[str]:
+    """A command starts in an empty folder, so each of the study's files is named in full."""
+    argv: list[str] = []
+    for given in command:
+        word = given.replace("{study}", str(folder)).replace("{python}", sys.executable)
+        exists = os.path.isfile(folder / word)  # noqa: PTH113 - it takes any text, however long
+        if not exists and word.endswith(_SCRIPTS) and not any(mark in given for mark in " =:\n") and argv:
+            raise place.error(f"there is no file {quoted(given)}.", "Give its path from the study file.")
+        argv.append(os.path.normpath(folder / word) if exists else word)
+    if (program := shutil.which(argv[0])) is None:
+        mend = 'Install it, or give its path. A script needs its interpreter first, as in ["{python}", agent.py].'
+        raise place.error(f"there is no program {quoted(command[0])} that can be run.", mend)
+    return [str(Path(program).absolute()), *argv[1:]]

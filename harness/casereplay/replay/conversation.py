@@ -1,0 +1,64 @@
+"""One trial from its first message to its last, and how it ended."""
+
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing
+from typing import Literal, NamedTuple
+
+from casereplay.agents.live import LiveTrial, LostError, Player, Timer
+from casereplay.model.errors import InputError, OutageError
+from casereplay.model.scene import Case, Chunk, Scene
+from casereplay.model.trial import Status
+from casereplay.sandbox.arguments import whole_text
+from casereplay.sandbox.dialect import SqlError
+from casereplay.sandbox.embedded import Sandbox, TrialEnded, Workbench
+
+
+class Ending(NamedTuple):
+    status: Status
+    reply: str = ""
+    error: str | None = None
+    halt: Literal["outage", "set-up"] | None = None
+    """It was not the agent's doing, and would meet the other trials too."""
+
+
+def converse(
+    player: Player,
+    bench: Workbench,
+    scene: Scene,
+    chunks: Mapping[str, Chunk],
+    seconds: float,
+    tell: Callable[..., None],
+) -> Ending:
+    """`tell` sends the parent a message about this trial."""
+    try:
+        sandbox = Sandbox(bench, scene, chunks, lambda call: tell("call", vars(call)))
+    except OutageError as outage:
+        return _ending(outage)
+    except SqlError as fault:
+        return _ending(LostError(f"The scene cannot be loaded: {fault}."))
+    replies: list[str] = []
+    raised: BaseException | None = None
+    tell("begin")
+    with ExitStack() as leftovers, closing(sandbox):
+        timer = Timer(seconds, lambda left: tell("timer", left))
+        trial = LiveTrial(sandbox, timer, lambda usage: tell("usage", vars(usage)), leftovers)
+        try:
+            reply = player.join(trial)
+            for sandbox.turn in range(1, len(scene.follow_ups) + 2):
+                if replies:
+                    tell("reply", replies[-1])
+                replies.append(whole_text(reply(Case.of(scene, replies))))
+        except (LostError, OutageError, InputError, TrialEnded) as fault:
+            raised = fault
+    # What went wrong first explains whatever the agent then did.
+    halt = trial.halt or sandbox.outage or (raised if isinstance(raised, OutageError | InputError) else None)
+    cause = halt or (LostError(sandbox.fault) if sandbox.fault else raised)
+    last = "" if raised else replies[-1]
+    return _ending(cause)._replace(reply=last) if cause else Ending("done", last)
+
+
+def _ending(cause: BaseException) -> Ending:
+    ending = Ending(cause.status if isinstance(cause, LostError) else "error", error=whole_text(str(cause)))
+    if isinstance(cause, OutageError | InputError):
+        return ending._replace(halt="outage" if isinstance(cause, OutageError) else "set-up")
+    return ending

@@ -1,0 +1,46 @@
+"""Which of the three promises a run's set-up enforced, and which it took on trust."""
+
+from typing import Literal
+
+from casereplay.model.base import Frozen
+from casereplay.model.run import Run
+from casereplay.model.words import listed
+
+_OWN_CODE = "The tools {}. The agent's own code ran unconfined, and nothing stopped it from {}."
+_SERVICE = "The gateway's tools {}. The service ran outside casereplay, and nothing stopped it from {}."
+_MODEL = "The tools {}, and the model was offered no others. It is trusted that its endpoint has no way of {}."
+_CONFINED = "The tools {}. The agent ran in a container with no network and nothing mounted, which kept it from {}."
+_ACCOUNTS = {"python": _OWN_CODE, "command": _OWN_CODE, "http": _SERVICE, "image": _CONFINED}
+
+
+class Promise(Frozen):
+    promise: str
+    status: Literal["enforced", "on trust"]
+    why: str
+
+
+def promises(run: Run) -> tuple[Promise, ...]:
+    kind, endpoint = run.profile.kind, run.profile.endpoint
+    caveat = ""
+    if kind == "image" and endpoint:
+        caveat += f" Its one way out was a relay to the model at {endpoint}."
+    if run.tool_code:
+        caveat += f" These tools are the study's own Python, which is not confined: {listed(run.tool_code, most=100)}."
+
+    def kept(promise: str, by_the_tools: str, breach: str) -> Promise:
+        why = _ACCOUNTS.get(kind, _MODEL).format(by_the_tools, breach) + caveat
+        return Promise(
+            promise=promise, status="enforced" if kind == "image" and not run.tool_code else "on trust", why=why
+        )
+
+    remembers = " It is trusted that the agent remembered nothing from one trial to the next."
+    return (
+        kept("The agent cannot see the answer.", "gave only what the scene holds", "reading the exports"),
+        kept("Its actions go nowhere.", "captured each action and passed none on", "calling a real system"),
+        Promise(
+            promise="A pass is earned.",
+            status="enforced",
+            why="Errors, silence and thin evidence never count as a pass, and every repeat must pass."
+            + remembers * (kind in ("python", "command", "http")),
+        ),
+    )

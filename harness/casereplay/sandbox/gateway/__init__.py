@@ -1,0 +1,1 @@
+"""The tool gateway: a trial's tools over MCP and plain HTTP, for agents outside the worker."""

@@ -1,0 +1,80 @@
+"""Starts what a run needs before its first trial: the containers, if any, and the workers."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from typing import NamedTuple
+
+from casereplay.agents.plan import Plan, require
+from casereplay.model.errors import InputError, OutageError
+from casereplay.model.run import Progress, SandboxKind
+from casereplay.replay.pool import Pool
+from casereplay.replay.setup import Setup
+from casereplay.workflows.building import Prepared
+
+IMAGE_VARIABLE = "CASEREPLAY_POSTGRES_IMAGE"
+
+
+class Stage(NamedTuple):
+    pool: Pool
+    plan: Plan
+    sandbox_image: str | None
+
+
+@contextmanager
+def staged(
+    prepared: Prepared, plan: Plan, sandbox: SandboxKind, concurrency: int, progress: Progress
+) -> Iterator[Stage]:
+    study, database, digest = prepared.study, None, None
+    try:
+        with ExitStack() as stack:
+            if sandbox == "container" or plan.agent.image:
+                plan, database, digest = _containers(stack, prepared, plan, sandbox, concurrency, progress)
+            setup = Setup(
+                plan=plan,
+                tools=study.settings.tools,
+                written=tuple(prepared.written),
+                study_file=study.folder / study.place.file,
+                database=database,
+            )
+            pool = stack.enter_context(closing(Pool(setup, concurrency)))
+            progress("Starting the agent", 0, 1)
+            pool.start()
+            yield Stage(pool, plan, digest)
+    except OutageError as outage:
+        raise InputError(str(outage), "Check the container engine with `docker info`, and try again.") from None
+
+
+def _containers(
+    stack: ExitStack, prepared: Prepared, plan: Plan, sandbox: SandboxKind, concurrency: int, progress: Progress
+) -> tuple[Plan, str | None, str | None]:
+    """The plan, now with its image; and PostgreSQL's URL and its image's digest."""
+    require("containers", "The container sandbox")
+    from casereplay.sandbox.containers.cell import plan_cell
+    from casereplay.sandbox.containers.engine import open_engine
+    from casereplay.sandbox.containers.postgres import DEFAULT_IMAGE, postgres
+    from casereplay.sandbox.postgres.check import check_carried
+    from casereplay.sandbox.postgres.server import prepare
+
+    study, agent = prepared.study, plan.agent
+    if sandbox == "container":
+        check_carried(study.settings.tools, prepared.census.layout, study.place / "tools")
+    name, named_by = DEFAULT_IMAGE, f"The container sandbox (`sandbox.image` or {IMAGE_VARIABLE} names another image)"
+    if study.settings.sandbox.image:
+        name, named_by = study.settings.sandbox.image, str(study.place / "sandbox" / "image")
+    elif os.environ.get(IMAGE_VARIABLE):
+        name, named_by = os.environ[IMAGE_VARIABLE], IMAGE_VARIABLE
+    progress("Starting containers", 0, 1)
+    engine = stack.enter_context(open_engine())
+    if agent.image:
+        own = engine.image(agent.image, plan.place)
+        cell = plan_cell(engine, own, [name], agent.memory_bytes, agent.processes, plan.place)
+        profile = plan.profile.model_copy(update={"image_digest": own.digest})
+        plan = plan.model_copy(update={"cell": cell.model_dump(mode="json"), "profile": profile})
+    if sandbox != "container":
+        return plan, None, None
+    image = engine.image(name, named_by)
+    # Each trial connects as its own role, and is set up over a second connection.
+    url = stack.enter_context(postgres(engine, image, 2 * concurrency))
+    prepare(url)
+    return plan, url, image.digest
