@@ -33,12 +33,12 @@ def aggregate(call: Node, scope: Scope, compiled: Callable[[Node], Value]) -> Va
     given = [compiled(argument) for argument in arguments(call) if not isinstance(argument, exp.Star)]
     read = {alias for each in given for alias in re.findall(r"\b(s\d+)\.", each.sql)}
     if group is None or (read and not read & {source.alias for source in scope.sources}):
-        raise refusal(f"{shown(call)}, over the rows of an outer query,", "Move it to that query")
+        raise refusal(f"{shown(call)}, which names no column of its own query,", "Move it to the query that it sums up")
     if not given:
-        return Value("count(*)::numeric", "number")
+        return Value(f"({group.count('*')})::numeric", "number")
     operand, distinct = given[0], isinstance(call.expressions[0], exp.Distinct)
     if name == "count":
-        return Value(f"count({f'distinct {operand.key}' if distinct else operand.sql})::numeric", "number")
+        return Value(f"({group.count(f'distinct {operand.key}' if distinct else operand.sql)})::numeric", "number")
     if name in ("min", "max"):
         return Value(group.extreme(operand, name, operand).sql, operand.kind)
     if not group.settled:

@@ -5,6 +5,7 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from contextlib import closing
+from functools import cache
 from typing import NamedTuple
 
 from casereplay.model.base import Scalar
@@ -14,6 +15,8 @@ from casereplay.sandbox.postgres.syntax import folded, refusal
 _LOOP = re.compile(
     r"(?:SCAN|SEARCH) (?:\(subquery-\d+\)|SUBQUERY \d+|(.*?))( EXISTS)?( USING .*?)?(?: LEFT-JOIN)?", re.S
 )
+_SPELLINGS = {"instant_key(": ("rtrim", "ABC "), "nocase_key(": ("nocase", "abc")}
+"""For each kind of key, a built-in collation and a text that it takes for `ABC` in the same way."""
 
 
 class Loop(NamedTuple):
@@ -37,6 +40,11 @@ class Plan:
                 nests[parent].append(Loop(folded(loop[1] or ""), index))
         self._nests = {tuple(nest) for nest in nests.values()}
 
+    def check_equality(self, key: str) -> None:
+        indexes = any(loop.automatic for nest in self._nests for loop in nest)
+        if indexes and any(key.startswith(start) and _index_misses(*probe) for start, probe in _SPELLINGS.items()):
+            raise refusal("`=` on times or with `collate nocase`, in a join,", "Write `a = b` as `a between b and b`")
+
     def nests(self, names: Collection[str]) -> list[tuple[Loop, ...]]:
         """Each way, outermost loop first, in which the plan joins just these tables."""
         return [nest for nest in self._nests if sorted(loop.name for loop in nest) == sorted(names)]
@@ -56,6 +64,14 @@ class Blank(Database):
 
     def _call(self, function: Callable[..., Scalar], *arguments: Scalar) -> Scalar:
         return None  # the parameters are stand-ins, which a date function might refuse
+
+
+@cache
+def _index_misses(collation: str, twin: str) -> bool:
+    """In some versions of SQLite an automatic index misses texts that are equal but spelt differently."""
+    with closing(sqlite3.connect(":memory:")) as plain:
+        plain.executescript(f"create table t (a, b collate {collation}); insert into t values ('ABC', '{twin}')")
+        return not plain.execute("select 1 from t x cross join t y on y.b = x.a").fetchall()
 
 
 def evaluated(expression: str) -> Scalar:

@@ -16,12 +16,14 @@ from casereplay.sandbox.dialect import SqlError
 
 Connection: TypeAlias = psycopg.Connection[tuple[Any, ...]]
 DATABASE = "casereplay_trials"
+# Given with each connection, so that a PGOPTIONS meant for a real database does not apply.
+_OPTIONS = "-c search_path=sqlite -c extra_float_digits=1 -c standard_conforming_strings=on -c jit=off"
 _SERVER_FAULTS = ("08", "53", "57", "58", "XX")  # classes of SQLSTATE: connection, resources, shutdown, disk, internal
 
 
 def connect(url: str, **changes: str) -> Connection:
     try:
-        settings: dict[str, Any] = {"connect_timeout": 30, **conninfo_to_dict(url), **changes}
+        settings: dict[str, Any] = {"connect_timeout": 30, **conninfo_to_dict(url), "options": _OPTIONS, **changes}
     except psycopg.Error:  # its message would quote the URL
         raise OutageError("The URL of the sandbox's PostgreSQL cannot be read.") from None
     with outages(str(settings.get("password", ""))):

@@ -10,7 +10,8 @@ from sqlglot import exp
 from casereplay.sandbox.postgres.aggregates import aggregate, is_aggregate
 from casereplay.sandbox.postgres.blank import evaluated
 from casereplay.sandbox.postgres.functions import cast, function, numeric
-from casereplay.sandbox.postgres.scope import Field, Scope, unsettled
+from casereplay.sandbox.postgres.scope import Field, Scope
+from casereplay.sandbox.postgres.subqueries import exists, scalar, within
 from casereplay.sandbox.postgres.syntax import Node, bare, folded, only, refusal, shown
 from casereplay.sandbox.postgres.values import NULL, Collation, Value, common_kind, comparable, constant, tested
 
@@ -18,7 +19,8 @@ _ARITHMETIC: dict[type, str] = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Di
 _COMPARISONS: dict[type, str] = {exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
 _COMPARISONS |= {exp.Is: "is not distinct from", exp.NullSafeEQ: "is not distinct from"}
 _COMPARISONS |= {exp.NullSafeNEQ: "is distinct from"}
-_TESTS = (*_COMPARISONS, exp.In, exp.Between, exp.Like, exp.Escape, exp.Not)
+_TESTS = (*_COMPARISONS, exp.In, exp.Between, exp.Like, exp.Escape)
+_RIVALS = ((_TESTS, (*_TESTS, exp.Not)), (tuple(_ARITHMETIC), exp.DPipe), (exp.DPipe, tuple(_ARITHMETIC)))
 _COLLATIONS: dict[str, Collation] = {"binary": "binary", "nocase": "nocase", "instant": "instant"}
 _MENDS: dict[type, str] = {
     exp.Window: "Use a subquery with `order by` and `limit`, or with an aggregate",
@@ -31,18 +33,25 @@ _MENDS: dict[type, str] = {
 
 def value(node: Node | Field, scope: Scope) -> Value:
     if isinstance(node, Field):
-        return scope.per_group(node.source.read(node.position))
+        return scope.read(*node)
     if scope.group and not isinstance(node, exp.Column) and node in scope.group.keys:
         return scope.group.first(value(node, replace(scope, group=None)))
     if type(node) not in _COMPILERS:
         raise refusal(shown(node), _MENDS.get(type(node), ""))
-    # sqlglot ranks these operators otherwise than SQLite, so its tree may not be the one that SQLite runs.
-    rivals = _TESTS if isinstance(node, _TESTS) else (exp.DPipe,) if type(node) in _ARITHMETIC else ()
-    rivals = tuple(_ARITHMETIC) if isinstance(node, exp.DPipe) else rivals
-    operands = [node.args.get(key) for key in ("this", "expression", "low", "high")]
-    if not isinstance(node, exp.Not | exp.Escape) and any(isinstance(operand, rivals) for operand in operands):
-        raise refusal(f"the mix of operators in {shown(node)}", "Add brackets to say which comes first")
+    _refuse_mixed(node.this if isinstance(node, exp.Escape) else node)
     return _COMPILERS[type(node)](node, scope)
+
+
+def _refuse_mixed(node: Node) -> None:
+    """sqlglot ranks these operators otherwise than SQLite, so its tree may not be the one that SQLite runs."""
+    operands = [node.args.get(key) for key in ("this", "expression", "low", "high")]
+    for outer, inner in (
+        (_TESTS, (*_TESTS, exp.Not)),
+        (tuple(_ARITHMETIC), exp.DPipe),
+        (exp.DPipe, tuple(_ARITHMETIC)),
+    ):
+        if isinstance(node, outer) and any(isinstance(operand, inner) for operand in operands):
+            raise refusal(f"the mix of operators in {shown(node)}", "Add brackets to say which comes first")
 
 
 def collated(node: Node) -> tuple[Node, Collation | None]:
@@ -58,6 +67,8 @@ def collated(node: Node) -> tuple[Node, Collation | None]:
 def _compared(left: Node, operator: str, right: Node, scope: Scope) -> str:
     (left, first), (right, second) = collated(left), collated(right)
     a, b = comparable(value(left, scope), value(right, scope), first or second)
+    if operator in ("=", "is not distinct from"):
+        scope.statement.plan.check_equality(a)
     return f"({a} {operator} {b})"
 
 
@@ -88,17 +99,13 @@ def _in(node: exp.In, scope: Scope) -> Value:
     operand, collation = collated(node.this)
     left = value(operand, scope)
     if query := node.args.get("query"):
-        only(query, "this")
-        if isinstance(query.this, exp.Subquery):
-            raise refusal("a subquery in two pairs of brackets after `in`", "Remove one pair")
-        relation, alias = scope.statement.query(query.this, scope), scope.statement.alias()
-        if relation.uneven:
-            raise refusal("`in` over a union of unlike columns", "Give each part an `in` of its own")
-        a, b = comparable(left, relation.columns(alias)[0], collation)
-        return tested(f"{a} in (select {b} from {relation.sql} {alias})")
+        return within(left, collation, query, scope)
     # The items of a list lend the comparison neither affinity nor collation.
     items = [replace(value(item, scope), affinity="none", collation=None) for item in node.expressions]
-    return tested(" or ".join(" = ".join(comparable(left, item, collation)) for item in items) or "false")
+    pairs = [comparable(left, item, collation) for item in items]
+    if len(pairs) == 1:  # SQLite reads it as `=`
+        scope.statement.plan.check_equality(pairs[0][0])
+    return tested(" or ".join(f"{a} = {b}" for a, b in pairs) or "false")
 
 
 def _like(node: exp.Like | exp.Escape, scope: Scope) -> Value:
@@ -174,17 +181,6 @@ def _call(node: exp.Anonymous, scope: Scope) -> Value:
     return function(node, lambda argument: value(argument, scope), scope.statement.zone)
 
 
-def _subquery(node: exp.Subquery, scope: Scope) -> Value:
-    only(node, "this")
-    relation, alias = scope.statement.query(node.this, scope), scope.statement.alias()
-    if not relation.settled:
-        raise unsettled()
-    if relation.uneven:
-        raise refusal("one value from a union of unlike columns", "Cast the column to one type in each part")
-    first = relation.columns(alias)[0]
-    return replace(first, sql=f"(select {first.sql} from {relation.sql} {alias} order by n limit 1)", collation=None)
-
-
 _COMPILERS: dict[type, Callable[[Any, Scope], Value]] = {
     **dict.fromkeys(_ARITHMETIC, _arithmetic),
     **dict.fromkeys(_COMPARISONS, _comparison),
@@ -199,7 +195,7 @@ _COMPILERS: dict[type, Callable[[Any, Scope], Value]] = {
         f"({value(node.this, scope).text} || {value(node.expression, scope).text})", "text"
     ),
     exp.Escape: _like,
-    exp.Exists: lambda node, scope: tested(f"exists {scope.statement.query(node.this, scope).sql}"),
+    exp.Exists: exists,
     exp.In: _in,
     exp.Like: _like,
     exp.Literal: _literal,
@@ -209,5 +205,5 @@ _COMPILERS: dict[type, Callable[[Any, Scope], Value]] = {
     exp.Or: lambda node, scope: tested(f"{value(node.this, scope).truth} or {value(node.expression, scope).truth}"),
     exp.Paren: lambda node, scope: value(node.this, scope),
     exp.Placeholder: _parameter,
-    exp.Subquery: _subquery,
+    exp.Subquery: scalar,
 }

@@ -20,6 +20,12 @@ begin
     return whole * trunc(5::numeric ^ -shift) * ('1e' || shift)::numeric;
 end $$;
 
+create function power_of_ten(x numeric) returns int language sql immutable
+return split_part(to_char(x, '9.99999999999999999999EEEE'), 'e', 2)::int;
+
+create function significant(x numeric, digits int) returns numeric language sql immutable
+return round(x, digits - 1 - power_of_ten(x));
+
 -- The shortest digits keep floats in order. From 2^53, only all of them compare rightly with an integer.
 create function of_float(f float8) returns numeric language plpgsql immutable strict as $$
 begin
@@ -100,8 +106,8 @@ begin
     if f = 0 then return 0.0; end if;
     digits := all_digits(abs(f));
     if nudges_halves() then
-        if places + div(floor(log(2, digits)), 3) < 15 then digits := digits * (1 + 3e-16); end if;
-        digits := trunc(round(digits, places::int), 15 - floor(log(digits))::int);
+        if places + trunc(floor(ln(abs(f)) / ln(2::float8)) / 3) < 15 then digits := digits * (1 + 3e-16); end if;
+        digits := trunc(round(digits, places::int), 15 - power_of_ten(digits));
     end if;
     return of_float(sign(f) * to_float(round(digits, places::int) + 0.000));
 end $$;

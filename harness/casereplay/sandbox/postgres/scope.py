@@ -79,6 +79,12 @@ class Group:
     settled: bool
     extremes: Sequence[tuple[str, Value]]
     """Each min() and max(), with its argument."""
+    alias: str
+    """That of any one source."""
+
+    def count(self, counted: str) -> str:
+        # An aggregate that names no column would belong to whichever subquery it stood in.
+        return f"count({counted}) filter (where {self.alias}.n is null or true)"
 
     def first(self, value: Value, ahead: str = "") -> Value:
         return replace(value, sql=f"(array_agg({value.sql} order by {ahead}{self.order}))[1]", test=None)
@@ -93,9 +99,9 @@ class Group:
             picked = self.first(value)
         elif len(self.extremes) == 1:
             function, argument = self.extremes[0]
-            last = f"(array_agg({value.sql} order by {self.order}))[count({value.sql} is null)]"
+            last = f"(array_agg({value.sql} order by {self.order}))[{self.count('*')}]"
             best = self.extreme(value, function, argument).sql
-            picked = replace(value, sql=f"case when count({argument.sql}) = 0 then {last} else {best} end")
+            picked = replace(value, sql=f"case when {self.count(argument.sql)} = 0 then {last} else {best} end")
         else:
             raise refusal("an ungrouped column beside more than one min() or max()", "Add it to `group by`")
         if not (self.settled or is_key):
@@ -140,12 +146,18 @@ class Scope:
         sources = [source for source in self.sources if table in ("", source.name)]
         for source in sources:
             if name in source.relation.names:
-                return self.per_group(source.read(source.relation.names.index(name)))
+                return self.read(source, source.relation.names.index(name))
         if name in ROWID and sources:
             if len(sources) > 1 or not sources[0].is_table:
                 raise refusal(f"this {name}", "Name its table, and select it inside any subquery")
-            return self.per_group(Value(f"{sources[0].alias}.n::numeric", "number", "integer"))
+            return self._per_group(Value(f"{sources[0].alias}.n::numeric", "number", "integer"))
         return None
 
-    def per_group(self, value: Value) -> Value:
+    def read(self, source: Source, position: int) -> Value:
+        if self.group and not self.group.keys and not source.relation.values[position].collation:
+            # Over no rows it is null, unless SQLite has merged the subquery and works the expression out afresh.
+            raise refusal("a subquery's computed column beside an aggregate", "Put it in min() or max()")
+        return self._per_group(source.read(position))
+
+    def _per_group(self, value: Value) -> Value:
         return self.group.pick(value) if self.group else value

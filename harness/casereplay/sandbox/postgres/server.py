@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from functools import partial
-from importlib.resources import files
 
 import psycopg
 
@@ -16,46 +15,14 @@ from casereplay.model.scene import Chunk
 from casereplay.model.tools import Toolset
 from casereplay.sandbox.database import _json_value, bindable
 from casereplay.sandbox.dialect import parse
-from casereplay.sandbox.postgres.blank import evaluated
 from casereplay.sandbox.postgres.compiler import Carried, carried, shape_of
 from casereplay.sandbox.postgres.connections import DATABASE, Connection, connect, outages, sql_faults, verifier
+from casereplay.sandbox.postgres.setup import prepare
 from casereplay.sandbox.postgres.tables import SharedTables, definition, fill
 from casereplay.sandbox.postgres.values import decoded, encoded, kind_of
 from casereplay.sandbox.records import SHARED_FROM_ROWS, Records
 
-_SETTINGS = {
-    "search_path": "sqlite",
-    "extra_float_digits": "1",
-    "standard_conforming_strings": "on",
-    "synchronous_commit": "off",
-    "jit": "off",
-}
-# Where versions of SQLite differ, the functions follow the one on this machine.
-_HABITS = {
-    "nudges_halves": "round(2.675, 2) = 2.68",
-    "compensates_sums": "sum(column1) = 1 from (values (1e100), (1.0), (-1e100))",
-    "rounds_milliseconds": "julianday('2000-01-01 00:00:00.0006') > julianday('2000-01-01')",
-    "drops_empty_joins": "group_concat('') is null",
-}
-
-
-def prepare(url: str) -> None:
-    """Makes the trials' database afresh. It has the C locale, whatever the cluster's, as SQLite has."""
-    with connect(url) as admin, outages():
-        admin.execute(f"drop database if exists {DATABASE} with (force)")
-        for (role,) in admin.execute("select rolname from pg_roles where rolname ~ '^(trial|rows)_[0-9a-f]{24,}$'"):
-            admin.execute(f"drop role {role}")
-        admin.execute(f"create database {DATABASE} template template0 encoding 'UTF8' locale_provider libc locale 'C'")
-        admin.execute(f"revoke temporary on database {DATABASE} from public")
-        for name, setting in _SETTINGS.items():
-            admin.execute(f"alter database {DATABASE} set {name} = {setting}")
-    with connect(url, dbname=DATABASE) as admin, outages():
-        admin.execute("drop schema public; create schema sqlite; create schema shared")
-        admin.execute("grant usage on schema sqlite, shared to public")
-        for name, test in _HABITS.items():
-            admin.execute(f"create function {name}() returns boolean immutable return {bool(evaluated(test))}")
-        for name in ("numbers", "texts", "times"):
-            admin.execute(files(__package__).joinpath(f"{name}.sql").read_bytes())
+__all__ = ["Server", "prepare"]
 
 
 class Server:

@@ -73,7 +73,9 @@ def from_where(select: Node, scope: Scope) -> str:
         for name in sorted(joined.merged):
             left = next(source for source in scope.sources if name in source.relation.names)
             sides = [side.read(side.relation.names.index(name)) for side in (left, joined)]
-            tests.append(" = ".join(comparable(sides[0], sides[1])))
+            a, b = comparable(sides[0], sides[1])
+            scope.statement.plan.check_equality(a)
+            tests.append(f"{a} = {b}")
         if join.side:
             sql += f" left join {joined.relation.sql} {joined.alias} on {' and '.join(tests) or 'true'}"
         else:  # SQLite lets the `on` of an inner join name a later table

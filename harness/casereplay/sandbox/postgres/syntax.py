@@ -79,6 +79,11 @@ class _Parser(Parser):
     JOINS_HAVE_EQUAL_PRECEDENCE = True
     ADD_JOIN_ON_TRUE = True
 
+    def _parse_paren(self) -> Node | None:
+        if node := super()._parse_paren():
+            node.meta["written"] = True
+        return node
+
 
 def tree(statement: str) -> Node:
     dialect = SQLite()
@@ -88,4 +93,8 @@ def tree(statement: str) -> Node:
         parsed = None
     if parsed is None:
         raise refusal("this syntax", "Put names that are keywords in double quotes")
+    # sqlglot adds brackets of its own, as in `a = (b is null)`, which would hide that SQLite reads it otherwise.
+    for brackets in list(parsed.find_all(exp.Paren)):
+        if not brackets.meta.get("written"):
+            brackets.replace(brackets.this)
     return parsed

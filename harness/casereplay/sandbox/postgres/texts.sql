@@ -11,26 +11,38 @@ begin
     return convert_to(t, 'UTF8');
 end $$;
 
+-- The collation `cased` knows the same letters as this machine's SQLite: those of ASCII, or all.
+create function recased(t bytea, job text) returns bytea language plpgsql immutable strict as $$
+declare
+    pieces text[] := string_to_array(regexp_replace(encode(t, 'hex'), '..', '\&,', 'g'), '00,');
+begin
+    return coalesce((select string_agg(bytes(case job when 'upper' then upper(piece) else lower(piece) end),
+                                       '\x00' order by n)
+                     from (select chars(decode(replace(hex, ',', ''), 'hex')) collate cased, n
+                           from unnest(pieces) with ordinality u(hex, n)) q(piece, n)), '');
+end $$;
+
 create function lowered(t bytea) returns bytea language sql immutable
-return decode(lower(encode(t, 'escape')), 'escape');
+return case when length(t) = length(chars(t)) then bytes(lower(chars(t))) else recased(t, 'lower') end;
 
 create function raised(t bytea) returns bytea language sql immutable
-return decode(upper(encode(t, 'escape')), 'escape');
+return case when length(t) = length(chars(t)) then bytes(upper(chars(t))) else recased(t, 'upper') end;
 
 create function nocase_key(t bytea) returns bytea language sql immutable
-return lowered(bytes(chars(t))) || '\x00'::bytea || int4send(length(t));
+return bytes(lower(chars(t))) || '\x00'::bytea || int4send(length(t));
 
 create function to_text(x numeric) returns bytea language plpgsql immutable strict as $$
 declare
-    digits numeric; power int; suffix text := '';
+    digits numeric; kept int := 15; power int; suffix text := '';
 begin
     if is_integer(x) then return bytes(x::text); end if;
     if x = 0 then return '0.0'; end if;
     if abs(x) = 'Infinity' then return bytes(replace(x::text, 'inity', '')); end if;
     digits := all_digits(to_float(x));
-    digits := round(digits, 14 - split_part(to_char(digits, '9.99999999999999999999EEEE'), 'e', 2)::int);
-    power := split_part(to_char(digits, '9.99999999999999EEEE'), 'e', 2);
-    if power not between -4 and 14 then
+    if prints_17_digits() and to_float(significant(digits, 15)) <> to_float(x) then kept := 17; end if;
+    digits := significant(case when kept = 17 then significant(digits, 18) else digits end, kept);
+    power := power_of_ten(digits);
+    if power < -4 or power >= (case when prints_17_digits() then 17 else 15 end) then
         digits := digits * ('1e' || -power)::numeric;
         suffix := 'e' || to_char(power, 'FMS900');
     end if;
@@ -64,7 +76,7 @@ begin
     if mark <> '' and mod(length(wanted) - length(rtrim(wanted, mark)), 2) = 1 then
         return case when t is not null then false end;
     end if;
-    return chars(t) ilike wanted escape mark;
+    return chars(t) collate cased ilike wanted escape mark;
 end $$;
 
 create function part_of(t bytea, start bigint, size bigint) returns bytea language plpgsql immutable strict as $$

@@ -62,10 +62,16 @@ begin
     return of_float(extract(epoch from finish - start)::float8 / 86400);
 end $$;
 
+-- SQLite shows 59.9999 seconds as 59, and rounds them up only when it calculates.
+create function ticked(at timestamp) returns timestamp language sql immutable return at::timestamp(3);
+
 create function read_moment(t text) returns timestamp language plpgsql immutable strict as $$
 declare
-    p text[]; seconds float8;
+    p text[]; seconds float8; at timestamp; ahead int;
 begin
+    if t ~ '^\d{4}-(0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])(T([01]\d|2[0-3]):[0-5]\d:[0-5]\dZ)?$' and t >= '0001' then
+        return t::timestamp; -- the usual case, without the slow pattern below
+    end if;
     if t ~ '^\d\d:' then t := '2000-01-01 ' || t; end if;
     p := regexp_match(t, '^-?\d{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\d|3[01])[\sT]*'
                          '(?:([01]\d|2[0-4]):([0-5]\d)(?::([0-5]\d)(?:\.(\d+))?)?'
@@ -76,10 +82,11 @@ begin
         perform uncarried('the time "' || left(t, 40) || '"');
     end if;
     seconds := coalesce(p[3]::float8, 0) + coalesce(p[4]::float8 / 10::float8 ^ length(p[4]), 0);
-    return day_of(t) + make_interval(hours => coalesce(p[1]::int, 0), mins => coalesce(p[2]::int, 0)
-                                     - coalesce((p[5] || '1')::int * (p[6]::int * 60 + p[7]::int), 0))
-           + least(trunc(seconds * 1000 + case when rounds_milliseconds() then 0.5 else 0 end::float8),
-                   trunc(seconds) * 1000 + 999) * interval '1 millisecond';
+    if caps_milliseconds() then seconds := least(seconds, trunc(seconds) + 0.999); end if;
+    at := day_of(t) + make_interval(hours => coalesce(p[1]::int, 0), mins => coalesce(p[2]::int, 0))
+          + least(trunc(seconds * 1000 + 0.5), trunc(seconds) * 1000 + 999.9) * interval '1 millisecond';
+    ahead := (p[5] || '1')::int * (p[6]::int * 60 + p[7]::int);
+    return case when ahead <> 0 then ticked(at) - make_interval(mins => ahead) else at end;
 end $$;
 
 create function modified(at timestamp, how text) returns timestamp language plpgsql immutable strict as $$
@@ -91,7 +98,7 @@ declare
 begin
     if how ~ '^start of (day|month|year)$' then return date_trunc(substr(how, 10), at); end if;
     if how ~ '^weekday [0-6]$' then
-        return at + make_interval(days => mod(right(how, 1)::int + 7 - extract(dow from at)::int, 7));
+        return ticked(at) + make_interval(days => mod(right(how, 1)::int + 7 - extract(dow from ticked(at))::int, 7));
     end if;
     if how ~ '^([+-]?\d+[:-]\d|weekday |(unixepoch|julianday|auto|subsec|subsecond|ceiling|floor)$)' then
         perform uncarried('the modifier "' || left(how, 40) || '"');
@@ -105,7 +112,7 @@ begin
         amount := amount - trunc(amount);
     end if;
     amount := amount * 1000 * ('{1,60,3600,86400,2592000,31536000}'::float8[])[unit];
-    return at + (trunc(amount + sign(amount) / 2)::bigint || ' milliseconds')::interval;
+    return ticked(at) + (trunc(amount + sign(amount) / 2)::bigint || ' milliseconds')::interval;
 end $$;
 
 create function moment(given bytea, modifiers bytea[]) returns timestamp language plpgsql immutable as $$
@@ -124,24 +131,28 @@ begin
     if at < '0400-01-01' and (cardinality(words) > 0 or at < '0001-01-01') then
         perform uncarried('a time before the year 400');
     end if;
-    return case when at < '10000-01-01' then at end;
+    return case when ticked(at) < '10000-01-01' then at end;
 end $$;
 
 create function julian_day(at timestamp) returns numeric language sql immutable
-return of_float((extract(epoch from at) * 1000 + 210866760000000)::float8 / 86400000);
+return of_float((extract(epoch from ticked(at)) * 1000 + 210866760000000)::float8 / 86400000);
 
-create function unix_time(at timestamp) returns numeric language sql immutable return floor(extract(epoch from at));
+create function unix_time(at timestamp) returns numeric language sql immutable
+return floor(extract(epoch from ticked(at)));
 
 create function formatted(at timestamp, layout bytea) returns bytea language plpgsql immutable strict as $$
 declare
     piece text; result text := ''; coded boolean := false;
+    day timestamp := case when recounts_late_days() and extract(day from at) > 28 then ticked(at) else at end;
 begin
+    if layout = '%Y-%m-%d' then return bytes(to_char(day, 'YYYY-MM-DD')); end if;
     foreach piece in array string_to_array(chars(layout), null) loop
         result := result || case when not coded then replace(piece, '%', '') else case piece
-            when 'Y' then to_char(at, 'YYYY') when 'm' then to_char(at, 'MM') when 'd' then to_char(at, 'DD')
+            when 'Y' then to_char(day, 'YYYY') when 'm' then to_char(day, 'MM') when 'd' then to_char(day, 'DD')
             when 'H' then to_char(at, 'HH24') when 'M' then to_char(at, 'MI') when 'S' then to_char(at, 'SS')
-            when 'j' then to_char(at, 'DDD') when 'w' then extract(dow from at)::text when 's' then unix_time(at)::text
-            when 'W' then to_char(div(extract(doy from at) + 7 - extract(isodow from at), 7), 'FM00')
+            when 'j' then to_char(at, 'DDD') when 'w' then extract(dow from ticked(at))::text
+            when 's' then unix_time(at)::text
+            when 'W' then to_char(div(extract(doy from day) + 7 - extract(isodow from ticked(at)), 7), 'FM00')
             else '%' end end;
         coded := piece = '%' and not coded;
     end loop;
