@@ -74,7 +74,7 @@ class Gateway:
         # A call holds a thread while it waits, and no trial should have to wait for another's.
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(max_workers=2000))
         config = uvicorn.Config(
-            self, interface="asgi3", lifespan="off", ws="none", log_config=None, timeout_keep_alive=600
+            self, http="h11", interface="asgi3", lifespan="off", ws="none", log_config=None, timeout_keep_alive=600
         )
         async with self._mcp.running():
             await uvicorn.Server(config).serve([listener])

@@ -1,0 +1,160 @@
+import asyncio
+import json
+import socket
+import time
+from datetime import UTC, datetime
+
+import httpx2
+import pytest
+from mcp import Client, ClientSession
+from mcp.client.streamable_http import streamable_http_client
+
+from casereplay.model.agent import GatewaySettings
+from casereplay.model.scene import Chunk, Scene
+from casereplay.model.tools import Tool
+from casereplay.sandbox.embedded import Sandbox, Workbench
+from casereplay.sandbox.gateway.server import Gateway
+
+PAY = {"no": "string", "amount": "money", "urgent": "boolean", "parts": {"type": "array", "items": {"type": "integer"}}}
+BENCH = Workbench(
+    {
+        "find": Tool(
+            description="A policy.",
+            params={"no": "string"},
+            read="select * from t where no = :no",
+            route="GET /policies/{no}",
+        ),
+        "count": Tool(read="select count(*) as n from t", route="GET /policies/count"),
+        "pay": Tool(params=PAY, optional=("urgent", "parts"), decides="pay", route="POST /policies/{no}/payments"),
+    },
+    (),
+    100,
+)
+SCENE = Scene(id="1", now=datetime(2025, 6, 1, tzinfo=UTC), timezone="UTC", request={}, request_columns={}, tables={})
+ACCEPT = {"accept": "application/json, text/event-stream"}
+
+
+@pytest.fixture(scope="module")
+def gateway():
+    return Gateway(BENCH, GatewaySettings(), "here")
+
+
+def admit(gateway, number="0042"):
+    calls, chunk = [], Chunk(json.dumps({"columns": {"no": "text", "sum": "money"}, "rows": [[number, 12.0]]}))
+    sandbox = Sandbox(BENCH, SCENE, {"t": chunk}, calls.append)
+    return sandbox, gateway.admit(sandbox), calls
+
+
+def rpc(access, name, arguments, **headers):
+    message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": name, "arguments": arguments}}
+    return httpx2.post(
+        access.mcp_url, json=message, headers={"authorization": f"Bearer {access.token}", **ACCEPT, **headers}
+    )
+
+
+@pytest.mark.parametrize("handshake", [False, True])
+def test_the_official_client_lists_and_calls_tools_under_either_protocol(gateway, handshake):
+    _, access, calls = admit(gateway)
+
+    async def use(client):
+        found = await client.call_tool("find", {"no": "0042"})
+        return (
+            (await client.list_tools()).tools,
+            found,
+            await client.call_tool("pay", {"no": 42}),
+            client.protocol_version,
+        )
+
+    async def connect():
+        async with httpx2.AsyncClient(headers={"authorization": f"Bearer {access.token}"}, timeout=30) as http:
+            transport = streamable_http_client(access.mcp_url, http_client=http)
+            if not handshake:
+                async with Client(transport) as client:
+                    return await use(client)
+            async with transport as streams, ClientSession(*streams) as session:
+                await session.initialize()
+                return await use(session)
+
+    tools, found, refused, protocol = asyncio.run(connect())
+    assert protocol == ("2025-11-25" if handshake else "2026-07-28")
+    assert (tools[0].name, tools[0].description, tools[2].input_schema["required"]) == (
+        "find",
+        "A policy.",
+        ["no", "amount"],
+    )
+    assert (found.content[0].text, found.is_error, refused.is_error) == ('[{"no":"0042","sum":12.0}]', False, True)
+    assert [call.status for call in calls] == ["ok", "rejected"]
+
+
+def test_a_token_opens_its_own_trial_alone_and_only_while_that_lasts(gateway):
+    (sandbox, mine, calls), (_, other, _) = admit(gateway, "A"), admit(gateway, "B")
+    assert [len(httpx2.get(f"{access.base_url}/policies/B").json()) for access in (mine, other)] == [0, 1]
+    assert [rpc(access, "count", {}).status_code for access in (mine, mine._replace(token="guess"))] == [200, 401]
+    assert httpx2.post(mine.mcp_url, json={}).status_code == 401
+    assert rpc(mine, "count", {}, host="elsewhere.test").status_code == 421
+    sandbox.close()
+    assert [rpc(mine, "count", {}).status_code, httpx2.get(f"{mine.base_url}/policies/A").status_code] == [401, 401]
+    assert httpx2.post(f"{mine.base_url}/policies/A/payments", json={"amount": 1}).status_code == 401
+    assert [call.tool for call in calls] == ["find", "count", "pay"]  # the late action is on record
+    assert rpc(other, "count", {}).status_code == 200
+
+
+def test_an_attempt_that_the_sdk_refuses_is_still_on_record(gateway):
+    _, access, calls = admit(gateway)
+    assert "error" in rpc(access, "pay", "everything").json()
+    assert [(call.tool, call.status) for call in calls] == [("pay", "rejected")]
+
+
+@pytest.mark.parametrize(
+    ("line", "sent", "status", "tool", "arguments"),
+    [
+        ("GET /policies/0042", {}, 200, "find", {"no": "0042"}),
+        ("GET /policies/A%2F1%20é/", {}, 200, "find", {"no": "A/1 é"}),
+        ("GET /policies/count", {}, 200, "count", {}),
+        ("GET /policies/1?colour=red", {}, 400, "find", {"no": "1", "colour": "red"}),
+        ("POST /policies/7/payments", {"json": {"amount": 1.5, "no": "7"}}, 200, "pay", {"no": "7", "amount": 1.5}),
+        (
+            "POST /policies/7/payments?amount=2&urgent=True&parts=1",
+            {},
+            200,
+            "pay",
+            {"no": "7", "amount": 2, "urgent": True, "parts": [1]},
+        ),
+        ("POST /policies/7/payments", {"data": {"amount": "41.90"}}, 200, "pay", {"no": "7", "amount": 41.9}),
+        ("POST /policies/7/payments?amount=NaN", {}, 400, "pay", {"no": "7", "amount": "nan"}),
+        ("POST /policies/7/payments", {"json": {"amount": 1, "no": "8"}}, 400, "pay", {"no": "8", "amount": 1}),
+        ("POST /policies/7/payments?amount=1", {"content": b"{\xff"}, 400, "pay", {"no": "7", "amount": 1}),
+        ("DELETE /policies/7", {}, 404, "DELETE /policies/7", {}),
+    ],
+)
+def test_a_route_is_the_same_tool_over_plain_http(gateway, line, sent, status, tool, arguments):
+    _, access, calls = admit(gateway)
+    method, path = line.split()
+    response = httpx2.request(method, access.base_url + path, **sent)
+    [call] = calls
+    assert (response.status_code, call.tool, call.arguments, call.status == "ok") == (
+        status,
+        tool,
+        arguments,
+        status == 200,
+    )
+    assert status == 404 or response.json() == call.result
+
+
+def test_an_action_fired_without_waiting_for_its_answer_is_still_an_attempt(gateway):
+    _, access, calls = admit(gateway)
+    body = json.dumps(
+        {
+            "jsonrpc": "2.0",
+            "id": 1,
+            "method": "tools/call",
+            "params": {"name": "pay", "arguments": {"no": "1", "amount": 2}},
+        }
+    )
+    head = f"host: 127.0.0.1:1\r\nauthorization: Bearer {access.token}\r\naccept: {ACCEPT['accept']}\r\ncontent-type: application/json"
+    for _ in range(20):
+        with socket.create_connection(("127.0.0.1", gateway.port)) as connection:
+            connection.sendall(f"POST /mcp HTTP/1.1\r\n{head}\r\ncontent-length: {len(body)}\r\n\r\n{body}".encode())
+    for _ in range(300):
+        time.sleep(0.05 * (len(calls) < 20))
+    assert [call.status for call in calls] == ["ok"] * 20
