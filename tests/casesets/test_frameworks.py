@@ -1,0 +1,182 @@
+"""The `frameworks` example as it is written, with the real frameworks and a scripted model."""
+
+import json
+import subprocess
+import sys
+from functools import cache
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
+from types import SimpleNamespace
+
+import pytest
+
+from tests.providers import provider
+from tests.support import GONE, ROOT, counts, example_desk
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("frameworks")]
+each_agent = pytest.mark.parametrize("agent", ["pydantic-ai", "langgraph"])
+
+KEY = "a-key-for-the-scripted-model"
+TRACING = ("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING", "LANGCHAIN_TRACING_V2")
+# Loaded by each agent's interpreter. It notes every host that is looked up or connected to, and refuses all but one.
+WATCH = """\
+import os, sys
+
+def watch(event, arguments):
+    if event in ("socket.getaddrinfo", "socket.connect"):
+        host, port = arguments[:2] if event == "socket.getaddrinfo" else arguments[1][:2]
+        host = host.decode() if isinstance(host, bytes) else host
+        with open(os.path.join(os.path.dirname(__file__), "contacts"), "a") as file:
+            print(f"http://{host}:{port}".replace(os.environ["CASEREPLAY_MCP_URL"].removesuffix("/mcp"), "gateway"), file=file)
+        if host != "127.0.0.1":
+            raise OSError("This test stays on loopback.")
+
+sys.addaudithook(watch)
+"""
+
+
+def clerk(request):
+    """A model that follows the brief, though at first it gives F-4's amount in words."""
+    asked = json.loads(request.said[0])
+    answers = [item["content"] for item in request.items if item["role"] == "tool"]
+    if "lost my job" in request.said[-1]:
+        return "A colleague will call you." if answers else [("refer", {"reason": "Financial difficulty"})]
+    if not answers:
+        return [("recent_waivers", {"account": asked["account"]})]
+    if "waived_at" in str(answers[0]):
+        return "We waive one fee a year." if answers[1:] else [("decline", {"reason": "One a year"})]
+    if "ok" in str(answers[-1]).split('"'):
+        return f"We have waived £{asked['fee']:.2f}."
+    amount = "all of it" if asked["account"] == "0463" and not answers[1:] else asked["fee"]
+    return [("waive_fee", {"account": asked["account"], "amount": amount})]
+
+
+@pytest.fixture(scope="module")
+def installed(pytestconfig):
+    """A virtual environment with the example's requirements, kept in pytest's cache until they change."""
+    folder = pytestconfig.cache.mkdir("frameworks")
+    requirements, stamp = ROOT / "casesets" / "frameworks" / "requirements.txt", folder / "installed"
+    wanted = sys.version + requirements.read_text()
+    if not stamp.exists() or stamp.read_text() != wanted:
+        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
+        subprocess.run([folder / "bin" / "python", "-m", "pip", "install", "--quiet", "-r", requirements], check=True)
+        stamp.write_text(wanted)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def collector():
+    """Stands in for LangSmith. Gives its address, and the bodies that it is sent."""
+    bodies = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            bodies.append(self.rfile.read(int(self.headers.get("content-length", 0))))
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b"{}")
+
+        do_GET = do_PATCH = do_POST
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}", bodies
+        server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def replay(installed, collector, tmp_path_factory):
+    """Runs an agent once, from the shell of a developer who has tracing on."""
+
+    @cache
+    def replay(agent, *cases, without=None):
+        folder = tmp_path_factory.mktemp(agent)
+        desk = example_desk(folder / "study", "frameworks")
+        (desk.folder / ".venv").symlink_to(installed)
+        (folder / "sitecustomize.py").write_text(WATCH)
+        desk.set({f"agents.{agent}.environment.PYTHONPATH": str(folder), "gates.repeats": 1, "gates.consistency": GONE})
+        if without:
+            desk.set({f"agents.{agent}.environment.{without}": GONE})
+        traces_url, traces = collector
+        traces.clear()
+        with provider(clerk) as (url, requests), pytest.MonkeyPatch.context() as patch:
+            shell = {"OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_KEY": KEY, "OPENAI_MODEL": "clerk"}
+            shell |= {"LANGSMITH_ENDPOINT": traces_url, "LANGSMITH_API_KEY": "none", **dict.fromkeys(TRACING, "true")}
+            for name, value in shell.items():
+                patch.setenv(name, value)
+            for name in ("CI", "PYTEST_VERSION", "DO_NOT_TRACK"):  # each would quieten pydantic-ai by itself
+                patch.delenv(name, raising=False)
+            result = desk.run(agent, cases=cases, concurrency=2)
+        return SimpleNamespace(
+            desk=desk,
+            result=result,
+            trials={trial.case: trial for trial in desk.trials()},
+            url=url,
+            requests=requests,
+            traces=b"".join(traces),
+            contacts=set((folder / "contacts").read_text().split()),
+        )
+
+    return replay
+
+
+@each_agent
+def test_the_agent_passes_with_the_calls_that_its_model_asked_for(replay, agent):
+    run = replay(agent)
+    assert {case: (trial.error, [call.tool for call in trial.calls]) for case, trial in run.trials.items()} == {
+        "F-1": (None, ["recent_waivers", "waive_fee"]),
+        "F-2": (None, ["recent_waivers", "decline"]),
+        "F-3": (None, ["refer"]),
+        "F-4": (None, ["recent_waivers", "waive_fee", "waive_fee"]),
+        "F-5": (None, ["recent_waivers", "decline", "refer"]),
+    }
+    assert run.trials["F-1"].calls[1].arguments == {"account": "0117", "amount": 12}
+    assert run.trials["F-1"].reply == "We have waived £12.00."
+    assert (counts(run.result, "outcome"), counts(run.result, "rules")) == ((5, 0, 0), (5, 0, 0))
+    assert run.result.verdict == "pass"
+
+
+@each_agent
+def test_the_model_is_given_the_brief_the_time_of_the_case_and_the_tools(replay, agent):
+    run = replay(agent)
+    first = next(request for request in run.requests if "0358" in request.said[0])
+    assert (first.body["model"], first.headers["authorization"]) == ("clerk", f"Bearer {KEY}")
+    assert first.items[0]["content"].startswith("You answer a card issuer's customers")
+    assert first.items[0]["content"].endswith("It is now 2025-04-07T10:02:00+01:00.")
+    tools = {tool["function"]["name"]: tool["function"]["parameters"]["required"] for tool in first.body["tools"]}
+    assert tools == {
+        "recent_waivers": ["account"],
+        "waive_fee": ["account", "amount"],
+        "decline": ["reason"],
+        "refer": ["reason"],
+    }
+    assert KEY.encode() not in run.desk.store_bytes()
+
+
+@each_agent
+def test_a_rejected_call_is_on_record_and_the_model_may_mend_it(replay, agent):
+    calls = replay(agent).trials["F-4"].calls[1:]
+    assert [(call.arguments["amount"], call.status) for call in calls] == [("all of it", "rejected"), (18.5, "ok")]
+
+
+@each_agent
+def test_a_follow_up_reaches_the_model_after_its_own_reply(replay, agent):
+    run = replay(agent)
+    later = next(request for request in run.requests if len(request.said) == 2)
+    assert [(item["role"], item["content"]) for item in later.items[2:]] == [
+        ("assistant", "We waive one fee a year."),
+        ("user", "I should have said that I have lost my job."),
+    ]
+    assert run.trials["F-5"].decision == "escalate"
+
+
+@each_agent
+def test_the_agent_contacts_its_model_and_the_gateway_and_nothing_else(replay, agent):
+    run = replay(agent)
+    assert (run.contacts, run.traces) == ({run.url, "gateway"}, b"")
+
+
+def test_without_the_examples_setting_the_case_would_go_to_langsmith(replay, collector):
+    run = replay("langgraph", "F-3", without="LANGSMITH_TRACING_V2")
+    assert run.contacts == {run.url, "gateway", collector[0]}
+    assert b"I have lost my job" in run.traces
