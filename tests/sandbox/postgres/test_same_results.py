@@ -25,7 +25,7 @@ TEXTS = [
     "upper('éa\\b'), lower('ÉA'), length('é😀'), length(1.50), instr('é😀b', 'b'), instr('a', ''), instr('', '')",
     "substr('héllo', 0, 2), substr('héllo', -2), substr('héllo', 3, -2), substr('héllo', -9, 6), substr(12345, 2.9, 2)",
     "trim('  a '), ltrim('££5£', '£'), rtrim('abba', 'ab'), trim('a', ''), replace('aaa', 'aa', 'b'), replace('a', '', null)",
-    "'Ab' like 'a_', 'É' like 'é', 'a\\b' like 'a\\b', '5%' like '5!%' escape '!', 'a' like 'a!' escape '!', 12 like '1%'",
+    "'Ab' like 'a_', 'É' like 'é', 'a\\b' like 'a\\b', '5%' like '5!%' escape '!', 'a!' like 'a!!' escape '!', 12 like '1%'",
     "'a' not like 'b', 'a' not like 'a' escape '\\', '{0} %s $1', 'it''s', 1 in (), null in (1), 1 not in (2, null)",
 ]
 TIMES = [

@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from casereplay.sandbox.postgres.functions import numeric
 from casereplay.sandbox.postgres.scope import Scope, unsettled
-from casereplay.sandbox.postgres.syntax import Node, called, folded, refusal, shown
+from casereplay.sandbox.postgres.syntax import Node, called, folded, outside_subqueries, refusal, shown
 from casereplay.sandbox.postgres.values import Value, constant
 
 
@@ -18,9 +18,7 @@ def is_aggregate(node: Node) -> bool:
 
 
 def aggregates_in(nodes: Iterable[Node]) -> list[Node]:
-    """Those of this query, and not of its subqueries."""
-    parts = (part for node in nodes for part in node.walk(prune=lambda inner: isinstance(inner, exp.Query)))
-    return list(filter(is_aggregate, parts))
+    return [part for node in nodes for part in outside_subqueries(node) if is_aggregate(part)]
 
 
 def arguments(call: Node) -> list[Node]:

@@ -35,6 +35,8 @@ def deduplicated(relation: Relation, preferred: str) -> Relation:
 def ended(node: Node, relation: Relation, keys: Sequence[str], scope: Scope) -> Relation:
     """Applies `order by`, which in SQLite keeps ties as they came, and `limit`."""
     limit, offset = (node.args.get(key) for key in ("limit", "offset"))
+    if keys and relation.cut:
+        raise refusal("sorting a subquery that has `limit` and no `order by`", "Give the subquery an `order by`")
     if not keys and not limit:
         return relation
     order = [
@@ -49,4 +51,8 @@ def ended(node: Node, relation: Relation, keys: Sequence[str], scope: Scope) -> 
         only(clause, "expression")
         count = value(clause.expression, Scope(scope.statement, commons=scope.commons))
         sql += f" {clause.key} row_count({f'number_or_last({count.sql})' if count.kind == 'text' else count.number})"
-    return replace(relation, sql=f"({sql})", sorted=not limit or (relation.sorted and not keys))
+    falling = relation.falling or any(
+        term.args.get("desc") or not term.args["nulls_first"] for term in order_terms(node)
+    )
+    droppable = not limit or (relation.sorted and not keys)
+    return replace(relation, sql=f"({sql})", sorted=droppable, falling=falling, cut=not keys)

@@ -12,7 +12,7 @@ from casereplay.sandbox.postgres.blank import evaluated
 from casereplay.sandbox.postgres.functions import cast, function, numeric
 from casereplay.sandbox.postgres.scope import Field, Scope
 from casereplay.sandbox.postgres.subqueries import exists, scalar, within
-from casereplay.sandbox.postgres.syntax import Node, bare, folded, only, refusal, shown
+from casereplay.sandbox.postgres.syntax import Node, bare, folded, only, outside_subqueries, refusal, shown
 from casereplay.sandbox.postgres.values import NULL, Collation, Value, common_kind, comparable, constant, tested
 
 _ARITHMETIC: dict[type, str] = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/", exp.Mod: "mod"}
@@ -39,7 +39,11 @@ def value(node: Node | Field, scope: Scope) -> Value:
     if type(node) not in _COMPILERS:
         raise refusal(shown(node), _MENDS.get(type(node), ""))
     _refuse_mixed(node.this if isinstance(node, exp.Escape) else node)
-    return _COMPILERS[type(node)](node, scope)
+    compiled = _COMPILERS[type(node)](node, scope)
+    if compiled.kind == "text" and any(isinstance(part, exp.Collate) for part in outside_subqueries(node)):
+        # SQLite would sort and compare the whole text in that collation.
+        raise refusal(f"`collate` inside {shown(node)}", "Compare with `lower(…)` on both sides")
+    return compiled
 
 
 def _refuse_mixed(node: Node) -> None:

@@ -57,12 +57,16 @@ def _select(node: Node, outer: Scope) -> Relation:
     sorts = [_term(term.this, items, scope, by_name=True) for term in terms]
     selected = [f"{each.sql} c{n}" for n, each in enumerate(values)] + [f"{s.key} k{n}" for n, s in enumerate(sorts)]
     sql = f"(select {', '.join(selected)}, row_number() over (order by {order or '0::int'}) n{body})"
+    inherits_desc = any(source.relation.falling for source in rows.sources)
+    settled = not (keys and inherits_desc) if group else scan.settled
     relation = Relation(
         sql.replace(slot, scan.order()),
         [item.name for item in items],
         values,
-        settled=bool(group) or scan.settled or {each.key for each in values} <= {sort.key for sort in sorts},
+        settled=settled or {each.key for each in values} <= {sort.key for sort in sorts},
         sorted=not group and any(source.relation.sorted for source in rows.sources),
+        falling=inherits_desc and not group,
+        cut=not group and len(rows.sources) == 1 and rows.sources[0].relation.cut,
         indexed=scan.indexed,
     )
     if distinct := node.args.get("distinct"):

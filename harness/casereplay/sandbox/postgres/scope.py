@@ -25,6 +25,10 @@ class Relation:
     """Whether `n` is known to be SQLite's order."""
     sorted: bool = False
     """The order comes from an `order by` with no `limit`, which SQLite may drop from a subquery."""
+    falling: bool = False
+    """The order has a `desc` or a `nulls last`, which some versions of SQLite keep in a `group by` of these rows."""
+    cut: bool = False
+    """It has a `limit` and no `order by`. SQLite may sort it for an outer query first, and so keep other rows."""
     indexed: bool = False
     """The order comes from an automatic index, which changes if SQLite merges this query into another."""
     uneven: bool = False

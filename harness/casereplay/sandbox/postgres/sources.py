@@ -127,7 +127,8 @@ def scan_of(select: Node, scope: Scope) -> Scan:
     by_name = {source.name: source for source in sources}
     nests = scope.statement.plan.nests([source.name for source in sources])
     settled = all(source.relation.settled for source in sources)
-    if any(source.relation.sorted for source in sources) and (len(sources) > 1 or select.args.get("order")):
+    rearranges = len(sources) > 1 or select.args.get("order") or select.args.get("distinct")
+    if rearranges and any(source.relation.sorted for source in sources):
         settled = False
     if len(nests) == 1 and len(by_name) == len(sources):
         return Scan([(by_name[loop.name], loop) for loop in nests[0]], settled)

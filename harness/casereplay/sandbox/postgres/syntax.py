@@ -1,6 +1,7 @@
 """Parses SQLite's dialect with sqlglot, with none of the rewriting that would lose what SQLite does."""
 
 import string
+from collections.abc import Iterator
 from typing import TypeAlias
 
 from sqlglot import TokenType, exp
@@ -40,6 +41,10 @@ def bare(node: Node) -> Node:
     while isinstance(node, exp.Paren):
         node = node.this
     return node
+
+
+def outside_subqueries(node: Node) -> Iterator[Node]:
+    return node.walk(prune=lambda part: isinstance(part, exp.Query))
 
 
 def called(node: Node) -> str | None:

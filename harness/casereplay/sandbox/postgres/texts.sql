@@ -74,6 +74,7 @@ begin
     if length(pattern) > 50000 then raise exception 'LIKE or GLOB pattern too complex'; end if;
     -- PostgreSQL raises an error for a pattern that ends half way through an escape.
     if mark <> '' and mod(length(wanted) - length(rtrim(wanted, mark)), 2) = 1 then
+        if upper('é' collate cased) <> 'é' then perform uncarried('a pattern that ends in its escape mark'); end if;
         return case when t is not null then false end;
     end if;
     return chars(t) collate cased ilike wanted escape mark;

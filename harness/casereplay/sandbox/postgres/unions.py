@@ -12,7 +12,8 @@ from casereplay.sandbox.postgres.values import Value, common_kind
 
 def union(node: Node, scope: Scope) -> Relation:
     only(node, "this", "expression", "distinct", *ENDINGS)
-    parts = [scope.statement.query(part, scope) for part in (node.this, node.expression)]
+    sides = [node.this, node.expression]
+    parts = [scope.statement.query(side, scope) for side in sides]
     pairs = list(zip(parts[0].values, parts[1].values, strict=True))
     values = [_either(*pair) for pair in pairs]
     selects = [
@@ -25,15 +26,17 @@ def union(node: Node, scope: Scope) -> Relation:
         f"({' union all '.join(selects)})",
         parts[0].names,
         values,
-        settled=node.args["distinct"] or all(p.settled and not (p.sorted and _is_merged(node)) for p in parts),
+        settled=node.args["distinct"] or all(_keeps_order(*each) for each in zip(sides, parts, strict=True)),
         sorted=any(part.sorted for part in parts),
+        falling=any(part.falling for part in parts),
+        cut=any(part.cut for part in parts),
         indexed=any(part.indexed for part in parts),
         uneven=any(part.uneven for part in parts) or any(v.kind == "number" and v.affinity == "unsure" for v in values),
     )
     order = "side, n"
     if node.args["distinct"]:
         # Of equal rows, such as 1 and 1.0, SQLite keeps the last. When it merges sorted parts, the last part's first.
-        relation = deduplicated(relation, "side desc, n" if _is_merged(node) else "side desc, n desc")
+        relation = deduplicated(relation, "side desc, n" if _merge_terms(node) else "side desc, n desc")
         order = ", ".join(f"{column.key} nulls first" for column in relation.columns("q"))
     relation = replace(relation, sql=f"(select {listed}, row_number() over (order by {order}) n from {relation.sql} q)")
     keys = []
@@ -41,11 +44,20 @@ def union(node: Node, scope: Scope) -> Relation:
         if (position := position_of(bare(term.this), relation.names)) is None:
             raise refusal(f"ordering a union by {shown(term.this)}", "Order by a result column's name or number")
         keys.append(relation.columns("q")[position].key)
-    return ended(node, relation, keys, scope)
+    total = {column.key for column in relation.columns("q")} <= set(keys)
+    return ended(node, replace(relation, settled=relation.settled or total), keys, scope)
 
 
-def _is_merged(node: Node | None) -> bool:
-    return isinstance(node, exp.Union) and (bool(node.args.get("order")) or _is_merged(node.parent))
+def _merge_terms(node: Node | None) -> list[Node]:
+    """The `order by` that ends the whole chain of unions. SQLite sorts each part by it, and merges them."""
+    return (order_terms(node) or _merge_terms(node.parent)) if isinstance(node, exp.Union) else []
+
+
+def _keeps_order(side: Node, part: Relation) -> bool:
+    """That sort may displace a subquery's own, or lend its `desc` to the part's `group by`."""
+    terms = _merge_terms(side.parent)
+    regrouped = side.args.get("group") and any(term.args.get("desc") for term in terms)
+    return part.settled and not (terms and part.sorted) and not regrouped
 
 
 def _either(left: Value, right: Value) -> Value:
