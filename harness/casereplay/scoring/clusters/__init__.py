@@ -1,0 +1,92 @@
+"""What the failed cases have in common that the passed ones do not, as short conditions in words."""
+
+import heapq
+from collections.abc import Sequence
+
+from casereplay.model.base import Frozen, digest
+from casereplay.model.scene import ChunkSource, Scene
+from casereplay.scoring.clusters import wording
+from casereplay.scoring.clusters.candidates import candidates
+from casereplay.scoring.clusters.reading import Tagged, read, survey
+from casereplay.scoring.clusters.search import search
+from casereplay.scoring.clusters.terms import Term, all_met, as_sql
+
+SEARCHED_FAILURES = 800
+SEARCHED_PASSES = 1_200
+_PAGE = 2_000
+
+
+class Cluster(Frozen):
+    name: str
+    """The condition, in a few plain words."""
+    sentence: str
+    cases: tuple[str, ...]
+    """Every failed case that meets the condition, whether or not an earlier cluster has it too."""
+    failures: int
+    """How many cases failed in all."""
+    share_of_passes: float
+    """The share that meet the condition. In a large run it is of a sample, and the sentence says so."""
+    when: str | None
+    """The condition in SQLite, over `request` and the scene's tables. None where a tag is part of it."""
+
+
+class Clusters:
+    """No chunk is read before `found`, since a run with no failure needs none."""
+
+    def __init__(self, chunks: ChunkSource) -> None:
+        self._chunks = chunks
+        self._failed: list[Tagged] = []
+        self._passed: list[Tagged] = []
+        self._passes = 0
+
+    def add(self, scene: Scene, tags: Sequence[str], failed: bool) -> None:
+        (self._failed if failed else self._passed).append(Tagged(scene, tuple(tags)))
+        self._passes += not failed
+        if len(self._passed) > 4 * SEARCHED_PASSES:
+            self._passed = heapq.nsmallest(SEARCHED_PASSES, self._passed, key=_lot)
+
+    def found(self) -> tuple[Cluster, ...]:
+        """The best first. Each later one stands out among the cases that the earlier ones leave."""
+        if not self._failed or not self._passed:
+            return ()
+        failed = sorted(self._failed, key=_lot)
+        searched, others = failed[:SEARCHED_FAILURES], failed[SEARCHED_FAILURES:]
+        passed = heapq.nsmallest(SEARCHED_PASSES, self._passed, key=_lot)
+        readings = survey([*searched, *passed], self._chunks)
+        conditions = search(candidates(readings), (1 << len(searched)) - 1, len(searched) + len(passed))
+        clusters = []
+        for terms, more in zip(conditions, self._meeting(conditions, others), strict=True):
+            met = all_met(terms, readings)
+            cases = sorted(_ids(searched, met) + more)
+            share = (met >> len(searched)).bit_count() / len(passed)
+            sample = len(passed) if len(passed) < self._passes else None
+            cluster = Cluster(
+                name=wording.name(terms),
+                sentence=wording.sentence(terms, len(cases), len(failed), share, sample),
+                cases=tuple(cases),
+                failures=len(failed),
+                share_of_passes=share,
+                when=as_sql(terms),
+            )
+            clusters.append(cluster)
+        return tuple(clusters)
+
+    def _meeting(self, conditions: Sequence[Sequence[Term]], cases: Sequence[Tagged]) -> list[list[str]]:
+        """For each condition, the cases that meet it. Only the tables that a condition names are read."""
+        measures = {measure for terms in conditions for term in terms for measure in term.measures}
+        meeting: list[list[str]] = [[] for _ in conditions]
+        for start in range(0, len(cases), _PAGE):
+            page = cases[start : start + _PAGE]
+            readings = read(measures, page, self._chunks)
+            for ids, terms in zip(meeting, conditions, strict=True):
+                ids += _ids(page, all_met(terms, readings))
+        return meeting
+
+
+def _lot(case: Tagged) -> str:
+    """A shuffle that owes nothing to the order of `add`, so the same run always gives the same sample."""
+    return digest(case.scene.id)
+
+
+def _ids(cases: Sequence[Tagged], met: int) -> list[str]:
+    return [case.scene.id for n, case in enumerate(cases) if met >> n & 1]
