@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-slow test-all images lint docs bench
+.PHONY: demo test test-slow test-all images lint docs bench small-model
 
 demo: $(READY)
 	$(BIN)/casereplay demo
@@ -32,6 +32,10 @@ docs: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m tests.bench.build "$(STUDY)"
+
+# Outside CI. Needs llama-server or micromamba, and keeps about 2 GB in .small_model_cache.
+small-model: $(READY)
+	$(BIN)/python -m tests.real.small_model
 
 $(READY): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "casereplay needs Python 3.11 or later: try make PYTHON=python3.11")'
