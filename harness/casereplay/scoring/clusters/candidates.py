@@ -15,7 +15,7 @@ _FEWEST_CASES = 5
 """A value or word in fewer cases could point at a person."""
 _MOST_VALUES, _MOST_WORDS, _MOST_COMPARISONS, _STEPS = 100, 600, 300, 24
 _LONGEST_VALUE = 100
-_LIMIT = re.compile(r"max|min(?!ute)|limit|cap\b|threshold|allow", re.IGNORECASE)
+_LIMIT = re.compile(r"limit|threshold|(?<![a-z])(max|min(?!ute)|cap(?![a-z])|allow)", re.IGNORECASE)
 
 
 def candidates(readings: Readings) -> dict[int, Term]:

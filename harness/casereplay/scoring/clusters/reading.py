@@ -35,6 +35,7 @@ class _Table:
         self._columns: dict[tuple[str, str], Sequence[Any]] = defaultdict(lambda: [None] * len(rows))
         self._columns.update(zip(columns.items(), zip(*rows, strict=True), strict=False))
         self._timelines: dict[Field, list[datetime]] = {}
+        self._totals: dict[tuple[Field, Field], list[float]] = {}
 
     def measure(self, measure: Measure, scenes: Sequence[Scene]) -> list[Any]:
         """For each of the scenes that share this table."""
@@ -48,9 +49,7 @@ class _Table:
         spans = [(bisect_right(times, now - length), bisect_right(times, now)) for now in nows]
         if measure.kind == "count":
             return [end - start for start, end in spans]
-        rows = zip(self._columns[clock], self._columns[measure.field], strict=True)
-        dated = sorted((datetime.fromisoformat(at), amount or 0) for at, amount in rows if at)
-        running = [0, *accumulate(amount for _, amount in dated)]
+        running = self._running_total(clock, measure.field)
         return [round(running[end] - running[start], 6) for start, end in spans]
 
     def _timeless(self, measure: Measure) -> object:
@@ -71,6 +70,13 @@ class _Table:
         if field not in self._timelines:
             self._timelines[field] = sorted(map(datetime.fromisoformat, filter(None, self._columns[field])))
         return self._timelines[field]
+
+    def _running_total(self, clock: Field, field: Field) -> list[float]:
+        if (clock, field) not in self._totals:
+            rows = zip(self._columns[clock], self._columns[field], strict=True)
+            dated = sorted((datetime.fromisoformat(at), amount or 0) for at, amount in rows if at)
+            self._totals[clock, field] = [0, *accumulate(amount for _, amount in dated)]
+        return self._totals[clock, field]
 
 
 def survey(cases: Sequence[Tagged], chunks: ChunkSource) -> Readings:

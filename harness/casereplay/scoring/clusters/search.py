@@ -12,6 +12,8 @@ CHANCE = 0.05
 _MOST_CLUSTERS, _MOST_TERMS, _STARTS = 5, 3, 10
 _LIFT = 1.5
 """How much commoner among failures than passes a condition must be. In a large run a trifle is beyond chance too."""
+_BREVITY = 0.8
+"""For the same reason, a further term must add a quarter to the evidence before the reader is troubled with it."""
 
 
 def search(terms: Mapping[int, Term], failed: int, cases: int) -> list[list[Term]]:
@@ -34,7 +36,7 @@ class _Round:
     def best(self) -> list[int]:
         grown = [condition for start in self._starts() for condition in self._grow(start)]
         sound = [condition for condition in grown if self._margin(condition) > 0 and self._stands_out(condition)]
-        return max(sound, key=self._margin, default=[])
+        return max(sound, key=lambda condition: self._margin(condition) * _BREVITY ** len(condition), default=[])
 
     def _starts(self) -> list[int]:
         """The best terms, with one for each number, or else its neighbouring thresholds would take every place."""

@@ -6,7 +6,8 @@ from casereplay.model.words import count
 from casereplay.scoring.clusters.measures import PERIODS, REQUEST, Measure
 from casereplay.scoring.clusters.terms import Term
 
-_AMOUNTS = {">=": "of {} or more", ">": "above {}", "<": "below {}", "<=": "of {} or less", "=": "of {}"}
+_AMOUNTS = {">=": "of {} or more", ">": "above {}", "<": "below {}", "=": "of {}"}
+_AGAINST = {">=": "at or above", ">": "above", "<": "below", "<=": "at or below"}
 _COUNTS = {">=": "at least as many {} as", ">": "more {} than", "<": "fewer {} than", "<=": "no more {} than"}
 
 
@@ -34,7 +35,7 @@ def _phrase(term: Term) -> str:
         limit = f"the {_field(other)}"
         if measure.kind == "count":
             return f"{_COUNTS[test].format(subject)} {limit}"
-        return f"{subject} {'at or above ' + limit if test == '>=' else _AMOUNTS[test].format(limit)}"
+        return f"{subject} {_AGAINST[test]} {limit}"
     if measure.kind == "age":
         if other == 0:
             return f"{subject} {'still to come' if test == '<' else 'already reached'}"
