@@ -27,6 +27,7 @@ _AFTER = re.compile(
     rf"(?:[.,]-)? ?(?:{_SIGN}(?!\d)|[円元원]|(?:{_CODE}|{_NAME}){_END})|(?P<minor>(?:(?-i:p)|¢| (?:{_MINOR})){_END})",
     re.IGNORECASE,
 )
+_OPENS_AN_AMOUNT = re.compile(rf" (?:{_SIGN}|{_CODE}) ?\d", re.IGNORECASE)
 _AND_PENCE = re.compile(rf" (?:and )?(\d\d?)(?:p| (?:{_MINOR})){_END}", re.IGNORECASE)
 _CURRENCY_NAME = re.compile(rf" (?:{_NAME}|({_MINOR}))\b", re.IGNORECASE)
 _IN_WORDS = re.compile(rf"\b{SPELLED}\Z", re.IGNORECASE)
@@ -34,8 +35,8 @@ _JOINED_BEFORE = re.compile(r"(?:[a-z_#/:]|\w[-.])\Z", re.IGNORECASE)
 _JOINED_AFTER = re.compile(r"[a-z_]|[-/:]\d|-[a-z]", re.IGNORECASE)
 _TWO_PLACES = re.compile(r"[.,]\d\d\Z")
 _NO_MONEY_BEFORE = re.compile(
-    r"(?:§|\b(?:section|clause|paragraph|para|rule|article|condition|version|v|step|rate|score|ratio|apr"
-    r"|(?-i:[A-Z]{4,5}))\.?(?: is| of|:)?) ?\Z",
+    r"(?:§|\b(?:section|clause|paragraph|para|rule|article|condition|version|v|step|rate|score|ratio|apr)"
+    r"\.?(?: is| of|:)?) ?\Z",
     re.IGNORECASE,
 )
 _HOUR = re.compile(r"\b(?:at|by|until|before|after|between|um|am|bis) (?:[01]?\d|2[0-3])\.[0-5]\d\Z", re.IGNORECASE)
@@ -46,7 +47,8 @@ _MONEY_BEFORE = re.compile(
     re.IGNORECASE,
 )
 _NO_NOUN_AFTER = re.compile(
-    r" ?(?:[^\w ]|\Z)| (?:and|or|to|on|in|for|from|as|at|by|per|a|each|which|that|has|is|was|will|but|so|back)\b",
+    r" ?(?:[^\w ]|\Z)| (?:and|or|to|on|in|for|from|as|at|by|per|a|each|which|that|has|is|was|will|but|so|back)\b"
+    r"| [a-z]{3,12}ed\b",
     re.IGNORECASE,
 )
 _LAST_DAY = 31
@@ -109,11 +111,15 @@ def _in_figures(text: str) -> Iterator[Amount]:
         before = _BEFORE.search(text, max(taken, start - 8), start)
         scale = _SCALE.match(text, end)
         after = _AFTER.match(text, scale.end() if scale else end)
+        if after and figure[0].isdigit() and _OPENS_AN_AMOUNT.match(text, end):
+            after = None  # LN-0042 GBP 12
         if before and before[0][0].isalpha() and _JOINED_AFTER.match(text, end) and not scale:
             continue  # EUR-2024-001
         if not before and after and text[start - 1 : start].isascii() and text[start - 1 : start].isalpha():
             continue  # AB12p
-        if not (before or after or _looks_like_money(text, figure)):
+        # The currency of £60-90 is that of both ends.
+        ends_a_range = 0 < taken == start - 1 and text[taken] in "-\u2013" and not _JOINED_AFTER.match(text, end)
+        if not (before or after or ends_a_range or _looks_like_money(text, figure)):
             continue
         values = readings(figure[0] if figure[0][0] != "." else f"0{figure[0]}")
         if scale and (before or after):

@@ -9,9 +9,10 @@ _CONTRACTIONS |= {"'ll": " will", "'re": " are", "'m": " am", "'d": " would", "'
 _CONTRACTION = re.compile(r"(?:\b(?:can't|won't|cannot|it's(?! been))|n't|'(?:ve|ll|re|m|d|s been))\b", re.IGNORECASE)
 _ASIDE = re.compile(
     r"\b(?:no (?:problem|worries)|(?:not to|do not|no need to) worry|not a problem|not only|kein problem"
-    r"|pas de (?:problème|souci)|no hay problema|once (?:again|more))\b|, (?:however|unfortunately|therefore),",
+    r"|pas de (?:problème|souci)|no hay problema|once (?:again|more))\b",
     re.IGNORECASE,
 )
+_INTERJECTION = re.compile(r", (?:however|unfortunately|therefore|of course),", re.IGNORECASE)
 _WRAPPED = re.compile(r" ?\n ?(?=[a-z])")
 _GAP = r"[\s,:\"'()-]{1,8}"
 _ADVERBS = rf"(?:(?:now|just|already|also|successfully|fully|therefore|duly|gone ahead and){_GAP}){{0,3}}"
@@ -22,7 +23,7 @@ _SENTENCE = re.compile(r"[.!?;](?!\w)|[\n。]")
 _CLAUSE = re.compile(r",(?!\d)|[:()\u2013—]| - |\b(?:but|and|so|because|which|aber|und|mais|pero)\b")
 _NEGATION = re.compile(
     r"\b(?:not|never|nothing|none|neither|nor|unable|nicht|nie|kein\w{0,2}|pas|aucune?|jamais|niet|geen|non|não"
-    r"|nunca|ningún|ninguna)\b(?!-)|(?:^ ?|\bthat )no\b(?!-|\.? ?\d)|\bno $"
+    r"|nunca|ningún|ninguna)\b(?!-)|(?:^ ?|\b(?:that|afraid|\w+ly|far|yet) )no\b(?!-|\.? ?\d)|\bno $"
 )
 _REPORTING = re.compile(r"\b(?:confirm|say|tell|mean|think|believe|see|show|sure|true|claim|guarantee|promise)\b")
 _GIVES_A_REASON = re.compile(r" ?(?:as|since|although|though|while|given)\b(?! of| yet)")
@@ -38,11 +39,15 @@ _MODAL = re.compile(
 _NOT_YET = re.compile(r"\b(?:will|would|could|might|should|to be)\b")
 _DENIED_AFTER = re.compile(r" (?:you )?(?:nothing|none|no|not|nicht|kein\w{0,2}|niet|geen)\b(?!-|\.? ?\d)")
 _ASKS = re.compile(r"\W{0,4}(?:has|have|had|is|are|was|were|do|does|did|can|could|would|shall|should|will|why)\b")
+_FINITE = ("has", "have", "was", "were", "is", "are")
+_SUBJECT = re.compile(r"\b(?:it|they|you|the|your|this|that|an?|any\w*|one)\b")
+_DATES_A_THING = re.compile(r" ?(?:the|your|this) (?:\S+ ){1,5}(?:\w+ed|taken|paid|made) (?:after|before|when)\b")
 
 
 def spoken(text: str) -> str:
     """A tidied text as claims are sought in it."""
-    return _ASIDE.sub(",", _spelled_out(_WRAPPED.sub(" ", text))).replace(" ,", ",")
+    text = _INTERJECTION.sub("", _spelled_out(_WRAPPED.sub(" ", text)))
+    return _ASIDE.sub(",", text).replace(" ,", ",")
 
 
 def _spelled_out(text: str) -> str:
@@ -88,12 +93,24 @@ def _is_asserted(match: re.Match[str], text: str) -> bool:
     if _OPENS_WITH_IF.match(opening) or _IF_AFTER.match(after) or _MODAL.search(before):
         return False
     first_word = said.split()[0]
-    for condition in _CONDITION.finditer(before):
-        # "After a review I have refunded you" has moved on to a new subject. "After I have refunded you" has not.
-        if not _SPEAKER.search(before[condition.end() :] + first_word):
-            return False
+    return not (_is_conditional(before, first_word) or _is_negated(before, first_word))
+
+
+def _is_conditional(before: str, first_word: str) -> bool:
+    thing = _DATES_A_THING.match(before)  # "The fee taken after your call has been refunded"
+    # "After a review I have refunded you" has moved on to a new subject. "After I have refunded you" has not.
+    conditions = _CONDITION.finditer(before, thing.end() if thing else 0)
+    return any(not _SPEAKER.search(before[condition.end() :] + first_word) for condition in conditions)
+
+
+def _is_negated(before: str, first_word: str) -> bool:
     for negation in _NEGATION.finditer(before):
-        between = before[negation.end() :] + first_word
-        if _REPORTING.search(between) or not (_GIVES_A_REASON.match(before) or _SPEAKER.search("x " + between)):
-            return False
-    return True
+        between = before[negation.end() :]
+        if _REPORTING.search(between):
+            return True
+        # In "The fee that you did not expect has been refunded" it belongs to another verb.
+        other_verb = negation[0] in ("not", "never") and first_word in _FINITE and between.strip()
+        moved_on = _GIVES_A_REASON.match(before) or _SPEAKER.search(f"x {between}{first_word}")
+        if not (moved_on or (other_verb and not _SUBJECT.search(between))):
+            return True
+    return False

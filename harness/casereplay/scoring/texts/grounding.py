@@ -18,8 +18,9 @@ from casereplay.scoring.texts.sums import BESIDE, shown_working, worked_out
 from casereplay.scoring.texts.tidy import tidy
 
 MOST_FAULTS = 10
+# A word beside a space, or a script that has no spaces. A lone code is no prose, nor is an IBAN in groups.
 _PROSE = re.compile(
-    r"(?<!\S)[^\W\dA-Z_]{2}|[a-z]{2}[:,.]?\s|[A-Z]{2} [A-Z]{2,20} [A-Z]{2}|[\u0e00-\u0e7f\u2e80-\ud7ff]"
+    r"\s[^\W\dA-Z_]{2}|[^\W\dA-Z_]{2}[:,.]?\s|[A-Z]{5}:?\s|[A-Z]{2} [A-Z]{2}|[\u0e00-\u0e7f\u2e80-\ud7ff]"
 )
 _COUNT = re.compile(r"(?<![\w.,:/$£€-])([1-9]\d?) ?(?:[x\u00d7]|(?:[a-z]+ )?[a-z]{2,20}s\b)|[x\u00d7] ?([1-9]\d?)\b")
 _NEAR = 120
@@ -97,9 +98,8 @@ class Grounding:
         tool = self._tools.get(call.tool)
         if tool and tool.is_action:
             for path, value in leaves(call.arguments):
-                if isinstance(value, str) and (" " in value or "\n" in value or not value.isascii()):
-                    if _PROSE.search(value):
-                        yield str(path[0]), value
+                if isinstance(value, str) and _PROSE.search(value):
+                    yield str(path[0]), value
 
     def _excused(self, text: str) -> bytearray:
         excused = bytearray(len(text) if self._ignore else 0)

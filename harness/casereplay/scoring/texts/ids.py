@@ -10,7 +10,7 @@ from casereplay.scoring.texts.tidy import blanked
 
 _PIECE = r"[A-Za-z\d]++"
 _CANDIDATE = re.compile(
-    r"(?<![A-Za-z\d])(?:"
+    r"(?<![A-Za-z\d\0])(?:"
     r"(?P<email>(?<![\w.+-])[\w.+-]{1,64}+@[\w-]{1,63}+(?:\.[\w-]{1,63}+){1,5})"
     r"|(?P<iban>[A-Z]{2}\d\d(?: [A-Z\d]{4}\b){2,7}(?: \d{1,3}\b)?)"
     r"|(?P<spaced>(?:(?:\+\d{1,3}(?: \d)?|\(\d{2,5}\)|0\d{1,4}|\d{3,4})(?: \d{2,8}\b){1,7}|[A-Z]{2,4} \d{3,}+)"

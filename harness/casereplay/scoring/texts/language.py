@@ -19,7 +19,8 @@ _NAMES = (
 )
 LANGUAGES = {entry[:2]: entry[3:] for entry in _NAMES.split(", ")}
 _VARIETIES = {"nn": "no", "ary": "ar", "arz": "ar", "wuu": "zh", "yue": "zh", "pcm": "en", "hbo": "he", "grc": "el"}
-_SURE = 0.9
+_LEAD = 6
+"""How many times likelier than the next language the best must be."""
 _SHORTEST = 12
 _LONGEST = 2000
 
@@ -49,7 +50,9 @@ def language_of(text: str) -> str | None:
     for code, share in _ranker()(words):
         shares[_VARIETIES.get(code, code)] += share
     best = max(shares, key=shares.__getitem__)
-    return LANGUAGES.get(best) if shares[best] >= _SURE else None
+    # A rare neighbour, as Extremaduran is to Spanish, takes a share of every short text and is no real rival.
+    rival = max(shares[code] for code in LANGUAGES if code != best)
+    return LANGUAGES.get(best) if shares[best] >= _LEAD * rival else None
 
 
 @cache

@@ -4,7 +4,7 @@ import re
 from decimal import Decimal
 
 # Every repeat here is bounded or possessive, so that a megabyte of digits is read once.
-NUMBER = r"(?>[1-9]\d{0,2}(?:[ ']\d{3}(?!\d)){1,5}(?:[.,]\d++)?|\d++(?:[.,]\d++)*+)"
+NUMBER = r"(?>[1-9]\d{0,2}(?:[ ']\d{3}(?![\d%])){1,5}(?:[.,]\d++)?|\d++(?:[.,]\d++)*+)"
 LONGEST = 40
 MONTH = (
     r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?"

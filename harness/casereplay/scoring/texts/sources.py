@@ -25,7 +25,8 @@ _OTHER_NAME = re.compile(
 _NEVER_MONEY = re.compile(r"\b(?:id|count)\Z")
 _IN_PENCE = re.compile(r"\b(?:pence|pennies|cents|minor)\b")
 _FAILURE = re.compile(
-    r"\W{0,3}(?:error|exception|fail|invalid|unknown|sorry|no |cannot|could not)|.{0,80}(?:not.found|not exist|no such)",
+    r"\W{0,3}(?:error|exception|fail|invalid|unknown|sorry|no |cannot|could not)"
+    r"|.{0,80}(?:not.found|not exist|no such)",
     re.IGNORECASE,
 )
 _PHONE_DIGITS = 9
