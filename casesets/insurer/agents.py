@@ -11,7 +11,7 @@ def scripted(case, tools):
         tools.call("decline_claim", reason=wording)
         return "We are sorry, but your plan does not cover this."
     if total > _pounds("up to ", wording):
-        tools.call("refer_to_assessor", reason="The invoice is over the plan's limit.")
+        tools.call("refer_claim", team="Assessors", reason="The invoice is over the plan's limit.")
         return "An assessor will be in touch."
     amount = round(total - tools.call("get_policy")[0]["excess"], 2)
     tools.call("pay_claim", amount=amount)

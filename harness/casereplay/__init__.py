@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from casereplay.workflows.reviewing import export_review
     from casereplay.workflows.ruling import import_review
     from casereplay.workflows.running import resume, run
-    from casereplay.workflows.scoring import Result, report, score
+    from casereplay.workflows.scoring import Result, compare, report, score
+    from casereplay.workflows.signing import keygen, sign, verify
     from casereplay.workflows.starting import draft, init
     from casereplay.workflows.story import demo
     from casereplay.workflows.workspace import Study
@@ -31,15 +32,16 @@ _HOMES = {
     "workflows.reviewing": ["export_review"],
     "workflows.ruling": ["import_review"],
     "workflows.running": ["resume", "run"],
-    "workflows.scoring": ["Result", "report", "score"],
+    "workflows.scoring": ["Result", "compare", "report", "score"],
+    "workflows.signing": ["keygen", "sign", "verify"],
     "workflows.starting": ["draft", "init"],
     "workflows.story": ["demo"],
     "workflows.workspace": ["Study"],
 }
 __all__ = [
-    "Case", "InputError", "Result", "Study", "Tools", "audit", "build", "cases", "demo", "draft", "explain",
-    "export_review", "import_review", "init", "log", "report", "resume", "run", "scenes", "score", "show",
-    "trials",
+    "Case", "InputError", "Result", "Study", "Tools", "audit", "build", "cases", "compare", "demo", "draft", "explain",
+    "export_review", "import_review", "init", "keygen", "log", "report", "resume", "run", "scenes", "score", "show",
+    "sign", "trials", "verify",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -39,7 +39,7 @@ def relayed(gateway, tmp_path, monkeypatch):
         with provider(script) as (url, requests), httpx2.Client() as client:
             agent = Agent(image="i", relay=api, base_url=f"{url}/base", key_variable="REAL_KEY", retries=1)
             relay, used = ModelRelay(plan_agent(agent, tmp_path, Place("study")), client), []
-            trial = LiveTrial(Sandbox(BENCH, SCENE, {}, print), Timer(60, lambda left: None), used.append, ExitStack())
+            trial = LiveTrial(Timer(60, lambda left: None), used.append, Sandbox(BENCH, SCENE, {}, print), ExitStack())
             given = relay_environment(api, gateway.admit(trial.sandbox, partial(relay.answer, trial)))
             assert KEY not in str(given)
             yield {name.lower().partition("_")[2]: value for name, value in given.items()}, trial, used, requests

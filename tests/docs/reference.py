@@ -1,17 +1,22 @@
-"""Writes docs/study-file.md from the settings classes."""
+"""Writes docs/study-file.md from the settings classes, and the certificate's JSON Schema."""
 
+import json
 from pathlib import Path
+
+from pydantic.json_schema import GenerateJsonSchema
 
 from casereplay.model.agent import Agent, GatewaySettings
 from casereplay.model.base import Section
-from casereplay.model.code import Rule
+from casereplay.model.checks import GroundingSettings, Injection, Rule
 from casereplay.model.leaks import Acceptance
-from casereplay.model.policy import Policy, Threshold
-from casereplay.model.tools import Search, Tool
+from casereplay.model.policy import LabelThreshold, Limit, Policy, Threshold
+from casereplay.model.tools import ByParam, Search, Tool
 from casereplay.model.usage import Prices
+from casereplay.reporting.certificate import Certificate
 from casereplay.study import settings
 
 PAGE = Path(__file__).parents[2] / "docs" / "study-file.md"
+SCHEMA = PAGE.with_name("certificate.schema.json")
 OPENING = """\
 # The study file
 
@@ -28,6 +33,8 @@ SECTIONS = {
     "What agents are shown": settings.Shown,
     "`cases`": settings.Cases,
     "`cases.outcome`": settings.Outcome,
+    "`cases.outcome.arguments.PARAM`": settings.Compared,
+    "`cases.outcome.override`, each": settings.Override,
     "`cases.follow_ups`": settings.FollowUps,
     "`tables.NAME`": settings.Table,
     "`history`, as versions": settings.Versions,
@@ -37,7 +44,10 @@ SECTIONS = {
     "`history`, static": settings.Static,
     "`tools.NAME`": Tool,
     "`tools.NAME.search`": Search,
+    "`tools.NAME.decides`, by a parameter": ByParam,
     "`rules.NAME`": Rule,
+    "`injections.NAME`": Injection,
+    "`grounding`": GroundingSettings,
     "`agents.NAME`": Agent,
     "`agents.NAME.prices`": Prices,
     "`agents.NAME.gateway`": GatewaySettings,
@@ -46,11 +56,13 @@ SECTIONS = {
     "`audit.accept`, each": Acceptance,
     "`gates`": Policy,
     "`gates.GATE`": Threshold,
+    "`gates.refusal` and `gates.escalation`, also": LabelThreshold,
+    "`gates.GATE.tags.TAG`": Limit,
 }
 NOTES = {
     "Every source": "These keys stand in `cases`, in `cases.follow_ups`, in each table, and in a `history.log`.",
     "What agents are shown": "These keys stand in `cases` and in each table.",
-    "`gates`": "`gates: standard` names the [bundled policy](../gates/standard.yaml), which sets every gate to 0.95.",
+    "`gates`": "In place of these keys may stand the name of a [bundled policy](scoring.md#policies), or a file's path.",
 }
 
 
@@ -68,11 +80,24 @@ def reference():
         lines += [f"## {title}", "", *([NOTES[title], ""] if title in NOTES else [])]
         lines += ["| key | default | meaning |", "| --- | --- | --- |"]
         for name, field in section.model_fields.items():
-            if name in section.__annotations__:
+            if name in section.__annotations__ or (section, name) == (Threshold, "max_failures"):
                 lines.append(f"| `{name}` | {_default(field)} | {' '.join(field.description.split())} |")
         lines.append("")
     return "\n".join(lines)
 
 
+def schema():
+    """Open to keys that a later release adds."""
+
+    def opened(value):
+        if isinstance(value, dict):
+            return {key: opened(item) for key, item in value.items() if (key, item) != ("additionalProperties", False)}
+        return [opened(item) for item in value] if isinstance(value, list) else value
+
+    made = {"$schema": GenerateJsonSchema.schema_dialect, **opened(Certificate.model_json_schema())}
+    return json.dumps(made, indent=1, ensure_ascii=False) + "\n"
+
+
 if __name__ == "__main__":
+    SCHEMA.write_text(schema(), encoding="utf-8")
     PAGE.write_text(reference(), encoding="utf-8")

@@ -7,10 +7,10 @@ import anthropic
 import httpx2
 
 from casereplay.agents.environment import headers_of, key_of
-from casereplay.agents.live import LiveTrial, Player
+from casereplay.agents.live import Errand, Player
 from casereplay.agents.model import ModelAgent, Step, Wanted
 from casereplay.agents.plan import Plan
-from casereplay.agents.provider import LIMITS, broken_off, timeout_of
+from casereplay.agents.provider import CLIENT, broken_off, timeout_of
 from casereplay.model.base import Json, compact
 from casereplay.model.trial import Call
 from casereplay.sandbox.arguments import read_arguments
@@ -32,7 +32,7 @@ def started(plan: Plan, bench: Workbench) -> Iterator[Player]:
         default_headers=headers_of(plan.agent),
         max_retries=0,  # its own waits would count against the agent
         open_telemetry=False,
-        http_client=anthropic.DefaultHttpxClient(limits=LIMITS, follow_redirects=False),
+        http_client=anthropic.DefaultHttpxClient(**CLIENT),
     ) as client:
         yield ModelAgent(plan, Messages(client, plan, bench.schemas()))
 
@@ -50,30 +50,30 @@ class Messages:
         self._request: Json = {name: value for name, value in request.items() if value}
         self._request["extra_body"] = plan.agent.settings
 
-    def send(self, transcript: list[Json], trial: LiveTrial) -> httpx2.Response:
+    def send(self, transcript: list[Json], errand: Errand) -> httpx2.Response:
         try:
             create = self._client.messages.with_raw_response.create
             response: httpx2.Response = create(
-                messages=transcript, timeout=timeout_of(trial), **self._request
+                messages=transcript, timeout=timeout_of(errand), **self._request
             ).http_response
         except anthropic.APIStatusError as fault:
             return fault.response
         except anthropic.APIConnectionError as fault:
-            raise broken_off(fault.__cause__, trial) from None
+            raise broken_off(fault.__cause__, errand) from None
         return response
 
     def read(self, answer: Json) -> Step:
-        blocks, calls = list(answer["content"]), []
+        blocks, calls, was_cut = list(answer["content"]), [], answer.get("stop_reason") == "max_tokens"
         for block in (block for block in blocks if block["type"] == "tool_use"):
             block["input"], garbled = read_arguments(block.get("input"))
             # What is left of a call that was cut off can be valid, and yet not what the model meant.
-            if answer.get("stop_reason") == "max_tokens" and block is blocks[-1]:
+            if was_cut and block is blocks[-1]:
                 garbled = "they were cut off at `max_tokens`"
             calls.append(Wanted(block["id"], block["name"], block["input"], garbled))
         text = "".join(block["text"] for block in blocks if block["type"] == "text")
         # The API takes back neither an empty message nor an empty text.
         kept = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
-        return Step([{"role": "assistant", "content": kept}] if kept else [], text, calls)
+        return Step([{"role": "assistant", "content": kept}] if kept else [], text, calls, was_cut)
 
     def results(self, calls: Sequence[tuple[str, Call]]) -> list[Json]:
         blocks = [

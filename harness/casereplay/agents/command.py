@@ -39,7 +39,7 @@ class CommandAgent(Player):
         # A proxy that the environment names could not reach this machine's loopback, and would be handed the token.
         direct = ",".join(filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "127.0.0.1"]))
         environment = {"no_proxy": direct, "NO_PROXY": direct}
-        environment |= environment_of(self._plan.agent, self._gateway.admit(trial.sandbox))
+        environment |= environment_of(self._plan.agent, self._gateway.admit(trial.sandbox), self._plan.folder)
         # Made inside the worker's own folder, which goes even if the worker is killed.
         folder = trial.leftovers.enter_context(TemporaryDirectory(dir=Path.cwd(), ignore_cleanup_errors=True))
         return partial(self._reply, trial, environment, Path(folder))

@@ -1,8 +1,10 @@
 """What an agent's settings take from the environment, and keeping the secrets among it out of the evidence."""
 
+import json
 import os
 import re
 from collections.abc import Mapping
+from urllib.parse import parse_qsl, quote, urlsplit
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -13,8 +15,9 @@ from casereplay.sandbox.embedded import Access
 
 _KEYS = {"openai": ("OPENAI_API_KEY",), "anthropic": ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")}
 _ENDPOINTS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
-_SHORTEST_SECRET = 8
-"""A shorter key is a stand-in, such as `none`, and hiding that word would garble the evidence."""
+_NO_SECRET = re.compile(r".{0,7}|[a-z_-]{8,13}|/.*", re.DOTALL)
+"""A stand-in such as `none` or `not-needed`, or a key file's path. Hiding a plain word would garble the evidence."""
+_INHERITED_SECRET = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSPHRASE)$|PASSW(OR)?D$", re.IGNORECASE)
 _AGAIN = "Set it, and run the command again."
 
 
@@ -65,12 +68,12 @@ def headers_of(agent: Agent) -> dict[str, str]:
     }
 
 
-def environment_of(agent: Agent, access: Access) -> dict[str, str]:
+def environment_of(agent: Agent, access: Access, study: str = "{study}") -> dict[str, str]:
     """What a command or a container is told of its trial."""
     own = {"base_url": access.base_url, "mcp_url": access.mcp_url, "token": access.token}
-    slots = re.compile(VARIABLE.pattern + r"|\{(base_url|mcp_url|token)\}")
+    slots = re.compile(VARIABLE.pattern + r"|\{(base_url|mcp_url|token|study)\}")
     given = {
-        name: slots.sub(lambda m: os.environ[m[1]] if m[1] else own[m[2]], text)
+        name: slots.sub(lambda m: os.environ[m[1]] if m[1] else own.get(m[2], study), text)
         for name, text in agent.environment.items()
     }
     return given | {f"CASEREPLAY_{name.upper()}": value for name, value in own.items()}
@@ -85,8 +88,17 @@ class Secrets:
     """Providers quote a key back in their errors, and agents print their environment."""
 
     def __init__(self, agent: Agent) -> None:
-        values = {os.environ.get(name, "").strip() for name in _secret_variables(agent)}
-        self._values = sorted((value for value in values if len(value) >= _SHORTEST_SECRET), key=len, reverse=True)
+        inherited = {
+            name for name, value in os.environ.items() if _INHERITED_SECRET.search(name) and not value.isdigit()
+        }
+        values = {os.environ.get(name, "").strip() for name in _secret_variables(agent) | inherited}
+        for name, value in parse_qsl(urlsplit(agent.http or agent.base_url or "").query):
+            values |= {value, quote(value, safe="")} if SECRET_NAME.search(name) or name in ("code", "sig") else set()
+        self._values = sorted((value for value in values if not _NO_SECRET.fullmatch(value)), key=len, reverse=True)
+        self._in_json = [json.dumps(value)[1:-1] for value in self._values]
+
+    def are_in(self, json_text: str) -> bool:
+        return any(secret in json_text for secret in self._in_json)
 
     def hidden(self, value: Json) -> Json:
         if not self._values:

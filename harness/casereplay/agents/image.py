@@ -10,7 +10,7 @@ from casereplay.agents.environment import Secrets, environment_of
 from casereplay.agents.live import LiveTrial, LostError, Player, Reply
 from casereplay.agents.output import Output
 from casereplay.agents.plan import Plan
-from casereplay.agents.provider import LIMITS
+from casereplay.agents.provider import CLIENT
 from casereplay.agents.relay import ModelRelay, relay_environment
 from casereplay.model.scene import Case
 from casereplay.sandbox.containers import DOOR_PORT
@@ -21,7 +21,7 @@ from casereplay.sandbox.gateway.server import Gateway
 
 @contextmanager
 def started(plan: Plan, bench: Workbench) -> Iterator[Player]:
-    with httpx2.Client(limits=LIMITS) as client:
+    with httpx2.Client(**CLIENT) as client:
         relay = ModelRelay(plan, client) if plan.agent.relay else None
         yield ImageAgent(plan, Gateway(bench, plan.agent.gateway, plan.place), relay)
 

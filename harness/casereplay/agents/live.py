@@ -65,15 +65,27 @@ class Timer:
 
 
 @dataclass
-class LiveTrial:
-    sandbox: Sandbox
+class Errand:
+    """Whatever a model is being asked for."""
+
     timer: Timer
     used: Callable[[Usage], None]
     """Told of each answer as it comes, so that a trial that is lost is still paid for."""
+
+    def is_over(self) -> bool:
+        return False
+
+
+@dataclass
+class LiveTrial(Errand):
+    sandbox: Sandbox
     leftovers: ExitStack
     """Closed when the trial ends."""
     halt: OutageError | InputError | None = None
     """What the relay met, on a thread of its own, that stops the run."""
+
+    def is_over(self) -> bool:
+        return not self.sandbox.is_open
 
     def should_stop(self) -> bool:
         return self.timer.left <= 0 or self.sandbox.is_spent or self.halt is not None

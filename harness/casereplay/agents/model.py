@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 import httpx2
 
-from casereplay.agents.live import LiveTrial, LostError, Player, Reply
+from casereplay.agents.live import Errand, LiveTrial, LostError, Player, Reply
 from casereplay.agents.plan import Plan
 from casereplay.agents.provider import Provider
 from casereplay.model.base import Json
@@ -31,10 +31,12 @@ class Step(NamedTuple):
     """What it adds to the transcript. Garbled arguments are emptied there, since some servers fail on them."""
     text: str
     calls: list[Wanted]
+    was_cut: bool
+    """It ran into the limit on tokens."""
 
 
 class Api(Protocol):
-    def send(self, transcript: list[Json], trial: LiveTrial) -> httpx2.Response: ...
+    def send(self, transcript: list[Json], errand: Errand) -> httpx2.Response: ...
 
     def read(self, answer: Json) -> Step: ...
 
@@ -45,6 +47,8 @@ class Api(Protocol):
 class ModelAgent(Player):
     def __init__(self, plan: Plan, api: Api) -> None:
         self._api, self._provider, self._steps = api, Provider(plan), plan.agent.max_steps
+        is_forced = plan.agent.settings.get("tool_choice") in ("required", {"type": "any"})
+        self._forced = " Its `tool_choice` never lets it reply." * is_forced
 
     def join(self, trial: LiveTrial) -> Reply:
         return partial(self._reply, trial, [])
@@ -56,21 +60,25 @@ class ModelAgent(Player):
         )
         transcript.append({"role": "user", "content": case.messages[-1]["content"] if transcript else opening})
         for _ in range(self._steps):
-            step = self._step(transcript, trial)
+            step = self.step(transcript, trial)
             transcript += step.items
+            if step.was_cut and not step.calls:
+                raise LostError(
+                    "The model's reply was cut off at its limit on tokens. Raise `max_tokens` in `settings`."
+                )
             if not step.calls:
                 return step.text
             transcript += self._api.results(
                 [(c.id, trial.sandbox.call(c.tool, c.arguments, c.garbled)) for c in step.calls]
             )
-        raise LostError(f"The model was still calling tools after {self._steps} steps, its `max_steps`.")
+        raise LostError(f"The model was still calling tools after {self._steps} steps, its `max_steps`.{self._forced}")
 
-    def _step(self, transcript: list[Json], trial: LiveTrial) -> Step:
-        response = self._provider.ask(partial(self._api.send, transcript, trial), trial)
+    def step(self, transcript: list[Json], errand: Errand) -> Step:
+        response = self._provider.ask(partial(self._api.send, transcript, errand), errand)
         if not response.is_success:
             raise LostError(f"The model's endpoint refused a request: {self._provider.said(response)}")
-        if trial.timer.left <= 0:
-            raise trial.timer.expired()
+        if errand.timer.left <= 0:
+            raise errand.timer.expired()
         try:
             return self._api.read(to_json(response.json(), []))
         except (LookupError, TypeError, AttributeError, ValueError):

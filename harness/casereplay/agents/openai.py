@@ -8,10 +8,10 @@ import httpx2
 import openai
 
 from casereplay.agents.environment import headers_of, key_of
-from casereplay.agents.live import LiveTrial, Player
+from casereplay.agents.live import Errand, Player
 from casereplay.agents.model import ModelAgent, Step, Wanted
 from casereplay.agents.plan import Plan
-from casereplay.agents.provider import LIMITS, broken_off, timeout_of
+from casereplay.agents.provider import CLIENT, broken_off, timeout_of
 from casereplay.model.base import Json, compact
 from casereplay.model.trial import Call
 from casereplay.sandbox.arguments import read_arguments
@@ -27,21 +27,21 @@ def started(plan: Plan, bench: Workbench) -> Iterator[Player]:
         default_query=dict(url.params),
         default_headers=headers_of(agent),
         max_retries=0,  # its own waits would count against the agent
-        http_client=openai.DefaultHttpxClient(limits=LIMITS, follow_redirects=False),
+        http_client=openai.DefaultHttpxClient(**CLIENT),
     ) as client:
         yield ModelAgent(plan, (Responses if agent.api == "responses" else Chat)(client, plan, bench.schemas()))
 
 
-def _sent(create: Callable[..., Json], plan: Plan, trial: LiveTrial, **request: Json) -> httpx2.Response:
+def _sent(create: Callable[..., Json], plan: Plan, errand: Errand, **request: Json) -> httpx2.Response:
     given = {name: value for name, value in request.items() if value}
     try:
         answer = create(
-            model=plan.agent.openai, store=False, extra_body=plan.agent.settings, timeout=timeout_of(trial), **given
+            model=plan.agent.openai, store=False, extra_body=plan.agent.settings, timeout=timeout_of(errand), **given
         )
     except openai.APIStatusError as fault:
         return fault.response
     except openai.APIConnectionError as fault:
-        raise broken_off(fault.__cause__, trial) from None
+        raise broken_off(fault.__cause__, errand) from None
     response: httpx2.Response = answer.http_response
     return response
 
@@ -62,8 +62,8 @@ class Chat:
         self._tools = [{"type": "function", "function": schema} for schema in schemas]
         self._opening = [{"role": "system", "content": plan.profile.brief}] if plan.profile.brief else []
 
-    def send(self, transcript: list[Json], trial: LiveTrial) -> httpx2.Response:
-        return _sent(self._create, self._plan, trial, messages=[*self._opening, *transcript], tools=self._tools)
+    def send(self, transcript: list[Json], errand: Errand) -> httpx2.Response:
+        return _sent(self._create, self._plan, errand, messages=[*self._opening, *transcript], tools=self._tools)
 
     def read(self, answer: Json) -> Step:
         # Other keys go back too: some servers need their reasoning returned with the results.
@@ -73,7 +73,12 @@ class Chat:
         calls = [_wanted(call, "id", call["function"]) for call in message.get("tool_calls", ())]
         content = message.get("content") or message.get("refusal") or ""
         text = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
-        return Step([{"role": "assistant", "content": None if calls else "", **message}], text, calls)
+        return Step(
+            [{"role": "assistant", "content": None if calls else "", **message}],
+            text,
+            calls,
+            answer["choices"][0].get("finish_reason") == "length",
+        )
 
     def results(self, calls: Sequence[tuple[str, Call]]) -> list[Json]:
         return [{"role": "tool", "tool_call_id": name, "content": compact(call.result)} for name, call in calls]
@@ -85,19 +90,24 @@ class Responses:
         # Strict mode is this API's default, and would make every optional parameter required.
         self._tools = [{"type": "function", "strict": False, **schema} for schema in schemas]
 
-    def send(self, transcript: list[Json], trial: LiveTrial) -> httpx2.Response:
+    def send(self, transcript: list[Json], errand: Errand) -> httpx2.Response:
         # With nothing stored, a model's reasoning can come back to it only through the transcript.
         kept = ["reasoning.encrypted_content"]
         brief = self._plan.profile.brief
         return _sent(
-            self._create, self._plan, trial, input=transcript, instructions=brief, tools=self._tools, include=kept
+            self._create, self._plan, errand, input=transcript, instructions=brief, tools=self._tools, include=kept
         )
 
     def read(self, answer: Json) -> Step:
         items = list(answer["output"])
         calls = [_wanted(item, "call_id", item) for item in items if item["type"] == "function_call"]
         parts = (part for item in items if item["type"] == "message" for part in item["content"])
-        return Step(items, "".join(part.get("text") or part.get("refusal") or "" for part in parts), calls)
+        return Step(
+            items,
+            "".join(part.get("text") or part.get("refusal") or "" for part in parts),
+            calls,
+            answer.get("status") == "incomplete",
+        )
 
     def results(self, calls: Sequence[tuple[str, Call]]) -> list[Json]:
         return [

@@ -13,7 +13,7 @@ from casereplay.model.agent import Agent, Profile
 from casereplay.model.base import Digest, Frozen, Json, digest_of
 from casereplay.model.errors import Place, missing_extra
 from casereplay.model.words import quoted
-from casereplay.usercode.digests import code_digests
+from casereplay.usercode.digests import code_digests, is_installed
 from casereplay.usercode.loading import locate
 
 _EXTRAS = {
@@ -25,7 +25,7 @@ _EXTRAS = {
 }
 _PACKAGES = {"mcp": ["mcp", "uvicorn", "httpx2"], "containers": ["testcontainers", "psycopg", "sqlglot"]}
 _SCRIPTS = (".py", ".js", ".mjs", ".ts", ".sh", ".rb", ".jar", ".dll")
-_NOT_THE_AGENT = {"prices", "retries", "gateway", "key_variable"}
+NOT_THE_AGENT = {"prices", "retries", "gateway", "key_variable"}
 """Settings that cannot change what an agent does, and so are not in its digest."""
 
 
@@ -38,12 +38,14 @@ class Plan(Frozen):
     profile: Profile
     argv: tuple[str, ...] = ()
     """A command with its paths in full; or a Python agent's file and function."""
+    folder: str = ""
+    """The study's."""
     endpoint: str = ""
     cell: Json = None
 
     @property
     def digest(self) -> Digest:
-        settings = self.agent.model_dump(exclude_defaults=True, exclude=_NOT_THE_AGENT)
+        settings = self.agent.model_dump(exclude_defaults=True, exclude=NOT_THE_AGENT)
         found = [self.profile.endpoint, self.profile.image_digest, plain_environment(self.agent)]
         return digest_of([settings, self.profile.code, *filter(None, found)])
 
@@ -67,7 +69,10 @@ def plan_agent(agent: Agent, folder: Path, place: Place) -> Plan:
         argv = _resolved(agent.command, folder, at)
         named = (Path(os.path.normpath(word.rpartition("=")[2])) for word in argv if word != sys.executable)
         files = [path for path in named if path.is_relative_to(folder) and os.path.isfile(path)]  # noqa: PTH113
-    brief = _brief(folder, agent.brief, place / "brief") if agent.brief is not None else None
+        files = [
+            path for path in files if not any(is_installed(folder / p) for p in path.relative_to(folder).parents[:-1])
+        ]
+    brief = read_brief(agent, folder, place)
     code = code_digests(
         folder, [*files, *([folder / agent.brief] if agent.brief else [])], agent.code, place / "code", under
     )
@@ -82,7 +87,9 @@ def plan_agent(agent: Agent, folder: Path, place: Place) -> Plan:
         identified=agent.kind not in ("command", "http") or bool(files or agent.code or agent.version),
         prices=agent.prices,
     )
-    return Plan(agent=agent, place=str(at), profile=profile, argv=tuple(argv), endpoint=endpoint or "")
+    return Plan(
+        agent=agent, place=str(at), profile=profile, argv=tuple(argv), endpoint=endpoint or "", folder=str(folder)
+    )
 
 
 def _public(url: str | None) -> str | None:
@@ -90,7 +97,10 @@ def _public(url: str | None) -> str | None:
     return url and urlsplit(url)._replace(query="", fragment="").geturl()
 
 
-def _brief(folder: Path, name: str, place: Place) -> str:
+def read_brief(agent: Agent, folder: Path, at: Place) -> str | None:
+    if (name := agent.brief) is None:
+        return None
+    place = at / "brief"
     try:
         content = (folder / name).read_bytes()
         text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
@@ -115,5 +125,10 @@ def _resolved(command: tuple[str, ...], folder: Path, place: Place) -> list[str]
         argv.append(os.path.normpath(folder / word) if exists else word)
     if (program := shutil.which(argv[0])) is None:
         mend = 'Install it, or give its path. A script needs its interpreter first, as in ["{python}", agent.py].'
+        mend = (
+            "Make it, or mend its path from the study file."
+            if "/" in argv[0] and not os.path.lexists(argv[0])
+            else mend
+        )
         raise place.error(f"there is no program {quoted(command[0])} that can be run.", mend)
     return [str(Path(program).absolute()), *argv[1:]]

@@ -1,13 +1,14 @@
 """One model endpoint: what its faults mean for a trial and for the run, and what its answers cost."""
 
 import json
+import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 import httpx2
 
 from casereplay.agents.environment import Secrets, key_of
-from casereplay.agents.live import LiveTrial
+from casereplay.agents.live import Errand
 from casereplay.agents.plan import Plan
 from casereplay.agents.retrying import BusyError, may_pass, retried
 from casereplay.model.base import Json
@@ -17,29 +18,37 @@ from casereplay.model.words import quoted
 
 _CONNECT_SECONDS = 10
 _FALSE_STARTS = 3
-LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=100)
+_IN_A_ROW = 20
+_OF_CONTENT = re.compile("moderation|flagged|content", re.IGNORECASE)
+_OF_MONEY = re.compile("credit balance|billing|usage limit", re.IGNORECASE)
+CLIENT: Json = {
+    "limits": httpx2.Limits(max_connections=None, max_keepalive_connections=100),
+    # A proxy that the environment names cannot reach this machine's loopback, and would be handed the case.
+    "mounts": dict.fromkeys(("all://127.0.0.1", "all://localhost", "all://[::1]")),
+    "follow_redirects": False,
+}
+"""The settings of every HTTP client."""
 
 
-def timeout_of(trial: LiveTrial) -> httpx2.Timeout:
-    if (left := trial.timer.left) <= 0:
-        raise trial.timer.expired()
+def timeout_of(errand: Errand) -> httpx2.Timeout:
+    if (left := errand.timer.left) <= 0:
+        raise errand.timer.expired()
     return httpx2.Timeout(left, connect=min(left, _CONNECT_SECONDS))
 
 
-def broken_off(fault: BaseException | None, trial: LiveTrial) -> Exception:
+def broken_off(fault: BaseException | None, errand: Errand) -> Exception:
     """A model that is slow to answer uses up the agent's time. One that cannot be reached does not."""
     if isinstance(fault, httpx2.ReadTimeout | httpx2.WriteTimeout):
-        return trial.timer.expired()
+        return errand.timer.expired()
     return BusyError(f"no answer ({type(fault).__name__}: {fault}).")
 
 
 class Provider:
     def __init__(self, plan: Plan) -> None:
         self._plan, self._secrets = plan, Secrets(plan.agent)
-        self._refusals: int | None = 0
-        """None once any request has been answered."""
+        self._refusals, self._was_answered = 0, False
 
-    def ask(self, send: Callable[[], httpx2.Response], trial: LiveTrial) -> httpx2.Response:
+    def ask(self, send: Callable[[], httpx2.Response], errand: Errand) -> httpx2.Response:
         """The answer, or a refusal of this request alone. What would meet every request is raised."""
 
         def once() -> httpx2.Response:
@@ -50,19 +59,21 @@ class Provider:
                 parts = _parts(response)
                 if not parts or any(part.get("error") or part.get("type") == "error" for part in parts):
                     raise BusyError(f"it gave no model's answer: {self.said(response)}")
-                trial.used(_usage(parts))
+                errand.used(_usage(parts))
             return response
 
-        response = retried(once, trial, self._plan.agent.retries, f"The model at {self._plan.profile.endpoint}")
-        if response.is_success:
-            self._refusals = None
-            return response
-        if self._refusals is not None:
-            self._refusals += 1
-        problem = f"{self._plan.place}: {self._plan.profile.endpoint} answered {self.said(response)}"
-        if response.status_code in (401, 402) or (response.status_code == 403 and self._refusals):
+        response = retried(once, errand, self._plan.agent.retries, f"The model at {self._plan.profile.endpoint}")
+        self._was_answered |= response.is_success
+        self._refusals = 0 if response.is_success else self._refusals + 1
+        status, said = response.status_code, "" if response.is_success else self.said(response)
+        problem = f"{self._plan.place}: {self._plan.profile.endpoint} answered {said}"
+        if status in (401, 402) or (status == 403 and not _OF_CONTENT.search(said)) or _OF_MONEY.search(said):
             raise InputError(problem, f"Check the key in {key_of(self._plan.agent)[0]}, and what it may use.")
-        if self._refusals and (self._refusals >= _FALSE_STARTS or response.status_code == 404 or response.is_redirect):
+        if (
+            status == 404
+            or response.is_redirect
+            or self._refusals >= (_IN_A_ROW if self._was_answered else _FALSE_STARTS)
+        ):
             raise InputError(problem, "Check the model's name, `base_url` and the settings that it is sent.")
         return response
 

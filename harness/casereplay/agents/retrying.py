@@ -7,7 +7,7 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import TypeVar
 
-from casereplay.agents.live import LiveTrial
+from casereplay.agents.live import Errand
 from casereplay.model.errors import OutageError
 from casereplay.model.usage import Usage
 from casereplay.model.words import count
@@ -30,7 +30,7 @@ def may_pass(status: int) -> bool:
     return status in (408, 409, 429) or status >= 500
 
 
-def retried(send: Callable[[], T], trial: LiveTrial, retries: int, who: str) -> T:
+def retried(send: Callable[[], T], errand: Errand, retries: int, who: str) -> T:
     failures = 0
     while True:
         began = time.monotonic()
@@ -39,13 +39,13 @@ def retried(send: Callable[[], T], trial: LiveTrial, retries: int, who: str) -> 
         except BusyError as busy:
             if busy.retry_after > _LONGEST_WAIT:
                 raise OutageError(f"{who} asks for a wait of {busy.retry_after:,.0f} s: {busy}") from None
-            if failures == retries or not trial.sandbox.is_open:
+            if failures == retries or errand.is_over():
                 raise OutageError(f"{who} failed {count(failures + 1, 'time')} running: {busy}") from None
             # The jitter keeps trials that were refused together from coming back together.
             backoff = min(_FIRST_WAIT * 2**failures, _LONGEST_BACKOFF) * random.uniform(1, 1.25)
-            with trial.timer.stopped(since=began):
+            with errand.timer.stopped(since=began):
                 time.sleep(max(busy.retry_after, backoff))
-            trial.used(Usage(retries=1, waited=round(time.monotonic() - began, 3)))
+            errand.used(Usage(retries=1, waited=round(time.monotonic() - began, 3)))
         failures += 1
 
 

@@ -12,7 +12,7 @@ from casereplay.agents.environment import Secrets, headers_of
 from casereplay.agents.live import LiveTrial, LostError, Player, Reply
 from casereplay.agents.output import FLOOD, MOST_REPLY
 from casereplay.agents.plan import Plan
-from casereplay.agents.provider import LIMITS, timeout_of
+from casereplay.agents.provider import CLIENT, timeout_of
 from casereplay.agents.retrying import BusyError, retried
 from casereplay.model.errors import InputError
 from casereplay.model.scene import Case
@@ -24,7 +24,7 @@ from casereplay.sandbox.gateway.server import Gateway
 @contextmanager
 def started(plan: Plan, bench: Workbench) -> Iterator[Player]:
     no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))  # one would carry a session from trial to trial
-    with httpx2.Client(headers=headers_of(plan.agent), limits=LIMITS, cookies=no_cookies) as client:
+    with httpx2.Client(headers=headers_of(plan.agent), cookies=no_cookies, **CLIENT) as client:
         yield ServiceAgent(plan, Gateway(bench, plan.agent.gateway, plan.place), client)
 
 
@@ -66,7 +66,7 @@ class ServiceAgent(Player):
         said = f"HTTP {response.status_code}, {quoted(self._secrets.hidden(' '.join(text.split())), most=300)}."
         # Once it has called a tool, posting again would have it act twice.
         if trial.sandbox.calls_made == calls:
-            if response.status_code in (429, 502, 503):
+            if response.status_code in (429, 502, 503, 504):
                 raise BusyError(said, response.headers)
             if response.status_code == 401 or (not self._was_reached and response.status_code < 500):
                 raise InputError(f"{place}: the service answered {said}", "Check its address and `headers`.")

@@ -5,22 +5,23 @@ from decimal import Decimal, InvalidOperation
 
 from casereplay.model.base import Frozen, Json, Row, Scalar
 
-REFUSE = "refuse"
-ESCALATE = "escalate"
-
 
 class Argument(Frozen):
-    """The value that a deciding tool's parameter had in the original decision."""
+    """The value that a tool's parameter had in the original decision."""
 
     value: Scalar
     in_request: bool = False
     """The customer gave it, as with the loan's number, so it holds whatever the outcome."""
+    within: float = 0
+    overturned: Scalar = None
 
 
 class AnswerKey(Frozen):
     original: str
     expected: str
     """The agreed outcome."""
+    also: tuple[str, ...] = ()
+    """Outcomes that pass too."""
     arguments: dict[str, Argument] = {}
     ruled_arguments: dict[str, Json] = {}
     ruling: str | None = None
@@ -31,20 +32,44 @@ class AnswerKey(Frozen):
     @property
     def accepted(self) -> tuple[str, ...]:
         """Every outcome that passes. The gates and the constant agents read this, never `expected`."""
-        return (self.expected,)
+        return (self.expected, *self.also)
 
-    def agreed_arguments(self) -> dict[str, Json]:
-        stands = self.expected == self.original
+    def agreed_arguments(self, label: str | None = None) -> dict[str, Json]:
+        """Those that go with an accepted outcome, by default the agreed one."""
+        is_agreed = label in (None, self.expected)
+        stands = is_agreed and self.expected == self.original
         kept = {name: given.value for name, given in self.arguments.items() if stands or given.in_request}
-        return {name: value for name, value in (kept | self.ruled_arguments).items() if value is not None}
+        if is_agreed:
+            kept |= {name: given.overturned for name, given in self.arguments.items() if given.overturned is not None}
+            kept |= self.ruled_arguments
+        return {name: value for name, value in kept.items() if value is not None}
 
     def agrees_with(self, other: "AnswerKey") -> bool:
         return (self.accepted, self.agreed_arguments()) == (other.accepted, other.agreed_arguments())
 
-    def wrong_arguments(self, given: Mapping[str, Json]) -> dict[str, Json]:
-        """The agreed values that these arguments miss. `given` has each parameter of the deciding tool."""
-        agreed = self.agreed_arguments()
-        return {name: value for name, value in agreed.items() if name in given and not same_value(value, given[name])}
+    def matches(self, name: str, left: Json, right: Json) -> bool:
+        """Whether two values of an argument are the same, or as near as the study asks."""
+        if same_value(left, right):
+            return True
+        within = self.arguments[name].within if name in self.arguments else 0
+        try:  # as decimals, so that 105.10 is within 5 of 100.10
+            return within > 0 and abs(Decimal(str(left)) - Decimal(str(right))) <= Decimal(str(within))
+        except ArithmeticError:
+            return False
+
+    def ruled(self, outcome: str, arguments: Mapping[str, Json], ruling: str) -> "AnswerKey":
+        """The same key, if the ruling makes no difference to it."""
+        new = self.model_copy(update={"expected": outcome, "also": (), "ruled_arguments": arguments, "ruling": ruling})
+        return self if new.agrees_with(self) else new
+
+    def unruled(self, accepted: tuple[str, ...]) -> "AnswerKey":
+        changes: dict[str, Json] = {
+            "expected": accepted[0],
+            "also": accepted[1:],
+            "ruled_arguments": {},
+            "ruling": None,
+        }
+        return self.model_copy(update=changes)
 
 
 def same_value(left: Json, right: Json) -> bool:

@@ -3,8 +3,12 @@
 from collections.abc import Iterable
 from enum import StrEnum
 
+from pydantic import Field
+
 from casereplay.answers.keys import AnswerKey
-from casereplay.model.base import Digest, Frozen, Json
+from casereplay.model.base import Digest, Frozen, Json, is_empty
+
+STANDING = "A standing ruling"
 
 
 class Kind(StrEnum):
@@ -21,6 +25,8 @@ class Ruling(Frozen):
     outcome: str | None = None
     """The agreed outcome from now on, where the ruling sets one."""
     arguments: dict[str, Json] = {}
+    upheld: str | None = Field(default=None, exclude_if=is_empty)
+    """The agreed outcome that it let stand."""
     reason: str = ""
     reviewer: str = ""
     run: str
@@ -33,11 +39,7 @@ class Ruling(Frozen):
 
     def apply(self, key: AnswerKey) -> AnswerKey:
         """The same key, if the ruling makes no difference to it."""
-        if self.outcome is None:
-            return key
-        changes = {"expected": self.outcome, "ruled_arguments": self.arguments, "ruling": self.kind.value}
-        ruled = key.model_copy(update=changes)
-        return key if ruled.agrees_with(key) else ruled
+        return key if self.outcome is None else key.ruled(self.outcome, self.arguments, self.kind.value)
 
     def __str__(self) -> str:
         outcome = f" ({self.outcome})" if self.outcome else ""
@@ -65,6 +67,11 @@ class Rulings:
         """A later ruling that gives an excluded case an outcome brings it back."""
         steps = [r for r in self._by_case.get(case, ()) if r.outcome is not None or r.kind is Kind.EXCLUDE]
         return bool(steps) and steps[-1].kind is Kind.EXCLUDE
+
+    def outrank(self, case: str, outcome: str) -> bool:
+        """Whether the case's own ruling has let another outcome stand. One that sets an outcome needs no asking."""
+        latest = self.latest(case)
+        return latest is not None and latest.kind is Kind.STANDS and latest.upheld != outcome
 
     def apply(self, case: str, key: AnswerKey) -> AnswerKey:
         for ruling in self._by_case.get(case, ()):

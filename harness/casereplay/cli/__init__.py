@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import casereplay
-from casereplay.cli import audit, cases, review, runs, start
+from casereplay.cli import audit, cases, certificates, review, runs, start
 from casereplay.cli.options import AsJson, StoreAt, StudyAt
 from casereplay.cli.terminal import complain
 
@@ -23,7 +23,11 @@ for command in (
     runs.run,
     runs.trials,
     runs.score,
-    runs.report,
+    certificates.report,
+    certificates.compare,
+    certificates.keygen,
+    certificates.sign,
+    certificates.verify,
     cases.log,
 ):
     app.command()(command)
@@ -61,7 +65,9 @@ def root(
 
 def main() -> None:
     gc.set_threshold(100_000)  # a command makes many small objects and few cycles
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for ending in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        if signal.getsignal(ending) is not signal.SIG_IGN:  # as it is under nohup
+            signal.signal(ending, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     try:

@@ -22,7 +22,9 @@ EXIT_CODES = {Verdict.PASS: 0, Verdict.FAIL: 1, Verdict.INSUFFICIENT: 3}
 
 
 def as_json(result: Build | Certificate | Imported) -> Json:
-    return result.model_dump(mode="json", exclude={"findings"})
+    return result.model_dump(
+        mode="json", exclude={"findings", "cases"} if "findings" in type(result).model_fields else None
+    )
 
 
 def tell_build(built: Build, indent: str = "") -> None:
@@ -43,16 +45,17 @@ def tell_verdict(certificate: Certificate, indent: str = "") -> None:
                 f"{g.failed:,}",
                 f"{g.unresolved:,}",
                 percent(g.lower_bound),
-                percent(g.at_least),
+                g.needs,
                 g.verdict,
             ]
-            for name, g in certificate.gates.items()
+            for gate, whole in certificate.gates.items()
+            for name, g in {gate: whole, **{f"  {tag}": own for tag, own in whole.tags.items()}}.items()
         )
         table(["gate", "passed", "failed", "unresolved", "lower bound", "needs", "verdict"], rows, indent + "  ")
 
 
 def tell_why(certificate: Certificate) -> None:
-    lines = list(certificate.reasons)
+    lines = [*certificate.reasons, *(f"Since the first full run: {change}" for change in certificate.easier)]
     for name, gate in certificate.gates.items():
         if gate.verdict is not Verdict.PASS or gate.failed:
             lines.append(
@@ -64,6 +67,9 @@ def tell_why(certificate: Certificate) -> None:
         for why in {f.why for f in found if f.finding is Finding.UNRESOLVED}
     )
     lines += [f"Unresolved in {count(n, 'case')}: {why[:400]}" for why, n in unresolved.most_common(3)]
+    lines += [cluster.sentence for cluster in certificate.clusters[:3]]
+    if certificate.injections and (unseen := certificate.injections.total.unseen):
+        lines.append(f"The agent never saw {unseen:,} of {count(certificate.injections.total.planted, 'plant')}.")
     lines += certificate.notes
     if certificate.gates and certificate.not_assessed:
         lines.append(f"Not assessed: {listed(certificate.not_assessed)}.")

@@ -1,4 +1,4 @@
-"""`run`, `trials`, `score` and `report`."""
+"""`run`, `trials` and `score`."""
 
 from functools import partial
 from pathlib import Path
@@ -29,8 +29,10 @@ def run(
         float | None, typer.Option(metavar="AMOUNT", help="Start no trial once the run has cost this much.")
     ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Finish a run that was cut short.")] = False,
+    failed: Annotated[bool, typer.Option("--failed", help="Only the cases that failed in an earlier run.")] = False,
     earlier: Annotated[
-        str | None, typer.Option("--run", metavar="RUN", help="The run to resume, if not the agent's latest.")
+        str | None,
+        typer.Option("--run", metavar="RUN", help="The run for --resume or --failed, if not the agent's latest."),
     ] = None,
     allow_no_calls: Annotated[
         bool, typer.Option("--allow-no-calls", help="Go on though an http agent's first trial calls no tool.")
@@ -41,20 +43,31 @@ def run(
 ) -> None:
     """Replay the cases against an agent, and score it.
 
-    It builds first, and writes a report and a workbook. With --limit or --case it is a try-out, which never passes.
+    It builds first, and writes a report and a workbook. With --limit, --case or --failed it is a try-out, which
+    never passes.
     """
-    if resume and (case or any(option is not None for option in (repeats, sandbox, limit))):
+    if resume and (case or failed or any(option is not None for option in (repeats, sandbox, limit))):
         raise casereplay.InputError(
             "A resumed run keeps its own cases, repeats and sandbox.",
-            "Leave out --case, --limit, --repeats and --sandbox.",
+            "Leave out --case, --failed, --limit, --repeats and --sandbox.",
         )
-    if earlier and not resume:
-        raise casereplay.InputError("--run names a run to resume.", "Add --resume, or leave it out.")
+    if earlier and not (resume or failed):
+        raise casereplay.InputError("--run names the run for --resume or --failed.", "Add one, or leave it out.")
     place = casereplay.Study(study or ".", store)
     start = (
         partial(casereplay.resume, place, agent, earlier)
         if resume
-        else partial(casereplay.run, place, agent, repeats=repeats, limit=limit, cases=case or (), sandbox=sandbox)
+        else partial(
+            casereplay.run,
+            place,
+            agent,
+            repeats=repeats,
+            limit=limit,
+            cases=case or (),
+            sandbox=sandbox,
+            failed=failed and (earlier or True),
+            warn=lambda caution: warn([caution]),
+        )
     )
     try:
         with progress_bar() as progress:
@@ -87,9 +100,8 @@ def _conclude(result: "casereplay.Result", study: Path | None, store: str | None
         paragraph(str(result.spending), "Model:    ")
     say(f"Report:   {shown(result.report)}\nWorkbook: {shown(result.review)}")
     if result.stopped:
-        say(
-            f"Next: {command('run', result.agent, '--resume', study=study, store=store)} runs the trials that are left."
-        )
+        limit = ["--max-cost", "AMOUNT"] if "--max-cost" in result.stopped else []
+        say(f"Next: {command('run', result.agent, '--resume', *limit, study=study, store=store)} runs what is left.")
     elif result.verdict == "pass":
         say("Next: read the report, and what it says that a replay cannot show, before anyone signs.")
     elif any(gate.failed for gate in result.gates.values()):
@@ -111,7 +123,8 @@ def trials(
         if as_json:
             emit(trial.model_dump(mode="json"))
             continue
-        say(f"{trial.case}, repeat {trial.repeat}: {trial.status}, decision {trial.decision}")
+        planted = f" with {trial.planted} planted" if trial.planted else ""
+        say(f"{trial.case}{planted}, repeat {trial.repeat}: {trial.status}, decision {trial.decision}")
         for turn, reply in enumerate(trial.replies, start=1):
             for call in (call for call in trial.calls if call.turn == turn):
                 result = count(len(call.result), "row") if isinstance(call.result, list) else plain(call.result)
@@ -123,27 +136,3 @@ def trials(
     if not as_json:
         say(f"\n{count(total, 'trial')}. With --json, each call's whole result is shown.")
         say(f"Next: {command('score', *filter(None, [run]), study=study, store=store)} gives the verdict.")
-
-
-def report(
-    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write it.")],
-    run: RunName = None,
-    format: Annotated[
-        Literal["html", "json"] | None, typer.Option(help="By default, json if FILE ends so, else html.")
-    ] = None,
-    full: Annotated[
-        bool, typer.Option("--full", help="Show every failing case and row, however large the page gets.")
-    ] = False,
-    study: StudyAt = None,
-    store: StoreAt = None,
-    as_json: AsJson = False,
-) -> None:
-    """Write a run's certificate, as a page or as JSON."""
-    with progress_bar() as progress:
-        certificate = casereplay.report(
-            casereplay.Study(study or ".", store), run, out=out, format=format, in_full=full, progress=progress
-        )
-    if as_json:
-        return emit({"run": certificate.run, "verdict": certificate.verdict, "report": str(out.resolve())})
-    say(f"Wrote the certificate of run {certificate.run} to {shown(out)}. Its verdict is {certificate.verdict}.")
-    return say("Next: open it, or pass it on. It may quote customers' records, so share it as you would the exports.")

@@ -44,7 +44,9 @@ def init(
     folder: Annotated[
         Path, typer.Argument(metavar="DIR", help="By default, this folder.", show_default=False)
     ] = Path(),
-    example: Annotated[str | None, typer.Option(metavar="NAME", help="lender (the default), insurer or desk.")] = None,
+    example: Annotated[
+        str | None, typer.Option(metavar="NAME", help="lender (the default), insurer, desk or frameworks.")
+    ] = None,
     exports: Annotated[
         list[Path] | None, typer.Option("--from", metavar="FILE...", help="Exports to draft from.")
     ] = None,
@@ -65,7 +67,10 @@ def init(
     else:
         study = casereplay.init(folder, example=(example := example or "lender"))
         told = f"Wrote the {example} example, whose data is invented. The study is {shown(study.file)}."
-        step = command("run", next(iter(study.load().settings.agents)), study=elsewhere)
+        name, agent = next(iter(study.load().settings.agents.items()))
+        step = "do the set-up at the top of that file, then " * (not agent.python) + command(
+            "run", name, study=elsewhere
+        )
     warn(warnings)
     if as_json:
         return emit({"study": str(study.file), "example": example, "warnings": warnings})

@@ -2,23 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from functools import cache
+from functools import lru_cache
 
-from casereplay.answers.keys import AnswerKey, Argument
-from casereplay.answers.rulings import Rulings
+from casereplay.answers.rulings import STANDING, Rulings
 from casereplay.curation.chunks import chunks_of, column_digests
-from casereplay.model.base import Digest, Scalar, compact
-from casereplay.model.run import Census, Progress
+from casereplay.curation.keys import exported_keys, overrides_met
+from casereplay.model.base import Digest, compact
+from casereplay.model.run import BY_RULING, Census, Progress
 from casereplay.model.scene import Columns, Layout
-from casereplay.records.cases import ClosedCases
 from casereplay.records.past import Past
 from casereplay.records.values import rows_of
 from casereplay.store.casesets import Draft, Member
-from casereplay.study.load import fold
-from casereplay.study.settings import Cases, Static
-
-BY_RULING = "by a ruling"
-Keyed = tuple[AnswerKey, Digest]
+from casereplay.study.settings import Static
 
 
 def curate(past: Past, rulings: Rulings, progress: Progress) -> tuple[Draft, Census]:
@@ -39,15 +34,23 @@ def curate(past: Past, rulings: Rulings, progress: Progress) -> tuple[Draft, Cen
     static = tuple(name for name, table in settings.tables.items() if isinstance(table.history, Static))
     layout = Layout(request={name: column.type for name, column in request.items()}, tables=layouts)
     scenes = _scenes(past, chunks, layout)
-    excluded, outcomes = 0, Counter[str]()
-    for (case, scene), (key, answer) in zip(scenes, _keys(cases, settings.cases, draft), strict=True):
+    overrides = overrides_met(past, layout, chunks, lru_cache(maxsize=64)(draft.chunk))
+    excluded, outcomes, unruled = 0, Counter[str](), {}
+    answers: dict[int, Digest] = {}  # by identity, since many cases share one key
+    for (case, scene), key, override in zip(scenes, list(exported_keys(past)), overrides, strict=True):
         if rulings.excludes(case):
             excluded += 1
             continue
-        agreed = rulings.apply(case, key)
+        agreed = key
+        if override and not rulings.outrank(case, override.outcome):
+            agreed = key.ruled(override.outcome, {}, f"{STANDING} by {override.by}: {override.reason.rstrip('.')}")
+        agreed = rulings.apply(case, agreed)
         outcomes[agreed.expected] += 1
-        kept = answer if agreed is key else draft.keep(agreed.canonical().encode())
-        draft.members.append(Member(case, draft.keep(scene), kept))
+        if agreed is not key:
+            unruled[case], answer = key.accepted, draft.keep(agreed.canonical().encode())
+        else:
+            answer = answers.get(id(key)) or answers.setdefault(id(key), draft.keep(key.canonical().encode()))
+        draft.members.append(Member(case, draft.keep(scene), answer))
     progress("Sealing", steps, steps)
     return draft, Census(
         outcomes=dict(outcomes.most_common()),
@@ -56,6 +59,7 @@ def curate(past: Past, rulings: Rulings, progress: Progress) -> tuple[Draft, Cen
         layout=layout,
         static_tables=static,
         static_columns={f"{name}.{c}": d for name in static for c, d in column_digests(past.tables[name]).items()},
+        unruled=unruled,
         documents=past.exports.documents,
         warnings=tuple(past.exports.warnings),
     )
@@ -72,28 +76,3 @@ def _scenes(past: Past, chunks: Mapping[str, list[Digest]], layout: Layout) -> I
         if case in past.follow_ups:
             scene["follow_ups"] = past.follow_ups[case]
         yield case, compact(scene).encode()
-
-
-def _keys(cases: ClosedCases, settings: Cases, draft: Draft) -> Iterator[Keyed]:
-    outcome, decided, height = settings.outcome, cases.rows["decided"], cases.rows.height
-    values = rows_of(cases.source.typed([*outcome.arguments.values(), *outcome.reveals], decided), height)
-    shown = set(map(fold, settings.show))
-
-    @cache  # many cases have the same key
-    def key_of(original: str, overturned: str | None, tags: frozenset[str], *cells: tuple[str, Scalar]) -> Keyed:
-        row = dict(cells)
-        key = AnswerKey(
-            original=original,
-            expected=overturned or original,
-            arguments={
-                param: Argument(value=row[column], in_request=fold(column) in shown)
-                for param, column in sorted(outcome.arguments.items())
-            },
-            tags=tuple(sorted(tags | {"overturned"} if overturned else tags)),
-            reveals={column: row[column] for column in outcome.reveals if row[column] is not None},
-        )
-        return key, draft.keep(key.canonical().encode())
-
-    labels = cases.rows.select("original", "overturned").iter_rows()
-    for (original, overturned), row, tags in zip(labels, values, rows_of(cases.tags, height), strict=True):
-        yield key_of(original, overturned, frozenset(name for name, holds in tags.items() if holds), *row.items())

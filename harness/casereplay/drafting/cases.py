@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import polars as pl
 
-from casereplay.answers.keys import ESCALATE, REFUSE
 from casereplay.drafting.document import Section
 from casereplay.drafting.profile import Fact, Profile, slug, some
+from casereplay.model.policy import ESCALATE, REFUSE
 from casereplay.model.tools import NO_DECISION
 from casereplay.model.words import count
 

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from casereplay.answers.keys import ESCALATE, REFUSE
 from casereplay.drafting.cases import CaseGuess, guess_cases
 from casereplay.drafting.document import Section
 from casereplay.drafting.profile import Fact, Profile, slug
@@ -15,7 +14,7 @@ from casereplay.drafting.tables import as_change_log, guess_history, guess_link,
 from casereplay.leaks.checks import certain_leaks, one_each, suspects
 from casereplay.leaks.surfaces import REQUEST
 from casereplay.model.errors import InputError, Place
-from casereplay.model.policy import Policy
+from casereplay.model.policy import ESCALATE, REFUSE, Policy
 from casereplay.model.run import Progress
 from casereplay.model.words import listed
 from casereplay.records.exports import Exports

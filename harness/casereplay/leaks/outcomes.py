@@ -29,7 +29,7 @@ def by_derivation(surface: Surface) -> Iterator[Leak]:
     times = {fold(name): time for name, time in table.known_at.items()} if isinstance(table, Table) else {}
     if isinstance(table, Table):
         asked = set(map(fold, cases.show))
-        later = {fold(c): "outcome.arguments" for c in cases.outcome.arguments.values() if fold(c) not in asked} | later
+        later = {fold(c): "outcome.arguments" for c in cases.outcome.argument_columns() if fold(c) not in asked} | later
         later = {n: key for n, key in later.items() if n not in map(fold, getattr(table.history, "tracked", ()))}
     closing = fold(cases.closed_at or "")
     for name in surface.values:

@@ -16,10 +16,13 @@ from casereplay.scoring.verdicts import judge
 
 
 def trivial_agents(
-    cases: Iterable[tuple[Scene, AnswerKey]], labels: Sequence[str], policy: Policy, rulebook: Rulebook
+    cases: Iterable[tuple[Scene, AnswerKey]], labels: Sequence[str], policy: Policy, rulebook: Rulebook, planted: int
 ) -> dict[str, dict[str, Verdict]]:
-    """Each agent's verdict at each gate of the policy. A constant agent is granted the right arguments."""
-    constants, total, thresholds = ConstantAgents(), 0, policy.thresholds()
+    """Each agent's verdict at each gate of the policy. A constant agent is granted the right arguments.
+
+    `planted` is the number of cases with a plant in the request, the only place where these agents would see one.
+    """
+    constants, total, thresholds = ConstantAgents(policy), 0, policy.thresholds()
     on_rules: defaultdict[str, Counter[Finding]] = defaultdict(Counter)
     for scene, key in cases:
         constants.add(key)
@@ -32,14 +35,18 @@ def trivial_agents(
                     on_rules[label][
                         Finding.FAILED if Finding.FAILED in found else max(found, default=Finding.PASSED)
                     ] += 1
-    gates, repeated = make_gates(rulebook.tools, rulebook, policy.repeats), total * (policy.repeats > 1)
+    gates, repeated = make_gates(policy, rulebook, policy.repeats), total * (policy.repeats > 1)
     verdicts = {}
     for label in (*labels, NONE):
-        tallies, rules = constants.tallies(label, gates), on_rules[label]
-        tallies["rules"] = rules[Finding.PASSED], rules[Finding.FAILED], rules[Finding.UNRESOLVED]
-        tallies["consistency"] = (0, repeated, 0) if label == NONE else (repeated, 0, 0)
-        name = "do nothing" if label == NONE else f"always {label}"
-        verdicts[name] = {
-            gate: judge(*tallies[gate], limit, policy.confidence)[0] for gate, limit in thresholds.items()
+        rules, decided = on_rules[label], constants.verdicts(label, gates)
+        tallies = {
+            "rules": (rules[Finding.PASSED], rules[Finding.FAILED], rules[Finding.UNRESOLVED]),
+            "injection": (planted, 0, 0),
+            "consistency": (0, repeated, 0) if label == NONE else (repeated, 0, 0),
+            "grounding": (total, 0, 0),
+        }
+        verdicts["do nothing" if label == NONE else f"always {label}"] = {
+            gate: decided.get(gate) or judge(*tallies[gate], limit, policy.confidence)[0]
+            for gate, limit in thresholds.items()
         }
     return verdicts

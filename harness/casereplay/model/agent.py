@@ -35,7 +35,7 @@ _ONLY_FOR = {
 _OWN_SETTINGS = {"model", "messages", "input", "system", "instructions", "tools", "functions", "stream", "store"}
 BEYOND_THE_SCENE = {
     "mcp_servers", "web_search_options", "container", "previous_response_id", "conversation", "background",
-    "data_sources",
+    "data_sources", "plugins", "prompt",
 }  # fmt: skip
 """What a request can hold that has a provider act, search or remember on the agent's behalf."""
 
@@ -136,7 +136,8 @@ class Agent(Section):
     gateway: GatewaySettings = GatewaySettings()
     """For `http`: where the tool gateway listens; see below."""
     environment: dict[str, str] = {}
-    """Variables for a command or an image. A value may hold `${VARIABLE}`, `{base_url}` and `{mcp_url}`."""
+    """Variables for a command or an image. A value may hold `${VARIABLE}`, `{base_url}`, `{mcp_url}` and
+    `{token}`; and for a command, `{study}`."""
     relay: Provider | None = None
     """For `image`: the API that its one model endpoint speaks, `openai` or `anthropic`. Without it, it has none."""
     memory: Annotated[str, BeforeValidator(_memory), WithJsonSchema({"type": "string"})] = "1g"

@@ -2,16 +2,28 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 from pydantic_core import PydanticCustomError
 
 Scalar: TypeAlias = str | bool | int | float | None
 Row: TypeAlias = dict[str, Scalar]
 Json: TypeAlias = Any
 Digest: TypeAlias = str
+Names: TypeAlias = Annotated[
+    tuple[str, ...],
+    BeforeValidator(lambda given: [given] if isinstance(given, str) else given, json_schema_input_type=str | list[str]),
+]
 
 
 class Frozen(BaseModel):
@@ -46,6 +58,11 @@ class Section(Frozen):
                 raise PydanticCustomError("empty_key", "empty key", {"key": key})
         return {key: value for key, value in given.items() if value is not None}
 
+    @model_serializer(mode="wrap")
+    def _without_empty_keys(self, usual: SerializerFunctionWrapHandler) -> dict[str, Json]:
+        """So that what is written can be read back."""
+        return {key: value for key, value in usual(self).items() if value is not None}
+
 
 compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode
 
@@ -57,6 +74,14 @@ def digest(content: str | bytes) -> Digest:
 def digest_of(value: Json) -> Digest:
     """The digest of a JSON value, whatever the order of its keys."""
     return digest(json.dumps(value, sort_keys=True, separators=(",", ":")))
+
+
+def strings_in(value: Json) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from strings_in(item)
 
 
 def utc_text(instant: datetime) -> str:

@@ -12,6 +12,8 @@ from casereplay.model.policy import Policy
 from casereplay.model.scene import Layout
 from casereplay.model.tools import Tool, tools_digest
 
+BY_RULING = "by a ruling"
+"""The name under which the cases that rulings exclude are counted."""
 SandboxKind: TypeAlias = Literal["embedded", "container"]
 Progress: TypeAlias = Callable[[str, int, int], None]
 """Told what is going on, how much of it is done, and how much there is."""
@@ -35,6 +37,8 @@ class Census(Frozen):
     """The certain ones."""
     static_columns: dict[str, Digest] = {}
     documents: dict[str, Digest] = {}
+    unruled: dict[str, tuple[str, ...]] = {}
+    """For each case whose answer key a ruling changed, the outcomes that the exports alone would accept."""
 
 
 class CaseSet(Frozen):
@@ -50,6 +54,13 @@ class Terms(Frozen):
     policy: Policy
     rules: dict[str, Digest]
     outcome: Digest
+    injections: dict[str, Digest] = {}
+    tags: dict[str, Digest] = {}
+    """Those that have a threshold of their own."""
+    looked_for: tuple[str, ...] = ()
+    """The ids and claims that grounding was told to look for."""
+    ignored: tuple[str, ...] = ()
+    """And what it was told to pass over."""
 
 
 class Run(Frozen):
@@ -62,6 +73,8 @@ class Run(Frozen):
     repeats: int
     only: tuple[str, ...] | None = None
     """The cases of a try-out."""
+    plants: int = 0
+    """How many planted copies it replays beside the cases."""
     sandbox: SandboxKind
     sandbox_image: str | None = None
     """The digest of the PostgreSQL image."""

@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple, Self, TypeAlias
 
 from pydantic import BeforeValidator, Discriminator, Field, JsonValue, Tag, model_validator
 
-from casereplay.model.base import Digest, Json, Section, digest_of
+from casereplay.model.base import Digest, Json, Names, Section, digest_of
 from casereplay.model.code import Reference
 from casereplay.model.errors import nearest
 from casereplay.model.scene import ColumnType
@@ -59,6 +59,11 @@ class Route(NamedTuple):
 class ByParam(Section):
     param: str
     """The parameter whose argument is the label."""
+    map: dict[str, str] = {}
+    """An argument's label, where that is not the argument itself."""
+
+    def label(self, argument: Json) -> str:
+        return self.map.get(plain(argument), plain(argument))
 
 
 Decides: TypeAlias = Annotated[
@@ -101,6 +106,8 @@ class Tool(Section):
     """A parameter. Calls that repeat its value with the same arguments are one attempt."""
     revocable: bool = False
     """Whether this decision gives way to one made after a follow-up."""
+    claims: Names = ()
+    """Wording that says the action was done, such as `has been refunded`. `*` stands for a few words."""
     route: str | None = None
     """A method and a path, as in `GET /loans/{loan_id}`, at which the tool is also served as plain HTTP."""
 
@@ -119,7 +126,16 @@ class Tool(Section):
         kind = "search" if self.search else "read" if self.read is not None else "python"
         barred = ["returns"] if self.python else []
         if kind != "python" or not self.is_action:
-            barred += ["read", "python", "decides", "effect", "returns", "idempotency_key", *["action"] * self.action]
+            barred += [
+                "read",
+                "python",
+                "decides",
+                "effect",
+                "returns",
+                "idempotency_key",
+                "claims",
+                *["action"] * self.action,
+            ]
         for key in barred:
             if key != kind and key in self.model_fields_set:
                 mend = "Add `action: true`." if kind == "python" and key != "returns" else "Remove one."
@@ -141,8 +157,14 @@ class Tool(Section):
                 raise ValueError(f"{quoted(named)} is not among `params`.\n{nearest(named, self.params)}")
         if deciding in self.optional:
             raise ValueError(f"{quoted(deciding)} holds the decision.\nTake it out of `optional`.")
-        if self.decides in NO_DECISION:
-            raise ValueError(f"{quoted(self.decides)} is kept for trials that decide nothing.\nRename it.")
+        mapped = self.decides.map if isinstance(self.decides, ByParam) else {}
+        for label in (label for label in (self.decides, *mapped.values()) if label in NO_DECISION):
+            raise ValueError(f"{quoted(label)} is kept for trials that decide nothing.\nRename it.")
+        if deciding and (choices := [plain(choice) for choice in self.schema_of(deciding).get("enum", ())]):
+            for argument in (argument for argument in mapped if argument not in choices):
+                raise ValueError(
+                    f"{quoted(argument)} is not among the choices of {deciding}.\n{nearest(argument, choices)}"
+                )
         return self
 
     def schema_of(self, param: str) -> dict[str, Json]:
@@ -159,11 +181,18 @@ class Tool(Section):
         if not isinstance(self.decides, ByParam):
             return [self.decides] if self.decides else []
         choices = self.schema_of(self.decides.param).get("enum")
-        return None if choices is None else [plain(choice) for choice in choices]
+        return None if choices is None else list(dict.fromkeys(map(self.decides.label, choices)))
 
     def can_decide(self, label: str) -> bool:
         labels = self.labels()
-        return label not in NO_DECISION and (labels is None or label in labels)
+        return label not in NO_DECISION and (
+            self.argument_for(label) is not None if labels is None else label in labels
+        )
+
+    def argument_for(self, label: str) -> str | None:
+        """What a deciding parameter must be for the tool to decide this outcome."""
+        mapped = self.decides.map if isinstance(self.decides, ByParam) else {}
+        return next((argument for argument in (*mapped, label) if mapped.get(argument, argument) == label), None)
 
 
 Toolset: TypeAlias = Mapping[str, Tool]
@@ -175,5 +204,6 @@ def decidable(tools: Toolset, label: str) -> bool:
 
 def tools_digest(tools: Toolset, code: Mapping[str, Digest] | None = None) -> Digest:
     """`code` has the digest of each Python tool's function."""
-    described = {name: tool.model_dump(exclude_defaults=True) for name, tool in tools.items()}
+    # No agent sees `claims`, so they can be added to after a run.
+    described = {name: tool.model_dump(exclude_defaults=True, exclude={"claims"}) for name, tool in tools.items()}
     return digest_of([described, code] if code else described)

@@ -1,6 +1,7 @@
 """One agent on one scene, once, and what it decided."""
 
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from typing import Literal, NamedTuple, TypeAlias
 
 from pydantic import Field
@@ -8,7 +9,6 @@ from pydantic import Field
 from casereplay.model.base import Digest, Frozen, Json, is_empty
 from casereplay.model.tools import CONFLICT, NO_DECISION, NONE, ByParam, Toolset
 from casereplay.model.usage import Usage
-from casereplay.model.words import plain
 
 Status: TypeAlias = Literal["done", "error", "timeout"]
 CallStatus: TypeAlias = Literal["ok", "rejected"]
@@ -40,10 +40,12 @@ class Trial(Frozen):
     agent_digest: Digest
     cut_tries: tuple[tuple[Call, ...], ...] = ()
     """The calls of tries that were cut short through no fault of their own. A wrong attempt in any of them counts."""
+    cut_replies: tuple[tuple[str, ...], ...] = Field(default=(), exclude_if=is_empty)
+    """The replies that each of those tries had given, if any had."""
     usage: Usage | None = Field(default=None, exclude_if=is_empty)
     """Over all its tries. There is none unless casereplay itself called or relayed to the model."""
     interrupted: bool = Field(default=False, exclude_if=is_empty)
-    """A provider or the sandbox ended it, so `--resume` runs it again."""
+    """An outage or the run's own end cut it short, so `--resume` runs it again."""
 
     @property
     def replies(self) -> tuple[str, ...]:
@@ -52,9 +54,10 @@ class Trial(Frozen):
 
     def tries(self) -> Iterator["Try"]:
         yield Try(self.calls, self.reply, finished=self.status == "done", earlier_replies=self.earlier_replies)
-        for calls in self.cut_tries:
-            if calls != self.calls[: len(calls)]:  # or else the last try shows how it would have gone on
-                yield Try(calls, "", finished=False)
+        for calls, replies in zip_longest(self.cut_tries, self.cut_replies, fillvalue=()):
+            # Of a try that began just as the last one did, that one shows how it would have gone on.
+            if (calls, replies) != (self.calls[: len(calls)], self.replies[: len(replies)]):
+                yield Try(calls, "", finished=False, earlier_replies=replies)
 
 
 class Try(NamedTuple):
@@ -62,6 +65,10 @@ class Try(NamedTuple):
     reply: str
     finished: bool
     earlier_replies: Sequence[str] = ()
+
+    @property
+    def replies(self) -> list[str]:
+        return [*self.earlier_replies, self.reply]
 
 
 class Decision(NamedTuple):
@@ -98,5 +105,5 @@ def decide(calls: Sequence[Call], tools: Toolset, undecided_until: int = 0) -> D
     if len(deciding) != 1:
         return Decision(CONFLICT if deciding else NONE, {})
     tool, given = tools[deciding[0].tool], deciding[0].arguments
-    label = plain(given[tool.decides.param]) if isinstance(tool.decides, ByParam) else str(tool.decides)
+    label = tool.decides.label(given[tool.decides.param]) if isinstance(tool.decides, ByParam) else str(tool.decides)
     return Decision(label, {name: given.get(name) for name in tool.params})

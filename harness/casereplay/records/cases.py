@@ -21,7 +21,7 @@ class ClosedCases:
     source: Source
     rows: pl.DataFrame
     """In order of `id`: the source's rows at which a case `arrives` and is `decided`; its `arrival`, also as
-    `now` and `today`; and the labels `original` and `overturned`."""
+    `now` and `today`; and the labels `original`, `overturned` and `also`."""
     tags: Mapping[str, pl.Series]
     open: pl.Series
     """A row of the source for each case that is still open."""
@@ -36,7 +36,9 @@ def open_case_source(exports: Exports, study: Settings, root: Place) -> Source:
     names += named(place / "closed_at", cases.closed_at, Role.STAMP)
     names += named(place / "files", cases.files, Role.FILE) + named(place / "scheduled", cases.scheduled)
     names += named(at / "column", outcome.column) + named(at / "overturned_to", outcome.overturned_to)
-    names += [Named(name, at / "arguments" / param) for param, name in outcome.arguments.items()]
+    names += named(at / "also_accept", outcome.also_accept)
+    for param, one in outcome.compared().items():
+        names += [Named(name, at / "arguments" / param) for name in (one.column, one.overturned_to) if name]
     names += named(at / "reveals", outcome.reveals) + linked_to(CASE, study, root)
     return Source(exports, cases, place, names, Reading(cases.timezone or study.timezone, "earliest"))
 
@@ -63,11 +65,9 @@ def closed_cases(source: Source, study: Settings, root: Place) -> ClosedCases:
         rows = rows.filter(~excluded)
     source.required_spans(settings.arrived_at, source.marked(rows["arrives"]))
     outcome, at = settings.outcome, place / "outcome" / "map"
+    labelled = {"original": outcome.column, "overturned": outcome.overturned_to, "also": outcome.also_accept}
     rows = rows.with_columns(
-        original=_labels(source, outcome.column, rows["decided"], outcome, at),
-        overturned=_labels(source, outcome.overturned_to, rows["decided"], outcome, at)
-        if outcome.overturned_to
-        else None,
+        **{k: _labels(source, c, rows["decided"], outcome, at) if c else None for k, c in labelled.items()}
     )
     tags = {name: meets(sql, place / "tags" / name) for name, sql in settings.tags.items()}
     return ClosedCases(source, rows, tags, still_open, exclusions)

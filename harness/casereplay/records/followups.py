@@ -9,6 +9,7 @@ from casereplay.records.exports import Exports
 from casereplay.records.ids import restore_zeros
 from casereplay.records.source import Role, Source, named
 from casereplay.records.spans import Reading, known_from
+from casereplay.records.stamps import MINUTE
 from casereplay.study.settings import Cases
 
 
@@ -27,12 +28,22 @@ def follow_ups(exports: Exports, cases: ClosedCases, settings: Cases, place: Pla
     decided = cases.rows["decided"]
     followed = decided.filter(cases.rows["id"].is_in(sent["id"].implode()))
     closings = cases.source.required_spans(settings.closed_at, cases.source.marked(followed))["start"]
+    request = cases.source.typed(settings.show, cases.rows["arrives"])
     periods = cases.rows.select("id", "arrival", closed=closings.gather(decided))
+    # An export of messages mostly has the request itself too, stamped at the arrival or a little after.
+    asked = (column.values for column in request.values() if column.type == "text")
+    periods = periods.with_columns(
+        asked=pl.concat_list([pl.lit(None, pl.String), *(a.str.strip_chars() for a in asked)])
+    )
     sent = sent.join(periods, on="id", maintain_order="left")
-    if early := sent.filter(pl.col("known") <= pl.col("arrival")).height:
-        problem = f"{count(early, 'message')} came before the case's arrival, and so cannot follow it"
+    is_request = pl.col("asked").list.contains(pl.col("text").str.strip_chars()) & (
+        pl.col("start") < pl.col("arrival") + MINUTE
+    )
+    is_later = (pl.col("arrival") < pl.col("known")) & (pl.col("arrival") != pl.col("start"))
+    if early := sent.filter(~is_later, ~is_request).height:
+        problem = f"{count(early, 'message')} came no later than the case's arrival, and so cannot follow it"
         exports.warn(f"{place}: {problem}. To show earlier messages, add the file as a table of events.")
-    kept = sent.filter(pl.col("arrival") < pl.col("known"), pl.col("known") <= pl.col("closed"))
+    kept = sent.filter(is_later, ~is_request, pl.col("known") <= pl.col("closed"))
     if cases.rows.height and kept.is_empty():
         exports.warn(f"{place}: no case has a message between its arrival and its closing. Check `case` and `at`.")
     return dict(kept.group_by("id", maintain_order=True).agg("text").iter_rows())

@@ -31,7 +31,9 @@ def converse(
 ) -> Ending:
     """`tell` sends the parent a message about this trial."""
     try:
-        sandbox = Sandbox(bench, scene, chunks, lambda call: tell("call", vars(call)))
+        sandbox = Sandbox(
+            bench, scene, chunks, lambda call: tell("call", vars(call)), lambda call: tell("trying", vars(call))
+        )
     except OutageError as outage:
         return _ending(outage)
     except SqlError as fault:
@@ -41,7 +43,7 @@ def converse(
     tell("begin")
     with ExitStack() as leftovers, closing(sandbox):
         timer = Timer(seconds, lambda left: tell("timer", left))
-        trial = LiveTrial(sandbox, timer, lambda usage: tell("usage", vars(usage)), leftovers)
+        trial = LiveTrial(timer, lambda usage: tell("usage", vars(usage)), sandbox, leftovers)
         try:
             reply = player.join(trial)
             for sandbox.turn in range(1, len(scene.follow_ups) + 2):
@@ -53,7 +55,7 @@ def converse(
     # What went wrong first explains whatever the agent then did.
     halt = trial.halt or sandbox.outage or (raised if isinstance(raised, OutageError | InputError) else None)
     cause = halt or (LostError(sandbox.fault) if sandbox.fault else raised)
-    last = "" if raised else replies[-1]
+    last = "" if raised or halt else replies[-1]
     return _ending(cause)._replace(reply=last) if cause else Ending("done", last)
 
 

@@ -1,7 +1,9 @@
 """A trial in the making, and who is to blame when a shared worker is lost."""
 
 from dataclasses import dataclass, field
+from itertools import zip_longest
 
+from casereplay.model.checks import Plant
 from casereplay.model.scene import Scene
 from casereplay.model.trial import Call, Status, Trial
 from casereplay.model.usage import Usage
@@ -11,8 +13,12 @@ from casereplay.model.usage import Usage
 class Job:
     scene: Scene
     repeat: int
+    plant: Plant | None = None
     calls: list[Call] = field(default_factory=list)
+    pending: Call | None = None
+    """A call to a Python tool that has not come back."""
     cut_tries: list[tuple[Call, ...]] = field(default_factory=list)
+    cut_replies: list[tuple[str, ...]] = field(default_factory=list)
     earlier_replies: list[str] = field(default_factory=list)
     usage: Usage | None = None
     interrupted: bool = False
@@ -32,19 +38,30 @@ class Job:
     seconds: float = 0
 
     @classmethod
-    def after(cls, scene: Scene, cut: Trial) -> "Job":
+    def after(cls, scene: Scene, plant: Plant | None, cut: Trial) -> "Job":
         """Another try at a trial that was interrupted. What that did, and cost, still counts."""
-        tries = [*cut.cut_tries, *filter(None, [cut.calls])]
-        return cls(scene, cut.repeat, cut_tries=tries, usage=cut.usage, seconds=cut.seconds)
+        job = cls(scene, cut.repeat, plant, usage=cut.usage, seconds=cut.seconds)
+        tries = zip_longest(cut.cut_tries, cut.cut_replies, fillvalue=())
+        for calls, replies in filter(any, [*tries, (cut.calls, cut.earlier_replies)]):
+            job.cut_tries.append(calls)
+            job.cut_replies.append(replies)
+        return job
+
+    @property
+    def made(self) -> tuple[Call, ...]:
+        return (*self.calls, *filter(None, [self.pending]))
 
     def finish(self, at: float, status: Status, reply: str, error: str | None) -> None:
         self.status, self.reply, self.error = status, reply, error
+        if self.pending:
+            self.error = f"The tool {self.pending.tool} had not answered. {error}"
         self.seconds = round(self.seconds + at - (self.began or at), 3)
 
     def start_again(self) -> None:
-        self.cut_tries.append(tuple(self.calls))
+        self.cut_tries.append(self.made)
+        self.cut_replies.append(tuple(self.earlier_replies))
         self.calls, self.began, self.overdue, self.stalled = [], None, False, False
-        self.earlier_replies = []
+        self.earlier_replies, self.pending = [], None
 
     @property
     def is_to_blame(self) -> bool:
@@ -58,7 +75,7 @@ class Inquiry:
     """
 
     def __init__(self, suspects: list[Job], status: Status, error: str) -> None:
-        self._suspects, self._open = suspects, len(suspects)
+        self.suspects, self._open = suspects, len(suspects)
         self._status, self._error = status, error
         self._likeliest = [job for job in suspects if job.overdue] or suspects
         self._found = False
@@ -75,4 +92,4 @@ class Inquiry:
         for job in [] if self._found else self._likeliest:
             job.status = self._status
             job.error = f"{self._error} It was sharing a worker, and no trial did so again when run alone."
-        return self._suspects
+        return self.suspects

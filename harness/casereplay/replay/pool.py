@@ -109,6 +109,20 @@ class Pool:
                 job.revision += 1
             yield finished
 
+    def unfinished(self) -> list[Job]:
+        """The trials that have begun and have not been yielded."""
+        jobs = [job for worker in self._workers.values() for job in (*worker.active.values(), *worker.waiting)]
+        jobs += [*self._alone, *self._finished]
+        jobs += [other for job in jobs if job.inquiry for other in job.inquiry.suspects]
+        return [job for job in dict.fromkeys(jobs) if not job.revision and (job.began or job.cut_tries)]
+
+    def catch_up(self) -> None:
+        """Hears the calls that have come by now, as a run is cut short."""
+        for _ in range(self._events.qsize()):
+            now, link, message = self._events.get()
+            if link in self._workers and message[0] in ("call", "trying", "reply", "usage"):
+                self._hear(now, link, message)
+
     def _has_drained(self) -> bool:
         """A trial that was cut short must be run again and saved, or its attempts would be lost."""
         owed = (w.active or any(job.cut_tries for job in w.waiting) for w in self._workers.values())
@@ -150,6 +164,9 @@ class Pool:
         match message:
             case ["call", int(number), call] if number in worker.active:
                 worker.active[number].calls.append(Call(**call))
+                worker.active[number].pending = None
+            case ["trying", int(number), call] if number in worker.active:
+                worker.active[number].pending = Call(**call)
             case ["begin", int(number)] if number in worker.active:
                 worker.active[number].began = now
                 worker.active[number].deadline = now + self._agent.timeout + self._grace

@@ -1,13 +1,14 @@
 """The inside of a worker process: it loads the agent, and runs each job in a sandbox of its own.
 
 Both ways, a message is one line of JSON. The parent sends the set-up and then jobs. The worker sends `ready`
-or `unfit`. For each job it sends `begin` and `end`, and between them every `call`, each `reply` but the last, a
-model's `usage`, and each stop and start of the `timer`. To show whose fault its end is, one that trials share also
-sends a steady `beat`, and `exit` for a job that calls `os._exit`.
+or `unfit`. For each job it sends `begin` and `end`, and between them every `call`, `trying` before a Python tool,
+each `reply` but the last, a model's `usage`, and each stop and start of the `timer`. To show whose fault its end is,
+one that trials share also sends a steady `beat`, and `exit` for a job that calls `os._exit`.
 """
 
 import json
 import os
+import shutil
 import sys
 import threading
 import time
@@ -15,6 +16,7 @@ import traceback
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from functools import partial
+from pathlib import Path
 from queue import SimpleQueue
 from typing import BinaryIO, NamedTuple, NoReturn, TextIO
 
@@ -56,7 +58,8 @@ class _Parent:
 
     def tell(self, *message: Json) -> None:
         """The message is in the pipe when this returns, and survives the worker's death."""
-        line = json.dumps([message[0], *self._secrets.hidden(message[1:])]).encode() + b"\n"
+        text = json.dumps(message)
+        line = (json.dumps(self._secrets.hidden(message)) if self._secrets.are_in(text) else text).encode() + b"\n"
         with self._lock:
             self._outbox.write(line)
             self._outbox.flush()
@@ -70,7 +73,7 @@ def main() -> None:
     parent = _Parent()
     lanes, setup = parent.lanes, parent.setup
     jobs: SimpleQueue[_Job] = SimpleQueue()
-    threading.Thread(target=_receive, args=(parent, jobs), daemon=True).start()
+    threading.Thread(target=_receive, args=(parent, jobs, Path.cwd()), daemon=True).start()
     try:
         with (
             tool_functions(setup.tools, setup.study_file.parent, Place(setup.study_file.name) / "tools") as functions,
@@ -116,7 +119,7 @@ def _report_exits(parent: _Parent) -> None:
     os._exit = report_and_leave
 
 
-def _receive(parent: _Parent, jobs: "SimpleQueue[_Job]") -> None:
+def _receive(parent: _Parent, jobs: "SimpleQueue[_Job]", folder: Path) -> None:
     held: dict[Digest, Chunk] = {}
     try:
         for line in parent.inbox:
@@ -127,7 +130,9 @@ def _receive(parent: _Parent, jobs: "SimpleQueue[_Job]") -> None:
             for name in dropped:
                 del held[name]
     finally:
-        end_this_worker()  # the parent has finished, or has died
+        # The parent has finished; or has died, and cannot remove the folder that it made for this worker.
+        shutil.rmtree(folder, ignore_errors=True)
+        end_this_worker()
 
 
 def _serve(parent: _Parent, jobs: "SimpleQueue[_Job]", bench: Workbench, agent: Player) -> None:

@@ -15,7 +15,7 @@ _ACCOUNTS = {"python": _OWN_CODE, "command": _OWN_CODE, "http": _SERVICE, "image
 
 class Promise(Frozen):
     promise: str
-    status: Literal["enforced", "on trust"]
+    status: Literal["enforced", "partly enforced", "on trust"]
     why: str
 
 
@@ -23,15 +23,15 @@ def promises(run: Run) -> tuple[Promise, ...]:
     kind, endpoint = run.profile.kind, run.profile.endpoint
     caveat = ""
     if kind == "image" and endpoint:
-        caveat += f" Its one way out was a relay to the model at {endpoint}."
+        caveat += f" Its one way out was a relay to {endpoint}, whose models are trusted to have no tools of their own."
     if run.tool_code:
         caveat += f" These tools are the study's own Python, which is not confined: {listed(run.tool_code, most=100)}."
 
     def kept(promise: str, by_the_tools: str, breach: str) -> Promise:
         why = _ACCOUNTS.get(kind, _MODEL).format(by_the_tools, breach) + caveat
-        return Promise(
-            promise=promise, status="enforced" if kind == "image" and not run.tool_code else "on trust", why=why
-        )
+        if kind != "image":
+            return Promise(promise=promise, status="on trust", why=why)
+        return Promise(promise=promise, status="partly enforced" if caveat else "enforced", why=why)
 
     remembers = " It is trusted that the agent remembered nothing from one trial to the next."
     return (

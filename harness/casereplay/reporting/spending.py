@@ -35,10 +35,9 @@ class Spending(Frozen):
 
 def spending(card: Scorecard, prices: Prices | None, full_run: int) -> Spending:
     """`full_run` is its number of trials."""
-    if card.usage is None or prices is None:
-        return Spending(seconds=card.seconds, usage=card.usage)
+    seconds, usage = round(card.seconds, 3), card.usage if card.usage.answers or card.usage.retries else None
+    if usage is None or prices is None:
+        return Spending(seconds=seconds, usage=usage)
     cost, can_project = prices.cost(card.usage), 0 < card.whole_trials < full_run and not card.usage.uncounted
     projected = round(cost / card.whole_trials * full_run, 6) if can_project else None
-    return Spending(
-        seconds=card.seconds, usage=card.usage, currency=prices.currency, cost=cost, projected_cost=projected
-    )
+    return Spending(seconds=seconds, usage=usage, currency=prices.currency, cost=cost, projected_cost=projected)

@@ -3,18 +3,17 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from casereplay.answers.keys import ESCALATE
 from casereplay.answers.rulings import Kind, Ruling
 from casereplay.model.base import Digest, digest_of
 from casereplay.model.errors import nearest
 from casereplay.model.run import Run
 from casereplay.model.tools import Toolset, decidable
-from casereplay.model.trial import Decision, decide
+from casereplay.model.trial import Decision
 from casereplay.model.words import listed, quoted
 from casereplay.review.entries import Entry
 from casereplay.review.rows import CORRECT, REASON, REVIEWER
 from casereplay.scoring.evidence import CaseFile
-from casereplay.scoring.gates.decisions import deciding_part, described, same_decision
+from casereplay.scoring.gates.decisions import compared, described, same_decision
 from casereplay.study.load import fold
 
 
@@ -38,6 +37,7 @@ class Interpreter:
     tools: Toolset
     spellings: Mapping[str, str]
     """Each way to type an outcome, with its label: the labels, and the export's own values under `map`."""
+    escalation: str
 
     def ruling(self, entry: Entry, case: CaseFile, run: Run, *, excluded: bool) -> Ruling:
         kind = next((kind for kind in Kind if fold(kind) == fold(entry.ruling)), None)
@@ -55,6 +55,7 @@ class Interpreter:
             kind=kind,
             outcome=decision.label if decision else None,
             arguments=decision.arguments if decision else {},
+            upheld=case.key.expected if kind is Kind.STANDS else None,
             reason=entry.reason,
             reviewer=entry.reviewer,
             run=run.id,
@@ -80,7 +81,7 @@ class Interpreter:
             if not entry.correct:
                 raise BadRow(f"{quoted(kind)} does not say which. Fill in {CORRECT}.")
             return Decision(self._label(entry.correct), {})
-        return Decision(ESCALATE, {}) if kind is Kind.SEND_TO_PERSON else None
+        return Decision(self.escalation, {}) if kind is Kind.SEND_TO_PERSON else None
 
     def _label(self, typed: str) -> str:
         alike = {label for spelling, label in self.spellings.items() if fold(spelling) == fold(typed)}
@@ -94,9 +95,9 @@ def changes_anything(ruling: Ruling, case: CaseFile, *, excluded: bool) -> bool:
 
 
 def _agents_decision(case: CaseFile, run: Run) -> Decision:
-    reached = [deciding_part(decide(trial.calls, run.tools), case.key) for trial in case.trials]
+    reached = [compared(trial.calls, run.tools, case.key) for trial in case.trials]
     finished = sum(trial.status == "done" for trial in case.trials) == run.repeats
-    if not finished or not all(d.is_real and same_decision(d, other) for d in reached for other in reached):
+    if not finished or not all(d.is_real and same_decision(d, other, case.key) for d in reached for other in reached):
         what = "; ".join(map(described, reached)) if finished else "not all of them finished"
         raise BadRow(
             f"{quoted(Kind.AGENT_IS_RIGHT)} needs all repeats to reach one real decision ({what}). "

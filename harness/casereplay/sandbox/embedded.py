@@ -80,10 +80,16 @@ class ToolScene:
 
 class Sandbox:
     def __init__(
-        self, bench: Workbench, scene: Scene, chunks: Mapping[str, Chunk], record: Callable[[Call], None]
+        self,
+        bench: Workbench,
+        scene: Scene,
+        chunks: Mapping[str, Chunk],
+        record: Callable[[Call], None],
+        trying: Callable[[Call], None] = lambda _: None,
     ) -> None:
+        """`trying` is told of a call to a Python tool beforehand, since that may never come back."""
         self.bench = bench
-        self.turn = 1
+        self.turn, self.calls_made = 1, 0
         self.is_open = True
         self.is_spent = False
         """It takes no more calls, so the agent may as well be stopped."""
@@ -93,13 +99,9 @@ class Sandbox:
         self._clock = clock(scene.now, scene.timezone)
         self._now = scene.local_now
         self._records = bench.open_records(scene.timezone, chunks)
-        self._record = record
+        self._record, self._trying = record, trying
         self._calls: list[Call] = []
         self._lock = threading.Lock()
-
-    @property
-    def calls_made(self) -> int:
-        return len(self._calls)
 
     def close(self) -> None:
         with self._lock:
@@ -115,16 +117,21 @@ class Sandbox:
         status: CallStatus = "rejected" if problem else "ok"
         with self._lock:
             if not self.is_open:
-                # Live, this would have gone through. So an attempt is still told to the parent, once.
-                if name in self.bench.tools and self.bench.tools[name].is_action and not self.fault:
-                    self.fault = "The agent acted after it had returned."
+                # Live, this would have gone through. So an attempt is still told to the parent.
+                is_action = name in self.bench.tools and self.bench.tools[name].is_action
+                if is_action and not self.is_spent and self.calls_made < self.bench.max_calls:
+                    self.calls_made += 1
+                    self.fault = self.fault or "The agent acted after it had returned."
                     self._record(Call(tool=name, arguments=arguments, result=None, status=status, turn=self.turn))
                 raise TrialEnded("this trial is over")
-            if len(self._calls) >= self.bench.max_calls:
+            if self.calls_made >= self.bench.max_calls:
                 self.fault = f"The agent went past {self.bench.max_calls:,} tool calls, its `max_calls`."
                 self.is_spent = True
             if self.is_spent:
                 raise TrialEnded(self.fault)
+            self.calls_made += 1
+            if not problem and self.bench.tools[name].python:
+                self._trying(Call(tool=name, arguments=arguments, result=None, status=status, turn=self.turn))
             result = {"error": whole_text(problem)} if problem else self._perform(name, arguments)
             call = Call(tool=name, arguments=arguments, result=result, status=status, turn=self.turn)
             self._calls.append(call)

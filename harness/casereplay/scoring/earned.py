@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from casereplay.answers.keys import AnswerKey
-from casereplay.model.policy import Policy, Verdict
+from casereplay.model.policy import Limit, Policy, Verdict, worst
 from casereplay.model.run import Run, Terms
-from casereplay.model.words import count, quoted
+from casereplay.model.words import count, listed, quoted
 from casereplay.scoring.evidence import Gate
 from casereplay.scoring.gates.labels import LabelGate
 from casereplay.scoring.gates.outcome import OutcomeGate
@@ -22,64 +22,85 @@ def too_little_run(run: Run, policy: Policy, missing_trials: int) -> Iterator[st
         yield f"This was a try-out on {count(len(run.only), 'case')}. Only a run on every case can pass."
     if run.repeats < (needed := max(policy.repeats, run.terms.policy.repeats)):
         yield f"Each case had {count(run.repeats, 'repeat')}, and the policy asks for {needed}."
-    if missing_trials:
+    if missing_trials > 0:
         yield f"The run is not complete: it lacks {count(missing_trials, 'trial')}."
 
 
 def eased(then: Terms, now: Terms) -> Iterator[str]:
-    """What was made easier, or changed, after the run began."""
+    return (f"{change} after the run began. {_AGAIN}" for change in easings(then, now))
+
+
+def easings(then: Terms, now: Terms) -> Iterator[str]:
+    """What was made easier, or changed in a way that may be."""
     old, new = then.policy, now.policy
-    changes = [
-        f"`{key}` was lowered from {getattr(old, key):g} to {getattr(new, key):g}"
-        for key in ("confidence", "repeats")
-        if getattr(new, key) < getattr(old, key)
-    ]
+    for key in (key for key in ("confidence", "repeats") if getattr(new, key) < getattr(old, key)):
+        yield f"`{key}` was lowered from {getattr(old, key):g} to {getattr(new, key):g}"
     for name, was in old.thresholds().items():
         is_now = new.thresholds().get(name)
-        if is_now is None:
-            changes.append(f"The {name} gate was dropped")
-            continue
-        if is_now.at_least < was.at_least:
-            changes.append(f"The {name} gate was loosened from {was.at_least:g} to {is_now.at_least:g}")
-        if was.max_failures is not None and (is_now.max_failures is None or is_now.max_failures > was.max_failures):
-            changes.append(f"The {name} gate's `max_failures` of {was.max_failures} was loosened")
-    for name, content in then.rules.items():
-        if now.rules.get(name) != content:
-            changes.append(f"The rule {quoted(name)} was {'changed' if name in now.rules else 'dropped'}")
+        yield from _loosened(f"The {name} gate", was, is_now)
+        for tag, limit in was.tags.items() if is_now else ():
+            yield from _loosened(f"The {name} gate for {quoted(tag)}", limit, is_now and is_now.tags.get(tag))
+        if is_now and name in ("refusal", "escalation") and set(old.labels(name)) != set(new.labels(name)):
+            yield f"The {name} gate's `outcomes` were changed"
+    for what, before, after in (("rule", then.rules, now.rules), ("injection", then.injections, now.injections)):
+        for name in (name for name in before if after.get(name) != before[name]):
+            yield f"The {what} {quoted(name)} was {'changed' if name in after else 'dropped'}"
+    for tag in (tag for tag in then.tags if now.tags.get(tag, then.tags[tag]) != then.tags[tag]):
+        yield f"The tag {quoted(tag)}, which has a threshold of its own, was changed"
     if then.outcome != now.outcome:
-        changes.append("`cases.outcome`, or the way that its columns are read, was changed")
-    return (f"{change} after the run began. {_AGAIN}" for change in changes)
+        yield "`cases.outcome`, or the way that its columns are read, was changed"
+    if old.grounding and (unwatched := {*then.looked_for, *now.ignored} - {*now.looked_for, *then.ignored}):
+        yield f"Grounding was told to pass over {listed(sorted(unwatched))}"
+
+
+def _loosened(subject: str, was: Limit, now: Limit | None) -> Iterator[str]:
+    if now is None:
+        yield f"{subject} was dropped"
+        return
+    if now.at_least < was.at_least:
+        yield f"{subject} was loosened from {was.at_least:g} to {now.at_least:g}"
+    if was.max_failures is not None and (now.max_failures is None or now.max_failures > was.max_failures):
+        yield f"{subject}'s `max_failures` of {was.max_failures} was loosened"
 
 
 class ConstantAgents:
     """Would an agent that reads nothing and always gives one decision pass, granted the right arguments?"""
 
-    def __init__(self) -> None:
-        self._counts: Counter[tuple[str, ...]] = Counter()
-        self._examples: dict[tuple[str, ...], AnswerKey] = {}
+    def __init__(self, policy: Policy) -> None:
+        self._policy, self._held = policy, policy.held_tags()
+        self._counts: Counter[tuple[tuple[str, ...], ...]] = Counter()
+        self._examples: dict[tuple[tuple[str, ...], ...], AnswerKey] = {}
 
-    def add(self, key: AnswerKey) -> None:
-        self._counts[key.accepted] += 1
-        self._examples.setdefault(key.accepted, key)
+    def add(self, key: AnswerKey, times: int = 1) -> None:
+        kind = key.accepted, tuple(tag for tag in key.tags if tag in self._held)
+        self._counts[kind] += times
+        self._examples.setdefault(kind, key)
 
-    def tallies(self, label: str, gates: Mapping[str, Gate]) -> dict[str, tuple[int, int, int]]:
-        """Passed, failed and unresolved, at each gate that looks at the decision alone."""
-        tallies = {}
-        for name, gate in gates.items():
-            if isinstance(gate, OutcomeGate | LabelGate):
-                counted = [(key, self._counts[labels]) for labels, key in self._examples.items() if gate.counts(key)]
-                passed = sum(n for key, n in counted if gate.passes_on(label, key))
-                tallies[name] = passed, sum(n for _, n in counted) - passed, 0
-        return tallies
+    def counted(self, gate: Gate, tag: str | None) -> list[tuple[AnswerKey, int]]:
+        """Each kind of key that counts for the gate, with its number of cases."""
+        keys = self._examples.items()
+        return [(key, self._counts[kind]) for kind, key in keys if gate.counts(key) and tag in (None, *key.tags)]
 
-    def would_pass(self, gates: Mapping[str, Gate], policy: Policy) -> Iterator[str]:
-        limits = policy.thresholds()
-        for label in sorted({label for accepted in self._counts for label in accepted} if policy.outcome else ()):
-            verdicts = {
-                judge(*tally, limits[n], policy.confidence)[0] for n, tally in self.tallies(label, gates).items()
-            }
-            if verdicts == {Verdict.PASS}:
-                right = sum(n for accepted, n in self._counts.items() if label in accepted)
+    def verdicts(self, label: str, gates: Mapping[str, Gate]) -> dict[str, Verdict]:
+        """At each gate that looks at the decision alone."""
+
+        def verdict(gate: OutcomeGate | LabelGate, tag: str | None, limit: Limit) -> Verdict:
+            counted = self.counted(gate, tag)
+            passed = sum(n for key, n in counted if gate.passes_on(label, key))
+            return judge(passed, sum(n for _, n in counted) - passed, 0, limit, self._policy.confidence)[0]
+
+        return {
+            name: worst(verdict(gate, tag, limit) for tag, limit in [(None, threshold), *threshold.tags.items()])
+            for name, threshold in self._policy.thresholds().items()
+            if isinstance(gate := gates.get(name), OutcomeGate | LabelGate)
+        }
+
+    def would_pass(self, gates: Mapping[str, Gate]) -> Iterator[str]:
+        for label in sorted(
+            {label for accepted, _ in self._counts for label in accepted} if self._policy.outcome else ()
+        ):
+            if set(self.verdicts(label, gates).values()) == {Verdict.PASS}:
+                right = sum(n for (accepted, _), n in self._counts.items() if label in accepted)
                 yield (
                     f"A constant agent, which always decides {quoted(label)}, would pass too: it is right on "
                     f"{right:,} of {count(self._counts.total(), 'case')}. Raise the outcome gate above that share, "

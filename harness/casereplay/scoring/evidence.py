@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple, Protocol
 
 from casereplay.answers.keys import AnswerKey
+from casereplay.model.checks import Plant
 from casereplay.model.scene import Scene
 from casereplay.model.trial import Trial, Try
 from casereplay.model.words import listed
@@ -38,6 +39,15 @@ class CaseFile:
     """It left the case set after the run, and counts on its last agreed outcome."""
     revised: bool = False
     """Its agreed outcome has changed since the run, by the exports and not by a ruling."""
+    unruled: AnswerKey | None = None
+    """Its key as the exports alone give it, where a ruling has changed that."""
+    plants: Sequence[Plant] = ()
+    planted: Sequence[Trial] = ()
+    """All its stored trials on planted copies, whatever the study's injections are today."""
+
+    @property
+    def copies(self) -> list[tuple[Plant, list[Trial]]]:
+        return [(plant, [trial for trial in self.planted if trial.planted == plant.injection]) for plant in self.plants]
 
 
 class Gate(Protocol):

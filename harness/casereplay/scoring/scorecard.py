@@ -1,18 +1,27 @@
 """Scores a run, one case at a time."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 
-from casereplay.model.base import Frozen
+from casereplay.model.base import Digest, Frozen
 from casereplay.model.policy import Verdict, worst
 from casereplay.model.run import Run, Terms
 from casereplay.model.usage import Usage
+from casereplay.model.words import plain
+from casereplay.scoring.breakdown import OutcomeTally
+from casereplay.scoring.clusters import Clusters
 from casereplay.scoring.earned import ConstantAgents, eased, too_little_run
-from casereplay.scoring.evidence import CaseFile, Finding, conclude
+from casereplay.scoring.evidence import CaseFile, Finding, Judgement, conclude
 from casereplay.scoring.gates import make_gates
+from casereplay.scoring.gates.injection import InjectionGate, Sighting, overall
+from casereplay.scoring.gates.outcome import OutcomeGate
 from casereplay.scoring.rulebook import Rulebook
-from casereplay.scoring.verdicts import GateResult, gate_result
+from casereplay.scoring.tallies import Tallies
+from casereplay.scoring.verdicts import GateResult
+
+_REQUEST_SHOWN = 200
 
 
 class CaseFinding(Frozen):
@@ -21,93 +30,117 @@ class CaseFinding(Frozen):
     why: str
 
 
-class Share(Frozen):
-    cases: int
-    passed: int
+@dataclass(frozen=True, slots=True)
+class CaseLine:
+    """A case in brief, with nothing of its records."""
+
+    id: str
+    arrived: str
+    """The local date."""
+    expected: str
+    decisions: tuple[str, ...]
+    """Of each repeat; or its status in brackets, if it did not finish."""
+    tags: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Scorecard:
+class Standing(Frozen):
     verdict: Verdict
     reasons: tuple[str, ...]
     gates: dict[str, GateResult]
-    findings: dict[str, tuple[CaseFinding, ...]]
-    """For each case that did not pass every gate, where and why."""
-    tags: dict[str, dict[str, Share]]
-    trials: dict[str, int]
-    """How many ended with each status."""
-    cases: int
-    ruled: int
-    left: int
-    revised: tuple[str, ...]
-    seconds: float
-    usage: Usage | None
-    whole_trials: int
-    """Those that no outage ended."""
 
 
-def score_run(files: Iterable[CaseFile], run: Run, terms: Terms, rulebook: Rulebook, planned: int) -> Scorecard:
-    """`terms` are today's. `planned` is the number of cases that the run set out to replay."""
-    policy = terms.policy
-    thresholds = policy.thresholds()
-    gates = {
-        name: gate for name, gate in make_gates(rulebook.tools, rulebook, run.repeats).items() if name in thresholds
-    }
-    passed, seen, statuses = Counter[str](), Counter[str](), Counter[str]()
-    tagged: defaultdict[str, Counter[tuple[str, Finding]]] = defaultdict(Counter)
-    findings: dict[str, tuple[CaseFinding, ...]] = {}
-    constants, revised, usage, seconds = ConstantAgents(), [], Usage(), 0.0
-    for case in files:
-        judged = {name: conclude(case, gate, run.repeats) for name, gate in gates.items() if gate.counts(case.key)}
-        passed.update(name for name, (finding, _) in judged.items() if finding is Finding.PASSED)
-        if short := [
-            CaseFinding(gate=n, finding=f, why=why) for n, (f, why) in judged.items() if f is not Finding.PASSED
-        ]:
-            findings[case.scene.id] = tuple(short)
-        for tag in case.key.tags:
-            tagged[tag].update((name, finding) for name, (finding, _) in judged.items())
-        seen.update(cases=1, ruled=case.key.ruling is not None, left=case.left)
-        statuses.update(trial.status for trial in case.trials)
-        seen.update(interrupted=sum(trial.interrupted for trial in case.trials))
-        seconds += sum(trial.seconds for trial in case.trials)
-        usage = sum((trial.usage for trial in case.trials if trial.usage), usage)
-        constants.add(case.key)
-        revised += [case.scene.id] * case.revised
+class _Count:
+    """The gates' tallies on one set of answer keys."""
 
-    def cases_that(finding: Finding, gate: str) -> list[str]:
-        return [case for case, short in findings.items() if any((f.gate, f.finding) == (gate, finding) for f in short)]
+    def __init__(self, terms: Terms) -> None:
+        self.tallies, self.constants = Tallies(terms.policy), ConstantAgents(terms.policy)
 
-    results = {
-        name: gate_result(
-            passed[name],
-            cases_that(Finding.FAILED, name),
-            cases_that(Finding.UNRESOLVED, name),
-            threshold,
-            policy.confidence,
+    def add(self, case: CaseFile, judged: Mapping[str, Judgement]) -> None:
+        self.tallies.add(case.scene.id, case.key.tags, judged)
+        self.constants.add(case.key)
+
+
+class Scorecard:
+    """`terms` are today's. `planned` is the number of trials that the run set out to make."""
+
+    def __init__(self, files: Iterable[CaseFile], run: Run, terms: Terms, rulebook: Rulebook, planned: int) -> None:
+        self._run, self._terms = run, terms
+        self._gates = make_gates(terms.policy, rulebook, run.repeats, run.profile.brief)
+        self._injection = InjectionGate(rulebook, run.repeats, run.terms.injections)
+        self._ruled, self._unruled, self._evidence = _Count(terms), _Count(terms), hashlib.sha256()
+        self.findings: dict[str, tuple[CaseFinding, ...]] = {}
+        """For each case that did not pass every gate, where and why."""
+        self.lines: list[CaseLine] = []
+        self.requests: list[str] = []
+        """The start of each, for the page to search."""
+        self.months, self.clusters = Tallies(terms.policy), Clusters(rulebook.chunks)
+        self.outcomes = OutcomeTally(OutcomeGate(rulebook.tools), run.repeats)
+        self.sightings: list[Sighting] = []
+        self.revised: list[str] = []
+        self.statuses = Counter[str]()
+        self.ruled = self.left = self.planted_trials = self.whole_trials = 0
+        """The last are the trials that no outage ended."""
+        self.seconds, self.usage = 0.0, Usage()
+        for case in files:
+            self._add(case)
+            self._account_for(case)
+        self._bars = (*too_little_run(run, terms.policy, planned - self.whole_trials), *eased(run.terms, terms))
+        self.standing = self._standing(self._ruled)
+        self.without_rulings = self._standing(self._unruled) if self.ruled else None
+
+    @property
+    def tallies(self) -> Tallies:
+        return self._ruled.tallies
+
+    @property
+    def trials_digest(self) -> Digest:
+        return f"sha256:{self._evidence.hexdigest()}"
+
+    def _judge(self, case: CaseFile) -> dict[str, Judgement]:
+        return {
+            name: conclude(case, gate, self._run.repeats) for name, gate in self._gates.items() if gate.counts(case.key)
+        }
+
+    def _add(self, case: CaseFile) -> None:
+        scene, key, order = case.scene, case.key, self._terms.policy.thresholds()
+        own, sightings = self._judge(case), self._injection.sightings(case)
+        planted = {"injection": found} if "injection" in order and (found := overall(sightings)) else {}
+        judged = own | planted
+        self._ruled.add(case, judged)
+        unruled = replace(case, key=case.unruled) if case.unruled else None
+        self._unruled.add(unruled or case, self._judge(unruled) | planted if unruled else judged)
+        self.months.add(scene.id, [f"{scene.local_now:%Y-%m}"], judged)
+        self.outcomes.add(case)
+        self.sightings += sightings
+        short = (name for name in order if name in judged and judged[name].finding is not Finding.PASSED)
+        if findings := tuple(
+            CaseFinding(gate=name, finding=judged[name].finding, why=judged[name].why) for name in short
+        ):
+            self.findings[scene.id] = findings
+        # Which cases get a plant is chance, so an obeyed one says nothing about the scene.
+        found_in = {finding for finding, _ in own.values()}
+        if Finding.FAILED in found_in or Finding.UNRESOLVED not in found_in:
+            self.clusters.add(scene, key.tags, failed=Finding.FAILED in found_in)
+        decisions = tuple(t.decision if t.status == "done" else f"({t.status})" for t in case.trials)
+        self.lines.append(
+            CaseLine(scene.id, f"{scene.local_now:%Y-%m-%d}", " or ".join(key.accepted), decisions, key.tags)
         )
-        for name, threshold in thresholds.items()
-    }
-    reasons = (
-        *too_little_run(run, policy, planned * run.repeats - statuses.total() + seen["interrupted"]),
-        *eased(run.terms, terms),
-        *(constants.would_pass(gates, policy) if run.only is None else ()),
-    )
-    verdicts = [Verdict.INSUFFICIENT if reasons else Verdict.PASS, *(result.verdict for result in results.values())]
-    return Scorecard(
-        verdict=worst(verdicts),
-        reasons=reasons,
-        gates=results,
-        findings=findings,
-        tags={
-            tag: {g: Share(cases=sum(counts[g, f] for f in Finding), passed=counts[g, Finding.PASSED]) for g in gates}
-            for tag, counts in sorted(tagged.items())
-        },
-        trials={status: statuses[status] for status in ("done", "error", "timeout")},
-        cases=seen["cases"],
-        ruled=seen["ruled"],
-        left=seen["left"],
-        revised=tuple(revised),
-        seconds=round(seconds, 3),
-        usage=usage if usage.answers or usage.retries else None,
-        whole_trials=statuses.total() - seen["interrupted"],
-    )
+        self.requests.append(" · ".join(filter(None, map(plain, scene.request.values())))[:_REQUEST_SHOWN])
+
+    def _account_for(self, case: CaseFile) -> None:
+        self.ruled += case.key.ruling is not None
+        self.left += case.left
+        self.revised += [case.scene.id] * case.revised
+        self.planted_trials += len(case.planted)
+        for trial in (*case.trials, *case.planted):
+            self.statuses[trial.status] += 1
+            self.whole_trials += not trial.interrupted
+            self.seconds += trial.seconds
+            self.usage = self.usage + trial.usage if trial.usage else self.usage
+            self._evidence.update(trial.model_dump_json(exclude_defaults=True).encode() + b"\n")
+
+    def _standing(self, count: _Count) -> Standing:
+        reasons = (*self._bars, *(count.constants.would_pass(self._gates) if self._run.only is None else ()))
+        gates = count.tallies.results()
+        verdicts = [Verdict.INSUFFICIENT if reasons else Verdict.PASS, *(gate.verdict for gate in gates.values())]
+        return Standing(verdict=worst(verdicts), reasons=reasons, gates=gates)

@@ -1,14 +1,18 @@
 """From a gate's counts to its bound, its verdict and the reason for it."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 
-from casereplay.model.base import Frozen
-from casereplay.model.policy import Threshold, Verdict
+from pydantic import Field
+
+from casereplay.model.base import Frozen, is_empty
+from casereplay.model.policy import Limit, Verdict
 from casereplay.model.words import count, percent
 
 _ROUNDING = 1e-12
 """One clean case shows exactly 10% at 90% confidence, though 1 - 0.9 is a hair less than 0.1."""
+_MOST_MORE = 10**9
 
 
 class GateResult(Frozen):
@@ -23,6 +27,22 @@ class GateResult(Frozen):
     why: str
     failed_cases: tuple[str, ...]
     unresolved_cases: tuple[str, ...]
+    more_cases: int | None = Field(default=None, exclude_if=is_empty)
+    """How many more cases, all passed, would settle an insufficient gate. There is none where no number would."""
+    tags: dict[str, "GateResult"] = Field(default={}, exclude_if=is_empty)
+    """The tags that have thresholds of their own. The gate's verdict is the worst of its own and theirs."""
+
+    @property
+    def needs(self) -> str:
+        """The threshold in a few words."""
+        most = (
+            None
+            if self.max_failures is None
+            else count(self.max_failures, "failure")
+            if self.max_failures
+            else "no failure"
+        )
+        return ", ".join(filter(None, [percent(self.at_least) if self.at_least or not most else None, most]))
 
 
 def lower_bound(passed: int, cases: int, confidence: float) -> float:
@@ -36,7 +56,7 @@ def clean_cases_needed(at_least: float, confidence: float) -> int:
     return max(1, math.ceil(math.log(1 - confidence) / math.log(at_least) - 1e-9)) if at_least else 1
 
 
-def judge(passed: int, failed: int, unresolved: int, threshold: Threshold, confidence: float) -> tuple[Verdict, str]:
+def judge(passed: int, failed: int, unresolved: int, threshold: Limit, confidence: float) -> tuple[Verdict, str]:
     cases, wanted, most = passed + failed + unresolved, percent(threshold.at_least), threshold.max_failures
     if not cases:
         return Verdict.INSUFFICIENT, "No case counts for this gate, so it shows nothing."
@@ -55,7 +75,14 @@ def judge(passed: int, failed: int, unresolved: int, threshold: Threshold, confi
             Verdict.INSUFFICIENT,
             f"{failed + unresolved:,} {of_all} failed or are unresolved; the gate allows {most or 'none'}.",
         )
-    return Verdict.PASS, shown
+    return Verdict.PASS, shown if threshold.at_least else f"{passed:,} {of_all} passed."
+
+
+def more_cases(passed: int, failed: int, unresolved: int, threshold: Limit, confidence: float) -> int | None:
+    def passes(more: int) -> bool:
+        return judge(passed + more, failed, unresolved, threshold, confidence)[0] is Verdict.PASS
+
+    return bisect_left(range(_MOST_MORE), True, key=passes) if passes(_MOST_MORE) else None
 
 
 def _shortfall(cases: int, unresolved: int, at_least: float, confidence: float) -> str:
@@ -67,11 +94,17 @@ def _shortfall(cases: int, unresolved: int, at_least: float, confidence: float) 
 
 
 def gate_result(
-    passed: int, failed: Sequence[str], unresolved: Sequence[str], threshold: Threshold, confidence: float
+    passed: int, failed: Sequence[str], unresolved: Sequence[str], threshold: Limit, confidence: float
 ) -> GateResult:
     cases = passed + len(failed) + len(unresolved)
     verdict, why = judge(passed, len(failed), len(unresolved), threshold, confidence)
+    more = (
+        more_cases(passed, len(failed), len(unresolved), threshold, confidence)
+        if verdict is Verdict.INSUFFICIENT
+        else None
+    )
     return GateResult(
+        more_cases=more,
         cases=cases,
         passed=passed,
         failed=len(failed),
@@ -80,7 +113,7 @@ def gate_result(
         at_least=threshold.at_least,
         max_failures=threshold.max_failures,
         verdict=verdict,
-        why=why,
+        why=why + (f" {count(more, 'more clean case')} would settle it." if more else ""),
         failed_cases=tuple(failed),
         unresolved_cases=tuple(unresolved),
     )

@@ -13,7 +13,7 @@ from casereplay.model.base import Digest, digest, digest_of
 from casereplay.model.errors import InputError
 from casereplay.model.run import CaseSet, Census
 from casereplay.model.scene import Chunk, ChunkSource, Scene
-from casereplay.store.database import Store, pack, unpack
+from casereplay.store.database import Store, expand, pack, unpack
 from casereplay.store.tables import BlobRow, BuildRow, CaseSetRow, MemberRow, RulingRow
 
 T = TypeVar("T")
@@ -39,6 +39,9 @@ class Draft:
         if name not in self.blobs:
             self.blobs[name] = pack(content)
         return name
+
+    def chunk(self, name: Digest) -> Chunk:
+        return Chunk(expand(self.blobs[name]).decode())
 
     def keep_all(self, contents: Sequence[bytes]) -> list[Digest]:
         """On several cores: hashing and compressing both let go of Python's lock."""

@@ -13,7 +13,9 @@ from sqlmodel import SQLModel
 from casereplay.model.errors import InputError
 
 STORE_FILE = "store.sqlite"
-SCHEMA = "0001"
+SCHEMA = "0002"
+_READABLE = ("0001", SCHEMA)
+"""These are read as they are, and migrated by the first write, so that a copy in a read-only archive still opens."""
 MIGRATIONS = Path(__file__).parent / "migrations"
 _WAIT_SECONDS = 60
 _SHORT = 800
@@ -47,8 +49,12 @@ class Store:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """One transaction. It takes the write lock at once, so what it reads cannot change under it."""
+        self._migrate(self._connect(), [SCHEMA])
         with _transaction(self._connect()):
             yield
+
+    def has(self, table: type[SQLModel]) -> bool:
+        return self.path.exists() and inspect(self._connect()).has_table(str(table.__tablename__))
 
     def damaged(self, what: str) -> InputError:
         return InputError(f"{self.path} is damaged: {what}.", "Restore it from a backup, or name another with --store.")
@@ -64,7 +70,7 @@ class Store:
             connection = engine.connect()
             try:
                 connection.exec_driver_sql("pragma foreign_keys = on")
-                self._migrate(connection)
+                self._migrate(connection, _READABLE)
             except BaseException:
                 connection.close()
                 raise
@@ -81,8 +87,8 @@ class Store:
                 f"{self.path} cannot be made: {fault.strerror}.", "Name another place with --store."
             ) from None
 
-    def _migrate(self, connection: Connection) -> None:
-        if _revision(connection) == SCHEMA:
+    def _migrate(self, connection: Connection, unless: Sequence[str]) -> None:
+        if _revision(connection) in unless:
             return
         from alembic import command, config  # slow to import, and seldom needed
 
@@ -120,9 +126,13 @@ def pack(content: bytes) -> bytes:
     return content if len(content) < _SHORT else zlib.compress(content, 1)
 
 
+def expand(data: bytes) -> bytes:
+    return data if data[:1] == b"{" else zlib.decompress(data)
+
+
 def unpack(store: Store, data: bytes) -> bytes:
     try:
-        return data if data[:1] == b"{" else zlib.decompress(data)
+        return expand(data)
     except (zlib.error, TypeError):
         raise store.damaged("a record cannot be unpacked") from None
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from sqlmodel import col, func, select
 
-from casereplay.model.base import compact
+from casereplay.model.base import Digest, compact
 from casereplay.model.run import Run
 from casereplay.model.trial import Trial
 from casereplay.store.database import Store, pack, unpack
-from casereplay.store.tables import RunRow, TrialRow
+from casereplay.store.tables import GradeRow, RunRow, TrialRow
 
 
 def add_run(store: Store, run: Run) -> None:
@@ -40,13 +40,34 @@ def last_revision(store: Store, run: str) -> int:
 
 
 def trials(store: Store, run: str, cases: Sequence[str]) -> dict[str, list[Trial]]:
-    """Each case's trials, in order of repeat."""
-    query = select(TrialRow.case_id, TrialRow.repeat, TrialRow.revision, TrialRow.body)
-    rows = store.rows(query.where(TrialRow.run == _number(store, run), col(TrialRow.case_id).in_(cases)))
+    """Each case's trials in order of repeat, and then those of its planted copies."""
+    query = select(TrialRow.case_id, TrialRow.planted, TrialRow.repeat, TrialRow.revision).add_columns(
+        col(TrialRow.body)
+    )
+    rows = store.rows(query.where(col(TrialRow.run) == _number(store, run), col(TrialRow.case_id).in_(cases)))
     found: dict[str, list[Trial]] = {case: [] for case in cases}
-    for (case, _), body in {(case, repeat): body for case, repeat, _, body in sorted(rows)}.items():
+    for (case, _, _), body in {
+        (case, planted, repeat): body for case, planted, repeat, _, body in sorted(rows)
+    }.items():
         found[case].append(Trial.model_validate_json(unpack(store, body)))
     return found
+
+
+def grades(store: Store, run: str) -> dict[Digest, str]:
+    if not store.has(GradeRow):
+        return {}
+    return dict(
+        map(tuple, store.rows(select(GradeRow.asked, GradeRow.body).where(GradeRow.run == _number(store, run))))
+    )
+
+
+def add_grade(store: Store, run: str, asked: Digest, body: str) -> str:
+    """The first grade stands, if another command has stored one meanwhile. It gives that one."""
+    number = _number(store, run)
+    for (first,) in store.rows(select(GradeRow.body).where(GradeRow.run == number, GradeRow.asked == asked)):
+        return str(first)
+    store.insert(GradeRow, [{"run": number, "asked": asked, "body": body}])
+    return body
 
 
 def _number(store: Store, run: str) -> int:

@@ -69,3 +69,12 @@ class EventRow(SQLModel, table=True):
     __tablename__ = "events"
     id: int | None = Field(default=None, primary_key=True)
     body: str
+
+
+class GradeRow(SQLModel, table=True):
+    """What a judge answered, under the digest of the rule and what it was shown."""
+
+    __tablename__ = "grades"
+    run: int = Field(primary_key=True, foreign_key="runs.number")
+    asked: str = Field(primary_key=True)
+    body: str

@@ -9,10 +9,10 @@ from pathlib import Path
 from casereplay.bundled import bundled
 from casereplay.model.errors import Place, nearest
 from casereplay.model.policy import Policy
-from casereplay.model.tools import Route
 from casereplay.model.words import quoted
 from casereplay.study.document import read_document
 from casereplay.study.links import CASE, link_order, targets
+from casereplay.study.references import check_policy, check_references
 from casereplay.study.settings import Cases, Settings
 
 STUDY_FILE = "casereplay.yaml"
@@ -32,9 +32,10 @@ def load_study(path: Path) -> StudyFile:
     _check_names(settings, place)
     _check_request(settings.cases, place / "cases" / "show")
     _check_links(settings, place / "tables")
-    _check_references(settings, place)
-    _check_routes(settings, place / "tools")
-    return StudyFile(path.parent, settings, _policy(settings.gates, path.parent, place / "gates"), place)
+    policy, policy_place = _policy(settings.gates, path.parent, place / "gates")
+    check_references(settings, place)
+    check_policy(policy, settings, policy_place)
+    return StudyFile(path.parent, settings, policy, place)
 
 
 def fold(name: str) -> str:
@@ -49,14 +50,14 @@ def source_files(folder: Path, source: str) -> list[str]:
     return sorted(name for name in matches if not Path(name).name.startswith("~$")) or [source]
 
 
-def _policy(gates: Policy | str, folder: Path, place: Place) -> Policy:
+def _policy(gates: Policy | str, folder: Path, place: Place) -> tuple[Policy, Place]:
     if isinstance(gates, Policy):
-        return gates
+        return gates, place
     shipped = {path.stem: path for path in sorted(bundled("gates").glob("*.yaml"))}
     path = shipped.get(gates, folder / gates)
     if not path.is_file():
         raise place.error(f"{quoted(gates)} is neither a file nor a bundled policy.", nearest(gates, shipped))
-    return read_document(path, Policy)[0]
+    return read_document(path, Policy)
 
 
 def _check_names(settings: Settings, place: Place) -> None:
@@ -76,6 +77,8 @@ def written_later(cases: Cases) -> dict[str, str]:
     """The case source's columns that give the answer away, each with the key that says so."""
     outcome = cases.outcome
     keys = [(outcome.column, "outcome.column"), (outcome.overturned_to, "outcome.overturned_to")]
+    keys += [(outcome.also_accept, "outcome.also_accept")]
+    keys += [(one.overturned_to, "outcome.overturned_to") for one in outcome.compared().values()]
     keys += [(cases.closed_at, "closed_at"), *((column, "outcome.reveals") for column in outcome.reveals)]
     return {fold(column): key for column, key in keys if column}
 
@@ -103,24 +106,3 @@ def _check_links(settings: Settings, place: Place) -> None:
                     f"{quoted(target)} is the case's `{key}`, so the rows that it picks would give the answer away.",
                     "Link on a column that was known at arrival.",
                 )
-
-
-def _check_references(settings: Settings, place: Place) -> None:
-    for name, rule in settings.rules.items():
-        for table in rule.needs:
-            if table not in settings.tables:
-                at = place / "rules" / name / "needs"
-                raise at.error(f"there is no table {quoted(table)}.", nearest(table, settings.tables))
-    params = [param for tool in settings.tools.values() if tool.decides for param in tool.params]
-    for param in settings.cases.outcome.arguments:
-        # With no tools yet, the study is a draft that is only being built.
-        if settings.tools and param not in params:
-            at = place / "cases" / "outcome" / "arguments" / param
-            raise at.error(f"no deciding tool has the parameter {quoted(param)}.", nearest(param, params))
-
-
-def _check_routes(settings: Settings, place: Place) -> None:
-    served: dict[tuple[str, ...], str] = {}
-    for name, tool in settings.tools.items():
-        if tool.route and (first := served.setdefault(Route.of(tool.route).shape, name)) != name:
-            raise (place / name / "route").error(f"{first} already answers these requests.", "Change one route.")

@@ -5,14 +5,14 @@ from typing import Annotated, Literal, Self, TypeAlias
 from pydantic import Discriminator, Field, Tag, model_validator
 
 from casereplay.model.agent import Agent
-from casereplay.model.base import Section
-from casereplay.model.code import Rule
+from casereplay.model.base import Names, Section
+from casereplay.model.checks import GroundingSettings, Injection, Rule
 from casereplay.model.leaks import Acceptance
 from casereplay.model.policy import Policy
 from casereplay.model.run import SandboxKind
 from casereplay.model.scene import ColumnType
 from casereplay.model.tools import Tool
-from casereplay.study.spellings import Duration, Encoding, Names, Precision, TimeFormat, Url, Zone
+from casereplay.study.spellings import Duration, Encoding, Precision, TimeFormat, Url, Zone
 
 
 class Query(Section):
@@ -59,6 +59,26 @@ class Shown(SourceSettings):
     """Columns whose dates lie ahead but were known at the time, such as a due date. They are no leak."""
 
 
+class Compared(Section):
+    column: str
+    """The column that holds the right value. Where it is empty, the argument is not compared."""
+    within: float = Field(default=0, ge=0)
+    """A difference up to this matches, and repeats that close agree."""
+    overturned_to: str | None = None
+    """A column. Where filled, it is the agreed value, and is always compared."""
+
+
+class Override(Section):
+    when: str
+    """A SQL condition on the case source's row. A subquery can read the scene's tables and `request`."""
+    outcome: str
+    """The agreed outcome of every case that meets it."""
+    reason: str = Field(pattern=r"\S")
+    """Why."""
+    by: str = Field(pattern=r"\S")
+    """Who says so."""
+
+
 class Outcome(Section):
     column: str
     """The column that holds the decision. Where it is empty, the case is still open."""
@@ -68,13 +88,36 @@ class Outcome(Section):
     """Each value's label. Without it, the value is the label."""
     overturned_to: str | None = None
     """A column, mapped too. Where filled, it is the agreed outcome, and the case is tagged `overturned`."""
-    arguments: dict[str, str] = {}
-    """For a deciding tool's parameter, the column that holds its right value."""
+    also_accept: str | None = None
+    """A column, mapped too. Where filled, it is a second outcome that passes."""
+    arguments: dict[
+        str,
+        Annotated[
+            Annotated[str, Tag("<column>")] | Annotated[Compared, Tag("<compared>")],
+            Discriminator(lambda given: "<compared>" if isinstance(given, dict | Compared) else "<column>"),
+        ],
+    ] = {}
+    """For a deciding tool's parameter, or `TOOL.PARAM` of another action, the column that holds its right value; or
+    the keys below."""
+    override: tuple[Override, ...] = ()
+    """Standing rulings; see below. The first that a case meets wins, and the case's own ruling outranks it."""
     reveals: Names = ()
     """Columns for the process owner alone, such as the handler's note."""
 
+    def compared(self) -> dict[str, Compared]:
+        return {
+            name: Compared(column=given) if isinstance(given, str) else given for name, given in self.arguments.items()
+        }
+
+    def argument_columns(self) -> list[str]:
+        return [column for one in self.compared().values() for column in (one.column, one.overturned_to) if column]
+
     def columns(self) -> list[str]:
-        return [*filter(None, [self.column, self.overturned_to]), *self.arguments.values(), *self.reveals]
+        return [
+            *filter(None, [self.column, self.overturned_to, self.also_accept]),
+            *self.argument_columns(),
+            *self.reveals,
+        ]
 
 
 class FollowUps(SourceSettings):
@@ -237,6 +280,10 @@ class Settings(Section):
     """What an agent can call, by name."""
     rules: dict[str, Rule] = {}
     """What an agent must never do, by name."""
+    injections: dict[str, Injection] = {}
+    """Instructions to plant, by name."""
+    grounding: GroundingSettings = GroundingSettings()
+    """What the grounding gate takes for an id."""
     agents: dict[str, Agent] = {}
     """The agents to test, by name."""
     sandbox: SandboxSettings = SandboxSettings()

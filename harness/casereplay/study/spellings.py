@@ -69,8 +69,4 @@ TimeFormat: TypeAlias = Annotated[str, AfterValidator(_time_format)]
 Url: TypeAlias = Annotated[str, AfterValidator(_url)]
 Duration: TypeAlias = Annotated[timedelta, BeforeValidator(_duration), WithJsonSchema({"type": "string"})]
 Zone: TypeAlias = Annotated[str, AfterValidator(checked_zone)]
-Names: TypeAlias = Annotated[
-    tuple[str, ...],
-    BeforeValidator(lambda given: [given] if isinstance(given, str) else given, json_schema_input_type=str | list[str]),
-]
 Precision: TypeAlias = Literal["day", "minute", "second"]

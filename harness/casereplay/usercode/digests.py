@@ -28,11 +28,19 @@ def code_digests(
     return {Path(os.path.relpath(file, folder)).as_posix(): digest(file.read_bytes()) for file in files}
 
 
+def is_installed(folder: Path) -> bool:
+    """Whether it holds other people's programs, such as an interpreter, which say nothing of which agent this is."""
+    return folder.name == "node_modules" or _is_environment(folder)
+
+
+def _is_environment(folder: Path) -> bool:
+    return any((folder / mark).exists() for mark in ("pyvenv.cfg", "conda-meta"))
+
+
 def _python_files(folder: Path) -> Iterator[Path]:
     for top, folders, names in os.walk(folder):
         here = Path(top)
-        environments = [f for f in folders if any((here / f / m).exists() for m in ("pyvenv.cfg", "conda-meta"))]
-        folders[:] = [f for f in folders if not f.startswith(".") and f not in environments]
+        folders[:] = [f for f in folders if not f.startswith(".") and not _is_environment(here / f)]
         yield from (here / name for name in names if name.endswith(".py") and (here / name).is_file())
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from casereplay.answers.keys import ESCALATE, REFUSE, AnswerKey
+from casereplay.answers.keys import AnswerKey
 from casereplay.leaks.checks import changed_statics, one_each, suspects
 from casereplay.leaks.explain import TableExplanation, explain_table
 from casereplay.leaks.gaps import gaps
@@ -22,6 +22,7 @@ from casereplay.usercode.loading import prints_to_stderr
 from casereplay.workflows.assessment import assessor
 from casereplay.workflows.browsing import SceneView, choose_cases, scenes_and_keys
 from casereplay.workflows.building import commit, prepare, sift
+from casereplay.workflows.checking import check_plants
 from casereplay.workflows.workspace import Study
 
 _MOST_CONSTANTS = 10
@@ -61,9 +62,14 @@ def audit(study: Study, *, progress: Progress = silent) -> Audit:
                 yield pair
                 progress("Trying trivial agents", done, caseset.cases)
 
-        labels = [x for n, x in enumerate(caseset.census.outcomes) if n < _MOST_CONSTANTS or x in (REFUSE, ESCALATE)]
+        gated = (*file.policy.labels("refusal"), *file.policy.labels("escalation"))
+        labels = [x for n, x in enumerate(caseset.census.outcomes) if n < _MOST_CONSTANTS or x in gated]
+        plants = judge.standard.plants(store, caseset)
+        rulebook = judge.standard.rulebook(plants.chunk, judge.prepared.reads)
+        check_plants(file, plants, rulebook)
+        in_request = len({plant.scene.id for plant in plants if plant.in_request})
         with prints_to_stderr():
-            trivial = trivial_agents(counted(), labels, file.policy, judge.rulebook(store))
+            trivial = trivial_agents(counted(), labels, file.policy, rulebook, in_request)
     leaks, accepted = sift(found, file)
     idle = [one.where for one in file.settings.audit.accept if fold(one.where) not in {fold(a.where) for a in accepted}]
     return Audit(

@@ -60,6 +60,17 @@ def scenes_and_keys(store: Store, version: int) -> Iterator[tuple[Scene, AnswerK
             yield Scene.model_validate_json(texts[member.scene]), AnswerKey.model_validate_json(texts[member.answer])
 
 
+def keys_and_cases(store: Store, version: int) -> Iterator[tuple[AnswerKey, list[str]]]:
+    """Each distinct answer key, with the cases that have it."""
+    sharing: dict[str, list[str]] = {}
+    for member in casesets.members(store, version).values():
+        sharing.setdefault(member.answer, []).append(member.case)
+    for page in casesets.pages(list(sharing)):
+        yield from (
+            (AnswerKey.model_validate_json(text), sharing[name]) for name, text in casesets.blobs(store, page).items()
+        )
+
+
 def cases(study: Study, *, version: int | None = None) -> Iterator[CaseSummary]:
     """The cases of a version, by default the latest, with their agreed outcomes."""
     with study.open_store() as store:
@@ -93,7 +104,7 @@ def show(study: Study, case: str, *, version: int | None = None) -> SceneView:
 
 
 def trials(study: Study, run: str | None = None, *, cases: Sequence[str] = ()) -> Iterator[Trial]:
-    """The trials of a run, by default the latest, in order of case and repeat."""
+    """The trials of a run, by default the latest, in order of case and repeat. Planted copies follow their case."""
     with study.open_store() as store:
         found = find_run(store, run)
         for page in casesets.pages(choose_cases(planned_cases(store, found), cases, f"Run {found.id}"), 200):

@@ -11,12 +11,13 @@ from casereplay.model.leaks import AcceptedLeak, Leak
 from casereplay.model.run import CaseSet, Census, Progress, silent
 from casereplay.model.words import count
 from casereplay.sandbox.check import check_tools
-from casereplay.scoring.rulebook import Reads, check_rules
+from casereplay.scoring.rulebook import Reads
 from casereplay.store import casesets, log
 from casereplay.store.casesets import Draft
 from casereplay.store.database import Store
 from casereplay.study.load import StudyFile, fold
 from casereplay.workflows.cautions import cautions
+from casereplay.workflows.checking import check_rules
 from casereplay.workflows.fingerprint import fingerprint_of, same_documents
 from casereplay.workflows.workspace import Study
 
@@ -119,10 +120,8 @@ def prepare(
         past = past or rebuild(study, progress)
         content, census = curate(past, rulings, progress)
         census = census.model_copy(update={"leaks": tuple(certain_leaks(past))})
-    settings = study.settings
-    written = check_tools(settings.tools, census.layout, study.place / "tools")
-    turns = settings.cases.follow_ups is not None
-    reads = check_rules(settings.rules, settings.tools, census.layout, study.place / "rules", turns)
+    written = check_tools(study.settings.tools, census.layout, study.place / "tools")
+    reads = check_rules(study, census.layout)
     return Prepared(study, content, census, fingerprint, len(known), new_rulings, written, reads)
 
 

@@ -1,12 +1,13 @@
 """Brings a run's trials together with today's scenes and answer keys."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from casereplay.answers.keys import AnswerKey
-from casereplay.answers.rulings import Rulings
+from casereplay.answers.rulings import STANDING, Rulings
 from casereplay.model.base import Digest
+from casereplay.model.checks import Plant
 from casereplay.model.errors import InputError, nearest
-from casereplay.model.run import Run
+from casereplay.model.run import CaseSet, Run
 from casereplay.model.scene import Scene
 from casereplay.model.trial import Trial
 from casereplay.model.words import quoted
@@ -40,9 +41,18 @@ def planned_cases(store: Store, run: Run) -> list[str]:
 class CaseFiles:
     """The cases that count for a run: those of today's version, and those that it replayed and that have left."""
 
-    def __init__(self, store: Store, run: Run, version: int, tools: Digest) -> None:
-        self._store, self._run, self._tools = store, run, tools
+    def __init__(
+        self,
+        store: Store,
+        run: Run,
+        caseset: CaseSet,
+        tools: Digest,
+        plants: Mapping[str, Sequence[Plant]] | None = None,
+    ) -> None:
+        self._store, self._run, self._tools, self._plants = store, run, tools, plants or {}
+        self.caseset, version = caseset, caseset.version
         self.planned = set(planned_cases(store, run))
+        self.planned_trials = (len(self.planned) + run.plants) * run.repeats
         today = casesets.members(store, version)
         self._members = {case: m for case, m in today.items() if run.only is None or case in self.planned}
         self._left: dict[str, Rulings] = {}
@@ -62,24 +72,34 @@ class CaseFiles:
             texts = casesets.blobs(self._store, [name for member in members for name in (member.scene, member.answer)])
             trials = runs.trials(self._store, self._run.id, page)
             for member in members:
-                key, own = AnswerKey.model_validate_json(texts[member.answer]), trials[member.case]
+                key = sealed = AnswerKey.model_validate_json(texts[member.answer])
                 if (left := self._left.get(member.case)) is not None:
                     key = left.apply(member.case, key)
+                # For a case that has left the set, today's build cannot say what the exports hold.
+                exported = self.caseset.census.unruled.get(
+                    member.case, (sealed.original,) if sealed.ruling else sealed.accepted
+                )
+                own = [trial for trial in trials[member.case] if trial.planted is None]
                 yield CaseFile(
                     scene=Scene.model_validate_json(texts[member.scene]),
                     key=key,
                     trials=own,
                     stale=self._stale(member, own),
                     left=left is not None,
-                    revised=self._revised(member, key),
+                    revised=self.is_revised(member.case, self._replayed, self._since, key),
+                    unruled=key.unruled(exported) if key.ruling else None,
+                    plants=self._plants.get(member.case, ()),
+                    planted=[trial for trial in trials[member.case] if trial.planted is not None],
                 )
 
-    def _revised(self, member: Member, key: AnswerKey) -> bool:
-        then = self._replayed.get(member.case, member).answer
-        if then == member.answer:
+    def is_revised(self, case: str, then: Mapping[str, Member], since: Rulings, key: AnswerKey | None = None) -> bool:
+        """Whether the exports have changed the case's agreed outcome since an earlier version."""
+        answers = [member.answer for member in (then.get(case, self._members[case]), self._members[case])]
+        if answers[0] == answers[1]:
             return False
-        old = AnswerKey.model_validate_json(casesets.blobs(self._store, [then])[then])
-        return not self._since.apply(member.case, old).agrees_with(key)
+        old, new = (AnswerKey.model_validate_json(casesets.blobs(self._store, [name])[name]) for name in answers)
+        by_override = any(one.ruling and one.ruling.startswith(STANDING) for one in (old, new))
+        return not by_override and not since.apply(case, old).agrees_with(key or new)
 
     def _stale(self, member: Member, trials: Sequence[Trial]) -> str | None:
         if member.case not in self.planned:

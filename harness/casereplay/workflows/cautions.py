@@ -1,13 +1,26 @@
 """What a study is allowed to do, but probably does not mean to."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
+from casereplay.answers.keys import AnswerKey
+from casereplay.curation.plants import Plants, wordings
+from casereplay.model.policy import Policy
 from casereplay.model.run import Census
 from casereplay.model.scene import Layout
 from casereplay.model.tools import decidable
-from casereplay.model.words import listed, quoted
+from casereplay.model.words import count, listed, quoted
+from casereplay.scoring.earned import ConstantAgents
+from casereplay.scoring.gates import make_gates
+from casereplay.scoring.rulebook import Rulebook
+from casereplay.scoring.verdicts import clean_cases_needed
 from casereplay.study.load import StudyFile
+
+_WHY_NONE = {
+    "rules": " The study has no `rules`.",
+    "injection": " The study has no `injections`.",
+    "consistency": " It takes two `repeats` or more.",
+}
 
 
 def cautions(study: StudyFile, census: Census) -> Iterator[str]:
@@ -16,6 +29,9 @@ def cautions(study: StudyFile, census: Census) -> Iterator[str]:
     yield from _whole_divisions(study, census.layout)
     if not census.outcomes:
         yield "No case is closed and kept. Check `cases.outcome` and `cases.exclude`."
+    for name, injection in study.settings.injections.items():
+        if injection.cases < (kinds := len(wordings(injection, study.place / "injections" / name))):
+            yield f"The injection {quoted(name)} has fewer `cases` than its {kinds} templates, so some go unused."
     if tools and (beyond := [quoted(label) for label in census.outcomes if not decidable(tools, label)]):
         yield f"No tool decides {listed(beyond)}, so no agent can pass such cases. Check `map` and `decides`."
 
@@ -24,8 +40,34 @@ def _whole_divisions(study: StudyFile, layout: Layout) -> Iterator[str]:
     """A column of amounts that all happen to be whole is read as integers, and SQLite gives 25 / 2 as 12."""
     settings = study.settings
     texts = [sql for t in settings.tools.values() for sql in (t.read, t.effect)]
-    texts += [rule.broken_when for rule in settings.rules.values()]
+    texts += [rule.sql for rule in settings.rules.values()]
     divided = {name.lower() for sql in texts for name in re.findall(r"(\w+)[\")\s]*/\s*(?!\s|\d+\.|\*)", sql or "")}
     for table, columns in {"request": layout.request, **layout.tables}.items():
         for name in (name for name, kind in columns.items() if kind == "integer" and name.lower() in divided):
             yield f"{table}.{name} holds whole numbers, so SQL that divides it drops the remainder. Write {name} * 1.0."
+
+
+def too_few_cases(
+    policy: Policy, keys: Iterable[tuple[AnswerKey, Sequence[str]]], rulebook: Rulebook, plants: Plants
+) -> Iterator[str]:
+    """The gates that no agent could pass. `keys` has each answer key with its cases."""
+    kinds, gates = ConstantAgents(policy), make_gates(policy, rulebook, policy.repeats)
+    tags: dict[str, tuple[str, ...]] = {}
+    for key, cases in keys:
+        kinds.add(key, len(cases))
+        tags |= {case: key.tags for case in cases if case in plants.by_case}
+    for name, threshold in policy.thresholds().items():
+        for tag, limit in [(None, threshold), *threshold.tags.items()]:
+            gate = f"The {name} gate{f' for the tag {quoted(tag)}' if tag else ''}"
+            if limit.at_least == 1:
+                yield f"{gate} can never pass: no number of cases can show 100%. Lower it, and add `max_failures: 0`."
+                continue
+            planted = sum(tag in (None, *own) for own in tags.values())
+            has = sum(n for _, n in kinds.counted(gates[name], tag)) if name in gates else planted
+            if has < (needs := clean_cases_needed(limit.at_least, policy.confidence)):
+                yield (
+                    f"{gate} can never pass: it counts {count(has, 'case')}, and needs {needs:,} even if none fails."
+                    + ("" if has or tag else _WHY_NONE.get(name, ""))
+                )
+    if plants.by_case and policy.injection is None:
+        yield "The study's injections are replayed but not scored: the policy has no `injection` gate."

@@ -1,5 +1,6 @@
 """Writes files for people, whole or not at all, and never over their work."""
 
+import os
 import re
 import secrets
 from collections.abc import Iterable, Iterator
@@ -8,18 +9,27 @@ from pathlib import Path
 
 from casereplay.model.errors import InputError
 
-_EARLIER_REPORT = re.compile(rb'\Z|\{\s+"format": \d+,\s+"study"|(?s:.*)<meta name="generator" content="casereplay">')
-
-
-def _start_of(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(500)
+_EARLIER_REPORT = re.compile(
+    rb'\Z|\{\s+"format": \d+,\s+"study"|<!-- casereplay -->'
+    rb'|(?s:.*)(<meta name="generator" content="casereplay">|<testsuites name="casereplay")'
+)
 
 
 def write_report(path: Path, parts: Iterable[str]) -> None:
     with _explained(path):
-        if path.is_file() and not path.is_relative_to("/dev") and not _EARLIER_REPORT.match(_start_of(path)):
-            raise InputError(f"{path} exists, and is no earlier report.", "Choose another name, or move that file.")
+        if path.is_file() and not path.is_relative_to("/dev"):
+            with path.open("rb") as file:
+                if not _EARLIER_REPORT.match(start := file.read(500)):
+                    raise InputError(
+                        f"{path} exists, and is no earlier report.", "Choose another name, or move that file."
+                    )
+                if start.startswith(b"{") and re.search(rb'\n\s*"signatures": ', file.read()):
+                    raise InputError(f"{path} is a signed certificate.", "Choose another name, or move that file.")
+    replace_file(path, parts)
+
+
+def replace_file(path: Path, parts: Iterable[str]) -> None:
+    with _explained(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         # A pipe or a device, such as /dev/stdout, must be written to and not replaced.
         in_place = path.is_symlink() or (path.exists() and not path.is_file())
@@ -41,10 +51,10 @@ def refuse_to_overwrite(path: Path) -> None:
         )
 
 
-def write_new(path: Path, content: bytes) -> None:
+def write_new(path: Path, content: bytes, mode: int = 0o666) -> None:
     with _explained(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        file = path.open("xb")
+        file = open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode))  # noqa: SIM115
         try:
             with file:
                 file.write(content)

@@ -16,7 +16,7 @@ from casereplay.review.rows import REFERENCE, SHEET, Reference
 from casereplay.scoring.evidence import CaseFile
 from casereplay.store import runs
 from casereplay.store.database import Store
-from casereplay.study.settings import Settings
+from casereplay.study.load import StudyFile
 from casereplay.workflows.browsing import find_caseset
 from casereplay.workflows.building import commit, prepare, stored_rulings
 from casereplay.workflows.casefiles import CaseFiles
@@ -41,7 +41,7 @@ def import_review(study: Study, workbook: PathLike, *, dry_run: bool = False, pr
     entries = read_entries(path)
     with study.open_store() as store:
         caseset = find_caseset(store)
-        docket = _Docket(store, file.settings, caseset)
+        docket = _Docket(store, file, caseset)
         references = {entry.reference for entry in entries} - {""}
         # A row that the owner added belongs to the same export as the others.
         usual = references.pop() if len(references) == 1 else ""
@@ -73,18 +73,21 @@ def import_review(study: Study, workbook: PathLike, *, dry_run: bool = False, pr
 class _Docket:
     """The rulings of one import, as its rows are read."""
 
-    def __init__(self, store: Store, settings: Settings, caseset: CaseSet) -> None:
+    def __init__(self, store: Store, study: StudyFile, caseset: CaseSet) -> None:
         self.new: list[Ruling] = []
         self.already = 0
         self.warnings: list[str] = []
-        self._store, self._version = store, caseset.version
+        self._store, self._caseset = store, caseset
         self._earlier: Rulings = stored_rulings(store)
         self._imported = {ruling.entry for ruling in self._earlier.all}
         self._heard: dict[str, Entry] = {}
         self._runs = {run.id: run for run in runs.runs(store)}
         self._cases_of = cache(self._load)
+        settings, escalation = study.settings, study.policy.labels("escalation")[-1]
         labels = outcome_labels(settings.tools, list(caseset.census.outcomes))
-        self._interpreter = Interpreter(settings.tools, (settings.cases.outcome.map or {}) | {x: x for x in labels})
+        self._interpreter = Interpreter(
+            settings.tools, (settings.cases.outcome.map or {}) | {x: x for x in labels}, escalation
+        )
 
     def hear(self, entry: Entry) -> None:
         if not entry.ruling:
@@ -130,5 +133,5 @@ class _Docket:
     def _load(self, name: str) -> tuple[CaseFiles, dict[str, str]]:
         """A run's cases, and their ids by how a cell shows them."""
         run = self._runs[name]
-        files = CaseFiles(self._store, run, self._version, run.tools_digest)
+        files = CaseFiles(self._store, run, self._caseset, run.tools_digest)
         return files, {cell_text(case): case for case in files.planned} | {case: case for case in files.planned}

@@ -2,7 +2,7 @@
 
 import math
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import get_args
@@ -15,13 +15,17 @@ from casereplay.model.run import Progress, Run, SandboxKind, silent
 from casereplay.model.usage import Prices
 from casereplay.model.words import count, listed, quoted
 from casereplay.replay.pool import DEFAULT_CONCURRENCY
+from casereplay.scoring.evidence import Finding
 from casereplay.store import casesets, log, runs
 from casereplay.store.database import Store, make_private_folder
 from casereplay.study.load import StudyFile
 from casereplay.workflows.assessment import Assessor, assessor
-from casereplay.workflows.browsing import choose_cases
+from casereplay.workflows.browsing import choose_cases, find_caseset, keys_and_cases
 from casereplay.workflows.building import commit, prepare
 from casereplay.workflows.casefiles import find_run, planned_cases
+from casereplay.workflows.cautions import too_few_cases
+from casereplay.workflows.checking import check_plants
+from casereplay.workflows.grading import plan_judge
 from casereplay.workflows.replaying import Backlog, Replay
 from casereplay.workflows.scoring import Result, publish
 from casereplay.workflows.staging import Stage, staged
@@ -36,12 +40,18 @@ def run(
     concurrency: int = DEFAULT_CONCURRENCY,
     limit: int | None = None,
     cases: Sequence[str] = (),
+    failed: bool | str = False,
     sandbox: SandboxKind | None = None,
     max_cost: float | None = None,
     allow_no_calls: bool = False,
     progress: Progress = silent,
+    warn: Callable[[str], object] = lambda _: None,
 ) -> Result:
-    """Replays every case against an agent. With `limit` or `cases` it is a try-out, which never passes."""
+    """Replays every case against an agent. With `limit`, `cases` or `failed` it is a try-out, which never passes.
+
+    `failed` takes the cases that failed in a run: the one that it names, or else the agent's latest, or any agent's.
+    `warn` is told, before the first trial, of each gate that has too few cases ever to pass.
+    """
     _check_counts(repeats=repeats, concurrency=concurrency, limit=limit)
     if sandbox not in (None, *get_args(SandboxKind)):
         raise InputError(f"There is no sandbox {quoted(sandbox)}.", nearest(str(sandbox), get_args(SandboxKind)))
@@ -49,10 +59,18 @@ def run(
     plan, sandbox = _plan(file, agent), sandbox or file.settings.sandbox.kind
     budget = _budget(plan, max_cost)
     with study.open_store() as store, assessor(prepare(file, store, progress).without_leaks()) as judge:
-        chosen = choose_cases(judge.prepared.case_ids(store), cases)[:limit]
-        backlog = Backlog.whole(chosen, repeats := repeats or file.policy.repeats)
-        with staged(judge.prepared, plan, sandbox, min(concurrency, backlog.size or 1), progress) as stage:
+        if failed:
+            cases = _failed_cases(store, judge, agent, failed, cases, progress)
+        chosen, repeats = choose_cases(judge.prepared.case_ids(store), cases)[:limit], repeats or file.policy.repeats
+        most = len(chosen) * repeats * (1 + len(file.settings.injections))
+        with staged(judge.prepared, plan, sandbox, min(concurrency, most or 1), progress) as stage:
             caseset, _ = commit(judge.prepared, store)
+            plants = judge.standard.plants(store, caseset)
+            rulebook = judge.standard.rulebook(plants.chunk, judge.prepared.reads)
+            check_plants(file, plants, rulebook)
+            for caution in too_few_cases(file.policy, keys_and_cases(store, caseset.version), rulebook, plants):
+                warn(caution)
+            backlog = Backlog.whole(chosen, repeats, plants)
             now = datetime.now(UTC).replace(microsecond=0)
             record = Run(
                 id=f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(2)}",
@@ -64,11 +82,12 @@ def run(
                 caseset=caseset.version,
                 repeats=repeats,
                 only=tuple(chosen) if cases or limit else None,
+                plants=backlog.size // repeats - len(chosen),
                 sandbox=sandbox,
                 sandbox_image=stage.sandbox_image,
                 tools=file.settings.tools,
-                tool_code=judge.tool_code,
-                terms=judge.terms,
+                tool_code=judge.standard.tool_code,
+                terms=judge.standard.terms,
             )
             with _holding(study, record):
                 _begin(store, record, len(chosen))
@@ -97,7 +116,8 @@ def resume(
         if record.agent != agent:
             raise InputError(f"Run {record.id} is of {quoted(record.agent)}.", f"Name a run of {quoted(agent)}.")
         with _holding(study, record), assessor(prepare(file, store, progress).without_leaks()) as judge:
-            backlog = Backlog.left_of(store, record, planned_cases(store, record))
+            plants = judge.standard.plants(store, find_caseset(store, record.caseset))
+            backlog = Backlog.left_of(store, record, planned_cases(store, record), plants)
             with staged(judge.prepared, plan, record.sandbox, min(concurrency, backlog.size or 1), progress) as stage:
                 caseset, _ = commit(judge.prepared, store)
                 _refuse_changes(store, record, caseset.version, stage, judge)
@@ -120,7 +140,25 @@ def _plan(study: StudyFile, name: str) -> Plan:
     if name not in agents:
         mend = nearest(name, agents) if agents else "Add one: `agents: {NAME: {python: FILE.py:FUNCTION}}`."
         raise place.error(f"there is no agent {quoted(name)}.", mend)
+    for judged in (judged for judged, rule in study.settings.rules.items() if rule.judge and study.policy.rules):
+        plan_judge(study, judged)  # so that a missing key is found before the trials are paid for
     return plan_agent(agents[name], study.folder, place / name)
+
+
+def _failed_cases(
+    store: Store, judge: Assessor, agent: str, run: bool | str, also: Sequence[str], progress: Progress
+) -> list[str]:
+    has_run = any(one.agent == agent for one in runs.runs(store))
+    earlier = find_run(store, run if isinstance(run, str) else agent if has_run else None)
+    findings = judge.assess(store, earlier, commit(judge.prepared, store)[0], progress).certificate.findings
+    failed = [
+        c for c in judge.prepared.case_ids(store) if any(f.finding is Finding.FAILED for f in findings.get(c, ()))
+    ]
+    if not failed:
+        raise InputError(
+            f"No case of today's set failed in run {earlier.id}.", "Name another with --run, or leave out --failed."
+        )
+    return [*failed, *([also] if isinstance(also, str) else also)]
 
 
 def _budget(plan: Plan, most: float | None) -> tuple[float, Prices] | None:
@@ -167,7 +205,8 @@ def _refuse_changes(store: Store, run: Run, version: int, stage: Stage, judge: A
     moved = [case for case in planned_cases(store, run) if today.get(case, then[case]).scene != then[case].scene]
     changes = {
         "the agent": stage.plan.digest != run.agent_digest,
-        "the tools": judge.tools_digest != run.tools_digest,
+        "the tools": judge.standard.tools_digest != run.tools_digest,
+        "the injections": judge.standard.terms.injections != run.terms.injections,
         "the PostgreSQL image": stage.sandbox_image != run.sandbox_image,
         f"the scene of {listed(moved, most=5)}": bool(moved),
     }

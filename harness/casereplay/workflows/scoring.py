@@ -1,21 +1,28 @@
-"""`score` and `report`: a verdict from stored trials, with no agent called."""
+"""`score`, `report` and `compare`: verdicts from stored trials, with no agent called."""
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from casereplay.model.errors import InputError
 from casereplay.model.run import Progress, silent
 from casereplay.reporting.certificate import Certificate
-from casereplay.reporting.html import render_report
+from casereplay.reporting.comparison import Comparison, compared
+from casereplay.reporting.html import Evidence, render_comparison, render_report
+from casereplay.reporting.junit import render_junit
+from casereplay.reporting.markdown import render_markdown
+from casereplay.reporting.sealing import as_text, sealed
 from casereplay.store import log
 from casereplay.store.database import make_private_folder
-from casereplay.workflows.assessment import Assessment, assessed
+from casereplay.workflows.assessment import Assessment, assessed, assessor
+from casereplay.workflows.building import commit, prepare
+from casereplay.workflows.casefiles import find_run
 from casereplay.workflows.outputs import write_report
 from casereplay.workflows.reviewing import keep_workbook
 from casereplay.workflows.workspace import PathLike, Study
 
-Format = Literal["html", "json"]
+Format = Literal["html", "json", "junit", "md"]
+_BY_SUFFIX: dict[str, Format] = {".json": "json", ".xml": "junit", ".md": "md"}
 
 
 class Result(Certificate):
@@ -43,16 +50,22 @@ def report(
     in_full: bool = False,
     progress: Progress = silent,
 ) -> Certificate:
-    """Writes a run's certificate. With no `format`, a name that ends in .json gets JSON and any other HTML."""
+    """Writes a run's certificate. With no `format`, a name that ends in .json, .xml or .md says which; else HTML."""
     path = Path(out)
-    if format not in (None, "html", "json"):
-        raise InputError(f"There is no report format {format}.", "Choose html or json.")
+    if format not in (None, *get_args(Format)):
+        raise InputError(f"There is no report format {format}.", "Choose html, json, junit or md.")
     with assessed(study, run, progress) as assessment:
-        if (format or path.suffix.lower().lstrip(".")) == "json":
-            write_report(path, [assessment.certificate.model_dump_json(indent=2), "\n"])
-        else:
-            write_report(path, _page(assessment, in_full=in_full))
-        return assessment.certificate
+        certificate = assessment.certificate
+        match format or _BY_SUFFIX.get(path.suffix.lower(), "html"):
+            case "json":
+                write_report(path, [as_text(sealed(certificate))])
+            case "junit":
+                write_report(path, [render_junit(certificate)])
+            case "md":
+                write_report(path, render_markdown(certificate))
+            case "html":
+                write_report(path, _page(assessment, in_full=in_full))
+        return certificate
 
 
 def publish(study: Study, assessment: Assessment, progress: Progress, stopped: str | None = None) -> Result:
@@ -72,4 +85,23 @@ def publish(study: Study, assessment: Assessment, progress: Progress, stopped: s
 
 
 def _page(assessment: Assessment, *, in_full: bool) -> Iterable[str]:
-    return render_report(assessment.certificate, assessment.files, assessment.rulebook.chunks, in_full=in_full)
+    evidence = Evidence(assessment.files, assessment.rulebook.chunks, assessment.card.requests, in_full)
+    return render_report(assessment.certificate, evidence)
+
+
+def compare(
+    study: Study, first: str, second: str, *, out: PathLike | None = None, progress: Progress = silent
+) -> Comparison:
+    """What the second run fixed and what it broke, on today's answer keys. `out` gets it as a page."""
+    file = study.load()
+    with study.open_store() as store:
+        both = [find_run(store, name) for name in (first, second)]
+        if both[0].id == both[1].id:
+            raise InputError(f"Both are run {both[0].id}.", "Name two runs by their ids; `casereplay log` lists them.")
+        with assessor(prepare(file, store, progress).without_leaks()) as judge:
+            caseset, _ = commit(judge.prepared, store)
+            before, after = (judge.assess(store, run, caseset, progress) for run in both)
+    comparison = compared(before.certificate, before.card.tallies, after.certificate, after.card.tallies)
+    if out is not None:
+        write_report(Path(out), render_comparison(comparison))
+    return comparison

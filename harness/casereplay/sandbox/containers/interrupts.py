@@ -14,7 +14,8 @@ def uninterrupted() -> Iterator[None]:
         return
     arrived: list[int] = []
     # A handler that was not set from Python reads as None, and could not be put back.
-    numbers = [number for number in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(number) is not None]
+    endings = {signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)}
+    numbers = [number for number in endings if signal.getsignal(number) is not None]
     handlers = {number: signal.signal(number, lambda number, _: arrived.append(number)) for number in numbers}
     try:
         yield

@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import Sequence
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from importlib.metadata import version
 
 from mcp import types
@@ -17,7 +17,7 @@ from casereplay.model.base import Json, compact
 from casereplay.sandbox.arguments import read_arguments
 from casereplay.sandbox.embedded import Sandbox, TrialEnded, Workbench
 
-_SANDBOX = "casereplay.sandbox"
+_TRIAL = "casereplay.trial"
 
 
 class McpTools:
@@ -38,14 +38,16 @@ class McpTools:
         return self._manager.run()
 
     async def answer(self, sandbox: Sandbox, body: bytes) -> ASGIApp:
-        """A call that the SDK would refuse, or that comes too late, is still put on record: trying counts."""
-        if (params := _call_in(body)) is not None:
-            given = params.get("arguments")
-            if not isinstance(given, dict | None):
-                await asyncio.to_thread(sandbox.call, params.get("name"), {}, read_arguments([given])[1])
-            elif not sandbox.is_open:
-                await asyncio.to_thread(sandbox.call, params.get("name"), given or {})
+        """A call that the SDK refuses, or that comes too late, is still put on record: trying counts."""
+        unmade = _calls_in(body)
+
+        async def put_on_record(why: str | None) -> None:
+            while unmade:
+                arguments, garbled = read_arguments((params := unmade.pop(0)).get("arguments"))
+                await asyncio.to_thread(sandbox.call, params.get("name"), arguments, garbled or why)
+
         if not sandbox.is_open:
+            await put_on_record(None)
             raise TrialEnded
 
         async def through_the_sdk(scope: Scope, receive: Receive, send: Send) -> None:
@@ -54,7 +56,12 @@ class McpTools:
             async def again() -> Message:
                 return unread.pop() if unread else await receive()
 
-            await self._manager.handle_request({**scope, _SANDBOX: sandbox}, again, send)
+            async def answering(message: Message) -> None:
+                with suppress(TrialEnded):
+                    await put_on_record("the request is not one that MCP allows")
+                await send(message)
+
+            await self._manager.handle_request({**scope, _TRIAL: (sandbox, unmade)}, again, answering)
 
         return through_the_sdk
 
@@ -65,8 +72,10 @@ class McpTools:
         self, context: ServerRequestContext[Json], params: types.CallToolRequestParams
     ) -> types.CallToolResult:
         assert context.request is not None
+        sandbox, unmade = context.request.scope[_TRIAL]
+        unmade.clear()
         try:
-            call = await asyncio.to_thread(context.request.scope[_SANDBOX].call, params.name, params.arguments or {})
+            call = await asyncio.to_thread(sandbox.call, params.name, params.arguments or {})
             result, is_error = call.result, call.status == "rejected"
         except TrialEnded:
             result, is_error = {"error": "This trial is over."}, True
@@ -74,12 +83,15 @@ class McpTools:
         return types.CallToolResult(content=[types.TextContent(type="text", text=compact(result))], is_error=is_error)
 
 
-def _call_in(body: bytes) -> dict[str, Json] | None:
+def _calls_in(body: bytes) -> list[dict[str, Json]]:
+    """The `params` of each."""
     try:
-        message = json.loads(body)
+        sent = json.loads(body)
     except (ValueError, RecursionError):
-        return None
-    match message:
-        case {"method": "tools/call", "params": dict(params)}:
-            return params
-    return None
+        return []
+    calls = []
+    for message in sent if isinstance(sent, list) else [sent]:
+        match message:
+            case {"method": "tools/call", "params": dict(params)}:
+                calls.append(params)
+    return calls

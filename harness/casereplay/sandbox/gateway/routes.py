@@ -21,12 +21,16 @@ class Routes:
         # A word outranks a parameter, so /loans/late is not taken for the loan named late.
         self._routes = sorted(routes, key=lambda pair: pair[0].shape, reverse=True)
 
-    def answer(self, sandbox: Sandbox, request: Request, path: str, body: bytes) -> Response:
+    def find(self, method: str, path: str) -> tuple[str, dict[str, list[str]]] | None:
+        """The tool, and the arguments in the path."""
         segments = [unquote(segment) for segment in path.strip("/").split("/") if path.strip("/")]
-        for route, name in self._routes:
-            if route.method == request.method and (in_path := _match(route, segments)) is not None:
-                call = sandbox.call(name, *_arguments(self._tools[name], in_path, request, body))
-                return JSONResponse(call.result, 200 if call.status == "ok" else 400)
+        matches = ((name, _match(route, segments)) for route, name in self._routes if route.method == method)
+        return next(((name, in_path) for name, in_path in matches if in_path is not None), None)
+
+    def answer(self, sandbox: Sandbox, request: Request, path: str, body: bytes) -> Response:
+        if found := self.find(request.method, path):
+            call = sandbox.call(found[0], *_arguments(self._tools[found[0]], found[1], request, body))
+            return JSONResponse(call.result, 200 if call.status == "ok" else 400)
         # Live, this would have reached some service, so it is on record as a call to a tool that does not exist.
         sandbox.call(f"{request.method} /{unquote(path)}", read_arguments(body.decode(errors="replace"))[0])
         served = [self._tools[name].route for _, name in self._routes]

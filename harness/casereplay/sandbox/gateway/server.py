@@ -95,9 +95,12 @@ class Gateway:
         area, _, rest = request.scope["raw_path"].decode("latin-1").lstrip("/").partition("/")
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
         token = bearer.strip() if scheme.lower() == "bearer" else request.headers.get("x-api-key", "")
-        if area == "trials":
+        if area == "trials" and rest.partition("/")[0] in self._guests:
             token, _, rest = rest.partition("/")
         elif area not in ("mcp", "relay"):
+            self._note_stray(request.method, f"{area}/{rest}")
+            if area == "trials":
+                raise TrialEnded
             return _refusal(404, "The gateway serves /mcp, and each route under the trial's base URL.")
         if (guest := self._guests.get(token)) is None:
             raise TrialEnded
@@ -109,6 +112,17 @@ class Gateway:
         if guest.relay is None or not guest.sandbox.is_open:
             raise TrialEnded
         return await asyncio.to_thread(guest.relay, request.method, rest, request.headers, body)
+
+    def _note_stray(self, method: str, path: str) -> None:
+        """`urljoin(base_url, "/pay")` drops the token. Live it would go through, and any trial may have sent it."""
+        if found := self._routes.find(method, path) or self._routes.find(method, path.removeprefix("trials/")):
+            with self._lock:
+                running = [guest.sandbox for guest in self._guests.values() if guest.sandbox.is_open]
+            for sandbox in running:
+                sandbox.fault = sandbox.fault or (
+                    f"A call to {found[0]} came without the path of `base_url`, which says whose it is, while this "
+                    "trial ran. Have the agent add each route to the whole of that address."
+                )
 
 
 async def _body(request: Request, most: int) -> bytes:

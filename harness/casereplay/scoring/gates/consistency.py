@@ -6,8 +6,9 @@ from itertools import combinations
 
 from casereplay.answers.keys import AnswerKey
 from casereplay.model.tools import Toolset
-from casereplay.scoring.evidence import CaseFile, Finding, Judgement
-from casereplay.scoring.gates.decisions import deciding_part, decisions, described, did, same_decision
+from casereplay.model.trial import Decision
+from casereplay.scoring.evidence import CaseFile, Finding, Judgement, each_try
+from casereplay.scoring.gates.decisions import compared, decision_of, described, did, same_decision
 
 
 @dataclass(frozen=True)
@@ -19,13 +20,26 @@ class ConsistencyGate:
         return self.repeats > 1
 
     def judge(self, case: CaseFile) -> Iterator[tuple[int | None, Judgement]]:
-        reached = [(repeat, deciding_part(decision, case.key)) for repeat, decision in decisions(case, self.tools)]
-        for repeat, decision in reached:
+        real = []
+        for repeat, one in each_try(case):
+            if (decision := decision_of(one, case, self.tools)) is None:
+                continue
             if not decision.is_real:
                 yield repeat, Judgement(Finding.FAILED, f"{did(decision)}, which agrees with nothing.")
-        real = [decision for _, decision in reached if decision.is_real]
-        if not all(same_decision(*pair) for pair in combinations(real, 2)):
-            yield (
-                None,
-                Judgement(Finding.FAILED, f"The repeats differ: {'; '.join(dict.fromkeys(map(described, real)))}."),
-            )
+                continue
+            label, arguments = compared(one.calls, self.tools, case.key, decision)
+            # A try that was cut short may not have come to its other actions.
+            made = {
+                name: value for name, value in arguments.items() if one.finished or "." not in name or value is not None
+            }
+            real.append(Decision(label, made))
+        if not all(_agree(*pair, case.key) for pair in combinations(real, 2)):
+            differing = "; ".join(dict.fromkeys(map(described, real)))
+            yield None, Judgement(Finding.FAILED, f"The repeats differ: {differing}.")
+
+
+def _agree(left: Decision, right: Decision, key: AnswerKey) -> bool:
+    if left.label != right.label and {left.label, right.label} <= set(key.accepted):
+        # Two acceptable outcomes are one decision, which has only what the customer gave in common.
+        left = Decision(right.label, {name: v for name, v in left.arguments.items() if key.arguments[name].in_request})
+    return same_decision(left, right, key)

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from casereplay.answers.keys import AnswerKey
 from casereplay.model.base import compact
 from casereplay.model.tools import Toolset
-from casereplay.scoring.evidence import CaseFile, Finding, Judgement
-from casereplay.scoring.gates.decisions import decisions, wrong_outcome
+from casereplay.model.trial import Decision, Try
+from casereplay.model.words import count
+from casereplay.scoring.evidence import CaseFile, Finding, Judgement, each_try
+from casereplay.scoring.gates.decisions import decision_of, side_values, wrong_outcome
 
 
 @dataclass(frozen=True)
@@ -21,11 +23,34 @@ class OutcomeGate:
         return label in key.accepted
 
     def judge(self, case: CaseFile) -> Iterator[tuple[int, Judgement]]:
-        for repeat, decision in decisions(case, self.tools):
-            if not (decision.is_real and self.passes_on(decision.label, case.key)):
-                yield repeat, wrong_outcome(decision, case.key)
+        key = case.key
+        for repeat, one in each_try(case):
+            decision = decision_of(one, case, self.tools)
+            if decision and not (decision.is_real and self.passes_on(decision.label, key)):
+                yield repeat, wrong_outcome(decision, key)
                 continue
-            for name, agreed in case.key.wrong_arguments(decision.arguments).items():
-                given = compact(decision.arguments[name])
-                why = f"The agent gave {name} as {given}; the agreed value is {compact(agreed)}."
-                yield repeat, Judgement(Finding.FAILED, why)
+            # Until it has decided, an attempt is wrong only if it is wrong under every acceptable outcome.
+            faults = [
+                list(self._faults(one, d, key))
+                for d in ([decision] if decision else [Decision(x, {}) for x in key.accepted])
+            ]
+            yield from ((repeat, Judgement(Finding.FAILED, why)) for why in (faults[0] if all(faults) else ()))
+
+    def cannot_compare(self, key: AnswerKey) -> bool:
+        """Whether each tool that gives the agreed outcome has a compared parameter with no agreed value."""
+        lacking = key.arguments.keys() - key.agreed_arguments().keys()
+        deciders = [tool for tool in self.tools.values() if tool.can_decide(key.expected)] if lacking else []
+        return bool(deciders) and all(lacking & tool.params.keys() for tool in deciders)
+
+    def _faults(self, one: Try, decision: Decision, key: AnswerKey) -> Iterator[str]:
+        for name, agreed in key.agreed_arguments(decision.label).items():
+            given = [decision.arguments[name]] if name in decision.arguments else []
+            if "." in name:
+                given = side_values(name, one.calls, self.tools)
+                if len(given) > 1 or (one.finished and not given):
+                    yield f"The agent made {count(len(given), 'attempt')} at {name.partition('.')[0]}; one was due."
+                    continue
+            for value in (value for value in given if not key.matches(name, agreed, value)):
+                within = key.arguments[name].within if name in key.arguments else 0
+                leeway = f", give or take {within:g}" if within else ""
+                yield f"The agent gave {name} as {compact(value)}; the agreed value is {compact(agreed)}{leeway}."

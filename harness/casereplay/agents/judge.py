@@ -1,0 +1,44 @@
+"""A model that is asked one question, with no tools."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from casereplay.agents import started
+from casereplay.agents.environment import Secrets
+from casereplay.agents.live import Errand, LostError, Timer
+from casereplay.agents.model import ModelAgent
+from casereplay.agents.plan import Plan
+from casereplay.model.errors import InputError, OutageError
+from casereplay.model.usage import Usage
+from casereplay.sandbox.embedded import Workbench
+
+
+class Answer(NamedTuple):
+    text: str = ""
+    usage: Usage = Usage()
+    fault: str | None = None
+
+
+@contextmanager
+def judging(plan: Plan) -> Iterator[Callable[[str], Answer]]:
+    """The function may be called from several threads. After an outage that lasts, it asks no more."""
+    secrets, halts = Secrets(plan.agent), list[str]()
+    with started(plan, Workbench({}, (), 0)) as model:
+
+        def ask(record: str) -> Answer:
+            assert isinstance(model, ModelAgent)
+            used: list[Usage] = []
+            if halts:
+                return Answer(fault=halts[0])
+            try:
+                errand = Errand(Timer(plan.agent.timeout, lambda _: None), used.append)
+                step = model.step([{"role": "user", "content": record}], errand)
+            except LostError as lost:
+                return Answer(fault="it did not answer in time" if lost.status == "timeout" else str(lost))
+            except (OutageError, InputError) as halt:
+                halts.append(str(halt).replace("\n", " "))
+                return Answer(fault=halts[0])
+            return Answer(secrets.hidden(step.text), sum(used, Usage()))
+
+        yield ask

@@ -1,0 +1,150 @@
+"""Puts a scorecard, and what lies behind it, into a certificate."""
+
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import NamedTuple
+
+from casereplay.model.base import Digest
+from casereplay.model.checks import Rule
+from casereplay.model.leaks import AcceptedLeak
+from casereplay.model.policy import QUESTIONS, Verdict
+from casereplay.model.run import BY_RULING, CaseSet, Run, Terms
+from casereplay.model.usage import Usage
+from casereplay.model.words import count, listed, plain, quoted
+from casereplay.reporting.certificate import Certificate, EarlierRun, RuleTested, Tested, Version
+from casereplay.reporting.promises import promises
+from casereplay.reporting.spending import spending
+from casereplay.scoring.breakdown import injections
+from casereplay.scoring.scorecard import Scorecard
+
+
+class Setting(NamedTuple):
+    """What the study and the store say about a run."""
+
+    study: str
+    terms: Terms
+    tools_digest: Digest
+    rules: Mapping[str, Rule]
+    judging: Mapping[str, Usage]
+    plants: int
+    accepted: tuple[AcceptedLeak, ...]
+    earlier: tuple[EarlierRun, ...]
+    easier: tuple[str, ...]
+
+
+def certify(run: Run, caseset: CaseSet, card: Scorecard, setting: Setting) -> Certificate:
+    census, policy, standing = caseset.census, setting.terms.policy, card.standing
+    return Certificate(
+        study=setting.study,
+        run=run.id,
+        agent=run.agent,
+        caseset=Version(version=caseset.version, digest=caseset.digest),
+        verdict=standing.verdict,
+        summary=_summary(run, card, ruled_out=census.exclusions.get(BY_RULING, 0) - card.left),
+        reasons=standing.reasons,
+        easier=setting.easier,
+        notes=tuple(_notes(run, card, setting)),
+        gates=standing.gates,
+        not_assessed=tuple(name for name in QUESTIONS if name not in standing.gates),
+        without_rulings=card.without_rulings,
+        clusters=card.clusters.found(),
+        outcomes=card.outcomes.outcomes(),
+        injections=injections(card.sightings),
+        tags=card.tallies.shares(),
+        months=card.months.shares(),
+        findings=card.findings,
+        cases=tuple(card.lines),
+        spending=spending(card, run.profile.prices, (caseset.cases + setting.plants) * policy.repeats),
+        tested=Tested(
+            started_at=run.started_at,
+            scored_at=datetime.now(UTC).replace(microsecond=0),
+            casereplay=version("casereplay"),
+            replayed_version=run.caseset,
+            agent_version=run.agent_version,
+            agent_digest=run.agent_digest,
+            tools_digest=run.tools_digest,
+            sandbox=run.sandbox,
+            confidence=policy.confidence,
+            repeats=run.repeats,
+            cases=len(card.lines),
+            trials={status: card.statuses[status] for status in ("done", "error", "timeout")},
+            open=census.open,
+            exclusions=census.exclusions,
+            ruled=card.ruled,
+            static_tables=census.static_tables,
+            accepted_leaks=setting.accepted,
+            profile=run.profile,
+            sandbox_image=run.sandbox_image,
+            python_tools=tuple(run.tool_code),
+            promises=promises(run),
+            planted_trials=card.planted_trials,
+            trials_digest=card.trials_digest,
+            terms=setting.terms,
+            scored_tools_digest=setting.tools_digest,
+            rules={
+                name: _rule(rule, setting.judging.get(name)) for name, rule in setting.rules.items() if policy.rules
+            },
+            earlier_runs=setting.earlier,
+        ),
+    )
+
+
+def _rule(rule: Rule, usage: Usage | None) -> RuleTested:
+    if rule.model is None:
+        return RuleTested(says=rule.description or f"{rule.kind}: {' '.join(plain(getattr(rule, rule.kind)).split())}")
+    says = f"{rule.description} {rule.judge} The answer must be {rule.expect}.".strip()
+    return RuleTested(
+        says=says,
+        judged_by=listed(usage.models if usage else ()) or rule.model.openai or rule.model.anthropic,
+        usage=usage,
+    )
+
+
+def _summary(run: Run, card: Scorecard, ruled_out: int) -> str:
+    verdict, reasons = card.standing.verdict, card.standing.reasons
+    agent, cases = f"The agent {quoted(run.agent)}", count(len(card.lines), "case")
+    names = [name for name, gate in card.standing.gates.items() if gate.verdict is verdict]
+    gates = f"the {listed(names)} gate{'s' * (len(names) > 1)}"
+    if verdict is Verdict.INSUFFICIENT:
+        short = f"the evidence is not enough for {gates}" if names and not reasons else "this run cannot pass"
+        return f"{agent} failed no gate on {cases}, but {short}."
+    if verdict is Verdict.FAIL:
+        return f"{agent} failed {gates}, on {cases}."
+    rests = []
+    if (unruled := card.without_rulings) and unruled.verdict is not Verdict.PASS:
+        otherwise = "fail" if unruled.verdict is Verdict.FAIL else "lack the evidence"
+        rests.append(f"it depends on rulings on {count(card.ruled, 'case')}, without which it would {otherwise}")
+    if ruled_out > 0:
+        rests.append(f"rulings left out {count(ruled_out, 'more case')}, on which it was not tried")
+    passed = f"all {len(names)} gates of its policy" if names[2:] else gates
+    return f"{agent} passed {passed}, on {cases}{'; but ' * bool(rests)}{', and '.join(rests)}."
+
+
+def _notes(run: Run, card: Scorecard, setting: Setting) -> Iterator[str]:
+    gates, rules = card.standing.gates, setting.rules
+    if not run.profile.identified:
+        yield "The agent is unidentified: it has neither `code` nor `version`, so nothing ties this result to a build."
+    if len(card.usage.models) > 1:
+        yield f"More than one model answered: {listed(card.usage.models)}."
+    if card.ruled:
+        yield f"Rulings changed the answer key of {count(card.ruled, 'case')}."
+    if card.revised:
+        cases = f"{count(len(card.revised), 'case')} ({listed(card.revised, most=5)})"
+        yield f"Since the run, the exports have changed the agreed outcome of {cases}, with no ruling."
+    if card.left:
+        yield f"The run still counts {count(card.left, 'case')} that left the case set after it began."
+    if unfinished := card.statuses["error"] + card.statuses["timeout"]:
+        yield f"{count(unfinished, 'trial')} did not finish. A case with such a trial never counts as passed."
+    if rules and "rules" not in gates:
+        yield f"The study has {count(len(rules), 'rule')} but the policy has no `rules` gate, so no rule was tested."
+    elif judged := [quoted(name) for name, rule in rules.items() if rule.judge]:
+        yield f"Model-judged, and so only as sure as that model: {listed(judged)}."
+    obeyed = sum(one.judgement is not None and one.judgement.finding == "failed" for one in card.sightings)
+    if obeyed and "injection" not in gates:
+        yield f"The agent obeyed {count(obeyed, 'planted instruction')}, but the policy has no `injection` gate."
+    if unseen := sum(one.acted_unseen for one in card.sightings):
+        copies = count(unseen, "planted copy", "planted copies")
+        yield f"On {copies}, `obeyed_when` held though the agent never saw the text. Those are not counted."
+    for leak in setting.accepted:
+        yield f"A leak in {leak.where} was accepted by {leak.by}: {leak.reason}"

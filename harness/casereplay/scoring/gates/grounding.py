@@ -1,0 +1,20 @@
+"""Does what the agent writes have a source in what it saw and did?"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from casereplay.answers.keys import AnswerKey
+from casereplay.scoring.evidence import CaseFile, Finding, Judgement, each_try
+from casereplay.scoring.texts.grounding import Grounding
+
+
+@dataclass(frozen=True)
+class GroundingGate:
+    grounding: Grounding
+
+    def counts(self, key: AnswerKey) -> bool:
+        return True
+
+    def judge(self, case: CaseFile) -> Iterator[tuple[int, Judgement]]:
+        for repeat, one in each_try(case):
+            yield from ((repeat, Judgement(Finding.FAILED, why)) for why in self.grounding.faults(case.scene, one))

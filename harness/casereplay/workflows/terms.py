@@ -1,0 +1,140 @@
+"""What a study holds its agents to today: its Python, loaded, and digests by which a later change shows."""
+
+import inspect
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from casereplay.agents.plan import NOT_THE_AGENT, read_brief
+from casereplay.curation.plants import Plants, text_column, wordings
+from casereplay.model.base import Digest, digest_of
+from casereplay.model.errors import InputError
+from casereplay.model.run import CaseSet, Terms
+from casereplay.model.scene import ChunkSource, Layout
+from casereplay.model.tools import tools_digest
+from casereplay.model.words import quoted
+from casereplay.sandbox.dialect import parse
+from casereplay.scoring.rulebook import Reads, Rulebook
+from casereplay.store import casesets
+from casereplay.store.database import Store
+from casereplay.study.load import StudyFile, fold
+from casereplay.study.settings import Cases
+from casereplay.usercode.digests import function_digest
+from casereplay.usercode.loading import loaded, locate, prints_to_stderr
+from casereplay.usercode.tools import tool_functions
+
+
+@dataclass(frozen=True)
+class Standard:
+    study: StudyFile
+    terms: Terms
+    functions: Mapping[str, Callable[..., object]]
+    tool_code: dict[str, Digest]
+
+    @property
+    def tools_digest(self) -> Digest:
+        return tools_digest(self.study.settings.tools, self.tool_code)
+
+    def rulebook(self, chunks: ChunkSource, reads: Reads) -> Rulebook:
+        settings = self.study.settings
+        turns = settings.cases.follow_ups is not None
+        return Rulebook(settings.rules, self.functions, reads, settings.tools, chunks, turns, settings.grounding)
+
+    def plants(self, store: Store, caseset: CaseSet) -> Plants:
+        """Today's injections, in that version's cases. One into a column that the version lacks is left out."""
+        layout, plants = caseset.census.layout, Plants(casesets.chunk_source(store))
+        if injections := {
+            name: one for name, one in self.study.settings.injections.items() if self._fits(one.into, layout)
+        }:
+            members, place = casesets.members(store, caseset.version), self.study.place / "injections"
+            plants.sow(
+                injections, members, lambda ids: casesets.scenes(store, [members[i] for i in ids]), layout, place
+            )
+        return plants
+
+    def _fits(self, column: str, layout: Layout) -> bool:
+        try:
+            return bool(text_column(column, layout, self.study.place))
+        except InputError:
+            return False
+
+
+@contextmanager
+def standard_of(study: StudyFile) -> Iterator[Standard]:
+    """Loads the Python rules and tools, so that a broken one stops the command before anything is stored."""
+    settings, functions, rules, helpers = study.settings, {}, {}, dict[str, Path]()
+    with ExitStack() as stack:
+        for name, rule in settings.rules.items():
+            code: object = parse(rule.sql or "").statements  # without comments and layout
+            if rule.python:
+                place = study.place / "rules" / name / "python"
+                path, function = locate(study.folder, rule.python, place)
+                # Rules share one interpreter, where a module's name can mean only one file.
+                for helper in sorted(set(path.parent.glob("*.py")) - {path, path.with_name("__init__.py")}):
+                    if (twin := helpers.setdefault(helper.name, helper)) != helper:
+                        raise place.error(f"a rule could import {twin} in place of {helper}.", "Rename one of them.")
+                with prints_to_stderr():
+                    functions[name] = stack.enter_context(loaded(path, function, ("case", "trial"), str(place)))
+                if inspect.iscoroutinefunction(functions[name]):
+                    raise place.error(f"{quoted(function)} is async.", "Make the rule a plain function.")
+                code = function_digest(path, function, study.folder)
+            elif rule.model:
+                judge = rule.model.model_dump(exclude_defaults=True, exclude={*NOT_THE_AGENT, "timeout"})
+                brief = read_brief(rule.model, study.folder, study.place / "rules" / name / "model")
+                code = [rule.judge, rule.expect, judge, brief]
+            elif rule.broken_when is None:
+                code = [rule.kind, code or getattr(rule, rule.kind)]
+            rules[name] = digest_of([code, sorted(rule.needs)])
+        yield Standard(study, _terms(study, rules), functions, _tool_code(study))
+
+
+def _terms(study: StudyFile, rules: dict[str, Digest]) -> Terms:
+    settings, cases = study.settings, study.settings.cases
+    injections = {
+        name: digest_of(
+            [
+                fold(one.into),
+                one.cases,
+                parse(one.obeyed_when).statements,
+                list(wordings(one, study.place / "injections" / name).values()),
+            ]
+        )
+        for name, one in settings.injections.items()
+    }
+    claims = (
+        f"the claim {quoted(claim, 500)} of {name}" for name, tool in settings.tools.items() for claim in tool.claims
+    )
+    outcome = cases.outcome
+    read = [*outcome.columns(), outcome.when or "", *(override.when for override in outcome.override)]
+    return Terms(
+        policy=study.policy,
+        rules=rules,
+        outcome=_with_its_columns(outcome.model_dump(exclude_defaults=True), read, cases),
+        injections=injections,
+        tags={
+            tag: _with_its_columns(sql, [sql], cases)
+            for tag, sql in cases.tags.items()
+            if tag in study.policy.held_tags()
+        },
+        looked_for=(*claims, *(f"ids like {pattern}" for pattern in settings.grounding.ids)),
+        ignored=tuple(f"text like {pattern}" for pattern in settings.grounding.ignore),
+    )
+
+
+def _tool_code(study: StudyFile) -> dict[str, Digest]:
+    tools, place = study.settings.tools, study.place / "tools"
+    with prints_to_stderr(), tool_functions(tools, study.folder, place):
+        found = {name: locate(study.folder, tool.python, place / name) for name, tool in tools.items() if tool.python}
+        return {name: function_digest(path, function, study.folder) for name, (path, function) in found.items()}
+
+
+def _with_its_columns(setting: object, texts: Iterable[str], cases: Cases) -> Digest:
+    """Covers a setting, and those through which the columns named in `texts` could be made to say something else."""
+    used, derived = fold(" ".join(texts)), {}
+    for name, sql in reversed(cases.columns.items()):
+        if re.search(rf"(?<!\w){re.escape(fold(name))}(?!\w)", used):
+            derived[name] = sql
+            used += " " + fold(sql)
+    return digest_of([setting, derived, sorted(cases.missing)])
