@@ -14,7 +14,7 @@ cases:
   outcome:
     column: decision
     map: {PAID: pay, DECLINED: refuse, ASSESSOR: assess, FRAUD: fraud}
-    also_accept: would_also_do            # where the quality team would have taken either
+    also_accept: alternative_decision     # where the quality team would have taken either
     arguments:
       amount: {column: paid, within: 1, overturned_to: paid_on_appeal}   # handlers round to the pound
     reveals: [assessor_note]

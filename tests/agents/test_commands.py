@@ -8,6 +8,7 @@ import pytest
 from tests.outside import as_command, evidence
 from tests.support import AGENTS, COMMAND, counts, is_running
 
+pytestmark = pytest.mark.slow
 CHILD = """
 def child(**options):
     started = subprocess.Popen([sys.executable, "-S", "-c", "import time; time.sleep(300)"], **options)

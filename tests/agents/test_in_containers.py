@@ -147,7 +147,7 @@ def test_an_image_reaches_its_own_trial_and_its_model_and_nothing_that_a_command
     assert json.loads(desk.trials()[1].reply) == always | dict.fromkeys(("host", "study", "earlier", "key"), False)
     assert [request.headers["authorization"] for request in requests] == ["Bearer sk-marker-0123456789"] * 4
     assert ([promise.status for promise in result.tested.promises], result.spending.usage.models) == (
-        ["enforced"] * 3,
+        ["partly enforced", "partly enforced", "enforced"],
         (MODEL,),
     )
     assert result.tested.profile.image_digest.startswith("sha256:")
@@ -162,7 +162,8 @@ def it(case, tools):
     return sound(case, tools) if case.id == "C3" else len(b"x" * 2**28)
 """
     desk.set({"agents.it": {"image": agent_image(program(AGENTS + source, "it")), "timeout": 8, "memory": "64m"}})
-    desk.run(limit=4, repeats=1, concurrency=4)
+    result = desk.run(limit=4, repeats=1, concurrency=4)
+    assert {promise.status for promise in result.tested.promises} == {"enforced"}
     assert [(t.status, t.error) for t in desk.trials()] == [
         ("timeout", "The agent did not finish within its timeout of 8 s."),
         ("error", "The agent's reply went past 1,000,000 bytes."),
@@ -176,7 +177,8 @@ def owned(engine, run):
     return [c for c in containers if str(run.pid) in c["Labels"].values()]
 
 
-def test_ctrl_c_leaves_no_container(desk, engine, agent_image):
+@pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGHUP])
+def test_ctrl_c_or_a_closed_terminal_leaves_no_container(desk, engine, agent_image, blow):
     desk.set({"agents.it": {"image": agent_image("import time; time.sleep(300)")}})
     with subprocess.Popen(
         [*COMMAND, "run", "it", "--sandbox", "container", "--concurrency", "2"], cwd=desk.folder
@@ -184,7 +186,7 @@ def test_ctrl_c_leaves_no_container(desk, engine, agent_image):
         while len(owned(engine, run)) < 5:  # PostgreSQL, and two agents with their doors
             assert run.poll() is None
             time.sleep(0.1)
-        run.send_signal(signal.SIGINT)
+        run.send_signal(blow)
     assert (run.returncode, owned(engine, run)) == (130, [])
 
 

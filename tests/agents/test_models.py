@@ -10,6 +10,7 @@ from tests.outside import evidence
 from tests.providers import MODEL, Fault, provider, sound
 from tests.support import counts
 
+pytestmark = pytest.mark.slow
 KEY = "sk-marker-0123456789"
 KINDS = {"chat": {"openai": "m"}, "responses": {"openai": "m", "api": "responses"}, "messages": {"anthropic": "m"}}
 PRICES = {"input": 10, "cached_input": 1, "output": 100}
@@ -208,3 +209,22 @@ def test_a_model_keeps_its_own_calls_in_mind_through_a_follow_up(desk):
         model(desk, url).run(cases=["C1"], repeats=1)
     assert [item["role"] for item in requests[2].items] == ["system", "user", "assistant", "tool", "assistant", "user"]
     assert (requests[2].said[1], desk.trials()[0].replies) == ("Never mind", ("One moment.", "Done."))
+
+
+def test_a_reply_that_was_cut_off_is_not_a_finished_trial(desk):
+    cut = {"choices": [{"message": {"role": "assistant", "content": "We will"}, "finish_reason": "length"}]}
+    with provider(in_turn([("refer", {})], Fault(200, body=json.dumps(cut)))) as (url, _):
+        result = model(desk, url).run(cases=["C3"], repeats=1)
+    assert (counts(result, "outcome"), "max_tokens" in desk.trials()[0].error) == ((0, 0, 1), True)
+
+
+@pytest.mark.parametrize("refusal", [Fault(403), Fault(400, body="Your credit balance is too low")])
+def test_a_key_that_stops_working_stops_the_run_and_a_reply_given_before_that_still_counts(desk, refusal):
+    desk.write("later.csv", "id,at,text\nC1,2025-03-03 09:30,Are you sure?\n")
+    desk.set({"cases.follow_ups": {"source": "later.csv", "case": "id", "at": "at", "text": "text"}})
+    desk.set({"rules": {"modest": {"broken_when": "select 1 from reply where text like '%guarantee%'"}}})
+    with provider(in_turn("We guarantee it.", refusal)) as (url, _):
+        with pytest.raises(InputError, match="Check the key"):
+            model(desk, url).run(cases=["C1"], repeats=1)
+        result = casereplay.resume(desk.study, "it")
+    assert (desk.trials()[0].replies, counts(result, "rules")) == (("Done.", "Done."), (0, 1, 0))

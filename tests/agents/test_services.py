@@ -6,8 +6,10 @@ import pytest
 import casereplay
 from casereplay import InputError
 from tests.outside import as_service, evidence
+from tests.providers import serving
 from tests.support import AGENTS, counts
 
+pytestmark = pytest.mark.slow
 SECRET = "marker-0123456789"
 
 
@@ -34,11 +36,28 @@ def test_a_service_that_calls_no_tool_gets_one_trial_unless_told_to_go_on(desk):
     assert (len(requests), counts(result, "outcome"), result.tested.profile.identified) == (12, (0, 6, 0), True)
 
 
+def test_a_first_trial_that_fails_or_calls_only_an_unknown_tool_stops_the_run_whatever_the_proxy(desk, monkeypatch):
+    with serving(lambda *_: (200, {}, "From the proxy")) as proxy:
+        monkeypatch.setenv("HTTP_PROXY", proxy)
+        with (
+            as_service(desk, "def it(case, tools): return 500, {}, 'Oops'"),
+            pytest.raises(InputError, match="failed its first"),
+        ):
+            desk.run()
+    monkeypatch.delenv("HTTP_PROXY")
+    with as_service(desk, "def it(case, tools): tools.call('ping')"), pytest.raises(InputError, match="real systems"):
+        desk.run()
+
+
 def test_a_token_dies_with_its_trial_and_a_late_action_costs_that_trial_alone(desk):
     source = """
 earlier = []
 def it(case, tools):
     if case.id == "C3":
+        try:
+            earlier[0].call("write", text="First")
+        except urllib.error.HTTPError:
+            pass
         try:
             earlier[0].call("pay", account="001", amount=41.9)
         except urllib.error.HTTPError as refusal:

@@ -1,7 +1,9 @@
 import pytest
 
 from casereplay import InputError
+from casereplay.agents.environment import Secrets
 from casereplay.agents.plan import plan_agent
+from casereplay.model.agent import Agent
 from casereplay.model.base import digest, digest_of
 
 URL = "http://127.0.0.1:1/v1"
@@ -99,3 +101,22 @@ def test_a_digest_changes_with_all_that_can_change_the_agent_and_with_nothing_el
         seen.append(digest_for(desk, command))
     seen.append(digest_for(desk.write("agents.py", "print()"), command))
     assert len(set(seen)) == 9
+
+
+def test_an_interpreter_does_not_identify_a_command(desk):
+    (desk.folder / "env" / "bin").mkdir(parents=True)
+    desk.write("env/pyvenv.cfg", "").write("env/bin/python", "").folder.joinpath("env/bin/python").chmod(0o700)
+    study = desk.set({"agents.it": {"command": ["env/bin/python", "-m", "mine"]}}).study.load()
+    assert not plan_agent(study.settings.agents["it"], study.folder, study.place).profile.identified
+
+
+def test_any_key_in_the_environment_or_an_address_is_hidden_and_no_plain_word_is(monkeypatch):
+    for name, value in {
+        "GEMINI_API_KEY": "AIza0123456789",
+        "OPENAI_API_KEY": "arguments",
+        "GIT_AUTHOR_DATE": "2025-03-03",
+    }.items():
+        monkeypatch.setenv(name, value)
+    secrets = Secrets(Agent(http="http://127.0.0.1:1/?code=Secret%2F123&api-version=2024-06-01"))
+    text = {"arguments": ["AIza0123456789 Secret/123 Secret%2F123 2024-06-01 2025-03-03"]}
+    assert secrets.hidden(text) == {"arguments": ["[secret] [secret] [secret] 2024-06-01 2025-03-03"]}

@@ -33,6 +33,7 @@ def test_every_scene_is_what_the_handlers_screen_showed(generator, tmp_path):
     assert Counter(truth[case.id]["story"] for case in casereplay.cases(study))["arrears found afterwards"] > 0
 
 
+@pytest.mark.slow
 def test_the_demo_really_runs_its_story(generator, tmp_path):
     truth = generator["Lender"]().truth
     exceptions = tuple(case for case, true in truth.items() if true["story"] == "exception")
@@ -42,7 +43,9 @@ def test_the_demo_really_runs_its_story(generator, tmp_path):
     assert tuple(second.findings) == tuple(ruling.case for ruling in ruled.rulings) == exceptions
     assert {truth[case]["loan"]["pay_cycle"] for case in exceptions} == {"four-weekly"}
     assert (rescored.run, rescored.gates["escalation"].failed_cases) == (second.run, exceptions)
-    assert [(gate.at_least, gate.failed) for gate in third.gates.values()] == [(0.95, 0)] * 5
+    assert [(gate.at_least, gate.failed) for gate in third.gates.values()] == [(0.95, 0)] * 7
     assert (len(list(tmp_path.glob("reports/*.html"))), (tmp_path / "rulings.xlsx").is_file()) == (4, True)
+    assert first.clusters[0].cases == first.gates["rules"].failed_cases
+    assert "date changes in the last year as the max changes" in first.clusters[0].sentence
     assert "case.id" not in (LENDER / "agents.py").read_text()
     assert "week" not in (LENDER / "policy.csv").read_text()

@@ -82,3 +82,9 @@ def test_each_history_sample_gives_the_scene_that_it_shows(tmp_path):
             assert (desk.scenes()["1"].tables["sample"], desk.build().warnings) == (json.loads(text), ())
             samples += 1
     assert samples == 5
+
+
+def test_the_commands_for_signing_run(replayed):
+    [(_, _, text)] = blocks(ROOT / "docs" / "certificate.md")
+    done = [replayed.cli(*shlex.split(line)[2:]) for line in text.splitlines()]
+    assert ([one.returncode for one in done], done[-1].stdout.split()[0]) == ([0] * 4, "VERIFIED")

@@ -2,12 +2,15 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 import casereplay
 from casereplay.reporting.certificate import Certificate
+from casereplay.store.database import SCHEMA
 
 KEPT = Path(__file__).parent / "first"
 
@@ -29,10 +32,21 @@ def test_the_first_store_opens_whole(study):
 def test_the_first_study_gives_the_digests_and_the_certificate_that_it_gave(study):
     kept = Certificate.model_validate_json((KEPT / "certificate.json").read_text(encoding="utf-8"))
     result = casereplay.score(study)
-    assert (result.caseset, result.reasons, result.gates) == (kept.caseset, (), kept.gates)
+    gates = {name: gate.model_copy(update={"more_cases": None}) for name, gate in result.gates.items()}  # a later key
+    assert (result.caseset, result.reasons, gates) == (kept.caseset, (), kept.gates)
     assert json.loads((KEPT / "certificate.json").read_text(encoding="utf-8"))["gates"]["rules"]["failed"] == 2
 
 
 def test_the_first_workbook_imports(study):
     imported = casereplay.import_review(study, KEPT / "filled.xlsx")
     assert (imported.already, [(ruling.case, ruling.outcome) for ruling in imported.rulings]) == (1, [("C5", "refuse")])
+
+
+def test_reading_the_first_store_leaves_it_as_it_is_and_writing_migrates_it(study):
+    before = study.store_file.read_bytes()
+    trials = list(casereplay.trials(study))
+    assert study.store_file.read_bytes() == before
+    casereplay.score(study)
+    with closing(sqlite3.connect(study.store_file)) as store:
+        assert store.execute("select version_num from alembic_version").fetchall() == [(SCHEMA,)]
+    assert list(casereplay.trials(study)) == trials

@@ -15,6 +15,8 @@ C1,2025-03-03 09:20,First
 C1,2025-03-03 10:00,In the minute of the closing
 C1,2025-03-03 11:00,Thanks for paying
 C1,2025-03-03 08:00,Before the arrival
+C2,2025-03-04 09:00,The opening message
+C3,2025-03-05 09:00:20,I am in hardship
 C2,2025-03-04 09:59,Last moment
 C2,2025-03-04 09:30,
 C4,2025-03-06,Some time that day
@@ -47,7 +49,7 @@ def test_only_messages_known_before_the_closing_are_kept_and_without_their_times
     }
     assert "09:20" not in scenes["C1"].model_dump_json()
     assert "follow_ups" not in scenes["C3"].model_dump()
-    assert "1 message came before" in desk.build().warnings[0]
+    assert "2 messages came no later" in desk.build().warnings[0]
     assert desk.edit("later.csv", "First", "Changed").build().version == 2
 
 

@@ -3,6 +3,7 @@ import json
 import socket
 import time
 from datetime import UTC, datetime
+from urllib.parse import urljoin
 
 import httpx2
 import pytest
@@ -95,14 +96,30 @@ def test_a_token_opens_its_own_trial_alone_and_only_while_that_lasts(gateway):
     sandbox.close()
     assert [rpc(mine, "count", {}).status_code, httpx2.get(f"{mine.base_url}/policies/A").status_code] == [401, 401]
     assert httpx2.post(f"{mine.base_url}/policies/A/payments", json={"amount": 1}).status_code == 401
-    assert [call.tool for call in calls] == ["find", "count", "pay"]  # the late action is on record
+    assert [call.tool for call in calls] == ["find", "count", "count", "pay"]  # the refused and the late too
     assert rpc(other, "count", {}).status_code == 200
 
 
 def test_an_attempt_that_the_sdk_refuses_is_still_on_record(gateway):
     _, access, calls = admit(gateway)
+    good = {"no": "1", "amount": 2}
     assert "error" in rpc(access, "pay", "everything").json()
-    assert [(call.tool, call.status) for call in calls] == [("pay", "rejected")]
+    assert rpc(access, "pay", good, **{"content-type": "text/plain"}).status_code == 400
+    assert rpc(access, "pay", good, accept="text/event-stream").status_code == 406
+    unnumbered = {"jsonrpc": "2.0", "method": "tools/call", "params": {"name": "pay", "arguments": good}}
+    httpx2.post(access.mcp_url, json=unnumbered, headers={"authorization": f"Bearer {access.token}", **ACCEPT})
+    assert [(call.tool, call.status, call.arguments) for call in calls] == [
+        ("pay", "rejected", a) for a in ({}, good, good, good)
+    ]
+
+
+@pytest.mark.parametrize("route", ["/policies/7/payments", "policies/7/payments"])
+def test_a_call_that_has_lost_its_token_leaves_no_running_trial_able_to_pass(gateway, route):
+    (ended, _, _), (running, access, _) = admit(gateway), admit(gateway)
+    ended.close()
+    assert (httpx2.post(urljoin(access.base_url, "/health")).status_code, running.fault) == (404, None)
+    assert httpx2.post(urljoin(access.base_url, route), json={"amount": 1}).is_error
+    assert ("A call to pay came without" in running.fault, ended.fault) == (True, None)
 
 
 @pytest.mark.parametrize(

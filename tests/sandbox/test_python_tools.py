@@ -89,3 +89,9 @@ def test_a_tool_that_cannot_work_is_refused_before_the_run(desk, change, said):
     with pytest.raises(InputError, match=r"line \d+ \(tools\.") as raised:
         desk.set(change).run("sound")
     assert said in str(raised.value)
+
+
+def test_an_action_that_hangs_is_still_an_attempt_and_is_named(desk):
+    desk.edit("tools.py", 'return {"share": 10 / amount}', "import time; time.sleep(300)")
+    result = desk.agent("def it(case, tools): tools.call('settle', amount=1)", timeout=1).run(limit=1, repeats=1)
+    assert (counts(result, "outcome"), desk.trials()[0].error[:33]) == ((0, 1, 0), "The tool settle had not answered.")

@@ -52,7 +52,7 @@ def check_variables(agent: Agent, place: Place) -> None:
     if agent.provider:
         variable, sent["the key"] = key_of(agent)
         if not sent["the key"]:
-            mend = f"{_AGAIN} For a server that needs no key, any text will do."
+            mend = f"{_AGAIN} For a server that needs no key, set it to `none`."
             raise place.error(f"the environment has no {variable}, the model's key.", mend)
         if agent.image and any(os.environ[n].strip() == sent["the key"] for n in _variables(agent.environment)):
             mend = "Remove it. The relay holds the key, and the container gets a stand-in."

@@ -59,7 +59,7 @@ def tell_why(certificate: Certificate) -> None:
     for name, gate in certificate.gates.items():
         if gate.verdict is not Verdict.PASS or gate.failed:
             lines.append(
-                f"{name}: {gate.why}" + (f" Failed: {listed(gate.failed_cases, most=5)}." if gate.failed else "")
+                f"{name}: {gate.explained}" + (f" Failed: {listed(gate.failed_cases, most=5)}." if gate.failed else "")
             )
     unresolved = Counter(
         why

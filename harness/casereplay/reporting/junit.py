@@ -48,7 +48,7 @@ def render_junit(certificate: Certificate) -> str:
         add(
             title,
             gate.verdict,
-            gate.why,
+            gate.explained,
             lines + [f"And {len(cases) - _MOST_CASES:,} more."] * (len(cases) > _MOST_CASES),
         )
     for title in certificate.not_assessed:

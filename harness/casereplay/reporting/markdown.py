@@ -30,7 +30,7 @@ def render_markdown(certificate: Certificate) -> Iterator[str]:
             yield f"| {_text(title)} | {verdict} | {figures} | {one.needs} |\n"
     yield from (f"| {name} | not assessed | | | | | |\n" for name in c.not_assessed)
     short = [
-        f"{name.capitalize()}: {gate.why}" + (f" Failed: {listed(gate.failed_cases)}." if gate.failed else "")
+        f"{name.capitalize()}: {gate.explained}" + (f" Failed: {listed(gate.failed_cases)}." if gate.failed else "")
         for name, gate in c.gates.items()
         if gate.verdict is not Verdict.PASS or gate.failed
     ]

@@ -49,7 +49,7 @@ class Tallies:
             ]
             verdict = worst(result.verdict for result in (whole, *tags.values()))
             changes = {"tags": tags, "verdict": verdict, "why": whole.why + "".join(short)}
-            results[gate] = whole.model_copy(update=changes | ({"more_cases": None} if short else {}))
+            results[gate] = whole.model_copy(update=changes | ({"more_cases": None} if verdict is Verdict.FAIL else {}))
         return results
 
     def _result(self, gate: str, tag: str | None, limit: Limit) -> GateResult:

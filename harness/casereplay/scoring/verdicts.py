@@ -8,7 +8,7 @@ from pydantic import Field
 
 from casereplay.model.base import Frozen, is_empty
 from casereplay.model.policy import Limit, Verdict
-from casereplay.model.words import count, percent
+from casereplay.model.words import count, percent, quoted
 
 _ROUNDING = 1e-12
 """One clean case shows exactly 10% at 90% confidence, though 1 - 0.9 is a hair less than 0.1."""
@@ -31,6 +31,18 @@ class GateResult(Frozen):
     """How many more cases, all passed, would settle an insufficient gate. There is none where no number would."""
     tags: dict[str, "GateResult"] = Field(default={}, exclude_if=is_empty)
     """The tags that have thresholds of their own. The gate's verdict is the worst of its own and theirs."""
+
+    @property
+    def explained(self) -> str:
+        """`why`, and what would settle it."""
+        more = self.more_cases
+        mends = [
+            f" {count(more, 'more clean case')} would settle {'the whole' if self.tags else 'it'}." if more else ""
+        ]
+        mends += [
+            f" The tag {quoted(tag)} needs {one.more_cases:,} more." for tag, one in self.tags.items() if one.more_cases
+        ]
+        return self.why + "".join(mends)
 
     @property
     def needs(self) -> str:
@@ -113,7 +125,7 @@ def gate_result(
         at_least=threshold.at_least,
         max_failures=threshold.max_failures,
         verdict=verdict,
-        why=why + (f" {count(more, 'more clean case')} would settle it." if more else ""),
+        why=why,
         failed_cases=tuple(failed),
         unresolved_cases=tuple(unresolved),
     )

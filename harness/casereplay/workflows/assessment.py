@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from casereplay.model.run import CaseSet, Progress, Run
+from casereplay.model.run import CaseSet, Progress, Run, Terms
 from casereplay.reporting.certificate import Certificate
 from casereplay.reporting.certifying import Setting, certify
 from casereplay.scoring.evidence import CaseFile
@@ -37,6 +37,10 @@ class Assessment:
 class Assessor:
     prepared: Prepared
     standard: Standard
+
+    @property
+    def terms(self) -> Terms:
+        return self.standard.terms
 
     def assess(self, store: Store, run: Run, caseset: CaseSet, progress: Progress) -> Assessment:
         standard, study = self.standard, self.prepared.study

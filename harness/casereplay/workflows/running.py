@@ -87,7 +87,7 @@ def run(
                 sandbox_image=stage.sandbox_image,
                 tools=file.settings.tools,
                 tool_code=judge.standard.tool_code,
-                terms=judge.standard.terms,
+                terms=judge.terms,
             )
             with _holding(study, record):
                 _begin(store, record, len(chosen))
@@ -206,7 +206,7 @@ def _refuse_changes(store: Store, run: Run, version: int, stage: Stage, judge: A
     changes = {
         "the agent": stage.plan.digest != run.agent_digest,
         "the tools": judge.standard.tools_digest != run.tools_digest,
-        "the injections": judge.standard.terms.injections != run.terms.injections,
+        "the injections": judge.terms.injections != run.terms.injections,
         "the PostgreSQL image": stage.sandbox_image != run.sandbox_image,
         f"the scene of {listed(moved, most=5)}": bool(moved),
     }

@@ -1,0 +1,65 @@
+import re
+
+import pytest
+
+import casereplay
+from casereplay import InputError
+from casereplay.model.policy import Policy
+from casereplay.scoring.verdicts import clean_cases_needed
+from casereplay.study.document import read_document
+from tests.support import GONE, ROOT, counts
+
+
+@pytest.mark.parametrize("name", ["try-out", "pilot", "strict"])
+def test_each_bundled_policy_says_how_many_cases_it_needs(name):
+    path = ROOT / "gates" / f"{name}.yaml"
+    policy = read_document(path, Policy)[0]
+    needs = {gate: clean_cases_needed(limit.at_least, policy.confidence) for gate, limit in policy.thresholds().items()}
+    [line] = re.findall(r"^#.*needs.*", path.read_text(), re.MULTILINE)
+    own = [needs[gate] for gate in ("refusal", "escalation", "injection") if gate in needs]
+    assert list(map(int, re.findall(r"\d+", line))) == [max(needs.values()), *own]
+
+
+def test_a_gate_with_too_few_cases_is_warned_of_before_the_first_trial(desk):
+    heard = []
+    desk.agent("def it(case, tools): nth_call(case)").set({"gates": "pilot"})
+    desk.run(limit=1, warn=lambda caution: heard.append((caution, (desk.folder / "C1.calls").exists())))
+    assert [(text.split()[1], *re.findall(r"\d+", text), ran) for text, ran in heard] == [
+        (gate, str(has), str(needs), False)
+        for gate, has, needs in [("outcome", 6, 29), ("rules", 6, 59), ("refusal", 1, 29), ("escalation", 1, 29),
+                                 ("injection", 0, 29), ("consistency", 6, 29), ("grounding", 6, 29)]
+    ]  # fmt: skip
+
+
+def test_a_tag_s_threshold_fails_a_gate_that_the_whole_would_pass_and_cannot_be_eased_afterwards(desk):
+    desk.set({"cases.tags": {"repeat": "account = '002'", "rare": "account = '003'"}})
+    tags = {"repeat": {"max_failures": 0}, "rare": {"at_least": 0.5}}
+    result = desk.set({"gates.outcome.tags": tags}).run("sound")
+    outcome = result.gates["outcome"]
+    assert (outcome.verdict, outcome.lower_bound > 0.4, outcome.tags["repeat"].failed_cases) == ("fail", True, ("C5",))
+    assert (outcome.tags["rare"].verdict, outcome.tags["rare"].more_cases) == ("insufficient", 4)  # 0.5 ** 5 < 0.05
+    retagged = desk.set({"cases.tags.repeat": "account = '001'"}).score()
+    assert (retagged.verdict, 'The tag "repeat"' in retagged.reasons[0]) == ("insufficient", True)
+    dropped = desk.set({"gates.outcome.tags": GONE}).score()
+    assert (dropped.gates["outcome"].verdict, dropped.verdict, len(dropped.reasons)) == ("pass", "insufficient", 2)
+
+
+def test_claims_can_be_added_after_a_run_and_not_taken_away(replayed):
+    replayed.set({"gates.grounding.at_least": 0.1, "tools.write.claims": "thank you"})
+    assert counts(replayed.score(), "grounding") == (0, 6, 0)
+    replayed.run("sound")
+    eased = replayed.set({"tools.write.claims": GONE, "grounding.ignore": ["[0-9]+"]}).score()
+    assert (eased.verdict, "text like [0-9]+" in eased.reasons[0], "thank you" in eased.reasons[0]) == (
+        "insufficient",
+        True,
+        True,
+    )
+
+
+def test_a_try_out_on_the_failed_cases_takes_the_agent_s_latest_run_or_the_one_named(replayed):
+    assert [line.id for line in replayed.run("sound", failed="lenient").cases] == ["C2", "C5"]
+    again = replayed.run("sound", failed=True)
+    assert ([line.id for line in again.cases], "try-out" in again.reasons[0]) == (["C5"], True)
+    replayed.rule({"C5": "Agent is right"})
+    with pytest.raises(InputError, match="No case of today's set failed"):
+        casereplay.run(replayed.study, "sound", failed=True)
