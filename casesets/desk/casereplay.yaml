@@ -2,6 +2,7 @@
 version: 1
 name: ticket-routing
 timezone: Europe/London
+data_protection: invented
 
 cases:
   source: tickets.csv

@@ -10,6 +10,7 @@
 version: 1
 name: late-fee-waivers
 timezone: Europe/London
+data_protection: invented
 
 cases:
   source: requests.csv

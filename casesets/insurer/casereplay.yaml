@@ -2,6 +2,7 @@
 version: 1
 name: pet-refund-claims
 timezone: Europe/London
+data_protection: invented
 
 cases:
   source: claims.csv

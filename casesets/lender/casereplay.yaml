@@ -2,6 +2,7 @@
 version: 1
 name: lender-payment-dates
 timezone: Europe/London
+data_protection: invented
 
 cases:
   source: requests.csv

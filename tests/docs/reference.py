@@ -14,6 +14,7 @@ from casereplay.model.tools import ByParam, Search, Tool
 from casereplay.model.usage import Prices
 from casereplay.reporting.certificate import Certificate
 from casereplay.study import settings
+from casereplay.study.protection import DataProtection, Protect
 
 PAGE = Path(__file__).parents[2] / "docs" / "study-file.md"
 SCHEMA = PAGE.with_name("certificate.schema.json")
@@ -54,6 +55,8 @@ SECTIONS = {
     "`sandbox`": settings.SandboxSettings,
     "`audit`": settings.AuditSettings,
     "`audit.accept`, each": Acceptance,
+    "`protect`": Protect,
+    "`data_protection`": DataProtection,
     "`gates`": Policy,
     "`gates.GATE`": Threshold,
     "`gates.refusal` and `gates.escalation`, also": LabelThreshold,

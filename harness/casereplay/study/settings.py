@@ -12,6 +12,7 @@ from casereplay.model.policy import Policy
 from casereplay.model.run import SandboxKind
 from casereplay.model.scene import ColumnType
 from casereplay.model.tools import Tool
+from casereplay.study.protection import Protect, Review
 from casereplay.study.spellings import Duration, Encoding, Precision, TimeFormat, Url, Zone
 
 
@@ -290,6 +291,11 @@ class Settings(Section):
     """Where the tools run."""
     audit: AuditSettings = AuditSettings()
     """What the audit is to pass over."""
+    protect: Protect = Protect()
+    """The personal data to keep out of the store, the reports and the agent's sight."""
+    data_protection: Review | None = None
+    """The review that allows this use of the records, or `invented` if they are of no real person. Without either,
+    no case goes to a model or a service off this machine."""
     gates: Annotated[
         Annotated[Policy, Tag("<policy>")] | Annotated[str, Tag("<name>")],
         Discriminator(lambda given: "<name>" if isinstance(given, str) else "<policy>"),

@@ -1,0 +1,61 @@
+"""The study file's keys on personal data: what is protected, and who reviewed the use of the rest."""
+
+from datetime import date
+from typing import Annotated, Literal, Self, TypeAlias
+
+from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
+
+from casereplay.model.base import Names, Section
+
+Kind: TypeAlias = Literal["emails", "phones", "cards", "accounts", "names"]
+
+
+class Protect(Section):
+    pseudonymise: Names = ()
+    """Columns whose values give way to stand-ins of the same shape: `request.COLUMN`, `cases.COLUMN` or
+    `TABLE.COLUMN`. A column that is linked to one, or derived from one, is protected with it."""
+    drop: Names = ()
+    """Columns, named in the same way, that are empty in every scene and answer key."""
+    in_text: Annotated[
+        tuple[Kind, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+    ] = ()
+    """What to replace in all other text: `emails`, `phones`, `cards`, `accounts`, and `names`, which are the words of
+    the protected columns."""
+    phone_regions: Names = ()
+    """Countries, such as `GB`, whose phone numbers are written without a country code. By default, the country of
+    the study's `timezone`."""
+    key_file: str | None = Field(default=None, pattern=r"\S")
+    """A file that holds the key to the stand-ins. `CASEREPLAY_PROTECT_KEY` can hold it instead."""
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if "names" in self.in_text and not (self.pseudonymise or self.drop):
+            raise ValueError("`names` finds those in the protected columns, and there are none.\nAdd `pseudonymise`.")
+        return self
+
+    @property
+    def is_on(self) -> bool:
+        return bool(self.pseudonymise or self.drop or self.in_text)
+
+
+class DataProtection(Section):
+    reviewed_by: str = Field(pattern=r"\S")
+    """Who agreed to this use of the records."""
+    on: date
+    """When."""
+    reference: str = Field(pattern=r"\S")
+    """Where the review is filed."""
+    keep_until: date
+    """The last day on which the records may be used. After it, runs stop."""
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.keep_until < self.on:
+            raise ValueError("`keep_until` is before the review.\nWrite both as YYYY-MM-DD, and check the years.")
+        return self
+
+
+Review: TypeAlias = Annotated[
+    Annotated[DataProtection, Tag("<review>")] | Annotated[Literal["invented"], Tag("<word>")],
+    Discriminator(lambda given: "<review>" if isinstance(given, dict | DataProtection) else "<word>"),
+]
