@@ -14,7 +14,7 @@ from casereplay.model.errors import InputError
 from casereplay.model.run import CaseSet, Census
 from casereplay.model.scene import Chunk, ChunkSource, Scene
 from casereplay.store.database import Store, expand, pack, unpack
-from casereplay.store.tables import BlobRow, BuildRow, CaseSetRow, MemberRow, RulingRow
+from casereplay.store.tables import BlobRow, BuildRow, CaseSetRow, ForgottenRow, MemberRow, RulingRow
 
 T = TypeVar("T")
 _NAMED = col(BlobRow.digest).in_(bindparam("names", expanding=True))
@@ -93,13 +93,18 @@ def seal(store: Store, draft: Draft, census: Census, fingerprint: Digest) -> tup
     return CaseSet(version=version, digest=content, cases=len(draft.members), census=census), is_new
 
 
-def members(store: Store, version: int) -> dict[str, Member]:
+def forgotten(store: Store) -> set[str]:
+    return {case for (case,) in store.rows(select(ForgottenRow.case_id))} if store.has(ForgottenRow) else set()
+
+
+def members(store: Store, version: int, *, with_forgotten: bool = False) -> dict[str, Member]:
     """In order of id. They are checked against the version's digest, as each blob is against its own."""
     query = select(MemberRow.case_id, MemberRow.scene, MemberRow.answer).where(MemberRow.version == version)
     found = sorted(Member(*row) for row in store.rows(query))
     if [(digest_of(found),)] != store.rows(select(CaseSetRow.digest).where(CaseSetRow.version == version)):
         raise store.damaged(f"case set version {version} does not match its digest")
-    return {member.case: member for member in found}
+    gone = set() if with_forgotten else forgotten(store)
+    return {member.case: member for member in found if member.case not in gone}
 
 
 def blobs(store: Store, names: Collection[Digest]) -> dict[Digest, str]:

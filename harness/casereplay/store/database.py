@@ -56,6 +56,22 @@ class Store:
     def has(self, table: type[SQLModel]) -> bool:
         return self.path.exists() and inspect(self._connect()).has_table(str(table.__tablename__))
 
+    @contextmanager
+    def holding(self, name: str) -> Iterator[None]:
+        """One process adds trials to the run of this id. The lock dies with it."""
+        from filelock import FileLock, Timeout
+
+        make_private_folder(self.path.parent)
+        lock = FileLock(self.path.parent / "locks" / name, blocking=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise InputError(f"Run {name} is still going, in another command.", "Wait for that, or stop it.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
     def damaged(self, what: str) -> InputError:
         return InputError(f"{self.path} is damaged: {what}.", "Restore it from a backup, or name another with --store.")
 

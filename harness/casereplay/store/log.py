@@ -8,9 +8,9 @@ from sqlmodel import col, select
 
 from casereplay.model.base import Frozen, Json
 from casereplay.store.database import Store
-from casereplay.store.tables import EventRow
+from casereplay.store.tables import EventRow, LinkRow
 
-Kind = Literal["version", "ruling", "run", "score"]
+Kind = Literal["version", "ruling", "run", "score", "export", "pin", "forget", "purge"]
 
 
 class LogEntry(Frozen):
@@ -28,3 +28,9 @@ def record(store: Store, kind: Kind, summary: str, details: dict[str, Json]) -> 
 def entries(store: Store) -> list[LogEntry]:
     query = select(EventRow.body).order_by(col(EventRow.id))
     return [LogEntry.model_validate_json(body) for (body,) in store.rows(query)]
+
+
+def head(store: Store) -> str | None:
+    """The last link of the chain. A store whose entries are not sealed yet has none."""
+    query = select(LinkRow.link).order_by(col(LinkRow.id).desc()).limit(1)
+    return next((link for (link,) in store.rows(query)), None) if store.has(LinkRow) else None

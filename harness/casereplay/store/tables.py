@@ -78,3 +78,21 @@ class GradeRow(SQLModel, table=True):
     run: int = Field(primary_key=True, foreign_key="runs.number")
     asked: str = Field(primary_key=True)
     body: str
+
+
+class LinkRow(SQLModel, table=True):
+    """The seal of the log entry that has the same id."""
+
+    __tablename__ = "links"
+    id: int = Field(primary_key=True)
+    salt: str
+    """Erased with the entry's content, so that `whole` cannot confirm a guess at it."""
+    whole: str
+    bare: str
+    """The digest of what may be left of the entry once its content is erased."""
+    link: str
+
+
+class ForgottenRow(SQLModel, table=True):
+    __tablename__ = "forgotten"
+    case_id: str = Field(primary_key=True)

@@ -1,4 +1,4 @@
-"""Adds the grades of judged rules."""
+"""Adds the grades of judged rules, the log's chain, and the list of forgotten cases."""
 
 from alembic import op
 from sqlalchemy import Column, ForeignKey, Integer, String
@@ -14,8 +14,12 @@ def upgrade() -> None:
         Column("asked", String, primary_key=True),
         Column("body", String, nullable=False),
     )
-    for change in ("update", "delete"):
-        op.execute(
-            f"create trigger grades_no_{change} before {change} on grades "
-            "begin select raise(abort, 'grades are sealed'); end"
-        )
+    seal = (Column(name, String, nullable=False) for name in ("salt", "whole", "bare", "link"))
+    op.create_table("links", Column("id", Integer, primary_key=True), *seal)
+    op.create_table("forgotten", Column("case_id", String, primary_key=True))
+    for table in ("grades", "links", "forgotten"):
+        for change in ("update", "delete"):
+            op.execute(
+                f"create trigger {table}_no_{change} before {change} on {table} "
+                f"begin select raise(abort, '{table} are sealed'); end"
+            )
