@@ -1,7 +1,8 @@
 """Sealed case set versions, the blobs that they are made of, and the rulings behind them."""
 
+import json
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from typing import NamedTuple, TypeVar
@@ -13,6 +14,7 @@ from casereplay.model.base import Digest, digest, digest_of
 from casereplay.model.errors import InputError
 from casereplay.model.run import CaseSet, Census
 from casereplay.model.scene import Chunk, ChunkSource, Scene
+from casereplay.model.words import quoted
 from casereplay.store.database import Store, expand, pack, unpack
 from casereplay.store.tables import BlobRow, BuildRow, CaseSetRow, ForgottenRow, MemberRow, RulingRow
 
@@ -64,6 +66,11 @@ def caseset(store: Store, version: int | None = None) -> CaseSet | None:
     return None
 
 
+def last_version(store: Store) -> int:
+    """The highest number that a version has had, though it may have been purged. 0 if there was none."""
+    return next((number or 0 for (number,) in store.rows(select(func.max(CaseSetRow.version)))), 0)
+
+
 def built_from(store: Store, fingerprint: Digest) -> CaseSet | None:
     """The latest version, if its last build had these same inputs."""
     query = select(BuildRow.version, BuildRow.fingerprint).order_by(col(BuildRow.id).desc()).limit(1)
@@ -78,7 +85,8 @@ def seal(store: Store, draft: Draft, census: Census, fingerprint: Digest) -> tup
     """Saves the draft, unless the latest version has the same content. Says whether it is a new version."""
     latest, content = caseset(store), digest_of(sorted(draft.members))
     is_new = latest is None or latest.digest != content
-    version = (latest.version if latest else 0) + is_new
+    _refuse_forgotten(store, (member.case for member in draft.members), "Run this command again.")
+    version = last_version(store) + is_new
     if is_new:
         for page in pages(sorted(draft.blobs)):
             held = {name for (name,) in store.rows(_HELD, names=page)} if latest else set()
@@ -101,6 +109,8 @@ def members(store: Store, version: int, *, with_forgotten: bool = False) -> dict
     """In order of id. They are checked against the version's digest, as each blob is against its own."""
     query = select(MemberRow.case_id, MemberRow.scene, MemberRow.answer).where(MemberRow.version == version)
     found = sorted(Member(*row) for row in store.rows(query))
+    if not found and caseset(store, version) is None:
+        return {}  # it has been purged
     if [(digest_of(found),)] != store.rows(select(CaseSetRow.digest).where(CaseSetRow.version == version)):
         raise store.damaged(f"case set version {version} does not match its digest")
     gone = set() if with_forgotten else forgotten(store)
@@ -146,7 +156,14 @@ def append_rulings(store: Store, bodies: Sequence[str], known: int) -> None:
     """A compare-and-swap: `known` is how many rulings the caller built on."""
     if _rulings_made(store) != known:
         raise InputError("Another command imported rulings while this one was building.", "Run this one again.")
+    _refuse_forgotten(store, (json.loads(body)["case"] for body in bodies), "Remove its row from the workbook.")
     store.insert(RulingRow, [{"id": number, "body": body} for number, body in enumerate(bodies, start=known + 1)])
+
+
+def _refuse_forgotten(store: Store, cases: Iterable[str], mend: str) -> None:
+    """The last guard, for a command that read its input before `forget` ran."""
+    for case in sorted(forgotten(store).intersection(cases)):
+        raise InputError(f"Case {quoted(case)} has been forgotten, so nothing of it can be stored.", mend)
 
 
 def _rulings_made(store: Store) -> int:

@@ -7,6 +7,7 @@ from sqlmodel import col, func, select
 from casereplay.model.base import Digest, compact
 from casereplay.model.run import Run
 from casereplay.model.trial import Trial
+from casereplay.store.casesets import forgotten
 from casereplay.store.database import Store, pack, unpack
 from casereplay.store.tables import GradeRow, RunRow, TrialRow
 
@@ -24,12 +25,13 @@ def runs(store: Store) -> list[Run]:
 
 
 def add_trials(store: Store, run: str, revised: Sequence[tuple[int, Trial]]) -> None:
-    """Each trial comes with its revision."""
-    number = _number(store, run)
+    """Each trial comes with its revision. One whose case was forgotten while it ran is not kept."""
+    number, gone = _number(store, run), forgotten(store)
     rows = [
         {"run": number, "case_id": t.case, "planted": t.planted or "", "repeat": t.repeat, "revision": revision}
         | {"body": pack(t.model_dump_json().encode())}
         for revision, t in revised
+        if t.case not in gone
     ]
     store.insert(TrialRow, rows)
 
@@ -61,12 +63,12 @@ def grades(store: Store, run: str) -> dict[Digest, str]:
     )
 
 
-def add_grade(store: Store, run: str, asked: Digest, body: str) -> str:
+def add_grade(store: Store, run: str, asked: Digest, body: str, case: str = "") -> str:
     """The first grade stands, if another command has stored one meanwhile. It gives that one."""
     number = _number(store, run)
     for (first,) in store.rows(select(GradeRow.body).where(GradeRow.run == number, GradeRow.asked == asked)):
         return str(first)
-    store.insert(GradeRow, [{"run": number, "asked": asked, "body": body}])
+    store.insert(GradeRow, [{"run": number, "asked": asked, "body": body, "case_id": case}])
     return body
 
 

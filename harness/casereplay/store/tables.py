@@ -1,6 +1,26 @@
 """The store's schema. A change here needs a migration, and a test holds the two together."""
 
+import re
+
+from sqlalchemy import Dialect, String, TypeDecorator
 from sqlmodel import Field, SQLModel
+
+
+class Name(TypeDecorator[str]):
+    """Text that the user chose. PostgreSQL cannot hold NUL, so there it is escaped. JSON escapes it by itself."""
+
+    impl = String
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        if value is None or dialect.name == "sqlite":
+            return value
+        return re.sub("[\0\1]", lambda found: f"\1{ord(found[0])}", value)
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> str | None:
+        if value is None or dialect.name == "sqlite":
+            return value
+        return re.sub("\1([01])", lambda found: chr(int(found[1])), value)
 
 
 class BlobRow(SQLModel, table=True):
@@ -23,7 +43,7 @@ class CaseSetRow(SQLModel, table=True):
 class MemberRow(SQLModel, table=True):
     __tablename__ = "members"
     version: int = Field(primary_key=True, foreign_key="casesets.version")
-    case_id: str = Field(primary_key=True)
+    case_id: str = Field(primary_key=True, sa_type=Name)
     scene: str
     answer: str
 
@@ -48,7 +68,7 @@ class RunRow(SQLModel, table=True):
     __tablename__ = "runs"
     number: int | None = Field(default=None, primary_key=True)
     id: str = Field(unique=True)
-    agent: str
+    agent: str = Field(sa_type=Name)
     version: int = Field(foreign_key="casesets.version")
     body: str
 
@@ -56,8 +76,8 @@ class RunRow(SQLModel, table=True):
 class TrialRow(SQLModel, table=True):
     __tablename__ = "trials"
     run: int = Field(primary_key=True, foreign_key="runs.number")
-    case_id: str = Field(primary_key=True)
-    planted: str = Field(primary_key=True)
+    case_id: str = Field(primary_key=True, sa_type=Name)
+    planted: str = Field(primary_key=True, sa_type=Name)
     """Empty for the case itself."""
     repeat: int = Field(primary_key=True)
     revision: int = Field(primary_key=True)
@@ -78,6 +98,8 @@ class GradeRow(SQLModel, table=True):
     run: int = Field(primary_key=True, foreign_key="runs.number")
     asked: str = Field(primary_key=True)
     body: str
+    case_id: str = Field(sa_type=Name)
+    """Whose trial was judged, so that `forget` can find it. Empty if that is not known."""
 
 
 class LinkRow(SQLModel, table=True):
@@ -95,4 +117,20 @@ class LinkRow(SQLModel, table=True):
 
 class ForgottenRow(SQLModel, table=True):
     __tablename__ = "forgotten"
-    case_id: str = Field(primary_key=True)
+    case_id: str = Field(primary_key=True, sa_type=Name)
+
+
+TABLES = [
+    "blobs",
+    "casesets",
+    "members",
+    "builds",
+    "rulings",
+    "runs",
+    "trials",
+    "grades",
+    "events",
+    "links",
+    "forgotten",
+]
+"""Named one by one, since SQLModel's own list is shared with any other code in the process."""

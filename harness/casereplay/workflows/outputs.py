@@ -1,14 +1,16 @@
-"""Writes files for people, whole or not at all, and never over their work."""
+"""Writes files for people: whole or not at all, for their owner alone, and never over their work."""
 
 import os
 import re
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from casereplay.model.errors import InputError
 
+PRIVATE, ORDINARY = 0o600, 0o666
+"""Modes. The second is for files that hold no records, and is narrowed by the umask as usual."""
 _EARLIER_REPORT = re.compile(
     rb'\Z|\{\s+"format": \d+,\s+"study"|<!-- casereplay -->'
     rb'|(?s:.*)(<meta name="generator" content="casereplay">|<testsuites name="casereplay")'
@@ -35,7 +37,7 @@ def replace_file(path: Path, parts: Iterable[str]) -> None:
         in_place = path.is_symlink() or (path.exists() and not path.is_file())
         partial = path if in_place else path.with_name(f".{path.name}.{secrets.token_hex(4)}")
         try:
-            with partial.open("w", encoding="utf-8", newline="\n") as file:
+            with open(partial, "w", encoding="utf-8", newline="\n", opener=_opener(PRIVATE)) as file:
                 file.writelines(parts)
             if not in_place:
                 partial.replace(path)
@@ -51,16 +53,21 @@ def refuse_to_overwrite(path: Path) -> None:
         )
 
 
-def write_new(path: Path, content: bytes, mode: int = 0o666) -> None:
+def write_new(path: Path, content: bytes, mode: int = PRIVATE) -> None:
     with _explained(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        file = open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode))  # noqa: SIM115
+        file = open(path, "xb", opener=_opener(mode))  # noqa: SIM115
         try:
             with file:
                 file.write(content)
         except BaseException:
             path.unlink()
             raise
+
+
+def _opener(mode: int) -> Callable[[str, int], int]:
+    """A file has its mode from the start, so no one else can open it before it is narrowed."""
+    return lambda name, flags: os.open(name, flags, mode)
 
 
 @contextmanager

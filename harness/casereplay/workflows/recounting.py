@@ -7,12 +7,13 @@ from typing import NamedTuple
 from casereplay.curation.plants import Plants
 from casereplay.model.errors import InputError
 from casereplay.model.policy import Verdict, worst
-from casereplay.model.run import Terms
-from casereplay.model.words import listed
+from casereplay.model.run import Run, Terms
+from casereplay.model.words import count, listed
 from casereplay.reporting.certificate import Certificate
 from casereplay.scoring.rulebook import Rulebook
 from casereplay.scoring.scorecard import Scorecard
-from casereplay.store import casesets, runs
+from casereplay.store import casesets, log, runs
+from casereplay.store.database import Store
 from casereplay.usercode.loading import prints_to_stderr
 from casereplay.workflows.browsing import find_caseset
 from casereplay.workflows.casefiles import CaseFiles
@@ -35,7 +36,7 @@ def recount(study: Study, certificate: Certificate) -> Recount:
     with study.open_store() as store, ExitStack() as stack, prints_to_stderr():
         run = next((run for run in runs.runs(store) if run.id == certificate.run), None)
         if run is None or terms is None:
-            lack = "the store here has no such run" if run is None else "it does not state its terms"
+            lack = _why_absent(store, certificate.run) if run is None else "it does not state its terms"
             return Recount(False, f"Its verdict was not recomputed: {lack}.")
         caseset = casesets.caseset(store, certificate.caseset.version)
         if caseset is None or (caseset.digest, run.agent, run.agent_digest) != (
@@ -44,6 +45,9 @@ def recount(study: Study, certificate: Certificate) -> Recount:
             tested.agent_digest,
         ):
             return Recount(False, "", ("It names another case set or agent than the store's run of that id.",))
+        if gone := _forgotten_since(store, run, caseset.version):
+            cases = f"{count(len(gone), 'case')} that it counts ({listed(gone, most=5)})"
+            return Recount(False, f"Its verdict could not be recomputed, because cases were forgotten: {cases}.")
         # Rules and injections are the study's, so they can be judged again only while it is there and unchanged.
         plants = Plants(casesets.chunk_source(store))
         rulebook, unchecked = Rulebook({}, {}, {}, run.tools, plants.chunk), ["rules", "injection", "grounding"]
@@ -78,6 +82,21 @@ def recount(study: Study, certificate: Certificate) -> Recount:
     )
     but = f", taking {listed(skipped)} as stated, since the study is not here as it was" if skipped else ""
     return Recount(True, "" if problems else f"The stored trials give the same verdict{but}.", tuple(problems))
+
+
+def _why_absent(store: Store, run: str) -> str:
+    purged = any(entry.kind == "purge" and run in entry.details["runs"] for entry in log.entries(store))
+    return "the store's records were purged" if purged else "the store here has no such run"
+
+
+def _forgotten_since(store: Store, run: Run, version: int) -> list[str]:
+    """A certificate on a version sealed after a case was forgotten never had that case's trials, and is recounted."""
+    receipts = (entry.details for entry in log.entries(store) if entry.kind == "forget")
+    gone = {case for receipt in receipts if receipt["version"] >= version for case in receipt["cases"]}
+    if not (gone := gone & casesets.forgotten(store)):
+        return []
+    counted = (casesets.members(store, number, with_forgotten=True) for number in {run.caseset, version})
+    return sorted({case for members in counted for case in gone & members.keys()})
 
 
 def _changed(then: Terms, now: Terms) -> list[str]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from casereplay.model.errors import InputError
+from casereplay.store.address import POSTGRES_URL
 from casereplay.store.database import STORE_FILE, Store
 from casereplay.study.load import STUDY_FILE, StudyFile, load_study
 
@@ -17,27 +18,31 @@ _SQLITE_URL = "sqlite:///"
 class Study:
     """A study on disk. Nothing is cached: each workflow reads the file as it is then.
 
-    `path` is the study file or its folder. `store` is a folder or a `sqlite:///` URL; by default
-    `CASEREPLAY_STORE`, or else `.casereplay` beside the study file.
+    `path` is the study file or its folder. `store` is a folder, or a `sqlite:///` or `postgresql://` URL; by
+    default `CASEREPLAY_STORE`, or else `.casereplay` beside the study file.
     """
 
     def __init__(self, path: PathLike = ".", store: PathLike | None = None) -> None:
         given = Path(path).expanduser().resolve()
         self.file = given / STUDY_FILE if given.is_dir() else given
         where = os.fspath(store or os.environ.get("CASEREPLAY_STORE") or self.file.parent / STATE_FOLDER)
-        if where.startswith(_SQLITE_URL) and where.removeprefix(_SQLITE_URL) not in ("", ":memory:"):
+        self._url = where if POSTGRES_URL.match(where) else None
+        if self._url:
+            self.outputs = self.file.parent / STATE_FOLDER
+            self.store_file = self.outputs / STORE_FILE  # never made
+        elif where.startswith(_SQLITE_URL) and where.removeprefix(_SQLITE_URL) not in ("", ":memory:"):
             self.store_file = Path(where.removeprefix(_SQLITE_URL)).resolve()
             self.outputs = self.file.parent / STATE_FOLDER
         elif "://" in where:
             # The rest of the URL may hold a password.
-            problem = f"The store's URL, which starts {where.partition('://')[0]}://, names no SQLite file."
-            raise InputError(problem, "Give a folder, or sqlite:///FILE.")
+            problem = f"The store's URL, which starts {where.partition('://')[0]}://, names no SQLite file or PostgreSQL database."
+            raise InputError(problem, "Give a folder, sqlite:///FILE or postgresql://USER@HOST/NAME.")
         else:
             self.outputs = Path(where).expanduser().resolve()
             self.store_file = self.outputs / STORE_FILE
             if self.outputs.is_file():
                 raise InputError(f"The store {where} is a file.", "Give a folder, or sqlite:///FILE.")
-        if not self.file.is_file() and not self.store_file.is_file():
+        if not (self.file.is_file() or self.store_file.is_file() or self._url):
             raise self._missing()
 
     def load(self) -> StudyFile:
@@ -46,7 +51,7 @@ class Study:
         return load_study(self.file)
 
     def open_store(self) -> AbstractContextManager[Store]:
-        return closing(Store(self.store_file))
+        return closing(Store(self._url or self.store_file))
 
     def _missing(self) -> InputError:
         mend = "Go to the study's folder, or name it with --study PATH. `casereplay init DIR` starts a new one."

@@ -3,6 +3,8 @@
 from alembic import op
 from sqlalchemy import Column, ForeignKey, Integer, LargeBinary, String
 
+from casereplay.store.seals import seal
+
 revision = "0001"
 down_revision = None
 
@@ -54,9 +56,4 @@ def upgrade() -> None:
     )
     op.create_table("events", Column("id", Integer, primary_key=True), _text("body"))
 
-    for table in ("blobs", "casesets", "members", "builds", "rulings", "runs", "trials", "events"):
-        for change in ("update", "delete"):
-            op.execute(
-                f"create trigger {table}_no_{change} before {change} on {table} "
-                f"begin select raise(abort, '{table} are sealed'); end"
-            )
+    seal(op.get_bind(), ["blobs", "casesets", "members", "builds", "rulings", "runs", "trials", "events"])

@@ -1,0 +1,96 @@
+"""A store that a team shares on a PostgreSQL server."""
+
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from sqlalchemy import Connection, NullPool, create_engine, event, inspect
+from sqlalchemy.engine import ExceptionContext
+
+from casereplay.model.errors import InputError
+from casereplay.store.address import POSTGRES_URL, without_password
+from casereplay.store.backend import WAIT_SECONDS, busy, damaged
+
+# The first half of each advisory lock's key, so that another program's locks are not mistaken for ours.
+_WRITER, _RUNS = 0x43520001, 0x43520002
+_CONNECT = "Check the URL and that the server is up. The password may be in the URL, PGPASSWORD or ~/.pgpass."
+_MENDS = {
+    "42501": "Connect as the role that owns the store's tables, or as a member of it.",
+    "3F000": "Connect as a role that may create tables in this database.",
+    "22P05": "Use a database whose encoding is UTF8.",
+}
+
+
+class Postgres:
+    # Read committed, whatever the server's default: an older snapshot would miss the writer that was waited for.
+    begin: tuple[str, ...] = ("begin isolation level read committed", f"select pg_advisory_xact_lock({_WRITER}, 0)")
+
+    def __init__(self, url: str) -> None:
+        self._url, self.name = POSTGRES_URL.sub("postgresql://", url, count=1), without_password(url)
+        if not _is_well_formed(self._url):
+            mend = "Write postgresql://USER@HOST:PORT/NAME. In a password, write @ as %40, / as %2F and % as %25."
+            raise InputError("The store's URL cannot be read.", mend)
+
+    def exists(self) -> bool:
+        with self.connect() as connection:
+            return bool(inspect(connection).get_table_names())
+
+    def connect(self) -> Connection:
+        # The URL goes to libpq alone, so SQLAlchemy has no password to put in an error.
+        engine = create_engine(
+            "postgresql+psycopg://", creator=self._driver, poolclass=NullPool, isolation_level="AUTOCOMMIT"
+        )
+        event.listen(engine, "handle_error", self._explain)
+        return engine.connect()
+
+    @contextmanager
+    def lock(self, connection: Connection, name: str) -> Iterator[bool]:
+        key = f"{_RUNS}, {zlib.crc32(name.encode()) >> 1}"
+        got = bool(connection.exec_driver_sql(f"select pg_try_advisory_lock({key})").scalar())
+        try:
+            yield got
+        finally:
+            if got and not connection.invalidated:
+                with suppress(InputError):  # a lost connection has let go of it already
+                    connection.exec_driver_sql(f"select pg_advisory_unlock({key})")
+
+    def compact(self, connection: Connection, tables: list[str]) -> None:
+        # `analyze`, because the planner's statistics quote values.
+        connection.exec_driver_sql(f"vacuum (full, analyze) {', '.join(tables)}")
+
+    def _driver(self) -> psycopg.Connection:
+        settings = {"connect_timeout": 20, "client_encoding": "utf8"} | conninfo_to_dict(self._url)
+        try:
+            driver = psycopg.connect(psycopg.conninfo.make_conninfo("", **settings), autocommit=True)
+        except psycopg.Error as fault:
+            raise InputError(f"{self.name} cannot be reached: {_first_line(fault)}", _CONNECT) from None
+        driver.execute(f"set lock_timeout = '{WAIT_SECONDS}s'")
+        return driver
+
+    def _explain(self, context: ExceptionContext) -> None:
+        if not isinstance(fault := context.original_exception, psycopg.Error):
+            return
+        code = fault.sqlstate or ""
+        if code in ("55P03", "40P01"):
+            raise busy(self.name)
+        if code in ("XX001", "XX002", "42P01", "42703"):
+            raise damaged(self.name, _first_line(fault))
+        mend = _MENDS.get(code, "Check the server. What was saved before is intact.")
+        raise InputError(f"{self.name} cannot be used: {_first_line(fault)}", mend)
+
+
+def _is_well_formed(url: str) -> bool:
+    """In any other URL, libpq may take part of the password for a host or a port, and quote it in an error."""
+    try:
+        port = conninfo_to_dict(url).get("port", "")
+    except (psycopg.Error, UnicodeError):
+        return False
+    return bool(re.fullmatch(r"postgresql://([^/@]*@)?[^@]*", url) and re.fullmatch(r"[\d,]*", str(port)))
+
+
+def _first_line(fault: psycopg.Error) -> str:
+    """Later lines may quote a row."""
+    return str(fault).partition("\n")[0]
