@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from casereplay.workflows.auditing import audit, explain
     from casereplay.workflows.browsing import cases, log, scenes, show, trials
     from casereplay.workflows.building import build
-    from casereplay.workflows.reviewing import export_review
+    from casereplay.workflows.forgetting import forget, purge, verify_log
+    from casereplay.workflows.refreshing import refresh
+    from casereplay.workflows.reviewing import export_review, review_status
     from casereplay.workflows.ruling import import_review
     from casereplay.workflows.running import resume, run
     from casereplay.workflows.scoring import Result, compare, report, score
@@ -29,7 +31,9 @@ _HOMES = {
     "workflows.auditing": ["audit", "explain"],
     "workflows.browsing": ["cases", "log", "scenes", "show", "trials"],
     "workflows.building": ["build"],
-    "workflows.reviewing": ["export_review"],
+    "workflows.forgetting": ["forget", "purge", "verify_log"],
+    "workflows.refreshing": ["refresh"],
+    "workflows.reviewing": ["export_review", "review_status"],
     "workflows.ruling": ["import_review"],
     "workflows.running": ["resume", "run"],
     "workflows.scoring": ["Result", "compare", "report", "score"],
@@ -40,8 +44,8 @@ _HOMES = {
 }
 __all__ = [
     "Case", "InputError", "Result", "Study", "Tools", "audit", "build", "cases", "compare", "demo", "draft", "explain",
-    "export_review", "import_review", "init", "keygen", "log", "report", "resume", "run", "scenes", "score", "show",
-    "sign", "trials", "verify",
+    "export_review", "forget", "import_review", "init", "keygen", "log", "purge", "refresh", "report", "resume",
+    "review_status", "run", "scenes", "score", "show", "sign", "trials", "verify", "verify_log",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

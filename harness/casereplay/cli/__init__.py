@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import casereplay
-from casereplay.cli import audit, cases, certificates, review, runs, start
+from casereplay.cli import audit, cases, certificates, data, review, runs, start
 from casereplay.cli.options import AsJson, StoreAt, StudyAt
 from casereplay.cli.terminal import complain
 
@@ -17,6 +17,7 @@ for command in (
     start.demo,
     start.init,
     cases.build,
+    cases.refresh,
     cases.cases,
     cases.show,
     audit.audit,
@@ -29,6 +30,8 @@ for command in (
     certificates.sign,
     certificates.verify,
     cases.log,
+    data.forget,
+    data.purge,
 ):
     app.command()(command)
 app.add_typer(review.app, name="review")
@@ -60,7 +63,7 @@ def root(
     """
     # These three may stand before the command as well as after it.
     given = {"study": study, "store": store, "as_json": as_json}
-    context.default_map = {str(context.invoked_subcommand): {**given, "export": given, "import": given}}
+    context.default_map = {str(context.invoked_subcommand): {**given, "export": given, "import": given, "status": given}}
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import casereplay
+from casereplay.cli.data import check_log
 from casereplay.cli.options import AsJson, CaseSetVersion, StoreAt, StudyAt
 from casereplay.cli.terminal import command, emit, progress_bar, say, table, warn
 from casereplay.model.words import count, listed, pairs, plain
@@ -16,17 +17,38 @@ if TYPE_CHECKING:
 
 def build(study: StudyAt = None, store: StoreAt = None, as_json: AsJson = False) -> None:
     """Rebuild each case's scene, and seal a case set version."""
-    from casereplay.cli import results
+    from casereplay.cli import changes, results
 
     with progress_bar() as progress:
         built = casereplay.build(casereplay.Study(study or ".", store), progress=progress)
     warn(built.warnings)
     if as_json:
         return emit(results.as_json(built))
-    results.tell_build(built)
+    changes.tell_build(built)
     say(f"Digest: {built.digest}")
     audit, run = (command(*words, study=study, store=store) for words in (["audit"], ["run", "AGENT"]))
     return say(f"Next: look for leaks with {audit}, then replay the cases with {run}.")
+
+
+def refresh(
+    add: Annotated[Path | None, typer.Option(metavar="FILE", help="Case ids, one to a line, to keep in the set.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would change, but seal nothing.")] = False,
+    study: StudyAt = None,
+    store: StoreAt = None,
+    as_json: AsJson = False,
+) -> None:
+    """Seal a version from newer exports, and say what has changed."""
+    from casereplay.cli import changes, results
+
+    with progress_bar() as progress:
+        found = casereplay.refresh(casereplay.Study(study or ".", store), add=add or (), dry_run=dry_run, progress=progress)
+    warn(found.warnings)
+    if as_json:
+        return emit(results.as_json(found))
+    changes.tell_refresh(found)
+    if dry_run:
+        return say("Next: run the same command without --dry-run.")
+    return say(f"Next: {command('run', 'AGENT', study=study, store=store)} replays this version.")
 
 
 def cases(
@@ -39,7 +61,7 @@ def cases(
             emit(case.model_dump(mode="json"))
         return
     rows = [
-        [c.id, f"{c.arrived_at:%Y-%m-%d %H:%M}", c.original, c.expected, ", ".join(c.tags), c.ruling or ""]
+        [c.id, f"{c.arrived_at:%Y-%m-%d %H:%M}", c.original, c.expected, ", ".join([*c.tags, *["(held back)"] * c.held_back]), c.ruling or ""]
         for c in found
     ]
     table(["case", "arrived (UTC)", "original", "agreed", "tags", "ruling"], rows)
@@ -105,13 +127,24 @@ def _explain(story: "TableExplanation") -> None:
         say(f"  | {line[:300]}".replace("\n", "\\n"))
 
 
-def log(study: StudyAt = None, store: StoreAt = None, as_json: AsJson = False) -> None:
-    """Show the record of versions, rulings and runs."""
+def log(
+    verify: Annotated[bool, typer.Option("--verify", help="Check that no entry was edited, removed or moved.")] = False,
+    head: Annotated[
+        str | None, typer.Option("--head", metavar="HEAD", help="Verify, against a head that was noted earlier.")
+    ] = None,
+    study: StudyAt = None,
+    store: StoreAt = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show who built, ran, ruled, exported and forgot."""
+    if verify or head is not None:
+        return check_log(casereplay.Study(study or ".", store), head, as_json=as_json)
     entries = casereplay.log(casereplay.Study(study or ".", store))
     if as_json:
         return emit({"entries": [entry.model_dump(mode="json") for entry in entries]})
     if not entries:
         return say(f"Nothing has happened yet.\nNext: {command('build', study=study, store=store)}.")
-    table(["when (UTC)", "kind", "what"], ([f"{e.at:%Y-%m-%d %H:%M:%S}", e.kind, e.summary] for e in entries))
+    rows = ([f"{e.at:%Y-%m-%d %H:%M:%S}", e.who or "", e.kind, e.summary] for e in entries)
+    table(["when (UTC)", "who", "kind", "what"], rows)
     say(f"\n{count(len(entries), 'entry', 'entries')}.")
     return say(f"Next: {command('score', 'RUN', study=study, store=store)} scores any run on today's answer keys.")

@@ -35,7 +35,7 @@ class Study:
             self.outputs = self.file.parent / STATE_FOLDER
         elif "://" in where:
             # The rest of the URL may hold a password.
-            problem = f"The store's URL, which starts {where.partition('://')[0]}://, names no SQLite file or PostgreSQL database."
+            problem = f"The store's URL, which starts {where.partition('://')[0]}://, names no file or known server."
             raise InputError(problem, "Give a folder, sqlite:///FILE or postgresql://USER@HOST/NAME.")
         else:
             self.outputs = Path(where).expanduser().resolve()

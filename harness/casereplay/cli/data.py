@@ -1,0 +1,103 @@
+"""`forget`, `purge` and `log --verify`."""
+
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import casereplay
+from casereplay.cli.options import AsJson, StoreAt, StudyAt
+from casereplay.cli.terminal import command, emit, paragraph, say, shown
+from casereplay.model.words import count, listed
+
+if TYPE_CHECKING:
+    from casereplay.workflows.forgetting import Receipt
+
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would be erased, and erase nothing.")]
+Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first. It asks only on a terminal.")]
+
+
+def forget(
+    cases: Annotated[list[str], typer.Argument(metavar="CASE...", help="The ids of the cases.")],
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    study: StudyAt = None,
+    store: StoreAt = None,
+    as_json: AsJson = False,
+) -> None:
+    """Erase cases from the store for good, and keep them out of later builds."""
+    place = casereplay.Study(study or ".", store)
+    receipt = _confirmed(lambda dry: casereplay.forget(place, *cases, dry_run=dry), dry_run=dry_run, yes=yes)
+    if as_json:
+        return emit(receipt.model_dump(mode="json"))
+    _tell(receipt, say)
+    if dry_run:
+        return say(f"Nothing was erased. {command('show', cases[0], study=study, store=store)} shows whose case it is.")
+    return say(f"Next: deal with what is listed, then {command('build', study=study, store=store)}.")
+
+
+def purge(
+    dry_run: DryRun = False, yes: Yes = False, study: StudyAt = None, store: StoreAt = None, as_json: AsJson = False
+) -> None:
+    """Erase every case, ruling and run for good. The log and the receipts stay."""
+    place = casereplay.Study(study or ".", store)
+    receipt = _confirmed(lambda dry: casereplay.purge(place, dry_run=dry), dry_run=dry_run, yes=yes)
+    if as_json:
+        return emit(receipt.model_dump(mode="json"))
+    _tell(receipt, say)
+    return say("Nothing was erased." if dry_run else "Next: remove the exports, or the next build reads them again.")
+
+
+def check_log(study: "casereplay.Study", head: str | None, *, as_json: bool) -> None:
+    found = casereplay.verify_log(study, head=head)
+    entries = count(found.entries, "entry", "entries")
+    if as_json:
+        emit(found.model_dump(mode="json"))
+    elif not found.valid:
+        for line in ("The log has been changed.", *found.problems):
+            say(line)
+    elif found.head is None:
+        say(f"The log has {entries} and no chain, so nothing was checked. The next entry starts one.")
+    else:
+        say(f"The chain holds, over {entries}" + (", and passes through the head given." if head else "."))
+        say(f"Head: {found.head}")
+        paragraph("Note it elsewhere. Only `log --verify --head HEAD` can show a log that was cut short or rewritten.")
+    raise typer.Exit(0 if found.valid else 1)
+
+
+def _confirmed(erase: Callable[[bool], "Receipt"], *, dry_run: bool, yes: bool) -> "Receipt":
+    if not (dry_run or yes) and sys.stdin is not None and sys.stdin.isatty():
+        _tell(erase(True), lambda line: say(line, err=True))
+        if not typer.confirm("This cannot be undone. Go on?", err=True):
+            raise casereplay.InputError("Nothing was erased.")
+    return erase(dry_run)
+
+
+def _tell(receipt: "Receipt", tell: Callable[[str], None]) -> None:
+    files, is_done = receipt.files, receipt.at is not None
+    what = f"{count(len(receipt.cases), 'case')} ({listed(receipt.cases)})" if receipt.cases else "every record"
+    where = f"{count(len(receipt.versions), 'version')} and {count(len(receipt.runs), 'run')}"
+    tell(f"{'Erased' if is_done else 'This erases'} {what} from {where}.")
+    if files.removed:
+        again = " `score` writes them again." if receipt.cases else ""
+        tell(f"{'Removed' if is_done else 'It removes'} {count(len(files.removed), 'stored file')}.{again}")
+    for path in files.filled_in:
+        kept = files.rulings_kept.get(path)
+        fate = f"Those on other cases go to {shown(kept)}, which imports as usual." if kept else "They go with it."
+        tell(f"Someone had typed rulings in {shown(path)}. {fate}")
+    tell("\nThe same records may still be in:")
+    for table, cases in receipt.neighbours.linked.items() if receipt.neighbours else ():
+        tell(f"  the scenes of {listed(cases, most=20)}, through the link of {table}")
+    if receipt.neighbours and receipt.neighbours.unlinked:
+        tell(f"  any scene, in the tables with no link: {listed(receipt.neighbours.unlinked, most=20)}")
+    if receipt.exports is None:
+        scenes = ", and other scenes" if receipt.cases else ""
+        tell(f"  the exports{scenes}: the study could not be read, so they cannot be named")
+    else:
+        tell(f"  the exports, and any documents that they name: {listed(receipt.exports, most=20)}")
+    for name in (*receipt.exported, *map(shown, files.left)):
+        tell(f"  {name}")
+    tell("  backups, and copies that people have made\n")
+    if receipt.path:
+        tell(f"Receipt: {shown(receipt.path)}")

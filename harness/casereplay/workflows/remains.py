@@ -1,0 +1,65 @@
+"""Where a forgotten case's customer may still be found: in other scenes, and in the exports."""
+
+from collections.abc import Collection, Iterator
+from functools import cache
+
+from casereplay.model.base import Digest, Frozen, compact
+from casereplay.model.scene import Scene
+from casereplay.store import casesets, erasing
+from casereplay.store.database import Store
+from casereplay.study.links import CASE, targets
+from casereplay.study.load import StudyFile, fold, source_files
+from casereplay.study.settings import Changes, SourceSettings
+
+
+class Neighbours(Frozen):
+    linked: dict[str, tuple[str, ...]]
+    """For each table, the other cases that its link ties to the same rows."""
+    unlinked: tuple[str, ...]
+    """Tables with no link, whose rows every scene may hold."""
+
+
+def export_files(study: StudyFile) -> tuple[str, ...]:
+    settings = study.settings
+    parts: list[SourceSettings] = [settings.cases, *settings.tables.values()]
+    parts += [table.history.log for table in settings.tables.values() if isinstance(table.history, Changes)]
+    parts += filter(None, [settings.cases.follow_ups])
+    sources = [part.source for part in parts]
+    files = {name for source in sources if isinstance(source, str) for name in source_files(study.folder, source)}
+    queried = not all(isinstance(source, str) for source in sources)
+    return (*sorted(files), *["the database that the study queries"] * queried)
+
+
+def neighbours(store: Store, study: StudyFile, cases: Collection[str]) -> Neighbours:
+    links = {name: targets(table) for name, table in study.settings.tables.items() if table.link}
+    chunks = casesets.chunk_source(store)
+
+    @cache
+    def keys_in(table: str, name: Digest) -> frozenset[str]:
+        """The values of the link's columns. Where those are hidden, whole rows stand in for them."""
+        chunk = chunks(name)
+        at = {fold(column): n for n, column in enumerate(chunk.columns)}
+        wanted = [fold(column) for column in links[table]]
+        columns = [at[column] for column in wanted] if at.keys() >= {*wanted} else at.values()
+        return frozenset(compact([str(row[n]) for n in columns]) for row in chunk.rows)
+
+    def keys_of(scene: Scene) -> Iterator[tuple[str, str]]:
+        request = {fold(column): value for column, value in scene.request.items()}
+        for table in links.keys() & scene.tables.keys():
+            yield from ((table, key) for key in keys_in(table, scene.tables[table]))
+            # A customer's first case has no rows yet, but its request says whose they will be.
+            given = [request.get(fold(column)) if owner == CASE else None for owner, column in links[table].values()]
+            if None not in given:
+                yield table, compact([str(value) for value in given])
+
+    members = erasing.every_member(store)
+    own = [member for member in members if member.case in cases]
+    theirs = {key for scene in casesets.scenes(store, own) for key in keys_of(scene)}
+    found: dict[str, set[str]] = {}
+    for scene in casesets.scenes(store, [member for member in members if theirs and member.case not in cases]):
+        for table, _ in theirs.intersection(keys_of(scene)):
+            found.setdefault(table, set()).add(scene.id)
+    # An earlier version may have tables that the study has dropped, and whose links are not known.
+    tables = {table for scene in casesets.scenes(store, own) for table in scene.tables}
+    linked = {table: tuple(sorted(found[table])) for table in sorted(found)}
+    return Neighbours(linked=linked, unlinked=tuple(sorted(tables - links.keys())))
