@@ -32,6 +32,9 @@ def audit(study: StudyAt = None, store: StoreAt = None, as_json: AsJson = False)
         say(f"  {mend}\n")
     for leak in found.accepted:
         say(f"ACCEPTED  {leak.where}, by {leak.by}: {leak.reason}\n")
+    for one in found.personal_data:
+        typer.echo(f"{styled('PERSONAL DATA', 'insufficient')}  {visible(one.where)}")
+        say(f"  It seems to hold {one.kind}, unprotected, in {count(one.values, 'value')} or more.\n  {one.mend}\n")
     if gates := list(next(iter(found.trivial_gates.values()))):
         rows = ([name, *at.values(), found.trivial_agents[name]] for name, at in found.trivial_gates.items())
         table(["trivial agent", *gates, "verdict"], rows)

@@ -25,6 +25,12 @@ from casereplay.study.settings import Settings
 
 SCHEMA_FILE, AGENT_FILE = "casereplay.schema.json", "agent.py"
 _MOST_ACTIONS = 25
+_PROTECTION = """
+# No case goes to a model or a service off this machine until the review of this use of the records is noted here.
+# data_protection: {reviewed_by: WHO, on: YYYY-MM-DD, reference: TEXT, keep_until: YYYY-MM-DD}
+# If they are of no real person, write `data_protection: invented`. `casereplay audit` finds what to protect:
+# protect: {pseudonymise: [TABLE.COLUMN], drop: [TABLE.COLUMN], in_text: [emails, phones, cards, accounts, names]}
+"""
 _AGENT = '''\
 """A starter agent. It reads every table, and then always gives the commonest outcome: put yours in its place."""
 
@@ -85,7 +91,7 @@ def draft_study(folder: Path, paths: Sequence[Path], zone: str | None, progress:
     ]
     label = "" if len(cases.labels) <= _MOST_ACTIONS else f"outcome={cases.labels[0]!r}, "
     files = {
-        STUDY_FILE: "\n".join([*heading, *study.lines(), ""]),
+        STUDY_FILE: "\n".join([*heading, *study.lines(), _PROTECTION]),
         AGENT_FILE: _AGENT.format(reads=[f"get_{name}" for name in tables.values], action=action, label=label),
         SCHEMA_FILE: json.dumps(Settings.model_json_schema(), indent=2) + "\n",
     }

@@ -102,10 +102,12 @@ def by_value(surface: Surface) -> Iterator[Leak]:
 
 
 def revealed(surface: Surface) -> Iterator[Leak]:
-    closed = surface.past.cases
-    for note, cells in closed.source.typed(
+    closed, shield = surface.past.cases, surface.past.shield
+    for note, real in closed.source.real(
         surface.past.study.settings.cases.outcome.reveals, closed.rows["decided"]
     ).items():
+        # As a copy in the scene would read. Dropping the note's own column must not hide that copy.
+        cells = shield.as_free_text(real) if shield else real
         notes = folded(cells.values).to_frame("note").with_row_index("case").drop_nulls()
         notes = notes.filter(pl.len().over("note") < _STOCK_FROM, pl.col("note").str.len_chars() >= _SHORTEST_TEXT)
         notes = notes.with_columns(shared=pl.len().over("note") > 1)
@@ -124,6 +126,6 @@ def revealed(surface: Surface) -> Iterator[Leak]:
             part = pl.col("note").str.len_chars() < pl.col("text").str.strip_chars().str.len_chars()
             if pairs["case"].n_unique() > 1 or pairs.filter(~(phrase & part)).height:
                 cases = count(pairs["case"].n_unique(), "case")
-                example = quoted(pairs.sort("case", "note")["note"][0])
-                why = f"It holds the case's own {note} in {cases}, such as {example}."
+                example = "" if shield else f", such as {quoted(pairs.sort('case', 'note')['note'][0])}"
+                why = f"It holds the case's own {note} in {cases}{example}."
                 yield surface.leak(name, "certain", why, pairs["case"])

@@ -54,9 +54,8 @@ def hidden_history(surface: Surface) -> Iterator[Leak]:
             column = Typed("text", surface.source[name].cells.gather(surface.views.pieces["row"]))
             spans = _spans(surface, name, column)
             if spans is not None and (ahead := (spans["start"] > arrivals).fill_null(False)).any():
-                why = (
-                    f"It is hidden, but it dates shown rows later than the arrival, such as {_example(column, ahead)}."
-                )
+                example = "" if surface.past.shield else f", such as {_example(column, ahead)}"
+                why = f"It is hidden, but it dates shown rows later than the arrival{example}."
                 leak = surface.leak(name, "suspect", why, surface.first.filter(ahead))
                 yield leak.model_copy(update={"mend": _as_events(surface, name)})
 

@@ -1,6 +1,6 @@
 """The files and databases of one study."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from casereplay.model.base import Digest, digest
@@ -24,9 +24,17 @@ class Exports:
         self.documents: dict[str, Digest] = {}
         self._tables: dict[object, RawTable] = {}
         self._texts: dict[str, str] = {}
+        self._in_warning: Callable[[str], str] = str
+        self._in_documents: Callable[[str], str] = str
 
     def warn(self, warning: str) -> None:
-        self.warnings[warning] = None
+        self.warnings[self._in_warning(warning)] = None
+
+    def censor(self, in_warning: Callable[[str], str], in_documents: Callable[[str], str]) -> None:
+        """Both are stored, and a quoted cell or a document's name may tell of a person. It covers earlier ones too."""
+        self._in_warning, self._in_documents = in_warning, in_documents
+        self.warnings = dict.fromkeys(map(in_warning, self.warnings))
+        self.documents = {in_documents(name): in_documents(content) for name, content in self.documents.items()}
 
     def read(self, settings: SourceSettings, place: Place, wanted: Collection[str]) -> RawTable:
         source, place = settings.source, place / "source"
@@ -70,7 +78,8 @@ class Exports:
                 content = (self.folder / name).read_bytes()
             except OSError as fault:
                 raise InputError(f"{name} cannot be read: {fault.strerror}.", "Check its permissions.") from None
-            self.documents[name], self._texts[name] = digest(content), document_text(content, name, self.warn)
+            self.documents[self._in_documents(name)] = self._in_documents(digest(content))
+            self._texts[name] = document_text(content, name, self.warn)
         return self._texts[name]
 
 

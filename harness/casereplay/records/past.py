@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -17,6 +18,9 @@ from casereplay.study.links import CASE, link_order, targets
 from casereplay.study.load import StudyFile
 from casereplay.study.settings import Table
 
+if TYPE_CHECKING:
+    from casereplay.records.shield import Shield
+
 
 @dataclass(frozen=True)
 class Past:
@@ -24,7 +28,13 @@ class Past:
     exports: Exports
     cases: ClosedCases
     tables: dict[str, Views]
-    follow_ups: dict[str, list[str]]
+    real_follow_ups: dict[str, list[str]]
+    shield: "Shield | None" = None
+
+    @cached_property
+    def follow_ups(self) -> dict[str, list[str]]:
+        scrub = self.shield.scrub if self.shield else str
+        return {case: list(map(scrub, texts)) for case, texts in self.real_follow_ups.items()}
 
     @cached_property
     def request(self) -> dict[str, Typed]:
@@ -48,12 +58,18 @@ def rebuild(study: StudyFile, progress: Progress, exports: Exports | None = None
         progress(f"Rebuilding {name}", step, steps)
         timeline = read_timeline(exports, sources[name], settings, name, place / name)
         table = settings.tables[name]
-        tables[name] = Views(timeline, cases.rows, _probes(table, cases, tables), list(table.link))
+        tables[name] = Views(timeline, cases.rows, probes_of(table, cases, tables), list(table.link))
     later = follow_ups(exports, cases, settings.cases, study.place / "cases" / "follow_ups")
-    return Past(study, exports, cases, dict(sorted(tables.items())), later)
+    shield = None
+    if settings.protect.is_on:
+        from casereplay.records.shield import Shield  # its libraries are slow to import
+
+        shield = Shield(study, cases.source, tables)
+        shield.cover(exports)
+    return Past(study, exports, cases, dict(sorted(tables.items())), later, shield)
 
 
-def _probes(table: Table, cases: ClosedCases, tables: dict[str, Views]) -> pl.DataFrame:
+def probes_of(table: Table, cases: ClosedCases, tables: dict[str, Views]) -> pl.DataFrame:
     wanted: dict[str, dict[str, str]] = {CASE: {}}
     for n, (owner, column) in enumerate(targets(table).values()):
         wanted.setdefault(owner, {})[f"link{n}"] = column

@@ -1,7 +1,7 @@
 """One export as a study reads it: its columns by the study's names, typed only when they are needed."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from enum import Enum, auto
 from functools import cache
@@ -59,6 +59,7 @@ class Source:
         self.raw = raw or exports.read(settings, place, [one.name for one in self._named])
         self._exports, self._settings, self._place = exports, settings, place
         self.reading = reading
+        self.protect: Callable[[str, Typed], Typed] = lambda _, column: column
         self.height = self.raw.cells.height
         self._habits = Habits(
             place=place / "source",
@@ -94,12 +95,16 @@ class Source:
         return Source(self._exports, self._settings, self._place, self._named, self.reading, raw)
 
     def typed(self, names: Iterable[str], rows: pl.Series | None = None) -> dict[str, Typed]:
-        """The columns' values, in all rows or at these indices. There, a document's path gives way to its text."""
+        """The columns' values as they may be stored or shown: with the study's `protect` applied."""
+        return {name: self.protect(name, column) for name, column in self.real(names, rows).items()}
+
+    def real(self, names: Iterable[str], rows: pl.Series | None = None) -> dict[str, Typed]:
+        """The unprotected values, in all rows or at these indices. There, a document's path gives way to its text."""
         whole = {name: self[name].typed for name in names}
         if rows is None:
             return whole
         return {
-            name: self._documents(name, rows) if self._has(name, Role.FILE) else Typed(c.type, c.values.gather(rows))
+            name: self._documents(name, rows) if self.has(name, Role.FILE) else Typed(c.type, c.values.gather(rows))
             for name, c in whole.items()
         }
 
@@ -126,23 +131,23 @@ class Source:
             raise column.where(empty, "should hold a time", "Fill it in: without it, the row has no place in time.")
         return column.spans
 
-    def _has(self, name: str, role: Role) -> bool:
+    def has(self, name: str, role: Role) -> bool:
         return any(one.role is role and fold(one.name) == fold(name) for one in self._named)
 
     def _add(self, name: str, cells: pl.Series, sheet: Sheet, habits: Habits) -> None:
         key, settings = fold(name), self._settings
         declared = next((kind for column, kind in settings.types.items() if fold(column) == key), None)
         pattern = next((form for column, form in settings.formats.items() if fold(column) == key), None)
-        is_key = self._has(name, Role.KEY)
-        declared = "text" if is_key or self._has(name, Role.FILE) else declared
-        self._columns[key] = Column(name, cells, sheet, is_key, habits, declared, pattern, self._has(name, Role.STAMP))
+        is_key = self.has(name, Role.KEY)
+        declared = "text" if is_key or self.has(name, Role.FILE) else declared
+        self._columns[key] = Column(name, cells, sheet, is_key, habits, declared, pattern, self.has(name, Role.STAMP))
 
     def _check_stamps(self) -> None:
         """All at once, so that a user does not mend one column only to be told of the next."""
         faults = []
         for column in self._columns.values():
             try:
-                if self._has(column.name, Role.STAMP):
+                if self.has(column.name, Role.STAMP):
                     column.spans  # noqa: B018 - reading them is the check
             except InputError as fault:
                 faults.append(str(fault).split("\n"))
@@ -166,7 +171,7 @@ class Source:
         if fold(name) in self._columns:
             raise place.error(f"{self.raw.file} already has a column {quoted(name)}.", "Give the new one another name.")
         expression = self.expression(sql, place, has_clock=False)
-        values = expression.values(self.typed(expression.reads), self.height)
+        values = expression.values(self.real(expression.reads), self.height)
         self._inputs[fold(name)] = expression.reads
         cells = pl.Series([text if (text := plain(value)).strip() else None for value in values], dtype=pl.String)
         times = tuple(self[read] for read in expression.reads if self[read].typed.type == "time")

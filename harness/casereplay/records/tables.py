@@ -45,11 +45,16 @@ class Timeline:
     ) -> pl.DataFrame:
         kept = pl.repeat(True, pieces.height, eager=True)
         for key, test in conditions:
-            kept &= test.holds(self.values(test.reads, pieces), pieces.height, clocks) == (key == "where")
+            kept &= test.holds(self.real_values(test.reads, pieces), pieces.height, clocks) == (key == "where")
         return pieces.filter(kept)
 
     def values(self, names: list[str], pieces: pl.DataFrame) -> dict[str, Typed]:
-        columns = self.source.typed(names, pieces["row"])
+        """As they may be stored or shown."""
+        return {name: self.source.protect(name, c) for name, c in self.real_values(names, pieces).items()}
+
+    def real_values(self, names: list[str], pieces: pl.DataFrame) -> dict[str, Typed]:
+        """Unprotected, for links and conditions."""
+        columns = self.source.real(names, pieces["row"])
         for name, column in columns.items():
             if flags := self.blanked.get(fold(name)):
                 known = pieces.select(pl.when(~pl.any_horizontal(flags)).then(column.values)).to_series()

@@ -79,7 +79,7 @@ class Views:
 
     def values_by_case(self, columns: dict[str, str]) -> pl.DataFrame:
         """Each `case` with each distinct set of values that its rows have in these columns, under new names."""
-        values = self.timeline.values(list(columns.values()), self.pieces)
+        values = self.timeline.real_values(list(columns.values()), self.pieces)
         frame = pl.DataFrame({new: values[name].values for new, name in columns.items()})
         found = [frame[pairs["piece"]].with_columns(pairs["view"]).unique() for _, pairs in self.batches()]
         by_view = pl.concat([frame.clear().with_columns(view=pl.lit(0, pl.UInt32)), *found])
@@ -89,7 +89,7 @@ class Views:
 def _ranges(timeline: Timeline, cases: pl.DataFrame, link: Sequence[str]) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The cases in order, and the pieces that any sees, each with the range `lo` to `hi` of those that do."""
     on = [f"link{n}" for n in range(len(link))] or ["link"]
-    values = timeline.values(list(link), timeline.pieces).values()
+    values = timeline.real_values(list(link), timeline.pieces).values()
     pieces = timeline.pieces.with_columns(*(c.values.alias(key) for key, c in zip(on, values, strict=False)), link=0)
     cases = cases.with_columns(link=0)
     groups = cases.select(on).unique().with_row_index("group")

@@ -13,7 +13,7 @@ Kind: TypeAlias = Literal["emails", "phones", "cards", "accounts", "names"]
 class Protect(Section):
     pseudonymise: Names = ()
     """Columns whose values give way to stand-ins of the same shape: `request.COLUMN`, `cases.COLUMN` or
-    `TABLE.COLUMN`. A column that is linked to one, or derived from one, is protected with it."""
+    `TABLE.COLUMN`. A column that is linked to one, or holds the same values, is protected with it."""
     drop: Names = ()
     """Columns, named in the same way, that are empty in every scene and answer key."""
     in_text: Annotated[
@@ -21,6 +21,8 @@ class Protect(Section):
     ] = ()
     """What to replace in all other text: `emails`, `phones`, `cards`, `accounts`, and `names`, which are the words of
     the protected columns."""
+    not_names: Names = ()
+    """Words that stay as they are in free text, though a protected column has them as names."""
     phone_regions: Names = ()
     """Countries, such as `GB`, whose phone numbers are written without a country code. By default, the country of
     the study's `timezone`."""
@@ -55,7 +57,7 @@ class DataProtection(Section):
         return self
 
 
-Review: TypeAlias = Annotated[
+Clearance: TypeAlias = Annotated[
     Annotated[DataProtection, Tag("<review>")] | Annotated[Literal["invented"], Tag("<word>")],
     Discriminator(lambda given: "<review>" if isinstance(given, dict | DataProtection) else "<word>"),
 ]

@@ -12,7 +12,8 @@ from casereplay.model.policy import Policy
 from casereplay.model.run import SandboxKind
 from casereplay.model.scene import ColumnType
 from casereplay.model.tools import Tool
-from casereplay.study.protection import Protect, Review
+from casereplay.study.protection import Clearance, Protect
+from casereplay.study.selection import Review, Select
 from casereplay.study.spellings import Duration, Encoding, Precision, TimeFormat, Url, Zone
 
 
@@ -149,6 +150,8 @@ class Cases(Shown):
     """Named SQL conditions. The report breaks its results down by them."""
     exclude: dict[str, str] = {}
     """Named SQL conditions. Cases that meet one are left out, and counted by its name."""
+    select: Select | None = None
+    """Draws a sample, and holds cases back; see below."""
     follow_ups: FollowUps | None = None
     """The customer's later messages; see below."""
 
@@ -289,11 +292,13 @@ class Settings(Section):
     """The agents to test, by name."""
     sandbox: SandboxSettings = SandboxSettings()
     """Where the tools run."""
+    review: Review = Review()
+    """What the process owner's workbook shows."""
     audit: AuditSettings = AuditSettings()
     """What the audit is to pass over."""
     protect: Protect = Protect()
     """The personal data to keep out of the store, the reports and the agent's sight."""
-    data_protection: Review | None = None
+    data_protection: Clearance | None = None
     """The review that allows this use of the records, or `invented` if they are of no real person. Without either,
     no case goes to a model or a service off this machine."""
     gates: Annotated[

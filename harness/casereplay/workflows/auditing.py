@@ -7,6 +7,7 @@ from casereplay.answers.keys import AnswerKey
 from casereplay.leaks.checks import changed_statics, one_each, suspects
 from casereplay.leaks.explain import TableExplanation, explain_table
 from casereplay.leaks.gaps import gaps
+from casereplay.leaks.personal import PersonalData, personal_data
 from casereplay.leaks.trivial import trivial_agents
 from casereplay.model.base import Frozen
 from casereplay.model.leaks import AcceptedLeak, Gap, Leak
@@ -32,6 +33,8 @@ class Audit(Frozen):
     leaks: tuple[Leak, ...]
     accepted: tuple[AcceptedLeak, ...]
     gaps: tuple[Gap, ...]
+    personal_data: tuple[PersonalData, ...]
+    """What is left unprotected."""
     trivial_agents: dict[str, Verdict]
     trivial_gates: dict[str, dict[str, Verdict]]
     """The same agents, gate by gate."""
@@ -76,6 +79,7 @@ def audit(study: Study, *, progress: Progress = silent) -> Audit:
         leaks=leaks,
         accepted=accepted,
         gaps=tuple(gaps(past)),
+        personal_data=() if file.settings.data_protection == "invented" else tuple(personal_data(past)),
         trivial_agents={name: worst(at.values() or [Verdict.INSUFFICIENT]) for name, at in trivial.items()},
         trivial_gates=trivial,
         cases=caseset.cases,

@@ -8,6 +8,8 @@ from pathlib import Path
 from casereplay.answers.rulings import Rulings
 from casereplay.model.base import Digest, digest, digest_of
 from casereplay.model.run import Census
+from casereplay.protection.key import keyed_digest, read_key
+from casereplay.protection.queries import scene_queries
 from casereplay.study.load import StudyFile, source_files
 from casereplay.study.settings import Changes, Query, SourceSettings
 
@@ -23,6 +25,9 @@ def fingerprint_of(study: StudyFile, rulings: Rulings) -> Digest:
     if any(isinstance(part.source, Query) for part in parts):
         return ""  # only asking it would show whether a database has changed
     shape = [settings.timezone, list(settings.tables), [part.canonical() for part in parts]]
+    if settings.protect.is_on:  # a build checks the SQL against what is protected, so that counts too
+        protection = [settings.protect.canonical(), *(sql for _, sql in scene_queries(study))]
+        shape.append(keyed_digest(read_key(study), digest_of(protection)))
     return digest_of([_own_code(), shape, files, [ruling.canonical() for ruling in rulings.all]])
 
 

@@ -1,0 +1,87 @@
+"""Finds personal data by how it is written."""
+
+import re
+from collections.abc import Iterator, Sequence
+from importlib.resources import files
+from typing import TypeAlias
+
+from phonenumbers import SUPPORTED_REGIONS, Leniency, PhoneNumberMatcher, is_valid_number
+from stdnum import iban, luhn
+
+from casereplay.model.words import quoted
+from casereplay.study.load import StudyFile
+from casereplay.study.protection import Kind
+
+Span: TypeAlias = tuple[int, int]
+
+MAY_HOLD_ONE = r"@|(?:\d[^\w\n]{0,3}){6}"
+"""A quick test that spares most texts the search."""
+_EMAIL = re.compile(r"\w[\w.%+'-]{0,63}@[\w-]+(?:\.[\w-]+)*\.[^\W\d_]{2,}")
+_CARD = re.compile(r"(?<!\d)(?=(\d{13,19}|\d{4}(?:[^\w,]{1,2}\d{3,6}){2,4})(?!\d))")
+_IBAN = re.compile(r"\b[A-Za-z]{2}[0-9]{2}(?=((?:[ \xa0-]?[A-Za-z0-9]){11,30}))")
+_ACCOUNT = re.compile(
+    r"(?<!\d)(?<![£$€¥₹])(?<!\d\.)(?!(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])\b)\d{8,18}(?!\d|[.,]\d\d\b)"
+    r"|\b\d\d-\d\d-\d\d(?=\D{1,20}\d{8}\b)"
+    r"|(?:sort code|account|acct|a/c)(?: number| no| is)*[\s.:#]*(\d\d[ -]\d\d[ -]\d\d|\d{4}[ -]\d{4}|\d{6,18})\b",
+    re.IGNORECASE,
+)
+_DAY_OR_AMOUNT = re.compile(
+    r"(?:19|20)\d\d([-/.])\d\d?\1\d\d?(?:[ T]\d\d)?|\d\d?([-/.])\d\d?\2(?:19|20)\d\d(?: \d\d)?"
+    r"|\d+[.,]\d\d|\d{1,3}([ ,.])\d{3}(?:\3\d{3})*(?!\3)[.,]\d\d|\d{1,3}(?:,\d{3})+"
+)
+
+
+def phone_regions(study: StudyFile) -> list[str]:
+    given = [region.upper() for region in study.settings.protect.phone_regions]
+    for region in (region for region in given if region not in SUPPORTED_REGIONS):
+        place = study.place / "protect" / "phone_regions"
+        raise place.error(f"{quoted(region)} is no country's code.", "Use two letters, such as GB or US.")
+    zones = (line.split("\t") for line in (files("tzdata") / "zoneinfo" / "zone.tab").read_text("utf-8").splitlines())
+    return given or [row[0] for row in zones if row[2:3] == [study.settings.timezone]]
+
+
+def is_day_or_amount(text: str) -> bool:
+    """Replacing one would change what the case is about."""
+    return _DAY_OR_AMOUNT.fullmatch(text) is not None
+
+
+def find(kind: Kind, text: str, regions: Sequence[str]) -> Iterator[Span]:
+    match kind:
+        case "emails" if "@" in text:
+            yield from (found.span() for found in _EMAIL.finditer(text))
+        case "cards":
+            yield from _cards(text)
+        case "accounts":
+            yield from _ibans(text)
+            yield from (found.span(found.lastindex or 0) for found in _ACCOUNT.finditer(text))
+        case "phones":
+            yield from _phones(text, regions)
+
+
+def _cards(text: str) -> Iterator[Span]:
+    for found in _CARD.finditer(text):
+        # An expiry date or a security code may follow, so each group may be the last.
+        for end in (group.end() for group in re.finditer(r"\d+", found[1])):
+            digits = "".join(str(int(digit)) for digit in re.findall(r"\d", found[1][:end]))
+            if 13 <= len(digits) <= 19 and luhn.is_valid(digits):
+                yield found.start(), found.start() + end
+                break
+
+
+def _ibans(text: str) -> Iterator[Span]:
+    for found in _IBAN.finditer(text):
+        for end in (found.end() + group.end() for group in re.finditer(r"\w+", found[1])):
+            if iban.is_valid(text[found.start() : end], check_country=False):
+                yield found.start(), end
+                break
+
+
+def _phones(text: str, regions: Sequence[str]) -> Iterator[Span]:
+    for region in regions or ["ZZ"]:  # the library's name for none, which leaves the numbers that start with +
+        for found in PhoneNumberMatcher(text, region, Leniency.POSSIBLE):
+            # A range that is newer than the library is still a phone, so a long number needs only the right length.
+            digits = sum(map(str.isdigit, found.raw_string))
+            if (digits >= 9 or (digits >= 7 and is_valid_number(found.number))) and not is_day_or_amount(
+                found.raw_string
+            ):
+                yield found.start, found.end
