@@ -15,6 +15,7 @@ from casereplay.model.run import silent
 from casereplay.store import casesets
 from casereplay.store.database import MIGRATIONS, SCHEMA
 from casereplay.workflows.building import commit, prepare
+from tests.support import fill
 
 
 def sql(desk, script):
@@ -71,11 +72,11 @@ def test_a_failure_while_sealing_leaves_neither_the_rulings_nor_the_version(repl
     def fail(*_):
         raise KeyboardInterrupt
 
-    replayed.build()
+    workbook = casereplay.export_review(replayed.study, out=replayed.folder / "rulings.xlsx").review
     before = replayed.store_bytes()
     monkeypatch.setattr(casesets, "seal", fail)
     with pytest.raises(KeyboardInterrupt):
-        replayed.rule({"C5": "Agent is right"})
+        casereplay.import_review(replayed.study, fill(workbook, {"C5": "Agent is right"}))
     assert replayed.store_bytes() == before
 
 

@@ -62,9 +62,9 @@ class Postgres:
         connection.exec_driver_sql(f"vacuum (full, analyze) {', '.join(tables)}")
 
     def _driver(self) -> psycopg.Connection:
-        settings = {"connect_timeout": 20, "client_encoding": "utf8"} | conninfo_to_dict(self._url)
+        patience = conninfo_to_dict(self._url).get("connect_timeout", 20)
         try:
-            driver = psycopg.connect(psycopg.conninfo.make_conninfo("", **settings), autocommit=True)
+            driver = psycopg.connect(self._url, autocommit=True, connect_timeout=patience, client_encoding="utf8")
         except psycopg.Error as fault:
             raise InputError(f"{self.name} cannot be reached: {_first_line(fault)}", _CONNECT) from None
         driver.execute(f"set lock_timeout = '{WAIT_SECONDS}s'")

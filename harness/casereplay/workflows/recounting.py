@@ -53,13 +53,17 @@ def recount(study: Study, certificate: Certificate) -> Recount:
         rulebook, unchecked = Rulebook({}, {}, {}, run.tools, plants.chunk), ["rules", "injection", "grounding"]
         with suppress(InputError):
             standard = stack.enter_context(standard_of(study.load()))
-            plants = standard.plants(store, find_caseset(store, run.caseset))
+            plants = standard.plants(store, find_caseset(store, run.caseset), run)
             today = standard.rulebook(plants.chunk, {})
             tools = today.tools if standard.tools_digest == run.tools_digest else run.tools
             rulebook = replace(today, tools=tools, grades=Gradebook(store, run, standard.terms.rules))
             unchecked = _changed(terms, standard.terms) if tools is today.tools else unchecked
         files = CaseFiles(store, run, caseset, tested.scored_tools_digest or "", plants.by_case)
-        card = Scorecard(files(files.ids), run, terms, rulebook, files.planned_trials)
+        footing = files.footing()
+        # A spot check that finds nothing wrong makes no new version, so the store may hold more than there were then.
+        if tested.spot_checks.ruled < footing.spot_checks.ruled:
+            footing = footing._replace(spot_checks=tested.spot_checks)
+        card = Scorecard(files(files.ids), run, terms, rulebook, files.planned_trials, footing)
     if card.trials_digest != tested.trials_digest:
         return Recount(False, "", ("The store's trials are not those that it certifies. Was the run resumed since?",))
     gates, said = card.standing.gates, certificate.gates
@@ -91,9 +95,9 @@ def _why_absent(store: Store, run: str) -> str:
 
 def _forgotten_since(store: Store, run: Run, version: int) -> list[str]:
     """A certificate on a version sealed after a case was forgotten never had that case's trials, and is recounted."""
-    receipts = (entry.details for entry in log.entries(store) if entry.kind == "forget")
-    gone = {case for receipt in receipts if receipt["version"] >= version for case in receipt["cases"]}
-    if not (gone := gone & casesets.forgotten(store)):
+    receipts = [entry.details for entry in log.entries(store) if entry.kind == "forget"]
+    latest_then = {case: one["version"] for one in reversed(receipts) for case in one["cases"]}  # by the first receipt
+    if not (gone := {case for case in casesets.forgotten(store) if latest_then.get(case, 0) >= version}):
         return []
     counted = (casesets.members(store, number, with_forgotten=True) for number in {run.caseset, version})
     return sorted({case for members in counted for case in gone & members.keys()})

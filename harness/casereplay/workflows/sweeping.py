@@ -11,7 +11,7 @@ from typing import Any
 from casereplay.archives import office_file
 from casereplay.model.base import Frozen
 from casereplay.model.errors import InputError
-from casereplay.review.rows import CASE, INPUTS, REFERENCE, RULING
+from casereplay.review.columns import CASE, INPUTS, REFERENCE, RULING
 from casereplay.study.load import fold
 from casereplay.workflows.outputs import write_new
 
@@ -64,7 +64,8 @@ def _typed(path: Path) -> dict[str, list[list[Any]]]:
     """For each sheet that takes rulings, the columns that import reads: their headers, then each row that is filled."""
     from openpyxl import load_workbook  # slow to import
 
-    content, sheets = path.read_bytes(), {}
+    content = path.read_bytes()
+    sheets: dict[str, list[list[Any]]] = {}
     with office_file(content, path.name, "an Excel workbook"), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about styles, which are not read
         book = load_workbook(io.BytesIO(content))

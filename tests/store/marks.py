@@ -1,0 +1,62 @@
+"""A study with a marker in all that one case says and is told, and ways to look for it."""
+
+import io
+import sqlite3
+import zipfile
+import zlib
+from contextlib import closing
+
+MARKER = "Zq7marker"
+AGENT = """
+def it(case, tools):
+    tools.call("write", text=case.request["message"])
+    tools.call("get_account")
+    tools.call("deny", reason=case.request["message"])
+    return case.request["message"]
+"""
+
+
+def marked(desk):
+    """C4 alone has the marker: in its request, its note and its account. It is long enough to be compressed."""
+    desk.edit("cases.csv", "Charged twice,7.25,PAID,7.25,,", f"{MARKER} {'twice ' * 150},7.25,PAID,7.25,,{MARKER}")
+    rows = (desk.folder / "accounts.csv").read_text(encoding="utf-8").splitlines()
+    names = ["name", *(MARKER if row.startswith("004") else "Other" for row in rows[1:])]
+    desk.write("accounts.csv", "".join(f"{row},{name}\n" for row, name in zip(rows, names, strict=True)))
+    return desk.agent(AGENT)
+
+
+def rule_on_it(desk):
+    desk.rule({"C4": {"Ruling": "Agent is right", "Reason": f"{MARKER} had one", "Reviewer": "Owner"}})
+
+
+def holds_marker(content):
+    """It tries a zlib stream at every place where one could start, so it sees into free pages too."""
+    if content.startswith(b"PK"):
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            return any(holds_marker(archive.read(name)) for name in archive.namelist())
+    return any(MARKER.encode() in part for part in (content, *_streams(content)))
+
+
+def _streams(content):
+    start = -1
+    while (start := content.find(b"\x78\x01", start + 1)) >= 0:
+        try:
+            yield zlib.decompressobj().decompress(content[start:])
+        except zlib.error:
+            continue
+
+
+def files_with_marker(folder):
+    return sorted(path.suffix for path in folder.rglob("*") if path.is_file() and holds_marker(path.read_bytes()))
+
+
+def tables_with_marker(connection, tables):
+    def cells(table):
+        rows = connection.execute(f"select * from {table}").fetchall()
+        return (cell if isinstance(cell, bytes) else str(cell).encode() for row in rows for cell in row)
+
+    return {table for table in tables if any(map(holds_marker, cells(table)))}
+
+
+def sqlite(study):
+    return closing(sqlite3.connect(study.store_file))

@@ -1,0 +1,158 @@
+import secrets
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import casereplay
+from casereplay import InputError
+from casereplay.store import casesets, log
+from casereplay.store.tables import TABLES
+from tests.store.marks import files_with_marker, marked, rule_on_it, tables_with_marker
+from tests.support import Desk
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("containers")]
+
+
+def connect(url):
+    import psycopg
+
+    return psycopg.connect(url, autocommit=True)
+
+
+@pytest.fixture
+def url(postgres_url):
+    """A database of its own, whose owner is no superuser."""
+    name, password = f"store_{secrets.token_hex(4)}", secrets.token_hex(8)
+    with connect(postgres_url) as server:
+        server.execute(f"create role {name} login password '{password}'")
+        server.execute(f"create database {name} owner {name}")
+        yield f"postgresql://{name}:{password}@{server.info.host}:{server.info.port}/{name}?sslmode=disable"
+        server.execute(f"drop database {name} with (force)")
+        server.execute(f"drop role {name}")
+
+
+@pytest.fixture
+def shared(desk, url):
+    desk.study = casereplay.Study(desk.folder, url)
+    return desk
+
+
+def password_in(url):
+    return url.split("@")[0].rpartition(":")[2]
+
+
+def test_a_study_gives_the_same_on_postgres_as_in_a_file_whatever_its_ids(shared, url, tmp_path):
+    local, results = Desk(tmp_path / "local"), []
+    for desk in (shared, local):
+        for old, new in (("C1,", "c1,"), ("C2,", "É\x002,"), ("C3,", "_\x0103%,"), ("One more", "One\x00more")):
+            desk.edit("cases.csv", old, new)
+        desk.run("lenient")
+        desk.rule({"C5": "Exclude case"})
+        result = desk.score()
+        results.append((result.caseset, result.gates, desk.scenes(), [(t.case, t.decision) for t in desk.trials()]))
+    assert results[0] == results[1]
+    assert list(shared.cases()) == ["C4", "C6", "_\x0103%", "c1", "É\x002"]
+    files = [path for path in shared.folder.rglob("*") if path.is_file()]
+    assert not [path for path in files if path.suffix == ".sqlite" or password_in(url).encode() in path.read_bytes()]
+
+
+def test_reading_makes_no_table_and_another_programs_database_is_refused(shared, url):
+    assert casereplay.log(shared.study) == []
+    with connect(url) as database:
+        assert database.execute("select count(*) from pg_tables where schemaname = 'public'").fetchone() == (0,)
+        database.execute("create table theirs (id int)")
+    with pytest.raises(InputError, match="not a casereplay store"):
+        shared.build()
+
+
+def test_writers_take_turns_and_one_process_holds_a_run(shared):
+    def write(_):
+        with shared.study.open_store() as store:
+            for _ in range(10):
+                log.record(store, "export", "One", {})
+
+    shared.build()
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(write, range(4)))
+    checked = casereplay.verify_log(shared.study)
+    assert (checked.valid, checked.entries) == (True, 41)
+    with shared.study.open_store() as first, shared.study.open_store() as second:
+        with (
+            first.holding("a"),
+            second.holding("b"),
+            pytest.raises(InputError, match="still going"),
+            second.holding("a"),
+        ):
+            pass
+        with second.holding("a"), pytest.raises(InputError, match="still going"), first.holding("a"):
+            pass
+
+
+def test_first_builds_at_the_same_time_seal_one_version(shared, url):
+    with ThreadPoolExecutor() as threads:
+        builds = list(threads.map(lambda _: shared.cli("build", "--json", "--store", url), range(2)))
+    assert [(done.returncode, done.stderr) for done in builds] == [(0, "")] * 2
+    assert [entry.kind for entry in casereplay.log(shared.study)] == ["version"]
+
+
+def test_a_failed_transaction_leaves_nothing(shared):
+    with shared.study.open_store() as store:
+        with pytest.raises(KeyboardInterrupt), store.writing():
+            log.record(store, "export", "Lost", {})
+            raise KeyboardInterrupt
+        log.record(store, "export", "Kept", {})
+    assert [entry.summary for entry in casereplay.log(shared.study)] == ["Kept"]
+
+
+def test_forget_and_purge_erase_and_leave_the_rows_sealed(shared, url):
+    import psycopg
+
+    marked(shared).run()
+    rule_on_it(shared)
+    with connect(url) as database:
+        assert tables_with_marker(database, TABLES) == {"blobs", "trials", "rulings", "events"}
+        file = "select pg_relation_filenode('trials')"
+        before = database.execute(file).fetchone()
+        casereplay.forget(shared.study, "C4")
+        assert (tables_with_marker(database, TABLES), files_with_marker(shared.study.outputs)) == (set(), [])
+        assert database.execute(file).fetchone() != before  # the table has been written to a new file
+        assert len(shared.trials("C1")) == 2
+        casereplay.purge(shared.study)
+        assert database.execute("select count(*) from blobs").fetchone() == (0,)
+        for statement in ("update events set body = ''", "delete from forgotten", "truncate links"):
+            with pytest.raises(psycopg.IntegrityError, match="are sealed"):
+                database.execute(statement)
+    with shared.study.open_store() as store:
+        assert casesets.forgotten(store) == {"C4"}
+    assert casereplay.verify_log(shared.study).valid
+
+
+def test_a_fault_is_explained_without_the_password(desk, url):
+    password = password_in(url)
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        faults = {
+            url.replace(password, f"{password}x"): "password authentication failed",
+            url.replace("?", "_absent?"): "does not exist",
+            f"postgresql://ada:{password}@127.0.0.1:{held.getsockname()[1]}/cases": "cannot be reached",
+            url.replace(password, f"{password}%zz"): "cannot be read",
+            url.replace(password, f"{password}@x"): "cannot be read",
+            url.replace(password, f"{password}/x"): "cannot be read",
+        }
+        for address, problem in faults.items():
+            with pytest.raises(InputError, match=problem) as caught:
+                casereplay.build(casereplay.Study(desk.folder, address))
+            assert password not in str(caught.value)
+
+
+def test_a_lost_connection_is_explained(shared, url):
+    with shared.study.open_store() as store, connect(url) as other:
+        log.record(store, "export", "Kept", {})
+        with pytest.raises(InputError, match="cannot be used"), store.holding("run"):
+            other.execute(
+                "select pg_terminate_backend(pid, 5000) from pg_stat_activity "
+                "where datname = current_database() and usename = current_user and pid <> pg_backend_pid()"
+            )
+            log.record(store, "export", "Lost", {})
+    assert [entry.summary for entry in casereplay.log(shared.study)] == ["Kept"]

@@ -1,0 +1,44 @@
+import os
+import subprocess
+
+import pytest
+
+import casereplay
+from casereplay.store.address import without_password
+
+
+def test_the_store_and_every_output_are_their_owners_alone_whatever_the_umask(desk, tmp_path):
+    umask, out = os.umask(0), tmp_path / "out"
+    try:
+        desk.run("lenient")
+        for name in ("report.html", "certificate.json"):
+            casereplay.report(desk.study, out=out / name)
+        casereplay.export_review(desk.study, out=out / "review.xlsx")
+        casereplay.sign(out / "certificate.json", casereplay.keygen(tmp_path / "risk").key)
+    finally:
+        os.umask(umask)
+    files = [*out.iterdir(), desk.study.store_file, *desk.study.outputs.glob("runs/*/*")]
+    assert [path.stat().st_mode & 0o777 for path in files] == [0o600] * 6
+
+
+def test_git_passes_over_a_store_in_a_folder_made_for_it_but_not_over_a_folder_in_use(desk):
+    (desk.folder / "empty").mkdir()
+    for place in ("empty", "new", "."):
+        casereplay.build(casereplay.Study(desk.folder, desk.folder / place))
+    subprocess.run(["git", "init", "-q"], cwd=desk.folder, check=True)
+    seen = subprocess.check_output(["git", "status", "--porcelain"], cwd=desk.folder, text=True).split()
+    assert ({"empty/", "new/"} & {*seen}, "cases.csv" in seen) == (set(), True)
+
+
+@pytest.mark.parametrize(
+    ("address", "shown"),
+    [
+        ("postgresql://ada:s3cret@db:5432/cases", "postgresql://ada@db:5432/cases"),
+        ("postgresql://ada:s3@c/r:et@db/cases", "postgresql://ada@db/cases"),
+        ("postgresql://db/cases?user=ada&password=s3cret", "postgresql://db/cases?user=ada"),
+        ("postgresql://ada@db:5432/cases", "postgresql://ada@db:5432/cases"),
+        ("stores/what?", "stores/what?"),
+    ],
+)
+def test_an_address_is_shown_without_its_password(address, shown):
+    assert without_password(address) == shown
