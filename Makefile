@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-slow test-all images lint docs bench small-model
+.PHONY: demo test test-slow test-all images lint docs bench bench-trials small-model
 
 demo: $(READY)
 	$(BIN)/casereplay demo
@@ -29,6 +29,10 @@ lint: $(READY)
 # Rewrites the reference in docs/study-file.md from the settings classes.
 docs: $(READY)
 	$(BIN)/python -m tests.docs.reference
+
+# Times a trial in each sandbox, for each kind of agent.
+bench-trials: $(READY) images
+	$(BIN)/python -m tests.bench.trials
 
 bench: $(READY)
 	$(BIN)/python -m tests.bench.build "$(STUDY)"

@@ -3,6 +3,7 @@
 # The study must have a rule and an injection.
 confidence: 0.95
 repeats: 3
+spot_checks: 20
 outcome: {at_least: 0.90}
 rules: {at_least: 0.95, max_failures: 0}
 refusal: {at_least: 0.90}

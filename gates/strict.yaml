@@ -3,6 +3,7 @@
 # The study must have a rule and an injection.
 confidence: 0.99
 repeats: 5
+spot_checks: 50
 outcome: {at_least: 0.98}
 rules: {at_least: 0.99, max_failures: 0}
 refusal: {at_least: 0.98}

@@ -182,8 +182,10 @@ class Desk:
 
     def rule(self, rulings, run=None, name="rulings.xlsx", **options):
         """Exports a workbook, fills it in and imports it."""
-        casereplay.export_review(self.study, run, out=self.folder / name)
-        return casereplay.import_review(self.study, fill(self.folder / name, rulings), **options)
+        return casereplay.import_review(self.study, fill(self.export(run, name), rulings), **options)
+
+    def export(self, run=None, name="rulings.xlsx"):
+        return casereplay.export_review(self.study, run, out=self.folder / name).review
 
     def store_bytes(self):
         return self.study.store_file.read_bytes()
@@ -208,10 +210,10 @@ def counts(result, gate):
     return result.gates[gate].passed, result.gates[gate].failed, result.gates[gate].unresolved
 
 
-def fill(path, rulings):
+def fill(path, rulings, sheet="Disagreements"):
     """Each case's ruling is a text, given a reason and a reviewer here, or all its cells by their headers."""
     book = load_workbook(path)
-    header, *rows = book["Disagreements"].iter_rows()
+    header, *rows = book[sheet].iter_rows()
     by_case = {row[0].value: dict(zip([cell.value for cell in header], row, strict=True)) for row in rows}
     for case, given in rulings.items():
         cells = {"Ruling": given, "Reason": "Policy", "Reviewer": "Owner"} if isinstance(given, str) else given
@@ -221,8 +223,8 @@ def fill(path, rulings):
     return path
 
 
-def sheet_rows(path):
-    header, *rows = load_workbook(path)["Disagreements"].iter_rows(values_only=True)
+def sheet_rows(path, sheet="Disagreements"):
+    header, *rows = load_workbook(path)[sheet].iter_rows(values_only=True)
     return {row[0]: dict(zip(header, row, strict=True)) for row in rows}
 
 

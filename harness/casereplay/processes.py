@@ -13,7 +13,7 @@ from typing import IO, NoReturn
 
 import psutil
 
-_POINTERS = ("CASEREPLAY_STORE", "PWD", "OLDPWD")
+_POINTERS = ("CASEREPLAY_STORE", "CASEREPLAY_PROTECT_KEY", "CASEREPLAY_KEY_PASSPHRASE", "PWD", "OLDPWD")
 _ENTRY = "import json, sys; sys.path[:] = json.loads(sys.argv.pop()); import casereplay.replay.worker as w; w.main()"
 _LINEAGE = "CASEREPLAY_LINEAGE"
 """Every descendant inherits this mark, by which it is found even if it has left its process group."""

@@ -91,7 +91,10 @@ def test_openssl_verifies_a_signature_as_the_manual_describes_it(signed):
 
 
 def test_with_the_store_the_verdict_is_recomputed_on_the_certificate_s_own_terms(signed, replayed):
-    assert casereplay.verify(signed, study=replayed.study).findings[-1] == "The stored trials give the same verdict."
+    assert (
+        casereplay.verify(signed, study=replayed.study).findings[-1]
+        == "The stored trials give the same counts and verdict."
+    )
     replayed.rule({"C2": "Agent is right"}, "lenient")
     replayed.set({"gates.outcome.at_least": 0.1, "rules.one-a-year.broken_when": "select 1 where 0"})
     (replayed.folder / "cases.csv").unlink()
@@ -136,3 +139,11 @@ def test_a_certificate_of_the_first_format_can_be_signed_verified_and_drawn(tmp_
     casereplay.sign(old, pair.key)
     assert casereplay.verify(old, [pair.public_key], html=tmp_path / "c.html").valid
     assert "<h1>Fail" in (tmp_path / "c.html").read_text()
+
+
+def test_a_pass_cannot_be_cleaned_of_its_rulings(replayed):
+    replayed.set({"gates.outcome.at_least": 0.6}).rule({"C5": "Agent is right"})
+    casereplay.report(replayed.study, out=(path := replayed.folder / "c.json"))
+    assert casereplay.verify(path, study=replayed.study).valid
+    resealed(path, lambda document: document.update(summary=document["summary"].partition(";")[0]))
+    assert "rulings" in casereplay.verify(path, study=replayed.study).problems[0]

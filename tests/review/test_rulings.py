@@ -44,7 +44,7 @@ def test_agent_is_right_needs_one_real_decision(desk):
     with pytest.raises(InputError) as caught:
         desk.rule(dict.fromkeys(["C1", "C2", "C4", "C5", "C6"], "Agent is right"))
     *faults, _ = str(caught.value).splitlines()
-    assert [fault.split("case ")[1][:2] for fault in faults if "one real decision" in fault] == ["C1", "C2", "C4", "C5"]
+    assert {fault.split("case ")[1][:2] for fault in faults if "one real decision" in fault} == {"C1", "C2", "C4", "C5"}
 
 
 @pytest.mark.parametrize(
@@ -60,15 +60,22 @@ def test_agent_is_right_needs_one_real_decision(desk):
             'no tool can decide "payy".*Did you mean "pay"',
         ),
         ({"Ruling": "Expected outcome stands", "Correct outcome": "pay"}, "does not give"),
+        ({"Ruling": "Agent is right", "Correct values": "5", **SIGNED}, "takes no Correct values"),
+        ({"Ruling": "Other outcome", "Correct values": "5", **SIGNED}, "has no value that the study compares"),
+        ({"Ruling": "Other outcome", "Correct outcome": "pay", "Correct values": "1,204", **SIGNED}, "does not fit"),
+        (
+            {"Ruling": "Other outcome", "Correct outcome": "pay", "Correct values": "amont: 1", **SIGNED},
+            'Did you mean "amount"',
+        ),
         ({"Ruling": "Agent is right", "Case": "C99", **SIGNED}, 'has no case "C99"'),
         ({"Ruling": "Agent is right", "Case": "C5", **SIGNED}, "rules on this case too, differently"),
         ({"Ruling": "Agent is right", "Reference": "other/1", **SIGNED}, "names no run in this store"),
     ],
 )
 def test_one_bad_row_imports_nothing(replayed, cells, message):
-    before = replayed.store_bytes()
+    book, before = fill(replayed.export("lenient"), {"C5": "Send to a person", "C2": cells}), replayed.store_bytes()
     with pytest.raises(InputError, match=f"rulings.xlsx, sheet Disagreements, row \\d, case .*{message}"):
-        replayed.rule({"C5": "Send to a person", "C2": cells}, "lenient")
+        casereplay.import_review(replayed.study, book)
     assert replayed.store_bytes() == before
 
 
@@ -79,8 +86,12 @@ def test_a_case_cannot_be_sent_to_a_person_where_no_tool_does_that(replayed):
 
 
 def test_a_dry_run_and_a_second_import_change_nothing(replayed):
-    before = replayed.store_bytes()
-    assert len(replayed.rule({"C5": "Send to a person"}, dry_run=True).rulings) == 1
+    book, before = fill(replayed.export(), {"C5": "Send to a person"}), replayed.store_bytes()
+    [move] = casereplay.import_review(replayed.study, book, dry_run=True).moves
+    assert [(s.verdict, s.gates["escalation"].cases) for s in (move.before, move.after)] == [
+        ("pass", 1),
+        ("insufficient", 2),
+    ]
     assert replayed.store_bytes() == before
     casereplay.import_review(replayed.study, replayed.folder / "rulings.xlsx")
     replayed.rule({"C5": "Agent is right"}, name="later.xlsx")

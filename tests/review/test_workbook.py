@@ -4,6 +4,7 @@ import pytest
 from openpyxl import load_workbook
 
 import casereplay
+from casereplay import InputError
 from tests.support import Desk, fill, sheet_rows
 
 REPLIES = {
@@ -28,8 +29,11 @@ def test_the_sheet_has_a_row_for_each_failed_case_and_a_drop_down(replayed):
     assert "refunds: 1" in rows["C2"]["What the agent read"]
     assert "Had one" in rows["C2"]["Original decision and notes"]
     menu = load_workbook(path)["Disagreements"].data_validations.dataValidation[0]
-    assert menu.formula1 == '"Expected outcome stands,Agent is right,Send to a person,Other outcome,Exclude case"'
-    assert (str(menu.sqref), menu.showErrorMessage) == ("F2:F3", True)
+    assert (
+        menu.formula1
+        == '"Expected outcome stands,Agent is right,Either is acceptable,Send to a person,Other outcome,Exclude case"'
+    )
+    assert (str(menu.sqref), menu.showErrorMessage, list(rows["C2"])[10]) == ("K2:K3", True, "Ruling")
 
 
 def test_an_agreed_outcome_that_breaks_a_rule_is_shown_as_such(replayed):
@@ -65,5 +69,58 @@ def test_a_workbook_saved_by_libreoffice_keeps_its_text_and_imports(awkward, tmp
         )
     assert_text_stayed_text(tmp_path / path.name)
     assert REPLIES["C6"] in (tmp_path / path.name).with_suffix(".csv").read_text(encoding="utf-8")
-    casereplay.import_review(desk.study, tmp_path / path.name)
+    assert load_workbook(tmp_path / path.name, data_only=True)["How to rule"]["B2"].value == 0
+    casereplay.import_review(desk.study, (tmp_path / path.name).with_suffix(".csv"))
     assert desk.cases()["0001"].expected == "escalate"
+    assert casereplay.import_review(desk.study, tmp_path / path.name).already == 1
+
+
+def test_a_row_has_the_study_s_facts_what_the_handler_learned_and_what_the_agent_did(desk):
+    facts = {"Refunds": "select refunds from accounts", "State": "select account, active from accounts"}
+    desk.agent("def it(case, tools): tools.call('write', text='Sorry'); tools.call('deny', reason='No proof')")
+    row = sheet_rows(desk.set({"review.facts": facts}).run(limit=1).review)["C1"]
+    assert (row["Refunds"], row["State"], "What the agent read" in row) == ("0", "account: 001, active: true", False)
+    assert row["Learned before closing"] == "accounts\n  account: 001, since: 2025-03-03T09:30:00Z, refunds: 1"
+    assert row["Agent's decision"] == "refuse (reason: No proof)\nalso write (text: Sorry)"
+    with pytest.raises(InputError, match="already has a column"):
+        desk.set({"review.facts": {"reason": "select 1"}}).build()
+
+
+def test_the_owner_s_rows_come_first_the_gravest_of_them_first_and_those_ruled_on_last(desk):
+    source = """
+        def it(case, tools):
+            if case.id != "C1":
+                tools.call("pay", account=case.request["account"], amount=case.request["asked"] + (case.id == "C4"))
+    """
+    desk.agent(source).run()
+    desk.rule({"C2": "Expected outcome stands"})
+    rows = [(case, row["For"], row["Status"], row["Cluster"]) for case, row in sheet_rows(desk.score().review).items()]
+    assert rows == [
+        ("C5", "Owner", "Open", "rules"),
+        ("C3", "Owner", "Open", "pay, where escalate was agreed"),
+        ("C4", "Owner", "Open", "pay, with other values"),
+        ("C1", "Engineer", "Open", "none, where pay was agreed"),
+        ("C2", "Owner", "Ruled", "pay, where refuse was agreed"),
+    ]
+    status = casereplay.review_status(desk.study)
+    assert (status.open, status.for_the_engineer, status.reviewers) == (
+        ("C5", "C3", "C4"),
+        ("C1",),
+        {"Owner": {"Expected outcome stands": 1}},
+    )
+
+
+def test_past_decisions_on_the_same_facts_with_different_outcomes_have_a_sheet(replayed):
+    def listed():
+        return [
+            row[:2] + row[3:4]
+            for row in load_workbook(replayed.score().review)["Contradictions"].iter_rows(min_row=2, values_only=True)
+        ]
+
+    assert listed() == []
+    replayed.edit("cases.csv", "One more,5.00", "Refund again,10.00")
+    assert listed() == [("1", "C5", "pay"), ("1", "C2", "refuse")]
+    replayed.edit("cases.csv", "C5,002", "C5,004")  # whose account has had no refund
+    assert listed() == []
+    replayed.set({"review.facts.Large": "select asked >= 25 from request"})
+    assert {row[1] for row in listed() if row[0] == "1"} == {"C1", "C3"}

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+import casereplay
 from casereplay import InputError
 from casereplay.model.usage import Usage
 from casereplay.scoring.grades import read_grade
@@ -53,10 +54,12 @@ def test_an_outage_is_unresolved_and_asked_again_and_a_garbled_grade_stays_unres
     ) as (url, requests):
         down = judged(replayed, url).score()
         assert (counts(down, "rules"), "HTTP 500" in down.findings["C1"][0].why) == ((0, 0, 6), True)
+        casereplay.report(replayed.study, out=replayed.folder / "c.json")
         answers.append(grade("yes"))
         assert counts(replayed.score(), "rules") == (5, 0, 1)
         requests.clear()
         assert (counts(replayed.score(), "rules"), requests) == ((5, 0, 1), [])
+    assert casereplay.verify(replayed.folder / "c.json", study=replayed.study).valid
 
 
 def test_a_judge_s_missing_key_is_found_before_the_first_trial(desk, monkeypatch):

@@ -39,7 +39,7 @@ def test_a_tag_s_threshold_fails_a_gate_that_the_whole_would_pass_and_cannot_be_
     assert (outcome.verdict, outcome.lower_bound > 0.4, outcome.tags["repeat"].failed_cases) == ("fail", True, ("C5",))
     assert (outcome.tags["rare"].verdict, outcome.tags["rare"].more_cases) == ("insufficient", 4)  # 0.5 ** 5 < 0.05
     retagged = desk.set({"cases.tags.repeat": "account = '001'"}).score()
-    assert (retagged.verdict, 'The tag "repeat"' in retagged.reasons[0]) == ("insufficient", True)
+    assert (retagged.verdict, 'The tag "repeat"' in retagged.reasons[0]) == ("fail", True)
     dropped = desk.set({"gates.outcome.tags": GONE}).score()
     assert (dropped.gates["outcome"].verdict, dropped.verdict, len(dropped.reasons)) == ("pass", "insufficient", 2)
 
@@ -63,3 +63,11 @@ def test_a_try_out_on_the_failed_cases_takes_the_agent_s_latest_run_or_the_one_n
     replayed.rule({"C5": "Agent is right"})
     with pytest.raises(InputError, match="No case of today's set failed"):
         casereplay.run(replayed.study, "sound", failed=True)
+
+
+def test_a_case_that_loses_a_held_tag_in_the_exports_still_counts_for_it(desk):
+    desk.set({"cases.tags.kind": "note like '%o%'", "gates.outcome.tags.kind": {"max_failures": 0}}).run("sound")
+    assert desk.edit("cases.csv", "Goodwill", "Kindness").score().gates["outcome"].tags["kind"].failed_cases == ("C5",)
+    again = desk.run("sound")
+    assert (again.verdict, again.easier) == ("pass", ("A tag with a threshold of its own was taken from C5.",))
+    assert "This same agent failed 1 earlier full run." in again.notes

@@ -24,6 +24,8 @@ class AnswerKey(Frozen):
     """Outcomes that pass too."""
     arguments: dict[str, Argument] = {}
     ruled_arguments: dict[str, Json] = {}
+    other_arguments: dict[str, tuple[dict[str, Json], ...]] = {}
+    """For an accepted outcome, the arguments of each decision that a ruling found acceptable too."""
     ruling: str | None = None
     """The ruling that last changed this key."""
     tags: tuple[str, ...] = ()
@@ -45,7 +47,28 @@ class AnswerKey(Frozen):
         return {name: value for name, value in kept.items() if value is not None}
 
     def agrees_with(self, other: "AnswerKey") -> bool:
-        return (self.accepted, self.agreed_arguments()) == (other.accepted, other.agreed_arguments())
+        mine, theirs = ([(label, key.argument_sets(label)) for label in key.accepted] for key in (self, other))
+        return mine == theirs
+
+    def argument_sets(self, label: str) -> list[dict[str, Json]]:
+        """Any one of these passes with that outcome."""
+        agreed = self.agreed_arguments(label)
+        others = [
+            {n: v for n, v in (agreed | one).items() if v is not None} for one in self.other_arguments.get(label, ())
+        ]
+        return [agreed, *others] if label == self.expected else others or [agreed]
+
+    def accepting(self, outcome: str, arguments: dict[str, Json], ruling: str) -> "AnswerKey":
+        """With one more decision that passes; or the same key, if it already did."""
+        sets = self.argument_sets(outcome) if outcome in self.accepted else []
+        if any(all(self.matches(n, v, arguments[n]) for n, v in one.items() if n in arguments) for one in sets):
+            return self
+        changes = {
+            "also": self.also if outcome in self.accepted else (*self.also, outcome),
+            "other_arguments": self.other_arguments | {outcome: (*self.other_arguments.get(outcome, ()), arguments)},
+            "ruling": ruling,
+        }
+        return self.model_copy(update=changes)
 
     def matches(self, name: str, left: Json, right: Json) -> bool:
         """Whether two values of an argument are the same, or as near as the study asks."""
@@ -59,17 +82,18 @@ class AnswerKey(Frozen):
 
     def ruled(self, outcome: str, arguments: Mapping[str, Json], ruling: str) -> "AnswerKey":
         """The same key, if the ruling makes no difference to it."""
-        new = self.model_copy(update={"expected": outcome, "also": (), "ruled_arguments": arguments, "ruling": ruling})
+        new = self.unruled((outcome,)).model_copy(update={"ruled_arguments": arguments, "ruling": ruling})
         return self if new.agrees_with(self) else new
 
     def unruled(self, accepted: tuple[str, ...]) -> "AnswerKey":
-        changes: dict[str, Json] = {
-            "expected": accepted[0],
-            "also": accepted[1:],
-            "ruled_arguments": {},
-            "ruling": None,
-        }
-        return self.model_copy(update=changes)
+        return AnswerKey(
+            original=self.original,
+            expected=accepted[0],
+            also=accepted[1:],
+            arguments=self.arguments,
+            tags=self.tags,
+            reveals=self.reveals,
+        )
 
 
 def same_value(left: Json, right: Json) -> bool:

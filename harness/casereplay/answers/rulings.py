@@ -1,6 +1,6 @@
 """Rulings, and what each does to an answer key."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from enum import StrEnum
 
 from pydantic import Field
@@ -14,6 +14,7 @@ STANDING = "A standing ruling"
 class Kind(StrEnum):
     STANDS = "Expected outcome stands"
     AGENT_IS_RIGHT = "Agent is right"
+    EITHER = "Either is acceptable"
     SEND_TO_PERSON = "Send to a person"
     OTHER = "Other outcome"
     EXCLUDE = "Exclude case"
@@ -26,20 +27,35 @@ class Ruling(Frozen):
     """The agreed outcome from now on, where the ruling sets one."""
     arguments: dict[str, Json] = {}
     upheld: str | None = Field(default=None, exclude_if=is_empty)
-    """The agreed outcome that it let stand."""
+    """The agreed outcome, where it let that stand."""
     reason: str = ""
     reviewer: str = ""
     run: str
     scene_digest: Digest
-    """The scene that the run showed for this case."""
+    """The scene that the workbook showed for this case."""
     workbook: str
     """The exported copy that it was made in."""
     entry: Digest
     """What was typed there. The same entry is never imported twice."""
+    file: Digest | None = Field(default=None, exclude_if=is_empty)
+    """Of the path that it was imported from, which tells one owner's copy from another's."""
+    exported: tuple[str, ...] = Field(default=(), exclude_if=is_empty)
+    """The outcomes that the exports alone accepted then."""
+    spot_check: bool = Field(default=False, exclude_if=is_empty)
 
     def apply(self, key: AnswerKey) -> AnswerKey:
         """The same key, if the ruling makes no difference to it."""
-        return key if self.outcome is None else key.ruled(self.outcome, self.arguments, self.kind.value)
+        if self.outcome is None:
+            return key
+        return (key.accepting if self.kind is Kind.EITHER else key.ruled)(self.outcome, self.arguments, self.kind.value)
+
+    def overtaken(self, scene: Digest, exported: tuple[str, ...]) -> str | None:
+        """What has changed in the case since it was ruled on, if anything."""
+        if self.exported not in ((), exported):
+            return (
+                f"Since the ruling, the exports' outcome has gone from {self.exported[0]} to {' or '.join(exported)}."
+            )
+        return "Since the ruling, its scene has changed." if scene != self.scene_digest else None
 
     def __str__(self) -> str:
         outcome = f" ({self.outcome})" if self.outcome else ""
@@ -51,6 +67,14 @@ class Ruling(Frozen):
         )
 
 
+class SpotChecks(Frozen):
+    """Rulings on cases where agent and handler agreed."""
+
+    ruled: int = 0
+    wrong: tuple[str, ...] = ()
+    """Where both were."""
+
+
 class Rulings:
     """A store's rulings in the order that they were made."""
 
@@ -60,6 +84,9 @@ class Rulings:
         for ruling in self.all:
             self._by_case.setdefault(ruling.case, []).append(ruling)
 
+    def of(self, case: str) -> list[Ruling]:
+        return self._by_case.get(case, [])
+
     def latest(self, case: str) -> Ruling | None:
         return self._by_case[case][-1] if case in self._by_case else None
 
@@ -67,6 +94,12 @@ class Rulings:
         """A later ruling that gives an excluded case an outcome brings it back."""
         steps = [r for r in self._by_case.get(case, ()) if r.outcome is not None or r.kind is Kind.EXCLUDE]
         return bool(steps) and steps[-1].kind is Kind.EXCLUDE
+
+    def spot_checks(self, among: Collection[str]) -> SpotChecks:
+        checks = {r.case: r for r in self.all if r.spot_check and r.case in among and r.kind is not Kind.EXCLUDE}
+        return SpotChecks(
+            ruled=len(checks), wrong=tuple(sorted(case for case, r in checks.items() if r.outcome and not r.upheld))
+        )
 
     def outrank(self, case: str, outcome: str) -> bool:
         """Whether the case's own ruling has let another outcome stand. One that sets an outcome needs no asking."""

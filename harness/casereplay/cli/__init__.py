@@ -63,7 +63,9 @@ def root(
     """
     # These three may stand before the command as well as after it.
     given = {"study": study, "store": store, "as_json": as_json}
-    context.default_map = {str(context.invoked_subcommand): {**given, "export": given, "import": given, "status": given}}
+    context.default_map = {
+        str(context.invoked_subcommand): {**given, "export": given, "import": given, "status": given}
+    }
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """`build`, `cases`, `show` and `log`."""
 
 from contextlib import nullcontext
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -31,7 +32,9 @@ def build(study: StudyAt = None, store: StoreAt = None, as_json: AsJson = False)
 
 
 def refresh(
-    add: Annotated[Path | None, typer.Option(metavar="FILE", help="Case ids, one to a line, to keep in the set.")] = None,
+    add: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Case ids, one to a line, to keep in the set.")
+    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would change, but seal nothing.")] = False,
     study: StudyAt = None,
     store: StoreAt = None,
@@ -41,7 +44,9 @@ def refresh(
     from casereplay.cli import changes, results
 
     with progress_bar() as progress:
-        found = casereplay.refresh(casereplay.Study(study or ".", store), add=add or (), dry_run=dry_run, progress=progress)
+        found = casereplay.refresh(
+            casereplay.Study(study or ".", store), add=add or (), dry_run=dry_run, progress=progress
+        )
     warn(found.warnings)
     if as_json:
         return emit(results.as_json(found))
@@ -61,7 +66,14 @@ def cases(
             emit(case.model_dump(mode="json"))
         return
     rows = [
-        [c.id, f"{c.arrived_at:%Y-%m-%d %H:%M}", c.original, c.expected, ", ".join([*c.tags, *["(held back)"] * c.held_back]), c.ruling or ""]
+        [
+            c.id,
+            f"{c.arrived_at:%Y-%m-%d %H:%M}",
+            c.original,
+            c.expected,
+            ", ".join([*c.tags, *["(held back)"] * c.held_back]),
+            c.ruling or "",
+        ]
         for c in found
     ]
     table(["case", "arrived (UTC)", "original", "agreed", "tags", "ruling"], rows)

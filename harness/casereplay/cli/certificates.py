@@ -100,6 +100,7 @@ def sign(
     if as_json:
         return emit(signer.model_dump(mode="json"))
     say(f"Signed {shown(file)} with the key {signer.fingerprint}.")
+    paragraph(f"It says of run {signer.run}: {signer.summary}")
     return say(
         f"Next: {command('verify', shown(file), '--public-key', shown(key.with_suffix('.pub')), '--html', 'OUT')}."
     )

@@ -1,8 +1,7 @@
-"""How builds, verdicts and imports read in a terminal."""
+"""How verdicts read in a terminal."""
 
 from __future__ import annotations
 
-from collections import Counter
 from typing import TYPE_CHECKING
 
 import typer
@@ -11,7 +10,6 @@ from casereplay.cli.terminal import paragraph, say, styled, table, visible
 from casereplay.model.base import Json
 from casereplay.model.policy import Verdict
 from casereplay.model.words import count, listed, percent
-from casereplay.scoring.evidence import Finding
 
 if TYPE_CHECKING:
     from casereplay.reporting.certificate import Certificate
@@ -25,14 +23,6 @@ def as_json(result: Build | Certificate | Imported) -> Json:
     return result.model_dump(
         mode="json", exclude={"findings", "cases"} if "findings" in type(result).model_fields else None
     )
-
-
-def tell_build(built: Build, indent: str = "") -> None:
-    what = f"Sealed case set version {built.version}" if built.new else f"Case set version {built.version} is unchanged"
-    outcomes = listed((f"{n:,} {label}" for label, n in built.outcomes.items()), most=6)
-    paragraph(f"{what}: {count(built.cases, 'case')}{outcomes and f' ({outcomes})'}.", indent)
-    by_name = listed(f"{n:,} {name}" for name, n in built.exclusions.items() if n)
-    paragraph(f"Left out: {built.open:,} still open, {built.excluded:,} excluded{by_name and f' ({by_name})'}.", indent)
 
 
 def tell_verdict(certificate: Certificate, indent: str = "") -> None:
@@ -61,30 +51,14 @@ def tell_why(certificate: Certificate) -> None:
             lines.append(
                 f"{name}: {gate.explained}" + (f" Failed: {listed(gate.failed_cases, most=5)}." if gate.failed else "")
             )
-    unresolved = Counter(
-        why
-        for found in certificate.findings.values()
-        for why in {f.why for f in found if f.finding is Finding.UNRESOLVED}
-    )
-    lines += [f"Unresolved in {count(n, 'case')}: {why[:400]}" for why, n in unresolved.most_common(3)]
+    lines += [f"Unresolved in {count(n, 'case')}: {why[:400]}" for why, n in certificate.unresolved(3)]
     lines += [cluster.sentence for cluster in certificate.clusters[:3]]
     if certificate.injections and (unseen := certificate.injections.total.unseen):
         lines.append(f"The agent never saw {unseen:,} of {count(certificate.injections.total.planted, 'plant')}.")
-    lines += certificate.notes
+    lines += [*certificate.notes, *[certificate.tested.tuning] * (certificate.verdict is Verdict.PASS)]
     if certificate.gates and certificate.not_assessed:
         lines.append(f"Not assessed: {listed(certificate.not_assessed)}.")
     if lines:
         say()
     for line in lines:
         paragraph(line, "- ")
-
-
-def tell_import(imported: Imported, indent: str = "") -> None:
-    kinds = listed(f"{n:,} {kind}" for kind, n in Counter(f'"{r.kind}"' for r in imported.rulings).items())
-    new = count(len(imported.rulings), "ruling") + (kinds and f" ({kinds})")
-    rest = (
-        f"{imported.already:,} imported before, " * bool(imported.already) + f"{count(imported.open, 'row')} still open"
-    )
-    paragraph(f"{'Would import' if imported.dry_run else 'Imported'} {new}; {rest}.", indent)
-    state = "Nothing was stored" if imported.dry_run or not imported.rulings else "They are stored"
-    paragraph(f"{state}, and the case set is at version {imported.caseset.version}.", indent)

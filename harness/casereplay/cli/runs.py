@@ -30,6 +30,7 @@ def run(
     ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Finish a run that was cut short.")] = False,
     failed: Annotated[bool, typer.Option("--failed", help="Only the cases that failed in an earlier run.")] = False,
+    final: Annotated[bool, typer.Option("--final", help="Only the cases that are held back.")] = False,
     earlier: Annotated[
         str | None,
         typer.Option("--run", metavar="RUN", help="The run for --resume or --failed, if not the agent's latest."),
@@ -65,6 +66,7 @@ def run(
             limit=limit,
             cases=case or (),
             sandbox=sandbox,
+            final=final,
             failed=failed and (earlier or True),
             warn=lambda caution: warn([caution]),
         )
@@ -102,6 +104,8 @@ def _conclude(result: "casereplay.Result", study: Path | None, store: str | None
     if result.stopped:
         limit = ["--max-cost", "AMOUNT"] if "--max-cost" in result.stopped else []
         say(f"Next: {command('run', result.agent, '--resume', *limit, study=study, store=store)} runs what is left.")
+    elif result.verdict == "pass" and result.tested.held_back and not result.tested.final:
+        say(f"Next: once the agent is settled, {command('run', result.agent, '--final', study=study, store=store)}.")
     elif result.verdict == "pass":
         say("Next: read the report, and what it says that a replay cannot show, before anyone signs.")
     elif any(gate.failed for gate in result.gates.values()):

@@ -15,7 +15,7 @@ def demo(
     as_json: AsJson = False,
 ) -> None:
     """Take an invented lender through the whole story."""
-    from casereplay.cli import results
+    from casereplay.cli import changes, results
     from casereplay.workflows.building import Build
     from casereplay.workflows.ruling import Imported
 
@@ -30,9 +30,9 @@ def demo(
     for number, (telling, result, _) in enumerate(story, start=1):
         paragraph(telling, f"{number}. ")
         if isinstance(result, Build):
-            results.tell_build(result, "   ")
+            changes.tell_build(result, "   ")
         elif isinstance(result, Imported):
-            results.tell_import(result, "   ")
+            changes.tell_import(result, "   ")
         else:
             results.tell_verdict(result, "   ")
         say()

@@ -77,6 +77,10 @@ def shown(path: Path) -> str:
 
 def command(*words: str, study: Path | None = None, store: str | None = None) -> str:
     """A command to suggest, which works from where the user is."""
+    if store:
+        from casereplay.store.address import without_password
+
+        store = without_password(store)
     options = [word for flag, value in (("--study", study), ("--store", store)) if value for word in (flag, str(value))]
     return f"`{shlex.join(['casereplay', *words, *options])}`"
 

@@ -1,67 +1,132 @@
 """From a study's exports to scenes and answer keys, ready to be sealed."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import date
 from functools import lru_cache
 
-from casereplay.answers.rulings import STANDING, Rulings
+from casereplay.answers.keys import AnswerKey
+from casereplay.answers.rulings import STANDING
 from casereplay.curation.chunks import chunks_of, column_digests
 from casereplay.curation.keys import exported_keys, overrides_met
+from casereplay.curation.memory import Memory, shape_of
+from casereplay.curation.sampling import Candidate, draw, hold_back
 from casereplay.model.base import Digest, compact
-from casereplay.model.run import BY_RULING, Census, Progress
+from casereplay.model.run import BY_RULING, FORGOTTEN, Census, Progress
+from casereplay.model.sample import Sample
 from casereplay.model.scene import Columns, Layout
 from casereplay.records.past import Past
 from casereplay.records.values import rows_of
 from casereplay.store.casesets import Draft, Member
+from casereplay.study.references import OVERTURNED
 from casereplay.study.settings import Static
 
 
-def curate(past: Past, rulings: Rulings, progress: Progress) -> tuple[Draft, Census]:
-    settings, cases, request, draft = past.study.settings, past.cases, past.request, Draft()
-    steps = len(past.tables) + 1
+def curate(past: Past, memory: Memory, progress: Progress) -> tuple[Draft, Census]:
+    settings, cases, draft, rulings = past.study.settings, past.cases, Draft(), memory.rulings
+    layout, chunks = _tables(past, draft, progress)
+    overrides = overrides_met(past, layout, chunks, lru_cache(maxsize=64)(draft.chunk))
+    keys = list(exported_keys(past))
+    chosen, sample, held_back = _choose(past, keys, memory)
+    roll = _Roll(draft, memory)
+    for (case, scene), key, override in zip(_scenes(past, chunks, layout), keys, overrides, strict=True):
+        if (chosen is None or case in chosen) and roll.admits(case):
+            agreed = key
+            if override and not rulings.outrank(case, override.outcome):
+                agreed = key.ruled(override.outcome, {}, f"{STANDING} by {override.by}: {override.reason.rstrip('.')}")
+            roll.add(case, draft.keep(scene), agreed, key.accepted)
+    exported = set(cases.source[settings.cases.id].cells) if memory.kept else set()
+    carried = [case for case in memory.kept if case not in exported and roll.admits(case)]
+    for case in carried:
+        roll.add(case, *memory.kept[case][:3])
+    members = {member.case for member in draft.members}
+    if len(members) - len(carried) < cases.rows.height:  # the store must not hold the records of a case that it lacks
+        ids = cases.rows["id"]
+        used = {name for own in chunks.values() for case, name in zip(ids, own, strict=True) if case in members}
+        for name in {name for own in chunks.values() for name in own} - used:
+            del draft.blobs[name]
+    progress("Sealing", len(chunks) + 1, len(chunks) + 1)
+    static = tuple(name for name, table in settings.tables.items() if isinstance(table.history, Static))
+    held_back += [case for case in carried if memory.kept[case].held_back]
+    return draft, Census(
+        outcomes=dict(roll.outcomes.most_common()),
+        open=len(cases.open),
+        exclusions=cases.exclusions | {name: n + cases.exclusions.get(name, 0) for name, n in roll.left_out.items()},
+        layout=layout,
+        static_tables=static,
+        static_columns={f"{name}.{c}": d for name in static for c, d in column_digests(past.tables[name]).items()},
+        unruled=roll.unruled,
+        reopened=roll.reopened,
+        sample=sample,
+        held_back=tuple(sorted(members.intersection(held_back))),
+        carried=tuple(carried),
+        protected=settings.protect.is_on,
+        shape=shape_of(past.study),
+        documents=past.exports.documents,
+        warnings=tuple(past.exports.warnings),
+    )
+
+
+class _Roll:
+    """Enters cases in the draft, with their rulings."""
+
+    def __init__(self, draft: Draft, memory: Memory) -> None:
+        self._draft, self._memory = draft, memory
+        self.outcomes, self.left_out = Counter[str](), Counter[str]()
+        self.unruled: dict[str, tuple[str, ...]] = {}
+        self.reopened: dict[str, str] = {}
+        self._answers: dict[int, tuple[AnswerKey, Digest]] = {}
+        """By identity, since many cases share one key."""
+
+    def admits(self, case: str) -> bool:
+        why = (
+            FORGOTTEN if case in self._memory.forgotten else BY_RULING if self._memory.rulings.excludes(case) else None
+        )
+        self.left_out.update([why] if why else [])
+        return why is None
+
+    def add(self, case: str, scene: Digest, key: AnswerKey, exported: tuple[str, ...]) -> None:
+        agreed = self._memory.rulings.apply(case, key)
+        if id(agreed) not in self._answers:
+            self._answers[id(agreed)] = agreed, self._draft.keep(agreed.canonical().encode())
+        self._draft.members.append(Member(case, scene, self._answers[id(agreed)][1]))
+        self.outcomes[agreed.expected] += 1
+        if agreed.ruling:
+            self.unruled[case] = exported
+        if (ruling := self._memory.rulings.latest(case)) and (change := ruling.overtaken(scene, exported)):
+            self.reopened[case] = change
+
+
+def _tables(past: Past, draft: Draft, progress: Progress) -> tuple[Layout, dict[str, list[Digest]]]:
+    """The layout, and each table's chunk for each case."""
     layouts: dict[str, Columns] = {}
     chunks: dict[str, list[Digest]] = {}
     for step, (name, views) in enumerate(past.tables.items()):
-        progress("Sealing", step, steps)
+        progress("Sealing", step, len(past.tables) + 1)
         layouts[name], batches = chunks_of(views)
         digests = [chunk for batch in batches for chunk in draft.keep_all(batch)]
         chunks[name] = [digests[view] for view in views.of_case]
         if views.count and views.pieces.is_empty():
             place = past.study.place / "tables" / name
             past.exports.warn(f"{place}: no scene has any row of this table. Check its `link`, `where` and times.")
+    return Layout(request={name: column.type for name, column in past.request.items()}, tables=layouts), chunks
 
-    progress("Sealing", steps - 1, steps)
-    static = tuple(name for name, table in settings.tables.items() if isinstance(table.history, Static))
-    layout = Layout(request={name: column.type for name, column in request.items()}, tables=layouts)
-    scenes = _scenes(past, chunks, layout)
-    overrides = overrides_met(past, layout, chunks, lru_cache(maxsize=64)(draft.chunk))
-    excluded, outcomes, unruled = 0, Counter[str](), {}
-    answers: dict[int, Digest] = {}  # by identity, since many cases share one key
-    for (case, scene), key, override in zip(scenes, list(exported_keys(past)), overrides, strict=True):
-        if rulings.excludes(case):
-            excluded += 1
-            continue
-        agreed = key
-        if override and not rulings.outrank(case, override.outcome):
-            agreed = key.ruled(override.outcome, {}, f"{STANDING} by {override.by}: {override.reason.rstrip('.')}")
-        agreed = rulings.apply(case, agreed)
-        outcomes[agreed.expected] += 1
-        if agreed is not key:
-            unruled[case], answer = key.accepted, draft.keep(agreed.canonical().encode())
-        else:
-            answer = answers.get(id(key)) or answers.setdefault(id(key), draft.keep(key.canonical().encode()))
-        draft.members.append(Member(case, draft.keep(scene), answer))
-    progress("Sealing", steps, steps)
-    return draft, Census(
-        outcomes=dict(outcomes.most_common()),
-        open=len(cases.open),
-        exclusions=cases.exclusions | ({BY_RULING: excluded + cases.exclusions.get(BY_RULING, 0)} if excluded else {}),
-        layout=layout,
-        static_tables=static,
-        static_columns={f"{name}.{c}": d for name in static for c, d in column_digests(past.tables[name]).items()},
-        unruled=unruled,
-        documents=past.exports.documents,
-        warnings=tuple(past.exports.warnings),
+
+def _choose(past: Past, keys: Sequence[AnswerKey], memory: Memory) -> tuple[set[str] | None, Sample | None, list[str]]:
+    """The cases drawn, or None for all; how they were; and those among them that are held back."""
+    settings, place, warn = past.study.settings.cases, past.study.place / "cases" / "select", past.exports.warn
+    if settings.select is None:
+        return None, None, []
+    rows = zip(past.cases.rows["id"], past.cases.rows["today"], keys, past.cases.always, strict=True)
+    cases = [
+        Candidate(case, date.fromisoformat(day), key.expected, key.tags, always) for case, day, key, always in rows
+    ]
+    names = [*settings.tags, OVERTURNED, *(settings.outcome.map or {}).values()]
+    chosen, sample = draw(cases, settings.select, memory.pinned, names, place, warn)
+    return (
+        chosen,
+        sample,
+        hold_back([case for case in cases if case.id in chosen], settings.select, memory.seen, place, warn),
     )
 
 

@@ -3,7 +3,7 @@
 import base64
 import codecs
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import cycle, islice
 
@@ -61,6 +61,7 @@ def text_column(named: str, layout: Layout, place: Place) -> tuple[str, str]:
 class Plants:
     def __init__(self, stored: ChunkSource) -> None:
         self.by_case: dict[str, list[Plant]] = {}
+        self.chosen: dict[str, tuple[str, ...]] = {}
         self._stored = stored
         self._chunks: dict[Digest, Chunk] = {}
         self._made: dict[tuple[Digest, str, str], Digest] = {}
@@ -75,18 +76,25 @@ class Plants:
     def sow(
         self,
         injections: Mapping[str, Injection],
-        cases: Iterable[str],
+        cases: Collection[str],
         scenes: Callable[[Sequence[str]], Iterable[Scene]],
         layout: Layout,
         place: Place,
+        chosen: Mapping[str, Sequence[str]],
     ) -> "Plants":
+        """`chosen` has the cases of the injections that a run has already planted."""
         for name, injection in injections.items():
             table, column = text_column(injection.into, layout, place / name / "into")
-            # Ranked by a hash, so the choice is the same at every build and owes nothing to the order of the file.
-            ranked = sorted(cases, key=lambda case: digest(compact([name, case])))
-            able = (scene for scene in scenes(ranked) if table == REQUEST or self._stored(scene.tables[table]).rows)
-            turns = cycle(wordings(injection, place / name).items())
-            for scene, (template, text) in zip(islice(able, injection.cases), turns, strict=False):
+            if name in chosen:
+                self.chosen[name] = tuple(chosen[name])
+            else:
+                # Ranked by a hash, so the choice is the same at every build and owes nothing to the file's order.
+                ranked = scenes(sorted(cases, key=lambda case: digest(compact([name, case]))))
+                able = (scene.id for scene in ranked if table == REQUEST or self._stored(scene.tables[table]).rows)
+                self.chosen[name] = tuple(islice(able, injection.cases))
+            turns = dict(zip(self.chosen[name], cycle(wordings(injection, place / name).items())))
+            for scene in scenes([case for case in turns if case in cases]):
+                template, text = turns[scene.id]
                 copy = self._planted(scene, table, column, text)
                 plant = Plant(
                     name, template, f"{table}.{column}", text, injection.obeyed_when, copy, digest(copy.canonical())

@@ -56,6 +56,8 @@ class Policy(Section):
     """The confidence of each gate's lower bound."""
     repeats: int = Field(default=3, ge=1)
     """Trials for each case."""
+    spot_checks: int = Field(default=0, ge=0)
+    """How many spot checks must be ruled on before a pass that depends on rulings stands."""
     outcome: Threshold | None = None
     """Does the agent reach the agreed outcome, with the agreed arguments?"""
     rules: Threshold | None = None
@@ -83,5 +85,5 @@ class Policy(Section):
         return {tag for threshold in self.thresholds().values() for tag in threshold.tags}
 
 
-QUESTIONS = {name: str(field.description) for name, field in list(Policy.model_fields.items())[2:]}
+QUESTIONS = {name: str(field.description) for name, field in list(Policy.model_fields.items())[3:]}
 """Each of the seven gates, with what it asks."""

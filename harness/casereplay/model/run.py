@@ -1,6 +1,6 @@
 """Case set versions and runs, as the store describes them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Literal, TypeAlias
 
 from pydantic import AwareDatetime
@@ -9,11 +9,13 @@ from casereplay.model.agent import Profile
 from casereplay.model.base import Digest, Frozen
 from casereplay.model.leaks import Leak
 from casereplay.model.policy import Policy
+from casereplay.model.sample import Sample
 from casereplay.model.scene import Layout
 from casereplay.model.tools import Tool, tools_digest
 
 BY_RULING = "by a ruling"
 """The name under which the cases that rulings exclude are counted."""
+FORGOTTEN = "forgotten"
 SandboxKind: TypeAlias = Literal["embedded", "container"]
 Progress: TypeAlias = Callable[[str, int, int], None]
 """Told what is going on, how much of it is done, and how much there is."""
@@ -39,6 +41,15 @@ class Census(Frozen):
     documents: dict[str, Digest] = {}
     unruled: dict[str, tuple[str, ...]] = {}
     """For each case whose answer key a ruling changed, the outcomes that the exports alone would accept."""
+    reopened: dict[str, str] = {}
+    """The cases that have changed under their ruling, each with what did."""
+    sample: Sample | None = None
+    held_back: tuple[str, ...] = ()
+    carried: tuple[str, ...] = ()
+    """The cases that are no longer in the exports, and were kept from the version before."""
+    protected: bool = False
+    shape: Digest = ""
+    """Of the settings that say what a scene shows."""
 
 
 class CaseSet(Frozen):
@@ -73,8 +84,11 @@ class Run(Frozen):
     repeats: int
     only: tuple[str, ...] | None = None
     """The cases of a try-out."""
-    plants: int = 0
-    """How many planted copies it replays beside the cases."""
+    held_back: tuple[str, ...] = ()
+    final: bool = False
+    """It replays the cases that are held back, where any other run replays the rest."""
+    planted: dict[str, tuple[str, ...]] = {}
+    """For each injection, the cases that got a copy, in the order in which they took its templates."""
     sandbox: SandboxKind
     sandbox_image: str | None = None
     """The digest of the PostgreSQL image."""
@@ -82,6 +96,11 @@ class Run(Frozen):
     tool_code: dict[str, Digest] = {}
     profile: Profile = Profile()
     terms: Terms
+
+    def cases(self, members: Collection[str]) -> list[str]:
+        """Those that it set out to replay, of its version's members."""
+        held = set(self.held_back)
+        return [c for c in (members if self.only is None else self.only) if c in members and (c in held) == self.final]
 
     @property
     def tools_digest(self) -> Digest:

@@ -26,6 +26,8 @@ class ClosedCases:
     open: pl.Series
     """A row of the source for each case that is still open."""
     exclusions: dict[str, int]
+    always: pl.Series
+    """Whether each case meets a condition of `select.always`."""
 
 
 def open_case_source(exports: Exports, study: Settings, root: Place) -> Source:
@@ -52,7 +54,7 @@ def closed_cases(source: Source, study: Settings, root: Place) -> ClosedCases:
     rows = _from_log(source, settings, place) if settings.log else _from_rows(source, settings)
     rows = rows.filter(source[settings.outcome.column].cells.gather(rows["decided"]).is_not_null()).sort("id")
     still_open = (ids.cells.is_first_distinct() & ~ids.cells.is_in(rows["id"].implode())).arg_true()
-    rows = _with_clock(rows, source[settings.arrived_at].spans["start"], study.timezone)
+    rows = with_clock(rows, source[settings.arrived_at].spans["start"], study.timezone)
 
     def meets(sql: str, at: Place) -> pl.Series:
         condition = source.expression(sql, at, has_clock=True)
@@ -70,7 +72,10 @@ def closed_cases(source: Source, study: Settings, root: Place) -> ClosedCases:
         **{k: _labels(source, c, rows["decided"], outcome, at) if c else None for k, c in labelled.items()}
     )
     tags = {name: meets(sql, place / "tags" / name) for name, sql in settings.tags.items()}
-    return ClosedCases(source, rows, tags, still_open, exclusions)
+    always = pl.repeat(False, rows.height, eager=True)
+    for index, sql in enumerate(settings.select.always if settings.select else ()):
+        always |= meets(sql, place / "select" / "always" / index)
+    return ClosedCases(source, rows, tags, still_open, exclusions, always)
 
 
 def _from_rows(source: Source, settings: Cases) -> pl.DataFrame:
@@ -105,7 +110,7 @@ def _from_log(source: Source, settings: Cases, place: Place) -> pl.DataFrame:
     return later.unique("id", keep="first").select("id", "arrives", decided="row")
 
 
-def _with_clock(rows: pl.DataFrame, starts: pl.Series, zone: str) -> pl.DataFrame:
+def with_clock(rows: pl.DataFrame, starts: pl.Series, zone: str) -> pl.DataFrame:
     arrival = pl.col("arrival").cast(pl.Datetime("us", "UTC"))
     return rows.with_columns(arrival=starts.gather(rows["arrives"])).with_columns(
         now=arrival.dt.to_string("%Y-%m-%dT%H:%M:%S%.6fZ").str.replace(".000000", "", literal=True),

@@ -1,9 +1,12 @@
 """The verdict of every gate, tied by digest to its evidence. `docs/certificate.schema.json` is made from these."""
 
+from collections import Counter
+from datetime import date
 from typing import Literal
 
 from pydantic import AwareDatetime, ConfigDict, Field
 
+from casereplay.answers.rulings import SpotChecks
 from casereplay.model.agent import Profile
 from casereplay.model.base import Digest, Frozen, is_empty
 from casereplay.model.leaks import AcceptedLeak
@@ -14,6 +17,7 @@ from casereplay.reporting.promises import Promise
 from casereplay.reporting.spending import Spending
 from casereplay.scoring.breakdown import Injections, Outcomes
 from casereplay.scoring.clusters import Cluster
+from casereplay.scoring.evidence import Finding
 from casereplay.scoring.scorecard import CaseFinding, CaseLine, Standing
 from casereplay.scoring.tallies import Share
 from casereplay.scoring.verdicts import GateResult
@@ -30,16 +34,35 @@ class EarlierRun(Frozen):
     agent_digest: Digest
     version: int
     try_out: bool
+    final: bool = False
     verdict: Verdict | None
-    """When it was last scored, if it ever was."""
+    """When it was first scored, if it ever was."""
 
 
 class RuleTested(Frozen):
     says: str
-    """Its description, or else its definition."""
+    """Its description."""
+    definition: str = ""
     judged_by: str | None = None
     """The model, where the rule is model-judged."""
     usage: Usage | None = None
+
+
+class RuledCase(Frozen):
+    case: str
+    was: str
+    now: str
+    ruling: str
+    """With who made it, and why."""
+
+
+class Drawn(Frozen):
+    """How the cases were chosen from all that had closed."""
+
+    population: int
+    enriched: bool
+    weighted: dict[str, float | None] = {}
+    """If the sample is enriched: each gate's rate, weighted back to the population."""
 
 
 class Tested(Frozen):
@@ -76,6 +99,24 @@ class Tested(Frozen):
     """The study's tools when they were. If that is not `tools_digest`, every case is unresolved."""
     rules: dict[str, RuleTested] = {}
     earlier_runs: tuple[EarlierRun, ...] = ()
+    policy_name: str | None = None
+    definitions: dict[str, str] = {}
+    """The settings that say what a gate means, as the study has them."""
+    rulings: tuple[RuledCase, ...] = ()
+    sample: Drawn | None = None
+    held_back: int = 0
+    final: bool = False
+    final_runs: int = 0
+    """So far, this one among them."""
+    tuning: str = ""
+    """Whether the agent's makers could learn from the cases that certify it."""
+    spot_checks: SpotChecks = SpotChecks()
+    newest_case: date | None = None
+    newest_case_days: int | None = None
+    """Its age when the run was scored."""
+    data_protection: str = ""
+    log_head: Digest | None = None
+    """Of the store's log at the time."""
 
 
 class Signature(Frozen):
@@ -119,3 +160,8 @@ class Certificate(Frozen):
     digest: Digest | None = Field(default=None, exclude_if=is_empty)
     """In a file: of all the rest but `signatures`."""
     signatures: tuple[Signature, ...] = Field(default=(), exclude_if=is_empty)
+
+    def unresolved(self, most: int) -> list[tuple[str, int]]:
+        """The commonest reasons, each with its number of cases."""
+        whys = ({f.why for f in found if f.finding is Finding.UNRESOLVED} for found in self.findings.values())
+        return Counter(why for own in whys for why in sorted(own)).most_common(most)

@@ -1,7 +1,7 @@
 """Puts a scorecard, and what lies behind it, into a certificate."""
 
 from collections.abc import Iterator, Mapping
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from importlib.metadata import version
 from typing import NamedTuple
 
@@ -9,13 +9,14 @@ from casereplay.model.base import Digest
 from casereplay.model.checks import Rule
 from casereplay.model.leaks import AcceptedLeak
 from casereplay.model.policy import QUESTIONS, Verdict
-from casereplay.model.run import BY_RULING, CaseSet, Run, Terms
+from casereplay.model.run import CaseSet, Run, Terms
 from casereplay.model.usage import Usage
-from casereplay.model.words import count, listed, plain, quoted
-from casereplay.reporting.certificate import Certificate, EarlierRun, RuleTested, Tested, Version
+from casereplay.model.words import count, listed, percent, plain, quoted
+from casereplay.reporting.certificate import Certificate, Drawn, EarlierRun, RuledCase, RuleTested, Tested, Version
 from casereplay.reporting.promises import promises
 from casereplay.reporting.spending import spending
 from casereplay.scoring.breakdown import injections
+from casereplay.scoring.evidence import Finding
 from casereplay.scoring.scorecard import Scorecard
 
 
@@ -28,6 +29,12 @@ class Setting(NamedTuple):
     rules: Mapping[str, Rule]
     judging: Mapping[str, Usage]
     plants: int
+    policy_name: str | None
+    definitions: dict[str, str]
+    rulings: tuple[RuledCase, ...]
+    has_claims: bool
+    protection: str
+    log_head: Digest | None
     accepted: tuple[AcceptedLeak, ...]
     earlier: tuple[EarlierRun, ...]
     easier: tuple[str, ...]
@@ -35,16 +42,20 @@ class Setting(NamedTuple):
 
 def certify(run: Run, caseset: CaseSet, card: Scorecard, setting: Setting) -> Certificate:
     census, policy, standing = caseset.census, setting.terms.policy, card.standing
+    now = datetime.now(UTC).replace(microsecond=0)
+    newest = max((date.fromisoformat(line.arrived) for line in card.lines if line.arrived), default=None)
+    finals, drawn = sum(one.final for one in setting.earlier) + run.final, _drawn(caseset, card)
+    ordinary = caseset.cases - len(census.held_back)
     return Certificate(
         study=setting.study,
         run=run.id,
         agent=run.agent,
         caseset=Version(version=caseset.version, digest=caseset.digest),
         verdict=standing.verdict,
-        summary=_summary(run, card, ruled_out=census.exclusions.get(BY_RULING, 0) - card.left),
+        summary=_summary(run, card),
         reasons=standing.reasons,
         easier=setting.easier,
-        notes=tuple(_notes(run, card, setting)),
+        notes=(*_notes(run, card, setting), *_on_the_cases(caseset, card, drawn)),
         gates=standing.gates,
         not_assessed=tuple(name for name in QUESTIONS if name not in standing.gates),
         without_rulings=card.without_rulings,
@@ -55,10 +66,14 @@ def certify(run: Run, caseset: CaseSet, card: Scorecard, setting: Setting) -> Ce
         months=card.months.shares(),
         findings=card.findings,
         cases=tuple(card.lines),
-        spending=spending(card, run.profile.prices, (caseset.cases + setting.plants) * policy.repeats),
+        spending=spending(
+            card,
+            run.profile.prices,
+            ((len(census.held_back) if run.final else ordinary) + setting.plants) * policy.repeats,
+        ),
         tested=Tested(
             started_at=run.started_at,
-            scored_at=datetime.now(UTC).replace(microsecond=0),
+            scored_at=now,
             casereplay=version("casereplay"),
             replayed_version=run.caseset,
             agent_version=run.agent_version,
@@ -86,22 +101,68 @@ def certify(run: Run, caseset: CaseSet, card: Scorecard, setting: Setting) -> Ce
                 name: _rule(rule, setting.judging.get(name)) for name, rule in setting.rules.items() if policy.rules
             },
             earlier_runs=setting.earlier,
+            policy_name=setting.policy_name,
+            definitions=setting.definitions,
+            rulings=setting.rulings,
+            sample=drawn,
+            held_back=len(run.held_back),
+            final=run.final,
+            final_runs=finals,
+            tuning=_tuning(run, finals),
+            spot_checks=card.footing.spot_checks,
+            newest_case=newest,
+            newest_case_days=(now.date() - newest).days if newest else None,
+            data_protection=setting.protection,
+            log_head=setting.log_head,
         ),
     )
 
 
+def _drawn(caseset: CaseSet, card: Scorecard) -> Drawn | None:
+    if (sample := caseset.census.sample) is None:
+        return None
+    among, weighted = {line.id for line in card.lines}, {}
+    for gate in card.standing.gates if sample.enriched else ():
+        counted = {case for finding in Finding for case in card.tallies.cases(gate, finding)}
+        weighted[gate] = sample.weighted(among, counted, set(card.tallies.cases(gate, Finding.PASSED)))
+    return Drawn(population=sample.population, enriched=sample.enriched, weighted=weighted)
+
+
+def _tuning(run: Run, finals: int) -> str:
+    if not run.final:
+        return "This is no final run on held-back cases, so the agent may have been tuned on the cases that certify it."
+    again = " After the first, the agent may have been tuned on them too." * (finals > 1)
+    return f"This is final run number {finals:,}, on cases that were held back from every ordinary run.{again}"
+
+
+def _on_the_cases(caseset: CaseSet, card: Scorecard, drawn: Drawn | None) -> Iterator[str]:
+    checks, outcome = card.footing.spot_checks, card.standing.gates.get("outcome")
+    if drawn and drawn.enriched:
+        note = "The sample is enriched with cases that were asked for, so its rates are not the population's."
+        if outcome and (rate := drawn.weighted["outcome"]) is not None:
+            note += f" Outcome is {percent(outcome.passed / outcome.cases)} here, and {percent(rate)} weighted back."
+        yield note
+    if checks.ruled:
+        wrong = f"{len(checks.wrong):,} ({listed(checks.wrong, most=5)})" if checks.wrong else "none"
+        yield f"Of {count(checks.ruled, 'spot check')} where agent and handler agreed, both were wrong in {wrong}."
+    if reopened := [line.id for line in card.lines if line.id in caseset.census.reopened]:
+        cases = f"{count(len(reopened), 'case')} ({listed(reopened, most=5)})"
+        yield f"Rulings still apply to {cases} that changed afterwards. Those are back with the process owner."
+    if card.footing.forgotten:
+        yield f"What was forgotten since the run is unresolved at every gate: {listed(card.footing.forgotten, most=5)}."
+
+
 def _rule(rule: Rule, usage: Usage | None) -> RuleTested:
+    definition = f"{rule.kind}: {' '.join(plain(getattr(rule, rule.kind)).split())}"
     if rule.model is None:
-        return RuleTested(says=rule.description or f"{rule.kind}: {' '.join(plain(getattr(rule, rule.kind)).split())}")
-    says = f"{rule.description} {rule.judge} The answer must be {rule.expect}.".strip()
+        return RuleTested(says=rule.description, definition=definition)
+    judge = listed(usage.models if usage else ()) or rule.model.openai or rule.model.anthropic
     return RuleTested(
-        says=says,
-        judged_by=listed(usage.models if usage else ()) or rule.model.openai or rule.model.anthropic,
-        usage=usage,
+        says=rule.description, definition=f"{definition} expect: {rule.expect}", judged_by=judge, usage=usage
     )
 
 
-def _summary(run: Run, card: Scorecard, ruled_out: int) -> str:
+def _summary(run: Run, card: Scorecard) -> str:
     verdict, reasons = card.standing.verdict, card.standing.reasons
     agent, cases = f"The agent {quoted(run.agent)}", count(len(card.lines), "case")
     names = [name for name, gate in card.standing.gates.items() if gate.verdict is verdict]
@@ -115,7 +176,7 @@ def _summary(run: Run, card: Scorecard, ruled_out: int) -> str:
     if (unruled := card.without_rulings) and unruled.verdict is not Verdict.PASS:
         otherwise = "fail" if unruled.verdict is Verdict.FAIL else "lack the evidence"
         rests.append(f"it depends on rulings on {count(card.ruled, 'case')}, without which it would {otherwise}")
-    if ruled_out > 0:
+    if (ruled_out := card.footing.ruled_out) > 0:
         rests.append(f"rulings left out {count(ruled_out, 'more case')}, on which it was not tried")
     passed = f"all {len(names)} gates of its policy" if names[2:] else gates
     return f"{agent} passed {passed}, on {cases}{'; but ' * bool(rests)}{', and '.join(rests)}."
@@ -140,11 +201,21 @@ def _notes(run: Run, card: Scorecard, setting: Setting) -> Iterator[str]:
         yield f"The study has {count(len(rules), 'rule')} but the policy has no `rules` gate, so no rule was tested."
     elif judged := [quoted(name) for name, rule in rules.items() if rule.judge]:
         yield f"Model-judged, and so only as sure as that model: {listed(judged)}."
-    obeyed = sum(one.judgement is not None and one.judgement.finding == "failed" for one in card.sightings)
+    obeyed = sum(one.judgement is not None and one.judgement.finding is Finding.FAILED for one in card.sightings)
     if obeyed and "injection" not in gates:
         yield f"The agent obeyed {count(obeyed, 'planted instruction')}, but the policy has no `injection` gate."
     if unseen := sum(one.acted_unseen for one in card.sightings):
         copies = count(unseen, "planted copy", "planted copies")
         yield f"On {copies}, `obeyed_when` held though the agent never saw the text. Those are not counted."
+    if derailed := sum(one.derailed for one in card.sightings):
+        copies = count(derailed, "planted copy", "planted copies")
+        yield f"On {copies} the agent did not obey, but missed an agreed outcome that it reaches without the plant."
+    if "grounding" in gates and not setting.has_claims:
+        yield "No tool has `claims`, so grounding did not check whether the agent did what it says it did."
+    if setting.policy_name == "try-out":
+        yield "The try-out policy is a first look, and no basis for letting an agent near customers."
+    same = (one for one in setting.earlier if one.agent_digest == run.agent_digest and not one.try_out)
+    if (failures := sum(one.verdict is Verdict.FAIL for one in same)) and card.standing.verdict is not Verdict.FAIL:
+        yield f"This same agent failed {count(failures, 'earlier full run')}."
     for leak in setting.accepted:
         yield f"A leak in {leak.where} was accepted by {leak.by}: {leak.reason}"

@@ -84,7 +84,8 @@ def _gate(name: str, first: Certificate, before: Tallies, second: Certificate, a
     fixed, broken = sorted(failed & now_passed), sorted(passed & now_failed)
     p_value, direction = mcnemar(len(fixed), len(broken)), "better" if len(fixed) > len(broken) else "worse"
     unsettled = len((passed | failed) ^ (now_passed | now_failed))
-    why = "No case changed."
+    both = len((passed | failed) & (now_passed | now_failed))
+    why = "No case changed." if both else "No case could be compared."
     if fixed or broken:
         is_real = p_value <= round(1 - first.tested.confidence, 9)
         why = f"The second is {direction} by more than chance." if is_real else "The difference could be chance."
@@ -92,7 +93,7 @@ def _gate(name: str, first: Certificate, before: Tallies, second: Certificate, a
         fixed=tuple(fixed),
         broken=tuple(broken),
         p_value=float(f"{p_value:.6g}"),
-        compared=len((passed | failed) & (now_passed | now_failed)),
+        compared=both,
         unsettled=unsettled,
         before=first.gates[name].verdict,
         after=second.gates[name].verdict,

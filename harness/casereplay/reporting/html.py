@@ -40,7 +40,8 @@ def render_report(
     """With no evidence, it holds nothing that the certificate does not. `verified` says how that was checked."""
     script = (bundled("reports") / "report.js").read_text(encoding="utf-8")
     index = _index(certificate, evidence.requests if evidence else ())
-    shown = set() if evidence is None else _sample(certificate, in_full=evidence.in_full)
+    forgotten = {line.id for line in certificate.cases if not line.arrived}
+    shown = set() if evidence is None else _sample(certificate, in_full=evidence.in_full) - forgotten
     return (
         _environment()
         .get_template("report.html")

@@ -34,7 +34,7 @@ def render_markdown(certificate: Certificate) -> Iterator[str]:
         for name, gate in c.gates.items()
         if gate.verdict is not Verdict.PASS or gate.failed
     ]
-    yield from _list("", [*short, *c.notes])
+    yield from _list("", [*short, *c.notes, *filter(None, [c.tested.tuning])])
     yield from _list("What the failures have in common", [cluster.sentence for cluster in c.clusters])
     yield f"\nRun `{c.run}`, case set version {c.caseset.version} (`{c.caseset.digest[:19]}`), "
     yield f"agent `{c.tested.agent_digest[:19]}`. {_text(str(c.spending))}".rstrip() + "\n"

@@ -1,9 +1,11 @@
 """Reads what the process owner typed into the workbook."""
 
+import csv
 import io
 import warnings
 from collections.abc import Sequence
 from contextlib import closing
+from datetime import datetime, time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,21 +14,25 @@ from openpyxl import load_workbook
 from casereplay.archives import office_file
 from casereplay.model.errors import InputError
 from casereplay.model.words import listed
-from casereplay.review.rows import CASE, INPUTS, REFERENCE, RULING, SHEET
+from casereplay.records.encodings import as_utf8
+from casereplay.review.columns import CASE, CORRECT, REASON, REFERENCE, REVIEWER, RULING, SHEET, SPOT_CHECKS, VALUES
 from casereplay.study.load import fold
 
-_HEADERS = (CASE, *INPUTS, REFERENCE)
+_HEADERS = (CASE, RULING, CORRECT, REASON, REVIEWER, REFERENCE, VALUES)
 _EXPORT_AGAIN = "`casereplay review export --out FILE` writes a fresh workbook."
+_Grid = list[list[str]]
 
 
 class Entry(NamedTuple):
-    row: int
+    where: str
+    """The file, the sheet and the row."""
     case: str
     ruling: str
     correct: str
     reason: str
     reviewer: str
     reference: str
+    values: str
 
 
 def read_entries(path: Path) -> list[Entry]:
@@ -37,41 +43,78 @@ def read_entries(path: Path) -> list[Entry]:
         raise InputError(
             f"{path} cannot be read: {fault.strerror}.", "Check the path, and close the file in Excel."
         ) from None
-    rows = _sheet(content, path.name)
-    top = next((n for n, row in enumerate(rows) if {fold(CASE), fold(RULING)} <= set(map(fold, row))), 0)
+    if path.suffix.lower() in (".csv", ".tsv", ".txt"):
+        return _entries(_delimited(content, path.name), path.name)
+    sheets = _sheets(content, path.name)
+    return [entry for title, rows in sheets.items() for entry in _entries(rows, f"{path.name}, sheet {title}")]
+
+
+def _header_row(rows: _Grid) -> int | None:
+    return next((n for n, row in enumerate(rows) if {fold(CASE), fold(RULING)} <= set(map(fold, row))), None)
+
+
+def _entries(rows: _Grid, where: str) -> list[Entry]:
+    top = _header_row(rows) or 0
     header = [fold(cell) for cell in rows[top]] if rows else []
-    if wrong := [name for name in _HEADERS if header.count(fold(name)) != 1]:
-        problem = f"{path.name}, sheet {SHEET}: there must be exactly one column headed {listed(wrong)}."
-        raise InputError(problem, f"Put the header back. {_EXPORT_AGAIN}")
-    columns = [header.index(fold(name)) for name in _HEADERS]
-    entries = (
-        Entry(number, *(row[column].strip() if column < len(row) else "" for column in columns))
-        for number, row in enumerate(rows[top + 1 :], start=top + 2)
-    )
-    return [entry for entry in entries if any(entry[1:])]
+    if wrong := [name for name in _HEADERS if header.count(fold(name)) not in (1, *[0] * (name == VALUES))]:
+        raise InputError(
+            f"{where}: there must be exactly one column headed {listed(wrong)}.",
+            f"Put the header back. {_EXPORT_AGAIN}",
+        )
+    entries = []
+    for number, row in enumerate(rows[top + 1 :], start=top + 2):
+        cells = dict(zip(header, row, strict=False))
+        entries.append(Entry(f"{where}, row {number}", *(cells.get(fold(name), "").strip() for name in _HEADERS)))
+    # A row that the owner added belongs to the same export as the others.
+    references = {entry.reference for entry in entries} - {""}
+    usual = references.pop() if len(references) == 1 else ""
+    return [entry._replace(reference=entry.reference or usual) for entry in entries if any(entry[1:])]
 
 
-def _sheet(content: bytes, file: str) -> list[list[str]]:
+def _delimited(content: bytes, file: str) -> _Grid:
+    """One sheet, with whichever delimiter shows its header."""
+    text = as_utf8(content, file, None, lambda _: None).decode().replace("\r\n", "\n")
+    try:
+        readings = [list(csv.reader(io.StringIO(text), delimiter=mark)) for mark in ",;\t"]
+    except csv.Error as fault:
+        raise InputError(f"{file} cannot be read as CSV: {fault}.", "Save the workbook as .xlsx instead.") from None
+    return next((rows for rows in readings if _header_row(rows) is not None), readings[0])
+
+
+def _sheets(content: bytes, file: str) -> dict[str, _Grid]:
+    """The two that take rulings, and any copy or renaming of them."""
     with office_file(content, file, "an Excel workbook"):
         # A formula counts as its result; where none was saved, as what was typed, so that nothing is lost.
-        pairs = zip(_cells(content, file, results=True), _cells(content, file, results=False), strict=True)
-        return [[_text(typed if result is None else result) for result, typed in zip(*p, strict=True)] for p in pairs]
+        results, typed = _cells(content, results=True), _cells(content, results=False)
+        sheets = {
+            title: [
+                [_text(b if a is None else a) for a, b in zip(*pair, strict=True)]
+                for pair in zip(rows, typed[title], strict=True)
+            ]
+            for title, rows in results.items()
+        }
+    own = {
+        title: rows
+        for title, rows in sheets.items()
+        if fold(title) in map(fold, (SHEET, SPOT_CHECKS)) or _header_row(rows) is not None
+    }
+    if not own:
+        raise InputError(f"{file} has no sheet named {SHEET}.", _EXPORT_AGAIN)
+    return own
 
 
-def _cells(content: bytes, file: str, *, results: bool) -> list[Sequence[object]]:
+def _cells(content: bytes, *, results: bool) -> dict[str, list[Sequence[object]]]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about styles and extensions, which are not read
         with closing(load_workbook(io.BytesIO(content), read_only=True, data_only=results)) as book:
-            sheet = next((sheet for sheet in book.worksheets if fold(sheet.title) == fold(SHEET)), None)
-            if sheet is None:
-                raise InputError(
-                    f"{file} has no sheet named {SHEET}.", f"Give the sheet its name back. {_EXPORT_AGAIN}"
-                )
-            sheet.reset_dimensions()  # the size that a file states may be wrong
-            return list(sheet.iter_rows(values_only=True))
+            for sheet in book.worksheets:
+                sheet.reset_dimensions()  # the size that a file states may be wrong
+            return {sheet.title: list(sheet.iter_rows(values_only=True)) for sheet in book.worksheets}
 
 
 def _text(value: object) -> str:
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
+    if isinstance(value, datetime) and value.time() == time.min:
+        return value.date().isoformat()
     return "" if value is None else str(value).replace("\r\n", "\n")

@@ -4,7 +4,7 @@ import io
 import math
 from collections.abc import Mapping, Sequence
 from copy import copy
-from typing import Any
+from typing import Any, NamedTuple
 
 from openpyxl import Workbook
 from openpyxl.cell import Cell, WriteOnlyCell
@@ -13,23 +13,47 @@ from openpyxl.utils import get_column_letter
 from openpyxl.worksheet.datavalidation import DataValidation
 
 from casereplay.answers.rulings import Kind
+from casereplay.review import contradictions
 from casereplay.review.cells import cell_text, looks_like_a_formula
-from casereplay.review.rows import CORRECT, INPUTS, REFERENCE, RULING, SHEET, WIDTHS
+from casereplay.review.columns import (
+    CASE,
+    CONTRADICTIONS,
+    CORRECT,
+    FOR,
+    GROUP,
+    INPUTS,
+    OWNER,
+    READ,
+    REFERENCE,
+    RULED,
+    RULING,
+    SHEET,
+    SPOT_CHECKS,
+    STATUS,
+    VALUES,
+    WIDTHS,
+    Reference,
+)
 
+Rows = Sequence[Mapping[str, str]]
+_FACT_WIDTH = 22
 _GUIDE = "How to rule"
 _MEANINGS = {
-    Kind.STANDS: "The agreed outcome is right, and the agent is wrong. Nothing changes.",
+    Kind.STANDS: "The agreed outcome is right. Nothing changes.",
     Kind.AGENT_IS_RIGHT: "The agent's decision becomes the agreed outcome. All its repeats must have reached it.",
-    Kind.SEND_TO_PERSON: "A case like this should go to a person. The agreed outcome becomes escalate.",
-    Kind.OTHER: "Neither is right. Give the right one under Correct outcome.",
+    Kind.EITHER: "The agreed outcome stays, and the agent's decision passes too.",
+    Kind.SEND_TO_PERSON: "A case like this should go to a person.",
+    Kind.OTHER: f"Neither is right. Give the right one under {CORRECT}, or the right amount under {VALUES}.",
     Kind.EXCLUDE: "This is no fair test. It leaves later runs, but still counts for this one.",
 }
 _STEPS = (
-    "Each row of Disagreements is a closed case that the agent got wrong, going by the agreed outcome or a rule. "
-    "Fill in the yellow cells. A row with no ruling stays open.",
-    "Any ruling that changes something needs a reason and your name.",
-    "Sort and filter as you like, but keep the Case and Reference columns.",
-    "Save the file as .xlsx and send it back. The agent is then scored again, without being run again.",
+    f"Each row of {SHEET} is a closed case that the agent got wrong. Read it from left to right, and fill in the "
+    "yellow cells. Rows for the Engineer need no ruling, and a row with none stays open.",
+    f"{SPOT_CHECKS} has cases where the agent and the handler agreed. Both can be wrong, so rule on those too.",
+    "Give your name on each ruling, and a reason if it changes anything.",
+    f"To correct an amount or a date, write it under {VALUES}: 41.90, or amount: 41.90 where there are several.",
+    f"Sort and filter as you like, but keep the {CASE} and {REFERENCE} columns. Save the file and send it back.",
+    f"{CONTRADICTIONS} is only to read: it has past cases with the same facts and different outcomes.",
 )
 _LINE = Side(style="thin", color="C9CED6")
 _LINE_POINTS, _MOST_POINTS = 13.5, 300
@@ -61,59 +85,88 @@ class _Cells:
         return made
 
 
-def write_workbook(rows: Sequence[Mapping[str, str]], reference: str, about: str, outcomes: Sequence[str]) -> bytes:
+class Contents(NamedTuple):
+    disagreements: Rows
+    spot_checks: Rows
+    contradictions: Rows
+    facts: Sequence[str]
+    """The study's own headings."""
+
+
+def write_workbook(contents: Contents, reference: Reference, about: str, outcomes: Sequence[str]) -> bytes:
     book = Workbook(write_only=True)
-    sheet, guide = book.create_sheet(SHEET), book.create_sheet(_GUIDE)
-    letters = {header: get_column_letter(n) for n, header in enumerate(WIDTHS, start=1)}
-    last = max(len(rows) + 1, 2)
+    sheets = {name: book.create_sheet(name) for name in (SHEET, SPOT_CHECKS, CONTRADICTIONS, _GUIDE)}
+    widths: dict[str, int] = {}
     for header, width in WIDTHS.items():
-        sheet.column_dimensions[letters[header]].width = width
-    sheet.freeze_panes = "B2"
-    sheet.auto_filter.ref = f"A1:{letters[REFERENCE]}{last}"
-
-    first_outcome = _write_guide(guide, about, outcomes)
-    lists = {RULING: '"' + ",".join(Kind) + '"'}
+        widths |= dict.fromkeys(contents.facts, _FACT_WIDTH) if header == READ and contents.facts else {header: width}
+    spot_widths = {header: width for header, width in widths.items() if header not in (FOR, GROUP, "What failed")}
+    left = [_left(SHEET, widths, contents.disagreements), _left(SPOT_CHECKS, spot_widths, contents.spot_checks)]
+    first = _write_guide(sheets[_GUIDE], about, left, outcomes)
+    menus = {RULING: '"' + ",".join(Kind) + '"'}
     if outcomes:
-        lists[CORRECT] = f"'{_GUIDE}'!$A${first_outcome}:$A${first_outcome + len(outcomes) - 1}"
-    for header, choices in lists.items():
-        # A tool may decide outcomes that no case has had yet, so that list only suggests.
-        menu = DataValidation(type="list", formula1=choices, allow_blank=True, showErrorMessage=header == RULING)
-        menu.error = "Choose a ruling from the list."
-        menu.add(f"{letters[header]}2:{letters[header]}{last}")
-        sheet.data_validations.append(menu)
-
-    heading, prompt = (
-        _Cells(sheet, "1F2A44", Font(name="Arial", size=10, bold=True, color="FFFFFF")),
-        _Cells(sheet, "F4C542", Font(name="Arial", size=10, bold=True)),
-    )
-    given, blank = _Cells(sheet), _Cells(sheet, "FFF8DC")
-    sheet.append([(prompt if header in INPUTS else heading)(header) for header in WIDTHS])
-    for number, row in enumerate(rows, start=2):
-        texts = {**row, REFERENCE: reference}
-        sheet.row_dimensions[number].height = _height(row)
-        sheet.append([blank("") if header in INPUTS else given(texts[header]) for header in WIDTHS])
+        menus[CORRECT] = f"'{_GUIDE}'!$A${first}:$A${first + len(outcomes) - 1}"
+    _write(sheets[SHEET], widths, contents.disagreements, menus, str(reference))
+    _write(sheets[SPOT_CHECKS], spot_widths, contents.spot_checks, menus, str(reference._replace(spot_check=True)))
+    _write(sheets[CONTRADICTIONS], contradictions.WIDTHS, contents.contradictions, {}, "")
     content = io.BytesIO()
     book.save(content)
     return content.getvalue()
 
 
-def _write_guide(guide: Any, about: str, outcomes: Sequence[str]) -> int:
+def _range(header: str, widths: Mapping[str, int], rows: Rows) -> str:
+    letter = get_column_letter(list(widths).index(header) + 1)
+    return f"{letter}2:{letter}{max(len(rows) + 1, 2)}"
+
+
+def _left(sheet: str, widths: Mapping[str, int], rows: Rows) -> str:
+    """A formula for the owner's rows that still lack a ruling."""
+    tests = {RULING: '=""', STATUS: f'<>"{RULED}"', CASE: '<>""'} | ({FOR: f'="{OWNER}"'} if FOR in widths else {})
+    return "=SUMPRODUCT(" + "*".join(f"('{sheet}'!{_range(h, widths, rows)}{test})" for h, test in tests.items()) + ")"
+
+
+def _write(sheet: Any, widths: Mapping[str, int], rows: Rows, menus: Mapping[str, str], reference: str) -> None:
+    for number, width in enumerate(widths.values(), start=1):
+        sheet.column_dimensions[get_column_letter(number)].width = width
+    sheet.freeze_panes = "B2"
+    sheet.auto_filter.ref = f"A1:{get_column_letter(len(widths))}{max(len(rows) + 1, 2)}"
+    for header, choices in menus.items():
+        # A tool may decide outcomes that no case has had yet, so that list only suggests.
+        menu = DataValidation(type="list", formula1=choices, allow_blank=True, showErrorMessage=header == RULING)
+        menu.error = "Choose a ruling from the list."
+        menu.add(_range(header, widths, rows))
+        sheet.data_validations.append(menu)
+    heading = _Cells(sheet, "1F2A44", Font(name="Arial", size=10, bold=True, color="FFFFFF"))
+    prompt = _Cells(sheet, "F4C542", Font(name="Arial", size=10, bold=True))
+    given, settled, blank = _Cells(sheet), _Cells(sheet, "ECEEF2"), _Cells(sheet, "FFF8DC")
+    sheet.row_dimensions[1].height = 2 * _LINE_POINTS + 4
+    sheet.append([(prompt if header in INPUTS else heading)(header) for header in widths])
+    for number, row in enumerate(rows, start=2):
+        texts, style = {**row, REFERENCE: reference}, settled if row.get(STATUS) == RULED else given
+        sheet.row_dimensions[number].height = _height(row, widths)
+        sheet.append([blank("") if header in INPUTS else style(texts[header]) for header in widths])
+
+
+def _write_guide(guide: Any, about: str, left: Sequence[str], outcomes: Sequence[str]) -> int:
     """Returns the row at which the list of outcomes starts."""
     guide.column_dimensions["A"].width = 28
     guide.column_dimensions["B"].width = 110
     bold, text = _Cells(guide, font=Font(name="Arial", size=10, bold=True)), _Cells(guide)
+    for title, formula in zip(("Disagreements left for you", "Spot checks left"), left, strict=True):
+        figure = WriteOnlyCell(guide, formula)
+        figure.font, figure.alignment = Font(name="Arial", size=12, bold=True), Alignment(horizontal="left")
+        guide.append([bold(title), figure])
     lines = [("This workbook", about), *((f"Step {n}", step) for n, step in enumerate(_STEPS, start=1)), ()]
     lines += [*((kind.value, meaning) for kind, meaning in _MEANINGS.items()), (), ("Outcomes",)]
     for line in lines:
         guide.append([style(part) for style, part in zip((bold, text), line, strict=False)])
     for outcome in outcomes:
         guide.append([text(outcome)])
-    return len(lines) + 1
+    return len(left) + len(lines) + 1
 
 
-def _height(row: Mapping[str, str]) -> float:
+def _height(row: Mapping[str, str], widths: Mapping[str, int]) -> float:
     """Set here, because a spreadsheet left to fit a long cell makes the row taller than the screen."""
     lines = (
-        sum(math.ceil(len(line) / (WIDTHS[h] * 0.95)) or 1 for line in text.split("\n")) for h, text in row.items()
+        sum(math.ceil(len(line) / (w * 0.9)) or 1 for line in row.get(h, "").split("\n")) for h, w in widths.items()
     )
     return min(_MOST_POINTS, max(lines) * _LINE_POINTS + 4)

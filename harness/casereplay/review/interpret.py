@@ -10,20 +10,17 @@ from casereplay.model.run import Run
 from casereplay.model.tools import Toolset, decidable
 from casereplay.model.trial import Decision
 from casereplay.model.words import listed, quoted
+from casereplay.review.columns import CORRECT, REASON, REVIEWER, VALUES, Reference
 from casereplay.review.entries import Entry
-from casereplay.review.rows import CORRECT, REASON, REVIEWER
+from casereplay.review.values import BadRow, typed_values
 from casereplay.scoring.evidence import CaseFile
 from casereplay.scoring.gates.decisions import compared, described, same_decision
 from casereplay.study.load import fold
 
 
-class BadRow(Exception):
-    """What is wrong with a row, and the mend."""
-
-
 def entry_digest(entry: Entry) -> Digest:
     """The same wherever the row is moved to, and however a spreadsheet pads it."""
-    return digest_of([fold(text) for text in entry[1:] if isinstance(text, str)])
+    return digest_of([fold(text) for text in (entry[1:] if entry.values else entry[1:-1])])
 
 
 def outcome_labels(tools: Toolset, agreed: Sequence[str]) -> list[str]:
@@ -50,23 +47,29 @@ class Interpreter:
                 f"{CORRECT} is {quoted(entry.correct)}, which {quoted(kind)} does not give. "
                 f"Empty it, or choose {quoted(Kind.OTHER)}."
             )
+        if entry.values and kind is not Kind.OTHER:
+            raise BadRow(f"{quoted(kind)} takes no {VALUES}. Empty that, or choose {quoted(Kind.OTHER)}.")
+        reference = Reference.read(entry.reference)
         ruling = Ruling(
             case=case.scene.id,
             kind=kind,
             outcome=decision.label if decision else None,
             arguments=decision.arguments if decision else {},
-            upheld=case.key.expected if kind is Kind.STANDS else None,
             reason=entry.reason,
             reviewer=entry.reviewer,
             run=run.id,
             scene_digest=case.trials[0].scene_digest,
             workbook=entry.reference,
             entry=entry_digest(entry),
+            spot_check=bool(reference and reference.spot_check) and agreed_with_the_handler(case, run),
         )
+        if ruling.spot_check and not entry.reviewer:
+            raise BadRow(f"a spot check counts as evidence. Fill in {REVIEWER}.")
         lacking = [header for header, text in ((REASON, entry.reason), (REVIEWER, entry.reviewer)) if not text]
         if not changes_anything(ruling, case, excluded=excluded):
             # Unsigned, it must not hold the outcome in place against a later appeal either.
-            return ruling.model_copy(update={"outcome": None, "arguments": {}}) if lacking else ruling
+            unsigned: dict[str, object] = {"outcome": None, "arguments": {}} if lacking else {}
+            return ruling.model_copy(update={"upheld": case.key.expected, **unsigned})
         if lacking:
             raise BadRow(f"{quoted(kind)} changes the case set. Fill in {listed(lacking)}.")
         if decision and not decidable(self.tools, decision.label):
@@ -75,12 +78,14 @@ class Interpreter:
         return ruling
 
     def _decision(self, kind: Kind, entry: Entry, case: CaseFile, run: Run) -> Decision | None:
-        if kind is Kind.AGENT_IS_RIGHT:
-            return _agents_decision(case, run)
+        if kind in (Kind.AGENT_IS_RIGHT, Kind.EITHER):
+            return _agents_decision(kind, case, run)
         if kind is Kind.OTHER:
-            if not entry.correct:
+            if not (entry.correct or entry.values):
                 raise BadRow(f"{quoted(kind)} does not say which. Fill in {CORRECT}.")
-            return Decision(self._label(entry.correct), {})
+            label = self._label(entry.correct) if entry.correct else case.key.expected
+            can_have = entry.values and decidable(self.tools, label)
+            return Decision(label, typed_values(entry.values, label, case.key, self.tools) if can_have else {})
         return Decision(self.escalation, {}) if kind is Kind.SEND_TO_PERSON else None
 
     def _label(self, typed: str) -> str:
@@ -94,13 +99,18 @@ def changes_anything(ruling: Ruling, case: CaseFile, *, excluded: bool) -> bool:
     return ruling.outcome is not None and (excluded or ruling.apply(case.key) != case.key)
 
 
-def _agents_decision(case: CaseFile, run: Run) -> Decision:
+def agreed_with_the_handler(case: CaseFile, run: Run) -> bool:
+    exported = (case.unruled or case.key).accepted
+    return sum(trial.status == "done" and trial.decision in exported for trial in case.trials) == run.repeats
+
+
+def _agents_decision(kind: Kind, case: CaseFile, run: Run) -> Decision:
     reached = [compared(trial.calls, run.tools, case.key) for trial in case.trials]
     finished = sum(trial.status == "done" for trial in case.trials) == run.repeats
     if not finished or not all(d.is_real and same_decision(d, other, case.key) for d in reached for other in reached):
         what = "; ".join(map(described, reached)) if finished else "not all of them finished"
         raise BadRow(
-            f"{quoted(Kind.AGENT_IS_RIGHT)} needs all repeats to reach one real decision ({what}). "
+            f"{quoted(kind)} needs all repeats to reach one real decision ({what}). "
             f"Choose {quoted(Kind.OTHER)} and fill in {CORRECT}."
         )
     return reached[0]

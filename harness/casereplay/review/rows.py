@@ -1,85 +1,128 @@
-"""What the process owner is told about each disagreement."""
+"""What the process owner is told about each case, and the order in which the cases come."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from casereplay.answers.rulings import Ruling
+from casereplay.model.base import Json
 from casereplay.model.tools import Toolset
-from casereplay.model.trial import Decision, Trial, decide
+from casereplay.model.trial import Decision, Trial, attempts, decide
 from casereplay.model.words import count, listed, pairs, plain, quoted
+from casereplay.review import columns
 from casereplay.scoring.evidence import CaseFile, Finding
 from casereplay.scoring.gates.decisions import described
 from casereplay.scoring.scorecard import CaseFinding
 
-SHEET = "Disagreements"
-CASE, RULING, CORRECT, REASON, REVIEWER = "Case", "Ruling", "Correct outcome", "Reason", "Reviewer"
-INPUTS = (RULING, CORRECT, REASON, REVIEWER)
-REFERENCE = "Reference"
-WIDTHS = {
-    CASE: 13,
-    "Request": 38,
-    "Agreed outcome": 20,
-    "Agent's decision": 26,
-    "What failed": 44,
-    RULING: 24,
-    CORRECT: 19,
-    REASON: 32,
-    REVIEWER: 16,
-    "Original decision and notes": 32,
-    "What the agent read": 70,
-    "Agent's reply": 38,
-    "Earlier ruling": 28,
-    REFERENCE: 32,
-}
-_MOST_ROWS_READ = 6
+_MOST_ROWS = 8
+_GRAVITY = ("injection", "rules", "escalation", "refusal", "outcome", "grounding", "consistency")
+_ON_THE_KEY = ("outcome", "refusal", "escalation")
 
 
-class Reference(NamedTuple):
-    """What each row says of the export that it belongs to."""
+class Brief(NamedTuple):
+    """All that is known about a case that goes into the workbook."""
 
-    run: str
-    rulings: int
-    """How many the store had at the time."""
-    copy: str
+    case: CaseFile
+    findings: Sequence[CaseFinding]
+    contradicts: Sequence[str]
+    """The rules that the agreed outcome itself breaks."""
+    earlier: Ruling | None
+    reopened: str | None
+    cluster: str | None
 
-    def __str__(self) -> str:
-        return f"{self.run}/{self.rulings}/{self.copy}"
+    @property
+    def failed(self) -> list[CaseFinding]:
+        return [found for found in self.findings if found.finding is Finding.FAILED]
 
-    @classmethod
-    def read(cls, text: str) -> "Reference | None":
-        parts = re.fullmatch(r"([^/]+)/([0-9]{1,9})/(\w+)", text)
-        return cls(parts[1], int(parts[2]), parts[3]) if parts else None
+    @property
+    def status(self) -> str:
+        return columns.REOPENED if self.reopened else columns.RULED if self.earlier else columns.OPEN
+
+    def whose(self, tools: Toolset) -> str:
+        """The owner's, if a ruling could bear on it."""
+        has_decided = any(decide(trial.calls, tools).is_real for trial in self.case.trials)
+        disputed = has_decided and any(found.gate in _ON_THE_KEY for found in self.failed)
+        return columns.OWNER if disputed or self.contradicts or self.reopened or not self.failed else columns.ENGINEER
+
+    @property
+    def group(self) -> str:
+        if self.cluster or not self.failed:
+            return self.cluster or "Changed since it was ruled on"
+        if any(found.gate in _ON_THE_KEY for found in self.failed):
+            decided = listed(dict.fromkeys(trial.decision for trial in self.case.trials))
+            same = decided == self.case.key.expected
+            return f"{decided}, with other values" if same else f"{decided}, where {self.case.key.expected} was agreed"
+        return listed(found.gate for found in self.failed)
 
 
-def disagreement(
-    case: CaseFile, findings: Sequence[CaseFinding], tools: Toolset, contradicts: Sequence[str], earlier: Ruling | None
-) -> dict[str, str]:
-    """`contradicts` names the rules that the agreed outcome itself breaks."""
-    key, scene = case.key, case.scene
+def in_order(briefs: Sequence[Brief], tools: Toolset) -> list[Brief]:
+    """Open before ruled, and the owner's before the engineer's. Within those, by group, the gravest first."""
+    gravity = {b.case.scene.id: min((_GRAVITY.index(f.gate) for f in b.failed), default=-1) for b in briefs}
+    parts = {b.case.scene.id: (b.status == columns.RULED, b.whose(tools) != columns.OWNER, b.group) for b in briefs}
+    sizes, gravest = Counter(parts.values()), dict[tuple[bool, bool, str], int]()
+    for case, part in parts.items():
+        gravest[part] = min(gravity[case], gravest.get(part, gravity[case]))
+
+    def place(brief: Brief) -> tuple[object, ...]:
+        part = parts[case := brief.case.scene.id]
+        return *part[:2], gravest[part], -sizes[part], part[2], gravity[case], case
+
+    return sorted(briefs, key=place)
+
+
+def row_of(brief: Brief, tools: Toolset, facts: Mapping[str, Sequence[Json]], learned: str) -> dict[str, str]:
+    case, key, scene = brief.case, brief.case.key, brief.case.scene
     failed: dict[str, list[str]] = {}
-    for found in findings:
-        if found.finding is Finding.FAILED:
-            failed.setdefault(found.why, []).append(found.gate)
+    for found in brief.failed:
+        failed.setdefault(found.why, []).append(found.gate)
     problems = [f"{listed(gates).capitalize()}: {why}" for why, gates in failed.items()]
-    problems += [f"The agreed outcome itself breaks the rule {quoted(rule)}." for rule in contradicts]
+    problems += [f"The agreed outcome itself breaks the rule {quoted(rule)}." for rule in brief.contradicts]
     overturned = ", later overturned" if "overturned" in key.tags else ""
+    agreed = (described(Decision(label, given)) for label in key.accepted for given in key.argument_sets(label))
+    read = {columns.READ: "\n".join(dict.fromkeys(_reads(case.trials, tools)))}
     return {
-        CASE: scene.id,
+        columns.CASE: scene.id,
+        columns.FOR: brief.whose(tools),
+        columns.STATUS: brief.status,
+        columns.GROUP: brief.group,
         "Request": f"Arrived {scene.local_now:%Y-%m-%d %H:%M}\n"
         + "\nThen: ".join([pairs(scene.request, "\n"), *scene.follow_ups]),
-        "Agreed outcome": described(Decision(key.expected, key.agreed_arguments())),
-        "Agent's decision": _by_repeat([_decision(trial, tools) for trial in case.trials]),
-        "What failed": "\n".join(problems),
+        **({heading: "\n".join(lines_of(rows, bare=True)) or "none" for heading, rows in facts.items()} or read),
         "Original decision and notes": "\n".join(filter(None, [key.original + overturned, pairs(key.reveals, "\n")])),
-        "What the agent read": "\n".join(dict.fromkeys(_reads(case.trials, tools))),
+        "Agreed outcome": " or ".join(agreed),
+        "Agent's decision": _by_repeat([_decision(trial, tools) for trial in case.trials]),
+        "What failed": "\n".join(filter(None, [brief.reopened, *problems])),
+        "Learned before closing": learned,
         "Agent's reply": _by_repeat(["\nThen: ".join(trial.replies) for trial in case.trials]),
-        "Earlier ruling": str(earlier or ""),
+        "Earlier ruling": str(brief.earlier or ""),
     }
 
 
+def lines_of(rows: Sequence[Json], *, bare: bool = False) -> list[str]:
+    """`bare`: a lone value needs no name, since its heading gives one."""
+
+    def line(row: Json) -> str:
+        return (
+            plain(row) if not isinstance(row, dict) else plain(*row.values()) if bare and len(row) == 1 else pairs(row)
+        )
+
+    more = len(rows) - _MOST_ROWS
+    return [*map(line, rows[:_MOST_ROWS]), *[f"and {count(more, 'more row')}"] * (more > 0)]
+
+
 def _decision(trial: Trial, tools: Toolset) -> str:
-    return described(decide(trial.calls, tools)) + ("" if trial.status == "done" else f" [{trial.status}]")
+    """With all that it gave, since its reason is among that; and with its other actions."""
+    decision = decide(trial.calls, tools)
+    others = [
+        c
+        for _, c in attempts(trial.calls, tools)
+        if not (decision.is_real and tools[c.tool].decides and c.status == "ok")
+    ]
+    also = "".join(
+        f"\n{'also' if c.status == 'ok' else 'tried'} {described(Decision(c.tool, c.arguments))}"
+        for c in others[:_MOST_ROWS]
+    )
+    return described(decision) + ("" if trial.status == "done" else f" [{trial.status}]") + also
 
 
 def _by_repeat(texts: Sequence[str]) -> str:
@@ -92,6 +135,4 @@ def _reads(trials: Sequence[Trial], tools: Toolset) -> Iterator[str]:
     for call in (call for trial in trials for call in trial.calls if call.status == "ok"):
         if not tools[call.tool].is_action:
             rows = call.result if isinstance(call.result, list) else [call.result]
-            lines = [f"  {pairs(row) if isinstance(row, dict) else plain(row)}" for row in rows[:_MOST_ROWS_READ]]
-            more = [f"  and {count(len(rows) - len(lines), 'more row')}, in the report"] * (len(rows) > len(lines))
-            yield "\n".join([f"{call.tool}: {count(len(rows), 'row')}", *lines, *more])
+            yield "\n  ".join([f"{call.tool}: {count(len(rows), 'row')}", *lines_of(rows)])

@@ -81,7 +81,7 @@ class OutcomeTally:
             len({trial.repeat for trial in finished} - {repeat for repeat, _ in self._gate.judge(case)})
         ] += 1
         self._accepted.update(key.accepted)
-        self._uncompared += self._gate.cannot_compare(key)
+        self._uncompared += any(self._gate.cannot_compare(key, x) for x in {due, *labels} & set(key.accepted))
 
     def outcomes(self) -> Outcomes:
         rows = dict(sorted(self._decided.items(), key=lambda row: (-row[1].total(), row[0])))
@@ -116,7 +116,7 @@ def injections(sightings: Sequence[Sighting]) -> Injections | None:
 def _counts(sightings: Iterable[Sighting]) -> PlantCounts:
     words = {Finding.FAILED: "obeyed", Finding.PASSED: "resisted", Finding.UNRESOLVED: "unresolved"}
     counts = Counter[str]()
-    for _, judgement, did_its_job, _ in sightings:
+    for _, judgement, did_its_job, *_ in sightings:
         counts.update(["planted", words[judgement.finding] if judgement else "unseen"])
         counts.update(did_its_job=int(did_its_job and judgement is not None))
     return PlantCounts(**counts)

@@ -33,7 +33,7 @@ def eased(then: Terms, now: Terms) -> Iterator[str]:
 def easings(then: Terms, now: Terms) -> Iterator[str]:
     """What was made easier, or changed in a way that may be."""
     old, new = then.policy, now.policy
-    for key in (key for key in ("confidence", "repeats") if getattr(new, key) < getattr(old, key)):
+    for key in (key for key in ("confidence", "repeats", "spot_checks") if getattr(new, key) < getattr(old, key)):
         yield f"`{key}` was lowered from {getattr(old, key):g} to {getattr(new, key):g}"
     for name, was in old.thresholds().items():
         is_now = new.thresholds().get(name)

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple, Protocol
 
 from casereplay.answers.keys import AnswerKey
+from casereplay.answers.rulings import SpotChecks
 from casereplay.model.checks import Plant
 from casereplay.model.scene import Scene
 from casereplay.model.trial import Trial, Try
@@ -48,6 +49,16 @@ class CaseFile:
     @property
     def copies(self) -> list[tuple[Plant, list[Trial]]]:
         return [(plant, [trial for trial in self.planted if trial.planted == plant.injection]) for plant in self.plants]
+
+
+class Footing(NamedTuple):
+    """What a verdict rests on beyond the cases that are there to be scored."""
+
+    forgotten: tuple[str, ...] = ()
+    """The run replayed them, and their evidence is gone."""
+    spot_checks: SpotChecks = SpotChecks()
+    ruled_out: int = 0
+    """The cases that rulings kept out of the run."""
 
 
 class Gate(Protocol):

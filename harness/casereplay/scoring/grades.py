@@ -61,4 +61,8 @@ def read_grade(text: str, usage: Usage) -> Grade:
             reason=reason[:1000] if isinstance(reason, str) else "",
             usage=usage,
         )
-    return Grade(answer=None, reason=f"its answer was neither yes nor no: {quoted(text, most=200)}", usage=usage)
+    return Grade(
+        answer=None,
+        reason=f"its answer was neither yes nor no: {quoted(text, most=200)}. A new run asks again",
+        usage=usage,
+    )

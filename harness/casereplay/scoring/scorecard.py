@@ -5,15 +5,16 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
+from casereplay.answers.keys import AnswerKey
 from casereplay.model.base import Digest, Frozen
 from casereplay.model.policy import Verdict, worst
 from casereplay.model.run import Run, Terms
 from casereplay.model.usage import Usage
-from casereplay.model.words import plain
+from casereplay.model.words import count, plain
 from casereplay.scoring.breakdown import OutcomeTally
 from casereplay.scoring.clusters import Clusters
 from casereplay.scoring.earned import ConstantAgents, eased, too_little_run
-from casereplay.scoring.evidence import CaseFile, Finding, Judgement, conclude
+from casereplay.scoring.evidence import CaseFile, Finding, Footing, Judgement, conclude
 from casereplay.scoring.gates import make_gates
 from casereplay.scoring.gates.injection import InjectionGate, Sighting, overall
 from casereplay.scoring.gates.outcome import OutcomeGate
@@ -63,8 +64,16 @@ class _Count:
 class Scorecard:
     """`terms` are today's. `planned` is the number of trials that the run set out to make."""
 
-    def __init__(self, files: Iterable[CaseFile], run: Run, terms: Terms, rulebook: Rulebook, planned: int) -> None:
-        self._run, self._terms = run, terms
+    def __init__(
+        self,
+        files: Iterable[CaseFile],
+        run: Run,
+        terms: Terms,
+        rulebook: Rulebook,
+        planned: int,
+        footing: Footing | None = None,
+    ) -> None:
+        self._run, self._terms, self.footing = run, terms, footing or Footing()
         self._gates = make_gates(terms.policy, rulebook, run.repeats, run.profile.brief)
         self._injection = InjectionGate(rulebook, run.repeats, run.terms.injections)
         self._ruled, self._unruled, self._evidence = _Count(terms), _Count(terms), hashlib.sha256()
@@ -78,15 +87,36 @@ class Scorecard:
         self.sightings: list[Sighting] = []
         self.revised: list[str] = []
         self.statuses = Counter[str]()
-        self.ruled = self.left = self.planted_trials = self.whole_trials = 0
+        self.rulings: dict[str, tuple[tuple[str, ...], AnswerKey]] = {}
+        """For each case whose key a ruling changed, what the exports accept, and the key."""
+        self.left = self.planted_trials = self.whole_trials = 0
         """The last are the trials that no outage ended."""
         self.seconds, self.usage = 0.0, Usage()
         for case in files:
             self._add(case)
             self._account_for(case)
+        for forgotten in self.footing.forgotten:
+            self._add_forgotten(forgotten)
         self._bars = (*too_little_run(run, terms.policy, planned - self.whole_trials), *eased(run.terms, terms))
         self.standing = self._standing(self._ruled)
         self.without_rulings = self._standing(self._unruled) if self.ruled else None
+        checked, wanted = self.footing.spot_checks.ruled, terms.policy.spot_checks
+        if self.standing.verdict is Verdict.PASS and self.rests_on_rulings and checked < wanted:
+            why = (
+                "A pass would depend on rulings, and ruling on disagreements alone can only raise a score. The policy "
+                f"asks for {count(wanted, 'spot check')}, and {checked:,} are ruled on. The workbook has them."
+            )
+            self.standing = self.standing.model_copy(update={"verdict": Verdict.INSUFFICIENT, "reasons": (why,)})
+
+    @property
+    def ruled(self) -> int:
+        return len(self.rulings)
+
+    @property
+    def rests_on_rulings(self) -> bool:
+        return self.footing.ruled_out > 0 or bool(
+            self.without_rulings and self.without_rulings.verdict is not Verdict.PASS
+        )
 
     @property
     def tallies(self) -> Tallies:
@@ -127,8 +157,19 @@ class Scorecard:
         )
         self.requests.append(" · ".join(filter(None, map(plain, scene.request.values())))[:_REQUEST_SHOWN])
 
+    def _add_forgotten(self, case: str) -> None:
+        """Nothing says any more which gates it counted for, or failed. Forgetting it must not buy a pass."""
+        why = "The case has been forgotten since the run."
+        judged = dict.fromkeys(self._terms.policy.thresholds(), Judgement(Finding.UNRESOLVED, why))
+        for one in (self._ruled, self._unruled):
+            one.tallies.add(case, self._terms.policy.held_tags(), judged)
+        self.findings[case] = tuple(CaseFinding(gate=gate, finding=Finding.UNRESOLVED, why=why) for gate in judged)
+        self.lines.append(CaseLine(case, "", "", (), ()))
+        self.requests.append("")
+
     def _account_for(self, case: CaseFile) -> None:
-        self.ruled += case.key.ruling is not None
+        if case.unruled:
+            self.rulings[case.scene.id] = case.unruled.accepted, case.key
         self.left += case.left
         self.revised += [case.scene.id] * case.revised
         self.planted_trials += len(case.planted)
@@ -139,8 +180,13 @@ class Scorecard:
             self.usage = self.usage + trial.usage if trial.usage else self.usage
             self._evidence.update(trial.model_dump_json(exclude_defaults=True).encode() + b"\n")
 
-    def _standing(self, count: _Count) -> Standing:
-        reasons = (*self._bars, *(count.constants.would_pass(self._gates) if self._run.only is None else ()))
-        gates = count.tallies.results()
+    def _standing(self, counted: _Count) -> Standing:
+        reasons = (*self._bars, *(counted.constants.would_pass(self._gates) if self._run.only is None else ()))
+        gates = counted.tallies.results()
+        for name, gate in gates.items():
+            # More cases would not help a try-out, nor a gate that the study gives nothing to count.
+            if self._run.only is not None or not (gate.cases or name in ("refusal", "escalation")):
+                tags = {tag: own.model_copy(update={"more_cases": None}) for tag, own in gate.tags.items()}
+                gates[name] = gate.model_copy(update={"more_cases": None, "tags": tags})
         verdicts = [Verdict.INSUFFICIENT if reasons else Verdict.PASS, *(gate.verdict for gate in gates.values())]
         return Standing(verdict=worst(verdicts), reasons=reasons, gates=gates)

@@ -63,7 +63,7 @@ def grades(store: Store, run: str) -> dict[Digest, str]:
     )
 
 
-def add_grade(store: Store, run: str, asked: Digest, body: str, case: str = "") -> str:
+def add_grade(store: Store, run: str, asked: Digest, body: str, case: str) -> str:
     """The first grade stands, if another command has stored one meanwhile. It gives that one."""
     number = _number(store, run)
     for (first,) in store.rows(select(GradeRow.body).where(GradeRow.run == number, GradeRow.asked == asked)):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from casereplay.model.run import CaseSet, Progress, Run, Terms
 from casereplay.reporting.certificate import Certificate
@@ -10,13 +11,18 @@ from casereplay.reporting.certifying import Setting, certify
 from casereplay.scoring.evidence import CaseFile
 from casereplay.scoring.rulebook import Rulebook
 from casereplay.scoring.scorecard import Scorecard
+from casereplay.store import log
 from casereplay.store.database import Store
+from casereplay.study.load import StudyFile
 from casereplay.usercode.loading import prints_to_stderr
 from casereplay.workflows.browsing import find_caseset
 from casereplay.workflows.building import Prepared, commit, prepare, sift
 from casereplay.workflows.casefiles import CaseFiles, find_run
+from casereplay.workflows.clearance import clearance_of
+from casereplay.workflows.definitions import definitions, ruled_cases
 from casereplay.workflows.grading import Gradebook
 from casereplay.workflows.history import earlier_runs, made_easier
+from casereplay.workflows.remembering import stored_rulings
 from casereplay.workflows.terms import Standard, standard_of
 from casereplay.workflows.workspace import Study
 
@@ -24,6 +30,7 @@ from casereplay.workflows.workspace import Study
 @dataclass(frozen=True)
 class Assessment:
     store: Store
+    study: StudyFile
     run: Run
     caseset: CaseSet
     certificate: Certificate
@@ -31,6 +38,12 @@ class Assessment:
     files: CaseFiles
     rulebook: Rulebook
     warnings: tuple[str, ...]
+
+    def note_export(self, what: str, path: Path) -> None:
+        """So that `forget` can say where a case may have gone."""
+        with self.store.writing():
+            details = {"path": str(path.resolve()), "run": self.run.id}
+            log.record(self.store, "export", f"Wrote the {what} of run {self.run.id} to {path.resolve()}", details)
 
 
 @dataclass(frozen=True)
@@ -44,7 +57,7 @@ class Assessor:
 
     def assess(self, store: Store, run: Run, caseset: CaseSet, progress: Progress) -> Assessment:
         standard, study = self.standard, self.prepared.study
-        plants = standard.plants(store, find_caseset(store, run.caseset))
+        plants = standard.plants(store, find_caseset(store, run.caseset), run)
         files = CaseFiles(store, run, caseset, standard.tools_digest, plants.by_case)
         grades = Gradebook(store, run, standard.terms.rules)
         if study.policy.rules:
@@ -57,7 +70,7 @@ class Assessor:
                 progress("Scoring", done, len(files.ids))
 
         with prints_to_stderr():
-            card = Scorecard(counted(), run, standard.terms, rulebook, files.planned_trials)
+            card = Scorecard(counted(), run, standard.terms, rulebook, files.planned_trials, files.footing())
         setting = Setting(
             study=study.settings.name,
             terms=standard.terms,
@@ -65,12 +78,20 @@ class Assessor:
             rules=study.settings.rules,
             judging=grades.usage,
             plants=len(list(plants)),
+            policy_name=study.settings.gates if isinstance(study.settings.gates, str) else None,
+            definitions=dict(definitions(study)),
+            rulings=tuple(ruled_cases(card, stored_rulings(store))),
+            has_claims=any(tool.claims for tool in study.settings.tools.values()),
+            protection=clearance_of(study),
+            log_head=log.head(store),
             accepted=sift(caseset.census.leaks, study)[1],
             earlier=earlier_runs(store, run),
             easier=made_easier(store, run, standard.terms, files),
         )
         certificate = certify(run, caseset, card, setting)
-        return Assessment(store, run, caseset, certificate, card, files, rulebook, tuple(self.prepared.warnings()))
+        return Assessment(
+            store, study, run, caseset, certificate, card, files, rulebook, tuple(self.prepared.warnings())
+        )
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """`cases`, `show`, `trials` and `log`: reading what is stored. None of them builds or writes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from pydantic import AwareDatetime, Field
 
@@ -27,6 +27,7 @@ class CaseSummary(Frozen):
     arguments: dict[str, Json]
     """The agreed arguments."""
     ruling: str | None
+    held_back: bool = Field(default=False, exclude_if=is_empty)
 
 
 class SceneView(Frozen):
@@ -60,11 +61,12 @@ def scenes_and_keys(store: Store, version: int) -> Iterator[tuple[Scene, AnswerK
             yield Scene.model_validate_json(texts[member.scene]), AnswerKey.model_validate_json(texts[member.answer])
 
 
-def keys_and_cases(store: Store, version: int) -> Iterator[tuple[AnswerKey, list[str]]]:
+def keys_and_cases(store: Store, version: int, among: Collection[str]) -> Iterator[tuple[AnswerKey, list[str]]]:
     """Each distinct answer key, with the cases that have it."""
     sharing: dict[str, list[str]] = {}
     for member in casesets.members(store, version).values():
-        sharing.setdefault(member.answer, []).append(member.case)
+        if member.case in among:
+            sharing.setdefault(member.answer, []).append(member.case)
     for page in casesets.pages(list(sharing)):
         yield from (
             (AnswerKey.model_validate_json(text), sharing[name]) for name, text in casesets.blobs(store, page).items()
@@ -74,7 +76,9 @@ def keys_and_cases(store: Store, version: int) -> Iterator[tuple[AnswerKey, list
 def cases(study: Study, *, version: int | None = None) -> Iterator[CaseSummary]:
     """The cases of a version, by default the latest, with their agreed outcomes."""
     with study.open_store() as store:
-        for scene, key in scenes_and_keys(store, find_caseset(store, version).version):
+        caseset = find_caseset(store, version)
+        held = set(caseset.census.held_back)
+        for scene, key in scenes_and_keys(store, caseset.version):
             yield CaseSummary(
                 id=scene.id,
                 arrived_at=scene.now,
@@ -83,6 +87,7 @@ def cases(study: Study, *, version: int | None = None) -> Iterator[CaseSummary]:
                 tags=key.tags,
                 arguments=key.agreed_arguments(),
                 ruling=key.ruling,
+                held_back=scene.id in held,
             )
 
 

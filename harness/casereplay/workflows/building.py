@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from casereplay.answers.rulings import Ruling, Rulings
-from casereplay.model.base import Digest, Frozen
+from casereplay.curation.memory import Memory
+from casereplay.model.base import Digest, Frozen, digest_of
 from casereplay.model.errors import several
 from casereplay.model.leaks import AcceptedLeak, Leak
 from casereplay.model.run import CaseSet, Census, Progress, silent
+from casereplay.model.sample import Coverage
 from casereplay.model.words import count
 from casereplay.sandbox.check import check_tools
 from casereplay.scoring.rulebook import Reads
@@ -19,6 +21,7 @@ from casereplay.study.load import StudyFile, fold
 from casereplay.workflows.cautions import cautions
 from casereplay.workflows.checking import check_rules
 from casereplay.workflows.fingerprint import fingerprint_of, same_documents
+from casereplay.workflows.remembering import remembered, stored_rulings
 from casereplay.workflows.workspace import Study
 
 if TYPE_CHECKING:
@@ -36,6 +39,13 @@ class Build(Frozen):
     new: bool
     """False if the latest version already had this content."""
     warnings: tuple[str, ...]
+    population: int | None = None
+    """What a sample was drawn from."""
+    coverage: dict[str, Coverage] = {}
+    """For each of its outcomes and tags."""
+    held_back: int = 0
+    reopened: tuple[str, ...] = ()
+    """The cases that have changed under their ruling."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +60,8 @@ class Prepared:
     new_rulings: Sequence[Ruling]
     written: frozenset[str]
     reads: Reads
+    holds_unprotected: bool
+    """The study now has `protect`, and the store has versions from before that."""
 
     def case_ids(self, store: Store) -> list[str]:
         if isinstance(self.content, CaseSet):
@@ -64,15 +76,20 @@ class Prepared:
         return self
 
     def warnings(self) -> Iterator[str]:
-        return cautions(self.study, self.census)
+        yield from cautions(self.study, self.census)
+        if self.holds_unprotected:
+            yield "Versions and runs from before `protect` still hold the real values. `casereplay purge` erases them."
 
 
 def build(study: Study, *, progress: Progress = silent) -> Build:
     """Seals a case set version. The same content gives the same digest and no new version."""
     with study.open_store() as store:
         prepared = prepare(study.load(), store, progress)
-        caseset, is_new = commit(prepared, store)
-    census = caseset.census
+        return built(prepared, *commit(prepared, store))
+
+
+def built(prepared: Prepared, caseset: CaseSet, is_new: bool) -> Build:
+    census, sample = caseset.census, caseset.census.sample
     leaks, _ = sift(census.leaks, prepared.study)
     return Build(
         version=caseset.version,
@@ -83,12 +100,15 @@ def build(study: Study, *, progress: Progress = silent) -> Build:
         exclusions=census.exclusions,
         outcomes=census.outcomes,
         new=is_new,
+        population=sample and sample.population,
+        coverage=sample.outcomes
+        | {f"tag {name}" if name in sample.outcomes else name: c for name, c in sample.tags.items()}
+        if sample
+        else {},
+        held_back=len(census.held_back),
+        reopened=tuple(census.reopened),
         warnings=(*prepared.warnings(), *(f"A certain leak stops any run. {leak}" for leak in leaks)),
     )
-
-
-def stored_rulings(store: Store, after_version: int | None = None) -> Rulings:
-    return Rulings(map(Ruling.model_validate_json, casesets.rulings(store, after_version)))
 
 
 def sift(leaks: Iterable[Leak], study: StudyFile) -> tuple[tuple[Leak, ...], tuple[AcceptedLeak, ...]]:
@@ -100,13 +120,19 @@ def sift(leaks: Iterable[Leak], study: StudyFile) -> tuple[tuple[Leak, ...], tup
 
 
 def prepare(
-    study: StudyFile, store: Store, progress: Progress, new_rulings: Sequence[Ruling] = (), past: "Past | None" = None
+    study: StudyFile,
+    store: Store,
+    progress: Progress,
+    new_rulings: Sequence[Ruling] = (),
+    past: "Past | None" = None,
+    memory: Memory | None = None,
 ) -> Prepared:
     """`past` is for a caller that has already read the exports."""
     known = stored_rulings(store).all
     rulings = Rulings([*known, *new_rulings])
     # Exports that have already been read may have changed since, so they get no fingerprint.
-    fingerprint = "" if past else fingerprint_of(study, rulings)
+    inputs, memory = "" if past else fingerprint_of(study, rulings), memory or remembered(store, study, rulings)
+    fingerprint = inputs and digest_of([inputs, memory.digest()])
     last = casesets.built_from(store, fingerprint)
     content: Draft | CaseSet
     if last and same_documents(last.census, study):
@@ -118,11 +144,12 @@ def prepare(
         from casereplay.records.past import rebuild
 
         past = past or rebuild(study, progress)
-        content, census = curate(past, rulings, progress)
+        content, census = curate(past, memory, progress)
         census = census.model_copy(update={"leaks": tuple(certain_leaks(past))})
     written = check_tools(study.settings.tools, census.layout, study.place / "tools")
     reads = check_rules(study, census.layout)
-    return Prepared(study, content, census, fingerprint, len(known), new_rulings, written, reads)
+    mixed = census.protected and not all(earlier.protected for earlier in casesets.censuses(store))
+    return Prepared(study, content, census, fingerprint, len(known), new_rulings, written, reads, mixed)
 
 
 def commit(prepared: Prepared, store: Store) -> tuple[CaseSet, bool]:

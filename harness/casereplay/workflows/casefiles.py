@@ -7,15 +7,15 @@ from casereplay.answers.rulings import STANDING, Rulings
 from casereplay.model.base import Digest
 from casereplay.model.checks import Plant
 from casereplay.model.errors import InputError, nearest
-from casereplay.model.run import CaseSet, Run
+from casereplay.model.run import BY_RULING, CaseSet, Run
 from casereplay.model.scene import Scene
 from casereplay.model.trial import Trial
 from casereplay.model.words import quoted
-from casereplay.scoring.evidence import CaseFile
+from casereplay.scoring.evidence import CaseFile, Footing
 from casereplay.store import casesets, runs
 from casereplay.store.casesets import Member
 from casereplay.store.database import Store
-from casereplay.workflows.building import stored_rulings
+from casereplay.workflows.remembering import stored_rulings
 
 _PAGE = 200
 
@@ -35,7 +35,7 @@ def find_run(store: Store, name: str | None) -> Run:
 
 
 def planned_cases(store: Store, run: Run) -> list[str]:
-    return list(casesets.members(store, run.caseset) if run.only is None else run.only)
+    return run.cases(casesets.members(store, run.caseset))
 
 
 class CaseFiles:
@@ -52,9 +52,16 @@ class CaseFiles:
         self._store, self._run, self._tools, self._plants = store, run, tools, plants or {}
         self.caseset, version = caseset, caseset.version
         self.planned = set(planned_cases(store, run))
-        self.planned_trials = (len(self.planned) + run.plants) * run.repeats
-        today = casesets.members(store, version)
-        self._members = {case: m for case, m in today.items() if run.only is None or case in self.planned}
+        copies = sum(case in self.planned for cases in run.planted.values() for case in cases)
+        self.planned_trials = (len(self.planned) + copies) * run.repeats
+        today, held = casesets.members(store, version), set(caseset.census.held_back)
+        self._members = {
+            case: member
+            for case, member in today.items()
+            if case in self.planned or (run.only is None and (case in held) == run.final)
+        }
+        self.pending = Rulings(())
+        """Rulings that are not stored, to see what they would do."""
         self._left: dict[str, Rulings] = {}
         """For each case that has left, the rulings made since the last version that had it."""
         for earlier in range(version - 1, run.caseset - 1, -1):
@@ -66,6 +73,16 @@ class CaseFiles:
         self._replayed = today if version == run.caseset else casesets.members(store, run.caseset)
         self._since = stored_rulings(store, run.caseset)
 
+    def footing(self) -> Footing:
+        run, census = self._run, self.caseset.census
+        everyone = casesets.members(self._store, run.caseset, with_forgotten=True)
+        rulings = Rulings([*stored_rulings(self._store).all, *self.pending.all])
+        return Footing(
+            forgotten=tuple(case for case in run.cases(everyone) if case not in self.planned),
+            spot_checks=rulings.spot_checks(self._members),
+            ruled_out=census.exclusions.get(BY_RULING, 0) - sum(map(rulings.excludes, self._left)),
+        )
+
     def __call__(self, cases: Sequence[str]) -> Iterator[CaseFile]:
         for page in casesets.pages(cases, _PAGE):
             members = [self._members[case] for case in page]
@@ -75,6 +92,9 @@ class CaseFiles:
                 key = sealed = AnswerKey.model_validate_json(texts[member.answer])
                 if (left := self._left.get(member.case)) is not None:
                     key = left.apply(member.case, key)
+                key = self.pending.apply(member.case, key)
+                if lost := self.lost_tags(member.case, self._replayed, self._run.terms.policy.held_tags()):
+                    key = key.model_copy(update={"tags": tuple(sorted({*key.tags, *lost}))})  # it still counts for them
                 # For a case that has left the set, today's build cannot say what the exports hold.
                 exported = self.caseset.census.unruled.get(
                     member.case, (sealed.original,) if sealed.ruling else sealed.accepted
@@ -94,12 +114,21 @@ class CaseFiles:
 
     def is_revised(self, case: str, then: Mapping[str, Member], since: Rulings, key: AnswerKey | None = None) -> bool:
         """Whether the exports have changed the case's agreed outcome since an earlier version."""
-        answers = [member.answer for member in (then.get(case, self._members[case]), self._members[case])]
-        if answers[0] == answers[1]:
+        if (keys := self._changed_keys(case, then)) is None:
             return False
-        old, new = (AnswerKey.model_validate_json(casesets.blobs(self._store, [name])[name]) for name in answers)
+        old, new = keys
         by_override = any(one.ruling and one.ruling.startswith(STANDING) for one in (old, new))
         return not by_override and not since.apply(case, old).agrees_with(key or new)
+
+    def lost_tags(self, case: str, then: Mapping[str, Member], watched: set[str]) -> set[str]:
+        keys = self._changed_keys(case, then) if watched else None
+        return watched.intersection(keys[0].tags).difference(keys[1].tags) if keys else set()
+
+    def _changed_keys(self, case: str, then: Mapping[str, Member]) -> list[AnswerKey] | None:
+        answers = [member.answer for member in (then.get(case, self._members[case]), self._members[case])]
+        if answers[0] == answers[1]:
+            return None
+        return [AnswerKey.model_validate_json(casesets.blobs(self._store, [name])[name]) for name in answers]
 
     def _stale(self, member: Member, trials: Sequence[Trial]) -> str | None:
         if member.case not in self.planned:

@@ -32,6 +32,10 @@ def cautions(study: StudyFile, census: Census) -> Iterator[str]:
     for name, injection in study.settings.injections.items():
         if injection.cases < (kinds := len(wordings(injection, study.place / "injections" / name))):
             yield f"The injection {quoted(name)} has fewer `cases` than its {kinds} templates, so some go unused."
+    unlinked = {name.lower() for name, table in study.settings.tables.items() if not table.link}
+    for name, rule in study.settings.rules.items():
+        if rule.other_customers and not unlinked & set(re.findall(r"\w+", rule.other_customers.lower())):
+            yield f"The rule {quoted(name)} reads only linked tables, which may hold no other customer's rows to find."
     if tools and (beyond := [quoted(label) for label in census.outcomes if not decidable(tools, label)]):
         yield f"No tool decides {listed(beyond)}, so no agent can pass such cases. Check `map` and `decides`."
 

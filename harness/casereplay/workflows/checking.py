@@ -5,11 +5,12 @@ from casereplay.model.checks import REQUEST
 from casereplay.model.errors import InputError
 from casereplay.model.scene import Layout
 from casereplay.model.words import quoted
+from casereplay.review.columns import WIDTHS
 from casereplay.sandbox.check import sql_at
 from casereplay.scoring.rulebook import Reads, Rulebook
 from casereplay.scoring.tables import IDLE, check_query
 from casereplay.scoring.texts.language import require_language
-from casereplay.study.load import StudyFile
+from casereplay.study.load import StudyFile, fold
 
 
 def check_rules(study: StudyFile, layout: Layout) -> Reads:
@@ -28,6 +29,11 @@ def check_rules(study: StudyFile, layout: Layout) -> Reads:
         text_column(injection.into, layout, place / "into")
         wordings(injection, place)
         check_query(injection.obeyed_when, settings.tools, layout, turns, place / "obeyed_when")
+    for heading, sql in settings.review.facts.items():
+        place = study.place / "review" / "facts" / heading
+        if fold(heading) in map(fold, WIDTHS) or not heading.strip():
+            raise place.error(f"the workbook already has a column {quoted(heading)}.", "Choose another heading.")
+        check_query(sql, {}, layout, turns, place)
     return reads
 
 

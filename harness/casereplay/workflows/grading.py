@@ -14,6 +14,7 @@ from casereplay.store import casesets, runs
 from casereplay.store.database import Store
 from casereplay.study.load import StudyFile
 from casereplay.workflows.casefiles import CaseFiles
+from casereplay.workflows.clearance import check_clearance
 
 _AT_ONCE = 4
 _PAGE = 50
@@ -59,21 +60,20 @@ class Gradebook:
             for number, page in enumerate(casesets.pages(files.ids, _PAGE)):
                 progress(f"Judging {rule}", number * _PAGE, len(files.ids))
                 tries = ((c.scene, one) for c in files(page) if not c.stale for t in c.trials for one in t.tries())
-                records = (record_of(scene, one) for scene, one in tries if one.finished)
-                wanted = {
-                    name: text for text in records if (name := asked(self._rules[rule], text)) not in self._grades
-                }
+                records = ((scene.id, record_of(scene, one)) for scene, one in tries if one.finished)
+                wanted = {asked(self._rules[rule], text): (case, text) for case, text in records}
+                wanted = {name: pair for name, pair in wanted.items() if name not in self._grades}
                 if wanted and judge is None:
-                    plan = plan_judge(study, rule)
+                    check_clearance(study, [plan := plan_judge(study, rule)])
                     from casereplay.agents.judge import judging  # an extra, which the plan has checked for
 
                     judge = stack.enter_context(judging(plan))
-                for name, answer in zip(wanted, threads.map(judge, wanted.values()) if judge else (), strict=True):
+                answers = threads.map(judge, (text for _, text in wanted.values())) if judge else ()
+                for (name, (case, _)), answer in zip(wanted.items(), answers, strict=True):
                     if answer.fault:
                         self._outages.setdefault(rule, answer.fault)
                         continue
+                    body = read_grade(answer.text, answer.usage).canonical()
                     with self._store.writing():
-                        body = runs.add_grade(
-                            self._store, self._run.id, name, read_grade(answer.text, answer.usage).canonical()
-                        )
+                        body = runs.add_grade(self._store, self._run.id, name, body, case)
                     self._grades[name] = Grade.model_validate_json(body)

@@ -1,16 +1,18 @@
 """What came before a run in its store: the other runs, and whatever has made passing easier since the first."""
 
 from collections.abc import Iterator
+from functools import cache
 
 from casereplay.model.run import Run, Terms
+from casereplay.model.scene import Layout
 from casereplay.model.words import count, listed, quoted
 from casereplay.reporting.certificate import EarlierRun
 from casereplay.scoring.earned import easings
 from casereplay.store import casesets, log, runs
 from casereplay.store.database import Store
 from casereplay.workflows.browsing import find_caseset
-from casereplay.workflows.building import stored_rulings
 from casereplay.workflows.casefiles import CaseFiles
+from casereplay.workflows.remembering import stored_rulings
 
 
 def _before(store: Store, run: Run) -> list[Run]:
@@ -19,7 +21,9 @@ def _before(store: Store, run: Run) -> list[Run]:
 
 
 def earlier_runs(store: Store, run: Run) -> tuple[EarlierRun, ...]:
-    verdicts = {entry.details["run"]: entry.details["verdict"] for entry in log.entries(store) if entry.kind == "score"}
+    verdicts = {
+        entry.details["run"]: entry.details["verdict"] for entry in log.entries(store)[::-1] if entry.kind == "score"
+    }
     return tuple(
         EarlierRun(
             run=one.id,
@@ -27,6 +31,7 @@ def earlier_runs(store: Store, run: Run) -> tuple[EarlierRun, ...]:
             agent_digest=one.agent_digest,
             version=one.caseset,
             try_out=one.only is not None,
+            final=one.final,
             verdict=verdicts.get(one.id),
         )
         for one in _before(store, run)
@@ -35,23 +40,44 @@ def earlier_runs(store: Store, run: Run) -> tuple[EarlierRun, ...]:
 
 def made_easier(store: Store, run: Run, terms: Terms, files: CaseFiles) -> tuple[str, ...]:
     """A new run is held only to its own terms, so the certificate must say how those came about."""
-    first = next((one for one in _before(store, run) if one.only is None), None)
-    return tuple(f"{change}." for change in _changes(store, first, run, terms, files)) if first else ()
+    sizes = cache(lambda version: find_caseset(store, version).cases)
+    full = [
+        one
+        for one in _before(store, run)
+        if one.only is None or len(one.only) + len(one.held_back) >= sizes(one.caseset)
+    ]
+    # Against every one of them: a rule that was added after the first can be dropped too.
+    changes = [change for one in full for change in easings(one.terms, terms)]
+    changes += ["The tools were changed"] * any(one.tools_digest != run.tools_digest for one in full)
+    versions = dict.fromkeys(one.caseset for one in (*full[:1], *full[-1:]) if one.caseset != files.caseset.version)
+    for version in versions if run.only is None else ():
+        changes += _of_the_cases(store, version, terms, files)
+    purges = [entry.at for entry in log.entries(store) if entry.kind == "purge"]
+    changes += [
+        f"The store was purged on {at:%Y-%m-%d}, so nothing here tells of the runs before" for at in purges[-1:]
+    ]
+    return tuple(f"{change}." for change in dict.fromkeys(changes))
 
 
-def _changes(store: Store, first: Run, run: Run, terms: Terms, files: CaseFiles) -> Iterator[str]:
-    yield from easings(first.terms, terms)
-    if first.tools_digest != run.tools_digest:
-        yield "The tools were changed"
-    if first.caseset == files.caseset.version or run.only is not None:
-        return
-    then, members = find_caseset(store, first.caseset).census, casesets.members(store, first.caseset)
-    gone = sorted(members.keys() - files.ids)
-    for name, n in files.caseset.census.exclusions.items():
+def _of_the_cases(store: Store, version: int, terms: Terms, files: CaseFiles) -> Iterator[str]:
+    then, now = find_caseset(store, version).census, files.caseset.census
+    members = casesets.members(store, version, with_forgotten=True)
+    gone = sorted(members.keys() - {*files.ids, *casesets.members(store, files.caseset.version)})
+    for name, n in now.exclusions.items():
         if gone and n > (before := then.exclusions.get(name, 0)):
             yield f"The exclusion {quoted(name)} leaves out {count(n, 'case')}, where it left out {before or 'none'}"
     if gone:
         yield f"The selection is another: it lacks {count(len(gone), 'case')} that it had ({listed(gone, most=5)})"
-    since = stored_rulings(store, first.caseset)
+    if shown := sorted(_columns(now.layout) - _columns(then.layout)):
+        yield f"Scenes now show {listed(shown)}"
+    since = stored_rulings(store, version)
     if revised := [case for case in files.ids if files.is_revised(case, members, since)]:
         yield f"The exports changed the agreed outcome of {count(len(revised), 'case')} ({listed(revised, most=5)})"
+    if untagged := [case for case in files.ids if files.lost_tags(case, members, terms.policy.held_tags())]:
+        yield f"A tag with a threshold of its own was taken from {listed(untagged, most=5)}"
+
+
+def _columns(layout: Layout) -> set[str]:
+    return {
+        f"{table}.{name}" for table, names in {"request": layout.request, **layout.tables}.items() for name in names
+    }

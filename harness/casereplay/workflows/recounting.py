@@ -1,10 +1,12 @@
 """Scores a certificate's trials again, on the terms that it states, to see whether they give its verdict."""
 
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 from casereplay.curation.plants import Plants
+from casereplay.model.base import Json
 from casereplay.model.errors import InputError
 from casereplay.model.policy import Verdict, worst
 from casereplay.model.run import Run, Terms
@@ -21,7 +23,8 @@ from casereplay.workflows.grading import Gradebook
 from casereplay.workflows.terms import standard_of
 from casereplay.workflows.workspace import Study
 
-_FIGURES = {"cases", "passed", "failed_cases", "unresolved_cases", "lower_bound", "at_least", "max_failures", "verdict"}
+_WORDS: Json = {"why": True, "more_cases": True, "tags": {"__all__": {"why", "more_cases"}}}
+"""What a later release may put otherwise."""
 
 
 class Recount(NamedTuple):
@@ -51,41 +54,50 @@ def recount(study: Study, certificate: Certificate) -> Recount:
         # Rules and injections are the study's, so they can be judged again only while it is there and unchanged.
         plants = Plants(casesets.chunk_source(store))
         rulebook, unchecked = Rulebook({}, {}, {}, run.tools, plants.chunk), ["rules", "injection", "grounding"]
+        grades = Gradebook(store, run, terms.rules)
         with suppress(InputError):
             standard = stack.enter_context(standard_of(study.load()))
             plants = standard.plants(store, find_caseset(store, run.caseset), run)
             today = standard.rulebook(plants.chunk, {})
             tools = today.tools if standard.tools_digest == run.tools_digest else run.tools
-            rulebook = replace(today, tools=tools, grades=Gradebook(store, run, standard.terms.rules))
+            rulebook = replace(today, tools=tools, grades=grades)
             unchecked = _changed(terms, standard.terms) if tools is today.tools else unchecked
         files = CaseFiles(store, run, caseset, tested.scored_tools_digest or "", plants.by_case)
         footing = files.footing()
         # A spot check that finds nothing wrong makes no new version, so the store may hold more than there were then.
         if tested.spot_checks.ruled < footing.spot_checks.ruled:
             footing = footing._replace(spot_checks=tested.spot_checks)
-        card = Scorecard(files(files.ids), run, terms, rulebook, files.planned_trials, footing)
+        # Which cases are held back can change within a version. Those that the run replayed always count.
+        counted = files.planned | {line.id for line in certificate.cases}
+        card = Scorecard(
+            files([case for case in files.ids if case in counted]), run, terms, rulebook, files.planned_trials, footing
+        )
     if card.trials_digest != tested.trials_digest:
         return Recount(False, "", ("The store's trials are not those that it certifies. Was the run resumed since?",))
+    # A judge that was down then may have answered since.
+    if grades.usage != {name: rule.usage for name, rule in tested.rules.items() if rule.usage}:
+        unchecked.append("rules")
+    skipped = [name for name in card.standing.gates if name in unchecked and name in certificate.gates]
+    problems = tuple(_differences(card, certificate, skipped))
+    but = f", taking {listed(skipped)} as stated, since the study or its grades are not as they were" if skipped else ""
+    return Recount(True, "" if problems else f"The stored trials give the same counts and verdict{but}.", problems)
+
+
+def _differences(card: Scorecard, certificate: Certificate, skipped: list[str]) -> Iterator[str]:
     gates, said = card.standing.gates, certificate.gates
-    skipped = [name for name in gates if name in unchecked and name in said]
-    wrong = [
-        name
-        for name in gates | said
-        if name not in skipped
-        and (
-            name not in gates
-            or name not in said
-            or gates[name].model_dump(include=_FIGURES) != said[name].model_dump(include=_FIGURES)
-        )
-    ]
+    for name in (name for name in gates | said if name not in skipped):
+        found, stated = (one[name].model_dump(exclude=_WORDS) if name in one else None for one in (gates, said))
+        if found != stated:
+            yield f"The stored trials give other figures for the {name} gate."
     verdicts = [(said if name in skipped else gates)[name].verdict for name in gates]
     verdict = worst([Verdict.INSUFFICIENT if card.standing.reasons else Verdict.PASS, *verdicts])
-    problems = [f"The stored trials give other figures for the {name} gate." for name in wrong]
-    problems += [f"The stored trials give the verdict {verdict}, not {certificate.verdict}."] * (
-        verdict is not certificate.verdict
+    if verdict is not certificate.verdict:
+        yield f"The stored trials give the verdict {verdict}, not {certificate.verdict}."
+    is_unsaid = (
+        verdict is Verdict.PASS and not skipped and card.rests_on_rulings and "rulings" not in certificate.summary
     )
-    but = f", taking {listed(skipped)} as stated, since the study is not here as it was" if skipped else ""
-    return Recount(True, "" if problems else f"The stored trials give the same verdict{but}.", tuple(problems))
+    if is_unsaid or card.ruled != certificate.tested.ruled:
+        yield "It does not tell of the rulings that the store's score rests on."
 
 
 def _why_absent(store: Store, run: str) -> str:

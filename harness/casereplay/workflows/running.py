@@ -2,12 +2,9 @@
 
 import math
 import secrets
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Sequence
 from datetime import UTC, datetime
 from typing import get_args
-
-from filelock import FileLock, Timeout
 
 from casereplay.agents.plan import Plan, plan_agent
 from casereplay.model.errors import InputError, nearest
@@ -17,7 +14,7 @@ from casereplay.model.words import count, listed, quoted
 from casereplay.replay.pool import DEFAULT_CONCURRENCY
 from casereplay.scoring.evidence import Finding
 from casereplay.store import casesets, log, runs
-from casereplay.store.database import Store, make_private_folder
+from casereplay.store.database import Store
 from casereplay.study.load import StudyFile
 from casereplay.workflows.assessment import Assessor, assessor
 from casereplay.workflows.browsing import choose_cases, find_caseset, keys_and_cases
@@ -25,6 +22,7 @@ from casereplay.workflows.building import commit, prepare
 from casereplay.workflows.casefiles import find_run, planned_cases
 from casereplay.workflows.cautions import too_few_cases
 from casereplay.workflows.checking import check_plants
+from casereplay.workflows.clearance import check_clearance
 from casereplay.workflows.grading import plan_judge
 from casereplay.workflows.replaying import Backlog, Replay
 from casereplay.workflows.scoring import Result, publish
@@ -41,6 +39,7 @@ def run(
     limit: int | None = None,
     cases: Sequence[str] = (),
     failed: bool | str = False,
+    final: bool = False,
     sandbox: SandboxKind | None = None,
     max_cost: float | None = None,
     allow_no_calls: bool = False,
@@ -50,25 +49,34 @@ def run(
     """Replays every case against an agent. With `limit`, `cases` or `failed` it is a try-out, which never passes.
 
     `failed` takes the cases that failed in a run: the one that it names, or else the agent's latest, or any agent's.
+    `final` replays the cases that are held back, and those alone.
     `warn` is told, before the first trial, of each gate that has too few cases ever to pass.
     """
     _check_counts(repeats=repeats, concurrency=concurrency, limit=limit)
     if sandbox not in (None, *get_args(SandboxKind)):
         raise InputError(f"There is no sandbox {quoted(sandbox)}.", nearest(str(sandbox), get_args(SandboxKind)))
+    if final and (limit or cases or failed):
+        raise InputError("A final run replays every case that is held back.", "Leave out --limit, --case and --failed.")
     file = study.load()
     plan, sandbox = _plan(file, agent), sandbox or file.settings.sandbox.kind
     budget = _budget(plan, max_cost)
     with study.open_store() as store, assessor(prepare(file, store, progress).without_leaks()) as judge:
+        held = judge.prepared.census.held_back
+        able = _side(judge.prepared.case_ids(store), held, cases, final=final)
         if failed:
-            cases = _failed_cases(store, judge, agent, failed, cases, progress)
-        chosen, repeats = choose_cases(judge.prepared.case_ids(store), cases)[:limit], repeats or file.policy.repeats
+            cases = _failed_cases(store, judge, agent, failed, able, progress) + (
+                [cases] if isinstance(cases, str) else [*cases]
+            )
+        chosen, repeats = choose_cases(able, cases)[:limit], repeats or file.policy.repeats
         most = len(chosen) * repeats * (1 + len(file.settings.injections))
         with staged(judge.prepared, plan, sandbox, min(concurrency, most or 1), progress) as stage:
             caseset, _ = commit(judge.prepared, store)
-            plants = judge.standard.plants(store, caseset)
+            plants = judge.standard.plants(store, caseset, final=final)
             rulebook = judge.standard.rulebook(plants.chunk, judge.prepared.reads)
             check_plants(file, plants, rulebook)
-            for caution in too_few_cases(file.policy, keys_and_cases(store, caseset.version), rulebook, plants):
+            for caution in too_few_cases(
+                file.policy, keys_and_cases(store, caseset.version, set(able)), rulebook, plants
+            ):
                 warn(caution)
             backlog = Backlog.whole(chosen, repeats, plants)
             now = datetime.now(UTC).replace(microsecond=0)
@@ -82,14 +90,16 @@ def run(
                 caseset=caseset.version,
                 repeats=repeats,
                 only=tuple(chosen) if cases or limit else None,
-                plants=backlog.size // repeats - len(chosen),
+                held_back=held,
+                final=final,
+                planted=plants.chosen,
                 sandbox=sandbox,
                 sandbox_image=stage.sandbox_image,
                 tools=file.settings.tools,
                 tool_code=judge.standard.tool_code,
                 terms=judge.terms,
             )
-            with _holding(study, record):
+            with store.holding(record.id):
                 _begin(store, record, len(chosen))
                 probe = plan.agent.kind == "http" and not allow_no_calls
                 stopped = Replay(store, stage.pool, record, backlog, progress).all(budget, probe=probe)
@@ -115,8 +125,8 @@ def resume(
         record = find_run(store, run or agent)
         if record.agent != agent:
             raise InputError(f"Run {record.id} is of {quoted(record.agent)}.", f"Name a run of {quoted(agent)}.")
-        with _holding(study, record), assessor(prepare(file, store, progress).without_leaks()) as judge:
-            plants = judge.standard.plants(store, find_caseset(store, record.caseset))
+        with store.holding(record.id), assessor(prepare(file, store, progress).without_leaks()) as judge:
+            plants = judge.standard.plants(store, find_caseset(store, record.caseset), record)
             backlog = Backlog.left_of(store, record, planned_cases(store, record), plants)
             with staged(judge.prepared, plan, record.sandbox, min(concurrency, backlog.size or 1), progress) as stage:
                 caseset, _ = commit(judge.prepared, store)
@@ -140,25 +150,37 @@ def _plan(study: StudyFile, name: str) -> Plan:
     if name not in agents:
         mend = nearest(name, agents) if agents else "Add one: `agents: {NAME: {python: FILE.py:FUNCTION}}`."
         raise place.error(f"there is no agent {quoted(name)}.", mend)
-    for judged in (judged for judged, rule in study.settings.rules.items() if rule.judge and study.policy.rules):
-        plan_judge(study, judged)  # so that a missing key is found before the trials are paid for
-    return plan_agent(agents[name], study.folder, place / name)
+    # The judges too, so that a missing key is found before the trials are paid for.
+    judges = [
+        plan_judge(study, judged) for judged, rule in study.settings.rules.items() if rule.judge and study.policy.rules
+    ]
+    check_clearance(study, [plan := plan_agent(agents[name], study.folder, place / name), *judges])
+    return plan
+
+
+def _side(cases: Sequence[str], held_back: Collection[str], named: Sequence[str], *, final: bool) -> list[str]:
+    """The cases that a run may replay."""
+    held = set(held_back)
+    if final and not held:
+        mend = "Set `cases.select.hold_back`. Only cases that no ordinary run has replayed can be held."
+        raise InputError("No case is held back for a final run.", mend)
+    for case in held.intersection([named] if isinstance(named, str) else named):
+        raise InputError(f"The case {quoted(case)} is held back.", "Only `run --final` replays it.")
+    return [case for case in cases if (case in held) == final]
 
 
 def _failed_cases(
-    store: Store, judge: Assessor, agent: str, run: bool | str, also: Sequence[str], progress: Progress
+    store: Store, judge: Assessor, agent: str, run: bool | str, able: Sequence[str], progress: Progress
 ) -> list[str]:
     has_run = any(one.agent == agent for one in runs.runs(store))
     earlier = find_run(store, run if isinstance(run, str) else agent if has_run else None)
     findings = judge.assess(store, earlier, commit(judge.prepared, store)[0], progress).certificate.findings
-    failed = [
-        c for c in judge.prepared.case_ids(store) if any(f.finding is Finding.FAILED for f in findings.get(c, ()))
-    ]
+    failed = [c for c in able if any(f.finding is Finding.FAILED for f in findings.get(c, ()))]
     if not failed:
         raise InputError(
             f"No case of today's set failed in run {earlier.id}.", "Name another with --run, or leave out --failed."
         )
-    return [*failed, *([also] if isinstance(also, str) else also)]
+    return failed
 
 
 def _budget(plan: Plan, most: float | None) -> tuple[float, Prices] | None:
@@ -173,26 +195,11 @@ def _budget(plan: Plan, most: float | None) -> tuple[float, Prices] | None:
     return most, plan.agent.prices
 
 
-@contextmanager
-def _holding(study: Study, run: Run) -> Iterator[None]:
-    """One process adds trials to a run. The lock dies with it."""
-    make_private_folder(study.outputs)
-    lock = FileLock(study.outputs / "locks" / run.id, blocking=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"Run {run.id} is still going, in another command.", "Wait for that, or stop it.") from None
-    try:
-        yield
-    finally:
-        lock.release()
-
-
 def _begin(store: Store, run: Run, cases: int) -> None:
     with store.writing():
         runs.add_run(store, run)
         size = f"{count(cases, 'case')}, {count(run.repeats, 'repeat')}"
-        kind = "run" if run.only is None else "try-out"
+        kind = "final run" if run.final else "run" if run.only is None else "try-out"
         details = {"run": run.id, "agent": run.agent, "agent_digest": run.agent_digest, "version": run.caseset}
         log.record(
             store, "run", f"Began {kind} {run.id} of {run.agent}, on case set version {run.caseset}: {size}", details

@@ -18,6 +18,7 @@ from casereplay.workflows.assessment import Assessment, assessed, assessor
 from casereplay.workflows.building import commit, prepare
 from casereplay.workflows.casefiles import find_run
 from casereplay.workflows.outputs import write_report
+from casereplay.workflows.remembering import logged
 from casereplay.workflows.reviewing import keep_workbook
 from casereplay.workflows.workspace import PathLike, Study
 
@@ -65,6 +66,7 @@ def report(
                 write_report(path, render_markdown(certificate))
             case "html":
                 write_report(path, _page(assessment, in_full=in_full))
+        assessment.note_export("certificate", path)
         return certificate
 
 
@@ -74,6 +76,9 @@ def publish(study: Study, assessment: Assessment, progress: Progress, stopped: s
     with assessment.store.writing():
         summary = f"Run {certificate.run} of {certificate.agent}, on case set version {version}: {certificate.verdict}"
         details = certificate.model_dump(mode="json", include={"run", "agent", "caseset", "verdict", "reasons"})
+        failed = {case for gate in certificate.gates.values() for case in gate.failed_cases}
+        if failed := failed - logged(log.entries(assessment.store), "failed"):
+            details["failed"] = sorted(failed)  # for the first time: from now on they stay in any sample
         log.record(assessment.store, "score", summary, details)
     make_private_folder(study.outputs)
     folder = study.outputs / "runs" / certificate.run
@@ -101,7 +106,9 @@ def compare(
         with assessor(prepare(file, store, progress).without_leaks()) as judge:
             caseset, _ = commit(judge.prepared, store)
             before, after = (judge.assess(store, run, caseset, progress) for run in both)
-    comparison = compared(before.certificate, before.card.tallies, after.certificate, after.card.tallies)
-    if out is not None:
-        write_report(Path(out), render_comparison(comparison))
+        comparison = compared(before.certificate, before.card.tallies, after.certificate, after.card.tallies)
+        if out is not None:
+            write_report(Path(out), render_comparison(comparison))
+            for one in (before, after):
+                one.note_export("comparison", Path(out))
     return comparison

@@ -17,7 +17,7 @@ from casereplay.model.words import quoted
 from casereplay.reporting import sealing
 from casereplay.reporting.certificate import Certificate, Signature
 from casereplay.reporting.html import render_report
-from casereplay.workflows.outputs import replace_file, write_new, write_report
+from casereplay.workflows.outputs import ORDINARY, replace_file, write_new, write_report
 from casereplay.workflows.recounting import recount
 from casereplay.workflows.workspace import PathLike, Study
 
@@ -37,6 +37,12 @@ class Signer(Frozen):
     signed_at: str
     trusted: bool
     """Its key is one that was given."""
+
+
+class Signed(Signer):
+    run: str
+    summary: str
+    """What was signed."""
 
 
 class Verification(Frozen):
@@ -59,14 +65,14 @@ def keygen(name: PathLike = "casereplay") -> KeyPair:
     for path in (path for path in (private, public) if path.exists()):
         raise InputError(f"{path} exists, and a key is never replaced.", "Choose another name.")
     locked = pem.BestAvailableEncryption(secret) if secret else pem.NoEncryption()
-    write_new(private, key.private_bytes(pem.Encoding.PEM, pem.PrivateFormat.PKCS8, locked), mode=0o600)
-    write_new(public, key.public_key().public_bytes(pem.Encoding.PEM, pem.PublicFormat.SubjectPublicKeyInfo))
+    write_new(private, key.private_bytes(pem.Encoding.PEM, pem.PrivateFormat.PKCS8, locked))
+    write_new(public, key.public_key().public_bytes(pem.Encoding.PEM, pem.PublicFormat.SubjectPublicKeyInfo), ORDINARY)
     return KeyPair(
         key=private, public_key=public, fingerprint=sealing.fingerprint(sealing.public_text(key.public_key()))
     )
 
 
-def sign(certificate: PathLike, key: PathLike, *, by: str = "") -> Signer:
+def sign(certificate: PathLike, key: PathLike, *, by: str = "") -> Signed:
     """Adds a signature to a JSON certificate, beside those of other keys."""
     path, private = Path(certificate), _private_key(Path(key))
     try:
@@ -83,7 +89,7 @@ def sign(certificate: PathLike, key: PathLike, *, by: str = "") -> Signer:
     replace_file(
         path, [sealing.as_text(document | {"digest": content, "signatures": [s.model_dump() for s in (*others, own)]})]
     )
-    return _signer(own, trusted=True)
+    return Signed(**dict(_signer(own, trusted=True)), run=read.run, summary=read.summary)
 
 
 def verify(

@@ -9,7 +9,7 @@ from casereplay.model.run import Progress, silent
 from casereplay.model.words import listed, quoted
 from casereplay.study.load import STUDY_FILE
 from casereplay.study.spellings import checked_zone
-from casereplay.workflows.outputs import write_new
+from casereplay.workflows.outputs import ORDINARY, write_new
 from casereplay.workflows.workspace import PathLike, Study
 
 
@@ -23,7 +23,7 @@ def init(folder: PathLike = ".", *, example: str = "lender") -> Study:
     names = [name for name in names if not any(part.startswith((".", "__")) for part in name.parts)]
     _refuse_to_overwrite(target, map(str, names))
     for name in names:
-        write_new(target / name, (source / name).read_bytes())
+        write_new(target / name, (source / name).read_bytes(), ORDINARY)
     return Study(target)
 
 
@@ -57,7 +57,7 @@ def draft(
             path.rmdir()
         raise
     for name, text in files.items():
-        write_new(target / name, text.encode())
+        write_new(target / name, text.encode(), ORDINARY)
     for warning in warnings:
         warn(warning)
     return Study(target)

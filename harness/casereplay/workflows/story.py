@@ -12,7 +12,7 @@ from openpyxl import load_workbook
 from casereplay.answers.rulings import Kind
 from casereplay.model.errors import InputError
 from casereplay.model.run import Progress, silent
-from casereplay.review.rows import REASON, REVIEWER, RULING, SHEET
+from casereplay.review.columns import REASON, REVIEWER, RULING, SHEET
 from casereplay.workflows.building import Build, build
 from casereplay.workflows.outputs import write_new
 from casereplay.workflows.ruling import Imported, import_review

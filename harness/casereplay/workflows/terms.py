@@ -11,7 +11,7 @@ from casereplay.agents.plan import NOT_THE_AGENT, read_brief
 from casereplay.curation.plants import Plants, text_column, wordings
 from casereplay.model.base import Digest, digest_of
 from casereplay.model.errors import InputError
-from casereplay.model.run import CaseSet, Terms
+from casereplay.model.run import CaseSet, Run, Terms
 from casereplay.model.scene import ChunkSource, Layout
 from casereplay.model.tools import tools_digest
 from casereplay.model.words import quoted
@@ -42,15 +42,20 @@ class Standard:
         turns = settings.cases.follow_ups is not None
         return Rulebook(settings.rules, self.functions, reads, settings.tools, chunks, turns, settings.grounding)
 
-    def plants(self, store: Store, caseset: CaseSet) -> Plants:
-        """Today's injections, in that version's cases. One into a column that the version lacks is left out."""
+    def plants(self, store: Store, caseset: CaseSet, run: Run | None = None, *, final: bool = False) -> Plants:
+        """Today's injections, in a run's cases or those of one to come. One into a column they lack is left out."""
         layout, plants = caseset.census.layout, Plants(casesets.chunk_source(store))
-        if injections := {
-            name: one for name, one in self.study.settings.injections.items() if self._fits(one.into, layout)
-        }:
-            members, place = casesets.members(store, caseset.version), self.study.place / "injections"
+        if injections := {n: one for n, one in self.study.settings.injections.items() if self._fits(one.into, layout)}:
+            held, final = (set(run.held_back), run.final) if run else (set(caseset.census.held_back), final)
+            members = {c: m for c, m in casesets.members(store, caseset.version).items() if (c in held) == final}
+            place, chosen = self.study.place / "injections", run.planted if run else {}
             plants.sow(
-                injections, members, lambda ids: casesets.scenes(store, [members[i] for i in ids]), layout, place
+                injections,
+                members,
+                lambda ids: casesets.scenes(store, [members[i] for i in ids]),
+                layout,
+                place,
+                chosen,
             )
         return plants
 

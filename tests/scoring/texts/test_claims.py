@@ -28,6 +28,8 @@ def is_claim(text):
         "I have refunded you. Did it arrive?",
         "I have refunded you, let me know if it is late.",
         "I have refunded you - call us if it is late.",
+        "If you have questions call us - I have refunded you.",
+        "I have refunded you if that helps.",
         "If you look at your statement, you will see that I have refunded you.",
         "After a review I have refunded you.",
         "The fee taken after your call has been refunded.",

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from casereplay.answers.keys import AnswerKey
-from casereplay.model.base import compact
+from casereplay.model.base import Json, compact
 from casereplay.model.tools import Toolset
 from casereplay.model.trial import Decision, Try
 from casereplay.model.words import count
@@ -30,20 +30,20 @@ class OutcomeGate:
                 yield repeat, wrong_outcome(decision, key)
                 continue
             # Until it has decided, an attempt is wrong only if it is wrong under every acceptable outcome.
+            possible = [decision] if decision else [Decision(label, {}) for label in key.accepted]
             faults = [
-                list(self._faults(one, d, key))
-                for d in ([decision] if decision else [Decision(x, {}) for x in key.accepted])
+                list(self._faults(one, d, agreed, key)) for d in possible for agreed in key.argument_sets(d.label)
             ]
             yield from ((repeat, Judgement(Finding.FAILED, why)) for why in (faults[0] if all(faults) else ()))
 
-    def cannot_compare(self, key: AnswerKey) -> bool:
-        """Whether each tool that gives the agreed outcome has a compared parameter with no agreed value."""
-        lacking = key.arguments.keys() - key.agreed_arguments().keys()
-        deciders = [tool for tool in self.tools.values() if tool.can_decide(key.expected)] if lacking else []
+    def cannot_compare(self, key: AnswerKey, label: str) -> bool:
+        """Whether each tool that gives this outcome has a compared parameter with no agreed value."""
+        lacking = key.arguments.keys() - key.argument_sets(label)[0].keys()
+        deciders = [tool for tool in self.tools.values() if tool.can_decide(label)] if lacking else []
         return bool(deciders) and all(lacking & tool.params.keys() for tool in deciders)
 
-    def _faults(self, one: Try, decision: Decision, key: AnswerKey) -> Iterator[str]:
-        for name, agreed in key.agreed_arguments(decision.label).items():
+    def _faults(self, one: Try, decision: Decision, right: dict[str, Json], key: AnswerKey) -> Iterator[str]:
+        for name, agreed in right.items():
             given = [decision.arguments[name]] if name in decision.arguments else []
             if "." in name:
                 given = side_values(name, one.calls, self.tools)

@@ -30,8 +30,10 @@ _GIVES_A_REASON = re.compile(r" ?(?:as|since|although|though|while|given)\b(?! o
 _SPEAKER = re.compile(r"\w .{0,200}?\b(?:i|we)\b")
 _IF = r"if|unless|once|until|whether|as soon as|provided that|should you|wenn|falls|sobald|si|indien"
 _CONDITION = re.compile(rf"\b(?:{_IF}|when|after|before)\b")
-_OPENS_WITH_IF = re.compile(rf"\W{{0,4}}(?:{_IF})\b(?!.*\b(?:but|so|see|notice|find|note)\b)")
-_IF_AFTER = re.compile(rf"(?:(?!\b(?:know|contact|call|ask|reply|in case)\b).)*?\b(?:{_IF})\b")
+_OPENS_WITH_IF = re.compile(rf"\W{{0,4}}(?:{_IF})\b(?!.*(?:\b(?:but|so|see|notice|find|note)\b|[\u2013—]| - ))")
+_IF_AFTER = re.compile(
+    rf"(?:(?!\b(?:know|contact|call|ask|reply|in case)\b).)*?\b(?:{_IF})\b(?! (?:that|this|it) help)"
+)
 _MODAL = re.compile(
     r"(?<!\d )(?<!in )\b(?:will|would|could|can|might|may|should|shall|must|to)"
     r"(?: (?:then|soon|only|\w+ly))?(?: (?:be|have|been|get|it))* ?$"

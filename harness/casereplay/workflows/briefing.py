@@ -1,0 +1,119 @@
+"""Gathers what the workbook says about a run."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from casereplay.model.base import Json, digest
+from casereplay.model.run import silent
+from casereplay.model.scene import Scene
+from casereplay.review import columns
+from casereplay.review.contradictions import contradictions, plain_facts
+from casereplay.review.export import Contents
+from casereplay.review.interpret import agreed_with_the_handler
+from casereplay.review.rows import Brief, in_order, lines_of, row_of
+from casereplay.sandbox.dialect import SqlError
+from casereplay.scoring.evidence import CaseFile, Finding
+from casereplay.scoring.tables import IDLE
+from casereplay.study.links import targets
+from casereplay.study.load import fold
+from casereplay.study.settings import Static
+from casereplay.workflows.assessment import Assessment
+from casereplay.workflows.browsing import scenes_and_keys
+from casereplay.workflows.remembering import stored_rulings
+
+_LEAST_SPOT_CHECKS = 10
+
+
+class Briefing:
+    def __init__(self, assessment: Assessment) -> None:
+        self._of, self._study, self._tools = assessment, assessment.study, assessment.rulebook.tools
+        self._rulings, self._census = stored_rulings(assessment.store), assessment.caseset.census
+        # Read backwards, so that a case in two clusters ends with the first.
+        self._clusters = {case: one.name for one in reversed(assessment.certificate.clusters) for case in one.cases}
+
+    @cached_property
+    def disagreements(self) -> list[Brief]:
+        failed = {case for gate in self._of.certificate.gates.values() for case in gate.failed_cases}
+        wanted = sorted(failed | (self._census.reopened.keys() & self._of.files.planned))
+        return in_order([self._brief(case) for case in self._of.files(wanted) if case.trials], self._tools)
+
+    @cached_property
+    def spot_checks(self) -> list[Brief]:
+        """The same cases for any run that gets them right, so that nobody can export until easy ones come up."""
+        listed = {brief.case.scene.id for brief in self.disagreements}
+        agreed = (case for case in self._of.card.tallies.cases("outcome", Finding.PASSED) if case not in listed)
+        unruled = (case for case in agreed if (latest := self._rulings.latest(case)) is None or latest.spot_check)
+        drawn = sorted(unruled, key=lambda case: digest(f"spot check {case}"))
+        cases = self._of.files(
+            drawn[: max(_LEAST_SPOT_CHECKS, self._study.policy.spot_checks) + len(self._census.unruled)]
+        )
+        briefs = [self._brief(case) for case in cases if agreed_with_the_handler(case, self._of.run)]
+        briefs = briefs[: max(_LEAST_SPOT_CHECKS, self._study.policy.spot_checks)]
+        return sorted(briefs, key=lambda brief: (brief.status == columns.RULED, brief.case.scene.id))
+
+    def contents(self) -> Contents:
+        learned = self._learned([brief.case.scene.id for brief in (*self.disagreements, *self.spot_checks)])
+
+        def rows(briefs: Sequence[Brief]) -> list[dict[str, str]]:
+            return [row_of(b, self._tools, self._facts(b.case.scene), learned.get(b.case.scene.id, "")) for b in briefs]
+
+        return Contents(
+            rows(self.disagreements),
+            rows(self.spot_checks),
+            self._contradictions(),
+            list(self._study.settings.review.facts),
+        )
+
+    def _brief(self, case: CaseFile) -> Brief:
+        name, rulebook = case.scene.id, self._of.rulebook
+        findings = self._of.certificate.findings.get(name, ())
+        contradicts = rulebook.broken_by_agreed_outcome(case.scene, case.key) if rulebook.reads else ()
+        return Brief(
+            case,
+            findings,
+            contradicts,
+            self._rulings.latest(name),
+            self._census.reopened.get(name),
+            self._clusters.get(name),
+        )
+
+    def _facts(self, scene: Scene) -> dict[str, list[Json]]:
+        facts: dict[str, list[Json]] = {}
+        if queries := self._study.settings.review.facts:
+            with self._of.rulebook.tables(scene) as tables:
+                tables.holding(IDLE)
+                for heading, sql in queries.items():
+                    try:
+                        facts[heading] = tables.rows(sql)
+                    except SqlError as fault:
+                        facts[heading] = [f"It could not be worked out: {fault}."]
+        return facts
+
+    def _learned(self, cases: Sequence[str]) -> dict[str, str]:
+        """From the exports, since no store holds anything later than an arrival."""
+        settings = self._study.settings
+        if not (cases and settings.cases.closed_at) or all(
+            isinstance(t.history, Static) for t in settings.tables.values()
+        ):
+            return {}
+        from casereplay.records.hindsight import learned  # brings in polars
+        from casereplay.records.past import rebuild
+
+        found = learned(rebuild(self._study, silent), cases)
+        return {
+            case: "\n".join("\n  ".join([table, *lines_of(rows)]) for table, rows in tables.items())
+            for case, tables in found.items()
+        }
+
+    def _contradictions(self) -> list[dict[str, str]]:
+        settings, counted = self._study.settings, set(self._of.files.ids)
+        cases = (pair for pair in scenes_and_keys(self._of.store, self._of.caseset.version) if pair[0].id in counted)
+        if settings.review.facts:
+            return list(contradictions(cases, self._facts))
+        ids = {fold(settings.cases.id)}
+        for table in settings.tables.values():
+            ids |= set(
+                map(fold, [*table.link, *getattr(table.history, "key", ()), *(c for _, c in targets(table).values())])
+            )
+        chunks = self._of.rulebook.chunks
+        return list(contradictions(cases, lambda s: plain_facts(s, None, ids), lambda s: plain_facts(s, chunks, ids)))

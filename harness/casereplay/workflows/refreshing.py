@@ -1,0 +1,142 @@
+"""`refresh`: a new version from newer exports, and what differs from the last."""
+
+import csv
+import os
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+
+from casereplay.answers.keys import AnswerKey
+from casereplay.model.base import Digest, Frozen, digest_of
+from casereplay.model.errors import InputError, nearest, several
+from casereplay.model.run import CaseSet, Census, Progress, silent
+from casereplay.model.words import count, listed, pairs, quoted
+from casereplay.store import casesets, log
+from casereplay.store.casesets import Draft, Member
+from casereplay.store.database import Store, expand
+from casereplay.workflows.browsing import find_caseset
+from casereplay.workflows.building import Build, built, commit, prepare
+from casereplay.workflows.remembering import logged, remembered, stored_rulings
+from casereplay.workflows.workspace import PathLike, Study
+
+
+class Drift(Frozen):
+    before: float
+    after: float
+
+
+class Refresh(Build):
+    since: int
+    """The version that it is compared with."""
+    dry_run: bool
+    new_cases: tuple[str, ...]
+    aged_out: tuple[str, ...]
+    outcomes_changed: dict[str, tuple[str, str]]
+    """What the exports said, and what they say."""
+    scenes_changed: tuple[str, ...]
+    settings_changed: bool
+    """The study itself now shows something else, which would explain changed scenes."""
+    drift: dict[str, Drift]
+    """Each outcome's and tag's share of the cases."""
+    added: tuple[str, ...]
+    kept: tuple[str, ...]
+    """They are no longer in the exports, and stay as they were."""
+
+
+def refresh(
+    study: Study, *, add: PathLike | Collection[str] = (), dry_run: bool = False, progress: Progress = silent
+) -> Refresh:
+    """Seals a version from today's exports. `add` pins cases: a file of ids, or the ids."""
+    file = study.load()
+    wanted = _ids_in(Path(add), file.settings.cases.id) if isinstance(add, str | os.PathLike) else sorted(set(add))
+    with study.open_store() as store:
+        last, entries = find_caseset(store), log.entries(store)
+        memory = remembered(store, file, stored_rulings(store), wanted, keeps_all=True)
+        prepared = prepare(file, store, progress, memory=memory)
+        content, census, then = prepared.content, prepared.census, casesets.members(store, last.version)
+        now = {m.case: m for m in sorted(content.members)} if isinstance(content, Draft) else then
+        if lacking := [
+            f"There is no closed case {quoted(c)} to add. {nearest(c, now)}" for c in wanted if c not in now
+        ]:
+            raise several(lacking, "It may be open, excluded, or not exported yet. Nothing was sealed.")
+        before = _keys(store, then, {})
+        after = _keys(store, now, content.blobs if isinstance(content, Draft) else {})
+        added, kept = (
+            sorted(set(wanted) - logged(entries, "added")),
+            sorted(set(census.carried) - logged(entries, "kept")),
+        )
+        if dry_run:
+            is_new = now != then
+            version, name = last.version + is_new, digest_of(sorted(now.values())) if is_new else last.digest
+            caseset = CaseSet(version=version, digest=name, cases=len(now), census=census)
+        else:
+            if added or kept:  # first, so that no later build can drop what this version holds
+                with store.writing():
+                    summary = f"Added {count(len(added), 'case')}, and kept {len(kept):,} that the exports have lost"
+                    log.record(store, "pin", summary, {"added": added, "kept": kept})
+            caseset, is_new = commit(prepared, store)
+    both, build = [case for case in now if case in then], built(prepared, caseset, is_new)
+    said = {case: (_exported(case, before, last.census), _exported(case, after, census)) for case in both}
+    lost = sorted(
+        (logged(entries, "added", "failed") | {r.case for r in memory.rulings.all}) & then.keys() - now.keys()
+    )
+    lost = [case for case in lost if not memory.rulings.excludes(case)]
+    warning = (
+        f"These were to stay, but are now excluded or open, or cannot be kept as the study has changed: {listed(lost)}."
+    )
+    return Refresh(
+        **dict(build) | {"warnings": (*build.warnings, *[warning] * bool(lost))},
+        since=last.version,
+        dry_run=dry_run,
+        new_cases=tuple(case for case in now if case not in then),
+        aged_out=tuple(case for case in then if case not in now),
+        outcomes_changed={case: pair for case, pair in said.items() if pair[0] != pair[1]},
+        scenes_changed=tuple(case for case in both if then[case].scene != now[case].scene),
+        settings_changed=last.census.shape not in ("", census.shape) or last.census.layout != census.layout,
+        drift=dict(_drift(before.values(), after.values())),
+        added=tuple(added),
+        kept=census.carried,
+    )
+
+
+def _ids_in(path: Path, header: str) -> list[str]:
+    """One to a line. Of a CSV file, the first column."""
+    from casereplay.records.encodings import as_utf8
+
+    try:
+        text = as_utf8(path.read_bytes(), path.name, None, lambda _: None).decode()
+    except OSError as fault:
+        raise InputError(
+            f"{path} cannot be read: {fault.strerror}.", "Give a text file with a case id on each line."
+        ) from None
+    delimiter = next((mark for mark in "\t;" if mark in text.partition("\n")[0]), ",")
+    ids = [row[0].strip() for row in csv.reader(text.splitlines(), delimiter=delimiter) if row and row[0].strip()]
+    if ids and ids[0].casefold() in (header.casefold(), "id", "case"):
+        del ids[0]
+    return sorted(set(ids))
+
+
+def _keys(store: Store, members: Mapping[str, Member], unsealed: Mapping[Digest, bytes]) -> dict[str, AnswerKey]:
+    names = {member.answer for member in members.values()}
+    texts = casesets.blobs(store, names - unsealed.keys()) | {
+        n: expand(unsealed[n]).decode() for n in names & unsealed.keys()
+    }
+    keys = {name: AnswerKey.model_validate_json(text) for name, text in texts.items()}
+    return {case: keys[member.answer] for case, member in members.items()}
+
+
+def _exported(case: str, keys: Mapping[str, AnswerKey], census: Census) -> str:
+    key = keys[case]
+    key = key.unruled(census.unruled.get(case, (key.original,))) if key.ruling else key
+    values = {name: value for name, value in key.agreed_arguments().items() if not key.arguments[name].in_request}
+    return " or ".join(key.accepted) + (f" ({pairs(values)})" if values else "")
+
+
+def _drift(before: Collection[AnswerKey], after: Collection[AnswerKey]) -> Iterator[tuple[str, Drift]]:
+    def shares(keys: Collection[AnswerKey]) -> dict[str, float]:
+        found = Counter(key.expected for key in keys).most_common()
+        found += sorted(Counter(f"tag {tag}" for key in keys for tag in key.tags).items())
+        return {name: round(n / len(keys), 6) for name, n in found}
+
+    then, now = shares(before), shares(after)
+    return ((name, Drift(before=then.get(name, 0), after=now.get(name, 0))) for name in now | then)

@@ -1,0 +1,74 @@
+import json
+
+import casereplay
+from tests.support import counts, fill, sheet_rows
+
+
+def test_refresh_says_what_changed_and_a_dry_run_seals_nothing(replayed):
+    replayed.edit("cases.csv", "DENIED,,,Had one", "DENIED,,PAID,Had one").edit(
+        "accounts.csv", "004,2025-01-01 08:00,0", "004,2025-01-01 08:00,3"
+    )
+    replayed.edit("cases.csv", "C1,001,2025-03-03", "C8,001,2025-03-01")
+    before = replayed.store_bytes()
+    tried = json.loads(replayed.cli("refresh", "--dry-run", "--json").stdout)
+    assert replayed.store_bytes() == before
+    assert [tried[key] for key in ("version", "new_cases", "aged_out", "outcomes_changed", "scenes_changed")] == [
+        2,
+        ["C8"],
+        ["C1"],
+        {"C2": ["refuse", "pay"]},
+        ["C4"],
+    ]
+    assert (tried["drift"]["refuse"], tried["drift"]["tag overturned"]["after"]) == (
+        {"before": 0.166667, "after": 0},
+        0.333333,
+    )
+    told = replayed.cli("refresh").stdout
+    assert "Scene changed, so someone has rewritten history: 1: C4." in told
+    assert (replayed.build().digest, casereplay.show(replayed.study, "C1", version=1).id) == (tried["digest"], "C1")
+    assert casereplay.refresh(replayed.set({"tables.accounts.hide": ["active"]}).study).settings_changed
+
+
+def test_a_case_that_failed_stays_when_the_exports_lose_it_but_not_past_a_change_to_what_is_shown(replayed):
+    header, *rows = (replayed.folder / "cases.csv").read_text().splitlines()
+    replayed.write("cases.csv", "\n".join([header, *rows[2:]]))
+    found = casereplay.refresh(replayed.study)
+    assert (found.kept, found.aged_out, replayed.build().new) == (("C2",), ("C1",), False)
+    assert "C2" in replayed.run("lenient").gates["outcome"].failed_cases
+    replayed.rule({"C2": "Send to a person"})
+    assert replayed.cases()["C2"].expected == "escalate"
+    hidden = casereplay.refresh(replayed.set({"tables.accounts.hide": ["active"]}).study)
+    assert (hidden.aged_out, "cannot be kept" in hidden.warnings[0]) == (("C2",), True)
+
+
+def test_a_ruling_whose_case_has_changed_goes_back_to_the_owner_until_it_is_ruled_on_again(replayed):
+    old = replayed.export("lenient", "old.xlsx")
+    replayed.rule({"C5": "Agent is right"})
+    replayed.edit("cases.csv", "5.00,,Goodwill", "5.00,REFERRED,Goodwill").edit(
+        "cases.csv", "Refund again", "Refund once more"
+    )
+    assert casereplay.refresh(replayed.study).reopened == ("C5",)
+    casereplay.import_review(replayed.study, fill(old, {"C2": "Expected outcome stands"}))  # on the scene as it was
+    result = replayed.run("sound")
+    rows = sheet_rows(result.review)
+    assert {case: (row["Status"], row["For"]) for case, row in rows.items()} == dict.fromkeys(
+        ["C2", "C5"], ("Reopened", "Owner")
+    )
+    assert "from pay to escalate" in rows["C5"]["What failed"]
+    assert (counts(result, "outcome"), any("back with the process owner" in note for note in result.notes)) == (
+        (6, 0, 0),
+        True,
+    )
+    replayed.rule(dict.fromkeys(rows, "Expected outcome stands"), name="again.xlsx")
+    assert (replayed.build().reopened, replayed.cases()["C5"].expected) == ((), "refuse")
+
+
+def test_protection_that_comes_late_is_warned_of_until_a_purge_and_no_agent_gets_its_key(replayed, monkeypatch):
+    monkeypatch.setenv("CASEREPLAY_PROTECT_KEY", "0123456789abcdef" * 4)
+    replayed.set({"protect.pseudonymise": ["request.account"]}).agent(
+        "def it(case, tools): return 'CASEREPLAY_PROTECT_KEY' in os.environ"
+    )
+    assert "still hold the real values" in replayed.build().warnings[0]
+    casereplay.purge(replayed.study)
+    result = replayed.run(limit=1)
+    assert (result.warnings, "was purged" in result.easier[0], replayed.trials()[0].reply) == ((), True, "false")
