@@ -72,3 +72,31 @@ def test_protection_that_comes_late_is_warned_of_until_a_purge_and_no_agent_gets
     casereplay.purge(replayed.study)
     result = replayed.run(limit=1)
     assert (result.warnings, "was purged" in result.easier[0], replayed.trials()[0].reply) == ((), True, "false")
+
+
+def override(outcome):
+    return {"cases.outcome.override": [{"when": "id = 'C2'", "outcome": outcome, "reason": "Policy", "by": "Owner"}]}
+
+
+def test_a_standing_ruling_that_the_owner_upheld_outlives_a_change_to_it(replayed):
+    replayed.set(override("escalate")).rule({"C2": "Expected outcome stands"})
+    replayed.set(override("pay")).build()
+    assert replayed.cases()["C2"].expected == "escalate"
+
+
+def test_a_build_warns_of_a_lost_failure_and_a_refresh_brings_it_back_without_a_withdrawn_standing_ruling(replayed):
+    replayed.set(override("pay")).build()
+    replayed.edit("cases.csv", "C2,002,2025-03-04 09:00,2025-03-04 10:00,Refund again,10.00,DENIED,,,Had one\n", "")
+    assert any("have lost C2" in warning for warning in replayed.edit("cases.csv", "Wrong fee", "Fee").build().warnings)
+    found = casereplay.refresh(replayed.study, since=2)
+    assert (found.kept, found.scenes_changed, replayed.cases()["C2"].expected) == (("C2",), ("C6",), "pay")
+    replayed.set({"cases.outcome.override": []}).build()
+    assert replayed.cases()["C2"].expected == "refuse"
+
+
+def test_a_changed_amount_reopens_a_ruling_and_a_ruled_account_follows_its_stand_in(desk, monkeypatch):
+    desk.agent("def it(case, tools): tools.call('pay', account=case.request['account'], amount=40)").run(limit=1)
+    desk.rule({"C1": "Agent is right"})
+    assert desk.edit("cases.csv", "PAID,41.90", "PAID,45.00").build().reopened == ("C1",)
+    monkeypatch.setenv("CASEREPLAY_PROTECT_KEY", "0123456789abcdef" * 4)
+    assert counts(desk.set({"protect.pseudonymise": ["request.account"]}).run(limit=1), "outcome") == (1, 0, 0)

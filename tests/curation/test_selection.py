@@ -135,3 +135,17 @@ def test_newer_exports_change_the_sample_only_by_letting_new_cases_in_and_added_
     assert not desk.build().new
     with pytest.raises(InputError, match='no closed case "N999"'):
         casereplay.refresh(desk.study, add=["N999"])
+
+
+def test_a_forgotten_case_is_missed_in_the_coverage_and_one_that_was_not_drawn_can_be_barred(desk):
+    cases = chosen(desk, size=5, at_least={"escalate": 1})
+    spare = min({f"N{n:03}" for n in range(400)} - cases.keys())
+    casereplay.forget(desk.study, spare, *(case.id for case in cases.values() if case.expected == "escalate"))
+    built = desk.build()
+    assert (built.coverage["escalate"].chosen, "is short" in built.warnings[0]) == (0, True)
+    assert spare not in chosen(desk, size=400)
+
+
+def test_a_final_run_after_a_purge_does_not_claim_that_its_cases_were_never_seen(replayed):
+    casereplay.purge(replayed.study)
+    assert "may have replayed" in replayed.set({"cases.select.hold_back": 0.5}).run("sound", final=True).tested.tuning

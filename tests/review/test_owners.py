@@ -40,6 +40,7 @@ def test_an_argument_can_be_corrected(replayed, typed, amount):
     ("first", "second"),
     [
         ("Agent is right", "Send to a person"),
+        ("Agent is right", "Either is acceptable"),
         ("Expected outcome stands", "Agent is right"),
         ("Exclude case", "Expected outcome stands"),
     ],
@@ -113,3 +114,14 @@ def test_every_bad_row_is_listed_and_a_cluster_with_one_ruling_is_offered_as_a_s
         "cases.csv", "C7,", "X1,002,2025-06-01,,Hello,5,PAID,5,,\nX2,004,2025-06-01,,Hello,5,PAID,5,,\nC7,"
     ).build()
     assert [desk.cases()[case].expected for case in ("X1", "X2")] == ["escalate", "pay"]
+
+
+def test_a_row_can_be_added_to_a_sheet_that_was_exported_empty(replayed):
+    replayed.rule({"C5": "Agent is right"})
+    book = load_workbook(path := replayed.export(name="fresh.xlsx"))
+    cells = {"Case": "C5", "Ruling": "Send to a person", **SIGNED}
+    book["Disagreements"].append([cells.get(cell.value) for cell in book["Disagreements"][1]])
+    book.save(path)
+    assert [(r.outcome, r.spot_check) for r in casereplay.import_review(replayed.study, path).rulings] == [
+        ("escalate", False)
+    ]

@@ -26,7 +26,7 @@ def test_the_sheet_has_a_row_for_each_failed_case_and_a_drop_down(replayed):
     assert list(rows) == ["C2", "C5"]
     assert [rows["C2"][header] for header in ("Ruling", "Correct outcome", "Reason", "Reviewer")] == [None] * 4
     assert "Refund again" in rows["C2"]["Request"]
-    assert "refunds: 1" in rows["C2"]["What the agent read"]
+    assert rows["C2"]["What the agent read"].count("refunds: 1") == 2  # as it read them, and as the rule does
     assert "Had one" in rows["C2"]["Original decision and notes"]
     menu = load_workbook(path)["Disagreements"].data_validations.dataValidation[0]
     assert (

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from decimal import Decimal, InvalidOperation
 
-from casereplay.model.base import Frozen, Json, Row, Scalar
+from casereplay.model.base import Digest, Frozen, Json, Row, Scalar, digest_of
 
 
 class Argument(Frozen):
@@ -49,6 +49,12 @@ class AnswerKey(Frozen):
     def agrees_with(self, other: "AnswerKey") -> bool:
         mine, theirs = ([(label, key.argument_sets(label)) for label in key.accepted] for key in (self, other))
         return mine == theirs
+
+    def values_digest(self) -> Digest:
+        """Of what the exports say that the handler, or an appeal, settled on."""
+        return digest_of(
+            {name: [one.value, one.overturned] for name, one in self.arguments.items() if not one.in_request}
+        )
 
     def argument_sets(self, label: str) -> list[dict[str, Json]]:
         """Any one of these passes with that outcome."""

@@ -41,20 +41,28 @@ class Ruling(Frozen):
     """Of the path that it was imported from, which tells one owner's copy from another's."""
     exported: tuple[str, ...] = Field(default=(), exclude_if=is_empty)
     """The outcomes that the exports alone accepted then."""
+    values: Digest | None = Field(default=None, exclude_if=is_empty)
+    """And the values that went with them."""
+    as_requested: tuple[str, ...] = Field(default=(), exclude_if=is_empty)
+    """The arguments that only repeat the request. They follow it, as when it is later pseudonymised."""
     spot_check: bool = Field(default=False, exclude_if=is_empty)
 
     def apply(self, key: AnswerKey) -> AnswerKey:
         """The same key, if the ruling makes no difference to it."""
         if self.outcome is None:
-            return key
-        return (key.accepting if self.kind is Kind.EITHER else key.ruled)(self.outcome, self.arguments, self.kind.value)
+            # What it upheld may have been a standing ruling's outcome, which must not go when that changes.
+            is_held = self.upheld and self.exported and self.upheld not in (self.exported[0], key.expected)
+            return key.ruled(self.upheld, {}, self.kind.value) if self.upheld and is_held else key
+        given = {name: value for name, value in self.arguments.items() if name not in self.as_requested}
+        return (key.accepting if self.kind is Kind.EITHER else key.ruled)(self.outcome, given, self.kind.value)
 
-    def overtaken(self, scene: Digest, exported: tuple[str, ...]) -> str | None:
+    def overtaken(self, scene: Digest, exported: tuple[str, ...], values: Digest) -> str | None:
         """What has changed in the case since it was ruled on, if anything."""
         if self.exported not in ((), exported):
-            return (
-                f"Since the ruling, the exports' outcome has gone from {self.exported[0]} to {' or '.join(exported)}."
-            )
+            now = " or ".join(exported)
+            return f"Since the ruling, the exports' outcome has gone from {self.exported[0]} to {now}."
+        if self.values not in (None, values):
+            return "Since the ruling, the exports have changed a value of its outcome."
         return "Since the ruling, its scene has changed." if scene != self.scene_digest else None
 
     def __str__(self) -> str:

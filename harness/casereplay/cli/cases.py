@@ -35,6 +35,7 @@ def refresh(
     add: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Case ids, one to a line, to keep in the set.")
     ] = None,
+    since: Annotated[int | None, typer.Option(metavar="N", help="Compare with this version, not the latest.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would change, but seal nothing.")] = False,
     study: StudyAt = None,
     store: StoreAt = None,
@@ -45,7 +46,7 @@ def refresh(
 
     with progress_bar() as progress:
         found = casereplay.refresh(
-            casereplay.Study(study or ".", store), add=add or (), dry_run=dry_run, progress=progress
+            casereplay.Study(study or ".", store), add=add or (), since=since, dry_run=dry_run, progress=progress
         )
     warn(found.warnings)
     if as_json:

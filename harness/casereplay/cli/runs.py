@@ -112,7 +112,7 @@ def _conclude(result: "casereplay.Result", study: Path | None, store: str | None
         back = command("review", "import", "FILE", study=study, store=store)
         say(f"Next: read the report, and mend the agent or rule in the workbook for {back}.")
     else:
-        full = command("run", result.agent, study=study, store=store)
+        full = command("run", result.agent, *["--final"] * result.tested.final, study=study, store=store)
         say(f"Next: once nothing above stands in the way, {full} replays every case.")
     raise typer.Exit(results.EXIT_CODES[result.verdict])
 

@@ -15,11 +15,12 @@ from casereplay.model.base import Digest, compact
 from casereplay.model.run import BY_RULING, FORGOTTEN, Census, Progress
 from casereplay.model.sample import Sample
 from casereplay.model.scene import Columns, Layout
+from casereplay.model.words import listed
 from casereplay.records.past import Past
 from casereplay.records.values import rows_of
 from casereplay.store.casesets import Draft, Member
 from casereplay.study.references import OVERTURNED
-from casereplay.study.settings import Static
+from casereplay.study.settings import Override, Static
 
 
 def curate(past: Past, memory: Memory, progress: Progress) -> tuple[Draft, Census]:
@@ -33,12 +34,19 @@ def curate(past: Past, memory: Memory, progress: Progress) -> tuple[Draft, Censu
         if (chosen is None or case in chosen) and roll.admits(case):
             agreed = key
             if override and not rulings.outrank(case, override.outcome):
-                agreed = key.ruled(override.outcome, {}, f"{STANDING} by {override.by}: {override.reason.rstrip('.')}")
+                agreed = key.ruled(override.outcome, {}, _told(override))
             roll.add(case, draft.keep(scene), agreed, key.accepted)
-    exported = set(cases.source[settings.cases.id].cells) if memory.kept else set()
+    exported = set(cases.source[settings.cases.id].cells) if memory.kept or memory.due else set()
     carried = [case for case in memory.kept if case not in exported and roll.admits(case)]
+    standing = {(override.outcome, _told(override)) for override in settings.cases.outcome.override}
     for case in carried:
-        roll.add(case, *memory.kept[case][:3])
+        shown, key, accepted, _ = memory.kept[case]
+        # No condition can be tested on it now. It keeps a standing ruling only while the study has that.
+        roll.add(case, shown, key if (key.expected, key.ruling) in standing else key.unruled(accepted), accepted)
+    if lost := sorted(case for case in memory.due - exported - set(carried) if not rulings.excludes(case)):
+        past.exports.warn(
+            f"The exports have lost {listed(lost)}, which failed or were ruled on. `casereplay refresh` keeps them."
+        )
     members = {member.case for member in draft.members}
     if len(members) - len(carried) < cases.rows.height:  # the store must not hold the records of a case that it lacks
         ids = cases.rows["id"]
@@ -67,6 +75,10 @@ def curate(past: Past, memory: Memory, progress: Progress) -> tuple[Draft, Censu
     )
 
 
+def _told(override: Override) -> str:
+    return f"{STANDING} by {override.by}: {override.reason.rstrip('.')}"
+
+
 class _Roll:
     """Enters cases in the draft, with their rulings."""
 
@@ -93,7 +105,9 @@ class _Roll:
         self.outcomes[agreed.expected] += 1
         if agreed.ruling:
             self.unruled[case] = exported
-        if (ruling := self._memory.rulings.latest(case)) and (change := ruling.overtaken(scene, exported)):
+        if (ruling := self._memory.rulings.latest(case)) and (
+            change := ruling.overtaken(scene, exported, key.values_digest())
+        ):
             self.reopened[case] = change
 
 
@@ -122,7 +136,8 @@ def _choose(past: Past, keys: Sequence[AnswerKey], memory: Memory) -> tuple[set[
         Candidate(case, date.fromisoformat(day), key.expected, key.tags, always) for case, day, key, always in rows
     ]
     names = [*settings.tags, OVERTURNED, *(settings.outcome.map or {}).values()]
-    chosen, sample = draw(cases, settings.select, memory.pinned, names, place, warn)
+    absent = {case.id for case in cases if case.id in memory.forgotten or memory.rulings.excludes(case.id)}
+    chosen, sample = draw(cases, settings.select, memory.pinned, absent, names, place, warn)
     return (
         chosen,
         sample,

@@ -27,6 +27,8 @@ class Memory(NamedTuple):
     """Replayed by an ordinary run, or added. They cannot be held back."""
     kept: Mapping[str, Kept] = {}
     """They stay even once the exports have lost them."""
+    due: frozenset[str] = frozenset()
+    """The latest version's cases that a refresh would keep. It is only for a warning."""
 
     def digest(self) -> Digest:
         return digest_of([sorted(cases) for cases in (self.forgotten, self.pinned, self.seen, self.kept)])
@@ -40,6 +42,7 @@ def shape_of(study: StudyFile) -> Digest:
         for name, table in settings.tables.items()
     }
     cases = settings.cases.model_dump(
-        mode="json", exclude_defaults=True, include={"show", "files", "columns", "arrived_at"}
+        mode="json", exclude_defaults=True, include={"show", "files", "columns", "arrived_at", "follow_ups"}
     )
-    return digest_of([settings.timezone, cases, tables, settings.protect.canonical(), settings.cases.outcome.map])
+    of_keys = settings.cases.outcome.model_dump(mode="json", exclude_defaults=True, exclude={"override"})
+    return digest_of([settings.timezone, cases, tables, settings.protect.canonical(), of_keys])

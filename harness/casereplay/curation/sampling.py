@@ -28,11 +28,15 @@ def draw(
     cases: Sequence[Candidate],
     select: Select,
     pinned: Collection[str],
+    absent: Collection[str],
     names: Collection[str],
     place: Place,
     warn: Callable[[str], None],
 ) -> tuple[set[str], Sample]:
-    """`pinned` cases stay, in place of the last that would be drawn. `names` are the study's tags and labels."""
+    """`pinned` cases stay, in place of the last that would be drawn. `names` are the study's tags and labels.
+
+    `absent` cases have been ruled out or forgotten. None is replaced, or every run so far would lack a case.
+    """
     known = {*names, *(case.outcome for case in cases)}
     for name in (name for name in select.at_least if name not in known):
         raise (place / "at_least" / name).error(
@@ -46,8 +50,8 @@ def draw(
     asked = {case.id for case in cases if case.always}
     for name, wanted in select.at_least.items():
         asked.update(found := [case.id for case in population if case.is_a(name)][:wanted])
-        if len(found) < wanted:
-            warn(f"{place / 'at_least' / name}: the sample is short: there are {len(found):,} of {wanted:,}.")
+        if (has := sum(case not in absent for case in found)) < wanted:
+            warn(f"{place / 'at_least' / name}: the sample is short: there are {has:,} of {wanted:,}.")
     chosen, drawn = asked | {case.id for case in cases if case.id in pinned}, set(asked)
     if len(chosen) > size:
         warn(f"{place / 'size'}: {count(len(chosen), 'case')} must be in the sample, which is more than {size:,}.")
@@ -61,7 +65,7 @@ def draw(
     def coverage(of: Callable[[Candidate], Iterable[str]], also: Iterable[str]) -> dict[str, Coverage]:
         there = Counter(dict.fromkeys(also, 0))
         there.update(name for case in population for name in of(case))
-        taken = Counter(name for case in cases if case.id in chosen for name in of(case))
+        taken = Counter(name for case in cases if case.id in chosen and case.id not in absent for name in of(case))
         return {
             n: Coverage(population=total, chosen=taken[n], wanted=select.at_least.get(n, 0))
             for n, total in there.most_common()

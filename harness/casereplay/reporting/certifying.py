@@ -33,6 +33,7 @@ class Setting(NamedTuple):
     definitions: dict[str, str]
     rulings: tuple[RuledCase, ...]
     has_claims: bool
+    was_purged: bool
     protection: str
     log_head: Digest | None
     accepted: tuple[AcceptedLeak, ...]
@@ -108,7 +109,7 @@ def certify(run: Run, caseset: CaseSet, card: Scorecard, setting: Setting) -> Ce
             held_back=len(run.held_back),
             final=run.final,
             final_runs=finals,
-            tuning=_tuning(run, finals),
+            tuning=_tuning(run, finals, was_purged=setting.was_purged),
             spot_checks=card.footing.spot_checks,
             newest_case=newest,
             newest_case_days=(now.date() - newest).days if newest else None,
@@ -128,9 +129,11 @@ def _drawn(caseset: CaseSet, card: Scorecard) -> Drawn | None:
     return Drawn(population=sample.population, enriched=sample.enriched, weighted=weighted)
 
 
-def _tuning(run: Run, finals: int) -> str:
+def _tuning(run: Run, finals: int, *, was_purged: bool) -> str:
     if not run.final:
         return "This is no final run on held-back cases, so the agent may have been tuned on the cases that certify it."
+    if was_purged:
+        return "This is a final run, but the store has been purged, so earlier runs may have replayed its cases."
     again = " After the first, the agent may have been tuned on them too." * (finals > 1)
     return f"This is final run number {finals:,}, on cases that were held back from every ordinary run.{again}"
 
@@ -146,8 +149,8 @@ def _on_the_cases(caseset: CaseSet, card: Scorecard, drawn: Drawn | None) -> Ite
         wrong = f"{len(checks.wrong):,} ({listed(checks.wrong, most=5)})" if checks.wrong else "none"
         yield f"Of {count(checks.ruled, 'spot check')} where agent and handler agreed, both were wrong in {wrong}."
     if reopened := [line.id for line in card.lines if line.id in caseset.census.reopened]:
-        cases = f"{count(len(reopened), 'case')} ({listed(reopened, most=5)})"
-        yield f"Rulings still apply to {cases} that changed afterwards. Those are back with the process owner."
+        cases = listed(reopened, most=5)
+        yield f"Some cases have changed since they were ruled on, and are back with the process owner: {cases}."
     if card.footing.forgotten:
         yield f"What was forgotten since the run is unresolved at every gate: {listed(card.footing.forgotten, most=5)}."
 
@@ -192,7 +195,7 @@ def _notes(run: Run, card: Scorecard, setting: Setting) -> Iterator[str]:
         yield f"Rulings changed the answer key of {count(card.ruled, 'case')}."
     if card.revised:
         cases = f"{count(len(card.revised), 'case')} ({listed(card.revised, most=5)})"
-        yield f"Since the run, the exports have changed the agreed outcome of {cases}, with no ruling."
+        yield f"Since the run, the exports have changed the agreed outcome of {cases}."
     if card.left:
         yield f"The run still counts {count(card.left, 'case')} that left the case set after it began."
     if unfinished := card.statuses["error"] + card.statuses["timeout"]:

@@ -9,28 +9,29 @@ RULING, CORRECT, VALUES, REASON, REVIEWER = "Ruling", "Correct outcome", "Correc
 INPUTS = (RULING, CORRECT, VALUES, REASON, REVIEWER)
 OWNER, ENGINEER = "Owner", "Engineer"
 OPEN, RULED, REOPENED = "Open", "Ruled", "Reopened"
+SPOT_MARK = "/spot"
 WIDTHS = {
-    CASE: 12,
+    CASE: 14,
     FOR: 10,
     STATUS: 10,
-    GROUP: 24,
-    "Request": 34,
-    READ: 56,
-    "Original decision and notes": 24,
-    "Agreed outcome": 18,
-    "Agent's decision": 24,
-    "What failed": 40,
-    RULING: 24,
-    CORRECT: 16,
-    VALUES: 16,
-    REASON: 30,
-    REVIEWER: 16,
+    GROUP: 15,
+    "Request": 30,
+    READ: 44,
+    "Original decision and notes": 18,
+    "Agreed outcome": 15,
+    "Agent's decision": 18,
+    "What failed": 32,
+    RULING: 22,
+    CORRECT: 12,
+    VALUES: 12,
+    REASON: 26,
+    REVIEWER: 14,
     "Learned before closing": 44,
     "Agent's reply": 36,
     "Earlier ruling": 30,
     REFERENCE: 34,
 }
-"""In the order in which a case is read. The study's own facts stand in place of what the agent read."""
+"""The widest that each gets, in the order of reading. The study's facts stand in place of what the agent read."""
 
 
 class Reference(NamedTuple):
@@ -45,7 +46,7 @@ class Reference(NamedTuple):
     spot_check: bool = False
 
     def __str__(self) -> str:
-        return f"{self.run}/{self.rulings}/{self.copy}/v{self.version}{'/spot' * self.spot_check}"
+        return f"{self.run}/{self.rulings}/{self.copy}/v{self.version}{SPOT_MARK * self.spot_check}"
 
     @classmethod
     def read(cls, text: str) -> "Reference | None":

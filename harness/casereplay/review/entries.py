@@ -15,7 +15,18 @@ from casereplay.archives import office_file
 from casereplay.model.errors import InputError
 from casereplay.model.words import listed
 from casereplay.records.encodings import as_utf8
-from casereplay.review.columns import CASE, CORRECT, REASON, REFERENCE, REVIEWER, RULING, SHEET, SPOT_CHECKS, VALUES
+from casereplay.review.columns import (
+    CASE,
+    CORRECT,
+    REASON,
+    REFERENCE,
+    REVIEWER,
+    RULING,
+    SHEET,
+    SPOT_CHECKS,
+    SPOT_MARK,
+    VALUES,
+)
 from casereplay.study.load import fold
 
 _HEADERS = (CASE, RULING, CORRECT, REASON, REVIEWER, REFERENCE, VALUES)
@@ -46,7 +57,12 @@ def read_entries(path: Path) -> list[Entry]:
     if path.suffix.lower() in (".csv", ".tsv", ".txt"):
         return _entries(_delimited(content, path.name), path.name)
     sheets = _sheets(content, path.name)
-    return [entry for title, rows in sheets.items() for entry in _entries(rows, f"{path.name}, sheet {title}")]
+    entries = [entry for title, rows in sheets.items() for entry in _entries(rows, f"{path.name}, sheet {title}")]
+    # A sheet that was exported empty has no reference of its own for a row that is added to it.
+    marks = {entry.reference.removesuffix(SPOT_MARK) for entry in entries} - {""}
+    return (
+        [entry._replace(reference=entry.reference or min(marks)) for entry in entries] if len(marks) == 1 else entries
+    )
 
 
 def _header_row(rows: _Grid) -> int | None:

@@ -36,7 +36,7 @@ from casereplay.review.columns import (
 )
 
 Rows = Sequence[Mapping[str, str]]
-_FACT_WIDTH = 22
+_FACT_WIDTH, _NARROWEST = 20, 8
 _GUIDE = "How to rule"
 _MEANINGS = {
     Kind.STANDS: "The agreed outcome is right. Nothing changes.",
@@ -125,6 +125,9 @@ def _left(sheet: str, widths: Mapping[str, int], rows: Rows) -> str:
 
 
 def _write(sheet: Any, widths: Mapping[str, int], rows: Rows, menus: Mapping[str, str], reference: str) -> None:
+    # As narrow as their contents allow, so that a case and its ruling are on the screen together.
+    widths = {h: w if h in (*INPUTS, REFERENCE) else min(w, _needed(h, rows)) for h, w in widths.items()}
+    sheet.sheet_view.zoomScale = 85
     for number, width in enumerate(widths.values(), start=1):
         sheet.column_dimensions[get_column_letter(number)].width = width
     sheet.freeze_panes = "B2"
@@ -138,7 +141,7 @@ def _write(sheet: Any, widths: Mapping[str, int], rows: Rows, menus: Mapping[str
     heading = _Cells(sheet, "1F2A44", Font(name="Arial", size=10, bold=True, color="FFFFFF"))
     prompt = _Cells(sheet, "F4C542", Font(name="Arial", size=10, bold=True))
     given, settled, blank = _Cells(sheet), _Cells(sheet, "ECEEF2"), _Cells(sheet, "FFF8DC")
-    sheet.row_dimensions[1].height = 2 * _LINE_POINTS + 4
+    sheet.row_dimensions[1].height = 3 * _LINE_POINTS + 4
     sheet.append([(prompt if header in INPUTS else heading)(header) for header in widths])
     for number, row in enumerate(rows, start=2):
         texts, style = {**row, REFERENCE: reference}, settled if row.get(STATUS) == RULED else given
@@ -149,7 +152,7 @@ def _write(sheet: Any, widths: Mapping[str, int], rows: Rows, menus: Mapping[str
 def _write_guide(guide: Any, about: str, left: Sequence[str], outcomes: Sequence[str]) -> int:
     """Returns the row at which the list of outcomes starts."""
     guide.column_dimensions["A"].width = 28
-    guide.column_dimensions["B"].width = 110
+    guide.column_dimensions["B"].width = 90
     bold, text = _Cells(guide, font=Font(name="Arial", size=10, bold=True)), _Cells(guide)
     for title, formula in zip(("Disagreements left for you", "Spot checks left"), left, strict=True):
         figure = WriteOnlyCell(guide, formula)
@@ -162,6 +165,11 @@ def _write_guide(guide: Any, about: str, left: Sequence[str], outcomes: Sequence
     for outcome in outcomes:
         guide.append([text(outcome)])
     return len(left) + len(lines) + 1
+
+
+def _needed(header: str, rows: Rows) -> int:
+    lines = (line for row in rows for line in row[header].split("\n"))
+    return max(_NARROWEST, *(len(word) + 2 for word in header.split()), max(map(len, lines), default=0) + 2)
 
 
 def _height(row: Mapping[str, str], widths: Mapping[str, int]) -> float:

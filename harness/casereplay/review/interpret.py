@@ -55,6 +55,11 @@ class Interpreter:
             kind=kind,
             outcome=decision.label if decision else None,
             arguments=decision.arguments if decision else {},
+            as_requested=tuple(
+                name
+                for name, one in case.key.arguments.items()
+                if decision and one.in_request and name in decision.arguments and one.value == decision.arguments[name]
+            ),
             reason=entry.reason,
             reviewer=entry.reviewer,
             run=run.id,

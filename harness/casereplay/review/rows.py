@@ -29,6 +29,8 @@ class Brief(NamedTuple):
     earlier: Ruling | None
     reopened: str | None
     cluster: str | None
+    grounds: Mapping[str, Sequence[Json]]
+    """The scene's tables that its broken rules read. The agent may never have looked at them."""
 
     @property
     def failed(self) -> list[CaseFinding]:
@@ -79,13 +81,16 @@ def row_of(brief: Brief, tools: Toolset, facts: Mapping[str, Sequence[Json]], le
     problems += [f"The agreed outcome itself breaks the rule {quoted(rule)}." for rule in brief.contradicts]
     overturned = ", later overturned" if "overturned" in key.tags else ""
     agreed = (described(Decision(label, given)) for label in key.accepted for given in key.argument_sets(label))
-    read = {columns.READ: "\n".join(dict.fromkeys(_reads(case.trials, tools)))}
+    grounds = (
+        "\n  ".join([f"{table}, which the rule reads:", *lines_of(rows)]) for table, rows in brief.grounds.items()
+    )
+    read = {columns.READ: "\n".join([*dict.fromkeys(_reads(case.trials, tools)), *grounds])}
     return {
         columns.CASE: scene.id,
         columns.FOR: brief.whose(tools),
         columns.STATUS: brief.status,
         columns.GROUP: brief.group,
-        "Request": f"Arrived {scene.local_now:%Y-%m-%d %H:%M}\n"
+        "Request": f"Arrived {scene.local_now:%Y-%m-%d %H:%M %Z}\n"
         + "\nThen: ".join([pairs(scene.request, "\n"), *scene.follow_ups]),
         **({heading: "\n".join(lines_of(rows, bare=True)) or "none" for heading, rows in facts.items()} or read),
         "Original decision and notes": "\n".join(filter(None, [key.original + overturned, pairs(key.reveals, "\n")])),

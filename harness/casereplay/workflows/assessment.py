@@ -82,6 +82,7 @@ class Assessor:
             definitions=dict(definitions(study)),
             rulings=tuple(ruled_cases(card, stored_rulings(store))),
             has_claims=any(tool.claims for tool in study.settings.tools.values()),
+            was_purged=any(entry.kind == "purge" for entry in log.entries(store)),
             protection=clearance_of(study),
             log_head=log.head(store),
             accepted=sift(caseset.census.leaks, study)[1],

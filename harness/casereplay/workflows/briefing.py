@@ -6,6 +6,7 @@ from functools import cached_property
 from casereplay.model.base import Json, digest
 from casereplay.model.run import silent
 from casereplay.model.scene import Scene
+from casereplay.model.words import quoted
 from casereplay.review import columns
 from casereplay.review.contradictions import contradictions, plain_facts
 from casereplay.review.export import Contents
@@ -68,14 +69,13 @@ class Briefing:
         name, rulebook = case.scene.id, self._of.rulebook
         findings = self._of.certificate.findings.get(name, ())
         contradicts = rulebook.broken_by_agreed_outcome(case.scene, case.key) if rulebook.reads else ()
-        return Brief(
-            case,
-            findings,
-            contradicts,
-            self._rulings.latest(name),
-            self._census.reopened.get(name),
-            self._clusters.get(name),
-        )
+        broken = [r for r in rulebook.reads if any(f"rule {quoted(r)} is broken" in found.why for found in findings)]
+        read = {table for rule in broken for table, _ in rulebook.reads[rule]}
+        grounds = {
+            table: rulebook.chunks(chunk).named_rows() for table, chunk in case.scene.tables.items() if table in read
+        }
+        ruling, reopened = self._rulings.latest(name), self._census.reopened.get(name)
+        return Brief(case, findings, contradicts, ruling, reopened, self._clusters.get(name), grounds)
 
     def _facts(self, scene: Scene) -> dict[str, list[Json]]:
         facts: dict[str, list[Json]] = {}

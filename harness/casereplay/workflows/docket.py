@@ -64,7 +64,11 @@ class Docket:
         # It is heard on the case as the row showed it, so that a change since then reopens it.
         shown = next(self._cases_of(run.id, reference.version)[0]([name])) if reference.version else case
         ruling = self._interpreter.ruling(entry, case, run, excluded=excluded).model_copy(
-            update={"file": self._file, "exported": (shown.unruled or shown.key).accepted}
+            update={
+                "file": self._file,
+                "exported": (shown.unruled or shown.key).accepted,
+                "values": shown.key.values_digest(),
+            }
             | ({"scene_digest": digest(shown.scene.canonical())} if reference.version else {})
         )
         if since := [r for r in self._earlier.all[reference.rulings :] if r.case == name]:
@@ -80,7 +84,10 @@ class Docket:
         has_moved = (excluded or case.key.ruling) and any(
             one.upheld is None and one.kind is not Kind.STANDS for one in since
         )
-        if not (has_moved if ruling.kind is Kind.STANDS else changes_anything(ruling, case, excluded=excluded)):
+        differs = changes_anything(ruling, case, excluded=excluded) or (ruling.kind is Kind.EITHER) != (
+            last.kind is Kind.EITHER
+        )
+        if not (has_moved if ruling.kind is Kind.STANDS else differs):
             return
         same_copy = last.workbook == ruling.workbook and last.file in (None, ruling.file)
         if not (same_copy and fold(last.reviewer) in ("", fold(ruling.reviewer))):

@@ -46,7 +46,7 @@ def forget(study: Study, *cases: str, dry_run: bool = False) -> Receipt:
     """Erases the cases' content for good, and keeps them out of later builds. It is safe to repeat."""
     ids = sorted(set(cases))
     with study.open_store() as store:
-        _check_ids(store, ids)
+        _check_ids(study, store, ids)
         return _carry_out(study, store, lambda: _plan_forgetting(study, store, ids), dry_run=dry_run)
 
 
@@ -64,13 +64,26 @@ def verify_log(study: Study, *, head: str | None = None) -> chain.LogCheck:
         return chain.check(store, head)
 
 
-def _check_ids(store: Store, ids: Sequence[str]) -> None:
+def _check_ids(study: Study, store: Store, ids: Sequence[str]) -> None:
     if not ids:
         raise InputError("`forget` needs the id of a case.", "`casereplay cases` lists them.")
     known = {member.case for member in erasing.every_member(store)} | casesets.forgotten(store)
+    if not known.issuperset(ids):
+        known |= _exported_ids(study)  # one that is open, or was not drawn, must be barred all the same
     if unknown := [case for case in ids if case not in known]:
         faults = [f"No version has a case {quoted(case)}. {nearest(case, sorted(known))}" for case in unknown[:10]]
         raise several(faults, "Nothing was erased.", len(unknown))
+
+
+def _exported_ids(study: Study) -> set[str]:
+    from casereplay.records.cases import open_case_source  # brings in polars
+    from casereplay.records.exports import Exports
+
+    with suppress(InputError):
+        file = study.load()
+        source = open_case_source(Exports(file.folder, file.settings.timezone), file.settings, file.place)
+        return set(source[file.settings.cases.id].cells.drop_nulls())
+    return set()
 
 
 def _plan_forgetting(study: Study, store: Store, ids: Sequence[str]) -> Receipt:

@@ -44,17 +44,26 @@ class Refresh(Build):
 
 
 def refresh(
-    study: Study, *, add: PathLike | Collection[str] = (), dry_run: bool = False, progress: Progress = silent
+    study: Study,
+    *,
+    add: PathLike | Collection[str] = (),
+    since: int | None = None,
+    dry_run: bool = False,
+    progress: Progress = silent,
 ) -> Refresh:
-    """Seals a version from today's exports. `add` pins cases: a file of ids, or the ids."""
+    """Seals a version from today's exports. `add` pins cases: a file of ids, or the ids.
+
+    It is compared with the version `since`, by default the latest.
+    """
     file = study.load()
     wanted = _ids_in(Path(add), file.settings.cases.id) if isinstance(add, str | os.PathLike) else sorted(set(add))
     with study.open_store() as store:
-        last, entries = find_caseset(store), log.entries(store)
+        latest, last, entries = find_caseset(store), find_caseset(store, since), log.entries(store)
         memory = remembered(store, file, stored_rulings(store), wanted, keeps_all=True)
         prepared = prepare(file, store, progress, memory=memory)
         content, census, then = prepared.content, prepared.census, casesets.members(store, last.version)
-        now = {m.case: m for m in sorted(content.members)} if isinstance(content, Draft) else then
+        sealed = casesets.members(store, latest.version)
+        now = {m.case: m for m in sorted(content.members)} if isinstance(content, Draft) else sealed
         if lacking := [
             f"There is no closed case {quoted(c)} to add. {nearest(c, now)}" for c in wanted if c not in now
         ]:
@@ -66,8 +75,8 @@ def refresh(
             sorted(set(census.carried) - logged(entries, "kept")),
         )
         if dry_run:
-            is_new = now != then
-            version, name = last.version + is_new, digest_of(sorted(now.values())) if is_new else last.digest
+            is_new = now != sealed
+            version, name = latest.version + is_new, digest_of(sorted(now.values())) if is_new else latest.digest
             caseset = CaseSet(version=version, digest=name, cases=len(now), census=census)
         else:
             if added or kept:  # first, so that no later build can drop what this version holds
@@ -105,6 +114,8 @@ def _ids_in(path: Path, header: str) -> list[str]:
 
     try:
         text = as_utf8(path.read_bytes(), path.name, None, lambda _: None).decode()
+    except InputError:
+        raise InputError(f"{path} is not a text file.", "Save the ids as CSV, or one to a line.") from None
     except OSError as fault:
         raise InputError(
             f"{path} cannot be read: {fault.strerror}.", "Give a text file with a case id on each line."

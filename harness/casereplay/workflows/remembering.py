@@ -36,6 +36,7 @@ def remembered(
         ordinary = [run for run in runs.runs(store) if not run.final]
         members = {version: casesets.members(store, version) for version in {run.caseset for run in ordinary}}
         known.update(*(run.cases(members[run.caseset]) for run in ordinary))
+    latest = casesets.caseset(store) if pinned and not keeps_all else None
     return Memory(
         rulings,
         forgotten=frozenset(casesets.forgotten(store)),
@@ -43,16 +44,20 @@ def remembered(
         pinned=frozenset(pinned if select and (select.size or select.between) else ()),
         seen=frozenset(known if select and select.hold_back else ()),
         kept=_kept(store, study, pinned if keeps_all else logged(entries, "kept")),
+        due=frozenset(pinned & casesets.members(store, latest.version).keys() if latest else ()),
     )
 
 
-def _kept(store: Store, study: StudyFile, wanted: Collection[str]) -> dict[str, Kept]:
-    latest = casesets.caseset(store) if wanted else None
-    if latest is None or latest.census.shape != shape_of(study):
-        return {}
-    members = [member for case, member in casesets.members(store, latest.version).items() if case in wanted]
-    texts, held, kept = casesets.blobs(store, [member.answer for member in members]), set(latest.census.held_back), {}
-    for case, scene, answer in members:
-        key = AnswerKey.model_validate_json(texts[answer])
-        kept[case] = Kept(scene, key, latest.census.unruled.get(case, key.accepted), case in held)
+def _kept(store: Store, study: StudyFile, wanted: set[str]) -> dict[str, Kept]:
+    """Each as the last version that had it did, since a build may have dropped it before a refresh."""
+    kept: dict[str, Kept] = {}
+    for version in range(casesets.last_version(store) if wanted else 0, 0, -1):
+        caseset = casesets.caseset(store, version)
+        if caseset is None or caseset.census.shape != shape_of(study) or wanted <= kept.keys():
+            break
+        members = [m for case, m in casesets.members(store, version).items() if case in wanted and case not in kept]
+        texts, held = casesets.blobs(store, [member.answer for member in members]), set(caseset.census.held_back)
+        for case, scene, answer in members:
+            key = AnswerKey.model_validate_json(texts[answer])
+            kept[case] = Kept(scene, key, caseset.census.unruled.get(case, key.accepted), case in held)
     return kept
