@@ -58,14 +58,19 @@ def test_an_older_copy_cannot_overrule_and_a_fresh_export_can(replayed, first, s
     assert replayed.cases()["C2"].expected == "escalate"
 
 
-@pytest.mark.parametrize(("delimiter", "encoding"), [(";", "cp1252"), (",", "utf-8-sig"), ("\t", "utf-16")])
-def test_a_sheet_saved_as_csv_imports_even_with_its_ids_zeros_lost(desk, delimiter, encoding):
+@pytest.mark.parametrize(
+    ("delimiter", "encoding", "end"), [(";", "cp1252", "\r\n"), (",", "utf-8-sig", "\r"), ("\t", "utf-16", "\n")]
+)
+def test_a_sheet_saved_as_csv_imports_even_with_its_ids_zeros_lost(desk, delimiter, encoding, end):
     desk.edit("cases.csv", "C5,", "0005,").run("sound")
     book = fill(desk.export(), {"0005": {"Ruling": "AGENT IS RIGHT ", "Reason": "Café; said\nso", "Reviewer": "Owner"}})
     header, row = load_workbook(book)["Disagreements"].iter_rows(values_only=True)
     with (saved := book.with_suffix(".csv")).open("w", encoding=encoding, newline="") as file:
-        csv.writer(file, delimiter=delimiter).writerows([["My title"], header, ["5", *row[1:]]])
-    [ruling] = casereplay.import_review(desk.study, saved).rulings
+        rows = [["My title"], header, ["5", *row[1:]], ["Total", 1]]
+        csv.writer(file, delimiter=delimiter, lineterminator=end, quoting=csv.QUOTE_ALL).writerows(rows)
+    imported = casereplay.import_review(desk.study, saved)
+    [ruling] = imported.rulings
+    assert imported.open == 0
     assert (ruling.case, ruling.outcome, ruling.reason) == ("0005", "refuse", "Café; said\nso")
     assert casereplay.import_review(desk.study, book).already == 1
 

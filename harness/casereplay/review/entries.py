@@ -47,7 +47,7 @@ class Entry(NamedTuple):
 
 
 def read_entries(path: Path) -> list[Entry]:
-    """Every row that holds anything. Columns are found by their headers, and cases by their ids."""
+    """Every row that was exported or filled in. Columns are found by their headers, and cases by their ids."""
     try:
         content = path.read_bytes()
     except OSError as fault:
@@ -81,17 +81,17 @@ def _entries(rows: _Grid, where: str) -> list[Entry]:
     for number, row in enumerate(rows[top + 1 :], start=top + 2):
         cells = dict(zip(header, row, strict=False))
         entries.append(Entry(f"{where}, row {number}", *(cells.get(fold(name), "").strip() for name in _HEADERS)))
-    # A row that the owner added belongs to the same export as the others.
+    # A row that the owner added belongs to the same export as the others. A footer, with no entry, is no row.
     references = {entry.reference for entry in entries} - {""}
     usual = references.pop() if len(references) == 1 else ""
-    return [entry._replace(reference=entry.reference or usual) for entry in entries if any(entry[1:])]
+    return [entry._replace(reference=entry.reference or usual) for entry in entries if any(entry[2:])]
 
 
 def _delimited(content: bytes, file: str) -> _Grid:
     """One sheet, with whichever delimiter shows its header."""
-    text = as_utf8(content, file, None, lambda _: None).decode().replace("\r\n", "\n")
+    text = as_utf8(content, file, None, lambda _: None).decode()
     try:
-        readings = [list(csv.reader(io.StringIO(text), delimiter=mark)) for mark in ",;\t"]
+        readings = [list(csv.reader(io.StringIO(text, newline=None), delimiter=mark)) for mark in ",;\t"]
     except csv.Error as fault:
         raise InputError(f"{file} cannot be read as CSV: {fault}.", "Save the workbook as .xlsx instead.") from None
     return next((rows for rows in readings if _header_row(rows) is not None), readings[0])
