@@ -26,7 +26,6 @@ def interrupting(call):
         return answer
     return interrupted
 
-signal.signal(signal.SIGINT, signal.default_int_handler)
 with open_engine() as engine:
     api = engine.client.api
     run = litter(engine)
