@@ -60,7 +60,7 @@ def lenient(case, tools):
 
 
 def nth_call(case):
-    with open(HERE / f"{case.id}.calls", "ab") as file:
+    with open(HERE / f"{case.id}.calls", "ab", buffering=0) as file:
         file.write(b".")
         return file.tell()
 """

@@ -57,6 +57,7 @@ def test_what_an_agent_or_a_rule_prints_stays_out_of_the_json(desk):
     assert lines(desk.cli("trials", "--case", "C3", "--json").stdout)[0].items() >= trial.items()
 
 
+@pytest.mark.slow
 def test_the_exit_code_is_the_verdict_and_each_command_says_what_comes_next(replayed):
     def finish(*arguments):
         done = replayed.cli(*arguments)

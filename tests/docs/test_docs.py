@@ -28,6 +28,7 @@ def matches(shown, output):
     return re.fullmatch("(?s:.*)".join(map(re.escape, shown.split("...\n"))), output)
 
 
+@pytest.mark.slow
 def test_the_tutorial_runs_and_prints_what_it_shows(tmp_path):
     commands = 0
     for name, language, text in blocks(ROOT / "docs" / "tutorial.md"):
@@ -84,6 +85,7 @@ def test_each_history_sample_gives_the_scene_that_it_shows(tmp_path):
     assert samples == 5
 
 
+@pytest.mark.slow
 def test_the_commands_for_signing_run(replayed):
     [(_, _, text)] = blocks(ROOT / "docs" / "certificate.md")
     done = [replayed.cli(*shlex.split(line)[2:]) for line in text.splitlines()]

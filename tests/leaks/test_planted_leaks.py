@@ -6,6 +6,7 @@ import pytest
 import casereplay
 from tests.support import GONE, example_desk
 
+pytestmark = pytest.mark.slow
 SHOW = ["loan_id", "channel", "message"]
 OWN = {"request_id": "case.request_id"}
 LOAN = {"loan_id": "case.loan_id"}

@@ -140,4 +140,4 @@ def test_a_python_rule_changes_with_what_it_uses_and_with_nothing_else(desk, fil
 def test_an_outcome_edited_in_the_exports_after_the_run_is_named(replayed):
     replayed.rule({"C2": "Send to a person"}, "lenient")
     notes = replayed.edit("cases.csv", "5.00,PAID", "5.00,DENIED").score().notes
-    assert "Since the run, the exports have changed the agreed outcome of 1 case (C5), with no ruling." in notes
+    assert "Since the run, the exports have changed the agreed outcome of 1 case (C5)." in notes

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support import Desk
 
+pytestmark = pytest.mark.slow
 AGENT = """
 def it(case, tools):
     defect, request = os.environ["DEFECT"], case.request
