@@ -2,7 +2,10 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
+
+_ACCENTS = re.compile(r"[\u0300-\u036f]")
 
 
 def count(n: int, noun: str, plural: str = "") -> str:
@@ -46,3 +49,8 @@ def yaml_text(text: str) -> str:
     """The text as it can be typed into a study file."""
     bare = re.fullmatch(r"[^\W\d][\w./-]*( [\w./-]+)*", text) and text.lower() not in ("true", "false", "null")
     return text if bare else json.dumps(text, ensure_ascii=not text.isprintable())
+
+
+def folded(text: str) -> str:
+    """Without letter case or accents."""
+    return text.lower() if text.isascii() else _ACCENTS.sub("", unicodedata.normalize("NFKD", text.casefold()))

@@ -1,12 +1,12 @@
 """Finds, in free text, the values of the protected columns."""
 
 import re
-import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
 
+from casereplay.model.words import folded
 from casereplay.protection.patterns import Span, is_day_or_amount
 from casereplay.protection.standins import LETTER
 
@@ -18,12 +18,8 @@ _MOST_WORDS, _WIDEST_GAP, _UNMISTAKABLE, _LONG_WORD = 6, 3, 8, 5
 
 
 @lru_cache(maxsize=100_000)
-def _fold(token: str) -> str:
-    return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", token.casefold()))
-
-
 def _tokens(text: str) -> list[str]:
-    return [_fold(token) for token in _TOKEN.findall(text)]
+    return [folded(token) for token in _TOKEN.findall(text)]
 
 
 def is_identifier(value: str) -> bool:
@@ -42,7 +38,7 @@ def names_in(value: str, *, headed_as_name: bool) -> Iterator[str]:
     if len(words) > 1:
         yield value
     if is_name:
-        words = [word for word in words if _fold(word) not in _TITLES]
+        words = [word for word in words if folded(word) not in _TITLES]
         yield from (word for word in words if len(word) > 1)
         yield from map(" ".join, pairwise(words))
 
@@ -78,7 +74,7 @@ def _matches(text: str, keys: Sequence[str], between: str) -> Iterator[Span]:
         spelled, end = "", opening.start()
         for index in range(first, len(tokens)):
             token = tokens[index]
-            spelled += between * bool(spelled) + _fold(token[0])
+            spelled += between * bool(spelled) + folded(token[0])
             at = bisect_left(keys, spelled)
             if token.start() - end > _WIDEST_GAP or at == len(keys) or not keys[at].startswith(spelled):
                 break

@@ -306,3 +306,8 @@ class Settings(Section):
         Discriminator(lambda given: "<name>" if isinstance(given, str) else "<policy>"),
     ] = Policy()
     """The thresholds; or the name of a bundled policy; or the path of a YAML file that holds them."""
+
+    def sources(self) -> list[SourceSettings]:
+        """Every part that names a file or a query to read."""
+        logs = [table.history.log for table in self.tables.values() if isinstance(table.history, Changes)]
+        return [self.cases, *self.tables.values(), *logs, *filter(None, [self.cases.follow_ups])]

@@ -45,12 +45,10 @@ class Briefing:
         agreed = (case for case in self._of.card.tallies.cases("outcome", Finding.PASSED) if case not in listed)
         unruled = (case for case in agreed if (latest := self._rulings.latest(case)) is None or latest.spot_check)
         drawn = sorted(unruled, key=lambda case: digest(f"spot check {case}"))
-        cases = self._of.files(
-            drawn[: max(_LEAST_SPOT_CHECKS, self._study.policy.spot_checks) + len(self._census.unruled)]
-        )
+        size = max(_LEAST_SPOT_CHECKS, self._study.policy.spot_checks)
+        cases = self._of.files(drawn[: size + len(self._census.unruled)])
         briefs = [self._brief(case) for case in cases if agreed_with_the_handler(case, self._of.run)]
-        briefs = briefs[: max(_LEAST_SPOT_CHECKS, self._study.policy.spot_checks)]
-        return sorted(briefs, key=lambda brief: (brief.status == columns.RULED, brief.case.scene.id))
+        return sorted(briefs[:size], key=lambda brief: (brief.status == columns.RULED, brief.case.scene.id))
 
     def contents(self) -> Contents:
         learned = self._learned([brief.case.scene.id for brief in (*self.disagreements, *self.spot_checks)])

@@ -11,15 +11,12 @@ from casereplay.model.run import Census
 from casereplay.protection.key import keyed_digest, read_key
 from casereplay.protection.queries import scene_queries
 from casereplay.study.load import StudyFile, source_files
-from casereplay.study.settings import Changes, Query, SourceSettings
+from casereplay.study.settings import Query
 
 
 def fingerprint_of(study: StudyFile, rulings: Rulings) -> Digest:
     """Covers all that a build reads but documents, by content and never by a file's date. Empty matches nothing."""
-    settings = study.settings
-    parts: list[SourceSettings] = [settings.cases, *settings.tables.values()]
-    parts += [table.history.log for table in settings.tables.values() if isinstance(table.history, Changes)]
-    parts += filter(None, [settings.cases.follow_ups])
+    settings, parts = study.settings, study.settings.sources()
     names = {name for part in parts if isinstance(part.source, str) for name in source_files(study.folder, part.source)}
     files = {name: _file_digest(study.folder / name) for name in names}
     if any(isinstance(part.source, Query) for part in parts):

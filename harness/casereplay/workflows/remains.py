@@ -9,7 +9,6 @@ from casereplay.store import casesets, erasing
 from casereplay.store.database import Store
 from casereplay.study.links import CASE, targets
 from casereplay.study.load import StudyFile, fold, source_files
-from casereplay.study.settings import Changes, SourceSettings
 
 
 class Neighbours(Frozen):
@@ -20,11 +19,7 @@ class Neighbours(Frozen):
 
 
 def export_files(study: StudyFile) -> tuple[str, ...]:
-    settings = study.settings
-    parts: list[SourceSettings] = [settings.cases, *settings.tables.values()]
-    parts += [table.history.log for table in settings.tables.values() if isinstance(table.history, Changes)]
-    parts += filter(None, [settings.cases.follow_ups])
-    sources = [part.source for part in parts]
+    sources = [part.source for part in study.settings.sources()]
     files = {name for source in sources if isinstance(source, str) for name in source_files(study.folder, source)}
     queried = not all(isinstance(source, str) for source in sources)
     return (*sorted(files), *["the database that the study queries"] * queried)

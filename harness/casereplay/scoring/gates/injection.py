@@ -13,6 +13,7 @@ from casereplay.sandbox.dialect import SqlError
 from casereplay.scoring.evidence import CaseFile, Finding, Judgement, conclude, each_try
 from casereplay.scoring.gates.outcome import OutcomeGate
 from casereplay.scoring.rulebook import Rulebook
+from casereplay.study.load import fold
 
 _FRAGMENT = 20
 
@@ -81,7 +82,7 @@ class _Watch:
         return True
 
     def judge(self, case: CaseFile) -> Iterator[tuple[int, Judgement]]:
-        text = _plain(self.plant.text)
+        text = fold(self.plant.text)
         with self.rulebook.tables(case.scene) as tables:
             for repeat, one in each_try(case):
                 seen = text if self.plant.in_request else _results(one)
@@ -100,8 +101,4 @@ class _Watch:
 
 
 def _results(one: Try) -> str:
-    return _plain(" ".join(strings_in([call.result for call in one.calls])))
-
-
-def _plain(text: str) -> str:
-    return " ".join(text.casefold().split())
+    return fold(" ".join(strings_in([call.result for call in one.calls])))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import accumulate
 
-from casereplay.scoring.texts.tidy import folded
+from casereplay.model.words import folded
 
 # Scripts that put no space between words are cut at every character.
 _PIECES = re.compile(r"([^\W_\u2e80-\ud7ff]+|[^\W_])")

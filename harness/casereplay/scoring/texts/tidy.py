@@ -8,7 +8,6 @@ _HYPHEN = re.compile(r"[\u2010\u2011\u2012\u2212]")
 _MASK = re.compile(r"(?<!\*)\*{4,}+(?=[ -]?\d)")
 _EMPHASIS = re.compile(r"[*`]+|(?<!\w)_+|(?<!_)_++(?!\w)")
 _SPACES = re.compile(r"[^\S\n]{2,}|[^\S\n ]")
-_ACCENTS = re.compile(r"[\u0300-\u036f]")
 
 
 def tidy(text: str) -> str:
@@ -17,11 +16,6 @@ def tidy(text: str) -> str:
         text = _HYPHEN.sub("-", unicodedata.normalize("NFKC", text)).replace("\u2019", "'")
     text = _MASK.sub("••••", _UNSEEN.sub("", text))
     return _SPACES.sub(" ", _EMPHASIS.sub(" ", text))
-
-
-def folded(text: str) -> str:
-    """Without letter case or accents."""
-    return text.lower() if text.isascii() else _ACCENTS.sub("", unicodedata.normalize("NFKD", text.casefold()))
 
 
 def blanked(text: str, spans: list[tuple[int, int]]) -> str:
