@@ -1,0 +1,1 @@
+"""One file from which another machine reproduces a failure."""

@@ -1,0 +1,1 @@
+"""Recorded live sessions that went wrong, as regression cases."""
