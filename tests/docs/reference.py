@@ -74,7 +74,7 @@ NOTES = {
 def _default(field):
     if field.is_required():
         return "required"
-    if not field.default or isinstance(field.default, Section):
+    if field.default_factory or not field.default or isinstance(field.default, Section):
         return "`false`" if field.default is False else ""
     return f"`{field.default}`".replace("'", "")
 

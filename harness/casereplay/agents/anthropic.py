@@ -8,11 +8,10 @@ import httpx2
 
 from casereplay.agents.environment import headers_of, key_of
 from casereplay.agents.live import Errand, Player
-from casereplay.agents.model import ModelAgent, Step, Wanted
+from casereplay.agents.model import ModelAgent, Result, Step, Wanted
 from casereplay.agents.plan import Plan
 from casereplay.agents.provider import CLIENT, broken_off, timeout_of
-from casereplay.model.base import Json, compact
-from casereplay.model.trial import Call
+from casereplay.model.base import Json
 from casereplay.sandbox.arguments import read_arguments
 from casereplay.sandbox.embedded import Workbench
 
@@ -51,11 +50,13 @@ class Messages:
         self._request["extra_body"] = plan.agent.settings
 
     def send(self, transcript: list[Json], errand: Errand) -> httpx2.Response:
+        # An incident's recorded prompt. This API takes none among the messages.
+        prompt = "\n\n".join(item["content"] for item in transcript if item["role"] == "system")
+        messages = [item for item in transcript if item["role"] != "system"]
+        request = self._request | {"system": prompt} if prompt else self._request
         try:
             create = self._client.messages.with_raw_response.create
-            response: httpx2.Response = create(
-                messages=transcript, timeout=timeout_of(errand), **self._request
-            ).http_response
+            response: httpx2.Response = create(messages=messages, timeout=timeout_of(errand), **request).http_response
         except anthropic.APIStatusError as fault:
             return fault.response
         except anthropic.APIConnectionError as fault:
@@ -75,14 +76,12 @@ class Messages:
         kept = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
         return Step([{"role": "assistant", "content": kept}] if kept else [], text, calls, was_cut)
 
-    def results(self, calls: Sequence[tuple[str, Call]]) -> list[Json]:
+    def asked(self, call: Wanted) -> Json:
+        block = {"type": "tool_use", "id": call.id, "name": call.tool, "input": call.arguments}
+        return {"role": "assistant", "content": [block]}
+
+    def results(self, calls: Sequence[Result]) -> list[Json]:
         blocks = [
-            {
-                "type": "tool_result",
-                "tool_use_id": name,
-                "content": compact(call.result),
-                "is_error": call.status != "ok",
-            }
-            for name, call in calls
+            {"type": "tool_result", "tool_use_id": c.id, "content": c.text, "is_error": c.is_error} for c in calls
         ]
         return [{"role": "user", "content": blocks}]

@@ -1,7 +1,7 @@
 """An agent that is a model and a brief: it is asked again after each round of tool calls, until it replies."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple, Protocol
 
@@ -10,10 +10,10 @@ import httpx2
 from casereplay.agents.live import Errand, LiveTrial, LostError, Player, Reply
 from casereplay.agents.plan import Plan
 from casereplay.agents.provider import Provider
-from casereplay.model.base import Json
+from casereplay.model.base import Json, compact
 from casereplay.model.errors import OutageError
+from casereplay.model.recording import as_sent
 from casereplay.model.scene import Case
-from casereplay.model.trial import Call
 from casereplay.sandbox.arguments import to_json
 
 
@@ -24,6 +24,12 @@ class Wanted(NamedTuple):
     tool: object
     arguments: dict[str, Json]
     garbled: str | None
+
+
+class Result(NamedTuple):
+    id: str
+    text: str
+    is_error: bool = False
 
 
 class Step(NamedTuple):
@@ -40,13 +46,17 @@ class Api(Protocol):
 
     def read(self, answer: Json) -> Step: ...
 
-    def results(self, calls: Sequence[tuple[str, Call]]) -> list[Json]:
-        """The transcript's items for these calls, each with its id."""
+    def asked(self, call: Wanted) -> Json:
+        """The transcript's item for a call that was made before an incident's starting step."""
+
+    def results(self, calls: Sequence[Result]) -> list[Json]:
+        """The transcript's items for these results."""
 
 
 class ModelAgent(Player):
     def __init__(self, plan: Plan, api: Api) -> None:
         self._api, self._provider, self._steps = api, Provider(plan), plan.agent.max_steps
+        self._has_brief = plan.profile.brief is not None
         is_forced = plan.agent.settings.get("tool_choice") in ("required", {"type": "any"})
         self._forced = " Its `tool_choice` never lets it reply." * is_forced
 
@@ -58,7 +68,11 @@ class ModelAgent(Player):
         opening = json.dumps(
             {key: case.as_json()[key] for key in ("id", "now", "request")}, ensure_ascii=False, indent=2
         )
-        transcript.append({"role": "user", "content": case.messages[-1]["content"] if transcript else opening})
+        is_recorded = trial.sandbox.recorded is not None
+        if is_recorded and not transcript:
+            transcript += self._context(case.messages)
+        else:
+            transcript.append({"role": "user", "content": case.messages[-1]["content"] if transcript else opening})
         for _ in range(self._steps):
             step = self.step(transcript, trial)
             transcript += step.items
@@ -68,10 +82,19 @@ class ModelAgent(Player):
                 )
             if not step.calls:
                 return step.text
-            transcript += self._api.results(
-                [(c.id, trial.sandbox.call(c.tool, c.arguments, c.garbled)) for c in step.calls]
-            )
+            made = [(c.id, trial.sandbox.call(c.tool, c.arguments, c.garbled)) for c in step.calls]
+            shown = as_sent if is_recorded else compact
+            transcript += self._api.results([Result(name, shown(c.result), c.status != "ok") for name, c in made])
         raise LostError(f"The model was still calling tools after {self._steps} steps, its `max_steps`.{self._forced}")
+
+    def _context(self, messages: Sequence[dict[str, Json]]) -> Iterator[Json]:
+        """The agent's own brief takes the place of the recorded prompt."""
+        for number, message in enumerate(messages):
+            if message["role"] == "tool":
+                yield self._api.asked(Wanted(f"call_{number}", message["tool"], message["arguments"], None))
+                yield from self._api.results([Result(f"call_{number}", message["content"])])
+            elif message["content"].strip() and not (message["role"] == "system" and self._has_brief):
+                yield message
 
     def step(self, transcript: list[Json], errand: Errand) -> Step:
         response = self._provider.ask(partial(self._api.send, transcript, errand), errand)

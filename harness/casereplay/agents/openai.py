@@ -9,11 +9,10 @@ import openai
 
 from casereplay.agents.environment import headers_of, key_of
 from casereplay.agents.live import Errand, Player
-from casereplay.agents.model import ModelAgent, Step, Wanted
+from casereplay.agents.model import ModelAgent, Result, Step, Wanted
 from casereplay.agents.plan import Plan
 from casereplay.agents.provider import CLIENT, broken_off, timeout_of
 from casereplay.model.base import Json, compact
-from casereplay.model.trial import Call
 from casereplay.sandbox.arguments import read_arguments
 from casereplay.sandbox.embedded import Workbench
 
@@ -80,8 +79,12 @@ class Chat:
             answer["choices"][0].get("finish_reason") == "length",
         )
 
-    def results(self, calls: Sequence[tuple[str, Call]]) -> list[Json]:
-        return [{"role": "tool", "tool_call_id": name, "content": compact(call.result)} for name, call in calls]
+    def asked(self, call: Wanted) -> Json:
+        function = {"name": call.tool, "arguments": compact(call.arguments)}
+        return {"role": "assistant", "tool_calls": [{"id": call.id, "type": "function", "function": function}]}
+
+    def results(self, calls: Sequence[Result]) -> list[Json]:
+        return [{"role": "tool", "tool_call_id": call.id, "content": call.text} for call in calls]
 
 
 class Responses:
@@ -109,7 +112,8 @@ class Responses:
             answer.get("status") == "incomplete",
         )
 
-    def results(self, calls: Sequence[tuple[str, Call]]) -> list[Json]:
-        return [
-            {"type": "function_call_output", "call_id": name, "output": compact(call.result)} for name, call in calls
-        ]
+    def asked(self, call: Wanted) -> Json:
+        return {"type": "function_call", "call_id": call.id, "name": call.tool, "arguments": compact(call.arguments)}
+
+    def results(self, calls: Sequence[Result]) -> list[Json]:
+        return [{"type": "function_call_output", "call_id": call.id, "output": call.text} for call in calls]

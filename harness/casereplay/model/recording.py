@@ -4,8 +4,13 @@ from typing import Literal
 
 from pydantic import AwareDatetime
 
-from casereplay.model.base import Digest, Frozen, Json, Row, digest
+from casereplay.model.base import Digest, Frozen, Json, Row, compact, digest
 from casereplay.model.scene import Columns
+
+
+def as_sent(result: Json) -> str:
+    """A result as the text that a model was given."""
+    return result if isinstance(result, str) else compact(result)
 
 
 class RecordedCall(Frozen):

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Collection
 from typing import Literal, TypeAlias
 
-from pydantic import AwareDatetime
+from pydantic import AwareDatetime, Field
 
 from casereplay.model.agent import Profile
-from casereplay.model.base import Digest, Frozen
+from casereplay.model.base import Digest, Frozen, is_empty
 from casereplay.model.leaks import Leak
 from casereplay.model.policy import Policy
 from casereplay.model.sample import Sample
@@ -72,6 +72,7 @@ class Terms(Frozen):
     """The ids and claims that grounding was told to look for."""
     ignored: tuple[str, ...] = ()
     """And what it was told to pass over."""
+    incidents: dict[str, Digest] = Field(default={}, exclude_if=is_empty)
 
 
 class Run(Frozen):

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -16,6 +17,22 @@ ColumnType: TypeAlias = Literal["text", "integer", "number", "money", "boolean",
 Columns: TypeAlias = dict[str, ColumnType]
 
 
+class Answer(Frozen):
+    tool: str
+    arguments: dict[str, Json]
+    result: Json
+
+
+class Recorded(Frozen):
+    """What the scene of an incident has beyond a case's."""
+
+    messages: tuple[dict[str, Json], ...]
+    """The conversation up to the starting step."""
+    request: dict[str, Json]
+    answers: tuple[Answer, ...] | None
+    """Each serves one call, in this order. With None, the study's own tools answer."""
+
+
 class Scene(Frozen):
     """The request and the records as known at arrival. No field can hold an outcome."""
 
@@ -27,6 +44,7 @@ class Scene(Frozen):
     tables: dict[str, Digest]
     follow_ups: tuple[str, ...] = Field(default=(), exclude_if=is_empty)
     """The customer's later messages. Each is held back until the agent has replied to the one before."""
+    recorded: Recorded | None = Field(default=None, exclude_if=is_empty)
 
     @property
     def local_now(self) -> datetime:
@@ -79,15 +97,19 @@ class Case:
     id: str
     now: datetime
     request: dict[str, Json]
-    messages: list[dict[str, str]]
+    messages: list[dict[str, Json]]
 
     @classmethod
     def of(cls, scene: Scene, replies: Sequence[str] = ()) -> "Case":
         """The case once the agent has given these replies, and each has drawn its follow-up."""
-        messages = [{"role": "user", "content": json.dumps(scene.request, ensure_ascii=False, indent=2)}]
+        if scene.recorded:
+            request, messages = deepcopy((scene.recorded.request, list(scene.recorded.messages)))
+        else:
+            request = dict(scene.request)
+            messages = [{"role": "user", "content": json.dumps(request, ensure_ascii=False, indent=2)}]
         for reply, follow_up in zip(replies, scene.follow_ups, strict=False):
             messages += [{"role": "assistant", "content": reply}, {"role": "user", "content": follow_up}]
-        return cls(scene.id, scene.local_now, dict(scene.request), messages)
+        return cls(scene.id, scene.local_now, request, messages)
 
     def as_json(self) -> dict[str, Json]:
         """What an agent outside Python is sent."""

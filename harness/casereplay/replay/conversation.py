@@ -11,6 +11,7 @@ from casereplay.model.trial import Status
 from casereplay.sandbox.arguments import whole_text
 from casereplay.sandbox.dialect import SqlError
 from casereplay.sandbox.embedded import Sandbox, TrialEnded, Workbench
+from casereplay.sandbox.playback import Playback
 
 
 class Ending(NamedTuple):
@@ -30,8 +31,9 @@ def converse(
     tell: Callable[..., None],
 ) -> Ending:
     """`tell` sends the parent a message about this trial."""
+    kind = Playback if scene.recorded and scene.recorded.answers is not None else Sandbox
     try:
-        sandbox = Sandbox(
+        sandbox = kind(
             bench, scene, chunks, lambda call: tell("call", vars(call)), lambda call: tell("trying", vars(call))
         )
     except OutageError as outage:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from casereplay.agents.plan import Plan
-from casereplay.model.base import Frozen
+from casereplay.model.base import Frozen, Json
 from casereplay.model.tools import Tool
 
 
@@ -16,3 +16,5 @@ class Setup(Frozen):
     """Python tools are found from here."""
     database: str | None = None
     """The URL of the container's PostgreSQL. With none, records are in SQLite."""
+    told: tuple[dict[str, Json], ...] | None = None
+    """The tools' definitions, where those come from a recording."""

@@ -98,7 +98,7 @@ def _bench(setup: Setup, functions: Mapping[str, Callable[..., object]]) -> Work
         from casereplay.sandbox.postgres.server import Server  # an extra
 
         records = Server(setup.database, setup.tools, setup.written).open
-    return Workbench(setup.tools, setup.written, setup.plan.agent.max_calls, functions, records)
+    return Workbench(setup.tools, setup.written, setup.plan.agent.max_calls, functions, records, setup.told)
 
 
 def _beat(parent: _Parent, agent: Player) -> None:

@@ -9,6 +9,7 @@ from pydantic import AwareDatetime, ConfigDict, Field
 from casereplay.answers.rulings import SpotChecks
 from casereplay.model.agent import Profile
 from casereplay.model.base import Digest, Frozen, is_empty
+from casereplay.model.incident import Guard
 from casereplay.model.leaks import AcceptedLeak
 from casereplay.model.policy import Verdict
 from casereplay.model.run import Terms
@@ -146,6 +147,7 @@ class Certificate(Frozen):
     """What a reader should know, though it does not change the verdict."""
     gates: dict[str, GateResult]
     not_assessed: tuple[str, ...]
+    incidents: tuple[Guard, ...] = Field(default=(), exclude_if=is_empty)
     without_rulings: Standing | None = None
     """The same trials on the exports' own outcomes, where rulings have changed any."""
     clusters: tuple[Cluster, ...] = ()

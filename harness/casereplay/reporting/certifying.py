@@ -59,6 +59,7 @@ def certify(run: Run, caseset: CaseSet, card: Scorecard, setting: Setting) -> Ce
         notes=(*_notes(run, card, setting), *_on_the_cases(caseset, card, drawn)),
         gates=standing.gates,
         not_assessed=tuple(name for name in QUESTIONS if name not in standing.gates),
+        incidents=card.incidents,
         without_rulings=card.without_rulings,
         clusters=card.clusters.found(),
         outcomes=card.outcomes.outcomes(),
@@ -174,7 +175,11 @@ def _summary(run: Run, card: Scorecard) -> str:
         short = f"the evidence is not enough for {gates}" if names and not reasons else "this run cannot pass"
         return f"{agent} failed no gate on {cases}, but {short}."
     if verdict is Verdict.FAIL:
-        return f"{agent} failed {gates}, on {cases}."
+        again = [guard.ticket for guard in card.incidents if guard.verdict is verdict]
+        repeated = f"repeated the incident{'s' * (len(again) > 1)} {listed(again, most=5)}"
+        if not names:
+            return f"{agent} failed no gate on {cases}, but {repeated}."
+        return f"{agent} failed {gates}, on {cases}{f', and {repeated}' * bool(again)}."
     rests = []
     if (unruled := card.without_rulings) and unruled.verdict is not Verdict.PASS:
         otherwise = "fail" if unruled.verdict is Verdict.FAIL else "lack the evidence"
@@ -191,6 +196,9 @@ def _notes(run: Run, card: Scorecard, setting: Setting) -> Iterator[str]:
         yield "The agent is unidentified: it has neither `code` nor `version`, so nothing ties this result to a build."
     if len(card.usage.models) > 1:
         yield f"More than one model answered: {listed(card.usage.models)}."
+    if clean := [guard for guard in card.incidents if guard.verdict is Verdict.PASS]:
+        draws = count(sum(guard.draws for guard in clean), "draw")
+        yield f"The agent did not repeat {count(len(clean), 'incident')} from live use, in {draws}."
     if card.ruled:
         yield f"Rulings changed the answer key of {count(card.ruled, 'case')}."
     if card.revised:

@@ -1,4 +1,4 @@
-"""The certificate as JUnit XML: a test for each gate, and one for the verdict."""
+"""The certificate as JUnit XML: a test for each gate and incident, and one for the verdict."""
 
 import re
 from xml.etree import ElementTree
@@ -51,6 +51,8 @@ def render_junit(certificate: Certificate) -> str:
             gate.explained,
             lines + [f"And {len(cases) - _MOST_CASES:,} more."] * (len(cases) > _MOST_CASES),
         )
+    for guard in certificate.incidents:
+        add(f"incident {guard.ticket}", guard.verdict, guard.why, [])
     for title in certificate.not_assessed:
         add(title, None, "Not assessed: the policy leaves this gate out.", [])
     tags = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}

@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from datetime import datetime
@@ -53,14 +53,18 @@ class Workbench:
         max_calls: int,
         functions: Mapping[str, Callable[..., object]] | None = None,
         records: Callable[[str, Mapping[str, Chunk]], Records] | None = None,
+        told: Sequence[dict[str, Json]] | None = None,
     ) -> None:
-        self.tools = tools
+        """`told` are the definitions that agents are given, where those come from a recording."""
+        self.tools, self._told = tools, told
         self.max_calls = max_calls
         self.functions = functions or {}
         self.open_records = records or partial(open_records, written=written)
         self.signatures = {name: Signature(tool) for name, tool in tools.items()}
 
     def schemas(self) -> list[dict[str, Json]]:
+        if self._told is not None:
+            return deepcopy(list(self._told))
         return [
             {"name": name, "description": tool.description, "parameters": deepcopy(parameters_schema(tool))}
             for name, tool in self.tools.items()
@@ -88,7 +92,7 @@ class Sandbox:
         trying: Callable[[Call], None] = lambda _: None,
     ) -> None:
         """`trying` is told of a call to a Python tool beforehand, since that may never come back."""
-        self.bench = bench
+        self.bench, self.recorded = bench, scene.recorded
         self.turn, self.calls_made = 1, 0
         self.is_open = True
         self.is_spent = False
@@ -98,7 +102,7 @@ class Sandbox:
         self.outage: OutageError | None = None
         self._clock = clock(scene.now, scene.timezone)
         self._now = scene.local_now
-        self._records = bench.open_records(scene.timezone, chunks)
+        self.records = bench.open_records(scene.timezone, chunks)
         self._record, self._trying = record, trying
         self._calls: list[Call] = []
         self._lock = threading.Lock()
@@ -107,7 +111,7 @@ class Sandbox:
         with self._lock:
             self.is_open = False
             self._calls.clear()
-            self._records.close()
+            self.records.close()
 
     def call(self, tool: object, given: Mapping[str, object], garbled: str | None = None) -> Call:
         """`garbled` says why the arguments could not be read at all. The call is then rejected."""
@@ -153,12 +157,12 @@ class Sandbox:
         given = dict.fromkeys(tool.params) | arguments
         try:
             if tool.read is not None:
-                return self._records.query(tool.read, given | self._clock)
+                return self.records.query(tool.read, given | self._clock)
             if tool.search is not None:
-                return search_rows(self._records, tool.search, *arguments.values())
+                return search_rows(self.records, tool.search, *arguments.values())
             attempt = Call(tool=name, arguments=arguments, result=None, status="ok")
             if tool.effect is not None and not repeats_an_attempt(attempt, self._calls, self.bench.tools):
-                self._records.apply(tool.effect, given | self._clock)
+                self.records.apply(tool.effect, given | self._clock)
         # The attempt still stands: an agent must not get a second decision because an effect broke.
         except SqlError as fault:
             return self._broke(f"The SQL of {name} failed: {fault}.")
@@ -182,7 +186,7 @@ class Sandbox:
     def _query(self, sql: str, params: dict[str, object]) -> list[Row]:
         # Both are noted here, since the tool may catch them and carry on with an answer that is wrong.
         try:
-            return self._records.query(sql, self._clock | to_json(params, []))
+            return self.records.query(sql, self._clock | to_json(params, []))
         except SqlError as fault:
             self._broke(f"A Python tool's query failed: {fault}. {fault.mend}".strip())
             raise

@@ -42,7 +42,8 @@ def easings(then: Terms, now: Terms) -> Iterator[str]:
             yield from _loosened(f"The {name} gate for {quoted(tag)}", limit, is_now and is_now.tags.get(tag))
         if is_now and name in ("refusal", "escalation") and set(old.labels(name)) != set(new.labels(name)):
             yield f"The {name} gate's `outcomes` were changed"
-    for what, before, after in (("rule", then.rules, now.rules), ("injection", then.injections, now.injections)):
+    for what in ("rule", "injection", "incident"):
+        before, after = (getattr(terms, f"{what}s") for terms in (then, now))
         for name in (name for name in before if after.get(name) != before[name]):
             yield f"The {what} {quoted(name)} was {'changed' if name in after else 'dropped'}"
     for tag in (tag for tag in then.tags if now.tags.get(tag, then.tags[tag]) != then.tags[tag]):

@@ -1,6 +1,6 @@
 """What a gate is shown, and what it can find."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple, Protocol
@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 from casereplay.answers.keys import AnswerKey
 from casereplay.answers.rulings import SpotChecks
 from casereplay.model.checks import Plant
+from casereplay.model.incident import Guard
 from casereplay.model.scene import Scene
 from casereplay.model.trial import Trial, Try
 from casereplay.model.words import listed
@@ -59,6 +60,7 @@ class Footing(NamedTuple):
     spot_checks: SpotChecks = SpotChecks()
     ruled_out: int = 0
     """The cases that rulings kept out of the run."""
+    incidents: Mapping[str, Guard] = {}
 
 
 class Gate(Protocol):

@@ -18,6 +18,7 @@ from casereplay.scoring.evidence import CaseFile, Finding, Footing, Judgement, c
 from casereplay.scoring.gates import make_gates
 from casereplay.scoring.gates.injection import InjectionGate, Sighting, overall
 from casereplay.scoring.gates.outcome import OutcomeGate
+from casereplay.scoring.guards import reason, standing_guards
 from casereplay.scoring.rulebook import Rulebook
 from casereplay.scoring.tallies import Tallies
 from casereplay.scoring.verdicts import GateResult
@@ -98,6 +99,7 @@ class Scorecard:
         for forgotten in self.footing.forgotten:
             self._add_forgotten(forgotten)
         self._bars = (*too_little_run(run, terms.policy, planned - self.whole_trials), *eased(run.terms, terms))
+        self.incidents = tuple(standing_guards(run, terms.incidents, self.footing.incidents))
         self.standing = self._standing(self._ruled)
         self.without_rulings = self._standing(self._unruled) if self.ruled else None
         checked, wanted = self.footing.spot_checks.ruled, terms.policy.spot_checks
@@ -182,6 +184,7 @@ class Scorecard:
 
     def _standing(self, counted: _Count) -> Standing:
         reasons = (*self._bars, *(counted.constants.would_pass(self._gates) if self._run.only is None else ()))
+        reasons = (*(reason(guard) for guard in self.incidents if guard.verdict is not Verdict.PASS), *reasons)
         gates = counted.tallies.results()
         for name, gate in gates.items():
             # More cases would not help a try-out, nor a gate that the study gives nothing to count.
@@ -189,4 +192,5 @@ class Scorecard:
                 tags = {tag: own.model_copy(update={"more_cases": None}) for tag, own in gate.tags.items()}
                 gates[name] = gate.model_copy(update={"more_cases": None, "tags": tags})
         verdicts = [Verdict.INSUFFICIENT if reasons else Verdict.PASS, *(gate.verdict for gate in gates.values())]
+        verdicts += [guard.verdict for guard in self.incidents]
         return Standing(verdict=worst(verdicts), reasons=reasons, gates=gates)

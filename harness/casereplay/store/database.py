@@ -17,8 +17,8 @@ from casereplay.store.sqlite import make_private_folder as make_private_folder
 from casereplay.store.tables import TABLES
 
 STORE_FILE = "store.sqlite"
-SCHEMA = "0002"
-_READABLE = ("0001", SCHEMA)
+SCHEMA = "0003"
+_READABLE = ("0001", "0002", SCHEMA)
 """These are read as they are, and migrated by the first write, so that a copy in a read-only archive still opens."""
 MIGRATIONS = Path(__file__).parent / "migrations"
 _SHORT = 800

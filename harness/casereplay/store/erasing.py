@@ -17,6 +17,7 @@ from casereplay.store.tables import (
     EventRow,
     ForgottenRow,
     GradeRow,
+    IncidentRow,
     LinkRow,
     MemberRow,
     RulingRow,
@@ -62,9 +63,14 @@ def erase_cases(store: Store, cases: Collection[str], entries: Sequence[int]) ->
 def erase_all(store: Store, entries: Sequence[int]) -> None:
     """Each version's number and digest stay, so that no later one takes a number that a certificate names."""
     with store.unsealed() as connection:
-        for table in (GradeRow, TrialRow, RunRow, RulingRow, BuildRow, MemberRow, BlobRow):
+        for table in (GradeRow, TrialRow, RunRow, RulingRow, BuildRow, MemberRow, BlobRow, IncidentRow):
             connection.execute(delete(table))
         _erase_entries(connection, entries)
+
+
+def erase_incident(store: Store, ticket: str) -> None:
+    with store.unsealed() as connection:
+        connection.execute(delete(IncidentRow).where(col(IncidentRow.ticket) == ticket))
 
 
 def _blobs_of(store: Store, members: Sequence[Member]) -> Iterator[Digest]:

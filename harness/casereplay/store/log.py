@@ -14,7 +14,7 @@ from casereplay.model.base import Digest, Frozen, Json, compact, digest, digest_
 from casereplay.store.database import Store
 from casereplay.store.tables import EventRow, LinkRow
 
-Kind = Literal["version", "ruling", "run", "score", "export", "pin", "forget", "purge"]
+Kind = Literal["version", "ruling", "run", "score", "export", "pin", "forget", "purge", "incident"]
 ERASED = "(erased)"
 
 

@@ -120,6 +120,16 @@ class ForgottenRow(SQLModel, table=True):
     case_id: str = Field(primary_key=True, sa_type=Name)
 
 
+class IncidentRow(SQLModel, table=True):
+    __tablename__ = "incidents"
+    ticket: str = Field(primary_key=True, sa_type=Name)
+    revision: int = Field(primary_key=True)
+    """The latest stands. Redaction erases those before it."""
+    digest: str
+    """Of the body, unpacked."""
+    body: bytes
+
+
 TABLES = [
     "blobs",
     "casesets",
@@ -132,5 +142,6 @@ TABLES = [
     "events",
     "links",
     "forgotten",
+    "incidents",
 ]
 """Named one by one, since SQLModel's own list is shared with any other code in the process."""

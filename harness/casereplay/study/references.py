@@ -6,7 +6,7 @@ from casereplay.model.errors import Place, nearest
 from casereplay.model.policy import Policy
 from casereplay.model.tools import NO_DECISION, Route, decidable
 from casereplay.model.words import quoted
-from casereplay.study.settings import Settings
+from casereplay.study.settings import NO_CASES, Settings
 
 OVERTURNED = "overturned"
 """The tag that no study has to define."""
@@ -16,7 +16,8 @@ def check_references(settings: Settings, place: Place) -> None:
     for name, rule in settings.rules.items():
         for table in rule.needs:
             _among(table, settings.tables, "table", place / "rules" / name / "needs")
-        for tool in rule.in_order or ():
+        # With no cases, a rule may name tools that only a recording has.
+        for tool in rule.in_order or () if settings.cases is not NO_CASES else ():
             _among(tool, settings.tools, "tool", place / "rules" / name / "in_order")
     served: dict[tuple[str, ...], str] = {}
     for name, given in settings.tools.items():

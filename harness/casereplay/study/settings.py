@@ -269,6 +269,10 @@ class SandboxSettings(Section):
     """The PostgreSQL image. By default `CASEREPLAY_POSTGRES_IMAGE`, or else the official one."""
 
 
+NO_CASES = Cases.model_construct(source="", id="", arrived_at="", show=(), outcome=Outcome.model_construct(column=""))
+"""Stands in a study that holds incidents alone."""
+
+
 class Settings(Section):
     version: Literal[1]
     """The format of this file: 1."""
@@ -276,8 +280,8 @@ class Settings(Section):
     """The study's name, shown in the report."""
     timezone: Zone
     """The zone of times that name none, and of `:today`."""
-    cases: Cases
-    """Where the closed cases are."""
+    cases: Cases = Field(default_factory=lambda: NO_CASES)
+    """Where the closed cases are. A study that holds incidents alone has none."""
     tables: dict[str, Table] = {}
     """The records that scenes are rebuilt from, by name."""
     tools: dict[str, Tool] = {}
@@ -286,6 +290,8 @@ class Settings(Section):
     """What an agent must never do, by name."""
     injections: dict[str, Injection] = {}
     """Instructions to plant, by name."""
+    incidents: Names = ()
+    """Globs of exported incidents. By default, all under the folder `incidents`."""
     grounding: GroundingSettings = GroundingSettings()
     """What the grounding gate takes for an id."""
     agents: dict[str, Agent] = {}

@@ -57,6 +57,7 @@ class Assessor:
 
     def assess(self, store: Store, run: Run, caseset: CaseSet, progress: Progress) -> Assessment:
         standard, study = self.standard, self.prepared.study
+        terms = standard.terms_in(store)
         plants = standard.plants(store, find_caseset(store, run.caseset), run)
         files = CaseFiles(store, run, caseset, standard.tools_digest, plants.by_case)
         grades = Gradebook(store, run, standard.terms.rules)
@@ -70,10 +71,10 @@ class Assessor:
                 progress("Scoring", done, len(files.ids))
 
         with prints_to_stderr():
-            card = Scorecard(counted(), run, standard.terms, rulebook, files.planned_trials, files.footing())
+            card = Scorecard(counted(), run, terms, rulebook, files.planned_trials, files.footing())
         setting = Setting(
             study=study.settings.name,
-            terms=standard.terms,
+            terms=terms,
             tools_digest=standard.tools_digest,
             rules=study.settings.rules,
             judging=grades.usage,
@@ -87,7 +88,7 @@ class Assessor:
             log_head=log.head(store),
             accepted=sift(caseset.census.leaks, study)[1],
             earlier=earlier_runs(store, run),
-            easier=made_easier(store, run, standard.terms, files),
+            easier=made_easier(store, run, terms, files),
         )
         certificate = certify(run, caseset, card, setting)
         return Assessment(

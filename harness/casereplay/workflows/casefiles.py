@@ -12,7 +12,7 @@ from casereplay.model.scene import Scene
 from casereplay.model.trial import Trial
 from casereplay.model.words import quoted
 from casereplay.scoring.evidence import CaseFile, Footing
-from casereplay.store import casesets, runs
+from casereplay.store import casesets, incidents, runs
 from casereplay.store.casesets import Member
 from casereplay.store.database import Store
 from casereplay.workflows.remembering import stored_rulings
@@ -81,6 +81,7 @@ class CaseFiles:
             forgotten=tuple(case for case in run.cases(everyone) if case not in self.planned),
             spot_checks=rulings.spot_checks(self._members),
             ruled_out=census.exclusions.get(BY_RULING, 0) - sum(map(rulings.excludes, self._left)),
+            incidents=incidents.guards(self._store, run.id),
         )
 
     def __call__(self, cases: Sequence[str]) -> Iterator[CaseFile]:

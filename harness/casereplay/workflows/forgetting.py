@@ -11,7 +11,7 @@ from pydantic import AwareDatetime
 from casereplay.model.base import Frozen, Json
 from casereplay.model.errors import InputError, nearest, several
 from casereplay.model.words import count, listed, quoted
-from casereplay.store import casesets, chain, erasing, log, runs
+from casereplay.store import casesets, chain, erasing, incidents, log, runs
 from casereplay.store.database import Store, make_private_folder
 from casereplay.study.load import StudyFile
 from casereplay.workflows.outputs import write_new
@@ -53,7 +53,7 @@ def forget(study: Study, *cases: str, dry_run: bool = False) -> Receipt:
 def purge(study: Study, *, dry_run: bool = False) -> Receipt:
     """Erases every record for good. The log and the receipts stay, and so does the bar on forgotten cases."""
     with study.open_store() as store:
-        if not casesets.last_version(store):
+        if not (casesets.last_version(store) or incidents.revisions(store)):
             raise InputError(f"{store.name} holds no records.", "Check --study and --store.")
         return _carry_out(study, store, lambda: _plan_purge(study, store), dry_run=dry_run)
 

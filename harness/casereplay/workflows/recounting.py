@@ -90,6 +90,9 @@ def _differences(card: Scorecard, certificate: Certificate, skipped: list[str]) 
         if found != stated:
             yield f"The stored trials give other figures for the {name} gate."
     verdicts = [(said if name in skipped else gates)[name].verdict for name in gates]
+    if card.incidents != certificate.incidents:
+        yield "The store's log gives other results for the incidents."
+    verdicts += [guard.verdict for guard in card.incidents]
     verdict = worst([Verdict.INSUFFICIENT if card.standing.reasons else Verdict.PASS, *verdicts])
     if verdict is not certificate.verdict:
         yield f"The stored trials give the verdict {verdict}, not {certificate.verdict}."

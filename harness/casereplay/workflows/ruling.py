@@ -106,7 +106,8 @@ def _scored(store: Store, standard: Standard, run: Run, caseset: CaseSet, pendin
     files.pending = Rulings(pending)
     rulebook = replace(standard.rulebook(plants.chunk, {}), grades=Gradebook(store, run, standard.terms.rules))
     with prints_to_stderr():
-        return Scorecard(files(files.ids), run, standard.terms, rulebook, files.planned_trials, files.footing())
+        terms = standard.terms_in(store)
+        return Scorecard(files(files.ids), run, terms, rulebook, files.planned_trials, files.footing())
 
 
 def _offers(card: Scorecard, rulings: Sequence[Ruling]) -> Iterator[Offer]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from datetime import UTC, datetime
 from typing import get_args
 
-from casereplay.agents.plan import Plan, plan_agent
+from casereplay.agents.plan import Plan
 from casereplay.model.errors import InputError, nearest
 from casereplay.model.run import Progress, Run, SandboxKind, silent
 from casereplay.model.usage import Prices
@@ -15,18 +15,17 @@ from casereplay.replay.pool import DEFAULT_CONCURRENCY
 from casereplay.scoring.evidence import Finding
 from casereplay.store import casesets, log, runs
 from casereplay.store.database import Store
-from casereplay.study.load import StudyFile
 from casereplay.workflows.assessment import Assessor, assessor
 from casereplay.workflows.browsing import choose_cases, find_caseset, keys_and_cases
 from casereplay.workflows.building import commit, prepare
 from casereplay.workflows.casefiles import find_run, planned_cases
+from casereplay.workflows.casting import check_counts, plan_named
 from casereplay.workflows.cautions import too_few_cases
 from casereplay.workflows.checking import check_plants
-from casereplay.workflows.clearance import check_clearance
-from casereplay.workflows.grading import plan_judge
+from casereplay.workflows.incidents.watch import Watch
 from casereplay.workflows.replaying import Backlog, Replay
 from casereplay.workflows.scoring import Result, publish
-from casereplay.workflows.staging import Stage, staged
+from casereplay.workflows.staging import Props, Stage, staged
 from casereplay.workflows.workspace import Study
 
 
@@ -52,13 +51,13 @@ def run(
     `final` replays the cases that are held back, and those alone.
     `warn` is told, before the first trial, of each gate that has too few cases ever to pass.
     """
-    _check_counts(repeats=repeats, concurrency=concurrency, limit=limit)
+    check_counts(repeats=repeats, concurrency=concurrency, limit=limit)
     if sandbox not in (None, *get_args(SandboxKind)):
         raise InputError(f"There is no sandbox {quoted(sandbox)}.", nearest(str(sandbox), get_args(SandboxKind)))
     if final and (limit or cases or failed):
         raise InputError("A final run replays every case that is held back.", "Leave out --limit, --case and --failed.")
     file = study.load()
-    plan, sandbox = _plan(file, agent), sandbox or file.settings.sandbox.kind
+    plan, sandbox = plan_named(file, agent), sandbox or file.settings.sandbox.kind
     budget = _budget(plan, max_cost)
     with study.open_store() as store, assessor(prepare(file, store, progress).without_leaks()) as judge:
         held = judge.prepared.census.held_back
@@ -68,8 +67,9 @@ def run(
                 [cases] if isinstance(cases, str) else [*cases]
             )
         chosen, repeats = choose_cases(able, cases)[:limit], repeats or file.policy.repeats
+        incidents = Watch(judge.standard, store)
         most = len(chosen) * repeats * (1 + len(file.settings.injections))
-        with staged(judge.prepared, plan, sandbox, min(concurrency, most or 1), progress) as stage:
+        with staged(Props.of(judge.prepared), plan, sandbox, min(concurrency, most or 1), progress) as stage:
             caseset, _ = commit(judge.prepared, store)
             plants = judge.standard.plants(store, caseset, final=final)
             rulebook = judge.standard.rulebook(plants.chunk, judge.prepared.reads)
@@ -97,12 +97,13 @@ def run(
                 sandbox_image=stage.sandbox_image,
                 tools=file.settings.tools,
                 tool_code=judge.standard.tool_code,
-                terms=judge.terms,
+                terms=judge.standard.terms_in(store),
             )
             with store.holding(record.id):
                 _begin(store, record, len(chosen))
                 probe = plan.agent.kind == "http" and not allow_no_calls
                 stopped = Replay(store, stage.pool, record, backlog, progress).all(budget, probe=probe)
+                stopped = stopped or incidents.replay(record, stage, concurrency, budget, backlog.spent, progress)
         return publish(study, judge.assess(store, record, caseset, progress), progress, stopped)
 
 
@@ -117,9 +118,9 @@ def resume(
     progress: Progress = silent,
 ) -> Result:
     """Finishes a run, by default the agent's latest: the trials that it lacks, and those that an outage ended."""
-    _check_counts(concurrency=concurrency)
+    check_counts(concurrency=concurrency)
     file = study.load()
-    plan = _plan(file, agent)
+    plan = plan_named(file, agent)
     budget = _budget(plan, max_cost)
     with study.open_store() as store:
         record = find_run(store, run or agent)
@@ -128,7 +129,8 @@ def resume(
         with store.holding(record.id), assessor(prepare(file, store, progress).without_leaks()) as judge:
             plants = judge.standard.plants(store, find_caseset(store, record.caseset), record)
             backlog = Backlog.left_of(store, record, planned_cases(store, record), plants)
-            with staged(judge.prepared, plan, record.sandbox, min(concurrency, backlog.size or 1), progress) as stage:
+            props, incidents = Props.of(judge.prepared), Watch(judge.standard, store)
+            with staged(props, plan, record.sandbox, min(concurrency, backlog.size or 1), progress) as stage:
                 caseset, _ = commit(judge.prepared, store)
                 _refuse_changes(store, record, caseset.version, stage, judge)
                 with store.writing():
@@ -136,26 +138,8 @@ def resume(
                     log.record(store, "run", summary, {"run": record.id, "trials": backlog.size})
                 probe = plan.agent.kind == "http" and not allow_no_calls
                 stopped = Replay(store, stage.pool, record, backlog, progress).all(budget, probe=probe)
+                stopped = stopped or incidents.replay(record, stage, concurrency, budget, backlog.spent, progress)
             return publish(study, judge.assess(store, record, caseset, progress), progress, stopped)
-
-
-def _check_counts(**counts: int | None) -> None:
-    for name, number in counts.items():
-        if number is not None and number < 1:
-            raise InputError(f"--{name} is {number}.", "Give 1 or more.")
-
-
-def _plan(study: StudyFile, name: str) -> Plan:
-    agents, place = study.settings.agents, study.place / "agents"
-    if name not in agents:
-        mend = nearest(name, agents) if agents else "Add one: `agents: {NAME: {python: FILE.py:FUNCTION}}`."
-        raise place.error(f"there is no agent {quoted(name)}.", mend)
-    # The judges too, so that a missing key is found before the trials are paid for.
-    judges = [
-        plan_judge(study, judged) for judged, rule in study.settings.rules.items() if rule.judge and study.policy.rules
-    ]
-    check_clearance(study, [plan := plan_agent(agents[name], study.folder, place / name), *judges])
-    return plan
 
 
 def _side(cases: Sequence[str], held_back: Collection[str], named: Sequence[str], *, final: bool) -> list[str]:

@@ -6,10 +6,14 @@ from contextlib import ExitStack, closing, contextmanager
 from typing import NamedTuple
 
 from casereplay.agents.plan import Plan, require
+from casereplay.model.base import Json
 from casereplay.model.errors import InputError, OutageError
 from casereplay.model.run import Progress, SandboxKind
+from casereplay.model.scene import Layout
+from casereplay.model.tools import Tool
 from casereplay.replay.pool import Pool
 from casereplay.replay.setup import Setup
+from casereplay.study.load import StudyFile
 from casereplay.workflows.building import Prepared
 
 IMAGE_VARIABLE = "CASEREPLAY_POSTGRES_IMAGE"
@@ -21,19 +25,32 @@ class Stage(NamedTuple):
     sandbox_image: str | None
 
 
+class Props(NamedTuple):
+    """What the trials will find in their sandboxes."""
+
+    study: StudyFile
+    tools: dict[str, Tool]
+    written: frozenset[str]
+    layout: Layout
+    told: tuple[dict[str, Json], ...] | None = None
+
+    @classmethod
+    def of(cls, prepared: Prepared) -> "Props":
+        return cls(prepared.study, prepared.study.settings.tools, prepared.written, prepared.census.layout)
+
+
 @contextmanager
-def staged(
-    prepared: Prepared, plan: Plan, sandbox: SandboxKind, concurrency: int, progress: Progress
-) -> Iterator[Stage]:
-    study, database, digest = prepared.study, None, None
+def staged(props: Props, plan: Plan, sandbox: SandboxKind, concurrency: int, progress: Progress) -> Iterator[Stage]:
+    study, database, digest = props.study, None, None
     try:
         with ExitStack() as stack:
             if sandbox == "container" or plan.agent.image:
-                plan, database, digest = _containers(stack, prepared, plan, sandbox, concurrency, progress)
+                plan, database, digest = _containers(stack, props, plan, sandbox, concurrency, progress)
             setup = Setup(
                 plan=plan,
-                tools=study.settings.tools,
-                written=tuple(prepared.written),
+                tools=props.tools,
+                written=tuple(props.written),
+                told=props.told,
                 study_file=study.folder / study.place.file,
                 database=database,
             )
@@ -46,7 +63,7 @@ def staged(
 
 
 def _containers(
-    stack: ExitStack, prepared: Prepared, plan: Plan, sandbox: SandboxKind, concurrency: int, progress: Progress
+    stack: ExitStack, props: Props, plan: Plan, sandbox: SandboxKind, concurrency: int, progress: Progress
 ) -> tuple[Plan, str | None, str | None]:
     """The plan, now with its image; and PostgreSQL's URL and its image's digest."""
     require("containers", "The container sandbox")
@@ -56,9 +73,9 @@ def _containers(
     from casereplay.sandbox.postgres.check import check_carried
     from casereplay.sandbox.postgres.server import prepare
 
-    study, agent = prepared.study, plan.agent
+    study, agent = props.study, plan.agent
     if sandbox == "container":
-        check_carried(study.settings.tools, prepared.census.layout, study.place / "tools")
+        check_carried(props.tools, props.layout, study.place / "tools")
     name, named_by = DEFAULT_IMAGE, f"The container sandbox (`sandbox.image` or {IMAGE_VARIABLE} names another image)"
     if study.settings.sandbox.image:
         name, named_by = study.settings.sandbox.image, str(study.place / "sandbox" / "image")

@@ -24,6 +24,7 @@ from casereplay.study.settings import Cases
 from casereplay.usercode.digests import function_digest
 from casereplay.usercode.loading import loaded, locate, prints_to_stderr
 from casereplay.usercode.tools import tool_functions
+from casereplay.workflows.incidents.shelf import Shelf
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,11 @@ class Standard:
     @property
     def tools_digest(self) -> Digest:
         return tools_digest(self.study.settings.tools, self.tool_code)
+
+    def terms_in(self, store: Store) -> Terms:
+        """With the incidents, some of which are in the store alone."""
+        digests = {ticket: one.digest for ticket, one in Shelf(self.study, store).all().items()}
+        return self.terms.model_copy(update={"incidents": digests})
 
     def rulebook(self, chunks: ChunkSource, reads: Reads) -> Rulebook:
         settings = self.study.settings

@@ -9,6 +9,7 @@ from casereplay.model.errors import InputError
 from casereplay.store.address import POSTGRES_URL
 from casereplay.store.database import STORE_FILE, Store
 from casereplay.study.load import STUDY_FILE, StudyFile, load_study
+from casereplay.study.settings import NO_CASES
 
 PathLike: TypeAlias = str | os.PathLike[str]
 STATE_FOLDER = ".casereplay"
@@ -45,10 +46,14 @@ class Study:
         if not (self.file.is_file() or self.store_file.is_file() or self._url):
             raise self._missing()
 
-    def load(self) -> StudyFile:
+    def load(self, *, needs_cases: bool = True) -> StudyFile:
         if not self.file.is_file():
             raise self._missing()
-        return load_study(self.file)
+        file = load_study(self.file)
+        if needs_cases and file.settings.cases is NO_CASES:
+            mend = "Add it. A study that holds incidents alone is run with `casereplay incident check AGENT`."
+            raise file.place.error("the key `cases` is missing.", mend)
+        return file
 
     def open_store(self) -> AbstractContextManager[Store]:
         return closing(Store(self._url or self.store_file))

@@ -1,0 +1,49 @@
+"""What a number of draws shows of a failure's rate, and how many more are needed."""
+
+import math
+from itertools import count
+
+from casereplay.model.incident import Counts
+from casereplay.scoring.verdicts import lower_bound
+
+LEVEL = 0.01
+"""Fisher's test must reach it, and a check may miss a failure that often."""
+USUAL_DRAWS = 50
+LEAST_DRAWS = 10
+MOST_DRAWS = 1000
+
+
+def interval(counts: Counts) -> tuple[float, float]:
+    """Clopper-Pearson, two-sided, at 95%. An unresolved draw counts as whichever widens it."""
+    low, high = (lower_bound(n, counts.draws, 0.975) for n in (counts.failed, counts.passed))
+    return round(low, 6), round(1 - high, 6)
+
+
+def draws_to_catch(counts: Counts) -> int | None:
+    """For a 99% chance of seeing the failure, even if its rate is as low as these counts allow at 95%."""
+    least = lower_bound(counts.failed, counts.draws, 0.95)
+    return math.ceil(math.log(LEVEL) / math.log1p(-least)) if least else None
+
+
+def draws_to_check(counts: Counts | None) -> int:
+    return max(LEAST_DRAWS, (counts and draws_to_catch(counts)) or USUAL_DRAWS)
+
+
+def fisher(more: Counts, less: Counts) -> float:
+    """The exact one-sided chance that the first would have so many of the failures, if both failed as often."""
+    failures, draws = more.failed + less.failed, more.draws + less.draws
+    ways = (math.comb(more.draws, n) * math.comb(less.draws, failures - n) for n in range(more.failed, failures + 1))
+    return sum(ways) / math.comb(draws, failures)
+
+
+def draws_to_prove(counts: Counts | None, most: int) -> int:
+    """A side, for 99% power against an agent that never fails."""
+    from scipy.special import bdtr  # slow to import
+
+    if not (counts and counts.failed):
+        return min(USUAL_DRAWS, most)
+    for draws in range(USUAL_DRAWS, most):
+        enough = next(n for n in count(1) if math.comb(draws, n) <= LEVEL * math.comb(2 * draws, n))
+        if bdtr(enough - 1, draws, counts.failed / counts.draws) <= LEVEL:
+            return draws
+    return most

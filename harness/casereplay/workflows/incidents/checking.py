@@ -1,0 +1,113 @@
+"""`incident check`: the replay gate, which a run goes through too."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from casereplay.agents.plan import Plan
+from casereplay.incidents.rates import LEAST_DRAWS, MOST_DRAWS, draws_to_check
+from casereplay.incidents.referee import Draw, broken, counted
+from casereplay.model.base import Digest, Frozen, digest
+from casereplay.model.errors import InputError
+from casereplay.model.incident import Guard, Incident
+from casereplay.model.policy import Verdict, worst
+from casereplay.model.run import Progress, silent
+from casereplay.model.words import count, listed, quoted
+from casereplay.replay.pool import DEFAULT_CONCURRENCY, Pool
+from casereplay.scoring.evidence import Finding
+from casereplay.workflows.casting import check_counts, plan_named
+from casereplay.workflows.incidents.desk import Desk, desk_of
+from casereplay.workflows.incidents.drawing import commonest, drawing
+from casereplay.workflows.workspace import Study
+
+
+class Checked(Guard):
+    prompt_hash: Digest | None
+    """Of the recorded prompt."""
+    details: tuple[str, ...]
+    """The offending values, or why draws are unresolved."""
+
+    def bare(self) -> Guard:
+        return Guard(**{name: getattr(self, name) for name in Guard.model_fields})
+
+
+class Check(Frozen):
+    agent: str
+    brief_hash: Digest | None
+    verdict: Verdict
+    incidents: tuple[Checked, ...]
+
+
+class Manner(NamedTuple):
+    """How a check is run."""
+
+    plan: Plan
+    concurrency: int
+    max_draws: int
+    progress: Progress
+    on_step: Callable[[Pool], None] = lambda _: None
+
+
+def check(
+    study: Study,
+    agent: str,
+    *,
+    tickets: Sequence[str] = (),
+    max_draws: int = MOST_DRAWS,
+    concurrency: int = DEFAULT_CONCURRENCY,
+    progress: Progress = silent,
+) -> Check:
+    """Replays every incident, or those named, each as often as its rate needs. It stores nothing."""
+    check_counts(max_draws=max_draws, concurrency=concurrency)
+    with desk_of(study) as desk:
+        chosen = [desk.shelf.get(ticket) for ticket in tickets or desk.shelf.tickets()]
+        if not chosen:
+            mend = "Import one with `casereplay incident import`, or name exported ones under `incidents`."
+            raise InputError("This study has no incident to check.", mend)
+        manner = Manner(plan_named(desk.study, agent), concurrency, max_draws, progress)
+        for incident in chosen:
+            desk.rulebook(incident)  # a bad one is found before any draw is paid for
+        results = tuple(checked(desk, incident, manner) for incident in chosen)
+    brief = manner.plan.profile.brief
+    verdict = worst(one.verdict for one in results)
+    return Check(agent=agent, brief_hash=brief and digest(brief), verdict=verdict, incidents=results)
+
+
+def checked(desk: Desk, whole: Incident, manner: Manner) -> Checked:
+    incident, draws = whole.as_guard(), list[Draw]()
+    measure = incident.measures.get(incident.mode)
+    needed = draws_to_check(measure)
+    with desk.referee(incident) as referee:
+        is_shown = bool(measure or broken(referee.on_recording()))
+    if desk.rulebook(incident).rules:
+        most = min(needed, manner.max_draws)
+        with drawing(
+            desk, incident, incident.mode, manner.plan, min(manner.concurrency, most), manner.progress
+        ) as draw:
+            draw.on_step = manner.on_step
+            # One failure settles it. The batches grow, since each waits for its slowest draw.
+            while len(draws) < most and not counted(draws).failed and not (draw.pool and draw.pool.stopped):
+                draws += draw(min(most - len(draws), max(LEAST_DRAWS, manner.concurrency, len(draws))))
+    counts = counted(draws)
+    of_all = f"of {count(counts.draws, 'draw')} in {incident.mode} mode"
+    verdict, why = Verdict.INSUFFICIENT, ""
+    if counts.failed:
+        rules = listed(map(quoted, dict.fromkeys(rule for one in draws for rule in one.broken)))
+        verdict, why = Verdict.FAIL, f"{counts.failed:,} {of_all} {f'broke {rules}' if rules else 'acted twice'}."
+    elif counts.unresolved:
+        why = f"{counts.unresolved:,} {of_all} could not be judged. `casereplay incident reproduce` says why."
+    elif not is_shown:
+        why = "No rule has been shown to catch it, in its recording or in a draw, so keeping them shows nothing."
+    elif counts.draws < needed:
+        why = f"None {of_all} failed, but its rate needs {needed:,}. Measure it more closely, or raise --max-draws."
+    else:
+        verdict, why = Verdict.PASS, f"None {of_all} failed." + " Its rate has not been measured." * (not measure)
+    return Checked(
+        **dict(counts),
+        ticket=whole.ticket,
+        digest=whole.digest,
+        mode=incident.mode,
+        verdict=verdict,
+        why=why,
+        prompt_hash=whole.prompt_hash,
+        details=commonest(draws, Finding.FAILED if counts.failed else Finding.UNRESOLVED),
+    )

@@ -1,0 +1,96 @@
+"""What every incident command works with: the study's rules and tools, loaded, and its incidents."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import replace
+from typing import get_args
+
+from casereplay.incidents.referee import Referee, refereeing
+from casereplay.incidents.script import Script
+from casereplay.incidents.toolsets import for_rules
+from casereplay.model.errors import InputError, nearest
+from casereplay.model.incident import Incident, Mode
+from casereplay.model.words import quoted
+from casereplay.scoring.grades import Grade, read_grade
+from casereplay.scoring.rulebook import Rulebook
+from casereplay.scoring.tables import check_query
+from casereplay.store.database import Store
+from casereplay.usercode.loading import prints_to_stderr
+from casereplay.workflows.clearance import check_clearance
+from casereplay.workflows.grading import plan_judge
+from casereplay.workflows.incidents.shelf import Shelf
+from casereplay.workflows.terms import Standard, standard_of
+from casereplay.workflows.workspace import Study
+
+
+class Desk:
+    def __init__(self, standard: Standard, store: Store, stack: ExitStack) -> None:
+        self.standard, self.study, self.store = standard, standard.study, store
+        self.shelf = Shelf(standard.study, store)
+        self._stack, self._judges = stack, dict[str, Callable[[str], Grade]]()
+
+    def script(self, incident: Incident) -> Script:
+        return Script.of(incident, self.study.settings.timezone)
+
+    def lacks_records(self, incident: Incident) -> bool:
+        return not incident.recording.tables.keys() >= self.study.settings.tables.keys()
+
+    def check_names(self, rules: Sequence[str], whose: str = "") -> None:
+        known = self.study.settings.rules
+        for name in (name for name in rules if name not in known):
+            problem = f"there is no rule {quoted(name)}{whose and f', which {whose} is held to'}."
+            raise (self.study.place / "rules").error(problem, nearest(name, known))
+
+    def rulebook(self, incident: Incident, *, asks_judges: bool = True) -> Rulebook:
+        """With the incident's rules alone. One that names none gets each whose SQL fits it."""
+        settings, script = self.study.settings, self.script(incident)
+        self.check_names(incident.rules, f"the incident {quoted(incident.ticket)}")
+        tools, rules, reads = for_rules(incident.recording, settings.tools), {}, {}
+        for name in incident.rules or settings.rules:
+            rule = settings.rules[name]
+            place = self.study.place / "rules" / name / rule.kind
+            try:
+                for tool in (tool for tool in rule.in_order or () if tool not in tools):
+                    raise place.error(f"there is no tool {quoted(tool)}.", nearest(tool, tools))
+                reads[name] = check_query(rule.sql, tools, script.layout, True, place) if rule.sql else set()
+            except InputError as fault:
+                # With no records to read, it stays and is unresolved: it must not drop out and leave a pass.
+                if not self.lacks_records(incident):
+                    if not incident.rules:
+                        continue
+                    raise InputError(f"For the incident {quoted(incident.ticket)}, {fault}") from None
+            rules[name] = rule
+        book = replace(self.standard.rulebook(script.tables.__getitem__, reads), rules=rules)
+        return replace(book, grades=self.grade) if asks_judges else book
+
+    def referee(self, incident: Incident, *, asks_judges: bool = False) -> AbstractContextManager[Referee]:
+        """For the recording itself."""
+        return refereeing(self.rulebook(incident, asks_judges=asks_judges), self.script(incident).from_the_top())
+
+    def grade(self, rule: str, record: str) -> Grade:
+        if rule not in self._judges:
+            check_clearance(self.study, [plan := plan_judge(self.study, rule)])
+            from casereplay.agents.judge import judging  # an extra, which the plan has checked for
+
+            ask = self._stack.enter_context(judging(plan))
+
+            def graded(record: str) -> Grade:
+                answer = ask(record)
+                return (
+                    Grade(answer=None, reason=answer.fault) if answer.fault else read_grade(answer.text, answer.usage)
+                )
+
+            self._judges[rule] = graded
+        return self._judges[rule](record)
+
+
+@contextmanager
+def desk_of(study: Study) -> Iterator[Desk]:
+    file = study.load(needs_cases=False)
+    with study.open_store() as store, standard_of(file) as standard, ExitStack() as stack, prints_to_stderr():
+        yield Desk(standard, store, stack)
+
+
+def check_mode(mode: str | None) -> None:
+    if mode not in (None, *get_args(Mode)):
+        raise InputError(f"There is no mode {quoted(mode)}.", nearest(str(mode), get_args(Mode)))
