@@ -1,50 +1,63 @@
-"""Reads the trace of a live session."""
+"""Reads the trace of a live session, whatever its format."""
 
-import json
+import re
 from pathlib import Path
 
+from casereplay.incidents.traces.events import Kind
+from casereplay.incidents.traces.files import WHAT_TO_LOG, read_values
+from casereplay.incidents.traces.formats import find_spans
+from casereplay.incidents.traces.freezing import freeze
+from casereplay.incidents.traces.secrets import text_without_secrets
+from casereplay.incidents.traces.sessions import pick
+from casereplay.incidents.traces.weaving import weave
 from casereplay.model.base import Json
 from casereplay.model.errors import InputError
-from casereplay.model.recording import Definition, Message, RecordedCall, Recording
-from casereplay.sandbox.arguments import read_arguments
+from casereplay.model.limits import Cap
+from casereplay.model.recording import Recording
+from casereplay.model.words import count, quoted
+
+__all__ = ["read_trace"]
+
+_CAPTURE = (
+    "Have the tracer capture the content of messages and tool calls, and export the whole trace. For OpenTelemetry, "
+    "see OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT."
+)
 
 
 def read_trace(path: Path, session: str | None = None) -> Recording:
+    """`session` is the id of a session, a conversation, a thread or one of its traces."""
     try:
-        body = json.loads(path.read_bytes())
-    except (OSError, ValueError) as fault:
-        raise InputError(f"{path} cannot be read as JSON.", "Export the trace again.") from fault
-    body = {"messages": body} if isinstance(body, list) else body
-    if not isinstance(body, dict) or not body.get("messages"):
-        raise InputError(f"{path} holds no messages.", "Log the body of the last request to the model.")
-    said: list[dict[str, Json]] = []
-    waiting: list[tuple[Json, dict[str, Json]]] = []
-    for message in body["messages"]:
-        if message["role"] == "tool":
-            own = next(pair for pair in waiting if pair[0] == message.get("tool_call_id"))
-            waiting.remove(own)
-            own[1].update(answered=True, result=_result(message["content"]))
-            continue
-        waiting = []
-        for call in message.get("tool_calls") or []:
-            arguments, fault_in = read_arguments(given := call["function"].get("arguments"))
-            made = {"tool": call["function"]["name"], "arguments": arguments, "garbled": given if fault_in else None}
-            waiting.append((call.get("id"), made | {"answered": False}))
-        said.append({"role": message["role"], "content": message.get("content") or "", "calls": list(waiting)})
-    functions = [tool["function"] for tool in body.get("tools", [])]
-    return Recording(
-        format="OpenAI Chat",
-        session=session,
-        model=body.get("model"),
-        settings={key: value for key, value in body.items() if key not in ("model", "messages", "tools")},
-        messages=tuple(Message(**m | {"calls": [RecordedCall(**call) for _, call in m["calls"]]}) for m in said),
-        tools=tuple(Definition(**{k: v for k, v in f.items() if k in Definition.model_fields}) for f in functions),
-    )
+        return _read(path, session)
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply to read.", f"Lower {Cap.TRACE_DEPTH.variable}.") from None
 
 
-def _result(text: Json) -> Json:
-    try:
-        value = json.loads(text)
-    except (ValueError, TypeError):
-        return text
-    return value if isinstance(value, dict | list) else text
+def _read(path: Path, session: str | None) -> Recording:
+    values = read_values(path)
+    spans = find_spans(values)
+    if not spans:
+        problem = (
+            f"{path} is {_described(values)}, with no messages or spans. A ticket or a paraphrase cannot be replayed."
+        )
+        raise InputError(problem, WHAT_TO_LOG)
+    chosen = pick(spans, session, path)
+    recording = freeze(chosen, weave(chosen.spans))
+    said = [message for message in recording.messages if message.content or message.documents]
+    if not recording.calls and all(message.role == "system" for message in said):
+        models = sum(span.kind is Kind.MODEL for span in chosen.spans)
+        found = f"{count(len(chosen.spans), 'record')} and {count(models, 'call')} to a model"
+        raise InputError(f"{path} is {recording.format}, with {found}, but has no conversation in it.", _CAPTURE)
+    if not (recording.calls or recording.model or any(message.role != "user" for message in said)):
+        raise InputError(f"{path} holds what a user said, and nothing of the agent.", WHAT_TO_LOG)
+    return recording
+
+
+def _described(values: list[Json]) -> str:
+    """By its keys, of which only plain names are shown: anything else may be a secret."""
+    value = values[0]
+    what = f"JSON Lines of {count(len(values), 'record')}" if len(values) > 1 else "a JSON object"
+    if len(values) == 1 and isinstance(value, list):
+        what, value = f"a JSON list of {count(len(value), 'item')}", next(iter(value), None)
+    keys = [key for key in value if re.fullmatch(r"[A-Za-z_. -]{1,24}", key)] if isinstance(value, dict) else []
+    shown = [quoted(text_without_secrets(key)[0]) for key in keys[:8]]
+    return f"{what} (keys: {', '.join(shown)})" if shown else what if value else f"{what} that is empty"
