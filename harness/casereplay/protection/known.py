@@ -10,21 +10,21 @@ from casereplay.model.words import folded
 from casereplay.protection.patterns import Span, is_day_or_amount
 from casereplay.protection.standins import LETTER
 
-_UNSPACED = "[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3]"
+UNSPACED = "[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3]"
 """Scripts in which a name need not end at a space."""
-_TOKEN = re.compile(rf"\d+|{_UNSPACED}|(?:(?!{_UNSPACED}){LETTER})+")
+_TOKEN = re.compile(rf"\d+|{UNSPACED}|(?:(?!{UNSPACED}){LETTER})+")
 _TITLES = {"mr", "mrs", "ms", "miss", "mx", "dr", "sir", "the", "and", "of", "ltd", "plc", "inc", "llc"}
 _MOST_WORDS, _WIDEST_GAP, _UNMISTAKABLE, _LONG_WORD = 6, 3, 8, 5
 
 
 @lru_cache(maxsize=100_000)
-def _tokens(text: str) -> list[str]:
+def tokens_of(text: str) -> list[str]:
     return [folded(token) for token in _TOKEN.findall(text)]
 
 
 def is_identifier(value: str) -> bool:
     """Whether text would hold it only on purpose. 42 and 1500 may be anything."""
-    bare = "".join(_tokens(value))
+    bare = "".join(tokens_of(value))
     if "@" in value or not re.search(r"\d", bare):
         return "@" in value
     return len(bare) >= (5 if bare.isdigit() and bare[0] != "0" else 3) and bool(bare.strip("0"))
@@ -47,10 +47,10 @@ class Identifiers:
     """They are found whatever their letter case, spacing and punctuation."""
 
     def __init__(self, values: Iterable[str]) -> None:
-        self._keys = sorted({"".join(_tokens(value)) for value in values if is_identifier(value)})
+        self._keys = sorted({"".join(tokens_of(value)) for value in values if is_identifier(value)})
 
     def find(self, text: str) -> Iterator[Span]:
-        for start, end in _matches(text, self._keys, ""):
+        for start, end in matches(text, self._keys, ""):
             before, after = text[max(start - 2, 0) : start], text[end : end + 2]
             is_tail = re.search(r"(\w[-/.,:]?|[£$€¥₹])\Z", before) and not re.fullmatch(r"\D[.:,]", before)
             is_part = is_tail or re.match(r"[A-Za-z0-9]|[-/.,:]\d", after)
@@ -60,14 +60,16 @@ class Identifiers:
 
 class Names:
     def __init__(self, names: Iterable[str], spared: Iterable[str]) -> None:
-        self._keys = sorted({" ".join(_tokens(name)) for name in names} - {" ".join(_tokens(word)) for word in spared})
+        self._keys = sorted(
+            {" ".join(tokens_of(name)) for name in names} - {" ".join(tokens_of(word)) for word in spared}
+        )
 
     def find(self, text: str) -> Iterator[Span]:
         # Will, May and Bill are words too.
-        return ((a, b) for a, b in _matches(text, self._keys, " ") if b - a >= _LONG_WORD or not text[a:b].islower())
+        return ((a, b) for a, b in matches(text, self._keys, " ") if b - a >= _LONG_WORD or not text[a:b].islower())
 
 
-def _matches(text: str, keys: Sequence[str], between: str) -> Iterator[Span]:
+def matches(text: str, keys: Sequence[str], between: str) -> Iterator[Span]:
     """Each run of tokens that spells one of the keys, which are sorted."""
     tokens = list(_TOKEN.finditer(text)) if keys else []
     for first, opening in enumerate(tokens):

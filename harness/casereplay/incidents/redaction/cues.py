@@ -1,0 +1,114 @@
+"""Finds personal values in free text, by how they are written and by the words before them."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from ipaddress import ip_address
+from itertools import dropwhile, takewhile
+from typing import get_args
+
+from casereplay.incidents.redaction.dates import dates_in
+from casereplay.incidents.redaction.keys import Kind
+from casereplay.incidents.redaction.words import NOT_NAMES, TITLES
+from casereplay.model.words import folded
+from casereplay.protection import patterns
+from casereplay.protection.standins import LETTER
+from casereplay.study.protection import Kind as Written
+
+_UPPER = "[" + "".join(c for c in map(chr, range(0x2000)) if c.isupper()) + "]"
+_WORD = rf"{LETTER}{{1,40}}(?:['\u2019-](?!(?:s|m|d|ll|ve|re|t)\b){LETTER}{{1,40}}){{0,3}}"
+_PROPER = rf"(?={_UPPER}){_WORD}"
+_PARTICLES = "al|bin|da|de|del|della|den|der|di|dos|du|el|la|le|van|von"
+_NAME = rf"\**({_PROPER}(?:(?:(?<=\b\w)\.)? (?:(?:{_PARTICLES}) ){{0,2}}{_PROPER}){{0,3}})"
+_TITLE = r"(?:Mr|Mrs|Ms|Miss|Mx|Dr|Prof|Sir|Dame|Rev|Herr|Frau|Mme|Monsieur|Madame|Sr|Sra|Señor|Señora|MR|MRS)\.? "
+_HAN, _KANA, _HANGUL = "[\u4e00-\u9fff々]", "[\u30a1-\u30fc]", "[\uac00-\ud7a3]"
+_CALLED = (
+    r"(?i:\b(?:my (?:full |first |last |sur)?name(?: is|['\u2019]s)|je m['\u2019]appelle|me llamo|mi nombre es"
+    r"|mi chiamo|mein name ist|ich hei(?:ß|ss)e|meu nome é|mijn naam is|nazywam się|меня зовут|мене звати|ονομάζομαι"
+    r"|με λένε|اسمي|שמי|मेरा नाम)):? "
+)
+_NAMES = [
+    rf"{_CALLED}(?:{_TITLE})?{_NAME}",
+    rf"{_CALLED}(?!{_UPPER})({_WORD}(?: (?!है){_WORD})?)",
+    rf"\b(?:{_TITLE})+{_NAME}",
+    rf"\b(?i:dear|cher|chère|estimad[oa]|liebe[r]?|уважаем(?:ый|ая)|господин|госпожа) (?:{_TITLE})?{_NAME}",
+    r"(?i:\b(?:regards|sincerely|faithfully|best wishes|best|cheers|thanks|thank you|yours|cordialement|grüßen?|saludos"
+    rf"|уважением)),?[ \r]*\n\s*(?:{_TITLE})?{_NAME}[ \r.]*(?m:$)",
+    r"(?i:\bmy (?:late |ex-)?(?:wife|husband|partner|son|daughter|mother|father|mum|mom|dad|brother|sister|friend"
+    rf"|neighbou?r|landlord|solicitor|carer)(?: is| is called)?),? {_NAME}",
+    rf"(?:我叫|我的名字[是叫]|我姓)({_HAN}{{1,3}})",
+    rf"((?:{_HAN}{{1,4}} ?{_HAN}{{1,3}}|{_KANA}{{2,20}}))(?:と申します|(?<![客皆奥仕同多模])(?:様|さん))",
+    rf"名前は((?:{_HAN}|{_KANA}){{2,12}})",
+    rf"(?:(?<!{_HAN})|(?<=的))(?!尊敬|谢谢|您好|你好)({_HAN}{{1,3}})(?:先生|女士|小姐)",
+    rf"이름은 ({_HANGUL}{{2,4}}?)(?:입니다|이에요|예요|이고)",
+    rf"(?<!{_HANGUL})({_HANGUL}{{3}}) (?:고객)?님",
+]
+_PERHAPS_NAMES = [
+    rf"\b(?i:hi|hello|hey|thanks|thank you|sorry|good (?:morning|afternoon|evening)|bonjour|hola|hallo"
+    rf"|здравствуйте),? {_NAME}",
+    rf"\b(?i:I am|I['\u2019]m|this is|on behalf of|spoke (?:to|with)|in the name of|signed(?: by)?|named) {_NAME}",
+    rf"\b(?i:customer|client|applicant|borrower|claimant|passenger|policyholder|payee)(?: is)? "
+    rf"(?={_PROPER} {_UPPER}){_NAME}",
+]
+_STREET = (
+    "Street|St|Road|Rd|Avenue|Ave|Lane|Ln|Drive|Dr|Close|Court|Ct|Way|Place|Pl|Crescent|Terrace|Gardens|Grove|Square"
+    "|Boulevard|Blvd|Parkway|Highway|Row|Mews|Hill|Walk|Park|Circle"
+)
+_HOUSE = r"\d{1,5}[A-Za-z]?"
+_VALUE = r"(?: is| was|[ :#=*.])+((?=[\w-]{0,30}\d)\w(?:[\w-]{0,40}\w)?(?:(?<=\d{3})(?: \d{3,6}\b)+)?)(?![.,]\d)"
+_OTHERS: list[tuple[Kind, str]] = [
+    ("addresses", rf"\b({_HOUSE},? (?:{_PROPER} |\d+(?:st|nd|rd|th) ){{1,3}}(?:{_STREET}|{_STREET.upper()}))\b"),
+    ("addresses", rf"(?i)\b(?:live at|address is|moved to) ({_HOUSE},? (?:{_WORD} ){{1,3}}(?:{_STREET}))\b"),
+    ("addresses", rf"\b({_HOUSE},? (?i:rue|avenue|boulevard|chemin) (?:(?:de|du|des|la) )*{_PROPER}(?: {_PROPER})?)"),
+    ("addresses", rf"\b((?:Calle|Avenida|Via|Rua|ул\.|улица|проспект) (?:{_WORD},? ){{1,4}}(?:д\. ?)?{_HOUSE})\b"),
+    ("addresses", rf"\b({_UPPER}{LETTER}{{2,30}}(?:straße|strasse|str\.|weg|platz|gasse|straat|laan) {_HOUSE})\b"),
+    ("addresses", rf"({_HAN}{{2,3}}[市区]{_HAN}{{1,12}}\d[\d-]{{0,10}}(?:号|丁目[\d-]*)?)|〒 ?(\d{{3}}-\d{{4}})"),
+    ("addresses", r"\b([A-Z]{1,2}\d[A-Z\d]? ?\d[ABD-HJLNP-UW-Z]{2}|[A-Z]\d[A-Z] \d[A-Z]\d)\b"
+                  r"(?<!\d[GM]B)(?<! \d[AP]M)"),
+    ("addresses", r", [A-Z]{2},? (\d{5}(?:-\d{4})?)\b"),
+    ("addresses", r"(?i)\b(?:post ?code|postal code|zip(?: code)?)(?: is|[ :])+"
+                  r"(\d{4,6}|[a-z]{1,2}\d\w? ?\d[a-z]{2})\b"),
+    ("ids", r"\b(\d{3}-\d\d-\d{4}|[A-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-D])\b"),
+    ("ids", rf"(?i)\b(?:(?:customer|client|user|member|membership|tax|national|passport|licen[cs]e|NHS"
+            rf"|insurance|security) (?:id|number|no|ref|reference)|username|passport|SSN)\b{_VALUE}"),
+    ("accounts", rf"(?i)\b(?:account|policy) (?:id|number|no)\b{_VALUE}"),
+    ("cards", r"(?i)(?:\b(?:ending|ends)(?: in| with)?|\blast (?:four|4)(?: digits)?(?: are| is)?|[*•x]{4})"
+              r"[ :*-]*(\d{4})\b"),
+    ("phones", r"(?i)\b(?:phone|mobile|tel|(?:call|text|reach) me (?:on|at))(?: number| is|[ :.])*"
+               r"(\+?\(?\d[\d ()-]{6,18}\d)"),
+]  # fmt: skip
+_BORN = re.compile(
+    r"(?i)(?:\bborn|\bbirth(?:day|date)?|\bd\.?o\.?b|\bnée? le|geboren|nacimiento|родил(?:ся|ась)|рождения"
+    r"|出生|生年月日)[^\d.\n]{0,20}\.?\s*\Z"
+)
+_IP = re.compile(
+    r"(?<![\w.:])(?<!ersion )(?:\d{1,3}(?:\.\d{1,3}){3}|[\da-fA-F]{4}(?::[\da-fA-F]{0,4}){2,7})(?!\w|\.\d)"
+)
+
+
+def in_text(text: str, regions: Sequence[str], ordinary: Collection[str]) -> Iterator[tuple[Kind, str]]:
+    """`ordinary` are words seen in lower case. After a weak cue, such as "this is", they are not taken for a name."""
+    for cue in (*_NAMES, *_PERHAPS_NAMES):
+        for found in re.finditer(cue, text):
+            words = dropwhile(lambda word: folded(word) in TITLES, found[1].split(" "))
+            name = " ".join(takewhile(lambda word: folded(word) not in NOT_NAMES, words))
+            if name and not (cue in _PERHAPS_NAMES and all(word in ordinary for word in name.lower().split())):
+                yield "names", name
+    if not re.search(r"[\d@]", text):
+        return
+    for kind, cue in _OTHERS:
+        values = (found[found.lastindex or 0] for found in re.finditer(cue, text))
+        yield from ((kind, value) for value in values if not patterns.is_day_or_amount(value))
+    for one in dates_in(text):
+        if _BORN.search(text[max(one.match.start() - 40, 0) : one.match.start()]):
+            yield "birth dates", one.match[0]
+    yield from (("IP addresses", found) for found in _IP.findall(text) if is_ip(found))
+    for written in get_args(Written) if re.search(patterns.MAY_HOLD_ONE, text) else ():
+        yield from ((written, text[start:end]) for start, end in patterns.find(written, text, regions))
+
+
+def is_ip(text: str) -> bool:
+    try:
+        ip_address(text)
+    except ValueError:
+        return False
+    return True
