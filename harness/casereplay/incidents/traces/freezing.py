@@ -101,10 +101,12 @@ def _of_calls(calls: list[Call]) -> list[str]:
     for n, call in enumerate(calls, 1):
         answer = _answer(call)
         is_partial = any(one and one.value is not None for one in (call.returned, call.seen))
+        is_error = answer and any(one and one.failed for one in (call.returned, call.seen))
         masked = answer and any(MASK.fullmatch(text) for text in strings_in(answer.value) if text.strip("*"))
         for fault, applies in {
             "The trace has no result for {}.": not answer and not is_partial,
             "The result is cut or masked for {}, so it counts as no result.": not answer and is_partial,
+            "The result is flagged as an error for {}. Its content is kept, and the flag is not.": is_error,
             "The result has masked fields for {}.": masked,
             "The arguments are no JSON object for {}.": call.garbled is not None,
             "The arguments are cut or masked for {}.": is_cut(call.arguments),

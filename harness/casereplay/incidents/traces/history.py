@@ -31,8 +31,9 @@ class History:
         self._settle(strays)
         is_same = _keys(answer, True) == _keys(self._answer, True)
         is_again = bool(asked) and _keys(asked, True) == _keys(self._asked, True) and not exchange.follows
-        # A customer may well say "yes" twice, to an agent that sends no history.
-        is_again &= is_same or not self._answer or bool(_history_in(asked)) or (bool(trace) and trace == self._trace)
+        # A customer may well say "yes" twice, to an agent that sends little or no history.
+        if self._answer:
+            is_again &= trace == self._trace and (is_same or bool(trace) or bool(_history_in(asked)))
         if exchange.follows:
             self.steps += asked
         else:

@@ -1,5 +1,6 @@
 """Sorts a file's spans into sessions, and picks one."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -154,6 +155,9 @@ def _marks(items: list[Item]) -> list[int]:
 
 def _in_order(spans: list[Span]) -> list[Span]:
     """By time. A span with none stays behind the one before it in the file."""
-    starts: list[int] = list(accumulate((span.start or 0 for span in spans), lambda before, start: start or before))
-    keys = {span: (start, span.end or start if span.start else 0) for span, start in zip(spans, starts, strict=True)}
-    return sorted(spans, key=lambda span: keys[span] if span.start else (keys[span][0], float("inf")))
+    keys: dict[Span, tuple[int, float]] = {}
+    start = 0
+    for span in spans:
+        start = span.start or start
+        keys[span] = (start, span.end or start) if span.start else (start, math.inf)
+    return sorted(spans, key=keys.__getitem__)
