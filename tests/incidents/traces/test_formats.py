@@ -128,6 +128,20 @@ def test_parallel_calls_with_one_id_are_matched_by_order_only_if_every_result_is
     assert [call.answered for call in read([assistant(None, one, two), result(two)]).calls] == [False, False]
 
 
+def test_an_error_is_a_result_and_its_flag_is_named(read):
+    failed = {"type": "tool_result", "tool_use_id": "c1", "content": "Timed out.", "is_error": True}
+    recording = read([assistant([{"type": "tool_use", "id": "c1", "name": "pay", "input": {}}]), user([failed])])
+    assert made(recording) == [("pay", {}, "Timed out.")]
+    assert "error for step 1" in recording.gaps[0]
+
+
+def test_an_empty_result_that_the_attributes_leave_out_is_taken_from_the_requests_body(read):
+    messages = w.chat_messages()[:-1]
+    told = {key: value for key, value in w.flattened("llm.input_messages", messages).items() if value}
+    told |= {"openinference.span.kind": "LLM", "input.value": json.dumps({"messages": messages})}
+    assert made(read(w.otlp([(0, told)]))) == [call[1:] for call in CALLS]
+
+
 def test_garbled_arguments_are_kept_as_they_were_sent(read):
     message = assistant(None, CALLS[0])
     message["tool_calls"][0]["function"]["arguments"] = '{"loan": L1}'

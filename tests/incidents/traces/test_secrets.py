@@ -31,7 +31,7 @@ def test_a_secret_is_known_by_its_shape_wherever_it_stands(secret):
     ("text", "left"),
     [
         (f"Authorization: Bearer {BODY}", "Authorization: Bearer [token]"),
-        ("Authorization: Bearer abc", "Authorization: [token]"),
+        ("Authorization: Bearer abc", "Authorization: Bearer [token]"),
         ("curl -H 'Authorization: Basic dXNlcjpwYXNzd29yZA=='", "curl -H 'Authorization: Basic [token]'"),
         ("postgres://app:p@ss1@db.test/loans", "postgres://app:[password]@db.test/loans"),
         ("https://a.test/?api_key=abc&page=2", "https://a.test/?api_key=[API key]&page=2"),
@@ -65,6 +65,11 @@ def test_a_secret_in_json_is_known_by_its_name(name):
 def test_a_secret_named_once_is_taken_out_where_it_is_echoed():
     cleaned, found = json_without_secrets(["Wrong key f00dfeed42."], context={"headers": {"api-key": "f00dfeed42"}})
     assert (cleaned, found) == (["Wrong key [API key]."], {"API key": 1})
+
+
+def test_one_secret_has_one_placeholder_under_any_name():
+    cleaned, _ = json_without_secrets([{"access_token": BODY}, {"api_key": BODY, "Authorization": f"Bearer {BODY}"}])
+    assert cleaned == [{"access_token": "[token]"}, {"api_key": "[token]", "Authorization": "Bearer [token]"}]
 
 
 def test_two_secret_keys_of_an_object_stay_two():

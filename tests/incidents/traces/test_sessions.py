@@ -68,10 +68,11 @@ WHOLE += [user("yes"), assistant("Sure?"), user("yes"), assistant("Done.")]
     [
         lambda history: history,
         lambda history: history[-4:] if history[-1]["role"] == "tool" else history[-2:],
+        lambda history: history[-3:],
         lambda history: history if len(history) < 8 else [m for m in history if m["content"] and m["role"] != "tool"],
         lambda history: history if len(history) < 8 else history[-1:],
     ],
-    ids=["all", "a window", "no old calls", "none"],
+    ids=["all", "a window", "a window that opens on a result", "no old calls", "none"],
 )
 def test_turns_are_joined_in_time_whatever_history_the_requests_carry(read, carried):
     log = [

@@ -94,7 +94,7 @@ def _exchange(attributes: Object, events: list[Object], kind: Kind) -> Exchange:
         asked = read_exchange(listed, None).asked
     if listed := _listed(attributes, "gen_ai.output.messages", "llm.output_messages", "gen_ai.completion"):
         answer = read_response(_from_assistant(listed))
-    # A list that the tracer's limit on attributes cut short says less than the request's own body.
+    # The request's own body says more than a list that lost its empty results, or hit the limit on attributes.
     if asked and _calls_and_results(asked) >= _calls_and_results(exchange.asked):
         exchange.asked = asked
     exchange.answer = answer or exchange.answer
@@ -110,7 +110,7 @@ def _exchange(attributes: Object, events: list[Object], kind: Kind) -> Exchange:
 
 
 def _calls_and_results(items: list[Item]) -> int:
-    return sum(isinstance(item, Call | Answer) for item in items)
+    return sum(isinstance(item, Call) or (isinstance(item, Answer) and item.whole) for item in items)
 
 
 def _from_assistant(listed: Json) -> Json:

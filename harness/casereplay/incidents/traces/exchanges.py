@@ -1,5 +1,6 @@
 """A request to a model and its response, in any provider's shape."""
 
+import math
 import re
 
 from casereplay.incidents.traces.events import Exchange, Gap, Item
@@ -7,7 +8,7 @@ from casereplay.incidents.traces.messages import is_message, read_definitions, r
 from casereplay.incidents.traces.values import Object, as_list, as_object, as_text, decoded, first, objects
 from casereplay.model.base import Json
 
-MESSAGES = ("messages", "input", "contents", "prompt", "prompts")
+_MESSAGES = ("messages", "input", "contents", "prompt", "prompts")
 _SYSTEM = ("system", "instructions", "system_instruction", "systemInstruction", "system_prompt")
 # Only what steers the model is kept: the rest of a request is headers, addresses and the customer's own ids.
 _SETTING = re.compile(
@@ -15,13 +16,14 @@ _SETTING = re.compile(
     r"|tool_choice|function_call|parallel_tool_calls|response_format|text|reasoning(_effort)?|thinking(_config)?"
     r"|output_(config|format)|truncation|tool_config|service_tier"
 )
+_UNSET: tuple[Json, ...] = (None, [], {}, "Infinity", "inf", math.inf)
 _CHOICES = Gap("The model gave several answers to one request. The first is kept.")
 _STORED = Gap("The request names a prompt that the provider keeps, and the trace does not hold it.")
 
 
 def read_settings(given: Object) -> Object:
     named = {re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower(): decoded(value) for key, value in given.items()}
-    kept = {key: value for key, value in named.items() if _SETTING.fullmatch(key) and value not in (None, [], {})}
+    kept = {key: value for key, value in named.items() if _SETTING.fullmatch(key) and value not in _UNSET}
     return {key: value for key, value in kept.items() if key != "text" or isinstance(value, dict)}
 
 
@@ -38,12 +40,10 @@ def read_exchange(request: Json, response: Json, parameters: Object | None = Non
         for key, value in part.items()
         if value is not None
     }
-    messages = first(body, *MESSAGES) if body else request
-    asked = (
-        read_messages(messages, "user") if messages is not body.get("prompt") or not isinstance(messages, dict) else []
-    )
+    stored = "id" in as_object(body.get("prompt"))
+    messages = first(body | {"prompt": None} if stored else body, *_MESSAGES) if body else request
     exchange = Exchange(
-        asked=[*asked, *[_STORED] * ("id" in as_object(body.get("prompt")))],
+        asked=[*read_messages(None if messages in ({}, "{}") else messages, "user"), *[_STORED] * stored],
         answer=read_response(response),
         model=as_text(first(fields, "model", "model_name", "modelId") or reply.get("model")),
         settings=read_settings(fields),
@@ -91,7 +91,7 @@ def read_outline(given: Json, returned: Json) -> Exchange:
     """What a span that is no call to a model was given, if that looks like a conversation."""
     body, result = as_object(given), as_object(returned)
     if body and not is_message(body):
-        given = first(body, *MESSAGES, "question", "query", "task", "message")
+        given = first(body, *_MESSAGES, "question", "query", "task", "message")
     if result and not is_message(result):
         returned = first(result, "messages", "output", "answer", "response", "reply")
     return Exchange(read_messages(given, "user"), read_messages(returned, "assistant"))

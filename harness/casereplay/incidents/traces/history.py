@@ -28,7 +28,6 @@ class History:
         asked = [step for step in _steps(exchange.asked) if step not in prompt]
         answer = _steps(exchange.answer)
         self._gaps += [_EARLIER] * bool(exchange.follows and not self.steps)
-        self._settle(strays)
         is_same = _keys(answer, True) == _keys(self._answer, True)
         is_again = bool(asked) and _keys(asked, True) == _keys(self._asked, True) and not exchange.follows
         # A customer may well say "yes" twice, to an agent that sends little or no history.
@@ -38,6 +37,8 @@ class History:
             self.steps += asked
         else:
             self.carry(asked, is_again)
+        # Only now, as a window of history may open on the result of an older call with the same id.
+        self._settle(strays)
         if not (is_again and is_same):
             self._gaps += [_RETRIED] * bool(is_again and answer and self._answer)
             self.steps += answer

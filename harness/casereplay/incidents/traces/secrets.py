@@ -125,7 +125,7 @@ def _is_secret(value: str, sure: bool) -> bool:
         return False
     if sure or _SCHEME.match(value) or _COOKIES.match(value):
         return True
-    is_word = value.isalpha() and len(value) < 20
+    is_word = value.isalpha() and len(value) < 16
     is_reference = re.fullmatch(r"[A-Z]{0,5}[-/]?[\d/-]{1,14}", value)
     return len(value) >= 8 and len(value.split()) == 1 and not is_word and not is_reference
 
@@ -189,12 +189,15 @@ class _Sweep:
         return "".join([*pieces, text[done:]]) if spans else text
 
     def _hide(self, secret: str, kind: str) -> str:
+        """One secret has one placeholder, so that a call still matches the result that it took a token from."""
+        scheme = _SCHEME.match(secret)
+        bare = secret[scheme.end() if scheme else 0 :].strip()
+        kind = self._known.get(bare, kind)
         self.found[kind] += 1
-        bare = _SCHEME.sub("", secret.strip())
         # A password that is an ordinary word or number cannot be told from one elsewhere.
         if 8 <= len(bare) <= 500 and not bare.isdigit() and (len(bare) >= 20 or not bare.isalpha()):
             self.seen.setdefault(bare, kind)
-        return f"[{kind}]"
+        return f"{scheme[0] if scheme else ''}[{kind}]"
 
 
 def _assignments(text: str) -> Iterator[tuple[int, int, str]]:

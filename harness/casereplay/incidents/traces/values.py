@@ -114,7 +114,7 @@ def _stops_short(text: str) -> bool:
     try:
         json.loads(text)
     except json.JSONDecodeError as fault:
-        return ends_early(fault) or text.endswith(("...", "…"))
+        return ends_early(fault) or (fault.msg != "Extra data" and text.endswith(("...", "…")))
     except (ValueError, RecursionError):
         pass
     return False

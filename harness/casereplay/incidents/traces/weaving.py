@@ -11,7 +11,7 @@ from casereplay.model.words import count
 _NO_CONTENT = "The content of some calls to the model was not captured."
 _NO_ARGUMENTS = "The arguments of some calls were not captured."
 _NO_DOCUMENTS = "A retrieval has no documents, or their text was not captured."
-_OUTLINED = "For some turns the trace has only what the agent was given and gave back, and not the model's requests."
+_OUTLINED = "For some turns the trace has only what the agent was given and gave back, so calls may be missing."
 
 
 @dataclass

@@ -58,7 +58,7 @@ def _records(items: list[Json]) -> list[Json]:
             records[-1] = last | {"response": item}
         elif is_message(message := item.get("message", item)) or ("role" in item and conversations):
             ids = session_ids(item)
-            key = (ids[min(ids)],) if ids else next(reversed(conversations), ())
+            key = (ids[min(ids)],) if ids else next(iter(conversations)) if len(conversations) == 1 else ()
             if key not in conversations:
                 about = {name: item[name] for name in ("timestamp", "time", "created_at") if name in item}
                 records.append(conversations.setdefault(key, about | {"session": "".join(key), "messages": []}))
