@@ -1,10 +1,12 @@
 """All the people here are invented."""
 
 import json
+import os
 import re
 import unicodedata
 from datetime import date, datetime
 from ipaddress import ip_address
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -12,6 +14,7 @@ from hypothesis import strategies as st
 from stdnum import iban, luhn
 
 from casereplay.incidents.redaction import personal_values, redacted, redacted_text, redacted_texts
+from casereplay.incidents.traces import read_trace
 from casereplay.model.recording import Definition, Document, Message, RecordedCall, Recording, Rows
 
 KEY = b"k" * 32
@@ -153,6 +156,7 @@ def test_amounts_dates_and_words_stay_though_they_are_spelled_like_a_personal_va
         ("get_customer", {"plan": {"name": "Gold Saver"}, "tool_name": "Search", "items": [{"name": "Kettle"}]}),
         ("look", [{"name": "Desk Lamp", "price": 5}]),
         ("look", {"name": "get_order", "passengers": 2, "sum_insured": 250000, "num_cards": 3, "account": 12.5}),
+        ("look", {"updated": "2026-01-29 10:31:13.141794486 +0000 UTC", "note": "took 20.79460958 s"}),
         ("search_flights", {"city": "Leeds", "id": "HAT136", "flight_number": 136}),
         ("look", {"email_verified": "yes", "phone": "verified", "account": "savings", "card": "visa", "user": "none"}),
     ],
@@ -174,6 +178,11 @@ def test_a_things_name_and_a_status_are_not_personal(tool, result):
         ('Found: {"nino": "QQ123456C"} (1 row)', "nino", "QQ123456C"),
         ("{'last_name': 'Okafor', 'tier': 'Go", "names in text", "Okafor"),
         ("<r><surname>Okafor</surname></r>", "names in text", "Okafor"),
+        ({"columns": ["n", "surname"], "rows": [[1, "Okafor"]]}, "surname", "Okafor"),
+        ([{"key": "surname", "value": "Okafor"}, {"key": "tier", "value": "Gold"}], "surname", "Okafor"),
+        ('Found:\ntier,surname\n"Gold, Plus",Okafor\n', "surname", "Okafor"),
+        ("| Tier | Surname |\n| --- | --- |\n| Gold | Okafor |", "Surname", "Okafor"),
+        ({"handled_by": "Okafor", "caused_by": "Flood"}, "handled_by", "Okafor"),
         ({"ada@post.org": 1}, "emails in text", "ada@post.org"),
     ],
 )
@@ -186,11 +195,12 @@ def test_a_value_is_listed_under_its_key_or_else_its_kind(result, field, value):
     [
         "Hello, my name is [Ada] [Okafor] and I want £40 back.",
         "my name is [ada] [okafor] and i want it",
+        "It's [Ada] here.\nAccount holder: [R]. [Okafor]",
         "Dear Mrs [Okafor], your refund is on its way.",
         "Send it today.\n\nKind regards,\n[Ada] [Okafor]\n",
         "Name: [Ada] [Okafor]\nDOB: [05/04/1990]\nAmount: 1990",
         "I was born on [5th April 1990] and joined on 6th April 2020.",
-        "I live at [12] [Acacia] Avenue, [LS1 4AP].",
+        "I live at [12] [Acacia] Avenue, [Leeds] [LS1 4AP].",
         "Call [020 7946 0958] or write to [ada@post].org.",
         "My user ID is [ada_okafor_12], so put [Ada] [Okafor] on it.",
         "Customer number [100234], card ending in [7447], from [203.0.113.9].",
@@ -252,3 +262,23 @@ def test_any_values_keep_their_lengths_and_types(result):
     text, new = both(json.dumps(result), result, fields=["x"])
     assert [(type(v), len(str(v))) for v in new.values()] == [(type(v), len(str(v))) for v in result.values()]
     assert len(text) == len(json.dumps(result)) and len(json.loads(text)) == len(result)
+
+
+@pytest.mark.parametrize(
+    ("trace", "personal"),
+    [
+        (
+            "task00",
+            r"\bmia|\bli\b|_li_|amelia|ahmed|sunset|austin|78750|1990-04-05|1957-03-21|3668|7447|4421486|7504069",
+        ),
+        ("task13", r"james|\blee\b|_lee_|mason|lopez|1995-06-11|1966-03-13|6136|4643416"),
+    ],
+)
+def test_a_real_session_loses_its_people_and_keeps_its_flights_and_sums(trace, personal):
+    if not (folder := os.environ.get("CASEREPLAY_REFERENCE")):
+        pytest.skip("CASEREPLAY_REFERENCE is not set")
+    recording = read_trace(Path(folder, "traces", f"taubench-airline-{trace}-trial0.json"))
+    old, new = recording.canonical(), redact(recording).canonical()
+    assert re.findall(personal, old.lower()) and not re.findall(personal, new.lower())
+    kept = r'HAT\d+|\$\d+|2024-\d\d-\d\d|"(?:price|amount)":\d+|"[A-Z]{3}"'
+    assert re.findall(kept, new) == re.findall(kept, old)

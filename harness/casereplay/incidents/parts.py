@@ -69,7 +69,7 @@ class Parts:
             attached = tuple(one for n, one in enumerate(message.documents) if Part("document", "", m, n) not in gone)
             emptied = message.role == "assistant" and not (content or attached) and (message.content or message.calls)
             if calls or not (turn in gone or emptied):
-                smaller[m] = Message(role=message.role, content=content, documents=attached, calls=calls)
+                smaller[m] = message.model_copy(update={"content": content, "documents": attached, "calls": calls})
         asked = [m for m, message in enumerate(messages[:now]) if message.role == "user"]
         if asked and smaller.keys().isdisjoint(asked):
             smaller[asked[0]] = Message(role="user")

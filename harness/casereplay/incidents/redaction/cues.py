@@ -35,6 +35,7 @@ _NAMES = [
     rf"|уважением)),?[ \r]*\n\s*(?:{_TITLE})?{_NAME}[ \r.]*(?m:$)",
     r"(?i:\bmy (?:late |ex-)?(?:wife|husband|partner|son|daughter|mother|father|mum|mom|dad|brother|sister|friend"
     rf"|neighbou?r|landlord|solicitor|carer)(?: is| is called)?),? {_NAME}",
+    rf"(?:\b(?i:it['\u2019]?s|it is) |[.,!] |\A){_NAME} here\b(?:[,.]| again)",
     rf"(?:我叫|我的名字[是叫]|我姓)({_HAN}{{1,3}})",
     rf"((?:{_HAN}{{1,4}} ?{_HAN}{{1,3}}|{_KANA}{{2,20}}))(?:と申します|(?<![客皆奥仕同多模])(?:様|さん))",
     rf"名前は((?:{_HAN}|{_KANA}){{2,12}})",
@@ -64,6 +65,7 @@ _OTHERS: list[tuple[Kind, str]] = [
     ("addresses", rf"({_HAN}{{2,3}}[市区]{_HAN}{{1,12}}\d[\d-]{{0,10}}(?:号|丁目[\d-]*)?)|〒 ?(\d{{3}}-\d{{4}})"),
     ("addresses", r"\b([A-Z]{1,2}\d[A-Z\d]? ?\d[ABD-HJLNP-UW-Z]{2}|[A-Z]\d[A-Z] \d[A-Z]\d)\b"
                   r"(?<!\d[GM]B)(?<! \d[AP]M)"),
+    ("addresses", rf"\b(?:{_STREET})\.?,\s({_PROPER}(?: {_PROPER})?),?\s(?:[A-Z]{{2}},? \d{{5}}|[A-Z]{{1,2}}\d)"),
     ("addresses", r", [A-Z]{2},? (\d{5}(?:-\d{4})?)\b"),
     ("addresses", r"(?i)\b(?:post ?code|postal code|zip(?: code)?)(?: is|[ :])+"
                   r"(\d{4,6}|[a-z]{1,2}\d\w? ?\d[a-z]{2})\b"),
@@ -103,7 +105,10 @@ def in_text(text: str, regions: Sequence[str], ordinary: Collection[str]) -> Ite
             yield "birth dates", one.match[0]
     yield from (("IP addresses", found) for found in _IP.findall(text) if is_ip(found))
     for written in get_args(Written) if re.search(patterns.MAY_HOLD_ONE, text) else ():
-        yield from ((written, text[start:end]) for start, end in patterns.find(written, text, regions))
+        for start, end in patterns.find(written, text, regions):
+            # A fraction, such as a time's seconds, can be as long as a phone number.
+            if not re.fullmatch(r"(?s).{0,2}\d+\.\d+", text[max(start - 2, 0) : end]):
+                yield written, text[start:end]
 
 
 def is_ip(text: str) -> bool:

@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
 from casereplay.incidents.redaction.cues import in_text
 from casereplay.incidents.redaction.dates import dates_in
 from casereplay.incidents.redaction.escapes import unescaped
 from casereplay.incidents.redaction.keys import Kind, is_quantity, kind_of, words_of
+from casereplay.incidents.redaction.layouts import records_in_object, records_in_text
 from casereplay.incidents.redaction.words import FRAME, NOT_NAMES, PLACEHOLDERS, TITLES
 from casereplay.model.base import Json
 from casereplay.model.words import folded
@@ -35,6 +36,8 @@ class Finder:
             for key, item in value.items():
                 self._texts[key] = None
                 self.read(item, (*path, key), value.keys(), first=first)
+            for record in records_in_object(value):
+                self._record(record, path)
         elif isinstance(value, list | tuple):
             for item in value:
                 self.read(item, path, beside, first=first)
@@ -42,6 +45,8 @@ class Finder:
             text = value if isinstance(value, str) else str(value).removesuffix(".0")
             if isinstance(value, str):
                 text = self._read_json(text, path, first)
+                for row in records_in_text(text):
+                    self._record(row, path)
             if len(path) > first:
                 self._keyed(text.strip(), path, beside)
             # A bare number may be anything: a time, a sum in pence. Only its key can tell.
@@ -78,12 +83,19 @@ class Finder:
                 done = end
         return "\n".join([*rest, text[done:]])
 
+    def _record(self, record: Mapping[str, Json], path: tuple[str, ...]) -> None:
+        for key, value in record.items():
+            if isinstance(value, str | int) and not isinstance(value, bool):
+                self._keyed(str(value).strip(), (*path, key), record.keys())
+
     def _labelled(self, label: str, value: str) -> None:
         """What follows a label may run on into prose, so only its start is taken."""
         if _bare(label) in self._fields:
             self._keyed(value, (label,), ())
         elif (kind := kind_of((label,), value)) and len(words_of(label)) <= 4:
-            value = value if kind in ("addresses", "birth dates") else re.split(r"[,;|]| \(| - |\. (?=\w{2})", value)[0]
+            value = (
+                value if kind in ("addresses", "birth dates") else re.split(r"[,;|]| \(| - |(?<=\w{4})\. ", value)[0]
+            )
             is_prose = any(word.islower() and word in NOT_NAMES for word in value.split())
             # A speaker's label in a transcript is followed by what they said.
             is_speech = kind == "names" and len(words_of(label)) == 1 and not label.lower().endswith("name")

@@ -31,7 +31,7 @@ _ENDINGS: dict[Kind, str] = {
     "addresses": r"addr(ess)?(_?line)?|street(_name)?|house_(no|name|number)|post(al)?_?code|zip(_?code)?|eircode"
     r"|(birth_?place|place_of_birth)|adresse|anschrift|strasse|plz|direccion|адрес|地址|住所",
     "names": r"(first|last|middle|given|family|full|sur|fore|maiden|nick|legal|preferred|f|l)_?name|name_on_\w+"
-    r"|next_of_kin|vorname|nachname|prenom|apellido|имя|фамилия|отчество|фио|姓名|氏名|姓|이름|성명|الاسم|नाम",
+    r"|account_name|next_of_kin|vorname|nachname|prenom|apellido|имя|фамилия|отчество|фио|姓名|氏名|姓|이름|성명|الاسم|नाम",
 }
 _PATTERNS = {kind: re.compile(rf"(^|_)({folded(ending)})$") for kind, ending in _ENDINGS.items()}
 _NAME = {"name", "nom", "nombre", "nome", "naam"}
@@ -40,6 +40,7 @@ _PLACES = {"address", "billing", "delivery", "home", "mailing", "residence", "sh
 _IN_ADDRESS = {"line", "city", "town", "locality", "suburb", "building", "flat", "apartment", "lat", "latitude", "lng"}
 _IN_ADDRESS |= {"lon", "longitude"}
 _COUNTED = {"count", "has", "is", "max", "min", "n", "num", "total"}
+_ARRANGED = {"caused", "covered", "grouped", "needed", "ordered", "required", "shipped", "sorted"}
 _OF_A_PERSON = {"emails", "phones", "birth dates", "names"}
 
 
@@ -74,6 +75,8 @@ def kind_of(path: Sequence[str], value: str, beside: Collection[str] = ()) -> Ki
         return None
     if kind := plain_kind(path[-1]):
         return kind
+    if last == "by" and qualifier[-1:] and qualifier[-1].endswith("ed") and qualifier[-1] not in _ARRANGED:
+        return "names" if value.istitle() and not re.search(r"\d", value) else None
     if last in PEOPLE and last != "agent":
         return None if QUANTITIES.intersection(qualifier) else "names"
     # A key with a digit is most often a row's id, which says nothing of what the row is.

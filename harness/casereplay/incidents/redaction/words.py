@@ -6,18 +6,19 @@ def _set(words: str) -> frozenset[str]:
 
 
 PEOPLE = _set(
-    "agent applicant author beneficiary borrower buyer caller cardholder child claimant client contact customer cust "
+    "agent applicant author beneficiary borrower buyer caller cardholder child claimant client contact cust customer "
     "dependant dependent driver employee father guarantor guest holder insured kin member mother owner partner "
     "passenger patient payee payer people person policyholder profile recipient sender signatory spouse subscriber "
     "tenant traveler traveller user witness"
 )
 THINGS = _set(
-    "airline airport app application attribute bank branch brand bucket campaign carrier category chart class cluster "
-    "column company country coverage currency database department doc document event feature field file flight folder "
-    "function fund host hotel index insurer item job key label lender location merchant method metric model namespace "
-    "offer operation option org organisation organization package param parameter peril plan policy product project "
-    "promotion provider queue region release report resource role rule scheme server service shop sku span state "
-    "status step store subscription table tag tariff task team template tier tool topic type vendor workflow zone"
+    "account airline airport app application attribute bank branch brand bucket campaign carrier category chart class "
+    "cluster column company country coverage currency database department doc document employer event feature field "
+    "file flight folder function fund host hotel index insurer item job key label lender location merchant method "
+    "metric model namespace offer operation option org organisation organization package param parameter peril plan "
+    "policy product project promotion provider queue region release report resource role rule scheme server service "
+    "shop sku span state status step store subscription table tag tariff task team template tier tool topic type "
+    "vendor workflow zone"
 )
 OF_THINGS = _set("apr brand chart description namespace parameter price qty quantity sku stock unit version")
 """A `name` beside one of these keys is a thing's."""
@@ -30,7 +31,7 @@ TITLES = _set("mr mrs ms miss mx dr prof sir madam dame lord lady rev herr frau 
 FRAME = TITLES | _set(
     "acc account acct and apartment apt ave avenue bank blvd boulevard box card certificate close co com court credit "
     "crescent cus cust customer debit drive east edu flat floor gift gov id lane limited llc ltd member net new north "
-    "of org paypal place plc po policy rd road south square st street suite terrace the uk unit user usr way west"
+    "of org paypal place plc po policy rd road rue south square st street suite terrace the uk unit user usr way west"
 )
 """They tell of nobody, and say what kind of value it is, so they stay within a stand-in."""
 ALSO_WORDS = _set(
@@ -44,12 +45,12 @@ ALSO_WORDS = _set(
 )
 """Names of people and towns that are ordinary words in lower case."""
 NOT_NAMES = (PEOPLE | TITLES | FRAME - ALSO_WORDS | PLACEHOLDERS) - _set("guest child") | _set(
-    "a about account advance afraid again all already also am an any are as assistant at back because been but by "
-    "calling can care colleague colleagues could department did do does everyone for friday from glad good great had "
-    "happy has have he hello help here hi how however i if im in is it its just kind let looking manager me monday my "
-    "not now ok okay on or our please regards saturday service services she since sirs so sorry spelled spelt still "
-    "sunday support sure team thank thanks that there they this thursday to today too trying tuesday unfortunately "
-    "urgent valued very was we wednesday what when where which who why with world would writing wrong you your "
-    "active bot business email existing personal phone premium standard system et und y je ich и я"
+    "a about account active advance afraid again all already also am an any are as assistant at back because been bot "
+    "business but by calling can care colleague colleagues could department did do does email et everyone existing "
+    "for friday from glad good great had happy has have he hello help here hi how however i ich if im in is it its je "
+    "just kind let looking manager me monday my not now ok okay on or our personal phone please premium regards "
+    "saturday service services she since sirs so sorry spelled spelt standard still sunday support sure system team "
+    "thank thanks that there they this thursday to today too trying tuesday und unfortunately urgent valued very was "
+    "we wednesday what when where which who why with world would writing wrong y you your и я"
 )
 """They may follow "Dear" or "my name is", and end the name."""
