@@ -60,7 +60,7 @@ def test_a_key_that_is_a_value_is_not_quoted():
     assert str(parts_of(recording, 1).all[-1]) == "field cards.#1.#1 of step 1"
 
 
-@pytest.mark.parametrize("start", [1, 2, 3, 4])
+@pytest.mark.parametrize("start", [0, 1, 2, 3, 4])
 def test_keeping_every_part_changes_nothing(start):
     assert less(start=start) == (SESSION, start)
 
@@ -128,14 +128,15 @@ def test_what_the_agent_said_after_the_start_never_becomes_its_context():
 
 def test_any_choice_of_parts_leaves_a_user_message_before_the_start():
     chance = random.Random(1)
-    for start in [1, 2, 3, 4] * 50:
+    for start in [0, 1, 2, 3, 4] * 50:
         parts, kept = parts_of(SESSION, start), set()
         for part in parts.all:
             if kept >= set(parts.needs[part]) and chance.random() < 0.5:
                 kept.add(part)
         recording, step = parts.only(kept)
         order = [one for message in recording.messages for one in [message.role, *["call"] * len(message.calls)]]
-        assert order[: order.index("user")].count("call") < step <= len(recording.calls) + 1
+        assert order[: order.index("user")].count("call") < max(min(step, len(recording.calls)), 1)
+        assert step <= len(recording.calls) + 1 and (step == 0) == (start == 0)
 
 
 def test_a_huge_result_is_split_into_a_bounded_number_of_parts_and_leaves_room_for_others():

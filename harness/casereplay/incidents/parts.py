@@ -52,8 +52,8 @@ class Parts:
         quotes = sorted(texts, key=lambda text: (-len(text), text))
 
         steps = [Part("call", "", m, n) for m, message in enumerate(messages) for n in range(len(message.calls))]
-        earlier, later = steps[: self.start - 1], steps[self.start - 1 :]
-        was = later[0].message if later else len(messages)
+        earlier, later = steps[: max(self.start - 1, 0)], steps[max(self.start - 1, 0) :]
+        was = later[0].message if later and self.start else len(messages)
         now = next((step.message for step in later if step not in gone), len(messages))
 
         smaller: dict[int, Message] = {}
@@ -70,15 +70,17 @@ class Parts:
             emptied = message.role == "assistant" and not (content or attached) and (message.content or message.calls)
             if calls or not (turn in gone or emptied):
                 smaller[m] = message.model_copy(update={"content": content, "documents": attached, "calls": calls})
+        if now == len(messages):  # the start is then just after the last call
+            now = next((step.message for step in reversed(earlier) if step not in gone), now)
         asked = [m for m, message in enumerate(messages[:now]) if message.role == "user"]
         if asked and smaller.keys().isdisjoint(asked):
             smaller[asked[0]] = Message(role="user")
         recording = self.recording.model_copy(update={"messages": tuple(smaller[m] for m in sorted(smaller))})
-        return recording, 1 + sum(step not in gone for step in earlier)
+        return recording, self.start - sum(step in gone for step in earlier)
 
 
 def parts_of(recording: Recording, start: int, *, fields: bool = True) -> Parts:
-    """`start` is the starting step: the calls before it are the agent's context."""
+    """`start` is the starting step: the calls before it are the agent's context. 0, the very beginning, stays 0."""
     messages, steps = recording.messages, count(1)
     turns = _turns(messages)
     needs: dict[Part, tuple[Part, ...]] = {turn: () for turn in turns if turn}
