@@ -30,6 +30,8 @@ NO_DECISION = (NONE, CONFLICT)
 
 
 def _parameter(given: object) -> object:
+    if isinstance(given, dict) and not isinstance(given.get("enum", []), list):
+        raise ValueError("`enum` is no list.\nGive the choices as in [a, b].")
     if isinstance(given, dict) or (isinstance(given, str) and given in SHORTHANDS):
         return given
     raise ValueError(f"{quoted(given)} is no parameter type.\n{nearest(str(given), SHORTHANDS)}")

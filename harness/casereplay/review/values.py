@@ -11,7 +11,7 @@ from casereplay.review.columns import VALUES
 from casereplay.sandbox.arguments import Signature
 from casereplay.study.load import fold
 
-_AMOUNT = re.compile(r"[£$€]? ?(-?(?:\d{1,3}(?:,\d{3})+\.\d+|\d{1,15}(?:\.\d+|,\d\d?)?)) ?[£$€]?")
+_AMOUNT = re.compile(r"[£$€]? ?(-?(?:\d{1,3}(?:,\d{3}){1,4}\.\d+|\d{1,15}(?:\.\d+|,\d\d?)?)) ?[£$€]?")
 """1,204 is left out: it is a thousand in one country and one in another."""
 
 
