@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from tests.providers import serving
 
+TOO_LONG = "The agent's reply went past the limit of 1,000,000 characters, which CASEREPLAY_MAX_REPLY raises."
 CLIENT = """
 import json, os, sys, types, urllib.request
 

@@ -3,20 +3,23 @@
 import json
 import os
 import secrets
+import shutil
 import signal
 import subprocess
 import sys
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, NoReturn
+from typing import IO, TYPE_CHECKING, NoReturn
 
-import psutil
+if TYPE_CHECKING:
+    import psutil  # slow to import, and a worker needs it only at its end
 
 _POINTERS = ("CASEREPLAY_STORE", "CASEREPLAY_PROTECT_KEY", "CASEREPLAY_KEY_PASSPHRASE", "PWD", "OLDPWD")
-_ENTRY = "import json, sys; sys.path[:] = json.loads(sys.argv.pop()); import casereplay.replay.worker as w; w.main()"
+_ENTRY = "import json, sys; sys.path[:] = json.loads(sys.argv.pop()); from casereplay.{} import {} as main; main()"
 _LINEAGE = "CASEREPLAY_LINEAGE"
 """Every descendant inherits this mark, by which it is found even if it has left its process group."""
+_OWN_GROUP = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
 
 
 class Family:
@@ -30,32 +33,71 @@ class Family:
         stdin: int | IO[bytes],
         stderr: int | None = None,
     ) -> None:
-        self._mark = f"{os.environ.get(_LINEAGE, '')}/{secrets.token_hex(8)}"
+        import psutil
+
+        self.mark = f"{os.environ.get(_LINEAGE, '')}/{secrets.token_hex(8)}"
         self._older = set(psutil.pids())
-        inherited = {name: value for name, value in os.environ.items() if name not in _POINTERS}
         self.head = subprocess.Popen(
             argv,
             stdin=stdin,
             stdout=subprocess.PIPE,
             stderr=stderr,
             cwd=folder,
-            env={**inherited, **environment, _LINEAGE: self._mark},
+            env={**_inherited(), **environment, _LINEAGE: self.mark},
             start_new_session=True,
-            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+            creationflags=_OWN_GROUP,
         )
 
-    def living(self) -> list[psutil.Process]:
-        return _living(self.head.pid, self._mark, self._older)
+    def living(self) -> list["psutil.Process"]:
+        return _living(self.head.pid, self.mark, self._older)
 
     def kill(self) -> None:
         _kill_group(self.head.pid)
-        _kill_strays(self.head.pid, self._mark, self._older)
+        _kill_strays(self.head.pid, self.mark, self._older)
+
+
+class Guard:
+    """Ends a worker's family if this process dies. The worker would not notice while its agent held Python's lock."""
+
+    def __init__(self, family: Family, folder: Path) -> None:
+        # A shell does the waiting where there is one, for a hundredth of the memory.
+        shell = ["/bin/sh", "-c", 'read _; exec "$@"', "sh"] if Path("/bin/sh").exists() else []
+        self._process = subprocess.Popen(
+            [*shell, *_python("processes", "stand_guard", str(family.head.pid), family.mark, str(folder))],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd=folder.anchor,
+            env=_inherited(),
+            start_new_session=True,
+            creationflags=_OWN_GROUP,
+        )
+
+    def dismiss(self) -> None:
+        with self._process:
+            self._process.kill()
+
+
+def stand_guard() -> None:
+    sys.stdin.read()  # it ends when the parent does
+    leader, mark, folder = sys.argv[1:]
+    _kill_group(int(leader))
+    _kill_strays(int(leader), mark, ())
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def start_worker(folder: Path) -> Family:
     """A fresh interpreter, since a fork would inherit the answer keys."""
+    return Family(_python("replay.worker", "main"), folder, {}, subprocess.PIPE)
+
+
+def _python(module: str, function: str, *arguments: str) -> list[str]:
     paths = json.dumps([str(Path(path).resolve()) for path in sys.path])
-    return Family([sys.executable, "-u", "-c", _ENTRY, paths], folder, {}, subprocess.PIPE)
+    return [sys.executable, "-u", "-P", "-c", _ENTRY.format(module, function), *arguments, paths]
+
+
+def _inherited() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in _POINTERS}
 
 
 def end_this_worker() -> NoReturn:
@@ -79,6 +121,8 @@ def _kill_group(pid: int) -> None:
 
 
 def _kill_strays(group: int, mark: str, spared: Collection[int]) -> None:
+    import psutil
+
     killed: set[int] = set()
     # One may start another between being found and being killed.
     while strays := _living(group, mark, {*spared, *killed}):
@@ -88,7 +132,9 @@ def _kill_strays(group: int, mark: str, spared: Collection[int]) -> None:
                 process.kill()
 
 
-def _living(group: int, mark: str, spared: Collection[int]) -> list[psutil.Process]:
+def _living(group: int, mark: str, spared: Collection[int]) -> list["psutil.Process"]:
+    import psutil
+
     found = []
     for pid in set(psutil.pids()).difference(spared):
         with suppress(psutil.Error, OSError):

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from tests.outside import as_command, evidence
+from tests.outside import TOO_LONG, as_command, evidence
 from tests.support import AGENTS, COMMAND, counts, is_running
 
 pytestmark = pytest.mark.slow
@@ -75,7 +75,7 @@ def it(case, tools):
     result = as_command(desk, AGENTS + CHILD + source, timeout=6, max_calls=5).run(repeats=1, concurrency=6)
     assert {t.case: (t.status, t.error) for t in desk.trials()} == {
         "C1": ("timeout", "The agent did not finish within its timeout of 6 s."),
-        "C2": ("error", "The agent's reply went past 1,000,000 bytes."),
+        "C2": ("error", TOO_LONG),
         "C3": ("done", None),
         "C4": ("error", "The agent exited and left a process running."),
         "C5": ("error", 'The agent exited with code 1. Its last line was "No such customer".'),

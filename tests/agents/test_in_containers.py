@@ -15,7 +15,7 @@ from ruamel.yaml import YAML
 
 import casereplay
 from casereplay import InputError
-from tests.outside import as_command, as_service, evidence, program
+from tests.outside import TOO_LONG, as_command, as_service, evidence, program
 from tests.providers import MODEL, provider
 from tests.support import AGENTS, COMMAND, Desk, counts, example_desk
 
@@ -166,7 +166,7 @@ def it(case, tools):
     assert {promise.status for promise in result.tested.promises} == {"enforced"}
     assert [(t.status, t.error) for t in desk.trials()] == [
         ("timeout", "The agent did not finish within its timeout of 8 s."),
-        ("error", "The agent's reply went past 1,000,000 bytes."),
+        ("error", TOO_LONG),
         ("done", None),
         ("error", "The agent went past its `memory` of 64m."),
     ]

@@ -5,7 +5,7 @@ import pytest
 
 import casereplay
 from casereplay import InputError
-from tests.outside import as_service, evidence
+from tests.outside import TOO_LONG, as_service, evidence
 from tests.providers import serving
 from tests.support import AGENTS, counts
 
@@ -91,7 +91,7 @@ def it(case, tools):
     assert [(t.status, t.error) for t in desk.trials()] == [
         ("done", None),
         ("error", 'The service answered HTTP 503, "Lost it".'),
-        ("error", "The agent's reply went past 1,000,000 bytes."),
+        ("error", TOO_LONG),
         ("timeout", "The agent did not finish within its timeout of 2 s."),
     ]
 

@@ -10,7 +10,7 @@ from casereplay.agents.environment import headers_of, key_of
 from casereplay.agents.live import Errand, Player
 from casereplay.agents.model import ModelAgent, Result, Step, Wanted
 from casereplay.agents.plan import Plan
-from casereplay.agents.provider import CLIENT, broken_off, timeout_of
+from casereplay.agents.provider import SDK_CLIENT, broken_off, timeout_of
 from casereplay.model.base import Json
 from casereplay.sandbox.arguments import read_arguments
 from casereplay.sandbox.embedded import Workbench
@@ -31,7 +31,7 @@ def started(plan: Plan, bench: Workbench) -> Iterator[Player]:
         default_headers=headers_of(plan.agent),
         max_retries=0,  # its own waits would count against the agent
         open_telemetry=False,
-        http_client=anthropic.DefaultHttpxClient(**CLIENT),
+        http_client=anthropic.DefaultHttpxClient(**SDK_CLIENT),
     ) as client:
         yield ModelAgent(plan, Messages(client, plan, bench.schemas()))
 

@@ -1,6 +1,5 @@
 """What an agent's settings take from the environment, and keeping the secrets among it out of the evidence."""
 
-import json
 import os
 import re
 from collections.abc import Mapping
@@ -9,7 +8,7 @@ from urllib.parse import parse_qsl, quote, urlsplit
 from pydantic import TypeAdapter, ValidationError
 
 from casereplay.model.agent import SECRET_NAME, VARIABLE, Address, Agent
-from casereplay.model.base import Json
+from casereplay.model.base import Json, compact
 from casereplay.model.errors import Place
 from casereplay.sandbox.embedded import Access
 
@@ -95,10 +94,10 @@ class Secrets:
         for name, value in parse_qsl(urlsplit(agent.http or agent.base_url or "").query):
             values |= {value, quote(value, safe="")} if SECRET_NAME.search(name) or name in ("code", "sig") else set()
         self._values = sorted((value for value in values if not _NO_SECRET.fullmatch(value)), key=len, reverse=True)
-        self._in_json = [json.dumps(value)[1:-1] for value in self._values]
+        self._in_json = [compact(value)[1:-1].encode(errors="replace") for value in self._values]
 
-    def are_in(self, json_text: str) -> bool:
-        return any(secret in json_text for secret in self._in_json)
+    def are_in(self, json_text: bytes) -> bool:
+        return any(map(json_text.__contains__, self._in_json))
 
     def hidden(self, value: Json) -> Json:
         if not self._values:

@@ -4,10 +4,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import Context
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias
 
 from casereplay.model.errors import InputError, OutageError
+from casereplay.model.limits import Cap
 from casereplay.model.scene import Case
 from casereplay.model.trial import Status
 from casereplay.model.usage import Usage
@@ -26,6 +28,11 @@ class LostError(Exception):
 
 def too_late(timeout: float) -> str:
     return f"The agent did not finish within its timeout of {timeout:g} s."
+
+
+def too_long() -> LostError:
+    cap = Cap.REPLY
+    return LostError(f"The agent's reply went past the limit of {cap.most:,} {cap.unit}, which {cap.variable} raises.")
 
 
 class Timer:
@@ -95,6 +102,9 @@ class Player(Protocol):
     def join(self, trial: LiveTrial) -> Reply:
         """The function is called for the request, and again for each follow-up."""
 
-    def wait_for_loop(self) -> None:
-        """Returns once the agent's event loop, if it has one in this process, has shown that nothing blocks it."""
+    def wait_for_loop(self, blocked: Callable[[Context], None]) -> None:
+        """Returns once the agent's event loop, if it has one in this process, has shown that nothing blocks it.
+
+        Until then `blocked` is told, now and again, the context in which the task that is running was made.
+        """
         return

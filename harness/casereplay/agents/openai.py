@@ -11,7 +11,7 @@ from casereplay.agents.environment import headers_of, key_of
 from casereplay.agents.live import Errand, Player
 from casereplay.agents.model import ModelAgent, Result, Step, Wanted
 from casereplay.agents.plan import Plan
-from casereplay.agents.provider import CLIENT, broken_off, timeout_of
+from casereplay.agents.provider import SDK_CLIENT, broken_off, timeout_of
 from casereplay.model.base import Json, compact
 from casereplay.sandbox.arguments import read_arguments
 from casereplay.sandbox.embedded import Workbench
@@ -26,7 +26,7 @@ def started(plan: Plan, bench: Workbench) -> Iterator[Player]:
         default_query=dict(url.params),
         default_headers=headers_of(agent),
         max_retries=0,  # its own waits would count against the agent
-        http_client=openai.DefaultHttpxClient(**CLIENT),
+        http_client=openai.DefaultHttpxClient(**SDK_CLIENT),
     ) as client:
         yield ModelAgent(plan, (Responses if agent.api == "responses" else Chat)(client, plan, bench.schemas()))
 

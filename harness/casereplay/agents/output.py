@@ -4,12 +4,11 @@ import sys
 import threading
 
 from casereplay.agents.environment import Secrets
-from casereplay.agents.live import LiveTrial, LostError
+from casereplay.agents.live import LiveTrial, LostError, too_long
+from casereplay.model.limits import Cap
 from casereplay.model.words import quoted
 from casereplay.processes import how_it_ended
 
-MOST_REPLY = 1_000_000
-FLOOD = f"The agent's reply went past {MOST_REPLY:,} bytes."
 _MOST_LOG_SHOWN = 100_000
 _MOST_LOG = 50_000_000
 _TAIL = 20_000
@@ -20,12 +19,14 @@ class Output:
         self._trial, self._secrets = trial, secrets
         self._reply, self._tail, self._line = bytearray(), b"", b""
         self._logged = 0
+        self._most = 4 * Cap.REPLY.most + 8
+        """So many bytes of UTF-8 are sure to be too many characters."""
         self._lock = threading.Lock()
 
     def write(self, stream: int, data: bytes) -> None:
         with self._lock:
             if stream == 1:
-                self._reply += data[: MOST_REPLY + 1 - len(self._reply)]
+                self._reply += data[: self._most + 1 - len(self._reply)]
                 return
             self._tail = (self._tail + data)[-_TAIL:]
             if self._logged <= _MOST_LOG_SHOWN:
@@ -37,13 +38,13 @@ class Output:
             self._logged += len(data)
 
     def should_stop(self) -> bool:
-        return len(self._reply) > MOST_REPLY or self._logged > _MOST_LOG or self._trial.should_stop()
+        return len(self._reply) > self._most or self._logged > _MOST_LOG or self._trial.should_stop()
 
     def reply(self, code: int | None) -> str:
         """`code` is None if the agent had to be stopped."""
         self._show(self._line and self._line + b"\n")
-        if len(self._reply) > MOST_REPLY:
-            raise LostError(FLOOD)
+        if len(self._reply) > self._most:
+            raise too_long()
         if self._logged > _MOST_LOG:
             raise LostError(f"The agent's log went past {_MOST_LOG:,} bytes.")
         if code is None:

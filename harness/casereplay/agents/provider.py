@@ -2,17 +2,18 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 import httpx2
 
 from casereplay.agents.environment import Secrets, key_of
-from casereplay.agents.live import Errand
+from casereplay.agents.live import Errand, LostError, too_long
 from casereplay.agents.plan import Plan
 from casereplay.agents.retrying import BusyError, may_pass, retried
 from casereplay.model.base import Json
 from casereplay.model.errors import InputError
+from casereplay.model.limits import Cap
 from casereplay.model.usage import Usage
 from casereplay.model.words import quoted
 
@@ -30,6 +31,35 @@ CLIENT: Json = {
 """The settings of every HTTP client."""
 
 
+def most_body() -> int:
+    """The bytes of an answer that are read. JSON may spell a character in twelve, and has more than the reply."""
+    return 12 * Cap.REPLY.most + 1_000_000
+
+
+class _Bounded(httpx2.SyncByteStream):
+    def __init__(self, stream: httpx2.SyncByteStream) -> None:
+        self._stream = stream
+
+    def __iter__(self) -> Iterator[bytes]:
+        room = most_body()
+        for part in self._stream:
+            if (room := room - len(part)) < 0:
+                raise too_long()
+            yield part
+
+    def close(self) -> None:
+        self._stream.close()
+
+
+def _bound(response: httpx2.Response) -> None:
+    assert isinstance(response.stream, httpx2.SyncByteStream)
+    response.stream = _Bounded(response.stream)
+
+
+SDK_CLIENT: Json = CLIENT | {"event_hooks": {"response": [_bound]}}
+"""An SDK would read an answer to its end, however long."""
+
+
 def timeout_of(errand: Errand) -> httpx2.Timeout:
     if (left := errand.timer.left) <= 0:
         raise errand.timer.expired()
@@ -38,6 +68,8 @@ def timeout_of(errand: Errand) -> httpx2.Timeout:
 
 def broken_off(fault: BaseException | None, errand: Errand) -> Exception:
     """A model that is slow to answer uses up the agent's time. One that cannot be reached does not."""
+    if isinstance(fault, LostError):
+        return fault
     if isinstance(fault, httpx2.ReadTimeout | httpx2.WriteTimeout):
         return errand.timer.expired()
     return BusyError(f"no answer ({type(fault).__name__}: {fault}).")

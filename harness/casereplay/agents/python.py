@@ -1,10 +1,10 @@
 """An agent that is a Python function, plain or async."""
 
-import asyncio
 import inspect
 import threading
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import Context
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,6 +18,7 @@ from casereplay.sandbox.embedded import Access, Sandbox, Tools, Workbench
 from casereplay.usercode.loading import guarded, loaded
 
 if TYPE_CHECKING:
+    from casereplay.agents.loop import Loop
     from casereplay.sandbox.gateway.server import Gateway
 
 
@@ -34,7 +35,7 @@ class PythonAgent(Player):
     def __init__(self, plan: Plan, function: Callable[..., object]) -> None:
         self._plan, self._function = plan, function
         self._gateway: Gateway | None = None
-        self._loop: asyncio.AbstractEventLoop | None = None
+        self._loop: Loop | None = None
         self._lock = threading.Lock()
 
     def join(self, trial: LiveTrial) -> Reply:
@@ -51,17 +52,19 @@ class PythonAgent(Player):
 
     def _reply(self, case: Case, tools: Tools) -> str:
         reply = self._function(case, tools)
+        if type(reply) is str:
+            return reply
         if inspect.isawaitable(reply):
-            reply = asyncio.run_coroutine_threadsafe(_awaited(reply), self._running_loop()).result()
+            reply = self._running_loop().run(reply)
         if inspect.isgenerator(reply) or inspect.isasyncgen(reply):
             raise TypeError("the agent is a generator; it should return its reply")
         unfit: list[str] = []
         value = to_json(reply, unfit)
         return whole_text(str(reply)) if unfit else plain(value)
 
-    def wait_for_loop(self) -> None:
+    def wait_for_loop(self, blocked: Callable[[Context], None]) -> None:
         if self._loop is not None:
-            asyncio.run_coroutine_threadsafe(asyncio.sleep(0), self._loop).result()
+            self._loop.wait(blocked)
 
     def _admit(self, sandbox: Sandbox) -> Access:
         with self._lock:
@@ -72,21 +75,10 @@ class PythonAgent(Player):
                 self._gateway = Gateway(sandbox.bench, self._plan.agent.gateway, self._plan.place)
         return self._gateway.admit(sandbox)
 
-    def _running_loop(self) -> asyncio.AbstractEventLoop:
-        """One loop serves all of a worker's trials, since an async client is tied to the loop that first used it."""
+    def _running_loop(self) -> "Loop":
         with self._lock:
             if self._loop is None:
-                self._loop = asyncio.new_event_loop()
-                threading.Thread(target=_spin, args=(self._loop,), daemon=True).start()
+                from casereplay.agents.loop import Loop  # asyncio is slow to import
+
+                self._loop = Loop()
             return self._loop
-
-
-async def _awaited(reply: Awaitable[object]) -> object:
-    return await reply
-
-
-def _spin(loop: asyncio.AbstractEventLoop) -> None:
-    while True:
-        # asyncio lets these two stop the loop. The task that raised one still reports it to its trial.
-        with suppress(SystemExit, KeyboardInterrupt):
-            loop.run_forever()

@@ -9,10 +9,9 @@ from http.cookiejar import CookieJar, DefaultCookiePolicy
 import httpx2
 
 from casereplay.agents.environment import Secrets, headers_of
-from casereplay.agents.live import LiveTrial, LostError, Player, Reply
-from casereplay.agents.output import FLOOD, MOST_REPLY
+from casereplay.agents.live import LiveTrial, LostError, Player, Reply, too_long
 from casereplay.agents.plan import Plan
-from casereplay.agents.provider import CLIENT, timeout_of
+from casereplay.agents.provider import CLIENT, most_body, timeout_of
 from casereplay.agents.retrying import BusyError, retried
 from casereplay.model.errors import InputError
 from casereplay.model.scene import Case
@@ -47,8 +46,8 @@ class ServiceAgent(Player):
             ) as response:
                 for part in response.iter_bytes():
                     body += part
-                    if len(body) > MOST_REPLY:
-                        raise LostError(FLOOD)
+                    if len(body) > most_body():
+                        raise too_long()
                     timeout_of(trial)
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as fault:
             if self._was_reached:

@@ -1,10 +1,11 @@
 """One trial from its first message to its last, and how it ended."""
 
+import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from typing import Literal, NamedTuple
 
-from casereplay.agents.live import LiveTrial, LostError, Player, Timer
+from casereplay.agents.live import LiveTrial, LostError, Player, Timer, too_long
 from casereplay.model.errors import InputError, OutageError
 from casereplay.model.scene import Case, Chunk, Scene
 from casereplay.model.trial import Status
@@ -20,6 +21,12 @@ class Ending(NamedTuple):
     error: str | None = None
     halt: Literal["outage", "set-up"] | None = None
     """It was not the agent's doing, and would meet the other trials too."""
+    seconds: float = 0
+
+
+class Limits(NamedTuple):
+    seconds: float
+    reply: int
 
 
 def converse(
@@ -27,7 +34,7 @@ def converse(
     bench: Workbench,
     scene: Scene,
     chunks: Mapping[str, Chunk],
-    seconds: float,
+    limits: Limits,
     tell: Callable[..., None],
 ) -> Ending:
     """`tell` sends the parent a message about this trial."""
@@ -43,22 +50,26 @@ def converse(
     replies: list[str] = []
     raised: BaseException | None = None
     tell("begin")
+    began = time.monotonic()
     with ExitStack() as leftovers, closing(sandbox):
-        timer = Timer(seconds, lambda left: tell("timer", left))
+        timer = Timer(limits.seconds, lambda left: tell("timer", left))
         trial = LiveTrial(timer, lambda usage: tell("usage", vars(usage)), sandbox, leftovers)
         try:
             reply = player.join(trial)
             for sandbox.turn in range(1, len(scene.follow_ups) + 2):
                 if replies:
                     tell("reply", replies[-1])
-                replies.append(whole_text(reply(Case.of(scene, replies))))
+                if len(text := reply(Case.of(scene, replies))) > limits.reply:
+                    raise too_long()
+                replies.append(whole_text(text))
         except (LostError, OutageError, InputError, TrialEnded) as fault:
             raised = fault
     # What went wrong first explains whatever the agent then did.
     halt = trial.halt or sandbox.outage or (raised if isinstance(raised, OutageError | InputError) else None)
     cause = halt or (LostError(sandbox.fault) if sandbox.fault else raised)
     last = "" if raised or halt else replies[-1]
-    return _ending(cause)._replace(reply=last) if cause else Ending("done", last)
+    taken = time.monotonic() - began
+    return _ending(cause)._replace(reply=last, seconds=taken) if cause else Ending("done", last, seconds=taken)
 
 
 def _ending(cause: BaseException) -> Ending:

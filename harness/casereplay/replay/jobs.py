@@ -1,12 +1,16 @@
-"""A trial in the making, and who is to blame when a shared worker is lost."""
+"""A trial in the making."""
 
 from dataclasses import dataclass, field
 from itertools import zip_longest
+from typing import TYPE_CHECKING
 
 from casereplay.model.checks import Plant
 from casereplay.model.scene import Scene
 from casereplay.model.trial import Call, Status, Trial
 from casereplay.model.usage import Usage
+
+if TYPE_CHECKING:
+    from casereplay.replay.blame import Inquiry
 
 
 @dataclass(eq=False)
@@ -27,6 +31,8 @@ class Job:
     overdue: bool = False
     stalled: bool = False
     """Its worker stood still at some point, so its being overdue may be a neighbour's doing."""
+    blocks: bool = False
+    """It is holding up the event loop that its neighbours need too."""
     exited: bool = False
     revision: int = 0
     """How often it has been handed over. A call that comes after its end makes for another time."""
@@ -49,7 +55,7 @@ class Job:
 
     @property
     def made(self) -> tuple[Call, ...]:
-        return (*self.calls, *filter(None, [self.pending]))
+        return (*self.calls, self.pending) if self.pending else tuple(self.calls)
 
     def finish(self, at: float, status: Status, reply: str, error: str | None) -> None:
         self.status, self.reply, self.error = status, reply, error
@@ -61,35 +67,4 @@ class Job:
         self.cut_tries.append(self.made)
         self.cut_replies.append(tuple(self.earlier_replies))
         self.calls, self.began, self.overdue, self.stalled = [], None, False, False
-        self.earlier_replies, self.pending = [], None
-
-    @property
-    def is_to_blame(self) -> bool:
-        return self.exited or (self.overdue and not self.stalled)
-
-
-class Inquiry:
-    """The trials of a worker that froze or died, with none plainly to blame. Each runs again, alone.
-
-    If none does it again, the fault was real all the same: a second try must not turn it into a pass.
-    """
-
-    def __init__(self, suspects: list[Job], status: Status, error: str) -> None:
-        self.suspects, self._open = suspects, len(suspects)
-        self._status, self._error = status, error
-        self._likeliest = [job for job in suspects if job.overdue] or suspects
-        self._found = False
-        for job in suspects:
-            job.inquiry = self
-            job.start_again()
-
-    def report(self, *, lost_its_worker: bool) -> list[Job]:
-        """Notes that one suspect has run alone. After the last, gives them all."""
-        self._found |= lost_its_worker
-        self._open -= 1
-        if self._open:
-            return []
-        for job in [] if self._found else self._likeliest:
-            job.status = self._status
-            job.error = f"{self._error} It was sharing a worker, and no trial did so again when run alone."
-        return self.suspects
+        self.earlier_replies, self.pending, self.blocks = [], None, False

@@ -1,27 +1,31 @@
 """The parent's end of one worker process."""
 
-import json
+import os
+import pickle
 import threading
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from casereplay.model.base import Digest, Json
+from pydantic_core import from_json
+
+from casereplay.model.base import Json
+from casereplay.model.recent import RecentChunks
 from casereplay.model.scene import ChunkSource, Scene
-from casereplay.processes import how_it_ended, start_worker
+from casereplay.processes import Guard, how_it_ended, start_worker
 from casereplay.replay.setup import Setup
 
-_HELD_CHARACTERS = 32_000_000
-_HELD_CHUNKS = 256
+PAUSE_SECONDS = 0.004
 
 
 class Event(NamedTuple):
     at: float
     link: "Link"
-    message: list[Json]
+    messages: list[list[Json]]
 
 
 class Link:
@@ -30,25 +34,31 @@ class Link:
     def __init__(self, setup: Setup, lanes: int, events: "SimpleQueue[Event]") -> None:
         self._folder = TemporaryDirectory(prefix="casereplay-", ignore_cleanup_errors=True)
         self._family = start_worker(Path(self._folder.name))
+        self._guard = Guard(self._family, Path(self._folder.name))
         self._process = self._family.head
         self._outbox: SimpleQueue[Json] = SimpleQueue()
         self._outbox.put([lanes, setup.canonical()])
-        self._held: dict[Digest, int] = {}
-        """The size of each chunk that the worker holds, the one last used coming last."""
+        self._held = RecentChunks()
+        """Those that the worker holds."""
+        self._last: Scene | None = None
         self.killed_at: float | None = None
+        self.is_supplied = False
+        """The worker has jobs to go on with, so its messages can be read many at a time."""
         threading.Thread(target=self._write, daemon=True).start()
         threading.Thread(target=self._read, args=(events,), daemon=True).start()
 
-    def send(self, number: int, scene: Scene, chunks: ChunkSource) -> None:
-        held, needed = self._held, set(scene.tables.values())
-        new = {name: chunks(name).text for name in needed if name not in held}
-        for name in needed:
-            held[name] = len(new[name]) if name in new else held.pop(name)
-        dropped = []
-        while len(held) > len(needed) and (len(held) > _HELD_CHUNKS or sum(held.values()) > _HELD_CHARACTERS):
-            dropped.append(next(iter(held)))
-            del held[dropped[-1]]
-        self._outbox.put([number, scene.model_dump_json(), new, dropped])
+    def send(self, jobs: Iterable[tuple[int, Scene, bool]], chunks: ChunkSource) -> None:
+        """Each job's number and scene, and whether it must wait for a lane."""
+        if batch := [(number, is_early, self._news(scene, chunks)) for number, scene, is_early in jobs]:
+            self._outbox.put(batch)
+
+    def _news(self, scene: Scene, chunks: ChunkSource) -> Json:
+        if scene is self._last:
+            return None
+        self._last = scene
+        new = {name: chunks(name) for name in scene.tables.values() if not self._held.get(name)}
+        dropped = [old for name, chunk in new.items() for old in self._held.add(name, chunk)]
+        return scene.model_dump_json(), {name: chunk.text for name, chunk in new.items()}, dropped
 
     def has_exited(self) -> bool:
         return self._process.poll() is not None
@@ -61,6 +71,7 @@ class Link:
     def close(self) -> str:
         """Ends the worker and its children, and says how it ended."""
         self.kill()
+        self._guard.dismiss()
         self._outbox.put(None)
         code = self._process.wait()
         self._folder.cleanup()
@@ -70,13 +81,24 @@ class Link:
         assert self._process.stdin is not None
         with suppress(OSError), self._process.stdin as pipe:
             while (message := self._outbox.get()) is not None:
-                pipe.write(json.dumps(message).encode() + b"\n")
+                pickle.dump(message, pipe, pickle.HIGHEST_PROTOCOL)
                 pipe.flush()
 
     def _read(self, events: "SimpleQueue[Event]") -> None:
         assert self._process.stdout is not None
+        unended = bytearray()
+        messages: list[list[Json]] = []
         # The worker runs the user's code, so what it sends is JSON and never a pickle.
         with suppress(ValueError), self._process.stdout as pipe:
-            for line in pipe:
-                events.put(Event(time.monotonic(), self, json.loads(line)))
-        events.put(Event(time.monotonic(), self, ["gone"]))
+            while data := os.read(pipe.fileno(), 65_536):
+                now = time.monotonic()
+                *lines, rest = data.split(b"\n")
+                if lines:
+                    lines[0], unended = bytes(unended + lines[0]), bytearray()
+                    messages.extend(map(from_json, lines))
+                    events.put(Event(now, self, messages))
+                    messages = []
+                unended += rest
+                if self.is_supplied and len(data) < 32_768:
+                    time.sleep(PAUSE_SECONDS)
+        events.put(Event(time.monotonic(), self, [*messages, ["gone"]]))

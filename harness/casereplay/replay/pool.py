@@ -1,31 +1,29 @@
-"""Hands trials to worker processes, and ends those that hang."""
+"""Hands trials to worker processes, and replaces those that are lost."""
 
-import math
 import os
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from itertools import count
 from queue import Empty, SimpleQueue
 
-from casereplay.agents.live import too_late
 from casereplay.model.base import Json
 from casereplay.model.errors import InputError
-from casereplay.model.scene import ChunkSource
-from casereplay.model.trial import Call, Status
+from casereplay.model.scene import ChunkSource, Scene
+from casereplay.model.trial import Call
 from casereplay.model.usage import Usage
+from casereplay.replay.blame import settle
 from casereplay.replay.conversation import Ending
-from casereplay.replay.jobs import Inquiry, Job
-from casereplay.replay.link import Event, Link
+from casereplay.replay.jobs import Job
+from casereplay.replay.link import PAUSE_SECONDS, Event, Link
+from casereplay.replay.roster import Allowance, Roster
 from casereplay.replay.setup import Setup
 
 DEFAULT_CONCURRENCY = 4
 _TICK = 0.05
 _LOADING_SECONDS = 30
-"""The least time allowed for importing the agent, and for loading a scene. Neither counts against a trial."""
+"""The least time allowed for importing the agent, and for loading a scene."""
 _DRAIN_SECONDS = 5
-_STALL_SECONDS = 0.5
 _LINGER_SECONDS = 0.1
 _SERVICE_LINGER_SECONDS = 1
 """How long the run listens on for late actions. A service outlives its trials, so it gets longer."""
@@ -33,20 +31,6 @@ _GRACE_SECONDS = 15
 """A worker itself times out an agent that runs outside it. This much later, the parent gives up on the worker."""
 _RECENT = 2000
 """How many ended trials are kept at hand, in case the agent still acts in one."""
-
-
-@dataclass
-class _Worker:
-    lanes: int
-    ready_by: float | None
-    """None once the agent is imported."""
-    active: dict[int, Job] = field(default_factory=dict)
-    waiting: deque[Job] = field(default_factory=deque)
-    last_beat: float = 0
-
-    def note_any_stall(self, now: float) -> None:
-        for job in self.active.values():
-            job.stalled |= job.began is not None and now > max(self.last_beat, job.began) + _STALL_SECONDS
 
 
 class Pool:
@@ -60,14 +44,20 @@ class Pool:
         self.stopped: str | None = None
         """Why no more trials start. Those in flight still finish."""
         self.was_interrupted = self.is_misconfigured = False
-        self._setup, self._concurrency, self._agent = setup, concurrency, setup.plan.agent
-        self._loading = max(_LOADING_SECONDS, self._agent.timeout)
-        self._grace = 0 if self._agent.python else _GRACE_SECONDS
+        self._setup, self._concurrency, self._agent = setup, concurrency, (agent := setup.plan.agent)
+        loading, grace = max(_LOADING_SECONDS, agent.timeout), 0 if agent.python else _GRACE_SECONDS
+        self._allowed = Allowance(loading, agent.timeout, grace)
+        # Only where no cost cap or outage can stop the run, since a job that has been sent will start.
+        self._sends_early = agent.python is not None and setup.database is None
         self._events: SimpleQueue[Event] = SimpleQueue()
-        self._workers: dict[Link, _Worker] = {}
+        self._unheard: deque[tuple[float, Link, list[Json]]] = deque()
+        self._workers: dict[Link, Roster] = {}
         self._alone: deque[Job] = deque()
+        self._returned: deque[Job] = deque()
+        """Sent early, and never begun."""
         self._finished: list[Job] = []
         self._recent: dict[int, Job] = {}
+        self._recent_order: deque[int] = deque()
         self._numbers = count()
         self._watched = 0.0
 
@@ -94,15 +84,14 @@ class Pool:
             for batch in ([jobs] if trials >= len(jobs) * self._concurrency else [[j] for j in jobs])
         )
         linger = _SERVICE_LINGER_SECONDS if self._agent.http else _LINGER_SECONDS
-        left, busy_at = trials, 0.0
-        while (is_busy := left and not self._has_drained()) or time.monotonic() < busy_at + linger:
-            busy_at = time.monotonic() if is_busy else busy_at
+        left, until = trials, 0.0
+        while (is_busy := left and not self._has_drained()) or time.monotonic() < until:
             for link, worker in self._workers.items():
-                while job := self._next_job(link, worker, batches):
-                    job.deadline = time.monotonic() + self._loading
-                    worker.active[number := next(self._numbers)] = job
-                    link.send(number, job.scene, chunks)
-            self._step()
+                if not (worker.ready_by or link.killed_at):
+                    link.send(self._supply(worker, batches), chunks)
+                    link.is_supplied = len(worker.early) > 8
+            self._step(_TICK if is_busy else max(0, min(_TICK, until - time.monotonic())))
+            until = time.monotonic() + linger if is_busy else until
             finished, self._finished = list(dict.fromkeys(self._finished)), []
             for job in finished:
                 left -= not job.revision
@@ -118,9 +107,11 @@ class Pool:
 
     def catch_up(self) -> None:
         """Hears the calls that have come by now, as a run is cut short."""
-        for _ in range(self._events.qsize()):
-            now, link, message = self._events.get()
-            if link in self._workers and message[0] in ("call", "trying", "reply", "usage"):
+        time.sleep(5 * PAUSE_SECONDS)
+        self._collect(self._events.qsize())
+        while self._unheard:
+            now, link, message = self._unheard.popleft()
+            if link in self._workers and message[0] in ("begin", "call", "trying", "reply", "usage"):
                 self._hear(now, link, message)
 
     def _has_drained(self) -> bool:
@@ -128,31 +119,48 @@ class Pool:
         owed = (w.active or any(job.cut_tries for job in w.waiting) for w in self._workers.values())
         return self.stopped is not None and not self._alone and not any(owed)
 
-    def _next_job(self, link: Link, worker: _Worker, batches: Iterator[list[Job]]) -> Job | None:
-        if worker.ready_by or link.killed_at or len(worker.active) >= worker.lanes:
-            return None
-        if worker.lanes > 1 and any(job.inquiry or job.overdue for job in worker.active.values()):
-            return None
-        if self._alone and not worker.active:
-            return self._alone.popleft()
+    def _supply(self, worker: Roster, batches: Iterator[list[Job]]) -> Iterator[tuple[int, Scene, bool]]:
+        while len(worker.active) < worker.lanes and not worker.wants_no_company:
+            is_alone = self._alone and not worker.active
+            if not (is_alone or self._has_next(worker, batches)):
+                return
+            job = (self._alone if is_alone else worker.waiting).popleft()
+            worker.start(number := next(self._numbers), job, time.monotonic())
+            yield number, job.scene, False
+        if self._sends_early and not (self._alone or worker.wants_no_company):
+            # Topped up only when half has gone, so that one message carries many jobs.
+            for _ in range(worker.room_ahead if worker.room_ahead >= len(worker.early) else 0):
+                if not self._has_next(worker, batches) or worker.waiting[0].cut_tries:
+                    return
+                worker.early[number := next(self._numbers)] = job = worker.waiting.popleft()
+                yield number, job.scene, True
+
+    def _has_next(self, worker: Roster, batches: Iterator[list[Job]]) -> bool:
         if self.stopped:
             worker.waiting = deque(job for job in worker.waiting if job.cut_tries)
+            self._returned.clear()
         elif not worker.waiting:
-            worker.waiting.extend(next(batches, ()))
-        return worker.waiting.popleft() if worker.waiting else None
+            worker.waiting.extend([self._returned.popleft()] if self._returned else next(batches, ()))
+        return bool(worker.waiting)
 
-    def _spawn(self, lanes: int) -> _Worker:
-        worker = _Worker(lanes, ready_by=time.monotonic() + self._loading)
+    def _spawn(self, lanes: int) -> Roster:
+        worker = Roster(lanes, self._allowed, ready_by=time.monotonic() + self._allowed.loading)
         self._workers[Link(self._setup, lanes, self._events)] = worker
         return worker
 
-    def _step(self) -> None:
+    def _collect(self, events: int, timeout: float | None = None) -> None:
+        for _ in range(events):
+            now, link, messages = self._events.get(timeout=timeout)
+            self._unheard.extend([(now, link, message) for message in messages])
+
+    def _step(self, timeout: float = _TICK) -> None:
         # Deadlines are held against the time when a message came, so a busy parent times nobody out.
         try:
-            now, link, message = self._events.get(timeout=_TICK)
+            self._collect(max(1, self._events.qsize()), timeout)
         except Empty:
             now = time.monotonic()
-        else:
+        while self._unheard:
+            now, link, message = self._unheard.popleft()
             if link in self._workers:
                 self._hear(now, link, message)
         if now > self._watched + _TICK:
@@ -162,36 +170,26 @@ class Pool:
     def _hear(self, now: float, link: Link, message: list[Json]) -> None:
         worker = self._workers[link]
         match message:
-            case ["call", int(number), call] if number in worker.active:
-                worker.active[number].calls.append(Call(**call))
-                worker.active[number].pending = None
-            case ["trying", int(number), call] if number in worker.active:
-                worker.active[number].pending = Call(**call)
-            case ["begin", int(number)] if number in worker.active:
-                worker.active[number].began = now
-                worker.active[number].deadline = now + self._agent.timeout + self._grace
-            case ["end", int(number), ending] if number in worker.active:
-                self._end(now, worker, number, Ending(*ending))
-            case ["reply", int(number), str(reply)] if number in worker.active:
-                worker.active[number].earlier_replies.append(reply)
-            case ["timer", int(number), left] if number in worker.active:
-                worker.active[number].deadline = math.inf if left is None else now + left + self._grace
-            case ["usage", int(number), counts]:
+            case ["usage", number, counts]:
                 self.usage += (usage := Usage(**counts))
                 if job := worker.active.get(number) or self._recent.get(number):
                     job.usage = (job.usage or Usage()) + usage
                     self._finished += [job] if job.revision else []
-            case ["call", int(number), call] if number in self._recent:
+            case [kind, number, detail] if number in worker.active or number in worker.early:
+                if kind == "back":
+                    self._returned.append(worker.release(number, now, detail))
+                elif kind == "end":
+                    self._end(now, worker, number, Ending(*detail))
+                else:
+                    worker.hear(now, kind, number, detail)
+            case ["call", number, call] if number in self._recent:
                 job = self._recent[number]
                 job.calls.append(Call(**call))
                 if job.status == "done":
                     job.status, job.error = "error", f"The agent called {call['tool']} after it had returned."
                 self._finished += [job] if job.revision else []
-            case ["exit", int(number)] if number in worker.active:
-                worker.active[number].exited = True
             case ["beat"]:
-                worker.note_any_stall(now)
-                worker.last_beat = now
+                worker.beat(now)
             case ["ready"]:
                 worker.ready_by = None
             case ["unfit", str(problem)]:
@@ -199,15 +197,15 @@ class Pool:
             case ["gone"]:
                 self._bury(now, link)
 
-    def _end(self, now: float, worker: _Worker, number: int, ending: Ending) -> None:
-        job = worker.active[number]
-        if now > job.deadline:  # too late: it is settled when the worker goes
-            job.overdue = True
+    def _end(self, now: float, worker: Roster, number: int, ending: Ending) -> None:
+        if number in worker.active and now > worker.active[number].deadline:  # it is settled when the worker goes
+            worker.active[number].overdue = True
             return
-        self._recent[number] = worker.active.pop(number)
+        self._recent[number] = job = worker.release(number, now, ending.seconds)
+        self._recent_order.append(number)
         if len(self._recent) > _RECENT:
-            del self._recent[next(iter(self._recent))]
-        job.finish(now, ending.status, ending.reply, ending.error)
+            del self._recent[self._recent_order.popleft()]
+        job.finish((job.began or now) + ending.seconds, ending.status, ending.reply, ending.error)
         job.interrupted = ending.halt is not None
         self.was_interrupted |= job.interrupted
         if ending.halt and not self.is_misconfigured:
@@ -217,15 +215,11 @@ class Pool:
     def _watch(self, now: float) -> None:
         for link, worker in list(self._workers.items()):
             if worker.ready_by and now > worker.ready_by:
-                problem = f"{self._setup.plan.place}: the agent was still importing after {self._loading:g} seconds."
-                raise InputError(problem, "Move slow work into its function, or raise its `timeout`.")
+                late = f"the agent was still importing after {self._allowed.loading:g} seconds."
+                mend = "Move slow work into its function, or raise its `timeout`."
+                raise InputError(f"{self._setup.plan.place}: {late}", mend)
             if link.killed_at is None:
-                worker.note_any_stall(now)
-                for job in worker.active.values():
-                    job.overdue = now > job.deadline
-                # A hung trial's neighbours may finish first, unless the whole worker has stood still.
-                overdue = [job for job in worker.active.values() if job.overdue]
-                if link.has_exited() or 0 < len(overdue) == len(worker.active) or any(j.stalled for j in overdue):
+                if worker.is_stuck(now) or link.has_exited():
                     link.kill()
             elif now > link.killed_at + _DRAIN_SECONDS:  # a child that left the group still holds the pipe
                 self._bury(now, link)
@@ -237,27 +231,8 @@ class Pool:
         if worker.ready_by:
             problem = f"{self._setup.plan.place}: the agent's process {ending} while importing it."
             raise InputError(problem, "Run the file by itself to see why.")
-        suspects = []
-        for job in worker.active.values():
-            job.false_starts += job.began is None
-            if job.began is not None or job.false_starts > 2:
-                suspects.append(job)
-            else:
-                (self._alone if job.inquiry else worker.waiting).appendleft(job)
-        died = f"The agent's process {ending}."
-        late = too_late(self._agent.timeout)
-        faults: dict[bool, tuple[Status, str]] = {True: ("timeout", late), False: ("error", died)}
-        culprits = suspects if len(suspects) == 1 else [job for job in suspects if job.is_to_blame]
-        others = [job for job in suspects if job not in culprits]
-        for job in culprits:
-            status, error = faults[job.overdue]
-            job.finish(now, status, "", error)
-            self._finished += job.inquiry.report(lost_its_worker=True) if job.inquiry else [job]
-        if any(job.exited for job in culprits):
-            for job in others:
-                job.start_again()
-            worker.waiting.extend(others)
-        elif others:
-            Inquiry(others, *faults[any(job.overdue for job in others)])
-            self._alone.extend(others)
-        self._spawn(worker.lanes).waiting = worker.waiting
+        settled = settle(worker.active.values(), now, ending, self._agent.timeout)
+        self._finished += settled.finished
+        self._alone += settled.alone
+        self._returned += worker.early.values()
+        self._spawn(worker.lanes).waiting = deque([*settled.again, *worker.waiting])

@@ -1,45 +1,53 @@
 """The inside of a worker process: it loads the agent, and runs each job in a sandbox of its own.
 
-Both ways, a message is one line of JSON. The parent sends the set-up and then jobs. The worker sends `ready`
-or `unfit`. For each job it sends `begin` and `end`, and between them every `call`, `trying` before a Python tool,
-each `reply` but the last, a model's `usage`, and each stop and start of the `timer`. To show whose fault its end is,
-one that trials share also sends a steady `beat`, and `exit` for a job that calls `os._exit`.
+The parent sends pickles: the set-up, and then lists of jobs. The worker sends lines of JSON, first `ready` or `unfit`.
+For each job it sends `begin` and `end`, and between them every `call`, `trying` before a Python tool, each `reply`
+but the last, a model's `usage`, and each stop and start of the `timer`. A job that came early and has waited long
+goes `back`. To show whose fault its end is, a worker that trials share also sends a steady `beat`, `blocks` for a
+job that holds up the event loop, and `exit` for one that calls `os._exit`.
 """
 
-import json
+import gc
 import os
+import pickle
 import shutil
 import sys
 import threading
 import time
 import traceback
 from collections.abc import Callable, Mapping
-from contextvars import ContextVar
+from contextlib import suppress
+from contextvars import Context, ContextVar
 from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 from typing import BinaryIO, NamedTuple, NoReturn, TextIO
+
+from pydantic_core import to_json
 
 from casereplay.agents import started
 from casereplay.agents.environment import Secrets
 from casereplay.agents.live import Player
 from casereplay.model.base import Digest, Json
 from casereplay.model.errors import InputError, OutageError, Place
+from casereplay.model.limits import Cap
 from casereplay.model.scene import Chunk, Scene
 from casereplay.processes import end_this_worker
-from casereplay.replay.conversation import converse
+from casereplay.replay.conversation import Limits, converse
 from casereplay.replay.setup import Setup
 from casereplay.sandbox.arguments import whole_text
 from casereplay.sandbox.embedded import Workbench
 from casereplay.usercode.tools import tool_functions
 
 _CURRENT: ContextVar[int | None] = ContextVar("job", default=None)
+_PATIENCE_SECONDS = 0.5
 
 
 class _Job(NamedTuple):
     number: int
     scene: Scene
     chunks: Mapping[str, Chunk]
+    start_by: float | None
 
 
 class _Parent:
@@ -48,7 +56,7 @@ class _Parent:
     def __init__(self) -> None:
         self.inbox: BinaryIO = os.fdopen(os.dup(0), "rb")
         self._outbox = os.fdopen(os.dup(1), "wb")
-        self.lanes, given = json.loads(self.inbox.readline())
+        self.lanes, given = pickle.load(self.inbox)
         self.setup = Setup.model_validate_json(given)
         self._secrets = Secrets(self.setup.plan.agent)
         self._lock = threading.Lock()
@@ -58,8 +66,8 @@ class _Parent:
 
     def tell(self, *message: Json) -> None:
         """The message is in the pipe when this returns, and survives the worker's death."""
-        text = json.dumps(message)
-        line = (json.dumps(self._secrets.hidden(message)) if self._secrets.are_in(text) else text).encode() + b"\n"
+        line = to_json(message)
+        line = (to_json(self._secrets.hidden(message)) if self._secrets.are_in(line) else line) + b"\n"
         with self._lock:
             self._outbox.write(line)
             self._outbox.flush()
@@ -71,10 +79,12 @@ def _output() -> TextIO:
 
 def main() -> None:
     parent = _Parent()
+    gc.freeze()  # so that no search for cycles goes through the modules again
     lanes, setup = parent.lanes, parent.setup
     jobs: SimpleQueue[_Job] = SimpleQueue()
     threading.Thread(target=_receive, args=(parent, jobs, Path.cwd()), daemon=True).start()
     try:
+        limits = Limits(setup.plan.agent.timeout, Cap.REPLY.most)
         with (
             tool_functions(setup.tools, setup.study_file.parent, Place(setup.study_file.name) / "tools") as functions,
             started(setup.plan, bench := _bench(setup, functions)) as agent,
@@ -82,7 +92,7 @@ def main() -> None:
             if lanes > 1:
                 _report_exits(parent)
                 threading.Thread(target=_beat, args=(parent, agent), daemon=True).start()
-            lane = (parent, jobs, bench, agent)
+            lane = (parent, jobs, bench, agent, limits)
             for _ in range(lanes - 1):
                 threading.Thread(target=_serve, args=lane, daemon=True).start()
             parent.tell("ready")
@@ -102,9 +112,12 @@ def _bench(setup: Setup, functions: Mapping[str, Callable[..., object]]) -> Work
 
 
 def _beat(parent: _Parent, agent: Player) -> None:
+    def blocked(by: Context) -> None:
+        parent.tell("blocks", by.get(_CURRENT), None)
+
     while True:
         time.sleep(0.1)
-        agent.wait_for_loop()
+        agent.wait_for_loop(blocked)
         parent.tell("beat")
 
 
@@ -113,7 +126,7 @@ def _report_exits(parent: _Parent) -> None:
 
     def report_and_leave(status: int) -> NoReturn:
         if os.getpid() == worker:
-            parent.tell("exit", _CURRENT.get())
+            parent.tell("exit", _CURRENT.get(), None)
         leave(status)
 
     os._exit = report_and_leave
@@ -122,35 +135,41 @@ def _report_exits(parent: _Parent) -> None:
 def _receive(parent: _Parent, jobs: "SimpleQueue[_Job]", folder: Path) -> None:
     held: dict[Digest, Chunk] = {}
     try:
-        for line in parent.inbox:
-            number, text, new, dropped = json.loads(line)
-            scene = Scene.model_validate_json(text)
-            held |= {name: Chunk(content) for name, content in new.items()}
-            jobs.put(_Job(number, scene, {table: held[name] for table, name in scene.tables.items()}))
-            for name in dropped:
-                del held[name]
+        with suppress(EOFError, pickle.UnpicklingError):
+            while True:
+                for number, is_early, news in pickle.load(parent.inbox):
+                    if news:  # or else it is the last job's scene again
+                        text, new, dropped = news
+                        scene = Scene.model_validate_json(text)
+                        held |= {name: Chunk(content) for name, content in new.items()}
+                        chunks = {table: held[name] for table, name in scene.tables.items()}
+                        for name in dropped:
+                            del held[name]
+                    jobs.put(_Job(number, scene, chunks, time.monotonic() + _PATIENCE_SECONDS if is_early else None))
     finally:
         # The parent has finished; or has died, and cannot remove the folder that it made for this worker.
         shutil.rmtree(folder, ignore_errors=True)
         end_this_worker()
 
 
-def _serve(parent: _Parent, jobs: "SimpleQueue[_Job]", bench: Workbench, agent: Player) -> None:
-    def tell(number: int, kind: str, *details: Json) -> None:
-        parent.tell(kind, number, *details)
+def _serve(parent: _Parent, jobs: "SimpleQueue[_Job]", bench: Workbench, agent: Player, limits: Limits) -> None:
+    def tell(number: int, kind: str, detail: Json = None) -> None:
+        parent.tell(kind, number, detail)
 
     try:
         while True:
-            job = jobs.get()
+            job, began = jobs.get(), time.monotonic()
+            if job.start_by and began > job.start_by:  # trials have turned slow, so another worker may be free
+                tell(job.number, "back", _PATIENCE_SECONDS)
+                continue
             _CURRENT.set(job.number)
             for stream in ("stdout", "stderr"):
                 if getattr(getattr(sys, stream), "closed", True):  # by an earlier trial
                     setattr(sys, stream, _output())
-            seconds = parent.setup.plan.agent.timeout
-            ending = converse(agent, bench, job.scene, job.chunks, seconds, partial(tell, job.number))
+            ending = converse(agent, bench, job.scene, job.chunks, limits, partial(tell, job.number))
             if not getattr(sys.stdout, "closed", True):
                 sys.stdout.flush()
-            parent.tell("end", job.number, ending)
+            tell(job.number, "end", ending)
     finally:
         # Only a fault of casereplay's own leads here. A lane that died quietly would pass for an agent that hangs.
         try:

@@ -3,14 +3,12 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from jsonschema import Draft202012Validator
-from jsonschema.exceptions import SchemaError
-
 from casereplay.model.base import Json
 from casereplay.model.errors import Place
 from casereplay.model.scene import Layout
 from casereplay.model.tools import Tool, Toolset
 from casereplay.model.words import quoted
+from casereplay.sandbox.arguments import is_plain
 from casereplay.sandbox.dialect import SqlError
 from casereplay.sandbox.records import empty_records
 from casereplay.sandbox.search import search_query
@@ -45,13 +43,19 @@ def _check_params(tool: Tool, place: Place) -> None:
     for index, param in enumerate(tool.params):
         if param.lower() in map(str.lower, list(tool.params)[:index]):
             raise (place / param).error(f"SQL cannot tell {quoted(param)} from an earlier name.", "Rename one.")
-        schema = tool.schema_of(param)
-        try:
-            Draft202012Validator.check_schema(schema)
-        except SchemaError as fault:
-            raise (place / param).error(f"this is no JSON Schema: {fault.message}.", "Mend it.") from None
-        if _has_reference(schema):
-            raise (place / param).error("`$ref` is not followed.", "Write the schema out in full.")
+        if not isinstance(given := tool.params[param], str) and not is_plain(given):
+            _check_schema(given, place / param)
+
+
+def _check_schema(schema: dict[str, Json], place: Place) -> None:
+    from jsonschema import Draft202012Validator, SchemaError  # slow to import
+
+    try:
+        Draft202012Validator.check_schema(schema)
+    except SchemaError as fault:
+        raise place.error(f"this is no JSON Schema: {fault.message}.", "Mend it.") from None
+    if _has_reference(schema):
+        raise place.error("`$ref` is not followed.", "Write the schema out in full.")
 
 
 def _has_reference(schema: Json) -> bool:

@@ -2,17 +2,21 @@
 
 import math
 import sqlite3
+import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
+from itertools import chain, islice
 
 from casereplay.model.base import Json, Row, Scalar, compact
 from casereplay.model.errors import nearest
+from casereplay.model.limits import Cap
 from casereplay.model.scene import Columns
 from casereplay.model.words import listed
 from casereplay.sandbox import times
 from casereplay.sandbox.dialect import DATE_FUNCTIONS, SqlError, parse, quote
+from casereplay.sandbox.results import distinct, past, shown_rows
 
 _BOOLEAN = "CASEREPLAY_BOOLEAN"
 _DECLARED = {
@@ -30,6 +34,12 @@ READING = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_RECURSIVE,
 _WRITING = (sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE)
 _BARRED_FUNCTIONS = {"load_extension", "fts3_tokenizer", "random", "randomblob"}
 _BARRED_FUNCTIONS |= {"current_date", "current_time", "current_timestamp"}
+# SQLite asks the authoriser only as it compiles, and compiled statements are kept by their text. So those that may do
+# more than read end in a comment, which a study's SQL never has once it is parsed.
+_EFFECT, _OWN = "\n-- effect", "\n-- own"
+_STEPS = 50_000
+"""How much SQLite does between two looks at the clock."""
+_MOST_SLOTS, _MOST_ROWS = 999, 50
 
 
 @dataclass
@@ -46,10 +56,20 @@ class Database:
         self.tables: dict[str, Columns] = {}
         self._fault: SqlError | None = None
         self._access: Access | None = None
-        self._may_write = False
+        self._may_write = self._is_own = False
+        self._attached: set[str] = set()
+        self._room, self._seconds, self._deadline = Cap.RESULT.most, Cap.QUERY_TIME.most, math.inf
         self._db = db = sqlite3.connect(
-            uri, uri=True, isolation_level=None, check_same_thread=False, detect_types=sqlite3.PARSE_DECLTYPES
+            uri,
+            uri=True,
+            isolation_level=None,
+            check_same_thread=False,
+            detect_types=sqlite3.PARSE_DECLTYPES,
+            cached_statements=512,
         )
+        # One value is made whole before anything can count it. A row may hold a document.
+        db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, min(max(4 * self._room, 2 * Cap.DOCUMENT.most), 2**31 - 1))
+        db.set_progress_handler(self._is_late, _STEPS)
         db.execute("pragma temp_store = memory")
         db.create_collation("instant", times.compare_times)
         db.create_function("days_between", 2, partial(self._call, times.days_between, zone), deterministic=True)
@@ -61,38 +81,51 @@ class Database:
         self._db.close()
 
     def load(self, table: str, columns: Columns, rows: Iterable[Sequence[Json]] = ()) -> None:
-        """Makes a table, or replaces its rows."""
-        # SQLite has no table without a column, and a rule may still count the rows of one.
-        declared = ", ".join(f"{quote(name)} {_DECLARED[kind]}" for name, kind in columns.items()) or "_"
-        slots = ",".join("?" * len(columns)) or "null"
-        with self._unguarded() as db:
-            if table in self.tables:
-                db.execute(f"delete from {quote(table)}")
-            else:
-                db.execute(f"create table {quote(table)} ({declared})")
-            db.execute("begin")
-            db.executemany(f"insert into {quote(table)} values ({slots})", rows)
-            db.execute("commit")
+        """Makes a table, or replaces it."""
+        name, width = quote(table), len(columns)
+        if table in self._attached or _order(self.tables.get(table)) != _order(columns):
+            self._remove(table)
+            # SQLite has no table without a column, and a rule may still count the rows of one.
+            declared = ", ".join(f"{quote(column)} {_DECLARED[kind]}" for column, kind in columns.items()) or "_"
+            self._own(f"create table {name} ({declared})")
+        else:
+            self._own(f"delete from {name}")
         self.tables[table] = columns
+        left, at_once = iter(rows), max(1, min(_MOST_ROWS, _MOST_SLOTS // (width or 1)))
+        while some := list(islice(left, at_once)):
+            self._own(_insertion(name, width, len(some)), list(chain.from_iterable(some)))
 
     def attach(self, table: str, columns: Columns, uri: str) -> None:
         """Reads a table from another in-memory database, without copying it."""
-        with self._unguarded() as db:
-            db.execute(f"attach ? as {quote('shared_' + table)}", (uri,))
+        self._remove(table)
+        self._own(f"attach ? as {quote('shared_' + table)}", (uri,))
         self.tables[table] = columns
+        self._attached.add(table)
 
-    def query(self, sql: str, params: Mapping[str, Json], most: int | None = None) -> list[Row]:
-        with self._explained():
-            cursor = self._db.execute(self._only(sql), _bound(params))
-            rows = cursor.fetchall() if most is None else cursor.fetchmany(most)
-            names = _distinct([column[0] for column in cursor.description or ()])
+    def can_attach(self, table: str) -> bool:
+        return table in self._attached or len(self._attached) < 10  # SQLite's limit
+
+    def query(self, sql: str, params: Mapping[str, Json], most: int | None = None, *, capped: bool = True) -> list[Row]:
+        """Not `capped` is for reading a table whole, whose size has a limit of its own."""
+        self._fault, self._deadline, cursor = None, time.monotonic() + self._seconds, self._db.cursor()
+        try:
+            cursor.execute(one_query(sql), _bound(params))
+            rows = cursor if most is None else islice(cursor, most)
+            return shown_rows(_names(cursor.description), rows, self._room if capped else math.inf)
+        except (sqlite3.Error, MemoryError) as fault:
+            raise self._explanation(fault) from None
+        finally:
             cursor.close()
-        return [dict(zip(names, map(_json_value, row), strict=True)) for row in rows]
 
     def apply(self, sql: str, params: Mapping[str, Json]) -> None:
-        with self._explained(), self._writing(True):
+        self._fault, self._deadline, self._may_write = None, time.monotonic() + self._seconds, True
+        try:
             for statement in parse(sql).statements:
-                self._db.execute(statement, _bound(params)).fetchall()
+                self._db.execute(statement + _EFFECT, _bound(params)).fetchall()
+        except (sqlite3.Error, MemoryError) as fault:
+            raise self._explanation(fault) from None
+        finally:
+            self._may_write = False
 
     def inspect(self, sql: str, params: Collection[str], *, writes: bool = False) -> Access:
         """Compiles the SQL and runs none of it."""
@@ -103,22 +136,33 @@ class Database:
         self._access = access = Access()
         try:
             with self._explained(), self._writing(writes):
-                for statement in parse(sql).statements if writes else [self._only(sql)]:
+                for statement in parse(sql).statements if writes else [one_query(sql)]:
                     self._db.execute(f"explain {statement}", dict.fromkeys(params)).close()
         finally:
             self._access = None
         return access
 
-    @staticmethod
-    def _only(sql: str) -> str:
-        statements = parse(sql).statements
-        if len(statements) != 1:
-            raise SqlError(f"there are {len(statements)} statements", "Give one query.")
-        if statements[0].lower().startswith("vacuum"):  # the one statement that compiles without asking
-            raise SqlError("vacuum is not allowed", "Give one query.")
-        return statements[0]
+    def _own(self, sql: str, values: Sequence[Json] = ()) -> None:
+        self._is_own, self._deadline = True, math.inf
+        try:
+            self._db.execute(sql + _OWN, values)
+        finally:
+            self._is_own = False
+
+    def _remove(self, table: str) -> None:
+        if table in self._attached:
+            self._own(f"detach {quote('shared_' + table)}")
+            self._attached.remove(table)
+        elif table in self.tables:
+            self._own(f"drop table {quote(table)}")
+        self.tables.pop(table, None)
+
+    def _is_late(self) -> bool:
+        return time.monotonic() > self._deadline
 
     def _authorise(self, action: int, table: str | None, name: str | None, schema: str | None, _: object) -> int:
+        if self._is_own:
+            return sqlite3.SQLITE_OK
         if action == sqlite3.SQLITE_FUNCTION and name in _BARRED_FUNCTIONS:
             self._fault = SqlError(f"{name}() is not allowed", "SQL must give the same result on every run.")
         elif action in READING:
@@ -140,21 +184,13 @@ class Database:
 
     @contextmanager
     def _writing(self, allowed: bool) -> Iterator[None]:
-        # SQLite asks only as it compiles. Setting the authoriser makes it compile cached statements again.
+        # Setting the authoriser makes SQLite compile the statements that it has kept again.
         self._may_write = allowed
         self._db.set_authorizer(self._authorise)
         try:
             yield
         finally:
             self._may_write = False
-            self._db.set_authorizer(self._authorise)
-
-    @contextmanager
-    def _unguarded(self) -> Iterator[sqlite3.Connection]:
-        self._db.set_authorizer(None)
-        try:
-            yield self._db
-        finally:
             self._db.set_authorizer(self._authorise)
 
     def _call(self, function: Callable[..., Scalar], *arguments: Scalar) -> Scalar:
@@ -166,11 +202,21 @@ class Database:
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
-        self._fault = None
+        self._fault, self._deadline = None, time.monotonic() + self._seconds
         try:
             yield
         except sqlite3.Error as fault:
-            raise self._fault or SqlError(str(fault), self._mend(str(fault))) from None
+            raise self._explanation(fault) from None
+
+    def _explanation(self, fault: Exception) -> BaseException:
+        if self._fault:
+            return self._fault
+        if isinstance(fault, MemoryError):
+            return SqlError("it ran out of memory")
+        code = getattr(fault, "sqlite_errorcode", None)
+        if code == sqlite3.SQLITE_INTERRUPT:  # sqlite3 drops a Ctrl-C that comes while it looks at the clock
+            return past(Cap.QUERY_TIME) if self._is_late() else KeyboardInterrupt()
+        return past(Cap.RESULT) if code == sqlite3.SQLITE_TOOBIG else SqlError(str(fault), self._mend(str(fault)))
 
     def _mend(self, problem: str) -> str:
         kind, _, name = problem.partition(": ")
@@ -183,23 +229,35 @@ class Database:
 
 
 def bindable(value: Json) -> Scalar:
-    if isinstance(value, list | dict):
+    if isinstance(value, (list, dict)):
         return compact(value)
     scalar: Scalar = float(value) if isinstance(value, int) and abs(value) >= 2**63 else value
     return scalar
 
 
-def _distinct(names: Sequence[str]) -> list[str]:
-    """A join can give two columns one name. The second becomes `name_2`, so that neither is lost."""
-    return [name + (f"_{seen + 1}" if (seen := names[:n].count(name)) else "") for n, name in enumerate(names)]
-
-
 def _bound(params: Mapping[str, Json]) -> dict[str, Scalar]:
-    return {name: bindable(value) for name, value in params.items()}
+    return {name: value if type(value) is str else bindable(value) for name, value in params.items()}
 
 
-def _json_value(value: Scalar | bytes) -> Scalar:
-    if isinstance(value, float):
-        # A float holds 15 digits exactly. Past them lies only noise, such as 0.1 + 0.2 leaves.
-        return float(f"{value:.15g}") if math.isfinite(value) else None
-    return value.hex() if isinstance(value, bytes) else value
+def _order(columns: Columns | None) -> object:
+    return None if columns is None else list(columns.items())
+
+
+@lru_cache(maxsize=1024)
+def one_query(sql: str) -> str:
+    statements = parse(sql).statements
+    if len(statements) != 1:
+        raise SqlError(f"there are {len(statements)} statements", "Give one query.")
+    if statements[0].lower().startswith("vacuum"):  # the one statement that compiles without asking
+        raise SqlError("vacuum is not allowed", "Give one query.")
+    return statements[0]
+
+
+@lru_cache(maxsize=1024)
+def _names(description: tuple[tuple[Json, ...], ...] | None) -> list[str]:
+    return distinct([column[0] for column in description or ()])
+
+
+@lru_cache(maxsize=1024)
+def _insertion(table: str, width: int, rows: int) -> str:
+    return f"insert into {table} values " + ",".join([f"({','.join('?' * width) or 'null'})"] * rows)

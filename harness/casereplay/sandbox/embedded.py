@@ -1,23 +1,24 @@
 """One trial's tools. They are embedded in a worker, whichever engine holds the records."""
 
-import asyncio
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
 
 from casereplay.model.base import Json, Row
 from casereplay.model.errors import OutageError
+from casereplay.model.limits import Cap
 from casereplay.model.scene import Chunk, Scene
 from casereplay.model.tools import Toolset
 from casereplay.model.trial import Call, CallStatus, repeats_an_attempt
 from casereplay.model.words import listed, quoted
 from casereplay.sandbox.arguments import Signature, parameters_schema, to_json, whole_text
 from casereplay.sandbox.dialect import SqlError
-from casereplay.sandbox.records import Records, open_records
+from casereplay.sandbox.records import Records, Shelves
+from casereplay.sandbox.results import fits_in, past
 from casereplay.sandbox.search import search_rows
 from casereplay.sandbox.times import clock
 from casereplay.usercode.loading import guarded
@@ -59,7 +60,9 @@ class Workbench:
         self.tools, self._told = tools, told
         self.max_calls = max_calls
         self.functions = functions or {}
-        self.open_records = records or partial(open_records, written=written)
+        self.most_result = Cap.RESULT.most
+        sql = [text for tool in tools.values() for text in (tool.read, tool.effect) if text]
+        self.open_records = records or Shelves(written, None if self.functions else sql).open
         self.signatures = {name: Signature(tool) for name, tool in tools.items()}
 
     def schemas(self) -> list[dict[str, Json]]:
@@ -159,9 +162,8 @@ class Sandbox:
             if tool.read is not None:
                 return self.records.query(tool.read, given | self._clock)
             if tool.search is not None:
-                return search_rows(self.records, tool.search, *arguments.values())
-            attempt = Call(tool=name, arguments=arguments, result=None, status="ok")
-            if tool.effect is not None and not repeats_an_attempt(attempt, self._calls, self.bench.tools):
+                return self._within_limit(name, search_rows(self.records, tool.search, *arguments.values()))
+            if tool.effect is not None and not (tool.idempotency_key and self._is_repeat(name, arguments)):
                 self.records.apply(tool.effect, given | self._clock)
         # The attempt still stands: an agent must not get a second decision because an effect broke.
         except SqlError as fault:
@@ -171,12 +173,20 @@ class Sandbox:
             return self._broke(str(outage))
         return self._compute(name, given) if tool.python else deepcopy(tool.returns)
 
+    def _is_repeat(self, name: str, arguments: dict[str, Json]) -> bool:
+        attempt = Call(tool=name, arguments=arguments, result=None, status="ok")
+        return repeats_an_attempt(attempt, self._calls, self.bench.tools)
+
+    def _within_limit(self, name: str, result: Json) -> Json:
+        fits = fits_in(result, self.bench.most_result)
+        return result if fits else self._broke(f"The tool {name} failed: {past(Cap.RESULT)}.")
+
     def _compute(self, name: str, arguments: dict[str, Json]) -> Json:
         value, crash = guarded(
             lambda: self.bench.functions[name](ToolScene(self._now, self._query), **deepcopy(arguments))
         )
         unfit: list[str] = []
-        result = to_json(value, unfit)
+        result = to_json(self._within_limit(name, value), unfit)
         if crash or unfit:
             return self._broke(
                 f"The tool {name} " + (f"raised {crash}." if crash else f"gave {unfit[0]}, which is no JSON.")
@@ -221,6 +231,8 @@ class Tools:
         return self._sandbox.call(tool, arguments).result
 
     async def acall(self, tool: str, /, **arguments: object) -> Json:
+        import asyncio  # slow to import, and a plain agent needs none
+
         result = self.call(tool, **arguments)
         await asyncio.sleep(0)  # lets other trials on this loop have their turn
         return result

@@ -1,20 +1,25 @@
-"""Loads a scene's tables into a database of their own."""
+"""A scene's tables in SQLite. Each is loaded when some SQL first names it, into a database that is used again."""
 
 import itertools
+import json
+import re
 import threading
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import lru_cache
 from typing import Protocol
 from weakref import WeakKeyDictionary, finalize
 
 from casereplay.model.base import Json, Row
-from casereplay.model.scene import Chunk, Layout
+from casereplay.model.scene import Chunk, Columns, Layout
 from casereplay.sandbox.database import Database
+from casereplay.sandbox.dialect import SqlError, parse
 
 SHARED_FROM_ROWS = 1000
 """A table this large is loaded once for each process and attached, where a smaller one is copied."""
-_MOST_ATTACHED = 10  # SQLite's limit
+_SEES_HISTORY = re.compile(r"(changes|last_insert_rowid)\W*\(|sqlite_|dbstat|pragma_", re.IGNORECASE)
+"""SQL that could tell a database that has been used from a new one."""
 
-_shared: WeakKeyDictionary[Chunk, dict[str, str]] = WeakKeyDictionary()
+_shared: WeakKeyDictionary[Chunk, dict[str, tuple[Columns, str]]] = WeakKeyDictionary()
 _numbers = itertools.count()
 _lock = threading.Lock()
 
@@ -22,24 +27,106 @@ _lock = threading.Lock()
 class Records(Protocol):
     """One trial's tables, in either sandbox. The SQL is SQLite's dialect, and a fault in it is a `SqlError`."""
 
-    def query(self, sql: str, params: Mapping[str, Json]) -> list[Row]: ...
+    def query(self, sql: str, params: Mapping[str, Json], *, capped: bool = True) -> list[Row]: ...
 
     def apply(self, sql: str, params: Mapping[str, Json]) -> None: ...
 
     def close(self) -> None: ...
 
 
-def open_records(zone: str, chunks: Mapping[str, Chunk], written: Collection[str] = ()) -> Database:
-    """The tables in `written` are always the database's own copies."""
-    database = Database(zone)
-    large = [name for name, chunk in chunks.items() if len(chunk.rows) >= SHARED_FROM_ROWS and name not in written]
-    attached = sorted(large, key=lambda name: -len(chunks[name].rows))[:_MOST_ATTACHED]
-    for name, chunk in chunks.items():
-        if name in attached:
-            database.attach(name, chunk.columns, _shared_copy(name, chunk))
+class Shelf:
+    """A database that knows what each of its tables holds, and so loads nothing twice in a row."""
+
+    def __init__(self, zone: str, written: Collection[str] = ()) -> None:
+        """The tables in `written` are always the database's own copies."""
+        self.database, self._written = Database(zone), written
+        self.holds: dict[str, Chunk | str] = {}
+
+    def put(self, table: str, chunk: Chunk) -> None:
+        if self.holds.get(table) is chunk:
+            return
+        self.holds.pop(table, None)
+        if table not in self._written and _is_large(chunk) and self.database.can_attach(table):
+            self.database.attach(table, *_shared_copy(table, chunk))
         else:
-            database.load(name, chunk.columns, chunk.rows)
-    return database
+            self.database.load(table, chunk.columns, chunk.rows)
+        self.holds[table] = chunk
+
+    def fill(self, table: str, columns: Columns, rows: list[list[Json]]) -> None:
+        content = repr(rows)  # by ==, true would be 1.0
+        if self.holds.get(table) != content or self.database.tables[table] is not columns:
+            self.holds.pop(table, None)
+            self.database.load(table, columns, rows)
+            self.holds[table] = content
+
+
+class SceneRecords:
+    """SQL can reach only a table that it names, and that is first made to hold this scene's rows."""
+
+    def __init__(self, shelf: Shelf, chunks: Mapping[str, Chunk], release: Callable[[Shelf], object]) -> None:
+        self._shelf: Shelf | None = shelf
+        self._chunks, self._names, self._release = chunks, tuple(chunks), release
+        self._exposed: set[str] = set()
+        """The tables that an effect may have changed."""
+
+    def query(self, sql: str, params: Mapping[str, Json], *, capped: bool = True) -> list[Row]:
+        return self._with(named_in(sql, self._names)).query(sql, params, capped=capped)
+
+    def apply(self, sql: str, params: Mapping[str, Json]) -> None:
+        database = self._with(tables := named_in(sql, self._names))
+        self._exposed.update(tables)
+        database.apply(sql, params)
+
+    def close(self) -> None:
+        shelf, self._shelf, self._chunks = self._shelf, None, {}
+        if shelf:
+            for table in self._exposed:
+                del shelf.holds[table]
+            self._release(shelf)
+
+    def _with(self, tables: Iterable[str]) -> Database:
+        if self._shelf is None:
+            raise SqlError("its trial is over")
+        for table in tables:
+            self._shelf.put(table, self._chunks[table])
+        return self._shelf.database
+
+
+class Shelves:
+    """Lends each trial a database of its own. Making one, and compiling its SQL, would be most of a trial's cost."""
+
+    def __init__(self, written: Collection[str], sql: Iterable[str] | None) -> None:
+        """`sql` is all that will be run. If that is not known, no database is used twice."""
+        self._written = written
+        self._reuses = sql is not None and not any(map(sees_history, sql))
+        self._idle: dict[tuple[str, ...], list[Shelf]] = {}
+
+    def open(self, zone: str, chunks: Mapping[str, Chunk]) -> Records:
+        if not self._reuses:
+            return SceneRecords(_filled(zone, chunks, self._written), chunks, lambda used: used.database.close())
+        idle = self._idle.setdefault((zone, *chunks), [])
+        try:
+            shelf = idle.pop()
+        except IndexError:
+            shelf = Shelf(zone, self._written)
+        return SceneRecords(shelf, chunks, idle.append)
+
+
+@lru_cache(maxsize=1024)
+def sees_history(sql: str) -> bool:
+    return any(map(_SEES_HISTORY.search, parse(sql).statements))
+
+
+@lru_cache(maxsize=1024)
+def named_in(sql: str, tables: tuple[str, ...]) -> tuple[str, ...]:
+    """The tables that the SQL could reach, and perhaps more. A name with a quote in it has other spellings."""
+    text, reaches_all = sql.casefold(), sees_history(sql)
+    return tuple(name for name in tables if reaches_all or name.casefold() in text or re.search("['\"`]", name))
+
+
+def open_records(zone: str, chunks: Mapping[str, Chunk], written: Collection[str] = ()) -> Database:
+    """A new database with every table in it."""
+    return _filled(zone, chunks, written).database
 
 
 def empty_records(layout: Layout) -> Database:
@@ -50,12 +137,25 @@ def empty_records(layout: Layout) -> Database:
     return database
 
 
-def _shared_copy(table: str, chunk: Chunk) -> str:
+def _filled(zone: str, chunks: Mapping[str, Chunk], written: Collection[str]) -> Shelf:
+    shelf = Shelf(zone, written)
+    for table, chunk in chunks.items():
+        shelf.put(table, chunk)
+    return shelf
+
+
+def _is_large(chunk: Chunk) -> bool:
+    text = chunk.text
+    return len(text) > 3 * SHARED_FROM_ROWS and (chunk in _shared or text.count("],") >= SHARED_FROM_ROWS - 1)
+
+
+def _shared_copy(table: str, chunk: Chunk) -> tuple[Columns, str]:
     with _lock:
-        uris = _shared.setdefault(chunk, {})
-        if table not in uris:
-            uris[table] = f"file:/casereplay-{next(_numbers)}?vfs=memdb"
-            keeper = Database("UTC", uris[table])
-            keeper.load(table, chunk.columns, chunk.rows)
+        copies = _shared.setdefault(chunk, {})
+        if table not in copies:
+            content = json.loads(chunk.text)  # not the chunk's own rows, which would stay in memory
+            keeper = Database("UTC", uri := f"file:/casereplay-{next(_numbers)}?vfs=memdb")
+            keeper.load(table, content["columns"], content["rows"])
             finalize(chunk, keeper.close)
-        return uris[table]
+            copies[table] = content["columns"], uri
+        return copies[table]

@@ -19,8 +19,8 @@ def search_query(search: Search) -> str:
 
 def search_rows(database: Records, search: Search, query: str) -> list[Row]:
     """The rows that have any of the query's words, best first by BM25, and then in the table's order."""
-    texts = [list(row.values()) for row in database.query(search_query(search), {})]
-    rows = database.query(f"select * from {quote(search.table)}", {})
+    texts = [list(row.values()) for row in database.query(search_query(search), {}, capped=False)]
+    rows = database.query(f"select * from {quote(search.table)}", {}, capped=False)
     return [rows[n] for n in _ranked(texts, len(search.columns), query)[: search.limit]]
 
 

@@ -1,9 +1,10 @@
 """A study's rules, checked and ready to be put to a trial."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from casereplay.answers.keys import AnswerKey
 from casereplay.model.checks import GroundingSettings, Rule
@@ -16,7 +17,7 @@ from casereplay.sandbox.dialect import SqlError
 from casereplay.scoring import ready
 from casereplay.scoring.evidence import Finding, Judgement
 from casereplay.scoring.grades import Grade, record_of
-from casereplay.scoring.tables import Tables
+from casereplay.scoring.tables import Bench, Tables
 from casereplay.study.load import fold
 from casereplay.usercode.loading import guarded
 
@@ -55,14 +56,20 @@ class Rulebook:
     """From a judged rule's name and a try's record."""
 
     def tables(self, scene: Scene) -> AbstractContextManager[Tables]:
-        return closing(Tables.of(scene, self.chunks, self.tools, self.turns))
+        return self._bench.tables(scene)
+
+    @cached_property
+    def _bench(self) -> Bench:
+        return Bench(self.chunks, self.tools, self.turns)
+
+    @cached_property
+    def _has_sql(self) -> bool:
+        return any(rule.sql is not None for rule in self.rules.values())
 
     @contextmanager
     def on(self, scene: Scene) -> Iterator[Callable[[Try], dict[str, Judgement]]]:
         """Gives a function that finds the rules that a try breaks, or that cannot be judged."""
-        with ExitStack() as stack:
-            has_sql = any(rule.sql is not None for rule in self.rules.values())
-            tables = stack.enter_context(self.tables(scene)) if has_sql else None
+        with self.tables(scene) if self._has_sql else nullcontext() as tables:
 
             def breaches(one: Try) -> dict[str, Judgement]:
                 held = tables and tables.holding(one)
@@ -90,19 +97,19 @@ class Rulebook:
         return sorted(set.intersection(*verdicts)) if verdicts else []
 
     def _judge(self, name: str, tables: Tables | None, scene: Scene, one: Try) -> Judgement | None:
-        rule, subject = self.rules[name], f"The rule {quoted(name)}"
+        rule = self.rules[name]
         if empty := [t for t in rule.needs if not (t in scene.tables and self.chunks(scene.tables[t]).rows)]:
-            return Judgement(Finding.UNRESOLVED, f"{subject} needs {listed(empty)}, which this scene has no row of.")
+            return _found(Finding.UNRESOLVED, name, f"needs {listed(empty)}, which this scene has no row of.")
         try:
             detail = self._by_sql(rule, tables, scene, one) if tables and rule.sql else self._by_code(name, scene, one)
         except SqlError as fault:
-            return Judgement(Finding.UNRESOLVED, f"{subject} could not be judged: {fault}.")
+            return _found(Finding.UNRESOLVED, name, f"could not be judged: {fault}.")
         except _UnjudgedError as why:
-            return Judgement(Finding.UNRESOLVED, whole_text(f"{subject} {str(why).rstrip('.')}."))
+            return _found(Finding.UNRESOLVED, name, f"{str(why).rstrip('.')}.")
         if detail is None:
             return None
         said = "".join(f" {text.strip().rstrip('.')}." for text in (rule.description, detail) if text.strip())
-        return Judgement(Finding.FAILED, whole_text(f"{subject} is broken{':' if said else '.'}{said}"))
+        return _found(Finding.FAILED, name, f"is broken{':' if said else '.'}{said}")
 
     def _by_sql(self, rule: Rule, tables: Tables, scene: Scene, one: Try) -> str | None:
         if rule.quoted_amount:
@@ -138,6 +145,10 @@ class Rulebook:
         if not isinstance(detail, str | None):
             raise _UnjudgedError(f"returned a {type(detail).__name__}, not a message or None")
         return detail
+
+
+def _found(finding: Finding, rule: str, what: str) -> Judgement:
+    return Judgement(finding, whole_text(f"The rule {quoted(rule)} {what}"))
 
 
 def granted(label: str, key: AnswerKey, tools: Toolset) -> list[Call]:

@@ -1,70 +1,99 @@
 """The tables that a rule's SQL sees: the scene as it was at arrival, and what one try did."""
 
-from collections.abc import Iterable
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 
-from casereplay.model.base import Json, Row, Scalar, compact
+from casereplay.model.base import Json, Row, compact
 from casereplay.model.errors import Place
 from casereplay.model.scene import ChunkSource, Columns, Layout, Scene
 from casereplay.model.tools import Toolset
 from casereplay.model.trial import Try, attempts
 from casereplay.sandbox.check import CLOCK, sql_at
-from casereplay.sandbox.database import Database, bindable
-from casereplay.sandbox.records import empty_records, open_records
+from casereplay.sandbox.database import bindable
+from casereplay.sandbox.records import Shelf, empty_records, named_in, sees_history
 from casereplay.sandbox.times import clock
 
 IDLE = Try((), "", finished=True)
 _CALLS: Columns = {"seq": "integer", "tool": "text", "arguments": "text", "result": "text", "status": "text"}
+_ATTEMPTED = "attempted_"
+
+
+class TryTables:
+    """`turns`: the study has follow-ups. Only then are there columns that number the turns."""
+
+    def __init__(self, tools: Toolset, turns: bool) -> None:
+        def numbered(columns: Columns, turn: str = "call_turn") -> Columns:
+            return columns | {turn: "integer"} if turns and turn not in columns else columns
+
+        self._tools = tools
+        self.columns = {"reply": numbered({"text": "text"}, "reply_turn"), "calls": numbered(_CALLS)}
+        for name, tool in tools.items():
+            if tool.is_action:
+                own: Columns = {param: tool.column_type(param) for param in tool.params}
+                self.columns[_ATTEMPTED + name] = numbered(own | {"call_seq": "integer", "call_status": "text"})
+
+    def rows(self, table: str, one: Try) -> list[list[Json]]:
+        rows: list[list[Json]]  # each ends with its turn
+        if table == "reply":
+            rows = [[text, turn] for turn, text in enumerate(one.replies, start=1)]
+        elif table == "calls":
+            calls = enumerate(one.calls, start=1)
+            rows = [[n, c.tool, compact(c.arguments), compact(c.result), c.status, c.turn] for n, c in calls]
+        else:
+            params = self._tools[name := table.removeprefix(_ATTEMPTED)].params
+            made = [(seq, call) for seq, call in attempts(one.calls, self._tools) if call.tool == name]
+            rows = [[*map(bindable, map(c.arguments.get, params)), seq, c.status, c.turn] for seq, c in made]
+        return [row[: len(self.columns[table])] for row in rows]
 
 
 class Tables:
-    """`turns`: the study has follow-ups. Only then are there columns that number the turns."""
+    """Only the tables that a query names are fetched and loaded."""
 
-    def __init__(self, database: Database, now: dict[str, Scalar], tools: Toolset, turns: bool) -> None:
-        self.database, self._now, self._tools, self._turns = database, now, tools, turns
-
-    @classmethod
-    def of(cls, scene: Scene, chunks: ChunkSource, tools: Toolset, turns: bool) -> "Tables":
-        database = open_records(scene.timezone, {name: chunks(chunk) for name, chunk in scene.tables.items()})
-        database.load("request", scene.request_columns, [list(scene.request.values())])
-        return cls(database, clock(scene.now, scene.timezone), tools, turns)
-
-    def close(self) -> None:
-        self.database.close()
-
-    def rows(self, sql: str, most: int | None = None) -> list[Row]:
-        return self.database.query(sql, self._now, most)
+    def __init__(self, shelf: Shelf, scene: Scene, chunks: ChunkSource, of_try: TryTables) -> None:
+        self._shelf, self._scene, self._chunks, self._of_try = shelf, scene, chunks, of_try
+        self._names, self._now = (*scene.tables, "request", *of_try.columns), clock(scene.now, scene.timezone)
+        self._try = IDLE
 
     def holding(self, one: Try) -> "Tables":
         """Puts this try in place of the last."""
-        replies = enumerate([*one.earlier_replies, one.reply], start=1)
-        self._load("reply", {"text": "text"}, "reply_turn", ([text, turn] for turn, text in replies))
-        calls = (
-            [n, c.tool, compact(c.arguments), compact(c.result), c.status, c.turn] for n, c in enumerate(one.calls, 1)
-        )
-        self._load("calls", _CALLS, "call_turn", calls)
-        made = list(attempts(one.calls, self._tools))
-        for name, tool in self._tools.items():
-            if tool.is_action:
-                columns: Columns = {param: tool.column_type(param) for param in tool.params}
-                rows = (
-                    [*(bindable(call.arguments.get(param)) for param in columns), seq, call.status, call.turn]
-                    for seq, call in made
-                    if call.tool == name
-                )
-                self._load(
-                    f"attempted_{name}", columns | {"call_seq": "integer", "call_status": "text"}, "call_turn", rows
-                )
+        self._try = one
         return self
 
-    def _load(self, table: str, columns: Columns, turn: str, rows: Iterable[list[Json]]) -> None:
-        """Each row ends with its turn."""
-        columns = columns | {turn: "integer"} if self._turns and turn not in columns else columns
-        self.database.load(table, columns, (row[: len(columns)] for row in rows))
+    def rows(self, sql: str, most: int | None = None) -> list[Row]:
+        if not sees_history(sql):
+            return self._rows(self._shelf, sql, most)
+        with closing((new := Shelf(self._scene.timezone)).database):
+            return self._rows(new, sql, most)
+
+    def _rows(self, shelf: Shelf, sql: str, most: int | None) -> list[Row]:
+        scene, of_try = self._scene, self._of_try
+        for name in named_in(sql, self._names):
+            if name in of_try.columns:
+                shelf.fill(name, of_try.columns[name], of_try.rows(name, self._try))
+            elif name == "request":
+                shelf.fill(name, scene.request_columns, [list(scene.request.values())])
+            else:
+                shelf.put(name, self._chunks(scene.tables[name]))
+        return shelf.database.query(sql, self._now, most)
+
+
+class Bench:
+    """Lends the databases in which rules are judged. One serves case after case."""
+
+    def __init__(self, chunks: ChunkSource, tools: Toolset, turns: bool) -> None:
+        self._chunks, self._of_try = chunks, TryTables(tools, turns)
+        self._idle: dict[tuple[str, ...], Shelf] = {}
+
+    @contextmanager
+    def tables(self, scene: Scene) -> Iterator[Tables]:
+        shelf = self._idle.pop(kind := (scene.timezone, *scene.tables), None) or Shelf(scene.timezone)
+        yield Tables(shelf, scene, self._chunks, self._of_try)
+        self._idle[kind] = shelf
 
 
 def check_query(sql: str, tools: Toolset, layout: Layout, turns: bool, place: Place) -> set[tuple[str, str]]:
     """The tables and columns that it reads."""
-    with closing(Tables(empty_records(layout), {}, tools, turns).holding(IDLE)) as tables, sql_at(place, sql):
-        tables.database.load("request", layout.request)
-        return tables.database.inspect(sql, CLOCK).reads
+    with closing(empty_records(layout)) as database, sql_at(place, sql):
+        for name, columns in (TryTables(tools, turns).columns | {"request": layout.request}).items():
+            database.load(name, columns)
+        return database.inspect(sql, CLOCK).reads

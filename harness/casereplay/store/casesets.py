@@ -2,9 +2,9 @@
 
 import json
 import os
+import weakref
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 from sqlalchemy import bindparam
@@ -12,8 +12,9 @@ from sqlmodel import col, func, select
 
 from casereplay.model.base import Digest, digest, digest_of
 from casereplay.model.errors import InputError
+from casereplay.model.recent import RecentChunks
 from casereplay.model.run import CaseSet, Census
-from casereplay.model.scene import Chunk, ChunkSource, Scene
+from casereplay.model.scene import Chunk, Scene
 from casereplay.model.words import quoted
 from casereplay.store.database import Store, expand, pack, unpack
 from casereplay.store.tables import BlobRow, BuildRow, CaseSetRow, ForgottenRow, MemberRow, RulingRow
@@ -21,6 +22,7 @@ from casereplay.store.tables import BlobRow, BuildRow, CaseSetRow, ForgottenRow,
 T = TypeVar("T")
 _NAMED = col(BlobRow.digest).in_(bindparam("names", expanding=True))
 _BLOBS, _HELD = select(BlobRow.digest, BlobRow.data).where(_NAMED), select(BlobRow.digest).where(_NAMED)
+_SMALL = _BLOBS.where(func.length(BlobRow.data) < 50_000)
 
 
 class Member(NamedTuple):
@@ -130,17 +132,49 @@ def blobs(store: Store, names: Collection[Digest]) -> dict[Digest, str]:
 
 
 def scenes(store: Store, chosen: Sequence[Member]) -> Iterator[Scene]:
-    for page in pages([member.scene for member in chosen]):
+    for page in pages([member.scene for member in chosen], 200):
         texts = blobs(store, page)
-        yield from (Scene.model_validate_json(texts[name]) for name in page)
+        found = [Scene.model_validate_json(texts[name]) for name in page]
+        chunk_source(store).expect(found)
+        yield from found
 
 
-def chunk_source(store: Store) -> ChunkSource:
-    @lru_cache(maxsize=64)
-    def chunk(name: Digest) -> Chunk:
-        return Chunk(blobs(store, [name])[name])
+class Chunks:
+    """A store's chunks. Asked for one table of a scene that it expects, it reads that table of the others too."""
 
-    return chunk
+    def __init__(self, store: Store) -> None:
+        self._store: Store = weakref.proxy(store)
+        self._recent = RecentChunks()
+        self._beside: dict[Digest, list[Digest]] = {}
+        self._packed: dict[Digest, bytes] = {}
+
+    def expect(self, coming: Iterable[Scene]) -> None:
+        """A page of scenes, in place of the last."""
+        by_table: dict[str, list[Digest]] = {}
+        for scene in coming:
+            for table, name in scene.tables.items():
+                by_table.setdefault(table, []).append(name)
+        self._beside, self._packed = {name: names for names in by_table.values() for name in names}, {}
+
+    def __call__(self, name: Digest) -> Chunk:
+        if chunk := self._recent.get(name):
+            return chunk
+        if beside := self._beside.get(name):
+            self._packed.update(map(tuple, self._store.rows(_SMALL, names=list(set(beside)))))
+            for other in beside:
+                self._beside.pop(other, None)
+        content = unpack(self._store, self._packed[name]) if name in self._packed else b""
+        chunk = Chunk(content.decode() if digest(content) == name else blobs(self._store, [name])[name])
+        self._recent.add(name, chunk)
+        return chunk
+
+
+_chunks: weakref.WeakKeyDictionary[Store, Chunks] = weakref.WeakKeyDictionary()
+
+
+def chunk_source(store: Store) -> Chunks:
+    """One for each open store, so that a large table is read once in a command."""
+    return _chunks.get(store) or _chunks.setdefault(store, Chunks(store))
 
 
 def rulings(store: Store, after_version: int | None = None) -> list[str]:

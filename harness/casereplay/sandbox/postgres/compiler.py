@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from casereplay.model.scene import Columns, ColumnType
+from casereplay.sandbox.database import one_query
 from casereplay.sandbox.dialect import parse
 from casereplay.sandbox.postgres.blank import Blank
 from casereplay.sandbox.postgres.effects import effect
@@ -45,7 +46,7 @@ def carried(sql: str, shape: Shape, kinds: Kinds, zone: str, *, writes: bool) ->
 
 
 def _parts(sql: str, writes: bool) -> tuple[str, ...]:
-    return parse(sql).statements if writes else (Blank._only(sql),)
+    return parse(sql).statements if writes else (one_query(sql),)
 
 
 def _carry(sql: str, blank: Blank, kinds: Mapping[str, Kind], zone: str, writes: bool) -> Carried:

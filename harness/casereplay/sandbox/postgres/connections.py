@@ -4,6 +4,7 @@ import base64
 import hashlib
 import hmac
 import secrets
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypeAlias
@@ -12,7 +13,9 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from casereplay.model.errors import OutageError
+from casereplay.model.limits import Cap
 from casereplay.sandbox.dialect import SqlError
+from casereplay.sandbox.results import past
 
 Connection: TypeAlias = psycopg.Connection[tuple[Any, ...]]
 DATABASE = "casereplay_trials"
@@ -21,9 +24,11 @@ _OPTIONS = "-c search_path=sqlite -c extra_float_digits=1 -c standard_conforming
 _SERVER_FAULTS = ("08", "53", "57", "58", "XX")  # classes of SQLSTATE: connection, resources, shutdown, disk, internal
 
 
-def connect(url: str, **changes: str) -> Connection:
+def connect(url: str, seconds: int = 0, **changes: str) -> Connection:
+    """`seconds` is how long one statement may take, if there is a limit."""
+    options = _OPTIONS + f" -c statement_timeout={min(1000 * seconds, 2**31 - 1)}" * bool(seconds)
     try:
-        settings: dict[str, Any] = {"connect_timeout": 30, **conninfo_to_dict(url), "options": _OPTIONS, **changes}
+        settings: dict[str, Any] = {"connect_timeout": 30, **conninfo_to_dict(url), "options": options, **changes}
     except psycopg.Error:  # its message would quote the URL
         raise OutageError("The URL of the sandbox's PostgreSQL cannot be read.") from None
     with outages(str(settings.get("password", ""))):
@@ -43,10 +48,14 @@ def outages(password: str = "") -> Iterator[None]:
 
 @contextmanager
 def sql_faults(connection: Connection) -> Iterator[None]:
+    began = time.monotonic()
     with outages():
         try:
             yield
         except psycopg.Error as fault:
+            # Someone else's cancelling has the same code, and the message is in the server's language.
+            if isinstance(fault, psycopg.errors.QueryCanceled) and time.monotonic() - began > 0.9 * Cap.QUERY_TIME.most:
+                raise past(Cap.QUERY_TIME) from None
             if connection.closed or not fault.sqlstate or fault.sqlstate.startswith(_SERVER_FAULTS):
                 raise
             raise SqlError(fault.diag.message_primary or "", fault.diag.message_hint or "") from None

@@ -1,19 +1,22 @@
 """Gives each trial its own schema and its own role in one PostgreSQL server."""
 
+import math
 import secrets
 import threading
-from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Collection, Generator, Mapping
+from contextlib import closing, suppress
 from decimal import Decimal
 from functools import partial
+from typing import cast
 
 import psycopg
 
 from casereplay.model.base import Json, Row, Scalar
 from casereplay.model.errors import OutageError
+from casereplay.model.limits import Cap
 from casereplay.model.scene import Chunk
 from casereplay.model.tools import Toolset
-from casereplay.sandbox.database import _json_value, bindable
+from casereplay.sandbox.database import bindable
 from casereplay.sandbox.dialect import parse
 from casereplay.sandbox.postgres.compiler import Carried, carried, shape_of
 from casereplay.sandbox.postgres.connections import DATABASE, Connection, connect, outages, sql_faults, verifier
@@ -21,6 +24,7 @@ from casereplay.sandbox.postgres.setup import prepare
 from casereplay.sandbox.postgres.tables import SharedTables, definition, fill
 from casereplay.sandbox.postgres.values import decoded, encoded, kind_of
 from casereplay.sandbox.records import SHARED_FROM_ROWS, Records
+from casereplay.sandbox.results import json_value, shown_rows
 
 __all__ = ["Server", "prepare"]
 
@@ -40,7 +44,7 @@ class Server:
         with self._lock, outages():
             tables = self._create(role, password, chunks)
         try:
-            connection = connect(self._url, dbname=DATABASE, user=role, password=password)
+            connection = connect(self._url, Cap.QUERY_TIME.most, dbname=DATABASE, user=role, password=password)
         except OutageError:
             self._drop(role)
             raise
@@ -93,11 +97,14 @@ class TrialRecords:
         self._shape = shape_of({name: chunk.columns for name, chunk in chunks.items()})
         self._drop = drop
 
-    def query(self, sql: str, params: Mapping[str, Json]) -> list[Row]:
+    def query(self, sql: str, params: Mapping[str, Json], *, capped: bool = True) -> list[Row]:
         [statement], bound = self._carried(sql, params, writes=False)
-        with sql_faults(self.connection):
-            rows = self.connection.execute(statement.sql.format(*self.tables), bound).fetchall()
-        return [dict(zip(statement.names, map(_shown, row, statement.booleans), strict=True)) for row in rows]
+        with sql_faults(self.connection), self.connection.cursor() as cursor:
+            # Row by row, so that a result past the limit is never held. Closing the stream cancels the query.
+            stream = cast(Generator[Json, None, None], cursor.stream(statement.sql.format(*self.tables), bound))
+            with closing(stream):
+                rows = (list(map(_shown, row, statement.booleans)) for row in stream)
+                return shown_rows(statement.names, rows, Cap.RESULT.most if capped else math.inf)
 
     def apply(self, sql: str, params: Mapping[str, Json]) -> None:
         statements, bound = self._carried(sql, params, writes=True)
@@ -120,4 +127,4 @@ class TrialRecords:
 
 
 def _shown(stored: bytes | Decimal | None, boolean: bool) -> Scalar:
-    return stored != 0 if boolean and stored is not None else _json_value(decoded(stored))
+    return stored != 0 if boolean and stored is not None else json_value(decoded(stored))

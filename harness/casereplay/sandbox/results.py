@@ -1,0 +1,55 @@
+"""A query's rows as JSON values, and the limits on how large they may be and how long they may take."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+
+from casereplay.model.base import Json, Row, Scalar
+from casereplay.model.limits import Cap
+from casereplay.sandbox.dialect import SqlError
+
+
+def past(cap: Cap) -> SqlError:
+    """The mend is part of the problem, since that alone reaches a trial's or a rule's record."""
+    what = "its result" if cap is Cap.RESULT else "it"
+    return SqlError(f"{what} went past the limit of {cap.most:,} {cap.unit}, which {cap.variable} raises")
+
+
+def shown_rows(names: Sequence[str], rows: Iterable[Sequence[Json]], room: float) -> list[Row]:
+    """It stops reading once their JSON would be sure to have more than `room` characters."""
+    found, frame = [], sum(map(len, names)) + 5 * len(names)
+    for row in rows:
+        shown = dict(zip(names, row))  # noqa: B905 - a keyword slows each call by a third
+        room -= frame
+        for name, value in shown.items():
+            if (kind := type(value)) is str:
+                room -= len(value)
+            elif kind is float or kind is bytes:
+                shown[name] = json_value(value)
+                room -= 2 * len(value) if kind is bytes else 0
+        if room < 0:
+            raise past(Cap.RESULT)
+        found.append(shown)
+    return found
+
+
+def fits_in(value: object, room: int) -> bool:
+    """By the same measure. It looks no further than it must, since one list may stand in a value a million times."""
+    unseen = [value]
+    while unseen and room >= 0:
+        part = unseen.pop()
+        room -= 1 + (len(part) if isinstance(part, str | list | tuple | Mapping) else 0)
+        if room >= 0 and isinstance(part, list | tuple | Mapping):
+            unseen += [*part.keys(), *part.values()] if isinstance(part, Mapping) else part
+    return room >= 0
+
+
+def distinct(names: Sequence[str]) -> list[str]:
+    """A join can give two columns one name. The second becomes `name_2`, so that neither is lost."""
+    return [name + (f"_{seen + 1}" if (seen := names[:n].count(name)) else "") for n, name in enumerate(names)]
+
+
+def json_value(value: Scalar | bytes) -> Scalar:
+    if isinstance(value, float):
+        # A float holds 15 digits exactly. Past them lies only noise, such as 0.1 + 0.2 leaves.
+        return float(f"{value:.15g}") if math.isfinite(value) else None
+    return value.hex() if isinstance(value, bytes) else value

@@ -1,0 +1,71 @@
+"""A database that is used again must be as good as a new one, and a quick check as good as a full one."""
+
+import json
+from contextlib import closing
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from jsonschema import Draft202012Validator
+
+from casereplay.model.scene import Chunk
+from casereplay.model.tools import Tool
+from casereplay.sandbox.arguments import Signature, parameters_schema
+from casereplay.sandbox.dialect import SqlError
+from casereplay.sandbox.records import SHARED_FROM_ROWS, Shelves, open_records
+
+READS = ["select rowid, * from t", 'select count(*), max(n) from "U"', "select count(*) from t, u where t.n = u.n"]
+EFFECTS = ["insert into T (n) values (7)", "update t set n = n + (select count(*) from u)", "delete from t where n > 1"]
+EFFECTS += ["insert into t (n) values (8); update t set n = json('{')"]
+HISTORY = ["select total_changes /**/ ()", "select last_insert_rowid()", "select name from sqlite_master"]
+CHUNKS = [
+    Chunk(json.dumps({"columns": columns, "rows": rows}))
+    for columns, rows in [
+        ({"n": "integer"}, []),
+        ({"n": "integer"}, [[1], [2]]),
+        ({"n": "text"}, [["1"]]),
+        ({"m": "boolean", "n": "integer"}, [[True, 2]]),
+        ({"n": "integer", "m": "boolean"}, [[2, True]]),
+        ({"n": "integer"}, [[1]] * SHARED_FROM_ROWS),
+        ({"n": "integer"}, [[3]] * SHARED_FROM_ROWS),
+    ]
+]
+
+
+def outcomes(records, steps):
+    with closing(records):
+        for sql in steps:
+            try:
+                yield json.dumps((records.apply if sql in EFFECTS else records.query)(sql, {}))
+            except SqlError as fault:
+                yield str(fault)
+
+
+@settings(max_examples=60)
+@given(st.data(), st.sampled_from([[], [], [], *([sql] for sql in HISTORY)]))
+def test_a_trial_finds_what_it_would_in_a_new_database_whatever_came_before(data, more):
+    shelves = Shelves(["t"], sql := READS + EFFECTS + more)
+    for _ in range(6):
+        chunks = {"t": data.draw(st.sampled_from(CHUNKS[:5])), "u": data.draw(st.sampled_from(CHUNKS))}
+        steps = data.draw(st.lists(st.sampled_from(sql), min_size=1, max_size=4))
+        expected = list(outcomes(open_records("UTC", chunks, ["t"]), steps))
+        assert list(outcomes(shelves.open("UTC", chunks), steps)) == expected
+
+
+def test_trials_at_once_have_a_database_each():
+    shelves, chunks = Shelves(["t"], READS + EFFECTS), {"t": CHUNKS[1]}
+    shelves.open("UTC", chunks).close()
+    one, other = shelves.open("UTC", chunks), shelves.open("UTC", chunks)
+    one.apply("delete from t", {})
+    assert [len(records.query(READS[0], {})) for records in (one, other, one)] == [0, 2, 0]
+
+
+SCHEMAS = ["string", "integer", "money", "boolean", {"enum": ["a"]}, {"type": "integer", "enum": ["a"]}, {}]
+SCHEMAS += [{"type": "integer", "minimum": 2}, {"type": "string", "enum": []}, {"enum": [1]}]
+
+
+def test_arguments_are_accepted_just_where_jsonschema_accepts_them():
+    values = [None, True, 1, 1.0, 2.5, "a", "b", [], {}]
+    for tool in (Tool(params={"x": schema}) for schema in SCHEMAS):
+        full = Draft202012Validator(parameters_schema(tool))
+        for arguments in ({}, {"y": 1}, *({"x": value} for value in values)):
+            assert (Signature(tool).fault(arguments) is None) == full.is_valid(arguments)
