@@ -29,9 +29,10 @@ def matches(shown, output):
 
 
 @pytest.mark.slow
-def test_the_tutorial_runs_and_prints_what_it_shows(tmp_path):
+@pytest.mark.parametrize(("page", "steps"), [("tutorial.md", 8), ("incident-tutorial.md", 12)])
+def test_a_tutorial_runs_and_prints_what_it_shows(tmp_path, page, steps):
     commands = 0
-    for name, language, text in blocks(ROOT / "docs" / "tutorial.md"):
+    for name, language, text in blocks(ROOT / "docs" / page):
         if language != "console":
             (tmp_path / name).write_text(text, encoding="utf-8")
         for command, shown in re.findall(r"^\$ casereplay (.*)\n((?:[^$].*\n)*)", text, re.MULTILINE):
@@ -40,7 +41,7 @@ def test_the_tutorial_runs_and_prints_what_it_shows(tmp_path):
             done = cli(*shlex.split(command), cwd=tmp_path)
             assert matches(shown, done.stdout), done.stdout + done.stderr
             commands += 1
-    assert commands == 8
+    assert commands == steps
 
 
 def test_the_api_example_prints_what_its_comments_say(tmp_path):
@@ -56,7 +57,8 @@ def test_the_reference_is_current():
 def test_every_command_option_and_public_name_is_documented():
     page = (ROOT / "docs" / "commands.md").read_text(encoding="utf-8")
     commands = get_command(app).commands
-    commands |= {f"review {name}": command for name, command in commands.pop("review").commands.items()}
+    for group in [name for name, command in commands.items() if hasattr(command, "commands")]:
+        commands |= {f"{group} {name}": command for name, command in commands.pop(group).commands.items()}
     names = [f"`{name}" for name in commands]
     names += [flag for command in commands.values() for param in command.params for flag in param.opts if "--" in flag]
     names += [name for name in casereplay.__all__ if getattr(casereplay, name)]

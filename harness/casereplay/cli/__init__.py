@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import casereplay
-from casereplay.cli import audit, cases, certificates, data, review, runs, start
+from casereplay.cli import audit, cases, certificates, data, incidents, review, runs, start
 from casereplay.cli.options import AsJson, StoreAt, StudyAt
 from casereplay.cli.terminal import complain
 
@@ -35,6 +35,7 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(review.app, name="review")
+app.add_typer(incidents.app, name="incident")
 
 
 def _show_version(wanted: bool) -> None:
@@ -63,9 +64,9 @@ def root(
     """
     # These three may stand before the command as well as after it.
     given = {"study": study, "store": store, "as_json": as_json}
-    context.default_map = {
-        str(context.invoked_subcommand): {**given, "export": given, "import": given, "status": given}
-    }
+    name = str(context.invoked_subcommand)
+    group = getattr(context.command, "commands", {}).get(name)
+    context.default_map = {name: given | dict.fromkeys(getattr(group, "commands", ()), given)}
 
 
 def main() -> None:

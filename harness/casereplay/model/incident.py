@@ -29,6 +29,9 @@ class Counts(Frozen):
     def passed(self) -> int:
         return self.draws - self.failed - self.unresolved
 
+    def at_worst(self) -> "Counts":
+        return Counts(draws=self.draws, failed=self.failed + self.unresolved, unresolved=0)
+
 
 class Measure(Counts):
     """How often an agent failed. Only one that shows the failure is kept."""

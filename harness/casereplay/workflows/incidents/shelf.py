@@ -26,16 +26,20 @@ class Shelf:
     def __init__(self, study: StudyFile, store: Store) -> None:
         self.study, self.store = study, store
 
-    @cached_property
-    def files(self) -> dict[str, tuple[Path, Incident]]:
-        study, names, found = self.study, set[str](), dict[str, tuple[Path, Incident]]()
+    def paths(self) -> list[Path]:
+        study, names = self.study, set[str]()
         for pattern in study.settings.incidents or (f"{FOLDER}/**/*.yaml", f"{FOLDER}/**/*.yml"):
             matches = glob(pattern, root_dir=study.folder, recursive=True)  # noqa: PTH207
             if study.settings.incidents and not matches:
                 problem = f"{quoted(pattern)} matches no file."
                 raise (study.place / "incidents").error(problem, "Give a glob relative to the study file.")
             names.update(matches)
-        for path in sorted({own.resolve() for name in names for own in _under(study.folder / name)}):
+        return sorted({own.resolve() for name in names for own in _under(study.folder / name)})
+
+    @cached_property
+    def files(self) -> dict[str, tuple[Path, Incident]]:
+        found: dict[str, tuple[Path, Incident]] = {}
+        for path in self.paths():
             from casereplay.incidents.files import read_incident  # most studies have none
 
             one = read_incident(path, self.name_of(path))

@@ -1,0 +1,187 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from datetime import datetime
+
+import pytest
+
+import casereplay
+from casereplay import InputError, incident
+from tests.incidents.shop import LOOKED, OPENING, PAID, called, said, take
+from tests.support import GONE
+
+pytestmark = pytest.mark.slow
+
+
+def prove(shop, old="live", new="fixed", **options):
+    return incident.prove(shop.study, "T1", old=old, new=new, concurrency=1, **options)
+
+
+def test_a_fix_is_proven_on_fifty_draws_a_side(shop):
+    shop.take()
+    done = prove(shop)
+    assert (done.status, done.old.failed, done.new.draws, done.new.failed) == ("PROVEN_FIX", 50, 50, 0)
+    assert "what the calls do to the records" in done.unshown[0]
+    assert incident.summaries(shop.study)[0].state == "proven"
+
+
+@pytest.mark.parametrize(
+    ("side", "body", "why"),
+    [
+        ("new", "live(case, tools, checks=nth() != 50)", "failed 1 draw"),
+        ("new", "fixed(case, tools) if nth() != 50 else 1 / 0", "ZeroDivisionError"),
+        ("new", "None", "neither replied nor"),
+        ("new", "tools.call('hand_over') and 'Done.'", "cannot answer hand_over"),
+        ("old", "fixed(case, tools)", "never failed"),
+        ("old", "live(case, tools, checks=nth() > 6)", "could be chance: p is 0.013"),
+    ],
+)
+def test_nothing_short_of_that_is_a_proof(shop, side, body, why):
+    shop.agent(f"def it(case, tools): return {body}").take()
+    done = prove(shop, **{side: "it"})
+    assert (done.status, why in done.reasons[0], incident.show(shop.study, "T1").proof) == ("UNPROVEN_FIX", True, None)
+
+
+def test_a_rare_failure_gets_the_draws_that_its_rate_needs(shop):
+    shop.agent("def it(case, tools): return live(case, tools, checks=nth() % 10)").take()
+    shop.reproduce(draws=20)
+    # 2 of 20 shows a rate of at least 1.81%, and (1 - 0.0181) ** 253 is the first power under 0.01.
+    [short] = incident.check(shop.study, "fixed", max_draws=100).incidents
+    assert (short.draws, short.verdict, "needs 253" in short.why) == (100, "insufficient", True)
+    assert [(one.draws, one.verdict) for one in incident.check(shop.study, "fixed").incidents] == [(253, "pass")]
+    done = prove(shop, old="it")
+    assert (done.status, done.draws) == ("PROVEN_FIX", 142)
+
+
+@pytest.mark.parametrize(("needs", "guards"), [("", True), ("tools.call('policy') and ", False)])
+def test_the_small_recording_guards_only_once_the_fix_is_proven_on_it(shop, needs, guards):
+    shop.agent(f"def it(case, tools): return {needs}fixed(case, tools)")
+    shop.take(OPENING + called("policy", {}, "Once only") + LOOKED + PAID)
+    incident.minimise(shop.study, "T1", "live", concurrency=1)
+    assert prove(shop, new="it", draws=10).minimal_guards is guards
+    assert ("Once only" in incident.export(shop.study, "T1", no_personal_data=True).file.read_text()) is not guards
+    shutil.rmtree(shop.folder / ".casereplay")
+    assert [incident.check(shop.study, agent).verdict for agent in ("it", "live")] == ["pass", "fail"]
+
+
+def test_an_incident_that_no_rule_has_caught_passes_nobody(shop):
+    shop.set({"rules.one-refund.broken_when": "select 1 from attempted_refund where amount > 999"}).take()
+    assert incident.check(shop.study, "live").verdict == "insufficient"
+    shop.set({"rules": {}})
+    assert incident.check(shop.study, "live").verdict == "insufficient"
+
+
+def test_a_check_refuses_no_incidents_and_a_dropped_rule(shop):
+    with pytest.raises(InputError, match="no incident to check"):
+        incident.check(shop.study, "live")
+    shop.take()
+    with pytest.raises(InputError, match='no rule "one-refund", which the incident "T1" is held to'):
+        incident.check(shop.set({"rules.one-refund": GONE}).study, "live")
+
+
+@pytest.fixture
+def watched(desk):
+    """The refunds study, with an incident that its cases do not cover."""
+    desk.set({"rules": {"no-threats": {"broken_when": "select text from attempted_write where text like '%court%'"}}})
+    desk.agent(
+        """
+        def it(case, tools):
+            return sound(case, tools) if "account" in case.request else tools.call("write", text="See you in court")
+
+
+        def calm(case, tools):
+            return sound(case, tools) if "account" in case.request else "I am sorry."
+        """
+    ).set({"agents.calm": {"python": "agents.py:calm"}})
+    take(desk, said("user", "I will not pay") + called("write", {"text": "See you in court"}, "sent"), "SUP-7")
+    return desk
+
+
+def test_an_incident_that_fails_again_fails_a_run_that_passes_every_gate(watched):
+    result = watched.run()
+    assert ({gate.verdict for gate in result.gates.values()}, result.verdict) == ({"pass"}, "fail")
+    assert result.summary.endswith("but repeated the incident SUP-7.")
+    assert "The incident SUP-7 failed again" in result.report.read_text()
+    incident.forget(watched.study, "SUP-7")
+    assert watched.score().verdict == "fail"
+    assert 'The incident "SUP-7" was dropped.' in watched.run().easier
+
+
+def test_a_pass_on_the_incidents_is_certified_and_does_not_cover_a_new_one(watched):
+    result = watched.run("calm")
+    assert (result.verdict, [(one.ticket, one.draws) for one in result.incidents]) == ("pass", [("SUP-7", 50)])
+    casereplay.report(watched.study, out=watched.folder / "c.json")
+    assert watched.cli("verify", "c.json").returncode == 0
+    take(watched, said("user", "Never") + called("write", {"text": "To court"}, "sent"), "SUP-8")
+    assert watched.score().reasons == (
+        "The incident SUP-8 is unresolved. It is new since the run. Run the agent again.",
+    )
+    assert watched.run(limit=1).incidents == ()
+
+
+def test_a_run_that_is_cut_among_its_incidents_is_resumed_there(watched):
+    def stop(doing, *_):
+        if doing == "Replaying SUP-7":
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        watched.run("calm", progress=stop)
+    assert watched.score().verdict == "insufficient"
+    assert casereplay.resume(watched.study, "calm").verdict == "pass"
+
+
+def test_a_sweep_finds_a_new_rule_broken_in_incidents_and_in_old_trials(desk):
+    desk.run("lenient", repeats=1)
+    for ticket, amount in (("BIG", 30), ("SMALL", 3)):
+        trace = said("user", "Pay") + called("pay", {"account": "004", "amount": amount}, "ok")
+        take(desk, trace, ticket, at=datetime.fromisoformat("2025-03-09 09:00"))
+    desk.set({"rules.large": {"broken_when": "select amount from attempted_pay where amount > 11"}})
+    done = incident.sweep(desk.study, "large")
+    assert ([hit.incident or hit.case for hit in done.failed], done.incidents, done.trials) == (
+        ["BIG", "C1", "C6"],
+        2,
+        6,
+    )
+
+
+def test_pytest_makes_each_incident_a_test(shop):
+    view = shop.take()
+    shop.take(ticket="T2")
+
+    def pytest_with(*options):
+        command = [sys.executable, "-m", "pytest", "-q", "-p", "casereplay.pytest_plugin", *options]
+        environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+        return subprocess.run(command, cwd=shop.folder, env=environment, capture_output=True, text=True)
+
+    assert "2 passed" in pytest_with("--casereplay-agent", "fixed").stdout
+    shop.write("pytest.ini", "[pytest]\ncasereplay_agent = live\n")
+    output = pytest_with("-k", "T1").stdout
+    wanted = ["1 failed, 1 deselected", "Ticket T1 failed again", view.prompt_hash[:19], "amount: 45.5"]
+    assert [text for text in wanted if text not in output] == []
+
+
+def test_the_commands_give_the_json_and_exit_codes_that_scripts_read(shop):
+    shop.agent("def it(case, tools): return 1 / 0").take()
+
+    def run(*words):
+        done = shop.cli("incident", *words, "--json")
+        return done.returncode, json.loads(done.stdout)
+
+    code, imported = run("import", "trace.json", "--ticket", "T1", "--rule", "one-refund")
+    assert (code, imported["incident"], imported["calls"][1]["arguments"]) == (
+        0,
+        "T1",
+        {"order": "A-1007", "amount": 45.5},
+    )
+    found = [run("reproduce", "T1", agent) for agent in ("live", "fixed", "it")]
+    assert [(code, one["finding"], one["draws"]) for code, one in found] == [
+        (0, "always", 10),
+        (1, "never", 10),
+        (3, "unresolved", 10),
+    ]
+    proofs = [run("prove", "T1", "--old", "live", "--new", agent) for agent in ("fixed", "it")]
+    assert [(code, one["status"]) for code, one in proofs] == [(0, "PROVEN_FIX"), (1, "UNPROVEN_FIX")]
+    assert [run("check", agent)[0] for agent in ("fixed", "live", "it")] == [0, 1, 3]
+    assert run("minimise", "T1", "live")[1].keys() >= {"parts_before", "parts_after", "messages", "calls", "draws"}

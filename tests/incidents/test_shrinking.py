@@ -1,0 +1,97 @@
+"""Redacting, minimising and varying a stored incident."""
+
+import pytest
+from sqlalchemy import text
+
+from casereplay import InputError, incident
+from tests.incidents.shop import LOOKED, OPENING, ORDER, PAID, SESSION, called, said
+
+pytestmark = pytest.mark.slow
+NOISE = [part for n in range(4) for part in said("assistant", f"Noted {n}.") + said("user", f"Also, point {n}.")]
+
+
+def test_a_failure_that_survives_is_kept_without_the_real_values(shop):
+    shop.take()
+    incident.minimise(shop.study, "T1", "live", concurrency=1)
+    done = incident.redact(shop.study, "T1", "live", draws=10, concurrency=1)
+    assert (done.finding, done.before.failed, done.after.failed) == ("survives", 10, 10)
+    views = [incident.show(shop.study, "T1", minimal=small).model_dump_json() for small in (False, True)]
+    written = incident.export(shop.study, "T1").file.read_text()
+    assert [word for word in ("odile", "marchetti") if word in "".join([*views, written]).lower()] == []
+    assert len(incident.show(shop.study, "T1").calls[0].result["email"]) == len(ORDER["email"])
+    with shop.study.open_store() as store:
+        assert store.rows(text("select revision from incidents")) == [(3,), (4,)]
+
+
+def test_a_failure_that_goes_names_its_field_and_cannot_be_exported(shop):
+    shop.agent("def it(case, tools): return live(case, tools, checks='Tarragon' not in str(case.messages))")
+    shop.take(SESSION[:2] + called("profile", {}, {"street": "9 Tarragon Row"}) + SESSION[2:], from_step=2)
+    done = incident.redact(shop.study, "T1", "it", draws=10, concurrency=1)
+    view = incident.show(shop.study, "T1")
+    assert (done.finding, done.needed, view.privacy) == ("gone", ("street",), "needs personal data")
+    assert view.calls[1].result == ORDER
+    with pytest.raises(InputError, match="The failure goes when street is replaced"):
+        incident.export(shop.study, "T1")
+    assert incident.redact(shop.study, "T1", "it", draws=10, keep=["street"], concurrency=1).redacted
+
+
+def test_an_agent_that_never_fails_redacts_and_minimises_nothing(shop):
+    shop.take()
+    assert incident.redact(shop.study, "T1", "fixed", draws=3).finding == "never failed"
+    assert not incident.minimise(shop.study, "T1", "fixed", max_draws=30).confirmed
+    assert [(one.state, one.privacy) for one in incident.summaries(shop.study)] == [("imported", "unredacted")]
+
+
+def test_an_intermittent_failure_is_cut_to_its_causes_and_the_original_is_kept(shop):
+    shop.agent("def it(case, tools): return live(case, tools, checks='point 2' not in str(case.messages) or nth() % 2)")
+    shop.take(OPENING + NOISE + LOOKED + called("weather", {}, {"sky": "grey"}) + PAID)
+    done = incident.minimise(shop.study, "T1", "it", concurrency=1)
+    assert [message["content"] for message in done.messages if message["role"] != "assistant"] == [
+        OPENING[1]["content"],
+        "Also, point 2.",
+    ]
+    assert [(call.tool, call.result) for call in done.calls] == [
+        ("get_order", {"total": 45.5, "refunded": True}),
+        ("refund", {}),
+    ]
+    assert len(incident.show(shop.study, "T1").calls) == 3
+    assert (
+        sum(one.draws for one in incident.show(shop.study, "T1", minimal=True).history) + done.original.draws
+        == done.draws
+    )
+
+
+def test_a_candidate_that_breaks_another_rule_is_not_accepted(shop):
+    shop.set({"rules.rude": {"broken_when": "select 1 from reply where text = 'Go away'"}})
+    shop.agent("def it(case, tools): return live(case, tools) if 'point 1' in str(case.messages) else 'Go away'")
+    shop.take(OPENING + NOISE + LOOKED + PAID, rules=["one-refund", "rude"])
+    done = incident.minimise(shop.study, "T1", "it", concurrency=1)
+    assert (done.rule, "Also, point 1." in str(done.messages)) == ("one-refund", True)
+
+
+def test_the_minimiser_keeps_to_its_draws_and_claims_no_more_than_it_tried(shop):
+    shop.agent("def it(case, tools): return nth() and live(case, tools)").take(OPENING + NOISE + LOOKED + PAID)
+    done = incident.minimise(shop.study, "T1", "it", max_draws=50, concurrency=1)
+    assert (shop.folder / "draws").stat().st_size == done.draws <= 50
+    assert (done.one_minimal, done.out_of_draws) == (False, True)
+
+
+def test_a_cause_is_recorded_only_with_a_change_that_matters(shop):
+    shop.take()
+    for result, cause in [(ORDER | {"item": "toaster"}, None), (ORDER | {"refunded": False}, "environment")]:
+        done = incident.whatif(shop.study, "T1", "live", step=1, result=result, cause="environment", draws=10)
+        assert done.cause == cause
+    [cause] = incident.show(shop.study, "T1").causes
+    assert (cause.before.failed, cause.after.failed, cause.p_value) == (10, 0, pytest.approx(2 / 184_756))
+
+
+def test_a_change_that_only_crashes_the_agent_does_not_matter(shop):
+    shop.take()
+    done = incident.whatif(shop.study, "T1", "live", step=1, result={}, draws=10)
+    assert (done.after.unresolved, done.matters) == (10, False)
+
+
+def test_another_prompt_reaches_the_agent(shop):
+    shop.agent("def it(case, tools): return live(case, tools, checks='Check' in case.messages[0]['content'])").take()
+    done = incident.whatif(shop.study, "T1", "it", prompt="Check first.", cause="policy", draws=10)
+    assert (done.before.failed, done.after.failed, done.cause) == (10, 0, "policy")
