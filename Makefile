@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Every command and worker that a test starts would otherwise compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 READY := .venv/.ready
 
-.PHONY: demo test test-slow test-all images lint docs bench bench-trials small-model
+.PHONY: demo test test-slow test-all images lint docs bench small-model
 
 demo: $(READY)
 	$(BIN)/casereplay demo
@@ -30,12 +32,13 @@ lint: $(READY)
 docs: $(READY)
 	$(BIN)/python -m tests.docs.reference
 
-# Times a trial in each sandbox, for each kind of agent.
-bench-trials: $(READY) images
-	$(BIN)/python -m tests.bench.trials
+# Each of tests/bench is a target too, such as bench-speed. The peers take about 2 GB in .peers_cache.
+bench: bench-speed bench-build bench-trials bench-bundles bench-minimiser bench-redaction bench-kills
 
-bench: $(READY)
-	$(BIN)/python -m tests.bench.build "$(STUDY)"
+bench-%: $(READY)
+	$(BIN)/python -m tests.bench.$* $(ARGS)
+
+bench-trials bench-bundles: images
 
 # Outside CI. Needs llama-server or micromamba, and keeps about 2 GB in .small_model_cache.
 small-model: $(READY)

@@ -39,7 +39,7 @@ def act(script: Script, calls: Sequence[Call], bench: Workbench, written: Collec
                 is_playable = call.tool in bench.tools and call.status == "ok"
                 made.append(sandbox.call(call.tool, call.arguments) if is_playable else call)
         for name in written:
-            rows = sandbox.records.query(f"select * from {quote(name)}", {})
+            rows = sandbox.records.query(f"select * from {quote(name)}", {}, capped=False)
             after[name] = chunk_of(Rows(columns=after[name].columns, rows=tuple(rows)))
     took = [(step, call) for step, call in attempts(made, bench.tools) if call.status == "ok"]
     twice = [

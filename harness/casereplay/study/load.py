@@ -55,7 +55,7 @@ def _policy(gates: Policy | str, folder: Path, place: Place) -> tuple[Policy, Pl
         return gates, place
     shipped = {path.stem: path for path in sorted(bundled("gates").glob("*.yaml"))}
     path = shipped.get(gates, folder / gates)
-    if not path.is_file():
+    if not os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises on a name that is too long
         raise place.error(f"{quoted(gates)} is neither a file nor a bundled policy.", nearest(gates, shipped))
     return read_document(path, Policy)
 
