@@ -1,5 +1,6 @@
 import json
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 
@@ -154,6 +155,12 @@ def test_a_tool_that_ran_twice_for_one_request_is_two_steps(read):
     assert made(recording)[2:] == [CALLS[2][1:], (*CALLS[2][1:3], "Again.")]
 
 
+def test_a_tool_that_ran_with_other_arguments_than_the_model_gave_is_named(read):
+    timed = w.genai()
+    timed[1] = (15, w.genai_tool(("c1", "refund", {"loan": "L9"}, "")))
+    assert "other arguments" in gaps(read(w.otlp(timed)))
+
+
 def test_a_model_call_recorded_by_two_layers_counts_once(read):
     timed = w.genai()
     models = [(n, at, told) for n, (at, told) in enumerate(timed) if "gen_ai.request.model" in told]
@@ -203,3 +210,9 @@ def test_no_secret_reaches_the_recording_from_any_place(read):
 def test_what_json_or_utf8_cannot_hold_is_replaced(read):
     block = {"type": "tool_use", "id": "c", "name": "t\ud800", "input": {"\udc00": float("nan")}}
     assert made(read([assistant([block])])) == [("t\ufffd", {"\ufffd": "nan"}, ...)]
+
+
+def test_the_trace_in_the_docs_lacks_nothing(read):
+    page = (Path(__file__).parents[3] / "docs/traces.md").read_text(encoding="utf-8")
+    recording = read(page.split("```json")[1].split("```")[0].encode(), session="chat-207")
+    assert (made(recording), recording.gaps) == ([("refund", {"loan": "L7"}, {"refunded": 25})], ())

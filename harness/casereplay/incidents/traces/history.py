@@ -3,12 +3,13 @@
 from difflib import SequenceMatcher
 
 from casereplay.incidents.traces.events import Answer, Call, Exchange, Item, Said, Step
-from casereplay.incidents.traces.pairing import asked_for, pair
+from casereplay.incidents.traces.pairing import agrees, asked_for, pair
 from casereplay.model.recording import Document
 
 _STRAYS = "Some results belong to no call in the trace, and were left out."
 _REWRITTEN = "Later requests reword or sum up earlier messages. Each is kept as it first appears."
 _EARLIER = "The session goes on from an earlier response, which the provider holds and the trace does not."
+_ALTERED = "A tool's span has other arguments than the model gave. The model's are kept."
 _RETRIED = "The model answered one request more than once. Every answer is kept."
 
 
@@ -64,6 +65,7 @@ class History:
         call = calls[0] if calls else ran
         if all(other.key == call.key for other in calls):
             call.span, call.returned = span, answer
+            self._gaps += [_ALTERED] * (not agrees(call, ran))
 
     def attach(self, documents: list[Document]) -> None:
         if not documents:

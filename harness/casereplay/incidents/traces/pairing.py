@@ -75,5 +75,9 @@ def asked_for(ran: Call, calls: list[Call]) -> list[Call]:
     equal = [call for call in named if call.key == ran.key]
     if not same_id and ran.id:
         named = [call for call in named if not call.id]
-    agreeing = [call for call in named if all(ran.arguments.get(k, v) == v for k, v in call.arguments.items())]
+    agreeing = [call for call in named if agrees(call, ran)]
     return equal[:1] or agreeing or (named or same_id if same_id or len(named) == 1 else [])
+
+
+def agrees(call: Call, ran: Call) -> bool:
+    return all(ran.arguments.get(name, value) == value for name, value in call.arguments.items())
