@@ -39,6 +39,10 @@ def test_what_is_no_trace_is_named_with_what_to_log(refusal, data, found):
     assert KEY[:8] not in message
 
 
+def test_a_trace_pasted_with_text_around_it_says_where_the_json_starts(refusal):
+    assert "before the JSON on line 3" in refusal(f"From the log:\n```json\n{TEXT}\n```".encode())
+
+
 def test_a_trace_with_no_content_says_how_to_capture_it(refusal):
     assert "CAPTURE_MESSAGE_CONTENT" in refusal(w.otlp([(0, w.REQUEST)]))
 

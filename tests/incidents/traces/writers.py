@@ -228,7 +228,7 @@ def iso(at):
 def langfuse():
     def model(asked, answer):
         told = {"input": {"messages": asked, "tools": FUNCTIONS}, "output": dumps(answer), "model": "m-1"}
-        return told | {"type": "GENERATION", "modelParameters": {"temperature": 0.2}}
+        return told | {"type": "GENERATION", "modelParameters": {"temperature": "0.2", "max_tokens": "Infinity"}}
 
     def tool(call):
         return {"type": "TOOL", "name": call[1], "input": {"args": [], "kwargs": call[2]}, "output": call[3]}

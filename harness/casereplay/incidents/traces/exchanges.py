@@ -1,5 +1,6 @@
 """A request to a model and its response, in any provider's shape."""
 
+import json
 import math
 import re
 
@@ -22,9 +23,15 @@ _STORED = Gap("The request names a prompt that the provider keeps, and the trace
 
 
 def read_settings(given: Object) -> Object:
-    named = {re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower(): decoded(value) for key, value in given.items()}
+    named = {re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower(): _setting(key, value) for key, value in given.items()}
     kept = {key: value for key, value in named.items() if _SETTING.fullmatch(key) and value not in _UNSET}
     return {key: value for key, value in kept.items() if key != "text" or isinstance(value, dict)}
+
+
+def _setting(key: str, value: Json) -> Json:
+    """Langfuse writes numbers and flags as text."""
+    is_literal = isinstance(value, str) and re.fullmatch(r"true|false|-?(0|[1-9][0-9]{0,18})(\.[0-9]{1,18})?", value)
+    return json.loads(value) if is_literal and key != "stop" else decoded(value)
 
 
 def read_exchange(request: Json, response: Json, parameters: Object | None = None) -> Exchange:

@@ -40,6 +40,9 @@ def read_values(path: Path) -> list[Json]:
     if at == len(text):
         raise InputError(f"{path} is empty.", WHAT_TO_LOG)
     if not re.match(r'\{\s*(["}\']|$)|\[\s*([\[\]{"]|$|[\d\s,.-]*\]\s*$)', text[at : at + 10_000]):
+        if inner := re.search(r'^(\[\s*)?\{\s*"', text[:10_000], re.MULTILINE):
+            line = text.count("\n", 0, inner.start()) + 1
+            raise InputError(f"{path} has other text before the JSON on line {line}.", "Keep only the trace's JSON.")
         found = f"text that is not JSON ({count(len(text.strip().splitlines()), 'line')})"
         raise InputError(f"{path} is {found}. A ticket or a paraphrase cannot be replayed.", WHAT_TO_LOG)
     try:
