@@ -113,7 +113,7 @@ def test_a_table_that_no_scene_has_a_row_of_earns_a_warning(tmp_path):
 
 
 def test_the_size_of_a_batch_changes_no_scene(seen, monkeypatch):
-    monkeypatch.setattr(views, "_BATCH_ROWS", 3)
+    monkeypatch.setattr(views, "BATCH_ROWS", 3)
     rows = "at,v\n" + "".join(f"2025-03-0{day},{day}\n" for day in range(1, 9))
     arrivals = [f"2025-03-0{day}" for day in range(1, 10)]
     assert seen(rows, {"history": EVENTS}, *arrivals) == [list(range(1, day)) for day in range(1, 10)]

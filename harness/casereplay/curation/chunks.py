@@ -6,8 +6,12 @@ import polars as pl
 
 from casereplay.model.base import Digest, compact, digest
 from casereplay.model.scene import Chunk, Columns
+from casereplay.records.bulk import in_batches
 from casereplay.records.values import Typed
 from casereplay.records.views import Views
+
+_SHORT_NUMBER = r"^(?:0\.0|-?0\.[0-9]{0,3}[1-9]|-?[1-9][0-9]{0,10}\.(?:0|[0-9]{0,3}[1-9]))$"
+"""No two numbers of fifteen digits are the same float, so one of these that reads back is what Python would write."""
 
 
 def chunks_of(views: Views) -> tuple[Columns, Iterator[list[bytes]]]:
@@ -32,8 +36,12 @@ def column_digests(views: Views) -> dict[str, Digest]:
 
 
 def _rows(columns: Mapping[str, Typed]) -> pl.Series:
-    cells = [_json(column.values).fill_null("null") for column in columns.values()]
-    return pl.select("[" + pl.concat_str(cells, separator=",") + "]").to_series()
+    def written(rows: pl.DataFrame) -> pl.DataFrame:
+        cells = [_json(column).fill_null("null") for column in rows]
+        return pl.select("[" + pl.concat_str(cells, separator=",") + "]")
+
+    frame = pl.DataFrame({str(n): column.values for n, column in enumerate(columns.values())})
+    return in_batches(written, frame).to_series().rechunk()
 
 
 def _json(values: pl.Series) -> pl.Series:
@@ -41,7 +49,8 @@ def _json(values: pl.Series) -> pl.Series:
     if values.dtype == pl.String:
         simple, hard = '"' + values + '"', values.filter(values.str.contains(r'["\\\x00-\x1f]'))
     elif values.dtype == pl.Float64:
-        simple, hard = values.cast(pl.String), values.drop_nulls()
+        simple = values.cast(pl.String)
+        hard = values.filter(~simple.str.contains(_SHORT_NUMBER) | (simple.cast(pl.Float64) != values))
     else:
         return values.cast(pl.String)
     if hard.is_empty():

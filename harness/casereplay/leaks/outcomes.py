@@ -84,8 +84,11 @@ def by_value(surface: Surface) -> Iterator[Leak]:
     answers = pl.concat([folded(column).to_frame("value").with_row_index("case") for column in (*written, *labels)])
     answers = answers.drop_nulls().unique().with_columns(rate=pl.len().over("value") / closed.rows.height)
     vocabulary = answers["value"].unique().implode()
+    # Spelling out a column's numbers is slow, and in vain unless some outcome is a number.
+    has_figures = answers["value"].cast(pl.Float64, strict=False).is_not_null().any()
+    spared = ("date", "time") if has_figures else ("date", "time", "integer", "number", "money")
     for name, column in surface.values.items():
-        if column.type in ("date", "time") or not folded(column.values.unique()).is_in(vocabulary).any():
+        if column.type in spared or not folded(column.values.unique()).is_in(vocabulary).any():
             continue
         own = surface.own_rows if surface.own_rows is not None and surface.own_rows.height else None
         rows = surface.telling_rows if own is None else own

@@ -8,6 +8,7 @@ import polars as pl
 from casereplay.leaks.surfaces import Surface, known_at
 from casereplay.model.leaks import Leak
 from casereplay.model.words import count, quoted, yaml_text
+from casereplay.records.bulk import Texts
 from casereplay.records.spans import known_from
 from casereplay.records.stamps import read_formatted, read_stamps
 from casereplay.records.values import Typed, look_like_stamps
@@ -77,15 +78,20 @@ def _spans(surface: Surface, name: str, column: Typed) -> pl.DataFrame | None:
     if column.type not in ("date", "time", "text", "integer") or fold(name) in map(fold, surface.settings.scheduled):
         return None
     texts, is_typed = column.values.cast(pl.String).alias("text"), column.type in ("date", "time")
+    if is_typed:
+        own = Texts(texts)
+        return own.spread(
+            surface.source.reading.spans(read_stamps(own.each).rename({"day_first": "wall"})).select("start", "end")
+        )
     distinct = texts.drop_nulls().unique()
     pattern = next((form for key, form in surface.settings.formats.items() if fold(key) == fold(name)), None)
-    if pattern and not is_typed:
+    if pattern:
         stamps = read_formatted(distinct.str.strip_chars(), pattern)
     else:
         # 20250301 is taken for a date only where its whole column is; alone, it may be an account.
         real = distinct.filter(~distinct.str.contains("^(0+|99991231)$"))
         compact = real.str.contains("^(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])$").all()
-        distinct = distinct if is_typed or compact else distinct.filter(distinct.str.contains(_MAY_BE_A_STAMP))
+        distinct = distinct if compact else distinct.filter(distinct.str.contains(_MAY_BE_A_STAMP))
         if distinct.is_empty():
             return None
         readings = read_stamps(distinct.str.strip_chars().str.replace(_ZONE_NAME, "$1"))

@@ -10,6 +10,7 @@ from casereplay.model.tools import NO_DECISION
 from casereplay.records.exports import Exports
 from casereplay.records.source import Named, Role, Source, named
 from casereplay.records.spans import Reading
+from casereplay.records.stamps import iso_texts
 from casereplay.records.tables import linked_to
 from casereplay.study.links import CASE
 from casereplay.study.load import fold
@@ -111,11 +112,9 @@ def _from_log(source: Source, settings: Cases, place: Place) -> pl.DataFrame:
 
 
 def with_clock(rows: pl.DataFrame, starts: pl.Series, zone: str) -> pl.DataFrame:
-    arrival = pl.col("arrival").cast(pl.Datetime("us", "UTC"))
-    return rows.with_columns(arrival=starts.gather(rows["arrives"])).with_columns(
-        now=arrival.dt.to_string("%Y-%m-%dT%H:%M:%S%.6fZ").str.replace(".000000", "", literal=True),
-        today=arrival.dt.convert_time_zone(zone).dt.to_string("%Y-%m-%d"),
-    )
+    arrival = starts.gather(rows["arrives"])
+    today = arrival.cast(pl.Datetime("us", "UTC")).dt.convert_time_zone(zone).dt.to_string("%Y-%m-%d")
+    return rows.with_columns(arrival=arrival, now=iso_texts(arrival, "time"), today=today)
 
 
 def _labels(source: Source, name: str, rows: pl.Series, outcome: Outcome, place: Place) -> pl.Series:

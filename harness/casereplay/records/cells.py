@@ -8,6 +8,7 @@ import polars as pl
 
 from casereplay.model.errors import MOST_FAULTS, InputError, several
 from casereplay.model.words import quoted
+from casereplay.records.bulk import Texts
 
 
 def first_of(rows: pl.Series) -> pl.Series:
@@ -37,7 +38,7 @@ class Cells:
         cells = self._cells.alias("cell")  # polars would take a header such as ^a$ for a pattern
         if self._sheet.missing:
             cells = cells.set(cells.str.strip_chars().is_in(self._sheet.missing).fill_null(False), None)
-        return self._as_ids(cells.str.strip_chars()) if self._is_key else cells
+        return self._as_ids(_stripped(cells)) if self._is_key else cells
 
     def _as_ids(self, cells: pl.Series) -> pl.Series:
         """Undoes what a spreadsheet does to an id that it takes for a number, where that can be undone."""
@@ -61,16 +62,20 @@ class Cells:
         problem = f"and its like have lost their leading zeros. They were padded to {width} digits, as in {like.name}"
         self.warn(self.cells.is_in(short.implode()), problem)
         self._cells = self.cells.replace(short, short.str.zfill(width))
-        for cached in ("cells", "trimmed", "distinct", "_index", "typed"):
+        for cached in ("cells", "trimmed", "distinct", "_texts", "type", "typed"):
             vars(self).pop(cached, None)
 
     @cached_property
     def trimmed(self) -> pl.Series:
-        return self.cells.str.strip_chars()
+        return _stripped(self.cells)
 
     @cached_property
     def distinct(self) -> pl.Series:
-        return self.trimmed.drop_nulls().unique(maintain_order=True)
+        return self._texts.each.unique(maintain_order=True)
+
+    @cached_property
+    def _texts(self) -> Texts:
+        return Texts(self.trimmed)
 
     def where(self, faulty: pl.Series, problem: str, mend: str) -> InputError:
         """An error that names the rows that `faulty` marks."""
@@ -83,14 +88,15 @@ class Cells:
         return several(lines, mend, len(rows))
 
     def _first(self, faulty: pl.Series) -> pl.Series:
-        """Of the rows with these distinct texts, the first."""
-        return first_of(faulty.gather(self._index))
-
-    @cached_property
-    def _index(self) -> pl.Series:
-        lookup = self.distinct.to_frame("text").with_row_index()
-        return self.trimmed.to_frame("text").join(lookup, on="text", how="left", maintain_order="left")["index"]
+        """Of the rows with these texts, the first."""
+        return first_of(self._texts.spread(faulty))
 
     def _all_read(self, values: pl.Series, problem: str, mend: str) -> None:
         if values.has_nulls():
-            raise self.where(values.is_null().gather(self._index), problem, mend)
+            raise self.where(self._texts.spread(values.is_null()), problem, mend)
+
+
+def _stripped(cells: pl.Series) -> pl.Series:
+    """The very same cells if none is padded, so that no second copy is held."""
+    stripped = cells.str.strip_chars()
+    return cells if (stripped.str.len_bytes() == cells.str.len_bytes()).all() else stripped

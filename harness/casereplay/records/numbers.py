@@ -1,6 +1,10 @@
 """Reads numbers as people write them."""
 
+from functools import partial
+
 import polars as pl
+
+from casereplay.records.bulk import in_batches
 
 _CURRENCY = r"(?:[£$€¥₹]|(?:US|CA|AU|NZ|[CAR])\$)"
 _SPACES = " \u00a0\u202f"
@@ -11,6 +15,13 @@ def read_numbers(texts: pl.Series, decimal: str, *, padded: bool = False) -> pl.
 
     A leading zero marks a code such as 0042, which is a number only if `padded`.
     """
+    fraction = r"(?:\.[0-9]+)?" if decimal == "." else ""
+    if texts.str.contains(rf"^-?(?:0|[1-9][0-9]*){fraction}$").all():
+        return texts
+    return in_batches(partial(_respelt, decimal=decimal, padded=padded), texts).to_series()
+
+
+def _respelt(texts: pl.Series, decimal: str, *, padded: bool) -> pl.DataFrame:
     point, other = (r"\.", ",") if decimal == "." else (",", ".")
     grouping = f"[{other}'\u2019{_SPACES}]"
     ungrouped = "[0-9]+" if padded else "0|[1-9][0-9]*"
@@ -30,7 +41,7 @@ def read_numbers(texts: pl.Series, decimal: str, *, padded: bool = False) -> pl.
         fits &= pl.col("bare").str.count_matches(",") < 2
     if not padded:  # 912 345 678 is a phone number
         fits &= ~pl.col("text").str.contains(r"^[0-9]{3}( [0-9]{3}){2,}$")
-    return texts.to_frame("text").with_columns(bare=bare).select(pl.when(fits).then(plain)).to_series()
+    return texts.to_frame("text").with_columns(bare=bare).select(pl.when(fits).then(plain))
 
 
 def sole_decimal_mark(texts: pl.Series) -> str | None:

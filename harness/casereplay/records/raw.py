@@ -70,7 +70,7 @@ def tabulate(file: str, header: Sequence[str], body: pl.DataFrame, first: int, u
     """Names the columns, and drops the rows and the nameless columns that hold nothing."""
     if not header:
         raise InputError(f"{file} is empty.", "Export it again.")
-    body = body.select(pl.when(pl.all().str.contains(r"\S")).then(pl.all()).name.keep())
+    body = pl.DataFrame([_without_blanks(column) for column in body])
     columns: dict[str, pl.Series] = {}
     for number, (given, column) in enumerate(zip(header, body.iter_columns(), strict=True), start=1):
         name = given.strip() or f"column_{number}"
@@ -81,7 +81,13 @@ def tabulate(file: str, header: Sequence[str], body: pl.DataFrame, first: int, u
     filled = body.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
     origins = pl.DataFrame({"number": filled.arg_true().cast(pl.Int64) + first})
     origins = origins.with_columns(label=pl.lit(f"{file}, {unit}"))
-    return RawTable(file, pl.DataFrame(list(columns.values())).filter(filled), origins)
+    cells = pl.DataFrame(list(columns.values()))
+    return RawTable(file, cells if filled.all() else cells.filter(filled), origins)
+
+
+def _without_blanks(cells: pl.Series) -> pl.Series:
+    blank = ~cells.str.contains(r"\S")
+    return cells.set(blank.fill_null(False), None) if blank.any() else cells
 
 
 def from_texts(file: str, header: Sequence[str], body: pl.DataFrame, first: int, unit: str = "row") -> RawTable:

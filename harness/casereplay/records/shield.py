@@ -33,7 +33,7 @@ class Shield:
         self._sources = {CASE: cases, **{name: views.timeline.source for name, views in tables.items()}}
         self.columns = protected_columns(study, self._sources)
         columns = (self._sources[owner][name] for owner, name in self.columns)
-        held = [(c.name, c.distinct) for c in columns if c.typed.type in ("text", "integer")]
+        held = [(c.name, c.distinct) for c in columns if c.type in ("text", "integer")]
         names = (
             word
             for name, values in held
@@ -88,7 +88,7 @@ class Shield:
             for column in (self._sources[owner][name] for name in names if (owner, fold(name)) not in self.columns):
                 if self._sources[owner].has(column.name, Role.KEY):
                     yield from column.distinct.filter(~column.distinct.str.contains("@"))
-                elif column.typed.type == "integer":
+                elif column.type == "integer":
                     yield from column.distinct.filter(column.distinct.str.len_chars() >= 6)
 
 

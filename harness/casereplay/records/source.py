@@ -100,12 +100,10 @@ class Source:
 
     def real(self, names: Iterable[str], rows: pl.Series | None = None) -> dict[str, Typed]:
         """The unprotected values, in all rows or at these indices. There, a document's path gives way to its text."""
-        whole = {name: self[name].typed for name in names}
         if rows is None:
-            return whole
+            return {name: self[name].typed for name in names}
         return {
-            name: self._documents(name, rows) if self.has(name, Role.FILE) else Typed(c.type, c.values.gather(rows))
-            for name, c in whole.items()
+            name: self._documents(name, rows) if self.has(name, Role.FILE) else self[name].at(rows) for name in names
         }
 
     def parts(self, name: str) -> set[str]:
@@ -148,7 +146,7 @@ class Source:
         for column in self._columns.values():
             try:
                 if self.has(column.name, Role.STAMP):
-                    column.spans  # noqa: B018 - reading them is the check
+                    column.check_stamps()
             except InputError as fault:
                 faults.append(str(fault).split("\n"))
         if faults:
@@ -174,7 +172,7 @@ class Source:
         values = expression.values(self.real(expression.reads), self.height)
         self._inputs[fold(name)] = expression.reads
         cells = pl.Series([text if (text := plain(value)).strip() else None for value in values], dtype=pl.String)
-        times = tuple(self[read] for read in expression.reads if self[read].typed.type == "time")
+        times = tuple(self[read] for read in expression.reads if self[read].type == "time")
         habits = replace(
             self._habits,
             decimal="." if any(isinstance(value, float) for value in values) else self._habits.decimal,

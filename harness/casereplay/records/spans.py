@@ -5,6 +5,7 @@ from typing import Literal
 
 import polars as pl
 
+from casereplay.records.bulk import in_batches
 from casereplay.records.stamps import DAY, MINUTE, SECOND
 from casereplay.study.spellings import Precision
 
@@ -23,21 +24,22 @@ class Reading:
 
     def spans(self, stamps: pl.DataFrame) -> pl.DataFrame:
         """From `wall`, `offset` and `bare` to the `instant`, its span's `start` and `end`, and any `date`."""
+        return in_batches(self._spans, stamps)
+
+    def _spans(self, stamps: pl.DataFrame) -> pl.DataFrame:
         wall, offset, instant, local = map(pl.col, ("wall", "offset", "instant", "local"))
-        as_written, in_zone = wall % DAY == 0, local % DAY == 0
-        frame = (
-            stamps.with_columns(
-                instant=pl.when(offset.is_not_null()).then(wall - offset).otherwise(self._instant(wall))
-            )
-            .with_columns(local=pl.when(offset.is_null()).then(wall).otherwise(self._wall(instant)))
-            .with_columns(date=pl.when(as_written).then(wall).when(in_zone).then(local))
+        as_written, in_zone, is_date = wall % DAY == 0, local % DAY == 0, pl.col("date").is_not_null()
+        frame = stamps.with_columns(
+            instant=pl.coalesce(wall - offset, self._instant(stamps, pl.when(offset.is_null()).then(wall)))
         )
-        is_date = pl.col("date").is_not_null()
-        day = pl.coalesce("date", local - local % DAY)
-        day_start = pl.when(is_date).then(instant).otherwise(self._instant(day))
-        day_end = pl.max_horizontal(self._instant(day + DAY), pl.when(as_written & ~in_zone).then(instant + DAY))
+        frame = frame.with_columns(
+            local=pl.coalesce(self._wall(frame, pl.when(offset.is_not_null()).then(instant)), wall)
+        )
+        frame = frame.with_columns(date=pl.when(as_written).then(wall).when(in_zone).then(local))
+        day = pl.coalesce("date", local - local % DAY) if self.precision else pl.col("date")
+        day_end = pl.max_horizontal(self._instant(frame, day + DAY), pl.when(as_written & ~in_zone).then(instant + DAY))
         if self.precision == "day":
-            start, end = day_start, day_end
+            start, end = pl.when(is_date).then(instant).otherwise(self._instant(frame, day)), day_end
         elif self.precision:
             unit = MINUTE if self.precision == "minute" else SECOND
             start = instant - wall % unit
@@ -50,22 +52,29 @@ class Reading:
     def following(self, spans: pl.DataFrame) -> pl.DataFrame:
         """The spans of stamps written, in the same way, at the ends of these spans."""
         end = pl.col("end")
-        offset = pl.coalesce("offset", self._wall(end) - end)
+        offset = pl.coalesce("offset", self._wall(spans, end) - end)
         return self.spans(spans.select("bare", wall=end + offset, offset=offset))
 
-    def _wall(self, instant: pl.Expr) -> pl.Expr:
-        in_zone = instant.cast(pl.Datetime("us", "UTC")).dt.convert_time_zone(self.zone)
-        return in_zone.dt.replace_time_zone(None).cast(pl.Int64)
+    def _wall(self, frame: pl.DataFrame, instant: pl.Expr) -> pl.Expr:
+        in_zone = frame.select(instant).to_series().cast(pl.Datetime("us", "UTC")).dt.convert_time_zone(self.zone)
+        return pl.lit(in_zone.dt.replace_time_zone(None).cast(pl.Int64))
 
-    def _instant(self, wall: pl.Expr) -> pl.Expr:
-        def placed(time: pl.Expr) -> pl.Expr:
-            naive = time.cast(pl.Datetime("us"))
+    def _instant(self, frame: pl.DataFrame, wall: pl.Expr) -> pl.Expr:
+        """It is worked out at once, since each use of an expression would look up the zone for every row again."""
+
+        def placed(times: pl.Series) -> pl.Series:
+            naive = times.cast(pl.Datetime("us"))
             return naive.dt.replace_time_zone(self.zone, ambiguous=self.ambiguous, non_existent="null").cast(pl.Int64)
 
-        # A time that the clocks skipped is late by the offset before the gap, and early by the one after.
-        # A skipped midnight is no guess, though: its day begins when the gap ends.
-        step = pl.when((wall % DAY == 0) | pl.lit(self.ambiguous == "latest")).then(-DAY).otherwise(DAY)
-        return pl.coalesce(placed(wall), placed(wall + step) - step)
+        walls = frame.select(wall).to_series()
+        instants = placed(walls)
+        if len(skipped := (instants.is_null() & walls.is_not_null()).arg_true()):
+            # A time that the clocks skipped is late by the offset before the gap, and early by the one after.
+            # A skipped midnight is no guess, though: its day begins when the gap ends.
+            goes_back = (walls[skipped] % DAY == 0) | (self.ambiguous == "latest")
+            step = DAY - goes_back.cast(pl.Int64) * 2 * DAY
+            instants.scatter(skipped, placed(walls[skipped] + step) - step)
+        return pl.lit(instants)
 
 
 def known_from(spans: pl.DataFrame, ties: Literal["hide", "show"] = "hide") -> pl.Series:

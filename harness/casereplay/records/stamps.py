@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
+from casereplay.records.bulk import in_batches
 from casereplay.study.spellings import EPOCHS
 
 SECOND = 1_000_000
@@ -13,6 +14,7 @@ MINUTE = 60 * SECOND
 DAY = 24 * 60 * MINUTE
 MICROSECOND = timedelta(microseconds=1)
 
+_READING = ("day_first", "month_first", "offset", "bare", "short", "code", "serial")
 _EXCEL_1970 = 25_569
 _STAMP = (
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
@@ -29,6 +31,18 @@ _RESPELLINGS = {
     _COMPACT + "[T ]?([0-9]{2}):?([0-9]{2}):?([0-9]{2})": "$1-$2-$3 $4:$5:$6",
     r" ([0-9]{2})\.([0-9]{2})\.([0-9]{2})(\.[0-9]+)?( [AP]M)?$": " $1:$2:$3$4$5",  # Oracle's
 }
+_DAYS = {
+    "[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}": ["%Y-%m-%d"],
+    "[0-9]{2}/[0-9]{2}/[1-9][0-9]{3}": ["%d/%m/%Y", "%m/%d/%Y"],
+    r"[0-9]{2}\.[0-9]{2}\.[1-9][0-9]{3}": ["%d.%m.%Y", "%m.%d.%Y"],
+}
+_MINUTE = "(?:[01][0-9]|2[0-3]):[0-5][0-9]"
+_ZONE = "(?:Z|[-+][01][0-9](?::?[0-5][0-9])?)?"
+_CLOCKS = {"": ""}
+_CLOCKS |= {f"{mark}{_MINUTE}{_ZONE}": f"{mark}%H:%M" for mark in " T"}
+_CLOCKS |= {rf"{mark}{_MINUTE}:[0-5][0-9](?:\.[0-9]+)?{_ZONE}": f"{mark}%H:%M:%S" for mark in " T"}
+_LAYOUTS = {f"^{day}{clock}$": [form + _CLOCKS[clock] for form in _DAYS[day]] for day in _DAYS for clock in _CLOCKS}
+"""How programs write stamps, each with its format if the day comes first and any other if the month does."""
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:n]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for n in (3, 4, 9)}
 
@@ -40,6 +54,38 @@ def read_stamps(texts: pl.Series) -> pl.DataFrame:
     `short` marks a two-digit year with a month
     in figures, and `code` one that may as well be a sort code or a version, such as 20-11-22.
     """
+    return in_batches(_read, texts)
+
+
+def _read(texts: pl.Series) -> pl.DataFrame:
+    """Those in the first text's layout are read the quick way, which gives the same in a tenth of the time."""
+    layout = next((layout for layout in _LAYOUTS if len(texts) and re.match(layout, texts[0] or "")), None)
+    if layout is None:
+        return _read_any(texts)
+    if (fits := texts.str.contains(layout).fill_null(False)).all():
+        return _read_laid_out(texts, _LAYOUTS[layout])
+    both = pl.concat([_read_laid_out(texts.filter(fits), _LAYOUTS[layout]), _read_any(texts.filter(~fits))])
+    return both[pl.concat([fits.arg_true(), (~fits).arg_true()]).arg_sort()]
+
+
+def _read_laid_out(texts: pl.Series, formats: list[str]) -> pl.DataFrame:
+    width = len(formats[0]) + len("YY")
+    late, offset = pl.lit(0, pl.Int64), pl.lit(None, pl.Int64)
+    if (texts.str.len_bytes() > width).any():
+        texts, tails = texts.str.head(width), texts.str.slice(width)
+        zones = tails.str.strip_chars_start(".0123456789")
+        figures = tails.str.head(tails.str.len_bytes() - zones.str.len_bytes()).str.slice(1)
+        late = _microseconds(pl.lit(figures))
+        written = zones.unique().replace("", None).drop_nulls().to_frame("offset")
+        sizes = dict(written.with_columns(size=_offset()).iter_rows())
+        offset = pl.lit(zones).replace_strict(sizes, default=None, return_dtype=pl.Int64) if sizes else offset
+    walls = [texts.str.to_datetime(form, time_unit="us", strict=False, cache=False).cast(pl.Int64) for form in formats]
+    frame = pl.DataFrame({"day_first": walls[0], "month_first": walls[-1]}).with_columns(pl.all() + late)
+    flags = {"short": False, "bare": "%H" not in formats[0], "serial": False, "code": False}
+    return frame.with_columns(offset=offset, **flags).select(_READING)
+
+
+def _read_any(texts: pl.Series) -> pl.DataFrame:
     if not texts.str.contains(_USUAL).all():
         for spelling, usual in _RESPELLINGS.items():
             texts = texts.str.replace(spelling, usual)
@@ -68,7 +114,17 @@ def read_stamps(texts: pl.Series) -> pl.DataFrame:
         day_first=pl.coalesce("serial", pl.coalesce("fixed", _day(year, b, a)) + pl.col("time")),
         month_first=pl.coalesce("serial", pl.coalesce("fixed", _day(year, a, b)) + pl.col("time")),
         code=pl.col("short") & (pl.col("mark") != "/") & pl.col("hour").is_null(),
-    )
+    ).select(_READING)
+
+
+def iso_texts(times: pl.Series, kind: str) -> pl.Series:
+    """As JSON has a `date`, or a `time` in UTC."""
+    stamps = times.cast(pl.Datetime("us"))
+    if kind == "date":
+        return stamps.dt.to_string("%Y-%m-%d")
+    if (times % SECOND == 0).all():
+        return stamps.dt.to_string("%Y-%m-%dT%H:%M:%SZ")
+    return stamps.dt.to_string("%Y-%m-%dT%H:%M:%S%.6fZ").str.replace(".000000", "", literal=True)
 
 
 def _excel_serials(texts: pl.Series) -> pl.Series:
@@ -94,7 +150,8 @@ def read_formatted(texts: pl.Series, pattern: str) -> pl.DataFrame:
             offset = timedelta() if text.upper().endswith(("Z", "UTC", "GMT")) else None
         return wall // MICROSECOND, None if offset is None else offset // MICROSECOND
 
-    stamps = pl.DataFrame(list(map(read, texts)), schema={"wall": pl.Int64, "offset": pl.Int64}, orient="row")
+    schema = {"wall": pl.Int64, "offset": pl.Int64}
+    stamps = in_batches(lambda batch: pl.DataFrame(list(map(read, batch)), schema, orient="row"), texts)
     return stamps.with_columns(bare=not re.search("%[HIXc]", pattern))
 
 
@@ -107,10 +164,14 @@ def _day(year: pl.Expr, month: pl.Expr, day: pl.Expr) -> pl.Expr:
 def _time_of_day() -> pl.Expr:
     hour, minute, second = (pl.col(name).cast(pl.Int64).fill_null(0) for name in ("hour", "minute", "second"))
     half = pl.col("half").str.to_lowercase()
-    fraction = pl.col("fraction").str.slice(0, 6).str.pad_end(6, "0").cast(pl.Int64).fill_null(0)
+    fraction = _microseconds(pl.col("fraction"))
     valid = (hour < pl.when(half.is_null()).then(24).otherwise(13)) & (minute < 60) & (second < 60)
     hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + (half == "pm").cast(pl.Int64) * 12)
     return pl.when(valid).then((hour * 60 + minute) * MINUTE + second * SECOND + fraction)
+
+
+def _microseconds(fraction: pl.Expr) -> pl.Expr:
+    return fraction.str.slice(0, 6).str.pad_end(6, "0").cast(pl.Int64).fill_null(0)
 
 
 def _offset() -> pl.Expr:

@@ -27,7 +27,7 @@ class Condition(NamedTuple):
 
 @dataclass(frozen=True)
 class Timeline:
-    """A table cut into pieces. Each is one row as it looks to the arrivals from `since` up to `until`."""
+    """A table cut into pieces. Each is one row as it looks to the arrivals from `since` up to `until`, if any."""
 
     source: Source
     rows: pl.DataFrame
@@ -96,12 +96,10 @@ def read_timeline(exports: Exports, source: Source, study: Settings, name: str, 
         rows = events.visible(source, history, table.ties)
     else:
         rows = static.visible(source)
-    pieces = rows.select("row", "since", "until", "start")
+    until = pl.col("until")
     if table.within is not None:
-        pieces = pieces.with_columns(
-            until=pl.min_horizontal("until", pl.col("start") + table.within // MICROSECOND + 1)
-        )
-    pieces = pieces.filter(pl.col("since") < pl.col("until")).with_row_index("order")
+        until = pl.min_horizontal(until, pl.col("start") + table.within // MICROSECOND + 1)
+    pieces = rows.select("row", "since", until=until)
 
     flags = {fold(time): f"before{n}" for n, time in enumerate(table.known_at.values())}
     for time, flag in flags.items():
@@ -123,15 +121,15 @@ def read_timeline(exports: Exports, source: Source, study: Settings, name: str, 
     shown = [column for column in names if fold(column) not in (*withheld, *map(fold, table.hide))]
     if not shown:
         raise place.error("this table shows no column.", "Show at least one, or remove the table.")
-    return Timeline(source, rows, pieces.sort("order"), shown, blanked, conditions, log_start)
+    return Timeline(source, rows, pieces, shown, blanked, conditions, log_start)
 
 
 def _cut(pieces: pl.DataFrame, known: pl.Series, flag: str) -> pl.DataFrame:
     """Splits each piece where a back-filled value becomes known."""
-    at = known.gather(pieces["row"])
+    at, pieces = known.gather(pieces["row"]), pieces.with_row_index("order")
     before = pieces.with_columns(pl.lit(True).alias(flag), until=pl.min_horizontal("until", at))
     after = pieces.with_columns(pl.lit(False).alias(flag), since=pl.max_horizontal("since", at))
-    return pl.concat([before, after]).filter(pl.col("since") < pl.col("until"))
+    return pl.concat([before, after]).filter(pl.col("since") < pl.col("until")).sort("order", maintain_order=True).drop("order")
 
 
 def _withheld(table: Table, source: Source) -> tuple[set[str], str]:

@@ -5,10 +5,9 @@ from functools import cached_property
 
 import polars as pl
 
+from casereplay.records.bulk import BATCH_ROWS, in_batches
 from casereplay.records.tables import Timeline
 from casereplay.records.values import Typed
-
-_BATCH_ROWS = 250_000
 
 
 class Views:
@@ -63,13 +62,11 @@ class Views:
     def batches(self) -> Iterator[tuple[range, pl.DataFrame]]:
         """Some views at a time, with a `view` and a `piece` for each of their rows, so that memory stays bounded."""
         lo, hi, first = pl.col("lo"), pl.col("hi"), 0
-        for size in (self.sizes.cum_sum() // _BATCH_ROWS).rle().struct.field("len"):
+        for size in (self.sizes.cum_sum() // BATCH_ROWS).rle().struct.field("len"):
             end = first + size
             views = pl.int_ranges(lo.clip(lower_bound=first), hi.clip(upper_bound=end), dtype=pl.UInt32)
-            yield (
-                range(first, end),
-                self.pieces.filter(lo < end, hi > first).select("piece", view=views).explode("view"),
-            )
+            among = self.pieces.select("piece", lo, hi).filter(lo < end, hi > first)
+            yield range(first, end), among.select("piece", view=views).explode("view")
             first = end
 
     def seen(self, pairs: pl.DataFrame) -> pl.DataFrame:
@@ -92,9 +89,8 @@ def _ranges(timeline: Timeline, cases: pl.DataFrame, link: Sequence[str]) -> tup
     values = timeline.real_values(list(link), timeline.pieces).values()
     pieces = timeline.pieces.with_columns(*(c.values.alias(key) for key, c in zip(on, values, strict=False)), link=0)
     cases = cases.with_columns(link=0)
-    groups = cases.select(on).unique().with_row_index("group")
-    cases = cases.join(groups, on=on, nulls_equal=True).sort("group", "arrival", "case")
-    pieces = pieces.join(groups, on=on, maintain_order="left")  # a null links nothing
+    groups = cases.group_by(on).agg(earliest=pl.min("arrival"), latest=pl.max("arrival")).with_row_index("group")
+    cases = cases.join(groups.select(*on, "group"), on=on, nulls_equal=True).sort("group", "arrival", "case")
     arrivals = cases["arrival"].unique().sort()
 
     def place(frame: pl.DataFrame, time: str) -> pl.Series:
@@ -102,5 +98,11 @@ def _ranges(timeline: Timeline, cases: pl.DataFrame, link: Sequence[str]) -> tup
         return frame["group"].cast(pl.Int64) * (len(arrivals) + 1) + arrivals.search_sorted(frame[time], side="left")
 
     order = place(cases, "arrival")
-    lo, hi = (order.search_sorted(place(pieces, time), side="left") for time in ("since", "until"))
-    return cases, pieces.with_columns(lo=lo, hi=hi).filter(pl.col("lo") < pl.col("hi"))
+
+    def ranged(some: pl.DataFrame) -> pl.DataFrame:
+        some = some.join(groups, on=on, maintain_order="left")  # a null links nothing
+        some = some.filter(pl.col("since") <= pl.col("latest"), pl.col("until") > pl.col("earliest"))
+        lo, hi = (order.search_sorted(place(some, time), side="left") for time in ("since", "until"))
+        return some.select(pl.exclude(*on, "link", *groups.columns, "since", "until"), lo=lo, hi=hi).filter(lo < hi)
+
+    return cases, in_batches(ranged, pieces).rechunk()

@@ -20,5 +20,11 @@ def stamped(source: Source, at: str, recorded_at: str | None, ties: Literal["hid
     return rows.with_columns(since=pl.max_horizontal("since", known_from(recorded)), recorded=recorded["start"])
 
 
+def oldest_first(rows: pl.DataFrame, *times: str) -> pl.Series:
+    """The rows' indices. Those with equal times stay in the file's order."""
+    return rows.select(pl.arg_sort_by(times, maintain_order=True)).to_series()
+
+
 def visible(source: Source, history: Events, ties: Literal["hide", "show"]) -> pl.DataFrame:
-    return stamped(source, history.at, history.recorded_at, ties).sort("start", "row").drop("recorded")
+    rows = stamped(source, history.at, history.recorded_at, ties).drop("recorded")
+    return rows if rows["start"].is_sorted() else rows[oldest_first(rows, "start")]

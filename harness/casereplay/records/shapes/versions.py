@@ -6,7 +6,8 @@ from typing import Literal
 
 import polars as pl
 
-from casereplay.records.shapes.events import stamped
+from casereplay.records.bulk import in_batches, positions
+from casereplay.records.shapes.events import oldest_first, stamped
 from casereplay.records.source import Source
 from casereplay.records.spans import NEVER, known_from
 from casereplay.records.stamps import DAY
@@ -25,27 +26,45 @@ def keys_of(source: Source, key: Sequence[str]) -> pl.DataFrame:
 
 def visible(source: Source, history: Versions, ties: Literal["hide", "show"]) -> pl.DataFrame:
     keys = keys_of(source, history.key)
-    rows = stamped(source, history.valid_from, history.recorded_at, ties).hstack(keys)
-    if history.valid_to:
-        rows = rows.with_columns(until=_removed_from(source, history, history.valid_to, ties))
+    rows = stamped(source, history.valid_from, history.recorded_at, ties)
+    ends = _removed_from(source, history, history.valid_to, ties) if history.valid_to else None
     # With the best row of each key first, a row is chosen until any row above it is known.
-    ranked = rows.sort(*keys.columns, "start", "recorded", "row", descending=[False] * keys.width + [True] * 3)
-    outranked = pl.col("since").cum_min().shift(fill_value=NEVER).over(keys.columns)
-    rows = ranked.select(
-        "row", "since", "start", "own", "until", outranked=outranked, record=pl.struct(keys.columns).rle_id()
+    order, record = _ranked(keys, oldest_first(rows, "start", *["recorded"] * bool(history.recorded_at)).reverse())
+    since = rows["since"].gather(order)
+    own = rows["own"].gather(order) if history.recorded_at else since
+    rows = pl.DataFrame(
+        {"row": order, "since": since, "start": rows["start"].gather(order), "own": own, "record": record}
     )
-    return rows.with_columns(until=pl.min_horizontal("until", "outranked"))
+    rows = rows.with_columns(outranked=pl.col("since").cum_min().shift(fill_value=NEVER).over("record"))
+    return rows.with_columns(until="outranked" if ends is None else pl.min_horizontal(ends.gather(order), "outranked"))
 
 
-def _removed_from(source: Source, history: Versions, valid_to: str, ties: Literal["hide", "show"]) -> pl.Series:
+def _ranked(keys: pl.DataFrame, order: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The rows by key, and within a key in the order given; and a number for each one's key.
+
+    Sorting one number that holds both the key's rank and the row's place takes a fraction of the time and memory
+    of sorting by texts.
+    """
+    ranks = pl.DataFrame([(positions(key, key.unique().drop_nulls().sort()) + 1).fill_null(0) for key in keys])
+    places = pl.int_range(len(order), dtype=pl.UInt64, eager=True)
+    for rank in reversed(ranks.get_columns()):
+        order = order.gather((rank.gather(order).cast(pl.UInt64) * 2**32 + places).sort() % 2**32)
+    changes = ranks[order].select(pl.any_horizontal(pl.all() != pl.all().shift()).fill_null(False))
+    return order, changes.to_series().cum_sum()
+
+
+def _removed_from(source: Source, history: Versions, valid_to: str, ties: Literal["hide", "show"]) -> pl.Series | None:
     ends, starts = source[valid_to].spans, source[history.valid_from].spans["start"]
     backwards = (ends["start"] < starts) & (ends["end"] <= starts)
     if backwards.any():
         mend = "Mend the row: a version cannot end before it starts."
         raise source[valid_to].where(backwards, f"is earlier than its {history.valid_from}", mend)
+    if history.recorded_at and not history.valid_to_recorded_at:
+        return None
     # Waiting for a stamp at the end of the span gives a successor time to show, and looks at no later row:
     # a gap that opened only where no successor comes would tell the agent the future.
-    removed = known_from(source.reading.following(ends), ties).set((ends["wall"] >= _NO_END).fill_null(False), NEVER)
+    removed = in_batches(lambda some: known_from(source.reading.following(some), ties).to_frame(), ends).to_series()
+    removed = removed.set((ends["wall"] >= _NO_END).fill_null(False), NEVER)
     if history.valid_to_recorded_at:
         return removed.clip(lower_bound=pl.lit(known_from(source[history.valid_to_recorded_at].spans)))
-    return pl.repeat(NEVER, source.height, eager=True) if history.recorded_at else removed
+    return removed
