@@ -1,4 +1,4 @@
-"""Opens gzip, zip and XML, and refuses what would expand without bound."""
+"""Opens a user's file, be it plain, gzip, zip or XML, and refuses what would expand without bound."""
 
 import gzip
 import io
@@ -13,11 +13,34 @@ from xml.etree.ElementTree import ParseError
 from defusedxml import DefusedXmlException
 
 from casereplay.model.errors import InputError
+from casereplay.model.limits import Cap
 
 _ALWAYS_ALLOWED = 32_000_000
 _MOST_RATIO = 200
 """Real exports shrink some 5 to 50 times. A file of one repeated byte shrinks 1,000 times."""
 _BLOCK = 1 << 20
+
+
+@contextmanager
+def file_faults(name: object, mend: str = "Check the path.") -> Iterator[None]:
+    """Says why a file cannot be read."""
+    try:
+        yield
+    except OSError as fault:
+        if isinstance(fault, PermissionError):  # as Windows also says of a file that is open
+            mend = "Check its permissions, and close it in Excel."
+        raise InputError(f"{name} cannot be read: {fault.strerror}.", mend) from None
+
+
+def file_content(path: Path, name: str = "", cap: Cap | None = None) -> bytes:
+    """The whole file. No more than a block past the limit is read, even of a pipe, which states no size."""
+    name, blocks = name or str(path), []
+    with file_faults(name), path.open("rb") as stream:
+        while block := stream.read(_BLOCK):
+            blocks.append(block)
+            if cap:
+                cap.check((len(blocks) - 1) * _BLOCK + len(block), name)
+    return b"".join(blocks)
 
 
 def _check_expansion(file: str, packed: int, unpacked: int) -> None:

@@ -98,5 +98,5 @@ class Cells:
 
 def _stripped(cells: pl.Series) -> pl.Series:
     """The very same cells if none is padded, so that no second copy is held."""
-    stripped = cells.str.strip_chars()
-    return cells if (stripped.str.len_bytes() == cells.str.len_bytes()).all() else stripped
+    is_padded = cells.str.contains(r"^\s").any() or cells.str.contains(r"\s$").any()
+    return cells.str.strip_chars() if is_padded else cells

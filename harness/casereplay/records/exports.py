@@ -1,10 +1,13 @@
 """The files and databases of one study."""
 
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from pathlib import Path
 
+from casereplay.archives import file_content, file_faults
 from casereplay.model.base import Digest, digest
-from casereplay.model.errors import InputError, Place, nearest
+from casereplay.model.errors import Place, nearest
+from casereplay.model.limits import Cap
 from casereplay.model.words import quoted
 from casereplay.records.documents import document_text
 from casereplay.records.formats import read_file
@@ -52,13 +55,10 @@ class Exports:
         # With no `sheet`, the wanted columns choose among a workbook's.
         key = path, settings.encoding, settings.sheet or (path.suffix.lower().startswith(".xls") and tuple(wanted))
         if key not in self._tables:
-            try:
+            with file_faults(
+                f"{place}: {quoted(name)}", f"{_nearest_file(path)} The path is relative to the study file.".strip()
+            ):
                 self._tables[key] = read_file(Request(path, name, wanted, settings, self.warn))
-            except OSError as fault:
-                near = [file.name for file in path.parent.glob("*") if file.is_file()]
-                mend = nearest(path.name, sorted(near)) if near and not path.exists() else ""
-                problem = f"{quoted(name)} cannot be read: {fault.strerror}."
-                raise place.error(problem, f"{mend} The path is relative to the study file.".strip()) from None
         return self._tables[key]
 
     def path_fault(self, written: str) -> str | None:
@@ -74,13 +74,17 @@ class Exports:
     def document(self, written: str) -> str:
         name = _portable(written)
         if name not in self._texts:
-            try:
-                content = (self.folder / name).read_bytes()
-            except OSError as fault:
-                raise InputError(f"{name} cannot be read: {fault.strerror}.", "Check its permissions.") from None
+            content = file_content(self.folder / name, name, Cap.DOCUMENT)
             self.documents[self._in_documents(name)] = self._in_documents(digest(content))
             self._texts[name] = document_text(content, name, self.warn)
         return self._texts[name]
+
+
+def _nearest_file(path: Path) -> str:
+    with suppress(OSError):  # such as a name that is too long
+        if not path.exists() and (near := sorted(file.name for file in path.parent.glob("*") if file.is_file())):
+            return nearest(path.name, near)
+    return ""
 
 
 def _portable(written: str) -> str:

@@ -25,7 +25,8 @@ def _respelt(texts: pl.Series, decimal: str, *, padded: bool) -> pl.DataFrame:
     point, other = (r"\.", ",") if decimal == "." else (",", ".")
     grouping = f"[{other}'\u2019{_SPACES}]"
     ungrouped = "[0-9]+" if padded else "0|[1-9][0-9]*"
-    whole = rf"(?:{ungrouped}|[1-9][0-9]{{0,2}}(?:{grouping}[0-9]{{3}})+|[1-9][0-9]?(?:,[0-9]{{2}})+,[0-9]{{3}})"
+    groups = "|".join(f"(?:[{marks}][0-9]{{3}})+" for marks in (other, "'\u2019", _SPACES))  # one kind to a number
+    whole = rf"(?:{ungrouped}|[1-9][0-9]{{0,2}}(?:{groups})|[1-9][0-9]?(?:,[0-9]{{2}})+,[0-9]{{3}})"
     number = rf"^-?(?:{whole}(?:{point}[0-9]+)?|{point}[0-9]+)(?:[eE][-+][0-9]{{1,2}})?$"
     bare = (
         pl.col("text")
@@ -33,7 +34,7 @@ def _respelt(texts: pl.Series, decimal: str, *, padded: bool) -> pl.DataFrame:
         .str.replace(r"^\((.*[.,£$€¥₹].*)\)$", "-$1")  # an accountant's negative
         .str.replace(rf"^(-?){_CURRENCY}[{_SPACES}]?", "$1")
         .str.replace(rf"[{_SPACES}]?{_CURRENCY}$", "")
-        .str.replace(r"^\+(.*[.,].*)$", "$1")  # +447700900123 is a phone number
+        .str.replace(r"^\+([^-]*[.,].*)$", "$1")  # +447700900123 is a phone number
     )
     plain = pl.col("bare").str.replace_all(grouping, "").str.replace(",", ".", literal=True)
     fits = pl.col("bare").str.contains(number)

@@ -6,7 +6,10 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from casereplay.model.errors import InputError, Place
+from casereplay.model.limits import Cap
 from casereplay.model.run import Progress
+from casereplay.model.words import count, quoted
 from casereplay.records.cases import ClosedCases, closed_cases, open_case_source
 from casereplay.records.exports import Exports
 from casereplay.records.followups import follow_ups
@@ -59,6 +62,7 @@ def rebuild(study: StudyFile, progress: Progress, exports: Exports | None = None
         timeline = read_timeline(exports, sources[name], settings, name, place / name)
         table = settings.tables[name]
         tables[name] = Views(timeline, cases.rows, probes_of(table, cases, tables), list(table.link))
+        _check_sizes(tables, cases, place)
     later = follow_ups(exports, cases, settings.cases, study.place / "cases" / "follow_ups")
     shield = None
     if settings.protect.is_on:
@@ -67,6 +71,16 @@ def rebuild(study: StudyFile, progress: Progress, exports: Exports | None = None
         shield = Shield(study, cases.source, tables)
         shield.cover(exports)
     return Past(study, exports, cases, dict(sorted(tables.items())), later, shield)
+
+
+def _check_sizes(tables: dict[str, Views], cases: ClosedCases, place: Place) -> None:
+    """From the counts alone, before any scene is written."""
+    sizes = pl.DataFrame([views.sizes.gather(views.of_case).alias(name) for name, views in tables.items()])
+    for case in (sizes.sum_horizontal() > Cap.SCENE_ROWS.most).arg_true():
+        rows, name = max(zip(sizes.row(case), tables, strict=True))
+        scene = f"the scene of case {quoted(cases.rows['id'][case])}, with {count(rows, 'row')} of this table,"
+        refusal = Cap.SCENE_ROWS.refusal(f"{place / name}: {scene}")
+        raise InputError(f"{refusal} Otherwise, narrow the table with `link`, `where` or `within`.")
 
 
 def probes_of(table: Table, cases: ClosedCases, tables: dict[str, Views]) -> pl.DataFrame:

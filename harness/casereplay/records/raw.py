@@ -1,21 +1,26 @@
 """An export as texts, before any value has a type. Every format comes through here, so all give the same scenes."""
 
 import json
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, time
 from decimal import Decimal
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
 
 from casereplay.model.errors import InputError
+from casereplay.model.limits import Cap
 from casereplay.model.words import listed, quoted
 from casereplay.study.load import fold
 from casereplay.study.settings import SourceSettings
 
 HEADER_SEARCH_ROWS = 30
+MOST_EMPTY_CELLS = 50_000_000
+"""A small file with scattered values must not become a grid that fills the memory."""
+_PYTHON_ROWS = 50_000
 
 
 class Request(NamedTuple):
@@ -74,6 +79,8 @@ def tabulate(file: str, header: Sequence[str], body: pl.DataFrame, first: int, u
     columns: dict[str, pl.Series] = {}
     for number, (given, column) in enumerate(zip(header, body.iter_columns(), strict=True), start=1):
         name = given.strip() or f"column_{number}"
+        Cap.CELL.check(len(name), f"{file}, the header of column {number}")
+        check_lengths(column, name, lambda row: f"{file}, {unit} {first + row}")
         if fold(name) in columns:
             raise InputError(f"{file}: two columns are headed {quoted(name)}.", "Rename one.")
         if given.strip() or column.null_count() < len(column):
@@ -85,9 +92,23 @@ def tabulate(file: str, header: Sequence[str], body: pl.DataFrame, first: int, u
     return RawTable(file, cells if filled.all() else cells.filter(filled), origins)
 
 
+def check_lengths(cells: pl.Series, column: str, row: Callable[[int], str]) -> None:
+    most = Cap.CELL.most
+    if (cells.str.len_bytes() > most).any():  # far quicker than counting characters
+        for index in (cells.str.len_chars() > most).arg_true():
+            raise Cap.CELL.refusal(f"{row(index)}, column {column}")
+
+
 def _without_blanks(cells: pl.Series) -> pl.Series:
-    blank = ~cells.str.contains(r"\S")
+    blank = ~cells.str.contains(r"^\s*\S")
     return cells.set(blank.fill_null(False), None) if blank.any() else cells
+
+
+def from_rows(width: int, rows: Iterator[Sequence[str | None]]) -> pl.DataFrame:
+    """A batch at a time, since Python's own texts take several times the memory."""
+    schema = {str(n): pl.String for n in range(width)}
+    batches = iter(lambda: list(islice(rows, _PYTHON_ROWS)), [])
+    return pl.concat([pl.DataFrame(schema=schema), *(pl.DataFrame(batch, schema, orient="row") for batch in batches)])
 
 
 def from_texts(file: str, header: Sequence[str], body: pl.DataFrame, first: int, unit: str = "row") -> RawTable:
@@ -98,8 +119,12 @@ def from_texts(file: str, header: Sequence[str], body: pl.DataFrame, first: int,
 def from_records(file: str, records: Iterable[Mapping[str, str | None]], unit: str) -> RawTable:
     """For a format in which each row names its own columns."""
     columns: dict[str, list[str | None]] = {}
-    height = 0
+    height = given = 0
     for height, record in enumerate(records, start=1):
+        given += len(record)
+        if height * len(columns) > max(MOST_EMPTY_CELLS, given * 200):
+            problem = f"{file}, {unit} {height}: by here it has {len(columns):,} columns, nearly all of them empty."
+            raise InputError(problem, "Export it with the same fields in each record, and no ids among their names.")
         for name, text in record.items():
             cells = columns.setdefault(name, [])
             cells += [None] * (height - 1 - len(cells))

@@ -15,7 +15,7 @@ from casereplay.records.cells import Sheet
 from casereplay.records.exports import Exports
 from casereplay.records.expressions import Expression
 from casereplay.records.numbers import sole_decimal_mark
-from casereplay.records.raw import RawTable
+from casereplay.records.raw import RawTable, check_lengths
 from casereplay.records.spans import Reading
 from casereplay.records.values import Column, Habits, Typed
 from casereplay.study.load import fold
@@ -172,6 +172,7 @@ class Source:
         values = expression.values(self.real(expression.reads), self.height)
         self._inputs[fold(name)] = expression.reads
         cells = pl.Series([text if (text := plain(value)).strip() else None for value in values], dtype=pl.String)
+        check_lengths(cells, name, self.raw.row)
         times = tuple(self[read] for read in expression.reads if self[read].type == "time")
         habits = replace(
             self._habits,

@@ -15,6 +15,8 @@ DAY = 24 * 60 * MINUTE
 MICROSECOND = timedelta(microseconds=1)
 
 _READING = ("day_first", "month_first", "offset", "bare", "short", "code", "serial")
+_FIRST, _LAST = -62_135_596_800 * SECOND, 253_402_300_799 * SECOND
+"""The first and the last second of the years 1 to 9999."""
 _EXCEL_1970 = 25_569
 _STAMP = (
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
@@ -97,7 +99,14 @@ def _read_any(texts: pl.Series) -> pl.DataFrame:
     year_first = pl.col("a").str.contains("^[0-9]{4}$")
     digits = pl.col("c").str.len_chars()
     # As in POSIX: 69 to 99 are in the last century.
-    year = pl.when(digits == 4).then(c).when(digits == 2).then(c + pl.when(c < 69).then(2000).otherwise(1900))
+    year = (
+        pl.when(year_first)
+        .then(None)
+        .when(digits == 4)
+        .then(c)
+        .when(digits == 2)
+        .then(c + pl.when(c < 69).then(2000).otherwise(1900))
+    )
     parts = parts.with_columns(
         time=_time_of_day(),
         offset=_offset(),
@@ -119,6 +128,8 @@ def _read_any(texts: pl.Series) -> pl.DataFrame:
 
 def iso_texts(times: pl.Series, kind: str) -> pl.Series:
     """As JSON has a `date`, or a `time` in UTC."""
+    # In UTC, the end of 9999 in New York is in the year +10000, which as a text sorts before every other.
+    times = times.clip(_FIRST).set((times >= _LAST + SECOND).fill_null(False), _LAST)
     stamps = times.cast(pl.Datetime("us"))
     if kind == "date":
         return stamps.dt.to_string("%Y-%m-%d")

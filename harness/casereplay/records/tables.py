@@ -129,7 +129,12 @@ def _cut(pieces: pl.DataFrame, known: pl.Series, flag: str) -> pl.DataFrame:
     at, pieces = known.gather(pieces["row"]), pieces.with_row_index("order")
     before = pieces.with_columns(pl.lit(True).alias(flag), until=pl.min_horizontal("until", at))
     after = pieces.with_columns(pl.lit(False).alias(flag), since=pl.max_horizontal("since", at))
-    return pl.concat([before, after]).filter(pl.col("since") < pl.col("until")).sort("order", maintain_order=True).drop("order")
+    return (
+        pl.concat([before, after])
+        .filter(pl.col("since") < pl.col("until"))
+        .sort("order", maintain_order=True)
+        .drop("order")
+    )
 
 
 def _withheld(table: Table, source: Source) -> tuple[set[str], str]:

@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 from openpyxl import load_workbook
 
-from casereplay.archives import office_file
+from casereplay.archives import file_content, office_file
 from casereplay.model.errors import InputError
+from casereplay.model.limits import Cap
 from casereplay.model.words import listed
 from casereplay.records.encodings import as_utf8
 from casereplay.review.columns import (
@@ -31,6 +32,8 @@ from casereplay.study.load import fold
 
 _HEADERS = (CASE, RULING, CORRECT, REASON, REVIEWER, REFERENCE, VALUES)
 _EXPORT_AGAIN = "`casereplay review export --out FILE` writes a fresh workbook."
+_MOST_CELLS = 10_000_000
+"""Empty ones too: the reader makes up every row and cell before the farthest."""
 _Grid = list[list[str]]
 
 
@@ -48,12 +51,7 @@ class Entry(NamedTuple):
 
 def read_entries(path: Path) -> list[Entry]:
     """Every row that was exported or filled in. Columns are found by their headers, and cases by their ids."""
-    try:
-        content = path.read_bytes()
-    except OSError as fault:
-        raise InputError(
-            f"{path} cannot be read: {fault.strerror}.", "Check the path, and close the file in Excel."
-        ) from None
+    content = file_content(path)
     if path.suffix.lower() in (".csv", ".tsv", ".txt"):
         return _entries(_delimited(content, path.name), path.name)
     sheets = _sheets(content, path.name)
@@ -70,6 +68,10 @@ def _header_row(rows: _Grid) -> int | None:
 
 
 def _entries(rows: _Grid, where: str) -> list[Entry]:
+    most = Cap.CELL.most
+    for number, row in enumerate(rows, start=1):
+        for column in (n for n, cell in enumerate(row, start=1) if len(cell) > most):
+            raise Cap.CELL.refusal(f"{where}, row {number}, column {column}")
     top = _header_row(rows) or 0
     header = [fold(cell) for cell in rows[top]] if rows else []
     if wrong := [name for name in _HEADERS if header.count(fold(name)) not in (1, *[0] * (name == VALUES))]:
@@ -78,7 +80,7 @@ def _entries(rows: _Grid, where: str) -> list[Entry]:
             f"Put the header back. {_EXPORT_AGAIN}",
         )
     entries = []
-    for number, row in enumerate(rows[top + 1 :], start=top + 2):
+    for number, row in filter(lambda pair: any(pair[1]), enumerate(rows[top + 1 :], start=top + 2)):
         cells = dict(zip(header, row, strict=False))
         entries.append(Entry(f"{where}, row {number}", *(cells.get(fold(name), "").strip() for name in _HEADERS)))
     # A row that the owner added belongs to the same export as the others. A footer, with no entry, is no row.
@@ -90,6 +92,7 @@ def _entries(rows: _Grid, where: str) -> list[Entry]:
 def _delimited(content: bytes, file: str) -> _Grid:
     """One sheet, with whichever delimiter shows its header."""
     text = as_utf8(content, file, None, lambda _: None).decode()
+    csv.field_size_limit(2**31 - 1)  # the limit on a cell is ours, and has its own message
     try:
         readings = [list(csv.reader(io.StringIO(text, newline=None), delimiter=mark)) for mark in ",;\t"]
     except csv.Error as fault:
@@ -101,7 +104,7 @@ def _sheets(content: bytes, file: str) -> dict[str, _Grid]:
     """The two that take rulings, and any copy or renaming of them."""
     with office_file(content, file, "an Excel workbook"):
         # A formula counts as its result; where none was saved, as what was typed, so that nothing is lost.
-        results, typed = _cells(content, results=True), _cells(content, results=False)
+        results, typed = _cells(content, file, results=True), _cells(content, file, results=False)
         sheets = {
             title: [
                 [_text(b if a is None else a) for a, b in zip(*pair, strict=True)]
@@ -119,13 +122,20 @@ def _sheets(content: bytes, file: str) -> dict[str, _Grid]:
     return own
 
 
-def _cells(content: bytes, *, results: bool) -> dict[str, list[Sequence[object]]]:
+def _cells(content: bytes, file: str, *, results: bool) -> dict[str, list[Sequence[object]]]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about styles and extensions, which are not read
         with closing(load_workbook(io.BytesIO(content), read_only=True, data_only=results)) as book:
+            sheets, cells = dict[str, list[Sequence[object]]](), 0
             for sheet in book.worksheets:
                 sheet.reset_dimensions()  # the size that a file states may be wrong
-            return {sheet.title: list(sheet.iter_rows(values_only=True)) for sheet in book.worksheets}
+                rows = sheets[sheet.title] = []
+                for row in sheet.iter_rows(values_only=True):
+                    if (cells := cells + len(row) + 1) > _MOST_CELLS:
+                        problem = f"{file}, sheet {sheet.title} expands to a huge grid of empty cells."
+                        raise InputError(problem, "Delete the stray cells far from the table.")
+                    rows.append(row)
+            return sheets
 
 
 def _text(value: object) -> str:

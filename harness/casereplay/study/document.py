@@ -3,23 +3,27 @@
 import codecs
 import re
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
+from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
+from casereplay.archives import file_content
 from casereplay.model.base import Json, Section
 from casereplay.model.errors import InputError, Place, nearest
+from casereplay.model.limits import Cap
 from casereplay.model.words import quoted
 
 S = TypeVar("S", bound=Section)
 
-_MOST_NODES = 200_000
 _MOST_DEPTH = 50
+_NO_CHARACTER = re.compile("[\0\ud800-\udfff]")
 _AS_WRITTEN = ("missing", "map")
 """Keys whose items stand for cells of an export: there `NULL`, `true` and `1.50` are texts."""
 _EXPECTED = {
@@ -43,12 +47,12 @@ def read_document(path: Path, kind: type[S]) -> tuple[S, Place]:
 
 
 def _compose(path: Path) -> Node:
+    raw = file_content(path, cap=Cap.STUDY_SIZE)
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Composer = partial(_Composer, _Budget(path.name))  # type: ignore[assignment]
     try:
-        raw = path.read_bytes()
         text = raw.decode("utf-16" if raw[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
-        node: Node | None = YAML(typ="safe", pure=True).compose(text)
-    except OSError as fault:
-        raise InputError(f"{path} cannot be read: {fault.strerror}.", "Check the path.") from None
+        node: Node | None = yaml.compose(text)
     except UnicodeDecodeError as fault:
         line = raw[: fault.start].count(b"\n") + 1
         raise InputError(f"{path.name}, line {line}: this is not UTF-8.", "Save the file as UTF-8.") from None
@@ -59,11 +63,46 @@ def _compose(path: Path) -> Node:
             f"{path.name}, line {mark.line + 1}: {quoted(source)} is not valid YAML: {fault.problem}.",
             "Indent with spaces, close every bracket, and put quotes round a text that holds `: ` or `#`.",
         ) from None
+    except (ValueError, OverflowError, AssertionError):  # how ruamel meets "\U99999999" and `%YAML 1.3`
+        raise InputError(
+            f"{path.name} is not valid YAML: it has an escape that is no character, or an unknown `%YAML` version.",
+            "Put a text that holds a backslash in single quotes, and remove any `%YAML` line.",
+        ) from None
     except (YAMLError, RecursionError) as fault:
         raise InputError(f"{path.name} is not valid YAML: {fault}", "Check that it is a text file.") from None
     if not isinstance(node, MappingNode):
         raise InputError(f"{path.name} holds no keys.", "`casereplay init` writes an example to start from.")
     return node
+
+
+class _Budget:
+    """Counts a file's values and their text against the limits."""
+
+    def __init__(self, file: str) -> None:
+        self._file, self._values, self._size = file, Cap.STUDY_VALUES.most, Cap.STUDY_SIZE.most
+
+    def spend(self, line: int, depth: int, size: int = 0) -> None:
+        self._values, self._size = self._values - 1, self._size - size
+        where = f"{self._file}, line {line + 1}"
+        if depth > _MOST_DEPTH:
+            raise InputError(f"{where}: its aliases or nesting never end.", "Write the repeated part out.")
+        if self._values < 0:
+            raise Cap.STUDY_VALUES.refusal(f"{where}: what it holds by here")
+        if self._size < 0:
+            raise Cap.STUDY_SIZE.refusal(f"{where}: its text by here, with its aliases written out,")
+
+
+class _Composer(Composer):
+    """Stops at the limits, since parsing the rest of a large file first could take minutes."""
+
+    def __init__(self, budget: _Budget, loader: YAML) -> None:
+        super().__init__(loader)
+        self._budget, self.warn_double_anchors = budget, False  # YAML lets an anchor be used again
+
+    def compose_node(self, parent: Node | None, index: object) -> Json:
+        if index is not None or self.depth > _MOST_DEPTH:  # a key is no value
+            self._budget.spend(self.parser.peek_event().start_mark.line, self.depth)
+        return super().compose_node(parent, index)
 
 
 class _Walk:
@@ -72,40 +111,41 @@ class _Walk:
     def __init__(self, file: str) -> None:
         self.lines: dict[tuple[str, ...], int] = {}
         self.root = Place(file, (), self.lines)
-        self.nodes = 0
+        self._budget = _Budget(file)
 
     def value(self, node: Node, path: tuple[str, ...], depth: int = 0) -> Json:
-        self.nodes += 1
-        if self.nodes > _MOST_NODES or depth > _MOST_DEPTH:
-            raise self.root.error("its aliases or nesting never end.", "Write the repeated part out.")
+        texts = [key.value for key, _ in node.value] if isinstance(node, MappingNode) else [node.value]
+        self._budget.spend(node.start_mark.line, depth, sum(len(text) for text in texts if isinstance(text, str)))
         if isinstance(node, MappingNode):
             return self._mapping(node, path, depth + 1)
         if isinstance(node, SequenceNode):
             self.lines.update({(*path, str(i)): n.start_mark.line + 1 for i, n in enumerate(node.value)})
             return [self.value(item, (*path, str(i)), depth + 1) for i, item in enumerate(node.value)]
-        if re.search("[\0\ud800-\udfff]", node.value):
+        if _NO_CHARACTER.search(node.value):
             raise replace(self.root, path=path).error("this holds an escape that is no character.", "Remove it.")
         as_written = path[0] in ("cases", "tables") and any(key in _AS_WRITTEN for key in path[-2:])
         return node.value if as_written and node.value else _scalar(str(node.tag), node.value)
 
     def _mapping(self, node: MappingNode, path: tuple[str, ...], depth: int) -> dict[str, Json]:
-        merged: dict[str, Json] = {}
+        parts: list[dict[str, Json]] = []
         own: dict[str, Json] = {}
         for key, item in node.value:
             where = f"{self.root.file}, line {key.start_mark.line + 1}"
             if not isinstance(key.value, str):
                 raise InputError(f"{where}: a key must be a text.", "Put it in quotes.")
+            if _NO_CHARACTER.search(key.value):
+                raise InputError(f"{where}: this key holds an escape that is no character.", "Remove it.")
             if key.value in own:
                 raise InputError(f"{where}: the key {quoted(key.value)} is given twice.", "Remove one.")
             if str(key.tag).endswith(":merge"):
                 for part in item.value if isinstance(item, SequenceNode) else [item]:
                     if not isinstance(part, MappingNode):
                         raise InputError(f"{where}: `<<` merges keys and values.", "Point it at some.")
-                    merged = self.value(part, path, depth) | merged
+                    parts.append(self.value(part, path, depth))
             else:
                 self.lines[(*path, key.value)] = key.start_mark.line + 1
                 own[key.value] = self.value(item, (*path, key.value), depth)
-        return merged | own
+        return {key: value for part in (*reversed(parts), own) for key, value in part.items()}
 
 
 def _scalar(tag: str, text: str) -> Json:

@@ -20,7 +20,7 @@ from casereplay.store.database import Store
 from casereplay.study.load import StudyFile, fold
 from casereplay.workflows.cautions import cautions
 from casereplay.workflows.checking import check_rules
-from casereplay.workflows.fingerprint import fingerprint_of, same_documents
+from casereplay.workflows.fingerprint import fingerprint_of, last_writes, same_documents
 from casereplay.workflows.remembering import remembered, stored_rulings
 from casereplay.workflows.workspace import Study
 
@@ -130,6 +130,7 @@ def prepare(
     """`past` is for a caller that has already read the exports."""
     known = stored_rulings(store).all
     rulings = Rulings([*known, *new_rulings])
+    writes = last_writes(study)
     # Exports that have already been read may have changed since, so they get no fingerprint.
     inputs, memory = "" if past else fingerprint_of(study, rulings), memory or remembered(store, study, rulings)
     fingerprint = inputs and digest_of([inputs, memory.digest()])
@@ -146,6 +147,7 @@ def prepare(
         past = past or rebuild(study, progress)
         content, census = curate(past, memory, progress)
         census = census.model_copy(update={"leaks": tuple(certain_leaks(past))})
+        fingerprint = fingerprint if last_writes(study) == writes else ""
     written = check_tools(study.settings.tools, census.layout, study.place / "tools")
     reads = check_rules(study, census.layout)
     mixed = census.protected and not all(earlier.protected for earlier in casesets.censuses(store))

@@ -1,12 +1,14 @@
 """Tells whether a build would read anything new."""
 
 import hashlib
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
 from casereplay.answers.rulings import Rulings
 from casereplay.model.base import Digest, digest, digest_of
+from casereplay.model.limits import Cap
 from casereplay.model.run import Census
 from casereplay.protection.key import keyed_digest, read_key
 from casereplay.protection.queries import scene_queries
@@ -17,15 +19,31 @@ from casereplay.study.settings import Query
 def fingerprint_of(study: StudyFile, rulings: Rulings) -> Digest:
     """Covers all that a build reads but documents, by content and never by a file's date. Empty matches nothing."""
     settings, parts = study.settings, study.settings.sources()
-    names = {name for part in parts if isinstance(part.source, str) for name in source_files(study.folder, part.source)}
-    files = {name: _file_digest(study.folder / name) for name in names}
     if any(isinstance(part.source, Query) for part in parts):
         return ""  # only asking it would show whether a database has changed
+    files = {name: _file_digest(study.folder / name) for name in _exports(study)}
     shape = [settings.timezone, list(settings.tables), [part.canonical() for part in parts]]
     if settings.protect.is_on:  # a build checks the SQL against what is protected, so that counts too
         protection = [settings.protect.canonical(), *(sql for _, sql in scene_queries(study))]
         shape.append(keyed_digest(read_key(study), digest_of(protection)))
-    return digest_of([_own_code(), shape, files, [ruling.canonical() for ruling in rulings.all]])
+    # A limit is tested as the exports are read, so whether it holds must not depend on what was built before.
+    limits = [cap.most for cap in (Cap.CELL, Cap.DOCUMENT, Cap.SCENE_ROWS)]
+    return digest_of([_own_code(), shape, files, limits, [ruling.canonical() for ruling in rulings.all]])
+
+
+def last_writes(study: StudyFile) -> dict[str, tuple[int, ...]]:
+    """If these move during a build, it may not have read the bytes that its fingerprint covers."""
+    found: dict[str, tuple[int, ...]] = {}
+    for name in _exports(study):
+        with suppress(OSError, ValueError):
+            stat = (study.folder / name).stat()
+            found[name] = stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino
+    return found
+
+
+def _exports(study: StudyFile) -> set[str]:
+    patterns = (part.source for part in study.settings.sources() if isinstance(part.source, str))
+    return {name for pattern in patterns for name in source_files(study.folder, pattern)}
 
 
 def same_documents(census: Census, study: StudyFile) -> bool:

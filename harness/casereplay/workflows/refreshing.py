@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from casereplay.answers.keys import AnswerKey
+from casereplay.archives import file_content
 from casereplay.model.base import Digest, Frozen, digest_of
 from casereplay.model.errors import InputError, nearest, several
 from casereplay.model.run import CaseSet, Census, Progress, silent
@@ -112,14 +113,11 @@ def _ids_in(path: Path, header: str) -> list[str]:
     """One to a line. Of a CSV file, the first column."""
     from casereplay.records.encodings import as_utf8
 
+    content = file_content(path)
     try:
-        text = as_utf8(path.read_bytes(), path.name, None, lambda _: None).decode()
+        text = as_utf8(content, path.name, None, lambda _: None).decode()
     except InputError:
         raise InputError(f"{path} is not a text file.", "Save the ids as CSV, or one to a line.") from None
-    except OSError as fault:
-        raise InputError(
-            f"{path} cannot be read: {fault.strerror}.", "Give a text file with a case id on each line."
-        ) from None
     delimiter = next((mark for mark in "\t;" if mark in text.partition("\n")[0]), ",")
     ids = [row[0].strip() for row in csv.reader(text.splitlines(), delimiter=delimiter) if row and row[0].strip()]
     if ids and ids[0].casefold() in (header.casefold(), "id", "case"):

@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives import serialization as pem
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from pydantic import ValidationError
 
+from casereplay.archives import file_content
 from casereplay.model.base import Digest, Frozen, Json
 from casereplay.model.errors import InputError
 from casereplay.model.policy import Verdict
@@ -109,7 +110,7 @@ def verify(
             return Verification(valid=False, problems=("Its content does not match its digest: it has been changed.",))
         read = Certificate.model_validate(document)
     except ValueError as fault:
-        if b'"verdict"' not in path.read_bytes() or path.suffix.lower() in (".html", ".xml"):
+        if b'"verdict"' not in file_content(path) or path.suffix.lower() in (".html", ".xml"):
             raise _no_certificate(path, fault) from None
         return Verification(valid=False, problems=(f"It is damaged, or is from a newer casereplay: {_why(fault)}.",))
     if read.digest is None:
@@ -163,7 +164,7 @@ def _told(signer: Signer) -> str:
 
 
 def _document(path: Path) -> dict[str, Json]:
-    if not isinstance(document := sealing.parsed(_bytes(path)), dict):
+    if not isinstance(document := sealing.parsed(file_content(path)), dict):
         raise ValueError("it is no JSON object")
     return document
 
@@ -180,19 +181,12 @@ def _no_certificate(path: Path, fault: ValueError) -> InputError:
     )
 
 
-def _bytes(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as fault:
-        raise InputError(f"{path} cannot be read: {fault.strerror}.", "Check its path.") from None
-
-
 def _passphrase() -> bytes | None:
     return os.environ.get(PASSPHRASE, "").encode() or None
 
 
 def _private_key(path: Path) -> Ed25519PrivateKey:
-    data, key = _bytes(path).removeprefix(b"\xef\xbb\xbf"), None
+    data, key = file_content(path).removeprefix(b"\xef\xbb\xbf"), None
     load = pem.load_ssh_private_key if b"OPENSSH" in data else pem.load_pem_private_key
     for secret in (None, _passphrase()):
         with suppress(ValueError, TypeError, UnsupportedAlgorithm):
@@ -204,7 +198,7 @@ def _private_key(path: Path) -> Ed25519PrivateKey:
 
 
 def _public_key(path: Path) -> Ed25519PublicKey:
-    data, key = _bytes(path).removeprefix(b"\xef\xbb\xbf").strip(), None
+    data, key = file_content(path).removeprefix(b"\xef\xbb\xbf").strip(), None
     with suppress(ValueError, UnsupportedAlgorithm):
         key = pem.load_ssh_public_key(data) if data.startswith(b"ssh-") else pem.load_pem_public_key(data)
     if not isinstance(key, Ed25519PublicKey):

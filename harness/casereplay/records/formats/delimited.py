@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 
@@ -13,7 +13,7 @@ from casereplay.archives import unpacked
 from casereplay.model.errors import InputError, several
 from casereplay.model.words import count, quoted
 from casereplay.records.encodings import as_utf8
-from casereplay.records.raw import HEADER_SEARCH_ROWS, RawTable, Request, find_header, note_a_title, tabulate
+from casereplay.records.raw import HEADER_SEARCH_ROWS, RawTable, Request, find_header, from_rows, note_a_title, tabulate
 
 _DELIMITERS = ",;\t|"
 _SAMPLE = 1 << 18
@@ -36,13 +36,19 @@ def read_delimited(request: Request) -> RawTable:
         raise InputError(f"{file} is empty.", "Export it again, with a header row.")
     delimiter, (*title, header), found, start = _layout(data[:_SAMPLE].decode(errors="ignore"), request.wanted)
     above = len(title)
+    if len(data) > _SAMPLE and start > _SAMPLE - 4:  # the sample may end within a character
+        problem = f"{file}: no header row ends within its first {_SAMPLE:,} bytes."
+        raise InputError(problem, "Start the file with a row of column names, and close any quote in it.")
     note_a_title(title, found, file, request.warn)
     data = data[start:]
     spaced = len(header) > 1 and header[0][:1] != " " and all(name[:1] == " " for name in header[1:])
     body = None if spaced else _parse_quickly(data, delimiter, len(header))
     if body is None:
-        rows = csv.reader(io.StringIO(data.decode()), delimiter=delimiter, strict=True, skipinitialspace=spaced)
+        rows = csv.reader(
+            io.TextIOWrapper(io.BytesIO(data), "utf-8"), delimiter=delimiter, strict=True, skipinitialspace=spaced
+        )
         body = _parse_strictly(rows, delimiter, len(header), file, above + 2)
+    del data
     table = tabulate(file, [name.strip().strip('"') for name in header] if spaced else header, body, above + 2)
     return replace(table, decimal_hint=None if delimiter == ";" else ".", has_numbers=False)
 
@@ -87,20 +93,26 @@ def _matches(data: bytes, pattern: str) -> bool:
 
 
 def _parse_strictly(reader: Iterable[list[str]], delimiter: str, width: int, file: str, first: int) -> pl.DataFrame:
-    rows: list[list[str]] = []
-    faults = []
-    try:
-        for row in reader:
-            if (len(row) < width and "".join(row).strip()) or "".join(row[width:]).strip():
-                cells = f"{quoted(delimiter.join(row))} has {count(len(row), 'cell')}"
-                faults.append(f"{file}, row {first + len(rows)}: {cells}, but the header has {width}.")
-            rows.append(row[:width] + [""] * (width - len(row)))
-    except csv.Error as fault:
-        raise InputError(
-            f"{file}, row {first + len(rows)}: a quoted cell does not end properly ({fault}).",
-            'Close the quotes, and write a quote inside a quoted cell as "".',
-        ) from None
-    if faults:
-        mend = f"Quote any cell that holds {quoted(delimiter)} or a line break, and remove any note below the table."
-        raise several(faults, mend)
-    return pl.DataFrame(rows, schema={str(n): pl.String for n in range(width)}, orient="row")
+    def rows() -> Iterator[list[str]]:
+        number, faults = first, []
+        try:
+            for row in reader:
+                if len(row) != width:
+                    if "".join(row if len(row) < width else row[width:]).strip():
+                        cells = f"{quoted(delimiter.join(row))} has {count(len(row), 'cell')}"
+                        faults.append(f"{file}, row {number}: {cells}, but the header has {width}.")
+                    row = row[:width] + [""] * (width - len(row))
+                number += 1
+                yield row
+        except csv.Error as fault:
+            raise InputError(
+                f"{file}, row {number}: a quoted cell does not end properly ({fault}).",
+                'Close the quotes, and write a quote inside a quoted cell as "".',
+            ) from None
+        if faults:
+            mend = (
+                f"Quote any cell that holds {quoted(delimiter)} or a line break, and remove any note below the table."
+            )
+            raise several(faults, mend)
+
+    return from_rows(width, rows())

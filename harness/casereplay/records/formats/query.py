@@ -12,7 +12,7 @@ import polars as pl
 
 from casereplay.model.errors import Place, missing_extra
 from casereplay.model.words import quoted
-from casereplay.records.raw import RawTable, as_text, from_texts
+from casereplay.records.raw import RawTable, as_text, from_rows, from_texts
 from casereplay.sandbox.check import sql_at
 from casereplay.sandbox.database import READING
 from casereplay.sandbox.dialect import parse
@@ -96,6 +96,4 @@ def _from_postgres(url: str, query: str, place: Place) -> tuple[list[str], pl.Da
 
 
 def _fetch(header: list[str], batches: Iterable[Sequence[Sequence[object]]]) -> tuple[list[str], pl.DataFrame]:
-    schema = {str(n): pl.String for n in range(len(header))}
-    frames = [pl.DataFrame([list(map(as_text, row)) for row in batch], schema, orient="row") for batch in batches]
-    return header, pl.concat([pl.DataFrame(schema=schema), *frames])
+    return header, from_rows(len(header), (list(map(as_text, row)) for batch in batches for row in batch))

@@ -10,14 +10,21 @@ from defusedxml.ElementTree import fromstring
 from casereplay.archives import office_file
 from casereplay.model.errors import InputError, nearest, several
 from casereplay.model.words import listed, quoted
-from casereplay.records.raw import HEADER_SEARCH_ROWS, RawTable, Request, find_header, from_texts, note_a_title
+from casereplay.records.raw import (
+    HEADER_SEARCH_ROWS,
+    MOST_EMPTY_CELLS,
+    RawTable,
+    Request,
+    find_header,
+    from_texts,
+    note_a_title,
+)
 from casereplay.study.load import fold
 
 _ERROR = re.compile(rb'<(?:\w+:)?c (?=[^>]*t="e")[^>]*?r="([A-Z]+)(\d+)"[^>]*(?<!/)>.*?<(?:\w+:)?v>([^<]*)', re.DOTALL)
 _UNCALCULATED = re.compile(rb'<c (?![^>]*t="str")[^>]*?r="([A-Z]+\d+)"[^>]*><f[^>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
 _ROUNDED = re.compile(rb'<c r="([A-Z]+)(\d+)"(?: s="\d+"| t="n")*><v>(\d{16,99}|\d\.?\d*[eE]\+?(?:1[5-9]|[2-9]\d))</v>')
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+)(\d+):\1(\d+)"')
-_MOST_EMPTY_CELLS = 50_000_000
 
 
 def read_workbook(request: Request) -> RawTable:
@@ -85,7 +92,7 @@ def _filled_columns(xml: bytes) -> set[int]:
 def _check_extent(xml: bytes, file: str) -> None:
     """The reader makes room for every cell up to the farthest, however few are filled."""
     far = [int(row) for row in re.findall(rb' r="[A-Z]{1,3}(\d{4,9})"[^>]*(?<!/)>', xml)] if len(xml) < 1e7 else [2**20]
-    if far and max(far) * max(_filled_columns(xml), default=0) > max(_MOST_EMPTY_CELLS, len(xml) * 10):
+    if far and max(far) * max(_filled_columns(xml), default=0) > max(MOST_EMPTY_CELLS, len(xml) * 10):
         raise InputError(f"{file} expands to a huge grid of empty cells.", "Delete the stray cells far from the table.")
 
 
