@@ -3,6 +3,9 @@
 import gzip
 from xml.dom import minidom
 
+import pytest
+
+from casereplay import InputError
 from casereplay.records.formats import read_file
 from casereplay.records.raw import Request
 from casereplay.study.settings import SourceSettings
@@ -62,6 +65,15 @@ def test_a_damaged_log_gives_every_event_and_value_or_says_why_not(tmp_path):
             warnings = []
             found = read(tmp_path, content, warnings.append)
             assert len(found) == len(expected(content)) if warnings else found == expected(content)
+
+
+def test_no_event_or_value_is_lost_without_a_word(tmp_path):
+    warnings = []
+    twice = b'<log><event><int key="n" value="1"/><int key="n" value="2"/></event></log>'
+    assert read(tmp_path, twice, warnings.append) == [["2"]]
+    assert 'two values of "n"' in warnings[0]
+    with pytest.raises(InputError, match="event 2: it is not directly inside a trace"):
+        read(tmp_path, b"<log><trace><event/><group><event/></group></trace></log>")
 
 
 def test_a_damaged_gzip_file_gives_the_same_events_or_is_refused(tmp_path):

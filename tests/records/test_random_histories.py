@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
+from casereplay.records import bulk
 from tests.records import oracle
 from tests.support import table_desk
 
@@ -81,7 +82,9 @@ class History:
 
 
 @pytest.mark.parametrize("seed", range(80))
-def test_scenes_match_a_slow_reading_of_the_rules(tmp_path, seed):
+def test_scenes_match_a_slow_reading_of_the_rules(tmp_path, seed, monkeypatch):
+    if seed % 10 == 0:  # as a table of millions of rows is read
+        monkeypatch.setattr(bulk, "BATCH_ROWS", 7)
     history = History(seed)
     expected = [oracle.scene(history.rows, history.table, history.zone, *case) for case in history.cases]
     scenes = history.scenes(tmp_path, history.rows)
