@@ -72,6 +72,14 @@ def function_digest(path: Path, name: str, study: Path) -> Digest:
     return digest_of([name, digest(b"\n".join(own)), sorted(imported.values())])
 
 
+def imported_files(path: Path, folders: Iterable[Path]) -> set[Path]:
+    """The files in these folders that a file imports, directly or through one another. Nothing is run."""
+    found: dict[Path, Digest] = {}
+    with suppress(SyntaxError, ValueError):
+        _digest_imports([ast.parse(path.read_bytes())], set(folders), found)
+    return set(found)
+
+
 def _names(statement: ast.stmt) -> set[str]:
     return {node.id for node in ast.walk(statement) if isinstance(node, ast.Name)}
 

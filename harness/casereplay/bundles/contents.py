@@ -1,0 +1,46 @@
+"""The blobs that are JSON: what the agent is held to, and what services answered."""
+
+from pydantic import Field
+
+from casereplay.answers.keys import AnswerKey
+from casereplay.model.base import Frozen
+from casereplay.model.checks import GroundingSettings, Rule
+from casereplay.model.recording import Recording
+from casereplay.model.tools import Tool
+
+
+class Recorded(Frozen):
+    """What an incident's draws are judged against."""
+
+    recording: Recording
+    from_step: int = Field(ge=0)
+    watched: tuple[str, ...]
+    """The tables that its rules read."""
+    lacking: tuple[str, ...] = ()
+    """In fresh mode: the live agent's tools that the study has not."""
+    whole: Recording | None = None
+    """Of one that has been minimised: the tools that it had, which still give the rules their tables."""
+
+
+class Standard(Frozen):
+    rules: dict[str, Rule]
+    tools: dict[str, Tool] | None = None
+    """The study's own, where the stage has an incident's too."""
+    keys: tuple[AnswerKey, ...] = ()
+    """One for each case."""
+    incident: Recorded | None = None
+    turns: bool = False
+    grounding: GroundingSettings = GroundingSettings()
+
+
+class Exchange(Frozen):
+    method: str
+    path: str
+    request: str
+    status: int = Field(ge=100, le=599)
+    content_type: str = Field(pattern=r"^[ -~]*$")
+    response: str
+
+
+class Exchanges(Frozen):
+    exchanges: tuple[Exchange, ...]

@@ -1,0 +1,119 @@
+"""A bundle as its data and its files, each of which can be rewritten without touching the structure that holds it."""
+
+from collections.abc import Callable
+
+from casereplay.answers.keys import AnswerKey
+from casereplay.bundles.bundle import Bundle, Content, Tree, as_blob
+from casereplay.bundles.contents import Exchange, Exchanges, Recorded, Standard
+from casereplay.bundles.events import event
+from casereplay.bundles.manifest import Check
+from casereplay.bundles.stage import Setting, Stage, Table
+from casereplay.bundles.sweeping import each_text
+from casereplay.model.base import Json
+from casereplay.model.recording import Recording
+from casereplay.model.scene import Scene
+
+Change = Callable[[Json], Json]
+
+
+def with_data(bundle: Bundle, change: Change) -> Bundle:
+    """What came from customers, records and services. Each value is given under the name that it has there."""
+    manifest = bundle.manifest
+    services = [
+        {**one.model_dump(), "exchanges": as_blob(_exchanges(bundle.exchanges(one), change))}
+        for one in manifest.stand_ins.services
+    ]
+    edits: dict[str, object] = {
+        "stand_ins.services": services,
+        "surroundings.environment": _values(manifest.surroundings.environment, change),
+        "entry.commands": change([list(argv) for argv in manifest.entry.commands]),
+        "oracle.failure": [_check(one, change) for one in manifest.oracle.failure],
+        "oracle.success": [_check(one, change) for one in manifest.oracle.success],
+    }
+    if not bundle.agent:
+        return bundle.edited(edits | {"subject.regressions": change(list(manifest.subject.regressions))})
+    stage, standard = bundle.stage, bundle.standard
+    settings = tuple(_setting(one, change) for one in stage.settings)
+    answers = {
+        "keys": tuple(_key(one, change) for one in standard.keys),
+        "incident": _incident(standard.incident, change),
+    }
+    edits["stand_ins.stage"] = as_blob(stage.model_copy(update={"settings": settings}))
+    edits["oracle.standard"] = as_blob(standard.model_copy(update=answers))
+    return bundle.edited(edits)
+
+
+def with_settings(bundle: Bundle, change: Callable[[str], str]) -> Bundle:
+    """What the study's author wrote: the tools, the rules and the agent's settings; and the references."""
+    edits: dict[str, object] = {"receipts": [*map(change, bundle.manifest.receipts)]}
+    if bundle.agent:
+        stage = bundle.stage.model_dump(mode="json", exclude_defaults=True)
+        standard = bundle.standard.model_dump(mode="json", exclude_defaults=True)
+        for part, keys in ((stage, ("tools", "told")), (standard, ("rules", "tools", "grounding"))):
+            part |= {key: each_text(part[key], change) for key in keys if key in part}
+        edits["stand_ins.stage"] = as_blob(Stage.model_validate(stage))
+        edits["oracle.standard"] = as_blob(Standard.model_validate(standard))
+        edits["entry.agent"] = each_text(bundle.manifest.entry.agent, change)
+    return bundle.edited(edits)
+
+
+def with_files(bundle: Bundle, change: Callable[[str, bytes], bytes]) -> Bundle:
+    def changed(tree: Tree) -> Tree:
+        return {path: Content(change(path, content.data), content.mode) for path, content in tree.items()}
+
+    manifest = bundle.manifest
+    groups = {
+        "code.fixtures": manifest.code.fixtures,
+        "stand_ins.tool_code": manifest.stand_ins.tool_code,
+        "oracle.rule_code": manifest.oracle.rule_code,
+        "runtime.locks": manifest.runtime.locks,
+    }
+    edits = {name: changed(bundle.tree(files)) for name, files in groups.items()}
+    return bundle.with_code(changed(bundle.tree(manifest.code.base.files)), changed(bundle.code)).edited(edits)
+
+
+def _values(named: dict[str, Json], change: Change) -> dict[str, Json]:
+    """The names stay, since the tools and the rules use them."""
+    return dict(zip(named, change(named).values(), strict=True))
+
+
+def _setting(setting: Setting, change: Change) -> Setting:
+    scene = setting.scene.model_dump(mode="json")
+    scene["request"] = _values(scene["request"], change)
+    scene |= {key: change(scene[key]) for key in ("follow_ups", "recorded") if key in scene}
+    tables = {}
+    for name, table in setting.tables.items():
+        (rows,) = change({name: [dict(zip(table.columns, row, strict=True)) for row in table.rows]}).values()
+        tables[name] = Table(columns=table.columns, rows=tuple(tuple(row.values()) for row in rows))
+    return Setting(scene=Scene.model_validate(scene), tables=tables)
+
+
+def _key(key: AnswerKey, change: Change) -> AnswerKey:
+    given = key.model_dump(mode="json")
+    for part in ("value", "overturned"):
+        for name, value in _values({name: one[part] for name, one in given["arguments"].items()}, change).items():
+            given["arguments"][name][part] = value
+    return AnswerKey.model_validate(
+        given | {part: change(given[part]) for part in ("ruled_arguments", "other_arguments")}
+    )
+
+
+def _incident(incident: Recorded | None, change: Change) -> Recorded | None:
+    def changed(recording: Recording) -> Recording:
+        given = recording.model_dump(mode="json")
+        return Recording.model_validate(given | change({key: given[key] for key in ("messages", "tables", "tools")}))
+
+    if incident is None:
+        return None
+    whole = incident.whole and changed(incident.whole)
+    return incident.model_copy(update={"recording": changed(incident.recording), "whole": whole})
+
+
+def _exchanges(exchanges: tuple[Exchange, ...], change: Change) -> Exchanges:
+    parts = ("path", "request", "response")
+    changed = (one.model_copy(update={part: change(getattr(one, part)) for part in parts}) for one in exchanges)
+    return Exchanges(exchanges=tuple(changed))
+
+
+def _check(check: Check, change: Change) -> Check:
+    return event(change(check.detail)) if check.kind == "event" else check

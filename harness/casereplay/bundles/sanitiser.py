@@ -1,0 +1,134 @@
+"""Redacts a whole bundle by type. A value that is found in one place is replaced in all, so that they still agree."""
+
+import json
+import re
+import secrets
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from pydantic import ValidationError
+
+from casereplay.bundles.bundle import Bundle
+from casereplay.bundles.faults import BundleError
+from casereplay.bundles.pieces import with_data, with_files, with_settings
+from casereplay.bundles.sweeping import Sweeper, in_words, is_source
+from casereplay.incidents.redaction.finding import Finder
+from casereplay.incidents.redaction.replacing import Replacer
+from casereplay.model.base import Json, compact
+from casereplay.model.errors import InputError
+from casereplay.protection import patterns
+
+VERSION = "1"
+_RECORDS = re.compile(r".*\.(csv|tsv|jsonl?|ndjson|xml|eml|log|txt|md)", re.IGNORECASE)
+_PACKAGING = re.compile(
+    r"(.*/)?(package.*|composer|tsconfig.*|requirements.*|constraints.*|readme|changelog|license)\.\w+", re.I
+)
+_TEXT_FORMS = ((b"\xff\xfe", "utf-16-le"), (b"\xfe\xff", "utf-16-be"), (b"", "utf-8"))
+
+
+@dataclass(frozen=True)
+class Sanitiser:
+    folders: Collection[str] = ()
+    """Those of the collecting machine."""
+    secrets: Collection[str] = ()
+    regions: Sequence[str] = ()
+    values: Collection[str] = ()
+    """More to replace, which the user names."""
+
+    def __call__(self, bundle: Bundle) -> Bundle:
+        """Whether the failure survives is not known yet."""
+        sweeper, unread = Sweeper(self.folders, self.secrets), set[str]()
+
+        @cache
+        def swept(path: str, data: bytes) -> bytes:
+            if (read := _text(data)) is not None:
+                return sweeper.file(path, read[0]).encode(read[1], "surrogateescape")
+            if sweeper.secrets_in(data):
+                mend = "Have git ignore it, or take it out of the agent's `code`."
+                raise InputError(f"{path} holds a key or a password, and is binary, so it cannot be redacted.", mend)
+            unread.add(path)
+            return data
+
+        try:
+            bundle = with_files(with_settings(with_data(bundle, sweeper.json), sweeper.text), swept)
+            bundle, kinds = self._without_personal(bundle)
+        except (ValidationError, ValueError):
+            raise BundleError(
+                "REDACTION_DAMAGE", "A value to be redacted is also one of the study's own names."
+            ) from None
+        counts = dict(sorted((sweeper.counts + kinds).items()))
+        return bundle.edited({"sanitiser.counts": counts, "sanitiser.unread": sorted(unread)})
+
+    def _without_personal(self, bundle: Bundle) -> tuple[Bundle, Counter[str]]:
+        data: list[Json] = []
+        written: list[str] = []
+
+        def note(value: Json) -> Json:
+            data.append(value)
+            return value
+
+        def note_words(text: str, _name: str = "") -> str:
+            written.append(text)
+            return text
+
+        def note_file(path: str, content: bytes) -> bytes:
+            text = (_text(content) or [""])[0]
+            if is_source(path):
+                in_words(text, note_words)
+            else:
+                (note if _RECORDS.fullmatch(path) and not _PACKAGING.fullmatch(path) else note_words)(text)
+            return content
+
+        with_files(with_settings(with_data(bundle, note), note_words), note_file)
+        finder = Finder(self.regions)
+        for value in data:
+            finder.read(value)
+        kinds: dict[str, str] = {value: kind for found in finder.found().values() for value, kind in found.items()}
+        # What programmers wrote is full of `name = …`, so there only a value's own form gives it away.
+        kinds |= {value: kind for text in set(written) for kind, value in self._by_form(text)}
+        texts = [*(value if isinstance(value, str) else compact(value) for value in data), *written]
+        named = [value for value in self.values if any(value in text for text in texts)]
+        if not (kinds := kinds | dict.fromkeys(named, "named values")):
+            return bundle, Counter()
+        replacer = Replacer(list(kinds), texts, secrets.token_bytes(32), named)  # the key is kept nowhere
+
+        def replaced(path: str, content: bytes) -> bytes:
+            if (read := _text(content)) is None:
+                return content
+            text = in_words(read[0], replacer.text) if is_source(path) else replacer.text(read[0])
+            return text.encode(read[1], "surrogateescape")
+
+        bundle = with_data(bundle, lambda value: _replaced(value, replacer))
+        return with_files(with_settings(bundle, replacer.text), cache(replaced)), Counter(kinds.values())
+
+    def _by_form(self, text: str) -> Iterator[tuple[str, str]]:
+        for kind in ("emails", "cards", "accounts", "phones") if re.search(patterns.MAY_HOLD_ONE, text) else ():
+            for start, end in patterns.find(kind, text, self.regions):
+                # A size, a time or part of a digest is a bare number too.
+                is_alone = not re.search(r"[\w=/.]", text[max(start - 1, 0) : start] + text[end : end + 1].strip("."))
+                if kind == "emails" or (
+                    is_alone and (kind == "cards" or not re.fullmatch(r"[1-9][\d.]*", text[start:end]))
+                ):
+                    yield kind, text[start:end]
+
+
+def _replaced(value: Json, replacer: Replacer, key: str = "") -> Json:
+    if isinstance(value, dict):
+        return {replacer.text(name): _replaced(item, replacer, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_replaced(item, replacer, key) for item in value]
+    if type(value) is int:
+        return json.loads(replacer.text(str(value), key))
+    return replacer.text(value, key) if isinstance(value, str) else value
+
+
+def _text(data: bytes) -> tuple[str, str] | None:
+    """And its encoding. Bytes that are not UTF-8, as in a Windows export, come back as they were."""
+    encoding = next(encoding for mark, encoding in _TEXT_FORMS if data.startswith(mark))
+    try:
+        text = data.decode(encoding, "surrogateescape")
+    except UnicodeError:
+        return None
+    return None if "\0" in text else (text, encoding)

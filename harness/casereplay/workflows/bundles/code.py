@@ -1,0 +1,104 @@
+"""Which files are an agent's code or a command's: at collection, and in a folder that holds a fix."""
+
+import os
+import posixpath
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from glob import glob
+from pathlib import Path
+
+from casereplay.bundles.bundle import Bundle, Tree
+from casereplay.bundles.freezing import Workspace, glob_test, read
+from casereplay.bundles.manifest import is_safe
+from casereplay.model.agent import Agent
+from casereplay.model.errors import InputError, Place
+from casereplay.store.database import STORE_FILE
+from casereplay.study.load import STUDY_FILE, StudyFile, source_files
+from casereplay.usercode.digests import code_digests, imported_files
+from casereplay.workflows.bundles.opening import REQUIREMENTS, UNPACKED
+from casereplay.workflows.incidents.shelf import FOLDER
+from casereplay.workflows.workspace import Study
+
+
+def barred(study: Study, file: StudyFile) -> Iterator[tuple[Path, str]]:
+    folder, settings = file.folder, file.settings
+    sources = [part.source for part in settings.sources() if isinstance(part.source, str) and part.source]
+    yield from ((folder / name, "an export") for source in sources for name in source_files(folder, source))
+    for pattern in settings.incidents or (f"{FOLDER}/**/*.yaml", f"{FOLDER}/**/*.yml"):
+        yield from ((folder / name, "an incident") for name in glob(pattern, root_dir=folder, recursive=True))  # noqa: PTH207
+    yield from ((path, "a workbook") for path in folder.glob("*.xlsx"))
+    yield study.file, "the study file"
+    yield study.store_file, "the store"
+    if not folder.is_relative_to(study.outputs):
+        yield study.outputs, "the store"
+
+
+def any_workspace(folder: Path) -> Workspace:
+    """One that may hold studies anywhere, whose exports and stores must stay out as well."""
+    plain, found = Workspace(folder, {}), dict[Path, str]()
+    for path in plain.visible:
+        if path.name == STUDY_FILE and not plain.why_not(path):
+            found |= barred(study := Study(path), study.load(needs_cases=False))
+        found |= {path: "the store"} if path.name == STORE_FILE else {}
+    return Workspace(folder, found)
+
+
+def could_be_code(agent: Agent, folder: Path) -> Callable[[Path], bool]:
+    """For a file at the base commit, which may be gone today."""
+    if agent.code or not agent.python:
+        return glob_test(folder, agent.code or ["\0"])
+    under = Path(os.path.normpath((folder / agent.python.rpartition(":")[0]).parent))
+    return glob_test(under, ["**/*.py"])
+
+
+def with_imports(path: Path) -> set[Path]:
+    """A Python file, and the user's files that loading it would read."""
+    top = path.parent
+    while (top / "__init__.py").is_file() and top != top.parent:
+        top = top.parent
+    marks = {folder / "__init__.py" for folder in path.parents if folder.is_relative_to(top) and folder != top}
+    return {path, *marks, *imported_files(path, {path.parent, top})}
+
+
+def code_in(given: Path, bundle: Bundle) -> Tree:
+    """The files that take the place of the bundle's code, and of nothing else."""
+    if not given.is_dir():
+        raise InputError(f"There is no folder {given}.", "Give the folder that holds the code, as the study's did.")
+    folder, below, agent = given.resolve(), bundle.manifest.code.folder or "", bundle.agent
+    folder = folder / below if below and (folder / below).is_dir() else folder
+    top = folder.parents[below.count("/")] if below and folder.as_posix().endswith(f"/{below}") else folder
+    try:
+        workspace = any_workspace(top)
+    except InputError:
+        if not agent or agent.code:
+            raise
+        workspace = Workspace(top, {})  # it takes Python files alone, so a study that will not load bars nothing
+    paths = _of_agent(agent, folder, bundle) if agent else {p for p in workspace.visible if p.is_relative_to(top)}
+    tree: Tree = {}
+    for path in (
+        path
+        for path in paths
+        if path.is_file() and not workspace.why_not(path) and path.name not in (UNPACKED, REQUIREMENTS)
+    ):
+        name = posixpath.normpath(posixpath.join(below, Path(os.path.relpath(path, folder)).as_posix()))
+        tree |= {name: read(path)} if is_safe(name) else {}
+    return tree
+
+
+def _of_agent(agent: Agent, folder: Path, bundle: Bundle) -> set[Path]:
+    entry = folder / agent.python.rpartition(":")[0] if agent.python else None
+    for path in filter(None, [entry, folder / agent.brief if agent.brief else None]):
+        if not path.is_file():
+            raise InputError(f"There is no file {path}.", "Give the folder that holds the code, as the study's did.")
+    below = bundle.manifest.code.folder or "."
+    names = {posixpath.relpath(name, below) for name in bundle.code}
+    for globs in [[pattern] for pattern in agent.code] or [[]]:
+        with suppress(InputError):  # a fix may delete all that one matched
+            names |= {*code_digests(folder, [], globs, Place(""), entry and entry.parent)}
+    paths = {Path(os.path.normpath(folder / name)) for name in names}
+    return paths.union(*(with_imports(path) for path in paths if path.suffix == ".py" and path.is_file()))
+
+
+def is_unpacked_from(folder: Path, bundle: Bundle) -> bool:
+    marks = (place / UNPACKED for place in (folder.resolve(), *folder.resolve().parents))
+    return any(mark.is_file() and mark.read_bytes().strip() == bundle.digest.encode() for mark in marks)

@@ -1,0 +1,109 @@
+"""What a bundle takes from a study for a case or an incident: its scenes, and what it is held to. Nothing is stored."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import NamedTuple
+
+from casereplay.answers.keys import AnswerKey
+from casereplay.bundles.contents import Recorded, Standard
+from casereplay.bundles.manifest import Check, Trace
+from casereplay.bundles.stage import Setting, Stage
+from casereplay.bundles.verifying import GROUNDING, OUTCOME
+from casereplay.incidents.acting import act
+from casereplay.incidents.toolsets import recorded_only, told
+from casereplay.model.base import Digest
+from casereplay.model.checks import Rule
+from casereplay.model.errors import InputError
+from casereplay.model.run import CaseSet, Progress
+from casereplay.model.scene import Chunk, Scene
+from casereplay.model.tools import Tool
+from casereplay.model.words import quoted
+from casereplay.sandbox.check import check_tools
+from casereplay.sandbox.embedded import Workbench
+from casereplay.store import casesets
+from casereplay.store.database import Store
+from casereplay.study.load import StudyFile
+from casereplay.usercode.tools import tool_functions
+from casereplay.workflows.browsing import choose_cases
+from casereplay.workflows.building import prepare
+from casereplay.workflows.incidents.desk import Desk
+from casereplay.workflows.terms import standard_of
+
+
+class Matter(NamedTuple):
+    stage: Stage
+    standard: Standard
+    success: list[Check]
+    trace: Trace = Trace()
+    documents: Sequence[str] = ()
+
+
+def of_cases(study: StudyFile, store: Store, names: Sequence[str], progress: Progress) -> Matter:
+    prepared, settings = prepare(study, store, progress).without_leaks(), study.settings
+    content = prepared.content
+    members = (
+        casesets.members(store, content.version)
+        if isinstance(content, CaseSet)
+        else {m.case: m for m in content.members}
+    )
+    choose_cases(list(members), names, "The study")
+    for name in set(names).intersection(prepared.census.held_back):
+        raise InputError(f"The case {quoted(name)} is held back.", "Only `run --final` replays it.")
+
+    def blob(name: Digest) -> Chunk:
+        return casesets.chunk_source(store)(name) if isinstance(content, CaseSet) else content.chunk(name)
+
+    scenes = [Scene.model_validate_json(blob(members[name].scene).text) for name in names]
+    keys = [AnswerKey.model_validate_json(blob(members[name].answer).text) for name in names]
+    # The handler's notes, the tags and who ruled are for the process owner, and settle nothing here.
+    keys = [key.model_copy(update={"reveals": {}, "tags": (), "ruling": None}) for key in keys]
+    turns, rules = settings.cases.follow_ups is not None, _offline(settings.rules)
+    invariants = [OUTCOME, *[GROUNDING] * bool(study.policy.grounding)]
+    return Matter(
+        Stage(
+            tools=settings.tools,
+            written=tuple(sorted(prepared.written)),
+            settings=tuple(Setting.of(one, blob) for one in scenes),
+        ),
+        Standard(rules=rules, keys=tuple(keys), turns=turns, grounding=settings.grounding),
+        [*(Check(kind="rule", name=name) for name in rules), *(Check(kind="invariant", name=n) for n in invariants)],
+        documents=list(prepared.census.documents),
+    )
+
+
+def of_incident(study: StudyFile, store: Store, ticket: str) -> Matter:
+    with standard_of(study) as standard, ExitStack() as stack:
+        desk, own = Desk(standard, store, stack), study.settings.tools
+        incident = desk.shelf.get(ticket)
+        book, script, recording = desk.rulebook(incident, asks_judges=False), desk.script(incident), incident.recording
+        is_fresh, lacking = incident.mode == "fresh", recorded_only(recording, own)
+        written = check_tools(own, script.layout, study.place / "tools") if is_fresh else frozenset[str]()
+        tables = None
+        if is_fresh and script.context:
+            functions = stack.enter_context(tool_functions(own, study.folder, study.place / "tools"))
+            tables = act(
+                script, script.context, Workbench(own, written, len(recording.calls), functions), written
+            ).tables
+    if not (rules := _offline(dict(book.rules))):
+        problem = f"No rule that a bundle can hold says what went wrong in the incident {quoted(ticket)}."
+        raise InputError(problem, "Add one under `rules`. A judged rule needs a model, and a bundle has no network.")
+    scene, chunks = script.scene(answered=not is_fresh, tables=tables)
+    stage = Stage(
+        tools=own if is_fresh else own | dict.fromkeys(lacking, Tool()),
+        written=tuple(sorted(written)),
+        told=None if is_fresh else told(recording, own),
+        settings=(Setting.of(scene, chunks.__getitem__),),
+    )
+    judged = Recorded(
+        recording=recording.model_copy(update={"session": None, "settings": {}}),
+        from_step=incident.from_step,
+        watched=tuple(sorted({table for reads in book.reads.values() for table, _ in reads})),
+        lacking=tuple(lacking) if is_fresh else (),
+    )
+    trace = Trace(trace_ids=recording.trace_ids, span_ids=tuple(filter(None, (c.span_id for c in recording.calls))))
+    checks = [Check(kind="rule", name=name) for name in rules]
+    return Matter(stage, Standard(rules=rules, tools=own, incident=judged), checks, trace)
+
+
+def _offline(rules: dict[str, Rule]) -> dict[str, Rule]:
+    return {name: rule for name, rule in rules.items() if not rule.judge}
