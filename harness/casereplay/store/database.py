@@ -1,5 +1,6 @@
 """Opens the store, keeps its schema current, and gives transactions on it."""
 
+import re
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from sqlmodel import SQLModel
 
 from casereplay.model.errors import InputError, missing_extra
 from casereplay.store import seals
-from casereplay.store.backend import Backend, damaged
+from casereplay.store.backend import Backend, DamageError
 from casereplay.store.sqlite import Sqlite
 from casereplay.store.sqlite import make_private_folder as make_private_folder
 from casereplay.store.tables import TABLES
@@ -40,7 +41,7 @@ class Store:
             self._connection = None
 
     def rows(self, query: Executable, **params: object) -> Sequence[Any]:
-        return self._connect().execute(query, params).all() if self._exists() else []
+        return self._connect().execute(query, params).all() if self.exists() else []
 
     def insert(self, table: type[SQLModel], rows: Sequence[dict[str, object]]) -> None:
         if rows:
@@ -64,9 +65,29 @@ class Store:
 
     @contextmanager
     def unsealed(self) -> Iterator[Connection]:
-        """A transaction that may update and delete. It is for `store.erasing` alone."""
+        """A transaction that may update and delete. It is for `store.erasing` alone.
+
+        A copy from before a migration holds what is being erased, so it goes too.
+        """
         with self.writing(), seals.lifted(self._connect(), TABLES):
             yield self._connect()
+            self._backend.remove_copies(self._connect())
+
+    def wait_for_ever(self) -> None:
+        """From now on it waits for whoever holds the store, however long that takes."""
+        self._backend.wait_for_ever(self._connect())
+
+    def copies(self) -> list[str]:
+        """Where the store was copied to, before each migration."""
+        return self._backend.copies(self._connect()) if self.exists() else []
+
+    def faults(self) -> list[str]:
+        return self._backend.faults(self._connect())
+
+    def unsealed_tables(self) -> list[str]:
+        present = inspect(self._connect()).get_table_names()
+        is_current = _revision(self._connect()) == SCHEMA
+        return seals.unsealed(self._connect(), [table for table in TABLES if is_current or table in present])
 
     def compact(self) -> None:
         """Leaves no deleted row in the database's free space."""
@@ -75,21 +96,24 @@ class Store:
     @contextmanager
     def holding(self, name: str) -> Iterator[None]:
         """One process adds trials to the run of this id. The lock dies with it."""
-        with self._backend.lock(self._connect(), name) as got:
-            if not got:
-                raise InputError(f"Run {name} is still going, in another command.", "Wait for that, or stop it.")
+        with self._backend.lock(self._connect(), name) as holder:
+            if holder:
+                raise InputError(f"Run {name} is still going, in {holder}.", "Wait for that, or stop it.")
             yield
 
     def has(self, table: type[SQLModel]) -> bool:
-        return self._exists() and inspect(self._connect()).has_table(str(table.__tablename__))
+        return self.exists() and inspect(self._connect()).has_table(str(table.__tablename__))
 
     def damaged(self, what: str) -> InputError:
-        return damaged(self.name, what)
+        return DamageError(self.name, what)
 
-    def _exists(self) -> bool:
+    def exists(self) -> bool:
         return self._connection is not None or self._backend.exists()
 
     def _connect(self) -> Connection:
+        # Ctrl-C or the server has ended the connection, and a run that is on its way out still has trials to save.
+        if self._connection is not None and self._connection.invalidated and not self._is_writing:
+            self.close()
         if self._connection is None:
             connection = self._backend.connect()
             try:
@@ -101,19 +125,27 @@ class Store:
         return self._connection
 
     def _migrate(self, connection: Connection, unless: Sequence[str]) -> None:
-        if _revision(connection) in unless:
+        # A store that is refused is never locked for writing, so it is left as it is, byte for byte.
+        if self._known_revision(connection) in unless:
             return
         from alembic import command, config  # slow to import, and seldom needed
 
         with self._transaction(connection):
-            found = _revision(connection)
-            if found is not None and found > SCHEMA:
-                raise InputError(f"{self.name} was written by a newer casereplay.", "Upgrade casereplay to open it.")
-            if found is None and inspect(connection).get_table_names():
-                raise InputError(f"{self.name} is not a casereplay store.", "Name another place with --store.")
+            if (found := self._known_revision(connection)) not in (None, SCHEMA):
+                self._backend.keep_copy(connection, str(found), TABLES)
             settings = config.Config(attributes={"connection": connection})
             settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
             command.upgrade(settings, "head")
+
+    def _known_revision(self, connection: Connection) -> str | None:
+        """None for an empty database."""
+        # In this order, since another command may make the tables between the two questions.
+        found = _revision(connection) if (tables := inspect(connection).get_table_names()) else None
+        if found in _READABLE or not tables:
+            return found
+        if found is not None and re.fullmatch("[0-9]{4}", str(found)) and found > SCHEMA:
+            raise InputError(f"{self.name} was written by a newer casereplay.", "Upgrade casereplay to open it.")
+        raise InputError(f"{self.name} is not a casereplay store.", "Name another place with --store.")
 
     @contextmanager
     def _transaction(self, connection: Connection) -> Iterator[None]:
@@ -121,8 +153,9 @@ class Store:
             for statement in self._backend.begin:
                 connection.exec_driver_sql(statement)
             self._is_writing = True
-            yield
-            connection.exec_driver_sql("commit")
+            with self._backend.announcing():
+                yield
+                connection.exec_driver_sql("commit")
         except BaseException:
             # On Ctrl-C inside a statement SQLAlchemy drops the connection, and the database rolls back with it.
             if not connection.invalidated:

@@ -1,8 +1,6 @@
 """The record of who did what. Each entry is sealed by a link that covers all those before it."""
 
-import getpass
 import json
-import os
 import secrets
 from datetime import UTC, datetime
 from typing import Literal
@@ -12,6 +10,7 @@ from sqlmodel import col, func, select
 
 from casereplay.model.base import Digest, Frozen, Json, compact, digest, digest_of
 from casereplay.store.database import Store
+from casereplay.store.holder import user
 from casereplay.store.tables import EventRow, LinkRow
 
 Kind = Literal["version", "ruling", "run", "score", "export", "pin", "forget", "purge", "incident"]
@@ -29,7 +28,7 @@ class LogEntry(Frozen):
 
 def record(store: Store, kind: Kind, summary: str, details: dict[str, Json]) -> LogEntry:
     now = datetime.now(UTC).replace(microsecond=0)
-    entry = LogEntry(at=now, kind=kind, summary=summary, details=details, who=_who())
+    entry = LogEntry(at=now, kind=kind, summary=summary, details=details, who=user())
     with store.writing():
         # Both tables are asked, so that a removed entry's number is not used again.
         number = 1 + max(store.rows(select(func.max(table.id)))[0][0] or 0 for table in (EventRow, LinkRow))
@@ -88,10 +87,3 @@ def _parsed(store: Store, number: int, body: str) -> LogEntry:
         return LogEntry.model_validate_json(body)
     except ValidationError:
         raise store.damaged(f"entry {number} of its log cannot be read") from None
-
-
-def _who() -> str:
-    try:
-        return os.environ.get("CASEREPLAY_USER", "").strip() or getpass.getuser()
-    except (KeyError, OSError, ImportError):  # in a container, the user may have no name
-        return "unknown"

@@ -3,7 +3,7 @@
 import re
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
@@ -11,12 +11,16 @@ from sqlalchemy import Connection, NullPool, create_engine, event, inspect
 from sqlalchemy.engine import ExceptionContext
 
 from casereplay.model.errors import InputError
+from casereplay.store import holder
 from casereplay.store.address import POSTGRES_URL, without_password
-from casereplay.store.backend import WAIT_SECONDS, busy, damaged
+from casereplay.store.backend import WAIT_SECONDS, DamageError, StoreOutageError, busy
 
 # The first half of each advisory lock's key, so that another program's locks are not mistaken for ours.
 _WRITER, _RUNS = 0x43520001, 0x43520002
 _CONNECT = "Check the URL and that the server is up. The password may be in the URL, PGPASSWORD or ~/.pgpass."
+_COPY = re.compile(r"schema_[0-9]{4}_[a-z_]+")
+_HOLDERS = """select application_name from pg_locks join pg_stat_activity using (pid)
+where locktype = 'advisory' and granted and datname = current_database() and classid = %s::int and objid = %s::int"""
 _MENDS = {
     "42501": "Connect as the role that owns the store's tables, or as a member of it.",
     "3F000": "Connect as a role that may create tables in this database.",
@@ -46,12 +50,19 @@ class Postgres:
         event.listen(engine, "handle_error", self._explain)
         return engine.connect()
 
+    def wait_for_ever(self, connection: Connection) -> None:
+        connection.exec_driver_sql("set lock_timeout = 0")
+
+    def announcing(self) -> AbstractContextManager[None]:
+        return nullcontext()  # the session's name does that
+
     @contextmanager
-    def lock(self, connection: Connection, name: str) -> Iterator[bool]:
-        key = f"{_RUNS}, {zlib.crc32(name.encode()) >> 1}"
+    def lock(self, connection: Connection, name: str) -> Iterator[str | None]:
+        number = zlib.crc32(name.encode()) >> 1
+        key = f"{_RUNS}, {number}"
         got = bool(connection.exec_driver_sql(f"select pg_try_advisory_lock({key})").scalar())
         try:
-            yield got
+            yield None if got else next(iter(self._holders(_RUNS, number)), "another command")
         finally:
             if got and not connection.invalidated:
                 with suppress(InputError):  # a lost connection has let go of it already
@@ -61,13 +72,38 @@ class Postgres:
         # `analyze`, because the planner's statistics quote values.
         connection.exec_driver_sql(f"vacuum (full, analyze) {', '.join(tables)}")
 
+    def keep_copy(self, connection: Connection, schema: str, tables: list[str]) -> None:
+        """As tables beside the store's own, which needs no right that the migration does not."""
+        for table in {*tables, "alembic_version"}.intersection(inspect(connection).get_table_names()):
+            connection.exec_driver_sql(f"drop table if exists schema_{schema}_{table}")
+            connection.exec_driver_sql(f"create table schema_{schema}_{table} as table {table}")
+
+    def copies(self, connection: Connection) -> list[str]:
+        starts = {table[: len("schema_0000_")] for table in _copied(connection)}
+        return [f"the tables {start}* of {self.name}" for start in sorted(starts)]
+
+    def remove_copies(self, connection: Connection) -> None:
+        for table in _copied(connection):
+            connection.exec_driver_sql(f"drop table {table}")
+
+    def faults(self, connection: Connection) -> list[str]:
+        return []  # that takes an extension, and is the server's keeper's job
+
+    def _holders(self, *key: int) -> list[str]:
+        """Over a connection of its own, since the one that was kept waiting is in a failed transaction."""
+        with suppress(InputError, psycopg.Error), self._driver() as driver:
+            return [name for (name,) in driver.execute(_HOLDERS, key) if name]
+        return []
+
     def _driver(self) -> psycopg.Connection:
         patience = conninfo_to_dict(self._url).get("connect_timeout", 20)
         try:
             driver = psycopg.connect(self._url, autocommit=True, connect_timeout=patience, client_encoding="utf8")
         except psycopg.Error as fault:
-            raise InputError(f"{self.name} cannot be reached: {_first_line(fault)}", _CONNECT) from None
+            raise StoreOutageError(f"{self.name} cannot be reached: {_first_line(fault)}", _CONNECT) from None
         driver.execute(f"set lock_timeout = '{WAIT_SECONDS}s'")
+        name = holder.this_process().encode("ascii", "replace").decode()[:63]
+        driver.execute("select set_config('application_name', %s, false)", [name])
         return driver
 
     def _explain(self, context: ExceptionContext) -> None:
@@ -75,11 +111,15 @@ class Postgres:
             return
         code = fault.sqlstate or ""
         if code in ("55P03", "40P01"):
-            raise busy(self.name)
+            raise busy(self.name, self._holders(_WRITER, 0))
         if code in ("XX001", "XX002", "42P01", "42703"):
-            raise damaged(self.name, _first_line(fault))
+            raise DamageError(self.name, _first_line(fault))
         mend = _MENDS.get(code, "Check the server. What was saved before is intact.")
-        raise InputError(f"{self.name} cannot be used: {_first_line(fault)}", mend)
+        raise StoreOutageError(f"{self.name} cannot be used: {_first_line(fault)}", mend)
+
+
+def _copied(connection: Connection) -> list[str]:
+    return [table for table in inspect(connection).get_table_names() if _COPY.fullmatch(table)]
 
 
 def _is_well_formed(url: str) -> bool:

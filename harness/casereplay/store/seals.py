@@ -26,6 +26,18 @@ def seal(connection: Connection, tables: Iterable[str]) -> None:
             )
 
 
+def unsealed(connection: Connection, tables: Iterable[str]) -> list[str]:
+    """Those of the tables that lack a trigger."""
+    if connection.dialect.name == "postgresql":
+        query = "select relname from pg_trigger join pg_class c on c.oid = tgrelid where tgname = 'sealed'"
+        sealed = set(
+            connection.exec_driver_sql(f"{query} and tgenabled <> 'D' and pg_table_is_visible(c.oid)").scalars()
+        )
+        return [table for table in tables if table not in sealed]
+    triggers = set(connection.exec_driver_sql("select name from sqlite_master where type = 'trigger'").scalars())
+    return [table for table in tables if not triggers.issuperset(f"{table}_no_{change}" for change in _CHANGES)]
+
+
 @contextmanager
 def lifted(connection: Connection, tables: list[str]) -> Iterator[None]:
     """For use inside a transaction: no one else sees them gone, and a failure rolls them back into place."""

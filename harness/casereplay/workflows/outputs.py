@@ -35,7 +35,7 @@ def replace_file(path: Path, parts: Iterable[str]) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         # A pipe or a device, such as /dev/stdout, must be written to and not replaced.
         in_place = path.is_symlink() or (path.exists() and not path.is_file())
-        partial = path if in_place else path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+        partial = path if in_place else _partial(path)
         try:
             with open(partial, "w", encoding="utf-8", newline="\n", opener=_opener(PRIVATE)) as file:
                 file.writelines(parts)
@@ -56,13 +56,21 @@ def refuse_to_overwrite(path: Path) -> None:
 def write_new(path: Path, content: bytes, mode: int = PRIVATE) -> None:
     with _explained(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        file = open(path, "xb", opener=_opener(mode))  # noqa: SIM115
+        partial = _partial(path)
         try:
-            with file:
+            with open(partial, "xb", opener=_opener(mode)) as file:
                 file.write(content)
-        except BaseException:
-            path.unlink()
-            raise
+            try:
+                os.link(partial, path)  # unlike a rename, it never takes another file's place
+            except OSError:  # the name is taken, which shows again here; or this disk has no links
+                path.touch(mode, exist_ok=False)
+                partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def _partial(path: Path) -> Path:
+    return path.with_name(f".{path.name[:200]}.{secrets.token_hex(4)}")
 
 
 def _opener(mode: int) -> Callable[[str, int], int]:

@@ -15,7 +15,7 @@ from casereplay.review.columns import CASE, INPUTS, REFERENCE, RULING
 from casereplay.study.load import fold
 from casereplay.workflows.outputs import write_new
 
-_OURS = re.compile(r"\.?report-v(\d+)\.html(\.[0-9a-f]{8})?|review-v(\d+)-.*\.xlsx")
+_OURS = re.compile(r"\.?report-v(\d+)\.html(\.[0-9a-f]{8})?|\.?review-v(\d+)-.*\.xlsx(\.[0-9a-f]{8})?")
 _KEPT = "-rulings-"
 
 
