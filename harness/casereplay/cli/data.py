@@ -1,4 +1,4 @@
-"""`forget`, `purge` and `log --verify`."""
+"""`check`, `forget`, `purge` and `log --verify`."""
 
 import sys
 from collections.abc import Callable
@@ -8,14 +8,36 @@ import typer
 
 import casereplay
 from casereplay.cli.options import AsJson, StoreAt, StudyAt
-from casereplay.cli.terminal import command, emit, paragraph, say, shown
+from casereplay.cli.terminal import command, emit, paragraph, progress_bar, say, shown
 from casereplay.model.words import count, listed
 
 if TYPE_CHECKING:
     from casereplay.workflows.forgetting import Receipt
 
+_NOUNS = {"log": ["log entry", "log entries"]}
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would be erased, and erase nothing.")]
 Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first. It asks only on a terminal.")]
+
+
+def check(study: StudyAt = None, store: StoreAt = None, as_json: AsJson = False) -> None:
+    """Verify the store's digests and references, and name what is damaged."""
+    with progress_bar() as progress:
+        found = casereplay.check(casereplay.Study(study or ".", store), progress=progress)  # type: ignore[attr-defined]
+    if as_json:
+        emit(found.model_dump(mode="json"))
+        raise typer.Exit(0 if found.valid else 1)
+    for damage in found.damage:
+        paragraph(f"{damage.where}: {damage.problem}", "Damaged: ")
+    if untold := sum(found.damaged.values()) - len(found.damage):
+        say(f"And {untold:,} more like these.")
+    for note in found.notes:
+        paragraph(note, "Note: ")
+    counts = [count(n, *_NOUNS.get(part, [part])) for part, n in found.checked.items() if n]
+    checked = f"Checked {listed(counts)}. " * bool(counts)
+    paragraph(f"{checked}{found.store} is {'damaged' if not found.valid else 'whole' if counts else 'empty'}.")
+    if not found.valid:
+        say("Next: keep a copy of it as it is, and restore it from a backup. Sign nothing that rests on it.")
+    raise typer.Exit(0 if found.valid else 1)
 
 
 def forget(
