@@ -1,5 +1,6 @@
 """`run`, `trials` and `score`."""
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal, NoReturn
@@ -22,6 +23,9 @@ def run(
     concurrency: Annotated[int, typer.Option(metavar="N", help="Trials at once.")] = 4,
     sandbox: Annotated[
         Literal["embedded", "container"] | None, typer.Option(help="Where the records are, if not as the study says.")
+    ] = None,
+    cluster: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run the trials on the workers of this Dask scheduler.")
     ] = None,
     limit: Annotated[int | None, typer.Option(metavar="N", help="Only the first N cases.")] = None,
     case: Cases = None,
@@ -68,17 +72,26 @@ def run(
             sandbox=sandbox,
             final=final,
             failed=failed and (earlier or True),
-            warn=lambda caution: warn([caution]),
         )
     )
+    # A resumed run keeps neither of these, so the command that is suggested repeats them.
+    same = [*(["--cluster", cluster] if cluster else []), *["--concurrency", str(concurrency)] * (concurrency != 4)]
     try:
         with progress_bar() as progress:
-            result = start(concurrency=concurrency, max_cost=max_cost, allow_no_calls=allow_no_calls, progress=progress)
+            result = start(
+                concurrency=concurrency,
+                cluster=cluster,
+                max_cost=max_cost,
+                allow_no_calls=allow_no_calls,
+                progress=progress,
+                warn=lambda caution: warn([caution]),
+            )
     except KeyboardInterrupt:
-        again = command("run", agent, "--resume", study=study, store=store)
+        cap = ["--max-cost", str(max_cost)] if max_cost else []
+        again = command("run", agent, "--resume", *same, *cap, study=study, store=store)
         say(f"Stopped. Any trials that had finished are stored, and {again} runs the rest.", err=True)
         raise typer.Exit(130) from None
-    _conclude(result, study, store, as_json)
+    _conclude(result, study, store, as_json, same)
 
 
 def score(run: RunName = None, study: StudyAt = None, store: StoreAt = None, as_json: AsJson = False) -> None:
@@ -88,7 +101,9 @@ def score(run: RunName = None, study: StudyAt = None, store: StoreAt = None, as_
     _conclude(result, study, store, as_json)
 
 
-def _conclude(result: "casereplay.Result", study: Path | None, store: str | None, as_json: bool) -> NoReturn:
+def _conclude(
+    result: "casereplay.Result", study: Path | None, store: str | None, as_json: bool, same: Sequence[str] = ()
+) -> NoReturn:
     from casereplay.cli import results
 
     warn([*result.warnings, *([f"The run was stopped. {result.stopped}"] if result.stopped else [])])
@@ -103,7 +118,8 @@ def _conclude(result: "casereplay.Result", study: Path | None, store: str | None
     say(f"Report:   {shown(result.report)}\nWorkbook: {shown(result.review)}")
     if result.stopped:
         limit = ["--max-cost", "AMOUNT"] if "--max-cost" in result.stopped else []
-        say(f"Next: {command('run', result.agent, '--resume', *limit, study=study, store=store)} runs what is left.")
+        again = command("run", result.agent, "--resume", *same, *limit, study=study, store=store)
+        say(f"Next: {again} runs what is left.")
     elif result.verdict == "pass" and result.tested.held_back and not result.tested.final:
         say(f"Next: once the agent is settled, {command('run', result.agent, '--final', study=study, store=store)}.")
     elif result.verdict == "pass":

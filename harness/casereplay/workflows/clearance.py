@@ -32,14 +32,18 @@ def check_clearance(study: StudyFile, plans: Iterable[Plan]) -> None:
             )
         if review.on > today:
             raise (place / "on").error(f"{review.on} is still to come.", "Record the review once it has taken place.")
-    for plan in plans if review is None else ():
-        for host in (urlsplit(url).hostname or url for url in (plan.endpoint, plan.agent.http) if url):
-            if not _is_this_machine(host):
-                raise study.place.error(
-                    f"no data protection review is recorded, so no case may go to {host}, as {plan.place} asks.",
-                    "Add `data_protection: {reviewed_by: WHO, on: DATE, reference: TEXT, keep_until: DATE}`; "
-                    "or, if the records are of no real person, `data_protection: invented`.",
-                )
+    for plan in plans:
+        for url in filter(None, (plan.endpoint, plan.agent.http)):
+            check_destination(study, urlsplit(url).hostname or url, plan.place)
+
+
+def check_destination(study: StudyFile, host: str, asker: str) -> None:
+    if study.settings.data_protection is None and not is_this_machine(host):
+        raise study.place.error(
+            f"no data protection review is recorded, so no case may go to {host}, as {asker} asks.",
+            "Add `data_protection: {reviewed_by: WHO, on: DATE, reference: TEXT, keep_until: DATE}`; "
+            "or, if the records are of no real person, `data_protection: invented`.",
+        )
 
 
 def clearance_of(study: StudyFile) -> str:
@@ -63,7 +67,7 @@ def clearance_of(study: StudyFile) -> str:
     return " ".join([said, *(measures or ["Nothing was pseudonymised or dropped."] * (review != "invented"))])
 
 
-def _is_this_machine(host: str) -> bool:
+def is_this_machine(host: str) -> bool:
     """No name is resolved: what it leads to now need not be what it leads to during the run."""
     try:
         return ip_address(host).is_loopback

@@ -2,11 +2,14 @@
 
 import math
 import secrets
-from collections.abc import Callable, Collection, Sequence
+import shlex
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import get_args
 
 from casereplay.agents.plan import Plan
+from casereplay.model.base import Json
 from casereplay.model.errors import InputError, nearest
 from casereplay.model.run import Progress, Run, SandboxKind, silent
 from casereplay.model.usage import Prices
@@ -14,7 +17,9 @@ from casereplay.model.words import count, listed, quoted
 from casereplay.replay.pool import DEFAULT_CONCURRENCY
 from casereplay.scoring.evidence import Finding
 from casereplay.store import casesets, log, runs
+from casereplay.store.backend import StoreOutageError
 from casereplay.store.database import Store
+from casereplay.store.trialseal import run_digest
 from casereplay.workflows.assessment import Assessor, assessor
 from casereplay.workflows.browsing import choose_cases, find_caseset, keys_and_cases
 from casereplay.workflows.building import commit, prepare
@@ -22,6 +27,7 @@ from casereplay.workflows.casefiles import find_run, planned_cases
 from casereplay.workflows.casting import check_counts, plan_named
 from casereplay.workflows.cautions import too_few_cases
 from casereplay.workflows.checking import check_plants
+from casereplay.workflows.clustering import plan_cluster
 from casereplay.workflows.incidents.watch import Watch
 from casereplay.workflows.replaying import Backlog, Replay
 from casereplay.workflows.scoring import Result, publish
@@ -40,6 +46,7 @@ def run(
     failed: bool | str = False,
     final: bool = False,
     sandbox: SandboxKind | None = None,
+    cluster: str | None = None,
     max_cost: float | None = None,
     allow_no_calls: bool = False,
     progress: Progress = silent,
@@ -49,6 +56,7 @@ def run(
 
     `failed` takes the cases that failed in a run: the one that it names, or else the agent's latest, or any agent's.
     `final` replays the cases that are held back, and those alone.
+    `cluster` is the address of a Dask scheduler, whose workers then run the trials.
     `warn` is told, before the first trial, of each gate that has too few cases ever to pass.
     """
     check_counts(repeats=repeats, concurrency=concurrency, limit=limit)
@@ -69,7 +77,8 @@ def run(
         chosen, repeats = choose_cases(able, cases)[:limit], repeats or file.policy.repeats
         incidents = Watch(judge.standard, store)
         most = len(chosen) * repeats * (1 + len(file.settings.injections))
-        with staged(Props.of(judge.prepared), plan, sandbox, min(concurrency, most or 1), progress) as stage:
+        props, away = Props.of(judge.prepared), plan_cluster(study, judge.prepared, plan, sandbox, cluster, warn)
+        with staged(props, plan, sandbox, min(concurrency, most or 1), progress, away) as stage:
             caseset, _ = commit(judge.prepared, store)
             plants = judge.standard.plants(store, caseset, final=final)
             rulebook = judge.standard.rulebook(plants.chunk, judge.prepared.reads)
@@ -100,10 +109,11 @@ def run(
                 terms=judge.standard.terms_in(store),
             )
             with store.holding(record.id):
-                _begin(store, record, len(chosen))
+                _begin(store, record, len(chosen), cluster)
                 probe = plan.agent.kind == "http" and not allow_no_calls
-                stopped = Replay(store, stage.pool, record, backlog, progress).all(budget, probe=probe)
-                stopped = stopped or incidents.replay(record, stage, concurrency, budget, backlog.spent, progress)
+                with _resumable(record):
+                    stopped = Replay(store, stage.pool, record, backlog, progress).all(budget, probe=probe)
+                    stopped = stopped or incidents.replay(record, stage, concurrency, budget, backlog.spent, progress)
         return publish(study, judge.assess(store, record, caseset, progress), progress, stopped)
 
 
@@ -113,9 +123,11 @@ def resume(
     run: str | None = None,
     *,
     concurrency: int = DEFAULT_CONCURRENCY,
+    cluster: str | None = None,
     max_cost: float | None = None,
     allow_no_calls: bool = False,
     progress: Progress = silent,
+    warn: Callable[[str], object] = lambda _: None,
 ) -> Result:
     """Finishes a run, by default the agent's latest: the trials that it lacks, and those that an outage ended."""
     check_counts(concurrency=concurrency)
@@ -130,16 +142,27 @@ def resume(
             plants = judge.standard.plants(store, find_caseset(store, record.caseset), record)
             backlog = Backlog.left_of(store, record, planned_cases(store, record), plants)
             props, incidents = Props.of(judge.prepared), Watch(judge.standard, store)
-            with staged(props, plan, record.sandbox, min(concurrency, backlog.size or 1), progress) as stage:
+            away = plan_cluster(study, judge.prepared, plan, record.sandbox, cluster, warn)
+            with staged(props, plan, record.sandbox, min(concurrency, backlog.size or 1), progress, away) as stage:
                 caseset, _ = commit(judge.prepared, store)
                 _refuse_changes(store, record, caseset.version, stage, judge)
                 with store.writing():
                     summary = f"Resumed run {record.id} of {agent}: {count(backlog.size, 'trial')} to go"
-                    log.record(store, "run", summary, {"run": record.id, "trials": backlog.size})
+                    _log_start(store, summary, {"run": record.id, "trials": backlog.size}, cluster)
                 probe = plan.agent.kind == "http" and not allow_no_calls
-                stopped = Replay(store, stage.pool, record, backlog, progress).all(budget, probe=probe)
-                stopped = stopped or incidents.replay(record, stage, concurrency, budget, backlog.spent, progress)
+                with _resumable(record):
+                    stopped = Replay(store, stage.pool, record, backlog, progress).all(budget, probe=probe)
+                    stopped = stopped or incidents.replay(record, stage, concurrency, budget, backlog.spent, progress)
             return publish(study, judge.assess(store, record, caseset, progress), progress, stopped)
+
+
+@contextmanager
+def _resumable(run: Run) -> Iterator[None]:
+    try:
+        yield
+    except StoreOutageError as fault:
+        again = shlex.join(["casereplay", "run", run.agent, "--resume"])
+        raise InputError(str(fault), f"Then `{again}` runs what is left.") from None
 
 
 def _side(cases: Sequence[str], held_back: Collection[str], named: Sequence[str], *, final: bool) -> list[str]:
@@ -179,15 +202,21 @@ def _budget(plan: Plan, most: float | None) -> tuple[float, Prices] | None:
     return most, plan.agent.prices
 
 
-def _begin(store: Store, run: Run, cases: int) -> None:
+def _begin(store: Store, run: Run, cases: int, cluster: str | None) -> None:
     with store.writing():
         runs.add_run(store, run)
         size = f"{count(cases, 'case')}, {count(run.repeats, 'repeat')}"
         kind = "final run" if run.final else "run" if run.only is None else "try-out"
         details = {"run": run.id, "agent": run.agent, "agent_digest": run.agent_digest, "version": run.caseset}
-        log.record(
-            store, "run", f"Began {kind} {run.id} of {run.agent}, on case set version {run.caseset}: {size}", details
-        )
+        summary = f"Began {kind} {run.id} of {run.agent}, on case set version {run.caseset}: {size}"
+        _log_start(store, summary, details | {"digest": run_digest(store, run.id)}, cluster)
+
+
+def _log_start(store: Store, summary: str, details: dict[str, Json], cluster: str | None) -> None:
+    if cluster:  # where cases went is part of the record
+        summary, details = f"{summary}, on the cluster at {cluster}", details | {"cluster": cluster}
+    log.record(store, "run", summary, details)
+    store.wait_for_ever()  # trials are about to be paid for, and no other command may cost the run one
 
 
 def _refuse_changes(store: Store, run: Run, version: int, stage: Stage, judge: Assessor) -> None:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from casereplay.agents.plan import Plan, require
 from casereplay.model.base import Json
@@ -15,6 +15,7 @@ from casereplay.replay.pool import Pool
 from casereplay.replay.setup import Setup
 from casereplay.study.load import StudyFile
 from casereplay.workflows.building import Prepared
+from casereplay.workflows.clustering import Cluster, cluster_pool
 
 IMAGE_VARIABLE = "CASEREPLAY_POSTGRES_IMAGE"
 
@@ -40,7 +41,9 @@ class Props(NamedTuple):
 
 
 @contextmanager
-def staged(props: Props, plan: Plan, sandbox: SandboxKind, concurrency: int, progress: Progress) -> Iterator[Stage]:
+def staged(
+    props: Props, plan: Plan, sandbox: SandboxKind, concurrency: int, progress: Progress, cluster: Cluster | None = None
+) -> Iterator[Stage]:
     study, database, digest = props.study, None, None
     try:
         with ExitStack() as stack:
@@ -54,10 +57,11 @@ def staged(props: Props, plan: Plan, sandbox: SandboxKind, concurrency: int, pro
                 study_file=study.folder / study.place.file,
                 database=database,
             )
-            pool = stack.enter_context(closing(Pool(setup, concurrency)))
+            pool = cluster_pool(cluster, study, setup, concurrency, progress) if cluster else Pool(setup, concurrency)
+            stack.enter_context(closing(pool))
             progress("Starting the agent", 0, 1)
             pool.start()
-            yield Stage(pool, plan, digest)
+            yield Stage(cast(Pool, pool), plan, digest)
     except OutageError as outage:
         raise InputError(str(outage), "Check the container engine with `docker info`, and try again.") from None
 
