@@ -1,3 +1,4 @@
+import os
 import secrets
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +9,7 @@ import casereplay
 from casereplay import InputError
 from casereplay.store import casesets, log
 from casereplay.store.tables import TABLES
+from casereplay.workflows.integrity import check
 from tests.store.marks import files_with_marker, marked, rule_on_it, tables_with_marker
 from tests.support import Desk
 
@@ -156,3 +158,50 @@ def test_a_lost_connection_is_explained(shared, url):
             )
             log.record(store, "export", "Lost", {})
     assert [entry.summary for entry in casereplay.log(shared.study)] == ["Kept"]
+
+
+def test_a_run_that_loses_its_connection_is_resumed_with_each_trial_once(shared, url):
+    def progress(doing, done, total):
+        if doing.startswith("Replaying") and not saved and (stored := shared.trials()):
+            saved.extend(trial for trial in stored if not trial.interrupted)
+            with connect(url) as other:
+                other.execute(
+                    "select pg_terminate_backend(pid, 5000) from pg_stat_activity "
+                    "where datname = current_database() and usename = current_user and pid <> pg_backend_pid()"
+                )
+
+    saved = []
+    shared.agent("def it(case, tools):\n    time.sleep(0.2)\n    return sound(case, tools) + str(nth_call(case))")
+    with pytest.raises(InputError, match=r"cannot be used(.|\n)*run it --resume"):
+        shared.run(progress=progress)
+    result = casereplay.resume(shared.study, "it")
+    trials = shared.trials()
+    assert ([trial.status for trial in trials], result.gates["outcome"].passed) == (["done"] * 12, 5)
+    assert (trials[: len(saved)], check(shared.study).damage) == (saved, ())
+
+
+def test_a_command_that_is_kept_waiting_is_told_by_whom(shared, monkeypatch):
+    monkeypatch.setattr("casereplay.store.postgres.WAIT_SECONDS", 0.2)
+    monkeypatch.setenv("CASEREPLAY_USER", "ada")
+    shared.build()
+    with shared.study.open_store() as first, shared.study.open_store() as second, first.writing(), first.holding("a"):
+        with pytest.raises(InputError, match=f"held by ada's .*, process {os.getpid()} on"):
+            log.record(second, "export", "Kept waiting", {})
+        with pytest.raises(InputError, match=f"still going, in ada's .*, process {os.getpid()}"), second.holding("a"):
+            pass
+
+
+def test_an_older_store_is_copied_in_place_before_it_is_migrated_and_forget_drops_the_copy(shared, url):
+    shared.run("sound")
+    with connect(url) as database:
+        database.execute("drop table incidents; update alembic_version set version_num = '0002'")
+        shared.score()
+        assert database.execute("select count(*) from schema_0002_trials").fetchone() == (12,)
+        assert database.execute("select * from schema_0002_alembic_version").fetchall() == [("0002",)]
+        assert (check(shared.study).damage, "schema_0002_*" in check(shared.study).notes[0]) == ((), True)
+        casereplay.forget(shared.study, "C1")
+        assert database.execute("select * from pg_tables where tablename like 'schema%'").fetchall() == []
+        database.execute(
+            "alter table blobs disable trigger sealed; update blobs set data = 'x' where length(data) < 200"
+        )
+    assert set(check(shared.study).damaged) == {"database", "blob"}

@@ -1,0 +1,239 @@
+"""Kills `build`, `run` and `review import` at seeded points, and checks that nothing is lost and nothing doubled.
+
+python -m tests.bench.kills [KILLS] [SEED]
+"""
+
+import json
+import random
+import shutil
+import signal
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+from sqlalchemy import text
+
+import casereplay
+from casereplay.workflows.integrity import check
+from tests.outside import evidence
+from tests.support import ROOT, Desk, fill, is_running
+
+CASES, REPEATS, RULED = 40, 2, 5
+# The command as it is, with a hook on the database library. It notes what has been committed, and deals the blow.
+_HOOKED = """
+import json, os, signal, sys, threading, time
+from sqlalchemy import Engine, event
+
+at, nth, delay = json.loads(sys.argv.pop())
+seen, notes = {"statement": 0, "commit": 0}, open("notes", "a", buffering=1)
+
+def die():
+    print(json.dumps({"killed": time.time()}), file=notes)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+@event.listens_for(Engine, "before_cursor_execute")
+def before(connection, cursor, statement, *_):
+    for kind in ["statement", *["commit"] * (statement == "commit")]:
+        seen[kind] += 1
+        if (kind, seen[kind]) == (at, nth):
+            timer = threading.Timer(delay, die)
+            timer.daemon = True
+            timer.start() if delay else die()
+    seen.setdefault("began", time.time())
+
+@event.listens_for(Engine, "after_cursor_execute")
+def after(connection, cursor, statement, *_):
+    if statement == "commit":
+        count = lambda table: cursor.connection.execute(f"select count(*) from {table}").fetchone()[0]
+        print(json.dumps({"saved": {table: count(table) for table in ("trials", "rulings", "casesets")}}), file=notes)
+
+from casereplay.cli import main
+try:
+    main()
+finally:
+    print(json.dumps({"whole": seen | {"seconds": time.time() - seen["began"]}}), file=notes)
+"""
+_AGENT = """
+    def it(case, tools):
+        with open(HERE / "began", "a") as file:
+            print(os.getpid(), file=file)
+        reply = sound(case, tools)
+        time.sleep(0.05)
+        with open(HERE / "ended", "a") as file:
+            print(case.id, time.time(), file=file)
+        return reply
+"""
+
+
+def hooked(desk, arguments, blow=(None, 0, 0)):
+    """Says whether the blow landed, and gives the hook's last notes."""
+    (desk.folder / "notes").unlink(missing_ok=True)
+    done = desk.cli(*arguments, json.dumps(blow), command=[sys.executable, "-c", _HOOKED])
+    assert done.returncode in (0, -signal.SIGKILL), done.stderr
+    notes = {key: value for line in read(desk, "notes") for key, value in json.loads(line).items()}
+    return done.returncode != 0 and "whole" not in notes, notes
+
+
+def read(desk, name):
+    return (desk.folder / name).read_text().splitlines() if (desk.folder / name).exists() else []
+
+
+def logged(desk, kind):
+    return [entry.details for entry in casereplay.log(desk.study) if entry.kind == kind]
+
+
+def assert_whole(desk, notes):
+    if casereplay.log(desk.study) or "saved" in notes:
+        assert check(desk.study).damage == ()
+        with desk.study.open_store() as store:
+            for table, committed in notes.get("saved", {}).items():
+                assert store.rows(text(f"select count(*) from {table}"))[0][0] >= committed
+
+
+def study_in(folder):
+    """Invented. The agent is right on all but the first few cases, which the owner then rules on."""
+    rows = (f"K{n:02},00{1 + n % 2},2025-03-02 09:{n:02},2025-03-02 11:00,Refund,5.00," for n in range(CASES))
+    ends = ("DENIED,,," if n % 2 or n < 2 * RULED else "PAID,5.00,," for n in range(CASES))
+    cases = "id,account,arrived,closed,message,asked,result,paid,appeal,note\n" + "\n".join(
+        map(str.__add__, rows, ends)
+    )
+    gates = {"repeats": REPEATS, "outcome": {"at_least": 0.6}}
+    return Desk(folder).write("cases.csv", cases).agent(_AGENT).set({"gates": gates})
+
+
+class Build:
+    arguments = ("build",)
+
+    def __init__(self, desk):
+        self.desk = desk
+        self.before = [version["digest"] for version in logged(desk, "version")]
+
+    def learn(self, whole):
+        self.after = [version["digest"] for version in logged(whole, "version")]
+        self.scenes = whole.scenes()
+        assert len(self.after) == len(self.before) + 1
+
+    def recover(self, desk, notes):
+        left = [version["digest"] for version in logged(desk, "version")]
+        assert left in (self.before, self.after)
+        assert desk.scenes() == self.scenes
+        assert [version["digest"] for version in logged(desk, "version")] == self.after
+        return "the old version" if left == self.before else "the new version"
+
+
+class Import:
+    arguments = ("review", "import", "rulings.xlsx")
+
+    def __init__(self, desk):
+        self.desk, self.before = desk, desk.cases()
+        fill(desk.export(), {f"K{n:02}": "Agent is right" for n in range(0, 2 * RULED, 2)})
+
+    def learn(self, whole):
+        self.after = whole.cases()
+        assert sum(self.after[case] != self.before[case] for case in self.before) == RULED
+
+    def recover(self, desk, notes):
+        left = desk.cases(), len(logged(desk, "ruling")), len(logged(desk, "version"))
+        assert left in ((self.before, 0, 1), (self.after, RULED, 2))
+        assert len(casereplay.import_review(desk.study, desk.folder / "rulings.xlsx").rulings) == RULED - left[1]
+        assert (desk.cases(), len(logged(desk, "ruling")), len(logged(desk, "version"))) == (self.after, RULED, 2)
+        return "the new version" if left[1] else "the old version"
+
+
+class Run:
+    arguments = ("run", "it", "--concurrency", "2")
+
+    def __init__(self, desk):
+        self.desk, self.oldest_lost = desk, 0
+
+    def learn(self, whole):
+        self.trials, self.gates = evidence(whole.trials()), whole.score().gates
+        assert len(self.trials) == CASES * REPEATS
+
+    def recover(self, desk, notes):
+        deadline = time.monotonic() + 60
+        while any(is_running(int(pid)) for pid in set(read(desk, "began"))):
+            assert time.monotonic() < deadline, "A worker outlived its parent."
+            time.sleep(0.05)
+        has_begun, calls = bool(logged(desk, "run")), len(read(desk, "began"))
+        saved = [trial for trial in desk.trials() if not trial.interrupted] if has_begun else []
+        stored = Counter(trial.case for trial in saved)
+        for case, at in map(str.split, read(desk, "ended")):
+            stored[case] -= 1
+            self.oldest_lost = max(self.oldest_lost, (notes["killed"] - float(at)) * (stored[case] < 0))
+        if has_begun and len(saved) < len(self.trials):
+            assert desk.score().verdict == "insufficient"
+        result = (casereplay.resume if has_begun else casereplay.run)(desk.study, "it", concurrency=4)
+        trials = desk.trials()
+        assert (evidence(trials), result.gates, result.verdict) == (self.trials, self.gates, "pass")
+        assert len(read(desk, "began")) - calls == len(trials) - len(saved)
+        assert all(trial in trials for trial in saved)
+        return "no run" if not has_begun else "every trial" if len(saved) == len(trials) else "part of the run"
+
+
+def works(folder):
+    """By the command: what it is given to do."""
+    built = study_in(folder / "built")
+    built.build()
+    ran = built.copy(folder / "ran")
+    ran.run(concurrency=4)
+    older = Desk(folder / "older")
+    shutil.copytree(ROOT / "tests/formats/first", older.folder, dirs_exist_ok=True)
+    (older.folder / "store").rename(older.folder / ".casereplay")
+    older.settings = Desk(folder / "plain").settings
+    return {
+        "build": [
+            Build(built.copy(folder / "changed").edit("cases.csv", "Refund", "Refund please")),
+            Build(study_in(folder / "new")),
+            Build(older.set({}).edit("cases.csv", "One more", "Two more")),
+        ],
+        "run": [Run(built)],
+        "review import": [Import(ran)],
+    }
+
+
+def draw_blow(chance, whole):
+    return chance.choice(
+        [
+            ("statement", chance.randint(1, whole["statement"]), 0),
+            ("commit", chance.randint(1, whole["commit"]), chance.uniform(0, 0.003)),
+            ("statement", 1, chance.uniform(0, whole["seconds"])),
+        ]
+    )
+
+
+def kill(folder, kills, seed):
+    """Counts what the kills left. One that came after the command's end is drawn again."""
+    chance, left, by_command, wholes = random.Random(seed), Counter(), works(folder), {}
+    for number in range(kills):
+        command = list(by_command)[number % 3]
+        work = by_command[command][number // 3 % len(by_command[command])]
+        if work not in wholes:
+            wholes[work] = hooked(whole := work.desk.copy(folder / f"whole-{number}"), work.arguments)[1]["whole"]
+            work.learn(whole)
+        landed = False
+        while not landed:
+            shutil.rmtree(folder / "victim", ignore_errors=True)
+            desk, blow = work.desk.copy(folder / "victim"), draw_blow(chance, wholes[work])
+            landed, notes = hooked(desk, work.arguments, blow)
+        left[command, "a transaction half written"] += any(desk.study.outputs.glob("*-journal"))
+        try:
+            assert_whole(desk, notes)
+            left[command, work.recover(desk, notes)] += 1
+            assert_whole(desk, notes)
+        except Exception as fault:
+            fault.add_note(f"Kill {number} of seed {seed}: {command}, at {blow}")
+            raise
+    return left, by_command["run"][0].oldest_lost
+
+
+if __name__ == "__main__":
+    kills, seed = map(int, [*sys.argv[1:], *("200", "1")[len(sys.argv) - 1 :]])
+    with tempfile.TemporaryDirectory() as scratch:
+        left, oldest_lost = kill(Path(scratch), kills, seed)
+    print(f"{kills} kills with seed {seed} lost nothing that was saved, and doubled nothing.")
+    for (command, what), times in sorted(left.items()):
+        print(f"{command}: {times} left {what}")
+    print(f"The oldest finished trial that had to run again had ended {oldest_lost:.2f} s before its kill.")
