@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from casereplay.workflows.browsing import cases, log, scenes, show, trials
     from casereplay.workflows.building import build
     from casereplay.workflows.forgetting import forget, purge, verify_log
+    from casereplay.workflows.integrity import check
     from casereplay.workflows.refreshing import refresh
     from casereplay.workflows.reviewing import export_review, review_status
     from casereplay.workflows.ruling import import_review
@@ -32,6 +33,7 @@ _HOMES = {
     "workflows.browsing": ["cases", "log", "scenes", "show", "trials"],
     "workflows.building": ["build"],
     "workflows.forgetting": ["forget", "purge", "verify_log"],
+    "workflows.integrity": ["check"],
     "workflows.refreshing": ["refresh"],
     "workflows.reviewing": ["export_review", "review_status"],
     "workflows.ruling": ["import_review"],
@@ -43,9 +45,9 @@ _HOMES = {
     "workflows.workspace": ["Study"],
 }
 __all__ = [
-    "Case", "InputError", "Result", "Study", "Tools", "audit", "build", "cases", "compare", "demo", "draft", "explain",
-    "export_review", "forget", "import_review", "init", "keygen", "log", "purge", "refresh", "report", "resume",
-    "review_status", "run", "scenes", "score", "show", "sign", "trials", "verify", "verify_log",
+    "Case", "InputError", "Result", "Study", "Tools", "audit", "build", "cases", "check", "compare", "demo", "draft",
+    "explain", "export_review", "forget", "import_review", "init", "keygen", "log", "purge", "refresh", "report",
+    "resume", "review_status", "run", "scenes", "score", "show", "sign", "trials", "verify", "verify_log",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

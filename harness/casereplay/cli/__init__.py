@@ -30,6 +30,7 @@ for command in (
     certificates.sign,
     certificates.verify,
     cases.log,
+    data.check,
     data.forget,
     data.purge,
 ):

@@ -22,7 +22,7 @@ Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first. It asks only
 def check(study: StudyAt = None, store: StoreAt = None, as_json: AsJson = False) -> None:
     """Verify the store's digests and references, and name what is damaged."""
     with progress_bar() as progress:
-        found = casereplay.check(casereplay.Study(study or ".", store), progress=progress)  # type: ignore[attr-defined]
+        found = casereplay.check(casereplay.Study(study or ".", store), progress=progress)
     if as_json:
         emit(found.model_dump(mode="json"))
         raise typer.Exit(0 if found.valid else 1)
@@ -104,6 +104,8 @@ def _tell(receipt: "Receipt", tell: Callable[[str], None]) -> None:
     if files.removed:
         again = " `score` writes them again." if receipt.cases else ""
         tell(f"{'Removed' if is_done else 'It removes'} {count(len(files.removed), 'stored file')}.{again}")
+    for copy in receipt.copies:
+        tell(f"{'Removed' if is_done else 'It removes'} the copy from before a migration: {copy}")
     for path in files.filled_in:
         kept = files.rulings_kept.get(path)
         fate = f"Those on other cases go to {shown(kept)}, which imports as usual." if kept else "They go with it."

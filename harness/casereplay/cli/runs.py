@@ -124,6 +124,10 @@ def _conclude(
         say(f"Next: once the agent is settled, {command('run', result.agent, '--final', study=study, store=store)}.")
     elif result.verdict == "pass":
         say("Next: read the report, and what it says that a replay cannot show, before anyone signs.")
+    elif any(one.verdict != "pass" for one in result.incidents) and not any(
+        gate.verdict == "fail" for gate in result.gates.values()
+    ):
+        say(f"Next: {command('incident', 'check', result.agent, study=study, store=store)} shows the offending values.")
     elif any(gate.failed for gate in result.gates.values()):
         back = command("review", "import", "FILE", study=study, store=store)
         say(f"Next: read the report, and mend the agent or rule in the workbook for {back}.")

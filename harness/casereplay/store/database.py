@@ -168,7 +168,11 @@ class Store:
 
 def pack(content: bytes) -> bytes:
     """A JSON object, compressed unless it is too short to gain. No zlib stream starts with a brace."""
-    return content if len(content) < _SHORT else zlib.compress(content, 1)
+    if len(content) < _SHORT:
+        return content
+    # zlib's usual tables take far longer to set up than a few kilobytes take to compress.
+    packer = zlib.compressobj(1, wbits=12, memLevel=4) if len(content) < 8192 else zlib.compressobj(1)
+    return packer.compress(content) + packer.flush()
 
 
 def expand(data: bytes) -> bytes:

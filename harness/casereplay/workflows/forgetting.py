@@ -35,6 +35,8 @@ class Receipt(Frozen):
     """The study's sources. None where the study is not there."""
     exported: tuple[str, ...]
     """Reports and workbooks that were written outside the store."""
+    copies: tuple[str, ...] = ()
+    """Of the store, from before a migration. They are removed."""
     at: AwareDatetime | None = None
     """None in a dry run, as are the rest."""
     who: str | None = None
@@ -101,6 +103,7 @@ def _plan_forgetting(study: Study, store: Store, ids: Sequence[str]) -> Receipt:
         neighbours=neighbours(store, file, ids) if file else None,
         exports=export_files(file) if file else None,
         exported=_exported(store, clear),
+        copies=tuple(store.copies()),
     )
 
 
@@ -115,6 +118,7 @@ def _plan_purge(study: Study, store: Store) -> Receipt:
         neighbours=None,
         exports=export_files(file) if file else None,
         exported=_exported(store, set()),
+        copies=tuple(store.copies()),
     )
 
 

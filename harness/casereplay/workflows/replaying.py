@@ -13,7 +13,7 @@ from casereplay.model.trial import Trial, attempts, decide
 from casereplay.model.usage import Prices, Usage
 from casereplay.model.words import money
 from casereplay.replay.jobs import Job
-from casereplay.replay.pool import Pool
+from casereplay.replay.runner import Runner
 from casereplay.store import casesets, log, runs
 from casereplay.store.database import Store
 
@@ -58,7 +58,7 @@ class Backlog:
 
 
 class Replay:
-    def __init__(self, store: Store, pool: Pool, run: Run, backlog: Backlog, progress: Progress) -> None:
+    def __init__(self, store: Store, pool: Runner, run: Run, backlog: Backlog, progress: Progress) -> None:
         self._store, self._pool, self._run, self._backlog, self._progress = store, pool, run, backlog, progress
         self._members, self._tools = casesets.members(store, run.caseset), run.tools_digest
         self._unsaved: list[Trial] = []

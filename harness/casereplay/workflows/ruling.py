@@ -70,7 +70,7 @@ def import_review(study: Study, workbook: PathLike, *, dry_run: bool = False, pr
             try:
                 docket.hear(entry)
             except BadRow as fault:
-                faults.append(f"{entry.where}{entry.case and ', case ' + entry.case}: {fault}")
+                faults.append(f"{entry.where}{entry.case and ', case ' + entry.case[:80]}: {fault}")
         if faults:
             raise InputError("\n".join(faults), "Nothing was imported.")
         if docket.new and (dry_run or len(docket.new) >= _LEAST_CLUSTER):

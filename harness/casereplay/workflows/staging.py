@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from casereplay.agents.plan import Plan, require
 from casereplay.model.base import Json
@@ -12,6 +12,7 @@ from casereplay.model.run import Progress, SandboxKind
 from casereplay.model.scene import Layout
 from casereplay.model.tools import Tool
 from casereplay.replay.pool import Pool
+from casereplay.replay.runner import Runner
 from casereplay.replay.setup import Setup
 from casereplay.study.load import StudyFile
 from casereplay.workflows.building import Prepared
@@ -21,7 +22,7 @@ IMAGE_VARIABLE = "CASEREPLAY_POSTGRES_IMAGE"
 
 
 class Stage(NamedTuple):
-    pool: Pool
+    pool: Runner
     plan: Plan
     sandbox_image: str | None
 
@@ -61,7 +62,7 @@ def staged(
             stack.enter_context(closing(pool))
             progress("Starting the agent", 0, 1)
             pool.start()
-            yield Stage(cast(Pool, pool), plan, digest)
+            yield Stage(pool, plan, digest)
     except OutageError as outage:
         raise InputError(str(outage), "Check the container engine with `docker info`, and try again.") from None
 

@@ -12,7 +12,8 @@ from casereplay.model.incident import Guard, Incident
 from casereplay.model.policy import Verdict, worst
 from casereplay.model.run import Progress, silent
 from casereplay.model.words import count, listed, quoted
-from casereplay.replay.pool import DEFAULT_CONCURRENCY, Pool
+from casereplay.replay.pool import DEFAULT_CONCURRENCY
+from casereplay.replay.runner import Runner
 from casereplay.scoring.evidence import Finding
 from casereplay.workflows.casting import check_counts, plan_named
 from casereplay.workflows.incidents.desk import Desk, desk_of
@@ -44,7 +45,7 @@ class Manner(NamedTuple):
     concurrency: int
     max_draws: int
     progress: Progress
-    on_step: Callable[[Pool], None] = lambda _: None
+    on_step: Callable[[Runner], None] = lambda _: None
 
 
 def check(

@@ -16,7 +16,7 @@ from casereplay.model.tools import Tool
 from casereplay.model.trial import Call
 from casereplay.model.words import listed, quoted
 from casereplay.replay.jobs import Job
-from casereplay.replay.pool import Pool
+from casereplay.replay.runner import Runner
 from casereplay.sandbox.check import check_tools
 from casereplay.sandbox.embedded import Workbench
 from casereplay.scoring.evidence import Finding
@@ -32,10 +32,10 @@ class Drawing:
 
     def __init__(self, desk: Desk, incident: Incident, mode: Mode, stack: ExitStack, progress: Progress) -> None:
         self.incident, self.mode, self.rulebook = incident, mode, desk.rulebook(incident)
-        self.pool: Pool | None = None
+        self.pool: Runner | None = None
         self.plan: Plan | None = None
         self.effects: list[str] = []
-        self.on_step: Callable[[Pool], None] = lambda _: None
+        self.on_step: Callable[[Runner], None] = lambda _: None
         self._desk, self._stack, self._progress, self._tools = desk, stack, progress, desk.study.settings.tools
         self._lacking = recorded_only(incident.recording, self._tools)
         self._written, self._bench = frozenset[str](), Workbench({}, (), 0)

@@ -7,7 +7,7 @@ from casereplay.model.policy import Verdict
 from casereplay.model.run import Progress, Run
 from casereplay.model.usage import Prices, Usage
 from casereplay.model.words import money
-from casereplay.replay.pool import Pool
+from casereplay.replay.runner import Runner
 from casereplay.store import incidents
 from casereplay.store.database import Store
 from casereplay.usercode.loading import prints_to_stderr
@@ -44,7 +44,7 @@ class Watch:
         pools = {stage.pool: None}
         stage.pool.close()  # a service's gateway may need the same port again
 
-        def keep_to_budget(pool: Pool) -> None:
+        def keep_to_budget(pool: Runner) -> None:
             pools[pool] = None
             if budget and budget[1].cost(sum((one.usage for one in pools), spent)) >= budget[0]:
                 pool.stopped = pool.stopped or f"Its cost reached --max-cost, {money(budget[0], budget[1].currency)}."
