@@ -16,7 +16,6 @@ from pathlib import Path
 from sqlalchemy import text
 
 import casereplay
-from casereplay.workflows.integrity import check
 from tests.outside import evidence
 from tests.support import ROOT, Desk, fill, is_running
 
@@ -86,7 +85,7 @@ def logged(desk, kind):
 
 def assert_whole(desk, notes):
     if casereplay.log(desk.study) or "saved" in notes:
-        assert check(desk.study).damage == ()
+        assert casereplay.check(desk.study).damage == ()
         with desk.study.open_store() as store:
             for table, committed in notes.get("saved", {}).items():
                 assert store.rows(text(f"select count(*) from {table}"))[0][0] >= committed

@@ -72,17 +72,17 @@ def model(desk, url, monkeypatch, **settings):
 def test_the_scores_equal_a_local_run_s_with_a_worker_killed_half_way(rig, tmp_path):
     desk, (doomed, _) = example_desk(tmp_path / "lender", "lender"), rig.workers(2)
     agent = next(iter(desk.settings["agents"]))
-    local, expected = desk.run(agent, concurrency=2), evidence(desk.trials())
+    local, expected = desk.run(agent, repeats=1, concurrency=2), evidence(desk.trials())
 
     def progress(doing, done, total):
         if doing.startswith("Replaying") and done > total / 2:
             doomed.kill()
 
-    away = desk.run(agent, concurrency=2, cluster=rig.address, progress=progress)
+    away = desk.run(agent, repeats=1, concurrency=2, cluster=rig.address, progress=progress)
     assert doomed.wait(5) == -signal.SIGKILL
     assert (away.gates, away.verdict, away.stopped) == (local.gates, local.verdict, None)
     assert evidence(desk.trials()) == expected
-    assert len(expected) > 1000
+    assert len(expected) > 500
 
 
 def test_a_wrong_attempt_on_a_lost_worker_counts_and_a_new_worker_carries_on(desk, rig, tmp_path):

@@ -8,7 +8,6 @@ import time
 import pytest
 
 import casereplay
-from casereplay.workflows.integrity import check
 from tests.bench.kills import kill
 from tests.support import COMMAND, is_running, lines
 
@@ -52,7 +51,7 @@ def assert_resumes_whole(desk):
     (desk.folder / "stop-C4").unlink(missing_ok=True)
     result = casereplay.resume(desk.study, "it")
     assert [(trial.case, trial.status) for trial in desk.trials()] == [(f"C{n}", "done") for n in range(1, 7)]
-    assert (calls(desk)[:3], result.gates["outcome"].passed, check(desk.study).damage) == ([1, 1, 1], 5, ())
+    assert (calls(desk)[:3], result.gates["outcome"].passed, casereplay.check(desk.study).damage) == ([1, 1, 1], 5, ())
 
 
 def test_a_run_can_be_read_while_it_goes_and_a_second_kill_forgets_nothing(halting):
@@ -61,7 +60,7 @@ def test_a_run_can_be_read_while_it_goes_and_a_second_kill_forgets_nothing(halti
             assert [trial["case"] for trial in lines(halting.cli("trials", "--json").stdout)] == ["C1", "C2", "C3"]
             assert casereplay.log(halting.study)[-1].summary.startswith("Began run")
             assert casereplay.report(halting.study, out=halting.folder / "now.json").verdict == "insufficient"
-            assert "has 3 trials to go" in check(halting.study).notes[0]
+            assert "has 3 trials to go" in casereplay.check(halting.study).notes[0]
             assert f"casereplay run, process {run.pid} on" in halting.cli("run", "it", "--resume").stderr
         finally:
             run.kill()

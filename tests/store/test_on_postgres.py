@@ -9,7 +9,6 @@ import casereplay
 from casereplay import InputError
 from casereplay.store import casesets, log
 from casereplay.store.tables import TABLES
-from casereplay.workflows.integrity import check
 from tests.store.marks import files_with_marker, marked, rule_on_it, tables_with_marker
 from tests.support import Desk
 
@@ -177,7 +176,7 @@ def test_a_run_that_loses_its_connection_is_resumed_with_each_trial_once(shared,
     result = casereplay.resume(shared.study, "it")
     trials = shared.trials()
     assert ([trial.status for trial in trials], result.gates["outcome"].passed) == (["done"] * 12, 5)
-    assert (trials[: len(saved)], check(shared.study).damage) == (saved, ())
+    assert (trials[: len(saved)], casereplay.check(shared.study).damage) == (saved, ())
 
 
 def test_a_command_that_is_kept_waiting_is_told_by_whom(shared, monkeypatch):
@@ -198,10 +197,13 @@ def test_an_older_store_is_copied_in_place_before_it_is_migrated_and_forget_drop
         shared.score()
         assert database.execute("select count(*) from schema_0002_trials").fetchone() == (12,)
         assert database.execute("select * from schema_0002_alembic_version").fetchall() == [("0002",)]
-        assert (check(shared.study).damage, "schema_0002_*" in check(shared.study).notes[0]) == ((), True)
+        assert (casereplay.check(shared.study).damage, "schema_0002_*" in casereplay.check(shared.study).notes[0]) == (
+            (),
+            True,
+        )
         casereplay.forget(shared.study, "C1")
         assert database.execute("select * from pg_tables where tablename like 'schema%'").fetchall() == []
         database.execute(
             "alter table blobs disable trigger sealed; update blobs set data = 'x' where length(data) < 200"
         )
-    assert set(check(shared.study).damaged) == {"database", "blob"}
+    assert set(casereplay.check(shared.study).damaged) == {"database", "blob"}
