@@ -7,9 +7,10 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import IO, TYPE_CHECKING, NoReturn
 
 if TYPE_CHECKING:
@@ -56,14 +57,20 @@ class Family:
         _kill_strays(self.head.pid, self.mark, self._older)
 
 
-class Guard:
-    """Ends a worker's family if this process dies. The worker would not notice while its agent held Python's lock."""
+class WorkerProcess(Family):
+    """A fresh interpreter in an empty folder. A fork would inherit the answer keys.
 
-    def __init__(self, family: Family, folder: Path) -> None:
-        # A shell does the waiting where there is one, for a hundredth of the memory.
+    A guard ends it if this process dies, which it would not notice while its agent held Python's lock.
+    """
+
+    def __init__(self) -> None:
+        self.began_with = _surroundings()
+        self._folder = TemporaryDirectory(prefix="casereplay-", ignore_cleanup_errors=True)
+        super().__init__(_python("replay.worker", "main"), folder := Path(self._folder.name), {}, subprocess.PIPE)
+        # A shell does the guard's waiting where there is one, in far less memory.
         shell = ["/bin/sh", "-c", 'read _; exec "$@"', "sh"] if Path("/bin/sh").exists() else []
-        self._process = subprocess.Popen(
-            [*shell, *_python("processes", "stand_guard", str(family.head.pid), family.mark, str(folder))],
+        self._guard = subprocess.Popen(
+            [*shell, *_python("processes", "stand_guard", str(self.head.pid), self.mark, str(folder))],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -73,9 +80,37 @@ class Guard:
             creationflags=_OWN_GROUP,
         )
 
-    def dismiss(self) -> None:
-        with self._process:
-            self._process.kill()
+    def clear_away(self) -> int:
+        """Once it has been killed. It gives its exit code."""
+        with self._guard:
+            self._guard.kill()
+        code = self.head.wait()
+        self._folder.cleanup()
+        return code
+
+
+_spares: list[WorkerProcess] = []
+
+
+@contextmanager
+def head_start(workers: int) -> Iterator[None]:
+    """Starts workers before anything is known of the run, so that they load while this process does."""
+    try:
+        _spares.extend(WorkerProcess() for _ in range(workers))
+        yield
+    finally:
+        dismiss_spares()
+
+
+def start_worker() -> WorkerProcess:
+    return _spares.pop() if _spares and _spares[-1].began_with == _surroundings() else WorkerProcess()
+
+
+def dismiss_spares() -> None:
+    while _spares:
+        with (spare := _spares.pop()).head:
+            spare.kill()
+            spare.clear_away()
 
 
 def stand_guard() -> None:
@@ -86,9 +121,8 @@ def stand_guard() -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def start_worker(folder: Path) -> Family:
-    """A fresh interpreter, since a fork would inherit the answer keys."""
-    return Family(_python("replay.worker", "main"), folder, {}, subprocess.PIPE)
+def _surroundings() -> object:
+    return _inherited(), list(sys.path)
 
 
 def _python(module: str, function: str, *arguments: str) -> list[str]:

@@ -51,6 +51,15 @@ def test_a_trial_finds_what_it_would_in_a_new_database_whatever_came_before(data
         assert list(outcomes(shelves.open("UTC", chunks), steps)) == expected
 
 
+def test_a_trial_that_changes_the_rows_that_it_was_given_changes_no_other_s():
+    shelves, query = Shelves([], READS), "select n, typeof(:x) as kind from t limit 1"
+    for value, kind in [(1, "integer"), (1, "integer"), (1.0, "real"), (1, "integer")]:
+        with closing(shelves.open("UTC", {"t": CHUNKS[1]})) as records:
+            rows = records.query(query, {"x": value})
+            assert rows == [{"n": 1, "kind": kind}]
+            rows.pop().clear()
+
+
 def test_trials_at_once_have_a_database_each():
     shelves, chunks = Shelves(["t"], READS + EFFECTS), {"t": CHUNKS[1]}
     shelves.open("UTC", chunks).close()

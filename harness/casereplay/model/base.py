@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from typing import Annotated, Any, TypeAlias
 
@@ -34,9 +35,8 @@ class Frozen(BaseModel):
         return compact(self.model_dump(mode="json", exclude_defaults=True))
 
 
-def is_empty(value: object) -> bool:
-    """For `exclude_if`: a field that most records leave empty is then absent from their JSON."""
-    return not value
+is_empty: Callable[[object], bool] = operator.not_
+"""For `exclude_if`: a field that most records leave empty is then absent from their JSON."""
 
 
 class Section(Frozen):

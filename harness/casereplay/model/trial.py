@@ -19,7 +19,7 @@ class Call(Frozen):
     arguments: dict[str, Json]
     result: Json
     status: CallStatus
-    turn: int = Field(default=1, exclude_if=lambda turn: turn == 1)
+    turn: int = Field(default=1, exclude_if=(1).__eq__)
     """1 for the request, 2 for the first follow-up, and so on."""
 
 
@@ -53,7 +53,9 @@ class Trial(Frozen):
         return (*self.earlier_replies, self.reply)
 
     def tries(self) -> Iterator["Try"]:
-        yield Try(self.calls, self.reply, finished=self.status == "done", earlier_replies=self.earlier_replies)
+        yield Try(self.calls, self.reply, self.status == "done", self.earlier_replies)
+        if not (self.cut_tries or self.cut_replies):
+            return
         for calls, replies in zip_longest(self.cut_tries, self.cut_replies, fillvalue=()):
             # Of a try that began just as the last one did, that one shows how it would have gone on.
             if (calls, replies) != (self.calls[: len(calls)], self.replies[: len(replies)]):
@@ -93,15 +95,21 @@ def attempts(calls: Sequence[Call], tools: Toolset) -> Iterator[tuple[int, Call]
     """The calls to actions, rejected ones too, each with its number among all calls."""
     for index, call in enumerate(calls):
         tool = tools.get(call.tool)
-        if tool and tool.is_action and not repeats_an_attempt(call, calls[:index], tools):
+        if tool and tool.is_action and not (tool.idempotency_key and repeats_an_attempt(call, calls[:index], tools)):
             yield index + 1, call
 
 
 def decide(calls: Sequence[Call], tools: Toolset, undecided_until: int = 0) -> Decision:
     """A try that was cut short could still have changed its mind in any turn up to `undecided_until`."""
-    deciding = [c for _, c in attempts(calls, tools) if c.status == "ok" and tools[c.tool].decides]
-    last_turn = max([undecided_until, *(call.turn for call in deciding)])
-    deciding = [call for call in deciding if call.turn == last_turn or not tools[call.tool].revocable]
+    deciding = [
+        call
+        for index, call in enumerate(calls)
+        if call.status == "ok" and (tool := tools.get(call.tool)) and tool.decides
+        if not (tool.idempotency_key and repeats_an_attempt(call, calls[:index], tools))
+    ]
+    if undecided_until or len(deciding) > 1:
+        last_turn = max([undecided_until, *(call.turn for call in deciding)])
+        deciding = [call for call in deciding if call.turn == last_turn or not tools[call.tool].revocable]
     if len(deciding) != 1:
         return Decision(CONFLICT if deciding else NONE, {})
     tool, given = tools[deciding[0].tool], deciding[0].arguments

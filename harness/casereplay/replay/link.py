@@ -6,9 +6,7 @@ import threading
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import Path
 from queue import SimpleQueue
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from pydantic_core import from_json
@@ -16,7 +14,7 @@ from pydantic_core import from_json
 from casereplay.model.base import Json
 from casereplay.model.recent import RecentChunks
 from casereplay.model.scene import ChunkSource, Scene
-from casereplay.processes import Guard, how_it_ended, start_worker
+from casereplay.processes import how_it_ended, start_worker
 from casereplay.replay.setup import Setup
 
 PAUSE_SECONDS = 0.004
@@ -32,9 +30,7 @@ class Link:
     """Threads do the reading and writing, so a worker that is stuck cannot block the parent."""
 
     def __init__(self, setup: Setup, lanes: int, events: "SimpleQueue[Event]") -> None:
-        self._folder = TemporaryDirectory(prefix="casereplay-", ignore_cleanup_errors=True)
-        self._family = start_worker(Path(self._folder.name))
-        self._guard = Guard(self._family, Path(self._folder.name))
+        self._family = start_worker()
         self._process = self._family.head
         self._outbox: SimpleQueue[Json] = SimpleQueue()
         self._outbox.put([lanes, setup.canonical()])
@@ -71,11 +67,8 @@ class Link:
     def close(self) -> str:
         """Ends the worker and its children, and says how it ended."""
         self.kill()
-        self._guard.dismiss()
         self._outbox.put(None)
-        code = self._process.wait()
-        self._folder.cleanup()
-        return how_it_ended(code)
+        return how_it_ended(self._family.clear_away())
 
     def _write(self) -> None:
         assert self._process.stdin is not None

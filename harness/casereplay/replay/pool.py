@@ -12,6 +12,7 @@ from casereplay.model.errors import InputError
 from casereplay.model.scene import ChunkSource, Scene
 from casereplay.model.trial import Call
 from casereplay.model.usage import Usage
+from casereplay.processes import dismiss_spares
 from casereplay.replay.blame import settle
 from casereplay.replay.conversation import Ending
 from casereplay.replay.jobs import Job
@@ -66,6 +67,7 @@ class Pool:
         processes = min(self._concurrency, max(DEFAULT_CONCURRENCY, os.cpu_count() or 1) if self._agent.python else 1)
         for index in range(processes):
             self._spawn(len(range(index, self._concurrency, processes)))
+        dismiss_spares()
         while all(worker.ready_by for worker in self._workers.values()):
             self._step()
 

@@ -78,7 +78,11 @@ def _output() -> TextIO:
 
 
 def main() -> None:
-    parent = _Parent()
+    Setup.model_rebuild()  # before it waits for the parent, which may still be loading
+    try:
+        parent = _Parent()
+    except EOFError:
+        end_this_worker()
     gc.freeze()  # so that no search for cycles goes through the modules again
     lanes, setup = parent.lanes, parent.setup
     jobs: SimpleQueue[_Job] = SimpleQueue()

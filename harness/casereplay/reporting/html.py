@@ -1,12 +1,13 @@
 """The pages. Each is one file that needs no network."""
 
+import heapq
 from base64 import b64encode
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from hashlib import sha256
-from itertools import zip_longest
-from typing import NamedTuple
+from itertools import count, starmap, zip_longest
+from typing import TYPE_CHECKING, NamedTuple
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from casereplay.bundled import bundled
@@ -19,10 +20,14 @@ from casereplay.reporting.comparison import Comparison
 from casereplay.reporting.markdown import TITLES
 from casereplay.scoring.evidence import CaseFile, Finding
 
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
 MOST_CASES = 500
 """Cases shown in full. Any more get a line each, so that the page still opens."""
 MOST_PASSES = 25
 MOST_ROWS = 200
+_PAGE = 1000
 
 
 class Evidence(NamedTuple):
@@ -39,7 +44,7 @@ def render_report(
 ) -> Iterator[str]:
     """With no evidence, it holds nothing that the certificate does not. `verified` says how that was checked."""
     script = (bundled("reports") / "report.js").read_text(encoding="utf-8")
-    index = _index(certificate, evidence.requests if evidence else ())
+    order = _in_order(certificate)
     forgotten = {line.id for line in certificate.cases if not line.arrived}
     shown = set() if evidence is None else _sample(certificate, in_full=evidence.in_full) - forgotten
     return (
@@ -49,8 +54,8 @@ def render_report(
             c=certificate,
             evidence=evidence,
             verified=verified,
-            index=index,
-            shown=[row[0] for row in index["cases"] if row[0] in shown],
+            index=_index(certificate, order, evidence.requests if evidence else ()),
+            shown=[case for case, _ in order if case in shown],
             most_rows=None if evidence and evidence.in_full else MOST_ROWS,
             script=Markup(script),
             script_hash=b64encode(sha256(script.encode()).digest()).decode(),
@@ -62,7 +67,16 @@ def render_comparison(comparison: Comparison) -> Iterator[str]:
     return _environment().get_template("comparison.html").generate(c=comparison, most=MOST_CASES)
 
 
-def _environment() -> Environment:
+def compile_report() -> None:
+    """For a caller with time on its hands."""
+    for name in ("report", "head", "results", "tested", "cases", "case"):
+        _environment().get_template(f"{name}.html")
+
+
+@cache
+def _environment() -> "Environment":
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined  # slow to import
+
     environment = Environment(
         loader=FileSystemLoader(bundled("reports")),
         autoescape=True,
@@ -74,26 +88,42 @@ def _environment() -> Environment:
     environment.filters.update(counted=words.count, listed=words.listed, percent=words.percent, plain=words.plain)
     environment.filters.update(values=dict.values, figure="{:,}".format)
     environment.tests["rows"] = _are_rows
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment
 
 
-def _index(certificate: Certificate, requests: Sequence[str]) -> dict[str, Json]:
-    """Every case in brief, for the script: failed, then unresolved, then passed. Each reason is given once."""
+def _result(certificate: Certificate, case: str) -> Finding:
+    return min(one.finding for one in found) if (found := certificate.findings.get(case)) else Finding.PASSED
+
+
+def _in_order(certificate: Certificate) -> list[tuple[str, int]]:
+    """Each case with the number of its line: failed, then unresolved, then passed."""
+    ranks = {Finding.FAILED: 0, Finding.UNRESOLVED: 1, Finding.PASSED: 2}
+    # A certificate may hold only the cases that did not pass.
+    cases = zip([line.id for line in certificate.cases] or certificate.findings, count())
+    return sorted(cases, key=lambda case: ranks[_result(certificate, case[0])])
+
+
+def _index(certificate: Certificate, order: Sequence[tuple[str, int]], requests: Sequence[str]) -> Iterator[Markup]:
+    """Every case in brief, as JSON for the script, a piece at a time. Each reason is given once."""
     whys: dict[str, int] = {}
-    lines = {line.id: (line, requests[n] if requests else "") for n, line in enumerate(certificate.cases)}
-    rows: list[list[Json]] = []
-    for case in lines or certificate.findings:  # a certificate may hold only the cases that did not pass
-        found = certificate.findings.get(case, ())
-        result = min((one.finding for one in found), default=Finding.PASSED)
-        line, request = lines.get(case, (None, ""))
+
+    def row(case: str, number: int) -> list[Json]:
+        line = certificate.cases[number] if certificate.cases else None
         facts = [line.arrived, line.expected, line.decisions, line.tags] if line else ["", "", [], []]
-        rows.append(
-            [case, result, *facts, request, [[f.gate, f.finding, whys.setdefault(f.why, len(whys))] for f in found]]
-        )
-    order = [Finding.FAILED, Finding.UNRESOLVED, Finding.PASSED]
-    rows.sort(key=lambda row: order.index(row[1]))
-    return {"cases": rows, "whys": list(whys), "clusters": [cluster.cases for cluster in certificate.clusters]}
+        found = [[f.gate, f.finding, whys.setdefault(f.why, len(whys))] for f in certificate.findings.get(case, ())]
+        return [case, _result(certificate, case), *facts, requests[number] if line and requests else "", found]
+
+    yield Markup('{"cases":[')
+    for start in range(0, len(order), _PAGE):
+        yield Markup("," * bool(start) + _in_script(list(starmap(row, order[start : start + _PAGE])))[1:-1])
+    clusters = [cluster.cases for cluster in certificate.clusters]
+    yield Markup("]," + _in_script({"whys": list(whys), "clusters": clusters})[1:])
+
+
+def _in_script(value: Json) -> str:
+    from jinja2.utils import htmlsafe_json_dumps
+
+    return str(htmlsafe_json_dumps(value, separators=(",", ":")))
 
 
 def _sample(certificate: Certificate, *, in_full: bool) -> set[str]:
@@ -104,8 +134,8 @@ def _sample(certificate: Certificate, *, in_full: bool) -> set[str]:
         for case in turn:
             if case is not None and (in_full or len(shown) < MOST_CASES):
                 shown.add(case)
-    passed = sorted((line.id for line in certificate.cases if line.id not in certificate.findings), key=digest)
-    return shown | set(passed[:MOST_PASSES])
+    passed = (line.id for line in certificate.cases if line.id not in certificate.findings)
+    return shown | set(heapq.nsmallest(MOST_PASSES, passed, key=digest))
 
 
 def _are_rows(value: object) -> bool:

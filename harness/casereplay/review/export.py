@@ -4,7 +4,7 @@ import io
 import math
 from collections.abc import Mapping, Sequence
 from copy import copy
-from typing import Any, NamedTuple
+from typing import Any
 
 from openpyxl import Workbook
 from openpyxl.cell import Cell, WriteOnlyCell
@@ -34,8 +34,8 @@ from casereplay.review.columns import (
     WIDTHS,
     Reference,
 )
+from casereplay.review.rows import Contents, Rows
 
-Rows = Sequence[Mapping[str, str]]
 _FACT_WIDTH, _NARROWEST = 20, 8
 _GUIDE = "How to rule"
 _MEANINGS = {
@@ -83,14 +83,6 @@ class _Cells:
                 cell.number_format = "General"  # older Excel shows a long cell in the text format as ####
         made: Cell = cell
         return made
-
-
-class Contents(NamedTuple):
-    disagreements: Rows
-    spot_checks: Rows
-    contradictions: Rows
-    facts: Sequence[str]
-    """The study's own headings."""
 
 
 def write_workbook(contents: Contents, reference: Reference, about: str, outcomes: Sequence[str]) -> bytes:

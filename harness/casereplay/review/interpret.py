@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from casereplay.answers.rulings import Kind, Ruling
 from casereplay.model.base import Digest, digest_of
@@ -11,14 +12,16 @@ from casereplay.model.tools import Toolset, decidable
 from casereplay.model.trial import Decision
 from casereplay.model.words import listed, quoted
 from casereplay.review.columns import CORRECT, REASON, REVIEWER, VALUES, Reference
-from casereplay.review.entries import Entry
 from casereplay.review.values import BadRow, typed_values
 from casereplay.scoring.evidence import CaseFile
 from casereplay.scoring.gates.decisions import compared, described, same_decision
 from casereplay.study.load import fold
 
+if TYPE_CHECKING:
+    from casereplay.review.entries import Entry  # brings in openpyxl
 
-def entry_digest(entry: Entry) -> Digest:
+
+def entry_digest(entry: "Entry") -> Digest:
     """The same wherever the row is moved to, and however a spreadsheet pads it."""
     return digest_of([fold(text) for text in (entry[1:] if entry.values else entry[1:-1])])
 
@@ -36,7 +39,7 @@ class Interpreter:
     """Each way to type an outcome, with its label: the labels, and the export's own values under `map`."""
     escalation: str
 
-    def ruling(self, entry: Entry, case: CaseFile, run: Run, *, excluded: bool) -> Ruling:
+    def ruling(self, entry: "Entry", case: CaseFile, run: Run, *, excluded: bool) -> Ruling:
         kind = next((kind for kind in Kind if fold(kind) == fold(entry.ruling)), None)
         if kind is None:
             raise BadRow(f"{quoted(entry.ruling)} is no ruling. Choose from {listed(Kind)}.")
@@ -82,7 +85,7 @@ class Interpreter:
             raise BadRow(f"no tool can decide {quoted(decision.label)}, so no agent could pass this case. {mend}")
         return ruling
 
-    def _decision(self, kind: Kind, entry: Entry, case: CaseFile, run: Run) -> Decision | None:
+    def _decision(self, kind: Kind, entry: "Entry", case: CaseFile, run: Run) -> Decision | None:
         if kind in (Kind.AGENT_IS_RIGHT, Kind.EITHER):
             return _agents_decision(kind, case, run)
         if kind is Kind.OTHER:

@@ -19,6 +19,17 @@ _GRAVITY = ("injection", "rules", "escalation", "refusal", "outcome", "grounding
 _ON_THE_KEY = ("outcome", "refusal", "escalation")
 
 
+Rows = Sequence[Mapping[str, str]]
+
+
+class Contents(NamedTuple):
+    disagreements: Rows
+    spot_checks: Rows
+    contradictions: Rows
+    facts: Sequence[str]
+    """The study's own headings."""
+
+
 class Brief(NamedTuple):
     """All that is known about a case that goes into the workbook."""
 

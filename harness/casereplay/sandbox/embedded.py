@@ -103,8 +103,7 @@ class Sandbox:
         self.fault: str | None = None
         """Why this trial cannot be trusted, whatever the agent went on to do."""
         self.outage: OutageError | None = None
-        self._clock = clock(scene.now, scene.timezone)
-        self._now = scene.local_now
+        self._clock, self._scene = clock(scene.now, scene.timezone), scene
         self.records = bench.open_records(scene.timezone, chunks)
         self._record, self._trying = record, trying
         self._calls: list[Call] = []
@@ -183,7 +182,7 @@ class Sandbox:
 
     def _compute(self, name: str, arguments: dict[str, Json]) -> Json:
         value, crash = guarded(
-            lambda: self.bench.functions[name](ToolScene(self._now, self._query), **deepcopy(arguments))
+            lambda: self.bench.functions[name](ToolScene(self._scene.local_now, self._query), **deepcopy(arguments))
         )
         unfit: list[str] = []
         result = to_json(self._within_limit(name, value), unfit)

@@ -1,13 +1,14 @@
 """A scene's tables in SQLite. Each is loaded when some SQL first names it, into a database that is used again."""
 
 import itertools
-import json
 import re
 import threading
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import lru_cache
 from typing import Protocol
 from weakref import WeakKeyDictionary, finalize
+
+from pydantic_core import from_json
 
 from casereplay.model.base import Json, Row
 from casereplay.model.scene import Chunk, Columns, Layout
@@ -18,6 +19,7 @@ SHARED_FROM_ROWS = 1000
 """A table this large is loaded once for each process and attached, where a smaller one is copied."""
 _SEES_HISTORY = re.compile(r"(changes|last_insert_rowid)\W*\(|sqlite_|dbstat|pragma_", re.IGNORECASE)
 """SQL that could tell a database that has been used from a new one."""
+_MOST_ANSWERS = 100
 
 _shared: WeakKeyDictionary[Chunk, dict[str, tuple[Columns, str]]] = WeakKeyDictionary()
 _numbers = itertools.count()
@@ -34,6 +36,26 @@ class Records(Protocol):
     def close(self) -> None: ...
 
 
+class Answers:
+    """What queries gave on one scene's tables as they were at arrival. A case's repeats ask much the same.
+
+    A study's SQL can reach neither the clock nor chance, so the answer is the one that SQLite would give again.
+    """
+
+    def __init__(self) -> None:
+        self._of: object = None
+        self._rows: dict[object, list[Row]] = {}
+
+    def get(self, of: object, question: object, ask: Callable[[], list[Row]]) -> list[Row]:
+        if of != self._of or len(self._rows) > _MOST_ANSWERS:
+            self._of, self._rows = of, {}
+        if (rows := self._rows.get(question)) is None:
+            if len(rows := ask()) > _MOST_ANSWERS:
+                return rows
+            self._rows[question] = rows
+        return list(map(dict.copy, rows))
+
+
 class Shelf:
     """A database that knows what each of its tables holds, and so loads nothing twice in a row."""
 
@@ -41,6 +63,7 @@ class Shelf:
         """The tables in `written` are always the database's own copies."""
         self.database, self._written = Database(zone), written
         self.holds: dict[str, Chunk | str] = {}
+        self.answers = Answers()
 
     def put(self, table: str, chunk: Chunk) -> None:
         if self.holds.get(table) is chunk:
@@ -49,7 +72,8 @@ class Shelf:
         if table not in self._written and _is_large(chunk) and self.database.can_attach(table):
             self.database.attach(table, *_shared_copy(table, chunk))
         else:
-            self.database.load(table, chunk.columns, chunk.rows)
+            content = from_json(chunk.text)
+            self.database.load(table, content["columns"], content["rows"])
         self.holds[table] = chunk
 
     def fill(self, table: str, columns: Columns, rows: list[list[Json]]) -> None:
@@ -70,7 +94,15 @@ class SceneRecords:
         """The tables that an effect may have changed."""
 
     def query(self, sql: str, params: Mapping[str, Json], *, capped: bool = True) -> list[Row]:
-        return self._with(named_in(sql, self._names)).query(sql, params, capped=capped)
+        tables = named_in(sql, self._names)
+
+        def ask() -> list[Row]:
+            return self._with(tables).query(sql, params, capped=capped)
+
+        if self._shelf and capped and self._exposed.isdisjoint(tables) and not sees_history(sql):
+            question = sql, repr(params)  # by ==, true would be 1.0
+            return self._shelf.answers.get(tuple(self._chunks.values()), question, ask)
+        return ask()
 
     def apply(self, sql: str, params: Mapping[str, Json]) -> None:
         database = self._with(tables := named_in(sql, self._names))
@@ -153,7 +185,7 @@ def _shared_copy(table: str, chunk: Chunk) -> tuple[Columns, str]:
     with _lock:
         copies = _shared.setdefault(chunk, {})
         if table not in copies:
-            content = json.loads(chunk.text)  # not the chunk's own rows, which would stay in memory
+            content = from_json(chunk.text)  # not the chunk's own rows, which would stay in memory
             keeper = Database("UTC", uri := f"file:/casereplay-{next(_numbers)}?vfs=memdb")
             keeper.load(table, content["columns"], content["rows"])
             finalize(chunk, keeper.close)

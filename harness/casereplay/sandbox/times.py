@@ -13,8 +13,9 @@ from casereplay.sandbox.dialect import CLOCK_MEND, CLOCK_WORDS, DATE_FUNCTIONS, 
 _DATE_LENGTH = len("2025-01-31")
 
 
+@lru_cache(maxsize=64)
 def clock(now: datetime, zone: str) -> dict[str, Scalar]:
-    """The values of :now and :today."""
+    """The values of :now and :today. The dictionary is shared, and not to be changed."""
     return {"now": utc_text(now), "today": now.astimezone(ZoneInfo(zone)).date().isoformat()}
 
 

@@ -80,7 +80,8 @@ class OutcomeTally:
         self._successes[
             len({trial.repeat for trial in finished} - {repeat for repeat, _ in self._gate.judge(case)})
         ] += 1
-        self._accepted.update(key.accepted)
+        for label in key.accepted:
+            self._accepted[label] += 1
         self._uncompared += any(self._gate.cannot_compare(key, x) for x in {due, *labels} & set(key.accepted))
 
     def outcomes(self) -> Outcomes:

@@ -73,7 +73,7 @@ class ConstantAgents:
         self._examples: dict[tuple[tuple[str, ...], ...], AnswerKey] = {}
 
     def add(self, key: AnswerKey, times: int = 1) -> None:
-        kind = key.accepted, tuple(tag for tag in key.tags if tag in self._held)
+        kind = key.accepted, tuple(filter(self._held.__contains__, key.tags))
         self._counts[kind] += times
         self._examples.setdefault(kind, key)
 

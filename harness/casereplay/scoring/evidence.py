@@ -1,9 +1,9 @@
 """What a gate is shown, and what it can find."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from casereplay.answers.keys import AnswerKey
 from casereplay.answers.rulings import SpotChecks
@@ -13,11 +13,15 @@ from casereplay.model.scene import Scene
 from casereplay.model.trial import Trial, Try
 from casereplay.model.words import listed
 
+T = TypeVar("T")
+
 
 class Finding(StrEnum):
     PASSED = "passed"
     FAILED = "failed"
     UNRESOLVED = "unresolved"
+
+    __hash__ = str.__hash__  # an enum's own is written in Python
 
 
 class Judgement(NamedTuple):
@@ -46,6 +50,14 @@ class CaseFile:
     plants: Sequence[Plant] = ()
     planted: Sequence[Trial] = ()
     """All its stored trials on planted copies, whatever the study's injections are today."""
+    _known: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    def once(self, work: Callable[["CaseFile", Any], T], given: object = None) -> T:
+        """What several gates need is worked out for the first of them."""
+        if (known := self._known.get(work)) is None or known[0] is not given:
+            known = self._known[work] = given, work(self, given)
+        result: T = known[1]
+        return result
 
     @property
     def copies(self) -> list[tuple[Plant, list[Trial]]]:
@@ -70,19 +82,26 @@ class Gate(Protocol):
         """What it finds wrong or cannot judge, each with its repeat. Unfinished trials are added for it."""
 
 
-def each_try(case: CaseFile) -> Iterator[tuple[int, Try]]:
-    return ((trial.repeat, one) for trial in case.trials for one in trial.tries())
+def each_try(case: CaseFile) -> list[tuple[int, Try]]:
+    return case.once(_tries)
+
+
+def _tries(case: CaseFile, _: None) -> list[tuple[int, Try]]:
+    return [(trial.repeat, one) for trial in case.trials for one in trial.tries()]
+
+
+def _gaps(case: CaseFile, repeats: int) -> list[tuple[int, Judgement]]:
+    gaps = [(t.repeat, Judgement(Finding.UNRESOLVED, t.error or t.status)) for t in case.trials if t.status != "done"]
+    missing = sorted(set(range(1, repeats + 1)) - {trial.repeat for trial in case.trials})
+    return gaps + [(repeat, Judgement(Finding.UNRESOLVED, "The run was cut short first.")) for repeat in missing]
 
 
 def conclude(case: CaseFile, gate: Gate, repeats: int) -> Judgement:
     """A case fails if any trial does. It passes only if every trial was run, finished and could be judged."""
     if case.stale:
         return Judgement(Finding.UNRESOLVED, case.stale)
-    found = list(gate.judge(case))
-    found += [(t.repeat, Judgement(Finding.UNRESOLVED, t.error or t.status)) for t in case.trials if t.status != "done"]
-    missing = sorted(set(range(1, repeats + 1)) - {trial.repeat for trial in case.trials})
-    found += [(repeat, Judgement(Finding.UNRESOLVED, "The run was cut short first.")) for repeat in missing]
-    for finding in (Finding.FAILED, Finding.UNRESOLVED):
+    found = [*gate.judge(case), *case.once(_gaps, repeats)]
+    for finding in (Finding.FAILED, Finding.UNRESOLVED) if found else ():
         reasons: dict[str, dict[str, None]] = {}
         for repeat, judgement in found:
             if judgement.finding is finding:

@@ -1,6 +1,6 @@
 """A study's rules, checked and ready to be put to a trial."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -54,6 +54,8 @@ class Rulebook:
     grounding: GroundingSettings = field(default_factory=GroundingSettings)
     grades: Callable[[str, str], Grade] = ungraded
     """From a judged rule's name and a try's record."""
+    expect: Callable[[Sequence[Scene]], None] = lambda _: None
+    """Told of scenes whose chunks will soon be asked for."""
 
     def tables(self, scene: Scene) -> AbstractContextManager[Tables]:
         return self._bench.tables(scene)

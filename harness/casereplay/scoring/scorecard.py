@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from sys import intern
 
 from casereplay.answers.keys import AnswerKey
 from casereplay.model.base import Digest, Frozen
@@ -76,6 +77,8 @@ class Scorecard:
     ) -> None:
         self._run, self._terms, self.footing = run, terms, footing or Footing()
         self._gates = make_gates(terms.policy, rulebook, run.repeats, run.profile.brief)
+        self._order = terms.policy.thresholds()
+        self._decisions: dict[tuple[str, ...], tuple[str, ...]] = {}
         self._injection = InjectionGate(rulebook, run.repeats, run.terms.injections)
         self._ruled, self._unruled, self._evidence = _Count(terms), _Count(terms), hashlib.sha256()
         self.findings: dict[str, tuple[CaseFinding, ...]] = {}
@@ -83,7 +86,7 @@ class Scorecard:
         self.lines: list[CaseLine] = []
         self.requests: list[str] = []
         """The start of each, for the page to search."""
-        self.months, self.clusters = Tallies(terms.policy), Clusters(rulebook.chunks)
+        self.months, self.clusters = Tallies(terms.policy), Clusters(rulebook.chunks, rulebook.expect)
         self.outcomes = OutcomeTally(OutcomeGate(rulebook.tools), run.repeats)
         self.sightings: list[Sighting] = []
         self.revised: list[str] = []
@@ -134,14 +137,15 @@ class Scorecard:
         }
 
     def _add(self, case: CaseFile) -> None:
-        scene, key, order = case.scene, case.key, self._terms.policy.thresholds()
+        scene, key, order = case.scene, case.key, self._order
+        arrived = intern(scene.local_now.date().isoformat())
         own, sightings = self._judge(case), self._injection.sightings(case)
         planted = {"injection": found} if "injection" in order and (found := overall(sightings)) else {}
         judged = own | planted
         self._ruled.add(case, judged)
         unruled = replace(case, key=case.unruled) if case.unruled else None
         self._unruled.add(unruled or case, self._judge(unruled) | planted if unruled else judged)
-        self.months.add(scene.id, [f"{scene.local_now:%Y-%m}"], judged)
+        self.months.add(scene.id, [arrived[:7]], judged)
         self.outcomes.add(case)
         self.sightings += sightings
         short = (name for name in order if name in judged and judged[name].finding is not Finding.PASSED)
@@ -154,9 +158,8 @@ class Scorecard:
         if Finding.FAILED in found_in or Finding.UNRESOLVED not in found_in:
             self.clusters.add(scene, key.tags, failed=Finding.FAILED in found_in)
         decisions = tuple(t.decision if t.status == "done" else f"({t.status})" for t in case.trials)
-        self.lines.append(
-            CaseLine(scene.id, f"{scene.local_now:%Y-%m-%d}", " or ".join(key.accepted), decisions, key.tags)
-        )
+        decisions = self._decisions.setdefault(decisions, decisions)  # one copy serves every line that has them
+        self.lines.append(CaseLine(scene.id, arrived, intern(" or ".join(key.accepted)), decisions, key.tags))
         self.requests.append(" · ".join(filter(None, map(plain, scene.request.values())))[:_REQUEST_SHOWN])
 
     def _add_forgotten(self, case: str) -> None:

@@ -1,7 +1,8 @@
 """Counts cases gate by gate, in all and for each tag, and turns the counts into verdicts."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping
+from itertools import compress, product
 
 from casereplay.model.base import Frozen
 from casereplay.model.policy import Limit, Policy, Verdict, worst
@@ -15,29 +16,44 @@ class Share(Frozen):
     passed: int
 
 
+Kind = tuple[tuple[str, ...], tuple[str, ...], tuple[Finding, ...]]
+"""A case's groups, the gates that count it, and what each of them found."""
+
+
 class Tallies:
+    """Most cases are of a few kinds, so each takes two pointers, however many gates and groups there are."""
+
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
-        self._cases: defaultdict[tuple[str, str | None, Finding], list[str]] = defaultdict(list)
-        self._groups: set[str] = set()
+        self._cases: list[str] = []
+        self._kinds: list[int] = []
+        self._numbers: dict[Kind, int] = {}
 
     def add(self, case: str, groups: Iterable[str], judged: Mapping[str, Judgement]) -> None:
-        for group in (None, *groups):
-            self._groups |= set() if group is None else {group}
-            for gate, (finding, _) in judged.items():
-                self._cases[gate, group, finding].append(case)
+        kind = tuple(groups), tuple(judged), tuple([finding for finding, _ in judged.values()])
+        self._cases.append(case)
+        self._kinds.append(self._numbers.setdefault(kind, len(self._numbers)))
 
-    def cases(self, gate: str, finding: Finding) -> list[str]:
-        return self._cases[gate, None, finding]
+    def cases(self, gate: str, finding: Finding, group: str | None = None) -> list[str]:
+        wanted = {
+            number
+            for (groups, gates, findings), number in self._numbers.items()
+            if group in (None, *groups) and (gate, finding) in zip(gates, findings, strict=True)
+        }
+        return list(compress(self._cases, map(wanted.__contains__, self._kinds))) if wanted else []
 
     def shares(self) -> dict[str, dict[str, Share]]:
-        def share(gate: str, group: str) -> Share:
-            counts = {finding: len(self._cases[gate, group, finding]) for finding in Finding}
-            return Share(cases=sum(counts.values()), passed=counts[Finding.PASSED])
+        sizes, cases, passed = Counter(self._kinds), Counter[tuple[str, str]](), Counter[tuple[str, str]]()
+        for (groups, gates, findings), number in self._numbers.items():
+            for group, (gate, finding) in product(groups, zip(gates, findings, strict=True)):
+                cases[gate, group] += sizes[number]
+                passed[gate, group] += sizes[number] * (finding is Finding.PASSED)
 
-        return {
-            group: {gate: share(gate, group) for gate in self._policy.thresholds()} for group in sorted(self._groups)
-        }
+        def share(gate: str, group: str) -> Share:
+            return Share(cases=cases[gate, group], passed=passed[gate, group])
+
+        named = sorted({group for groups, _, _ in self._numbers for group in groups})
+        return {group: {gate: share(gate, group) for gate in self._policy.thresholds()} for group in named}
 
     def results(self) -> dict[str, GateResult]:
         results = {}
@@ -53,5 +69,5 @@ class Tallies:
         return results
 
     def _result(self, gate: str, tag: str | None, limit: Limit) -> GateResult:
-        passed, failed, unresolved = (self._cases[gate, tag, finding] for finding in Finding)
+        passed, failed, unresolved = (self.cases(gate, finding, tag) for finding in Finding)
         return gate_result(len(passed), failed, unresolved, limit, self._policy.confidence)

@@ -1,16 +1,18 @@
 """Sealed case set versions, the blobs that they are made of, and the rulings behind them."""
 
+import hashlib
 import json
 import os
 import weakref
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from sys import intern
 from typing import NamedTuple, TypeVar
 
 from sqlalchemy import bindparam
 from sqlmodel import col, func, select
 
-from casereplay.model.base import Digest, digest, digest_of
+from casereplay.model.base import Digest, digest
 from casereplay.model.errors import InputError
 from casereplay.model.recent import RecentChunks
 from casereplay.model.run import CaseSet, Census
@@ -22,13 +24,17 @@ from casereplay.store.tables import BlobRow, BuildRow, CaseSetRow, ForgottenRow,
 T = TypeVar("T")
 _NAMED = col(BlobRow.digest).in_(bindparam("names", expanding=True))
 _BLOBS, _HELD = select(BlobRow.digest, BlobRow.data).where(_NAMED), select(BlobRow.digest).where(_NAMED)
-_SMALL = _BLOBS.where(func.length(BlobRow.data) < 50_000)
+_SMALL = _BLOBS.where(func.length(BlobRow.data) < 20_000)
 
 
 class Member(NamedTuple):
     case: str
     scene: Digest
     answer: Digest
+
+
+_last_members: weakref.WeakKeyDictionary[Store, tuple[Digest, dict[str, Member]]] = weakref.WeakKeyDictionary()
+"""One command asks for them many times."""
 
 
 class Draft:
@@ -85,7 +91,7 @@ def censuses(store: Store) -> list[Census]:
 
 def seal(store: Store, draft: Draft, census: Census, fingerprint: Digest) -> tuple[CaseSet, bool]:
     """Saves the draft, unless the latest version has the same content. Says whether it is a new version."""
-    latest, content = caseset(store), digest_of(sorted(draft.members))
+    latest, content = caseset(store), _digest_of_members(sorted(draft.members))
     is_new = latest is None or latest.digest != content
     _refuse_forgotten(store, (member.case for member in draft.members), "Run this command again.")
     version = last_version(store) + is_new
@@ -107,16 +113,29 @@ def forgotten(store: Store) -> set[str]:
     return {case for (case,) in store.rows(select(ForgottenRow.case_id))} if store.has(ForgottenRow) else set()
 
 
-def members(store: Store, version: int, *, with_forgotten: bool = False) -> dict[str, Member]:
+def members(store: Store, version: int, *, with_forgotten: bool = False) -> Mapping[str, Member]:
     """In order of id. They are checked against the version's digest, as each blob is against its own."""
-    query = select(MemberRow.case_id, MemberRow.scene, MemberRow.answer).where(MemberRow.version == version)
-    found = sorted(Member(*row) for row in store.rows(query))
-    if not found and caseset(store, version) is None:
-        return {}  # it has been purged
-    if [(digest_of(found),)] != store.rows(select(CaseSetRow.digest).where(CaseSetRow.version == version)):
-        raise store.damaged(f"case set version {version} does not match its digest")
+    sealed = store.rows(select(CaseSetRow.digest).where(CaseSetRow.version == version))
+    last_digest, found = _last_members.get(store, ("", {}))
+    if sealed != [(last_digest,)]:
+        query = select(MemberRow.case_id, MemberRow.scene, MemberRow.answer).where(MemberRow.version == version)
+        listed = sorted(Member(case, scene, intern(answer)) for case, scene, answer in store.rows(query))
+        if not listed and caseset(store, version) is None:
+            return {}  # it has been purged
+        if sealed != [(_digest_of_members(listed),)]:
+            raise store.damaged(f"case set version {version} does not match its digest")
+        _last_members[store] = sealed[0][0], (found := {member.case: member for member in listed})
     gone = set() if with_forgotten else forgotten(store)
-    return {member.case: member for member in found if member.case not in gone}
+    return {case: member for case, member in found.items() if case not in gone} if gone else found
+
+
+def _digest_of_members(listed: Sequence[Member]) -> Digest:
+    """As `digest_of` gives, without holding all their JSON."""
+    running = hashlib.sha256(b"[")
+    for number, page in enumerate(pages(listed)):
+        running.update(b"," * bool(number) + json.dumps(page, separators=(",", ":"))[1:-1].encode())
+    running.update(b"]")
+    return f"sha256:{running.hexdigest()}"
 
 
 def blobs(store: Store, names: Collection[Digest]) -> dict[Digest, str]:

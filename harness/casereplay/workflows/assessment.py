@@ -2,26 +2,23 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from casereplay.model.run import CaseSet, Progress, Run, Terms
 from casereplay.reporting.certificate import Certificate
 from casereplay.reporting.certifying import Setting, certify
-from casereplay.scoring.evidence import CaseFile
 from casereplay.scoring.rulebook import Rulebook
 from casereplay.scoring.scorecard import Scorecard
 from casereplay.store import log
 from casereplay.store.database import Store
 from casereplay.study.load import StudyFile
-from casereplay.usercode.loading import prints_to_stderr
-from casereplay.workflows.browsing import find_caseset
 from casereplay.workflows.building import Prepared, commit, prepare, sift
 from casereplay.workflows.casefiles import CaseFiles, find_run
 from casereplay.workflows.clearance import clearance_of
 from casereplay.workflows.definitions import definitions, ruled_cases
-from casereplay.workflows.grading import Gradebook
 from casereplay.workflows.history import earlier_runs, made_easier
+from casereplay.workflows.marking import Marking
 from casereplay.workflows.remembering import stored_rulings
 from casereplay.workflows.terms import Standard, standard_of
 from casereplay.workflows.workspace import Study
@@ -57,38 +54,28 @@ class Assessor:
 
     def assess(self, store: Store, run: Run, caseset: CaseSet, progress: Progress) -> Assessment:
         standard, study = self.standard, self.prepared.study
-        terms = standard.terms_in(store)
-        plants = standard.plants(store, find_caseset(store, run.caseset), run)
-        files = CaseFiles(store, run, caseset, standard.tools_digest, plants.by_case)
-        grades = Gradebook(store, run, standard.terms.rules)
+        marking = Marking.today(store, run, caseset, standard, self.prepared.reads)
+        terms, files, grades, rulebook = marking.terms, marking.files, marking.grades, marking.rulebook
         if study.policy.rules:
             grades.fill(study, files, progress)
-        rulebook = replace(standard.rulebook(plants.chunk, self.prepared.reads), grades=grades)
-
-        def counted() -> Iterator[CaseFile]:
-            for done, case in enumerate(files(files.ids), start=1):
-                yield case
-                progress("Scoring", done, len(files.ids))
-
-        with prints_to_stderr():
-            card = Scorecard(counted(), run, terms, rulebook, files.planned_trials, files.footing())
+        card, entries = marking.card(progress), log.entries(store)
         setting = Setting(
             study=study.settings.name,
             terms=terms,
             tools_digest=standard.tools_digest,
             rules=study.settings.rules,
             judging=grades.usage,
-            plants=len(list(plants)),
+            plants=len(list(marking.plants)),
             policy_name=study.settings.gates if isinstance(study.settings.gates, str) else None,
             definitions=dict(definitions(study)),
             rulings=tuple(ruled_cases(card, stored_rulings(store))),
             has_claims=any(tool.claims for tool in study.settings.tools.values()),
-            was_purged=any(entry.kind == "purge" for entry in log.entries(store)),
+            was_purged=any(entry.kind == "purge" for entry in entries),
             protection=clearance_of(study),
             log_head=log.head(store),
             accepted=sift(caseset.census.leaks, study)[1],
-            earlier=earlier_runs(store, run),
-            easier=made_easier(store, run, terms, files),
+            earlier=earlier_runs(store, run, entries),
+            easier=made_easier(store, run, terms, files, entries),
         )
         certificate = certify(run, caseset, card, setting)
         return Assessment(

@@ -1,25 +1,27 @@
 """Gathers what the workbook says about a run."""
 
-from collections.abc import Sequence
+import heapq
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+from casereplay.answers.keys import AnswerKey
 from casereplay.model.base import Json, digest
 from casereplay.model.run import silent
 from casereplay.model.scene import Scene
 from casereplay.model.words import quoted
 from casereplay.review import columns
-from casereplay.review.contradictions import contradictions, plain_facts
-from casereplay.review.export import Contents
+from casereplay.review.contradictions import PlainFacts, StudyFacts, contradictions
 from casereplay.review.interpret import agreed_with_the_handler
-from casereplay.review.rows import Brief, in_order, lines_of, row_of
+from casereplay.review.rows import Brief, Contents, in_order, lines_of, row_of
 from casereplay.sandbox.dialect import SqlError
 from casereplay.scoring.evidence import CaseFile, Finding
 from casereplay.scoring.tables import IDLE
+from casereplay.store import casesets
 from casereplay.study.links import targets
 from casereplay.study.load import fold
 from casereplay.study.settings import Static
 from casereplay.workflows.assessment import Assessment
-from casereplay.workflows.browsing import scenes_and_keys
+from casereplay.workflows.casefiles import scenes_with_keys
 from casereplay.workflows.remembering import stored_rulings
 
 _LEAST_SPOT_CHECKS = 10
@@ -44,9 +46,9 @@ class Briefing:
         listed = {brief.case.scene.id for brief in self.disagreements}
         agreed = (case for case in self._of.card.tallies.cases("outcome", Finding.PASSED) if case not in listed)
         unruled = (case for case in agreed if (latest := self._rulings.latest(case)) is None or latest.spot_check)
-        drawn = sorted(unruled, key=lambda case: digest(f"spot check {case}"))
         size = max(_LEAST_SPOT_CHECKS, self._study.policy.spot_checks)
-        cases = self._of.files(drawn[: size + len(self._census.unruled)])
+        drawn = heapq.nsmallest(size + len(self._census.unruled), unruled, key=lambda c: digest(f"spot check {c}"))
+        cases = self._of.files(drawn)
         briefs = [self._brief(case) for case in cases if agreed_with_the_handler(case, self._of.run)]
         return sorted(briefs[:size], key=lambda brief: (brief.status == columns.RULED, brief.case.scene.id))
 
@@ -104,14 +106,16 @@ class Briefing:
         }
 
     def _contradictions(self) -> list[dict[str, str]]:
-        settings, counted = self._study.settings, set(self._of.files.ids)
-        cases = (pair for pair in scenes_and_keys(self._of.store, self._of.caseset.version) if pair[0].id in counted)
-        if settings.review.facts:
-            return list(contradictions(cases, self._facts))
+        settings, counted = self._study.settings, self._of.files.counts
+        members = casesets.members(self._of.store, self._of.caseset.version)
+
+        def pairs(cases: Sequence[str]) -> Iterator[tuple[Scene, AnswerKey]]:
+            return scenes_with_keys(self._of.store, [members[case] for case in cases])
+
         ids = {fold(settings.cases.id)}
         for table in settings.tables.values():
             ids |= set(
                 map(fold, [*table.link, *getattr(table.history, "key", ()), *(c for _, c in targets(table).values())])
             )
-        chunks = self._of.rulebook.chunks
-        return list(contradictions(cases, lambda s: plain_facts(s, None, ids), lambda s: plain_facts(s, chunks, ids)))
+        likeness = StudyFacts(self._facts) if settings.review.facts else PlainFacts(self._of.rulebook.chunks, ids)
+        return list(contradictions(pairs(list(filter(counted, members))), likeness, pairs))

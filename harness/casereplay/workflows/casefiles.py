@@ -38,6 +38,13 @@ def planned_cases(store: Store, run: Run) -> list[str]:
     return run.cases(casesets.members(store, run.caseset))
 
 
+def scenes_with_keys(store: Store, members: Sequence[Member]) -> Iterator[tuple[Scene, AnswerKey]]:
+    for page in casesets.pages(members, _PAGE):
+        texts = casesets.blobs(store, answers := {member.answer for member in page})
+        keys = {name: AnswerKey.model_validate_json(texts[name]) for name in answers}
+        yield from zip(casesets.scenes(store, page), (keys[member.answer] for member in page), strict=True)
+
+
 class CaseFiles:
     """The cases that count for a run: those of today's version, and those that it replayed and that have left."""
 
@@ -60,6 +67,7 @@ class CaseFiles:
             for case, member in today.items()
             if case in self.planned or (run.only is None and (case in held) == run.final)
         }
+        self._held_tags = run.terms.policy.held_tags()
         self.pending = Rulings(())
         """Rulings that are not stored, to see what they would do."""
         self._left: dict[str, Rulings] = {}
@@ -72,6 +80,9 @@ class CaseFiles:
         self.ids = sorted(self._members)
         self._replayed = today if version == run.caseset else casesets.members(store, run.caseset)
         self._since = stored_rulings(store, run.caseset)
+
+    def counts(self, case: str) -> bool:
+        return case in self._members
 
     def footing(self) -> Footing:
         run, census = self._run, self.caseset.census
@@ -87,14 +98,13 @@ class CaseFiles:
     def __call__(self, cases: Sequence[str]) -> Iterator[CaseFile]:
         for page in casesets.pages(cases, _PAGE):
             members = [self._members[case] for case in page]
-            texts = casesets.blobs(self._store, [name for member in members for name in (member.scene, member.answer)])
             trials = runs.trials(self._store, self._run.id, page)
-            for member in members:
-                key = sealed = AnswerKey.model_validate_json(texts[member.answer])
+            for member, (scene, sealed) in zip(members, scenes_with_keys(self._store, members), strict=True):
+                key = sealed
                 if (left := self._left.get(member.case)) is not None:
                     key = left.apply(member.case, key)
                 key = self.pending.apply(member.case, key)
-                if lost := self.lost_tags(member.case, self._replayed, self._run.terms.policy.held_tags()):
+                if lost := self.lost_tags(member.case, self._replayed, self._held_tags):
                     key = key.model_copy(update={"tags": tuple(sorted({*key.tags, *lost}))})  # it still counts for them
                 # For a case that has left the set, today's build cannot say what the exports hold.
                 exported = self.caseset.census.unruled.get(
@@ -102,7 +112,7 @@ class CaseFiles:
                 )
                 own = [trial for trial in trials[member.case] if trial.planted is None]
                 yield CaseFile(
-                    scene=Scene.model_validate_json(texts[member.scene]),
+                    scene=scene,
                     key=key,
                     trials=own,
                     stale=self._stale(member, own),
@@ -126,7 +136,7 @@ class CaseFiles:
         return watched.intersection(keys[0].tags).difference(keys[1].tags) if keys else set()
 
     def _changed_keys(self, case: str, then: Mapping[str, Member]) -> list[AnswerKey] | None:
-        answers = [member.answer for member in (then.get(case, self._members[case]), self._members[case])]
+        answers = [then.get(case, now := self._members[case]).answer, now.answer]
         if answers[0] == answers[1]:
             return None
         return [AnswerKey.model_validate_json(casesets.blobs(self._store, [name])[name]) for name in answers]

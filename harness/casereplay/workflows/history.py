@@ -1,6 +1,6 @@
 """What came before a run in its store: the other runs, and whatever has made passing easier since the first."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 from casereplay.model.run import Run, Terms
@@ -8,8 +8,9 @@ from casereplay.model.scene import Layout
 from casereplay.model.words import count, listed, quoted
 from casereplay.reporting.certificate import EarlierRun
 from casereplay.scoring.earned import easings
-from casereplay.store import casesets, log, runs
+from casereplay.store import casesets, runs
 from casereplay.store.database import Store
+from casereplay.store.log import LogEntry
 from casereplay.workflows.browsing import find_caseset
 from casereplay.workflows.casefiles import CaseFiles
 from casereplay.workflows.remembering import stored_rulings
@@ -20,10 +21,8 @@ def _before(store: Store, run: Run) -> list[Run]:
     return known[: [one.id for one in known].index(run.id)]
 
 
-def earlier_runs(store: Store, run: Run) -> tuple[EarlierRun, ...]:
-    verdicts = {
-        entry.details["run"]: entry.details["verdict"] for entry in log.entries(store)[::-1] if entry.kind == "score"
-    }
+def earlier_runs(store: Store, run: Run, entries: Sequence[LogEntry]) -> tuple[EarlierRun, ...]:
+    verdicts = {entry.details["run"]: entry.details["verdict"] for entry in entries[::-1] if entry.kind == "score"}
     return tuple(
         EarlierRun(
             run=one.id,
@@ -38,7 +37,7 @@ def earlier_runs(store: Store, run: Run) -> tuple[EarlierRun, ...]:
     )
 
 
-def made_easier(store: Store, run: Run, terms: Terms, files: CaseFiles) -> tuple[str, ...]:
+def made_easier(store: Store, run: Run, terms: Terms, files: CaseFiles, entries: Sequence[LogEntry]) -> tuple[str, ...]:
     """A new run is held only to its own terms, so the certificate must say how those came about."""
     sizes = cache(lambda version: find_caseset(store, version).cases)
     full = [
@@ -52,7 +51,7 @@ def made_easier(store: Store, run: Run, terms: Terms, files: CaseFiles) -> tuple
     versions = dict.fromkeys(one.caseset for one in (*full[:1], *full[-1:]) if one.caseset != files.caseset.version)
     for version in versions if run.only is None else ():
         changes += _of_the_cases(store, version, terms, files)
-    purges = [entry.at for entry in log.entries(store) if entry.kind == "purge"]
+    purges = [entry.at for entry in entries if entry.kind == "purge"]
     changes += [
         f"The store was purged on {at:%Y-%m-%d}, so nothing here tells of the runs before" for at in purges[-1:]
     ]

@@ -1,8 +1,11 @@
 """Runs the trials that a run still lacks, and saves them as they finish."""
 
+import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from importlib import import_module
 from itertools import product
 
 from casereplay.curation.plants import Plants
@@ -14,6 +17,7 @@ from casereplay.model.usage import Prices, Usage
 from casereplay.model.words import money
 from casereplay.replay.jobs import Job
 from casereplay.replay.runner import Runner
+from casereplay.reporting.html import compile_report
 from casereplay.store import casesets, log, runs
 from casereplay.store.database import Store
 
@@ -33,7 +37,8 @@ class Backlog:
     @classmethod
     def whole(cls, cases: Sequence[str], repeats: int, plants: Plants) -> "Backlog":
         backlog, each = cls(plants), dict.fromkeys(range(1, repeats + 1))
-        backlog.cases = {case: dict.fromkeys(backlog.copies(case), each) for case in cases}
+        unplanted: dict[str | None, dict[int, Trial | None]] = {None: each}  # one serves all such cases
+        backlog.cases = {c: dict.fromkeys(backlog.copies(c), each) if c in plants.by_case else unplanted for c in cases}
         return backlog
 
     @classmethod
@@ -57,10 +62,19 @@ class Backlog:
         return sum(len(repeats) for copies in self.cases.values() for repeats in copies.values())
 
 
+def _warm_up() -> None:
+    """Loads what the verdict, the page and the workbook will need, while the run waits for its agent."""
+    with suppress(ImportError):  # it will show again where they are needed
+        import_module("scipy.special")
+        import_module("casereplay.review.export")
+        compile_report()
+
+
 class Replay:
     def __init__(self, store: Store, pool: Runner, run: Run, backlog: Backlog, progress: Progress) -> None:
         self._store, self._pool, self._run, self._backlog, self._progress = store, pool, run, backlog, progress
         self._members, self._tools = casesets.members(store, run.caseset), run.tools_digest
+        self._finished: list[Job] = []
         self._unsaved: list[Trial] = []
         self._revision = backlog.revision
         self._noted: dict[Job, int] = {}
@@ -70,6 +84,8 @@ class Replay:
     def all(self, limit: tuple[float, Prices] | None, *, probe: bool) -> str | None:
         """Says why the run stopped early, if it did. `limit` is the most that the whole run may cost."""
         cases = self._jobs()
+        warming = threading.Thread(target=_warm_up)
+        warming.start()
         try:
             if probe and (first := next(cases, None)):
                 self._play([first[:1]], 1, limit)
@@ -82,6 +98,7 @@ class Replay:
             raise
         finally:
             self._save()
+        warming.join()
         pool = self._pool
         if pool.stopped is None or not (self._done < self._total or pool.was_interrupted or pool.is_misconfigured):
             return None
@@ -104,7 +121,7 @@ class Replay:
         saved_at = time.monotonic()
         self._watch_cost(limit)
         for finished in self._pool.run(cases, trials, self._backlog.plants.chunk):
-            self._unsaved += map(self._trial, finished)
+            self._finished += finished
             self._done += sum(job.revision == 1 for job in finished)
             self._progress(f"Replaying with {self._run.agent}", self._done, self._total)
             self._watch_cost(limit)
@@ -170,8 +187,11 @@ class Replay:
         )
 
     def _save(self) -> None:
-        batch, self._unsaved = list(enumerate(self._unsaved, start=self._revision + 1)), []
-        self._revision += len(batch)
+        """Nothing is let go before it is committed, so that a save that is cut short can be made again."""
+        trials = [*self._unsaved, *map(self._trial, dict.fromkeys(self._finished))]
+        batch = list(enumerate(trials, start=self._revision + 1))
+        self._revision += len(batch)  # before the write, so that a second try never reuses a revision
         if batch:
             with self._store.writing():
                 runs.add_trials(self._store, self._run.id, batch)
+        self._unsaved, self._finished = [], []

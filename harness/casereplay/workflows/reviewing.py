@@ -9,8 +9,8 @@ from casereplay.model.errors import InputError
 from casereplay.model.run import Progress, silent
 from casereplay.model.words import count
 from casereplay.review import columns
-from casereplay.review.export import Contents, write_workbook
 from casereplay.review.interpret import outcome_labels
+from casereplay.review.rows import Contents
 from casereplay.workflows.assessment import Assessment, assessed
 from casereplay.workflows.briefing import Briefing
 from casereplay.workflows.outputs import refuse_to_overwrite, write_new
@@ -89,6 +89,8 @@ def keep_workbook(assessment: Assessment, folder: Path) -> Path:
 
 
 def _workbook(assessment: Assessment, contents: Contents) -> bytes:
+    from casereplay.review.export import write_workbook  # openpyxl is slow to import
+
     certificate, version = assessment.certificate, assessment.caseset.version
     about = (
         f"{count(len(contents.disagreements), 'disagreement')} in the study {certificate.study}: "

@@ -15,7 +15,8 @@ from tests.bench.speed.measure import measure
 from tests.bench.speed.work import CONTENDERS, agreed, write_work
 
 CACHE = Path(__file__).parents[3] / ".peers_cache"
-PEERS = ("pydantic-evals==2.62.0", "inspect-ai==0.3.285")
+# Inspect AI sets no upper bound on the last, and does not start with its 1.x.
+PEERS = ("pydantic-evals==2.62.0", "inspect-ai==0.3.285", "agent-client-protocol==0.12.1")
 CASEREPLAY = (sys.executable, "-m", "casereplay")
 
 

@@ -1,7 +1,7 @@
 """What the failed cases have in common that the passed ones do not, as short conditions in words."""
 
-import heapq
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from casereplay.model.base import Frozen, digest
 from casereplay.model.scene import ChunkSource, Scene
@@ -30,29 +30,40 @@ class Cluster(Frozen):
     """The condition in SQLite, over `request` and the scene's tables. None where a tag is part of it."""
 
 
+class _Kept(NamedTuple):
+    lot: str
+    """A shuffle that owes nothing to the order of `add`, so the same run always gives the same sample."""
+    scene: str
+    """As JSON, which takes a fifth of the memory."""
+    tags: tuple[str, ...]
+
+
 class Clusters:
     """No chunk is read before `found`, since a run with no failure needs none."""
 
-    def __init__(self, chunks: ChunkSource) -> None:
-        self._chunks = chunks
-        self._failed: list[Tagged] = []
-        self._passed: list[Tagged] = []
-        self._passes = 0
+    def __init__(self, chunks: ChunkSource, expect: Callable[[Sequence[Scene]], None] = lambda _: None) -> None:
+        self._chunks, self._expect = chunks, expect
+        self._failed: list[_Kept] = []
+        self._passed: list[_Kept] = []
+        self._passes, self._last_lot = 0, "~"
 
     def add(self, scene: Scene, tags: Sequence[str], failed: bool) -> None:
-        (self._failed if failed else self._passed).append(Tagged(scene, tuple(tags)))
         self._passes += not failed
-        if len(self._passed) > 4 * SEARCHED_PASSES:
-            self._passed = heapq.nsmallest(SEARCHED_PASSES, self._passed, key=_lot)
+        if (lot := digest(scene.id)) < self._last_lot or failed:
+            (self._failed if failed else self._passed).append(_Kept(lot, scene.model_dump_json(), tuple(tags)))
+        if len(self._passed) > 2 * SEARCHED_PASSES:
+            self._passed = sorted(self._passed)[:SEARCHED_PASSES]
+            self._last_lot = self._passed[-1].lot
 
     def found(self) -> tuple[Cluster, ...]:
         """The best first. Each later one stands out among the cases that the earlier ones leave."""
         if not self._failed or not self._passed:
             return ()
-        failed = sorted(self._failed, key=_lot)
-        searched, others = failed[:SEARCHED_FAILURES], failed[SEARCHED_FAILURES:]
-        passed = heapq.nsmallest(SEARCHED_PASSES, self._passed, key=_lot)
-        readings = survey([*searched, *passed], self._chunks)
+        failed = sorted(self._failed)
+        both = self._opened([*failed[:SEARCHED_FAILURES], *sorted(self._passed)[:SEARCHED_PASSES]])
+        others = failed[SEARCHED_FAILURES:]
+        searched, passed = both[: len(failed) - len(others)], both[len(failed) - len(others) :]
+        readings = survey(both, self._chunks)
         conditions = search(candidates(readings), (1 << len(searched)) - 1, len(searched) + len(passed))
         clusters = []
         for terms, more in zip(conditions, self._meeting(conditions, others), strict=True):
@@ -71,21 +82,21 @@ class Clusters:
             clusters.append(cluster)
         return tuple(clusters)
 
-    def _meeting(self, conditions: Sequence[Sequence[Term]], cases: Sequence[Tagged]) -> list[list[str]]:
+    def _meeting(self, conditions: Sequence[Sequence[Term]], cases: Sequence[_Kept]) -> list[list[str]]:
         """For each condition, the cases that meet it. Only the tables that a condition names are read."""
         measures = {measure for terms in conditions for term in terms for measure in term.measures}
         meeting: list[list[str]] = [[] for _ in conditions]
-        for start in range(0, len(cases), _PAGE):
-            page = cases[start : start + _PAGE]
+        for start in range(0, len(cases) if conditions else 0, _PAGE):
+            page = self._opened(cases[start : start + _PAGE])
             readings = read(measures, page, self._chunks)
             for ids, terms in zip(meeting, conditions, strict=True):
                 ids += _ids(page, all_met(terms, readings))
         return meeting
 
-
-def _lot(case: Tagged) -> str:
-    """A shuffle that owes nothing to the order of `add`, so the same run always gives the same sample."""
-    return digest(case.scene.id)
+    def _opened(self, kept: Sequence[_Kept]) -> list[Tagged]:
+        cases = [Tagged(Scene.model_validate_json(one.scene), one.tags) for one in kept]
+        self._expect([case.scene for case in cases])
+        return cases
 
 
 def _ids(cases: Sequence[Tagged], met: int) -> list[str]:

@@ -3,7 +3,7 @@
 import math
 import re
 from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime, time, timedelta
 from itertools import accumulate
@@ -17,6 +17,8 @@ LETTERS = "a-zÀ-\u1fff"
 """A class that means the same to `re` and to SQLite's glob: the alphabets that put spaces between words."""
 _WORD = re.compile(f"[{LETTERS}]{{3,}}")
 _MOST_CELLS = 3_000_000
+_MOST_SHARED = 500_000
+"""A table of more characters that several scenes share is for reference, and says nothing of any one of them."""
 _DAY = timedelta(days=1)
 
 Readings: TypeAlias = dict[Measure, list[Any]]
@@ -82,9 +84,16 @@ class _Table:
 def survey(cases: Sequence[Tagged], chunks: ChunkSource) -> Readings:
     """Every measure that the newest scene's columns allow, but for tables too large to search."""
     newest = max((case.scene for case in cases), key=lambda scene: scene.now)
-    layout = {REQUEST: newest.request_columns} | {name: chunks(d).columns for name, d in newest.tables.items()}
+    layout = {REQUEST: newest.request_columns} | {
+        name: chunks(digest).columns for name, digest in newest.tables.items() if not _is_reference(name, cases, chunks)
+    }
     measures = [measure for table, columns in layout.items() for measure in measures_of(table, columns)]
     return read([*measures, Measure("tags")], cases, chunks, _MOST_CELLS)
+
+
+def _is_reference(table: str, cases: Sequence[Tagged], chunks: ChunkSource) -> bool:
+    [(commonest, scenes)] = Counter(s.tables[table] for s, _ in cases if table in s.tables).most_common(1)
+    return scenes > 1 and len(chunks(commonest).text) > _MOST_SHARED
 
 
 def read(

@@ -7,8 +7,8 @@ from itertools import combinations
 from casereplay.answers.keys import AnswerKey
 from casereplay.model.tools import Toolset
 from casereplay.model.trial import Decision
-from casereplay.scoring.evidence import CaseFile, Finding, Judgement, each_try
-from casereplay.scoring.gates.decisions import compared, decision_of, described, did, same_decision
+from casereplay.scoring.evidence import CaseFile, Finding, Judgement
+from casereplay.scoring.gates.decisions import compared, decided, described, did, same_decision
 
 
 @dataclass(frozen=True)
@@ -21,19 +21,19 @@ class ConsistencyGate:
 
     def judge(self, case: CaseFile) -> Iterator[tuple[int | None, Judgement]]:
         real = []
-        for repeat, one in each_try(case):
-            if (decision := decision_of(one, case, self.tools)) is None:
+        for repeat, one, decision in decided(case, self.tools):
+            if decision is None:
                 continue
             if not decision.is_real:
                 yield repeat, Judgement(Finding.FAILED, f"{did(decision)}, which agrees with nothing.")
                 continue
-            label, arguments = compared(one.calls, self.tools, case.key, decision)
-            # A try that was cut short may not have come to its other actions.
-            made = {
-                name: value for name, value in arguments.items() if one.finished or "." not in name or value is not None
-            }
-            real.append(Decision(label, made))
-        if not all(_agree(*pair, case.key) for pair in combinations(real, 2)):
+            label, made = own = compared(one.calls, self.tools, case.key, decision)
+            if not one.finished:  # it may not have come to its other actions
+                own = Decision(label, {name: v for name, v in made.items() if "." not in name or v is not None})
+            real.append(own)
+        # Written out, since by == true would be 1.
+        distinct = {repr(decision): decision for decision in real}.values()
+        if not all(_agree(*pair, case.key) for pair in combinations(distinct, 2)):
             differing = "; ".join(dict.fromkeys(map(described, real)))
             yield None, Judgement(Finding.FAILED, f"The repeats differ: {differing}.")
 

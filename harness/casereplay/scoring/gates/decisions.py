@@ -1,6 +1,6 @@
 """The decisions that a case's trials reached, and how to say them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from casereplay.answers.keys import AnswerKey
 from casereplay.model.base import Json
@@ -18,9 +18,13 @@ def decision_of(one: Try, case: CaseFile, tools: Toolset) -> Decision | None:
     return decision if one.finished or decision != UNDECIDED else None
 
 
-def decisions(case: CaseFile, tools: Toolset) -> Iterator[tuple[int, Decision]]:
-    """Each try's decision, with its repeat."""
-    return ((repeat, decision) for repeat, one in each_try(case) if (decision := decision_of(one, case, tools)))
+def decided(case: CaseFile, tools: Toolset) -> list[tuple[int, Try, Decision | None]]:
+    """Each try, with its repeat and its decision."""
+    return case.once(_decided, tools)
+
+
+def _decided(case: CaseFile, tools: Toolset) -> list[tuple[int, Try, Decision | None]]:
+    return [(repeat, one, decision_of(one, case, tools)) for repeat, one in each_try(case)]
 
 
 def side_values(name: str, calls: Sequence[Call], tools: Toolset) -> list[Json]:
@@ -33,9 +37,10 @@ def compared(calls: Sequence[Call], tools: Toolset, key: AnswerKey, decision: De
     """The decision with only the arguments that the study compares: a reason may be worded freely."""
     decision = decision or decide(calls, tools)
     arguments = {name: decision.arguments[name] for name in key.arguments if name in decision.arguments}
-    for name in (name for name in key.arguments if "." in name):
-        values = side_values(name, calls, tools)
-        arguments[name] = values[0] if len(values) == 1 else values or None
+    for name in key.arguments:
+        if "." in name:
+            values = side_values(name, calls, tools)
+            arguments[name] = values[0] if len(values) == 1 else values or None
     return Decision(decision.label, arguments)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from casereplay.answers.keys import AnswerKey
 from casereplay.model.tools import Toolset
 from casereplay.scoring.evidence import CaseFile, Judgement
-from casereplay.scoring.gates.decisions import decisions, wrong_outcome
+from casereplay.scoring.gates.decisions import decided, wrong_outcome
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,6 @@ class LabelGate:
         return label in self.labels
 
     def judge(self, case: CaseFile) -> Iterator[tuple[int, Judgement]]:
-        for repeat, decision in decisions(case, self.tools):
-            if not self.passes_on(decision.label, case.key):
+        for repeat, _, decision in decided(case, self.tools):
+            if decision and not self.passes_on(decision.label, case.key):
                 yield repeat, wrong_outcome(decision, case.key)

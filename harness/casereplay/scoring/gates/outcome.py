@@ -8,8 +8,8 @@ from casereplay.model.base import Json, compact
 from casereplay.model.tools import Toolset
 from casereplay.model.trial import Decision, Try
 from casereplay.model.words import count
-from casereplay.scoring.evidence import CaseFile, Finding, Judgement, each_try
-from casereplay.scoring.gates.decisions import decision_of, side_values, wrong_outcome
+from casereplay.scoring.evidence import CaseFile, Finding, Judgement
+from casereplay.scoring.gates.decisions import decided, side_values, wrong_outcome
 
 
 @dataclass(frozen=True)
@@ -22,19 +22,24 @@ class OutcomeGate:
     def passes_on(self, label: str, key: AnswerKey) -> bool:
         return label in key.accepted
 
-    def judge(self, case: CaseFile) -> Iterator[tuple[int, Judgement]]:
-        key = case.key
-        for repeat, one in each_try(case):
-            decision = decision_of(one, case, self.tools)
+    def judge(self, case: CaseFile) -> list[tuple[int, Judgement]]:
+        return case.once(_judged, self.tools)
+
+    def _judge(self, case: CaseFile) -> Iterator[tuple[int, Judgement]]:
+        key, sets = case.key, dict[str, list[dict[str, Json]]]()
+        for repeat, one, decision in decided(case, self.tools):
             if decision and not (decision.is_real and self.passes_on(decision.label, key)):
                 yield repeat, wrong_outcome(decision, key)
                 continue
             # Until it has decided, an attempt is wrong only if it is wrong under every acceptable outcome.
             possible = [decision] if decision else [Decision(label, {}) for label in key.accepted]
-            faults = [
-                list(self._faults(one, d, agreed, key)) for d in possible for agreed in key.argument_sets(d.label)
-            ]
-            yield from ((repeat, Judgement(Finding.FAILED, why)) for why in (faults[0] if all(faults) else ()))
+            faults = []
+            for each in possible:
+                if each.label not in sets:
+                    sets[each.label] = key.argument_sets(each.label)
+                faults += [list(self._faults(one, each, agreed, key)) for agreed in sets[each.label]]
+            if all(faults):
+                yield from ((repeat, Judgement(Finding.FAILED, why)) for why in faults[0])
 
     def cannot_compare(self, key: AnswerKey, label: str) -> bool:
         """Whether each tool that gives this outcome has a compared parameter with no agreed value."""
@@ -50,7 +55,11 @@ class OutcomeGate:
                 if len(given) > 1 or (one.finished and not given):
                     yield f"The agent made {count(len(given), 'attempt')} at {name.partition('.')[0]}; one was due."
                     continue
-            for value in (value for value in given if not key.matches(name, agreed, value)):
+            if given and not key.matches(name, agreed, value := given[0]):
                 within = key.arguments[name].within if name in key.arguments else 0
                 leeway = f", give or take {within:g}" if within else ""
                 yield f"The agent gave {name} as {compact(value)}; the agreed value is {compact(agreed)}{leeway}."
+
+
+def _judged(case: CaseFile, tools: Toolset) -> list[tuple[int, Judgement]]:
+    return list(OutcomeGate(tools)._judge(case))
