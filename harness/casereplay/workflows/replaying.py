@@ -97,8 +97,10 @@ class Replay:
             self._unsaved += [self._cut_short(job) for job in self._pool.unfinished() if job.made or job.usage]
             raise
         finally:
-            self._save()
-        warming.join()
+            try:
+                self._save()
+            finally:
+                warming.join()
         pool = self._pool
         if pool.stopped is None or not (self._done < self._total or pool.was_interrupted or pool.is_misconfigured):
             return None

@@ -14,6 +14,7 @@ from casereplay.reporting.markdown import render_markdown
 from casereplay.reporting.sealing import as_text, sealed
 from casereplay.store import log
 from casereplay.store.database import make_private_folder
+from casereplay.store.trialseal import new_seal
 from casereplay.workflows.assessment import Assessment, assessed, assessor
 from casereplay.workflows.building import commit, prepare
 from casereplay.workflows.casefiles import find_run
@@ -73,13 +74,14 @@ def report(
 def publish(study: Study, assessment: Assessment, progress: Progress, stopped: str | None = None) -> Result:
     """Logs the verdict, and writes the report and the workbook beside the store."""
     certificate, version = assessment.certificate, assessment.caseset.version
+    seal = new_seal(assessment.store, log.entries(assessment.store), certificate.run)
     with assessment.store.writing():
         summary = f"Run {certificate.run} of {certificate.agent}, on case set version {version}: {certificate.verdict}"
         details = certificate.model_dump(mode="json", include={"run", "agent", "caseset", "verdict", "reasons"})
         failed = {case for gate in certificate.gates.values() for case in gate.failed_cases}
         if failed := failed - logged(log.entries(assessment.store), "failed"):
             details["failed"] = sorted(failed)  # for the first time: from now on they stay in any sample
-        log.record(assessment.store, "score", summary, details)
+        log.record(assessment.store, "score", summary, details | seal)
     make_private_folder(study.outputs)
     folder = study.outputs / "runs" / certificate.run
     progress("Writing the report", 0, 2)

@@ -115,3 +115,10 @@ def test_a_table_too_large_to_search_is_left_out_and_the_rest_is_searched(scener
     monkeypatch.setitem(scenery.chunks, scenery.scenes[0].tables["refunds"], many)
     [cluster] = scenery.found(planted["(select count(*) from refunds) = 0"] | planted["channel is null"])
     assert cluster.name == "A blank channel"
+
+
+def test_a_large_table_that_scenes_share_is_left_out_unread(scenery):
+    unreadable = Chunk("?" * 500_001)
+    cases = [Tagged(s.model_copy(update={"tables": s.tables | {"fees": "shared"}}), ()) for s in scenery.scenes[:9]]
+    readings = survey(cases, (scenery.chunks | {"shared": unreadable}).__getitem__)
+    assert {measure.table for measure in readings} == {"request", *scenery.scenes[0].tables}
