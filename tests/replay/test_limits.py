@@ -52,6 +52,15 @@ def test_a_tool_or_a_rule_that_would_never_end_is_refused_within_a_cap_on_memory
     assert TIME in (desk.folder / result["report"]).read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
+def test_a_rule_that_has_run_out_of_time_three_times_is_unresolved_from_then_on(replayed, monkeypatch):
+    monkeypatch.setenv("CASEREPLAY_MAX_QUERY_TIME", "1")
+    result = replayed.set({"rules.endless": {"broken_when": f"{ENDLESS} select 1 from n where i < 0"}}).score()
+    whys = [found.why for case in result.findings.values() for found in case if found.gate == "rules"]
+    assert (counts(result, "rules"), [TIME in why for why in whys]) == ((0, 0, 6), [True] * 6)
+    assert ["not run" in why for why in whys] == [False, True, True, True, True, True]
+
+
 def test_a_search_may_read_more_than_it_may_return_and_a_reply_may_reach_its_limit(desk, monkeypatch):
     desk.write("accounts.csv", "account,since,refunds,memo\n001,2025-01-01,0,short\n002,2025-01-01,0,long " + "x" * 400)
     desk.set({"tools.find": {"search": {"table": "everyone", "columns": ["memo"]}}})

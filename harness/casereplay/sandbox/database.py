@@ -16,7 +16,7 @@ from casereplay.model.scene import Columns
 from casereplay.model.words import listed
 from casereplay.sandbox import times
 from casereplay.sandbox.dialect import DATE_FUNCTIONS, SqlError, parse, quote
-from casereplay.sandbox.results import distinct, past, shown_rows
+from casereplay.sandbox.results import LimitError, distinct, shown_rows
 
 _BOOLEAN = "CASEREPLAY_BOOLEAN"
 _DECLARED = {
@@ -215,8 +215,8 @@ class Database:
             return SqlError("it ran out of memory")
         code = getattr(fault, "sqlite_errorcode", None)
         if code == sqlite3.SQLITE_INTERRUPT:  # sqlite3 drops a Ctrl-C that comes while it looks at the clock
-            return past(Cap.QUERY_TIME) if self._is_late() else KeyboardInterrupt()
-        return past(Cap.RESULT) if code == sqlite3.SQLITE_TOOBIG else SqlError(str(fault), self._mend(str(fault)))
+            return LimitError(Cap.QUERY_TIME) if self._is_late() else KeyboardInterrupt()
+        return LimitError(Cap.RESULT) if code == sqlite3.SQLITE_TOOBIG else SqlError(str(fault), self._mend(str(fault)))
 
     def _mend(self, problem: str) -> str:
         kind, _, name = problem.partition(": ")

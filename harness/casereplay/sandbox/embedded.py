@@ -18,7 +18,7 @@ from casereplay.model.words import listed, quoted
 from casereplay.sandbox.arguments import Signature, parameters_schema, to_json, whole_text
 from casereplay.sandbox.dialect import SqlError
 from casereplay.sandbox.records import Records, Shelves
-from casereplay.sandbox.results import fits_in, past
+from casereplay.sandbox.results import LimitError, fits_in
 from casereplay.sandbox.search import search_rows
 from casereplay.sandbox.times import clock
 from casereplay.usercode.loading import guarded
@@ -178,7 +178,7 @@ class Sandbox:
 
     def _within_limit(self, name: str, result: Json) -> Json:
         fits = fits_in(result, self.bench.most_result)
-        return result if fits else self._broke(f"The tool {name} failed: {past(Cap.RESULT)}.")
+        return result if fits else self._broke(f"The tool {name} failed: {LimitError(Cap.RESULT)}.")
 
     def _compute(self, name: str, arguments: dict[str, Json]) -> Json:
         value, crash = guarded(

@@ -8,10 +8,11 @@ from casereplay.model.limits import Cap
 from casereplay.sandbox.dialect import SqlError
 
 
-def past(cap: Cap) -> SqlError:
-    """The mend is part of the problem, since that alone reaches a trial's or a rule's record."""
-    what = "its result" if cap is Cap.RESULT else "it"
-    return SqlError(f"{what} went past the limit of {cap.most:,} {cap.unit}, which {cap.variable} raises")
+class LimitError(SqlError):
+    def __init__(self, cap: Cap) -> None:
+        """The mend is part of the problem, since that alone reaches a trial's or a rule's record."""
+        what, self.cap = "its result" if cap is Cap.RESULT else "it", cap
+        super().__init__(f"{what} went past the limit of {cap.most:,} {cap.unit}, which {cap.variable} raises")
 
 
 def shown_rows(names: Sequence[str], rows: Iterable[Sequence[Json]], room: float) -> list[Row]:
@@ -27,7 +28,7 @@ def shown_rows(names: Sequence[str], rows: Iterable[Sequence[Json]], room: float
                 shown[name] = json_value(value)
                 room -= 2 * len(value) if kind is bytes else 0
         if room < 0:
-            raise past(Cap.RESULT)
+            raise LimitError(Cap.RESULT)
         found.append(shown)
     return found
 

@@ -5,17 +5,21 @@ from contextlib import closing, contextmanager
 
 from casereplay.model.base import Json, Row, compact
 from casereplay.model.errors import Place
+from casereplay.model.limits import Cap
 from casereplay.model.scene import ChunkSource, Columns, Layout, Scene
 from casereplay.model.tools import Toolset
 from casereplay.model.trial import Try, attempts
 from casereplay.sandbox.check import CLOCK, sql_at
 from casereplay.sandbox.database import bindable
+from casereplay.sandbox.dialect import SqlError
 from casereplay.sandbox.records import Shelf, empty_records, named_in, sees_history
+from casereplay.sandbox.results import LimitError
 from casereplay.sandbox.times import clock
 
 IDLE = Try((), "", finished=True)
 _CALLS: Columns = {"seq": "integer", "tool": "text", "arguments": "text", "result": "text", "status": "text"}
 _ATTEMPTED = "attempted_"
+_MOST_OVERRUNS = 3
 
 
 class TryTables:
@@ -49,9 +53,9 @@ class TryTables:
 class Tables:
     """Only the tables that a query names are fetched and loaded."""
 
-    def __init__(self, shelf: Shelf, scene: Scene, chunks: ChunkSource, of_try: TryTables) -> None:
-        self._shelf, self._scene, self._chunks, self._of_try = shelf, scene, chunks, of_try
-        self._names, self._now = (*scene.tables, "request", *of_try.columns), clock(scene.now, scene.timezone)
+    def __init__(self, shelf: Shelf, scene: Scene, bench: "Bench") -> None:
+        self._shelf, self._scene, self._bench = shelf, scene, bench
+        self._names, self._now = (*scene.tables, "request", *bench.of_try.columns), clock(scene.now, scene.timezone)
         self._try = IDLE
 
     def holding(self, one: Try) -> "Tables":
@@ -60,20 +64,27 @@ class Tables:
         return self
 
     def rows(self, sql: str, most: int | None = None) -> list[Row]:
-        if not sees_history(sql):
-            return self._rows(self._shelf, sql, most)
-        with closing((new := Shelf(self._scene.timezone)).database):
-            return self._rows(new, sql, most)
+        overruns = self._bench.overruns
+        if overruns.get(sql, 0) >= _MOST_OVERRUNS:  # or it would take that long for every trial of the run
+            raise SqlError(f"it was not run, since on {_MOST_OVERRUNS} other tries {LimitError(Cap.QUERY_TIME)}")
+        try:
+            if not sees_history(sql):
+                return self._rows(self._shelf, sql, most)
+            with closing((new := Shelf(self._scene.timezone)).database):
+                return self._rows(new, sql, most)
+        except LimitError as fault:
+            overruns[sql] = overruns.get(sql, 0) + (fault.cap is Cap.QUERY_TIME)
+            raise
 
     def _rows(self, shelf: Shelf, sql: str, most: int | None) -> list[Row]:
-        scene, of_try = self._scene, self._of_try
+        scene, of_try = self._scene, self._bench.of_try
         for name in named_in(sql, self._names):
             if name in of_try.columns:
                 shelf.fill(name, of_try.columns[name], of_try.rows(name, self._try))
             elif name == "request":
                 shelf.fill(name, scene.request_columns, [list(scene.request.values())])
             else:
-                shelf.put(name, self._chunks(scene.tables[name]))
+                shelf.put(name, self._bench.chunks(scene.tables[name]))
         return shelf.database.query(sql, self._now, most)
 
 
@@ -81,13 +92,15 @@ class Bench:
     """Lends the databases in which rules are judged. One serves case after case."""
 
     def __init__(self, chunks: ChunkSource, tools: Toolset, turns: bool) -> None:
-        self._chunks, self._of_try = chunks, TryTables(tools, turns)
+        self.chunks, self.of_try = chunks, TryTables(tools, turns)
+        self.overruns: dict[str, int] = {}
+        """How often each query has run out of time."""
         self._idle: dict[tuple[str, ...], Shelf] = {}
 
     @contextmanager
     def tables(self, scene: Scene) -> Iterator[Tables]:
         shelf = self._idle.pop(kind := (scene.timezone, *scene.tables), None) or Shelf(scene.timezone)
-        yield Tables(shelf, scene, self._chunks, self._of_try)
+        yield Tables(shelf, scene, self)
         self._idle[kind] = shelf
 
 

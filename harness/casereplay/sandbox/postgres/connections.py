@@ -15,7 +15,7 @@ from psycopg.conninfo import conninfo_to_dict
 from casereplay.model.errors import OutageError
 from casereplay.model.limits import Cap
 from casereplay.sandbox.dialect import SqlError
-from casereplay.sandbox.results import past
+from casereplay.sandbox.results import LimitError
 
 Connection: TypeAlias = psycopg.Connection[tuple[Any, ...]]
 DATABASE = "casereplay_trials"
@@ -55,7 +55,7 @@ def sql_faults(connection: Connection) -> Iterator[None]:
         except psycopg.Error as fault:
             # Someone else's cancelling has the same code, and the message is in the server's language.
             if isinstance(fault, psycopg.errors.QueryCanceled) and time.monotonic() - began > 0.9 * Cap.QUERY_TIME.most:
-                raise past(Cap.QUERY_TIME) from None
+                raise LimitError(Cap.QUERY_TIME) from None
             if connection.closed or not fault.sqlstate or fault.sqlstate.startswith(_SERVER_FAULTS):
                 raise
             raise SqlError(fault.diag.message_primary or "", fault.diag.message_hint or "") from None
