@@ -16,6 +16,7 @@ Cases = Annotated[list[str] | None, typer.Option("--case", metavar="ID", help="O
 
 
 def run(
+    context: typer.Context,
     agent: Annotated[str, typer.Argument(metavar="AGENT", help="A name under `agents` in the study.")],
     repeats: Annotated[
         int | None, typer.Option(metavar="N", help="Trials a case. Fewer than the policy's never pass.")
@@ -58,6 +59,9 @@ def run(
         )
     if earlier and not (resume or failed):
         raise casereplay.InputError("--run names the run for --resume or --failed.", "Add one, or leave it out.")
+    from casereplay.processes import head_start  # not for --help
+
+    context.with_resource(head_start(0 if cluster else min(concurrency, 4)))
     place = casereplay.Study(study or ".", store)
     start = (
         partial(casereplay.resume, place, agent, earlier)

@@ -139,8 +139,9 @@ class ClusterPool:
             self._staffed_at = now
         elif now > self._staffed_at + self._scheduler.patience:
             address, waited = self._scheduler.address, f"{self._scheduler.patience:g} s"
-            mend = self._trouble or f"Start one with `dask worker {address}`."
-            self._stop(f"The cluster at {address} has had no worker to run trials for {waited}.\n{mend}")
+            problem = f"The cluster at {address} has had no worker to run trials for {waited}."
+            mend = f"Check that its scheduler is running, and start a worker with `dask worker {address}`."
+            self._stop("\n".join(filter(None, [problem, self._trouble, mend])))
 
     def _hear(self, patience: float) -> None:
         with suppress(Empty):

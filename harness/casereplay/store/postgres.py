@@ -10,6 +10,7 @@ from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import Connection, NullPool, create_engine, event, inspect
 from sqlalchemy.engine import ExceptionContext
 
+from casereplay.model.base import Json
 from casereplay.model.errors import InputError
 from casereplay.store import holder
 from casereplay.store.address import POSTGRES_URL, without_password
@@ -18,6 +19,8 @@ from casereplay.store.backend import WAIT_SECONDS, DamageError, StoreOutageError
 # The first half of each advisory lock's key, so that another program's locks are not mistaken for ours.
 _WRITER, _RUNS = 0x43520001, 0x43520002
 _CONNECT = "Check the URL and that the server is up. The password may be in the URL, PGPASSWORD or ~/.pgpass."
+_PROBES = {"keepalives_idle": 60, "keepalives_interval": 10, "keepalives_count": 6}
+"""Each end notices in two minutes, and not in the usual two hours, that the other has gone. That frees a run's lock."""
 _COPY = re.compile(r"schema_[0-9]{4}_[a-z_]+")
 _HOLDERS = """select application_name from pg_locks join pg_stat_activity using (pid)
 where locktype = 'advisory' and granted and datname = current_database() and classid = %s::int and objid = %s::int"""
@@ -96,12 +99,14 @@ class Postgres:
         return []
 
     def _driver(self) -> psycopg.Connection:
-        patience = conninfo_to_dict(self._url).get("connect_timeout", 20)
+        given = conninfo_to_dict(self._url)
+        patience: Json = {name: given.get(name, usual) for name, usual in {"connect_timeout": 20, **_PROBES}.items()}
         try:
-            driver = psycopg.connect(self._url, autocommit=True, connect_timeout=patience, client_encoding="utf8")
+            driver = psycopg.connect(self._url, autocommit=True, client_encoding="utf8", **patience)
         except psycopg.Error as fault:
             raise StoreOutageError(f"{self.name} cannot be reached: {_first_line(fault)}", _CONNECT) from None
         driver.execute(f"set lock_timeout = '{WAIT_SECONDS}s'")
+        driver.execute(";".join(f"set tcp_{name} = {usual}" for name, usual in _PROBES.items()))
         name = holder.this_process().encode("ascii", "replace").decode()[:63]
         driver.execute("select set_config('application_name', %s, false)", [name])
         return driver

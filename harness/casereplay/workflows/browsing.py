@@ -14,7 +14,7 @@ from casereplay.model.words import quoted
 from casereplay.store import casesets, runs
 from casereplay.store.database import Store
 from casereplay.store.log import LogEntry, entries
-from casereplay.workflows.casefiles import find_run, planned_cases
+from casereplay.workflows.casefiles import find_run, planned_cases, scenes_with_keys
 from casereplay.workflows.workspace import Study
 
 
@@ -55,10 +55,7 @@ def choose_cases(known: Sequence[str], wanted: Sequence[str], owner: str = "The 
 
 
 def scenes_and_keys(store: Store, version: int) -> Iterator[tuple[Scene, AnswerKey]]:
-    for page in casesets.pages(list(casesets.members(store, version).values())):
-        texts = casesets.blobs(store, [name for member in page for name in (member.scene, member.answer)])
-        for member in page:
-            yield Scene.model_validate_json(texts[member.scene]), AnswerKey.model_validate_json(texts[member.answer])
+    return scenes_with_keys(store, list(casesets.members(store, version).values()))
 
 
 def keys_and_cases(store: Store, version: int, among: Collection[str]) -> Iterator[tuple[AnswerKey, list[str]]]:

@@ -1,7 +1,6 @@
 """`review import`: the process owner's rulings, all of them or none."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from casereplay.answers.rulings import Kind, Ruling, Rulings
@@ -15,12 +14,10 @@ from casereplay.review.entries import read_entries
 from casereplay.review.values import BadRow
 from casereplay.scoring.scorecard import Scorecard, Standing
 from casereplay.store.database import Store
-from casereplay.usercode.loading import prints_to_stderr
 from casereplay.workflows.browsing import find_caseset
 from casereplay.workflows.building import commit, prepare
-from casereplay.workflows.casefiles import CaseFiles
 from casereplay.workflows.docket import Docket
-from casereplay.workflows.grading import Gradebook
+from casereplay.workflows.marking import Marking
 from casereplay.workflows.terms import Standard, standard_of
 from casereplay.workflows.workspace import PathLike, Study
 
@@ -101,13 +98,9 @@ def import_review(study: Study, workbook: PathLike, *, dry_run: bool = False, pr
 
 def _scored(store: Store, standard: Standard, run: Run, caseset: CaseSet, pending: Sequence[Ruling]) -> Scorecard:
     """On the version that is there, with no build and no call to a judge, so that nothing is stored."""
-    plants = standard.plants(store, find_caseset(store, run.caseset), run)
-    files = CaseFiles(store, run, caseset, standard.tools_digest, plants.by_case)
-    files.pending = Rulings(pending)
-    rulebook = replace(standard.rulebook(plants.chunk, {}), grades=Gradebook(store, run, standard.terms.rules))
-    with prints_to_stderr():
-        terms = standard.terms_in(store)
-        return Scorecard(files(files.ids), run, terms, rulebook, files.planned_trials, files.footing())
+    marking = Marking.today(store, run, caseset, standard, {})
+    marking.files.pending = Rulings(pending)
+    return marking.card()
 
 
 def _offers(card: Scorecard, rulings: Sequence[Ruling]) -> Iterator[Offer]:
