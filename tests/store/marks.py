@@ -4,7 +4,7 @@ import io
 import sqlite3
 import zipfile
 import zlib
-from contextlib import closing
+from contextlib import closing, suppress
 
 MARKER = "Zq7marker"
 AGENT = """
@@ -60,3 +60,23 @@ def tables_with_marker(connection, tables):
 
 def sqlite(study):
     return closing(sqlite3.connect(study.store_file))
+
+
+def tamper(file, script):
+    """Changes a store from outside, and puts its triggers back. `swap(value, old, new)` sees through compression."""
+
+    def swap(value, old, new):
+        if isinstance(value, str):
+            return value.replace(old, new)
+        text = value if value.startswith(b"{") else zlib.decompress(value)
+        return text.replace(old.encode(), new.encode()) if old.encode() in text else value
+
+    with closing(sqlite3.connect(file)) as store:
+        store.create_function("swap", 3, swap)
+        triggers = store.execute("select name, sql from sqlite_master where type = 'trigger'").fetchall()
+        store.executescript(
+            "pragma synchronous = off;" + "".join(f"drop trigger {name};" for name, _ in triggers) + script
+        )
+        for _, made in triggers:
+            with suppress(sqlite3.OperationalError):  # its table was dropped
+                store.execute(made)
