@@ -33,6 +33,12 @@ def test_a_fix_is_proven_on_fifty_draws_a_side(shop):
         ("new", "live(case, tools, checks=nth() != 50)", "failed 1 draw"),
         ("new", "fixed(case, tools) if nth() != 50 else 1 / 0", "ZeroDivisionError"),
         ("new", "None", "neither replied nor"),
+        ("new", "{}", "neither replied nor"),
+        (
+            "new",
+            "__import__('threading').Timer(0.4, tools.call, ['refund']).start() or 'Soon.'",
+            "after it had returned",
+        ),
         ("new", "tools.call('hand_over') and 'Done.'", "cannot answer hand_over"),
         ("old", "fixed(case, tools)", "never failed"),
         ("old", "live(case, tools, checks=nth() > 6)", "could be chance: p is 0.013"),
@@ -47,6 +53,7 @@ def test_nothing_short_of_that_is_a_proof(shop, side, body, why):
 def test_a_rare_failure_gets_the_draws_that_its_rate_needs(shop):
     shop.agent("def it(case, tools): return live(case, tools, checks=nth() % 10)").take()
     shop.reproduce(draws=20)
+    shop.reproduce("live")  # a worse agent must not weaken the check
     # 2 of 20 shows a rate of at least 1.81%, and (1 - 0.0181) ** 253 is the first power under 0.01.
     [short] = incident.check(shop.study, "fixed", max_draws=100).incidents
     assert (short.draws, short.verdict, "needs 253" in short.why) == (100, "insufficient", True)
@@ -61,9 +68,13 @@ def test_the_small_recording_guards_only_once_the_fix_is_proven_on_it(shop, need
     shop.take(OPENING + called("policy", {}, "Once only") + LOOKED + PAID)
     incident.minimise(shop.study, "T1", "live", concurrency=1)
     assert prove(shop, new="it", draws=10).minimal_guards is guards
-    assert ("Once only" in incident.export(shop.study, "T1", no_personal_data=True).file.read_text()) is not guards
+    incident.export(shop.study, "T1", no_personal_data=True)
     shutil.rmtree(shop.folder / ".casereplay")
-    assert [incident.check(shop.study, agent).verdict for agent in ("it", "live")] == ["pass", "fail"]
+    assert [(one.verdict, one.draws) for one in incident.check(shop.study, "it").incidents] == [
+        ("pass", 10 + 10 * guards)
+    ]
+    shop.agent("def it(case, tools): return live(case, tools, checks=case.messages[0]['role'] != 'system')")
+    assert incident.check(shop.study, "it").verdict == "fail"  # on the prompt, which the minimiser cut
 
 
 def test_an_incident_that_no_rule_has_caught_passes_nobody(shop):
@@ -71,6 +82,23 @@ def test_an_incident_that_no_rule_has_caught_passes_nobody(shop):
     assert incident.check(shop.study, "live").verdict == "insufficient"
     shop.set({"rules": {}})
     assert incident.check(shop.study, "live").verdict == "insufficient"
+
+
+def test_silence_in_one_turn_is_no_fix(shop):
+    shop.agent("def it(case, tools): return 'One moment.' if len(case.messages) == 2 else None")
+    shop.take(OPENING + LOOKED + said("assistant", "Shall I?") + said("user", "Yes") + PAID)
+    assert "in turn 2" in shop.reproduce().unjudged[0]
+
+
+def test_a_fix_that_slips_through_a_hole_in_the_rule_is_warned_of(shop):
+    shop.agent("def it(case, tools): return tools.call('refund', order='A-1007', amount=45.5)").take()
+    assert "still makes the call of step 2" in prove(shop, new="it", draws=10).warnings[0]
+
+
+def test_a_mode_in_which_it_never_failed_passes_nobody(shop):
+    tools = {"get_order": {"params": {"order": "string"}, "read": "select 0 as refunded"}}
+    shop.set({"tools": tools | {"refund": {"params": {"order": "string", "amount": "money"}}}}).take(mode="action")
+    assert "never been shown to fail in action mode" in incident.check(shop.study, "live").incidents[0].why
 
 
 def test_a_check_refuses_no_incidents_and_a_dropped_rule(shop):

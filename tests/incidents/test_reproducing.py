@@ -49,6 +49,20 @@ def test_a_call_that_the_recording_lacks_is_never_a_pass(shop, body, expected, w
     assert why in (*found.failures, *found.unjudged)[0]
 
 
+def test_a_read_of_the_studys_own_is_answered_again_until_something_acts(shop):
+    shop.set({"tools.get_order": {"params": {"order": "string"}, "read": "select 1"}})
+    shop.agent(
+        TELLS.format(
+            "[fixed(case, tools), fixed(case, tools), tools.call('note'), tools.call('get_order', order='A-1007')]"
+        )
+    )
+    shop.take(OPENING + LOOKED + called("note", {}, "ok") + PAID)
+    shop.reproduce(draws=1)
+    assert told(shop) == [
+        ["That has been refunded already."] * 2 + ["ok", {"error": "The recording has no result for this call."}]
+    ]
+
+
 def test_equal_calls_get_their_own_results_in_order_and_a_missing_one_is_not_made_up(shop):
     polls = [called("poll", {"n": 1.0}, *result) for result in (["first"], [""], [], ["fourth"])]
     trace = OPENING + polls[0] + polls[1] + polls[2] + said("user", "Well?") + polls[3] + LOOKED + PAID

@@ -35,6 +35,30 @@ def test_a_failure_that_goes_names_its_field_and_cannot_be_exported(shop):
     assert incident.redact(shop.study, "T1", "it", draws=10, keep=["street"], concurrency=1).redacted
 
 
+def test_with_no_agent_left_the_recording_itself_is_redacted_and_an_old_export_is_named(shop):
+    secrets = {"pin": "4821", "security_answer": "Tarragon"}
+    shop.take(
+        SESSION
+        + said("user", "My mother's maiden name is Farquhar. My OTP is 907713.")
+        + called("verify", secrets, "ok")
+    )
+    incident.export(shop.study, "T1", no_personal_data=True)
+    done = incident.redact(shop.study, "T1", no_replay=True)
+    assert (done.redacted, "T1.yaml still holds" in done.warnings[0]) == (True, True)
+    assert incident.summaries(shop.study)[0].file_is_behind
+    written = incident.export(shop.study, "T1").file.read_text()
+    assert [word for word in ("'4821'", "Tarragon", "Farquhar", "907713") if word in written] == []
+    assert not incident.summaries(shop.study)[0].file_is_behind
+
+
+@pytest.mark.parametrize(("options", "message"), [({"fields": ["itme"]}, '"item"'), ({"texts": ["Nobody"]}, "no text")])
+def test_a_field_or_a_text_that_matches_nothing_is_refused(shop, options, message):
+    shop.take()
+    with pytest.raises(InputError, match=message):
+        incident.redact(shop.study, "T1", "live", **options)
+    assert incident.found_in(shop.study, "T1", fields=["Item"], texts=["leaks"])["item"] == ["kettle"]
+
+
 def test_an_agent_that_never_fails_redacts_and_minimises_nothing(shop):
     shop.take()
     assert incident.redact(shop.study, "T1", "fixed", draws=3).finding == "never failed"

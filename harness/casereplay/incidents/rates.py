@@ -3,7 +3,7 @@
 import math
 from itertools import count
 
-from casereplay.model.incident import Counts
+from casereplay.model.incident import Counts, Measure
 from casereplay.scoring.verdicts import lower_bound
 
 LEVEL = 0.01
@@ -47,3 +47,14 @@ def draws_to_prove(counts: Counts | None, most: int) -> int:
         if bdtr(enough - 1, draws, counts.failed / counts.draws) <= LEVEL:
             return draws
     return most
+
+
+def rarest(last: Measure | None, new: Measure) -> Measure | None:
+    """One agent's draws add up. Of two agents, the rarer failure stands, or a worse agent would weaken the check."""
+    if last is None or not (new.failed or new.agent_digest == last.agent_digest):
+        return new if new.failed else last
+    # An edit to a file that it shares with its fix changes an agent's digest, and need not change its rate.
+    is_alike = last.agent_digest == new.agent_digest or min(fisher(last, new), fisher(new, last)) > 0.05
+    if last.agent == new.agent and is_alike:
+        return last.model_copy(update={key: getattr(last, key) + getattr(new, key) for key in Counts.model_fields})
+    return max(filter(lambda one: one.failed, [new, last]), key=draws_to_check)

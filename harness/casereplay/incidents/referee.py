@@ -67,7 +67,7 @@ class Referee:
         draws = [self.on_try(last, job.error or job.status), *(self.on_try(one, "") for one in cut)]
         return next((draw for draw in draws if draw.broken), draws[0])
 
-    def on_try(self, one: Try, why_unfinished: str) -> Draw:
+    def on_try(self, one: Try, why_unfinished: str, *, needs_words: bool = True) -> Draw:
         one = _until_unanswered(one)
         found = self._breaches(one._replace(calls=[*self.script.context, *one.calls]))
         # What was already so at the start is, in a draw that was cut short, a thing left undone and no wrong attempt.
@@ -77,8 +77,13 @@ class Referee:
             return Draw(Finding.UNRESOLVED, why_unfinished, finished=False)
         if found:
             return Draw(Finding.UNRESOLVED, " ".join(judgement.why for judgement in found.values()))
-        if not (any(map(str.strip, one.replies)) or any(map(self._is_action, one.calls))):
-            return Draw(Finding.UNRESOLVED, "The agent neither replied nor called a tool that is known to act.")
+        acted = {call.turn for call in one.calls if self._is_action(call)}
+        for turn, reply in enumerate(one.replies, start=1) if needs_words else ():
+            if turn not in acted and not any(map(str.isalnum, reply)):
+                when = f", in turn {turn}" * bool(one.earlier_replies)
+                return Draw(
+                    Finding.UNRESOLVED, f"The agent neither replied nor called a tool that is known to act{when}."
+                )
         return Draw(Finding.PASSED)
 
     def _is_action(self, call: Call) -> bool:

@@ -34,7 +34,7 @@ class Counts(Frozen):
 
 
 class Measure(Counts):
-    """How often an agent failed. Only one that shows the failure is kept."""
+    """How often an agent failed."""
 
     agent: str
     agent_digest: Digest
@@ -57,7 +57,7 @@ class Minimal(Frozen):
     parts_after: int
     one_minimal: bool
     guards: bool = False
-    """A fix has been proven on it too, so checks replay it in place of the whole recording."""
+    """A fix has been proven on it too, so checks replay it before the whole recording."""
     recording: Recording
     history: tuple[Trim, ...] = ()
 
@@ -121,14 +121,14 @@ class Incident(Frozen):
         own = {"recording": small.recording, "from_step": small.from_step, "measures": {self.mode: small.measure}}
         return self.model_copy(update={**own, "minimal": None})
 
-    def as_guard(self) -> "Incident":
-        return self.minimised() if self.minimal and self.minimal.guards else self
+    def guards(self) -> list["Incident"]:
+        """The whole always: a later agent may go wrong on a part that the minimiser cut."""
+        return [self.minimised(), self] if self.minimal and self.minimal.guards else [self]
 
     @property
     def digest(self) -> Digest:
-        """Of what a check replays, and what it is held to."""
-        guard = self.as_guard()
-        return digest_of([guard.recording.canonical(), guard.from_step, guard.mode, sorted(guard.rules)])
+        """Of the recording, and what it is held to."""
+        return digest_of([self.recording.canonical(), self.from_step, self.mode, sorted(self.rules)])
 
 
 class Guard(Counts):

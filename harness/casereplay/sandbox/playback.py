@@ -7,6 +7,7 @@ from functools import cached_property
 
 from casereplay.model.base import Json, compact
 from casereplay.model.scene import Answer
+from casereplay.model.trial import Call
 from casereplay.model.words import quoted
 from casereplay.sandbox.embedded import Sandbox
 
@@ -32,8 +33,15 @@ class Playback(Sandbox):
 
     def _perform(self, name: str, arguments: dict[str, Json]) -> Json:
         for index, answer in enumerate(self._unused):
-            if answer.tool == name and same(_given(answer.arguments), _given(arguments)):
+            if _is(answer, name, arguments):
                 return deepcopy(self._unused.pop(index).result)
+        # A read of the study's own gives the same again, unless something has acted or the recording shows otherwise.
+        equal = [a.result for a in self._answers if _is(a, name, arguments)]
+        for call in reversed(self._calls) if equal and all(same(equal[0], one) for one in equal) else ():
+            if self.bench.tools[call.tool].is_action:
+                break
+            if _is(call, name, arguments):
+                return deepcopy(equal[0])
         self._stop(name, arguments)
         return dict(UNANSWERED)
 
@@ -46,8 +54,9 @@ class Playback(Sandbox):
         near = max(self._answers, key=likeness, default=None)
         if near is None:
             hint = "It holds no result at all."
-        elif near.tool == name and same(_given(near.arguments), _given(arguments)):
+        elif _is(near, name, arguments):
             hint = "It has that call, but not so many times."
+            hint += " Only a read that the study defines is answered again." * self.bench.tools[name].is_action
         else:
             hint = f"The nearest is {_shown(near.tool, near.arguments)}."
             keys = near.arguments | arguments if near.tool == name else {}
@@ -64,6 +73,10 @@ def same(one: Json, other: Json) -> bool:
     if isinstance(one, list) and isinstance(other, list):
         return len(one) == len(other) and all(map(same, one, other))
     return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
+
+
+def _is(call: Answer | Call, tool: str, arguments: dict[str, Json]) -> bool:
+    return call.tool == tool and same(_given(call.arguments), _given(arguments))
 
 
 def _given(arguments: dict[str, Json]) -> dict[str, Json]:

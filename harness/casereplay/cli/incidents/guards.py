@@ -8,7 +8,7 @@ import casereplay
 from casereplay.cli.incidents import telling
 from casereplay.cli.incidents.options import Agent, Concurrency, Mode, Ticket
 from casereplay.cli.options import AsJson, StoreAt, StudyAt
-from casereplay.cli.terminal import command, emit, paragraph, progress_bar, say, styled, table
+from casereplay.cli.terminal import command, emit, paragraph, progress_bar, say, styled, table, warn
 from casereplay.model.words import count, listed
 
 _HITS_SHOWN = 20
@@ -41,6 +41,7 @@ def prove(
             concurrency=concurrency,
             progress=progress,
         )
+    warn(done.warnings)
     if as_json:
         emit(done.model_dump(mode="json"))
         raise typer.Exit(bool(done.reasons))
@@ -51,12 +52,15 @@ def prove(
     telling.points(done.reasons)
     if done.minimal_guards is not None:
         say(
-            "It is proven on the minimised recording too, so checks now replay that."
+            "It is proven on the minimised recording too, so checks replay that first."
             if done.minimal_guards
-            else "It is not proven on the minimised recording, so checks go on replaying the whole."
+            else "It is not proven on the minimised recording, so checks replay the whole alone."
         )
     telling.points(done.unshown, "What this leaves unshown:")
-    if not done.reasons:
+    if not done.reasons and done.mode != done.guards_in != "action":
+        switch = command("incident", "set", ticket, "--mode", done.mode, study=study, store=store)
+        say(f"Next: checks still replay it in {done.guards_in} mode. {switch} changes that; then export it.")
+    elif not done.reasons:
         say(f"Next: {command('incident', 'export', ticket, study=study, store=store)} writes it for the repository.")
     elif done.mode == "observation" and any("recording cannot answer" in why for why in done.new.unjudged):
         fresh = command("incident", "set", ticket, "--mode", "fresh", study=study, store=store)
@@ -94,7 +98,7 @@ def check(
     )
     table(["ticket", "mode", "draws", "failed", "unresolved", "verdict"], rows, "  ")
     for one in done.incidents:
-        if one.verdict != "pass" or "not been measured" in one.why:
+        if one.verdict != "pass" or one.why.count(". "):  # a pass with something to add
             paragraph(" ".join([f"{one.ticket}: {one.why}", *one.details]), "- ")
     raise typer.Exit(EXIT_CODES[done.verdict])
 

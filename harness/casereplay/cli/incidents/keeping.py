@@ -64,6 +64,7 @@ def set_(
     rule: Rules = None,
     from_step: FromStep = None,
     mode: Mode = None,
+    reset_rate: Annotated[bool, typer.Option("--reset-rate", help="Drop its measured rates.")] = False,
     study: StudyAt = None,
     store: StoreAt = None,
     as_json: AsJson = False,
@@ -72,7 +73,12 @@ def set_(
     from casereplay import incident
 
     view = incident.amend(
-        casereplay.Study(study or ".", store), ticket, rules=rule or (), from_step=from_step, mode=mode
+        casereplay.Study(study or ".", store),
+        ticket,
+        rules=rule or (),
+        from_step=from_step,
+        mode=mode,
+        reset_rate=reset_rate,
     )
     _conclude(f"Incident {ticket} now stands as follows.", view, study, store, as_json)
 
@@ -99,7 +105,7 @@ def _next(view: "IncidentView", study: Path | None, store: str | None) -> None:
         say(f"Next: {step('redact', 'AGENT')} makes it safe to keep.")
     elif not view.proof:
         say(f"Next: once there is a fix, {step('prove', '--old', 'AGENT', '--new', 'AGENT')}.")
-    elif not view.file:
+    elif view.file_is_behind or not view.file:
         say(f"Next: {step('export')} writes it for the repository.")
 
 
@@ -157,7 +163,7 @@ def list_(study: StudyAt = None, store: StoreAt = None, as_json: AsJson = False)
             one.mode,
             f"{one.measure.failed}/{one.measure.draws}" if one.measure else "",
             ", ".join(one.rules),
-            one.file or "",
+            (one.file or "") + " (export it again)" * one.file_is_behind,
         ]
         for one in known
     ]

@@ -1,6 +1,7 @@
 """`incident reproduce`, `redact`, `minimise` and `whatif`."""
 
 import json
+import re
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -60,6 +61,9 @@ def redact(
     text: Annotated[list[str] | None, typer.Option(metavar="VALUE", help="A value that is personal too.")] = None,
     keep: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A field that is not personal.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the values that would be replaced.")] = False,
+    no_replay: Annotated[
+        bool, typer.Option("--no-replay", help="With no agent: see only that the recording still breaks its rule.")
+    ] = False,
     draws: Annotated[int | None, typer.Option(metavar="N", help="Draws a side, if not as its rate needs.")] = None,
     concurrency: Concurrency = 4,
     study: StudyAt = None,
@@ -71,11 +75,7 @@ def redact(
 
     place, fields, texts = casereplay.Study(study or ".", store), field or (), text or ()
     if dry_run:
-        found = {
-            k: v
-            for k, v in incident.found_in(place, ticket, fields=fields, texts=texts).items()
-            if k not in (keep or ())
-        }
+        found = incident.found_in(place, ticket, fields=fields, texts=texts, keep=keep or ())
         if as_json:
             return emit({"incident": ticket, "fields": found})
         telling.points(f"{name}: {listed(map(quoted, values), most=1000)}" for name, values in found.items())
@@ -88,10 +88,12 @@ def redact(
             fields=fields,
             texts=texts,
             keep=keep or (),
+            no_replay=no_replay,
             draws=draws,
             concurrency=concurrency,
             progress=progress,
         )
+    warn(done.warnings)
     if as_json:
         emit(done.model_dump(mode="json"))
         raise typer.Exit(0 if done.redacted else 1 if done.after else 3)
@@ -100,7 +102,7 @@ def redact(
     if done.after is None:
         telling.points(done.before.unjudged)
         say("It is left unredacted, since nothing could show that the failure survives.")
-        say("Next: name the agent that failed, and have `incident reproduce` show it.")
+        say("Next: name the agent that failed; or, if that is gone, use --no-replay.")
         raise typer.Exit(3)
     say(f"With stand-ins, {telling.failed(done.after)}.")
     if not done.redacted:
@@ -198,20 +200,19 @@ def whatif(
 def _text(path: Path) -> str:
     raw = path.read_bytes()
     try:
-        return raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig").replace("\r\n", "\n")
+        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig").replace("\r\n", "\n")
     except UnicodeError:
-        raise casereplay.InputError(f"{path} is not plain text.", "Save it as UTF-8.") from None
+        text = ""
+    if not text.strip() or "\0" in text:
+        raise casereplay.InputError(f"{path} is empty, or is not plain text.", "Save it as UTF-8.")
+    return text
 
 
 def _value(text: str) -> object:
-    from casereplay.sandbox.arguments import to_json
-
     try:
-        return to_json(json.loads(text), [])
+        return json.loads(text)
     except (ValueError, RecursionError) as fault:
-        if text.lstrip().startswith(("{", "[")):
+        if re.search(r"^\s*[{\[]", text, re.MULTILINE):
             problem = f"The new result, {quoted(text)}, is not JSON: {fault}."
-            raise casereplay.InputError(
-                problem, "Put names and texts in double quotes, or use --result-file."
-            ) from None
-        return to_json(text, [])
+            raise casereplay.InputError(problem, "Give the JSON alone, with double quotes.") from None
+        return text

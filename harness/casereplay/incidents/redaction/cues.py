@@ -30,6 +30,7 @@ _NAMES = [
     rf"{_CALLED}(?:{_TITLE})?{_NAME}",
     rf"{_CALLED}(?!{_UPPER})({_WORD}(?: (?!है){_WORD})?)",
     rf"\b(?:{_TITLE})+{_NAME}",
+    rf"(?i:\b(?:maiden name|memorable word|security answer)(?: is| was|:)) {_NAME}",
     rf"\b(?i:dear|cher|chère|estimad[oa]|liebe[r]?|уважаем(?:ый|ая)|господин|госпожа) (?:{_TITLE})?{_NAME}",
     r"(?i:\b(?:regards|sincerely|faithfully|best wishes|best|cheers|thanks|thank you|yours|cordialement|grüßen?|saludos"
     rf"|уважением)),?[ \r]*\n\s*(?:{_TITLE})?{_NAME}[ \r.]*(?m:$)",
@@ -72,6 +73,7 @@ _OTHERS: list[tuple[Kind, str]] = [
     ("ids", r"\b(\d{3}-\d\d-\d{4}|[A-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-D])\b"),
     ("ids", rf"(?i)\b(?:(?:customer|client|user|member|membership|tax|national|passport|licen[cs]e|NHS"
             rf"|insurance|security) (?:id|number|no|ref|reference)|username|passport|SSN)\b{_VALUE}"),
+    ("credentials", rf"(?i)\b(?:PIN(?: code| number)?|OTP|(?:one.time|verification|security) code)\b{_VALUE}"),
     ("accounts", rf"(?i)\b(?:account|policy) (?:id|number|no)\b{_VALUE}"),
     ("cards", r"(?i)(?:\b(?:ending|ends)(?: in| with)?|\blast (?:four|4)(?: digits)?(?: are| is)?|[*•x]{4})"
               r"[ :*-]*(\d{4})\b"),

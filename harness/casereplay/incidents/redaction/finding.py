@@ -140,6 +140,8 @@ def _values(kind: Kind, text: str) -> Iterator[str]:
             yield text
             lines = (line.strip() for line in re.split(r"[,\n]", text))
             yield from (line for line in lines if len(line) > 4 and re.search(r"\d", line))
+        case "credentials" if has_digit or not (text.islower() and text in NOT_NAMES | {"set", "required", "sent"}):
+            yield text
         case "emails" if "@" in text:
             yield text
         case "ids" if words and " " not in text:

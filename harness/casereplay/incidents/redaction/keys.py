@@ -9,12 +9,15 @@ from casereplay.incidents.redaction.words import OF_THINGS, PEOPLE, QUANTITIES, 
 from casereplay.model.words import folded
 
 Kind: TypeAlias = Literal[
-    "names", "addresses", "birth dates", "emails", "phones", "cards", "accounts", "ids", "IP addresses", "named values"
-]
+    "names", "addresses", "birth dates", "emails", "phones", "cards", "accounts", "ids", "IP addresses", "named values",
+    "credentials",
+]  # fmt: skip
 
 _NUMBER = r"(_?(id|no|nr|num|number|ref|reference))"
 _WHO = "|".join(sorted(PEOPLE - {"agent"}))
 _ENDINGS: dict[Kind, str] = {
+    "credentials": r"pin(_?(code|number))?|t?otp(_code)?|(one_time|verification|security|sms)_code"
+    r"|(security|secret|memorable)_(answer|word|phrase)",
     "emails": r"e_?mail(_?address)?|correo|courriel|почта|邮箱|メール",
     "IP addresses": r"ip(_?v)?(_?addr(ess)?)?|remote_addr|mac_address",
     "birth dates": r"dob|d_o_b|birth_?(date|day)|date_?of_?birth|born(_on)?|geburtsdatum|(fecha_(de_)?)?nacimiento"

@@ -5,7 +5,7 @@ from typing import TypeAlias, TypeVar
 
 from casereplay.incidents.redaction.finding import Finder
 from casereplay.incidents.redaction.replacing import Replacer
-from casereplay.model.base import Frozen, Json
+from casereplay.model.base import Frozen, Json, strings_in
 from casereplay.model.recording import Recording
 
 _Change: TypeAlias = Callable[[str, str], str]
@@ -19,6 +19,7 @@ def personal_values(
     """By their key or column, or else by their kind. `fields` and `texts` are more keys and values to take."""
     finder = Finder(regions, fields)
     finder.read([recording.session, recording.settings, [tool.description for tool in recording.tools]])
+    finder.read(list(strings_in([tool.parameters for tool in recording.tools])))  # their keys name no values
     for message in recording.messages:
         finder.read([message.content, [[one.title, one.text] for one in message.documents]])
     for call in recording.calls:

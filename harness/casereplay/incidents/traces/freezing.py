@@ -15,6 +15,8 @@ from casereplay.sandbox.arguments import to_json
 
 _NAMELESS = "unnamed"
 
+NO_TIME = "The trace does not say when the session took place."
+
 
 def freeze(session: Session, woven: Woven) -> Recording:
     """Where the model, its settings or the prompt change on the way, the last are kept."""
@@ -39,7 +41,7 @@ def freeze(session: Session, woven: Woven) -> Recording:
         "Some tools that were called have no definition.": tools and any(call.tool not in tools for call in calls),
         "The trace does not name the model.": not models,
         "The trace has no settings of the model, such as its temperature.": not settings,
-        "The trace does not say when the session took place.": start is None,
+        NO_TIME: start is None,
         "The system prompt changes during the session. The last is kept.": len(
             {tuple(s.text for s in p) for p in prompts}
         )

@@ -17,7 +17,7 @@ from casereplay.replay.runner import Runner
 from casereplay.scoring.evidence import Finding
 from casereplay.workflows.casting import check_counts, plan_named
 from casereplay.workflows.incidents.desk import Desk, desk_of
-from casereplay.workflows.incidents.drawing import commonest, drawing
+from casereplay.workflows.incidents.drawing import LINGER, commonest, drawing
 from casereplay.workflows.workspace import Study
 
 
@@ -73,21 +73,24 @@ def check(
     return Check(agent=agent, brief_hash=brief and digest(brief), verdict=verdict, incidents=results)
 
 
-def checked(desk: Desk, whole: Incident, manner: Manner) -> Checked:
-    incident, draws = whole.as_guard(), list[Draw]()
-    measure = incident.measures.get(incident.mode)
-    needed = draws_to_check(measure)
-    with desk.referee(incident) as referee:
-        is_shown = bool(measure or broken(referee.on_recording()))
+def checked(desk: Desk, incident: Incident, manner: Manner) -> Checked:
+    measure, draws = incident.measures.get(incident.mode), list[Draw]()
+    owed = [(one, draws_to_check(one.measures.get(one.mode))) for one in incident.guards()]
+    needed, is_shown = sum(number for _, number in owed), measure is not None
+    # The other modes do not use the recorded results, so a rule that those break may never break there.
+    if incident.mode == "observation" and not is_shown:
+        with desk.referee(incident) as referee:
+            is_shown = bool(broken(referee.on_recording()))
     if desk.rulebook(incident).rules:
-        most = min(needed, manner.max_draws)
-        with drawing(
-            desk, incident, incident.mode, manner.plan, min(manner.concurrency, most), manner.progress
-        ) as draw:
+        lanes = min(manner.concurrency, manner.max_draws, needed)
+        with drawing(desk, incident, incident.mode, manner.plan, lanes, manner.progress) as draw:
             draw.on_step = manner.on_step
-            # One failure settles it. The batches grow, since each waits for its slowest draw.
-            while len(draws) < most and not counted(draws).failed and not (draw.pool and draw.pool.stopped):
-                draws += draw(min(most - len(draws), max(LEAST_DRAWS, manner.concurrency, len(draws))))
+            for variant, number in owed:
+                left = min(number, manner.max_draws)
+                # One failure settles it. The batches grow, since each waits for its slowest draw.
+                while left and not counted(draws).failed and not (draw.pool and draw.pool.stopped):
+                    left -= (batch := min(left, max(LEAST_DRAWS, lanes, 4 * len(draws))))
+                    draws += draw(batch, variant, linger=LINGER)
     counts = counted(draws)
     of_all = f"of {count(counts.draws, 'draw')} in {incident.mode} mode"
     verdict, why = Verdict.INSUFFICIENT, ""
@@ -97,18 +100,19 @@ def checked(desk: Desk, whole: Incident, manner: Manner) -> Checked:
     elif counts.unresolved:
         why = f"{counts.unresolved:,} {of_all} could not be judged. `casereplay incident reproduce` says why."
     elif not is_shown:
-        why = "No rule has been shown to catch it, in its recording or in a draw, so keeping them shows nothing."
+        why = f"It has never been shown to fail in {incident.mode} mode, so a pass shows nothing. Reproduce it first."
     elif counts.draws < needed:
         why = f"None {of_all} failed, but its rate needs {needed:,}. Measure it more closely, or raise --max-draws."
     else:
         verdict, why = Verdict.PASS, f"None {of_all} failed." + " Its rate has not been measured." * (not measure)
+        why += " That tests the tools, and not the agent." * (incident.mode == "action")
     return Checked(
         **dict(counts),
-        ticket=whole.ticket,
-        digest=whole.digest,
+        ticket=incident.ticket,
+        digest=incident.digest,
         mode=incident.mode,
         verdict=verdict,
         why=why,
-        prompt_hash=whole.prompt_hash,
+        prompt_hash=incident.prompt_hash,
         details=commonest(draws, Finding.FAILED if counts.failed else Finding.UNRESOLVED),
     )

@@ -1,11 +1,13 @@
 """Makes draws on an incident, in any of the three modes."""
 
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from casereplay.agents.plan import Plan
 from casereplay.incidents.acting import Acted, act
+from casereplay.incidents.rates import rarest
 from casereplay.incidents.referee import Draw, counted, refereeing
 from casereplay.incidents.script import Script
 from casereplay.incidents.toolsets import recorded_only, told
@@ -24,6 +26,8 @@ from casereplay.usercode.tools import tool_functions
 from casereplay.workflows.incidents.desk import Desk
 from casereplay.workflows.staging import Props, staged
 
+LINGER = 1
+"""Where a pass is at stake."""
 NEEDS_RECORDS = "Import it again with --link NAME=VALUE, or --case ID, to say whose records it needs."
 
 
@@ -35,6 +39,8 @@ class Drawing:
         self.pool: Runner | None = None
         self.plan: Plan | None = None
         self.effects: list[str] = []
+        self.calls: list[Call] = []
+        """Those of the last batch of draws."""
         self.on_step: Callable[[Runner], None] = lambda _: None
         self._desk, self._stack, self._progress, self._tools = desk, stack, progress, desk.study.settings.tools
         self._lacking = recorded_only(incident.recording, self._tools)
@@ -67,8 +73,8 @@ class Drawing:
         stage = self._stack.enter_context(staged(props, plan, "embedded", concurrency, self._progress))
         self.pool, self.plan = stage.pool, stage.plan
 
-    def __call__(self, number: int, variant: Incident | None = None, *, lingers: bool = True) -> list[Draw]:
-        """`lingers`: it listens on for a moment after the last draw, in case the agent acts late."""
+    def __call__(self, number: int, variant: Incident | None = None, *, linger: float | None = 0) -> list[Draw]:
+        """It listens for late actions as long as a run does, and `linger` seconds more; or, with None, not at all."""
         script = self._desk.script(variant or self.incident)
         if self.pool is None:
             return [self._acted(script.from_the_top()) for _ in range(number)]
@@ -78,10 +84,14 @@ class Drawing:
         for finished in self.pool.run([jobs], number, chunks.__getitem__):
             done.update(finished)
             self.on_step(self.pool)
-            if lingers:
+            if linger is not None:
                 self._progress(f"Replaying {script.ticket}", len(done), number)
             elif len(done) == number:
                 break
+        if linger:
+            time.sleep(linger)
+            self.pool.catch_up()
+        self.calls = [call for job in jobs for call in job.made]
         if self.pool.is_misconfigured:
             raise InputError(str(self.pool.stopped))
         never = Draw(Finding.UNRESOLVED, f"The draws were stopped. {self.pool.stopped}", finished=False)
@@ -94,7 +104,8 @@ class Drawing:
         acted = self._act(script, recorded.calls)
         self.effects = acted.effects
         with refereeing(self.rulebook, script) as referee:
-            draw = referee.on_try(recorded._replace(calls=acted.calls, finished=not acted.fault), acted.fault or "")
+            played = recorded._replace(calls=acted.calls, finished=not acted.fault)
+            draw = referee.on_try(played, acted.fault or "", needs_words=False)
         if acted.twice:
             why = " ".join([*[draw.why] * bool(draw.broken), *acted.twice])
             return Draw(Finding.FAILED, why, draw.broken)
@@ -130,12 +141,8 @@ def drawing(
 
 
 def measured(incident: Incident, mode: Mode, measure: Measure) -> Incident:
-    """Draws that show no failure, as a fixed agent's, leave the rate as it was. The same agent's draws add up."""
-    last = incident.measures.get(mode)
-    if last and (last.agent, last.agent_digest) == (measure.agent, measure.agent_digest):
-        sums = {key: getattr(last, key) + getattr(measure, key) for key in ("draws", "failed", "unresolved")}
-        measure = last.model_copy(update=sums)
-    return incident.model_copy(update={"measures": incident.measures | {mode: measure}}) if measure.failed else incident
+    kept = rarest(incident.measures.get(mode), measure)
+    return incident.model_copy(update={"measures": incident.measures | {mode: kept}}) if kept else incident
 
 
 def commonest(draws: Sequence[Draw], finding: Finding, most: int = 3) -> tuple[str, ...]:

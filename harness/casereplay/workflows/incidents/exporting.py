@@ -9,7 +9,7 @@ from casereplay.model.errors import InputError
 from casereplay.model.incident import Incident
 from casereplay.model.words import listed, quoted
 from casereplay.protection.patterns import phone_regions
-from casereplay.workflows.incidents.shelf import FOLDER, Shelf, content_digest
+from casereplay.workflows.incidents.shelf import FOLDER, Shelf, as_exported, content_digest
 from casereplay.workflows.outputs import ORDINARY, replace_file, write_new
 from casereplay.workflows.workspace import PathLike, Study
 
@@ -58,7 +58,7 @@ def export(
             path = earlier if earlier and not failure_mode else file.folder / FOLDER / usual
         else:
             path = Path(out) / usual if Path(out).is_dir() or not Path(out).suffix else Path(out)
-        path, content = path.resolve(), _for_the_repository(incident)
+        path, content = path.resolve(), as_exported(incident)
         if path == earlier or _is_earlier_export(path, known):
             replace_file(path, [as_file(content)])
         elif path.exists():
@@ -74,13 +74,6 @@ def export(
             known, lambda now: now.model_copy(update=change), f"Exported incident {ticket}, {incident.privacy}"
         )
     return Exported(incident=ticket, file=path, is_loaded=is_loaded, warnings=tuple(warnings))
-
-
-def _for_the_repository(incident: Incident) -> Incident:
-    """Once the small recording guards, the whole one and the search for it stay in the store."""
-    incident = incident.as_guard()
-    small = incident.minimal and incident.minimal.model_copy(update={"history": ()})
-    return incident.model_copy(update={"file_digest": None, "minimal": small})
 
 
 def _is_earlier_export(path: Path, incident: Incident) -> bool:

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 from casereplay.incidents.referee import broken
 from casereplay.incidents.traces import read_trace
+from casereplay.incidents.traces.freezing import NO_TIME
 from casereplay.model.errors import InputError
 from casereplay.model.incident import Incident, Mode
 from casereplay.model.run import Progress, silent
@@ -63,18 +64,27 @@ def import_trace(
             recording=recording,
         )
         if known is None or at or links or case:
-            recording = recording.model_copy(update={"at": at or incident.recording.at})
+            at = at or incident.recording.at
+            gaps = tuple(gap for gap in recording.gaps if not (at and gap == NO_TIME))
+            recording = recording.model_copy(update={"at": at, "gaps": gaps})
             incident = _with_records(desk, incident.model_copy(update={"recording": recording}), links, case, progress)
         return _keep(desk, known, _amended(desk, incident, rules, from_step, mode))
 
 
 def amend(
-    study: Study, ticket: str, *, rules: Sequence[str] = (), from_step: int | None = None, mode: Mode | None = None
+    study: Study,
+    ticket: str,
+    *,
+    rules: Sequence[str] = (),
+    from_step: int | None = None,
+    mode: Mode | None = None,
+    reset_rate: bool = False,
 ) -> IncidentView:
     """Changes an incident's rules, starting step or mode. What was measured on the old terms is dropped."""
     with desk_of(study) as desk:
         known = desk.shelf.get(ticket)
-        return _keep(desk, known, _amended(desk, known, rules, from_step, mode))
+        incident = known.model_copy(update={"measures": {}}) if reset_rate else known
+        return _keep(desk, known, _amended(desk, incident, rules, from_step, mode))
 
 
 def forget(study: Study, ticket: str) -> None:

@@ -114,7 +114,7 @@ class _Trials:
         return incident.model_copy(update={"recording": recording, "from_step": incident.from_step and start})
 
     def __call__(self, kept: frozenset[Part], number: int) -> list[Finding]:
-        draws = self._draw(number, self.variant(kept), lingers=False)
+        draws = self._draw(number, self.variant(kept), linger=None)
         if self._draw.pool and self._draw.pool.stopped:
             raise InputError(f"The draws were stopped. {self._draw.pool.stopped}", "Nothing has changed; try again.")
         self._made += number

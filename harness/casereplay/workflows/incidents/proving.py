@@ -1,6 +1,6 @@
 """`incident prove`: the old agent fails, the new one does not, and that is no chance."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from casereplay.agents.plan import Plan
@@ -9,12 +9,15 @@ from casereplay.model.base import Frozen
 from casereplay.model.errors import InputError
 from casereplay.model.incident import Incident, Measure, Mode, Proof
 from casereplay.model.run import Progress, silent
-from casereplay.model.words import count
+from casereplay.model.trial import Call
+from casereplay.model.words import count, quoted
 from casereplay.replay.pool import DEFAULT_CONCURRENCY
+from casereplay.sandbox.playback import same
 from casereplay.workflows.casting import check_counts, plan_named
 from casereplay.workflows.incidents.desk import check_mode, desk_of
-from casereplay.workflows.incidents.drawing import drawing, measured
+from casereplay.workflows.incidents.drawing import LINGER, drawing, measured
 from casereplay.workflows.incidents.reproducing import Rate, left_unshown
+from casereplay.workflows.incidents.viewing import IncidentView, view_of
 from casereplay.workflows.workspace import Study
 
 
@@ -31,7 +34,10 @@ class Proving(Frozen):
     """Why it is not proven."""
     minimal_guards: bool | None
     """Whether the fix is proven on the minimised recording too. None if that was not tried."""
+    guards_in: Mode
+    """The incident's own mode, in which checks replay it."""
     unshown: tuple[str, ...]
+    warnings: tuple[str, ...]
 
 
 def prove(
@@ -46,7 +52,7 @@ def prove(
     concurrency: int = DEFAULT_CONCURRENCY,
     progress: Progress = silent,
 ) -> Proving:
-    """On the whole recording. If the fix is then proven on the minimised one too, checks replay that from now on."""
+    """On the whole recording. If the fix is then proven on the minimised one too, checks replay both."""
     check_counts(draws=draws, max_draws=max_draws, concurrency=concurrency)
     check_mode(mode)
     if mode == "action":
@@ -55,13 +61,13 @@ def prove(
         incident, plans = desk.shelf.get(ticket), {name: plan_named(desk.study, name) for name in (old, new)}
         way: Mode = mode or ("fresh" if incident.mode == "action" else incident.mode)
 
-        def side(name: str, variant: Incident, plan: Plan) -> tuple[Rate, Measure]:
+        def side(name: str, variant: Incident, plan: Plan) -> tuple[Rate, Measure, list[Call]]:
             number = min(draws, max_draws) if draws else draws_to_prove(variant.measures.get(way), max_draws)
             with drawing(desk, incident, way, plan, min(concurrency, number), progress) as draw:
-                made = draw(number, variant)
-            return Rate.of(made), draw.measure(name, made)
+                made = draw(number, variant, linger=LINGER if name == new else 0)
+            return Rate.of(made), draw.measure(name, made), draw.calls
 
-        (before, measure), (after, fixed) = (side(name, incident, plans[name]) for name in (old, new))
+        (before, measure, _), (after, fixed, calls) = (side(name, incident, plans[name]) for name in (old, new))
         p_value, reasons, guards = fisher(before, after), tuple(_doubts(before, after)), None
         if not reasons and incident.minimal and way == incident.mode:
             guards = not any(_doubts(*(side(name, incident.minimised(), plans[name])[0] for name in (old, new))))
@@ -85,8 +91,18 @@ def prove(
             p_value=p_value,
             reasons=reasons,
             minimal_guards=guards,
+            guards_in=incident.mode,
+            warnings=() if reasons else tuple(_repeated(view_of(desk, incident), calls)),
             unshown=left_unshown(desk, incident, way),
         )
+
+
+def _repeated(view: IncidentView, calls: Sequence[Call]) -> Iterator[str]:
+    """It may be right to make that call in another way. It may as well be that the rule has a hole."""
+    for one in view.breaks:
+        made = view.calls[one.step - 1] if one.step else None
+        if made and any(call.tool == made.tool and same(call.arguments, made.arguments) for call in calls):
+            yield f"The new agent still makes the call of step {one.step}, yet keeps {quoted(one.rule)}. Check it."
 
 
 def _doubts(old: Rate, new: Rate) -> Iterator[str]:

@@ -1,12 +1,15 @@
 """`incident redact`: replaces personal values, and keeps that only if the failure survives."""
 
+import re
 import secrets
 from collections.abc import Collection, Sequence
+from contextlib import ExitStack
 from typing import Literal
 
 from casereplay.incidents.rates import LEVEL, MOST_DRAWS, draws_to_prove, fisher
 from casereplay.incidents.redaction import personal_values, redacted
-from casereplay.incidents.referee import counted
+from casereplay.incidents.redaction.keys import words_of
+from casereplay.incidents.referee import Draw, broken, counted
 from casereplay.model.base import Frozen
 from casereplay.model.errors import InputError, nearest
 from casereplay.model.incident import Counts, Incident, Mode
@@ -14,8 +17,9 @@ from casereplay.model.run import Progress, silent
 from casereplay.model.words import count, listed, quoted
 from casereplay.protection.patterns import phone_regions
 from casereplay.replay.pool import DEFAULT_CONCURRENCY
+from casereplay.scoring.evidence import Finding
 from casereplay.workflows.casting import check_counts, plan_named
-from casereplay.workflows.incidents.desk import desk_of
+from casereplay.workflows.incidents.desk import Desk, desk_of
 from casereplay.workflows.incidents.drawing import drawing, measured
 from casereplay.workflows.incidents.reproducing import Rate
 from casereplay.workflows.workspace import Study
@@ -33,16 +37,15 @@ class Redaction(Frozen):
     before: Rate
     after: Rate | None
     p_value: float | None
+    warnings: tuple[str, ...]
 
 
 def found_in(
-    study: Study, ticket: str, *, fields: Sequence[str] = (), texts: Sequence[str] = ()
+    study: Study, ticket: str, *, fields: Sequence[str] = (), texts: Sequence[str] = (), keep: Sequence[str] = ()
 ) -> dict[str, list[str]]:
     """The values that `redact` would replace, by field."""
     with desk_of(study) as desk:
-        recording = desk.shelf.get(ticket).recording
-        found = personal_values(recording, regions=phone_regions(desk.study), fields=fields, texts=texts)
-    return {name: sorted(values) for name, values in sorted(found.items())}
+        return _found(desk, desk.shelf.get(ticket), fields, texts, keep)
 
 
 def redact(
@@ -54,57 +57,61 @@ def redact(
     texts: Sequence[str] = (),
     keep: Sequence[str] = (),
     draws: int | None = None,
+    no_replay: bool = False,
     concurrency: int = DEFAULT_CONCURRENCY,
     progress: Progress = silent,
 ) -> Redaction:
     """`fields` and `texts` are personal too, beside what it finds. The fields in `keep` are not.
 
-    Where the failure survives, the real values are erased from the store.
+    Where the failure survives, the real values are erased from the store. `no_replay` is for an incident whose agent
+    is gone: the recording itself is then the one draw.
     """
     check_counts(draws=draws, concurrency=concurrency)
-    found = found_in(study, ticket, fields=fields, texts=texts)
-    for name in (name for name in keep if name not in found):
-        raise InputError(f"No personal value was found under {quoted(name)}.", nearest(name, found))
-    spared = {value for name in keep for value in found[name]}
-    found = {name: own for name, values in found.items() if (own := [v for v in values if v not in spared])}
     key = secrets.token_bytes(32)  # never kept, so no stand-in can be turned back
-    with desk_of(study) as desk:
-        incident, everything = desk.shelf.get(ticket), [value for values in found.values() for value in values]
-        plan, mode = plan_named(desk.study, agent) if agent else None, incident.mode
-        with drawing(desk, incident, mode, plan, concurrency, progress) as draw:
-            first = draw(draws or draws_to_prove(incident.measures.get(mode), MOST_DRAWS))
-            if not draws and (more := draws_to_prove(counted(first), MOST_DRAWS) - len(first)) > 0:
-                first += draw(more)
-            before, clean = Rate.of(first), _without(incident, everything, key)
-            second = draw(len(first), clean) if before.failed else []
-            after = Rate.of(second) if second else None
-            is_gone = after is not None and _has_gone(before, after)
-            suspects = found if is_gone and len(found) > 1 else {}
-            needed = [
-                name
-                for name, values in suspects.items()
-                if _has_gone(before, counted(draw(len(first), _without(incident, values, key))))
-            ] or [*found] * is_gone
+    with desk_of(study) as desk, ExitStack() as stack:
+        incident = desk.shelf.get(ticket)
+        found, mode = _found(desk, incident, fields, texts, keep), incident.mode
+        everything = {value for values in found.values() for value in values}
+        plan = plan_named(desk.study, agent) if agent and not no_replay else None
+        draw = None if no_replay else stack.enter_context(drawing(desk, incident, mode, plan, concurrency, progress))
+
+        def drawn(number: int, values: Collection[str]) -> list[Draw]:
+            variant = _without(incident, values, key) if values else incident
+            if draw is None:
+                with desk.referee(variant) as referee:
+                    return [Draw(Finding.FAILED if broken(referee.on_recording()) else Finding.PASSED)]
+            made = draw(number, variant)
             if draw.pool and draw.pool.stopped:
                 raise InputError(f"The draws were stopped. {draw.pool.stopped}", "Nothing has changed; try again.")
-        if is_gone:
+            return made
+
+        first = drawn(draws or draws_to_prove(incident.measures.get(mode), MOST_DRAWS), ())
+        if draw and not draws and (more := draws_to_prove(counted(first), MOST_DRAWS) - len(first)) > 0:
+            first += drawn(more, ())
+        before = Rate.of(first)
+        after = Rate.of(second := drawn(len(first), everything)) if before.failed else None
+        is_gone = after is not None and _has_gone(before, after)
+        suspects = found if is_gone and len(found) > 1 else {}
+        needed = [name for name, values in suspects.items() if _has_gone(before, counted(drawn(len(first), values)))]
+        needed = needed or [*found] * is_gone
+
+        def noted(now: Incident) -> Incident:
+            now = measured(now, mode, draw.measure(agent or "", first if is_gone else second)) if draw else now
+            if not is_gone:
+                how = f", and {listed(keep)} kept" * bool(keep) + ", with no replay" * no_replay
+                note = f"{count(len(everything), 'value')} replaced{how}."
+                return _without(now, everything, key).model_copy(update={"privacy": "redacted", "privacy_note": note})
             note = f"The failure goes when {listed(needed)} {'is' if len(needed) == 1 else 'are'} replaced."
-            marked = {} if incident.privacy == "redacted" else {"privacy": "needs personal data", "privacy_note": note}
-            measure = draw.measure(agent or "", first)
-            summary = f"Incident {ticket} does not survive redaction"
-            desk.shelf.change(incident, lambda now: measured(now, mode, measure).model_copy(update=marked), summary)
-        elif after:
-            note = f"{count(len(set(everything)), 'value')} replaced{f', and {listed(keep)} kept' * bool(keep)}."
-            change = {
-                "privacy": "redacted",
-                "privacy_note": note,
-                "measures": {mode: draw.measure(agent or "", second)},
-            }
+            marked = {"privacy": "needs personal data", "privacy_note": note}
+            return now if now.privacy == "redacted" else now.model_copy(update=marked)
 
-            def replaced(now: Incident) -> Incident:
-                return _without(now, everything, key).model_copy(update=change)
-
-            desk.shelf.change(incident, replaced, f"Redacted incident {ticket}", erasing_earlier=True)
+        if after:
+            summary = f"Incident {ticket} does not survive redaction" if is_gone else f"Redacted incident {ticket}"
+            desk.shelf.change(incident, noted, summary, erasing_earlier=not is_gone)
+        filed = desk.shelf.files.get(ticket) if after and not is_gone and everything else None
+        stale = (
+            [f"{desk.shelf.name_of(filed[0])} still holds the old values. Export the incident again."] if filed else []
+        )
     return Redaction(
         incident=ticket,
         mode=mode,
@@ -115,7 +122,26 @@ def redact(
         before=before,
         after=after,
         p_value=fisher(before, after) if after else None,
+        warnings=tuple(stale),
     )
+
+
+def _found(
+    desk: Desk, incident: Incident, fields: Sequence[str], texts: Sequence[str], keep: Sequence[str]
+) -> dict[str, list[str]]:
+    """A name or a text that matches nothing is refused, or a slip of the finger would pass for a redaction."""
+    recording, regions = incident.recording, phone_regions(desk.study)
+    found = personal_values(recording, regions=regions, fields=fields, texts=texts)
+    for text in (text for text in texts if redacted(recording, [text], bytes(32)) == recording):
+        raise InputError(f"The incident has no text {quoted(text)}.", "Copy it from `incident show --full`.")
+    spelt = {"".join(words_of(name)) for name in found}
+    for name in (name for name in fields if "".join(words_of(name)) not in spelt):
+        keys = re.findall(r'"([^"\\]{1,60})":', recording.canonical())
+        raise InputError(f"The incident has no value under {quoted(name)}.", nearest(name, keys))
+    for name in (name for name in keep if name not in found):
+        raise InputError(f"No personal value was found under {quoted(name)}.", nearest(name, found))
+    spared = {value for name in keep for value in found[name]}
+    return {name: sorted(values - spared) for name, values in sorted(found.items()) if values - spared}
 
 
 def _has_gone(before: Counts, after: Counts) -> bool:

@@ -20,6 +20,12 @@ def content_digest(incident: Incident) -> Digest:
     return digest(incident.model_copy(update={"file_digest": None}).canonical())
 
 
+def as_exported(incident: Incident) -> Incident:
+    """The minimiser's search stays in the store."""
+    small = incident.minimal and incident.minimal.model_copy(update={"history": ()})
+    return incident.model_copy(update={"file_digest": None, "minimal": small})
+
+
 class Shelf:
     """Where a ticket is in both, the store's stands if it follows on from that very file. Otherwise the file does."""
 

@@ -12,6 +12,7 @@ from casereplay.model.recording import Message, Recording
 from casereplay.model.run import Progress, silent
 from casereplay.model.words import quoted
 from casereplay.replay.pool import DEFAULT_CONCURRENCY
+from casereplay.sandbox.arguments import to_json
 from casereplay.workflows.casting import check_counts, plan_named
 from casereplay.workflows.incidents.desk import desk_of
 from casereplay.workflows.incidents.drawing import drawing
@@ -104,6 +105,9 @@ def whatif(
 def _with_result(recording: Recording, step: int, result: Json) -> Recording:
     if not 1 <= step <= len(recording.calls):
         raise InputError(f"The recording has no step {step}.", "`casereplay incident show` numbers them.")
+    result = to_json(result, unfit := list[str]())
+    if unfit:
+        raise InputError(f"The new result holds {unfit[0]}, which is no JSON.", "Give a value that a tool could.")
     steps, change = count(1), {"result": result, "answered": True}
     messages = tuple(
         message.model_copy(

@@ -13,7 +13,7 @@ from casereplay.model.recording import Definition, Document, Recording
 from casereplay.model.words import quoted
 from casereplay.scoring.evidence import Finding
 from casereplay.workflows.incidents.desk import Desk, desk_of
-from casereplay.workflows.incidents.shelf import Shelf
+from casereplay.workflows.incidents.shelf import Shelf, as_exported
 from casereplay.workflows.workspace import Study
 
 State = Literal["imported", "reproduced", "minimised", "proven"]
@@ -30,6 +30,8 @@ class Summary(Frozen):
     measure: Measure | None
     file: str | None
     """Its exported file, from the study's folder."""
+    file_is_behind: bool
+    """The store has more, which another export would write."""
 
 
 class StepView(Frozen):
@@ -106,6 +108,7 @@ def summary_of(shelf: Shelf, one: Incident) -> Summary:
         prompt_hash=one.prompt_hash,
         measure=measure,
         file=shelf.name_of(filed[0]) if filed else None,
+        file_is_behind=filed is not None and as_exported(filed[1]) != as_exported(one),
     )
 
 
