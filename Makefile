@@ -28,9 +28,10 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-# Rewrites the reference in docs/study-file.md from the settings classes.
+# Rewrites the reference in docs/study-file.md, and the published schemas, from their classes.
 docs: $(READY)
 	$(BIN)/python -m tests.docs.reference
+	$(BIN)/python -m tests.bundles.schema
 
 # Each of tests/bench is a target too, such as bench-speed. The peers take about 2 GB in .peers_cache.
 bench: bench-speed bench-build bench-trials bench-bundles bench-minimiser bench-redaction bench-kills

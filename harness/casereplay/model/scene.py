@@ -15,6 +15,8 @@ from casereplay.model.base import Digest, Frozen, Json, Row, Scalar, compact, is
 
 ColumnType: TypeAlias = Literal["text", "integer", "number", "money", "boolean", "date", "time"]
 Columns: TypeAlias = dict[str, ColumnType]
+_ONE_A_LINE = json.JSONEncoder(ensure_ascii=False, separators=(",\n  ", ": ")).encode
+"""For scalars it gives what `indent` does, which is written in Python and slow."""
 
 
 class Answer(Frozen):
@@ -106,7 +108,7 @@ class Case:
             request, messages = deepcopy((scene.recorded.request, list(scene.recorded.messages)))
         else:
             request = dict(scene.request)
-            messages = [{"role": "user", "content": json.dumps(request, ensure_ascii=False, indent=2)}]
+            messages = [{"role": "user", "content": f"{{\n  {_ONE_A_LINE(request)[1:-1]}\n}}" if request else "{}"}]
         for reply, follow_up in zip(replies, scene.follow_ups, strict=False):
             messages += [{"role": "assistant", "content": reply}, {"role": "user", "content": follow_up}]
         return cls(scene.id, scene.local_now, request, messages)

@@ -18,8 +18,7 @@ from casereplay.store import casesets, log, runs
 from casereplay.store.database import Store
 from casereplay.usercode.loading import prints_to_stderr
 from casereplay.workflows.browsing import find_caseset
-from casereplay.workflows.casefiles import CaseFiles
-from casereplay.workflows.grading import Gradebook
+from casereplay.workflows.marking import Marking
 from casereplay.workflows.terms import standard_of
 from casereplay.workflows.workspace import Study
 
@@ -54,28 +53,25 @@ def recount(study: Study, certificate: Certificate) -> Recount:
         # Rules and injections are the study's, so they can be judged again only while it is there and unchanged.
         plants = Plants(casesets.chunk_source(store))
         rulebook, unchecked = Rulebook({}, {}, {}, run.tools, plants.chunk), ["rules", "injection", "grounding"]
-        grades = Gradebook(store, run, terms.rules)
         with suppress(InputError):
             standard = stack.enter_context(standard_of(study.load()))
             plants = standard.plants(store, find_caseset(store, run.caseset), run)
             today = standard.rulebook(plants.chunk, {})
             tools = today.tools if standard.tools_digest == run.tools_digest else run.tools
-            rulebook = replace(today, tools=tools, grades=grades)
+            rulebook = replace(today, tools=tools)
             unchecked = _changed(terms, standard.terms) if tools is today.tools else unchecked
-        files = CaseFiles(store, run, caseset, tested.scored_tools_digest or "", plants.by_case)
-        footing = files.footing()
+        marking = Marking(store, run, caseset, terms, tested.scored_tools_digest or "", plants, rulebook)
+        files, footing = marking.files, marking.files.footing()
         # A spot check that finds nothing wrong makes no new version, so the store may hold more than there were then.
         if tested.spot_checks.ruled < footing.spot_checks.ruled:
             footing = footing._replace(spot_checks=tested.spot_checks)
         # Which cases are held back can change within a version. Those that the run replayed always count.
         counted = files.planned | {line.id for line in certificate.cases}
-        card = Scorecard(
-            files([case for case in files.ids if case in counted]), run, terms, rulebook, files.planned_trials, footing
-        )
+        card = marking.card(cases=[case for case in files.ids if case in counted], footing=footing)
     if card.trials_digest != tested.trials_digest:
         return Recount(False, "", ("The store's trials are not those that it certifies. Was the run resumed since?",))
     # A judge that was down then may have answered since.
-    if grades.usage != {name: rule.usage for name, rule in tested.rules.items() if rule.usage}:
+    if marking.grades.usage != {name: rule.usage for name, rule in tested.rules.items() if rule.usage}:
         unchecked.append("rules")
     skipped = [name for name in card.standing.gates if name in unchecked and name in certificate.gates]
     problems = tuple(_differences(card, certificate, skipped))
