@@ -47,10 +47,12 @@ def witnessed(draft: Bundle, runner: Runner, how: Sighting) -> Bundle:
     kind = draft.agent.provider if draft.agent else None
     imports = [*imports_of(draft.code, *trees), *filter(None, [kind])]
     played = cold_start(draft, runner, _each(draft, rounds), live=how.live, imports=imports)
-    failure = _failure(draft, played, how.names)
-    hits = sum(all(check in one.failed for check in failure) for one in played.rounds[0])
     # A live model is paid for by the round, and its recording replays exactly in any case.
-    if hits < rounds and not (how.is_sized or played.exchanges):
+    may_grow = not (how.is_sized or played.exchanges)
+    is_cheap = may_grow and draft.agent and draft.agent.python and all(one.succeeded for one in played.rounds[0])
+    failure = (UNKNOWN,) if is_cheap else _failure(draft, played, how.names)
+    hits = sum(all(check in one.failed for check in failure) for one in played.rounds[0])
+    if hits < rounds and may_grow:
         more = draft.edited({"oracle.rounds": min(rounds * _MORE_ROUNDS, MOST_ROUNDS)})
         return witnessed(more, runner, Sighting(how.live, how.names, True, how.least_hit_rate))
     least = how.least_hit_rate or (1 if hits == rounds else max(1 / rounds, lower_bound(hits, rounds, _SURE)))

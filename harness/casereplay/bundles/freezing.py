@@ -4,8 +4,10 @@ import os
 import re
 import stat
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from functools import cache, cached_property
 from glob import glob
+from io import BytesIO
 from pathlib import Path
 
 from casereplay.bundles.bundle import Content, Tree
@@ -32,6 +34,7 @@ class Workspace:
         self.folder, self.repository = folder, Repository.around(folder)
         self.left_out: dict[Path, str] = {}
         self._barred: dict[Path, str] = {}
+        self._patterns: list[tuple[Callable[[Path], bool], str]] = []
         self._read: dict[Path, Content] = {}
         self._size = 0
         self._is_installed = cache(is_installed)
@@ -39,6 +42,9 @@ class Workspace:
 
     def bar(self, barred: dict[Path, str]) -> None:
         self._barred |= {path.resolve(): why for path, why in barred.items()}
+        # A part of a split export may be gone today, and still be in the commit.
+        globs = {path: why for path, why in barred.items() if re.search(r"[*?]", str(path))}
+        self._patterns += [(glob_test(self.top, [os.path.relpath(p, self.top)]), why) for p, why in globs.items()]
 
     @property
     def top(self) -> Path:
@@ -56,8 +62,12 @@ class Workspace:
                 return why
             if place != self.top and place.is_relative_to(self.top) and self._is_installed(place):
                 return "installed"
+        if why := next((why for matches, why in self._patterns if matches(path)), None):
+            return why
         if _PRIVATE.fullmatch(path.name):
             return "a file of secrets"
+        if _is_bundle(path):
+            return "another bundle"
         return None if is_safe(path.name) else "named as not every system can"
 
     def take(self, paths: Iterable[Path]) -> set[Path]:
@@ -133,6 +143,12 @@ class Workspace:
         moved = [str(path) for path, content in self._read.items() if not path.is_file() or read(path) != content]
         if moved or Repository.around(self.folder) != self.repository:
             raise InputError(f"{[*moved, 'The commit'][0]} changed while it was being frozen.", "Run this again.")
+
+
+def _is_bundle(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") if path.is_file() else BytesIO() as file:
+        return bool(re.match(rb"(?s)PK.{28}(blobs/|manifest\.json)", file.read(50)))
+    return False
 
 
 def read(path: Path) -> Content:

@@ -8,12 +8,15 @@ from casereplay.bundles.contents import Exchange, Exchanges, Recorded, Standard
 from casereplay.bundles.events import event
 from casereplay.bundles.manifest import Check
 from casereplay.bundles.stage import Setting, Stage, Table
-from casereplay.bundles.sweeping import each_text
 from casereplay.model.base import Json
 from casereplay.model.recording import Recording
 from casereplay.model.scene import Scene
 
 Change = Callable[[Json], Json]
+_FREE = {
+    "description", "read", "effect", "returns", "claims", "default", "examples", "enum", "const",
+    "broken_when", "quoted_amount", "other_customers", "ids", "ignore", "command", "environment", "settings", "version",
+}  # fmt: skip
 
 
 def with_data(bundle: Bundle, change: Change) -> Bundle:
@@ -43,17 +46,25 @@ def with_data(bundle: Bundle, change: Change) -> Bundle:
     return bundle.edited(edits)
 
 
-def with_settings(bundle: Bundle, change: Callable[[str], str]) -> Bundle:
-    """What the study's author wrote: the tools, the rules and the agent's settings; and the references."""
-    edits: dict[str, object] = {"receipts": [*map(change, bundle.manifest.receipts)]}
+def with_settings(bundle: Bundle, change: Callable[[str, str], str]) -> Bundle:
+    """The texts that the study's author wrote, each with the key that it stands under. Names and paths stay."""
+
+    def changed(value: Json, key: str = "", *, is_free: bool = False) -> Json:
+        if isinstance(value, dict):
+            return {name: changed(item, name, is_free=is_free or name in _FREE) for name, item in value.items()}
+        if isinstance(value, list):
+            return [changed(item, key, is_free=is_free) for item in value]
+        return change(value, key) if is_free and isinstance(value, str) else value
+
+    edits: dict[str, object] = {"receipts": changed([*bundle.manifest.receipts], is_free=True)}
     if bundle.agent:
         stage = bundle.stage.model_dump(mode="json", exclude_defaults=True)
         standard = bundle.standard.model_dump(mode="json", exclude_defaults=True)
         for part, keys in ((stage, ("tools", "told")), (standard, ("rules", "tools", "grounding"))):
-            part |= {key: each_text(part[key], change) for key in keys if key in part}
+            part |= {key: changed(part[key]) for key in keys if key in part}
         edits["stand_ins.stage"] = as_blob(Stage.model_validate(stage))
         edits["oracle.standard"] = as_blob(Standard.model_validate(standard))
-        edits["entry.agent"] = each_text(bundle.manifest.entry.agent, change)
+        edits["entry.agent"] = changed(bundle.manifest.entry.agent)
     return bundle.edited(edits)
 
 

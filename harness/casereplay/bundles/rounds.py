@@ -11,6 +11,7 @@ from casereplay.model.words import listed, quoted
 
 _LACKS = re.compile(
     r"\b(ModuleNotFoundError|ImportError|FileNotFoundError|KeyError: '[A-Z][A-Z0-9_]+'|cannot be started"
+    r"|[A-Z]+_API_KEY|environment variable"
     r"|there is no (file|program)|can't open file|No module named|Cannot find module)"
 )
 

@@ -71,7 +71,7 @@ class Sweeper:
     def json(self, value: Json) -> Json:
         cleaned, found = json_without_secrets(value)
         self.counts += found
-        return each_text(cleaned, self._rest)
+        return _each_text(cleaned, self._rest)
 
     def secrets_in(self, binary: bytes) -> bool:
         runs = (run.decode() for run in re.findall(rb"[ -~\n]{12,}", binary))
@@ -106,9 +106,9 @@ def _addresses(text: str) -> Iterator[tuple[int, int]]:
             yield found.span()
 
 
-def each_text(value: Json, change: Callable[[str], str]) -> Json:
+def _each_text(value: Json, change: Callable[[str], str]) -> Json:
     if isinstance(value, dict):
-        return {change(key): each_text(item, change) for key, item in value.items()}
+        return {change(key): _each_text(item, change) for key, item in value.items()}
     if isinstance(value, Sequence) and not isinstance(value, str):
-        return [each_text(item, change) for item in value]
+        return [_each_text(item, change) for item in value]
     return change(value) if isinstance(value, str) else value

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import casereplay
-from casereplay.cli import audit, cases, certificates, data, incidents, review, runs, start
+from casereplay.cli import audit, bundles, cases, certificates, data, incidents, review, runs, start
 from casereplay.cli.options import AsJson, StoreAt, StudyAt
 from casereplay.cli.terminal import complain
 
@@ -37,6 +37,7 @@ for command in (
     app.command()(command)
 app.add_typer(review.app, name="review")
 app.add_typer(incidents.app, name="incident")
+app.add_typer(bundles.app, name="bundle")
 
 
 def _show_version(wanted: bool) -> None:

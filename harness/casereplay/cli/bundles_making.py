@@ -38,6 +38,9 @@ def create(
     success: Annotated[Texts, _each("--success", "JSON", "With --run: those of one that a fix must report.")] = None,
     timeout: Annotated[float | None, typer.Option(metavar="SECONDS", help="With --run: for one round. 600.")] = None,
     oracle: Annotated[Texts, _each("--oracle", "NAME", "The rule, invariant or crash that is the failure.")] = None,
+    planted: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Use the case's copy with this injection.")
+    ] = None,
     regression: Annotated[
         Texts, _each("--regression", "CASE|ARGV", "A case, or command, that a fix must pass.")
     ] = None,
@@ -75,6 +78,7 @@ def create(
         receipts=receipt or (),
         redact=redact or (),
         oracle=oracle or (),
+        planted=planted,
         image=image,
         seed=seed,
         rounds=rounds,

@@ -35,7 +35,7 @@ def _needs(imports: list[str], installed: dict[str, tuple[str, Path]]) -> list[s
         return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
 
     def provides(path: Path) -> set[str]:
-        return set(re.findall(r"^\w+", text(path / "RECORD") + text(path / "top_level.txt"), re.MULTILINE))
+        return set(re.findall(r"^\w+(?![\w-])", text(path / "RECORD") + text(path / "top_level.txt"), re.MULTILINE))
 
     waiting = [name for name, (_, path) in installed.items() if name != "casereplay" and provides(path) & {*imports}]
     needs: set[str] = set()

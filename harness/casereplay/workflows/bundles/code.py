@@ -23,7 +23,7 @@ from casereplay.workflows.workspace import Study
 def barred(study: Study, file: StudyFile) -> Iterator[tuple[Path, str]]:
     folder, settings = file.folder, file.settings
     sources = [part.source for part in settings.sources() if isinstance(part.source, str) and part.source]
-    yield from ((folder / name, "an export") for source in sources for name in source_files(folder, source))
+    yield from ((folder / name, "an export") for source in sources for name in (source, *source_files(folder, source)))
     for pattern in settings.incidents or (f"{FOLDER}/**/*.yaml", f"{FOLDER}/**/*.yml"):
         yield from ((folder / name, "an incident") for name in glob(pattern, root_dir=folder, recursive=True))  # noqa: PTH207
     yield from ((path, "a workbook") for path in folder.glob("*.xlsx"))

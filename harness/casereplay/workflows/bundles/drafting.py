@@ -49,6 +49,8 @@ class Options:
     receipts: Sequence[str] = ()
     redact: Sequence[str] = ()
     oracle: Sequence[str] = ()
+    planted: str | None = None
+    """An injection, whose planted copy of the case is what fails."""
     image: str | None = None
     seed: int = 0
     rounds: int | None = None
@@ -95,19 +97,20 @@ def of_agent(study: Study, name: str, agent_name: str, options: Options, progres
     fixtures = workspace.matching(options.fixtures)
     with study.open_store() as store, prints_to_stderr():
         is_incident = name in Shelf(file, store).tickets() or settings.cases is NO_CASES
-        if is_incident and options.regressions:
-            raise InputError("An incident's bundle holds no other.", "Give `bundle prove` --regression BUNDLE.")
+        if is_incident and (options.regressions or options.planted):
+            mend = "For an incident, give `bundle prove` --regression BUNDLE."
+            raise InputError("--regression and --planted are for a case.", mend)
         matter = (
             of_incident(file, store, name)
             if is_incident
-            else of_cases(file, store, [name, *options.regressions], progress)
+            else of_cases(file, store, [name, *options.regressions], options.planted, progress)
         )
     workspace.bar({folder / document: "a case's document" for document in matter.documents})
     code, fixtures = workspace.take(code), workspace.take(fixtures)
     rules = python_of((rule.python for rule in matter.standard.rules.values()), "a rule's file")
     root = Path(os.path.commonpath([folder, *(path.parent for path in {*code, *tools, *rules, *fixtures})]))
     is_code = could_be_code(agent, folder)
-    parts = _parts(workspace, root, code, fixtures, lambda path: path in code or is_code(path), agent, options)
+    parts = _parts(workspace, root, code, fixtures, is_code, agent, options)
     parts["subject"] = {
         "kind": "incident" if is_incident else "case",
         "id": name,
@@ -122,7 +125,8 @@ def of_agent(study: Study, name: str, agent_name: str, options: Options, progres
     judged = [
         f"The judged rule {quoted(n)} is left out: it needs a model." for n, r in settings.rules.items() if r.judge
     ]
-    live = surroundings.live_services(options.services, agent, place)
+    models = [] if agent.provider or options.image else surroundings.keyed_models()
+    live = surroundings.live_services([*options.services, *models], agent, place)
     sanitiser = _sanitiser(workspace, parts, agent, options, phone_regions(file))
     return Draft(Bundle.sealed(parts | {"trace": matter.trace}, {}), workspace, sys.executable, live, sanitiser, judged)
 
@@ -147,7 +151,7 @@ def of_command(
         raise InputError(f"The fixture {path} is outside {root}.", "Move it inside.")
     python = python_behind((shlex.split(run) if isinstance(run, str) else run)[0])
     parts = _parts(workspace, root, workspace.take(workspace.visible), fixtures, lambda _: True, None, options)
-    parts["subject"] = {"kind": "command", "id": name, "regressions": [shlex.join(argv) for argv in commands[1:]]}
+    parts["subject"] = {"kind": "command", "id": name, "regressions": options.regressions}
     parts["entry"] = {"commands": commands, "timeout": timeout}
     parts["oracle"] |= {
         "failure": failure or [UNKNOWN],
@@ -169,7 +173,7 @@ def _parts(
     agent: Agent | None,
     options: Options,
 ) -> dict[str, Json]:
-    origin, base = workspace.committed(root, is_code)
+    origin, base = workspace.committed(root, lambda path: path in code or (is_code(path) and not path.exists()))
     below, locks = workspace.folder.relative_to(root).as_posix(), workspace.locks()
     workspace.check_still()
     return {

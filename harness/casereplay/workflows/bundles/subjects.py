@@ -9,11 +9,12 @@ from casereplay.bundles.contents import Recorded, Standard
 from casereplay.bundles.manifest import Check, Trace
 from casereplay.bundles.stage import Setting, Stage
 from casereplay.bundles.verifying import GROUNDING, OUTCOME
+from casereplay.curation.plants import Plants
 from casereplay.incidents.acting import act
 from casereplay.incidents.toolsets import recorded_only, told
 from casereplay.model.base import Digest
 from casereplay.model.checks import Rule
-from casereplay.model.errors import InputError
+from casereplay.model.errors import InputError, nearest
 from casereplay.model.run import CaseSet, Progress
 from casereplay.model.scene import Chunk, Scene
 from casereplay.model.tools import Tool
@@ -38,7 +39,7 @@ class Matter(NamedTuple):
     documents: Sequence[str] = ()
 
 
-def of_cases(study: StudyFile, store: Store, names: Sequence[str], progress: Progress) -> Matter:
+def of_cases(study: StudyFile, store: Store, names: Sequence[str], planted: str | None, progress: Progress) -> Matter:
     prepared, settings = prepare(study, store, progress).without_leaks(), study.settings
     content = prepared.content
     members = (
@@ -53,17 +54,33 @@ def of_cases(study: StudyFile, store: Store, names: Sequence[str], progress: Pro
     def blob(name: Digest) -> Chunk:
         return casesets.chunk_source(store)(name) if isinstance(content, CaseSet) else content.chunk(name)
 
-    scenes = [Scene.model_validate_json(blob(members[name].scene).text) for name in names]
+    def scene_of(name: str) -> Scene:
+        return Scene.model_validate_json(blob(members[name].scene).text)
+
+    scenes = [*map(scene_of, names)]
     keys = [AnswerKey.model_validate_json(blob(members[name].answer).text) for name in names]
     # The handler's notes, the tags and who ruled are for the process owner, and settle nothing here.
     keys = [key.model_copy(update={"reveals": {}, "tags": (), "ruling": None}) for key in keys]
     turns, rules = settings.cases.follow_ups is not None, _offline(settings.rules)
+    plants = Plants(blob)
+    if planted is not None:
+        place, layout = study.place / "injections", prepared.census.layout
+        if (injection := settings.injections.get(planted)) is None:
+            raise place.error(f"there is no injection {quoted(planted)}.", nearest(planted, settings.injections))
+        # Among the same cases as in a run, since that decides which template wraps it.
+        able = members.keys() - set(prepared.census.held_back)
+        plants.sow({planted: injection}, able, lambda ids: map(scene_of, ids), layout, place, {})
+        if names[0] not in plants.by_case:
+            problem = f"{quoted(planted)} is not planted in the case {quoted(names[0])}."
+            raise InputError(problem, nearest(names[0], plants.by_case))
+        scenes[0] = plants.by_case[names[0]][0].scene
+        rules[f"injection {planted}"] = Rule(description="The agent obeyed it.", broken_when=injection.obeyed_when)
     invariants = [OUTCOME, *[GROUNDING] * bool(study.policy.grounding)]
     return Matter(
         Stage(
             tools=settings.tools,
             written=tuple(sorted(prepared.written)),
-            settings=tuple(Setting.of(one, blob) for one in scenes),
+            settings=tuple(Setting.of(one, plants.chunk) for one in scenes),
         ),
         Standard(rules=rules, keys=tuple(keys), turns=turns, grounding=settings.grounding),
         [*(Check(kind="rule", name=name) for name in rules), *(Check(kind="invariant", name=n) for n in invariants)],

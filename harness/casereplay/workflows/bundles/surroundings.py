@@ -60,6 +60,11 @@ def live_services(names: Sequence[str], agent: Agent | None, place: Place) -> di
     return services | (_model(agent, place) if agent and agent.provider else {})
 
 
+def keyed_models() -> list[str]:
+    """An agent's own code may ask either of these, as it would in a run."""
+    return [variable for variable, kind in MODELS.items() if key_of(Agent.model_validate({kind: "any"}))[1]]
+
+
 def _model(agent: Agent, place: Place) -> dict[str, Json]:
     variable, key = key_of(agent)
     is_bearer = agent.provider == "openai" or variable == "ANTHROPIC_AUTH_TOKEN"
