@@ -113,7 +113,9 @@ def from_rows(width: int, rows: Iterator[Sequence[str | None]]) -> pl.DataFrame:
 
 def from_texts(file: str, header: Sequence[str], body: pl.DataFrame, first: int, unit: str = "row") -> RawTable:
     """For a format whose texts may hold any line ends."""
-    return tabulate(file, header, body.select(pl.all().cast(pl.String).str.replace_all("\r\n?", "\n")), first, unit)
+    texts = (column.cast(pl.String) for column in body)
+    alike = [c.str.replace_all("\r\n?", "\n") if c.str.contains("\r", literal=True).any() else c for c in texts]
+    return tabulate(file, header, pl.DataFrame(alike), first, unit)
 
 
 def from_records(file: str, records: Iterable[Mapping[str, str | None]], unit: str) -> RawTable:

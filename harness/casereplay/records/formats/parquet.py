@@ -29,8 +29,9 @@ def _texts(name: str, column: pl.Series) -> Iterator[tuple[str, pl.Series]]:
     elif kind.is_float():
         # By way of text, so that a 32-bit 41.9 stays 41.9.
         texts = column.fill_nan(None).cast(pl.String)
-        plain = {text: as_text(float(text)) for text in texts.drop_nulls().unique()}
-        yield name, texts.replace(plain) if plain else texts
+        odd = texts.filter(~texts.str.contains(r"^-?[0-9]{1,11}\.(?:0|[0-9]{0,3}[1-9])$"))  # such as 1e-7
+        plain = {text: as_text(float(text)) for text in odd.unique()}
+        yield name, (texts.replace(plain) if plain else texts).str.strip_suffix(".0")
     elif kind.is_nested() or kind in (pl.Binary, pl.Duration, pl.Time):
         yield name, pl.Series(list(map(as_text, column.to_list())), dtype=pl.String)
     else:
