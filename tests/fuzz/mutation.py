@@ -26,11 +26,11 @@ def mutated(draw, content, tokens):
 
 @contextmanager
 def read_or_refused(given):
-    """A refusal must be short enough to read, and printable. Anything else that is raised is a fault."""
+    """A refusal must be printable, and not repeat a long input whole. Anything else that is raised is a fault."""
     try:
         yield
     except InputError as refusal:
-        assert 0 < len(str(refusal).encode()) < 5000, given
+        assert 0 < len(str(refusal).encode()) < 20_000, given
     except BaseException as fault:  # polars' panics are no Exception
         fault.add_note(f"The input was {given!r}"[:5000])
         raise

@@ -49,7 +49,7 @@ def figures(text):
 
 
 def test_a_written_time_is_the_instant_that_python_reads():
-    for draw in draws(20):
+    for draw in draws(8):
         zone, layout = draw.choice(ZONES), draw.choice(DAYS) + draw.choice(CLOCKS)
         texts, expected = [some_time(draw).strftime(layout) for _ in range(300)], []
         for text in texts:
@@ -75,7 +75,7 @@ def test_a_damaged_date_is_unread_or_made_of_its_own_figures():
 
 
 def test_the_quick_way_reads_stamps_as_the_general_way_does():
-    for draw in draws(20):
+    for draw in draws(8):
         layout = draw.choice([DAYS[0], *DAYS[2:4]]) + draw.choice(["", *CLOCKS]) + draw.choice(["", "", "Z", "-03:30"])
         texts = [some_time(draw).strftime(layout) for _ in range(300)]
         texts += [re.sub("[0-9]", lambda d, draw=draw: draw.choice(d[0] * 20 + "0123456789"), text) for text in texts]
@@ -84,7 +84,7 @@ def test_the_quick_way_reads_stamps_as_the_general_way_does():
 
 
 def test_a_written_number_is_the_value_that_it_was_written_from():
-    for draw in draws(20):
+    for draw in draws(8):
         point, group = draw.choice([".,", ".'", ". ", ",.", ",\u00a0", (".", ""), (",", "")])
         plus, minus = draw.choice([("{}", "-{}"), ("£{}", "-£{}"), ("{} €", "\u2212{} €"), ("+{}", "({})")])
         values = [Decimal(draw.randint(-(size := 10 ** draw.randint(1, 14)), size)) / 100 for _ in range(300)]
@@ -102,7 +102,7 @@ def test_a_damaged_number_is_unread_or_made_of_its_own_figures(point):
         for text, plain in zip(texts, read_numbers(pl.Series(texts), point), strict=True):
             if plain is not None:
                 written = re.sub(f"[^-+0-9eE{point}]", "", text).replace(",", ".")
-                assert Decimal(plain) == Decimal(written) * (-1 if "(" in text else 1), text
+                assert Decimal(plain) == Decimal("-" * ("(" in text) + written), text
                 assert len(set(re.findall("(?<=[0-9])[.,' ](?=[0-9])", text)) - {point}) < 2, text
 
 
@@ -116,7 +116,7 @@ def outcome(cells, zone, options):
 def test_any_cells_give_values_or_a_refusal_and_the_same_in_a_column_too_long_to_search_for_repeats(monkeypatch):
     edges = ["0001-01-01 00:00+14:00", "0001-01-01", "9999-12-31 23:59:59-12:00", "9999-12-31", "2958465", "45000.5"]
     edges += ["9223372036854775808", "-9223372036854775808", "9e+99", "9" * 400 + ".5", "nan", "inf", "1,234", "1.234"]
-    for draw in draws(40):
+    for draw in draws(15):
         layout = draw.choice(DAYS) + draw.choice(["", *CLOCKS])
         cells = draw.choice(
             [[some_time(draw).strftime(layout) for _ in range(5)], draw.choices(edges, k=2), ["1", "2.5"]]

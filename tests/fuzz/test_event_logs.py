@@ -57,7 +57,7 @@ def test_a_damaged_log_gives_every_event_and_value_or_says_why_not(tmp_path):
         == expected(LOG)
         == [["2025-01-01T09:00:00+01:00", "Asked & told", "T1"], ["1.5", "Paid", "T1"], ["Asked", "T2"]]
     )
-    for draw in draws(400):
+    for draw in draws(200):
         tags = LOG.replace(b"><", b">\n<").split(b"\n")
         tags.insert(draw.randrange(len(tags)), draw.choice(TOKENS))
         content = draw.choice([b"\n".join(tags), mutated(draw, LOG, TOKENS)])

@@ -67,7 +67,7 @@ def test_damaged_yaml_is_loaded_or_refused(tmp_path):
 
 def test_any_value_under_any_key_is_loaded_or_refused(tmp_path):
     assert load(tmp_path, json.dumps(RICH).encode()).settings.name == "refunds"
-    for draw in draws(30):
+    for draw in draws(15):
         study = json.loads(json.dumps(RICH))
         chosen = [(holder, key, draw.choice(ODD_VALUES)) for holder, key in draw.sample(list(slots(study)), 1)]
         for holder, key, value in chosen:

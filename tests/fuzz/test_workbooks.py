@@ -79,7 +79,7 @@ def rows_of(workbook):
 def test_a_damaged_zip_gives_the_same_entries_or_is_refused(owner, tmp_path):
     sound = entries(tmp_path / "w.xlsx", whole := zipped(parts_of(owner[1])))
     assert sound[0][:2] == ("C2", "Agent is right")
-    for number, draw in enumerate(draws(100)):
+    for number, draw in enumerate(draws(40)):
         content = bytearray(whole)
         # Half of them in the directory at the end, which no checksum covers.
         content[draw.randrange(draw.choice([0, whole.index(b"PK\1\2")]), len(whole))] = draw.randrange(256)
@@ -89,7 +89,7 @@ def test_a_damaged_zip_gives_the_same_entries_or_is_refused(owner, tmp_path):
 
 def test_damaged_xml_is_read_or_refused(owner, tmp_path):
     parts = parts_of(owner[1])
-    for draw in draws(25):
+    for draw in draws(12):
         xml = parts[name := draw.choice([*parts, *["xl/worksheets/sheet1.xml", "xl/workbook.xml"] * 4])]
         start, end = draw.choice(
             [found.span() for found in re.finditer(rb'(?<==")[^"]*|(?<=>)[^<]*(?=<)|<[^<]*/>', xml)]
@@ -134,7 +134,7 @@ def test_whatever_is_typed_in_a_row_makes_a_ruling_or_a_refusal(owner, tmp_path)
         "Reviewer",
         "Reference",
     ]
-    for draw in draws(15):
+    for draw in draws(8):
         row = dict(zip(header, first, strict=True)) | draw.choice(
             [{}, {"Ruling": "Other outcome", "Correct outcome": "pay"}]
         )

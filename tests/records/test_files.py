@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from casereplay import InputError
+from casereplay.records.formats import delimited
 from casereplay.records.formats.delimited import read_delimited
 from casereplay.records.raw import Request
 from casereplay.study.settings import SourceSettings
@@ -84,6 +85,14 @@ def test_a_declared_code_page_is_used(desk):
 def test_a_quote_inside_a_bare_cell_swallows_no_row(desk):
     scenes = desk.edit("cases.csv", "Refund please", 'My 5" screen').edit("cases.csv", "One more", '7" more').scenes()
     assert (len(scenes), scenes["C1"].request["message"]) == (6, 'My 5" screen')
+
+
+def test_a_large_file_is_checked_for_stray_quotes_in_every_block(desk, monkeypatch):
+    monkeypatch.setattr(delimited, "_BLOCK", 5)
+    desk.edit("cases.csv", "Refund please", '"Refund,\nplease\n""now"""')
+    assert desk.scenes()["C1"].request["message"] == 'Refund,\nplease\n"now"'
+    with pytest.raises(InputError, match=r"row 8: .* has 9 cells"):
+        desk.edit("cases.csv", "1.00,,,,", "1.00,,,").build()
 
 
 @settings(max_examples=150)

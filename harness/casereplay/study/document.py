@@ -60,10 +60,10 @@ def _compose(path: Path) -> Node:
         mark = fault.problem_mark or fault.context_mark
         source = (text.splitlines()[mark.line :] or [""])[0].strip()
         raise InputError(
-            f"{path.name}, line {mark.line + 1}: {quoted(source)} is not valid YAML: {fault.problem}.",
+            f"{path.name}, line {mark.line + 1}: {quoted(source)} is not valid YAML: {str(fault.problem)[:200]}.",
             "Indent with spaces, close every bracket, and put quotes round a text that holds `: ` or `#`.",
         ) from None
-    except (ValueError, OverflowError, AssertionError):  # how ruamel meets "\U99999999" and `%YAML 1.3`
+    except (ValueError, OverflowError, AssertionError, KeyError):  # how ruamel meets "\U99999999" and `%YAML 1.3`
         raise InputError(
             f"{path.name} is not valid YAML: it has an escape that is no character, or an unknown `%YAML` version.",
             "Put a text that holds a backslash in single quotes, and remove any `%YAML` line.",

@@ -17,6 +17,7 @@ from casereplay.records.raw import HEADER_SEARCH_ROWS, RawTable, Request, find_h
 
 _DELIMITERS = ",;\t|"
 _SAMPLE = 1 << 18
+_BLOCK = 1 << 24
 csv.field_size_limit(2**31 - 1)
 
 
@@ -89,7 +90,18 @@ def _parse_quickly(data: bytes, delimiter: str, width: int) -> pl.DataFrame | No
 
 
 def _matches(data: bytes, pattern: str) -> bool:
-    return bool(pl.Series([data]).cast(pl.String).str.contains(pattern)[0])
+    """Some rows at a time, since polars copies what it is given. A line end outside quotes ends a row."""
+    start = 0
+    while start < len(data):
+        end = data.find(b"\n", start + _BLOCK) + 1 or len(data)
+        quotes = data.count(b'"', start, end)
+        while quotes % 2 and end < len(data):
+            last, end = end, data.find(b"\n", end) + 1 or len(data)
+            quotes += data.count(b'"', last, end)
+        if not pl.Series([data[start:end]]).cast(pl.String).str.contains(pattern)[0]:
+            return False
+        start = end
+    return True
 
 
 def _parse_strictly(reader: Iterable[list[str]], delimiter: str, width: int, file: str, first: int) -> pl.DataFrame:
