@@ -163,7 +163,6 @@ def _noted(note: Path) -> Iterator[None]:
     """It is a courtesy, so a full disk does not make it fail."""
     try:
         with suppress(OSError):
-            note.touch(mode=0o600)
             note.write_text(holder.this_process(), encoding="utf-8", errors="replace")
         yield
     finally:
