@@ -60,7 +60,7 @@ def read_stamps(texts: pl.Series) -> pl.DataFrame:
 
 
 def _read(texts: pl.Series) -> pl.DataFrame:
-    """Those in the first text's layout are read the quick way, which gives the same in a tenth of the time."""
+    """Those in the first text's layout are read the quick way, which gives the same as the general pattern."""
     layout = next((layout for layout in _LAYOUTS if len(texts) and re.match(layout, texts[0] or "")), None)
     if layout is None:
         return _read_any(texts)
