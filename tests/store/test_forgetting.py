@@ -117,7 +117,7 @@ def test_a_command_that_began_earlier_cannot_store_the_case_again(ruled):
             casesets.seal(store, draft, casesets.caseset(store).census, "")
         with pytest.raises(InputError, match="has been forgotten"):
             casesets.append_rulings(store, ['{"case": "C4"}'], known)
-        runs.add_trials(store, run, [(9, trial) for trial in trials])
+        runs.add_trials(store, run, [(9, runs.Packed.of(trial)) for trial in trials])
         assert runs.trials(store, run, ["C4"]) == {"C4": []}
 
 

@@ -1,6 +1,7 @@
 """Runs and their trials."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from sqlmodel import col, func, select
 
@@ -24,14 +25,26 @@ def runs(store: Store) -> list[Run]:
     return [Run.model_validate_json(body) for (body,) in store.rows(select(RunRow.body).order_by(col(RunRow.number)))]
 
 
-def add_trials(store: Store, run: str, revised: Sequence[tuple[int, Trial]]) -> None:
+class Packed(NamedTuple):
+    """A trial as it is stored, in a thirtieth of the memory."""
+
+    case: str
+    planted: str
+    repeat: int
+    body: bytes
+
+    @classmethod
+    def of(cls, trial: Trial) -> "Packed":
+        return cls(trial.case, trial.planted or "", trial.repeat, pack(trial.model_dump_json().encode()))
+
+
+def add_trials(store: Store, run: str, revised: Sequence[tuple[int, Packed]]) -> None:
     """Each trial comes with its revision. One whose case was forgotten while it ran is not kept."""
     number, gone = _number(store, run), forgotten(store)
-    rows = [
-        {"run": number, "case_id": t.case, "planted": t.planted or "", "repeat": t.repeat, "revision": revision}
-        | {"body": pack(t.model_dump_json().encode())}
-        for revision, t in revised
-        if t.case not in gone
+    rows: list[dict[str, object]] = [
+        {"run": number, "case_id": case, "planted": planted, "repeat": repeat, "revision": revision, "body": body}
+        for revision, (case, planted, repeat, body) in revised
+        if case not in gone
     ]
     store.insert(TrialRow, rows)
 
@@ -42,17 +55,23 @@ def last_revision(store: Store, run: str) -> int:
 
 
 def trials(store: Store, run: str, cases: Sequence[str]) -> dict[str, list[Trial]]:
-    """Each case's trials in order of repeat, and then those of its planted copies."""
+    return dict(zip(cases, trials_in_turn(store, run, cases), strict=True))
+
+
+def trials_in_turn(store: Store, run: str, cases: Sequence[str]) -> Iterator[list[Trial]]:
+    """Each case's trials in order of repeat, and then those of its planted copies.
+
+    A case is decoded only when its turn comes. A page of them at once would overflow the processor's cache.
+    """
     query = select(TrialRow.case_id, TrialRow.planted, TrialRow.repeat, TrialRow.revision).add_columns(
         col(TrialRow.body)
     )
     rows = store.rows(query.where(col(TrialRow.run) == _number(store, run), col(TrialRow.case_id).in_(cases)))
-    found: dict[str, list[Trial]] = {case: [] for case in cases}
-    for (case, _, _), body in {
-        (case, planted, repeat): body for case, planted, repeat, _, body in sorted(rows)
-    }.items():
-        found[case].append(Trial.model_validate_json(unpack(store, body)))
-    return found
+    latest: dict[str, dict[tuple[str, int], bytes]] = {case: {} for case in cases}
+    for case, planted, repeat, _, body in sorted(map(tuple, rows)):
+        latest[case][planted, repeat] = body
+    for case in cases:
+        yield [Trial.model_validate_json(unpack(store, body)) for body in latest[case].values()]
 
 
 def grades(store: Store, run: str) -> dict[Digest, str]:

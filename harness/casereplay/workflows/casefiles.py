@@ -98,8 +98,8 @@ class CaseFiles:
     def __call__(self, cases: Sequence[str]) -> Iterator[CaseFile]:
         for page in casesets.pages(cases, _PAGE):
             members = [self._members[case] for case in page]
-            trials = runs.trials(self._store, self._run.id, page)
-            for member, (scene, sealed) in zip(members, scenes_with_keys(self._store, members), strict=True):
+            pairs, stored = scenes_with_keys(self._store, members), runs.trials_in_turn(self._store, self._run.id, page)
+            for member, (scene, sealed), trials in zip(members, pairs, stored, strict=True):
                 key = sealed
                 if (left := self._left.get(member.case)) is not None:
                     key = left.apply(member.case, key)
@@ -110,7 +110,7 @@ class CaseFiles:
                 exported = self.caseset.census.unruled.get(
                     member.case, (sealed.original,) if sealed.ruling else sealed.accepted
                 )
-                own = [trial for trial in trials[member.case] if trial.planted is None]
+                own = [trial for trial in trials if trial.planted is None]
                 yield CaseFile(
                     scene=scene,
                     key=key,
@@ -120,7 +120,7 @@ class CaseFiles:
                     revised=self.is_revised(member.case, self._replayed, self._since, key),
                     unruled=key.unruled(exported) if key.ruling else None,
                     plants=self._plants.get(member.case, ()),
-                    planted=[trial for trial in trials[member.case] if trial.planted is not None],
+                    planted=[trial for trial in trials if trial.planted is not None],
                 )
 
     def is_revised(self, case: str, then: Mapping[str, Member], since: Rulings, key: AnswerKey | None = None) -> bool:

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ from casereplay.replay.runner import Runner
 from casereplay.reporting.html import compile_report
 from casereplay.store import casesets, log, runs
 from casereplay.store.database import Store
+from casereplay.store.runs import Packed
 
 _SAVE_SECONDS = 0.5
 _PAGE = 200
@@ -74,8 +76,8 @@ class Replay:
     def __init__(self, store: Store, pool: Runner, run: Run, backlog: Backlog, progress: Progress) -> None:
         self._store, self._pool, self._run, self._backlog, self._progress = store, pool, run, backlog, progress
         self._members, self._tools = casesets.members(store, run.caseset), run.tools_digest
-        self._finished: list[Job] = []
-        self._unsaved: list[Trial] = []
+        self._finished: deque[Job] = deque()
+        self._unsaved: list[Packed] = []
         self._revision = backlog.revision
         self._noted: dict[Job, int] = {}
         """For each trial in flight, how much of what it has done is in the store."""
@@ -124,6 +126,7 @@ class Replay:
         self._watch_cost(limit)
         for finished in self._pool.run(cases, trials, self._backlog.plants.chunk):
             self._finished += finished
+            self._pack()
             self._done += sum(job.revision == 1 for job in finished)
             self._progress(f"Replaying with {self._run.agent}", self._done, self._total)
             self._watch_cost(limit)
@@ -141,9 +144,9 @@ class Replay:
         }
         self._unsaved += [self._cut_short(job) for job, done in self._noted.items() if done != before.get(job, 0)]
 
-    def _cut_short(self, job: Job) -> Trial:
+    def _cut_short(self, job: Job) -> Packed:
         ending = {"status": "error", "error": "The run had not finished this trial.", "interrupted": True}
-        return self._trial(job).model_copy(update=ending)
+        return Packed.of(self._trial(job).model_copy(update=ending))
 
     def _watch_cost(self, limit: tuple[float, Prices] | None) -> None:
         if limit is None or self._pool.stopped:
@@ -188,12 +191,17 @@ class Replay:
             agent_digest=self._run.agent_digest,
         )
 
+    def _pack(self) -> None:
+        while self._finished:  # so that Ctrl-C drops none of them
+            self._unsaved.append(Packed.of(self._trial(self._finished[0])))
+            self._finished.popleft()
+
     def _save(self) -> None:
         """Nothing is let go before it is committed, so that a save that is cut short can be made again."""
-        trials = [*self._unsaved, *map(self._trial, dict.fromkeys(self._finished))]
-        batch = list(enumerate(trials, start=self._revision + 1))
+        self._pack()
+        batch = list(enumerate(self._unsaved, start=self._revision + 1))
         self._revision += len(batch)  # before the write, so that a second try never reuses a revision
         if batch:
             with self._store.writing():
                 runs.add_trials(self._store, self._run.id, batch)
-        self._unsaved, self._finished = [], []
+        self._unsaved = []
