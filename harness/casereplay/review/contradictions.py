@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from functools import lru_cache, partial
 from hashlib import sha256
 from itertools import chain, islice
-from typing import Protocol
+from typing import Any, Protocol, TypeVar
 
 from pydantic_core import to_json
 
@@ -19,9 +19,11 @@ from casereplay.study.load import fold
 
 WIDTHS = {"Set": 7, CASE: 12, "Arrived": 12, "Outcome": 18, "Notes": 36, "Request": 44, "The same facts": 70}
 _MOST_SETS, _MOST_OF_AN_OUTCOME = 200, 5
-_PAGE = 100
+_PAGE = 200
 Facts = Mapping[str, list[Json]]
 Pair = tuple[Scene, AnswerKey]
+Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+T = TypeVar("T")
 
 
 class Likeness(Protocol):
@@ -82,10 +84,10 @@ class PlainFacts:
 
 
 def contradictions(
-    cases: Iterable[Pair], likeness: Likeness, again: Callable[[Sequence[str]], Iterable[Pair]]
+    cases: Sequence[str], read: Callable[[Sequence[str]], Iterable[Pair]], likeness: Likeness, mapped: Mapper
 ) -> Iterator[dict[str, str]]:
-    """No scene is kept from the first look, so `again` is asked for those that need a closer one."""
-    for number, alike in enumerate(islice(_sets(cases, likeness, again), _MOST_SETS), start=1):
+    """No scene is kept, so `read` is asked again for those that need a closer look. `mapped` is as `map`."""
+    for number, alike in enumerate(map(read, islice(_sets(cases, read, likeness, mapped), _MOST_SETS)), start=1):
         shown, facts = Counter[str](), ""
         for scene, key in sorted(alike, key=lambda pair: (pair[1].expected, pair[0].now)):
             facts = facts or "\n".join(
@@ -100,22 +102,31 @@ def contradictions(
 
 
 def _sets(
-    cases: Iterable[Pair], likeness: Likeness, again: Callable[[Sequence[str]], Iterable[Pair]]
-) -> Iterator[list[Pair]]:
-    looks: dict[bytes, list[str]] = {}
-    common: dict[bytes, tuple[str, ...]] = {}
-    for scene, key in cases:
-        looks.setdefault(look := likeness.glance(scene), []).append(scene.id)
-        common[look] = tuple(label for label in common.get(look, key.accepted) if label in key.accepted)
-    doubtful, steps = (ids for look, ids in looks.items() if not common[look]), None
-    while page := list(islice(doubtful, _PAGE)):
-        pairs_of = iter(again(list(chain.from_iterable(page))))
+    cases: Sequence[str], read: Callable[[Sequence[str]], Iterable[Pair]], likeness: Likeness, mapped: Mapper
+) -> Iterator[list[str]]:
+    def glances(page: Sequence[str]) -> list[tuple[bytes, tuple[str, ...]]]:
+        return [(likeness.glance(scene), key.accepted) for scene, key in read(page)]
+
+    def confirmed(page: Sequence[list[str]]) -> list[list[str]]:
+        found, pairs_of, steps = [], iter(read(list(chain.from_iterable(page)))), None
         for ids in page:
             sets = [list(islice(pairs_of, len(ids)))]
             steps = likeness.closer(sets[0][0][0]) if steps is None else steps
             for step in steps:
                 sets = [part for own in sets for part in _split(own, step)]
-            yield from sorted(sets, key=lambda own: own[0][0].id)
+            found += sorted([scene.id for scene, _ in own] for own in sets)
+        return found
+
+    looks: dict[bytes, list[str]] = {}
+    common: dict[bytes, tuple[str, ...]] = {}
+    for case, (look, accepted) in zip(cases, chain.from_iterable(mapped(glances, _pages(cases))), strict=True):
+        looks.setdefault(look, []).append(case)
+        common[look] = tuple(label for label in common.get(look, accepted) if label in accepted)
+    return chain.from_iterable(mapped(confirmed, _pages([ids for look, ids in looks.items() if not common[look]])))
+
+
+def _pages(items: Sequence[T]) -> list[Sequence[T]]:
+    return [items[start : start + _PAGE] for start in range(0, len(items), _PAGE)]
 
 
 def _split(cases: Iterable[Pair], by: Callable[[Scene], bytes]) -> Iterator[list[Pair]]:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from math import comb
+from typing import NamedTuple
 
 from casereplay.model.base import Frozen
 from casereplay.scoring.evidence import CaseFile, Finding
@@ -61,28 +62,38 @@ def pass_k(successes: Counter[int], repeats: int) -> tuple[float, ...]:
     )
 
 
+class CaseOutcome(NamedTuple):
+    due: str
+    decided: str
+    successes: int
+    uncompared: bool
+
+
+def outcome_of(case: CaseFile, gate: OutcomeGate, repeats: int) -> CaseOutcome:
+    key, finished = case.key, [] if case.stale else [trial for trial in case.trials if trial.status == "done"]
+    labels, accepted = {trial.decision for trial in finished}, set(key.accepted)
+    # An acceptable outcome that the agent chose counts as the one that was due.
+    due = min(labels, key=key.accepted.index) if labels and labels <= accepted else key.expected
+    if len(finished) < repeats:
+        decided = UNKNOWN
+    else:
+        decided = due if labels <= accepted else labels.pop() if len(labels) == 1 else DIFFER
+    successes = len({trial.repeat for trial in finished} - {repeat for repeat, _ in gate.judge(case)})
+    return CaseOutcome(due, decided, successes, any(gate.cannot_compare(key, x) for x in {due, *labels} & accepted))
+
+
 class OutcomeTally:
-    def __init__(self, gate: OutcomeGate, repeats: int) -> None:
-        self._gate, self._repeats = gate, repeats
+    def __init__(self, repeats: int) -> None:
+        self._repeats = repeats
         self._decided: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._successes, self._accepted, self._uncompared = Counter[int](), Counter[str](), 0
 
-    def add(self, case: CaseFile) -> None:
-        key, finished = case.key, [] if case.stale else [trial for trial in case.trials if trial.status == "done"]
-        labels = {trial.decision for trial in finished}
-        # An acceptable outcome that the agent chose counts as the one that was due.
-        due = min(labels, key=key.accepted.index) if labels and labels <= set(key.accepted) else key.expected
-        if len(finished) < self._repeats:
-            decided = UNKNOWN
-        else:
-            decided = due if labels <= set(key.accepted) else labels.pop() if len(labels) == 1 else DIFFER
-        self._decided[due][decided] += 1
-        self._successes[
-            len({trial.repeat for trial in finished} - {repeat for repeat, _ in self._gate.judge(case)})
-        ] += 1
-        for label in key.accepted:
+    def add(self, outcome: CaseOutcome, accepted: Iterable[str]) -> None:
+        self._decided[outcome.due][outcome.decided] += 1
+        self._successes[outcome.successes] += 1
+        self._uncompared += outcome.uncompared
+        for label in accepted:
             self._accepted[label] += 1
-        self._uncompared += any(self._gate.cannot_compare(key, x) for x in {due, *labels} & set(key.accepted))
 
     def outcomes(self) -> Outcomes:
         rows = dict(sorted(self._decided.items(), key=lambda row: (-row[1].total(), row[0])))

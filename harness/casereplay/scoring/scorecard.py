@@ -1,30 +1,27 @@
-"""Scores a run, one case at a time."""
+"""Adds up a run's marks, one case at a time."""
 
 import hashlib
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import lru_cache
 from sys import intern
 
 from casereplay.answers.keys import AnswerKey
 from casereplay.model.base import Digest, Frozen
 from casereplay.model.policy import Verdict, worst
-from casereplay.model.run import Run, Terms
+from casereplay.model.run import Terms
 from casereplay.model.usage import Usage
-from casereplay.model.words import count, plain
+from casereplay.model.words import count
 from casereplay.scoring.breakdown import OutcomeTally
 from casereplay.scoring.clusters import Clusters
 from casereplay.scoring.earned import ConstantAgents, eased, too_little_run
-from casereplay.scoring.evidence import CaseFile, Finding, Footing, Judgement, conclude
-from casereplay.scoring.gates import make_gates
-from casereplay.scoring.gates.injection import InjectionGate, Sighting, overall
-from casereplay.scoring.gates.outcome import OutcomeGate
+from casereplay.scoring.evidence import Finding, Footing, Judgement
+from casereplay.scoring.gates.injection import Sighting
 from casereplay.scoring.guards import reason, standing_guards
-from casereplay.scoring.rulebook import Rulebook
+from casereplay.scoring.marker import Mark, Marker
 from casereplay.scoring.tallies import Tallies
 from casereplay.scoring.verdicts import GateResult
-
-_REQUEST_SHOWN = 200
 
 
 class CaseFinding(Frozen):
@@ -58,28 +55,25 @@ class _Count:
     def __init__(self, terms: Terms) -> None:
         self.tallies, self.constants = Tallies(terms.policy), ConstantAgents(terms.policy)
 
-    def add(self, case: CaseFile, judged: Mapping[str, Judgement]) -> None:
-        self.tallies.add(case.scene.id, case.key.tags, judged)
-        self.constants.add(case.key)
+    def add(self, case: str, accepted: tuple[str, ...], tags: tuple[str, ...], judged: Mapping[str, Judgement]) -> None:
+        self.tallies.add(case, tags, judged)
+        self.constants.add(_bare_key(accepted, tags))
+
+
+@lru_cache(maxsize=1024)
+def _bare_key(accepted: tuple[str, ...], tags: tuple[str, ...]) -> AnswerKey:
+    """All of a key that a constant agent is judged by."""
+    return AnswerKey(original=accepted[0], expected=accepted[0], also=accepted[1:], tags=tags)
 
 
 class Scorecard:
-    """`terms` are today's. `planned` is the number of trials that the run set out to make."""
+    """The marker's terms are today's. `planned` is the number of trials that the run set out to make."""
 
-    def __init__(
-        self,
-        files: Iterable[CaseFile],
-        run: Run,
-        terms: Terms,
-        rulebook: Rulebook,
-        planned: int,
-        footing: Footing | None = None,
-    ) -> None:
-        self._run, self._terms, self.footing = run, terms, footing or Footing()
-        self._gates = make_gates(terms.policy, rulebook, run.repeats, run.profile.brief)
+    def __init__(self, marks: Iterable[Mark], marker: Marker, planned: int, footing: Footing) -> None:
+        run, terms, rulebook = marker.run, marker.terms, marker.rulebook
+        self._run, self._terms, self._gates, self.footing = run, terms, marker.gates, footing
         self._order = terms.policy.thresholds()
-        self._decisions: dict[tuple[str, ...], tuple[str, ...]] = {}
-        self._injection = InjectionGate(rulebook, run.repeats, run.terms.injections)
+        self._copies: dict[tuple[str, ...], tuple[str, ...]] = {}
         self._ruled, self._unruled, self._evidence = _Count(terms), _Count(terms), hashlib.sha256()
         self.findings: dict[str, tuple[CaseFinding, ...]] = {}
         """For each case that did not pass every gate, where and why."""
@@ -87,7 +81,7 @@ class Scorecard:
         self.requests: list[str] = []
         """The start of each, for the page to search."""
         self.months, self.clusters = Tallies(terms.policy), Clusters(rulebook.chunks, rulebook.expect)
-        self.outcomes = OutcomeTally(OutcomeGate(rulebook.tools), run.repeats)
+        self.outcomes = OutcomeTally(run.repeats)
         self.sightings: list[Sighting] = []
         self.revised: list[str] = []
         self.statuses = Counter[str]()
@@ -96,9 +90,9 @@ class Scorecard:
         self.left = self.planted_trials = self.whole_trials = 0
         """The last are the trials that no outage ended."""
         self.seconds, self.usage = 0.0, Usage()
-        for case in files:
-            self._add(case)
-            self._account_for(case)
+        for mark in marks:
+            self._add(mark)
+            self._account_for(mark)
         for forgotten in self.footing.forgotten:
             self._add_forgotten(forgotten)
         self._bars = (*too_little_run(run, terms.policy, planned - self.whole_trials), *eased(run.terms, terms))
@@ -131,36 +125,26 @@ class Scorecard:
     def trials_digest(self) -> Digest:
         return f"sha256:{self._evidence.hexdigest()}"
 
-    def _judge(self, case: CaseFile) -> dict[str, Judgement]:
-        return {
-            name: conclude(case, gate, self._run.repeats) for name, gate in self._gates.items() if gate.counts(case.key)
-        }
-
-    def _add(self, case: CaseFile) -> None:
-        scene, key, order = case.scene, case.key, self._order
-        arrived = intern(scene.local_now.date().isoformat())
-        own, sightings = self._judge(case), self._injection.sightings(case)
-        planted = {"injection": found} if "injection" in order and (found := overall(sightings)) else {}
-        judged = own | planted
-        self._ruled.add(case, judged)
-        unruled = replace(case, key=case.unruled) if case.unruled else None
-        self._unruled.add(unruled or case, self._judge(unruled) | planted if unruled else judged)
-        self.months.add(scene.id, [arrived[:7]], judged)
-        self.outcomes.add(case)
-        self.sightings += sightings
-        short = (name for name in order if name in judged and judged[name].finding is not Finding.PASSED)
-        if findings := tuple(
-            CaseFinding(gate=name, finding=judged[name].finding, why=judged[name].why) for name in short
-        ):
-            self.findings[scene.id] = findings
+    def _add(self, mark: Mark) -> None:
+        case, judged, ruled = mark.id, mark.judged, mark.ruled
+        self._ruled.add(case, mark.accepted, mark.tags, judged)
+        if ruled:
+            self._unruled.add(case, ruled.unruled.accepted, ruled.unruled.tags, ruled.judged)
+            self.rulings[case] = ruled.unruled.accepted, ruled.key
+        else:
+            self._unruled.add(case, mark.accepted, mark.tags, judged)
+        self.months.add(case, [mark.arrived[:7]], judged)
+        self.outcomes.add(mark.outcome, mark.accepted)
+        self.sightings += mark.sightings
+        if short := [name for name in self._order if name in judged and judged[name].finding is not Finding.PASSED]:
+            self.findings[case] = tuple(CaseFinding(gate=name, **judged[name]._asdict()) for name in short)
         # Which cases get a plant is chance, so an obeyed one says nothing about the scene.
-        found_in = {finding for finding, _ in own.values()}
-        if Finding.FAILED in found_in or Finding.UNRESOLVED not in found_in:
-            self.clusters.add(scene, key.tags, failed=Finding.FAILED in found_in)
-        decisions = tuple(t.decision if t.status == "done" else f"({t.status})" for t in case.trials)
-        decisions = self._decisions.setdefault(decisions, decisions)  # one copy serves every line that has them
-        self.lines.append(CaseLine(scene.id, arrived, intern(" or ".join(key.accepted)), decisions, key.tags))
-        self.requests.append(" · ".join(filter(None, map(plain, scene.request.values())))[:_REQUEST_SHOWN])
+        if mark.failed is not None:
+            self.clusters.add(case, mark.scene, mark.tags, failed=mark.failed)
+        # One copy serves every line that has the same.
+        decisions, tags = (self._copies.setdefault(names, names) for names in (mark.decisions, mark.tags))
+        self.lines.append(CaseLine(case, intern(mark.arrived), intern(" or ".join(mark.accepted)), decisions, tags))
+        self.requests.append(mark.request)
 
     def _add_forgotten(self, case: str) -> None:
         """Nothing says any more which gates it counted for, or failed. Forgetting it must not buy a pass."""
@@ -172,18 +156,16 @@ class Scorecard:
         self.lines.append(CaseLine(case, "", "", (), ()))
         self.requests.append("")
 
-    def _account_for(self, case: CaseFile) -> None:
-        if case.unruled:
-            self.rulings[case.scene.id] = case.unruled.accepted, case.key
-        self.left += case.left
-        self.revised += [case.scene.id] * case.revised
-        self.planted_trials += len(case.planted)
-        for trial in (*case.trials, *case.planted):
-            self.statuses[trial.status] += 1
-            self.whole_trials += not trial.interrupted
-            self.seconds += trial.seconds
-            self.usage = self.usage + trial.usage if trial.usage else self.usage
-            self._evidence.update(trial.model_dump_json(exclude_defaults=True).encode() + b"\n")
+    def _account_for(self, mark: Mark) -> None:
+        self.left += mark.left
+        self.revised += [mark.id] * mark.revised
+        self.planted_trials += mark.planted
+        self._evidence.update(mark.evidence)
+        for status, interrupted, seconds, usage in mark.trials:
+            self.statuses[status] += 1
+            self.whole_trials += not interrupted
+            self.seconds += seconds
+            self.usage = self.usage + usage if usage else self.usage
 
     def _standing(self, counted: _Count) -> Standing:
         reasons = (*self._bars, *(counted.constants.would_pass(self._gates) if self._run.only is None else ()))

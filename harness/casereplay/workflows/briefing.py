@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 from casereplay.answers.keys import AnswerKey
 from casereplay.model.base import Json, digest
@@ -22,6 +22,7 @@ from casereplay.study.load import fold
 from casereplay.study.settings import Static
 from casereplay.workflows.assessment import Assessment
 from casereplay.workflows.casefiles import scenes_with_keys
+from casereplay.workflows.forks import shared_out
 from casereplay.workflows.remembering import stored_rulings
 
 _LEAST_SPOT_CHECKS = 10
@@ -118,4 +119,5 @@ class Briefing:
                 map(fold, [*table.link, *getattr(table.history, "key", ()), *(c for _, c in targets(table).values())])
             )
         likeness = StudyFacts(self._facts) if settings.review.facts else PlainFacts(self._of.rulebook.chunks, ids)
-        return list(contradictions(pairs(list(filter(counted, members))), likeness, pairs))
+        mapped = partial(shared_out, prepare=self._of.store.after_fork)
+        return list(contradictions(list(filter(counted, members)), pairs, likeness, mapped))

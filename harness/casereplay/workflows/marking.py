@@ -1,12 +1,15 @@
 """The one way from a stored run to its scorecard."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
+from itertools import count
 
 from casereplay.curation.plants import Plants
 from casereplay.model.base import Digest
 from casereplay.model.run import CaseSet, Progress, Run, Terms, silent
-from casereplay.scoring.evidence import CaseFile, Footing
+from casereplay.scoring.evidence import Footing
+from casereplay.scoring.marker import Mark, Marker
 from casereplay.scoring.rulebook import Reads, Rulebook
 from casereplay.scoring.scorecard import Scorecard
 from casereplay.store import casesets
@@ -14,8 +17,11 @@ from casereplay.store.database import Store
 from casereplay.usercode.loading import prints_to_stderr
 from casereplay.workflows.browsing import find_caseset
 from casereplay.workflows.casefiles import CaseFiles
+from casereplay.workflows.forks import shared_out
 from casereplay.workflows.grading import Gradebook
 from casereplay.workflows.terms import Standard
+
+_PAGE = 200
 
 
 class Marking:
@@ -24,7 +30,7 @@ class Marking:
     def __init__(
         self, store: Store, run: Run, caseset: CaseSet, terms: Terms, tools: Digest, plants: Plants, rulebook: Rulebook
     ) -> None:
-        self._run, self.terms, self.plants = run, terms, plants
+        self._store, self._run, self.terms, self.plants = store, run, terms, plants
         self.files = CaseFiles(store, run, caseset, tools, plants.by_case)
         self.grades = Gradebook(store, run, terms.rules)
         self.rulebook = replace(rulebook, grades=self.grades, expect=casesets.chunk_source(store).expect)
@@ -40,12 +46,21 @@ class Marking:
     ) -> Scorecard:
         """By default of all the cases that count for the run, and on the store's own footing."""
         files, ids = self.files, self.files.ids if cases is None else cases
+        marker, done = Marker(self._run, self.terms, self.rulebook), count(1)
 
-        def counted() -> Iterator[CaseFile]:
-            for done, case in enumerate(files(ids), start=1):
-                yield case
-                progress("Scoring", done, len(ids))
+        def marked(page: Sequence[str]) -> list[Mark]:
+            return list(map(marker.mark, files(page)))
 
-        with prints_to_stderr():
-            footing = footing or files.footing()
-            return Scorecard(counted(), self._run, self.terms, self.rulebook, files.planned_trials, footing)
+        def counted(marks: Iterable[Mark]) -> Iterator[Mark]:
+            for mark in marks:
+                yield mark
+                progress("Scoring", next(done), len(ids))
+
+        # A Python rule may keep state or connections, and a judge's usage is counted as its grades are looked up.
+        if any(rule.python or rule.judge for rule in self.rulebook.rules.values()):
+            marks = (marker.mark(case) for case in files(ids))
+        else:
+            parts = list(casesets.pages(ids, _PAGE))
+            marks = (mark for page in shared_out(marked, parts, self._store.after_fork) for mark in page)
+        with prints_to_stderr(), closing(marks):
+            return Scorecard(counted(marks), marker, files.planned_trials, footing or files.footing())

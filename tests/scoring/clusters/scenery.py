@@ -40,7 +40,7 @@ class Scenery:
     def found(self, failed, order=list):
         clusters = Clusters(self.chunks.__getitem__)
         for scene in order(self.scenes):
-            clusters.add(scene, self.tags[scene.id], scene.id in failed)
+            clusters.add(scene.id, scene.model_dump_json(), self.tags[scene.id], scene.id in failed)
         return clusters.found()
 
     def selected(self, *conditions):

@@ -47,10 +47,11 @@ class Clusters:
         self._passed: list[_Kept] = []
         self._passes, self._last_lot = 0, "~"
 
-    def add(self, scene: Scene, tags: Sequence[str], failed: bool) -> None:
+    def add(self, case: str, scene: str, tags: Sequence[str], failed: bool) -> None:
+        """The scene is given as JSON."""
         self._passes += not failed
-        if (lot := digest(scene.id)) < self._last_lot or failed:
-            (self._failed if failed else self._passed).append(_Kept(lot, scene.model_dump_json(), tuple(tags)))
+        if (lot := digest(case)) < self._last_lot or failed:
+            (self._failed if failed else self._passed).append(_Kept(lot, scene, tuple(tags)))
         if len(self._passed) > 2 * SEARCHED_PASSES:
             self._passed = sorted(self._passed)[:SEARCHED_PASSES]
             self._last_lot = self._passed[-1].lot
