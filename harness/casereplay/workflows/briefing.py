@@ -10,8 +10,9 @@ from casereplay.model.run import silent
 from casereplay.model.scene import Scene
 from casereplay.model.words import quoted
 from casereplay.review import columns
-from casereplay.review.contradictions import PlainFacts, StudyFacts, contradictions
+from casereplay.review.contradictions import contradictions
 from casereplay.review.interpret import agreed_with_the_handler
+from casereplay.review.likeness import Likeness
 from casereplay.review.rows import Brief, Contents, in_order, lines_of, row_of
 from casereplay.sandbox.dialect import SqlError
 from casereplay.scoring.evidence import CaseFile, Finding
@@ -118,6 +119,6 @@ class Briefing:
             ids |= set(
                 map(fold, [*table.link, *getattr(table.history, "key", ()), *(c for _, c in targets(table).values())])
             )
-        likeness = StudyFacts(self._facts) if settings.review.facts else PlainFacts(self._of.rulebook.chunks, ids)
+        likeness = Likeness(self._of.rulebook.chunks, ids, self._facts if settings.review.facts else None)
         mapped = partial(shared_out, prepare=self._of.store.after_fork)
         return list(contradictions(list(filter(counted, members)), pairs, likeness, mapped))

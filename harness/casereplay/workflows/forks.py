@@ -1,5 +1,6 @@
 """Shares work that only reads among the cores. It is for the harness's own code, never for a user's."""
 
+import gc
 import os
 import pickle
 import signal
@@ -60,6 +61,7 @@ def _serve(
     try:
         for reader in readers:  # so that a write fails once the parent has gone
             reader.close()
+        gc.freeze()  # a search for cycles would make it copy all of the parent's memory
         prepare()
         for part in parts:
             out.write(pickle.dumps(work(part), pickle.HIGHEST_PROTOCOL))

@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 import psutil
 
-_SAMPLE_SECONDS = 0.1
+_SAMPLE_SECONDS = 0.5  # each look takes some milliseconds
 
 
 class Cost(NamedTuple):
     wall: float
     cpu: float
     megabytes: float
-    """The peak of the sum of the processes' resident memory, in which a shared library counts once for each."""
+    """The peak of the processes' resident memory together. A page that several share counts once."""
 
 
 def measure(command, folder, environment):
@@ -25,16 +25,9 @@ def measure(command, folder, environment):
     ended, peaks = threading.Event(), [0]
 
     def sample(root):
-        family = [root]
         while not ended.wait(_SAMPLE_SECONDS):
             with suppress(psutil.Error):
-                if len(peaks) < 30 or len(peaks) % 10 == 0:  # looking for children is what costs
-                    family = [root, *root.children(recursive=True)]
-            total = 0
-            for process in family:
-                with suppress(psutil.Error):
-                    total += process.memory_info().rss
-            peaks.append(total)
+                peaks.append(sum(process.memory_full_info().pss for process in (root, *root.children(recursive=True))))
 
     with TemporaryFile() as output:
         began = time.perf_counter()
