@@ -13,8 +13,12 @@ from casereplay.model.policy import LabelThreshold, Limit, Policy, Threshold
 from casereplay.model.tools import ByParam, Search, Tool
 from casereplay.model.usage import Prices
 from casereplay.reporting.certificate import Certificate
-from casereplay.study import settings
+from casereplay.study.cases import Cases, Compared, FollowUps, Outcome, Override
 from casereplay.study.protection import DataProtection, Protect
+from casereplay.study.selection import Review, Select
+from casereplay.study.settings import AuditSettings, SandboxSettings, Settings
+from casereplay.study.sources import Query, Shown, SourceSettings
+from casereplay.study.tables import ChangeLog, Changes, Events, Static, Table, Versions
 
 PAGE = Path(__file__).parents[2] / "docs" / "study-file.md"
 SCHEMA = PAGE.with_name("certificate.schema.json")
@@ -28,22 +32,22 @@ OPENING = """\
 See also [exports](exports.md), [time](time.md), [tools and rules](tools.md), [agents](agents.md) and [scoring](scoring.md).
 """
 SECTIONS = {
-    "The top level": settings.Settings,
-    "Every source": settings.SourceSettings,
-    "`source`, as a database": settings.Query,
-    "What agents are shown": settings.Shown,
-    "`cases`": settings.Cases,
-    "`cases.outcome`": settings.Outcome,
-    "`cases.outcome.arguments.PARAM`": settings.Compared,
-    "`cases.outcome.override`, each": settings.Override,
-    "`cases.select`": settings.Select,
-    "`cases.follow_ups`": settings.FollowUps,
-    "`tables.NAME`": settings.Table,
-    "`history`, as versions": settings.Versions,
-    "`history`, as changes": settings.Changes,
-    "`history.log`": settings.ChangeLog,
-    "`history`, as events": settings.Events,
-    "`history`, static": settings.Static,
+    "The top level": Settings,
+    "Every source": SourceSettings,
+    "`source`, as a database": Query,
+    "What agents are shown": Shown,
+    "`cases`": Cases,
+    "`cases.outcome`": Outcome,
+    "`cases.outcome.arguments.PARAM`": Compared,
+    "`cases.outcome.override`, each": Override,
+    "`cases.select`": Select,
+    "`cases.follow_ups`": FollowUps,
+    "`tables.NAME`": Table,
+    "`history`, as versions": Versions,
+    "`history`, as changes": Changes,
+    "`history.log`": ChangeLog,
+    "`history`, as events": Events,
+    "`history`, static": Static,
     "`tools.NAME`": Tool,
     "`tools.NAME.search`": Search,
     "`tools.NAME.decides`, by a parameter": ByParam,
@@ -53,9 +57,9 @@ SECTIONS = {
     "`agents.NAME`": Agent,
     "`agents.NAME.prices`": Prices,
     "`agents.NAME.gateway`": GatewaySettings,
-    "`sandbox`": settings.SandboxSettings,
-    "`review`": settings.Review,
-    "`audit`": settings.AuditSettings,
+    "`sandbox`": SandboxSettings,
+    "`review`": Review,
+    "`audit`": AuditSettings,
     "`audit.accept`, each": Acceptance,
     "`protect`": Protect,
     "`data_protection`": DataProtection,

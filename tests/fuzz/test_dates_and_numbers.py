@@ -19,7 +19,7 @@ from casereplay.records.numbers import read_numbers
 from casereplay.records.raw import tabulate
 from casereplay.records.source import Source
 from casereplay.records.spans import Reading
-from casereplay.study.settings import SourceSettings
+from casereplay.study.sources import SourceSettings
 from tests.fuzz.mutation import draws, mutated, read_or_refused
 
 ZONES = ["UTC", "Europe/London", "America/Sao_Paulo", "Australia/Lord_Howe", "Asia/Kathmandu", "Pacific/Apia"]

@@ -8,7 +8,7 @@ import pytest
 from casereplay import InputError
 from casereplay.records.formats import read_file
 from casereplay.records.raw import Request
-from casereplay.study.settings import SourceSettings
+from casereplay.study.sources import SourceSettings
 from tests.fuzz.mutation import draws, mutated, read_or_refused
 
 LOG = b"""<?xml version="1.0" encoding="UTF-8"?>

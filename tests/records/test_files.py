@@ -11,7 +11,7 @@ from casereplay import InputError
 from casereplay.records.formats import delimited
 from casereplay.records.formats.delimited import read_delimited
 from casereplay.records.raw import Request
-from casereplay.study.settings import SourceSettings
+from casereplay.study.sources import SourceSettings
 from tests.support import CASES
 
 CLEAN = CASES.replace("Wrong fee", '"Wrong fee; £12, ""café""\nThanks"')

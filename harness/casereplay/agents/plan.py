@@ -12,7 +12,7 @@ from casereplay.agents.environment import check_variables, endpoint_of, plain_en
 from casereplay.model.agent import Agent, Profile
 from casereplay.model.base import Digest, Frozen, Json, digest_of
 from casereplay.model.errors import Place, missing_extra
-from casereplay.model.words import quoted
+from casereplay.model.words import decoded, quoted
 from casereplay.usercode.digests import code_digests, is_installed
 from casereplay.usercode.loading import locate
 
@@ -103,7 +103,7 @@ def read_brief(agent: Agent, folder: Path, at: Place) -> str | None:
     place = at / "brief"
     try:
         content = (folder / name).read_bytes()
-        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        text = decoded(content)
     except OSError:
         mend = "Put the text in a file, and give its path from the study file."
         raise place.error(f"there is no file {quoted(name)}.", mend) from None

@@ -19,8 +19,9 @@ from casereplay.model.words import listed
 from casereplay.records.past import Past
 from casereplay.records.values import rows_of
 from casereplay.store.casesets import Draft, Member
+from casereplay.study.cases import Override
 from casereplay.study.references import OVERTURNED
-from casereplay.study.settings import Override, Static
+from casereplay.study.tables import Static
 
 
 def curate(past: Past, memory: Memory, progress: Progress) -> tuple[Draft, Census]:

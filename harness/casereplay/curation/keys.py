@@ -13,9 +13,9 @@ from casereplay.records.values import rows_of
 from casereplay.sandbox.check import CLOCK, sql_at
 from casereplay.sandbox.dialect import SqlError, parse, quote
 from casereplay.sandbox.records import empty_records, open_records
+from casereplay.study.cases import Override
 from casereplay.study.load import fold
 from casereplay.study.references import OVERTURNED
-from casereplay.study.settings import Override
 
 _ROW = "this row"
 

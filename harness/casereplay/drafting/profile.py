@@ -15,7 +15,7 @@ from casereplay.records.source import Source
 from casereplay.records.spans import Reading
 from casereplay.records.stamps import read_stamps
 from casereplay.records.values import Column, look_like_stamps
-from casereplay.study.settings import SourceSettings
+from casereplay.study.sources import SourceSettings
 
 _NULLS = ["?", "-", "NULL", "null", "N/A", "n/a", "NA", "#N/A", "None", "NaN", "nan", "\\N"]
 

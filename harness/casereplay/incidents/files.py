@@ -13,10 +13,12 @@ from ruamel.yaml.events import AliasEvent
 from ruamel.yaml.nodes import ScalarNode
 from ruamel.yaml.representer import SafeRepresenter
 
+from casereplay.archives import file_content
 from casereplay.model.base import Json, compact, digest
 from casereplay.model.errors import InputError
 from casereplay.model.incident import Incident
 from casereplay.model.limits import Cap
+from casereplay.model.words import decoded
 
 _HEADER = "# A casereplay incident: a recorded session that went wrong, and that no agent may repeat.\n"
 _MEND = "Restore it from version control, or export the incident again."
@@ -61,13 +63,10 @@ def as_file(incident: Incident) -> str:
 
 
 def read_incident(path: Path, name: str) -> Incident:
+    raw = file_content(path, name, Cap.TRACE_SIZE)
     try:
-        Cap.TRACE_SIZE.check(path.stat().st_size, name)
-        raw = path.read_bytes()
-        content = _parsed(raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"), name)
+        content = _parsed(decoded(raw), name)
         text = compact(content).encode()
-    except OSError as fault:
-        raise InputError(f"{name} cannot be read: {fault.strerror}.", "Check its permissions.") from None
     except (YAMLError, ValueError, TypeError, RecursionError) as fault:
         mark = getattr(fault, "problem_mark", None)
         where = f", line {mark.line + 1}," if mark else ""

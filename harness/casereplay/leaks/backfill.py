@@ -9,7 +9,7 @@ from casereplay.leaks.surfaces import Surface, known_at
 from casereplay.model.leaks import Leak
 from casereplay.study.links import CASE, targets
 from casereplay.study.load import fold
-from casereplay.study.settings import Table, Versions
+from casereplay.study.tables import Table, Versions
 
 CLOSING = re.compile(r"clos|resol|outcome|final|settle|decision|decided|result|verdict", re.IGNORECASE)
 _FEWEST_RECORDS = 3

@@ -8,7 +8,7 @@ from casereplay.records.spans import NEVER
 from casereplay.records.stamps import MICROSECOND
 from casereplay.records.values import rows_of
 from casereplay.records.views import Views
-from casereplay.study.settings import Changes, Table
+from casereplay.study.tables import Changes, Table
 
 _MOST_ROWS = 20
 

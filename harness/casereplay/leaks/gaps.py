@@ -6,7 +6,7 @@ from casereplay.leaks.surfaces import examples
 from casereplay.model.leaks import Gap
 from casereplay.model.words import count
 from casereplay.records.past import Past
-from casereplay.study.settings import Events
+from casereplay.study.tables import Events
 
 
 def gaps(past: Past) -> Iterator[Gap]:

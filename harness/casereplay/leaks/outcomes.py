@@ -9,8 +9,9 @@ from casereplay.leaks.surfaces import Surface, folded, known_at
 from casereplay.model.errors import InputError
 from casereplay.model.leaks import Leak
 from casereplay.model.words import count, quoted
+from casereplay.study.cases import Cases
 from casereplay.study.load import fold, written_later
-from casereplay.study.settings import Cases, Table
+from casereplay.study.tables import Table
 
 _STOCK_FROM = 5
 """A text that this many cases share is stock wording."""

@@ -14,9 +14,10 @@ from casereplay.records.past import Past
 from casereplay.records.source import Source
 from casereplay.records.values import Typed
 from casereplay.records.views import Views
+from casereplay.study.cases import Cases
 from casereplay.study.links import CASE, targets
 from casereplay.study.load import fold
-from casereplay.study.settings import Cases, Table
+from casereplay.study.tables import Table
 
 REQUEST = "request"
 _EXAMPLES = 3

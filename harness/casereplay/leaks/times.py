@@ -13,7 +13,7 @@ from casereplay.records.spans import known_from
 from casereplay.records.stamps import read_formatted, read_stamps
 from casereplay.records.values import Typed, look_like_stamps
 from casereplay.study.load import fold
-from casereplay.study.settings import Static
+from casereplay.study.tables import Static
 
 _MAY_BE_A_STAMP = r"^.{0,20}\w[-/. ]\w+[-/., ]+[0-9].{0,30}$"
 

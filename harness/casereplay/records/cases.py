@@ -12,9 +12,10 @@ from casereplay.records.source import Named, Role, Source, named
 from casereplay.records.spans import Reading
 from casereplay.records.stamps import iso_texts
 from casereplay.records.tables import linked_to
+from casereplay.study.cases import Cases, Outcome
 from casereplay.study.links import CASE
 from casereplay.study.load import fold
-from casereplay.study.settings import Cases, Outcome, Settings
+from casereplay.study.settings import Settings
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from casereplay.records.formats import read_file
 from casereplay.records.formats.query import read_query
 from casereplay.records.raw import RawTable, Request, joined
 from casereplay.study.load import source_files
-from casereplay.study.settings import Query, SourceSettings
+from casereplay.study.sources import Query, SourceSettings
 
 
 class Exports:

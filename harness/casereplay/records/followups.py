@@ -10,7 +10,7 @@ from casereplay.records.ids import restore_zeros
 from casereplay.records.source import Role, Source, named
 from casereplay.records.spans import Reading, known_from
 from casereplay.records.stamps import MINUTE
-from casereplay.study.settings import Cases
+from casereplay.study.cases import Cases
 
 
 def follow_ups(exports: Exports, cases: ClosedCases, settings: Cases, place: Place) -> dict[str, list[str]]:

@@ -19,7 +19,7 @@ from casereplay.records.values import Typed
 from casereplay.records.views import Views
 from casereplay.study.links import CASE, link_order, targets
 from casereplay.study.load import StudyFile
-from casereplay.study.settings import Table
+from casereplay.study.tables import Table
 
 if TYPE_CHECKING:
     from casereplay.records.shield import Shield

@@ -15,7 +15,7 @@ from casereplay.model.errors import InputError
 from casereplay.model.limits import Cap
 from casereplay.model.words import listed, quoted
 from casereplay.study.load import fold
-from casereplay.study.settings import SourceSettings
+from casereplay.study.sources import SourceSettings
 
 HEADER_SEARCH_ROWS = 30
 MOST_EMPTY_CELLS = 50_000_000

@@ -19,7 +19,7 @@ from casereplay.records.raw import RawTable, check_lengths
 from casereplay.records.spans import Reading
 from casereplay.records.values import Column, Habits, Typed
 from casereplay.study.load import fold
-from casereplay.study.settings import SourceSettings
+from casereplay.study.sources import SourceSettings
 
 
 class Role(Enum):

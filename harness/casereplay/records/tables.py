@@ -16,7 +16,8 @@ from casereplay.records.stamps import MICROSECOND
 from casereplay.records.values import Typed
 from casereplay.study.links import targets
 from casereplay.study.load import fold
-from casereplay.study.settings import Changes, Events, Settings, Table, Versions
+from casereplay.study.settings import Settings
+from casereplay.study.tables import Changes, Events, Table, Versions
 
 
 class Condition(NamedTuple):

@@ -1,6 +1,5 @@
 """Reads a YAML file into a settings class, and says where it is wrong."""
 
-import codecs
 import re
 from dataclasses import replace
 from functools import partial
@@ -18,7 +17,7 @@ from casereplay.archives import file_content
 from casereplay.model.base import Json, Section
 from casereplay.model.errors import InputError, Place, nearest
 from casereplay.model.limits import Cap
-from casereplay.model.words import quoted
+from casereplay.model.words import decoded, quoted
 
 S = TypeVar("S", bound=Section)
 
@@ -51,7 +50,7 @@ def _compose(path: Path) -> Node:
     yaml = YAML(typ="safe", pure=True)
     yaml.Composer = partial(_Composer, _Budget(path.name))  # type: ignore[assignment]
     try:
-        text = raw.decode("utf-16" if raw[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
+        text = decoded(raw)
         node: Node | None = yaml.compose(text)
     except UnicodeDecodeError as fault:
         line = raw[: fault.start].count(b"\n") + 1

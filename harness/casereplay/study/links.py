@@ -4,7 +4,8 @@ from graphlib import CycleError, TopologicalSorter
 
 from casereplay.model.errors import Place, nearest
 from casereplay.model.words import listed, quoted
-from casereplay.study.settings import Settings, Table
+from casereplay.study.settings import Settings
+from casereplay.study.tables import Table
 
 CASE = "case"
 

@@ -10,10 +10,11 @@ from casereplay.bundled import bundled
 from casereplay.model.errors import Place, nearest
 from casereplay.model.policy import Policy
 from casereplay.model.words import quoted
+from casereplay.study.cases import Cases
 from casereplay.study.document import read_document
 from casereplay.study.links import CASE, link_order, targets
 from casereplay.study.references import check_policy, check_references
-from casereplay.study.settings import Cases, Settings
+from casereplay.study.settings import Settings
 
 STUDY_FILE = "casereplay.yaml"
 RESERVED_TABLE = r"case|request|reply|calls|(attempted|sqlite)_.*"

@@ -6,7 +6,8 @@ from casereplay.model.errors import Place, nearest
 from casereplay.model.policy import Policy
 from casereplay.model.tools import NO_DECISION, Route, decidable
 from casereplay.model.words import quoted
-from casereplay.study.settings import NO_CASES, Settings
+from casereplay.study.cases import NO_CASES
+from casereplay.study.settings import Settings
 
 OVERTURNED = "overturned"
 """The tag that no study has to define."""

@@ -20,7 +20,7 @@ from casereplay.scoring.tables import IDLE
 from casereplay.store import casesets
 from casereplay.study.links import targets
 from casereplay.study.load import fold
-from casereplay.study.settings import Static
+from casereplay.study.tables import Static
 from casereplay.workflows.assessment import Assessment
 from casereplay.workflows.casefiles import scenes_with_keys
 from casereplay.workflows.forks import shared_out

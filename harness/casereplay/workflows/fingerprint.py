@@ -13,7 +13,7 @@ from casereplay.model.run import Census
 from casereplay.protection.key import keyed_digest, read_key
 from casereplay.protection.queries import scene_queries
 from casereplay.study.load import StudyFile, source_files
-from casereplay.study.settings import Query
+from casereplay.study.sources import Query
 
 
 def fingerprint_of(study: StudyFile, rulings: Rulings) -> Digest:

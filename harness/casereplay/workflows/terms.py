@@ -19,8 +19,8 @@ from casereplay.sandbox.dialect import parse
 from casereplay.scoring.rulebook import Reads, Rulebook
 from casereplay.store import casesets
 from casereplay.store.database import Store
+from casereplay.study.cases import Cases
 from casereplay.study.load import StudyFile, fold
-from casereplay.study.settings import Cases
 from casereplay.usercode.digests import function_digest
 from casereplay.usercode.loading import loaded, locate, prints_to_stderr
 from casereplay.usercode.tools import tool_functions

@@ -8,8 +8,8 @@ from typing import TypeAlias
 from casereplay.model.errors import InputError
 from casereplay.store.address import POSTGRES_URL
 from casereplay.store.database import STORE_FILE, Store
+from casereplay.study.cases import NO_CASES
 from casereplay.study.load import STUDY_FILE, StudyFile, load_study
-from casereplay.study.settings import NO_CASES
 
 PathLike: TypeAlias = str | os.PathLike[str]
 STATE_FOLDER = ".casereplay"

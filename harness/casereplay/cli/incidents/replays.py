@@ -12,7 +12,7 @@ from casereplay.cli.incidents import telling
 from casereplay.cli.incidents.options import Agent, AnyAgent, Concurrency, Minimal, Mode, Ticket
 from casereplay.cli.options import AsJson, StoreAt, StudyAt
 from casereplay.cli.terminal import command, emit, paragraph, progress_bar, say, warn
-from casereplay.model.words import count, listed, quoted
+from casereplay.model.words import count, decoded, listed, quoted
 
 
 def reproduce(
@@ -198,9 +198,8 @@ def whatif(
 
 
 def _text(path: Path) -> str:
-    raw = path.read_bytes()
     try:
-        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig").replace("\r\n", "\n")
+        text = decoded(path.read_bytes()).replace("\r\n", "\n")
     except UnicodeError:
         text = ""
     if not text.strip() or "\0" in text:

@@ -16,7 +16,7 @@ from casereplay.records.raw import RawTable, as_text, from_rows, from_texts
 from casereplay.sandbox.check import sql_at
 from casereplay.sandbox.database import READING
 from casereplay.sandbox.dialect import parse
-from casereplay.study.settings import Query
+from casereplay.study.sources import Query
 
 _BATCH = 50_000
 

@@ -15,7 +15,7 @@ from casereplay.records.shapes.versions import keys_of
 from casereplay.records.source import Role, Source, named
 from casereplay.records.spans import NEVER, known_from
 from casereplay.study.load import fold
-from casereplay.study.settings import Changes
+from casereplay.study.tables import Changes
 
 
 def visible(

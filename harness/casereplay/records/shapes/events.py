@@ -6,7 +6,7 @@ import polars as pl
 
 from casereplay.records.source import Source
 from casereplay.records.spans import NEVER, known_from
-from casereplay.study.settings import Events
+from casereplay.study.tables import Events
 
 
 def stamped(source: Source, at: str, recorded_at: str | None, ties: Literal["hide", "show"]) -> pl.DataFrame:

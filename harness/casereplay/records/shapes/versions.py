@@ -11,7 +11,7 @@ from casereplay.records.shapes.events import oldest_first, stamped
 from casereplay.records.source import Source
 from casereplay.records.spans import NEVER, known_from
 from casereplay.records.stamps import DAY
-from casereplay.study.settings import Versions
+from casereplay.study.tables import Versions
 
 _NO_END = (date(9999, 1, 1) - date(1970, 1, 1)).days * DAY
 

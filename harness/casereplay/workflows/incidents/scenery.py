@@ -17,9 +17,9 @@ from casereplay.model.scene import Chunk
 from casereplay.model.words import listed, plain, quoted
 from casereplay.store import casesets
 from casereplay.store.database import Store
+from casereplay.study.cases import Cases, Outcome
 from casereplay.study.links import CASE, targets
 from casereplay.study.load import StudyFile, fold
-from casereplay.study.settings import Cases, Outcome
 from casereplay.workflows.browsing import choose_cases, find_caseset
 
 _ID, _AT, _OUTCOME = "casereplay_id", "casereplay_at", "casereplay_outcome"

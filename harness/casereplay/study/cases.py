@@ -1,0 +1,118 @@
+"""The study file's keys under `cases`."""
+
+from typing import Annotated, Self
+
+from pydantic import Discriminator, Field, Tag, model_validator
+
+from casereplay.model.base import Names, Section
+from casereplay.study.selection import Select
+from casereplay.study.sources import Shown, SourceSettings
+
+
+class Compared(Section):
+    column: str
+    """The column that holds the right value. Where it is empty, the argument is not compared."""
+    within: float = Field(default=0, ge=0)
+    """A difference up to this matches, and repeats that close agree."""
+    overturned_to: str | None = None
+    """A column. Where filled, it is the agreed value, and is always compared."""
+
+
+class Override(Section):
+    when: str
+    """A SQL condition on the case source's row. A subquery can read the scene's tables and `request`."""
+    outcome: str
+    """The agreed outcome of every case that meets it."""
+    reason: str = Field(pattern=r"\S")
+    """Why."""
+    by: str = Field(pattern=r"\S")
+    """Who says so."""
+
+
+class Outcome(Section):
+    column: str
+    """The column that holds the decision. Where it is empty, the case is still open."""
+    when: str | None = None
+    """For a log, and required there: the SQL condition that marks the deciding row."""
+    map: dict[str, str] | None = None
+    """Each value's label. Without it, the value is the label."""
+    overturned_to: str | None = None
+    """A column, mapped too. Where filled, it is the agreed outcome, and the case is tagged `overturned`."""
+    also_accept: str | None = None
+    """A column, mapped too. Where filled, it is a second outcome that passes."""
+    arguments: dict[
+        str,
+        Annotated[
+            Annotated[str, Tag("<column>")] | Annotated[Compared, Tag("<compared>")],
+            Discriminator(lambda given: "<compared>" if isinstance(given, dict | Compared) else "<column>"),
+        ],
+    ] = {}
+    """For a deciding tool's parameter, or `TOOL.PARAM` of another action, the column that holds its right value; or
+    the keys below."""
+    override: tuple[Override, ...] = ()
+    """Standing rulings; see below. The first that a case meets wins, and the case's own ruling outranks it."""
+    reveals: Names = ()
+    """Columns for the process owner alone, such as the handler's note."""
+
+    def compared(self) -> dict[str, Compared]:
+        return {
+            name: Compared(column=given) if isinstance(given, str) else given for name, given in self.arguments.items()
+        }
+
+    def argument_columns(self) -> list[str]:
+        return [column for one in self.compared().values() for column in (one.column, one.overturned_to) if column]
+
+    def columns(self) -> list[str]:
+        return [
+            *filter(None, [self.column, self.overturned_to, self.also_accept]),
+            *self.argument_columns(),
+            *self.reveals,
+        ]
+
+
+class FollowUps(SourceSettings):
+    case: str
+    """The column that holds the case's id."""
+    at: str
+    """The column that says when the message came. No agent sees it."""
+    text: str
+    """The column that holds the message."""
+
+
+class Cases(Shown):
+    id: str
+    """The column that identifies a case."""
+    arrived_at: str
+    """The column that says when it arrived."""
+    closed_at: str | None = None
+    """The column that says when its outcome became known."""
+    show: Names
+    """The columns of the request. No other column reaches the agent."""
+    outcome: Outcome
+    """Where the decision is; see below."""
+    log: bool = False
+    """Whether the source has many rows for each id."""
+    arrives_when: str | None = None
+    """For a log: the SQL condition that marks the arriving row. By default it is the first."""
+    tags: dict[str, str] = {}
+    """Named SQL conditions. The report breaks its results down by them."""
+    exclude: dict[str, str] = {}
+    """Named SQL conditions. Cases that meet one are left out, and counted by its name."""
+    select: Select | None = None
+    """Draws a sample, and holds cases back; see below."""
+    follow_ups: FollowUps | None = None
+    """The customer's later messages; see below."""
+
+    @model_validator(mode="after")
+    def _log_keys(self) -> Self:
+        if self.log and self.outcome.when is None:
+            raise ValueError("a log needs `outcome.when`.\nAdd the condition that marks a case's deciding row.")
+        if not self.log and (self.outcome.when or self.arrives_when):
+            raise ValueError("`outcome.when` and `arrives_when` are for a log.\nAdd `log: true`, or remove them.")
+        if self.follow_ups and not self.closed_at:
+            raise ValueError("`follow_ups` needs `closed_at`.\nAdd it, so that messages after the decision stay out.")
+        return self
+
+
+NO_CASES = Cases.model_construct(source="", id="", arrived_at="", show=(), outcome=Outcome.model_construct(column=""))
+"""Stands in a study that holds incidents alone."""

@@ -1,0 +1,53 @@
+"""The study file's keys that say where an export is, and how it is written."""
+
+from typing import Annotated, Literal
+
+from pydantic import Discriminator, Tag
+
+from casereplay.model.base import Names, Section
+from casereplay.model.scene import ColumnType
+from casereplay.study.spellings import Encoding, TimeFormat, Url, Zone
+
+
+class Query(Section):
+    url: Url
+    """`sqlite:///FILE` or `postgresql://USER@HOST/NAME`. `${VARIABLE}` is taken from the environment."""
+    query: str
+    """One query, in that database's own dialect. Give it an `order by` if the order of rows matters."""
+
+
+class SourceSettings(Section):
+    source: Annotated[
+        Annotated[str, Tag("<file>")] | Annotated[Query, Tag("<query>")],
+        Discriminator(lambda given: "<query>" if isinstance(given, dict | Query) else "<file>"),
+    ]
+    """A file, a glob of the parts of a split export, or `{url, query}` for a database."""
+    sheet: str | None = None
+    """A workbook's sheet. Needed where the columns that the study names do not single one out."""
+    timezone: Zone | None = None
+    """The zone of this file's times, if it is not the study's."""
+    missing: Names = ()
+    """Texts that mean null, beside the empty cell."""
+    day_first: bool | None = None
+    """Whether 03/04/2025 is 3 April. Needed where a column's own values do not settle it."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark. Needed where the file's own values do not settle it."""
+    encoding: Encoding | None = None
+    """The encoding of a text file that is not Unicode, where it should not be worked out."""
+    formats: dict[str, TimeFormat] = {}
+    """For a column whose times are written in some other way: a `strptime` format, or `epoch_s`, `epoch_ms` or
+    `epoch_us`."""
+    types: dict[str, ColumnType] = {}
+    """A column's type, where it should not be inferred: `text`, `integer`, `number`, `money`, `boolean`,
+    `date` or `time`."""
+    columns: dict[str, str] = {}
+    """New columns, each a SQL expression over one row. One may use those before it."""
+
+
+class Shown(SourceSettings):
+    """A source that agents see something of."""
+
+    files: Names = ()
+    """Columns that hold a document's path. The scene has the document's text instead."""
+    scheduled: Names = ()
+    """Columns whose dates lie ahead but were known at the time, such as a due date. They are no leak."""

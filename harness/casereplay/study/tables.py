@@ -1,0 +1,100 @@
+"""The study file's keys under `tables`."""
+
+from typing import Literal, Self, TypeAlias
+
+from pydantic import Field, model_validator
+
+from casereplay.model.base import Names, Section
+from casereplay.study.sources import Shown, SourceSettings
+from casereplay.study.spellings import Duration, Precision
+
+
+class Versions(Section):
+    shape: Literal["versions"]
+    """Each row is one state of a record. A scene has each record's latest known state."""
+    key: Names = Field(min_length=1)
+    """The columns that identify a record."""
+    valid_from: str
+    """When the state began."""
+    valid_to: str | None = None
+    """When it ended. Never shown."""
+    recorded_at: str | None = None
+    """When the row was written, if that can be later than `valid_from`."""
+    valid_to_recorded_at: str | None = None
+    """When `valid_to` was written. Never shown. Beside `recorded_at`, an end counts only with this."""
+
+    deleted_when: str | None = None
+    """A SQL condition. Where the chosen version meets it, the record is gone."""
+
+
+class ChangeLog(SourceSettings):
+    at: str
+    """When the change was made."""
+    field: str
+    """The column that names the field that changed."""
+    old: str
+    """The column that holds what the field was before."""
+    newest_first: bool = False
+    """Whether, of changes with equal stamps, the file has the later one first."""
+
+
+class Changes(Section):
+    shape: Literal["changes"]
+    """Each row is a record as it is today. A scene has it with every change not yet known undone."""
+    key: Names = Field(min_length=1)
+    """The columns that identify a record. The log has them too."""
+    created_at: str
+    """When the record was made."""
+    log: ChangeLog
+    """The log of changes; see below."""
+    tracked: Names
+    """The columns whose every change is in the log."""
+    constant: Names = ()
+    """The columns that never change. Any column that is neither is hidden."""
+
+
+class Events(Section):
+    shape: Literal["events"]
+    """Each row is something that happened. A scene has every known row, oldest first."""
+    at: str
+    """When it happened."""
+    recorded_at: str | None = None
+    """When the row was written, if that can be later than `at`."""
+
+
+class Static(Section):
+    shape: Literal["static"]
+    """The rows never change. A scene has them all, and the report lists the table as taken on trust."""
+
+
+History: TypeAlias = Versions | Changes | Events | Static
+
+
+class Table(Shown):
+    history: History = Field(discriminator="shape")
+    """How the table records time; see below."""
+    link: dict[str, str] = {}
+    """`COLUMN: case.COLUMN`, or `COLUMN: TABLE.COLUMN`, keeps the rows that belong to the case.
+    With no link, a scene has all rows."""
+    where: str | None = None
+    """A SQL condition on the row as known at arrival."""
+    within: Duration | None = None
+    """Keeps rows that start at most this long before the arrival: `12h`, `90d` or `4w`."""
+    ties: Literal["hide", "show"] = "hide"
+    """With `show`, a row counts as soon as its own span has begun."""
+    precision: Precision | None = None
+    """The span that each of the table's stamps stands for: `day`, `minute` or `second`."""
+    known_at: dict[str, str] = {}
+    """`COLUMN: TIME_COLUMN` blanks a back-filled column until that time is known."""
+    show: Names | None = None
+    """The only columns that a scene has."""
+    hide: Names = ()
+    """Columns that no scene has."""
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if self.show is not None and self.hide:
+            raise ValueError("a table has `show` or `hide`, not both.\nRemove one.")
+        if self.within is not None and isinstance(self.history, Static):
+            raise ValueError("a static table has no times for `within` to test.\nRemove it, or change the shape.")
+        return self
