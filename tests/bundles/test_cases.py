@@ -137,7 +137,7 @@ def test_a_case_that_does_not_fail_gives_no_bundle(desk):
     assert not list(desk.folder.parent.glob("*.zip"))
 
 
-def test_a_python_rule_and_tool_that_share_the_agents_file_come_from_the_bundle(desk, tmp_path):
+def test_a_python_rule_and_tool_that_share_the_agents_file_come_from_the_bundle(desk, engine):
     shared = """
         def never_pays(case, trial):
             return "It paid." if any(call.tool == "pay" for call in trial.calls) else None
@@ -151,11 +151,12 @@ def test_a_python_rule_and_tool_that_share_the_agents_file_come_from_the_bundle(
     desk.agent(shared).set(
         {"rules": {"never": {"python": "agents.py:never_pays"}}, "tools.most": {"python": "agents.py:most"}}
     )
-    made = bundled(desk, oracle=["never"])
+    made = bundled(desk.set({"rules.kind": {"judge": "Is it kind?", "model": {"openai": "m"}}}), oracle=["never"])
     assert [check.name for check in made.contents.failure] == ["never"]
     desk.edit("agents.py", '"It paid."', "None").edit("agents.py", "return 9", "return 1")
-    assert "It paid" in prove(made.file, desk.folder).reasons[0]
-    assert prove(made.file, desk.edit("agents.py", 'tools.call("most")', "1").folder).status == "PROVEN_FIX"
+    assert "It paid" in prove(made.file, desk.folder, runner="container").reasons[0]
+    proof = prove(made.file, desk.edit("agents.py", 'tools.call("most")', "1").folder)
+    assert (proof.status, 'nothing of "kind"' in proof.notes[-1]) == ("PROVEN_FIX", True)
 
 
 def test_a_changed_file_that_the_tools_import_is_not_passed_off_as_tried(desk):
@@ -192,7 +193,7 @@ def test_an_intermittent_failure_declares_its_rate_and_is_reported_with_an_inter
     assert (proof.status, proof.new_rounds, proof.regressions) == ("PROVEN_FIX", 100, {"C2": True})
 
 
-def test_a_command_agent_reaches_its_tools_with_no_network(desk):
+def test_a_command_agent_reaches_its_tools_with_no_network(desk, engine):
     program = """
         import json, os, sys, urllib.request
         asked = json.load(sys.stdin)["request"]
@@ -205,6 +206,7 @@ def test_a_command_agent_reaches_its_tools_with_no_network(desk):
         desk.set({"tools.pay.route": "POST /pay", "agents.it": {"command": ["{python}", "program.py"]}}), rounds=1
     )
     assert (made.contents.failure[0].name, list(made.contents.files)) == ("one-a-year", ["program.py"])
+    assert replay(made.file, runner="container").status == "REPRODUCED"
 
 
 def test_a_minimised_bundle_names_its_parent_and_what_went(desk, tmp_path):

@@ -70,6 +70,7 @@ def test_a_failing_test_must_come_to_pass_and_a_fixture_cannot_be_replaced(repo)
     write(repo, {"lib.py": "TOTAL = 1", "test_lib.py": test})
     run, env = "{python} -m pytest -q --junitxml={junit}", ["PYTEST_DISABLE_PLUGIN_AUTOLOAD=1"]
     made = bundled_command(repo, run, rounds=1, fixtures=["test_lib.py"], env=env)
+    assert {"pytest", "pluggy"} <= made.contents.needs.keys()
     assert made.contents.failure[0].detail == {"test": "test_lib.test_total", "outcome": "failed"}
     assert manifest(made.file)["oracle"]["success"][0]["detail"] == {"test": "test_lib.test_total", "outcome": "passed"}
     assert replay(made.file, code=write(repo, {"test_lib.py": "def test_total(): pass"})).status == "REPRODUCED"

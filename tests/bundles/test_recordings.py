@@ -30,7 +30,7 @@ def test_an_incident_is_redacted_reproduced_minimised_and_its_fix_proven(tmp_pat
     assert prove(made.file, shop.agent("it = fixed").folder).status == "PROVEN_FIX"
 
 
-def test_recorded_model_replies_are_named_and_cannot_prove_a_new_prompt(desk, monkeypatch):
+def test_recorded_model_replies_are_named_and_cannot_prove_a_new_prompt(desk, monkeypatch, engine):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     desk.write("brief.md", "Be kind.")
     with provider(lambda asked: "Paid." if asked.results else [("pay", {"account": "002", "amount": 10})]) as (
@@ -44,7 +44,7 @@ def test_recorded_model_replies_are_named_and_cannot_prove_a_new_prompt(desk, mo
         False,
     )
     monkeypatch.delenv("OPENAI_API_KEY")
-    proof = prove(made.file, desk.write("brief.md", "One refund a year.").folder, rounds=3)
+    proof = prove(made.file, desk.write("brief.md", "One refund a year.").folder, rounds=3, runner="container")
     assert (proof.status, proof.old.status, "recorded ones" in proof.old.notes[0]) == (
         "UNPROVEN_FIX",
         "REPRODUCED",

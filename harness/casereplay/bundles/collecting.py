@@ -16,7 +16,7 @@ from casereplay.bundles.runners import Runner
 from casereplay.bundles.runtime import imports_of
 from casereplay.bundles.sanitiser import Sanitiser
 from casereplay.model.base import Json
-from casereplay.model.errors import InputError
+from casereplay.model.errors import InputError, nearest
 from casereplay.model.words import count, listed, percent, quoted
 from casereplay.scoring.verdicts import lower_bound
 
@@ -45,7 +45,7 @@ def witnessed(draft: Bundle, runner: Runner, how: Sighting) -> Bundle:
     manifest, rounds = draft.manifest, draft.manifest.oracle.rounds
     trees = map(draft.tree, (manifest.code.fixtures, manifest.stand_ins.tool_code, manifest.oracle.rule_code))
     kind = draft.agent.provider if draft.agent else None
-    imports = [*imports_of(draft.code, *trees), *filter(None, [kind])]
+    imports = [*imports_of(draft.code, *trees), *filter(None, [kind]), *_modules_run(manifest.entry.commands)]
     played = cold_start(draft, runner, _each(draft, rounds), live=how.live, imports=imports)
     # A live model is paid for by the round, and its recording replays exactly in any case.
     may_grow = not (how.is_sized or played.exchanges)
@@ -110,6 +110,11 @@ def _shows(bundle: Bundle, runner: Runner, code: Tree | None = None) -> bool:
         return False
 
 
+def _modules_run(commands: Sequence[Sequence[str]]) -> list[str]:
+    """As in `pytest` and `python -m pytest`."""
+    return [(argv[2] if argv[2:] and argv[1] == "-m" else argv[0]).partition(".")[0] for argv in commands]
+
+
 def _each(bundle: Bundle, rounds: int) -> list[int]:
     return [rounds] * (1 + len(bundle.manifest.subject.regressions))
 
@@ -134,6 +139,9 @@ def _failure(draft: Bundle, played: Played, names: Sequence[str]) -> tuple[Check
     if lacking := [one for one in rounds if one.lacks_input]:
         mend = "If that is itself the failure, name the crash's type with --oracle."
         raise BundleError("MISSING_INPUT", f"From a cold start: {commonest(lacking)} {_LACKING} {mend}")
+    seen = {check.name for one in rounds for check in one.failed}
+    for name in (name for name in names if seen and name not in seen):
+        raise InputError(f"It fails, but not on {quoted(name)}.", nearest(name, sorted(seen)))
     what = f"The {subject.kind} {quoted(subject.id)} did not fail"
     what += f" on {listed([*map(quoted, names), *[described(declared)] * bool(declared)])}" * bool(names or declared)
     mend = "If it fails only at times, raise --rounds or try another --seed. "

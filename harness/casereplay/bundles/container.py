@@ -15,6 +15,7 @@ from docker.errors import ImageNotFound
 from casereplay.bundles.faults import BundleError
 from casereplay.bundles.runners import ARGUMENTS, LOG_BYTES, PACKAGE, Output, RunnerName, as_line, libraries
 from casereplay.bundles.runtime import probe_of
+from casereplay.bundles.sweeping import Sweeper
 from casereplay.model.base import Json
 from casereplay.model.errors import InputError, OutageError
 from casereplay.model.limits import Cap
@@ -100,9 +101,11 @@ def container_runner(python: str, image: str | None) -> Iterator[Container]:
 def pinned(image: str) -> str:
     try:
         with open_engine() as engine:
-            return engine.image(image, "--image").digest
+            found = engine.image(image, "--image")
     except OutageError as outage:
         raise InputError(str(outage), "Check the container engine with `docker info`, and try again.") from None
+    # A registry's name may be an internal address. The id pins the same content, and names nothing.
+    return found.digest if Sweeper((), ()).text(f"//{found.digest}") == f"//{found.digest}" else found.id
 
 
 def _in_image(engine: Engine, image: str, is_here: bool) -> Container:

@@ -26,6 +26,8 @@ class Standard(Frozen):
     rules: dict[str, Rule]
     tools: dict[str, Tool] | None = None
     """The study's own, where the stage has an incident's too."""
+    unjudged: tuple[str, ...] = ()
+    """The rules that were left out, since a model judges them."""
     keys: tuple[AnswerKey, ...] = ()
     """One for each case."""
     incident: Recorded | None = None

@@ -149,6 +149,8 @@ class Attempt:
             return
         if not self._regressions:
             yield "No regression was named, so this shows nothing of any other case."
+        if self.bundle.agent and (unjudged := self.bundle.standard.unjudged):
+            yield f"A bundle holds no judged rule, so this shows nothing of {listed(map(quoted, unjudged))}."
         if manifest.parent:
             yield f"This bundle is minimised. Prove the fix on its parent too: {manifest.parent.digest}."
         if not (self.bundle.agent or manifest.oracle.success):

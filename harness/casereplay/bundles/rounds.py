@@ -48,6 +48,8 @@ def described(checks: Sequence[Check]) -> str:
     def one(check: Check) -> str:
         if check.kind == "invariant":
             return f"the {check.name}" + (f" (it decides {quoted(check.detail)})" if check.detail else "")
+        if check.kind == "event":
+            return f"the event {check.name}"
         where = f" in {check.detail[-1]}" if isinstance(check.detail, list) and check.detail else ""
         return f"the {'crash' if check.kind == 'fingerprint' else check.kind} {quoted(check.name, 200)}{where}"
 

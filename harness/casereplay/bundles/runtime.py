@@ -111,7 +111,8 @@ def zone_file(zone: str) -> bytes:
 def check_runtime(runtime: Runtime, here: Probe) -> None:
     mend = "Nothing is installed for you: `bundle unpack` writes the requirements."
     if runtime.python and runtime.python.split(".")[:2] != here.python.split(".")[:2]:
-        raise BundleError("STATE_MISMATCH", f"It was made with {runtime.python}, and this is {here.python}.")
+        how = "Install casereplay with that version; or, for a command, put it first on the PATH."
+        raise BundleError("STATE_MISMATCH", f"It was made with {runtime.python}, and this is {here.python}. {how}")
     wanted = {name: runtime.packages.get(name) for name in runtime.needs}
     if absent := [f"{name} {version}" for name, version in wanted.items() if name not in here.packages]:
         raise BundleError("MISSING_INPUT", f"Its code needs {listed(absent)}. {mend}")

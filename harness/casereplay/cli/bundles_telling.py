@@ -44,11 +44,11 @@ def finish(
 
 def tell_contents(held: "Listing") -> None:
     subject, sanitiser = held.subject, held.sanitiser
-    whose = f", with the agent {subject.agent}" * bool(subject.agent)
+    whose = f", with the agent {subject.agent}," * bool(subject.agent)
     least = f" A replay must reach {percent(held.least_hit_rate)}." * (held.least_hit_rate < 1)
     say(f"Bundle {held.digest}")
     rate = f"{held.hits:,} of {count(held.rounds, 'round')}"
-    paragraph(f"The {subject.kind} {subject.id}{whose}, failed {rate} on {held.described}.{least}")
+    paragraph(f"The {subject.kind} {subject.id}{whose} failed {rate} on {held.described}.{least}")
     say(f"Code, on commit {held.commit}:" if held.commit else "Code, from no commit:")
     files = sorted(held.files.items(), key=lambda pair: pair[1] == "as committed")
     table(["file", "is"], files[:_MOST_FILES], "  ")

@@ -122,9 +122,7 @@ def of_agent(study: Study, name: str, agent_name: str, options: Options, progres
     parts["stand_ins"] |= {"stage": as_blob(matter.stage), "tool_code": workspace.tree(tools, root)}
     parts["oracle"] |= {"success": matter.success, "standard": as_blob(matter.standard)}
     parts["oracle"] |= {"rule_code": workspace.tree(rules, root), "rounds": options.rounds or _AGENT_ROUNDS}
-    judged = [
-        f"The judged rule {quoted(n)} is left out: it needs a model." for n, r in settings.rules.items() if r.judge
-    ]
+    judged = [f"The judged rule {quoted(n)} is left out: it needs a model." for n in matter.standard.unjudged]
     models = [] if agent.provider or options.image else surroundings.keyed_models()
     live = surroundings.live_services([*options.services, *models], agent, place)
     sanitiser = _sanitiser(workspace, parts, agent, options, phone_regions(file))

@@ -1,6 +1,6 @@
 """What a bundle takes from a study for a case or an incident: its scenes, and what it is held to. Nothing is stored."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -82,7 +82,9 @@ def of_cases(study: StudyFile, store: Store, names: Sequence[str], planted: str 
             written=tuple(sorted(prepared.written)),
             settings=tuple(Setting.of(one, plants.chunk) for one in scenes),
         ),
-        Standard(rules=rules, keys=tuple(keys), turns=turns, grounding=settings.grounding),
+        Standard(
+            rules=rules, unjudged=_judged(settings.rules), keys=tuple(keys), turns=turns, grounding=settings.grounding
+        ),
         [*(Check(kind="rule", name=name) for name in rules), *(Check(kind="invariant", name=n) for n in invariants)],
         documents=list(prepared.census.documents),
     )
@@ -101,7 +103,7 @@ def of_incident(study: StudyFile, store: Store, ticket: str) -> Matter:
             tables = act(
                 script, script.context, Workbench(own, written, len(recording.calls), functions), written
             ).tables
-    if not (rules := _offline(dict(book.rules))):
+    if not (rules := _offline(book.rules)):
         problem = f"No rule that a bundle can hold says what went wrong in the incident {quoted(ticket)}."
         raise InputError(problem, "Add one under `rules`. A judged rule needs a model, and a bundle has no network.")
     scene, chunks = script.scene(answered=not is_fresh, tables=tables)
@@ -119,8 +121,12 @@ def of_incident(study: StudyFile, store: Store, ticket: str) -> Matter:
     )
     trace = Trace(trace_ids=recording.trace_ids, span_ids=tuple(filter(None, (c.span_id for c in recording.calls))))
     checks = [Check(kind="rule", name=name) for name in rules]
-    return Matter(stage, Standard(rules=rules, tools=own, incident=judged), checks, trace)
+    return Matter(stage, Standard(rules=rules, unjudged=_judged(book.rules), tools=own, incident=judged), checks, trace)
 
 
-def _offline(rules: dict[str, Rule]) -> dict[str, Rule]:
+def _judged(rules: Mapping[str, Rule]) -> tuple[str, ...]:
+    return tuple(name for name, rule in rules.items() if rule.judge)
+
+
+def _offline(rules: Mapping[str, Rule]) -> dict[str, Rule]:
     return {name: rule for name, rule in rules.items() if not rule.judge}
