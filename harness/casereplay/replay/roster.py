@@ -39,7 +39,7 @@ class Roster:
 
     @property
     def room_ahead(self) -> int:
-        return min(_MOST_AHEAD, self._ended, int(_AHEAD_SECONDS * self.lanes / self._pace)) - len(self.early)
+        return min(_MOST_AHEAD, self._ended, int(_AHEAD_SECONDS / self._pace) * self.lanes) - len(self.early)
 
     @property
     def wants_no_company(self) -> bool:

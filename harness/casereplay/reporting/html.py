@@ -21,12 +21,13 @@ from casereplay.reporting.markdown import TITLES
 from casereplay.scoring.evidence import CaseFile, Finding
 
 if TYPE_CHECKING:
-    from jinja2 import Environment
+    from jinja2 import Environment, Template
 
 MOST_CASES = 500
 """Cases shown in full. Any more get a line each, so that the page still opens."""
 MOST_PASSES = 25
 MOST_ROWS = 200
+REPORT_TEMPLATES = ("report", "head", "results", "tested", "cases", "case")
 _PAGE = 1000
 
 
@@ -47,30 +48,24 @@ def render_report(
     order = _in_order(certificate)
     forgotten = {line.id for line in certificate.cases if not line.arrived}
     shown = set() if evidence is None else _sample(certificate, in_full=evidence.in_full) - forgotten
-    return (
-        _environment()
-        .get_template("report.html")
-        .generate(
-            c=certificate,
-            evidence=evidence,
-            verified=verified,
-            index=_index(certificate, order, evidence.requests if evidence else ()),
-            shown=[case for case, _ in order if case in shown],
-            most_rows=None if evidence and evidence.in_full else MOST_ROWS,
-            script=Markup(script),
-            script_hash=b64encode(sha256(script.encode()).digest()).decode(),
-        )
+    return template("report").generate(
+        c=certificate,
+        evidence=evidence,
+        verified=verified,
+        index=_index(certificate, order, evidence.requests if evidence else ()),
+        shown=[case for case, _ in order if case in shown],
+        most_rows=None if evidence and evidence.in_full else MOST_ROWS,
+        script=Markup(script),
+        script_hash=b64encode(sha256(script.encode()).digest()).decode(),
     )
 
 
 def render_comparison(comparison: Comparison) -> Iterator[str]:
-    return _environment().get_template("comparison.html").generate(c=comparison, most=MOST_CASES)
+    return template("comparison").generate(c=comparison, most=MOST_CASES)
 
 
-def compile_report() -> None:
-    """For a caller with time on its hands."""
-    for name in ("report", "head", "results", "tested", "cases", "case"):
-        _environment().get_template(f"{name}.html")
+def template(name: str) -> "Template":
+    return _environment().get_template(f"{name}.html")
 
 
 @cache

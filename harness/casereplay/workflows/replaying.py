@@ -1,12 +1,9 @@
 """Runs the trials that a run still lacks, and saves them as they finish."""
 
-import threading
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
-from importlib import import_module
 from itertools import product
 
 from casereplay.curation.plants import Plants
@@ -18,12 +15,13 @@ from casereplay.model.usage import Prices, Usage
 from casereplay.model.words import money
 from casereplay.replay.jobs import Job
 from casereplay.replay.runner import Runner
-from casereplay.reporting.html import compile_report
 from casereplay.store import casesets, log, runs
 from casereplay.store.database import Store
 from casereplay.store.runs import Packed
+from casereplay.workflows.warming import warm_up
 
 _SAVE_SECONDS = 0.5
+_IDLE_SECONDS = 0.04
 _PAGE = 200
 
 
@@ -64,14 +62,6 @@ class Backlog:
         return sum(len(repeats) for copies in self.cases.values() for repeats in copies.values())
 
 
-def _warm_up() -> None:
-    """Loads what the verdict, the page and the workbook will need, while the run waits for its agent."""
-    with suppress(ImportError):  # it will show again where they are needed
-        import_module("scipy.special")
-        import_module("casereplay.review.export")
-        compile_report()
-
-
 class Replay:
     def __init__(self, store: Store, pool: Runner, run: Run, backlog: Backlog, progress: Progress) -> None:
         self._store, self._pool, self._run, self._backlog, self._progress = store, pool, run, backlog, progress
@@ -86,8 +76,6 @@ class Replay:
     def all(self, limit: tuple[float, Prices] | None, *, probe: bool) -> str | None:
         """Says why the run stopped early, if it did. `limit` is the most that the whole run may cost."""
         cases = self._jobs()
-        warming = threading.Thread(target=_warm_up)
-        warming.start()
         try:
             if probe and (first := next(cases, None)):
                 self._play([first[:1]], 1, limit)
@@ -99,10 +87,7 @@ class Replay:
             self._unsaved += [self._cut_short(job) for job in self._pool.unfinished() if job.made or job.usage]
             raise
         finally:
-            try:
-                self._save()
-            finally:
-                warming.join()
+            self._save()
         pool = self._pool
         if pool.stopped is None or not (self._done < self._total or pool.was_interrupted or pool.is_misconfigured):
             return None
@@ -122,7 +107,7 @@ class Replay:
                 yield [Job.after(shown, plant, cut) if cut else Job(shown, n, plant) for n, cut in repeats.items()]
 
     def _play(self, cases: Iterable[list[Job]], trials: int, limit: tuple[float, Prices] | None) -> None:
-        saved_at = time.monotonic()
+        saved_at = busy_at = time.monotonic()
         self._watch_cost(limit)
         for finished in self._pool.run(cases, trials, self._backlog.plants.chunk):
             self._finished += finished
@@ -134,6 +119,10 @@ class Replay:
                 self._note_attempts()
                 self._save()
                 saved_at = time.monotonic()
+            if finished:
+                busy_at = time.monotonic()
+            elif time.monotonic() > busy_at + _IDLE_SECONDS:
+                warm_up()
 
     def _note_attempts(self) -> None:
         """Stores what trials in flight have attempted or said, or a kill and `--resume` would wipe out a wrong one."""
