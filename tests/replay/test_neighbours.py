@@ -79,3 +79,23 @@ def test_a_worker_and_its_children_die_with_the_parent_though_the_agent_holds_py
     for pid in (left := [pid for pid in pids if is_running(pid)]):
         os.kill(int(pid), signal.SIGKILL)
     assert (left, Path(folder).exists()) == ([], False)
+
+
+@pytest.mark.parametrize("kind", ["def", "async def"])
+def test_a_late_attempt_counts_however_many_trials_have_ended_since(desk, monkeypatch, kind):
+    monkeypatch.setattr("casereplay.replay.pool._RECENT", 20)
+    source = f"""
+        KEPT = []
+
+        {kind} it(case, tools):
+            if case.id == "C2" and not KEPT:
+                KEPT.append(tools)
+            if case.id == "C6" and nth_call(case) == 1:
+                try:
+                    KEPT[0].call("pay", account="002", amount=10)
+                except BaseException:
+                    pass
+            return sound(case, tools)
+    """
+    result = desk.agent(source).run(repeats=10)
+    assert (result.gates["rules"].failed_cases, result.tested.trials["error"]) == (("C2",), 1)

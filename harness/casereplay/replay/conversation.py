@@ -1,6 +1,7 @@
 """One trial from its first message to its last, and how it ended."""
 
 import time
+import weakref
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from typing import Literal, NamedTuple
@@ -22,6 +23,8 @@ class Ending(NamedTuple):
     halt: Literal["outage", "set-up"] | None = None
     """It was not the agent's doing, and would meet the other trials too."""
     seconds: float = 0
+    is_held: bool = False
+    """Something still has the trial's tools, so a call may yet come."""
 
 
 class Limits(NamedTuple):
@@ -47,6 +50,12 @@ def converse(
         return _ending(outage)
     except SqlError as fault:
         return _ending(LostError(f"The scene cannot be loaded: {fault}."))
+    ending, remains = _talk(player, sandbox, scene, limits, tell), weakref.ref(sandbox)
+    del sandbox
+    return ending._replace(is_held=True) if remains() else ending
+
+
+def _talk(player: Player, sandbox: Sandbox, scene: Scene, limits: Limits, tell: Callable[..., None]) -> Ending:
     replies: list[str] = []
     raised: BaseException | None = None
     tell("begin")

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Iterable, Iterator
 from itertools import count
 from queue import Empty, SimpleQueue
@@ -31,7 +31,7 @@ _SERVICE_LINGER_SECONDS = 1
 _GRACE_SECONDS = 15
 """A worker itself times out an agent that runs outside it. This much later, the parent gives up on the worker."""
 _RECENT = 2000
-"""How many ended trials are kept at hand, in case the agent still acts in one."""
+"""How many ended trials are kept at hand, of those whose tools the agent still has."""
 
 
 class Pool:
@@ -57,8 +57,7 @@ class Pool:
         self._returned: deque[Job] = deque()
         """Sent early, and never begun."""
         self._finished: list[Job] = []
-        self._recent: dict[int, Job] = {}
-        self._recent_order: deque[int] = deque()
+        self._recent: OrderedDict[int, Job] = OrderedDict()
         self._numbers = count()
         self._watched = 0.0
 
@@ -203,10 +202,11 @@ class Pool:
         if number in worker.active and now > worker.active[number].deadline:  # it is settled when the worker goes
             worker.active[number].overdue = True
             return
-        self._recent[number] = job = worker.release(number, now, ending.seconds)
-        self._recent_order.append(number)
-        if len(self._recent) > _RECENT:
-            del self._recent[self._recent_order.popleft()]
+        job = worker.release(number, now, ending.seconds)
+        if ending.is_held:
+            self._recent[number] = job
+            if len(self._recent) > _RECENT:
+                self._recent.popitem(last=False)
         job.finish((job.began or now) + ending.seconds, ending.status, ending.reply, ending.error)
         job.interrupted = ending.halt is not None
         self.was_interrupted |= job.interrupted

@@ -69,8 +69,11 @@ class _Parent:
         line = to_json(message)
         line = (to_json(self._secrets.hidden(message)) if self._secrets.are_in(line) else line) + b"\n"
         with self._lock:
-            self._outbox.write(line)
-            self._outbox.flush()
+            try:
+                self._outbox.write(line)
+                self._outbox.flush()
+            except BrokenPipeError:  # the parent has gone
+                end_this_worker()
 
 
 def _output() -> TextIO:
