@@ -65,11 +65,30 @@ def test_an_event_is_matched_by_its_fields_and_a_fix_must_report_the_success_eve
     assert prove(file, write(repo, {"other.py": "exit(3)"})).regressions == {"python other.py": False}
 
 
+def test_a_crash_that_is_only_moved_out_of_the_way_is_not_mended(repo):
+    file = bundled_command(write(repo, {"job.py": CRASH}), rounds=1).file
+    threaded = "import threading\nthreading.Thread(target=lambda: 1 / 0).start()"
+    in_a_child = (
+        "import subprocess, sys\nsubprocess.run([sys.executable, '-c', '1 / 0'], capture_output=True)\nprint(1)"
+    )
+    for fix in (threaded, in_a_child):
+        assert "still raises ZeroDivisionError" in prove(file, write(repo, {"job.py": fix}), rounds=3).reasons[0]
+
+
+def test_an_event_is_seen_under_any_amount_of_output_and_an_ignored_file_is_no_change(repo, tmp_path):
+    job = "found = {}\n" + REPORT + "print('debug\\n' * 200_000)"
+    commit(write(repo, {"job.py": job, "data/a.json": "{}"}))
+    made = bundled_command(write(repo, {".gitignore": "data/"}), events=[FAILED], rounds=1)
+    unpack(made.file, tmp_path / "fix")
+    proof = prove(made.file, tmp_path / "fix", rounds=3)
+    assert (proof.status, proof.changed, "It reported" in proof.reasons[0]) == ("UNPROVEN_FIX", (), True)
+
+
 def test_a_failing_test_must_come_to_pass_and_a_fixture_cannot_be_replaced(repo):
     test = "import lib\ndef test_total():\n    assert lib.TOTAL == 2\n"
     write(repo, {"lib.py": "TOTAL = 1", "test_lib.py": test})
     run, env = "{python} -m pytest -q --junitxml={junit}", ["PYTEST_DISABLE_PLUGIN_AUTOLOAD=1"]
-    made = bundled_command(repo, run, rounds=1, fixtures=["test_lib.py"], env=env)
+    made = bundled_command(repo, run, rounds=1, env=env)
     assert {"pytest", "pluggy"} <= made.contents.needs.keys()
     assert made.contents.failure[0].detail == {"test": "test_lib.test_total", "outcome": "failed"}
     assert manifest(made.file)["oracle"]["success"][0]["detail"] == {"test": "test_lib.test_total", "outcome": "passed"}

@@ -36,6 +36,8 @@ def test_each_kind_of_change_is_frozen_beside_the_base_and_the_workspace_is_unto
     git(folder, "add", "staged")
     write(folder, {".env": "A=private text", "venv/pyvenv.cfg": "", "venv/lib.py": "installed text", "same": "s"})
     shutil.copy(SAMPLE, folder / "earlier.zip")
+    write(folder, {"fix/.casereplay-bundle": "", "fix/job.sh": ""})
+    (folder / "settings.txt").symlink_to(".env")
     (folder / "gone").unlink()
     (folder / "mode").chmod(0o755)
     (folder / "outside").symlink_to(write(tmp_path, {"far": "far text"}) / "far")
@@ -111,6 +113,11 @@ def test_a_command_in_a_study_takes_no_export_either(desk):
     assert list(listing(of_job(desk.folder).bundle).files) == ["agents.py"]
     with pytest.raises(InputError, match="matches no file that a bundle may hold"):
         of_job(desk.folder, fixtures=["*.csv"])
+
+
+def test_a_study_of_another_name_keeps_its_exports_out_too(desk):
+    (desk.folder / "casereplay.yaml").rename(desk.folder / "refunds.yaml")
+    assert list(listing(of_job(desk.folder).bundle).files) == ["agents.py"]
 
 
 def test_code_above_the_study_keeps_its_place(desk):

@@ -45,6 +45,9 @@ def test_ordinary_code_and_lock_files_are_left_alone(tmp_path):
         ('host = "ledger-2.prod.internal:5432"', 'host = "internal-1.invalid:5432"', "internal address"),
         ('url = "https://wiki.corp.example.com/a"', 'url = "https://internal-1.invalid/a"', "internal address"),
         ('url = "http://ledger:8000/a"', 'url = "http://internal-1.invalid:8000/a"', "internal address"),
+        ('os.environ.get("DB_PASSWORD", "hunter6Xq")', 'os.environ.get("DB_PASSWORD", "[password]")', "password"),
+        ('log_in(password="two words7")', 'log_in(password="[password]")', "password"),
+        ('get(auth=("bob", "hunter8Xq"))', 'get(auth=("bob", "[password]"))', "password"),
         ('host = "10.20.30.40"', 'host = "internal-1.invalid"', "internal address"),
         ('host = "fd12:3456::1"', 'host = "internal-1.invalid"', "internal address"),
         ('file = "/home/odile/notes"', 'file = "/redacted/notes"', "path"),
@@ -76,6 +79,20 @@ def test_a_binary_file_is_named_as_unread_and_refused_if_it_holds_a_key(tmp_path
     assert sanitised(tmp_path, {"model.bin": b"\0\1"}).manifest.sanitiser.unread == ("model.bin",)
     with pytest.raises(InputError, match=r"model\.bin holds a key"):
         sanitised(tmp_path, {"model.bin": b"\0" + KEY.encode()})
+
+
+@pytest.mark.parametrize("held", [b"Zed Quorn", b"zed.q@example.com"])
+def test_a_binary_file_with_a_personal_value_is_refused_until_it_is_omitted(tmp_path, held):
+    with pytest.raises(InputError, match="--omit"):
+        sanitised(tmp_path, {"app.db": b"\0" + held}, redact=["Zed Quorn"])
+    assert sanitised(tmp_path, {}, redact=["Zed Quorn"], omit=["*.db"]).code == {}
+
+
+def test_yaml_is_searched_as_data(tmp_path):
+    text = (
+        sanitised(tmp_path, {"conf.yaml": "name: Odile Marchetti\ndate_of_birth: 1971-03-04\n"}).code["conf.yaml"].data
+    )
+    assert (b"Marchetti" in text, b"1971-03-04" in text) == (False, False)
 
 
 def test_an_allowed_variable_keeps_its_name_and_loses_its_secret(tmp_path, monkeypatch):

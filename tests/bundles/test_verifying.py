@@ -96,7 +96,21 @@ def test_a_changed_manifest_gets_the_code_of_its_change(copy, path, value, resea
     assert verify(rewritten(SAMPLE, copy, put(path, value), seal=False)).status == edited
 
 
-ESCAPES = ["../up", "/etc/x", "a/../../up", "a\\..\\up", "C:x", "a//b", "", ".", ".git/hooks/x", "a/.GIT/x", "a\0b"]
+ESCAPES = [
+    "../up",
+    "/etc/x",
+    "a/../../up",
+    "a\\..\\up",
+    "C:x",
+    "a//b",
+    "",
+    ".",
+    ".git/hooks/x",
+    "a/.GIT/x",
+    "a\0b",
+    "é" * 200,
+    ".casereplay-bundle/x",
+]
 
 
 @pytest.mark.parametrize("path", ESCAPES)

@@ -1,8 +1,10 @@
 """From a frozen draft to a bundle: sees the failure from a cold start, redacts, and sees that it is still there."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 from casereplay.bundles.bundle import Bundle, Tree, as_blob
 from casereplay.bundles.coldstart import MODELS, Played, cold_start
@@ -137,7 +139,7 @@ def _failure(draft: Bundle, played: Played, names: Sequence[str]) -> tuple[Check
     for way, _ in ways.most_common(1):
         return tuple(map(Check.model_validate_json, way))
     if lacking := [one for one in rounds if one.lacks_input]:
-        mend = "If that is itself the failure, name the crash's type with --oracle."
+        mend = "An empty folder needs a file in it. If that is itself the failure, name the crash's type with --oracle."
         raise BundleError("MISSING_INPUT", f"From a cold start: {commonest(lacking)} {_LACKING} {mend}")
     seen = {check.name for one in rounds for check in one.failed}
     for name in (name for name in names if seen and name not in seen):
@@ -162,9 +164,17 @@ def _services(played: Played) -> list[dict[str, object]]:
 
 
 def _with_passing_tests(bundle: Bundle) -> Bundle:
-    """A test that failed must come to pass. One that is deleted or skipped has not."""
+    """A test that failed must come to pass. One that is deleted, skipped or rewritten has not."""
     oracle = bundle.manifest.oracle
     details = (check.detail for check in oracle.failure)
     tests = [one["test"] for one in details if isinstance(one, dict) and one.keys() == {"test", "outcome"}]
     passing = [event({"test": test, "outcome": "passed"}) for test in tests]
-    return bundle.edited({"oracle.success": [*oracle.success, *passing]})
+    fixtures = bundle.tree(bundle.manifest.code.fixtures)
+    fixtures |= {path: one for path, one in bundle.code.items() if any(_holds_test(path, str(t)) for t in tests)}
+    return bundle.edited({"oracle.success": [*oracle.success, *passing], "code.fixtures": fixtures})
+
+
+def _holds_test(path: str, test: str) -> bool:
+    """By its name, as test runners put it into a test's."""
+    stem = PurePosixPath(path).name.partition(".")[0]
+    return bool(re.search("test|spec", path, re.I)) and (stem == "conftest" or stem in re.split(r"[./\\: ]", test)[:-1])

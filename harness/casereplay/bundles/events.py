@@ -37,11 +37,12 @@ class Ran(Frozen):
     stdout: str
     stderr: str
     junit: str
+    objects: list[str] | None
     crash: Crash | None
 
     def events(self) -> Iterator[dict[str, Json]]:
         """Each line that is a JSON object, and each test of a JUnit file."""
-        for line in (line for line in f"{self.stdout}\n{self.stderr}".split("\n") if line.lstrip().startswith("{")):
+        for line in self.objects or ():
             with suppress(ValueError, RecursionError):
                 yield json.loads(line)
         yield from self.tests()
@@ -51,6 +52,13 @@ class Ran(Frozen):
             for case in fromstring(self.junit).iter("testcase"):
                 outcome = next((_OUTCOMES[child.tag] for child in case if child.tag in _OUTCOMES), "passed")
                 yield {"test": ".".join(filter(None, [case.get("classname"), case.get("name")])), "outcome": outcome}
+
+    def shows(self, crash: str) -> bool:
+        """Whether an exception of this type still came, though in a thread, a child, or a handler that printed it."""
+        text = f"{self.stdout}\n{self.stderr}"
+        printed = rf"^[ |]*([\w.]+\.)?{re.escape(crash)}(:|$)"
+        has_trace = "Traceback (most recent call last)" in text and re.search(printed, text, re.M)
+        return bool(has_trace) or crash in {self.crash and self.crash.name, *(name for name, _ in _STACK.findall(text))}
 
     def crashed(self) -> Crash | None:
         if not self.code:
@@ -84,6 +92,9 @@ def judged(ran: Ran, oracle: Oracle, *, is_regression: bool) -> Round:
         said.append(f"It crashed with {crash.name}{crash.message and ': '}{crash.message}.")
     awaited = [check for check in oracle.success if check.kind == "event" and not is_regression]
     short = [f"It did not report {check.name}." for check in awaited if not was_seen(check)]
+    short += ["It printed more JSON than can be read."] * (ran.objects is None)
+    old = (check.name for check in oracle.failure if check.kind == "fingerprint" and check.name and not crash)
+    short += [f"It still raises {name}." for name in old if ran.shows(name)]
     if ran.code != 0:
         last = "" if crash else " ".join(ran.stderr.strip().splitlines()[-1:])[:300]
         ended = "It was stopped at its timeout." if ran.code is None else f"It exited with code {ran.code}. {last}"

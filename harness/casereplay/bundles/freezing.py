@@ -12,7 +12,7 @@ from pathlib import Path
 
 from casereplay.bundles.bundle import Content, Tree
 from casereplay.bundles.git import Repository, unignored
-from casereplay.bundles.manifest import Base, is_safe
+from casereplay.bundles.manifest import REQUIREMENTS, UNPACKED, Base, is_safe
 from casereplay.model.errors import InputError
 from casereplay.model.limits import Cap
 from casereplay.model.words import quoted
@@ -22,9 +22,17 @@ _LOCKS = re.compile(
     r"(uv|poetry|pdm|pixi|Pipfile|yarn|Cargo|Gemfile|composer)\.lock|(requirements|constraints).*\.txt|pylock.*\.toml"
     r"|conda-lock\.yml|package-lock\.json|pnpm-lock\.yaml|go\.sum"
 )
-_NEVER = {".git": "git's own", ".casereplay": "the store", "__pycache__": "compiled"}
-_PRIVATE = re.compile(r"\.env(\..*)?|\.netrc|\.pgpass|id_(rsa|ecdsa|ed25519)|.*\.(key|p12|pfx|jks)")
-_SAYS_NOTHING = ("git's own", "compiled", "installed")
+_NEVER = {
+    ".git": "git's own",
+    ".casereplay": "the store",
+    "__pycache__": "compiled",
+    UNPACKED: "unpack's own",
+    REQUIREMENTS: "unpack's own",
+}
+_PRIVATE = re.compile(
+    r"\.env(rc|\..*)?|.*\.env|\.git-credentials|\.npmrc|\.pypirc|\.netrc|\.pgpass|id_(rsa|ecdsa|ed25519)|.*\.(key|p12|pfx|jks)"
+)
+_SAYS_NOTHING = ("git's own", "compiled", "installed", "unpack's own")
 
 
 class Workspace:
@@ -38,6 +46,7 @@ class Workspace:
         self._read: dict[Path, Content] = {}
         self._size = 0
         self._is_installed = cache(is_installed)
+        self._is_unpacked = cache(lambda place: os.path.lexists(place / UNPACKED))
         self.bar(barred)
 
     def bar(self, barred: dict[Path, str]) -> None:
@@ -62,9 +71,11 @@ class Workspace:
                 return why
             if place != self.top and place.is_relative_to(self.top) and self._is_installed(place):
                 return "installed"
+            if not self.folder.is_relative_to(place) and self._is_unpacked(place):
+                return "unpacked from a bundle"
         if why := next((why for matches, why in self._patterns if matches(path)), None):
             return why
-        if _PRIVATE.fullmatch(path.name):
+        if _PRIVATE.fullmatch(path.name) or _PRIVATE.fullmatch(real.name):
             return "a file of secrets"
         if _is_bundle(path):
             return "another bundle"

@@ -12,17 +12,21 @@ from casereplay.model.words import quoted
 SCHEMA = "coding.debug.reproBundle.v1"
 ORACLE_VERSION = 1
 MOST_ROUNDS = 10_000
-_UNSAFE = re.compile(r"[\x00-\x1f\x7f\\:\ud800-\udfff]|(^|/)(\.{0,2}|\.git|[. ]+)(/|\Z)|[^/]{256}", re.IGNORECASE)
+UNPACKED, REQUIREMENTS = ".casereplay-bundle", ".casereplay-requirements.txt"
+"""`unpack` writes these beside the code: the bundle's digest, and the packages that it needs."""
+_UNSAFE = re.compile(r"[\x00-\x1f\x7f\\:\ud800-\udfff]|(^|/)(\.{0,2}|\.git|[. ]+)(/|\Z)", re.IGNORECASE)
 
 
 def is_safe(path: str) -> bool:
     """Whether it names a file below a folder, on any system, and none of git's own."""
-    return len(path) < 2000 and not _UNSAFE.search(path)
+    if _UNSAFE.search(path) or len(path.encode()) > 2000:
+        return False
+    return all(len(part.encode()) < 256 and part.lower() not in (UNPACKED, REQUIREMENTS) for part in path.split("/"))
 
 
 def _safe(path: str) -> str:
     if not is_safe(path):
-        problem = f"The bundle names the path {quoted(path)}, which could lead out of its folder."
+        problem = f"The bundle names the path {quoted(path)}, which could lead out of its folder, or cannot be written."
         raise InputError(problem, "Nothing was unpacked. Ask its sender to make it again with `bundle create`.")
     return path
 
@@ -191,7 +195,7 @@ class Sanitiser(Part):
     counts: dict[str, int]
     """How many values of each type were replaced."""
     unread: tuple[SafePath, ...] = ()
-    """Binary files. They were searched for keys alone."""
+    """Binary files. They were searched only for keys, e-mail addresses and the values found elsewhere."""
     survived: bool
     """Whether the failure still showed afterwards."""
     needs_redacted_code: bool = False

@@ -38,6 +38,7 @@ class Proof(Frozen):
     new_code: Digest | None = None
     changed: tuple[str, ...] = ()
     """The files in which the new code differs."""
+    deleted: tuple[str, ...] = ()
     new_rounds: int = 0
     """At each cold start."""
     p_value: float | None = None
@@ -90,13 +91,19 @@ class Attempt:
 
     def proof(self) -> Proof:
         old = self.bundle.code
-        changed = (p for p in {*old, *self.new} if p not in old or p not in self.new or old[p].data != self.new[p].data)
+        differing = (
+            p for p in {*old, *self.new} if p not in old or p not in self.new or old[p].data != self.new[p].data
+        )
+        changed = sorted(set(differing) - self.bundle.manifest.code.fixtures.keys())
+        if not (changed or self.reasons):
+            self.reasons.append("The new code is the same as the old, so the two differed by chance.")
         return Proof(
             status="UNPROVEN_FIX" if self.reasons or self._p_value is None else "PROVEN_FIX",
             reasons=tuple(self.reasons),
             bundle=self.bundle.digest,
             new_code=tree_digest(self.new),
-            changed=tuple(sorted(changed)),
+            changed=tuple(changed),
+            deleted=tuple(path for path in changed if path not in self.new),
             new_rounds=self._sizes()[1],
             p_value=self._p_value,
             regressions=self._regressions,
@@ -145,6 +152,9 @@ class Attempt:
     def _notes(self) -> Iterator[str]:
         manifest = self.bundle.manifest
         yield from (note for note in (self._old.notes if self._old else ()) if note != RECORDED or not self.reasons)
+        fixtures = self.bundle.tree(manifest.code.fixtures)
+        if kept := [path for path, one in fixtures.items() if self.new.get(path, one).data != one.data]:
+            yield f"A fix cannot replace a fixture, so the bundle's own ran: {listed(kept)}."
         if self.reasons:
             return
         if not self._regressions:

@@ -21,10 +21,14 @@ from casereplay.model.errors import InputError
 from casereplay.protection import patterns
 
 VERSION = "1"
-_RECORDS = re.compile(r".*\.(csv|tsv|jsonl?|ndjson|xml|eml|log|txt|md)", re.IGNORECASE)
+_RECORDS = re.compile(r".*\.(csv|tsv|jsonl?|ndjson|xml|eml|log|txt|md|ya?ml|sql)", re.IGNORECASE)
 _PACKAGING = re.compile(
-    r"(.*/)?(package.*|composer|tsconfig.*|requirements.*|constraints.*|readme|changelog|license)\.\w+", re.I
+    r"(.*/)?\..*|(.*/)?(package.*|composer|tsconfig.*|requirements.*|constraints.*|readme|changelog|license|.*compose|.*-lock|mkdocs)\.\w+",
+    re.I,
 )
+_TELLING = 8
+"""A shorter value may be in a binary file by chance."""
+_EMAIL = re.compile(rb"@(?<=[a-z0-9._-]{3}@)[a-z0-9-]{3,63}\.[a-z]{2,}")
 _TEXT_FORMS = ((b"\xff\xfe", "utf-16-le"), (b"\xfe\xff", "utf-16-be"), (b"", "utf-8"))
 
 
@@ -46,8 +50,7 @@ class Sanitiser:
             if (read := _text(data)) is not None:
                 return sweeper.file(path, read[0]).encode(read[1], "surrogateescape")
             if sweeper.secrets_in(data):
-                mend = "Have git ignore it, or take it out of the agent's `code`."
-                raise InputError(f"{path} holds a key or a password, and is binary, so it cannot be redacted.", mend)
+                raise _unredactable(path, "a key or a password")
             unread.add(path)
             return data
 
@@ -64,6 +67,7 @@ class Sanitiser:
     def _without_personal(self, bundle: Bundle) -> tuple[Bundle, Counter[str]]:
         data: list[Json] = []
         written: list[str] = []
+        binaries: list[tuple[str, bytes]] = []
 
         def note(value: Json) -> Json:
             data.append(value)
@@ -74,7 +78,9 @@ class Sanitiser:
             return text
 
         def note_file(path: str, content: bytes) -> bytes:
-            text = (_text(content) or [""])[0]
+            if (read := _text(content)) is None:
+                binaries.append((path, content))
+            text = read[0] if read else ""
             if is_source(path):
                 in_words(text, note_words)
             else:
@@ -89,6 +95,12 @@ class Sanitiser:
         # What programmers wrote is full of `name = …`, so there only a value's own form gives it away.
         kinds |= {value: kind for text in set(written) for kind, value in self._by_form(text)}
         texts = [*(value if isinstance(value, str) else compact(value) for value in data), *written]
+        telling = [*self.values, *(value for value in kinds if len(value) >= _TELLING)]
+        for path, content in binaries:
+            if any(value.encode(form) in content for value in telling for form in ("utf-8", "utf-16-le")):
+                raise _unredactable(path, "a value that is to be redacted")
+            if _EMAIL.search(content):
+                raise _unredactable(path, "an e-mail address")
         named = [value for value in self.values if any(value in text for text in texts)]
         if not (kinds := kinds | dict.fromkeys(named, "named values")):
             return bundle, Counter()
@@ -112,6 +124,10 @@ class Sanitiser:
                     is_alone and (kind == "cards" or not re.fullmatch(r"[1-9][\d.]*", text[start:end]))
                 ):
                     yield kind, text[start:end]
+
+
+def _unredactable(path: str, what: str) -> InputError:
+    return InputError(f"{path} holds {what}, and is binary, so it cannot be redacted.", "Leave it out with --omit.")
 
 
 def _replaced(value: Json, replacer: Replacer, key: str = "") -> Json:

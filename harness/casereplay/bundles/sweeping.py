@@ -17,6 +17,8 @@ _WORDS = re.compile(
     r"'(?:\\.|[^'\\\n])*'|`[^`]*`|/\*(?s:.*?)\*/|(?:#|// ).*"
 )
 _NAMED = re.compile(r"(\w+)[\"'\]]*\s*(?::\s*\w+\s*)?(?:==?|:=?|=>)\s*b?\Z")
+_DEFAULT_OF = re.compile(r"(?:get|getenv|setdefault)\(\s*[\"'](\w+)[\"']\s*,\s*(?:default\s*=\s*)?\Z")
+_AFTER_A_USER = re.compile(r"(?i)(?:auth|login)\s*=?\s*\(\s*(?:\"[^\"]*\"|'[^']*'|\w+)\s*,\s*\Z")
 _PRIVATE_DOMAINS = r"internal|intranet|intra|local|localdomain|corp|lan|private|svc|home\.arpa"
 _HOST = re.compile(
     rf"(?<![\w.-])(?:[a-z0-9][a-z0-9-]{{0,62}}\.){{1,8}}"
@@ -40,10 +42,12 @@ def in_words(source: str, change: Callable[[str, str], str]) -> str:
     """Changes a program's strings and comments alone. `change` is also given the name that a string is assigned to."""
 
     def one(found: re.Match[str]) -> str:
-        named = _NAMED.search(source[max(0, found.start() - 80) : found.start()])
+        before = source[max(0, found.start() - 80) : found.start()]
+        named = _DEFAULT_OF.search(before) or _NAMED.search(before)
+        name = named[1] if named else "password" * bool(_AFTER_A_USER.search(before))
         edge = 3 if found[0][:3] in ('"""', "'''") else int(found[0][0] in "\"'`")
         inner = found[0][edge : len(found[0]) - edge]
-        return found[0][:edge] + change(inner, named[1] if named and edge else "") + found[0][:edge]
+        return found[0][:edge] + change(inner, name if edge else "") + found[0][:edge]
 
     return _WORDS.sub(one, source)
 
@@ -62,7 +66,9 @@ class Sweeper:
         return in_words(text, self.text) if is_source(path) else self.text(text)
 
     def text(self, text: str, name: str = "") -> str:
-        if name and len(text.split()) == 1 and not re.fullmatch(r"[A-Z_]+|\{.*\}", text):
+        # Several words with no digit are a label or a prompt, whatever they are assigned to.
+        may_be_one = len(text.split()) == 1 or (len(text) < 80 and re.search(r"\d", text))
+        if name and may_be_one and not re.fullmatch(r"[A-Z_]+|.*\{.*\}", text):
             return str(self.json({name: text}).popitem()[1])
         cleaned, found = text_without_secrets(text)
         self.counts += found

@@ -94,7 +94,8 @@ def prove(
             progress=progress,
         )
     if not as_json and proof.cold_starts:
-        say(f"Changed: {listed(proof.changed) or 'nothing'}.")
+        changes = (f"{path} (deleted)" if path in proof.deleted else path for path in proof.changed)
+        say(f"Changed: {listed(changes) or 'nothing'}.")
         rows = ([t.runner, str(t.starts), str(t.old_failed), str(t.new_succeeded)] for t in proof.cold_starts)
         table(["runner", "cold starts", "old failed", "new succeeded"], rows)
     why = " ".join(proof.reasons)
@@ -114,12 +115,17 @@ def unpack(
     as_json: AsJson = False,
 ) -> None:
     """Write out the code as it was when it failed, to make a fix from. It runs nothing."""
+    from casereplay.bundles.manifest import REQUIREMENTS
     from casereplay.workflows.bundles import opening
 
     found = opening.unpack(file, into, key=key, registry=registry)
-    why = found.why or f"Its code is in {into}, and the packages that it needs are listed in {opening.REQUIREMENTS}."
+    why = found.why or f"Its code is in {into}, and the packages that it needs are listed in {REQUIREMENTS}."
     finish(
-        found, "READY", as_json, f"mend the code, then {command('bundle', 'prove', file, '--new', str(into))}", why=why
+        found,
+        "UNPACKED",
+        as_json,
+        f"mend the code, then {command('bundle', 'prove', file, '--new', str(into))}",
+        why=why,
     )
 
 

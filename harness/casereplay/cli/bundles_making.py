@@ -45,6 +45,7 @@ def create(
         Texts, _each("--regression", "CASE|ARGV", "A case, or command, that a fix must pass.")
     ] = None,
     fixture: Annotated[Texts, _each("--fixture", "GLOB", "Files that it needs, and that no fix may replace.")] = None,
+    omit: Annotated[Texts, _each("--omit", "GLOB", "Files or folders to leave out.")] = None,
     env: Annotated[Texts, _each("--env", "NAME[=VALUE]", "A variable that it needs.")] = None,
     service: Annotated[
         Texts, _each("--service", "NAME", "A variable with a service's address: it is called, and recorded.")
@@ -72,6 +73,7 @@ def create(
 
     options = drafting.Options(
         fixtures=fixture or (),
+        omit=omit or (),
         env=env or (),
         services=service or (),
         regressions=regression or (),

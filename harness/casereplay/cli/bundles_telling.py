@@ -62,7 +62,7 @@ def tell_contents(held: "Listing") -> None:
         "Variables": listed(held.environment),
         "Runs on": listed(filter(None, [held.image, held.python, *map(" ".join, held.needs.items())])),
         "Redacted": ", ".join(f"{kind} {n:,}" for kind, n in sanitiser.counts.items()) or "nothing was found",
-        "Binary, so searched for keys alone": listed(sanitiser.unread),
+        "Binary, so not fully searched": listed(sanitiser.unread),
         "Minimised from": parent
         and f"{parent.digest}, with {'the same' if parent.same_fingerprint else 'another'} fingerprint",
         "Removed": parent and (listed(parent.removed) or "nothing"),

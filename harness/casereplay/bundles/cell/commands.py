@@ -54,7 +54,26 @@ def _round(argv: list[str], seed: int, timeout: float, home: Path, folder: Path)
             process.kill()
             process.wait()
     texts = {name: _end_of(file) for name, file in files.items()}
-    return {**texts, "code": code, "problem": problem, "crash": json.loads(texts["crash"] or "null")}
+    return {
+        **texts,
+        "objects": _objects(files["stdout"], files["stderr"]),
+        "code": code,
+        "problem": problem,
+        "crash": json.loads(texts["crash"] or "null"),
+    }
+
+
+def _objects(*streams: Path) -> list[str] | None:
+    """Each different line that may be an event, however much else was printed. None if they are too many to keep."""
+    found: dict[bytes, None] = {}
+    size = 0
+    for stream in streams:
+        with stream.open("rb") as lines:
+            for line in (line for line in lines if line.lstrip().startswith(b"{") and line not in found):
+                found[line], size = None, size + len(line)
+                if size > 20 * _KEPT_BYTES:
+                    return None
+    return [line.decode(errors="replace") for line in found]
 
 
 def _end_of(file: Path) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from glob import glob
@@ -9,13 +10,12 @@ from pathlib import Path
 
 from casereplay.bundles.bundle import Bundle, Tree
 from casereplay.bundles.freezing import Workspace, glob_test, read
-from casereplay.bundles.manifest import is_safe
+from casereplay.bundles.manifest import UNPACKED, is_safe
 from casereplay.model.agent import Agent
 from casereplay.model.errors import InputError, Place
 from casereplay.store.database import STORE_FILE
 from casereplay.study.load import STUDY_FILE, StudyFile, source_files
 from casereplay.usercode.digests import code_digests, imported_files
-from casereplay.workflows.bundles.opening import REQUIREMENTS, UNPACKED
 from casereplay.workflows.incidents.shelf import FOLDER
 from casereplay.workflows.workspace import Study
 
@@ -37,10 +37,18 @@ def any_workspace(folder: Path) -> Workspace:
     """One that may hold studies anywhere, whose exports and stores must stay out as well."""
     plain, found = Workspace(folder, {}), dict[Path, str]()
     for path in plain.visible:
-        if path.name == STUDY_FILE and not plain.why_not(path):
+        if _is_study(path) and not plain.why_not(path):
             found |= barred(study := Study(path), study.load(needs_cases=False))
         found |= {path: "the store"} if path.name == STORE_FILE else {}
     return Workspace(folder, found)
+
+
+def _is_study(path: Path) -> bool:
+    if path.suffix.lower() not in (".yaml", ".yml") or not path.is_file():
+        return False
+    text = path.read_bytes().replace(b"\0", b"")
+    has = [re.search(rb"\b(%b)\W?\s*:" % key, text) for key in (b"version", b"timezone", b"arrived_at|broken_when")]
+    return path.name == STUDY_FILE or (all(has) and b"imported_at" not in text)
 
 
 def could_be_code(agent: Agent, folder: Path) -> Callable[[Path], bool]:
@@ -74,12 +82,10 @@ def code_in(given: Path, bundle: Bundle) -> Tree:
             raise
         workspace = Workspace(top, {})  # it takes Python files alone, so a study that will not load bars nothing
     paths = _of_agent(agent, folder, bundle) if agent else {p for p in workspace.visible if p.is_relative_to(top)}
-    tree: Tree = {}
-    for path in (
-        path
-        for path in paths
-        if path.is_file() and not workspace.why_not(path) and path.name not in (UNPACKED, REQUIREMENTS)
-    ):
+    # What the bundle has is taken whatever git makes of it here, or a file would be lost with no edit.
+    own = {name: folder / posixpath.relpath(name, below or ".") for name in bundle.code}
+    tree: Tree = {name: read(path) for name, path in own.items() if path.is_file()}
+    for path in (path for path in paths if path.is_file() and not workspace.why_not(path)):
         name = posixpath.normpath(posixpath.join(below, Path(os.path.relpath(path, folder)).as_posix()))
         tree |= {name: read(path)} if is_safe(name) else {}
     return tree

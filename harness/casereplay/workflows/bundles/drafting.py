@@ -43,6 +43,7 @@ class Options:
     """What a bundle of any kind may be given."""
 
     fixtures: Sequence[str] = ()
+    omit: Sequence[str] = ()
     env: Sequence[str] = ()
     services: Sequence[str] = ()
     regressions: Sequence[str] = ()
@@ -79,7 +80,7 @@ def of_agent(study: Study, name: str, agent_name: str, options: Options, progres
         mend = "Name its code as a `python` or `command` agent. --image pins what that runs in."
         raise place.error(f"an `{agent.kind}` agent's code is not here to be bundled.", mend)
     check_clearance(file, [plan := plan_agent(agent, folder, place)])
-    workspace = Workspace(folder, dict(barred(study, file)))
+    workspace = Workspace(folder, dict(barred(study, file)) | _omitted(folder, options))
 
     def python_of(references: Iterable[str | None], what: str) -> set[Path]:
         paths = [locate(folder, reference, file.place)[0] for reference in references if reference]
@@ -139,6 +140,7 @@ def of_command(
 ) -> Draft:
     """`events` are those that mark the failure, and those that mark success."""
     workspace = any_workspace(folder)
+    workspace.bar(_omitted(folder, options))
     root, fixtures = workspace.top, workspace.matching(options.fixtures)
     commands = [list(surroundings.command_of(run, root, "--run"))]
     commands += [list(surroundings.command_of(given, root, "--regression")) for given in options.regressions]
@@ -160,6 +162,10 @@ def of_command(
     live = surroundings.live_services(options.services, None, Place("--service"))
     sanitiser = _sanitiser(workspace, parts, None, options, [])
     return Draft(Bundle.sealed(parts, {}), workspace, python or sys.executable, live, sanitiser)
+
+
+def _omitted(folder: Path, options: Options) -> dict[Path, str]:
+    return {folder / pattern: "omitted" for pattern in options.omit}
 
 
 def _parts(

@@ -7,7 +7,7 @@ from typing import Literal
 from casereplay.bundles.archive import read_file
 from casereplay.bundles.bundle import Bundle, Content
 from casereplay.bundles.faults import BundleError, FaultCode
-from casereplay.bundles.manifest import Check, Parent, Sanitiser, Subject
+from casereplay.bundles.manifest import REQUIREMENTS, UNPACKED, Check, Parent, Sanitiser, Subject
 from casereplay.bundles.registry import Registry
 from casereplay.bundles.rounds import described
 from casereplay.bundles.verifying import opened, ready
@@ -15,9 +15,6 @@ from casereplay.model.base import Digest, Frozen
 from casereplay.model.errors import InputError
 
 PathLike = str | os.PathLike[str]
-UNPACKED = ".casereplay-bundle"
-"""`unpack` leaves the bundle's digest in a file of this name."""
-REQUIREMENTS = ".casereplay-requirements.txt"
 
 
 class Listing(Frozen):
@@ -46,7 +43,7 @@ class Listing(Frozen):
 
 
 class Verified(Frozen):
-    status: Literal["READY"] | FaultCode
+    status: Literal["READY", "UNPACKED"] | FaultCode
     why: str = ""
     contents: Listing | None = None
 
@@ -100,7 +97,7 @@ def unpack(
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content.data)
         (folder / name).chmod(content.mode & 0o755 | 0o600)
-    return Verified(status="READY", contents=contents)
+    return Verified(status="UNPACKED", contents=contents)
 
 
 def listing(bundle: Bundle) -> Listing:
