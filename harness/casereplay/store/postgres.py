@@ -67,7 +67,7 @@ class Postgres:
         try:
             yield None if got else next(iter(self._holders(_RUNS, number)), "another command")
         finally:
-            if got and not connection.invalidated:
+            if got and not (connection.closed or connection.invalidated):
                 with suppress(InputError):  # a lost connection has let go of it already
                     connection.exec_driver_sql(f"select pg_advisory_unlock({key})")
 
