@@ -4,56 +4,33 @@ python -m tests.bench.kills [KILLS] [SEED]
 """
 
 import json
+import multiprocessing
+import os
 import random
 import shutil
 import signal
 import sys
 import tempfile
+import threading
 import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from itertools import cycle
 from pathlib import Path
 
-from sqlalchemy import text
+from sqlalchemy import Engine, event, text
 
 import casereplay
 from tests.outside import evidence
 from tests.support import ROOT, Desk, fill, is_running
 
 CASES, REPEATS, RULED = 40, 2, 5
-# The command as it is, with a hook on the database library. It notes what has been committed, and deals the blow.
-_HOOKED = """
-import json, os, signal, sys, threading, time
-from sqlalchemy import Engine, event
-
-at, nth, delay = json.loads(sys.argv.pop())
-seen, notes = {"statement": 0, "commit": 0}, open("notes", "a", buffering=1)
-
-def die():
-    print(json.dumps({"killed": time.time()}), file=notes)
-    os.kill(os.getpid(), signal.SIGKILL)
-
-@event.listens_for(Engine, "before_cursor_execute")
-def before(connection, cursor, statement, *_):
-    for kind in ["statement", *["commit"] * (statement == "commit")]:
-        seen[kind] += 1
-        if (kind, seen[kind]) == (at, nth):
-            timer = threading.Timer(delay, die)
-            timer.daemon = True
-            timer.start() if delay else die()
-    seen.setdefault("began", time.time())
-
-@event.listens_for(Engine, "after_cursor_execute")
-def after(connection, cursor, statement, *_):
-    if statement == "commit":
-        count = lambda table: cursor.connection.execute(f"select count(*) from {table}").fetchone()[0]
-        print(json.dumps({"saved": {table: count(table) for table in ("trials", "rulings", "casesets")}}), file=notes)
-
-from casereplay.cli import main
-try:
-    main()
-finally:
-    print(json.dumps({"whole": seen | {"seconds": time.time() - seen["began"]}}), file=notes)
-"""
+TORN = "a transaction half written"
+COMMANDS = ("build", "run", "review import")
+# Each command is forked from a process that has done the importing, in which there is nothing to lose.
+_FORKS = multiprocessing.get_context("forkserver")
+_IMPORTED = ("cli", "workflows.running", "workflows.ruling", "curation.curate", "leaks.checks", "records.past")
+_FORKS.set_forkserver_preload(["tests.outside", "alembic.command", *(f"casereplay.{name}" for name in _IMPORTED)])
 _AGENT = """
     def it(case, tools):
         with open(HERE / "began", "a") as file:
@@ -66,13 +43,51 @@ _AGENT = """
 """
 
 
+def _command(folder, arguments, at, nth, delay):
+    """The command as it is, with a hook on the database library that notes each commit and deals the blow."""
+    from casereplay.cli import main
+
+    os.chdir(folder)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    seen, notes, sys.argv = Counter(), os.open("notes", os.O_WRONLY | os.O_CREAT), ["casereplay", *arguments]
+
+    def note(**what):
+        os.write(notes, f"{json.dumps(what)}\n".encode())
+
+    def die():
+        note(killed=time.time())
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    @event.listens_for(Engine, "before_cursor_execute")
+    def before(_connection, _cursor, statement, *_):
+        seen.setdefault("began", time.time())
+        for kind in ["statement", *["commit"] * (statement == "commit")]:
+            seen[kind] += 1
+            if (kind, seen[kind]) == (at, nth):
+                (timer := threading.Timer(delay, die)).daemon = True
+                timer.start() if delay else die()
+
+    @event.listens_for(Engine, "after_cursor_execute")
+    def after(_connection, cursor, statement, *_):
+        if statement == "commit":
+            tables, ask = ("trials", "rulings", "casesets"), cursor.connection.execute
+            note(saved={table: ask(f"select count(*) from {table}").fetchone()[0] for table in tables})
+            if (at, nth) == ("committed", seen["commit"]):
+                die()
+
+    try:
+        main()
+    finally:
+        note(whole={**seen, "seconds": time.time() - seen["began"]})
+
+
 def hooked(desk, arguments, blow=(None, 0, 0)):
     """Says whether the blow landed, and gives the hook's last notes."""
-    (desk.folder / "notes").unlink(missing_ok=True)
-    done = desk.cli(*arguments, json.dumps(blow), command=[sys.executable, "-c", _HOOKED])
-    assert done.returncode in (0, -signal.SIGKILL), done.stderr
+    (process := _FORKS.Process(target=_command, args=(desk.folder, arguments, *blow))).start()
+    process.join()
+    assert process.exitcode in (0, -signal.SIGKILL)
     notes = {key: value for line in read(desk, "notes") for key, value in json.loads(line).items()}
-    return done.returncode != 0 and "whole" not in notes, notes
+    return process.exitcode != 0 and "whole" not in notes, notes
 
 
 def read(desk, name):
@@ -164,7 +179,7 @@ class Run:
             self.oldest_lost = max(self.oldest_lost, (notes["killed"] - float(at)) * (stored[case] < 0))
         if has_begun and len(saved) < len(self.trials):
             assert desk.score().verdict == "insufficient"
-        result = (casereplay.resume if has_begun else casereplay.run)(desk.study, "it", concurrency=4)
+        result = (casereplay.resume if has_begun else casereplay.run)(desk.study, "it", concurrency=2)
         trials = desk.trials()
         assert (evidence(trials), result.gates, result.verdict) == (self.trials, self.gates, "pass")
         assert len(read(desk, "began")) - calls == len(trials) - len(saved)
@@ -172,25 +187,18 @@ class Run:
         return "no run" if not has_begun else "every trial" if len(saved) == len(trials) else "part of the run"
 
 
-def works(folder):
-    """By the command: what it is given to do."""
+def works(folder, command):
+    """What the command is given to do. A build may be the first, a later one, or one that migrates."""
     built = study_in(folder / "built")
     built.build()
-    ran = built.copy(folder / "ran")
-    ran.run(concurrency=4)
-    older = Desk(folder / "older")
-    shutil.copytree(ROOT / "tests/formats/first", older.folder, dirs_exist_ok=True)
-    (older.folder / "store").rename(older.folder / ".casereplay")
-    older.settings = Desk(folder / "plain").settings
-    return {
-        "build": [
-            Build(built.copy(folder / "changed").edit("cases.csv", "Refund", "Refund please")),
-            Build(study_in(folder / "new")),
-            Build(older.set({}).edit("cases.csv", "One more", "Two more")),
-        ],
-        "run": [Run(built)],
-        "review import": [Import(ran)],
-    }
+    if command == "run":
+        return [Run(built)]
+    if command == "review import":
+        built.run()
+        return [Import(built)]
+    older = Desk(folder / "older").edit("cases.csv", "One more", "Two more")
+    shutil.copytree(ROOT / "tests/formats/second/store-0002", older.study.outputs)
+    return [Build(built.edit("cases.csv", "Refund", "Refund please")), Build(study_in(folder / "new")), Build(older)]
 
 
 def draw_blow(chance, whole):
@@ -198,41 +206,50 @@ def draw_blow(chance, whole):
         [
             ("statement", chance.randint(1, whole["statement"]), 0),
             ("commit", chance.randint(1, whole["commit"]), chance.uniform(0, 0.003)),
+            ("committed", chance.randint(1, whole["commit"]), 0),
             ("statement", 1, chance.uniform(0, whole["seconds"])),
         ]
     )
 
 
-def kill(folder, kills, seed):
+def kill(folder, command, kills, seed):
     """Counts what the kills left. One that came after the command's end is drawn again."""
-    chance, left, by_command, wholes = random.Random(seed), Counter(), works(folder), {}
-    for number in range(kills):
-        command = list(by_command)[number % 3]
-        work = by_command[command][number // 3 % len(by_command[command])]
+    chance, left, given, wholes = random.Random(f"{seed} {command}"), Counter(), works(folder, command), {}
+    for number, work in zip(range(kills), cycle(given)):
         if work not in wholes:
             wholes[work] = hooked(whole := work.desk.copy(folder / f"whole-{number}"), work.arguments)[1]["whole"]
             work.learn(whole)
         landed = False
         while not landed:
-            shutil.rmtree(folder / "victim", ignore_errors=True)
-            desk, blow = work.desk.copy(folder / "victim"), draw_blow(chance, wholes[work])
+            desk, blow = work.desk.copy(folder / f"{number}-{chance.random()}"), draw_blow(chance, wholes[work])
             landed, notes = hooked(desk, work.arguments, blow)
-        left[command, "a transaction half written"] += any(desk.study.outputs.glob("*-journal"))
+        is_torn = any(desk.study.outputs.glob("*-journal"))
         try:
             assert_whole(desk, notes)
-            left[command, work.recover(desk, notes)] += 1
+            left[work.recover(desk, notes)] += 1
             assert_whole(desk, notes)
         except Exception as fault:
-            fault.add_note(f"Kill {number} of seed {seed}: {command}, at {blow}")
+            fault.add_note(f"Kill {number} of {command} with seed {seed}, at {blow}")
             raise
-    return left, by_command["run"][0].oldest_lost
+        left[TORN] += is_torn
+    return left, getattr(given[0], "oldest_lost", None)
 
 
 if __name__ == "__main__":
     kills, seed = map(int, [*sys.argv[1:], *("200", "1")[len(sys.argv) - 1 :]])
-    with tempfile.TemporaryDirectory() as scratch:
-        left, oldest_lost = kill(Path(scratch), kills, seed)
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        ProcessPoolExecutor(3, multiprocessing.get_context("spawn")) as three,
+    ):
+        shares = {command: len(range(n, kills, 3)) for n, command in enumerate(COMMANDS)}
+        ends = {name: three.submit(kill, Path(scratch) / name, name, share, seed) for name, share in shares.items()}
+        for command, end in ends.items():
+            left, oldest = end.result()
+            print(
+                f"{command}, {shares[command]} kills:",
+                ", ".join(f"{n} left {what}" for what, n in left.items()),
+                flush=True,
+            )
+            if oldest is not None:
+                print(f"  The oldest finished trial that ran again had ended {oldest:.2f} s before its kill.")
     print(f"{kills} kills with seed {seed} lost nothing that was saved, and doubled nothing.")
-    for (command, what), times in sorted(left.items()):
-        print(f"{command}: {times} left {what}")
-    print(f"The oldest finished trial that had to run again had ended {oldest_lost:.2f} s before its kill.")

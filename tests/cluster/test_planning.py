@@ -12,7 +12,7 @@ from casereplay.replay.setup import Setup
 from casereplay.workflows.clearance import check_destination
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def _never_connects(monkeypatch):
     monkeypatch.setattr("casereplay.cluster.scheduler.Client", lambda *_, **__: pytest.fail("It tried to connect."))
 
@@ -23,6 +23,8 @@ def setup_of(desk):
     return Setup(plan=plan, tools=file.settings.tools, written=(), study_file=desk.study.file)
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("_never_connects")
 @pytest.mark.parametrize(
     ("changes", "options", "said"),
     [
@@ -43,6 +45,8 @@ def test_what_cannot_work_on_a_cluster_is_refused_before_connecting(replayed, ch
         replayed.set(changes).run("sound", **{"cluster": "127.0.0.1:1"} | options)
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("_never_connects")
 def test_without_the_extra_the_message_says_how_to_get_it(replayed, monkeypatch):
     monkeypatch.delitem(sys.modules, "casereplay.cluster.scheduler")
     monkeypatch.setitem(sys.modules, "distributed", None)

@@ -106,6 +106,19 @@ def test_a_wrong_attempt_on_a_lost_worker_counts_and_a_new_worker_carries_on(des
     assert not is_running(int((tmp_path / "pid").read_text()))
 
 
+def test_a_trial_that_brings_down_three_workers_is_unresolved_and_the_rest_go_on(desk, rig):
+    source = """
+        def it(case, tools):
+            if case.id == "C1":
+                os.kill(os.getppid(), 9)
+                time.sleep(300)
+            return sound(case, tools)
+    """
+    rig.workers(4)
+    result = desk.agent(source).run(cluster=rig.address, repeats=1)
+    assert (counts(result, "outcome"), desk.trials()[0].error[:19]) == ((4, 1, 1), "3 workers were lost")
+
+
 def test_a_worker_that_freezes_is_given_up_and_a_run_with_none_left_stops_and_resumes(desk, rig):
     [worker] = rig.workers()
 

@@ -74,6 +74,7 @@ def test_the_workbook_imports(study, folder):
 
 
 @pytest.mark.parametrize("without", ["store", "incidents"])
+@pytest.mark.slow
 def test_the_incident_opens_from_the_store_alone_and_from_its_file_alone(study, folder, without):
     shutil.rmtree(folder / without)
     (folder / "agents.py").write_text(AGENTS)
@@ -107,11 +108,13 @@ def test_an_older_store_is_copied_before_it_is_migrated_and_erasure_removes_the_
 
 
 @pytest.mark.parametrize("erase", [casereplay.purge, lambda study: casereplay.forget(study, "C5")])
+@pytest.mark.slow
 def test_an_erasure_that_itself_migrates_leaves_no_copy(older, erase):
     erase(older)
     assert not [path for path, content in files(older.outputs).items() if b"One more" in content]
 
 
+@pytest.mark.slow
 def test_a_store_that_cannot_be_copied_is_not_migrated(older):
     before = older.store_file.read_bytes()
     older.store_file.with_name("store.sqlite.schema-0002").mkdir()

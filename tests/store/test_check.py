@@ -96,6 +96,7 @@ def test_a_missing_trigger_is_named(full):
     assert [(one.part, one.where) for one in casereplay.check(full.study).damage] == [("database", "trials")]
 
 
+@pytest.mark.slow
 def test_no_torn_page_goes_unseen_or_ends_the_check(full):
     whole = full.store_bytes()
     with closing(sqlite3.connect(full.study.store_file)) as store:
@@ -116,6 +117,7 @@ def test_a_store_that_is_absent_or_has_been_emptied_does_not_pass(desk):
     assert desk.store_bytes() == b""
 
 
+@pytest.mark.slow
 def test_erasure_is_no_damage_and_what_is_left_is_sealed_again(full):
     casereplay.forget(full.study, "C5")
     assert casereplay.check(full.study).damage == ()

@@ -78,6 +78,7 @@ def test_a_second_command_on_a_run_is_told_who_has_it(replayed):
         casereplay.resume(replayed.study, "sound")
 
 
+@pytest.mark.slow
 def test_a_run_outwaits_a_long_reader_and_says_whom_it_waits_for(replayed, monkeypatch, caplog):
     monkeypatch.setattr("casereplay.store.sqlite._QUIET_SECONDS", 0.6)
     reading, readers = read_at_length(replayed), []

@@ -8,7 +8,7 @@ import time
 import pytest
 
 import casereplay
-from tests.bench.kills import kill
+from tests.bench.kills import TORN, kill
 from tests.support import COMMAND, is_running, lines
 
 pytestmark = pytest.mark.slow
@@ -97,6 +97,7 @@ def test_ctrl_c_ends_a_wait_for_the_store(replayed):
         assert score.wait(30) == 130
 
 
-def test_seeded_kills_lose_nothing_and_double_nothing(tmp_path):
-    left, _ = kill(tmp_path, kills=6, seed=7)
-    assert sum(times for (_, what), times in left.items() if "half written" not in what) == 6
+@pytest.mark.parametrize(("command", "kills"), [("build", 6), ("run", 3), ("review import", 4)])
+def test_seeded_kills_lose_nothing_and_double_nothing(tmp_path, command, kills):
+    left, _ = kill(tmp_path, command, kills, seed=7)
+    assert left.total() - left[TORN] == kills

@@ -4,6 +4,7 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from sqlalchemy import text
 
 import casereplay
 from casereplay import InputError
@@ -184,6 +185,7 @@ def test_a_command_that_is_kept_waiting_is_told_by_whom(shared, monkeypatch):
     monkeypatch.setenv("CASEREPLAY_USER", "ada")
     shared.build()
     with shared.study.open_store() as first, shared.study.open_store() as second, first.writing(), first.holding("a"):
+        assert first.rows(text("show tcp_keepalives_idle")) == [("60",)]
         with pytest.raises(InputError, match=f"held by ada's .*, process {os.getpid()} on"):
             log.record(second, "export", "Kept waiting", {})
         with pytest.raises(InputError, match=f"still going, in ada's .*, process {os.getpid()}"), second.holding("a"):
