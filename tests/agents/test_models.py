@@ -133,7 +133,7 @@ def test_an_outage_that_lasts_stops_the_run_and_resuming_keeps_every_try(desk):
         stopped = desk.cli("run", "it", "--concurrency", 1)
         assert len(requests) == 2 * 3 + 1 + 2
         assert "failed 2 times running: HTTP 429" in stopped.stderr
-        assert "`casereplay run it --resume`" in stopped.stdout
+        assert "`casereplay run it --resume --concurrency 1`" in stopped.stdout
         assert [(t.case, t.interrupted) for t in desk.trials()] == [("C1", False), ("C1", False), ("C2", True)]
         down.append("over")
         result = casereplay.resume(desk.study, "it")
