@@ -1,7 +1,11 @@
 import json
 
+import pytest
+
 import casereplay
 from tests.support import counts, fill, sheet_rows
+
+pytestmark = pytest.mark.slow
 
 
 def test_refresh_says_what_changed_and_a_dry_run_seals_nothing(replayed):

@@ -7,6 +7,8 @@ import casereplay
 from casereplay import InputError
 from tests.support import CASES, counts, sheet_rows
 
+pytestmark = pytest.mark.slow
+
 
 def population(desk, numbers=range(400)):
     """Of each twenty, one is escalated and three are refused. The `lenient` agent gets the refusals wrong."""

@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -179,9 +178,8 @@ def test_pytest_makes_each_incident_a_test(shop):
     shop.take(ticket="T2")
 
     def pytest_with(*options):
-        command = [sys.executable, "-m", "pytest", "-q", "-p", "casereplay.pytest_plugin", *options]
-        environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-        return subprocess.run(command, cwd=shop.folder, env=environment, capture_output=True, text=True)
+        command = [sys.executable, "-m", "pytest", "-q", *options]
+        return subprocess.run(command, cwd=shop.folder, capture_output=True, text=True)
 
     assert "2 passed" in pytest_with("--casereplay-agent", "fixed").stdout
     shop.write("pytest.ini", "[pytest]\ncasereplay_agent = live\n")

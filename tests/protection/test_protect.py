@@ -6,6 +6,8 @@ import casereplay
 from casereplay import InputError
 from tests.support import GONE
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_value_has_one_stand_in_in_every_table_and_inside_text(protected):
     scenes = protected.scenes()

@@ -10,6 +10,7 @@ from casereplay import InputError
 from tests.docs.reference import SCHEMA, schema
 from tests.support import GONE
 
+pytestmark = pytest.mark.slow
 MARKUP = "</td><b>x</b> | *y* [z](w) @team #12 \x01 ]]>"
 
 

@@ -10,6 +10,8 @@ import casereplay
 from casereplay import InputError
 from tests.support import ROOT, cli
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def signed(replayed, monkeypatch):

@@ -11,6 +11,7 @@ import casereplay
 from casereplay import InputError
 from tests.support import counts, fill, sheet_rows
 
+pytestmark = pytest.mark.slow
 SIGNED = {"Reason": "Policy", "Reviewer": "Owner"}
 PAYS = "def it(case, tools): tools.call('pay', account=case.request['account'], amount={})"
 

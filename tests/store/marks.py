@@ -1,6 +1,7 @@
 """A study with a marker in all that one case says and is told, and ways to look for it."""
 
 import io
+import re
 import sqlite3
 import zipfile
 import zlib
@@ -38,10 +39,11 @@ def holds_marker(content):
 
 
 def _streams(content):
-    start = -1
-    while (start := content.find(b"\x78\x01", start + 1)) >= 0:
+    headers = (bytes([size << 4 | 8, flags]) for size in range(8) for flags in range(256))
+    pattern = b"|".join(re.escape(header) for header in headers if int.from_bytes(header) % 31 == 0)
+    for found in re.finditer(b"(?=%b)" % pattern, content):
         try:
-            yield zlib.decompressobj().decompress(content[start:])
+            yield zlib.decompressobj().decompress(content[found.start() :])
         except zlib.error:
             continue
 
