@@ -82,13 +82,12 @@ def test_a_worker_and_its_children_die_with_the_parent_though_the_agent_holds_py
 
 
 @pytest.mark.parametrize("kind", ["def", "async def"])
-def test_a_late_attempt_counts_however_many_trials_have_ended_since(desk, monkeypatch, kind):
-    monkeypatch.setattr("casereplay.replay.pool._RECENT", 20)
+def test_a_late_attempt_counts_however_many_trials_have_ended_since(desk, kind):
     source = f"""
         KEPT = []
 
         {kind} it(case, tools):
-            if case.id == "C2" and not KEPT:
+            if case.id != "C1":
                 KEPT.append(tools)
             if case.id == "C6" and nth_call(case) == 1:
                 try:
@@ -97,5 +96,13 @@ def test_a_late_attempt_counts_however_many_trials_have_ended_since(desk, monkey
                     pass
             return sound(case, tools)
     """
-    result = desk.agent(source).run(repeats=10)
+    result = desk.agent(source).run(repeats=600)
     assert (result.gates["rules"].failed_cases, result.tested.trials["error"]) == (("C2",), 1)
+
+
+def test_loading_a_large_table_is_not_held_against_the_agent(desk):
+    desk.write("big.csv", "n,word\n" + "".join(f"{n},w{n}\n" for n in range(600_000)))
+    desk.set({"tables.big": {"source": "big.csv", "history": {"shape": "static"}}})
+    desk.set({"tools.peek": {"read": "select * from big limit 1"}})
+    desk.agent("def it(case, tools): return tools.call('peek')", timeout=0.5).run(limit=1)
+    assert [trial.status for trial in desk.trials()] == ["done"] * 2

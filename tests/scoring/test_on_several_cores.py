@@ -1,4 +1,5 @@
 import os
+import threading
 
 import pytest
 
@@ -12,6 +13,7 @@ from tests.support import is_running, sheet_rows
 @pytest.fixture
 def three_cores(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2})
+    monkeypatch.setattr(forks, "_is_alone", lambda: True)  # the test runner has threads
 
 
 def test_parts_come_back_in_order_and_those_of_a_fork_that_dies_are_done_all_the_same(three_cores):
@@ -26,6 +28,14 @@ def test_parts_come_back_in_order_and_those_of_a_fork_that_dies_are_done_all_the
     assert parts == tuple(range(9))
     assert [n for n, pid in enumerate(pids) if pid != parent] == [1, 2, 5, 8]
     assert not any(map(is_running, set(pids) - {parent}))
+
+
+def test_a_caller_with_a_thread_of_its_own_gets_no_fork(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2})
+    threading.Thread(target=(done := threading.Event()).wait, daemon=True).start()
+    pids = set(shared_out(lambda _: os.getpid(), range(9), lambda: None))
+    done.set()
+    assert pids == {os.getpid()}
 
 
 def test_an_error_in_a_fork_is_raised_in_the_parent(three_cores):

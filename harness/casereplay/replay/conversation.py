@@ -39,8 +39,9 @@ def converse(
     chunks: Mapping[str, Chunk],
     limits: Limits,
     tell: Callable[..., None],
+    let_go: Callable[[], object],
 ) -> Ending:
-    """`tell` sends the parent a message about this trial."""
+    """`tell` sends the parent a message about this trial. `let_go` is called when one that was held no longer is."""
     kind = Playback if scene.recorded and scene.recorded.answers is not None else Sandbox
     try:
         sandbox = kind(
@@ -52,7 +53,9 @@ def converse(
         return _ending(LostError(f"The scene cannot be loaded: {fault}."))
     ending, remains = _talk(player, sandbox, scene, limits, tell), weakref.ref(sandbox)
     del sandbox
-    return ending._replace(is_held=True) if remains() else ending
+    if held := remains():
+        weakref.finalize(held, let_go)
+    return ending._replace(is_held=True) if held else ending
 
 
 def _talk(player: Player, sandbox: Sandbox, scene: Scene, limits: Limits, tell: Callable[..., None]) -> Ending:

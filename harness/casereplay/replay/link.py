@@ -18,6 +18,7 @@ from casereplay.processes import how_it_ended, start_worker
 from casereplay.replay.setup import Setup
 
 PAUSE_SECONDS = 0.004
+THREAD_NAME = "casereplay-link"
 
 
 class Event(NamedTuple):
@@ -40,8 +41,8 @@ class Link:
         self.killed_at: float | None = None
         self.is_supplied = False
         """The worker has jobs to go on with, so its messages can be read many at a time."""
-        threading.Thread(target=self._write, daemon=True).start()
-        threading.Thread(target=self._read, args=(events,), daemon=True).start()
+        threading.Thread(target=self._write, name=THREAD_NAME, daemon=True).start()
+        threading.Thread(target=self._read, args=(events,), name=THREAD_NAME, daemon=True).start()
 
     def send(self, jobs: Iterable[tuple[int, Scene, bool]], chunks: ChunkSource) -> None:
         """Each job's number and scene, and whether it must wait for a lane."""

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections import OrderedDict, deque
+from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import count
 from queue import Empty, SimpleQueue
@@ -26,12 +26,10 @@ _LOADING_SECONDS = 30
 """The least time allowed for importing the agent, and for loading a scene."""
 _DRAIN_SECONDS = 5
 _LINGER_SECONDS = 0.1
-_SERVICE_LINGER_SECONDS = 1
-"""How long the run listens on for late actions. A service outlives its trials, so it gets longer."""
+_LONG_LINGER_SECONDS = 1
+"""How long the run listens on for late actions. A service, or a Python agent that has kept its tools, gets longer."""
 _GRACE_SECONDS = 15
 """A worker itself times out an agent that runs outside it. This much later, the parent gives up on the worker."""
-_RECENT = 2000
-"""How many ended trials are kept at hand, of those whose tools the agent still has."""
 
 
 class Pool:
@@ -57,7 +55,8 @@ class Pool:
         self._returned: deque[Job] = deque()
         """Sent early, and never begun."""
         self._finished: list[Job] = []
-        self._recent: OrderedDict[int, Job] = OrderedDict()
+        self._held: dict[int, Job] = {}
+        """Every trial that has ended and whose tools the agent still has, since it may yet act."""
         self._numbers = count()
         self._watched = 0.0
 
@@ -84,7 +83,6 @@ class Pool:
             for jobs in cases
             for batch in ([jobs] if trials >= len(jobs) * self._concurrency else [[j] for j in jobs])
         )
-        linger = _SERVICE_LINGER_SECONDS if self._agent.http else _LINGER_SECONDS
         left, until = trials, 0.0
         while (is_busy := left and not self._has_drained()) or time.monotonic() < until:
             for link, worker in self._workers.items():
@@ -92,7 +90,7 @@ class Pool:
                     link.send(self._supply(worker, batches), chunks)
                     link.is_supplied = len(worker.early) > 8
             self._step(_TICK if is_busy else max(0, min(_TICK, until - time.monotonic())))
-            until = time.monotonic() + linger if is_busy else until
+            until = time.monotonic() + self._linger() if is_busy else until
             finished, self._finished = list(dict.fromkeys(self._finished)), []
             for job in finished:
                 left -= not job.revision
@@ -114,6 +112,10 @@ class Pool:
             now, link, message = self._unheard.popleft()
             if link in self._workers and message[0] in ("begin", "call", "trying", "reply", "usage"):
                 self._hear(now, link, message)
+
+    def _linger(self) -> float:
+        may_act = self._agent.http or (self._agent.python and any(j.status == "done" for j in self._held.values()))
+        return _LONG_LINGER_SECONDS if may_act else _LINGER_SECONDS
 
     def _has_drained(self) -> bool:
         """A trial that was cut short must be run again and saved, or its attempts would be lost."""
@@ -173,7 +175,7 @@ class Pool:
         match message:
             case ["usage", number, counts]:
                 self.usage += (usage := Usage(**counts))
-                if job := worker.active.get(number) or self._recent.get(number):
+                if job := worker.active.get(number) or self._held.get(number):
                     job.usage = (job.usage or Usage()) + usage
                     self._finished += [job] if job.revision else []
             case [kind, number, detail] if number in worker.active or number in worker.early:
@@ -183,12 +185,14 @@ class Pool:
                     self._end(now, worker, number, Ending(*detail))
                 else:
                     worker.hear(now, kind, number, detail)
-            case ["call", number, call] if number in self._recent:
-                job = self._recent[number]
+            case ["call", number, call] if number in self._held:
+                job = self._held[number]
                 job.calls.append(Call(**call))
                 if job.status == "done":
                     job.status, job.error = "error", f"The agent called {call['tool']} after it had returned."
                 self._finished += [job] if job.revision else []
+            case ["free", number, _]:
+                self._held.pop(number, None)
             case ["beat"]:
                 worker.beat(now)
             case ["ready"]:
@@ -204,9 +208,7 @@ class Pool:
             return
         job = worker.release(number, now, ending.seconds)
         if ending.is_held:
-            self._recent[number] = job
-            if len(self._recent) > _RECENT:
-                self._recent.popitem(last=False)
+            self._held[number] = job
         job.finish((job.began or now) + ending.seconds, ending.status, ending.reply, ending.error)
         job.interrupted = ending.halt is not None
         self.was_interrupted |= job.interrupted

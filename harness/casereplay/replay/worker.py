@@ -3,7 +3,8 @@
 The parent sends pickles: the set-up, and then lists of jobs. The worker sends lines of JSON, first `ready` or `unfit`.
 For each job it sends `begin` and `end`, and between them every `call`, `trying` before a Python tool, each `reply`
 but the last, a model's `usage`, and each stop and start of the `timer`. A job that came early and has waited long
-goes `back`. To show whose fault its end is, a worker that trials share also sends a steady `beat`, `blocks` for a
+goes `back`, and one whose tools outlived it is `free` once they are gone.
+To show whose fault its end is, a worker that trials share also sends a steady `beat`, `blocks` for a
 job that holds up the event loop, and `exit` for one that calls `os._exit`.
 """
 
@@ -115,7 +116,9 @@ def _bench(setup: Setup, functions: Mapping[str, Callable[..., object]]) -> Work
         from casereplay.sandbox.postgres.server import Server  # an extra
 
         records = Server(setup.database, setup.tools, setup.written).open
-    return Workbench(setup.tools, setup.written, setup.plan.agent.max_calls, functions, records, setup.told)
+    return Workbench(
+        setup.tools, setup.written, setup.plan.agent.max_calls, functions, records, setup.told, setup.plan.agent.timeout
+    )
 
 
 def _beat(parent: _Parent, agent: Player) -> None:
@@ -163,6 +166,7 @@ def _serve(parent: _Parent, jobs: "SimpleQueue[_Job]", bench: Workbench, agent: 
     def tell(number: int, kind: str, detail: Json = None) -> None:
         parent.tell(kind, number, detail)
 
+    freed: list[int] = []
     try:
         while True:
             job, began = jobs.get(), time.monotonic()
@@ -173,10 +177,13 @@ def _serve(parent: _Parent, jobs: "SimpleQueue[_Job]", bench: Workbench, agent: 
             for stream in ("stdout", "stderr"):
                 if getattr(getattr(sys, stream), "closed", True):  # by an earlier trial
                     setattr(sys, stream, _output())
-            ending = converse(agent, bench, job.scene, job.chunks, limits, partial(tell, job.number))
+            let_go = partial(freed.append, job.number)  # it may be called in the middle of a message
+            ending = converse(agent, bench, job.scene, job.chunks, limits, partial(tell, job.number), let_go)
             if not getattr(sys.stdout, "closed", True):
                 sys.stdout.flush()
             tell(job.number, "end", ending)
+            while freed:
+                tell(freed.pop(), "free")
     finally:
         # Only a fault of casereplay's own leads here. A lane that died quietly would pass for an agent that hangs.
         try:

@@ -1,5 +1,6 @@
 """One trial's tools. They are embedded in a worker, whichever engine holds the records."""
 
+import math
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import deepcopy
@@ -55,6 +56,7 @@ class Workbench:
         functions: Mapping[str, Callable[..., object]] | None = None,
         records: Callable[[str, Mapping[str, Chunk]], Records] | None = None,
         told: Sequence[dict[str, Json]] | None = None,
+        timeout: float = math.inf,
     ) -> None:
         """`told` are the definitions that agents are given, where those come from a recording."""
         self.tools, self._told = tools, told
@@ -62,7 +64,7 @@ class Workbench:
         self.functions = functions or {}
         self.most_result = Cap.RESULT.most
         sql = [text for tool in tools.values() for text in (tool.read, tool.effect) if text]
-        self.open_records = records or Shelves(written, None if self.functions else sql).open
+        self.open_records = records or Shelves(written, None if self.functions else sql, timeout).open
         self.signatures = {name: Signature(tool) for name, tool in tools.items()}
 
     def schemas(self) -> list[dict[str, Json]]:

@@ -1,6 +1,7 @@
 """A scene's tables in SQLite. Each is loaded when some SQL first names it, into a database that is used again."""
 
 import itertools
+import math
 import re
 import threading
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -20,6 +21,8 @@ SHARED_FROM_ROWS = 1000
 _SEES_HISTORY = re.compile(r"(changes|last_insert_rowid)\W*\(|sqlite_|dbstat|pragma_", re.IGNORECASE)
 """SQL that could tell a database that has been used from a new one."""
 _MOST_ANSWERS = 100
+_LATE_CHARACTERS = 100_000
+"""For each second of a timeout, what loads in about a hundredth of it. A larger table is loaded before the trial."""
 
 _shared: WeakKeyDictionary[Chunk, dict[str, tuple[Columns, str]]] = WeakKeyDictionary()
 _numbers = itertools.count()
@@ -127,11 +130,12 @@ class SceneRecords:
 class Shelves:
     """Lends each trial a database of its own. Making one, and compiling its SQL, would be most of a trial's cost."""
 
-    def __init__(self, written: Collection[str], sql: Iterable[str] | None) -> None:
+    def __init__(self, written: Collection[str], sql: Iterable[str] | None, timeout: float = math.inf) -> None:
         """`sql` is all that will be run. If that is not known, no database is used twice."""
         self._written = written
         self._reuses = sql is not None and not any(map(sees_history, sql))
         self._idle: dict[tuple[str, ...], list[Shelf]] = {}
+        self._most_late = timeout * _LATE_CHARACTERS
 
     def open(self, zone: str, chunks: Mapping[str, Chunk]) -> Records:
         if not self._reuses:
@@ -141,6 +145,9 @@ class Shelves:
             shelf = idle.pop()
         except IndexError:
             shelf = Shelf(zone, self._written)
+        for table, chunk in chunks.items():
+            if len(chunk.text) > self._most_late:
+                shelf.put(table, chunk)
         return SceneRecords(shelf, chunks, idle.append)
 
 

@@ -5,10 +5,13 @@ import os
 import pickle
 import signal
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, suppress
 from typing import BinaryIO, NoReturn, TypeVar
+
+from casereplay.replay.link import THREAD_NAME
 
 P = TypeVar("P")
 T = TypeVar("T")
@@ -23,7 +26,7 @@ def shared_out(work: Callable[[P], T], parts: Sequence[P], prepare: Callable[[],
     A fork is only a short cut: if it fails, this process does its parts, and so meets any error itself.
     """
     # Only on Linux is it safe to go on in a fork.
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" and len(parts) >= LEAST_PARTS else 1
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" and len(parts) >= LEAST_PARTS and _is_alone() else 1
     turns, pipes = min(cores, _MOST_PROCESSES), dict[int, BinaryIO]()
     with ExitStack() as forks:
         for turn in range(1, turns):
@@ -39,6 +42,13 @@ def shared_out(work: Callable[[P], T], parts: Sequence[P], prepare: Callable[[],
                     yield result
                     continue
             yield work(part)
+
+
+def _is_alone() -> bool:
+    """A fork would wait for ever on a lock that a caller's thread held, such as SQLite's. Ours take none of those."""
+    threads = threading.enumerate()
+    ours = {one.ident for one in threads if one.name == THREAD_NAME or type(one).__module__ == "rich.live"}
+    return sys._current_frames().keys() <= {threading.get_ident(), *ours}
 
 
 def _fork(
