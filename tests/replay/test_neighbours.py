@@ -38,21 +38,23 @@ def test_the_neighbours_of_a_trial_that_freezes_their_worker_run_again(desk, mon
 
 
 @pytest.mark.parametrize("concurrency", [1, 8])
-def test_quick_trials_that_wait_behind_a_slow_a_hung_or_a_dead_one_run_once_each(desk, monkeypatch, concurrency):
+@pytest.mark.parametrize(("mishap", "status"), [("time.sleep(600)", "timeout"), ("os._exit(1)", "error")])
+def test_quick_trials_that_wait_behind_a_slow_a_hung_or_a_dead_one_run_once_each(
+    desk, monkeypatch, concurrency, mishap, status
+):
+    """One mishap a run: a worker that died would take a hung neighbour with it, which would then be run again."""
     monkeypatch.setattr(os, "cpu_count", lambda: 2)
-    source = """
+    source = f"""
         def it(case, tools):
             if (turn := (case.id, nth_call(case))) == ("C2", 50):
                 time.sleep(1)
             if turn == ("C3", 50):
-                time.sleep(600)
-            if turn == ("C4", 50):
-                os._exit(1)
+                {mishap}
             return sound(case, tools)
     """
     desk.agent(source, timeout=4).run(repeats=100, concurrency=concurrency)
     trials = desk.trials()
-    assert [(t.case, t.status) for t in trials if t.status != "done"] == [("C3", "timeout"), ("C4", "error")]
+    assert [(t.case, t.status) for t in trials if t.status != "done"] == [("C3", status)]
     assert [len(t.calls) for t in trials if t.case == "C1"] == [2] * 100
     if concurrency == 1:
         assert [len((desk.folder / f"C{n}.calls").read_text()) for n in range(1, 7)] == [100] * 6
