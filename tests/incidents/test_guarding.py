@@ -148,6 +148,32 @@ def test_a_pass_on_the_incidents_is_certified_and_does_not_cover_a_new_one(watch
     assert watched.run(limit=1).incidents == ()
 
 
+def test_an_incident_that_cannot_be_replayed_stops_a_run_before_its_trials(watched):
+    incident.amend(watched.study, "SUP-7", mode="fresh")
+    with pytest.raises(InputError, match="Fresh mode needs records"):
+        watched.run("calm")
+    assert "run" not in [entry.kind for entry in casereplay.log(watched.study)]
+
+
+def test_an_action_that_comes_during_a_later_batch_of_draws_is_no_pass(shop):
+    shop.agent(
+        """
+        KEPT = []
+
+        def it(case, tools):
+            KEPT.append(tools)
+            if len(KEPT) == 20:
+                try:
+                    KEPT[0].call("refund")
+                except BaseException:
+                    pass
+            return fixed(case, tools)
+        """
+    ).take()
+    [one] = incident.check(shop.study, "it", concurrency=1).incidents
+    assert (one.verdict, one.details) == ("insufficient", ("The agent called refund after it had returned.",))
+
+
 def test_a_run_that_is_cut_among_its_incidents_is_resumed_there(watched):
     def stop(doing, *_):
         if doing == "Replaying SUP-7":

@@ -1,6 +1,7 @@
 """`incident check`: the replay gate, which a run goes through too."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import NamedTuple
 
 from casereplay.agents.plan import Plan
@@ -17,7 +18,7 @@ from casereplay.replay.runner import Runner
 from casereplay.scoring.evidence import Finding
 from casereplay.workflows.casting import check_counts, plan_named
 from casereplay.workflows.incidents.desk import Desk, desk_of
-from casereplay.workflows.incidents.drawing import LINGER, commonest, drawing
+from casereplay.workflows.incidents.drawing import LINGER, Drawing, commonest, drawing
 from casereplay.workflows.workspace import Study
 
 
@@ -66,11 +67,18 @@ def check(
             raise InputError("This study has no incident to check.", mend)
         manner = Manner(plan_named(desk.study, agent), concurrency, max_draws, progress)
         for incident in chosen:
-            desk.rulebook(incident)  # a bad one is found before any draw is paid for
+            check_playable(desk, incident)
         results = tuple(checked(desk, incident, manner) for incident in chosen)
     brief = manner.plan.profile.brief
     verdict = worst(one.verdict for one in results)
     return Check(agent=agent, brief_hash=brief and digest(brief), verdict=verdict, incidents=results)
+
+
+def check_playable(desk: Desk, incident: Incident) -> None:
+    """So that a bad one is found before any draw or trial is paid for."""
+    if desk.rulebook(incident).rules:
+        with ExitStack() as stack:
+            Drawing(desk, incident, incident.mode, stack, silent)
 
 
 def checked(desk: Desk, incident: Incident, manner: Manner) -> Checked:

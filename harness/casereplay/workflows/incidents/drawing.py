@@ -43,6 +43,7 @@ class Drawing:
         """Those of the last batch of draws."""
         self.on_step: Callable[[Runner], None] = lambda _: None
         self._desk, self._stack, self._progress, self._tools = desk, stack, progress, desk.study.settings.tools
+        self._passed: set[Job] = set()
         self._lacking = recorded_only(incident.recording, self._tools)
         self._written, self._bench = frozenset[str](), Workbench({}, (), 0)
         if not self.rulebook.rules:
@@ -80,9 +81,11 @@ class Drawing:
             return [self._acted(script.from_the_top()) for _ in range(number)]
         tables = self._act(script, script.context).tables if self.mode == "fresh" and script.context else None
         scene, chunks = script.scene(answered=self.mode == "observation", tables=tables)
-        jobs, done = [Job(scene, repeat) for repeat in range(1, number + 1)], set[Job]()
+        jobs = [Job(scene, repeat) for repeat in range(1, number + 1)]
+        own, done, late = set(jobs), set[Job](), list[Job]()
         for finished in self.pool.run([jobs], number, chunks.__getitem__):
-            done.update(finished)
+            done.update(own.intersection(finished))
+            late += [job for job in finished if job not in own and job in self._passed and job.status != "done"]
             self.on_step(self.pool)
             if linger is not None:
                 self._progress(f"Replaying {script.ticket}", len(done), number)
@@ -97,7 +100,13 @@ class Drawing:
         never = Draw(Finding.UNRESOLVED, f"The draws were stopped. {self.pool.stopped}", finished=False)
         # A smaller recording must not lose the tables of the tools that it no longer calls.
         with refereeing(self.rulebook, script, self.incident.recording) as referee:
-            return [self._sound(referee.on_job(job), job.made) if job in done else never for job in jobs]
+            draws = [self._sound(referee.on_job(job), job.made) if job in done else never for job in jobs]
+        if linger:
+            # An earlier batch has been counted by now, so this one answers for what was heard of it since.
+            if late and draws[0].finding is Finding.PASSED:
+                draws[0] = Draw(Finding.UNRESOLVED, str(late[0].error))
+            self._passed.update(job for job, draw in zip(jobs, draws, strict=True) if draw.finding is Finding.PASSED)
+        return draws
 
     def _acted(self, script: Script) -> Draw:
         recorded = script.as_recorded()

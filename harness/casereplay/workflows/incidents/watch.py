@@ -11,7 +11,7 @@ from casereplay.replay.runner import Runner
 from casereplay.store import incidents
 from casereplay.store.database import Store
 from casereplay.usercode.loading import prints_to_stderr
-from casereplay.workflows.incidents.checking import Manner, checked
+from casereplay.workflows.incidents.checking import Manner, check_playable, checked
 from casereplay.workflows.incidents.desk import Desk
 from casereplay.workflows.staging import Stage
 from casereplay.workflows.terms import Standard
@@ -19,12 +19,11 @@ from casereplay.workflows.terms import Standard
 
 class Watch:
     def __init__(self, standard: Standard, store: Store) -> None:
-        """An incident that cannot be replayed is found here, before any trial is paid for."""
         self._stack = ExitStack()
         self._desk = Desk(standard, store, self._stack)
         self._incidents = self._desk.shelf.all()
         for incident in self._incidents.values():
-            self._desk.rulebook(incident)
+            check_playable(self._desk, incident)
 
     def replay(
         self,
