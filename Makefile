@@ -34,7 +34,7 @@ docs: $(READY)
 	$(BIN)/python -m tests.bundles.schema
 
 # Each of tests/bench is a target too, such as bench-speed. The peers take about 2 GB in .peers_cache.
-bench: bench-speed bench-build bench-trials bench-bundles bench-minimiser bench-redaction bench-kills
+bench: bench-speed bench-build bench-trials bench-cluster bench-bundles bench-minimiser bench-redaction bench-kills
 
 bench-%: $(READY)
 	$(BIN)/python -m tests.bench.$* $(ARGS)
