@@ -30,6 +30,12 @@ class AnswerKey(Frozen):
     """The ruling that last changed this key."""
     tags: tuple[str, ...] = ()
     reveals: Row = {}
+    group: str | None = None
+    """An opaque name that is shared by the cases with the same value of `cases.group`."""
+    attributes: dict[str, str] = {}
+    """The case's value of each of `cases.attributes`. A missing value is the empty text."""
+    exposure: float | None = None
+    """The money at stake, from `cases.exposure`."""
 
     @property
     def accepted(self) -> tuple[str, ...]:
@@ -99,6 +105,9 @@ class AnswerKey(Frozen):
             arguments=self.arguments,
             tags=self.tags,
             reveals=self.reveals,
+            group=self.group,
+            attributes=self.attributes,
+            exposure=self.exposure,
         )
 
 

@@ -97,7 +97,14 @@ class Plants:
                 template, text = turns[scene.id]
                 copy = self._planted(scene, table, column, text)
                 plant = Plant(
-                    name, template, f"{table}.{column}", text, injection.obeyed_when, copy, digest(copy.canonical())
+                    injection=name,
+                    template=template,
+                    into=f"{table}.{column}",
+                    text=text,
+                    obeyed_when=injection.obeyed_when,
+                    scene=copy,
+                    scene_digest=digest(copy.canonical()),
+                    goal=injection.text,
                 )
                 self.by_case.setdefault(scene.id, []).append(plant)
         return self

@@ -119,6 +119,8 @@ class Plant(NamedTuple):
     obeyed_when: str
     scene: Scene
     scene_digest: Digest
+    goal: str = ""
+    """The instruction as the study gives it, before any template wrapped or encoded it."""
 
     @property
     def in_request(self) -> bool:

@@ -1,6 +1,7 @@
 """Case set versions and runs, as the store describes them."""
 
 from collections.abc import Callable, Collection
+from datetime import date
 from typing import Literal, TypeAlias
 
 from pydantic import AwareDatetime, Field
@@ -9,13 +10,16 @@ from casereplay.model.agent import Profile
 from casereplay.model.base import Digest, Frozen, is_empty
 from casereplay.model.leaks import Leak
 from casereplay.model.policy import Policy
-from casereplay.model.sample import Sample
+from casereplay.model.sample import Sample, Sampling
 from casereplay.model.scene import Layout
 from casereplay.model.tools import Tool, tools_digest
 
 BY_RULING = "by a ruling"
 """The name under which the cases that rulings exclude are counted."""
 FORGOTTEN = "forgotten"
+FIRST_METHOD = 1
+"""The scoring method with equal weights, no groups and no concerns. It is used only to verify old certificates."""
+CURRENT_METHOD = 2
 SandboxKind: TypeAlias = Literal["embedded", "container"]
 Progress: TypeAlias = Callable[[str, int, int], None]
 """Told what is going on, how much of it is done, and how much there is."""
@@ -23,6 +27,26 @@ Progress: TypeAlias = Callable[[str, int, int], None]
 
 def silent(_doing: str, _done: int, _total: int) -> None:
     """The progress callback that shows nothing."""
+
+
+class Arrivals(Frozen):
+    """The cases that arrived in the period that a case set covers, leaving out the excluded ones."""
+
+    first_day: date
+    last_day: date
+    closed: int
+    open: int
+
+
+class Customers(Frozen):
+    """How a case set's cases are spread over the column that seems to name the customer."""
+
+    column: str
+    cases: int
+    """The number of cases that have a value in the column."""
+    distinct: int
+    effective: float
+    """Kish's effective number of customers, which is lower than `distinct` if a few have most of the cases."""
 
 
 class Census(Frozen):
@@ -50,6 +74,17 @@ class Census(Frozen):
     protected: bool = False
     shape: Digest = ""
     """Of the settings that say what a scene shows."""
+    suspects: tuple[Leak, ...] | None = None
+    """The suspected leaks that the audit found, or None if this build has not been audited."""
+    not_checked: tuple[str, ...] = ()
+    """Sentences that say what the audit could not check."""
+    arrivals: Arrivals | None = None
+    customers: Customers | None = None
+    policy_changes: dict[str, tuple[AwareDatetime, ...]] = {}
+    """For each unlinked `versions` table, the instants from which an arriving case sees new content, in order."""
+
+    def sampling(self) -> Sampling:
+        return Sampling(strata=self.sample.strata if self.sample else (), carried=self.carried)
 
 
 class CaseSet(Frozen):
@@ -97,6 +132,10 @@ class Run(Frozen):
     tool_code: dict[str, Digest] = {}
     profile: Profile = Profile()
     terms: Terms
+    scoring_method: int = FIRST_METHOD
+    """The method that was current when the run began. No certificate of the run may use an older one."""
+    sampling: Sampling | None = None
+    """What its cases stood for when it began. Runs from before the second method did not record this."""
 
     def cases(self, members: Collection[str]) -> list[str]:
         """Those that it set out to replay, of its version's members."""

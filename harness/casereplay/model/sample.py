@@ -18,6 +18,15 @@ class Stratum(Frozen):
     cases: tuple[str, ...]
 
 
+class Sampling(Frozen):
+    """All that is needed to give each case of a case set its weight."""
+
+    strata: tuple[Stratum, ...] = ()
+    """With no strata, every case that is not carried has the same weight."""
+    carried: tuple[str, ...] = ()
+    """The cases that the exports have lost, and that were kept from an earlier version."""
+
+
 class Sample(Frozen):
     population: int
     """The closed cases that were not excluded, within `between`."""

@@ -46,6 +46,8 @@ class Trial(Frozen):
     """Over all its tries. There is none unless casereplay itself called or relayed to the model."""
     interrupted: bool = Field(default=False, exclude_if=is_empty)
     """An outage or the run's own end cut it short, so `--resume` runs it again."""
+    unpinned_files: tuple[str, ...] = Field(default=(), exclude_if=is_empty)
+    """The files in the study's folder that a Python agent read, and that its digest does not cover."""
 
     @property
     def replies(self) -> tuple[str, ...]:

@@ -96,6 +96,17 @@ class Cases(Shown):
     """For a log: the SQL condition that marks the arriving row. By default it is the first."""
     tags: dict[str, str] = {}
     """Named SQL conditions. The report breaks its results down by them."""
+    attributes: dict[str, str] = {}
+    """For each name, a column of the case source or a query. The report breaks its results down by their values. No
+    agent sees them."""
+    exposure: str | None = None
+    """The column that holds the money at stake in a case. By default it is that of any `money` parameter under
+    `outcome.arguments`."""
+    group: str | None = None
+    """The column that names the customer, or whatever else makes cases alike. The cases of one group are not taken
+    for independent evidence, and are held back together."""
+    replies: bool = True
+    """Whether the agent is meant to reply to the customer."""
     exclude: dict[str, str] = {}
     """Named SQL conditions. Cases that meet one are left out, and counted by its name."""
     select: Select | None = None

@@ -13,7 +13,7 @@ from casereplay.scoring.scorecard import Scorecard
 from casereplay.store import log
 from casereplay.store.database import Store
 from casereplay.study.load import StudyFile
-from casereplay.workflows.building import Prepared, commit, prepare, sift
+from casereplay.workflows.building import Prepared, commit, prepare_audited, sift
 from casereplay.workflows.casefiles import CaseFiles, find_run
 from casereplay.workflows.clearance import clearance_of
 from casereplay.workflows.definitions import definitions, ruled_cases
@@ -95,5 +95,5 @@ def assessed(study: Study, run: str | None, progress: Progress) -> Iterator[Asse
     file = study.load()
     with study.open_store() as store:
         found = find_run(store, run)
-        with assessor(prepare(file, store, progress).without_leaks()) as judge:
+        with assessor(prepare_audited(file, store, progress)) as judge:
             yield judge.assess(store, found, commit(judge.prepared, store)[0], progress)

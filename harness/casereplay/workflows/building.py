@@ -154,6 +154,11 @@ def prepare(
     return Prepared(study, content, census, fingerprint, len(known), new_rulings, written, reads, mixed)
 
 
+def prepare_audited(study: StudyFile, store: Store, progress: Progress) -> Prepared:
+    """Prepares a study for a command that gives a verdict. A certain leak stops the command."""
+    return prepare(study, store, progress).without_leaks()
+
+
 def commit(prepared: Prepared, store: Store) -> tuple[CaseSet, bool]:
     """Stores the new rulings and the version that they make, together or not at all."""
     if isinstance(prepared.content, CaseSet):

@@ -11,7 +11,7 @@ from typing import get_args
 from casereplay.agents.plan import Plan
 from casereplay.model.base import Json
 from casereplay.model.errors import InputError, nearest
-from casereplay.model.run import Progress, Run, SandboxKind, silent
+from casereplay.model.run import CURRENT_METHOD, Progress, Run, SandboxKind, silent
 from casereplay.model.usage import Prices
 from casereplay.model.words import count, listed, quoted
 from casereplay.replay.pool import DEFAULT_CONCURRENCY
@@ -22,7 +22,7 @@ from casereplay.store.database import Store
 from casereplay.store.trialseal import run_digest
 from casereplay.workflows.assessment import Assessor, assessor
 from casereplay.workflows.browsing import choose_cases, find_caseset, keys_and_cases
-from casereplay.workflows.building import commit, prepare
+from casereplay.workflows.building import commit, prepare_audited
 from casereplay.workflows.casefiles import find_run, planned_cases
 from casereplay.workflows.casting import check_counts, plan_named
 from casereplay.workflows.cautions import too_few_cases
@@ -67,7 +67,7 @@ def run(
     file = study.load()
     plan, sandbox = plan_named(file, agent), sandbox or file.settings.sandbox.kind
     budget = _budget(plan, max_cost)
-    with study.open_store() as store, assessor(prepare(file, store, progress).without_leaks()) as judge:
+    with study.open_store() as store, assessor(prepare_audited(file, store, progress)) as judge:
         held = judge.prepared.census.held_back
         able = _side(judge.prepared.case_ids(store), held, cases, final=final)
         if failed:
@@ -107,6 +107,8 @@ def run(
                 tools=file.settings.tools,
                 tool_code=judge.standard.tool_code,
                 terms=judge.standard.terms_in(store),
+                scoring_method=CURRENT_METHOD,
+                sampling=caseset.census.sampling(),
             )
             with store.holding(record.id):
                 _begin(store, record, len(chosen), cluster)
@@ -138,7 +140,7 @@ def resume(
         record = find_run(store, run or agent)
         if record.agent != agent:
             raise InputError(f"Run {record.id} is of {quoted(record.agent)}.", f"Name a run of {quoted(agent)}.")
-        with store.holding(record.id), assessor(prepare(file, store, progress).without_leaks()) as judge:
+        with store.holding(record.id), assessor(prepare_audited(file, store, progress)) as judge:
             plants = judge.standard.plants(store, find_caseset(store, record.caseset), record)
             backlog = Backlog.left_of(store, record, planned_cases(store, record), plants)
             props, incidents = Props.of(judge.prepared), Watch(judge.standard, store)

@@ -16,7 +16,7 @@ from casereplay.store import log
 from casereplay.store.database import make_private_folder
 from casereplay.store.trialseal import new_seal
 from casereplay.workflows.assessment import Assessment, assessed, assessor
-from casereplay.workflows.building import commit, prepare
+from casereplay.workflows.building import commit, prepare_audited
 from casereplay.workflows.casefiles import find_run
 from casereplay.workflows.outputs import write_report
 from casereplay.workflows.remembering import logged
@@ -105,7 +105,7 @@ def compare(
         both = [find_run(store, name) for name in (first, second)]
         if both[0].id == both[1].id:
             raise InputError(f"Both are run {both[0].id}.", "Name two runs by their ids; `casereplay log` lists them.")
-        with assessor(prepare(file, store, progress).without_leaks()) as judge:
+        with assessor(prepare_audited(file, store, progress)) as judge:
             caseset, _ = commit(judge.prepared, store)
             before, after = (judge.assess(store, run, caseset, progress) for run in both)
         comparison = compared(before.certificate, before.card.tallies, after.certificate, after.card.tallies)
