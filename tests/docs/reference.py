@@ -8,6 +8,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from casereplay.model.agent import Agent, GatewaySettings
 from casereplay.model.base import Section
 from casereplay.model.checks import GroundingSettings, Injection, Rule
+from casereplay.model.concern import AcceptEntry
 from casereplay.model.leaks import Acceptance
 from casereplay.model.policy import LabelThreshold, Limit, Policy, Threshold
 from casereplay.model.tools import ByParam, Search, Tool
@@ -61,6 +62,7 @@ SECTIONS = {
     "`review`": Review,
     "`audit`": AuditSettings,
     "`audit.accept`, each": Acceptance,
+    "`accept`, each": AcceptEntry,
     "`protect`": Protect,
     "`data_protection`": DataProtection,
     "`gates`": Policy,

@@ -98,6 +98,8 @@ class Tool(Section):
     """`FILE.py:FUNCTION`. It takes `(scene, **arguments)` and returns any JSON. It is a read, unless it decides."""
     action: bool = False
     """Makes a `python` tool an action, though it decides nothing."""
+    harmless: bool = False
+    """Says that an action which decides nothing can do no harm, so that it needs no rule. An internal note is one."""
     decides: Decides | None = None
     """The outcome that this action stands for, or `{param: NAME}` where an argument is the outcome."""
     effect: str | None = None
@@ -142,6 +144,8 @@ class Tool(Section):
             if key != kind and key in self.model_fields_set:
                 mend = "Add `action: true`." if kind == "python" and key != "returns" else "Remove one."
                 raise ValueError(f"a tool with `{kind}` cannot have `{key}`.\n{mend}")
+        if self.harmless and (self.decides or not self.is_action):
+            raise ValueError("only an action that decides nothing can be `harmless`.\nRemove `harmless`.")
         if self.revocable and not self.decides:
             raise ValueError("only a decision is revocable.\nAdd `decides`, or remove `revocable`.")
         if self.search and (self.optional or [self.schema_of(name).get("type") for name in self.params] != ["string"]):
@@ -206,6 +210,6 @@ def decidable(tools: Toolset, label: str) -> bool:
 
 def tools_digest(tools: Toolset, code: Mapping[str, Digest] | None = None) -> Digest:
     """`code` has the digest of each Python tool's function."""
-    # No agent sees `claims`, so they can be added to after a run.
-    described = {name: tool.model_dump(exclude_defaults=True, exclude={"claims"}) for name, tool in tools.items()}
+    unseen = {"claims", "harmless"}  # No agent sees these, so they can be changed after a run.
+    described = {name: tool.model_dump(exclude_defaults=True, exclude=unseen) for name, tool in tools.items()}
     return digest_of([described, code] if code else described)

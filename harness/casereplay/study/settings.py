@@ -7,6 +7,7 @@ from pydantic import Discriminator, Field, Tag
 from casereplay.model.agent import Agent
 from casereplay.model.base import Names, Section
 from casereplay.model.checks import GroundingSettings, Injection, Rule
+from casereplay.model.concern import AcceptEntry
 from casereplay.model.leaks import Acceptance
 from casereplay.model.policy import Policy
 from casereplay.model.run import SandboxKind
@@ -60,6 +61,8 @@ class Settings(Section):
     """What the process owner's workbook shows."""
     audit: AuditSettings = AuditSettings()
     """What the audit is to pass over."""
+    accept: tuple[AcceptEntry, ...] = ()
+    """Concerns that someone has looked into and answers for. They stay on the certificate's first page."""
     protect: Protect = Protect()
     """The personal data to keep out of the store, the reports and the agent's sight."""
     data_protection: Clearance | None = None

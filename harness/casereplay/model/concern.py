@@ -1,0 +1,53 @@
+"""A concern is evidence that a pass would mislead, although no gate failed."""
+
+from pydantic import Field, field_validator, model_validator
+
+from casereplay.model.base import Frozen, Section
+
+
+class AcceptEntry(Section):
+    """Its keys are checked later than the rest of the study, so that the error can list the current concerns."""
+
+    concern: str = ""
+    """The concern's id, as `run` and `score` print it."""
+    reason: str = ""
+    """Why a pass does not mislead in spite of it. It is required."""
+    by: str = ""
+    """Who says so. It is required."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_blanks(cls, given: object) -> object:
+        """Reads a bare id, or a key with no value, as an entry that lacks something."""
+        if isinstance(given, str):
+            return {"concern": given}
+        if isinstance(given, dict):
+            return {key: "" if value is None else value for key, value in given.items()}
+        return given
+
+    @field_validator("concern", "reason", "by")
+    @classmethod
+    def _trimmed(cls, given: str) -> str:
+        return given.strip()
+
+
+class Accepted(Frozen):
+    """Who answers for a concern, and why."""
+
+    reason: str
+    by: str
+
+
+class Concern(Frozen):
+    """One concern about one run. Unless someone has accepted it, it holds a pass back."""
+
+    id: str
+    """The kind, followed by a colon and a subject where there can be several."""
+    kind: str
+    why: str
+    """What was seen."""
+    mend: str
+    """How to remove the cause."""
+    accepted: Accepted | None = None
+    computed: bool = Field(default=True, exclude_if=bool)
+    """False if the concern could not be computed. It then holds a pass back as if it had been seen."""
