@@ -11,7 +11,7 @@ from casereplay.drafting.cases import CaseGuess, guess_cases
 from casereplay.drafting.document import Section
 from casereplay.drafting.profile import Fact, Profile, slug
 from casereplay.drafting.tables import as_change_log, guess_history, guess_link, logs_changes_to, named_as_later
-from casereplay.leaks.checks import certain_leaks, one_each, suspects
+from casereplay.leaks.checks import certain_leaks, examine, one_each
 from casereplay.leaks.surfaces import REQUEST
 from casereplay.model.errors import InputError, Place
 from casereplay.model.policy import ESCALATE, REFUSE, Policy
@@ -195,9 +195,8 @@ def _tools(tables: Section, labels: list[str]) -> tuple[Section, str]:
 def _hide_leaks(study: Section, exports: Exports, progress: Progress) -> None:
     settings = Settings.model_validate(study.plain())
     past = rebuild(StudyFile(exports.folder, settings, Policy(), Place(STUDY_FILE)), progress, exports)
-    progress("Looking for leaks", 0, 1)
     hidden: dict[str, int] = {}
-    for leak in one_each([*certain_leaks(past), *suspects(past)]):
+    for leak in one_each([*certain_leaks(past), *examine(past, progress).suspects]):
         owner, _, column = leak.where.partition(".")
         note = f"Hidden: {column}, a {leak.certainty} leak. {leak.why}"
         if owner == REQUEST:

@@ -9,7 +9,8 @@ from casereplay.leaks.predictors import predictors
 from casereplay.leaks.surfaces import Surface, surfaces
 from casereplay.leaks.times import hidden_history, later_times
 from casereplay.model.base import Digest
-from casereplay.model.leaks import Leak
+from casereplay.model.leaks import Findings, Leak
+from casereplay.model.run import Progress
 from casereplay.records.past import Past
 
 Check = Callable[[Surface], Iterable[Leak]]
@@ -21,12 +22,11 @@ def certain_leaks(past: Past) -> list[Leak]:
     return [leak for leak in found if leak.certainty == "certain"]
 
 
-def suspects(past: Past) -> list[Leak]:
-    return [
-        leak
-        for leak in _find(past, (by_derivation, back_filled, predictors, later_times, hidden_history))
-        if leak.certainty == "suspect"
-    ]
+def examine(past: Past, progress: Progress) -> Findings:
+    """Runs the checks that are too slow for every build."""
+    progress("Looking for leaks", 0, 1)
+    found = _find(past, (by_derivation, back_filled, predictors, later_times, hidden_history))
+    return Findings(suspects=tuple(leak for leak in found if leak.certainty == "suspect"))
 
 
 def one_each(leaks: Iterable[Leak]) -> list[Leak]:

@@ -38,9 +38,7 @@ def later_times(surface: Surface) -> Iterator[Leak]:
             shape = f"{_as_events(surface, name)} Otherwise: " if _is_static(surface) else ""
             yield leak.model_copy(update={"mend": shape + leak.mend})
         elif unsettled.any() and not surface.source.parts(name) & surface.own_times():
-            why = (
-                f"It shows a day or a moment that had not ended at the arrival, such as {_example(column, unsettled)}."
-            )
+            why = "It shows a day or a moment that had not ended when the case arrived."
             yield surface.leak(name, "suspect", why, surface.first.filter(unsettled), *mends)
 
 
@@ -55,8 +53,7 @@ def hidden_history(surface: Surface) -> Iterator[Leak]:
             column = Typed("text", surface.source[name].cells.gather(surface.views.pieces["row"]))
             spans = _spans(surface, name, column)
             if spans is not None and (ahead := (spans["start"] > arrivals).fill_null(False)).any():
-                example = "" if surface.past.shield else f", such as {_example(column, ahead)}"
-                why = f"It is hidden, but it dates shown rows later than the arrival{example}."
+                why = "It is hidden, but it dates shown rows later than the arrival."
                 leak = surface.leak(name, "suspect", why, surface.first.filter(ahead))
                 yield leak.model_copy(update={"mend": _as_events(surface, name)})
 

@@ -39,3 +39,13 @@ class Gap(Frozen):
     cases: int
     examples: tuple[str, ...]
     mend: str
+
+
+class Findings(Frozen):
+    """What the audit's checks found in one reading of the exports.
+
+    The suspects and `not_checked` are stored, so they name columns and outcomes but quote no value from a record.
+    """
+
+    suspects: tuple[Leak, ...]
+    not_checked: tuple[str, ...] = ()

@@ -78,6 +78,8 @@ class Census(Frozen):
     """The suspected leaks that the audit found, or None if this build has not been audited."""
     not_checked: tuple[str, ...] = ()
     """Sentences that say what the audit could not check."""
+    audited_inputs: Digest = ""
+    """A digest of what the audit read. A later build of the same inputs keeps the audit's findings."""
     arrivals: Arrivals | None = None
     customers: Customers | None = None
     policy_changes: dict[str, tuple[AwareDatetime, ...]] = {}

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from casereplay.answers.keys import AnswerKey
-from casereplay.leaks.checks import changed_statics, one_each, suspects
 from casereplay.leaks.explain import TableExplanation, explain_table
 from casereplay.leaks.gaps import gaps
 from casereplay.leaks.personal import PersonalData, personal_data
@@ -17,12 +16,11 @@ from casereplay.model.scene import Scene
 from casereplay.model.words import quoted
 from casereplay.records.past import rebuild
 from casereplay.records.values import rows_of
-from casereplay.store import casesets
 from casereplay.study.load import fold
 from casereplay.usercode.loading import prints_to_stderr
 from casereplay.workflows.assessment import assessor
 from casereplay.workflows.browsing import SceneView, choose_cases, scenes_and_keys
-from casereplay.workflows.building import commit, prepare, sift
+from casereplay.workflows.building import ExportReader, commit, prepare, sift
 from casereplay.workflows.checking import check_plants
 from casereplay.workflows.workspace import Study
 
@@ -51,14 +49,11 @@ class Explanation(SceneView):
 def audit(study: Study, *, progress: Progress = silent) -> Audit:
     """Builds, looks for leaks and gaps, and tries trivial agents against the gates."""
     file = study.load()
-    past = rebuild(file, progress)
-    with study.open_store() as store, assessor(prepare(file, store, progress, past=past)) as judge:
+    reader = ExportReader(file, progress)
+    past = reader.past
+    with study.open_store() as store, assessor(prepare(file, store, progress, reader=reader, audited=True)) as judge:
         caseset, _ = commit(judge.prepared, store)
-        progress("Looking for leaks", 0, 1)
-        earlier = [census.static_columns for census in casesets.censuses(store)]
-        found = one_each(
-            [*caseset.census.leaks, *suspects(past), *changed_statics(caseset.census.static_columns, earlier)]
-        )
+        found = [*caseset.census.leaks, *(caseset.census.suspects or ())]
 
         def counted() -> Iterator[tuple[Scene, AnswerKey]]:
             for done, pair in enumerate(scenes_and_keys(store, caseset.version), start=1):

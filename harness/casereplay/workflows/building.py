@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from casereplay.answers.rulings import Ruling, Rulings
 from casereplay.curation.memory import Memory
 from casereplay.model.base import Digest, Frozen, digest_of
 from casereplay.model.errors import several
-from casereplay.model.leaks import AcceptedLeak, Leak
+from casereplay.model.leaks import AcceptedLeak, Findings, Leak
 from casereplay.model.run import CaseSet, Census, Progress, silent
 from casereplay.model.sample import Coverage
 from casereplay.model.words import count
@@ -20,7 +21,7 @@ from casereplay.store.database import Store
 from casereplay.study.load import StudyFile, fold
 from casereplay.workflows.cautions import cautions
 from casereplay.workflows.checking import check_rules
-from casereplay.workflows.fingerprint import fingerprint_of, last_writes, same_documents
+from casereplay.workflows.fingerprint import exports_fingerprint, last_writes, reading_fingerprint, same_documents
 from casereplay.workflows.remembering import remembered, stored_rulings
 from casereplay.workflows.workspace import Study
 
@@ -119,44 +120,102 @@ def sift(leaks: Iterable[Leak], study: StudyFile) -> tuple[tuple[Leak, ...], tup
     return tuple(leak for leak, one in paired if not one), tuple(accepted)
 
 
+class ExportReader:
+    """Reads a study's exports at most once, and only when they are needed.
+
+    Its imports are inside the methods because polars is slow to import, and an unchanged study does not need it.
+    """
+
+    def __init__(self, study: StudyFile, progress: Progress) -> None:
+        self._study = study
+        self._progress = progress
+        self._writes = last_writes(study)
+        self.fingerprint = exports_fingerprint(study)
+
+    @cached_property
+    def past(self) -> "Past":
+        from casereplay.records.past import rebuild
+
+        past = rebuild(self._study, self._progress)
+        if last_writes(self._study) != self._writes:
+            self.fingerprint = ""  # The bytes that were read may not be those that the fingerprint covers.
+        return past
+
+    @cached_property
+    def findings(self) -> Findings:
+        from casereplay.leaks.checks import examine
+
+        return examine(self.past, self._progress)
+
+
 def prepare(
     study: StudyFile,
     store: Store,
     progress: Progress,
     new_rulings: Sequence[Ruling] = (),
-    past: "Past | None" = None,
+    *,
     memory: Memory | None = None,
+    reader: ExportReader | None = None,
+    audited: bool = False,
 ) -> Prepared:
-    """`past` is for a caller that has already read the exports."""
+    """Builds the case set, unless the last build had the same inputs. With `audited`, its census has the suspects."""
     known = stored_rulings(store).all
     rulings = Rulings([*known, *new_rulings])
-    writes = last_writes(study)
-    # Exports that have already been read may have changed since, so they get no fingerprint.
-    inputs, memory = "" if past else fingerprint_of(study, rulings), memory or remembered(store, study, rulings)
-    fingerprint = inputs and digest_of([inputs, memory.digest()])
-    last = casesets.built_from(store, fingerprint)
+    reader = reader or ExportReader(study, progress)
+    memory = memory or remembered(store, study, rulings)
+    last = casesets.built_from(store, _build_fingerprint(reader, memory))
     content: Draft | CaseSet
-    if last and same_documents(last.census, study):
-        content, census = last, last.census
+    if last and same_documents(last.census, study) and not (audited and last.census.suspects is None):
+        content = last
+        census = last.census
     else:
-        # polars is slow to import, and not needed otherwise.
         from casereplay.curation.curate import curate
         from casereplay.leaks.checks import certain_leaks
-        from casereplay.records.past import rebuild
 
-        past = past or rebuild(study, progress)
-        content, census = curate(past, memory, progress)
-        census = census.model_copy(update={"leaks": tuple(certain_leaks(past))})
-        fingerprint = fingerprint if last_writes(study) == writes else ""
+        content, census = curate(reader.past, memory, progress)
+        census = census.model_copy(update={"leaks": tuple(certain_leaks(reader.past))})
+        # A database has no fingerprint, so the cases that it gave stand in for one.
+        exports = reader.fingerprint or digest_of([reading_fingerprint(study), sorted(content.members)])
+        inputs = digest_of([exports, census.documents])
+        census = _with_earlier_audit(census, inputs, store)
+        if audited and census.suspects is None:
+            census = _with_new_audit(census, inputs, reader.findings, store)
     written = check_tools(study.settings.tools, census.layout, study.place / "tools")
     reads = check_rules(study, census.layout)
     mixed = census.protected and not all(earlier.protected for earlier in casesets.censuses(store))
+    fingerprint = _build_fingerprint(reader, memory)
     return Prepared(study, content, census, fingerprint, len(known), new_rulings, written, reads, mixed)
 
 
 def prepare_audited(study: StudyFile, store: Store, progress: Progress) -> Prepared:
     """Prepares a study for a command that gives a verdict. A certain leak stops the command."""
-    return prepare(study, store, progress).without_leaks()
+    return prepare(study, store, progress, audited=True).without_leaks()
+
+
+def _build_fingerprint(reader: ExportReader, memory: Memory) -> Digest:
+    if not reader.fingerprint:
+        return ""
+    rulings = [ruling.canonical() for ruling in memory.rulings.all]
+    return digest_of([reader.fingerprint, rulings, memory.digest()])
+
+
+def _with_earlier_audit(census: Census, inputs: Digest, store: Store) -> Census:
+    """Keeps the latest build's findings if it read the same inputs. The audit does not read rulings."""
+    latest = casesets.caseset(store)
+    if latest is None or latest.census.audited_inputs != inputs:
+        return census
+    kept = {"suspects": latest.census.suspects, "not_checked": latest.census.not_checked, "audited_inputs": inputs}
+    return census.model_copy(update=kept)
+
+
+def _with_new_audit(census: Census, inputs: Digest, findings: Findings, store: Store) -> Census:
+    from casereplay.leaks.checks import changed_statics, one_each
+
+    earlier = [other.static_columns for other in casesets.censuses(store)]
+    found = one_each([*census.leaks, *findings.suspects, *changed_statics(census.static_columns, earlier)])
+    suspects = tuple(leak for leak in found if leak.certainty == "suspect")
+    audit = {"suspects": suspects, "not_checked": findings.not_checked, "audited_inputs": inputs}
+    return census.model_copy(update=audit)
 
 
 def commit(prepared: Prepared, store: Store) -> tuple[CaseSet, bool]:

@@ -6,7 +6,6 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
-from casereplay.answers.rulings import Rulings
 from casereplay.model.base import Digest, digest, digest_of
 from casereplay.model.limits import Cap
 from casereplay.model.run import Census
@@ -16,19 +15,27 @@ from casereplay.study.load import StudyFile, source_files
 from casereplay.study.sources import Query
 
 
-def fingerprint_of(study: StudyFile, rulings: Rulings) -> Digest:
-    """Covers all that a build reads but documents, by content and never by a file's date. Empty matches nothing."""
-    settings, parts = study.settings, study.settings.sources()
-    if any(isinstance(part.source, Query) for part in parts):
-        return ""  # only asking it would show whether a database has changed
-    files = {name: _file_digest(study.folder / name) for name in _exports(study)}
-    shape = [settings.timezone, list(settings.tables), [part.canonical() for part in parts]]
+def exports_fingerprint(study: StudyFile) -> Digest:
+    """Covers the content of the exports, but not of documents, and how they are read.
+
+    It is empty, and matches nothing, if a source is a database: only a query would show whether that has changed.
+    """
+    if any(isinstance(part.source, Query) for part in study.settings.sources()):
+        return ""
+    files = {name: _file_digest(study.folder / name) for name in sorted(_exports(study))}
+    return digest_of([reading_fingerprint(study), files])
+
+
+def reading_fingerprint(study: StudyFile) -> Digest:
+    """Covers the settings and the code that read the exports."""
+    settings = study.settings
+    shape = [settings.timezone, list(settings.tables), [part.canonical() for part in settings.sources()]]
     if settings.protect.is_on:  # a build checks the SQL against what is protected, so that counts too
         protection = [settings.protect.canonical(), *(sql for _, sql in scene_queries(study))]
         shape.append(keyed_digest(read_key(study), digest_of(protection)))
     # A limit is tested as the exports are read, so whether it holds must not depend on what was built before.
     limits = [cap.most for cap in (Cap.CELL, Cap.DOCUMENT, Cap.SCENE_ROWS)]
-    return digest_of([_own_code(), shape, files, limits, [ruling.canonical() for ruling in rulings.all]])
+    return digest_of([_own_code(), shape, limits])
 
 
 def last_writes(study: StudyFile) -> dict[str, tuple[int, ...]]:
