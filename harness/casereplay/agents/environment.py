@@ -27,10 +27,15 @@ def key_of(agent: Agent) -> tuple[str, str]:
     return name, os.environ.get(name, "").strip()
 
 
+def endpoint_variable(agent: Agent) -> str:
+    """The variable that names the model's endpoint, unless the study gives `base_url`."""
+    return f"{agent.provider}_BASE_URL".upper()
+
+
 def endpoint_of(agent: Agent, place: Place) -> str | None:
     if agent.provider is None:
         return None
-    variable = f"{agent.provider.upper()}_BASE_URL"
+    variable = endpoint_variable(agent)
     try:
         return TypeAdapter(Address).validate_python(
             agent.base_url or os.environ.get(variable) or _ENDPOINTS[agent.provider]

@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
 from shlex import join
@@ -45,9 +46,19 @@ class Plan(Frozen):
 
     @property
     def digest(self) -> Digest:
-        settings = self.agent.model_dump(exclude_defaults=True, exclude=NOT_THE_AGENT)
-        found = [self.profile.endpoint, self.profile.image_digest, plain_environment(self.agent)]
-        return digest_of([settings, self.profile.code, *filter(None, found)])
+        return agent_digest(self.agent, self.profile, plain_environment(self.agent))
+
+
+def agent_digest(agent: Agent, profile: Profile, variables: Mapping[str, str]) -> Digest:
+    """`variables` are the values that the agent takes from the environment, without the secret ones."""
+    settings = agent.model_dump(exclude_defaults=True, exclude=NOT_THE_AGENT)
+    found = [profile.endpoint, profile.image_digest, variables]
+    return digest_of([settings, profile.code, *filter(None, found)])
+
+
+def definition_digest(agent: Agent, code: dict[str, Digest]) -> Digest:
+    """Covers the agent's settings and files, and nothing that comes from the machine that runs it."""
+    return agent_digest(agent, Profile(code=code), variables={})
 
 
 def require(extra: str, doing: str) -> None:
@@ -61,6 +72,14 @@ def plan_agent(agent: Agent, folder: Path, place: Place) -> Plan:
     for extra in _EXTRAS.get(agent.kind, ()):
         require(extra, f"{at}: this kind of agent")
     check_variables(agent, place)
+    if agent.command:
+        _check_program(agent.command, folder, at)
+    return describe_agent(agent, folder, place)
+
+
+def describe_agent(agent: Agent, folder: Path, place: Place) -> Plan:
+    """Reads the agent's settings and files, without checking that this machine could start it."""
+    at = place / agent.kind
     files, argv, under = [], [], None
     if agent.python:
         path, function = locate(folder, agent.python, at)
@@ -86,6 +105,7 @@ def plan_agent(agent: Agent, folder: Path, place: Place) -> Plan:
         code=code,
         identified=agent.kind not in ("command", "http") or bool(files or agent.code or agent.version),
         prices=agent.prices,
+        definition_digest=definition_digest(agent, code) if plain_environment(agent) else None,
     )
     return Plan(
         agent=agent, place=str(at), profile=profile, argv=tuple(argv), endpoint=endpoint or "", folder=str(folder)
@@ -123,12 +143,16 @@ def _resolved(command: tuple[str, ...], folder: Path, place: Place) -> list[str]
         if not exists and word.endswith(_SCRIPTS) and not any(mark in given for mark in " =:\n") and argv:
             raise place.error(f"there is no file {quoted(given)}.", "Give its path from the study file.")
         argv.append(os.path.normpath(folder / word) if exists else word)
-    if (program := shutil.which(argv[0])) is None:
-        mend = 'Install it, or give its path. A script needs its interpreter first, as in ["{python}", agent.py].'
-        mend = (
-            "Make it, or mend its path from the study file."
-            if "/" in argv[0] and not os.path.lexists(argv[0])
-            else mend
-        )
-        raise place.error(f"there is no program {quoted(command[0])} that can be run.", mend)
-    return [str(Path(program).absolute()), *argv[1:]]
+    if program := shutil.which(argv[0]):
+        argv[0] = str(Path(program).absolute())
+    return argv
+
+
+def _check_program(command: tuple[str, ...], folder: Path, place: Place) -> None:
+    program = _resolved(command, folder, place)[0]
+    if shutil.which(program):
+        return
+    fix = 'Install it, or give its path. A script needs its interpreter first, as in ["{python}", agent.py].'
+    if "/" in program and not os.path.lexists(program):
+        fix = "Make it, or mend its path from the study file."
+    raise place.error(f"there is no program {quoted(command[0])} that can be run.", fix)

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, WithJsonSchema, model_validator
 
-from casereplay.model.base import Digest, Frozen, Section
+from casereplay.model.base import Digest, Frozen, Section, is_empty
 from casereplay.model.code import Reference
 from casereplay.model.usage import Prices
 from casereplay.model.words import listed, quoted
@@ -201,3 +201,5 @@ class Profile(Frozen):
     identified: bool = True
     """False if nothing in its digest would change when the agent does."""
     prices: Prices | None = None
+    definition_digest: Digest | None = Field(default=None, exclude_if=is_empty)
+    """The digest of its settings and files alone, if its own digest also covers environment variables."""

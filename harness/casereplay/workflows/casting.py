@@ -1,8 +1,13 @@
 """From an agent's name to its plan, once the study allows cases to go to it; and the counts that go with it."""
 
-from casereplay.agents.plan import Plan, plan_agent
-from casereplay.model.errors import InputError, nearest
-from casereplay.model.words import quoted
+import os
+
+from casereplay.agents.environment import endpoint_variable, plain_environment
+from casereplay.agents.plan import Plan, agent_digest, definition_digest, describe_agent, plan_agent, require
+from casereplay.model.base import Digest
+from casereplay.model.errors import InputError, OutageError, nearest
+from casereplay.model.run import Run
+from casereplay.model.words import listed, quoted
 from casereplay.study.load import StudyFile
 from casereplay.workflows.clearance import check_clearance
 from casereplay.workflows.grading import plan_judge
@@ -19,6 +24,61 @@ def plan_named(study: StudyFile, name: str) -> Plan:
     ]
     check_clearance(study, [plan := plan_agent(agents[name], study.folder, place / name), *judges])
     return plan
+
+
+def current_agent_digest(study: StudyFile, run: Run) -> Digest:
+    """The digest that the run's agent has today. Nothing is started, and no key is needed.
+
+    A run is often scored in another shell than the one that made it. So a variable that is not set here is taken to
+    have the value that it had in the run. Raises `InputError` if the digest cannot be known.
+    """
+    place = study.place / "agents" / run.agent
+    agent = study.settings.agents.get(run.agent)
+    if agent is None:
+        raise place.error(f"the study no longer has the agent {quoted(run.agent)}.", "Put it back under `agents`.")
+    try:
+        plan = describe_agent(agent, study.folder, place)
+    except OSError as error:
+        raise place.error(f"{error.filename} cannot be read: {error.strerror}.", "Check its permissions.") from None
+
+    profile = plan.profile
+    if agent.provider and not agent.base_url and not os.environ.get(endpoint_variable(agent)):
+        profile = profile.model_copy(update={"endpoint": run.profile.endpoint})
+    if agent.image:
+        profile = profile.model_copy(update={"image_digest": _current_image_digest(plan, run)})
+
+    variables = plain_environment(agent)
+    digest = agent_digest(agent, profile, variables)
+    unset = sorted(name for name, value in variables.items() if not value)
+    is_visibly_changed = any(
+        getattr(profile, part) != getattr(run.profile, part) for part in ("target", "code", "endpoint", "image_digest")
+    )
+    if not unset or is_visibly_changed:
+        return digest
+    if run.profile.definition_digest is None:
+        raise place.error(
+            f"the agent's digest covers {listed(unset)}, which the environment does not have.",
+            "Set what is missing as it was for the run.",
+        )
+    if run.profile.definition_digest == definition_digest(agent, profile.code):
+        return run.agent_digest
+    return digest
+
+
+def _current_image_digest(plan: Plan, run: Run) -> str | None:
+    name = plan.profile.target
+    recorded = run.profile.image_digest
+    if "sha256:" in name and name == run.profile.target:  # a name with a digest cannot move to other content
+        return recorded
+    require("containers", f"{plan.place}: looking up an image")
+    from casereplay.sandbox.containers.engine import local_image_digests  # an extra
+
+    try:
+        digests = local_image_digests(name, plan.place)
+    except OutageError as outage:
+        raise InputError(str(outage), "Check the container engine with `docker info`.") from None
+    # An image that was pushed after the run has gained a digest, and is still the same image.
+    return recorded if recorded in digests else digests[0]
 
 
 def check_counts(**counts: int | None) -> None:

@@ -58,10 +58,7 @@ class Engine:
                     "Check the name. Then build the image, load it with `docker load`, "
                     "or sign in to its registry with `docker login`.",
                 ) from None
-        digests = sorted(found.get("RepoDigests") or [])
-        # One image may have been in several repositories. The one that the user named comes first.
-        named = [digest for digest in digests if digest.partition("@")[0] == parse_repository_tag(name)[0]]
-        return Image(name=name, id=found["Id"], digest=[*named, *digests, found["Id"]][0])
+        return Image(name=name, id=found["Id"], digest=_digests_of(name, found)[0])
 
     def _inspect_or_pull(self, name: str) -> Json:
         with suppress(ImageNotFound):
@@ -136,6 +133,24 @@ def open_engine() -> Iterator[Engine]:
             raise
         engine.clear(cut_short=False)
         atexit.unregister(clear_quietly)
+
+
+def local_image_digests(name: str, place: str) -> list[str]:
+    """Every digest by which the engine knows an image, the preferred one first. Nothing is pulled or removed."""
+    engine = _reach()
+    with closing(engine.client), as_outage(f"looking for the image {quoted(name)}"):
+        try:
+            return _digests_of(name, inspect_image(engine.client.api, name))
+        except ImageNotFound:
+            problem = f"{place}: the image {quoted(name, 200)} is not on the container engine."
+            raise InputError(problem, "Build, load or pull it.") from None
+
+
+def _digests_of(name: str, image: Json) -> list[str]:
+    digests = sorted(image.get("RepoDigests") or [])
+    # One image may have been in several repositories. The one that the user named comes first.
+    named = [digest for digest in digests if digest.partition("@")[0] == parse_repository_tag(name)[0]]
+    return [*named, *digests, image["Id"]]
 
 
 def _reach() -> Engine:
