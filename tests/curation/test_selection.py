@@ -132,8 +132,10 @@ def test_newer_exports_change_the_sample_only_by_letting_new_cases_in_and_added_
     spare = min({f"N{n:03}" for n in range(300)} - before)
     population(desk).write("live.csv", f"\ufeffid;note\r\n{spare};Wrong\r\n")
     found = casereplay.refresh(desk.study, add=desk.folder / "live.csv")
-    assert ([case for case in found.new_cases if case < "N300"], found.added, found.cases) == ([spare], (spare,), 60)
-    assert len(found.aged_out) == len(found.new_cases) < 30
+    assert [case for case in found.new_cases if case < "N300"] == [spare]
+    assert found.added == (spare,)
+    assert found.cases == 61
+    assert len(found.aged_out) == len(found.new_cases) - 1 < 30
     assert not desk.build().new
     with pytest.raises(InputError, match='no closed case "N999"'):
         casereplay.refresh(desk.study, add=["N999"])

@@ -14,9 +14,12 @@ _SHORT_NUMBER = r"^(?:0\.0|-?0\.[0-9]{0,3}[1-9]|-?[1-9][0-9]{0,10}\.(?:0|[0-9]{0
 """No two numbers of fifteen digits are the same float, so one of these that reads back is what Python would write."""
 
 
-def chunks_of(views: Views) -> tuple[Columns, Iterator[list[bytes]]]:
-    """The table's columns, and each view's chunk in order, a batch at a time."""
-    values = views.shown
+def chunks_of(views: Views, values: Mapping[str, Typed] | None = None) -> tuple[Columns, Iterator[list[bytes]]]:
+    """Returns the table's columns, and each view's chunk in order, a batch at a time.
+
+    `values` has the columns to write, with a value for each piece. By default they are those that scenes show.
+    """
+    values = values or views.shown
     columns: Columns = {name: column.type for name, column in values.items()}
     rows, (opening, closing) = _rows(values), Chunk.frame(columns)
 

@@ -1,22 +1,25 @@
 """From a study's exports to scenes and answer keys, ready to be sealed."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import date
-from functools import lru_cache
 
 from casereplay.answers.keys import AnswerKey
 from casereplay.answers.rulings import STANDING
 from casereplay.curation.chunks import chunks_of, column_digests
+from casereplay.curation.hold_back import Holdable, hold_back_cases, hold_back_groups, unit_of
 from casereplay.curation.keys import exported_keys, overrides_met
-from casereplay.curation.memory import Memory, shape_of
-from casereplay.curation.sampling import Candidate, draw, hold_back
+from casereplay.curation.memory import Memory, definitions_of, shape_of
+from casereplay.curation.sampling import Candidate, draw
 from casereplay.model.base import Digest, compact
 from casereplay.model.run import BY_RULING, FORGOTTEN, Census, Progress
 from casereplay.model.sample import Sample
 from casereplay.model.scene import Columns, Layout
 from casereplay.model.words import listed
+from casereplay.records.arrivals import count_arrivals
+from casereplay.records.customers import exported_groups, find_customers
 from casereplay.records.past import Past
+from casereplay.records.policy_changes import policy_changes
 from casereplay.records.values import rows_of
 from casereplay.store.casesets import Draft, Member
 from casereplay.study.cases import Override
@@ -27,9 +30,9 @@ from casereplay.study.tables import Static
 def curate(past: Past, memory: Memory, progress: Progress) -> tuple[Draft, Census]:
     settings, cases, draft, rulings = past.study.settings, past.cases, Draft(), memory.rulings
     layout, chunks = _tables(past, draft, progress)
-    overrides = overrides_met(past, layout, chunks, lru_cache(maxsize=64)(draft.chunk))
-    keys = list(exported_keys(past))
-    chosen, sample, held_back = _choose(past, keys, memory)
+    overrides = overrides_met(past)
+    keys = exported_keys(past)
+    chosen, sample = _choose(past, keys, memory)
     roll = _Roll(draft, memory)
     for (case, scene), key, override in zip(_scenes(past, chunks, layout), keys, overrides, strict=True):
         if (chosen is None or case in chosen) and roll.admits(case):
@@ -56,7 +59,8 @@ def curate(past: Past, memory: Memory, progress: Progress) -> tuple[Draft, Censu
             del draft.blobs[name]
     progress("Sealing", len(chunks) + 1, len(chunks) + 1)
     static = tuple(name for name, table in settings.tables.items() if isinstance(table.history, Static))
-    held_back += [case for case in carried if memory.kept[case].held_back]
+    held_back = _held_back(past, keys, chosen or (), carried, memory)
+    ruled_out = {ruling.case for ruling in rulings.all if rulings.excludes(ruling.case)}
     return draft, Census(
         outcomes=dict(roll.outcomes.most_common()),
         open=len(cases.open),
@@ -71,6 +75,11 @@ def curate(past: Past, memory: Memory, progress: Progress) -> tuple[Draft, Censu
         carried=tuple(carried),
         protected=settings.protect.is_on,
         shape=shape_of(past.study),
+        arrivals=count_arrivals(past, memory.forgotten | ruled_out),
+        customers=find_customers(past, members),
+        policy_changes=policy_changes(past),
+        definitions=definitions_of(past.study),
+        held_share=settings.cases.select.hold_back if settings.cases.select else 0,
         documents=past.exports.documents,
         warnings=tuple(past.exports.warnings),
     )
@@ -127,22 +136,55 @@ def _tables(past: Past, draft: Draft, progress: Progress) -> tuple[Layout, dict[
     return Layout(request={name: column.type for name, column in past.request.items()}, tables=layouts), chunks
 
 
-def _choose(past: Past, keys: Sequence[AnswerKey], memory: Memory) -> tuple[set[str] | None, Sample | None, list[str]]:
-    """The cases drawn, or None for all; how they were; and those among them that are held back."""
-    settings, place, warn = past.study.settings.cases, past.study.place / "cases" / "select", past.exports.warn
+def _choose(past: Past, keys: Sequence[AnswerKey], memory: Memory) -> tuple[set[str] | None, Sample | None]:
+    """Returns the cases that are drawn or pinned, or None for all, and how they were drawn."""
+    settings = past.study.settings.cases
     if settings.select is None:
-        return None, None, []
+        return None, None
     rows = zip(past.cases.rows["id"], past.cases.rows["today"], keys, past.cases.always, strict=True)
     cases = [
-        Candidate(case, date.fromisoformat(day), key.expected, key.tags, always) for case, day, key, always in rows
+        Candidate(
+            id=case,
+            day=date.fromisoformat(day),
+            outcome=key.expected,
+            tags=key.tags,
+            always=always,
+            pinned=case in memory.pinned,
+            ruled_out=memory.rulings.excludes(case),
+            forgotten=case in memory.forgotten,
+        )
+        for case, day, key, always in rows
     ]
     names = [*settings.tags, OVERTURNED, *(settings.outcome.map or {}).values()]
-    absent = {case.id for case in cases if case.id in memory.forgotten or memory.rulings.excludes(case.id)}
-    chosen, sample = draw(cases, settings.select, memory.pinned, absent, names, place, warn)
-    return (
-        chosen,
-        sample,
-        hold_back([case for case in cases if case.id in chosen], settings.select, memory.seen, place, warn),
+    return draw(cases, settings.select, names, past.study.place / "cases" / "select", past.exports.warn)
+
+
+def _held_back(
+    past: Past, keys: Sequence[AnswerKey], chosen: Collection[str], carried: Sequence[str], memory: Memory
+) -> list[str]:
+    """Returns the chosen and the carried cases that only a final run replays."""
+    settings = past.study.settings.cases
+    place = past.study.place / "cases" / "select" / "hold_back"
+    still_held = [case for case in carried if memory.kept[case].held_back]
+    if not (settings.select and settings.select.hold_back):
+        return still_held
+    exported = zip(past.cases.rows["id"], keys, strict=True)
+    cases = [Holdable(case, key.expected, key.group) for case, key in exported if case in chosen]
+    if settings.group is None:
+        return [*hold_back_cases(cases, settings.select, memory.seen, place, past.exports.warn), *still_held]
+
+    def units(ids: Collection[str]) -> set[str]:
+        """Returns the groups that these cases have or once had, and each case as a group of its own."""
+        return exported_groups(past, ids) | memory.stored_groups(ids) | {unit_of(case, None) for case in ids}
+
+    cases += [Holdable(case, memory.kept[case].exported[0], memory.kept[case].key.group) for case in carried]
+    return hold_back_groups(
+        cases,
+        settings.select,
+        seen=units(memory.seen),
+        held_before=units(memory.held_before().union(still_held)),
+        place=place,
+        warn=past.exports.warn,
     )
 
 

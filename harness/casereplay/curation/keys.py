@@ -1,27 +1,49 @@
 """Each case's answer key, as the exports and the study's standing rulings give it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing
+import re
+from collections.abc import Iterator
 from functools import cache
 
+import polars as pl
+
 from casereplay.answers.keys import AnswerKey, Argument
-from casereplay.model.base import Digest, Scalar
-from casereplay.model.scene import Chunk, Layout
+from casereplay.curation.attributes import attribute_values, exposures
+from casereplay.curation.case_queries import cases_meeting, real_scope, scene_scope
+from casereplay.model.base import Scalar
 from casereplay.model.words import quoted
+from casereplay.records.cases import meets
+from casereplay.records.customers import case_groups
 from casereplay.records.past import Past
 from casereplay.records.values import rows_of
-from casereplay.sandbox.check import CLOCK, sql_at
-from casereplay.sandbox.dialect import SqlError, parse, quote
-from casereplay.sandbox.records import empty_records, open_records
 from casereplay.study.cases import Override
 from casereplay.study.load import fold
 from casereplay.study.references import OVERTURNED
 
-_ROW = "this row"
+_SUBQUERY = re.compile(r"\bselect\b", re.IGNORECASE)
 
 
-def exported_keys(past: Past) -> Iterator[AnswerKey]:
-    """Cases whose keys are equal get the same object."""
+def exported_keys(past: Past) -> list[AnswerKey]:
+    """Returns each case's answer key. Cases whose keys are equal get the same object."""
+    keys = list(_decided_keys(past))
+    settings = past.study.settings.cases
+    if not (settings.group or settings.attributes or settings.exposure):
+        return keys
+    attributes = attribute_values(past)
+    described: dict[tuple[object, ...], AnswerKey] = {}
+    found = []
+    for key, group, exposure, *values in zip(
+        keys, case_groups(past), exposures(past), *attributes.values(), strict=True
+    ):
+        identity = (id(key), group, exposure, *values)
+        if identity not in described:
+            own = dict(zip(attributes, values, strict=True))
+            described[identity] = key.model_copy(update={"group": group, "attributes": own, "exposure": exposure})
+        found.append(described[identity])
+    return found
+
+
+def _decided_keys(past: Past) -> Iterator[AnswerKey]:
+    """Yields each case's decision, arguments, tags and notes."""
     cases, settings = past.cases, past.study.settings.cases
     outcome, height, compared = settings.outcome, cases.rows.height, settings.outcome.compared()
     columns = cases.source.typed([*outcome.argument_columns(), *outcome.reveals], cases.rows["decided"])
@@ -59,42 +81,29 @@ def exported_keys(past: Past) -> Iterator[AnswerKey]:
         )
 
     labels = cases.rows.select("original", "overturned", "also").iter_rows()
-    for three, row, tags in zip(labels, rows_of(columns, height), rows_of(cases.tags, height), strict=True):
+    for three, row, tags in zip(labels, rows_of(columns, height), rows_of(_tags(past), height), strict=True):
         yield key_of(*three, frozenset(name for name, holds in tags.items() if holds), *row.items())
 
 
-def overrides_met(
-    past: Past, layout: Layout, chunks: Mapping[str, Sequence[Digest]], read: Callable[[Digest], Chunk]
-) -> list[Override | None]:
-    """For each case, the first standing ruling whose condition it meets. `chunks` has each table's, case by case."""
+def _tags(past: Past) -> dict[str, pl.Series]:
+    """Says for each tag whether each case has it."""
+    found = {}
+    for name, sql in past.study.settings.cases.tags.items():
+        place = past.study.place / "cases" / "tags" / name
+        if _SUBQUERY.search(sql):
+            found[name] = pl.Series(cases_meeting(sql, place, past, real_scope(past)), dtype=pl.Boolean)
+        else:
+            found[name] = meets(past.cases.source, past.cases.rows, sql, place)
+    return found
+
+
+def overrides_met(past: Past) -> list[Override | None]:
+    """Returns, for each case, the first standing ruling whose condition it meets."""
     met: list[Override | None] = [None] * past.cases.rows.height
     for index, override in enumerate(past.study.settings.cases.outcome.override):
         place = past.study.place / "cases" / "outcome" / "override" / index / "when"
-        with sql_at(place, override.when):
-            holds = list(_holds(override.when, past, layout, chunks, read))
+        holds = cases_meeting(override.when, place, past, scene_scope(past))
         met = [earlier or (override if now else None) for earlier, now in zip(met, holds, strict=True)]
         if holds and not any(holds):
             past.exports.warn(f"{place}: no case meets this condition, so the standing ruling changes nothing.")
     return met
-
-
-def _holds(
-    condition: str, past: Past, layout: Layout, chunks: Mapping[str, Sequence[Digest]], read: Callable[[Digest], Chunk]
-) -> Iterator[bool]:
-    cases, zone = past.cases, past.study.settings.timezone
-    if len(statements := parse(condition).statements) != 1:
-        raise SqlError("this is not one expression", "Give one, such as status = 'open'.")
-    query = f"select 1 from {quote(_ROW)} where ({statements[0]})"
-    with closing(empty_records(layout)) as database:
-        database.load("request", layout.request)
-        database.load(_ROW, dict.fromkeys(cases.source.names, "text"))
-        reads = database.inspect(query, CLOCK).reads
-    own = cases.source.typed(sorted({c for table, c in reads if table == _ROW and c}), cases.rows["decided"])
-    tables = [name for name in chunks if any(table.lower() == name.lower() for table, _ in reads)]
-    clocks = cases.rows.select(CLOCK).iter_rows(named=True)
-    rows = zip(rows_of(own, cases.rows.height), rows_of(past.request, cases.rows.height), clocks, strict=True)
-    for index, (row, request, clock) in enumerate(rows):
-        with closing(open_records(zone, {name: read(chunks[name][index]) for name in tables})) as database:
-            database.load("request", layout.request, [list(request.values())])
-            database.load(_ROW, {name: column.type for name, column in own.items()}, [list(row.values())])
-            yield bool(database.query(query, clock, most=1))

@@ -84,6 +84,10 @@ class Census(Frozen):
     customers: Customers | None = None
     policy_changes: dict[str, tuple[AwareDatetime, ...]] = {}
     """For each unlinked `versions` table, the instants from which an arriving case sees new content, in order."""
+    definitions: dict[str, Digest] = {}
+    """A digest of the setting behind each of `group`, `exposure` and `attributes.NAME`."""
+    held_share: float = 0
+    """The share that `select.hold_back` asked for."""
 
     def sampling(self) -> Sampling:
         return Sampling(strata=self.sample.strata if self.sample else (), carried=self.carried)

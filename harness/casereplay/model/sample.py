@@ -35,7 +35,7 @@ class Sample(Frozen):
     enriched: bool
     """Some cases are there because they were asked for, so it is not like the population."""
     strata: tuple[Stratum, ...] = ()
-    """If it is. A case that was only kept or added is in none."""
+    """There are none if every case had the same chance. A case that was only kept or added is in none."""
 
     def weighted(self, among: Collection[str], counted: Collection[str], passed: Collection[str]) -> float | None:
         """The share that would pass in the population, from a run on the cases `among`."""

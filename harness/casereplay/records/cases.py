@@ -1,6 +1,5 @@
 """Reads the case source: which cases are closed, when each arrived, and what was decided."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import polars as pl
@@ -24,12 +23,17 @@ class ClosedCases:
     rows: pl.DataFrame
     """In order of `id`: the source's rows at which a case `arrives` and is `decided`; its `arrival`, also as
     `now` and `today`; and the labels `original`, `overturned` and `also`."""
-    tags: Mapping[str, pl.Series]
     open: pl.Series
     """A row of the source for each case that is still open."""
+    open_arrivals: pl.Series
+    """The row at which each open case arrived. An id of a log may have none."""
     exclusions: dict[str, int]
     always: pl.Series
     """Whether each case meets a condition of `select.always`."""
+
+    def first_known(self, values: pl.Series) -> pl.Series:
+        """Returns each case's value of a column at its arrival or, if a log has none there, at its decision."""
+        return values.gather(self.rows["arrives"]).fill_null(values.gather(self.rows["decided"]))
 
 
 def open_case_source(exports: Exports, study: Settings, root: Place) -> Source:
@@ -44,6 +48,7 @@ def open_case_source(exports: Exports, study: Settings, root: Place) -> Source:
     for param, one in outcome.compared().items():
         names += [Named(name, at / "arguments" / param) for name in (one.column, one.overturned_to) if name]
     names += named(at / "reveals", outcome.reveals) + linked_to(CASE, study, root)
+    names += named(place / "group", cases.group) + named(place / "exposure", cases.exposure)
     return Source(exports, cases, place, names, Reading(cases.timezone or study.timezone, "earliest"))
 
 
@@ -54,17 +59,15 @@ def closed_cases(source: Source, study: Settings, root: Place) -> ClosedCases:
         raise ids.where(ids.cells.is_null(), "should hold the case's id", "Fill it in, or remove the row.")
 
     rows = _from_log(source, settings, place) if settings.log else _from_rows(source, settings)
-    rows = rows.filter(source[settings.outcome.column].cells.gather(rows["decided"]).is_not_null()).sort("id")
+    is_closed = source[settings.outcome.column].cells.gather(rows["decided"]).is_not_null()
+    open_arrivals = rows["arrives"].filter(~is_closed)
+    rows = rows.filter(is_closed).sort("id")
     still_open = (ids.cells.is_first_distinct() & ~ids.cells.is_in(rows["id"].implode())).arg_true()
     rows = with_clock(rows, source[settings.arrived_at].spans["start"], study.timezone)
 
-    def meets(sql: str, at: Place) -> pl.Series:
-        condition = source.expression(sql, at, has_clock=True)
-        return condition.holds(source.typed(condition.reads, rows["arrives"]), rows.height, rows)
-
     exclusions = {}
     for name, sql in settings.exclude.items():
-        excluded = meets(sql, place / "exclude" / name)
+        excluded = meets(source, rows, sql, place / "exclude" / name)
         exclusions[name] = int(excluded.sum())
         rows = rows.filter(~excluded)
     source.required_spans(settings.arrived_at, source.marked(rows["arrives"]))
@@ -73,11 +76,16 @@ def closed_cases(source: Source, study: Settings, root: Place) -> ClosedCases:
     rows = rows.with_columns(
         **{k: _labels(source, c, rows["decided"], outcome, at) if c else None for k, c in labelled.items()}
     )
-    tags = {name: meets(sql, place / "tags" / name) for name, sql in settings.tags.items()}
     always = pl.repeat(False, rows.height, eager=True)
     for index, sql in enumerate(settings.select.always if settings.select else ()):
-        always |= meets(sql, place / "select" / "always" / index)
-    return ClosedCases(source, rows, tags, still_open, exclusions, always)
+        always |= meets(source, rows, sql, place / "select" / "always" / index)
+    return ClosedCases(source, rows, still_open, open_arrivals, exclusions, always)
+
+
+def meets(source: Source, rows: pl.DataFrame, sql: str, place: Place) -> pl.Series:
+    """Says for each case whether the real values of the row at which it `arrives` meet a condition."""
+    condition = source.expression(sql, place, has_clock=True)
+    return condition.holds(source.real(condition.reads, rows["arrives"]), rows.height, rows)
 
 
 def _from_rows(source: Source, settings: Cases) -> pl.DataFrame:
@@ -109,7 +117,8 @@ def _from_log(source: Source, settings: Cases, place: Place) -> pl.DataFrame:
     later = (
         log.filter("deciding").join(arrivals, on="id", maintain_order="left").filter(pl.col("step") > pl.col("arrived"))
     )
-    return later.unique("id", keep="first").select("id", "arrives", decided="row")
+    decisions = later.unique("id", keep="first").select("id", decided="row")
+    return arrivals.select("id", "arrives").join(decisions, on="id", how="left")
 
 
 def with_clock(rows: pl.DataFrame, starts: pl.Series, zone: str) -> pl.DataFrame:

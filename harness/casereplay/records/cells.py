@@ -10,6 +10,8 @@ from casereplay.model.errors import MOST_FAULTS, InputError, several
 from casereplay.model.words import quoted
 from casereplay.records.bulk import Texts
 
+_ROUNDED_ID = r"^[0-9][.,][0-9]+[eE]\+[0-9]+$"
+
 
 def first_of(rows: pl.Series) -> pl.Series:
     """Marks only the first of the marked rows."""
@@ -40,11 +42,18 @@ class Cells:
             cells = cells.set(cells.str.strip_chars().is_in(self._sheet.missing).fill_null(False), None)
         return self._as_ids(_stripped(cells)) if self._is_key else cells
 
+    def as_ids(self) -> pl.Series:
+        """Returns the cells as they would be read if the column held ids."""
+        return self._as_ids(self.trimmed)
+
+    def has_rounded_ids(self) -> bool:
+        return self.trimmed.str.contains(_ROUNDED_ID).any()
+
     def _as_ids(self, cells: pl.Series) -> pl.Series:
         """Undoes what a spreadsheet does to an id that it takes for a number, where that can be undone."""
         if not cells.str.contains("[.,=]").any():
             return cells
-        if (rounded := cells.str.contains(r"^[0-9][.,][0-9]+[eE]\+[0-9]+$")).any():
+        if (rounded := cells.str.contains(_ROUNDED_ID)).any():
             mend = "Export it again, with this column as text."
             raise self._fault(cells, rounded, "is an id whose last digits a spreadsheet has rounded away", mend)
         cells = cells.str.replace('^="(.*)"$', "$1")  # a way to make Excel keep the zeros

@@ -30,9 +30,9 @@ _FEWEST_FOR_A_PREFIX = 3
 class Shield:
     def __init__(self, study: StudyFile, cases: Source, tables: Mapping[str, Views]) -> None:
         self._key, protect = read_key(study), study.settings.protect
-        self._sources = {CASE: cases, **{name: views.timeline.source for name, views in tables.items()}}
-        self.columns = protected_columns(study, self._sources)
-        columns = (self._sources[owner][name] for owner, name in self.columns)
+        self.sources = {CASE: cases, **{name: views.timeline.source for name, views in tables.items()}}
+        self.columns = protected_columns(study, self.sources)
+        columns = (self.sources[owner][name] for owner, name in self.columns)
         held = [(c.name, c.distinct) for c in columns if c.type in ("text", "integer")]
         names = (
             word
@@ -56,7 +56,7 @@ class Shield:
 
     def cover(self, exports: Exports) -> None:
         """From here on, the sources give protected values, and the exports' notes for the census hold none."""
-        for owner, source in self._sources.items():
+        for owner, source in self.sources.items():
             source.protect = partial(self._protected, owner)
         strict = replace(self.scrubber, kinds=get_args(Kind))
         exports.censor(
@@ -69,9 +69,7 @@ class Shield:
     def is_derived(self, where: Where) -> bool:
         """Whether it is made from a protected column."""
         owner, name = where
-        return owner in self._sources and any(
-            (owner, part) in self.columns for part in self._sources[owner].parts(name)
-        )
+        return owner in self.sources and any((owner, part) in self.columns for part in self.sources[owner].parts(name))
 
     def _protected(self, owner: str, name: str, column: Typed) -> Typed:
         how = self.columns.get(where := (owner, fold(name)))
@@ -85,8 +83,8 @@ class Shield:
 
     def _open_ids(self, shown: Mapping[str, Sequence[str]]) -> Iterator[str]:
         for owner, names in shown.items():
-            for column in (self._sources[owner][name] for name in names if (owner, fold(name)) not in self.columns):
-                if self._sources[owner].has(column.name, Role.KEY):
+            for column in (self.sources[owner][name] for name in names if (owner, fold(name)) not in self.columns):
+                if self.sources[owner].has(column.name, Role.KEY):
                     yield from column.distinct.filter(~column.distinct.str.contains("@"))
                 elif column.type == "integer":
                     yield from column.distinct.filter(column.distinct.str.len_chars() >= 6)

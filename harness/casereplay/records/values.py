@@ -93,6 +93,10 @@ class Column(Cells):
             return Typed(kind, iso_texts(texts.spread(spans, rows), kind))
         return Typed(kind, texts.spread(iso_texts(spans, kind), rows))
 
+    def not_numbers(self) -> pl.Series:
+        """Marks the rows whose cell is filled and cannot be read as a number."""
+        return self._texts.spread(self._numbers.is_null()).fill_null(False)
+
     @cached_property
     def _values(self) -> pl.Series:
         values, place = self._quantities(self.type, declared=True), self._habits.place

@@ -89,6 +89,11 @@ def censuses(store: Store) -> list[Census]:
     return [Census.model_validate_json(census) for (census,) in store.rows(select(BuildRow.census).distinct())]
 
 
+def censuses_newest_first(store: Store) -> Iterator[Census]:
+    query = select(BuildRow.census).order_by(col(BuildRow.id).desc())
+    return (Census.model_validate_json(census) for (census,) in store.rows(query))
+
+
 def seal(store: Store, draft: Draft, census: Census, fingerprint: Digest) -> tuple[CaseSet, bool]:
     """Saves the draft, unless the latest version has the same content. Says whether it is a new version."""
     latest, content = caseset(store), _digest_of_members(sorted(draft.members))

@@ -28,6 +28,11 @@ class CaseSummary(Frozen):
     """The agreed arguments."""
     ruling: str | None
     held_back: bool = Field(default=False, exclude_if=is_empty)
+    group: str | None = Field(default=None, exclude_if=is_empty)
+    """An opaque name that the cases with the same value of `cases.group` share."""
+    attributes: dict[str, str] = Field(default={}, exclude_if=is_empty)
+    exposure: float | None = Field(default=None, exclude_if=lambda amount: amount is None)
+    """The money at stake, from `cases.exposure`."""
 
 
 class SceneView(Frozen):
@@ -85,6 +90,9 @@ def cases(study: Study, *, version: int | None = None) -> Iterator[CaseSummary]:
                 arguments=key.agreed_arguments(),
                 ruling=key.ruling,
                 held_back=scene.id in held,
+                group=key.group,
+                attributes=key.attributes,
+                exposure=key.exposure,
             )
 
 

@@ -1,0 +1,79 @@
+"""Keeps an attribute from storing what `protect` hides. It may hold categories, but no name or id."""
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from casereplay.model.errors import Place
+from casereplay.model.words import plain
+from casereplay.records.customers import heading_rank
+from casereplay.records.protected import Where, spelled
+from casereplay.records.source import Role
+from casereplay.study.load import fold
+
+if TYPE_CHECKING:
+    from casereplay.records.shield import Shield
+
+MOST_CATEGORIES = 100
+_PERSONAL_HEADING = re.compile(r"name|mail|phone|address|street|passport", re.IGNORECASE)
+_FIX = "An attribute is stored as it is, so it must be a category, such as a sex or an age band."
+
+
+def check_categories(values: Collection[str], reads: Collection[Where], shield: "Shield", place: Place) -> None:
+    """Raises an error if an attribute's distinct values could tell who someone is. It quotes none of them."""
+    from casereplay.protection.known import Identifiers, Names, names_in  # Their libraries are slow to import.
+
+    if len(values) > MOST_CATEGORIES:
+        problem = f"this attribute has {len(values):,} different values, and `protect` allows {MOST_CATEGORIES}."
+        raise place.error(problem, _FIX)
+
+    identifying = {where: _texts(where, shield) for where in shield.columns if _identifies(where, shield)}
+    parts = {(owner, part) for owner, name in reads for part in shield.sources[owner].parts(name)}
+    # A query may join on an id and give a grade, and the grade 3 is not then the id 3.
+    harmless = {where for where in reads if where not in identifying and not _is_made_from(where, identifying, shield)}
+    unexplained = set(values).difference(*(_texts(where, shield) for where in harmless))
+    for where in sorted(parts.intersection(identifying)):
+        words = (word for text in identifying[where] for word in names_in(text, headed_as_name=True))
+        names = Names(words, ())
+        same = set(map(fold, identifying[where])).intersection(map(fold, unexplained))
+        if same or any(any(names.find(value)) for value in unexplained):
+            column = spelled(where, shield.sources)
+            raise place.error(f"this attribute gives the values of {column}, which `protect` hides.", _FIX)
+
+    # A lone word is not looked for here, since White is an ethnic group as well as a surname.
+    texts = [text for own in identifying.values() for text in own]
+    scrubber = replace(
+        shield.scrubber,
+        identifiers=Identifiers(texts),
+        names=Names((text for text in texts if " " in text), ()),
+        kinds={*shield.scrubber.kinds, "names"},
+    )
+    if any(scrubber.spans(value) for value in values):
+        raise place.error("this attribute holds a name, an id or a contact detail that `protect` hides.", _FIX)
+
+
+def _texts(where: Where, shield: "Shield") -> set[str]:
+    """Returns a column's distinct values, as an attribute would have them."""
+    owner, name = where
+    return {plain(value).strip() for value in shield.sources[owner][name].typed.values.drop_nulls().unique()}
+
+
+def _is_made_from(where: Where, others: Collection[Where], shield: "Shield") -> bool:
+    owner, name = where
+    return any((owner, part) in others for part in shield.sources[owner].parts(name))
+
+
+def _identifies(where: Where, shield: "Shield") -> bool:
+    """Says whether a protected column tells people apart. Only a dropped column can be a mere category."""
+    owner, name = where
+    source = shield.sources[owner]
+    column = source[name]
+    if shield.columns[where] == "pseudonymise" or source.has(name, Role.KEY) or column.type in ("date", "time"):
+        return True
+    if _PERSONAL_HEADING.search(name) or heading_rank(column.name) is not None:
+        return True
+    keys = [source[key] for key in source.names if source.has(key, Role.KEY)]
+    records = max((len(key.distinct) for key in keys), default=source.height)
+    distinct = len(column.distinct)
+    return distinct > MOST_CATEGORIES or distinct > max(2, 0.75 * records)
