@@ -7,7 +7,7 @@ from datetime import date
 from casereplay.answers.keys import AnswerKey
 from casereplay.answers.rulings import STANDING
 from casereplay.curation.chunks import chunks_of, column_digests
-from casereplay.curation.hold_back import Holdable, hold_back_cases, hold_back_groups, unit_of
+from casereplay.curation.hold_back import Holdable, hold_back
 from casereplay.curation.keys import exported_keys, overrides_met
 from casereplay.curation.memory import Memory, definitions_of, shape_of
 from casereplay.curation.sampling import Candidate, draw
@@ -17,7 +17,7 @@ from casereplay.model.sample import Sample
 from casereplay.model.scene import Columns, Layout
 from casereplay.model.words import listed
 from casereplay.records.arrivals import count_arrivals
-from casereplay.records.customers import exported_groups, find_customers
+from casereplay.records.customers import find_customers
 from casereplay.records.past import Past
 from casereplay.records.policy_changes import policy_changes
 from casereplay.records.values import rows_of
@@ -32,10 +32,10 @@ def curate(past: Past, memory: Memory, progress: Progress) -> tuple[Draft, Censu
     layout, chunks = _tables(past, draft, progress)
     overrides = overrides_met(past)
     keys = exported_keys(past)
-    chosen, sample = _choose(past, keys, memory)
+    drawn, sample = _choose(past, keys, memory)
     roll = _Roll(draft, memory)
     for (case, scene), key, override in zip(_scenes(past, chunks, layout), keys, overrides, strict=True):
-        if (chosen is None or case in chosen) and roll.admits(case):
+        if (drawn is None or case in drawn or case in memory.pinned) and roll.admits(case):
             agreed = key
             if override and not rulings.outrank(case, override.outcome):
                 agreed = key.ruled(override.outcome, {}, _told(override))
@@ -59,7 +59,7 @@ def curate(past: Past, memory: Memory, progress: Progress) -> tuple[Draft, Censu
             del draft.blobs[name]
     progress("Sealing", len(chunks) + 1, len(chunks) + 1)
     static = tuple(name for name, table in settings.tables.items() if isinstance(table.history, Static))
-    held_back = _held_back(past, keys, chosen or (), carried, memory)
+    held_back = _held_back(past, keys, drawn or (), carried, memory)
     ruled_out = {ruling.case for ruling in rulings.all if rulings.excludes(ruling.case)}
     return draft, Census(
         outcomes=dict(roll.outcomes.most_common()),
@@ -137,7 +137,7 @@ def _tables(past: Past, draft: Draft, progress: Progress) -> tuple[Layout, dict[
 
 
 def _choose(past: Past, keys: Sequence[AnswerKey], memory: Memory) -> tuple[set[str] | None, Sample | None]:
-    """Returns the cases that are drawn or pinned, or None for all, and how they were drawn."""
+    """Returns the cases that are drawn, or None for all, and how they were drawn."""
     settings = past.study.settings.cases
     if settings.select is None:
         return None, None
@@ -160,32 +160,17 @@ def _choose(past: Past, keys: Sequence[AnswerKey], memory: Memory) -> tuple[set[
 
 
 def _held_back(
-    past: Past, keys: Sequence[AnswerKey], chosen: Collection[str], carried: Sequence[str], memory: Memory
+    past: Past, keys: Sequence[AnswerKey], drawn: Collection[str], carried: Sequence[str], memory: Memory
 ) -> list[str]:
-    """Returns the chosen and the carried cases that only a final run replays."""
-    settings = past.study.settings.cases
-    place = past.study.place / "cases" / "select" / "hold_back"
-    still_held = [case for case in carried if memory.kept[case].held_back]
-    if not (settings.select and settings.select.hold_back):
-        return still_held
-    exported = zip(past.cases.rows["id"], keys, strict=True)
-    cases = [Holdable(case, key.expected, key.group) for case, key in exported if case in chosen]
-    if settings.group is None:
-        return [*hold_back_cases(cases, settings.select, memory.seen, place, past.exports.warn), *still_held]
-
-    def units(ids: Collection[str]) -> set[str]:
-        """Returns the groups that these cases have or once had, and each case as a group of its own."""
-        return exported_groups(past, ids) | memory.stored_groups(ids) | {unit_of(case, None) for case in ids}
-
-    cases += [Holdable(case, memory.kept[case].exported[0], memory.kept[case].key.group) for case in carried]
-    return hold_back_groups(
-        cases,
-        settings.select,
-        seen=units(memory.seen),
-        held_before=units(memory.held_before().union(still_held)),
-        place=place,
-        warn=past.exports.warn,
-    )
+    """Returns the cases that only a final run replays."""
+    in_sample = []
+    kept = [Holdable(case, memory.kept[case].exported[0], memory.kept[case].key.group) for case in carried]
+    for case, key in zip(past.cases.rows["id"], keys, strict=True):
+        if case in drawn:
+            in_sample.append(Holdable(case, key.expected, key.group))
+        elif case in memory.pinned:
+            kept.append(Holdable(case, key.expected, key.group))
+    return hold_back(past, in_sample, kept, memory)
 
 
 def _scenes(past: Past, chunks: Mapping[str, list[Digest]], layout: Layout) -> Iterator[tuple[str, bytes]]:

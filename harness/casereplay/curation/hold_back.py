@@ -1,11 +1,13 @@
 """Chooses the cases that only a final run replays."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from casereplay.curation.memory import Memory
 from casereplay.model.base import compact, digest
-from casereplay.model.errors import Place
+from casereplay.records.customers import exported_groups
+from casereplay.records.past import Past
 from casereplay.study.selection import Select
 
 _TOLERANCE = 0.2
@@ -19,59 +21,72 @@ class Holdable(NamedTuple):
     outcome: str
     group: str | None
 
+    @property
+    def unit(self) -> str:
+        """Names what is held back as one: the group, or the case itself if it has none."""
+        return self.group or _alone(self.id)
 
-def hold_back_cases(
-    cases: Sequence[Holdable], select: Select, seen: Collection[str], place: Place, warn: Callable[[str], None]
-) -> list[str]:
-    """Holds back the same share of each outcome, and never a case that the agent's developers have already seen."""
-    wanted = _wanted(cases, select)
+
+def hold_back(past: Past, drawn: Sequence[Holdable], kept: Sequence[Holdable], memory: Memory) -> list[str]:
+    """Holds back the same share of each outcome, and nothing that the agent's developers have already seen.
+
+    The share is that of the drawn cases. A kept case has no weight, so it takes no drawn case's place.
+    """
+    settings = past.study.settings.cases
+    select = settings.select
+    still_held = {case.id for case in kept if case.id in memory.kept and memory.kept[case.id].held_back}
+    if select is None or not select.hold_back:
+        return sorted(still_held)
+    place = past.study.place / "cases" / "select" / "hold_back"
+    wanted = _wanted(drawn, select)
+    held_before = still_held | memory.held_before()
+
+    if settings.group is None:
+        held = _choose_cases(drawn, select, memory.seen)
+        if len(held) < wanted.total():
+            past.exports.warn(
+                f"{place}: only {len(held):,} of {wanted.total():,} can be held back, as runs have seen the rest."
+            )
+        return [*held, *(case.id for case in kept if case.id in held_before and case.id not in memory.seen)]
+
+    seen = _units(past, memory.seen, memory)
+    units = _choose_groups(drawn, select, seen, _units(past, held_before, memory) - seen)
+    held = [case.id for case in drawn if case.unit in units]
+    if abs(len(held) - wanted.total()) > _TOLERANCE * wanted.total():
+        past.exports.warn(
+            f"{place}: this holds back {len(held):,} where {wanted.total():,} cases are wanted. A group is held back "
+            "whole, and never once a run has seen one of its cases."
+        )
+    return [*held, *(case.id for case in kept if case.unit in units)]
+
+
+def _alone(case: str) -> str:
+    return f"case {case}"
+
+
+def _units(past: Past, cases: Collection[str], memory: Memory) -> set[str]:
+    """Returns the groups that these cases have or once had, and each case as a group of its own."""
+    return exported_groups(past, cases) | memory.stored_groups(cases) | set(map(_alone, cases))
+
+
+def _choose_cases(cases: Sequence[Holdable], select: Select, seen: Collection[str]) -> list[str]:
     unseen = sorted((case for case in cases if case.id not in seen), key=lambda case: _rank(case.id, select))
     held = []
-    for outcome, share in wanted.items():
+    for outcome, share in _wanted(cases, select).items():
         held += [case.id for case in unseen if case.outcome == outcome][:share]
-    if len(held) < wanted.total():
-        warn(f"{place}: only {len(held):,} of {wanted.total():,} can be held back, as runs have seen the rest.")
-    return sorted(held)
+    return held
 
 
-def hold_back_groups(
-    cases: Sequence[Holdable],
-    select: Select,
-    *,
-    seen: Collection[str],
-    held_before: Collection[str],
-    place: Place,
-    warn: Callable[[str], None],
-) -> list[str]:
-    """Holds back whole groups, as near to the same share of each outcome as they allow.
-
-    `seen` and `held_before` have the `unit_of` each group. One that was held back stays so, unless it has been seen.
-    """
-    outcomes: dict[str, Counter[str]] = {}
-    for case in cases:
-        unit = unit_of(case.id, case.group)
-        if unit not in seen:
-            outcomes.setdefault(unit, Counter())[case.outcome] += 1
-    wanted = _wanted(cases, select)
-    held = {unit for unit in outcomes if unit in held_before}
-    free = sorted(outcomes.keys() - held, key=lambda unit: _rank(unit, select))
-    missing = wanted.copy()
-    for unit in held:
-        missing.subtract(outcomes[unit])
-    held |= _nearest_groups({unit: outcomes[unit] for unit in free}, missing, Counter(case.outcome for case in cases))
-
-    found = sorted(case.id for case in cases if unit_of(case.id, case.group) in held)
-    if abs(len(found) - wanted.total()) > _TOLERANCE * wanted.total():
-        warn(
-            f"{place}: {len(found):,} cases are held back where {wanted.total():,} are wanted. Groups are held back "
-            "whole, and never once a run has seen one of their cases."
-        )
-    return found
-
-
-def unit_of(case: str, group: str | None) -> str:
-    """Names what is held back as one: the group, or the case itself if it has none."""
-    return group or f"case {case}"
+def _choose_groups(cases: Sequence[Holdable], select: Select, seen: set[str], held_before: set[str]) -> set[str]:
+    """Returns the groups that were held back before, and as many unseen ones as best make up each outcome's share."""
+    missing = _wanted(cases, select)
+    free: dict[str, Counter[str]] = {}
+    for case in sorted(cases, key=lambda case: _rank(case.unit, select)):
+        if case.unit in held_before:
+            missing[case.outcome] -= 1
+        elif case.unit not in seen:
+            free.setdefault(case.unit, Counter())[case.outcome] += 1
+    return held_before | _nearest_groups(free, missing, Counter(case.outcome for case in cases))
 
 
 def _nearest_groups(groups: Mapping[str, Counter[str]], missing: Counter[str], totals: Counter[str]) -> set[str]:

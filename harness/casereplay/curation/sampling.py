@@ -38,7 +38,7 @@ class Candidate(NamedTuple):
 def draw(
     cases: Sequence[Candidate], select: Select, names: Collection[str], place: Place, warn: Callable[[str], None]
 ) -> tuple[set[str], Sample]:
-    """Returns the ids of the drawn and the pinned cases. `names` are the study's tags and labels.
+    """Returns the ids of the drawn cases. The pinned ones are extra. `names` are the study's tags and labels.
 
     The draw takes no notice of what is pinned. Otherwise an agent's failures would crowd out the cases that measure it.
     """
@@ -84,7 +84,7 @@ def draw(
         outside = [case for case in cases if case.always and not first <= case.day <= last]
         strata = _strata([*population, *outside], drawn, select, place, warn)
     outcomes = coverage(lambda case: [case.outcome], ())
-    return chosen, Sample(
+    return drawn, Sample(
         population=len(population),
         outcomes=outcomes,
         tags=coverage(lambda case: case.tags, (name for name in select.at_least if name not in outcomes)),

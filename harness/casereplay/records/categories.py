@@ -9,14 +9,20 @@ from casereplay.model.errors import Place
 from casereplay.model.words import plain
 from casereplay.records.customers import heading_rank
 from casereplay.records.protected import Where, spelled
-from casereplay.records.source import Role
+from casereplay.records.source import Role, Source
 from casereplay.study.load import fold
 
 if TYPE_CHECKING:
     from casereplay.records.shield import Shield
 
 MOST_CATEGORIES = 100
-_PERSONAL_HEADING = re.compile(r"name|mail|phone|address|street|passport", re.IGNORECASE)
+_FEWEST_CUSTOMERS = 10
+_PERSONAL_HEADING = re.compile(
+    r"""(^|first|last|middle|given|family|full|maiden|sur|fore|nick|user|holder|owner|payee|contact)[\W_]?name$
+    | (mail|phone|mobile|address|street|passport)[\W_]?(no|number|line)?[\W_]?\d?$""",
+    re.VERBOSE,
+)
+"""Matches the heading, in lower case, of a person's name or contact detail."""
 _FIX = "An attribute is stored as it is, so it must be a category, such as a sex or an age band."
 
 
@@ -34,10 +40,10 @@ def check_categories(values: Collection[str], reads: Collection[Where], shield: 
     harmless = {where for where in reads if where not in identifying and not _is_made_from(where, identifying, shield)}
     unexplained = set(values).difference(*(_texts(where, shield) for where in harmless))
     for where in sorted(parts.intersection(identifying)):
-        words = (word for text in identifying[where] for word in names_in(text, headed_as_name=True))
-        names = Names(words, ())
-        same = set(map(fold, identifying[where])).intersection(map(fold, unexplained))
-        if same or any(any(names.find(value)) for value in unexplained):
+        is_name = _is_personal(where[1])
+        names = Names((word for text in identifying[where] for word in names_in(text, headed_as_name=is_name)), ())
+        is_copied = not set(map(fold, identifying[where])).isdisjoint(map(fold, unexplained))
+        if is_copied or any(any(names.find(value)) for value in unexplained):
             column = spelled(where, shield.sources)
             raise place.error(f"this attribute gives the values of {column}, which `protect` hides.", _FIX)
 
@@ -71,9 +77,20 @@ def _identifies(where: Where, shield: "Shield") -> bool:
     column = source[name]
     if shield.columns[where] == "pseudonymise" or source.has(name, Role.KEY) or column.type in ("date", "time"):
         return True
-    if _PERSONAL_HEADING.search(name) or heading_rank(column.name) is not None:
+    if _is_personal(name):
         return True
-    keys = [source[key] for key in source.names if source.has(key, Role.KEY)]
-    records = max((len(key.distinct) for key in keys), default=source.height)
     distinct = len(column.distinct)
-    return distinct > MOST_CATEGORIES or distinct > max(2, 0.75 * records)
+    return distinct > MOST_CATEGORIES or distinct > max(2, 0.75 * _people_in(source))
+
+
+def _is_personal(heading: str) -> bool:
+    return bool(_PERSONAL_HEADING.search(heading)) or heading_rank(heading) is not None
+
+
+def _people_in(source: Source) -> int:
+    """Estimates how many people a source tells of, from a column that names the customer, or else from its keys."""
+    customers = max((len(source[name].distinct) for name in source.names if heading_rank(name) is not None), default=0)
+    if customers >= _FEWEST_CUSTOMERS:
+        return customers
+    keys = [name for name in source.names if source.has(name, Role.KEY)]
+    return max((len(source[key].distinct) for key in keys), default=source.height)

@@ -151,6 +151,8 @@ def _look_like_customers(values: pl.Series, heading: str) -> bool:
         return False
     if "mail" in heading:
         return mostly(r"^\S+@\S+$|<\S+@\S+>$")
+    if heading == "insured":  # This may hold the sum that is insured.
+        return mostly("[a-z]")
     if heading.endswith(("account", "acct", "membership", "party")):  # These may hold a product, such as "savings".
         return mostly("[0-9@]")
     return True

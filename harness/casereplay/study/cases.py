@@ -95,7 +95,8 @@ class Cases(Shown):
     arrives_when: str | None = None
     """For a log: the SQL condition that marks the arriving row. By default it is the first."""
     tags: dict[str, str] = {}
-    """Named SQL conditions. The report breaks its results down by them."""
+    """Named SQL conditions. A subquery can read the scene's tables and `request`. The report breaks its results down by
+    them."""
     attributes: dict[str, str] = {}
     """For each name, a column of the case source or a query. The report breaks its results down by their values. No
     agent sees them."""

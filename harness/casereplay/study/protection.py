@@ -15,7 +15,8 @@ class Protect(Section):
     """Columns whose values give way to stand-ins of the same shape: `request.COLUMN`, `cases.COLUMN` or
     `TABLE.COLUMN`. A column that is linked to one, or holds the same values, is protected with it."""
     drop: Names = ()
-    """Columns, named in the same way, that are empty in every scene and answer key."""
+    """Columns, named in the same way, that are empty in every scene and answer key. One of `cases.attributes` may
+    still read a category, such as a sex, from one."""
     in_text: Annotated[
         tuple[Kind, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
     ] = ()

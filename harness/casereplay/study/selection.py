@@ -33,7 +33,7 @@ Edge = Annotated[str, AfterValidator(_edge)]
 
 class Select(Section):
     size: int | None = Field(default=None, gt=0)
-    """How many cases to draw. By default, all."""
+    """How many cases to draw. By default, all. Those that stay for being failed, ruled on or added are extra."""
     seed: str = "0"
     """Another seed draws another sample."""
     at_least: dict[str, Annotated[int, Field(ge=0)]] = {}

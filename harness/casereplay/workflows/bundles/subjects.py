@@ -59,8 +59,9 @@ def of_cases(study: StudyFile, store: Store, names: Sequence[str], planted: str 
 
     scenes = [*map(scene_of, names)]
     keys = [AnswerKey.model_validate_json(blob(members[name].answer).text) for name in names]
-    # The handler's notes, the tags and who ruled are for the process owner, and settle nothing here.
-    keys = [key.model_copy(update={"reveals": {}, "tags": (), "ruling": None}) for key in keys]
+    # The handler's notes, who ruled, and what describes a case in the report settle nothing here.
+    unsent = {"reveals", "tags", "ruling", "group", "attributes", "exposure"}
+    keys = [AnswerKey.model_validate(key.model_dump(exclude=unsent)) for key in keys]
     turns, rules = settings.cases.follow_ups is not None, _offline(settings.rules)
     plants = Plants(blob)
     if planted is not None:
