@@ -21,9 +21,10 @@ def leaky(replayed):
 
 
 @pytest.mark.parametrize("name", [path.parent.name for path in (ROOT / "casesets").glob("*/casereplay.yaml")])
-def test_no_example_has_a_certain_leak_or_a_warning(tmp_path, name):
+def test_no_example_has_a_leak_a_suspect_or_a_warning(tmp_path, name):
     found = casereplay.audit(example_desk(tmp_path, name).study)
-    assert ([leak for leak in found.leaks if leak.certainty == "certain"], found.warnings) == ([], ())
+    assert found.leaks == ()
+    assert found.warnings == ()
     assert "pass" not in found.trivial_agents.values()
 
 

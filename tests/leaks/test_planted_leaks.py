@@ -90,7 +90,7 @@ PLANTS = {
     "a column that is filled only on approval": ("suspect", "request.granted_day", lambda d: d.set({"cases.show": [*SHOW, "granted_day"]})),
     "the outcome in a code, with some noise": ("suspect", "request.x", lambda d: in_request(d, pl.when(NUMBER % 50 == 0).then(pl.lit("Q9")).otherwise("Q" + pl.col("decision").str.slice(0, 1)))),
     "an amount that tells": ("suspect", "request.x", lambda d: in_request(d, NUMBER + APPROVED.cast(pl.Int64) * 1000)),
-    "rows that only approvals have": ("suspect", "extra.x", lambda d: as_table(d, read(d).filter(APPROVED).select("request_id", x=NUMBER), link=OWN)),
+    "rows that only approvals have": ("suspect", "extra", lambda d: as_table(d, read(d).filter(APPROVED).select("request_id", x=NUMBER), link=OWN)),
     "a back-filled column": ("suspect", "loans.x", back_filled),
     "a date on the day of arrival": ("suspect", "request.x", lambda d: in_request(d, pl.col("received_at").str.head(10))),
     "a static table that changed": ("suspect", "extra.x", changed_static),

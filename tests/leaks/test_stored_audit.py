@@ -1,7 +1,12 @@
 """A command that gives a verdict audits the case set once, and the store keeps what it found."""
 
+import sys
+
+import pytest
+
 import casereplay
 from casereplay.store import casesets
+from tests.leaks.studies import Refunds
 
 
 def census(desk):
@@ -31,3 +36,43 @@ def test_a_run_after_a_build_audits_once(desk):
 def test_a_run_after_an_audit_reads_no_export(desk):
     casereplay.audit(desk.study)
     assert "Reading the exports" not in steps(casereplay.run, desk, "sound")
+
+
+def test_rulings_do_not_cause_a_second_audit(replayed):
+    replayed.rule({"C5": "Agent is right"})
+    assert "Reading the exports" not in steps(casereplay.score, replayed)
+
+
+def test_changed_exports_are_audited_again(replayed):
+    replayed.edit("cases.csv", "Wrong fee", "A wrong fee")
+    assert "Looking for leaks" in steps(casereplay.score, replayed)
+
+
+@pytest.mark.slow
+def test_the_audit_of_a_tiny_study_does_not_import_scikit_learn(desk):
+    program = "import casereplay, sys; casereplay.audit(casereplay.Study('.')); print('sklearn' in sys.modules)"
+    assert desk.cli(command=[sys.executable, "-c", program]).stdout == "False\n"
+
+
+def test_the_store_keeps_an_accepted_suspect_and_quotes_no_value(tmp_path):
+    study = Refunds(tmp_path, size=45)
+    study.column("queue", lambda case: f"SECRET{study.code(case)}")
+    study.settings["accept"] = [{"concern": "suspected-leak:request.queue", "reason": "It is set first.", "by": "Risk"}]
+    found = study.audit()
+    assert found.leaks == ()
+    assert [leak.by for leak in found.accepted] == ["Risk"]
+    stored = census(study.desk())
+    assert [leak.where for leak in stored.suspects] == ["request.queue"]
+    assert "secret" not in stored.canonical().lower()
+
+
+@pytest.mark.parametrize(
+    "old, new, suspects",
+    [("001,gold", "001,basic", ["plans.plan"]), ("001,gold", "001,gold\n009,basic", [])],
+    ids=["a row is rewritten", "a row is added for someone else"],
+)
+def test_a_static_table_is_suspected_only_if_an_old_case_sees_a_change(desk, old, new, suspects):
+    plans = {"source": "plans.csv", "history": {"shape": "static"}, "link": {"account": "case.account"}}
+    desk.write("plans.csv", "account,plan\n001,gold\n").set({"tables.plans": plans}).build()
+    desk.edit("plans.csv", old, new)
+    assert [leak.where for leak in casereplay.audit(desk.study).leaks] == suspects

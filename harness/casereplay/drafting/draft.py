@@ -196,15 +196,16 @@ def _hide_leaks(study: Section, exports: Exports, progress: Progress) -> None:
     settings = Settings.model_validate(study.plain())
     past = rebuild(StudyFile(exports.folder, settings, Policy(), Place(STUDY_FILE)), progress, exports)
     hidden: dict[str, int] = {}
+    shown = {REQUEST: list(past.request)} | {name: views.timeline.shown for name, views in past.tables.items()}
     for leak in one_each([*certain_leaks(past), *examine(past, progress).suspects]):
         owner, _, column = leak.where.partition(".")
         note = f"Hidden: {column}, a {leak.certainty} leak. {leak.why}"
+        if column not in shown.get(owner, ()):  # It is a hidden column, a pair, a row count or the case id.
+            exports.warn(f"{leak} {leak.mend}")
+            continue
         if owner == REQUEST:
             cases = study.values["cases"]
             cases.put("show", [name for name in cases.values["show"] if name != column], note)
-            continue
-        if column not in past.tables[owner].timeline.shown:
-            exports.warn(f"{leak} {leak.mend}")
             continue
         table, hidden[owner] = study.values["tables"].values[owner], hidden.get(owner, 0) + 1
         if "shape: events" in leak.mend:

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from casereplay.leaks.names import speaks_of_closing
 from casereplay.leaks.surfaces import Surface, known_at
+from casereplay.leaks.timing import Timing, column_timing
 from casereplay.model.leaks import Leak
 from casereplay.study.links import CASE, targets
 from casereplay.study.load import fold
 from casereplay.study.tables import Table, Versions
 
-CLOSING = re.compile(r"clos|resol|outcome|final|settle|decision|decided|result|verdict", re.IGNORECASE)
 _FEWEST_RECORDS = 3
 _MOST_STATES = 20
 
@@ -28,7 +29,7 @@ def back_filled(surface: Surface) -> Iterator[Leak]:
     ends = [
         n
         for n, r in records.items()
-        if not r["varies"].any() and re.search(r"(_at|_on|date|time)$", n) and CLOSING.search(n)
+        if not r["varies"].any() and re.search(r"(_at|_on|date|time)$", n) and speaks_of_closing(n)
     ]
     for name, column in surface.values.items():
         own = records[name]
@@ -41,14 +42,27 @@ def back_filled(surface: Surface) -> Iterator[Leak]:
             for state, r in states.items()
             if _marks_an_end(filled, r)
         ]
-        evidence += ["it is empty wherever the case is still open"] * _empty_while_open(surface, table, name)
-        evidence += ["its name speaks of closing"] * bool(CLOSING.search(name))
+        if _empty_while_open(surface, table, name):
+            evidence.append("it is empty wherever the case is still open")
+        if speaks_of_closing(name):
+            evidence.append("its name speaks of closing")
         if evidence and column.values.is_not_null().any():
             time = next((end for end in ends if end[:4] == name[:4]), ends[0] if ends else "TIME_COLUMN")
             why = f"It never differs between a record's versions, and {evidence[0]}."
             yield surface.leak(
                 name, "suspect", why, surface.first.filter(column.values.is_not_null()), known_at(name, time)
             )
+
+
+def back_filled_in_log(surface: Surface) -> Iterator[Leak]:
+    """A case's first row in a log should not yet say how the case was closed."""
+    if surface.views is not None:
+        return
+    for name, column in surface.values.items():
+        is_constant = speaks_of_closing(name) and column_timing(surface, name) is Timing.NEVER_CHANGES
+        if is_constant and column.values.n_unique() > 1:
+            why = "It never differs between a case's rows in the log, and its name speaks of closing."
+            yield surface.leak(name, "suspect", why, column.values.is_not_null().arg_true())
 
 
 def _by_record(cells: pl.Series, rows: pl.DataFrame) -> pl.DataFrame:

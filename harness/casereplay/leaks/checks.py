@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from casereplay.leaks.backfill import back_filled
-from casereplay.leaks.followups import in_follow_ups
+from casereplay.leaks.backfill import back_filled, back_filled_in_log
+from casereplay.leaks.followups import notes_in_follow_ups
 from casereplay.leaks.outcomes import by_derivation, by_value, revealed
-from casereplay.leaks.predictors import predictors
 from casereplay.leaks.surfaces import Surface, surfaces
-from casereplay.leaks.times import hidden_history, later_times
+from casereplay.leaks.times import hidden_history, later_months, later_times
 from casereplay.model.base import Digest
 from casereplay.model.leaks import Findings, Leak
 from casereplay.model.run import Progress
@@ -18,15 +17,25 @@ Check = Callable[[Surface], Iterable[Leak]]
 
 def certain_leaks(past: Past) -> list[Leak]:
     """These are cheap enough for every build."""
-    found = _find(past, (by_derivation, by_value, revealed, later_times))
-    return [leak for leak in found if leak.certainty == "certain"]
+    found = _find(list(surfaces(past)), (by_derivation, by_value, revealed, later_times))
+    return [leak for leak in one_each([*found, *notes_in_follow_ups(past)]) if leak.certainty == "certain"]
 
 
 def examine(past: Past, progress: Progress) -> Findings:
-    """Runs the checks that are too slow for every build."""
+    """Runs the checks that are too slow for every build. The suspects are in order of strength."""
+    from casereplay.leaks.screen import screen  # A plain build does without numpy and scipy.
+
     progress("Looking for leaks", 0, 1)
-    found = _find(past, (by_derivation, back_filled, predictors, later_times, hidden_history))
-    return Findings(suspects=tuple(leak for leak in found if leak.certainty == "suspect"))
+    if past.cases.rows.is_empty():
+        return Findings(not_checked=("Nothing was checked, since the study has no closed case.",))
+    shown = list(surfaces(past))
+    late = _find(shown, (later_times, later_months))
+    others = _find(shown, (by_derivation, back_filled, back_filled_in_log, hidden_history))
+    screened = screen(past, shown, {leak.where for leak in late}, progress)
+    strengths = {predictor.where: predictor.strength for predictor in screened.screen}
+    suspects = [leak for leak in one_each([*others, *late, *screened.suspects]) if leak.certainty == "suspect"]
+    suspects.sort(key=lambda leak: -strengths.get(leak.where, 0))
+    return screened.model_copy(update={"suspects": tuple(suspects)})
 
 
 def one_each(leaks: Iterable[Leak]) -> list[Leak]:
@@ -43,12 +52,12 @@ def changed_statics(now: Mapping[str, Digest], earlier: Sequence[Mapping[str, Di
             yield Leak(
                 where=where,
                 certainty="suspect",
-                why="Its table is static, yet it has changed between builds. Old cases now see today's values.",
+                why="Its table is static, yet it has changed between builds, so old cases now see today's values.",
                 examples=(),
                 mend=f"Export the history of {where.partition('.')[0]}, and use `shape: versions` or `shape: changes`.",
             )
 
 
-def _find(past: Past, checks: Sequence[Check]) -> list[Leak]:
-    shown = surfaces(past) if past.cases.rows.height else ()
-    return one_each([*(leak for surface in shown for check in checks for leak in check(surface)), *in_follow_ups(past)])
+def _find(shown: Sequence[Surface], checks: Sequence[Check]) -> list[Leak]:
+    with_cases = [surface for surface in shown if surface.past.cases.rows.height]
+    return [leak for surface in with_cases for check in checks for leak in check(surface)]

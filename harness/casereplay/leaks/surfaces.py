@@ -17,7 +17,7 @@ from casereplay.records.views import Views
 from casereplay.study.cases import Cases
 from casereplay.study.links import CASE, targets
 from casereplay.study.load import fold
-from casereplay.study.tables import Table
+from casereplay.study.tables import Table, Versions
 
 REQUEST = "request"
 _EXAMPLES = 3
@@ -84,22 +84,45 @@ class Surface:
             return pl.DataFrame({"case": self.first, "piece": self.first})
         if self.own_rows is not None and self.own_rows.height:
             return self.own_rows.group_by("case").max()
-        batches = self.views.batches() if self.settings.link else ()
-        none = pl.DataFrame(schema={"view": pl.UInt32, "piece": pl.UInt32})
-        last = pl.concat([none, *(pairs.group_by("view").max() for _, pairs in batches)])
+        if not self.settings.link:
+            return pl.DataFrame(schema={"case": pl.UInt32, "piece": pl.UInt32})
+        last = self.last_rows(self.views.of_case, 1)
         return self.views.of_case.to_frame().with_row_index("case").join(last, on="view").drop("view")
+
+    def last_rows(self, wanted: pl.Series, most: int) -> pl.DataFrame:
+        """Each wanted `view` with each `piece` among its last rows. A table with no link has no row about a case."""
+        found = [pl.DataFrame(schema={"view": pl.UInt32, "piece": pl.UInt32})]
+        if self.views is not None and getattr(self.settings, "link", None):
+            for _, pairs in self.views.batches():
+                pairs = pairs.filter(pl.col("view").is_in(wanted.implode()))
+                found.append(pairs.group_by("view").agg(pl.col("piece").top_k(most)).explode("piece"))
+        return pl.concat(found)
+
+    @cached_property
+    def revised_rows(self) -> pl.DataFrame:
+        """Each `row` of the source, with its `record`, for the records that have several rows in a log or a history."""
+        if isinstance(self.settings, Cases):
+            rows = self.source[self.settings.id].cells.to_frame("record").with_row_index("row")
+        elif self.views is not None and isinstance(self.settings.history, Versions):
+            rows = self.views.timeline.rows.select("row", "record")
+        else:
+            return pl.DataFrame(schema={"row": pl.UInt32, "record": pl.UInt32})
+        return rows.filter(pl.col("record").is_duplicated())
+
+    def how_to_hide(self, column: str) -> str:
+        if self.settings.show is not None:
+            return f"Take {yaml_text(column)} out of {self.place / 'show'}"
+        hidden = ", ".join(map(yaml_text, [*getattr(self.settings, "hide", ()), column]))
+        return f"Put `hide: [{hidden}]` in {self.place}"
+
+    def how_to_date_rows(self) -> str:
+        return f"Export when each row was written, and put `history: {{shape: events, at: COLUMN}}` in {self.place}."
 
     def leak(
         self, column: str, certainty: Literal["certain", "suspect"], why: str, cases: pl.Series, *others: str
     ) -> Leak:
-        """`others` are lines that would mend it too, each with when it is the right one."""
-        name = yaml_text(column)
-        if self.settings.show is not None:
-            mend = f"Take {name} out of {self.place / 'show'}"
-        else:
-            hidden = ", ".join(map(yaml_text, [*getattr(self.settings, "hide", ()), column]))
-            mend = f"Put `hide: [{hidden}]` in {self.place}"
-        mend = "; or, ".join([mend, *others]) + "."
+        """`others` are lines that would fix it too, each with when it is the right one."""
+        mend = "; or, ".join([self.how_to_hide(column), *others]) + "."
         return Leak(
             where=f"{self.name}.{column}", certainty=certainty, why=why, examples=examples(self.past, cases), mend=mend
         )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from casereplay.leaks.names import speaks_of_a_plan
 from casereplay.leaks.surfaces import Surface, known_at
 from casereplay.model.leaks import Leak
 from casereplay.model.words import count, quoted, yaml_text
@@ -16,8 +17,7 @@ from casereplay.study.load import fold
 from casereplay.study.tables import Static
 
 _MAY_BE_A_STAMP = r"^.{0,20}\w[-/. ]\w+[-/., ]+[0-9].{0,30}$"
-
-
+_MONTH_LAYOUTS = ("%b-%y", "%b-%Y", "%b %Y", "%B %Y", "%B-%Y", "%b%Y", "%Y-%m", "%Y/%m", "%m/%Y", "%m-%Y", "%m.%Y")
 _ZONE_NAME = r"(:[0-9.:+-]+Z?)(?: (?:[A-Z]{1,3}[A-Z]T|[A-Z][a-z]+/\w+)|\[.*\])$"
 """Read in the source's zone, such a time is out by hours at most."""
 
@@ -29,8 +29,7 @@ def later_times(surface: Surface) -> Iterator[Leak]:
             continue
         ahead = (spans["start"] > arrivals).fill_null(False)
         unsettled = spans["start"].is_not_null() & (known_from(spans) > arrivals)
-        mends = [known_at(name, name)] if surface.views else []
-        mends.append(f"if it was set beforehand, as a due date is, add `scheduled: [{yaml_text(name)}]`")
+        mends = _other_fixes(surface, name)
         if ahead.any():
             why = f"It shows a time later than the arrival in {count(int(ahead.sum()), 'row')}"
             why += f", such as {_example(column, ahead)}."
@@ -40,6 +39,39 @@ def later_times(surface: Surface) -> Iterator[Leak]:
         elif unsettled.any() and not surface.source.parts(name) & surface.own_times():
             why = "It shows a day or a moment that had not ended when the case arrived."
             yield surface.leak(name, "suspect", why, surface.first.filter(unsettled), *mends)
+
+
+def later_months(surface: Surface) -> Iterator[Leak]:
+    """Finds columns of months, such as Mar-2027, that began after the arrival. Such a text could be a code."""
+    arrived = surface.past.cases.rows["today"].str.to_date("%Y-%m-%d").gather(surface.first)
+    for name, column in surface.values.items():
+        if column.type != "text" or speaks_of_a_plan(name) or fold(name) in map(fold, surface.settings.scheduled):
+            continue
+        ahead = (_months(column.values) > arrived).fill_null(False)
+        if ahead.any():
+            why = f"It shows a month later than the arrival in {count(int(ahead.sum()), 'row')}."
+            yield surface.leak(name, "suspect", why, surface.first.filter(ahead), _as_scheduled(name))
+
+
+def _months(texts: pl.Series) -> pl.Series:
+    """The first day of each text's month. All are empty unless most of the column's values are months."""
+    distinct = texts.drop_nulls().unique()
+    short = distinct.filter(distinct.str.len_chars() <= len("September 2025"))
+    first_days = "1 " + short.str.strip_chars()
+    readings = [first_days.str.to_date(f"%d {layout}", strict=False) for layout in _MONTH_LAYOUTS]
+    month = pl.coalesce(pl.when(reading.dt.year().is_between(1950, 2100)).then(reading) for reading in readings)
+    months = pl.select(text=short, month=month).drop_nulls()
+    if months.height * 2 < len(distinct):
+        months = months.clear()
+    return texts.to_frame("text").join(months, on="text", how="left", maintain_order="left")["month"]
+
+
+def _other_fixes(surface: Surface, name: str) -> list[str]:
+    return [known_at(name, name), _as_scheduled(name)] if surface.views else [_as_scheduled(name)]
+
+
+def _as_scheduled(name: str) -> str:
+    return f"if it was set beforehand, as a due date is, add `scheduled: [{yaml_text(name)}]`"
 
 
 def hidden_history(surface: Surface) -> Iterator[Leak]:

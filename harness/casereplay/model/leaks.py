@@ -9,7 +9,7 @@ from casereplay.model.base import Frozen, Section
 
 class Acceptance(Section):
     where: str
-    """The column as the audit names it: `TABLE.COLUMN` or `request.COLUMN`."""
+    """The place as the audit names it, such as `TABLE.COLUMN`, `request.COLUMN` or `case.id`."""
     reason: str = Field(pattern=r"\S")
     """Why it is no leak, or does no harm."""
     by: str = Field(pattern=r"\S")
@@ -34,11 +34,24 @@ class AcceptedLeak(Leak):
 
 
 class Gap(Frozen):
+    """Cases that a table's records do not reach, or a table whose timing is in doubt."""
+
+    where: str
     table: str
     why: str
     cases: int
     examples: tuple[str, ...]
     mend: str
+
+
+class Predictor(Frozen):
+    """Something that an agent is shown, and how well it predicts the outcome."""
+
+    where: str
+    strength: float
+    """It is 0 for no better than a guess, and 1 if every case's outcome can be told from it."""
+    timing: str
+    """What the exports prove about when it was written."""
 
 
 class Findings(Frozen):
@@ -47,5 +60,6 @@ class Findings(Frozen):
     The suspects and `not_checked` are stored, so they name columns and outcomes but quote no value from a record.
     """
 
-    suspects: tuple[Leak, ...]
+    suspects: tuple[Leak, ...] = ()
+    screen: tuple[Predictor, ...] = ()
     not_checked: tuple[str, ...] = ()

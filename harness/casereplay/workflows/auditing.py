@@ -9,7 +9,7 @@ from casereplay.leaks.gaps import gaps
 from casereplay.leaks.personal import PersonalData, personal_data
 from casereplay.leaks.trivial import trivial_agents
 from casereplay.model.base import Frozen
-from casereplay.model.leaks import AcceptedLeak, Gap, Leak
+from casereplay.model.leaks import AcceptedLeak, Gap, Leak, Predictor
 from casereplay.model.policy import Verdict, worst
 from casereplay.model.run import Progress, silent
 from casereplay.model.scene import Scene
@@ -31,6 +31,9 @@ class Audit(Frozen):
     leaks: tuple[Leak, ...]
     accepted: tuple[AcceptedLeak, ...]
     gaps: tuple[Gap, ...]
+    screen: tuple[Predictor, ...]
+    """Everything that an agent is shown, with the strongest predictor of the outcome first."""
+    not_checked: tuple[str, ...]
     personal_data: tuple[PersonalData, ...]
     """What is left unprotected."""
     trivial_agents: dict[str, Verdict]
@@ -74,6 +77,8 @@ def audit(study: Study, *, progress: Progress = silent) -> Audit:
         leaks=leaks,
         accepted=accepted,
         gaps=tuple(gaps(past)),
+        screen=reader.findings.screen,
+        not_checked=caseset.census.not_checked,
         personal_data=() if file.settings.data_protection == "invented" else tuple(personal_data(past)),
         trivial_agents={name: worst(at.values() or [Verdict.INSUFFICIENT]) for name, at in trivial.items()},
         trivial_gates=trivial,

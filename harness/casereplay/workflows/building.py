@@ -9,7 +9,7 @@ from casereplay.answers.rulings import Ruling, Rulings
 from casereplay.curation.memory import Memory
 from casereplay.model.base import Digest, Frozen, digest_of
 from casereplay.model.errors import several
-from casereplay.model.leaks import AcceptedLeak, Findings, Leak
+from casereplay.model.leaks import Acceptance, AcceptedLeak, Findings, Leak
 from casereplay.model.run import CaseSet, Census, Progress, silent
 from casereplay.model.sample import Coverage
 from casereplay.model.words import count
@@ -23,6 +23,7 @@ from casereplay.workflows.cautions import cautions
 from casereplay.workflows.checking import check_rules
 from casereplay.workflows.fingerprint import exports_fingerprint, last_writes, reading_fingerprint, same_documents
 from casereplay.workflows.remembering import remembered, stored_rulings
+from casereplay.workflows.static_tables import earlier_static_columns
 from casereplay.workflows.workspace import Study
 
 if TYPE_CHECKING:
@@ -113,11 +114,20 @@ def built(prepared: Prepared, caseset: CaseSet, is_new: bool) -> Build:
 
 
 def sift(leaks: Iterable[Leak], study: StudyFile) -> tuple[tuple[Leak, ...], tuple[AcceptedLeak, ...]]:
-    """Those that stand, and those that the study accepts."""
-    accepts = {fold(one.where): one for one in study.settings.audit.accept}
-    paired = [(leak, accepts.get(fold(leak.where))) for leak in leaks]
-    accepted = (AcceptedLeak(**dict(leak), reason=one.reason, by=one.by) for leak, one in paired if one)
-    return tuple(leak for leak, one in paired if not one), tuple(accepted)
+    """Separates the leaks that stand from those that the study accepts, under `audit.accept` or as a concern."""
+    accepts = {fold(entry.where): entry for entry in study.settings.audit.accept}
+    for concern in study.settings.accept:
+        kind, _, where = concern.concern.partition(":")
+        if kind == "suspected-leak" and concern.reason.strip() and concern.by.strip():
+            accepts.setdefault(fold(where), Acceptance(where=where, reason=concern.reason, by=concern.by))
+    standing = []
+    accepted = []
+    for leak in leaks:
+        if entry := accepts.get(fold(leak.where)):
+            accepted.append(AcceptedLeak(**dict(leak), reason=entry.reason, by=entry.by))
+        else:
+            standing.append(leak)
+    return tuple(standing), tuple(accepted)
 
 
 class ExportReader:
@@ -179,7 +189,8 @@ def prepare(
         inputs = digest_of([exports, census.documents])
         census = _with_earlier_audit(census, inputs, store)
         if audited and census.suspects is None:
-            census = _with_new_audit(census, inputs, reader.findings, store)
+            earlier = list(earlier_static_columns(store, content, census))
+            census = _with_new_audit(census, inputs, reader.findings, earlier)
     written = check_tools(study.settings.tools, census.layout, study.place / "tools")
     reads = check_rules(study, census.layout)
     mixed = census.protected and not all(earlier.protected for earlier in casesets.censuses(store))
@@ -208,10 +219,10 @@ def _with_earlier_audit(census: Census, inputs: Digest, store: Store) -> Census:
     return census.model_copy(update=kept)
 
 
-def _with_new_audit(census: Census, inputs: Digest, findings: Findings, store: Store) -> Census:
+def _with_new_audit(census: Census, inputs: Digest, findings: Findings, earlier: Sequence[dict[str, Digest]]) -> Census:
+    """`earlier` has the digests that the columns of static tables had in earlier versions."""
     from casereplay.leaks.checks import changed_statics, one_each
 
-    earlier = [other.static_columns for other in casesets.censuses(store)]
     found = one_each([*census.leaks, *findings.suspects, *changed_statics(census.static_columns, earlier)])
     suspects = tuple(leak for leak in found if leak.certainty == "suspect")
     audit = {"suspects": suspects, "not_checked": findings.not_checked, "audited_inputs": inputs}
