@@ -60,11 +60,11 @@ def test_follow_ups_need_a_closing_time(desk):
         desk.set({"cases.closed_at": GONE}).build()
 
 
-def test_the_audit_suspects_follow_ups_and_is_certain_of_one_that_holds_the_handler_s_note(desk):
+def test_the_audit_is_certain_of_a_follow_up_that_holds_the_handler_s_note(desk):
     def found():
         return [leak.certainty for leak in casereplay.audit(desk.study).leaks if leak.where == "request.follow_ups"]
 
-    assert found() == ["suspect"]
+    assert found() == []
     desk.edit("cases.csv", "First one", "Paid as a gesture of goodwill")
     desk.edit("later.csv", "Second", "You wrote: paid as a gesture of goodwill")
     assert found() == ["certain"]

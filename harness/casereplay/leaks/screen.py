@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from casereplay.leaks import names
-from casereplay.leaks.forms import FEWEST_CASES, TEXT_EDGE, Form, Forms, Prediction
+from casereplay.leaks.forms import TEXT_EDGE, Form, Forms, Prediction
 from casereplay.leaks.learning import FEWEST_OF_AN_OUTCOME, MOST_OUTCOMES, Learner
 from casereplay.leaks.pairs import can_be_paired, pair_forms
 from casereplay.leaks.shown import MOST_ROWS, Kind, Shown, case_id, follow_ups, shown_in
@@ -27,6 +27,7 @@ STRONG = 0.7
 _STRONG_FOR_A_LABEL = 0.5
 _WORTH_LISTING = 0.1
 """A pair is listed if it is this much stronger than either of its columns."""
+_FEWEST_TO_LEARN_FROM = 30
 _MOST_CASES = 4000
 _LEAST_SAMPLE = 500
 _MOST_CELLS = 100_000
@@ -57,9 +58,9 @@ def screen(past: Past, surfaces: Sequence[Surface], too_late: Collection[str], p
     groups = _groups(past, sample, everything)
     learner = Learner(past.cases.rows["original"].gather(sample), groups)
 
-    if len(sample) < FEWEST_CASES or len(learner.labels) < 2:
+    if len(sample) < _FEWEST_TO_LEARN_FROM or len(learner.labels) < 2:
         note = (
-            f"Nothing was screened: learning needs {FEWEST_CASES} cases, "
+            f"Nothing was screened: learning needs {_FEWEST_TO_LEARN_FROM} cases, "
             f"with two outcomes that each have {FEWEST_OF_AN_OUTCOME} or more."
         )
         return _findings(past, sample, [_Result(shown) for shown in everything], [note])
