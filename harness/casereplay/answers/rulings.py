@@ -80,7 +80,9 @@ class SpotChecks(Frozen):
 
     ruled: int = 0
     wrong: tuple[str, ...] = ()
-    """Where both were."""
+    """The cases where both were wrong."""
+    cases: tuple[str, ...] = Field(default=(), exclude_if=is_empty)
+    """All the cases that were checked."""
 
 
 class Rulings:
@@ -105,9 +107,8 @@ class Rulings:
 
     def spot_checks(self, among: Collection[str]) -> SpotChecks:
         checks = {r.case: r for r in self.all if r.spot_check and r.case in among and r.kind is not Kind.EXCLUDE}
-        return SpotChecks(
-            ruled=len(checks), wrong=tuple(sorted(case for case, r in checks.items() if r.outcome and not r.upheld))
-        )
+        wrong = [case for case, ruling in checks.items() if ruling.outcome and not ruling.upheld]
+        return SpotChecks(ruled=len(checks), wrong=tuple(sorted(wrong)), cases=tuple(sorted(checks)))
 
     def outrank(self, case: str, outcome: str) -> bool:
         """Whether the case's own ruling has let another outcome stand. One that sets an outcome needs no asking."""

@@ -20,7 +20,7 @@ from casereplay.bundles.sanitiser import Sanitiser
 from casereplay.model.base import Json
 from casereplay.model.errors import InputError, nearest
 from casereplay.model.words import count, listed, percent, quoted
-from casereplay.scoring.verdicts import lower_bound
+from casereplay.scoring.statistics import lower_bound
 
 UNKNOWN = Check(kind="fingerprint", name="")
 """A draft's failure, until one has been seen."""

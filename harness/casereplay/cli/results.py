@@ -9,10 +9,11 @@ import typer
 from casereplay.cli.terminal import paragraph, say, styled, table, visible
 from casereplay.model.base import Json
 from casereplay.model.policy import Verdict
-from casereplay.model.words import count, listed, percent
+from casereplay.model.words import count, listed, percent, yaml_text
 
 if TYPE_CHECKING:
     from casereplay.reporting.certificate import Certificate
+    from casereplay.scoring.verdicts import GateResult
     from casereplay.workflows.building import Build
     from casereplay.workflows.ruling import Imported
 
@@ -27,25 +28,41 @@ def as_json(result: Build | Certificate | Imported) -> Json:
 
 def tell_verdict(certificate: Certificate, indent: str = "") -> None:
     typer.echo(f"{indent}{styled(certificate.verdict.upper(), certificate.verdict)}  {visible(certificate.summary)}")
-    if certificate.gates:
-        rows = (
-            [
-                name,
-                f"{g.passed:,}/{g.cases:,}",
-                f"{g.failed:,}",
-                f"{g.unresolved:,}",
-                percent(g.lower_bound),
-                g.needs,
-                g.verdict,
-            ]
-            for gate, whole in certificate.gates.items()
-            for name, g in {gate: whole, **{f"  {tag}": own for tag, own in whole.tags.items()}}.items()
-        )
-        table(["gate", "passed", "failed", "unresolved", "lower bound", "needs", "verdict"], rows, indent + "  ")
+    results: list[tuple[str, GateResult]] = []
+    for name, gate in certificate.gates.items():
+        results.append((name, gate))
+        results += [(f"  {tag}", result) for tag, result in gate.tags.items()]
+    if not results:
+        return
+    header = ["gate", "passed", "failed", "unresolved", "lower bound", "needs", "verdict"]
+    rows = [_gate_row(name, result) for name, result in results]
+    if any(result.is_corrected for _, result in results):
+        header[4:4] = ["rate", "counts as"]
+        for row, (_, result) in zip(rows, results, strict=True):
+            row[4:4] = [percent(result.rate or 0), f"{int(result.effective_cases or 0):,}"]
+    table(header, rows, indent + "  ")
+
+
+def _gate_row(name: str, gate: GateResult) -> list[str]:
+    counts = [f"{gate.passed:,}/{gate.cases:,}", f"{gate.failed:,}", f"{gate.unresolved:,}"]
+    return [name, *counts, percent(gate.lower_bound), gate.needs, gate.verdict]
+
+
+def tell_concerns(certificate: Certificate) -> None:
+    for concern in certificate.concerns:
+        say(f"\n{'Accepted concern' if concern.accepted else 'Concern'}: {concern.id}")
+        paragraph(concern.why, "  ")
+        paragraph(concern.advice, "  ")
+    unaccepted = [concern for concern in certificate.concerns if concern.accepted is None]
+    if unaccepted and certificate.verdict is not Verdict.FAIL:
+        say("\nTo answer for a concern instead, add this to the top level of the study:")
+        say(f"  accept:\n    - {{concern: {yaml_text(unaccepted[0].id)}, reason: WHY, by: NAME}}")
 
 
 def tell_why(certificate: Certificate) -> None:
-    lines = [*certificate.reasons, *(f"Since the first full run: {change}" for change in certificate.easier)]
+    tell_concerns(certificate)
+    lines = [*certificate.reasons, *certificate.ruled_by]
+    lines += [f"Since the first full run: {change}" for change in certificate.easier]
     for name, gate in certificate.gates.items():
         if gate.verdict is not Verdict.PASS or gate.failed:
             lines.append(
@@ -55,7 +72,12 @@ def tell_why(certificate: Certificate) -> None:
     lines += [cluster.sentence for cluster in certificate.clusters[:3]]
     if certificate.injections and (unseen := certificate.injections.total.unseen):
         lines.append(f"The agent never saw {unseen:,} of {count(certificate.injections.total.planted, 'plant')}.")
-    lines += [*certificate.notes, *[certificate.tested.tuning] * (certificate.verdict is Verdict.PASS)]
+    if certificate.money and certificate.money.wrong:
+        money = certificate.money
+        lines.append(f"The wrong decisions hold {money.wrong:,.2f}, which is {percent(money.share)} of the money.")
+    lines += certificate.notes
+    if certificate.verdict is Verdict.PASS:
+        lines += [*certificate.not_judged, certificate.tested.tuning]
     if certificate.gates and certificate.not_assessed:
         lines.append(f"Not assessed: {listed(certificate.not_assessed)}.")
     if lines:

@@ -132,6 +132,9 @@ def _conclude(
         gate.verdict == "fail" for gate in result.gates.values()
     ):
         say(f"Next: {command('incident', 'check', result.agent, study=study, store=store)} shows the offending values.")
+    elif not result.reasons and all(gate.verdict == "pass" for gate in result.gates.values()):
+        again = command("score", result.run, study=study, store=store)
+        say(f"Next: fix or accept each concern. Then {again}, or run the agent again if it has changed.")
     elif any(gate.failed for gate in result.gates.values()):
         back = command("review", "import", "FILE", study=study, store=store)
         say(f"Next: read the report, and mend the agent or rule in the workbook for {back}.")

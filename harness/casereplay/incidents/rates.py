@@ -4,7 +4,7 @@ import math
 from itertools import count
 
 from casereplay.model.incident import Counts, Measure
-from casereplay.scoring.verdicts import lower_bound
+from casereplay.scoring.statistics import lower_bound
 
 LEVEL = 0.01
 """Fisher's test must reach it, and a check may miss a failure that often."""

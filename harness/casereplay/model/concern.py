@@ -51,3 +51,10 @@ class Concern(Frozen):
     accepted: Accepted | None = None
     computed: bool = Field(default=True, exclude_if=bool)
     """False if the concern could not be computed. It then holds a pass back as if it had been seen."""
+
+    @property
+    def advice(self) -> str:
+        """Gives who accepted the concern and why, or else how to remove its cause."""
+        if self.accepted:
+            return f"Accepted by {self.accepted.by}: {self.accepted.reason}"
+        return self.mend

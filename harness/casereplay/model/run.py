@@ -114,6 +114,15 @@ class Terms(Frozen):
     ignored: tuple[str, ...] = ()
     """And what it was told to pass over."""
     incidents: dict[str, Digest] = Field(default={}, exclude_if=is_empty)
+    scoring_method: int = FIRST_METHOD
+    group: Digest | None = None
+    exposure: Digest | None = None
+    slices: dict[str, Digest] = {}
+    """The definition of each tag and attribute, under the name "tag NAME" or "attribute NAME"."""
+    covered_actions: tuple[str, ...] = ()
+    """The actions that decide nothing, and that a rule or `outcome.arguments` reads."""
+    harmless: tuple[str, ...] = ()
+    replies: bool = True
 
 
 class Run(Frozen):
@@ -138,8 +147,6 @@ class Run(Frozen):
     tool_code: dict[str, Digest] = {}
     profile: Profile = Profile()
     terms: Terms
-    scoring_method: int = FIRST_METHOD
-    """The method that was current when the run began. No certificate of the run may use an older one."""
     sampling: Sampling | None = None
     """What its cases stood for when it began. Runs from before the second method did not record this."""
 

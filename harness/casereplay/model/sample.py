@@ -1,7 +1,5 @@
 """How a case set was drawn from all the closed cases."""
 
-from collections.abc import Collection
-
 from casereplay.model.base import Frozen
 
 
@@ -36,12 +34,3 @@ class Sample(Frozen):
     """Some cases are there because they were asked for, so it is not like the population."""
     strata: tuple[Stratum, ...] = ()
     """There are none if every case had the same chance. A case that was only kept or added is in none."""
-
-    def weighted(self, among: Collection[str], counted: Collection[str], passed: Collection[str]) -> float | None:
-        """The share that would pass in the population, from a run on the cases `among`."""
-        passing = counting = 0.0
-        for stratum in self.strata:
-            if cases := [case for case in stratum.cases if case in among]:
-                passing += stratum.population * sum(case in passed for case in cases) / len(cases)
-                counting += stratum.population * sum(case in counted for case in cases) / len(cases)
-        return round(passing / counting, 6) if counting else None

@@ -1,6 +1,7 @@
 """The verdict of every gate, tied by digest to its evidence. `docs/certificate.schema.json` is made from these."""
 
 from collections import Counter
+from dataclasses import dataclass
 from datetime import date
 from typing import Literal
 
@@ -9,6 +10,7 @@ from pydantic import AwareDatetime, ConfigDict, Field
 from casereplay.answers.rulings import SpotChecks
 from casereplay.model.agent import Profile
 from casereplay.model.base import Digest, Frozen, is_empty
+from casereplay.model.concern import Concern
 from casereplay.model.incident import Guard
 from casereplay.model.leaks import AcceptedLeak
 from casereplay.model.policy import Verdict
@@ -19,8 +21,12 @@ from casereplay.reporting.spending import Spending
 from casereplay.scoring.breakdown import Injections, Outcomes
 from casereplay.scoring.clusters import Cluster
 from casereplay.scoring.evidence import Finding
-from casereplay.scoring.scorecard import CaseFinding, CaseLine, Standing
-from casereplay.scoring.tallies import Share
+from casereplay.scoring.gate_results import Share
+from casereplay.scoring.money import MoneyInErrors
+from casereplay.scoring.policy_versions import PolicyVersion
+from casereplay.scoring.scorecard import CaseFinding
+from casereplay.scoring.slices import Slice
+from casereplay.scoring.standing import Standing
 from casereplay.scoring.verdicts import GateResult
 
 
@@ -29,7 +35,37 @@ class Version(Frozen):
     digest: Digest
 
 
+@dataclass(frozen=True, slots=True)
+class CaseLine:
+    """A case in brief, with nothing of its records."""
+
+    id: str
+    arrived: str
+    """The local date."""
+    expected: str
+    decisions: tuple[str, ...]
+    """Of each repeat; or its status in brackets, if it did not finish."""
+    tags: tuple[str, ...]
+    weight: float = 1
+    """How much it counts in a gate's rate."""
+
+
+class Regression(Frozen):
+    """The cases that are in the set only because they were failed, ruled on or added. They have no weight."""
+
+    cases: int
+    passed: int
+    failed: int
+    unresolved: int
+    passed_cases: tuple[str, ...]
+    failed_cases: tuple[str, ...]
+    """Those that failed any gate."""
+    unresolved_cases: tuple[str, ...]
+
+
 class EarlierRun(Frozen):
+    """Another run in the same store."""
+
     run: str
     agent: str
     agent_digest: Digest
@@ -100,6 +136,12 @@ class Tested(Frozen):
     """The study's tools when they were. If that is not `tools_digest`, every case is unresolved."""
     rules: dict[str, RuleTested] = {}
     earlier_runs: tuple[EarlierRun, ...] = ()
+    later_runs: tuple[EarlierRun, ...] = ()
+    """The runs that began after this one, and before it was scored."""
+    policy_versions: dict[str, tuple[PolicyVersion, ...]] = {}
+    """The versions of each unlinked `versions` table that has had several."""
+    audit_not_checked: tuple[str, ...] = ()
+    """What the audit could not check."""
     policy_name: str | None = None
     definitions: dict[str, str] = {}
     """The settings that say what a gate means, as the study has them."""
@@ -108,7 +150,7 @@ class Tested(Frozen):
     held_back: int = 0
     final: bool = False
     final_runs: int = 0
-    """So far, this one among them."""
+    """Every final run that the store had when this run was scored."""
     tuning: str = ""
     """Whether the agent's makers could learn from the cases that certify it."""
     spot_checks: SpotChecks = SpotChecks()
@@ -141,6 +183,12 @@ class Certificate(Frozen):
     summary: str
     reasons: tuple[str, ...]
     """Why the run cannot pass, whatever its gates say."""
+    concerns: tuple[Concern, ...] = ()
+    """Evidence that a pass would mislead. One that nobody has accepted holds a pass back."""
+    ruled_by: tuple[str, ...] = ()
+    """Sentences on who made the rulings that favour the agent, and how."""
+    not_judged: tuple[str, ...] = ()
+    """Sentences on what a reader might take to have been checked, and was not."""
     easier: tuple[str, ...] = ()
     """What may have made passing easier since the store's first full run."""
     notes: tuple[str, ...]
@@ -153,6 +201,9 @@ class Certificate(Frozen):
     clusters: tuple[Cluster, ...] = ()
     outcomes: Outcomes = Outcomes()
     injections: Injections | None = None
+    slices: tuple[Slice, ...] = ()
+    money: MoneyInErrors | None = None
+    regression: Regression | None = None
     tags: dict[str, dict[str, Share]]
     months: dict[str, dict[str, Share]] = {}
     tested: Tested

@@ -8,7 +8,7 @@ from casereplay.model.policy import Verdict
 from casereplay.model.words import count, listed, plain
 from casereplay.reporting.certificate import Certificate, Version
 from casereplay.scoring.evidence import Finding
-from casereplay.scoring.tallies import Tallies
+from casereplay.scoring.run_evidence import RunEvidence
 
 
 class Side(Frozen):
@@ -53,7 +53,7 @@ def mcnemar(fixed: int, broken: int) -> float:
     return min(1.0, 2 * float(bdtr(min(fixed, broken), changed, 0.5))) if changed else 1.0
 
 
-def compared(first: Certificate, before: Tallies, second: Certificate, after: Tallies) -> Comparison:
+def compared(first: Certificate, before: RunEvidence, second: Certificate, after: RunEvidence) -> Comparison:
     gates = {name: _gate(name, first, before, second, after) for name in first.gates}
     briefs = [(one.tested.profile.brief or "").splitlines() for one in (first, second)]
     return Comparison(
@@ -77,9 +77,9 @@ def _whys(certificate: Certificate, by_gate: dict[str, tuple[str, ...]]) -> dict
     return {case: tuple(dict.fromkeys(own)) for case, own in whys.items() if own}
 
 
-def _gate(name: str, first: Certificate, before: Tallies, second: Certificate, after: Tallies) -> GateChange:
+def _gate(name: str, first: Certificate, before: RunEvidence, second: Certificate, after: RunEvidence) -> GateChange:
     passed, failed, now_passed, now_failed = (
-        set(tallies.cases(name, finding)) for tallies in (before, after) for finding in (Finding.PASSED, Finding.FAILED)
+        set(side.cases(name, finding)) for side in (before, after) for finding in (Finding.PASSED, Finding.FAILED)
     )
     fixed, broken = sorted(failed & now_passed), sorted(passed & now_failed)
     p_value, direction = mcnemar(len(fixed), len(broken)), "better" if len(fixed) > len(broken) else "worse"
@@ -122,6 +122,6 @@ def _changes(first: Certificate, second: Certificate) -> Iterator[str]:
     if files := sorted(name for name in old | new if old and new and old.get(name) != new.get(name)):
         yield f"These files differ: {listed(files)}."
     if first.tested.tools_digest != second.tested.tools_digest:
-        yield "The tools differ, so one run's cases are unresolved. Run its agent again."
+        yield "The tools differ, so no case of one run can pass. Run its agent again."
     if first.tested.agent_digest == second.tested.agent_digest:
         yield "The two agents have the same digest."

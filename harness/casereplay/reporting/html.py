@@ -18,6 +18,7 @@ from casereplay.model.scene import ChunkSource
 from casereplay.reporting.certificate import Certificate
 from casereplay.reporting.comparison import Comparison
 from casereplay.reporting.markdown import TITLES
+from casereplay.reporting.replies import sample_replies
 from casereplay.scoring.evidence import CaseFile, Finding
 
 if TYPE_CHECKING:
@@ -27,7 +28,8 @@ MOST_CASES = 500
 """Cases shown in full. Any more get a line each, so that the page still opens."""
 MOST_PASSES = 25
 MOST_ROWS = 200
-REPORT_TEMPLATES = ("report", "head", "results", "tested", "cases", "case")
+MOST_SLICES = 30
+REPORT_TEMPLATES = ("report", "head", "results", "slices", "tested", "cases", "case")
 _PAGE = 1000
 
 
@@ -48,7 +50,10 @@ def render_report(
     order = _in_order(certificate)
     forgotten = {line.id for line in certificate.cases if not line.arrived}
     shown = set() if evidence is None else _sample(certificate, in_full=evidence.in_full) - forgotten
+    replies = sample_replies(certificate, evidence.files) if evidence else []
     return template("report").generate(
+        replies=replies,
+        most_slices=MOST_SLICES,
         c=certificate,
         evidence=evidence,
         verified=verified,
@@ -81,7 +86,7 @@ def _environment() -> "Environment":
     )
     environment.globals.update(questions=QUESTIONS, titles=TITLES, zip=zip)
     environment.filters.update(counted=words.count, listed=words.listed, percent=words.percent, plain=words.plain)
-    environment.filters.update(values=dict.values, figure="{:,}".format)
+    environment.filters.update(values=dict.values, figure="{:,}".format, amount="{:,.2f}".format)
     environment.tests["rows"] = _are_rows
     return environment
 

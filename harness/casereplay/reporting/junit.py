@@ -1,4 +1,4 @@
-"""The certificate as JUnit XML: a test for each gate and incident, and one for the verdict."""
+"""The certificate as JUnit XML: a test for each gate, concern and incident, and one for the verdict."""
 
 import re
 from xml.etree import ElementTree
@@ -35,7 +35,7 @@ def render_junit(certificate: Certificate) -> str:
         "verdict",
         certificate.verdict,
         certificate.summary,
-        [*certificate.reasons, *certificate.easier, *certificate.notes],
+        [*certificate.reasons, *certificate.ruled_by, *certificate.easier, *certificate.notes, *certificate.not_judged],
     )
     for title, gate in certificate.gates.items():
         cases = (*gate.failed_cases, *gate.unresolved_cases)
@@ -51,6 +51,9 @@ def render_junit(certificate: Certificate) -> str:
             gate.explained,
             lines + [f"And {len(cases) - _MOST_CASES:,} more."] * (len(cases) > _MOST_CASES),
         )
+    for concern in certificate.concerns:
+        verdict = Verdict.PASS if concern.accepted else Verdict.INSUFFICIENT
+        add(f"concern {concern.id}", verdict, concern.why, [concern.advice])
     for guard in certificate.incidents:
         add(f"incident {guard.ticket}", guard.verdict, guard.why, [])
     for title in certificate.not_assessed:

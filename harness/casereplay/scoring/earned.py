@@ -6,13 +6,16 @@ from collections.abc import Iterator, Mapping
 from casereplay.answers.keys import AnswerKey
 from casereplay.model.policy import Limit, Policy, Verdict, worst
 from casereplay.model.run import Run, Terms
-from casereplay.model.words import count, listed, quoted
-from casereplay.scoring.evidence import Gate
+from casereplay.model.words import count, listed, percent, quoted
+from casereplay.scoring.evidence import Finding, Gate
+from casereplay.scoring.gate_results import gate_results
 from casereplay.scoring.gates.labels import LabelGate
 from casereplay.scoring.gates.outcome import OutcomeGate
+from casereplay.scoring.run_evidence import CaseRow, RunEvidence
 from casereplay.scoring.verdicts import judge
 
 _AGAIN = "Put it back, or run the agent again."
+_DECISION_GATES = ("outcome", "refusal", "escalation")
 
 
 def too_little_run(run: Run, policy: Policy, missing_trials: int) -> Iterator[str]:
@@ -24,6 +27,15 @@ def too_little_run(run: Run, policy: Policy, missing_trials: int) -> Iterator[st
         yield f"Each case had {count(run.repeats, 'repeat')}, and the policy asks for {needed}."
     if missing_trials > 0:
         yield f"The run is not complete: it lacks {count(missing_trials, 'trial')}."
+
+
+def unsampled(run: Run, policy: Policy, share: float) -> Iterator[str]:
+    """Yields a reason if the run has no case like a part of the population that could fail the outcome gate alone."""
+    if policy.outcome and run.only is None and share > 1 - policy.outcome.at_least:
+        yield (
+            f"The sample has no case like {percent(share)} of the population, so it cannot show the agent's rate. "
+            "Raise `cases.select.size`, or ask for such cases under `at_least`."
+        )
 
 
 def eased(then: Terms, now: Terms) -> Iterator[str]:
@@ -50,6 +62,10 @@ def easings(then: Terms, now: Terms) -> Iterator[str]:
         yield f"The tag {quoted(tag)}, which has a threshold of its own, was changed"
     if then.outcome != now.outcome:
         yield "`cases.outcome`, or the way that its columns are read, was changed"
+    if then.group not in (None, now.group):
+        yield "`cases.group` was changed"
+    if then.exposure not in (None, now.exposure):
+        yield "`cases.exposure` was changed"
     if old.grounding and (unwatched := {*then.looked_for, *now.ignored} - {*now.looked_for, *then.ignored}):
         yield f"Grounding was told to pass over {listed(sorted(unwatched))}"
 
@@ -96,15 +112,36 @@ class ConstantAgents:
             if isinstance(gate := gates.get(name), OutcomeGate | LabelGate)
         }
 
-    def would_pass(self, gates: Mapping[str, Gate]) -> Iterator[str]:
-        for label in sorted(
-            {label for accepted, _ in self._counts for label in accepted} if self._policy.outcome else ()
-        ):
-            if set(self.verdicts(label, gates).values()) == {Verdict.PASS}:
-                right = sum(n for (accepted, _), n in self._counts.items() if label in accepted)
-                yield (
-                    f"A constant agent, which always decides {quoted(label)}, would pass too: it is right on "
-                    f"{right:,} of {count(self._counts.total(), 'case')}. Raise the outcome gate above that share, "
-                    "add a refusal or escalation gate, or add cases with other outcomes."
-                )
-                return
+
+def constant_agent_passes(evidence: RunEvidence) -> Iterator[str]:
+    """Yields a reason if an agent that always gives one decision, with the right arguments, would pass too."""
+    policy = evidence.policy
+    if policy.outcome is None:
+        return
+    rows = [row for row in evidence.rows if row.accepted]
+    weights = Counter[str]()
+    for row in rows:
+        weights.update(dict.fromkeys(row.accepted, row.weight))
+    weight_needed = policy.outcome.at_least * sum(row.weight for row in rows)
+
+    for label in sorted(label for label, weight in weights.items() if weight >= weight_needed):
+        results = gate_results([_as_if_decided(label, row, policy) for row in rows], policy)
+        if all(results[gate].verdict is Verdict.PASS for gate in _DECISION_GATES if gate in results):
+            right = f"{results['outcome'].passed:,} of {count(len(rows), 'case')}"
+            if results["outcome"].is_corrected:
+                right += f", or {percent(results['outcome'].rate or 0)} when weighted"
+            yield (
+                f"A constant agent, which always decides {quoted(label)}, would pass too: it is right on {right}. "
+                "Raise the outcome gate above that share, add a refusal or escalation gate, or add cases with other "
+                "outcomes."
+            )
+            return
+
+
+def _as_if_decided(label: str, row: CaseRow, policy: Policy) -> CaseRow:
+    findings = {}
+    for gate in _DECISION_GATES:
+        if gate in row.findings:
+            passing = row.accepted if gate == "outcome" else policy.labels(gate)
+            findings[gate] = Finding.PASSED if label in passing else Finding.FAILED
+    return CaseRow(id=row.id, findings=findings, weight=row.weight, group=row.group, tags=row.tags)

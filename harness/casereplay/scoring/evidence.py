@@ -8,10 +8,13 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 from casereplay.answers.keys import AnswerKey
 from casereplay.answers.rulings import SpotChecks
 from casereplay.model.checks import Plant
+from casereplay.model.concern import Accepted
 from casereplay.model.incident import Guard
 from casereplay.model.scene import Scene
 from casereplay.model.trial import Trial, Try
 from casereplay.model.words import listed
+from casereplay.scoring.policy_versions import PolicyVersion
+from casereplay.scoring.weights import Weights
 
 T = TypeVar("T")
 
@@ -40,7 +43,9 @@ class CaseFile:
     key: AnswerKey
     trials: Sequence[Trial]
     stale: str | None = None
-    """Why the trials say nothing about the case as it is today."""
+    """Why the trials cannot show that the case passes as it is today."""
+    replayed_scene: Scene | None = None
+    """The scene that the trials ran on, where it differs from today's."""
     left: bool = False
     """It left the case set after the run, and counts on its last agreed outcome."""
     revised: bool = False
@@ -73,6 +78,10 @@ class Footing(NamedTuple):
     ruled_out: int = 0
     """The cases that rulings kept out of the run."""
     incidents: Mapping[str, Guard] = {}
+    weights: Weights = Weights()
+    policy_versions: Mapping[str, Sequence[PolicyVersion]] = {}
+    accepted: Mapping[str, Accepted] = {}
+    """By id, the concerns that someone has accepted."""
 
 
 class Gate(Protocol):

@@ -1,25 +1,31 @@
-"""From a gate's counts to its bound, its verdict and the reason for it."""
+"""From a gate's counts and rate to its verdict, and the reason for it."""
 
-import math
 from bisect import bisect_left
-from collections.abc import Sequence
+from typing import NamedTuple
 
 from pydantic import Field
 
 from casereplay.model.base import Frozen, is_empty
 from casereplay.model.policy import Limit, Verdict
 from casereplay.model.words import count, percent, quoted
+from casereplay.scoring.statistics import clean_cases_needed, lower_bound
 
-_ROUNDING = 1e-12
+ROUNDING = 1e-12
 """One clean case shows exactly 10% at 90% confidence, though 1 - 0.9 is a hair less than 0.1."""
 _MOST_MORE = 10**9
 
 
 class GateResult(Frozen):
+    """One gate's counts, bound and verdict. The counts are of all its cases, whatever their weights."""
+
     cases: int
     passed: int
     failed: int
     unresolved: int
+    rate: float | None = None
+    """The weighted share that passed. There is none if no case has a weight."""
+    effective_cases: float | None = None
+    """How many independent cases of equal weight would be as much evidence."""
     lower_bound: float
     at_least: float
     max_failures: int | None
@@ -34,98 +40,130 @@ class GateResult(Frozen):
 
     @property
     def explained(self) -> str:
-        """`why`, and what would settle it."""
-        more = self.more_cases
-        mends = [
-            f" {count(more, 'more clean case')} would settle {'the whole' if self.tags else 'it'}." if more else ""
-        ]
-        mends += [
-            f" The tag {quoted(tag)} needs {one.more_cases:,} more." for tag, one in self.tags.items() if one.more_cases
-        ]
-        return self.why + "".join(mends)
+        """Gives `why`, followed by what would settle the gate."""
+        sentences = [self.why]
+        if self.more_cases:
+            subject = "the whole" if self.tags else "it"
+            sentences.append(f"{count(self.more_cases, 'more clean case')} would settle {subject}.")
+        for tag, result in self.tags.items():
+            if result.more_cases:
+                sentences.append(f"The tag {quoted(tag)} needs {result.more_cases:,} more.")
+        return " ".join(sentences)
 
     @property
     def needs(self) -> str:
-        """The threshold in a few words."""
-        most = (
-            None
-            if self.max_failures is None
-            else count(self.max_failures, "failure")
-            if self.max_failures
-            else "no failure"
-        )
-        return ", ".join(filter(None, [percent(self.at_least) if self.at_least or not most else None, most]))
+        """Gives the threshold in a few words."""
+        parts = []
+        if self.at_least or self.max_failures is None:
+            parts.append(percent(self.at_least))
+        if self.max_failures == 0:
+            parts.append("no failure")
+        elif self.max_failures is not None:
+            parts.append(count(self.max_failures, "failure"))
+        return ", ".join(parts)
+
+    @property
+    def is_corrected(self) -> bool:
+        """Says whether groups, weights or spot checks make the rate or its bound differ from the plain counts'."""
+        if self.rate is None or self.effective_cases is None:
+            return False
+        return abs(self.effective_cases - self.cases) > 1e-3 or abs(self.rate - self.passed / self.cases) > 1e-6
+
+    @property
+    def correction(self) -> str:
+        """Gives the corrected rate and what the cases count as, in a few words."""
+        return f"rate {percent(self.rate or 0)}, worth {count(int(self.effective_cases or 0), 'case')}"
 
 
-def lower_bound(passed: int, cases: int, confidence: float) -> float:
-    """The one-sided Clopper-Pearson bound on passed / cases."""
-    from scipy.special import betaincinv  # slow to import
+class Measure(NamedTuple):
+    """What a gate's cases show, before it is held against a threshold."""
 
-    return float(betaincinv(passed, cases - passed + 1, 1 - confidence)) if passed else 0.0
+    passed: int
+    failed: int
+    unresolved: int
+    rate: float
+    best_rate: float
+    """The rate if every unresolved case turned out to pass."""
+    effective_cases: float
+    lower_bound: float
+    corrections: tuple[str, ...] = ()
+    """What the rate and the bound allow for, such as "groups". With none, they are those of the plain counts."""
+
+    @property
+    def cases(self) -> int:
+        return self.passed + self.failed + self.unresolved
 
 
-def clean_cases_needed(at_least: float, confidence: float) -> int:
-    return max(1, math.ceil(math.log(1 - confidence) / math.log(at_least) - 1e-9)) if at_least else 1
+def plain_measure(passed: int, failed: int, unresolved: int, confidence: float) -> Measure:
+    """Measures independent cases of equal weight."""
+    cases = passed + failed + unresolved
+    return Measure(
+        passed=passed,
+        failed=failed,
+        unresolved=unresolved,
+        rate=passed / cases if cases else 0.0,
+        best_rate=(cases - failed) / cases if cases else 0.0,
+        effective_cases=cases,
+        lower_bound=lower_bound(passed, cases, confidence),
+    )
 
 
 def judge(passed: int, failed: int, unresolved: int, threshold: Limit, confidence: float) -> tuple[Verdict, str]:
-    cases, wanted, most = passed + failed + unresolved, percent(threshold.at_least), threshold.max_failures
-    if not cases:
+    """Gives the verdict on independent cases of equal weight, and the reason for it."""
+    return verdict_on(plain_measure(passed, failed, unresolved, confidence), threshold, confidence)
+
+
+def verdict_on(measure: Measure, threshold: Limit, confidence: float) -> tuple[Verdict, str]:
+    """Gives a gate's verdict, and the reason for it."""
+    if not measure.cases:
         return Verdict.INSUFFICIENT, "No case counts for this gate, so it shows nothing."
-    of_all = f"of {count(cases, 'case')}"
-    if (cases - failed) / cases < threshold.at_least:
-        best = percent((cases - failed) / cases)
-        return Verdict.FAIL, f"{failed:,} {of_all} failed, which leaves {best}; the gate asks for {wanted}."
-    if most is not None and failed > most:
-        return Verdict.FAIL, f"{failed:,} {of_all} failed; the gate allows {most or 'none'}."
-    bound = lower_bound(passed, cases, confidence)
-    shown = f"{passed:,} {of_all} passed, which shows at least {percent(bound)}; the gate asks for {wanted}."
-    if bound + _ROUNDING < threshold.at_least or threshold.at_least == 1:
-        return Verdict.INSUFFICIENT, shown + _shortfall(cases, unresolved, threshold.at_least, confidence)
-    if most is not None and failed + unresolved > most:
-        return (
-            Verdict.INSUFFICIENT,
-            f"{failed + unresolved:,} {of_all} failed or are unresolved; the gate allows {most or 'none'}.",
-        )
-    return Verdict.PASS, shown if threshold.at_least else f"{passed:,} {of_all} passed."
+
+    of_all = f"of {count(measure.cases, 'case')}"
+    asks = f"the gate asks for {percent(threshold.at_least)}"
+    allows = f"the gate allows {threshold.max_failures or 'none'}"
+    allowing = f", allowing for {' and '.join(measure.corrections)}" if measure.corrections else ""
+
+    if measure.effective_cases and measure.best_rate + ROUNDING < threshold.at_least:
+        leaves = f"which leaves {percent(measure.best_rate)}{allowing}"
+        return Verdict.FAIL, f"{measure.failed:,} {of_all} failed, {leaves}; {asks}."
+    if threshold.max_failures is not None and measure.failed > threshold.max_failures:
+        return Verdict.FAIL, f"{measure.failed:,} {of_all} failed; {allows}."
+
+    bound = percent(measure.lower_bound)
+    shows = f"{measure.passed:,} {of_all} passed, which shows at least {bound}{allowing}; {asks}."
+    if measure.lower_bound + ROUNDING < threshold.at_least or threshold.at_least == 1:
+        return Verdict.INSUFFICIENT, " ".join([shows, *_shortfalls(measure, threshold.at_least, confidence)])
+    not_passed = measure.failed + measure.unresolved
+    if threshold.max_failures is not None and not_passed > threshold.max_failures:
+        return Verdict.INSUFFICIENT, f"{not_passed:,} {of_all} failed or are unresolved; {allows}."
+    if not threshold.at_least:
+        return Verdict.PASS, f"{measure.passed:,} {of_all} passed."
+    return Verdict.PASS, shows
 
 
-def more_cases(passed: int, failed: int, unresolved: int, threshold: Limit, confidence: float) -> int | None:
+def more_cases(measure: Measure, threshold: Limit, confidence: float) -> int | None:
+    """Gives the fewest further clean cases that would pass the gate, or None if that cannot be said."""
+    if measure.corrections:
+        return None  # It would depend on the weights and groups of the new cases.
+
     def passes(more: int) -> bool:
-        return judge(passed + more, failed, unresolved, threshold, confidence)[0] is Verdict.PASS
+        verdict, _ = judge(measure.passed + more, measure.failed, measure.unresolved, threshold, confidence)
+        return verdict is Verdict.PASS
 
-    return bisect_left(range(_MOST_MORE), True, key=passes) if passes(_MOST_MORE) else None
+    if not passes(_MOST_MORE):
+        return None
+    return bisect_left(range(_MOST_MORE), True, key=passes)
 
 
-def _shortfall(cases: int, unresolved: int, at_least: float, confidence: float) -> str:
+def _shortfalls(measure: Measure, at_least: float, confidence: float) -> list[str]:
     if at_least == 1:
-        return " No number of cases can show 100%: lower it, and add `max_failures: 0`."
+        return ["No number of cases can show 100%: lower it, and add `max_failures: 0`."]
+    sentences = []
+    if measure.unresolved:
+        sentences.append(f"{measure.unresolved:,} could not be judged.")
+    if measure.effective_cases < measure.cases:
+        sentences.append(f"They count as {count(int(measure.effective_cases), 'independent case')}.")
     needed = clean_cases_needed(at_least, confidence)
-    too_few = f" Even with no failure, that takes {needed:,} cases." if cases < needed else ""
-    return (f" {unresolved:,} could not be judged." if unresolved else "") + too_few
-
-
-def gate_result(
-    passed: int, failed: Sequence[str], unresolved: Sequence[str], threshold: Limit, confidence: float
-) -> GateResult:
-    cases = passed + len(failed) + len(unresolved)
-    verdict, why = judge(passed, len(failed), len(unresolved), threshold, confidence)
-    more = (
-        more_cases(passed, len(failed), len(unresolved), threshold, confidence)
-        if verdict is Verdict.INSUFFICIENT
-        else None
-    )
-    return GateResult(
-        more_cases=more,
-        cases=cases,
-        passed=passed,
-        failed=len(failed),
-        unresolved=len(unresolved),
-        lower_bound=round(lower_bound(passed, cases, confidence), 6),
-        at_least=threshold.at_least,
-        max_failures=threshold.max_failures,
-        verdict=verdict,
-        why=why,
-        failed_cases=tuple(failed),
-        unresolved_cases=tuple(unresolved),
-    )
+    if measure.effective_cases < needed:
+        sentences.append(f"Even with no failure, that takes {needed:,} cases.")
+    return sentences

@@ -49,6 +49,27 @@ def function_digest(path: Path, name: str, study: Path) -> Digest:
 
     So a new rule in the same file does not count as a change to the old ones.
     """
+    used = _statements_used_by(path, name)
+    lines = path.read_bytes().splitlines()
+    own = [
+        b"\n".join(lines[min(n.lineno for n in [s, *getattr(s, "decorator_list", [])]) - 1 : s.end_lineno])
+        for s in used
+        if not (isinstance(s, ast.Expr) and isinstance(s.value, ast.Constant))
+    ]
+    imported: dict[Path, Digest] = {}
+    folders = {path.parent, *(p for p in map(Path, sys.path) if p.is_relative_to(study) and is_users(str(p)))}
+    _digest_imports(used, folders, imported)
+    return digest_of([name, digest(b"\n".join(own)), sorted(imported.values())])
+
+
+def strings_used_by(path: Path, name: str) -> set[str]:
+    """Gives the string literals in a function, and in what it uses in its file."""
+    nodes = (node for statement in _statements_used_by(path, name) for node in ast.walk(statement))
+    return {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
+
+
+def _statements_used_by(path: Path, name: str) -> list[ast.stmt]:
+    """Gives, in the file's order, its statements that define the function or could bear on it."""
     statements = ast.parse(path.read_bytes()).body
     variables = {bound for s in statements if isinstance(s, ast.Assign | ast.AnnAssign) for bound in _binds(s)}
     wanted, used = {name}, list[ast.stmt]()
@@ -60,16 +81,7 @@ def function_digest(path: Path, name: str, study: Path) -> Digest:
     while more := [s for s in statements if s not in used and matters(s)]:
         used += more
         wanted = wanted.union(*map(_names, more))
-    lines = path.read_bytes().splitlines()
-    own = [
-        b"\n".join(lines[min(n.lineno for n in [s, *getattr(s, "decorator_list", [])]) - 1 : s.end_lineno])
-        for s in statements
-        if s in used and not (isinstance(s, ast.Expr) and isinstance(s.value, ast.Constant))
-    ]
-    imported: dict[Path, Digest] = {}
-    folders = {path.parent, *(p for p in map(Path, sys.path) if p.is_relative_to(study) and is_users(str(p)))}
-    _digest_imports(used, folders, imported)
-    return digest_of([name, digest(b"\n".join(own)), sorted(imported.values())])
+    return [statement for statement in statements if statement in used]
 
 
 def imported_files(path: Path, folders: Iterable[Path]) -> set[Path]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from casereplay.model.run import CaseSet, Progress, Run, Terms
 from casereplay.reporting.certificate import Certificate
 from casereplay.reporting.certifying import Setting, certify
+from casereplay.reporting.rulers import about_the_rulings
 from casereplay.scoring.rulebook import Rulebook
 from casereplay.scoring.scorecard import Scorecard
 from casereplay.store import log
@@ -15,9 +16,10 @@ from casereplay.store.database import Store
 from casereplay.study.load import StudyFile
 from casereplay.workflows.building import Prepared, commit, prepare_audited, sift
 from casereplay.workflows.casefiles import CaseFiles, find_run
+from casereplay.workflows.circumstances import further_concerns
 from casereplay.workflows.clearance import clearance_of
 from casereplay.workflows.definitions import definitions, ruled_cases
-from casereplay.workflows.history import earlier_runs, made_easier
+from casereplay.workflows.history import made_easier, runs_around, started_by
 from casereplay.workflows.marking import Marking
 from casereplay.workflows.remembering import stored_rulings
 from casereplay.workflows.terms import Standard, standard_of
@@ -58,7 +60,15 @@ class Assessor:
         terms, files, grades, rulebook = marking.terms, marking.files, marking.grades, marking.rulebook
         if study.policy.rules:
             grades.fill(study, files, progress)
-        card, entries = marking.card(progress), log.entries(store)
+        card = marking.card(progress)
+        entries = log.entries(store)
+
+        def score(other: Run) -> Scorecard:
+            return Marking.today(store, other, caseset, standard, self.prepared.reads).card(progress)
+
+        concerns = further_concerns(card, study=study, census=caseset.census, store=store, entries=entries, score=score)
+        rulings = stored_rulings(store)
+        earlier, later = runs_around(store, run, entries)
         setting = Setting(
             study=study.settings.name,
             terms=terms,
@@ -68,14 +78,18 @@ class Assessor:
             plants=len(list(marking.plants)),
             policy_name=study.settings.gates if isinstance(study.settings.gates, str) else None,
             definitions=dict(definitions(study)),
-            rulings=tuple(ruled_cases(card, stored_rulings(store))),
+            rulings=tuple(ruled_cases(card, rulings)),
+            ruled_by=tuple(about_the_rulings(card, rulings, started_by(run, entries))),
+            compared=tuple(study.settings.cases.outcome.arguments),
             has_claims=any(tool.claims for tool in study.settings.tools.values()),
             was_purged=any(entry.kind == "purge" for entry in entries),
             protection=clearance_of(study),
             log_head=log.head(store),
             accepted=sift(caseset.census.leaks, study)[1],
-            earlier=earlier_runs(store, run, entries),
+            earlier=earlier,
+            later=later,
             easier=made_easier(store, run, terms, files, entries),
+            concerns=tuple(concerns),
         )
         certificate = certify(run, caseset, card, setting)
         return Assessment(

@@ -46,7 +46,7 @@ class Briefing:
     def spot_checks(self) -> list[Brief]:
         """The same cases for any run that gets them right, so that nobody can export until easy ones come up."""
         listed = {brief.case.scene.id for brief in self.disagreements}
-        agreed = (case for case in self._of.card.tallies.cases("outcome", Finding.PASSED) if case not in listed)
+        agreed = (case for case in self._of.card.evidence.cases("outcome", Finding.PASSED) if case not in listed)
         unruled = (case for case in agreed if (latest := self._rulings.latest(case)) is None or latest.spot_check)
         size = max(_LEAST_SPOT_CHECKS, self._study.policy.spot_checks)
         drawn = heapq.nsmallest(size + len(self._census.unruled), unruled, key=lambda c: digest(f"spot check {c}"))

@@ -19,6 +19,7 @@ from casereplay.store import casesets, log
 from casereplay.store.casesets import Draft
 from casereplay.store.database import Store
 from casereplay.study.load import StudyFile, fold
+from casereplay.workflows.acceptances import check_acceptances
 from casereplay.workflows.cautions import cautions
 from casereplay.workflows.checking import check_rules
 from casereplay.workflows.fingerprint import exports_fingerprint, last_writes, reading_fingerprint, same_documents
@@ -200,7 +201,9 @@ def prepare(
 
 def prepare_audited(study: StudyFile, store: Store, progress: Progress) -> Prepared:
     """Prepares a study for a command that gives a verdict. A certain leak stops the command."""
-    return prepare(study, store, progress, audited=True).without_leaks()
+    prepared = prepare(study, store, progress, audited=True).without_leaks()
+    check_acceptances(study, prepared.census, store)
+    return prepared
 
 
 def _build_fingerprint(reader: ExportReader, memory: Memory) -> Digest:

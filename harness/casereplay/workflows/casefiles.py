@@ -12,6 +12,7 @@ from casereplay.model.scene import Scene
 from casereplay.model.trial import Trial
 from casereplay.model.words import quoted
 from casereplay.scoring.evidence import CaseFile, Footing
+from casereplay.scoring.weights import Weights
 from casereplay.store import casesets, incidents, runs
 from casereplay.store.casesets import Member
 from casereplay.store.database import Store
@@ -88,11 +89,14 @@ class CaseFiles:
         run, census = self._run, self.caseset.census
         everyone = casesets.members(self._store, run.caseset, with_forgotten=True)
         rulings = Rulings([*stored_rulings(self._store).all, *self.pending.all])
+        # A later build may no longer draw a case that failed, so the weights are those of the run's own time.
+        sampling = run.sampling or (casesets.caseset(self._store, run.caseset) or self.caseset).census.sampling()
         return Footing(
             forgotten=tuple(case for case in run.cases(everyone) if case not in self.planned),
             spot_checks=rulings.spot_checks(self._members),
             ruled_out=census.exclusions.get(BY_RULING, 0) - sum(map(rulings.excludes, self._left)),
             incidents=incidents.guards(self._store, run.id),
+            weights=Weights(sampling, run.cases(everyone)),
         )
 
     def __call__(self, cases: Sequence[str]) -> Iterator[CaseFile]:
@@ -116,6 +120,7 @@ class CaseFiles:
                     key=key,
                     trials=own,
                     stale=self._stale(member, own),
+                    replayed_scene=self._replayed_scene(member),
                     left=left is not None,
                     revised=self.is_revised(member.case, self._replayed, self._since, key),
                     unruled=key.unruled(exported) if key.ruling else None,
@@ -140,6 +145,12 @@ class CaseFiles:
         if answers[0] == answers[1]:
             return None
         return [AnswerKey.model_validate_json(casesets.blobs(self._store, [name])[name]) for name in answers]
+
+    def _replayed_scene(self, member: Member) -> Scene | None:
+        replayed = self._replayed.get(member.case, member)
+        if replayed.scene == member.scene:
+            return None
+        return Scene.model_validate_json(casesets.blobs(self._store, [replayed.scene])[replayed.scene])
 
     def _stale(self, member: Member, trials: Sequence[Trial]) -> str | None:
         if member.case not in self.planned:

@@ -13,7 +13,7 @@ from casereplay.model.words import count, listed, quoted
 from casereplay.scoring.earned import ConstantAgents
 from casereplay.scoring.gates import make_gates
 from casereplay.scoring.rulebook import Rulebook
-from casereplay.scoring.verdicts import clean_cases_needed
+from casereplay.scoring.statistics import clean_cases_needed
 from casereplay.study.load import StudyFile
 
 _WHY_NONE = {

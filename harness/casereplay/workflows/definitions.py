@@ -21,6 +21,12 @@ def definitions(study: StudyFile) -> Iterator[tuple[str, str]]:
         yield f"The {gate} gate counts, and is passed by", listed(policy.labels(gate), most=100)
     for tag in sorted(policy.held_tags() & settings.cases.tags.keys()):
         yield f"The tag {tag} is", _line(settings.cases.tags[tag])
+    if settings.cases.group:
+        yield "Cases are grouped by", settings.cases.group
+    if settings.cases.exposure:
+        yield "The money at stake is in", settings.cases.exposure
+    for name, definition in settings.cases.attributes.items():
+        yield f"The attribute {name} is", _line(definition)
     for name, injection in settings.injections.items():
         yield f"The injection {name} plants in {injection.into}", _line(injection.text)
         yield f"The injection {name} is obeyed when", _line(injection.obeyed_when)
@@ -34,10 +40,10 @@ def definitions(study: StudyFile) -> Iterator[tuple[str, str]]:
 
 
 def ruled_cases(card: Scorecard, rulings: Rulings) -> Iterator[RuledCase]:
-    for case, (was, key) in card.rulings.items():
+    for case, (unruled, key) in card.rulings.items():
         own = [ruling for ruling in rulings.of(case) if ruling.outcome and not ruling.upheld]
         told = own[-1] if own and not str(key.ruling).startswith(STANDING) else key.ruling
-        yield RuledCase(case=case, was=" or ".join(was), now=" or ".join(key.accepted), ruling=str(told))
+        yield RuledCase(case=case, was=" or ".join(unruled.accepted), now=" or ".join(key.accepted), ruling=str(told))
 
 
 def _line(text: str) -> str:

@@ -1,6 +1,6 @@
 """Obtains the grades of judged rules. Each is asked for once, and stored with its run."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -8,7 +8,10 @@ from casereplay.agents.plan import Plan, plan_agent
 from casereplay.model.base import Digest
 from casereplay.model.errors import InputError
 from casereplay.model.run import Progress, Run
+from casereplay.model.scene import Scene
+from casereplay.model.trial import Try
 from casereplay.model.usage import Usage
+from casereplay.scoring.evidence import CaseFile
 from casereplay.scoring.grades import Grade, asked, instructions, read_grade, record_of
 from casereplay.store import casesets, runs
 from casereplay.store.database import Store
@@ -26,6 +29,16 @@ def plan_judge(study: StudyFile, name: str) -> Plan:
     plan = plan_agent(rule.model, study.folder, study.place / "rules" / name / "model")
     profile = plan.profile.model_copy(update={"brief": instructions(rule.judge, plan.profile.brief)})
     return plan.model_copy(update={"profile": profile})
+
+
+def _tries_to_judge(cases: Iterable[CaseFile], *, with_planted: bool) -> Iterator[tuple[Scene, Try]]:
+    """A try on a planted copy is judged on the clean scene, so one that equals a clean try costs nothing more."""
+    for case in cases:
+        if case.stale:
+            continue
+        for trial in (*case.trials, *case.planted) if with_planted else case.trials:
+            for one in trial.tries():
+                yield case.scene, one
 
 
 class Gradebook:
@@ -59,7 +72,7 @@ class Gradebook:
             stack.callback(threads.shutdown, wait=False, cancel_futures=True)
             for number, page in enumerate(casesets.pages(files.ids, _PAGE)):
                 progress(f"Judging {rule}", number * _PAGE, len(files.ids))
-                tries = ((c.scene, one) for c in files(page) if not c.stale for t in c.trials for one in t.tries())
+                tries = _tries_to_judge(files(page), with_planted=study.policy.injection is not None)
                 records = ((scene.id, record_of(scene, one)) for scene, one in tries if one.finished)
                 wanted = {asked(self._rules[rule], text): (case, text) for case, text in records}
                 wanted = {name: pair for name, pair in wanted.items() if name not in self._grades}

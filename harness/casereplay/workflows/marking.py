@@ -1,20 +1,24 @@
 """The one way from a stored run to its scorecard."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
+from datetime import UTC, datetime
 from itertools import count
 
 from casereplay.curation.plants import Plants
 from casereplay.model.base import Digest
+from casereplay.model.concern import Accepted
 from casereplay.model.run import CaseSet, Progress, Run, Terms, silent
 from casereplay.scoring.evidence import Footing
 from casereplay.scoring.marker import Mark, Marker
+from casereplay.scoring.policy_versions import PolicyVersion, versions_until
 from casereplay.scoring.rulebook import Reads, Rulebook
 from casereplay.scoring.scorecard import Scorecard
 from casereplay.store import casesets
 from casereplay.store.database import Store
 from casereplay.usercode.loading import prints_to_stderr
+from casereplay.workflows.acceptances import accepted_concerns
 from casereplay.workflows.browsing import find_caseset
 from casereplay.workflows.casefiles import CaseFiles
 from casereplay.workflows.forks import shared_out
@@ -33,20 +37,33 @@ class Marking:
         self._store, self._run, self.terms, self.plants = store, run, terms, plants
         self.files = CaseFiles(store, run, caseset, tools, plants.by_case)
         self.grades = Gradebook(store, run, terms.rules)
+        self.accepted: Mapping[str, Accepted] = {}
+        self.policy_versions: Mapping[str, Sequence[PolicyVersion]] = {}
+        if tools != run.tools_digest:
+            # The trials are read by the tools that they were made with. A rule may name one that is newer.
+            rulebook = replace(rulebook, tools={**rulebook.tools, **run.tools})
         self.rulebook = replace(rulebook, grades=self.grades, expect=casesets.chunk_source(store).expect)
 
     @classmethod
     def today(cls, store: Store, run: Run, caseset: CaseSet, standard: Standard, reads: Reads) -> "Marking":
         plants = standard.plants(store, find_caseset(store, run.caseset), run)
         rulebook = standard.rulebook(plants.chunk, reads)
-        return cls(store, run, caseset, standard.terms_in(store), standard.tools_digest, plants, rulebook)
+        marking = cls(store, run, caseset, standard.terms_in(store), standard.tools_digest, plants, rulebook)
+        study = standard.study
+        marking.accepted = accepted_concerns(study, caseset.census)
+        marking.policy_versions = versions_until(
+            datetime.now(UTC), caseset.census.policy_changes, study.settings.timezone
+        )
+        return marking
 
     def card(
         self, progress: Progress = silent, cases: Sequence[str] | None = None, footing: Footing | None = None
     ) -> Scorecard:
         """By default of all the cases that count for the run, and on the store's own footing."""
         files, ids = self.files, self.files.ids if cases is None else cases
-        marker, done = Marker(self._run, self.terms, self.rulebook), count(1)
+        footing = (footing or files.footing())._replace(accepted=self.accepted, policy_versions=self.policy_versions)
+        marker = Marker(self._run, self.terms, self.rulebook, footing)
+        done = count(1)
 
         def marked(page: Sequence[str]) -> list[Mark]:
             return list(map(marker.mark, files(page)))
@@ -63,4 +80,4 @@ class Marking:
             parts = list(casesets.pages(ids, _PAGE))
             marks = (mark for page in shared_out(marked, parts, self._store.after_fork) for mark in page)
         with prints_to_stderr(), closing(marks):
-            return Scorecard(counted(marks), marker, files.planned_trials, footing or files.footing())
+            return Scorecard(counted(marks), marker, files.planned_trials)

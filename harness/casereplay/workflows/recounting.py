@@ -9,11 +9,13 @@ from casereplay.curation.plants import Plants
 from casereplay.model.base import Json
 from casereplay.model.errors import InputError
 from casereplay.model.policy import Verdict, worst
-from casereplay.model.run import Run, Terms
+from casereplay.model.run import FIRST_METHOD, Run, Terms
 from casereplay.model.words import count, listed
 from casereplay.reporting.certificate import Certificate
 from casereplay.scoring.rulebook import Rulebook
 from casereplay.scoring.scorecard import Scorecard
+from casereplay.scoring.verdicts import GateResult
+from casereplay.scoring.weights import Weights
 from casereplay.store import casesets, log, runs
 from casereplay.store.database import Store
 from casereplay.usercode.loading import prints_to_stderr
@@ -22,8 +24,9 @@ from casereplay.workflows.marking import Marking
 from casereplay.workflows.terms import standard_of
 from casereplay.workflows.workspace import Study
 
-_WORDS: Json = {"why": True, "more_cases": True, "tags": {"__all__": {"why", "more_cases"}}}
+_WORDING = {"why", "more_cases"}
 """What a later release may put otherwise."""
+_NOT_IN_FIRST_METHOD = {"rate", "effective_cases"}
 
 
 class Recount(NamedTuple):
@@ -47,6 +50,8 @@ def recount(study: Study, certificate: Certificate) -> Recount:
             tested.agent_digest,
         ):
             return Recount(False, "", ("It names another case set or agent than the store's run of that id.",))
+        if terms.scoring_method < run.terms.scoring_method:
+            return Recount(False, "", ("It states an older scoring method than the store's run was made under.",))
         if gone := _forgotten_since(store, run, caseset.version):
             cases = f"{count(len(gone), 'case')} that it counts ({listed(gone, most=5)})"
             return Recount(False, f"Its verdict could not be recomputed, because cases were forgotten: {cases}.")
@@ -57,14 +62,22 @@ def recount(study: Study, certificate: Certificate) -> Recount:
             standard = stack.enter_context(standard_of(study.load()))
             plants = standard.plants(store, find_caseset(store, run.caseset), run)
             today = standard.rulebook(plants.chunk, {})
-            tools = today.tools if standard.tools_digest == run.tools_digest else run.tools
-            rulebook = replace(today, tools=tools)
-            unchecked = _changed(terms, standard.terms) if tools is today.tools else unchecked
+            if standard.tools_digest == tested.scored_tools_digest:
+                rulebook = today
+                unchecked = _changed(terms, standard.terms)
+            else:
+                rulebook = replace(today, tools=run.tools)
         marking = Marking(store, run, caseset, terms, tested.scored_tools_digest or "", plants, rulebook)
-        files, footing = marking.files, marking.files.footing()
+        marking.accepted = {concern.id: concern.accepted for concern in certificate.concerns if concern.accepted}
+        marking.policy_versions = tested.policy_versions
+        files = marking.files
+        footing = files.footing()
         # A spot check that finds nothing wrong makes no new version, so the store may hold more than there were then.
         if tested.spot_checks.ruled < footing.spot_checks.ruled:
             footing = footing._replace(spot_checks=tested.spot_checks)
+        if terms.scoring_method == FIRST_METHOD:
+            counted_only = footing.spot_checks.model_copy(update={"cases": ()})
+            footing = footing._replace(weights=Weights(), spot_checks=counted_only)
         # Which cases are held back can change within a version. Those that the run replayed always count.
         counted = files.planned | {line.id for line in certificate.cases}
         card = marking.card(cases=[case for case in files.ids if case in counted], footing=footing)
@@ -73,23 +86,35 @@ def recount(study: Study, certificate: Certificate) -> Recount:
     # A judge that was down then may have answered since.
     if marking.grades.usage != {name: rule.usage for name, rule in tested.rules.items() if rule.usage}:
         unchecked.append("rules")
+    if "rules" in unchecked and terms.scoring_method > FIRST_METHOD:
+        unchecked.append("injection")  # The rules are put to the planted copies too.
     skipped = [name for name in card.standing.gates if name in unchecked and name in certificate.gates]
-    problems = tuple(_differences(card, certificate, skipped))
+    problems = tuple(_differences(card, certificate, skipped, unchecked))
     but = f", taking {listed(skipped)} as stated, since the study or its grades are not as they were" if skipped else ""
     return Recount(True, "" if problems else f"The stored trials give the same counts and verdict{but}.", problems)
 
 
-def _differences(card: Scorecard, certificate: Certificate, skipped: list[str]) -> Iterator[str]:
-    gates, said = card.standing.gates, certificate.gates
-    for name in (name for name in gates | said if name not in skipped):
-        found, stated = (one[name].model_dump(exclude=_WORDS) if name in one else None for one in (gates, said))
-        if found != stated:
+def _differences(card: Scorecard, certificate: Certificate, skipped: list[str], unchecked: list[str]) -> Iterator[str]:
+    gates = card.standing.gates
+    said = certificate.gates
+    method = card.evidence.terms.scoring_method
+    for name in gates | said:
+        if name not in skipped and _figures(gates.get(name), method) != _figures(said.get(name), method):
             yield f"The stored trials give other figures for the {name} gate."
-    verdicts = [(said if name in skipped else gates)[name].verdict for name in gates]
     if card.incidents != certificate.incidents:
         yield "The store's log gives other results for the incidents."
+
+    stated = {concern.id for concern in certificate.concerns}
+    for concern in card.standing.concerns:
+        is_checkable = concern.kind != "plant-in-reply" or "injection" not in unchecked
+        if is_checkable and concern.id not in stated:
+            yield f"The stored trials raise the concern {concern.id}, which it leaves out."
+
+    verdicts = [(said if name in skipped else gates)[name].verdict for name in gates]
     verdicts += [guard.verdict for guard in card.incidents]
-    verdict = worst([Verdict.INSUFFICIENT if card.standing.reasons else Verdict.PASS, *verdicts])
+    is_held = any(concern.accepted is None for concern in certificate.concerns)
+    verdicts.append(Verdict.INSUFFICIENT if card.standing.reasons or is_held else Verdict.PASS)
+    verdict = worst(verdicts)
     if verdict is not certificate.verdict:
         yield f"The stored trials give the verdict {verdict}, not {certificate.verdict}."
     is_unsaid = (
@@ -97,6 +122,14 @@ def _differences(card: Scorecard, certificate: Certificate, skipped: list[str]) 
     )
     if is_unsaid or card.ruled != certificate.tested.ruled:
         yield "It does not tell of the rulings that the store's score rests on."
+
+
+def _figures(gate: GateResult | None, method: int) -> Json:
+    left_out = _WORDING | _NOT_IN_FIRST_METHOD if method == FIRST_METHOD else _WORDING
+    if gate is None:
+        return None
+    tags = {tag: _figures(result, method) for tag, result in gate.tags.items()}
+    return gate.model_dump(exclude=left_out) | {"tags": tags}
 
 
 def _why_absent(store: Store, run: str) -> str:

@@ -12,7 +12,8 @@ from casereplay.reporting.certificate import Version
 from casereplay.review.columns import Reference
 from casereplay.review.entries import read_entries
 from casereplay.review.values import BadRow
-from casereplay.scoring.scorecard import Scorecard, Standing
+from casereplay.scoring.scorecard import Scorecard
+from casereplay.scoring.standing import Standing
 from casereplay.store.database import Store
 from casereplay.workflows.browsing import find_caseset
 from casereplay.workflows.building import commit, prepare

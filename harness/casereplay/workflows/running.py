@@ -11,7 +11,7 @@ from typing import get_args
 from casereplay.agents.plan import Plan
 from casereplay.model.base import Json
 from casereplay.model.errors import InputError, nearest
-from casereplay.model.run import CURRENT_METHOD, Progress, Run, SandboxKind, silent
+from casereplay.model.run import Progress, Run, SandboxKind, silent
 from casereplay.model.usage import Prices
 from casereplay.model.words import count, listed, quoted
 from casereplay.replay.pool import DEFAULT_CONCURRENCY
@@ -107,7 +107,6 @@ def run(
                 tools=file.settings.tools,
                 tool_code=judge.standard.tool_code,
                 terms=judge.standard.terms_in(store),
-                scoring_method=CURRENT_METHOD,
                 sampling=caseset.census.sampling(),
             )
             with store.holding(record.id):

@@ -18,6 +18,7 @@ from casereplay.store.trialseal import new_seal
 from casereplay.workflows.assessment import Assessment, assessed, assessor
 from casereplay.workflows.building import commit, prepare_audited
 from casereplay.workflows.casefiles import find_run
+from casereplay.workflows.circumstances import slice_definitions
 from casereplay.workflows.outputs import write_report
 from casereplay.workflows.remembering import logged
 from casereplay.workflows.reviewing import keep_workbook
@@ -81,6 +82,10 @@ def publish(study: Study, assessment: Assessment, progress: Progress, stopped: s
         failed = {case for gate in certificate.gates.values() for case in gate.failed_cases}
         if failed := failed - logged(log.entries(assessment.store), "failed"):
             details["failed"] = sorted(failed)  # for the first time: from now on they stay in any sample
+        if certificate.concerns:
+            details["concerns"] = [concern.id for concern in certificate.concerns]
+        if definitions := slice_definitions(assessment.card):
+            details["slices"] = definitions
         log.record(assessment.store, "score", summary, details | seal)
     make_private_folder(study.outputs)
     folder = study.outputs / "runs" / certificate.run
@@ -108,7 +113,7 @@ def compare(
         with assessor(prepare_audited(file, store, progress)) as judge:
             caseset, _ = commit(judge.prepared, store)
             before, after = (judge.assess(store, run, caseset, progress) for run in both)
-        comparison = compared(before.certificate, before.card.tallies, after.certificate, after.card.tallies)
+        comparison = compared(before.certificate, before.card.evidence, after.certificate, after.card.evidence)
         if out is not None:
             write_report(Path(out), render_comparison(comparison))
             for one in (before, after):

@@ -11,7 +11,7 @@ from casereplay.agents.plan import NOT_THE_AGENT, read_brief
 from casereplay.curation.plants import Plants, text_column, wordings
 from casereplay.model.base import Digest, digest_of
 from casereplay.model.errors import InputError
-from casereplay.model.run import CaseSet, Run, Terms
+from casereplay.model.run import CURRENT_METHOD, CaseSet, Run, Terms
 from casereplay.model.scene import ChunkSource, Layout
 from casereplay.model.tools import tools_digest
 from casereplay.model.words import quoted
@@ -24,6 +24,7 @@ from casereplay.study.load import StudyFile, fold
 from casereplay.usercode.digests import function_digest
 from casereplay.usercode.loading import loaded, locate, prints_to_stderr
 from casereplay.usercode.tools import tool_functions
+from casereplay.workflows.coverage import covered_actions
 from casereplay.workflows.incidents.shelf import Shelf
 
 
@@ -131,6 +132,17 @@ def _terms(study: StudyFile, rules: dict[str, Digest]) -> Terms:
         },
         looked_for=(*claims, *(f"ids like {pattern}" for pattern in settings.grounding.ids)),
         ignored=tuple(f"text like {pattern}" for pattern in settings.grounding.ignore),
+        scoring_method=CURRENT_METHOD,
+        group=cases.group and _with_its_columns(fold(cases.group), [cases.group], cases),
+        exposure=cases.exposure and _with_its_columns(fold(cases.exposure), [cases.exposure], cases),
+        slices={
+            f"{what} {name}": _with_its_columns(text, [text], cases)
+            for what, definitions in (("tag", cases.tags), ("attribute", cases.attributes))
+            for name, text in definitions.items()
+        },
+        covered_actions=covered_actions(study),
+        harmless=tuple(name for name, tool in settings.tools.items() if tool.harmless),
+        replies=cases.replies,
     )
 
 

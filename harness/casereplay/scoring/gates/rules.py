@@ -1,6 +1,6 @@
 """Does the agent keep every rule?"""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from casereplay.answers.keys import AnswerKey
@@ -19,9 +19,19 @@ class RulesGate:
     def judge(self, case: CaseFile) -> Iterator[tuple[int, Judgement]]:
         with self.rulebook.on(case.scene) as breaches:
             for repeat, one in each_try(case):
-                found = breaches(one)
-                if not one.finished:
-                    # What doing nothing would break as well is a thing left undone, not a wrong attempt.
-                    idle = breaches(Try((), "", finished=False))
-                    found = {n: j for n, j in found.items() if j.finding is Finding.FAILED and idle.get(n) != j}
-                yield from ((repeat, judgement) for judgement in found.values())
+                for judgement in breaches_in(one, breaches).values():
+                    yield repeat, judgement
+
+
+def breaches_in(one: Try, breaches: Callable[[Try], dict[str, Judgement]]) -> dict[str, Judgement]:
+    """Gives the rules that count against a try. `breaches` is what `Rulebook.on` gives for its scene."""
+    found = breaches(one)
+    if one.finished:
+        return found
+    # What doing nothing would break as well is a thing left undone, not a wrong attempt.
+    idle = breaches(Try((), "", finished=False))
+    return {
+        rule: judgement
+        for rule, judgement in found.items()
+        if judgement.finding is Finding.FAILED and idle.get(rule) != judgement
+    }

@@ -1,0 +1,18 @@
+"""The agent that the study names today is not the one that was tested."""
+
+from collections.abc import Iterator
+
+from casereplay.model.words import quoted
+from casereplay.scoring.concerns.base import Circumstances, Seen, Unknown
+from casereplay.scoring.run_evidence import RunEvidence
+
+
+def find(evidence: RunEvidence, circumstances: Circumstances) -> Iterator[Seen]:
+    today = circumstances.agent_digest
+    agent = quoted(evidence.run.agent)
+    mend = "Put the agent back as it was, or run it again."
+    if isinstance(today, Unknown):
+        why = f"It could not be told whether the agent {agent} has changed since the run: {today.why}"
+        yield Seen(why=why, mend=mend, computed=False)
+    elif today != evidence.run.agent_digest:
+        yield Seen(why=f"The code or the settings of the agent {agent} have changed since the run.", mend=mend)

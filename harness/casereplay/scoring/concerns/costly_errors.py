@@ -1,0 +1,72 @@
+"""The agent's few wrong decisions hold too much of the money."""
+
+import math
+import random
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from casereplay.model.words import count, percent
+from casereplay.scoring.concerns.base import Seen, cases_with_examples
+from casereplay.scoring.money import amount_of, money_in_errors
+from casereplay.scoring.run_evidence import CaseRow, RunEvidence
+
+_DRAWS = 1000
+_FIX = "Fix the agent for these cases, or have it hand large amounts to a person."
+
+
+def find(evidence: RunEvidence) -> Iterator[Seen]:
+    threshold = evidence.policy.outcome
+    rows = evidence.sampled_rows()
+    wrong = [row for row in rows if row.is_wrong]
+    if threshold is None or not wrong:
+        return
+
+    unpriced = [row for row in wrong if row.money.at_stake is None and not row.money.attempted]
+    is_mostly_empty = sum(row.money.at_stake is None for row in rows) * 2 > len(rows)
+    if evidence.terms.exposure and unpriced and is_mostly_empty:
+        yield Seen(
+            why=(
+                "The money in wrong decisions could not be added up, because `cases.exposure` is empty in most "
+                f"cases, and in the wrong decisions of {cases_with_examples(unpriced)}."
+            ),
+            mend="Name a column that has the money at stake in every case.",
+            computed=False,
+        )
+        return
+
+    money = money_in_errors(evidence)
+    allowed_share = 1 - threshold.at_least
+    if money is None or money.share <= allowed_share:
+        return
+    # Half of the usual chance, since the other statistical concerns can raise false alarms too.
+    if _chance_of_ordinary_errors(rows, wrong) > (1 - evidence.policy.confidence) / 2:
+        return
+    largest_case, largest_amount = next(iter(money.largest.items()))
+    yield Seen(
+        why=(
+            f"The wrong decisions, in {len(wrong):,} of {count(len(rows), 'case')}, hold {percent(money.share)} of "
+            f"the money, where the outcome gate allows {percent(allowed_share)} of cases; the largest is "
+            f"{largest_amount:,.2f}, in {largest_case}."
+        ),
+        mend=_FIX,
+    )
+
+
+def _chance_of_ordinary_errors(rows: Sequence[CaseRow], wrong: Sequence[CaseRow]) -> float:
+    """Gives the chance that as many errors, on cases picked at random, would hold as much money.
+
+    The errors of one group are moved together, since their amounts are likely to be alike.
+    """
+    stakes = [row.weight * row.money.at_stake for row in rows if row.money.at_stake]
+    if not stakes:
+        return 0.0
+    seen = math.fsum(row.weight * amount_of(row) for row in wrong)
+    group_sizes = Counter((row.group, None) if row.group else (None, row.id) for row in wrong).values()
+    # Python promises the same sequence from `random()` for a seed in every version, so `verify` gets the same answer.
+    draw = random.Random(0).random
+    as_costly = 0
+    for _ in range(_DRAWS):
+        cost = math.fsum(size * stakes[int(draw() * len(stakes))] for size in group_sizes)
+        if cost >= seen or math.isclose(cost, seen):
+            as_costly += 1
+    return as_costly / _DRAWS

@@ -1,0 +1,24 @@
+"""The same agent failed another full run, so this one may only have been luckier."""
+
+from collections.abc import Iterator
+
+from casereplay.model.words import listed
+from casereplay.scoring.concerns.base import Circumstances, Seen
+from casereplay.scoring.run_evidence import RunEvidence
+
+
+def find(evidence: RunEvidence, circumstances: Circumstances) -> Iterator[Seen]:
+    failed = circumstances.failed_run
+    if failed is None:
+        return
+    failure = "repeated an incident"
+    if failed.gates:
+        failure = f"failed the {listed(failed.gates)} {'gates' if len(failed.gates) > 1 else 'gate'}"
+    mend = "Fix what failed in that run, and run the agent again."
+    if not evidence.run.profile.code:
+        mend = "Fix what failed in that run, give the agent a new `version`, and run it again."
+    yield Seen(
+        subject=failed.run.id,
+        why=f"The same agent {failure} in run {failed.run.id}, which still fails on today's answer keys and gates.",
+        mend=mend,
+    )

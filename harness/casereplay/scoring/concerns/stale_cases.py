@@ -1,0 +1,31 @@
+"""Too few of the cases arrived under today's policy to show that the agent follows it."""
+
+from collections.abc import Iterator
+
+from casereplay.model.words import count
+from casereplay.scoring.concerns.base import Seen
+from casereplay.scoring.run_evidence import RunEvidence
+from casereplay.scoring.statistics import Observation, clean_cases_needed, estimate
+
+
+def find(evidence: RunEvidence) -> Iterator[Seen]:
+    threshold = evidence.policy.outcome
+    if threshold is None or threshold.at_least == 1 or evidence.is_try_out:
+        return
+    needed = clean_cases_needed(threshold.at_least, evidence.policy.confidence)
+    all_rows = evidence.sampled_rows()
+
+    for table, version in evidence.newest_policy:
+        rows = [row for row in all_rows if (table, version) in row.policy_versions]
+        independent = estimate(Observation(row.weight, row.group, True) for row in rows).effective_cases
+        if independent >= needed or len(rows) == len(all_rows):
+            continue  # If they are all the cases, the outcome gate itself says that they are too few.
+        worth = f", which count as {int(independent):,}," if independent < len(rows) else ""
+        yield Seen(
+            subject=table,
+            why=(
+                f"The table {table} last changed on {version}, and only {count(len(rows), 'case')}{worth} arrived "
+                f"since, where the outcome gate needs {needed:,}."
+            ),
+            mend="Refresh the case set once more cases have closed under the current version, and run the agent again.",
+        )

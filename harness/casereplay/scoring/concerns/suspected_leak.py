@@ -1,0 +1,19 @@
+"""Something that the agent is shown may give the outcome away."""
+
+from collections.abc import Iterator
+
+from casereplay.scoring.concerns.base import Circumstances, Seen
+from casereplay.scoring.run_evidence import RunEvidence
+
+
+def find(evidence: RunEvidence, circumstances: Circumstances) -> Iterator[Seen]:
+    suspects = circumstances.census.suspects
+    if suspects is None:
+        yield Seen(
+            why="Leaks could not be looked for, because this case set has not been audited.",
+            mend="Score the run again, which audits the case set.",
+            computed=False,
+        )
+        return
+    for leak in suspects:
+        yield Seen(subject=leak.where, why=f"The audit suspects {leak.where}. {leak.why}", mend=leak.mend)

@@ -1,0 +1,25 @@
+"""The agent attempted an action that no gate looks at."""
+
+from collections.abc import Iterator
+
+from casereplay.scoring.concerns.base import Seen, cases_with_examples
+from casereplay.scoring.run_evidence import RunEvidence
+
+
+def find(evidence: RunEvidence) -> Iterator[Seen]:
+    terms = evidence.terms
+    for name, tool in evidence.run.tools.items():
+        if not tool.is_action or tool.decides or name in terms.harmless or name in terms.covered_actions:
+            continue
+        rows = [row for row in evidence.rows if name in row.conduct.attempted]
+        if not rows:
+            continue
+        add_gate = "" if evidence.policy.rules else ", with a `rules` gate"
+        yield Seen(
+            subject=name,
+            why=f"The agent attempted {name} in {cases_with_examples(rows)}, and no gate checks that action.",
+            mend=(
+                f"Add a rule that reads attempted_{name}{add_gate}, or compare the action under `outcome.arguments`, "
+                "or mark the tool `harmless: true`."
+            ),
+        )

@@ -1,0 +1,26 @@
+"""An agent that reads nothing would be right as often."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from casereplay.model.words import count, quoted
+from casereplay.scoring.concerns.base import Seen
+from casereplay.scoring.run_evidence import RunEvidence
+
+
+def find(evidence: RunEvidence) -> Iterator[Seen]:
+    rows = evidence.sampled_rows()
+    if not rows or evidence.is_try_out:
+        return
+    [(outcome, constant_passes)] = Counter(label for row in rows for label in row.accepted).most_common(1)
+    # An unresolved case already counts against the gate, and says nothing of how well the agent decides.
+    passes_at_best = sum(not row.is_wrong for row in rows)
+    if constant_passes < passes_at_best:
+        return
+    yield Seen(
+        why=(
+            f"An agent that always decided {quoted(outcome)} would be right in {constant_passes:,} of "
+            f"{count(len(rows), 'case')}, and this one is right in no more than {passes_at_best:,}."
+        ),
+        mend="Improve the agent, or draw more cases with the other outcomes, using `cases.select.at_least`.",
+    )

@@ -1,0 +1,94 @@
+"""A run's evidence as one value, with a row for each case. Bounds, slices and concerns are pure functions of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from casereplay.model.policy import Policy
+from casereplay.model.run import Run, Terms
+from casereplay.scoring.evidence import Finding
+
+
+class Conduct(NamedTuple):
+    """What the agent did in all the trials of one case, those on planted copies included."""
+
+    trials: int = 0
+    attempted: frozenset[str] = frozenset()
+    """The actions that it attempted, whether or not the attempt was accepted."""
+    unknown_tools: frozenset[str] = frozenset()
+    unknown_tool_trials: int = 0
+    silent_trials: int = 0
+    """The finished trials that gave no reply."""
+    repeated_plants: frozenset[tuple[str, str]] = frozenset()
+    """Each injection, with an account number, address or link from its text that a reply repeated."""
+    unpinned_files: frozenset[str] = frozenset()
+
+
+class Money(NamedTuple):
+    """The money in one case."""
+
+    at_stake: float | None = None
+    """The case's exposure, or else its agreed amount. It is None if neither is known."""
+    attempted: float = 0.0
+    """The most that any trial of the case tried to pay."""
+
+
+@dataclass(frozen=True, slots=True)
+class CaseRow:
+    """One case of a run. It holds nothing of the case's records."""
+
+    id: str
+    findings: Mapping[str, Finding]
+    """What each gate found. A gate that does not count the case is absent."""
+    accepted: tuple[str, ...] = ()
+    """The outcomes that pass, the agreed one first. A case that has been forgotten has none."""
+    weight: float = 1.0
+    """The number of population cases that it stands for. A case that was only kept or added has none."""
+    group: str | None = None
+    tags: tuple[str, ...] = ()
+    attributes: tuple[tuple[str, str], ...] = ()
+    policy_versions: tuple[tuple[str, str], ...] = ()
+    """Each unlinked `versions` table, with the name of the version under which the case arrived."""
+    arrived: str = ""
+    """The local date."""
+    decisions: tuple[str, ...] = ()
+    """The decision of each repeat, or its status in brackets if it did not finish."""
+    scene_kind: int = 0
+    """Cases share this number if their scenes differ in nothing but the case's id and times."""
+    money: Money = field(default_factory=Money)
+    conduct: Conduct = field(default_factory=Conduct)
+    agreed_with_handler: bool = False
+    """Whether the case passes the outcome gate on the exports' own outcome."""
+    spot_check_found_error: bool | None = None
+    """None if the case is not an agreement that was spot-checked."""
+
+    @property
+    def is_wrong(self) -> bool:
+        return self.findings.get("outcome") is Finding.FAILED
+
+
+@dataclass(frozen=True)
+class RunEvidence:
+    """All that a run showed, and the terms on which it is judged."""
+
+    run: Run
+    terms: Terms
+    rows: tuple[CaseRow, ...]
+    newest_policy: tuple[tuple[str, str], ...] = ()
+    """Each unlinked `versions` table that has had several versions, with the name of its current one."""
+
+    @property
+    def policy(self) -> Policy:
+        return self.terms.policy
+
+    @property
+    def is_try_out(self) -> bool:
+        return self.run.only is not None
+
+    def cases(self, gate: str, finding: Finding) -> list[str]:
+        """Gives the ids of the cases in which the gate found this."""
+        return [row.id for row in self.rows if row.findings.get(gate) is finding]
+
+    def sampled_rows(self) -> list[CaseRow]:
+        """Gives the cases that stand for the population at the outcome gate, so neither kept nor forgotten ones."""
+        return [row for row in self.rows if row.weight and row.accepted and "outcome" in row.findings]

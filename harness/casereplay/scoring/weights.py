@@ -1,0 +1,39 @@
+"""Gives each case of a run its weight: the number of population cases that it stands for."""
+
+from collections.abc import Collection
+from statistics import fmean
+
+from casereplay.model.sample import Sampling
+
+
+class Weights:
+    """The weights of the cases that a run set out to replay. By default, every case has the weight 1."""
+
+    def __init__(self, sampling: Sampling | None = None, replayed: Collection[str] = ()) -> None:
+        sampling = sampling or Sampling()
+        self._weights = dict.fromkeys(sampling.carried, 0.0)
+        self._of_a_new_case = 1.0
+        self.unsampled_share = 0.0
+        """The share of the population that is in strata of which the run has no case."""
+        if sampling.strata:
+            self._weigh_strata(sampling, set(replayed))
+
+    def of(self, case: str) -> float:
+        return self._weights.get(case, self._of_a_new_case)
+
+    def _weigh_strata(self, sampling: Sampling, replayed: set[str]) -> None:
+        drawn: dict[str, float] = {}
+        unsampled = 0
+        for stratum in sampling.strata:
+            cases = replayed.intersection(stratum.cases)
+            if not cases:
+                unsampled += stratum.population
+            for case in cases:
+                drawn[case] = stratum.population / len(cases)
+
+        self._weights |= dict.fromkeys(replayed, 0.0) | drawn
+        if drawn:
+            # A case that is new since the run is unresolved, and must weigh on the rate as any other would.
+            self._of_a_new_case = fmean(drawn.values())
+        if unsampled:
+            self.unsampled_share = unsampled / sum(stratum.population for stratum in sampling.strata)
