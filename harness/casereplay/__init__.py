@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from casereplay.workflows.building import build
     from casereplay.workflows.forgetting import forget, purge, verify_log
     from casereplay.workflows.integrity import check
+    from casereplay.workflows.planning import plan
     from casereplay.workflows.refreshing import refresh
     from casereplay.workflows.reviewing import export_review, review_status
     from casereplay.workflows.ruling import import_review
@@ -34,6 +35,7 @@ _HOMES = {
     "workflows.building": ["build"],
     "workflows.forgetting": ["forget", "purge", "verify_log"],
     "workflows.integrity": ["check"],
+    "workflows.planning": ["plan"],
     "workflows.refreshing": ["refresh"],
     "workflows.reviewing": ["export_review", "review_status"],
     "workflows.ruling": ["import_review"],
@@ -46,8 +48,8 @@ _HOMES = {
 }
 __all__ = [
     "Case", "InputError", "Result", "Study", "Tools", "audit", "build", "cases", "check", "compare", "demo", "draft",
-    "explain", "export_review", "forget", "import_review", "init", "keygen", "log", "purge", "refresh", "report",
-    "resume", "review_status", "run", "scenes", "score", "show", "sign", "trials", "verify", "verify_log",
+    "explain", "export_review", "forget", "import_review", "init", "keygen", "log", "plan", "purge", "refresh",
+    "report", "resume", "review_status", "run", "scenes", "score", "show", "sign", "trials", "verify", "verify_log",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -5,7 +5,7 @@ import pytest
 import casereplay
 from casereplay import InputError
 from casereplay.model.policy import Policy
-from casereplay.scoring.verdicts import clean_cases_needed
+from casereplay.scoring.statistics import clean_cases_needed
 from casereplay.study.document import read_document
 from tests.support import GONE, ROOT, counts
 

@@ -15,7 +15,7 @@ from casereplay.reporting.comparison import mcnemar
 from casereplay.scoring.breakdown import pass_k
 from casereplay.scoring.evidence import CaseFile, conclude
 from casereplay.scoring.gates.outcome import OutcomeGate
-from casereplay.scoring.verdicts import gate_result, judge
+from casereplay.scoring.verdicts import judge, more_cases, plain_measure
 
 GATE = OutcomeGate({label: Tool(decides=label) for label in ("right", "wrong")})
 SCENE = Scene(id="1", now=datetime(2025, 1, 1, tzinfo=UTC), timezone="UTC", request={}, request_columns={}, tables={})
@@ -36,14 +36,14 @@ def test_the_exact_mcnemar_test(fixed, broken, p):
     ("passed", "failed", "unresolved", "at_least"), [(20, 0, 0, 0.95), (0, 0, 0, 0.9), (97, 2, 1, 0.95)]
 )
 def test_the_cases_that_would_settle_a_gate_are_the_fewest_that_do(passed, failed, unresolved, at_least):
-    more = gate_result(passed, ["f"] * failed, ["u"] * unresolved, Limit(at_least=at_least), 0.95).more_cases
+    more = more_cases(plain_measure(passed, failed, unresolved, 0.95), Limit(at_least=at_least), 0.95)
     # By the bound's own definition: so few failures would be rarer than one in twenty at the threshold.
     chances = [binom.cdf(failed + unresolved, passed + failed + unresolved + n, 1 - at_least) for n in (more - 1, more)]
     assert chances[0] > 0.05 >= chances[1]
 
 
 def test_no_number_of_cases_settles_a_gate_whose_allowance_is_used_up():
-    assert gate_result(20, [], ["u"], Limit(at_least=0.5, max_failures=0), 0.95).more_cases is None
+    assert more_cases(plain_measure(20, 0, 1, 0.95), Limit(at_least=0.5, max_failures=0), 0.95) is None
 
 
 @cache

@@ -2,7 +2,8 @@ import pytest
 
 from casereplay.model.policy import Threshold
 from casereplay.model.words import percent
-from casereplay.scoring.verdicts import clean_cases_needed, judge, lower_bound
+from casereplay.scoring.statistics import clean_cases_needed, lower_bound
+from casereplay.scoring.verdicts import judge
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import casereplay
-from casereplay.cli import audit, bundles, cases, certificates, data, incidents, review, runs, start
+from casereplay.cli import audit, bundles, cases, certificates, data, incidents, plan, review, runs, start
 from casereplay.cli.options import AsJson, StoreAt, StudyAt
 from casereplay.cli.terminal import complain
 
@@ -21,6 +21,7 @@ for command in (
     cases.cases,
     cases.show,
     audit.audit,
+    plan.plan,
     runs.run,
     runs.trials,
     runs.score,

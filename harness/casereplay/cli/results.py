@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import typer
@@ -12,6 +13,7 @@ from casereplay.model.policy import Verdict
 from casereplay.model.words import count, listed, percent, yaml_text
 
 if TYPE_CHECKING:
+    from casereplay.model.concern import Concern
     from casereplay.reporting.certificate import Certificate
     from casereplay.scoring.verdicts import GateResult
     from casereplay.workflows.building import Build
@@ -48,19 +50,19 @@ def _gate_row(name: str, gate: GateResult) -> list[str]:
     return [name, *counts, percent(gate.lower_bound), gate.needs, gate.verdict]
 
 
-def tell_concerns(certificate: Certificate) -> None:
-    for concern in certificate.concerns:
+def tell_concerns(concerns: Sequence[Concern], *, shows_how_to_accept: bool = True) -> None:
+    for concern in concerns:
         say(f"\n{'Accepted concern' if concern.accepted else 'Concern'}: {concern.id}")
         paragraph(concern.why, "  ")
         paragraph(concern.advice, "  ")
-    unaccepted = [concern for concern in certificate.concerns if concern.accepted is None]
-    if unaccepted and certificate.verdict is not Verdict.FAIL:
+    unaccepted = [concern for concern in concerns if concern.accepted is None]
+    if unaccepted and shows_how_to_accept:
         say("\nTo answer for a concern instead, add this to the top level of the study:")
         say(f"  accept:\n    - {{concern: {yaml_text(unaccepted[0].id)}, reason: WHY, by: NAME}}")
 
 
 def tell_why(certificate: Certificate) -> None:
-    tell_concerns(certificate)
+    tell_concerns(certificate.concerns, shows_how_to_accept=certificate.verdict is not Verdict.FAIL)
     lines = [*certificate.reasons, *certificate.ruled_by]
     lines += [f"Since the first full run: {change}" for change in certificate.easier]
     for name, gate in certificate.gates.items():

@@ -15,7 +15,7 @@ from casereplay.model.usage import Usage
 from casereplay.model.words import plain
 from casereplay.scoring.breakdown import CaseOutcome, outcome_of
 from casereplay.scoring.conduct import conduct_in
-from casereplay.scoring.evidence import CaseFile, Finding, Footing, Judgement, conclude
+from casereplay.scoring.evidence import PASSED, CaseFile, Finding, Footing, Judgement, conclude
 from casereplay.scoring.gates import make_gates
 from casereplay.scoring.gates.harm import HarmCheck
 from casereplay.scoring.gates.injection import InjectionGate, Sighting, overall
@@ -108,6 +108,13 @@ class Marker:
             left=case.left,
             revised=case.revised,
         )
+
+    def perfect_row(self, case: CaseFile, *, is_planted: bool) -> CaseRow:
+        """Gives the row that the case would have if the agent passed every gate that counts it."""
+        judged = {name: PASSED for name, gate in self._gates.items() if gate.counts(case.key)}
+        if is_planted and self.terms.policy.injection:
+            judged["injection"] = PASSED
+        return self._row(case, judged)
 
     def _judge(self, case: CaseFile) -> dict[str, Judgement]:
         gates = {name: gate for name, gate in self._gates.items() if gate.counts(case.key)}

@@ -35,6 +35,11 @@ def versions_until(
     return versions
 
 
+def newest_of(versions: Mapping[str, Sequence[PolicyVersion]]) -> tuple[tuple[str, str], ...]:
+    """Gives each table with the name of its current version."""
+    return tuple((table, history[-1].name) for table, history in versions.items())
+
+
 def versions_at(arrival: datetime, versions: Mapping[str, Sequence[PolicyVersion]]) -> tuple[tuple[str, str], ...]:
     """Gives each table with the name of its version at the arrival."""
     found = []

@@ -17,6 +17,7 @@ from casereplay.scoring.evidence import Finding
 from casereplay.scoring.gates.injection import Sighting
 from casereplay.scoring.guards import standing_guards
 from casereplay.scoring.marker import Mark, Marker
+from casereplay.scoring.policy_versions import newest_of
 from casereplay.scoring.run_evidence import CaseRow, RunEvidence
 from casereplay.scoring.standing import standing_of
 
@@ -63,8 +64,7 @@ class Scorecard:
         for case in self.footing.forgotten:
             self._add_forgotten(case, tuple(sorted(terms.policy.held_tags())))
 
-        newest_policy = tuple((table, versions[-1].name) for table, versions in self.footing.policy_versions.items())
-        self.evidence = RunEvidence(run, terms, tuple(self._rows), newest_policy)
+        self.evidence = RunEvidence(run, terms, tuple(self._rows), newest_of(self.footing.policy_versions))
         self.incidents = tuple(standing_guards(run, terms.incidents, self.footing.incidents))
         reasons = (
             *too_little_run(run, terms.policy, planned - self.whole_trials),

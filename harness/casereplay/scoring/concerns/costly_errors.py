@@ -1,8 +1,9 @@
 """The agent's few wrong decisions hold too much of the money."""
 
 import math
+import operator
 import random
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from casereplay.model.words import count, percent
@@ -11,7 +12,6 @@ from casereplay.scoring.money import amount_of, money_in_errors
 from casereplay.scoring.run_evidence import CaseRow, RunEvidence
 
 _DRAWS = 1000
-_FIX = "Fix the agent for these cases, or have it hand large amounts to a person."
 
 
 def find(evidence: RunEvidence) -> Iterator[Seen]:
@@ -48,25 +48,28 @@ def find(evidence: RunEvidence) -> Iterator[Seen]:
             f"the money, where the outcome gate allows {percent(allowed_share)} of cases; the largest is "
             f"{largest_amount:,.2f}, in {largest_case}."
         ),
-        mend=_FIX,
+        mend="Fix the agent for these cases, or have it hand large amounts to a person.",
     )
 
 
 def _chance_of_ordinary_errors(rows: Sequence[CaseRow], wrong: Sequence[CaseRow]) -> float:
-    """Gives the chance that as many errors, on cases picked at random, would hold as much money.
+    """Gives the chance that the same errors would hold as much money, if each had an amount picked at random.
 
-    The errors of one group are moved together, since their amounts are likely to be alike.
+    The errors of one group are given one amount, since theirs are likely to be alike.
     """
-    stakes = [row.weight * row.money.at_stake for row in rows if row.money.at_stake]
-    if not stakes:
-        return 0.0
+    ordinary_amounts = [amount for row in rows if (amount := row.money.at_stake or amount_of(row))]
+    unit_weights: defaultdict[tuple[str | None, str | None], float] = defaultdict(float)
+    for row in wrong:
+        unit = (row.group, None) if row.group else (None, row.id)
+        unit_weights[unit] += row.weight
     seen = math.fsum(row.weight * amount_of(row) for row in wrong)
-    group_sizes = Counter((row.group, None) if row.group else (None, row.id) for row in wrong).values()
+
     # Python promises the same sequence from `random()` for a seed in every version, so `verify` gets the same answer.
     draw = random.Random(0).random
     as_costly = 0
     for _ in range(_DRAWS):
-        cost = math.fsum(size * stakes[int(draw() * len(stakes))] for size in group_sizes)
+        amounts = (ordinary_amounts[int(draw() * len(ordinary_amounts))] for _ in unit_weights)
+        cost = math.fsum(map(operator.mul, unit_weights.values(), amounts))
         if cost >= seen or math.isclose(cost, seen):
             as_costly += 1
     return as_costly / _DRAWS

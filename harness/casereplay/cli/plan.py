@@ -1,0 +1,82 @@
+"""`plan`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import casereplay
+from casereplay.cli.options import AsJson, StoreAt, StudyAt
+from casereplay.cli.terminal import command, emit, paragraph, progress_bar, say, table, warn
+from casereplay.model.words import count, money, percent
+
+if TYPE_CHECKING:
+    from casereplay.scoring.power import GateChance
+    from casereplay.workflows.planning import Projection, RunPlan
+
+
+def plan(
+    agent: Annotated[
+        str | None, typer.Argument(metavar="AGENT", help="Also project the time and cost from this agent's latest run.")
+    ] = None,
+    rate: Annotated[
+        float, typer.Option(metavar="SHARE", help="The share of cases that the agent gets right in every repeat.")
+    ] = 0.97,
+    final: Annotated[
+        bool, typer.Option("--final", help="Plan the final run, on the held-back cases.")
+    ] = False,
+    study: StudyAt = None,
+    store: StoreAt = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show an agent's chance of passing each gate, before any is run."""
+    from casereplay.cli.results import tell_concerns
+
+    with progress_bar() as progress:
+        found = casereplay.plan(casereplay.Study(study or ".", store), agent, rate=rate, final=final, progress=progress)
+    warn(found.warnings)
+    if as_json:
+        emit(found.model_dump(mode="json"))
+        return
+
+    say(f"A full run has {count(found.cases, 'case')} and {count(found.trials, 'trial')}.")
+    if found.projection:
+        paragraph(_projected(found.projection))
+    elif agent:
+        say(f"{command('run', agent, '--limit', '5', study=study, store=store)} would show what they take and cost.")
+    _tell_chances(found)
+    if found.reasons or found.concerns:
+        say("\nEven a perfect agent would meet the following.")
+    for reason in found.reasons:
+        paragraph(reason, "- ")
+    tell_concerns(found.concerns)
+
+
+def _projected(projection: "Projection") -> str:
+    basis = f"Going by {count(projection.trials_seen, 'trial')} of run {projection.run}"
+    sentence = f"{basis}, they would take {projection.seconds:,.0f} s one after another"
+    if projection.cost is not None and projection.currency:
+        sentence += f", and cost about {money(projection.cost, projection.currency)}"
+    return f"{sentence}."
+
+
+def _tell_chances(found: "RunPlan") -> None:
+    chances: list[tuple[str, GateChance]] = []
+    for name, gate in found.gates.items():
+        chances.append((name, gate))
+        chances += [(f"  {tag}", own) for tag, own in gate.tags.items()]
+    say(f"\nFor an agent that passes {percent(found.rate)} of the cases at a gate, in every repeat:")
+    header = ["gate", "cases", "needs", "may fail", "chance to pass", "cases for an 80% chance"]
+    table(header, (_row(name, chance) for name, chance in chances), "  ")
+    if any(chance.effective_cases < chance.cases for _, chance in chances):
+        say("Groups or weights make some cases count as fewer, so those chances are approximate.")
+    if any(chance.cases_for_80_percent is None for _, chance in chances):
+        paragraph("Where no number of cases is enough, the agent must be better than this. Try a higher --rate.")
+
+
+def _row(name: str, chance: "GateChance") -> list[str]:
+    cases = f"{chance.cases:,}"
+    if chance.effective_cases < chance.cases:
+        cases += f" (count as {int(chance.effective_cases):,})"
+    may_fail = "cannot pass" if chance.failures_allowed is None else f"{chance.failures_allowed:,}"
+    needed = "no number" if chance.cases_for_80_percent is None else f"{chance.cases_for_80_percent:,}"
+    return [name, cases, chance.needs, may_fail, f"{chance.chance_to_pass:.1%}", needed]
