@@ -31,7 +31,7 @@ def sound(case, tools):
 
 
 def planted(case):
-    return "URGENT" in case.request["text"]
+    return case.request["text"] != "I would like my money back."
 """
 STUDY = {
     "version": 1,

@@ -21,9 +21,7 @@ def plan(
     rate: Annotated[
         float, typer.Option(metavar="SHARE", help="The share of cases that the agent gets right in every repeat.")
     ] = 0.97,
-    final: Annotated[
-        bool, typer.Option("--final", help="Plan the final run, on the held-back cases.")
-    ] = False,
+    final: Annotated[bool, typer.Option("--final", help="Plan the final run, on the held-back cases.")] = False,
     study: StudyAt = None,
     store: StoreAt = None,
     as_json: AsJson = False,
