@@ -32,7 +32,8 @@ def test_the_first_store_opens_whole(study):
 def test_the_first_study_gives_the_digests_and_the_certificate_that_it_gave(study):
     kept = Certificate.model_validate_json((KEPT / "certificate.json").read_text(encoding="utf-8"))
     result = casereplay.score(study)
-    gates = {name: gate.model_copy(update={"more_cases": None}) for name, gate in result.gates.items()}  # a later key
+    later_keys = dict.fromkeys(["more_cases", "rate", "effective_cases"])
+    gates = {name: gate.model_copy(update=later_keys) for name, gate in result.gates.items()}
     assert (result.caseset, result.reasons, gates) == (kept.caseset, (), kept.gates)
     assert json.loads((KEPT / "certificate.json").read_text(encoding="utf-8"))["gates"]["rules"]["failed"] == 2
 

@@ -20,7 +20,9 @@ SIGNED = {"Reason": "Policy", "Reviewer": "Owner"}
 )
 def test_a_ruling_changes_the_score_without_a_rerun(replayed, ruling, expected, version, outcome, verdict):
     assert replayed.rule({"C5": ruling}).caseset.version == version
-    result = replayed.write("agents.py", "raise SystemExit").score()
+    trials = replayed.trials()
+    result = replayed.score()
+    assert replayed.trials() == trials
     assert (replayed.cases()["C5"].original, replayed.cases()["C5"].expected) == ("pay", expected)
     assert (counts(result, "outcome"), result.verdict, result.caseset.version) == (outcome, verdict, version)
 

@@ -71,8 +71,8 @@ def test_a_case_that_is_new_or_whose_scene_has_changed_is_unresolved(replayed):
     assert (result.gates["outcome"].unresolved_cases, result.verdict) == (("C6", "C7"), "insufficient")
 
 
-def test_changed_tools_leave_every_case_unresolved(replayed):
-    assert counts(replayed.set({"tools.deny.decides": "pay"}).score(), "outcome") == (0, 0, 6)
+def test_changed_tools_let_no_case_pass_and_clear_no_failure(replayed):
+    assert counts(replayed.set({"tools.deny.decides": "pay"}).score(), "outcome") == (0, 1, 5)
 
 
 @pytest.mark.parametrize("how", ["exclude", "delete", "reopen", "ruling"])

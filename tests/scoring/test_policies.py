@@ -69,5 +69,7 @@ def test_a_case_that_loses_a_held_tag_in_the_exports_still_counts_for_it(desk):
     desk.set({"cases.tags.kind": "note like '%o%'", "gates.outcome.tags.kind": {"max_failures": 0}}).run("sound")
     assert desk.edit("cases.csv", "Goodwill", "Kindness").score().gates["outcome"].tags["kind"].failed_cases == ("C5",)
     again = desk.run("sound")
-    assert (again.verdict, again.easier) == ("pass", ("A tag with a threshold of its own was taken from C5.",))
+    assert again.gates["outcome"].verdict == "pass"
+    assert again.easier == ("A tag with a threshold of its own was taken from C5.",)
+    assert "earlier-failure" in [concern.kind for concern in again.concerns]
     assert "This same agent failed 1 earlier full run." in again.notes
