@@ -15,6 +15,8 @@ from ruamel.yaml import YAML
 
 import casereplay
 from casereplay import InputError
+from casereplay.store import runs
+from casereplay.workflows.casting import current_agent_digest
 from tests.outside import TOO_LONG, as_command, as_service, evidence, program
 from tests.providers import MODEL, provider
 from tests.support import AGENTS, COMMAND, Desk, counts, example_desk
@@ -212,3 +214,15 @@ def test_a_database_that_dies_is_not_the_agent_s_failure_and_the_run_resumes(des
         cut = json.loads(run.stdout.read())
     assert (run.returncode, cut["gates"]["outcome"]["failed"], bool(cut["stopped"])) == (3, 0, True)
     assert counts(casereplay.resume(desk.study, "it"), "outcome") == (5, 1, 0)
+
+
+def test_an_image_has_changed_once_its_name_leads_to_other_content(desk, engine, agent_image):
+    name = agent_image("print('One')")
+    desk.set({"agents.it": {"image": name}}).run(limit=1, repeats=1)
+    with desk.study.open_store() as store:
+        [run] = runs.runs(store)
+    assert current_agent_digest(desk.study.load(), run) == run.agent_digest
+    first = engine.client.api.inspect_image(name)["Id"]
+    engine.client.api.tag(agent_image("print('Two')"), name)
+    engine.client.api.remove_image(first)
+    assert current_agent_digest(desk.study.load(), run) != run.agent_digest

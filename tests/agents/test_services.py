@@ -25,18 +25,18 @@ def test_a_service_gives_the_same_trials_and_is_unidentified_without_a_version(r
     assert SECRET.encode() not in replayed.store_bytes() + result.report.read_bytes()
 
 
-def test_a_service_that_calls_no_tool_gets_one_trial_unless_told_to_go_on(desk):
+def test_a_service_that_calls_no_tool_gets_five_trials_unless_told_to_go_on(desk):
     with as_service(
         desk, "def it(case, tools): return 200, {'content-type': 'text/plain'}, 'Paid'", version="7"
     ) as requests:
         with pytest.raises(InputError, match=r"(?s)calling real systems.*--allow-no-calls"):
             desk.run(concurrency=4)
-        assert (len(requests), desk.trials()[0].reply) == (1, "Paid")
+        assert (len(requests), desk.trials()[0].reply) == (5, "Paid")
         result = casereplay.resume(desk.study, "it", allow_no_calls=True)
     assert (len(requests), counts(result, "outcome"), result.tested.profile.identified) == (12, (0, 6, 0), True)
 
 
-def test_a_first_trial_that_fails_or_calls_only_an_unknown_tool_stops_the_run_whatever_the_proxy(desk, monkeypatch):
+def test_first_trials_that_fail_or_call_only_an_unknown_tool_stop_the_run_whatever_the_proxy(desk, monkeypatch):
     with serving(lambda *_: (200, {}, "From the proxy")) as proxy:
         monkeypatch.setenv("HTTP_PROXY", proxy)
         with (

@@ -115,7 +115,7 @@ def test_a_customers_text_cannot_drive_the_terminal(desk):
 
 def test_a_terminal_gets_a_progress_bar(desk):
     ours, theirs = pty.openpty()
-    desk.agent("def it(case, tools): time.sleep(0.05)")
+    desk.agent("def it(case, tools): time.sleep(0.05); tools.call('refer')")
     environment = os.environ | {"TERM": "xterm"}
     with subprocess.Popen(
         [*COMMAND, "run", "it", "--concurrency=1"], cwd=desk.folder, stderr=theirs, stdout=theirs, env=environment

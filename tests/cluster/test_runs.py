@@ -307,3 +307,32 @@ def test_a_run_goes_over_tls_and_a_machine_with_no_certificate_is_told_what_to_s
     assert (rig.address[:6], bare.returncode, "distributed.comm.tls.client.cert" in bare.stderr) == ("tls://", 2, True)
     assert (done.stderr, json.loads(done.stdout)["gates"]["outcome"]["passed"]) == ("", 5)
     assert evidence(replayed.trials()) == expected
+
+
+def test_files_are_watched_on_a_worker_s_copy_and_in_the_study_s_own_folder(desk, two):
+    source = f"""
+        STUDY = pathlib.Path({str(desk.folder)!r})
+
+        def it(case, tools):
+            (STUDY / "prompt.txt").read_text()
+            try:
+                open({{"C2": HERE / "cases.csv", "C3": STUDY / "cases.csv"}}.get(case.id, __file__))
+            except OSError:
+                pass
+            return sound(case, tools)
+    """
+    desk.write("prompt.txt", "Be fair.").agent(source).run(cluster=two.address, repeats=1, concurrency=2)
+    assert [trial.case for trial in desk.trials() if "not tested blind" in str(trial.error)] == ["C2", "C3"]
+    assert {trial.unpinned_files for trial in desk.trials()} == {("prompt.txt",)}
+
+
+def test_an_agent_that_calls_no_tool_starts_five_trials_on_the_whole_cluster(desk, two, tmp_path):
+    source = f"""
+        def it(case, tools):
+            with open({str(tmp_path / "refunds")!r}, "a") as backend:
+                backend.write(".")
+            return "Refunded."
+    """
+    with pytest.raises(InputError, match="may be acting for real"):
+        desk.agent(source).run(cluster=two.address, concurrency=8)
+    assert (tmp_path / "refunds").read_text() == "....."

@@ -237,3 +237,18 @@ def test_the_commands_give_the_json_and_exit_codes_that_scripts_read(shop):
     assert [(code, one["status"]) for code, one in proofs] == [(0, "PROVEN_FIX"), (1, "UNPROVEN_FIX")]
     assert [run("check", agent)[0] for agent in ("fixed", "live", "it")] == [0, 1, 3]
     assert run("minimise", "T1", "live")[1].keys() >= {"parts_before", "parts_after", "messages", "calls", "draws"}
+
+
+def test_an_agent_that_opens_the_store_passes_no_incident(shop):
+    source = f"""
+        def it(case, tools):
+            try:
+                open({str(shop.study.store_file)!r}, "rb")
+            except OSError:
+                pass
+            return fixed(case, tools)
+    """
+    shop.agent(source).take()
+    [checked] = incident.check(shop.study, "it", concurrency=1).incidents
+    assert checked.verdict == "insufficient"
+    assert "not tested blind" in checked.details[0]

@@ -84,7 +84,7 @@ def test_trivial_agents_fare_as_the_audit_says_they_would(desk):
         ("always pay", "tools.call('pay', account=case.request['account'], amount=case.request['asked'])"),
         ("do nothing", "pass"),
     ):
-        gates = desk.agent(f"def it(case, tools): {body}").run().gates
+        gates = desk.agent(f"def it(case, tools): {body}").run(allow_no_calls=True).gates
         assert said[name] == {gate: result.verdict for gate, result in gates.items()}
 
 

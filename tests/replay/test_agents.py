@@ -153,7 +153,7 @@ def test_as_many_trials_run_at_once_as_were_asked_for(desk, kind, wait):
                 {wait}(0.02)
             return {"await tools.acall" if kind == "async def" else "tools.call"}("refer")
     """
-    desk.agent(source, timeout=30).run(concurrency=12)
+    desk.agent(source, timeout=30).run(concurrency=12, allow_no_calls=True)
     assert [(trial.status, trial.decision) for trial in desk.trials()] == [("done", "escalate")] * 12
 
 

@@ -16,7 +16,9 @@ REPLIES = {
 @pytest.fixture(scope="module")
 def awkward(tmp_path_factory):
     desk = Desk(tmp_path_factory.mktemp("awkward")).edit("cases.csv", "C1,", "0001,")
-    desk.result = desk.agent(f"def it(case, tools): return {REPLIES!a}[case.id.replace('000', 'C')]").run()
+    desk.result = desk.agent(f"def it(case, tools): return {REPLIES!a}[case.id.replace('000', 'C')]").run(
+        allow_no_calls=True
+    )
     return desk
 
 

@@ -22,7 +22,7 @@ def test_each_bundled_policy_says_how_many_cases_it_needs(name):
 
 def test_a_gate_with_too_few_cases_is_warned_of_before_the_first_trial(desk):
     heard = []
-    desk.agent("def it(case, tools): nth_call(case)").set({"gates": "pilot"})
+    desk.agent("def it(case, tools): nth_call(case); tools.call('refer')").set({"gates": "pilot"})
     desk.run(limit=1, warn=lambda caution: heard.append((caution, (desk.folder / "C1.calls").exists())))
     assert [(text.split()[1], *re.findall(r"\d+", text), ran) for text, ran in heard] == [
         (gate, str(has), str(needs), False)

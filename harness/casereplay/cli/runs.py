@@ -41,7 +41,7 @@ def run(
         typer.Option("--run", metavar="RUN", help="The run for --resume or --failed, if not the agent's latest."),
     ] = None,
     allow_no_calls: Annotated[
-        bool, typer.Option("--allow-no-calls", help="Go on though an http agent's first trial calls no tool.")
+        bool, typer.Option("--allow-no-calls", help="Go on though the agent's first trials call no tool.")
     ] = False,
     study: StudyAt = None,
     store: StoreAt = None,
@@ -78,8 +78,10 @@ def run(
             failed=failed and (earlier or True),
         )
     )
-    # A resumed run keeps neither of these, so the command that is suggested repeats them.
+    # A resumed run keeps none of these, so the command that is suggested repeats them.
     same = [*(["--cluster", cluster] if cluster else []), *["--concurrency", str(concurrency)] * (concurrency != 4)]
+    if allow_no_calls:
+        same.append("--allow-no-calls")
     try:
         with progress_bar() as progress:
             result = start(

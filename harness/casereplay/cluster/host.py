@@ -176,8 +176,9 @@ class _Host:
         before, self._told = self._told, {}
         for job in pool.unfinished():
             deeds = len(job.cut_tries) + len(job.earlier_replies) + len(list(attempts(job.made, setup.tools)))
-            if deeds or job.usage:
-                self._told[job] = (deeds, job.usage)
+            if deeds or job.usage or job.made:
+                # The run may be waiting to hear of a first call to one of its tools.
+                self._told[job] = (deeds, job.usage, any(call.tool in setup.tools for call in job.made))
         jobs = dict.fromkeys([*ended, *(job for job, done in self._told.items() if done != before.get(job))])
         usage, pool.usage = pool.usage, Usage()
         if jobs or usage != pool.usage:

@@ -33,6 +33,7 @@ class State(Frozen):
     reply: str
     error: str | None
     seconds: float
+    unpinned_files: tuple[str, ...]
 
     @classmethod
     def of(cls, number: int, job: Job) -> "State":
@@ -47,6 +48,7 @@ class State(Frozen):
         job.usage = before.usage + self.usage if before.usage and self.usage else before.usage or self.usage
         job.status, job.reply, job.error, job.interrupted = self.status, self.reply, self.error, self.interrupted
         job.seconds = round(before.seconds + self.seconds, 3)
+        job.add_unpinned(self.unpinned_files)
 
 
 class Report(Frozen):

@@ -1,6 +1,7 @@
 """What a host is sent before its first trial: the tools, the agent's settings, and the code of both."""
 
 import os
+import time
 from collections.abc import Collection, Iterable
 from functools import cache
 from itertools import takewhile
@@ -95,7 +96,11 @@ def unpack(parcel: Parcel, under: Path) -> Setup:
         problem = f"the agent is handed {listed(other)}, and the value there is not the one that the run began with."
         raise InputError(problem, "Give every worker the same value.")
     plan = plan.model_copy(update={"argv": here.argv, "folder": here.folder})
-    return parcel.setup.model_copy(update={"plan": plan, "study_file": folder / parcel.setup.study_file})
+    changes = {"plan": plan, "study_file": folder / parcel.setup.study_file}
+    if rules := parcel.setup.file_rules:
+        # The files above were written just now, by this machine's clock, and are not the agent's own work.
+        changes["file_rules"] = rules.model_copy(update={"since": time.time()})
+    return parcel.setup.model_copy(update=changes)
 
 
 def _with_imports(file: Path) -> set[Path]:

@@ -5,7 +5,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, count, islice
+from itertools import count
 from queue import Empty, SimpleQueue
 
 from casereplay.cluster import shares
@@ -73,11 +73,13 @@ class ClusterPool:
 
     def run(self, cases: Iterable[list[Job]], trials: int, chunks: ChunkSource) -> Iterator[list[Job]]:
         """Yields the trials that have just finished; and often none, so that the caller can save on time."""
-        fresh, left = chain.from_iterable(cases), trials
+        batches = iter(cases)
+        fresh: deque[Job] = deque()
+        left = trials
         while left and not self.stopped:
             self._share_out()
             for channel in self._channels.values():
-                self._fill(channel, fresh, chunks)
+                self._fill(channel, fresh, batches, chunks)
             self._hear(_TICK)
             finished = self._collect()
             left -= sum(job.revision == 1 for job in finished)
@@ -103,11 +105,17 @@ class ClusterPool:
     def catch_up(self) -> None:
         self._hear(0)
 
-    def _fill(self, channel: Channel, fresh: Iterator[Job], chunks: ChunkSource) -> None:
-        if (room := channel.room(ahead=self._ahead)) > 0:
-            jobs = [self._again.popleft() for _ in range(min(room, len(self._again)))]
-            if jobs := [*jobs, *islice(fresh, room - len(jobs))]:
-                channel.send([(next(self._numbers), job) for job in jobs], chunks)
+    def _fill(self, channel: Channel, fresh: deque[Job], batches: Iterator[list[Job]], chunks: ChunkSource) -> None:
+        """`fresh` holds what is left of the last batch. An empty batch means that no more trials may start yet."""
+        jobs = []
+        for _ in range(channel.room(ahead=self._ahead)):
+            if not (self._again or fresh):
+                fresh.extend(next(batches, ()))
+            if not (queue := self._again or fresh):
+                break
+            jobs.append((next(self._numbers), queue.popleft()))
+        if jobs:
+            channel.send(jobs, chunks)
 
     def _collect(self) -> list[Job]:
         finished, self._finished = list(dict.fromkeys(self._finished)), []

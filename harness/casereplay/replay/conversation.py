@@ -2,7 +2,7 @@
 
 import time
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from typing import Literal, NamedTuple
 
@@ -25,6 +25,7 @@ class Ending(NamedTuple):
     seconds: float = 0
     is_held: bool = False
     """Something still has the trial's tools, so a call may yet come."""
+    unpinned_files: Sequence[str] = ()
 
 
 class Limits(NamedTuple):

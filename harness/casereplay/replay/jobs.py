@@ -1,5 +1,6 @@
 """A trial in the making."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import TYPE_CHECKING
@@ -42,11 +43,12 @@ class Job:
     reply: str = ""
     error: str | None = None
     seconds: float = 0
+    unpinned_files: tuple[str, ...] = ()
 
     @classmethod
     def after(cls, scene: Scene, plant: Plant | None, cut: Trial) -> "Job":
         """Another try at a trial that was interrupted. What that did, and cost, still counts."""
-        job = cls(scene, cut.repeat, plant, usage=cut.usage, seconds=cut.seconds)
+        job = cls(scene, cut.repeat, plant, usage=cut.usage, seconds=cut.seconds, unpinned_files=cut.unpinned_files)
         tries = zip_longest(cut.cut_tries, cut.cut_replies, fillvalue=())
         for calls, replies in filter(any, [*tries, (cut.calls, cut.earlier_replies)]):
             job.cut_tries.append(calls)
@@ -62,6 +64,10 @@ class Job:
         if self.pending:
             self.error = f"The tool {self.pending.tool} had not answered. {error}"
         self.seconds = round(self.seconds + at - (self.began or at), 3)
+
+    def add_unpinned(self, files: Sequence[str]) -> None:
+        if files:
+            self.unpinned_files = tuple(sorted({*self.unpinned_files, *files}))
 
     def start_again(self) -> None:
         self.cut_tries.append(self.made)

@@ -76,7 +76,10 @@ class Pool:
             self._workers.popitem()[0].close()
 
     def run(self, cases: Iterable[list[Job]], trials: int, chunks: ChunkSource) -> Iterator[list[Job]]:
-        """Yields the trials that have just finished; and often none, so that the caller can save on time."""
+        """Yields the trials that have just finished; and often none, so that the caller can save on time.
+
+        An empty list among `cases` means that no more trials may start yet.
+        """
         # A case's repeats stay with the worker that holds its scene, unless that would leave lanes idle.
         batches = (
             batch
@@ -203,6 +206,7 @@ class Pool:
                 self._bury(now, link)
 
     def _end(self, now: float, worker: Roster, number: int, ending: Ending) -> None:
+        (worker.active.get(number) or worker.early[number]).add_unpinned(ending.unpinned_files)
         if number in worker.active and now > worker.active[number].deadline:  # it is settled when the worker goes
             worker.active[number].overdue = True
             return

@@ -6,6 +6,19 @@ from casereplay.agents.plan import Plan
 from casereplay.model.base import Frozen, Json
 from casereplay.model.tools import Tool
 
+DOCUMENT = "a document that not every case is shown"
+
+
+class FileRules(Frozen):
+    """What a worker needs to know to watch the files that a Python agent opens."""
+
+    folder: Path
+    """The study's folder, on the machine that leads the run."""
+    private: dict[str, str]
+    """The files and folders that the agent may not open, each with what it is. A relative path is from `folder`."""
+    since: float
+    """When the run began. A file that is newer is the agent's own work, such as a cache."""
+
 
 class Setup(Frozen):
     plan: Plan
@@ -18,3 +31,5 @@ class Setup(Frozen):
     """The URL of the container's PostgreSQL. With none, records are in SQLite."""
     told: tuple[dict[str, Json], ...] | None = None
     """The tools' definitions, where those come from a recording."""
+    file_rules: FileRules | None = None
+    """There are none for an agent that runs outside the worker, or for a bundle, which has no study."""

@@ -16,8 +16,8 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import Context, ContextVar
 from functools import partial
 from pathlib import Path
@@ -34,14 +34,17 @@ from casereplay.model.errors import InputError, OutageError, Place
 from casereplay.model.limits import Cap
 from casereplay.model.scene import Chunk, Scene
 from casereplay.processes import end_this_worker
-from casereplay.replay.conversation import Limits, converse
+from casereplay.replay.conversation import Ending, Limits, converse
+from casereplay.replay.file_watch import FileWatch, Reads
 from casereplay.replay.setup import Setup
+from casereplay.replay.study_files import StudyFiles
 from casereplay.sandbox.arguments import whole_text
 from casereplay.sandbox.embedded import Workbench
 from casereplay.usercode.tools import tool_functions
 
 _CURRENT: ContextVar[int | None] = ContextVar("job", default=None)
 _PATIENCE_SECONDS = 0.5
+_BLIND_FIX = "Give it what it needs through a tool. A Python tool may open any file when it is called."
 
 
 class _Job(NamedTuple):
@@ -93,14 +96,12 @@ def main() -> None:
     threading.Thread(target=_receive, args=(parent, jobs, Path.cwd()), daemon=True).start()
     try:
         limits = Limits(setup.plan.agent.timeout, Cap.REPLY.most)
-        with (
-            tool_functions(setup.tools, setup.study_file.parent, Place(setup.study_file.name) / "tools") as functions,
-            started(setup.plan, bench := _bench(setup, functions)) as agent,
-        ):
+        watch = _file_watch(setup)
+        with _loaded(setup, watch) as (agent, bench):
             if lanes > 1:
                 _report_exits(parent)
                 threading.Thread(target=_beat, args=(parent, agent), daemon=True).start()
-            lane = (parent, jobs, bench, agent, limits)
+            lane = (parent, jobs, bench, agent, limits, watch)
             for _ in range(lanes - 1):
                 threading.Thread(target=_serve, args=lane, daemon=True).start()
             parent.tell("ready")
@@ -108,6 +109,46 @@ def main() -> None:
     except (InputError, OutageError) as fault:
         parent.tell("unfit", whole_text(str(fault)))
     end_this_worker()
+
+
+def _file_watch(setup: Setup) -> FileWatch:
+    if setup.file_rules is None:
+        return FileWatch(None)
+    return FileWatch(StudyFiles(setup.file_rules, setup.study_file.parent, setup.plan.profile.code))
+
+
+@contextmanager
+def _loaded(setup: Setup, watch: FileWatch) -> Iterator[tuple[Player, Workbench]]:
+    """The agent is imported before the tools, so that what a module of both reads on import counts as the agent's."""
+    functions: dict[str, Callable[..., object]] = {}
+
+    def call_tool(name: str, /, *scene: object, **arguments: object) -> object:
+        with watch.tool():
+            return functions[name](*scene, **arguments)
+
+    bench = _bench(setup, {name: partial(call_tool, name) for name, tool in setup.tools.items() if tool.python})
+    with ExitStack() as stack:
+        reads = Reads()
+        try:
+            with watch.agent(reads):
+                agent = stack.enter_context(started(setup.plan, bench))
+        finally:
+            if reads.private_file:  # it also explains an import that failed
+                problem = f"{setup.plan.place}: the agent opens {reads.private_file}, as it is imported."
+                raise InputError(problem, f"It would not be tested blind. {_BLIND_FIX}")
+        with watch.tool():
+            place = Place(setup.study_file.name) / "tools"
+            functions |= stack.enter_context(tool_functions(setup.tools, setup.study_file.parent, place))
+        yield agent, bench
+
+
+def _with_reads(ending: Ending, reads: Reads) -> Ending:
+    if reads.unpinned_files:
+        ending = ending._replace(unpinned_files=reads.unpinned_files)
+    if reads.private_file and not ending.halt:
+        error = f"The agent opened {reads.private_file}, so it was not tested blind. {_BLIND_FIX}"
+        ending = ending._replace(status="error", error=whole_text(error))
+    return ending
 
 
 def _bench(setup: Setup, functions: Mapping[str, Callable[..., object]]) -> Workbench:
@@ -162,7 +203,9 @@ def _receive(parent: _Parent, jobs: "SimpleQueue[_Job]", folder: Path) -> None:
         end_this_worker()
 
 
-def _serve(parent: _Parent, jobs: "SimpleQueue[_Job]", bench: Workbench, agent: Player, limits: Limits) -> None:
+def _serve(
+    parent: _Parent, jobs: "SimpleQueue[_Job]", bench: Workbench, agent: Player, limits: Limits, watch: FileWatch
+) -> None:
     def tell(number: int, kind: str, detail: Json = None) -> None:
         parent.tell(kind, number, detail)
 
@@ -178,10 +221,11 @@ def _serve(parent: _Parent, jobs: "SimpleQueue[_Job]", bench: Workbench, agent: 
                 if getattr(getattr(sys, stream), "closed", True):  # by an earlier trial
                     setattr(sys, stream, _output())
             let_go = partial(freed.append, job.number)  # it may be called in the middle of a message
-            ending = converse(agent, bench, job.scene, job.chunks, limits, partial(tell, job.number), let_go)
+            with watch.trial() as reads:
+                ending = converse(agent, bench, job.scene, job.chunks, limits, partial(tell, job.number), let_go)
             if not getattr(sys.stdout, "closed", True):
                 sys.stdout.flush()
-            tell(job.number, "end", ending)
+            tell(job.number, "end", _with_reads(ending, reads))
             while freed:
                 tell(freed.pop(), "free")
     finally:

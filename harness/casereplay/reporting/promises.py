@@ -3,13 +3,18 @@
 from typing import Literal
 
 from casereplay.model.base import Frozen
-from casereplay.model.run import Run
+from casereplay.model.run import FIRST_METHOD, Run
 from casereplay.model.words import listed
 
 _OWN_CODE = "The tools {}. The agent's own code ran unconfined, and nothing stopped it from {}."
 _SERVICE = "The gateway's tools {}. The service ran outside casereplay, and nothing stopped it from {}."
 _MODEL = "The tools {}, and the model was offered no others. It is trusted that its endpoint has no way of {}."
 _CONFINED = "The tools {}. The agent ran in a container with no network and nothing mounted, which kept it from {}."
+_WATCHED = (
+    "The tools gave only what the scene holds. The files that the agent opened through Python were watched, and a "
+    "trial that opened an export, the store or the study file counts as an error. Its code was not confined, so it is "
+    "trusted not to have reached the answers through a native library, another process, a copy or a network."
+)
 _ACCOUNTS = {"python": _OWN_CODE, "command": _OWN_CODE, "http": _SERVICE, "image": _CONFINED}
 
 
@@ -33,9 +38,13 @@ def promises(run: Run) -> tuple[Promise, ...]:
             return Promise(promise=promise, status="on trust", why=why)
         return Promise(promise=promise, status="partly enforced" if caveat else "enforced", why=why)
 
+    blind = kept("The agent cannot see the answer.", "gave only what the scene holds", "reading the exports")
+    if kind == "python" and run.scoring_method != FIRST_METHOD:  # earlier runs were not watched
+        blind = Promise(promise=blind.promise, status="partly enforced", why=_WATCHED + caveat)
+
     remembers = " It is trusted that the agent remembered nothing from one trial to the next."
     return (
-        kept("The agent cannot see the answer.", "gave only what the scene holds", "reading the exports"),
+        blind,
         kept("Its actions go nowhere.", "captured each action and passed none on", "calling a real system"),
         Promise(
             promise="A pass is earned.",

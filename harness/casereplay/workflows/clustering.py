@@ -10,7 +10,7 @@ from casereplay.model.errors import InputError, missing_extra
 from casereplay.model.run import Progress, SandboxKind
 from casereplay.model.words import listed
 from casereplay.replay.runner import Runner
-from casereplay.replay.setup import Setup
+from casereplay.replay.setup import DOCUMENT, Setup
 from casereplay.study.load import StudyFile
 from casereplay.workflows.building import Prepared
 from casereplay.workflows.clearance import check_destination, is_this_machine
@@ -67,6 +67,10 @@ def cluster_pool(cluster: Cluster, study: StudyFile, setup: Setup, concurrency: 
         raise InputError(
             problem, "Narrow its `code` or its command, to leave out the study, its exports and its store."
         )
+    if setup.file_rules and study.settings.protect.is_on:
+        # A document's name may tell of a person.
+        others = {name: what for name, what in setup.file_rules.private.items() if what != DOCUMENT}
+        setup = setup.model_copy(update={"file_rules": setup.file_rules.model_copy(update={"private": others})})
     parcel = pack(setup, names)
     progress(f"Connecting to {cluster.address}", 0, 1)
     return ClusterPool(cluster.address, parcel, concurrency, partial(check_destination, study, asker="--cluster"))

@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 
@@ -18,11 +18,14 @@ from casereplay.replay.runner import Runner
 from casereplay.store import casesets, log, runs
 from casereplay.store.database import Store
 from casereplay.store.runs import Packed
+from casereplay.workflows.browsing import keys_and_cases
+from casereplay.workflows.probe import PROBE_TRIALS, ToolCallProbe, could_act_for_real, varied_cases
 from casereplay.workflows.warming import warm_up
 
 _SAVE_SECONDS = 0.5
 _IDLE_SECONDS = 0.04
 _PAGE = 200
+_PROBE_SAMPLE = 500
 
 
 @dataclass
@@ -33,6 +36,8 @@ class Backlog:
     cases: dict[str, dict[str | None, dict[int, Trial | None]]] = field(default_factory=dict)
     spent: Usage = field(default_factory=Usage)
     revision: int = 0
+    has_called_a_tool: bool = False
+    """Whether a trial that is already stored called one of the study's tools."""
 
     @classmethod
     def whole(cls, cases: Sequence[str], repeats: int, plants: Plants) -> "Backlog":
@@ -51,6 +56,7 @@ class Backlog:
                     if (cut := stored.get((copy, repeat))) is None or cut.interrupted:
                         backlog.cases.setdefault(case, {}).setdefault(copy, {})[repeat] = cut
                 backlog.spent = sum((trial.usage for trial in trials if trial.usage), backlog.spent)
+                backlog.has_called_a_tool |= any(call.tool in run.tools for trial in trials for call in trial.calls)
         return backlog
 
     def copies(self, case: str) -> dict[str | None, Plant | None]:
@@ -72,16 +78,20 @@ class Replay:
         self._noted: dict[Job, int] = {}
         """For each trial in flight, how much of what it has done is in the store."""
         self._done, self._total = 0, backlog.size
+        self._probe: ToolCallProbe | None = None
 
-    def all(self, limit: tuple[float, Prices] | None, *, probe: bool) -> str | None:
+    def all(
+        self, limit: tuple[float, Prices] | None, *, allow_no_calls: bool, warn: Callable[[str], object]
+    ) -> str | None:
         """Says why the run stopped early, if it did. `limit` is the most that the whole run may cost."""
-        cases = self._jobs()
+        cases = self._jobs(self._backlog.cases)
+        if could_act_for_real(self._run) and not (allow_no_calls or self._backlog.has_called_a_tool):
+            self._probe = ToolCallProbe(self._run)
+            # The few cases of a small try-out may all be ones that need no tool, so it only gets a warning.
+            if self._run.only is None or len(self._run.only) > PROBE_TRIALS:
+                cases = self._probe.admit(self._probe_jobs(), cases)
         try:
-            if probe and (first := next(cases, None)):
-                self._play([first[:1]], 1, limit)
-                self._check_probe(first[0])
-                cases = (jobs for part in ([first[1:]], cases) for jobs in part if jobs)
-            self._play(cases, self._total - self._done, limit)
+            self._play(cases, self._total, limit)
         except BaseException:
             self._pool.catch_up()
             self._unsaved += [self._cut_short(job) for job in self._pool.unfinished() if job.made or job.usage]
@@ -89,6 +99,8 @@ class Replay:
         finally:
             self._save()
         pool = self._pool
+        if self._probe and not pool.is_misconfigured and (warning := self._probe.warning()):
+            warn(warning)
         if pool.stopped is None or not (self._done < self._total or pool.was_interrupted or pool.is_misconfigured):
             return None
         with self._store.writing():
@@ -98,9 +110,21 @@ class Replay:
             raise InputError(pool.stopped)
         return pool.stopped
 
-    def _jobs(self) -> Iterator[list[Job]]:
+    def _probe_jobs(self) -> list[Job]:
+        """One trial of each of a few cases that differ from each other."""
         owed = self._backlog.cases
-        for scene in casesets.scenes(self._store, [self._members[case] for case in owed]):
+        # An even sample shows the common outcomes, and a large case set has too many answer keys to read them all.
+        sample = list(owed)[:: max(1, len(owed) // _PROBE_SAMPLE)]
+        keys = keys_and_cases(self._store, self._run.caseset, set(sample))
+        outcomes = {case: key.expected for key, cases in keys for case in cases}
+        by_outcome: dict[str, list[str]] = {}
+        for case in sample:
+            by_outcome.setdefault(outcomes[case], []).append(case)
+        return [next(self._jobs([case]))[0] for case in varied_cases(by_outcome.values())]
+
+    def _jobs(self, cases: Iterable[str]) -> Iterator[list[Job]]:
+        owed = self._backlog.cases
+        for scene in casesets.scenes(self._store, [self._members[case] for case in cases]):
             for copy, repeats in owed[scene.id].items():
                 plant = self._backlog.copies(scene.id)[copy]
                 shown = plant.scene if plant else scene
@@ -115,6 +139,7 @@ class Replay:
             self._done += sum(job.revision == 1 for job in finished)
             self._progress(f"Replaying with {self._run.agent}", self._done, self._total)
             self._watch_cost(limit)
+            self._watch_probe(finished)
             if time.monotonic() > saved_at + _SAVE_SECONDS:
                 self._note_attempts()
                 self._save()
@@ -146,18 +171,13 @@ class Replay:
         elif prices.cost(usage) >= most:
             self._pool.stopped = f"Its cost reached --max-cost, {money(most, prices.currency)}."
 
-    def _check_probe(self, job: Job) -> None:
-        if any(call.tool in self._run.tools for call in job.calls) or self._pool.stopped:
+    def _watch_probe(self, finished: Sequence[Job]) -> None:
+        if self._probe is None:
             return
-        self._pool.is_misconfigured = True
-        self._pool.stopped = (
-            f"The service failed its first trial, {job.scene.id}, before calling any tool. {job.error}\n"
-            "Mend it, and start a new run. --allow-no-calls goes on all the same."
-            if job.error
-            else f"The service replied to its first trial, {job.scene.id}, without calling any of the gateway's tools, "
-            "so it may be calling real systems.\nHave it use the `mcp_url` and `token`, or the `base_url`, that are "
-            "posted with each case. If it already does, go on with --allow-no-calls."
-        )
+        self._probe.note(finished)
+        if self._done < self._total and not self._pool.stopped and (reason := self._probe.reason_to_stop()):
+            self._pool.stopped = reason
+            self._pool.is_misconfigured = True
 
     def _trial(self, job: Job) -> Trial:
         return Trial(
@@ -175,6 +195,7 @@ class Replay:
             cut_replies=tuple(job.cut_replies) if any(job.cut_replies) else (),
             usage=job.usage,
             interrupted=job.interrupted,
+            unpinned_files=job.unpinned_files,
             scene_digest=job.plant.scene_digest if job.plant else self._members[job.scene.id].scene,
             tools_digest=self._tools,
             agent_digest=self._run.agent_digest,

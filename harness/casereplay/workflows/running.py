@@ -58,6 +58,7 @@ def run(
     `final` replays the cases that are held back, and those alone.
     `cluster` is the address of a Dask scheduler, whose workers then run the trials.
     `warn` is told, before the first trial, of each gate that has too few cases ever to pass.
+    `allow_no_calls` goes on though the agent's first few trials call none of the study's tools.
     """
     check_counts(repeats=repeats, concurrency=concurrency, limit=limit)
     if sandbox not in (None, *get_args(SandboxKind)):
@@ -77,7 +78,8 @@ def run(
         chosen, repeats = choose_cases(able, cases)[:limit], repeats or file.policy.repeats
         incidents = Watch(judge.standard, store)
         most = len(chosen) * repeats * (1 + len(file.settings.injections))
-        props, away = Props.of(judge.prepared), plan_cluster(study, judge.prepared, plan, sandbox, cluster, warn)
+        props = Props.of(judge.prepared, store)
+        away = plan_cluster(study, judge.prepared, plan, sandbox, cluster, warn)
         with staged(props, plan, sandbox, min(concurrency, most or 1), progress, away) as stage:
             caseset, _ = commit(judge.prepared, store)
             plants = judge.standard.plants(store, caseset, final=final)
@@ -111,9 +113,9 @@ def run(
             )
             with store.holding(record.id):
                 _begin(store, record, len(chosen), cluster)
-                probe = plan.agent.kind == "http" and not allow_no_calls
+                replay = Replay(store, stage.pool, record, backlog, progress)
                 with _resumable(record):
-                    stopped = Replay(store, stage.pool, record, backlog, progress).all(budget, probe=probe)
+                    stopped = replay.all(budget, allow_no_calls=allow_no_calls, warn=warn)
                     stopped = stopped or incidents.replay(record, stage, concurrency, budget, backlog.spent, progress)
         return publish(study, judge.assess(store, record, caseset, progress), progress, stopped)
 
@@ -142,7 +144,10 @@ def resume(
         with store.holding(record.id), assessor(prepare_audited(file, store, progress)) as judge:
             plants = judge.standard.plants(store, find_caseset(store, record.caseset), record)
             backlog = Backlog.left_of(store, record, planned_cases(store, record), plants)
-            props, incidents = Props.of(judge.prepared), Watch(judge.standard, store)
+            props = Props.of(judge.prepared, store)
+            if backlog.revision:  # its stored trials have noted the older files that the agent reads
+                props = props._replace(resumed_from=record.started_at)
+            incidents = Watch(judge.standard, store)
             away = plan_cluster(study, judge.prepared, plan, record.sandbox, cluster, warn)
             with staged(props, plan, record.sandbox, min(concurrency, backlog.size or 1), progress, away) as stage:
                 caseset, _ = commit(judge.prepared, store)
@@ -150,9 +155,9 @@ def resume(
                 with store.writing():
                     summary = f"Resumed run {record.id} of {agent}: {count(backlog.size, 'trial')} to go"
                     _log_start(store, summary, {"run": record.id, "trials": backlog.size}, cluster)
-                probe = plan.agent.kind == "http" and not allow_no_calls
+                replay = Replay(store, stage.pool, record, backlog, progress)
                 with _resumable(record):
-                    stopped = Replay(store, stage.pool, record, backlog, progress).all(budget, probe=probe)
+                    stopped = replay.all(budget, allow_no_calls=allow_no_calls, warn=warn)
                     stopped = stopped or incidents.replay(record, stage, concurrency, budget, backlog.spent, progress)
             return publish(study, judge.assess(store, record, caseset, progress), progress, stopped)
 

@@ -1,8 +1,10 @@
 """Starts what a run needs before its first trial: the containers, if any, and the workers."""
 
 import os
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from datetime import datetime
 from typing import NamedTuple
 
 from casereplay.agents.plan import Plan, require
@@ -14,9 +16,11 @@ from casereplay.model.tools import Tool
 from casereplay.replay.pool import Pool
 from casereplay.replay.runner import Runner
 from casereplay.replay.setup import Setup
+from casereplay.store.database import Store
 from casereplay.study.load import StudyFile
 from casereplay.workflows.building import Prepared
 from casereplay.workflows.clustering import Cluster, cluster_pool
+from casereplay.workflows.private_files import file_rules
 
 IMAGE_VARIABLE = "CASEREPLAY_POSTGRES_IMAGE"
 
@@ -34,11 +38,15 @@ class Props(NamedTuple):
     tools: dict[str, Tool]
     written: frozenset[str]
     layout: Layout
+    store: Store
+    """Workers are told where it is, so that a Python agent can be kept out of it."""
     told: tuple[dict[str, Json], ...] | None = None
+    resumed_from: datetime | None = None
+    """When the run first began, if it is being resumed. The files that are newer are the agent's own work."""
 
     @classmethod
-    def of(cls, prepared: Prepared) -> "Props":
-        return cls(prepared.study, prepared.study.settings.tools, prepared.written, prepared.census.layout)
+    def of(cls, prepared: Prepared, store: Store) -> "Props":
+        return cls(prepared.study, prepared.study.settings.tools, prepared.written, prepared.census.layout, store)
 
 
 @contextmanager
@@ -46,6 +54,7 @@ def staged(
     props: Props, plan: Plan, sandbox: SandboxKind, concurrency: int, progress: Progress, cluster: Cluster | None = None
 ) -> Iterator[Stage]:
     study, database, digest = props.study, None, None
+    since = props.resumed_from.timestamp() if props.resumed_from else time.time()
     try:
         with ExitStack() as stack:
             if sandbox == "container" or plan.agent.image:
@@ -57,6 +66,7 @@ def staged(
                 told=props.told,
                 study_file=study.folder / study.place.file,
                 database=database,
+                file_rules=file_rules(study, props.store, plan, since) if plan.agent.python else None,
             )
             pool = cluster_pool(cluster, study, setup, concurrency, progress) if cluster else Pool(setup, concurrency)
             stack.enter_context(closing(pool))

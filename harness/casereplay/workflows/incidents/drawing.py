@@ -67,7 +67,8 @@ class Drawing:
         self._bench = Workbench(self._tools, self._written, len(self.incident.recording.calls), functions)
 
     def start(self, plan: Plan, concurrency: int) -> None:
-        props = Props(self._desk.study, self._tools, self._written, self._desk.script(self.incident).layout)
+        layout = self._desk.script(self.incident).layout
+        props = Props(self._desk.study, self._tools, self._written, layout, self._desk.store)
         if self.mode == "observation":
             tools = self._tools | dict.fromkeys(self._lacking, Tool())
             props = props._replace(tools=tools, told=told(self.incident.recording, self._tools))

@@ -1,0 +1,98 @@
+"""Says what a path is to a Python agent: private, part of its digest, unpinned, or of no interest."""
+
+import os
+import sys
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+
+from casereplay.model.base import Digest, digest
+from casereplay.replay.setup import FileRules
+from casereplay.usercode.digests import is_installed
+
+_OWN_PACKAGE = Path(__file__).resolve().parents[1]
+
+
+class StudyFiles:
+    """The files of one study, as one worker finds them."""
+
+    def __init__(self, rules: FileRules, folder: Path, code: Mapping[str, Digest]) -> None:
+        """On a cluster, `folder` holds a copy of the agent's code, and the study's own folder may be in reach too."""
+        self._folders = list(dict.fromkeys([folder.resolve(), rules.folder.resolve()]))
+        self._since = rules.since
+        self._private = {
+            os.path.realpath(folder / name): f"{name}, {what}"
+            for name, what in rules.private.items()
+            for folder in self._folders
+        }
+        self._code = code
+        self._pinned = {os.path.realpath(folder / name): name for name in code for folder in self._folders}
+        self._checked: dict[str, tuple[int, ...]] = {}
+        self._is_older: dict[str, bool] = {}
+
+    def private_paths(self) -> list[str]:
+        """Each private file, and each file that a private folder holds now."""
+        inside = [str(file) for path in self._private for file in Path(path).rglob("*") if file.is_file()]
+        return [*self._private, *inside]
+
+    def describe_private(self, real_path: str) -> str | None:
+        """Names the file and says what it is, if the agent may not open it."""
+        path = real_path
+        while path not in self._private:
+            parent = os.path.dirname(path)  # noqa: PTH120 - pathlib is several times slower, and every open comes here
+            if parent == path:
+                return None
+            path = parent
+        return self._private[path]
+
+    def unpinned_name(self, path: str, real_path: str) -> str | None:
+        """The file's path from the study's folder, if reading it gives the agent something outside its digest."""
+        if name := self._pinned.get(real_path):
+            return name if self._has_changed(real_path, self._code[name]) else None
+        for folder in self._folders:
+            # A link in the folder counts, wherever it leads.
+            for candidate in (real_path, os.path.abspath(path)):  # noqa: PTH100 - it must not follow links
+                if candidate.startswith(f"{folder}{os.sep}"):
+                    file = Path(candidate)
+                    if _holds_packages(file.parent, folder) or not self.is_older_than_run(real_path):
+                        return None
+                    return file.relative_to(folder).as_posix()
+        return None
+
+    def is_older_than_run(self, real_path: str) -> bool:
+        """Whether the file holds something from before the run. Its first answer stands, though the agent appends."""
+        if real_path not in self._is_older:
+            file = Path(real_path)
+            # The time of modification would not do, since copying or unpacking a file can set it to anything.
+            self._is_older[real_path] = file.is_file() and file.stat().st_ctime < self._since
+        return self._is_older[real_path]
+
+    def note_replaced(self, real_path: str) -> None:
+        self._is_older[real_path] = False
+
+    def _has_changed(self, real_path: str, pinned: Digest) -> bool:
+        file = Path(real_path)
+        if not file.is_file():
+            return True
+        status = file.stat()
+        version = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        if self._checked.get(real_path) != version:
+            if digest(file.read_bytes()) != pinned:
+                return True
+            self._checked[real_path] = version
+        return False
+
+
+@cache
+def _holds_packages(folder: Path, study: Path) -> bool:
+    """Whether a folder of the study is part of an interpreter, a virtual environment or an installed package."""
+    if folder == study:
+        return False
+    return (
+        folder.name in ("site-packages", "dist-packages", "__pycache__")
+        or folder.suffix in (".dist-info", ".egg-info")
+        or folder in (_OWN_PACKAGE, Path(sys.base_prefix).resolve())
+        or is_installed(folder)
+        or any(folder.glob("*.dist-info"))
+        or _holds_packages(folder.parent, study)
+    )

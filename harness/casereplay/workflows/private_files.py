@@ -1,0 +1,78 @@
+"""Lists the files that a Python agent may not open if its test is to be blind."""
+
+import os
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from casereplay.agents.plan import Plan
+from casereplay.model.errors import InputError
+from casereplay.replay.setup import DOCUMENT, FileRules
+from casereplay.store import log
+from casereplay.store.database import STORE_FILE, Store
+from casereplay.study.load import StudyFile, source_files
+from casereplay.workflows.incidents.shelf import Shelf
+from casereplay.workflows.workspace import STATE_FOLDER
+
+_SQLITE_URL = "sqlite:///"
+
+
+def file_rules(study: StudyFile, store: Store, plan: Plan, since: float) -> FileRules:
+    """`since` is the time at which the run began."""
+    kinds = {
+        DOCUMENT: _documents(study, plan.profile.code),
+        "an export": _exports(study),
+        "an incident's recording": Shelf(study, store).paths(),
+        "a report or a workbook": _written_for_people(store),
+        "the store": _store_files(study, store),
+        "the study file": [study.folder / study.place.file],
+    }
+    private = {_name(path, study.folder): what for what, paths in kinds.items() for path in paths}
+    return FileRules(folder=study.folder, private=private, since=since)
+
+
+def _name(path: Path, folder: Path) -> str:
+    return (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
+
+
+def _exports(study: StudyFile) -> Iterator[Path]:
+    for part in study.settings.sources():
+        if isinstance(part.source, str):
+            # A study of incidents alone has an empty name for its cases.
+            yield from (study.folder / name for name in source_files(study.folder, part.source) if name)
+        elif (url := os.path.expandvars(part.source.url)).startswith(_SQLITE_URL):
+            yield from _database_files(study.folder / url.removeprefix(_SQLITE_URL))
+
+
+def _documents(study: StudyFile, pinned: Collection[str]) -> list[Path]:
+    """Incidents are replayed without the exports, so these may be absent or unreadable."""
+    settings = study.settings
+    if not (settings.cases.files or any(table.files for table in settings.tables.values())):
+        return []
+    from casereplay.records.named_documents import private_documents  # polars is slow to import
+
+    with suppress(InputError):
+        return [study.folder / name for name in private_documents(study, pinned)]
+    return []
+
+
+def _written_for_people(store: Store) -> list[Path]:
+    """Those that were written to a place of the user's choice, which may have been a device such as /dev/stdout."""
+    paths = {Path(entry.details["path"]) for entry in log.entries(store) if entry.kind == "export"}
+    return [path for path in paths if os.path.isfile(path)]  # noqa: PTH113 - Path.is_file raises if it may not look
+
+
+def _store_files(study: StudyFile, store: Store) -> Iterator[Path]:
+    yield study.folder / STATE_FOLDER
+    file = Path(store.name)
+    if not file.is_absolute():  # it is the URL of a server
+        return
+    yield from _database_files(file)
+    yield from file.parent.glob(f"{file.name}.schema-*")
+    if file.name == STORE_FILE:
+        yield file.parent / "runs"
+        yield file.parent / "receipts"
+
+
+def _database_files(file: Path) -> list[Path]:
+    return [file.with_name(file.name + suffix) for suffix in ("", "-wal", "-shm", "-journal")]
