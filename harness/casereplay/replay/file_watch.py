@@ -4,7 +4,6 @@ Python tells an audit hook of each open beforehand, so a private file is refused
 content. An open by a native library is only seen afterwards, so it spoils every later trial of the worker as well.
 """
 
-import os
 import sys
 import threading
 import traceback
@@ -137,7 +136,7 @@ class FileWatch:
         """Describes the file if it is private, and notes it if it is unpinned."""
         assert self._files is not None
         with suppress(OSError, ValueError):  # such as a text that is too long to be a path
-            real_path = os.path.realpath(opening.path)
+            real_path = self._files.locate(opening.path)
             if private_file := self._files.describe_private(real_path):
                 return private_file
             if opening.purpose == "replace":

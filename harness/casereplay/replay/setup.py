@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from casereplay.agents.plan import Plan
-from casereplay.model.base import Frozen, Json
+from casereplay.model.base import Digest, Frozen, Json
 from casereplay.model.tools import Tool
 
 DOCUMENT = "a document that not every case is shown"
@@ -12,10 +12,10 @@ DOCUMENT = "a document that not every case is shown"
 class FileRules(Frozen):
     """What a worker needs to know to watch the files that a Python agent opens."""
 
-    folder: Path
-    """The study's folder, on the machine that leads the run."""
+    folder_digest: Digest
+    """The digest of the real path of the study's folder. A cluster's worker can recognise it, and is not told it."""
     private: dict[str, str]
-    """The files and folders that the agent may not open, each with what it is. A relative path is from `folder`."""
+    """The files and folders that the agent may not open, each with what it is. A relative path is from the study."""
     since: float
     """When the run began. A file that is newer is the agent's own work, such as a cache."""
 

@@ -18,22 +18,38 @@ class StudyFiles:
 
     def __init__(self, rules: FileRules, folder: Path, code: Mapping[str, Digest]) -> None:
         """On a cluster, `folder` holds a copy of the agent's code, and the study's own folder may be in reach too."""
-        self._folders = list(dict.fromkeys([folder.resolve(), rules.folder.resolve()]))
-        self._since = rules.since
-        self._private = {
-            os.path.realpath(folder / name): f"{name}, {what}"
-            for name, what in rules.private.items()
-            for folder in self._folders
-        }
+        self._rules = rules
         self._code = code
-        self._pinned = {os.path.realpath(folder / name): name for name in code for folder in self._folders}
+        self._folders: list[Path] = []
+        self._private: dict[str, str] = {}
+        self._pinned: dict[str, str] = {}
         self._checked: dict[str, tuple[int, ...]] = {}
         self._is_older: dict[str, bool] = {}
+        self._knows_study_folder = False
+        self._add_folder(folder.resolve())
+
+    def _add_folder(self, folder: Path) -> None:
+        for name, what in self._rules.private.items():
+            self._private[os.path.realpath(folder / name)] = f"{name}, {what}"
+        for name in self._code:
+            self._pinned[os.path.realpath(folder / name)] = name
+        self._folders.append(folder)
+        self._knows_study_folder = digest(bytes(folder)) == self._rules.folder_digest
+
+    def locate(self, path: str) -> str:
+        """Gives the real path. On a cluster, it also notices when that leads into the study's own folder."""
+        real_path = os.path.realpath(path)
+        if not self._knows_study_folder:
+            for folder in Path(real_path).parents:
+                if digest(bytes(folder)) == self._rules.folder_digest:
+                    self._add_folder(folder)
+        return real_path
 
     def private_paths(self) -> list[str]:
         """Each private file, and each file that a private folder holds now."""
-        inside = [str(file) for path in self._private for file in Path(path).rglob("*") if file.is_file()]
-        return [*self._private, *inside]
+        paths = list(self._private)
+        inside = [str(file) for path in paths for file in Path(path).rglob("*") if file.is_file()]
+        return [*paths, *inside]
 
     def describe_private(self, real_path: str) -> str | None:
         """Names the file and says what it is, if the agent may not open it."""
@@ -64,7 +80,7 @@ class StudyFiles:
         if real_path not in self._is_older:
             file = Path(real_path)
             # The time of modification would not do, since copying or unpacking a file can set it to anything.
-            self._is_older[real_path] = file.is_file() and file.stat().st_ctime < self._since
+            self._is_older[real_path] = file.is_file() and file.stat().st_ctime < self._rules.since
         return self._is_older[real_path]
 
     def note_replaced(self, real_path: str) -> None:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from casereplay.agents.plan import Plan
+from casereplay.model.base import digest
 from casereplay.model.errors import InputError
 from casereplay.replay.setup import DOCUMENT, FileRules
 from casereplay.store import log
@@ -28,7 +29,7 @@ def file_rules(study: StudyFile, store: Store, plan: Plan, since: float) -> File
         "the study file": [study.folder / study.place.file],
     }
     private = {_name(path, study.folder): what for what, paths in kinds.items() for path in paths}
-    return FileRules(folder=study.folder, private=private, since=since)
+    return FileRules(folder_digest=digest(bytes(study.folder.resolve())), private=private, since=since)
 
 
 def _name(path: Path, folder: Path) -> str:
