@@ -39,7 +39,7 @@ def promises(run: Run) -> tuple[Promise, ...]:
         return Promise(promise=promise, status="partly enforced" if caveat else "enforced", why=why)
 
     blind = kept("The agent cannot see the answer.", "gave only what the scene holds", "reading the exports")
-    if kind == "python" and run.scoring_method != FIRST_METHOD:  # earlier runs were not watched
+    if kind == "python" and run.terms.scoring_method != FIRST_METHOD:  # earlier runs were not watched
         blind = Promise(promise=blind.promise, status="partly enforced", why=_WATCHED + caveat)
 
     remembers = " It is trusted that the agent remembered nothing from one trial to the next."
