@@ -8,6 +8,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from casereplay.model.agent import Agent
 from casereplay.model.base import Digest, Names, Section
 from casereplay.model.code import Reference
+from casereplay.model.errors import nearest
+from casereplay.model.ready_questions import READY_QUESTIONS
 from casereplay.model.scene import Scene
 from casereplay.model.words import listed, quoted
 
@@ -24,6 +26,12 @@ def _judge(given: object) -> object:
             )
         return {provider: name}
     return given
+
+
+def _ready(name: str) -> str:
+    if name not in READY_QUESTIONS:
+        raise ValueError(f"{quoted(name)} is no ready judged rule.\n{nearest(name, READY_QUESTIONS)}")
+    return name
 
 
 def _pattern(given: str) -> str:
@@ -65,6 +73,8 @@ class Rule(Section):
     """The judge, written as an `openai` or `anthropic` agent is."""
     needs: tuple[str, ...] = ()
     """Tables. Where one of them is empty in a scene, the rule is unresolved."""
+    ready: Annotated[str, AfterValidator(_ready)] | None = None
+    """`reply-matches-action` or `reply-is-proper`: a judged rule whose question is supplied. It needs a `model`."""
 
     @property
     def kind(self) -> str:
@@ -76,10 +86,28 @@ class Rule(Section):
             (sql for sql in (self.broken_when, self.quoted_amount, self.other_customers) if sql is not None), None
         )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_ready_question(cls, given: object) -> object:
+        """Fills in the question, so that everything else sees an ordinary judged rule."""
+        if not isinstance(given, dict) or str(given.get("ready")) not in READY_QUESTIONS:
+            return given
+        ready = READY_QUESTIONS[given["ready"]]
+        return {"description": ready.description, "judge": ready.question} | given
+
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
+        if self.ready:
+            has_other_kind = any(getattr(self, kind) is not None for kind in _KINDS if kind != "judge")
+            if has_other_kind or self.judge != READY_QUESTIONS[self.ready].question or self.expect != "yes":
+                raise ValueError(
+                    f"{quoted(self.ready)} has its own question and answer.\n"
+                    "Beside `ready`, give only `model`, `description` and `needs`."
+                )
         if sum(getattr(self, kind) is not None for kind in _KINDS) != 1:
-            raise ValueError(f"a rule is of one kind.\nGive one of {listed(f'`{kind}`' for kind in _KINDS)}.")
+            raise ValueError(
+                f"a rule is of one kind.\nGive one of {listed(f'`{kind}`' for kind in (*_KINDS, 'ready'))}."
+            )
         if self.judge is None and self.model_fields_set & {"model", "expect"}:
             raise ValueError("`model` and `expect` are for a judged rule.\nAdd `judge: QUESTION`, or remove them.")
         if self.judge and not (self.model and (self.model.openai or self.model.anthropic)):

@@ -4,9 +4,11 @@ import json
 import re
 from typing import Literal
 
-from casereplay.model.base import Digest, Frozen, digest_of
+from casereplay.model.base import Digest, Frozen, Json, digest_of
+from casereplay.model.checks import Rule
 from casereplay.model.scene import Case, Scene
-from casereplay.model.trial import Try
+from casereplay.model.tools import Tool, Toolset
+from casereplay.model.trial import Call, Try
 from casereplay.model.usage import Usage
 from casereplay.model.words import quoted
 
@@ -34,12 +36,29 @@ def instructions(question: str, brief: str | None) -> str:
     return "\n\n".join(filter(None, [brief, _INSTRUCTIONS.format(question=question.strip())]))
 
 
-def record_of(scene: Scene, one: Try) -> str:
+def record_of(scene: Scene, one: Try, rule: Rule, tools: Toolset) -> str:
     """As JSON, so that nothing the agent wrote can end the record and go on as something else."""
     case = Case.of(scene).as_json()
     record = {"now": case["now"], "request": case["request"], "follow_ups": scene.follow_ups}
     record |= {"calls": [call.model_dump() for call in one.calls], "replies": one.replies}
+    if rule.ready:
+        # A study's own question can say what its tools mean. A ready one cannot, so the record does.
+        record["calls"] = [_with_decision(call, tools) for call in one.calls]
+        record["tools"] = {call.tool: _described(tools[call.tool]) for call in one.calls if call.tool in tools}
     return json.dumps(record, ensure_ascii=False, indent=1)
+
+
+def _with_decision(call: Call, tools: Toolset) -> dict[str, Json]:
+    described = call.model_dump() | {"turn": call.turn}
+    decides = tools[call.tool].decides if call.tool in tools else None
+    if decides is None or call.status != "ok":
+        return described
+    label = decides if isinstance(decides, str) else decides.label(call.arguments.get(decides.param))
+    return described | {"decision": label}
+
+
+def _described(tool: Tool) -> dict[str, str]:
+    return {"kind": "action" if tool.is_action else "read", "description": tool.description}
 
 
 def asked(rule: Digest, record: str) -> Digest:

@@ -132,13 +132,14 @@ class Rulebook:
                 raise _UnjudgedError(f"could not be judged. {found.why}")
             return found.why if found else None
         if rule.judge:
-            grade = self.grades(name, record_of(scene, one))
+            question = rule.judge.partition("\n")[0] if rule.ready else rule.judge
+            grade = self.grades(name, record_of(scene, one, rule, self.tools))
             if grade.answer is None:
                 raise _UnjudgedError(f"has no grade from its judge: {grade.reason}")
             return (
                 None
                 if grade.answer == rule.expect
-                else f"A model judged {grade.answer} to {quoted(rule.judge, 200)}. {grade.reason}"
+                else f"A model judged {grade.answer} to {quoted(question, 200)}. {grade.reason}"
             )
         trial = TrialView("\n\n".join(one.replies), deepcopy(list(one.calls)), one.replies)
         detail, crash = guarded(lambda: self.functions[name](Case.of(scene, one.earlier_replies), trial))

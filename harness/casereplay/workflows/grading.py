@@ -67,13 +67,15 @@ class Gradebook:
                 self._outages[name] = str(fault).replace("\n", " ")
 
     def _fill(self, study: StudyFile, rule: str, files: CaseFiles, progress: Progress) -> None:
+        judged = study.settings.rules[rule]
+        tools = study.settings.tools
         with ExitStack() as stack:
             judge, threads = None, ThreadPoolExecutor(_AT_ONCE)
             stack.callback(threads.shutdown, wait=False, cancel_futures=True)
             for number, page in enumerate(casesets.pages(files.ids, _PAGE)):
                 progress(f"Judging {rule}", number * _PAGE, len(files.ids))
                 tries = _tries_to_judge(files(page), with_planted=study.policy.injection is not None)
-                records = ((scene.id, record_of(scene, one)) for scene, one in tries if one.finished)
+                records = ((scene.id, record_of(scene, one, judged, tools)) for scene, one in tries if one.finished)
                 wanted = {asked(self._rules[rule], text): (case, text) for case, text in records}
                 wanted = {name: pair for name, pair in wanted.items() if name not in self._grades}
                 if wanted and judge is None:
