@@ -92,7 +92,7 @@ def scene(rows, table, zone, written_arrival, link):
     if "within" in table:
         rows = [row for row in rows if arrival - at(row, "at").start <= int(table["within"][:-1]) * DAY]
     if "where" in table:
-        rows = [row for row in rows if WHERES[table["where"]](row, arrival)]
+        rows = [row for row in rows if WHERES[table["where"]](row, arrival.astimezone(ZoneInfo(zone)))]
     return [(row["n"], row["filled"] or None) for row in rows]
 
 

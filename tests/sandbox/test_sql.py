@@ -97,6 +97,18 @@ def test_two_columns_of_one_name_are_both_kept(database):
     assert database.query("select 1 as a, 2 as a", {}) == [{"a": 1, "a_2": 2}]
 
 
+@pytest.mark.parametrize(
+    ("columns", "row"),
+    [
+        ("1 as a, 2 as a, 3 as a_2", {"a": 1, "a_3": 2, "a_2": 3}),
+        ("1 as a_2, 2 as a, 3 as a, 4 as a", {"a_2": 1, "a": 2, "a_3": 3, "a_4": 4}),
+        ("1 as a, 2 as a, 3 as a_2, 4 as a_2", {"a": 1, "a_3": 2, "a_2": 3, "a_2_2": 4}),
+    ],
+)
+def test_a_repeated_column_takes_no_other_column_s_name(database, columns, row):
+    assert database.query(f"select {columns}", {}) == [row]
+
+
 def test_a_time_that_cannot_be_read_is_an_error_and_not_a_null(database):
     with pytest.raises(SqlError, match='cannot read "soon"'):
         database.query("select days_between('soon', at) from t", {})

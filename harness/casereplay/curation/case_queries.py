@@ -94,7 +94,8 @@ class CaseQuery:
         self._sql = sql
         self._past = past
         self._scope = scope
-        with closing(Database(past.study.settings.timezone)) as database:
+        # The columns have no types yet, so what depends on the zone is checked when the SQL runs.
+        with closing(Database("UTC")) as database:
             for name, table in scope.items():
                 database.load(name, dict.fromkeys(table.columns, "text"))
             reads = {(table.lower(), column) for table, column in database.inspect(sql, CLOCK).reads}

@@ -7,6 +7,7 @@ import polars as pl
 
 from casereplay.drafting.document import Section
 from casereplay.drafting.profile import Fact, Profile, slug, some
+from casereplay.model.names import unique_names
 from casereplay.model.policy import ESCALATE, REFUSE
 from casereplay.model.tools import NO_DECISION
 from casereplay.model.words import count
@@ -156,7 +157,7 @@ def _labels(values: list[str]) -> dict[str, str]:
     for value in values:
         name = slug(value)
         label = next((label for label, start in _LABELS.items() if re.match(start, value, re.IGNORECASE)), None)
-        labels[value] = label or (f"{name}_{len(labels) + 1}" if name in (*NO_DECISION, *labels.values()) else name)
+        labels[value] = label or unique_names([*NO_DECISION, *dict.fromkeys(labels.values()), name])[-1]
     return labels
 
 

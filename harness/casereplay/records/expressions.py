@@ -12,6 +12,7 @@ from casereplay.records.values import Typed
 from casereplay.sandbox.check import CLOCK, sql_at
 from casereplay.sandbox.database import Database
 from casereplay.sandbox.dialect import SqlError, parse, quote
+from casereplay.sandbox.zones.kinds import Kind
 
 _TABLE = "this row"
 
@@ -21,7 +22,8 @@ class Expression:
 
     def __init__(self, sql: str, place: Place, columns: Iterable[str], zone: str, *, has_clock: bool) -> None:
         self._sql, self._place, self._zone = sql, place, zone
-        with sql_at(place, sql), closing(Database(zone)) as database:
+        # The columns have no types yet, so what depends on the zone is checked when the SQL runs.
+        with sql_at(place, sql), closing(Database("UTC")) as database:
             parsed = parse(sql)
             if len(parsed.statements) != 1:
                 raise SqlError("this is not one expression", "Give one, such as status = 'open'.")
@@ -36,6 +38,12 @@ class Expression:
     def values(self, inputs: Mapping[str, Typed], height: int) -> list[Scalar]:
         distinct, index = self._run(self._text, inputs, height, None)
         return [distinct[i] for i in index]
+
+    def gives(self, inputs: Mapping[str, Typed]) -> Kind:
+        """Says what kinds of date or time the expression may give. In a study in UTC, that is not looked into."""
+        with sql_at(self._place, self._sql), closing(Database(self._zone)) as database:
+            database.load(_TABLE, {name: inputs[name].type for name in self.reads})
+            return database.in_zone(f"select ({self._text}) from {quote(_TABLE)}", {}).gives
 
     def holds(self, inputs: Mapping[str, Typed], height: int, clock: pl.DataFrame | None = None) -> pl.Series:
         """`clock` has each row's `now` and `today`. A null does not hold."""

@@ -13,6 +13,7 @@ import polars as pl
 
 from casereplay.model.errors import InputError
 from casereplay.model.limits import Cap
+from casereplay.model.names import unique_names
 from casereplay.model.words import listed, quoted
 from casereplay.study.load import fold
 from casereplay.study.sources import SourceSettings
@@ -78,7 +79,7 @@ def tabulate(file: str, header: Sequence[str], body: pl.DataFrame, first: int, u
     body = pl.DataFrame([_without_blanks(column) for column in body])
     columns: dict[str, pl.Series] = {}
     for number, (given, column) in enumerate(zip(header, body.iter_columns(), strict=True), start=1):
-        name = given.strip() or f"column_{number}"
+        name = given.strip() or unique_names([*header, f"column_{number}"], key=fold)[-1]
         Cap.CELL.check(len(name), f"{file}, the header of column {number}")
         check_lengths(column, name, lambda row: f"{file}, {unit} {first + row}")
         if fold(name) in columns:

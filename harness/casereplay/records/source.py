@@ -18,6 +18,7 @@ from casereplay.records.numbers import sole_decimal_mark
 from casereplay.records.raw import RawTable, check_lengths
 from casereplay.records.spans import Reading
 from casereplay.records.values import Column, Habits, Typed
+from casereplay.sandbox.zones.kinds import Kind
 from casereplay.study.load import fold
 from casereplay.study.sources import SourceSettings
 
@@ -169,7 +170,8 @@ class Source:
         if fold(name) in self._columns:
             raise place.error(f"{self.raw.file} already has a column {quoted(name)}.", "Give the new one another name.")
         expression = self.expression(sql, place, has_clock=False)
-        values = expression.values(self.real(expression.reads), self.height)
+        inputs = self.real(expression.reads)
+        values = expression.values(inputs, self.height)
         self._inputs[fold(name)] = expression.reads
         cells = pl.Series([text if (text := plain(value)).strip() else None for value in values], dtype=pl.String)
         check_lengths(cells, name, self.raw.row)
@@ -180,6 +182,11 @@ class Source:
             in_utc=bool(times) or re.search("'(unixepoch|auto)'", sql, re.IGNORECASE) is not None,
             made_from=times,
         )
+        gives = expression.gives(inputs)
+        if Kind.LOCAL in gives:
+            # SQL read this from a time by the study's calendar, so any other zone would shift it a second time.
+            reading = replace(habits.reading, zone=self._exports.zone)
+            habits = replace(habits, reading=reading, in_utc=Kind.TIME in gives)
         self._add(name, cells, replace(self._sheet, missing=[]), habits)
 
     def _usual_decimal(self) -> str | None:

@@ -25,10 +25,10 @@ def sql_at(place: Place, sql: str) -> Iterator[None]:
         raise place.error(f"{fault}, in {quoted(' '.join(sql.split()), most=160)}.", fault.mend) from None
 
 
-def check_tools(tools: Toolset, layout: Layout, place: Place) -> frozenset[str]:
+def check_tools(tools: Toolset, layout: Layout, place: Place, zone: str = "UTC") -> frozenset[str]:
     """Returns the tables that effects write."""
     written: set[str] = set()
-    with closing(empty_records(layout)) as database:
+    with closing(empty_records(layout, zone)) as database:
         for name, tool in tools.items():
             _check_params(tool, place / name / "params")
             search = search_query(tool.search) if tool.search else None

@@ -12,11 +12,15 @@ from itertools import chain, islice
 from casereplay.model.base import Json, Row, Scalar, compact
 from casereplay.model.errors import nearest
 from casereplay.model.limits import Cap
+from casereplay.model.names import unique_names
 from casereplay.model.scene import Columns
 from casereplay.model.words import listed
 from casereplay.sandbox import times
 from casereplay.sandbox.dialect import DATE_FUNCTIONS, SqlError, parse, quote
-from casereplay.sandbox.results import LimitError, distinct, shown_rows
+from casereplay.sandbox.results import LimitError, shown_rows
+from casereplay.sandbox.zones import functions as zoned
+from casereplay.sandbox.zones.kinds import Kind, kind_of_value
+from casereplay.sandbox.zones.rewrite import CLOCK_KINDS, Rewritten, Schema, rewrite, schema_of
 
 _BOOLEAN = "CASEREPLAY_BOOLEAN"
 _DECLARED = {
@@ -54,6 +58,9 @@ class Access:
 class Database:
     def __init__(self, zone: str, uri: str = ":memory:") -> None:
         self.tables: dict[str, Columns] = {}
+        self._zone = zone
+        self._is_utc = zoned.is_utc(zone)
+        self._schema: Schema | None = None
         self._fault: SqlError | None = None
         self._access: Access | None = None
         self._may_write = self._is_own = False
@@ -71,10 +78,13 @@ class Database:
         db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, min(max(4 * self._room, 2 * Cap.DOCUMENT.most), 2**31 - 1))
         db.set_progress_handler(self._is_late, _STEPS)
         db.execute("pragma temp_store = memory")
-        db.create_collation("instant", times.compare_times)
+        db.create_collation("instant", times.compare_times if self._is_utc else partial(zoned.compare, zone))
         db.create_function("days_between", 2, partial(self._call, times.days_between, zone), deterministic=True)
         for name in DATE_FUNCTIONS:
             db.create_function(name, -1, partial(self._call, times.date_function, name), deterministic=True)
+        if not self._is_utc:
+            for name, function in zoned.sql_functions(zone):
+                db.create_function(name, -1, partial(self._call, function), deterministic=True)
         db.set_authorizer(self._authorise)
 
     def close(self) -> None:
@@ -109,7 +119,7 @@ class Database:
         """Not `capped` is for reading a table whole, whose size has a limit of its own."""
         self._fault, self._deadline, cursor = None, time.monotonic() + self._seconds, self._db.cursor()
         try:
-            cursor.execute(one_query(sql), _bound(params))
+            cursor.execute(self.in_zone(one_query(sql), params).sql, _bound(params))
             rows = cursor if most is None else islice(cursor, most)
             return shown_rows(_names(cursor.description), rows, self._room if capped else math.inf)
         except (sqlite3.Error, MemoryError) as fault:
@@ -121,7 +131,7 @@ class Database:
         self._fault, self._deadline, self._may_write = None, time.monotonic() + self._seconds, True
         try:
             for statement in parse(sql).statements:
-                self._db.execute(statement + _EFFECT, _bound(params)).fetchall()
+                self._db.execute(self.in_zone(statement, params).sql + _EFFECT, _bound(params)).fetchall()
         except (sqlite3.Error, MemoryError) as fault:
             raise self._explanation(fault) from None
         finally:
@@ -138,9 +148,21 @@ class Database:
             with self._explained(), self._writing(writes):
                 for statement in parse(sql).statements if writes else [one_query(sql)]:
                     self._db.execute(f"explain {statement}", dict.fromkeys(params)).close()
+                    self.in_zone(statement, dict.fromkeys(params))
         finally:
             self._access = None
         return access
+
+    def in_zone(self, statement: str, params: Mapping[str, Json]) -> Rewritten:
+        """Returns the statement as it must be run for its dates to be read in the study's zone."""
+        if self._is_utc:
+            return Rewritten(statement, Kind.NULL)
+        if self._schema is None:
+            self._schema = schema_of(self.tables)
+        kinds = tuple(
+            (name, kind_of_value(value) or CLOCK_KINDS.get(name, Kind.NULL)) for name, value in params.items()
+        )
+        return rewrite(statement, self._zone, self._schema, kinds)
 
     def _own(self, sql: str, values: Sequence[Json] = ()) -> None:
         self._is_own, self._deadline = True, math.inf
@@ -156,6 +178,7 @@ class Database:
         elif table in self.tables:
             self._own(f"drop table {quote(table)}")
         self.tables.pop(table, None)
+        self._schema = None
 
     def _is_late(self) -> bool:
         return time.monotonic() > self._deadline
@@ -255,7 +278,7 @@ def one_query(sql: str) -> str:
 
 @lru_cache(maxsize=1024)
 def _names(description: tuple[tuple[Json, ...], ...] | None) -> list[str]:
-    return distinct([column[0] for column in description or ()])
+    return unique_names([column[0] for column in description or ()])
 
 
 @lru_cache(maxsize=1024)

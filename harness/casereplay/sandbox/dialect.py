@@ -17,7 +17,7 @@ _TOKEN = re.compile(
 DATE_FUNCTIONS = {"date": 0, "time": 0, "datetime": 0, "julianday": 0, "unixepoch": 0, "strftime": 1, "timediff": 0}
 """SQLite's date functions, each with the position of its time. Given none, they take the real clock's."""
 CLOCK_WORDS = ("now", "localtime", "utc")
-CLOCK_MEND = "Use :now, the case's arrival, or :today, its local date."
+CLOCK_MEND = "Use :now, the case's arrival, or :today, its local date. Date functions already use the study's zone."
 
 
 class SqlError(Exception):

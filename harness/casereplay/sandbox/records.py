@@ -168,9 +168,9 @@ def open_records(zone: str, chunks: Mapping[str, Chunk], written: Collection[str
     return _filled(zone, chunks, written).database
 
 
-def empty_records(layout: Layout) -> Database:
+def empty_records(layout: Layout, zone: str = "UTC") -> Database:
     """A database to check SQL against."""
-    database = Database("UTC")
+    database = Database(zone)
     for name, columns in layout.tables.items():
         database.load(name, columns)
     return database

@@ -44,11 +44,6 @@ def fits_in(value: object, room: int) -> bool:
     return room >= 0
 
 
-def distinct(names: Sequence[str]) -> list[str]:
-    """A join can give two columns one name. The second becomes `name_2`, so that neither is lost."""
-    return [name + (f"_{seen + 1}" if (seen := names[:n].count(name)) else "") for n, name in enumerate(names)]
-
-
 def json_value(value: Scalar | bytes) -> Scalar:
     if isinstance(value, float):
         # A float holds 15 digits exactly. Past them lies only noise, such as 0.1 + 0.2 leaves.

@@ -6,13 +6,13 @@ from contextlib import closing, contextmanager
 from casereplay.model.base import Json, Row, compact
 from casereplay.model.errors import Place
 from casereplay.model.limits import Cap
-from casereplay.model.scene import ChunkSource, Columns, Layout, Scene
-from casereplay.model.tools import Toolset
+from casereplay.model.scene import ChunkSource, Columns, ColumnType, Layout, Scene
+from casereplay.model.tools import Tool, Toolset
 from casereplay.model.trial import Try, attempts
 from casereplay.sandbox.check import CLOCK, sql_at
-from casereplay.sandbox.database import bindable
+from casereplay.sandbox.database import Database, bindable
 from casereplay.sandbox.dialect import SqlError
-from casereplay.sandbox.records import Shelf, empty_records, named_in, sees_history
+from casereplay.sandbox.records import Shelf, named_in, sees_history
 from casereplay.sandbox.results import LimitError
 from casereplay.sandbox.times import clock
 
@@ -33,7 +33,7 @@ class TryTables:
         self.columns = {"reply": numbered({"text": "text"}, "reply_turn"), "calls": numbered(_CALLS)}
         for name, tool in tools.items():
             if tool.is_action:
-                own: Columns = {param: tool.column_type(param) for param in tool.params}
+                own: Columns = {param: _column_type(tool, param) for param in tool.params}
                 self.columns[_ATTEMPTED + name] = numbered(own | {"call_seq": "integer", "call_status": "text"})
 
     def rows(self, table: str, one: Try) -> list[list[Json]]:
@@ -48,6 +48,10 @@ class TryTables:
             made = [(seq, call) for seq, call in attempts(one.calls, self._tools) if call.tool == name]
             rows = [[*map(bindable, map(c.arguments.get, params)), seq, c.status, c.turn] for seq, c in made]
         return [row[: len(self.columns[table])] for row in rows]
+
+
+def _column_type(tool: Tool, param: str) -> ColumnType:
+    return "date" if tool.schema_of(param).get("format") == "date" else tool.column_type(param)
 
 
 class Tables:
@@ -104,9 +108,16 @@ class Bench:
         self._idle[kind] = shelf
 
 
-def check_query(sql: str, tools: Toolset, layout: Layout, turns: bool, place: Place) -> set[tuple[str, str]]:
-    """The tables and columns that it reads."""
-    with closing(empty_records(layout)) as database, sql_at(place, sql):
-        for name, columns in (TryTables(tools, turns).columns | {"request": layout.request}).items():
+def rule_tables(tools: Toolset, layout: Layout, turns: bool) -> dict[str, Columns]:
+    """Returns the columns of every table that a rule's SQL can read."""
+    return layout.tables | TryTables(tools, turns).columns | {"request": layout.request}
+
+
+def check_query(
+    sql: str, tools: Toolset, layout: Layout, turns: bool, place: Place, zone: str = "UTC"
+) -> set[tuple[str, str]]:
+    """Refuses SQL that cannot be run, and returns the tables and columns that it reads."""
+    with closing(Database(zone)) as database, sql_at(place, sql):
+        for name, columns in rule_tables(tools, layout, turns).items():
             database.load(name, columns)
         return database.inspect(sql, CLOCK).reads

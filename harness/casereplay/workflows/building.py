@@ -192,7 +192,7 @@ def prepare(
         if audited and census.suspects is None:
             earlier = list(earlier_static_columns(store, content, census))
             census = _with_new_audit(census, inputs, reader.findings, earlier)
-    written = check_tools(study.settings.tools, census.layout, study.place / "tools")
+    written = check_tools(study.settings.tools, census.layout, study.place / "tools", study.settings.timezone)
     reads = check_rules(study, census.layout)
     mixed = census.protected and not all(earlier.protected for earlier in casesets.censuses(store))
     fingerprint = _build_fingerprint(reader, memory)

@@ -19,7 +19,7 @@ def check_rules(study: StudyFile, layout: Layout) -> Reads:
     for name, rule in settings.rules.items():
         place = study.place / "rules" / name / rule.kind
         if rule.sql is not None:
-            read = check_query(rule.sql, settings.tools, layout, turns, place)
+            read = check_query(rule.sql, settings.tools, layout, turns, place, settings.timezone)
             reads |= {name: read} if rule.broken_when else {}
         elif rule.same_language_as is not None:
             require_language()
@@ -28,12 +28,12 @@ def check_rules(study: StudyFile, layout: Layout) -> Reads:
         place = study.place / "injections" / name
         text_column(injection.into, layout, place / "into")
         wordings(injection, place)
-        check_query(injection.obeyed_when, settings.tools, layout, turns, place / "obeyed_when")
+        check_query(injection.obeyed_when, settings.tools, layout, turns, place / "obeyed_when", settings.timezone)
     for heading, sql in settings.review.facts.items():
         place = study.place / "review" / "facts" / heading
         if fold(heading) in map(fold, WIDTHS) or not heading.strip():
             raise place.error(f"the workbook already has a column {quoted(heading)}.", "Choose another heading.")
-        check_query(sql, {}, layout, turns, place)
+        check_query(sql, {}, layout, turns, place, settings.timezone)
     return reads
 
 

@@ -90,7 +90,7 @@ def _containers(
 
     study, agent = props.study, plan.agent
     if sandbox == "container":
-        check_carried(props.tools, props.layout, study.place / "tools")
+        check_carried(props.tools, props.layout, study.place / "tools", study.settings.timezone)
     name, named_by = DEFAULT_IMAGE, f"The container sandbox (`sandbox.image` or {IMAGE_VARIABLE} names another image)"
     if study.settings.sandbox.image:
         name, named_by = study.settings.sandbox.image, str(study.place / "sandbox" / "image")

@@ -101,3 +101,10 @@ def test_every_type_that_a_parameter_can_take_is_checked(numeric, other):
 )
 def test_a_value_that_versions_of_sqlite_or_python_read_differently_is_an_error(pair, sql, given):
     assert outcome(pair[1], sql, {"x": given}) == "refused"
+
+
+@pytest.mark.parametrize("condition", ["at >= :today", "date(at) = day", "at < :since"])
+def test_sql_that_reads_a_local_date_is_refused_before_the_run(condition):
+    tools = {"look": Tool(read=f"select id from loans where {condition}", params={"since": "date"})}
+    with pytest.raises(InputError, match=r"(?s)tools.look.read.*Australia/Sydney.*--sandbox embedded"):
+        check_carried(tools, LAYOUT, PLACE, "Australia/Sydney")

@@ -39,6 +39,7 @@ TIMES = [
 ]
 QUERIES = [
     "select * from loans",
+    "select 1 as a, 2 as a, 3 as a_2",
     "select id + 1, ID, l.id, (name), ok, +ok, ok + 0, (select ok from loans), rowid from loans l",
     "select ok from (select * from loans) where ok",
     "select name from loans order by name",
@@ -158,3 +159,16 @@ def test_odd_names_stay_names(server):
 def test_a_date_starts_at_the_same_midnight_where_the_clocks_change(server, zone, day):
     with twins(server, zone=zone) as pair:
         assert_same(pair, "select days_between(:day, :now)", {"day": day})
+
+
+@pytest.mark.parametrize(
+    "condition", ["days_between(at, :now) < 1", "at >= datetime(:now, '-7 days')", "day >= :today"]
+)
+def test_sql_on_which_the_zone_has_no_bearing_is_carried_in_any_zone(server, condition):
+    with twins(server, zone="Australia/Sydney") as pair:
+        assert_same(pair, f"select id from loans where {condition}")
+
+
+def test_a_python_tool_s_query_that_reads_a_local_date_is_refused(server):
+    with twins(server, zone="Australia/Sydney") as (_, carried):
+        assert outcome(carried, "select id from loans where at >= :today", {}) == "refused"

@@ -7,7 +7,7 @@ from casereplay.model.scene import Chunk
 from casereplay.sandbox.dialect import SqlError
 from casereplay.sandbox.records import open_records
 
-ZONE = "Europe/London"
+ZONE = "UTC"
 CLOCK = {"now": "2025-06-15T23:30:00Z", "today": "2025-06-16"}
 COLUMNS = {
     "loans": {"id": "integer", "name": "text", "owed": "money", "ok": "boolean", "day": "date", "at": "time"},

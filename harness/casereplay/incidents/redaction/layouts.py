@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from casereplay.model.base import Json
+from casereplay.model.names import unique_names
 
 _LABELS = ("key", "name", "field", "label", "type")
 _HEADING = re.compile(r"[^\W\d][\w /-]{0,39}|")
@@ -19,7 +20,7 @@ def records_in_object(value: dict[str, Json]) -> Iterator[dict[str, Json]]:
     columns = value.get("columns") or value.get("headers")
     if isinstance(columns, list) and all(isinstance(column, str) for column in columns):
         rows = (row for rows in value.values() if isinstance(rows, list) for row in rows if isinstance(row, list))
-        yield from (dict(zip(columns, row, strict=False)) for row in rows)
+        yield from (dict(zip(unique_names(columns), row, strict=False)) for row in rows)
 
 
 def records_in_text(text: str) -> Iterator[dict[str, str]]:
@@ -30,4 +31,4 @@ def records_in_text(text: str) -> Iterator[dict[str, str]]:
         for width, run in groupby(rows, len):
             header, *rest = run
             if width > 1 and all(_HEADING.fullmatch(cell) and cell.count(" ") < 4 for cell in header):
-                yield from (dict(zip(header, row, strict=True)) for row in rest)
+                yield from (dict(zip(unique_names(header), row, strict=True)) for row in rest)

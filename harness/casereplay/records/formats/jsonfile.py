@@ -9,6 +9,7 @@ from decimal import Decimal
 from casereplay.archives import unpacked
 from casereplay.model.base import Json
 from casereplay.model.errors import InputError, several
+from casereplay.model.names import unique_names
 from casereplay.model.words import listed, quoted
 from casereplay.records.encodings import as_utf8
 from casereplay.records.raw import RawTable, Request, as_text, from_records
@@ -75,11 +76,21 @@ def _table(file: str, records: list[Json], unit: str) -> RawTable:
     odd = (n for n, record in enumerate(records) if not isinstance(record, dict | None))
     if faults := [f"{file}, {unit} {n + 1}: {quoted(records[n])} is not an object." for n in odd]:
         raise several(faults, 'Give each record as {"column": value}.')
-    table = from_records(file, (dict(_fields(record or {}, "")) for record in records), unit)
+    table = from_records(file, (_flattened(record or {}) for record in records), unit)
     # Where an object is null in one record and filled in another, its fields are the columns.
     parents = {name.rsplit(".", depth)[0] for name in table.cells.columns for depth in range(1, name.count(".") + 1)}
     empty = [c.name for c in table.cells.iter_columns() if c.name in parents and c.null_count() == len(c)]
     return replace(table, cells=table.cells.drop(empty))
+
+
+def _flattened(record: dict[str, Json]) -> dict[str, str | None]:
+    fields = list(_fields(record, ""))
+    flat = dict(fields)
+    if len(flat) == len(fields):
+        return flat
+    # A key with a dot in it has the same name as a field of a nested object.
+    names = unique_names([name for name, _ in fields])
+    return {name: text for name, (_, text) in zip(names, fields, strict=True)}
 
 
 def _fields(record: dict[str, Json], prefix: str) -> Iterator[tuple[str, str | None]]:

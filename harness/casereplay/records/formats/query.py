@@ -11,11 +11,13 @@ from urllib.parse import quote, unquote
 import polars as pl
 
 from casereplay.model.errors import Place, missing_extra
+from casereplay.model.names import unique_names
 from casereplay.model.words import quoted
 from casereplay.records.raw import RawTable, as_text, from_rows, from_texts
 from casereplay.sandbox.check import sql_at
 from casereplay.sandbox.database import READING
 from casereplay.sandbox.dialect import parse
+from casereplay.study.load import fold
 from casereplay.study.sources import Query
 
 _BATCH = 50_000
@@ -32,7 +34,7 @@ def read_query(source: Query, folder: Path, place: Place) -> RawTable:
         raise (place / "url").error(
             "this names no known database.", "Give sqlite:///FILE or postgresql://USER@HOST/NAME."
         )
-    return from_texts(f"the query at {place}", header, body, 1)
+    return from_texts(f"the query at {place}", unique_names(header, key=fold), body, 1)
 
 
 def _expanded(url: str, place: Place) -> str:

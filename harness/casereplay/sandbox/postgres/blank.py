@@ -9,9 +9,9 @@ from functools import cache
 from typing import NamedTuple
 
 from casereplay.model.base import Scalar
+from casereplay.model.names import unique_names
 from casereplay.sandbox.database import Database
 from casereplay.sandbox.postgres.syntax import folded, refusal
-from casereplay.sandbox.results import distinct
 
 _LOOP = re.compile(
     r"(?:SCAN|SEARCH) (?:\(subquery-\d+\)|SUBQUERY \d+|(.*?))( EXISTS)?( USING .*?)?(?: LEFT-JOIN)?", re.S
@@ -61,7 +61,7 @@ class Blank(Database):
 
     def names(self, query: str, params: Collection[str]) -> list[str]:
         with self._explained(), closing(self._db.execute(query, dict.fromkeys(params, 1))) as cursor:
-            return distinct([column[0] for column in cursor.description])
+            return unique_names([column[0] for column in cursor.description])
 
     def _call(self, function: Callable[..., Scalar], *arguments: Scalar) -> Scalar:
         return None  # the parameters are stand-ins, which a date function might refuse

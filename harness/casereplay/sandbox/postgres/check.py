@@ -1,19 +1,23 @@
 """Finds SQL that cannot be carried to PostgreSQL, before any container starts."""
 
+from collections.abc import Mapping
 from itertools import product
 
 from casereplay.model.base import Json
 from casereplay.model.errors import Place
-from casereplay.model.scene import Layout
-from casereplay.model.tools import Toolset
+from casereplay.model.scene import Columns, Layout
+from casereplay.model.tools import Tool, Toolset
 from casereplay.sandbox.check import CLOCK, sql_at
 from casereplay.sandbox.dialect import parse
 from casereplay.sandbox.postgres.compiler import carried, shape_of
+from casereplay.sandbox.postgres.syntax import refusal
 from casereplay.sandbox.postgres.values import Kind
 from casereplay.sandbox.search import search_query
+from casereplay.sandbox.zones.kinds import Kind as DateKind
+from casereplay.sandbox.zones.rewrite import depends_on_zone
 
 
-def check_carried(tools: Toolset, layout: Layout, place: Place) -> None:
+def check_carried(tools: Toolset, layout: Layout, place: Place, zone: str = "UTC") -> None:
     shape = shape_of(layout.tables)
     for name, tool in tools.items():
         schemas = {param: tool.schema_of(param) for param in tool.params} | {p: {"type": "string"} for p in CLOCK}
@@ -25,6 +29,19 @@ def check_carried(tools: Toolset, layout: Layout, place: Place) -> None:
                 used = sorted(param[1:] for param in parse(sql).params)
                 for kinds in product(*(_kinds(schemas[param]) for param in used)):
                     carried(sql, shape, tuple(zip(used, kinds, strict=True)), "UTC", writes=key == "effect")
+                refuse_local_dates(sql, zone, layout.tables, {param: _date_kind(tool, param) for param in tool.params})
+
+
+def refuse_local_dates(sql: str, zone: str, tables: Mapping[str, Columns], params: Mapping[str, DateKind]) -> None:
+    """PostgreSQL is given SQLite's rules for dates in UTC, and not the rewriting for other zones."""
+    if depends_on_zone(sql, zone, tables, params):
+        raise refusal(f"SQL that may read a date in {zone}", "Use `days_between`")
+
+
+def _date_kind(tool: Tool, param: str) -> DateKind:
+    if tool.schema_of(param).get("format") == "date":
+        return DateKind.DATE
+    return DateKind.TEXT if tool.column_type(param) == "text" else DateKind.NUMBER
 
 
 def _kinds(schema: Json) -> list[Kind]:

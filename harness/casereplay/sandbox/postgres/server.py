@@ -18,6 +18,7 @@ from casereplay.model.scene import Chunk
 from casereplay.model.tools import Toolset
 from casereplay.sandbox.database import bindable
 from casereplay.sandbox.dialect import parse
+from casereplay.sandbox.postgres.check import refuse_local_dates
 from casereplay.sandbox.postgres.compiler import Carried, carried, shape_of
 from casereplay.sandbox.postgres.connections import DATABASE, Connection, connect, outages, sql_faults, verifier
 from casereplay.sandbox.postgres.setup import prepare
@@ -25,6 +26,7 @@ from casereplay.sandbox.postgres.tables import SharedTables, definition, fill
 from casereplay.sandbox.postgres.values import decoded, encoded, kind_of
 from casereplay.sandbox.records import SHARED_FROM_ROWS, Records
 from casereplay.sandbox.results import json_value, shown_rows
+from casereplay.sandbox.zones.kinds import kind_of_value
 
 __all__ = ["Server", "prepare"]
 
@@ -94,7 +96,8 @@ class TrialRecords:
         self.tables = tables
         self._zone = zone
         self._chunks = list(chunks.values())  # a shared table lasts as long as its chunk
-        self._shape = shape_of({name: chunk.columns for name, chunk in chunks.items()})
+        self._columns = {name: chunk.columns for name, chunk in chunks.items()}
+        self._shape = shape_of(self._columns)
         self._drop = drop
 
     def query(self, sql: str, params: Mapping[str, Json], *, capped: bool = True) -> list[Row]:
@@ -121,6 +124,7 @@ class TrialRecords:
         self, sql: str, params: Mapping[str, Json], *, writes: bool
     ) -> tuple[tuple[Carried, ...], dict[str, bytes | str | None]]:
         used = {name: bindable(params[name]) for name in sorted(params) if f":{name}" in parse(sql).params}
+        refuse_local_dates(sql, self._zone, self._columns, {name: kind_of_value(used[name]) for name in used})
         kinds = tuple((name, kind_of(given)) for name, given in used.items())
         bound = {f"p{n}": encoded(given) for n, given in enumerate(used.values())}
         return carried(sql, self._shape, kinds, self._zone, writes=writes), bound

@@ -52,7 +52,8 @@ class Desk:
             try:
                 for tool in (tool for tool in rule.in_order or () if tool not in tools):
                     raise place.error(f"there is no tool {quoted(tool)}.", nearest(tool, tools))
-                reads[name] = check_query(rule.sql, tools, script.layout, True, place) if rule.sql else set()
+                zone = self.study.settings.timezone
+                reads[name] = check_query(rule.sql, tools, script.layout, True, place, zone) if rule.sql else set()
             except InputError as fault:
                 # With no records to read, it stays and is unresolved: it must not drop out and leave a pass.
                 if not self.lacks_records(incident):

@@ -62,7 +62,8 @@ class Drawing:
             raise InputError(
                 f"{needs} records, and the incident {quoted(self.incident.ticket)} has none.", NEEDS_RECORDS
             )
-        self._written = check_tools(self._tools, self._desk.script(self.incident).layout, place)
+        layout = self._desk.script(self.incident).layout
+        self._written = check_tools(self._tools, layout, place, study.settings.timezone)
         functions = self._stack.enter_context(tool_functions(self._tools, study.folder, place))
         self._bench = Workbench(self._tools, self._written, len(self.incident.recording.calls), functions)
 
