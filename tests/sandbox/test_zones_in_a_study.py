@@ -43,7 +43,7 @@ STUDY = {
     "rules": {
         "since": {"broken_when": "select 1 from attempted_pay, refunds where paid_at >= :today"},
         "same-date": {"broken_when": "select 1 from attempted_pay, refunds where date(paid_at) = :today"},
-        "argument": {"broken_when": "select 1 from attempted_pay, refunds where day <= paid_at"},
+        "argument": {"broken_when": "select 1 from attempted_pay, refunds where attempted_pay.day <= paid_at"},
     },
     "review": {"facts": {"Today": "select count(*) from refunds where paid_at like :today || '%'"}},
     "agents": {"it": {"python": "agent.py:it"}},

@@ -157,7 +157,10 @@ def _labels(values: list[str]) -> dict[str, str]:
     for value in values:
         name = slug(value)
         label = next((label for label, start in _LABELS.items() if re.match(start, value, re.IGNORECASE)), None)
-        labels[value] = label or unique_names([*NO_DECISION, *dict.fromkeys(labels.values()), name])[-1]
+        taken = [*NO_DECISION, *dict.fromkeys(labels.values())]
+        if name in taken:
+            name = f"{name}_{len(labels) + 1}"
+        labels[value] = label or unique_names([*taken, name])[-1]
     return labels
 
 
