@@ -32,5 +32,5 @@ def find(evidence: RunEvidence) -> Iterator[Seen]:
                 f"is right on at most {percent(one.upper_bound)} of such cases, where the outcome gate asks for "
                 f"{percent(threshold.at_least)}."
             ),
-            mend="Fix the agent for these cases, or keep such cases away from it and leave them out under `exclude`.",
+            mend="Fix the agent for these cases. The workbook lists each one that it got wrong.",
         )
