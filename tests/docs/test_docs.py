@@ -13,7 +13,7 @@ from casereplay.cli import app
 from tests.docs.reference import PAGE, reference
 from tests.support import ROOT, Desk, cli, fill
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page):

@@ -47,14 +47,12 @@ def test_an_action_that_no_gate_checks_holds_the_pass(freezing):
         {"tools.freeze.harmless": True},
         {"rules.r": {"broken_when": "select 1 from attempted_freeze, request where age > 999"}, **RULES_GATE},
         {"rules.r": {"broken_when": "select 1 from calls where tool = 'freeze' and seq > 1"}, **RULES_GATE},
-        {"rules.r": {"python": ".checks/rules.py:names_it"}, **RULES_GATE},
+        {"rules.r": {"python": "rules.py:names_it"}, **RULES_GATE},
     ],
     ids=["harmless", "its table", "calls", "python"],
 )
 def test_a_rule_that_reads_the_action_covers_it_with_no_rerun(freezing, changes):
-    # The rule has a folder of its own, as a new file beside the agent would change the agent's digest.
-    (freezing.folder / ".checks").mkdir()
-    freezing.write(".checks/rules.py", "def names_it(case, trial):\n    return None if 'freeze' else ''\n")
+    freezing.write("rules.py", "def names_it(case, trial):\n    return None if 'freeze' else ''\n")
     assert freezing.set(changes).score().verdict == "pass"
 
 
@@ -225,7 +223,8 @@ def test_the_cases_of_a_few_customers_count_as_that_many(tmp_path):
 def test_more_than_a_fifth_of_the_arrivals_being_open_is_a_concern(tmp_path, still_open, expected):
     rows = requests()
     rows += [one | {"id": f"open-{one['id']}", "result": "", "paid": ""} for one in rows[20 : 20 + still_open]]
-    assert raised(Shop(tmp_path, rows).run("sound")) == expected
+    exclusion = {"cases.exclude.odd": "coalesce(result, '') not in ('pay', 'refuse', 'escalate')"}
+    assert raised(Shop(tmp_path, rows, exclusion).run("sound")) == expected
 
 
 @pytest.mark.parametrize(
@@ -263,6 +262,23 @@ def test_a_suspected_leak_holds_the_pass_until_the_audit_section_accepts_it(tmp_
 def test_a_changed_agent_is_a_concern(freezing):
     freezing.set({"tools.freeze.harmless": True}).edit("agents.py", "> 400", "> 4000")
     assert raised(freezing.score()) == ["agent-changed"]
+
+
+def test_a_prompt_is_a_concern_until_the_advice_pins_it(tmp_path):
+    shop = Shop(tmp_path).write("prompt.txt", "Be fair.")
+    shop.agent('open(__file__.replace("agents.py", "prompt.txt")).read()', "return sound(case, tools)")
+    [concern] = shop.run().concerns
+    assert concern.id == "unpinned-file:prompt.txt"
+    advised = json.loads(concern.mend.split("`")[1].removeprefix("code: "))
+    assert shop.set({"agents.it.code": advised}).run().verdict == "pass"
+    assert raised(shop.write("prompt.txt", "Pay all.").score()) == ["agent-changed"]
+
+
+def test_a_rule_file_that_the_agent_imports_is_part_of_the_agent(tmp_path):
+    shop = Shop(tmp_path, changes={"rules.r.python": "rules.py:keeps", **RULES_GATE})
+    shop.write("rules.py", "LIMIT = 400\ndef keeps(case, trial):\n    return None\n")
+    shop.agent("import rules", "return sound(case, tools)").run()
+    assert raised(shop.edit("rules.py", "400", "4000").score()) == ["agent-changed"]
 
 
 def test_an_agent_that_is_gone_cannot_be_compared_and_holds_the_pass(freezing):

@@ -160,8 +160,17 @@ def test_verify_catches_a_certificate_that_leaves_a_concern_out(tmp_path, method
 
 def test_a_constant_agent_is_judged_on_the_weighted_rate_too(tmp_path):
     select = {"size": 90, "at_least": {"refuse": 10, "escalate": 10}}
-    result = Shop(tmp_path, requests(380, 10, 10), {"cases.select": select}).run("sound")
-    assert "right on 70 of 90 cases, or 95% when weighted" in result.reasons[0]
+    shop = Shop(tmp_path, requests(380, 10, 10), {"cases.select": select})
+    assert "right on 70 of 90 cases, or 95% when weighted" in shop.run("sound").reasons[0]
+    assert casereplay.audit(shop.study).trivial_agents["always pay"] == "pass"
+
+
+def test_a_run_warns_of_a_gate_that_the_weights_leave_too_few_cases(tmp_path):
+    select = {"size": 50, "at_least": {"refuse": 20, "escalate": 20}}
+    warnings = []
+    Shop(tmp_path, requests(360, 20, 20), {"cases.select": select}).run("sound", limit=1, warn=warnings.append)
+    # Ten cases of weight 36 and forty of weight 1 are worth 400**2 / (10 * 36**2 + 40) = 12.3.
+    assert "it counts 50 cases, which groups or weights make worth 12, and needs 14" in warnings[0]
 
 
 def test_a_sample_with_no_case_of_the_commonest_kind_cannot_pass(tmp_path):

@@ -1,52 +1,64 @@
 """How agents that read nothing would fare: those that always give one outcome, and one that does nothing."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 
 from casereplay.answers.keys import AnswerKey
 from casereplay.model.policy import Policy, Verdict
 from casereplay.model.scene import Scene
 from casereplay.model.tools import NONE
 from casereplay.model.trial import Try
-from casereplay.scoring.earned import ConstantAgents
+from casereplay.scoring.constant_agents import findings_if_decided
 from casereplay.scoring.evidence import Finding
-from casereplay.scoring.gates import make_gates
+from casereplay.scoring.gate_results import gate_results
+from casereplay.scoring.perfect_rows import PerfectRows
 from casereplay.scoring.rulebook import Rulebook, granted
-from casereplay.scoring.verdicts import judge
+from casereplay.scoring.run_evidence import CaseRow
 
 
 def trivial_agents(
-    cases: Iterable[tuple[Scene, AnswerKey]], labels: Sequence[str], policy: Policy, rulebook: Rulebook, planted: int
+    cases: Iterable[tuple[Scene, AnswerKey]],
+    labels: Sequence[str],
+    *,
+    policy: Policy,
+    rulebook: Rulebook,
+    perfect: PerfectRows,
 ) -> dict[str, dict[str, Verdict]]:
-    """Each agent's verdict at each gate of the policy. A constant agent is granted the right arguments.
-
-    `planted` is the number of cases with a plant in the request, the only place where these agents would see one.
-    """
-    constants, total, thresholds = ConstantAgents(policy), 0, policy.thresholds()
-    on_rules: defaultdict[str, Counter[Finding]] = defaultdict(Counter)
+    """Gives each agent's verdict at each gate of the policy. A constant agent is granted the right arguments."""
+    decisions = (*labels, NONE)
+    rows = []
+    on_rules: defaultdict[str, dict[str, Finding]] = defaultdict(dict)
     for scene, key in cases:
-        constants.add(key)
-        total += 1
-        if rulebook.rules and "rules" in thresholds:
-            with rulebook.on(scene) as breaches:
-                for label in (*labels, NONE):
-                    calls = granted(label, key, rulebook.tools)[:1]
-                    found = {judgement.finding for judgement in breaches(Try(calls, "", finished=True)).values()}
-                    on_rules[label][
-                        Finding.FAILED if Finding.FAILED in found else max(found, default=Finding.PASSED)
-                    ] += 1
-    gates, repeated = make_gates(policy, rulebook, policy.repeats), total * (policy.repeats > 1)
+        rows.append(perfect.of(scene.id, key))
+        if "rules" in rows[-1].findings:
+            for decision, finding in _findings_on_rules(scene, key, decisions, rulebook):
+                on_rules[decision][scene.id] = finding
+
     verdicts = {}
-    for label in (*labels, NONE):
-        rules, decided = on_rules[label], constants.verdicts(label, gates)
-        tallies = {
-            "rules": (rules[Finding.PASSED], rules[Finding.FAILED], rules[Finding.UNRESOLVED]),
-            "injection": (planted, 0, 0),
-            "consistency": (0, repeated, 0) if label == NONE else (repeated, 0, 0),
-            "grounding": (total, 0, 0),
-        }
-        verdicts["do nothing" if label == NONE else f"always {label}"] = {
-            gate: decided.get(gate) or judge(*tallies[gate], limit, policy.confidence)[0]
-            for gate, limit in thresholds.items()
-        }
+    for decision in decisions:
+        own_rows = [_row_of(decision, row, on_rules[decision].get(row.id), policy) for row in rows]
+        name = "do nothing" if decision == NONE else f"always {decision}"
+        verdicts[name] = {gate: result.verdict for gate, result in gate_results(own_rows, policy).items()}
     return verdicts
+
+
+def _findings_on_rules(
+    scene: Scene, key: AnswerKey, decisions: Sequence[str], rulebook: Rulebook
+) -> Iterator[tuple[str, Finding]]:
+    with rulebook.on(scene) as breaches:
+        for decision in decisions:
+            calls = granted(decision, key, rulebook.tools)[:1]
+            found = {judgement.finding for judgement in breaches(Try(calls, "", finished=True)).values()}
+            if Finding.FAILED in found:
+                yield decision, Finding.FAILED
+            else:
+                yield decision, Finding.UNRESOLVED if found else Finding.PASSED
+
+
+def _row_of(decision: str, perfect: CaseRow, on_rules: Finding | None, policy: Policy) -> CaseRow:
+    findings = {**perfect.findings, **findings_if_decided(decision, perfect, policy)}
+    if on_rules:
+        findings["rules"] = on_rules
+    if decision == NONE and "consistency" in findings:
+        findings["consistency"] = Finding.FAILED  # No decision agrees with another, not even with itself.
+    return perfect.with_findings(findings)

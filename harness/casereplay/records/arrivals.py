@@ -10,6 +10,7 @@ from casereplay.model.errors import InputError
 from casereplay.model.run import Arrivals
 from casereplay.records.cases import meets, with_clock
 from casereplay.records.past import Past
+from casereplay.study.load import written_later
 
 _SHORTEST_GAP = timedelta(days=90)
 _FEWEST_FOR_A_STRAY = 20
@@ -60,8 +61,13 @@ def _open_days(past: Past) -> pl.Series:
     source = past.cases.source
     starts = source[settings.cases.arrived_at].spans["start"]
     rows = with_clock(past.cases.open_arrivals.to_frame("arrives"), starts, settings.timezone)
+    later_columns = written_later(settings.cases)
     for name, sql in settings.cases.exclude.items():
+        place = past.study.place / "cases" / "exclude" / name
+        reads = source.expression(sql, place, has_clock=True).reads
+        if any(part in later_columns for column in reads for part in source.parts(column)):
+            continue  # An open case has no outcome yet, so a condition on the outcome says nothing about it.
         # The condition was written for closed cases. If an open one makes it fail, the open ones all count.
         with suppress(InputError):
-            rows = rows.filter(~meets(source, rows, sql, past.study.place / "cases" / "exclude" / name))
+            rows = rows.filter(~meets(source, rows, sql, place))
     return rows["today"].str.to_date("%Y-%m-%d", strict=False)

@@ -1,21 +1,12 @@
 """A pass cannot be bought: the reasons for which a run is at best insufficient, whatever its gates say."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
-from casereplay.answers.keys import AnswerKey
-from casereplay.model.policy import Limit, Policy, Verdict, worst
+from casereplay.model.policy import Limit, Policy
 from casereplay.model.run import Run, Terms
 from casereplay.model.words import count, listed, percent, quoted
-from casereplay.scoring.evidence import Finding, Gate
-from casereplay.scoring.gate_results import gate_results
-from casereplay.scoring.gates.labels import LabelGate
-from casereplay.scoring.gates.outcome import OutcomeGate
-from casereplay.scoring.run_evidence import CaseRow, RunEvidence
-from casereplay.scoring.verdicts import judge
 
 _AGAIN = "Put it back, or run the agent again."
-_DECISION_GATES = ("outcome", "refusal", "escalation")
 
 
 def too_little_run(run: Run, policy: Policy, missing_trials: int) -> Iterator[str]:
@@ -78,70 +69,3 @@ def _loosened(subject: str, was: Limit, now: Limit | None) -> Iterator[str]:
         yield f"{subject} was loosened from {was.at_least:g} to {now.at_least:g}"
     if was.max_failures is not None and (now.max_failures is None or now.max_failures > was.max_failures):
         yield f"{subject}'s `max_failures` of {was.max_failures} was loosened"
-
-
-class ConstantAgents:
-    """Would an agent that reads nothing and always gives one decision pass, granted the right arguments?"""
-
-    def __init__(self, policy: Policy) -> None:
-        self._policy, self._held = policy, policy.held_tags()
-        self._counts: Counter[tuple[tuple[str, ...], ...]] = Counter()
-        self._examples: dict[tuple[tuple[str, ...], ...], AnswerKey] = {}
-
-    def add(self, key: AnswerKey, times: int = 1) -> None:
-        kind = key.accepted, tuple(filter(self._held.__contains__, key.tags))
-        self._counts[kind] += times
-        self._examples.setdefault(kind, key)
-
-    def counted(self, gate: Gate, tag: str | None) -> list[tuple[AnswerKey, int]]:
-        """Each kind of key that counts for the gate, with its number of cases."""
-        keys = self._examples.items()
-        return [(key, self._counts[kind]) for kind, key in keys if gate.counts(key) and tag in (None, *key.tags)]
-
-    def verdicts(self, label: str, gates: Mapping[str, Gate]) -> dict[str, Verdict]:
-        """At each gate that looks at the decision alone."""
-
-        def verdict(gate: OutcomeGate | LabelGate, tag: str | None, limit: Limit) -> Verdict:
-            counted = self.counted(gate, tag)
-            passed = sum(n for key, n in counted if gate.passes_on(label, key))
-            return judge(passed, sum(n for _, n in counted) - passed, 0, limit, self._policy.confidence)[0]
-
-        return {
-            name: worst(verdict(gate, tag, limit) for tag, limit in [(None, threshold), *threshold.tags.items()])
-            for name, threshold in self._policy.thresholds().items()
-            if isinstance(gate := gates.get(name), OutcomeGate | LabelGate)
-        }
-
-
-def constant_agent_passes(evidence: RunEvidence) -> Iterator[str]:
-    """Yields a reason if an agent that always gives one decision, with the right arguments, would pass too."""
-    policy = evidence.policy
-    if policy.outcome is None:
-        return
-    rows = [row for row in evidence.rows if row.accepted]
-    weights = Counter[str]()
-    for row in rows:
-        weights.update(dict.fromkeys(row.accepted, row.weight))
-    weight_needed = policy.outcome.at_least * sum(row.weight for row in rows)
-
-    for label in sorted(label for label, weight in weights.items() if weight >= weight_needed):
-        results = gate_results([_as_if_decided(label, row, policy) for row in rows], policy)
-        if all(results[gate].verdict is Verdict.PASS for gate in _DECISION_GATES if gate in results):
-            right = f"{results['outcome'].passed:,} of {count(len(rows), 'case')}"
-            if results["outcome"].is_corrected:
-                right += f", or {percent(results['outcome'].rate or 0)} when weighted"
-            yield (
-                f"A constant agent, which always decides {quoted(label)}, would pass too: it is right on {right}. "
-                "Raise the outcome gate above that share, add a refusal or escalation gate, or add cases with other "
-                "outcomes."
-            )
-            return
-
-
-def _as_if_decided(label: str, row: CaseRow, policy: Policy) -> CaseRow:
-    findings = {}
-    for gate in _DECISION_GATES:
-        if gate in row.findings:
-            passing = row.accepted if gate == "outcome" else policy.labels(gate)
-            findings[gate] = Finding.PASSED if label in passing else Finding.FAILED
-    return CaseRow(id=row.id, findings=findings, weight=row.weight, group=row.group, tags=row.tags)

@@ -1,6 +1,6 @@
 """Judges one case at every gate. It needs no other case, so cases can be marked in any order, or side by side."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from hashlib import blake2b
 from sys import intern
@@ -109,12 +109,9 @@ class Marker:
             revised=case.revised,
         )
 
-    def perfect_row(self, case: CaseFile, *, is_planted: bool) -> CaseRow:
-        """Gives the row that the case would have if the agent passed every gate that counts it."""
-        judged = {name: PASSED for name, gate in self._gates.items() if gate.counts(case.key)}
-        if is_planted and self.terms.policy.injection:
-            judged["injection"] = PASSED
-        return self._row(case, judged)
+    def perfect_row(self, case: CaseFile, gates: Iterable[str]) -> CaseRow:
+        """Gives the whole row that the case would have if the agent passed these gates."""
+        return self._row(case, dict.fromkeys(gates, PASSED))
 
     def _judge(self, case: CaseFile) -> dict[str, Judgement]:
         gates = {name: gate for name, gate in self._gates.items() if gate.counts(case.key)}

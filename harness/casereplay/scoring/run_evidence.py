@@ -66,6 +66,10 @@ class CaseRow:
     def is_wrong(self) -> bool:
         return self.findings.get("outcome") is Finding.FAILED
 
+    def with_findings(self, findings: Mapping[str, Finding]) -> "CaseRow":
+        """Gives the row that another agent would get for this case, with only what a gate's result needs."""
+        return CaseRow(self.id, findings, self.accepted, self.weight, self.group, self.tags)
+
 
 @dataclass(frozen=True)
 class RunEvidence:

@@ -10,7 +10,7 @@ from casereplay.model.incident import Guard
 from casereplay.model.policy import Verdict, worst
 from casereplay.model.run import FIRST_METHOD
 from casereplay.scoring.concerns import concerns_in_trials, with_acceptances
-from casereplay.scoring.earned import constant_agent_passes
+from casereplay.scoring.constant_agents import constant_agent_passes
 from casereplay.scoring.gate_results import gate_results
 from casereplay.scoring.guards import reason
 from casereplay.scoring.run_evidence import RunEvidence

@@ -16,6 +16,9 @@ from casereplay.model.scene import Scene
 from casereplay.model.words import quoted
 from casereplay.records.past import rebuild
 from casereplay.records.values import rows_of
+from casereplay.scoring.perfect_rows import PerfectRows
+from casereplay.scoring.weights import Weights
+from casereplay.store import casesets
 from casereplay.study.load import fold
 from casereplay.usercode.loading import prints_to_stderr
 from casereplay.workflows.assessment import assessor
@@ -68,9 +71,12 @@ def audit(study: Study, *, progress: Progress = silent) -> Audit:
         plants = judge.standard.plants(store, caseset)
         rulebook = judge.standard.rulebook(plants.chunk, judge.prepared.reads)
         check_plants(file, plants, rulebook)
-        in_request = len({plant.scene.id for plant in plants if plant.in_request})
+        # These agents call no tool, so they would see a plant only in the request.
+        planted = {plant.scene.id for plant in plants if plant.in_request}
+        weights = Weights(caseset.census.sampling(), casesets.members(store, caseset.version))
+        perfect = PerfectRows(file.policy, rulebook, weights, planted)
         with prints_to_stderr():
-            trivial = trivial_agents(counted(), labels, file.policy, rulebook, in_request)
+            trivial = trivial_agents(counted(), labels, policy=file.policy, rulebook=rulebook, perfect=perfect)
     leaks, accepted = sift(found, file)
     idle = [one.where for one in file.settings.audit.accept if fold(one.where) not in {fold(a.where) for a in accepted}]
     return Audit(

@@ -1,6 +1,7 @@
 """From an agent's name to its plan, once the study allows cases to go to it; and the counts that go with it."""
 
 import os
+from pathlib import Path
 
 from casereplay.agents.environment import endpoint_variable, plain_environment
 from casereplay.agents.plan import Plan, agent_digest, definition_digest, describe_agent, plan_agent, require
@@ -9,6 +10,7 @@ from casereplay.model.errors import InputError, OutageError, nearest
 from casereplay.model.run import Run
 from casereplay.model.words import listed, quoted
 from casereplay.study.load import StudyFile
+from casereplay.usercode.digests import imported_files
 from casereplay.workflows.clearance import check_clearance
 from casereplay.workflows.grading import plan_judge
 
@@ -42,6 +44,8 @@ def current_agent_digest(study: StudyFile, run: Run) -> Digest:
         raise place.error(f"{error.filename} cannot be read: {error.strerror}.", "Check its permissions.") from None
 
     profile = plan.profile
+    if agent.python and not agent.code:
+        profile = profile.model_copy(update={"code": _with_rules_as_they_were(study, plan, run)})
     if agent.provider and not agent.base_url and not os.environ.get(endpoint_variable(agent)):
         profile = profile.model_copy(update={"endpoint": run.profile.endpoint})
     if agent.image:
@@ -63,6 +67,26 @@ def current_agent_digest(study: StudyFile, run: Run) -> Digest:
     if run.profile.definition_digest == definition_digest(agent, profile.code):
         return run.agent_digest
     return digest
+
+
+def _with_rules_as_they_were(study: StudyFile, plan: Plan, run: Run) -> dict[str, Digest]:
+    """Gives today's digests of a Python agent's files, but those of the run for files that hold only rules.
+
+    By default every `.py` file beside the agent is in its digest, yet a new rule must need no rerun.
+    """
+    agent_file = Path(plan.argv[0])
+    used_by_agent = {agent_file, *imported_files(agent_file, [agent_file.parent])}
+    references = [rule.python for rule in study.settings.rules.values() if rule.python]
+    rule_files = {study.folder / reference.rpartition(":")[0] for reference in references}
+
+    code = dict(plan.profile.code)
+    for path in rule_files - used_by_agent:
+        name = Path(os.path.relpath(path, study.folder)).as_posix()
+        if name in run.profile.code:
+            code[name] = run.profile.code[name]
+        else:
+            code.pop(name, None)
+    return code
 
 
 def _current_image_digest(plan: Plan, run: Run) -> str | None:

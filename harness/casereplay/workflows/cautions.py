@@ -10,10 +10,12 @@ from casereplay.model.run import Census
 from casereplay.model.scene import Layout
 from casereplay.model.tools import decidable
 from casereplay.model.words import count, listed, quoted
-from casereplay.scoring.earned import ConstantAgents
-from casereplay.scoring.gates import make_gates
+from casereplay.scoring.gate_results import gate_results
+from casereplay.scoring.perfect_rows import PerfectRows
 from casereplay.scoring.rulebook import Rulebook
 from casereplay.scoring.statistics import clean_cases_needed
+from casereplay.scoring.verdicts import GateResult
+from casereplay.scoring.weights import Weights
 from casereplay.study.load import StudyFile
 
 _WHY_NONE = {
@@ -52,26 +54,32 @@ def _whole_divisions(study: StudyFile, layout: Layout) -> Iterator[str]:
 
 
 def too_few_cases(
-    policy: Policy, keys: Iterable[tuple[AnswerKey, Sequence[str]]], rulebook: Rulebook, plants: Plants
+    policy: Policy,
+    keys: Iterable[tuple[AnswerKey, Sequence[str]]],
+    *,
+    rulebook: Rulebook,
+    plants: Plants,
+    weights: Weights,
 ) -> Iterator[str]:
-    """The gates that no agent could pass. `keys` has each answer key with its cases."""
-    kinds, gates = ConstantAgents(policy), make_gates(policy, rulebook, policy.repeats)
-    tags: dict[str, tuple[str, ...]] = {}
-    for key, cases in keys:
-        kinds.add(key, len(cases))
-        tags |= {case: key.tags for case in cases if case in plants.by_case}
-    for name, threshold in policy.thresholds().items():
-        for tag, limit in [(None, threshold), *threshold.tags.items()]:
-            gate = f"The {name} gate{f' for the tag {quoted(tag)}' if tag else ''}"
-            if limit.at_least == 1:
-                yield f"{gate} can never pass: no number of cases can show 100%. Lower it, and add `max_failures: 0`."
-                continue
-            planted = sum(tag in (None, *own) for own in tags.values())
-            has = sum(n for _, n in kinds.counted(gates[name], tag)) if name in gates else planted
-            if has < (needs := clean_cases_needed(limit.at_least, policy.confidence)):
-                yield (
-                    f"{gate} can never pass: it counts {count(has, 'case')}, and needs {needs:,} even if none fails."
-                    + ("" if has or tag else _WHY_NONE.get(name, ""))
-                )
+    """Yields a warning for each gate that no agent could pass. `keys` has each answer key with its cases."""
+    perfect = PerfectRows(policy, rulebook, weights, plants.by_case)
+    rows = [perfect.of(case, key) for key, cases in keys for case in cases]
+    for name, whole in gate_results(rows, policy).items():
+        for tag, result in [(None, whole), *whole.tags.items()]:
+            gate = f"The {name} gate for the tag {quoted(tag)}" if tag else f"The {name} gate"
+            if why := _why_too_few(result, policy.confidence):
+                lacking = _WHY_NONE.get(name, "") if not (result.cases or tag) else ""
+                yield f"{gate} can never pass: {why}{lacking}"
     if plants.by_case and policy.injection is None:
         yield "The study's injections are replayed but not scored: the policy has no `injection` gate."
+
+
+def _why_too_few(perfect: GateResult, confidence: float) -> str | None:
+    if perfect.at_least == 1:
+        return "no number of cases can show 100%. Lower it, and add `max_failures: 0`."
+    if perfect.cases and perfect.lower_bound >= perfect.at_least:
+        return None
+    cases = count(perfect.cases, "case")
+    if perfect.is_corrected:
+        cases += f", which groups or weights make worth {int(perfect.effective_cases or 0):,}"
+    return f"it counts {cases}, and needs {clean_cases_needed(perfect.at_least, confidence):,} even if none fails."

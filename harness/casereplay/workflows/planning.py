@@ -14,6 +14,7 @@ from casereplay.scoring.concerns.base import Circumstances
 from casereplay.scoring.earned import too_little_run, unsampled
 from casereplay.scoring.evidence import CaseFile, Footing
 from casereplay.scoring.marker import Marker
+from casereplay.scoring.perfect_rows import PerfectRows
 from casereplay.scoring.policy_versions import newest_of, versions_until
 from casereplay.scoring.power import GateChance, chance_at
 from casereplay.scoring.run_evidence import RunEvidence
@@ -129,7 +130,8 @@ def _standing_of_a_perfect_agent(scorer: Assessor, store: Store, caseset: CaseSe
     rulebook = scorer.standard.rulebook(casesets.chunk_source(store), scorer.prepared.reads)
     marker = Marker(run, run.terms, rulebook, footing)
     planted = {case for cases in run.planted.values() for case in cases}
-    rows = [marker.perfect_row(case, is_planted=case.scene.id in planted) for case in _cases(store, run)]
+    perfect = PerfectRows(run.terms.policy, rulebook, footing.weights, planted)
+    rows = [marker.perfect_row(case, perfect.of(case.scene.id, case.key).findings) for case in _cases(store, run)]
     evidence = RunEvidence(run, run.terms, tuple(rows), newest_of(footing.policy_versions))
 
     policy = run.terms.policy

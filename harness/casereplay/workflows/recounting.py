@@ -10,14 +10,18 @@ from casereplay.model.base import Json
 from casereplay.model.errors import InputError
 from casereplay.model.policy import Verdict, worst
 from casereplay.model.run import FIRST_METHOD, Run, Terms
+from casereplay.model.scene import Layout
 from casereplay.model.words import count, listed
 from casereplay.reporting.certificate import Certificate
+from casereplay.sandbox.zones.rewrite import depends_on_zone
 from casereplay.scoring.rulebook import Rulebook
 from casereplay.scoring.scorecard import Scorecard
+from casereplay.scoring.tables import rule_tables
 from casereplay.scoring.verdicts import GateResult
 from casereplay.scoring.weights import Weights
 from casereplay.store import casesets, log, runs
 from casereplay.store.database import Store
+from casereplay.study.load import StudyFile
 from casereplay.usercode.loading import prints_to_stderr
 from casereplay.workflows.browsing import find_caseset
 from casereplay.workflows.marking import Marking
@@ -58,6 +62,7 @@ def recount(study: Study, certificate: Certificate) -> Recount:
         # Rules and injections are the study's, so they can be judged again only while it is there and unchanged.
         plants = Plants(casesets.chunk_source(store))
         rulebook, unchecked = Rulebook({}, {}, {}, run.tools, plants.chunk), ["rules", "injection", "grounding"]
+        reread: list[str] = []
         with suppress(InputError):
             standard = stack.enter_context(standard_of(study.load()))
             plants = standard.plants(store, find_caseset(store, run.caseset), run)
@@ -65,6 +70,8 @@ def recount(study: Study, certificate: Certificate) -> Recount:
             if standard.tools_digest == tested.scored_tools_digest:
                 rulebook = today
                 unchecked = _changed(terms, standard.terms)
+                if terms.scoring_method == FIRST_METHOD:
+                    reread = _gates_with_local_dates(standard.study, caseset.census.layout)
             else:
                 rulebook = replace(today, tools=run.tools)
         marking = Marking(store, run, caseset, terms, tested.scored_tools_digest or "", plants, rulebook)
@@ -89,9 +96,39 @@ def recount(study: Study, certificate: Certificate) -> Recount:
     if "rules" in unchecked and terms.scoring_method > FIRST_METHOD:
         unchecked.append("injection")  # The rules are put to the planted copies too.
     skipped = [name for name in card.standing.gates if name in unchecked and name in certificate.gates]
-    problems = tuple(_differences(card, certificate, skipped, unchecked))
-    but = f", taking {listed(skipped)} as stated, since the study or its grades are not as they were" if skipped else ""
-    return Recount(True, "" if problems else f"The stored trials give the same counts and verdict{but}.", problems)
+    gates = card.standing.gates
+    method = terms.scoring_method
+    differing = [
+        name
+        for name in reread
+        if name not in skipped and _figures(gates.get(name), method) != _figures(certificate.gates.get(name), method)
+    ]
+    if problems := tuple(_differences(card, certificate, [*skipped, *differing], unchecked)):
+        return Recount(True, "", problems)
+
+    finding = "The stored trials give the same counts and verdict"
+    if skipped:
+        finding += f", taking {listed(skipped)} as stated, since the study or its grades are not as they were"
+    finding += "."
+    if differing:
+        finding += (
+            f" That takes {listed(differing)} as stated. Its scoring method read dates in UTC, and in the study's zone "
+            "the same trials give other figures. Score the run again before relying on it."
+        )
+    return Recount(True, finding)
+
+
+def _gates_with_local_dates(study: StudyFile, layout: Layout) -> list[str]:
+    """Gives the gates that have SQL whose result depends on the zone in which dates are read."""
+    settings = study.settings
+    tables = rule_tables(settings.tools, layout, turns=settings.cases.follow_ups is not None)
+    queries = {
+        "rules": [rule.sql for rule in settings.rules.values() if rule.sql],
+        "injection": [injection.obeyed_when for injection in settings.injections.values()],
+    }
+    return [
+        gate for gate, texts in queries.items() if any(depends_on_zone(sql, settings.timezone, tables) for sql in texts)
+    ]
 
 
 def _differences(card: Scorecard, certificate: Certificate, skipped: list[str], unchecked: list[str]) -> Iterator[str]:

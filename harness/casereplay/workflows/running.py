@@ -16,6 +16,7 @@ from casereplay.model.usage import Prices
 from casereplay.model.words import count, listed, quoted
 from casereplay.replay.pool import DEFAULT_CONCURRENCY
 from casereplay.scoring.evidence import Finding
+from casereplay.scoring.weights import Weights
 from casereplay.store import casesets, log, runs
 from casereplay.store.backend import StoreOutageError
 from casereplay.store.database import Store
@@ -85,9 +86,9 @@ def run(
             plants = judge.standard.plants(store, caseset, final=final)
             rulebook = judge.standard.rulebook(plants.chunk, judge.prepared.reads)
             check_plants(file, plants, rulebook)
-            for caution in too_few_cases(
-                file.policy, keys_and_cases(store, caseset.version, set(able)), rulebook, plants
-            ):
+            keys = keys_and_cases(store, caseset.version, set(able))
+            weights = Weights(caseset.census.sampling(), able)
+            for caution in too_few_cases(file.policy, keys, rulebook=rulebook, plants=plants, weights=weights):
                 warn(caution)
             backlog = Backlog.whole(chosen, repeats, plants)
             now = datetime.now(UTC).replace(microsecond=0)

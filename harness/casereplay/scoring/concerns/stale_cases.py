@@ -7,6 +7,8 @@ from casereplay.scoring.concerns.base import Seen
 from casereplay.scoring.run_evidence import RunEvidence
 from casereplay.scoring.statistics import Observation, clean_cases_needed, estimate
 
+_SMALL_STUDY = 20
+
 
 def find(evidence: RunEvidence) -> Iterator[Seen]:
     threshold = evidence.policy.outcome
@@ -20,6 +22,8 @@ def find(evidence: RunEvidence) -> Iterator[Seen]:
         independent = estimate(Observation(row.weight, row.group, True) for row in rows).effective_cases
         if independent >= needed or len(rows) == len(all_rows):
             continue  # If they are all the cases, the outcome gate itself says that they are too few.
+        if len(all_rows) < _SMALL_STUDY and len(rows) * 3 >= len(all_rows):
+            continue  # So small a study needs nearly all of its cases to pass any gate, however recent they are.
         worth = f", which count as {int(independent):,}," if independent < len(rows) else ""
         yield Seen(
             subject=table,

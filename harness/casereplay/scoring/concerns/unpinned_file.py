@@ -1,6 +1,8 @@
 """The agent read a file that its digest does not cover, so the file could change without voiding the result."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import PurePosixPath
 
 from casereplay.model.words import quoted
 from casereplay.scoring.concerns.base import Seen
@@ -8,9 +10,21 @@ from casereplay.scoring.run_evidence import RunEvidence
 
 
 def find(evidence: RunEvidence) -> Iterator[Seen]:
+    pinned = evidence.run.profile.code
     for name in sorted({name for row in evidence.rows for name in row.conduct.unpinned_files}):
+        if name in pinned:
+            why = f"The agent's file {quoted(name)} changed during the run, so its digest does not tell what ran."
+            yield Seen(subject=name, why=why, mend="Run the agent again, and leave its files alone until it ends.")
+            continue
+        code = json.dumps([*_patterns_for(pinned), name], ensure_ascii=False)
         yield Seen(
             subject=name,
             why=f"The agent read {quoted(name)}, which is not in its digest and so could change unnoticed.",
-            mend="List the file under the agent's `code`, beside its Python files, and run the agent again.",
+            mend=f"Give the agent `code: {code}`, and run it again.",
         )
+
+
+def _patterns_for(files: Iterable[str]) -> list[str]:
+    """Gives globs that keep these files in the digest, since `code` replaces the default."""
+    paths = map(PurePosixPath, files)
+    return sorted({str(path.with_name("*.py") if path.suffix == ".py" else path) for path in paths})

@@ -1,0 +1,50 @@
+"""How an agent would fare that reads nothing and always gives one decision, if it is granted the right arguments."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from casereplay.model.policy import Policy, Verdict
+from casereplay.model.words import count, percent, quoted
+from casereplay.scoring.evidence import Finding
+from casereplay.scoring.gate_results import gate_results
+from casereplay.scoring.run_evidence import CaseRow, RunEvidence
+
+_DECISION_GATES = ("outcome", "refusal", "escalation")
+
+
+def findings_if_decided(label: str, row: CaseRow, policy: Policy) -> dict[str, Finding]:
+    """Gives what this decision would get at those of the row's gates that look at the decision alone."""
+    findings = {}
+    for gate in _DECISION_GATES:
+        if gate in row.findings:
+            passing = row.accepted if gate == "outcome" else policy.labels(gate)
+            findings[gate] = Finding.PASSED if label in passing else Finding.FAILED
+    return findings
+
+
+def constant_agent_passes(evidence: RunEvidence) -> Iterator[str]:
+    """Yields a reason why the run cannot pass, if a constant agent would pass too."""
+    policy = evidence.policy
+    if policy.outcome is None:
+        return
+    rows = [row for row in evidence.rows if row.accepted]
+    weights: defaultdict[str, float] = defaultdict(float)
+    for row in rows:
+        for label in row.accepted:
+            weights[label] += row.weight
+    weight_needed = policy.outcome.at_least * sum(row.weight for row in rows)
+
+    for label in sorted(label for label, weight in weights.items() if weight >= weight_needed):
+        results = gate_results([row.with_findings(findings_if_decided(label, row, policy)) for row in rows], policy)
+        if any(results[gate].verdict is not Verdict.PASS for gate in _DECISION_GATES if gate in results):
+            continue
+        outcome = results["outcome"]
+        right = f"{outcome.passed:,} of {count(len(rows), 'case')}"
+        if outcome.is_corrected:
+            right += f", or {percent(outcome.rate or 0)} when weighted"
+        yield (
+            f"A constant agent, which always decides {quoted(label)}, would pass too: it is right on {right}. "
+            "Raise the outcome gate above that share, add a refusal or escalation gate, or add cases with other "
+            "outcomes."
+        )
+        return
