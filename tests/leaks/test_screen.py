@@ -133,6 +133,28 @@ def later_month(study):
     study.column("last_seen", lambda case: study.random.choice(["Nov-2031", "Feb-2032"]))
 
 
+def ids_in_order_of_outcome(study):
+    study.cases.sort(key=study.code)
+    numbers = iter(range(len(study.cases)))
+    study.column("id", lambda case: f"R{next(numbers)}")
+
+
+def word_in_round_brackets(study):
+    study.column("message", lambda case: f"{case['message']} ({letter(study, case).lower()}ok)")
+
+
+def tag_in_east_asian_brackets(study):
+    study.column("message", lambda case: f"【{'甲乙丙丁'[study.code(case)]}】{case['message']}")
+
+
+def footer(study):
+    study.column("message", lambda case: f"{case['message']}\n--\nVu par le bureau {letter(study, case)}a")
+
+
+def folder_in_a_path(study):
+    study.column("scan", lambda case: f"scans/{letter(study, case)}x/{study.random.randrange(10**6)}.pdf")
+
+
 LEAKS = {
     id_prefix: "case.id",
     id_series: "case.id",
@@ -155,6 +177,11 @@ LEAKS = {
     back_filled_code: "records.band",
     only_the_refused_write_again: "request.follow_ups",
     later_month: "request.last_seen",
+    ids_in_order_of_outcome: "case.id",
+    word_in_round_brackets: "request.message",
+    tag_in_east_asian_brackets: "request.message",
+    footer: "request.message",
+    folder_in_a_path: "request.scan",
 }
 
 
@@ -193,10 +220,11 @@ def customers_whose_cases_end_alike(study):
     study.column("customer", lambda case: f"U{study.random.randrange(12) * 6 + study.code(case):04}")
 
 
-def ids_in_order_of_outcome(study):
-    study.cases.sort(key=study.code)
-    numbers = iter(range(len(study.cases)))
-    study.column("id", lambda case: f"R{next(numbers)}")
+def running_ids_across_changes_of_policy(study):
+    arrivals = [(case["arrived"], case["closed"]) for case in study.cases]
+    ids_in_order_of_outcome(study)
+    for case, (arrived, closed) in zip(study.cases, arrivals, strict=True):
+        case.update(arrived=arrived, closed=closed)
 
 
 def a_status_with_a_history(study):
@@ -221,6 +249,17 @@ def a_card_that_expires_later(study):
     study.column("card_expiry", lambda case: study.random.choice(["11/2031", "02/2032"]))
 
 
+def a_product_that_is_always_escalated(study):
+    others = ["card", "loan", "overdraft"]
+    study.column("product", lambda case: "mortgage" if case["outcome"] == "escalate" else study.random.choice(others))
+
+
+def the_customers_card_was_declined(study):
+    study.column(
+        "message", lambda c: "My new card has been declined." if is_refused(c) else "Please approve my refund."
+    )
+
+
 HONEST = [
     thresholds_alone,
     noise,
@@ -229,11 +268,13 @@ HONEST = [
     a_threshold_on_a_count,
     a_flag_for_a_rare_outcome,
     customers_whose_cases_end_alike,
-    ids_in_order_of_outcome,
+    running_ids_across_changes_of_policy,
     a_status_with_a_history,
     a_count_of_earlier_events,
     follow_ups_from_anyone,
     a_card_that_expires_later,
+    a_product_that_is_always_escalated,
+    the_customers_card_was_declined,
 ]
 SHAPES = [
     (150, THREE),
@@ -261,6 +302,21 @@ def test_an_honest_predictor_is_no_suspect(tmp_path, add, shape):
     study = Refunds(tmp_path, *shape)
     add(study)
     assert study.suspects() == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("column, where", [("id", "case.id"), ("message", "request.message")])
+def test_a_mark_on_one_rare_outcome_is_a_suspect(tmp_path, column, where):
+    study = Refunds(tmp_path, 200, {"approve": 5, "refuse": 4, "escalate": 1})
+    study.column(column, lambda case: f"[X]{case[column]}" if case["outcome"] == "escalate" else case[column])
+    assert study.suspects() == [where]
+
+
+@pytest.mark.slow
+def test_a_product_with_a_word_of_decision_is_a_suspect(tmp_path):
+    study = Refunds(tmp_path, 200, {"approve": 2, "refuse": 1, "escalate": 1})
+    study.column("product", lambda c: "referred" if c["outcome"] == "escalate" else study.random.choice("abc"))
+    assert study.suspects() == ["request.product"]
 
 
 @pytest.mark.slow

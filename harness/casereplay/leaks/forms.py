@@ -13,6 +13,7 @@ from enum import Enum, auto
 import numpy as np
 import polars as pl
 
+from casereplay.leaks import names
 from casereplay.leaks.learning import Learner, Score, commonest
 from casereplay.leaks.shown import Kind, Shown
 from casereplay.leaks.surfaces import folded
@@ -26,11 +27,15 @@ _COMMON_OUTCOME = 0.2
 _WIDE_GAP = 0.1
 """As a share of the range of the values."""
 _NEIGHBOURS = 10
+_CLEARLY_STRONGER = 0.2
 
 _WORD = r"\p{Han}|[\p{L}&&\P{Han}]{2,}"
 _STAMP = r"""(?xm)
     \[ [^\]\n]{1,40} \] | \{ [^}\n]{1,40} \} | < [^>\n]{1,40} > | \*\* [^*\n]{1,40} \*\*   # [REF] or **Paid**
   | \( \s* [\p{Lu}0-9\ _-]{1,20} \)                                      # (REF)
+  | ^ [\ ]* \( \p{L}+ \) | \( \p{L}+ \) [\ ]* \r?$                        # (paid), at either end of a line
+  | [\x{3010}\x{3014}\x{FF3B}] .{1,20}? [\x{3011}\x{3015}\x{FF3D}]         # the same in East Asian brackets
+  | ^ [-_=*]{2,} [\ ]* \r?\n [^\n]{1,80}                                 # a footer, under a ruled line
   | \b \p{L}{2,} [\ ]? [:=] [\ ]* [\p{L}0-9_-]+ [\ ]* (?: [.,;|] | \r?$ )  # Status: paid
   | \b \p{Lu}{1,4} -? [0-9]{1,3} \b | \# \p{L}+                          # Q7 or #paid
   | ^ [\ ]* \p{Lu}[\p{Lu}\ ]+ (?: [:|-] | \r?$ )                         # PAID, as a line or at its head
@@ -38,6 +43,12 @@ _STAMP = r"""(?xm)
 """
 _MAIL_HEADER = r"(?im)^(?:subject|from|to|cc|re|fwd?):"
 _DECISION_WORDS = r"approv|refus|declin|reject|denie|deny|escalat|referred|upheld|granted|waived|accepted"
+_CUSTOMERS_OWN_USE = r"""(?x)
+    \b my \s (?:\w+\s){0,2} (?:card|payment|transaction|transfer|debit)s? \s
+      (?:\w+\s){0,3} (?:declined|rejected|refused)                       # my card has been declined
+  | \b (?:please|can\ you|could\ you) \s (?:approve|escalate) \b         # please approve
+"""
+"""Phrases in which a word of decision is the reason for a request, and not its result."""
 
 
 class Form(Enum):
@@ -110,8 +121,13 @@ class Forms:
     def _of_case_id(self, shown: Shown) -> Iterator[Prediction]:
         yield from self._of_id_parts(shown)
         number = shown.values.str.replace_all(r"[^0-9]", "").cast(pl.Float64, strict=False)
-        # A running number predicts the outcome whenever a policy has changed, so only separate series are a code.
-        yield Prediction("Its number", self._learner.by_thresholds(number), Form.FACT)
+        by_number = self._learner.by_thresholds(number)
+        # A running number predicts the outcome whenever a policy has changed, but no better than the arrival does.
+        assert shown.arrivals is not None
+        is_sorted_by_outcome = (
+            by_number.strength > self._learner.by_thresholds(shown.arrivals).strength + _CLEARLY_STRONGER
+        )
+        yield Prediction("Its number", by_number, Form.CODE if is_sorted_by_outcome else Form.FACT)
         if (bands := separate_bands(number)) is not None:
             yield Prediction("The series that its number is in", self._learner.by_value(bands), Form.CODE)
 
@@ -133,7 +149,9 @@ class Forms:
             owners = pl.DataFrame({"id": ids, "part": parts}).explode("part").unique()
             shared = commonest(owners["part"], len(owners), least=5)
             parts = parts.list.eval(pl.element().filter(pl.element().is_in(shared.to_list())))
-        yield Prediction("A part of it", self._learner.by_tokens(parts), Form.CODE, _COMMON_OUTCOME)
+        # No policy weighs a case's id, so there even a rare outcome has no honest cause.
+        least_share = 0 if shown.kind is Kind.CASE_ID else _COMMON_OUTCOME
+        yield Prediction("A part of it", self._learner.by_tokens(parts), Form.CODE, least_share)
 
     def _of_row_count(self, shown: Shown) -> Iterator[Prediction]:
         for score in (self._learner.by_value(shown.values), self._learner.by_thresholds(shown.values)):
@@ -153,12 +171,13 @@ class Forms:
         if numbers.dtype.is_integer():
             by_value = self._learner.by_value(numbers)
             has_one_for_each_outcome = numbers.drop_nulls().n_unique() <= len(self._learner.labels)
-            is_code = has_one_for_each_outcome or by_value.strength > by_size.strength + 0.2
+            is_code = has_one_for_each_outcome or by_value.strength > by_size.strength + _CLEARLY_STRONGER
             yield Prediction("Its exact value", by_value, Form.CODE if is_code else Form.FACT)
 
     def _of_code(self, shown: Shown) -> Iterator[Prediction]:
         values = shown.values
-        yield Prediction("Its value", self._learner.by_value(values), Form.CODE, _COMMON_OUTCOME)
+        least_share = None if self._is_subject_of_request(shown) else _COMMON_OUTCOME
+        yield Prediction("Its value", self._learner.by_value(values), Form.CODE, least_share)
         if values.dtype != pl.String:
             return
         if values.n_unique() > FEWEST_CASES:
@@ -166,9 +185,16 @@ class Forms:
         if shown.every_row is not None:
             score = self._learner.by_tokens(shown.every_row)
             yield Prediction("The values in its rows", score, Form.CODE, _COMMON_OUTCOME)
-        names = folded(values)
-        named = pl.select(pl.when(names.is_in(self._outcome_names)).then(names)).to_series()
+        texts = folded(values)
+        named = pl.select(pl.when(texts.is_in(self._outcome_names)).then(texts)).to_series()
         yield from self._where_filled("The outcome that it names", named, Form.LABEL)
+
+    def _is_subject_of_request(self, shown: Shown) -> bool:
+        """Whether it is a category such as the product, one of whose values may honestly settle an outcome."""
+        if shown.values.dtype != pl.String or not names.speaks_of_what_is_asked(shown.column):
+            return False
+        texts = folded(shown.values)
+        return not (texts.is_in(self._outcome_names) | texts.str.contains(self._decision_words)).any()
 
     def _of_text(self, shown: Shown) -> Iterator[Prediction]:
         texts = shown.values if shown.every_row is None else shown.every_row.list.join("\n")
@@ -182,8 +208,9 @@ class Forms:
 
         stamps = texts.str.replace_all(_MAIL_HEADER, "").str.extract_all(_STAMP).list.join(" ")
         stamps = stamps.str.to_lowercase().str.extract_all(r"\p{L}+[0-9]*|\b[0-9]{1,3}\b")
-        yield from self._where_filled("A stamp or a tag in it", stamps, Form.CODE, _COMMON_OUTCOME)
-        decisions = texts.str.to_lowercase().str.extract_all(self._decision_words)
+        yield from self._where_filled("A stamp or a tag in it", stamps, Form.CODE, least_share=0)
+        decisions = texts.str.to_lowercase().str.replace_all(_CUSTOMERS_OWN_USE, "")
+        decisions = decisions.str.extract_all(self._decision_words)
         yield from self._where_filled("A word of decision in it", decisions, Form.LABEL, _COMMON_OUTCOME)
 
     def _where_filled(

@@ -24,6 +24,12 @@ def speaks_of_a_message(name: str) -> bool:
     return _has_word(name, r"message|body|narrative|e ?mail|subject|summary|description|question|text$|complaint$")
 
 
+def speaks_of_what_is_asked(name: str) -> bool:
+    """Says whether the name is that of a category which a request has from the start, such as its product."""
+    types = r"(?:request|claim|loan|account|customer|policy|cover) type"
+    return _has_word(name, rf"product|tier|segment|peril|topic|purpose|^reason$|{types}")
+
+
 def speaks_of_a_party(name: str) -> bool:
     """Says whether the name is that of a customer, or of a customer's account."""
     parties = r"cust|client|account|acct|member|caller|user|borrower|claimant|applicant|holder|loan|policy|order"

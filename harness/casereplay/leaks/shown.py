@@ -56,12 +56,15 @@ class Shown:
     """For a table's text column, a list of the values in each case's rows."""
     has_row: pl.Series | None = None
     """For a table's column, whether each case has any row."""
+    arrivals: pl.Series | None = None
+    """For the case id, when each case arrived."""
 
 
 def case_id(past: Past, sample: pl.Series) -> Shown:
     column = yaml_text(past.study.settings.cases.id)
     fix = f"Give the cases ids that say nothing, such as a running number, in place of those in the column {column}."
-    return Shown("case.id", Kind.CASE_ID, Timing.CASE_FILE, past.cases.rows["id"].gather(sample), fix)
+    cases = past.cases.rows.select("id", "arrival")[sample]
+    return Shown("case.id", Kind.CASE_ID, Timing.CASE_FILE, cases["id"], fix, arrivals=cases["arrival"])
 
 
 def follow_ups(past: Past, sample: pl.Series) -> Shown:
@@ -143,7 +146,8 @@ def _kind(surface: Surface, name: str, column: Typed) -> Kind:
 def _is_prose(texts: pl.Series) -> bool:
     filled = texts.drop_nulls()
     is_long = (filled.str.count_matches(r"\p{L}{2,}") >= 3) | (filled.str.count_matches(r"\p{Han}") >= 5)
-    return is_long.sum() * 2 > len(filled)
+    is_path_or_code = filled.str.contains(r"^[[:graph:]]+$")  # ASCII with no space, as in scans/paid/17.pdf
+    return (is_long & ~is_path_or_code).sum() * 2 > len(filled)
 
 
 def _is_by_the_customer(surface: Surface, name: str, texts: pl.Series) -> bool:
