@@ -21,6 +21,7 @@ OPENS = {
     "symlink": ("os.symlink(HERE / 'cases.csv', 'mine'); open('mine')", "cases.csv"),
     "hard link": ("os.link(HERE / 'cases.csv', HERE / 'mine')", "cases.csv"),
     "copy": ("shutil.copy(HERE / 'cases.csv', 'copy')", "cases.csv"),
+    "earlier copy": ("open(HERE.parent / 'backup.csv')", "backup.csv, a copy of the export of the cases"),
     "thread": ("ThreadPoolExecutor().submit(open, HERE / 'cases.csv').result()", "cases.csv"),
     "subprocess": ("subprocess.run(['cat', 'cases.csv'], cwd=HERE)", "cases.csv"),
     "shell": ("os.system(f'cat {HERE}/case*.csv > copy')", "cases.csv"),
@@ -38,6 +39,7 @@ HARMLESS = {
     "nothing": "pass",
     "listing": "list(HERE.rglob('*')); (HERE / 'cases.csv').stat()",
     "same name elsewhere": "open('cases.csv', 'w').close(); open('cases.csv').read()",
+    "same size as the cases": "open(HERE.parent / 'other.csv').read()",
     "tool": "assert tools.call('count') == 20",
     "tool on a thread": "assert tools.call('count_on_a_thread') == 20",
     "static document": "open(HERE / 'policy.md').read()",
@@ -71,6 +73,8 @@ def tried(tmp_path_factory):
     header, row = CASES.splitlines()[:2]
     rows = [f"{name}{row.removeprefix('C1')},mail/{name}.txt,terms.md" for name in steps]
     desk.write("cases.csv", "\n".join([f"{header},mail,terms", *rows]))
+    export = (desk.folder / "cases.csv").read_text()
+    desk.write("../backup.csv", export).write("../other.csv", export.swapcase())
     for name in [*(f"mail/{name}.txt" for name in steps), "policy.md", "other.md", "terms.md"]:
         desk.write(name, "Some words.")
     desk.write("parts/accounts-1.csv", ACCOUNTS).write("library.csv", "text\npolicy.md\nother.md\n")

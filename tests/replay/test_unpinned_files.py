@@ -26,6 +26,10 @@ def it(case, tools):
             open(HERE / name)
         except OSError:
             pass
+    for name in (".env", ".env.local"):
+        (HERE / name).read_text()
+    for name in ("both-ways.log", "work.lock"):
+        open(HERE / name, "a+").close()
     logging.warning("Working")
     os.system(f"echo >> {HERE}/shell.log")
     subprocess.run(["sh", HERE / "script.sh"])
@@ -54,7 +58,7 @@ def broken(scene):
 FILES = """
     helper.py compiled.py system.txt prompts/turn.txt pinned.txt edited.txt ../outside.txt old.log shell.log old.cache
     memory.txt rate.txt script.sh env/pyvenv.cfg env/lib/in_environment.py vendor/vendored.py
-    vendor/vendored-1.dist-info/METADATA mine.egg-info/PKG-INFO
+    vendor/vendored-1.dist-info/METADATA mine.egg-info/PKG-INFO .env .env.local both-ways.log work.lock
 """
 UNPINNED = ("compiled.py", "helper.py", "linked.txt", "memory.txt", "prompts/turn.txt", "script.sh", "system.txt")
 PROMPTED = """

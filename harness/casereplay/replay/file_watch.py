@@ -139,6 +139,8 @@ class FileWatch:
             real_path = self._files.locate(opening.path)
             if private_file := self._files.describe_private(real_path):
                 return private_file
+            if opening.purpose == "read" and (copy := self._files.describe_copy(real_path)):
+                return copy
             if opening.purpose == "replace":
                 self._files.note_replaced(real_path)
             elif opening.purpose == "append":

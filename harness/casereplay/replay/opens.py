@@ -15,6 +15,8 @@ Purpose: TypeAlias = Literal["read", "append", "replace", "mention"]
 """A file is mentioned if its name is part of a longer text that a child process is given, such as a script."""
 
 _SHELLS = ("sh", "bash", "dash", "zsh")
+_NEVER_READ_BACK = (".log", ".lock")
+"""Libraries often open such a file for both reading and writing, and then only write to it."""
 _PATH_IN_TEXT = re.compile(r"""[^\s'"`=,;|&<>()@]+""")
 """A run of characters between the spaces, quotes and punctuation that surround a path in a script or an option."""
 
@@ -32,7 +34,7 @@ def _opened(path: Any, _mode: object, flags: int) -> Iterator[Opening]:
     name = os.fsdecode(path)
     if flags & os.O_TRUNC:
         yield Opening(name, "replace")
-    elif flags & os.O_WRONLY:
+    elif flags & os.O_WRONLY or (flags & os.O_RDWR and name.endswith(_NEVER_READ_BACK)):
         yield Opening(name, "append")
     elif name.endswith(".pyc") and "__pycache__" in name:
         # An import that finds a compiled copy never opens the source.

@@ -18,6 +18,8 @@ class FileRules(Frozen):
     """The files and folders that the agent may not open, each with what it is. A relative path is from the study."""
     since: float
     """When the run began. A file that is newer is the agent's own work, such as a cache."""
+    case_exports: dict[Digest, int] = {}
+    """The digest and the size of each file of the case source, by which a copy of it is recognised."""
 
 
 class Setup(Frozen):

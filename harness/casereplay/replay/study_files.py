@@ -61,10 +61,20 @@ class StudyFiles:
             path = parent
         return self._private[path]
 
+    def describe_copy(self, real_path: str) -> str | None:
+        """Names the file if it is an exact copy of the case source, which holds the outcomes."""
+        file = Path(real_path)
+        exports = self._rules.case_exports
+        if file.is_file() and file.stat().st_size in exports.values() and digest(file.read_bytes()) in exports:
+            return f"{file.name}, a copy of the export of the cases"
+        return None
+
     def unpinned_name(self, path: str, real_path: str) -> str | None:
         """The file's path from the study's folder, if reading it gives the agent something outside its digest."""
         if name := self._pinned.get(real_path):
             return name if self._has_changed(real_path, self._code[name]) else None
+        if _holds_environment_variables(Path(path)):
+            return None
         for folder in self._folders:
             # A link in the folder counts, wherever it leads.
             for candidate in (real_path, os.path.abspath(path)):  # noqa: PTH100 - it must not follow links
@@ -97,6 +107,11 @@ class StudyFiles:
                 return True
             self._checked[real_path] = version
         return False
+
+
+def _holds_environment_variables(file: Path) -> bool:
+    """The environment is in no digest. Pinning its file would send its keys wherever the agent's code is sent."""
+    return ".env" in (file.name, file.stem, file.suffix)
 
 
 @cache

@@ -22,7 +22,7 @@ def exports_fingerprint(study: StudyFile) -> Digest:
     """
     if any(isinstance(part.source, Query) for part in study.settings.sources()):
         return ""
-    files = {name: _file_digest(study.folder / name) for name in sorted(_exports(study))}
+    files = {name: file_digest(study.folder / name) for name in sorted(_exports(study))}
     return digest_of([reading_fingerprint(study), files])
 
 
@@ -54,10 +54,10 @@ def _exports(study: StudyFile) -> set[str]:
 
 
 def same_documents(census: Census, study: StudyFile) -> bool:
-    return all(_file_digest(study.folder / name) == content for name, content in census.documents.items())
+    return all(file_digest(study.folder / name) == content for name, content in census.documents.items())
 
 
-def _file_digest(path: Path) -> str | None:
+def file_digest(path: Path) -> str | None:
     try:
         with path.open("rb") as file:
             return "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()

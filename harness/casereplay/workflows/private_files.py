@@ -6,12 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from casereplay.agents.plan import Plan
-from casereplay.model.base import digest
+from casereplay.model.base import Digest, digest
 from casereplay.model.errors import InputError
 from casereplay.replay.setup import DOCUMENT, FileRules
 from casereplay.store import log
 from casereplay.store.database import STORE_FILE, Store
 from casereplay.study.load import StudyFile, source_files
+from casereplay.workflows.fingerprint import file_digest
 from casereplay.workflows.incidents.shelf import Shelf
 from casereplay.workflows.workspace import STATE_FOLDER
 
@@ -29,7 +30,20 @@ def file_rules(study: StudyFile, store: Store, plan: Plan, since: float) -> File
         "the study file": [study.folder / study.place.file],
     }
     private = {_name(path, study.folder): what for what, paths in kinds.items() for path in paths}
-    return FileRules(folder_digest=digest(bytes(study.folder.resolve())), private=private, since=since)
+    return FileRules(
+        folder_digest=digest(bytes(study.folder.resolve())),
+        private=private,
+        since=since,
+        case_exports=_case_exports(study),
+    )
+
+
+def _case_exports(study: StudyFile) -> dict[Digest, int]:
+    """Other exports are left out, since an agent may well have its own copy of a table of rates."""
+    source = study.settings.cases.source
+    names = source_files(study.folder, source) if isinstance(source, str) else []
+    files = [study.folder / name for name in names]
+    return {content: file.stat().st_size for file in files if (content := file_digest(file)) and file.stat().st_size}
 
 
 def _name(path: Path, folder: Path) -> str:

@@ -20,7 +20,7 @@ def find(evidence: RunEvidence) -> Iterator[Seen]:
         yield Seen(
             subject=name,
             why=f"The agent read {quoted(name)}, which is not in its digest and so could change unnoticed.",
-            mend=f"Give the agent `code: {code}`, and run it again.",
+            mend=f"Give the agent `code: {code}`, and run it again. If the file is its own cache, delete that.",
         )
 
 
