@@ -378,6 +378,28 @@ def test_it_can_be_told_whether_the_zone_bears_on_some_sql(condition, depends):
     assert depends_on_zone(f"select * from t where {condition}", "Australia/Sydney", {"t": COLUMNS}) == depends
 
 
+@pytest.mark.parametrize("zone", ["UTC", "Europe/London", "Australia/Sydney"])
+@pytest.mark.parametrize(
+    "condition, holds",
+    [
+        ("datetime(at, '+24 hours') > :now", 1),
+        ("datetime(at, '+22 hours') > :now", 0),
+        ("max(at) >= datetime(:now, '-24 hours')", 1),
+        ("max(at) >= datetime(:now, '-22 hours')", 0),
+        (":now between datetime(at) and datetime(at, '+1 day')", 1),
+        ("datetime(at, '+23 hours') = :now", 1),
+        ("at >= strftime('%Y-%m', :now)", 1),
+        ("at >= '2025-07'", 0),
+        ("at >= strftime('%Y', :now)", 1),
+    ],
+)
+def test_a_time_compares_as_an_instant_however_the_other_side_is_spelt(zone, condition, holds):
+    with closing(Database(zone)) as database:
+        database.load("t", {"at": "time"}, [["2025-06-03T10:00:00Z"]])
+        rows = database.query(f"select {condition} from t", {"now": "2025-06-04T09:00:00Z"})
+    assert rows == [{condition: holds}]
+
+
 def test_sql_in_a_utc_study_is_run_as_it_is_written():
     with closing(Database("UTC")) as database:
         database.load("t", COLUMNS)

@@ -20,7 +20,7 @@ from casereplay.sandbox.dialect import DATE_FUNCTIONS, SqlError, parse, quote
 from casereplay.sandbox.results import LimitError, shown_rows
 from casereplay.sandbox.zones import functions as zoned
 from casereplay.sandbox.zones.kinds import Kind, kind_of_value
-from casereplay.sandbox.zones.rewrite import CLOCK_KINDS, Rewritten, Schema, rewrite, schema_of
+from casereplay.sandbox.zones.rewrite import CLOCK_KINDS, Rewritten, Schema, may_be_rewritten, rewrite, schema_of
 
 _BOOLEAN = "CASEREPLAY_BOOLEAN"
 _DECLARED = {
@@ -155,7 +155,7 @@ class Database:
 
     def in_zone(self, statement: str, params: Mapping[str, Json]) -> Rewritten:
         """Returns the statement as it must be run for its dates to be read in the study's zone."""
-        if self._is_utc:
+        if not may_be_rewritten(statement, self._zone):
             return Rewritten(statement, Kind.NULL)
         if self._schema is None:
             self._schema = schema_of(self.tables)

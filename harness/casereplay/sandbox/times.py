@@ -1,5 +1,6 @@
 """Times in SQL: how they compare, and the functions that take them."""
 
+import re
 import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime
@@ -33,10 +34,18 @@ def _instant(text: str, zone: str = "UTC") -> datetime | None:
 
 def compare_times(left: str, right: str) -> int:
     """The collation of time columns. As texts, 09:00:00Z would sort after both 09:00:00.5Z and ` 10:00`."""
-    a, b = _instant(left), _instant(right)
+    a = _instant(left) or _start_of_period(left)
+    b = _instant(right) or _start_of_period(right)
     if a and b:
         return (a > b) - (a < b)
     return (a is None) - (b is None) or (left > right) - (left < right)
+
+
+def _start_of_period(text: str) -> datetime | None:
+    """Reads a year or a month, as in `paid_at >= strftime('%Y-%m', :now)`."""
+    if re.fullmatch(r"[0-9]{4}(-[0-9]{2})?", text):
+        return _instant(f"{text}-01-01"[:_DATE_LENGTH])
+    return None
 
 
 def days_between(zone: str, earlier: Scalar, later: Scalar) -> float | None:

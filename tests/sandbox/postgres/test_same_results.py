@@ -172,3 +172,12 @@ def test_sql_on_which_the_zone_has_no_bearing_is_carried_in_any_zone(server, con
 def test_a_python_tool_s_query_that_reads_a_local_date_is_refused(server):
     with twins(server, zone="Australia/Sydney") as (_, carried):
         assert outcome(carried, "select id from loans where at >= :today", {}) == "refused"
+
+
+@pytest.mark.parametrize("period, later", [("2025", 3), ("2025-02", 1), ("2025-13", 0)])
+def test_a_month_or_a_year_stands_for_its_start(server, period, later):
+    with twins(server) as sandboxes:
+        for records in sandboxes:
+            assert (
+                outcome(records, f"select count(*) as n from loans where at >= '{period}'", {}) == f'[{{"n": {later}}}]'
+            )

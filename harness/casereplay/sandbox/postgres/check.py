@@ -13,6 +13,7 @@ from casereplay.sandbox.postgres.compiler import carried, shape_of
 from casereplay.sandbox.postgres.syntax import refusal
 from casereplay.sandbox.postgres.values import Kind
 from casereplay.sandbox.search import search_query
+from casereplay.sandbox.zones.functions import is_utc
 from casereplay.sandbox.zones.kinds import Kind as DateKind
 from casereplay.sandbox.zones.rewrite import depends_on_zone
 
@@ -35,7 +36,10 @@ def check_carried(tools: Toolset, layout: Layout, place: Place, zone: str = "UTC
 def refuse_local_dates(sql: str, zone: str, tables: Mapping[str, Columns], params: Mapping[str, DateKind]) -> None:
     """PostgreSQL is given SQLite's rules for dates in UTC, and not the rewriting for other zones."""
     if depends_on_zone(sql, zone, tables, params):
-        raise refusal(f"SQL that may read a date in {zone}", "Use `days_between`")
+        problem = (
+            "a comparison of `datetime` with another time" if is_utc(zone) else f"SQL that may read a date in {zone}"
+        )
+        raise refusal(problem, "Use `days_between`")
 
 
 def _date_kind(tool: Tool, param: str) -> DateKind:

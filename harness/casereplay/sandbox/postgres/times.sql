@@ -33,9 +33,16 @@ begin
            - make_interval(mins => coalesce((p[5] || '1')::int * (p[6]::int * 60 + coalesce(p[7]::int, 0)), 0));
 end $$;
 
+-- The start of a year or a month, such as 2025-07, or null for any other text.
+create function start_of_period(t bytea) returns timestamp language sql immutable
+return case when encode(t, 'escape') ~ '^[0-9]{4}(-[0-9]{2})?$' then instant(substr(t || '-01-01'::bytea, 1, 10)) end;
+
 -- Sorts as the collation `instant` does: times in order, and then other texts.
 create function instant_key(t bytea) returns bytea language sql immutable
-return coalesce('\x00'::bytea || timestamp_send(instant(t) + interval '800000 days'), '\x01'::bytea || t);
+return coalesce(
+    '\x00'::bytea || timestamp_send(coalesce(instant(t), start_of_period(t)) + interval '800000 days'),
+    '\x01'::bytea || t
+);
 
 create function midnight(day timestamp, zone text) returns timestamp language plpgsql set timezone = 'UTC' as $$
 declare

@@ -52,12 +52,12 @@ def schema_of(tables: Mapping[str, Mapping[str, str]]) -> Schema:
 def depends_on_zone(
     sql: str, zone: str, tables: Mapping[str, Mapping[str, str]], params: Mapping[str, Kind] | None = None
 ) -> bool:
-    """Whether the SQL may give another result, or be refused, because dates are read in this zone and not in UTC.
+    """Whether the SQL is rewritten or refused in this zone, and so may give another result than plain SQLite does.
 
     `tables` has the column types of every table that the SQL can read. A parameter that `params` leaves out may hold
     any text.
     """
-    if is_utc(zone):
+    if not may_be_rewritten(sql, zone):
         return False
     kinds = tuple((CLOCK_KINDS | dict(params or {})).items())
     try:
@@ -66,11 +66,17 @@ def depends_on_zone(
         return True
 
 
+def may_be_rewritten(sql: str, zone: str) -> bool:
+    """In UTC every date is already local, and only the result of `datetime` needs care."""
+    return not is_utc(zone) or "datetime" in sql.lower()
+
+
 @lru_cache(maxsize=4096)
 def rewrite(statement: str, zone: str, schema: Schema, params: ParamKinds) -> Rewritten:
     """Rewrites one of the statements that `dialect.parse` gives. Its result columns keep their names."""
+    rewriter = _UtcRewriter if is_utc(zone) else _Rewriter
     try:
-        return _Rewriter(statement, zone, schema, dict(params)).rewritten()
+        return rewriter(statement, zone, schema, dict(params)).rewritten()
     except RecursionError:
         raise SqlError("this SQL is nested too deeply", "Use fewer levels of brackets.") from None
 
@@ -334,6 +340,29 @@ class _Rewriter:
                 if column.alias is None:
                     name = self._statement[column.value.start : column.value.end]
                     self._edits.name_if_edited(column.value, quote(name))
+
+
+class _UtcRewriter(_Rewriter):
+    """`datetime` puts a space where other times have a `T`, so as a text it sorts before every time of the same day."""
+
+    def rewritten(self) -> Rewritten:
+        for node in self._tree.walk():
+            self._rewrite_comparisons(node)
+            self._keep_column_names(node)
+        return Rewritten(self._edits.applied(), Kind.NULL)
+
+    def _compare(self, left: Node, operator: str, others: list[Node]) -> bool:
+        operands = [left, *others]
+        values = [source for operand in operands for source in sources(operand)]
+        with_space = [value for value in values if is_date_call(value) and value.word == "datetime"]
+        with_t = [value for value in values if value not in with_space and self._kinds.of(value) & Kind.TIME]
+        if not (with_space and with_t) or any(map(_collation, operands)) or self._has_collation(left, operator, others):
+            return False
+        self._collate(left)
+        return True
+
+    def _match(self, text: Node, pattern: Node) -> None:
+        """A time is already spelt by the study's clock."""
 
 
 def _collation(node: Node) -> str | None:
