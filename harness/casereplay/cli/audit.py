@@ -8,10 +8,10 @@ import typer
 import casereplay
 from casereplay.cli.options import AsJson, StoreAt, StudyAt
 from casereplay.cli.terminal import command, emit, paragraph, progress_bar, say, styled, table, visible, warn
-from casereplay.model.leaks import Gap, Leak, Predictor
 from casereplay.model.words import count, listed, yaml_text
 
 if TYPE_CHECKING:
+    from casereplay.model.leaks import Gap, Leak, Predictor
     from casereplay.workflows.auditing import Audit
 
 _MOST_PREDICTORS = 5
@@ -60,7 +60,7 @@ def _show_findings(found: "Audit") -> None:
         say(f"  {data.mend}\n")
 
 
-def _show_finding(kind: str, finding: Leak | Gap) -> None:
+def _show_finding(kind: str, finding: "Leak | Gap") -> None:
     heading = styled(kind.upper(), "fail" if kind == "certain" else "insufficient")
     typer.echo(f"{heading}  {visible(finding.where)}")
     examples = f" See {listed(finding.examples)}." if finding.examples else ""
@@ -68,7 +68,7 @@ def _show_finding(kind: str, finding: Leak | Gap) -> None:
     say(f"  {finding.mend}\n")
 
 
-def _show_screen(screen: Sequence[Predictor]) -> None:
+def _show_screen(screen: Sequence["Predictor"]) -> None:
     strongest = [predictor for predictor in screen[:_MOST_PREDICTORS] if predictor.strength > 0]
     if not strongest:
         return
