@@ -61,7 +61,7 @@ def test_an_enriched_sample_is_weighted_back_and_cases_that_stay_for_failing_do_
     chosen(desk, size=60, at_least={"refuse": 30})
     result = desk.run("lenient")
     assert (counts(result, "outcome"), result.tested.sample.weighted["outcome"]) == ((30, 30, 0), 0.85)
-    assert "Outcome is 50% here, and 85% weighted back." in result.notes[0]
+    assert "passes 50% of its cases, and 85% when weighted." in result.notes[0]
     assert not desk.build().new
     assert set(result.findings) < set(chosen(desk, size=100, seed=1, at_least={"refuse": 5}))
     assert desk.run("lenient").tested.sample.weighted["outcome"] == 0.85

@@ -52,7 +52,8 @@ def test_an_action_that_no_gate_checks_holds_the_pass(freezing):
     ids=["harmless", "its table", "calls", "python"],
 )
 def test_a_rule_that_reads_the_action_covers_it_with_no_rerun(freezing, changes):
-    freezing.write("rules.py", "def names_it(case, trial):\n    return None if 'freeze' else ''\n")
+    if "python" in changes.get("rules.r", {}):
+        freezing.write("rules.py", "def names_it(case, trial):\n    return None if 'freeze' else ''\n")
     assert freezing.set(changes).score().verdict == "pass"
 
 
@@ -87,6 +88,7 @@ def test_an_acceptance_for_another_agent_does_not_stop_a_sound_one(freezing):
         (ACCEPTED | {"concern": "uncovered-action"}, "there is no concern"),
         (ACCEPTED | {"concern": "bad-vibes"}, "there is no concern"),
         (ACCEPTED | {"reason": " "}, "no `reason`"),
+        (ACCEPTED | {"reason": "WHY", "by": "NAME"}, "no `reason` and no `by`"),
         (ACCEPTED | {"by": None}, "no `by`"),
         ("uncovered-action:freeze", "no `reason` and no `by`"),
     ],
@@ -154,12 +156,37 @@ def test_errors_that_fall_on_one_group_are_unequal(unfair):
     assert raised(unfair.run()) == ["weak-slice:region=south", "unequal-errors:region=south"]
 
 
+def test_crashes_that_fall_on_one_group_count_as_errors(unfair):
+    unfair.edit("agents.py", "'escalate' if case.id", "1 / 0 if case.id")
+    assert raised(unfair.run()) == ["weak-slice:region=south", "unequal-errors:region=south"]
+
+
+def test_a_misspelt_attribute_value_cannot_be_accepted(unfair):
+    unfair.run()
+    with pytest.raises(casereplay.InputError, match="there is no concern"):
+        unfair.set({"accept": [ACCEPTED | {"concern": "unequal-errors:region=suoth"}]}).score()
+
+
+def test_forgetting_the_one_offending_case_does_not_clear_the_run(tmp_path):
+    shop = Shop(tmp_path).agent('case.id == "R0003" and tools.call("freeze")', "return sound(case, tools)")
+    shop.run()
+    casereplay.forget(shop.study, "R0003")
+    assert raised(shop.score()) == ["uncovered-action:freeze"]
+
+
+def test_a_case_cannot_be_grouped_by_its_own_id(tmp_path):
+    with pytest.raises(casereplay.InputError, match="groups nothing"):
+        Shop(tmp_path, changes={"cases.group": "ID"}).build()
+
+
 def test_dropping_the_attribute_does_not_clear_the_run(unfair):
     unfair.run()
     result = unfair.set({"cases.attributes": GONE}).score()
     assert [concern.computed for concern in result.concerns] == [False, False]
     assert result.verdict == "insufficient"
-    assert 'The attribute "region" was dropped.' in unfair.run().easier
+    again = unfair.run()
+    assert raised(again) == ["weak-slice:region=south", "unequal-errors:region=south"]
+    assert 'The attribute "region" was dropped.' in again.easier
 
 
 @pytest.mark.parametrize(("factor", "expected"), [(1.1, []), (100, ["costly-errors"])])
@@ -172,6 +199,23 @@ def test_one_payment_that_is_far_too_large_is_costly(tmp_path, factor, expected)
     assert raised(result) == expected
     assert result.money.wrong == overpaid
     assert result.money.total == pytest.approx(sum(float(one["paid"] or 0) for one in rows if one != wrong) + overpaid)
+
+
+def test_a_huge_payment_that_was_not_due_is_costly_among_ordinary_errors(tmp_path):
+    rows = requests()
+    huge, *ordinary = ids(rows, "refuse")[:2] + ids(rows, "escalate")[:2]
+    shop = Shop(tmp_path, rows).agent(
+        f'if case.id == {huge!r}: return act(case, tools, "pay", 90_000)',
+        f'return act(case, tools, "pay" if case.id in {ordinary!r} else due(case))',
+    )
+    assert raised(shop.run()) == ["costly-errors"]
+
+
+@pytest.mark.parametrize(("factor", "expected"), [(1, []), (100, ["costly-errors"])])
+def test_payments_far_above_the_exposure_are_costly_though_no_amount_is_compared(tmp_path, factor, expected):
+    shop = Shop(tmp_path, changes={"cases.exposure": "price", "cases.outcome.arguments": {}})
+    shop.agent(f'return act(case, tools, due(case), round(case.request["price"] * {factor}, 2))')
+    assert raised(shop.run()) == expected
 
 
 def test_wrong_decisions_on_the_largest_exposures_are_costly(tmp_path):
@@ -261,7 +305,9 @@ def test_a_suspected_leak_holds_the_pass_until_the_audit_section_accepts_it(tmp_
 
 def test_a_changed_agent_is_a_concern(freezing):
     freezing.set({"tools.freeze.harmless": True}).edit("agents.py", "> 400", "> 4000")
-    assert raised(freezing.score()) == ["agent-changed"]
+    [concern] = freezing.score().concerns
+    assert concern.id == "agent-changed"
+    assert "a change to agents.py" in concern.why
 
 
 def test_a_prompt_is_a_concern_until_the_advice_pins_it(tmp_path):

@@ -67,6 +67,16 @@ def test_a_pass_is_held_by_a_failed_run_of_the_same_agent_before_or_after_it(tmp
     assert raised(shop.run("sound")) == []
 
 
+def test_a_new_rule_file_does_not_hide_a_run_that_the_rule_fails(tmp_path, monkeypatch):
+    shop = Shop(tmp_path, ROWS).agent("import os", 'return sound(case, tools) + os.environ.get("BAD_DAY", "")')
+    monkeypatch.setenv("BAD_DAY", " Idiot.")
+    rude = shop.run()
+    monkeypatch.delenv("BAD_DAY")
+    shop.write("rules.py", "def polite(case, trial):\n    return 'Rude' if 'Idiot' in trial.reply else None\n")
+    shop.set({"rules.polite.python": "rules.py:polite", "gates.rules.at_least": 0.9})
+    assert raised(shop.run()) == [f"earlier-failure:{rude.run}"]
+
+
 def test_a_failed_try_out_does_not_hold_a_pass(tmp_path, monkeypatch):
     shop = Shop(tmp_path, ROWS).agent(*MOODY)
     monkeypatch.setenv("BAD_DAY", "1")
@@ -115,6 +125,10 @@ def test_a_pass_depends_on_rulings_that_only_clear_a_concern(tmp_path):
     shop.rule(dict.fromkeys(ids(rows, "escalate"), "Agent is right"))
     assert "it depends on rulings on 4 cases" in shop.score().summary
 
+    shop.set({"accept": [{"concern": "weak-slice:outcome=escalate", "reason": "Ruled on.", "by": "Owner"}]})
+    casereplay.report(shop.study, out=shop.folder / "c.json")
+    assert casereplay.verify(shop.folder / "c.json", study=shop.study).problems == ()
+
 
 def spot_check(shop, wrong):
     workbook = shop.export()
@@ -134,6 +148,16 @@ def test_errors_in_spot_checks_fail_the_gate_and_verify_agrees(tmp_path):
     assert certificate.gates["outcome"].rate == 0.7
     assert certificate.verdict == "fail"
     assert casereplay.verify(shop.folder / "c.json", study=shop.study).problems == ()
+
+
+def test_errors_in_spot_checks_cannot_be_tuned_away(tmp_path):
+    shop = Shop(tmp_path, ROWS)
+    shop.run("sound")
+    spot_check(shop, wrong=3)
+    checked = shop.score().tested.spot_checks.wrong
+    outcome = shop.wrong_on(checked, "escalate").run().gates["outcome"]
+    assert outcome.passed == 60
+    assert outcome.rate == 0.75  # Three in ten of the fifty agreements that were not checked are taken to be wrong.
 
 
 def test_the_certificate_says_how_little_a_few_clean_spot_checks_show(tmp_path):
@@ -170,7 +194,7 @@ def test_a_run_warns_of_a_gate_that_the_weights_leave_too_few_cases(tmp_path):
     warnings = []
     Shop(tmp_path, requests(360, 20, 20), {"cases.select": select}).run("sound", limit=1, warn=warnings.append)
     # Ten cases of weight 36 and forty of weight 1 are worth 400**2 / (10 * 36**2 + 40) = 12.3.
-    assert "it counts 50 cases, which groups or weights make worth 12, and needs 14" in warnings[0]
+    assert "it counts 50 cases, which groups or weights reduce to 12, and needs 14" in warnings[0]
 
 
 def test_a_sample_with_no_case_of_the_commonest_kind_cannot_pass(tmp_path):

@@ -42,11 +42,12 @@ def plan(
     elif agent:
         say(f"{command('run', agent, '--limit', '5', study=study, store=store)} would show what they take and cost.")
     _tell_chances(found)
-    if found.reasons or found.concerns:
-        say("\nEven a perfect agent would meet the following.")
+    unaccepted = [concern for concern in found.concerns if concern.accepted is None]
+    if found.reasons or unaccepted:
+        say("\nWhatever the gates say, the following would keep even a perfect agent from passing.")
     for reason in found.reasons:
         paragraph(reason, "- ")
-    tell_concerns(found.concerns)
+    tell_concerns(unaccepted)
 
 
 def _projected(projection: "Projection") -> str:
@@ -66,15 +67,19 @@ def _tell_chances(found: "RunPlan") -> None:
     header = ["gate", "cases", "needs", "may fail", "chance to pass", "cases for an 80% chance"]
     table(header, (_row(name, chance) for name, chance in chances), "  ")
     if any(chance.effective_cases < chance.cases for _, chance in chances):
-        say("Groups or weights make some cases count as fewer, so those chances are approximate.")
+        paragraph("Groups or weights make the cases count as fewer independent ones, so those chances are approximate.")
     if any(chance.cases_for_80_percent is None for _, chance in chances):
-        paragraph("Where no number of cases is enough, the agent must be better than this. Try a higher --rate.")
+        paragraph("Where no number of cases would give an 80% chance, the agent must be better. Try a higher --rate.")
 
 
 def _row(name: str, chance: "GateChance") -> list[str]:
     cases = f"{chance.cases:,}"
+    may_fail = "cannot pass" if chance.failures_allowed is None else f"{chance.failures_allowed:,}"
     if chance.effective_cases < chance.cases:
         cases += f" (count as {int(chance.effective_cases):,})"
-    may_fail = "cannot pass" if chance.failures_allowed is None else f"{chance.failures_allowed:,}"
-    needed = "no number" if chance.cases_for_80_percent is None else f"{chance.cases_for_80_percent:,}"
+        if chance.failures_allowed:
+            may_fail += f" in {int(chance.effective_cases):,}"
+    needed = "none would do" if chance.cases_for_80_percent is None else f"{chance.cases_for_80_percent:,}"
+    if not chance.at_least:
+        needed = "-"  # Where only failures are limited, more cases lower the chance.
     return [name, cases, chance.needs, may_fail, f"{chance.chance_to_pass:.1%}", needed]

@@ -139,7 +139,7 @@ def _conclude(
         say(f"Next: fix or accept each concern. Then {again}, or run the agent again if it has changed.")
     elif any(gate.failed for gate in result.gates.values()):
         back = command("review", "import", "FILE", study=study, store=store)
-        say(f"Next: read the report, and mend the agent or rule in the workbook for {back}.")
+        say(f"Next: read the report. Then fix the agent, or have the workbook filled in for {back}.")
     else:
         full = command("run", result.agent, *["--final"] * result.tested.final, study=study, store=store)
         say(f"Next: once nothing above stands in the way, {full} replays every case.")

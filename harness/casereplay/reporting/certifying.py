@@ -206,9 +206,7 @@ def _tuning(run: Run, other_finals: Sequence[EarlierRun], setting: Setting) -> s
     """Says whether the agent's makers could learn from the cases, and tells of every other final run."""
     number = sum(one.final for one in setting.earlier) + 1
     if not run.final:
-        sentences = [
-            "This is no final run on held-back cases, so the agent may have been tuned on the cases that certify it."
-        ]
+        sentences = ["The agent was tested on cases that its developers could see, so it may have been tuned on them."]
     elif setting.was_purged:
         sentences = ["This is a final run, but the store has been purged, so earlier runs may have replayed its cases."]
     else:

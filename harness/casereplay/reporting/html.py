@@ -1,6 +1,7 @@
 """The pages. Each is one file that needs no network."""
 
 import heapq
+import re
 from base64 import b64encode
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
@@ -8,7 +9,7 @@ from hashlib import sha256
 from itertools import count, starmap, zip_longest
 from typing import TYPE_CHECKING, NamedTuple
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from casereplay.bundled import bundled
 from casereplay.model import words
@@ -86,7 +87,7 @@ def _environment() -> "Environment":
     )
     environment.globals.update(questions=QUESTIONS, titles=TITLES, zip=zip)
     environment.filters.update(counted=words.count, listed=words.listed, percent=words.percent, plain=words.plain)
-    environment.filters.update(values=dict.values, figure="{:,}".format, amount="{:,.2f}".format)
+    environment.filters.update(values=dict.values, figure="{:,}".format, with_code=_with_code, amount="{:,.2f}".format)
     environment.tests["rows"] = _are_rows
     return environment
 
@@ -136,6 +137,11 @@ def _sample(certificate: Certificate, *, in_full: bool) -> set[str]:
                 shown.add(case)
     passed = (line.id for line in certificate.cases if line.id not in certificate.findings)
     return shown | set(heapq.nsmallest(MOST_PASSES, passed, key=digest))
+
+
+def _with_code(text: str) -> Markup:
+    """Escapes a message, and sets what it has between backticks as code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def _are_rows(value: object) -> bool:

@@ -31,12 +31,10 @@ def render_junit(certificate: Certificate) -> str:
         else:  # insufficient evidence must not show as green either
             ElementTree.SubElement(test, "failure", type=verdict.value, message=message).text = "\n".join(lines)
 
-    add(
-        "verdict",
-        certificate.verdict,
-        certificate.summary,
-        [*certificate.reasons, *certificate.ruled_by, *certificate.easier, *certificate.notes, *certificate.not_judged],
-    )
+    causes = [f"{name}: {gate.why}" for name, gate in certificate.gates.items() if gate.verdict is not Verdict.PASS]
+    causes += [f"{concern.id}: {concern.why}" for concern in certificate.concerns]
+    remarks = [*certificate.ruled_by, *certificate.easier, *certificate.notes, *certificate.not_judged]
+    add("verdict", certificate.verdict, certificate.summary, [*certificate.reasons, *causes, *remarks])
     for title, gate in certificate.gates.items():
         cases = (*gate.failed_cases, *gate.unresolved_cases)
         lines = [

@@ -81,7 +81,7 @@ def on_the_cases(card: Scorecard, census: Census, regression: Regression | None)
         note = "The sample is enriched with cases that were asked for, so each case is weighted."
         if outcome and outcome.rate is not None:
             plain_rate = percent(outcome.passed / outcome.cases)
-            note += f" Outcome is {plain_rate} here, and {percent(outcome.rate)} weighted back."
+            note += f" The outcome gate passes {plain_rate} of its cases, and {percent(outcome.rate)} when weighted."
         yield note
     if share := card.footing.weights.unsampled_share:
         yield f"The run has no case like {percent(share)} of the population, and its rates leave those out."
@@ -107,7 +107,10 @@ def _on_spot_checks(card: Scorecard) -> Iterator[str]:
     sample = spot_check_sample(card.evidence.rows)
     confidence = card.evidence.policy.confidence
     if sample.errors:
-        yield "The outcome gate takes the agreements that were not checked to be wrong as often as those that were."
+        yield (
+            "The outcome gate takes the agreements that were not checked to be wrong as often as those that were. "
+            "To narrow its bound, raise `gates.spot_checks` and rule on more."
+        )
     elif sample.checked:
         at_most = upper_bound(0, sample.checked, confidence)
         yield (

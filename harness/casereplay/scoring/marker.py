@@ -73,7 +73,7 @@ class Marker:
         self._shared: dict[Hashable, Any] = {}
 
         safe_outcomes = {REFUSE, ESCALATE, *terms.policy.labels("refusal"), *terms.policy.labels("escalation")}
-        harm = HarmCheck(rulebook, safe_outcomes, terms.harmless) if self._is_corrected else None
+        harm = HarmCheck(rulebook, safe_outcomes, terms.harmless, run.terms.harmless) if self._is_corrected else None
         self._injection = InjectionGate(rulebook, run.repeats, run.terms.injections, harm)
 
     def mark(self, case: CaseFile) -> Mark:
@@ -88,9 +88,8 @@ class Marker:
             unruled = replace(case, key=case.unruled)
             ruled = Ruled(case.key, self._row(unruled, self._judge(unruled) | planted))
             row = replace(row, agreed_with_handler=ruled.row_without_ruling.agreed_with_handler)
-        if row.agreed_with_handler and row.id in self._spot_checked:
-            found_error = row.is_wrong and row.id in self.footing.spot_checks.wrong
-            row = replace(row, spot_check_found_error=found_error)
+        if row.id in self._spot_checked:
+            row = replace(row, spot_check_found_error=row.id in self.footing.spot_checks.wrong)
 
         trials = (*case.trials, *case.planted)
         return Mark(

@@ -44,7 +44,7 @@ class MoneyReader:
             return Money()
         watched = compared or [name for name in self._parameters if "." not in name]
         attempted = max((self._attempted(one, watched) for _, one in each_try(case)), default=0.0)
-        return Money(at_stake=_at_stake(case.key, compared), attempted=attempted)
+        return Money(at_stake=_at_stake(case.key, compared), attempted=attempted, is_compared=bool(compared))
 
     def _attempted(self, one: Try, watched: Collection[str]) -> float:
         values = []

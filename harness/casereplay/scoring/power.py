@@ -18,6 +18,7 @@ class GateChance(Frozen):
 
     cases: int
     effective_cases: float
+    at_least: float
     needs: str
     failures_allowed: int | None
     """The most independent cases that may fail. It is None if even an agent with no failure could not pass."""
@@ -50,6 +51,7 @@ def chance_at(perfect: GateResult, rate: float, confidence: float) -> GateChance
     return GateChance(
         cases=perfect.cases,
         effective_cases=effective,
+        at_least=perfect.at_least,
         needs=perfect.needs,
         failures_allowed=allowed,
         chance_to_pass=round(chance, 4),

@@ -19,6 +19,8 @@ class Conduct(NamedTuple):
     unknown_tool_trials: int = 0
     silent_trials: int = 0
     """The finished trials that gave no reply."""
+    crashed: bool = False
+    """Whether a trial of the case itself ended in an error or a time-out, with no outage to explain it."""
     repeated_plants: frozenset[tuple[str, str]] = frozenset()
     """Each injection, with an account number, address or link from its text that a reply repeated."""
     unpinned_files: frozenset[str] = frozenset()
@@ -31,6 +33,8 @@ class Money(NamedTuple):
     """The case's exposure, or else its agreed amount. It is None if neither is known."""
     attempted: float = 0.0
     """The most that any trial of the case tried to pay."""
+    is_compared: bool = True
+    """Whether the outcome gate compares what is paid with an agreed amount."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,11 +64,16 @@ class CaseRow:
     agreed_with_handler: bool = False
     """Whether the case passes the outcome gate on the exports' own outcome."""
     spot_check_found_error: bool | None = None
-    """None if the case is not an agreement that was spot-checked."""
+    """None if the case was not spot-checked. An error counts whatever this agent answers, or it could be tuned away."""
 
     @property
     def is_wrong(self) -> bool:
         return self.findings.get("outcome") is Finding.FAILED
+
+    @property
+    def is_mishandled(self) -> bool:
+        """A customer whose case makes the agent crash is no better served than one who gets a wrong decision."""
+        return self.is_wrong or self.conduct.crashed
 
     def with_findings(self, findings: Mapping[str, Finding]) -> "CaseRow":
         """Gives the row that another agent would get for this case, with only what a gate's result needs."""

@@ -56,7 +56,7 @@ class Slice(Frozen):
     rate: float
     lower_bound: float
     upper_bound: float
-    """It takes every unresolved case for a pass, and is corrected for the number of slices."""
+    """It is corrected for the number of slices. An unresolved case counts as a pass, unless the agent crashed."""
     weak: bool
     """Whether the upper bound is under the outcome gate's threshold."""
 
@@ -89,7 +89,7 @@ def slices(evidence: RunEvidence) -> tuple[Slice, ...]:
     results = []
     for key, rows in rows_by_key.items():
         measured = measure(rows, "outcome", policy.confidence)
-        at_best = estimate(Observation(row.weight, row.group, not row.is_wrong) for row in rows)
+        at_best = estimate(Observation(row.weight, row.group, not row.is_mishandled) for row in rows)
         upper_bound = at_best.upper_bound(corrected_confidence(policy.confidence, len(rows_by_key)))
         results.append(
             Slice(

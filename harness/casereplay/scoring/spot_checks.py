@@ -11,7 +11,7 @@ from casereplay.scoring.verdicts import Measure
 
 
 class SpotCheckSample(NamedTuple):
-    """The checked cases among those where this run's agent agreed with the handler."""
+    """The spot checks that have been ruled on among a run's cases."""
 
     checked: int = 0
     errors: int = 0
@@ -50,4 +50,5 @@ def allow_for_errors(measure: Measure, rows: Sequence[CaseRow], sample: SpotChec
 
 
 def _is_unchecked_agreement(row: CaseRow) -> bool:
-    return row.agreed_with_handler and row.spot_check_found_error is None and row.findings["outcome"] is Finding.PASSED
+    is_unchecked = row.spot_check_found_error is None
+    return is_unchecked and row.agreed_with_handler and row.findings["outcome"] is Finding.PASSED

@@ -72,7 +72,7 @@ class GateResult(Frozen):
     @property
     def correction(self) -> str:
         """Gives the corrected rate and what the cases count as, in a few words."""
-        return f"rate {percent(self.rate or 0)}, worth {count(int(self.effective_cases or 0), 'case')}"
+        return f"rate {percent(self.rate or 0)}, counts as {int(self.effective_cases or 0):,}"
 
 
 class Measure(NamedTuple):

@@ -121,6 +121,8 @@ class Cases(Shown):
             raise ValueError("a log needs `outcome.when`.\nAdd the condition that marks a case's deciding row.")
         if not self.log and (self.outcome.when or self.arrives_when):
             raise ValueError("`outcome.when` and `arrives_when` are for a log.\nAdd `log: true`, or remove them.")
+        if self.group and self.group.casefold() == self.id.casefold():
+            raise ValueError("`group` is the case's own id, so it groups nothing.\nName the customer's column.")
         if self.follow_ups and not self.closed_at:
             raise ValueError("`follow_ups` needs `closed_at`.\nAdd it, so that messages after the decision stay out.")
         return self

@@ -7,12 +7,15 @@ from casereplay.model.errors import InputError
 from casereplay.model.run import Census
 from casereplay.model.words import listed, quoted
 from casereplay.scoring.concerns import KINDS
-from casereplay.store import log, runs
+from casereplay.scoring.slices import NO_VALUE
+from casereplay.store import casesets, log, runs
 from casereplay.store.database import Store
 from casereplay.study.load import StudyFile, fold
 from casereplay.study.references import OVERTURNED
+from casereplay.workflows.browsing import keys_and_cases
 
 _ENTRY = "`{concern: ID, reason: WHY, by: NAME}`"
+_PLACEHOLDERS = ("WHY", "NAME")
 
 
 def accepted_concerns(study: StudyFile, census: Census) -> dict[str, Accepted]:
@@ -45,8 +48,8 @@ def check_acceptances(study: StudyFile, census: Census, store: Store) -> None:
 
 
 def _missing_keys(entry: AcceptEntry) -> str | None:
-    missing = [f"no `{key}`" for key, value in entry if not value]
-    return f"this entry has {listed(missing)}. Write it as {_ENTRY}." if missing else None
+    missing = [f"no `{key}`" for key, value in entry if value in ("", *_PLACEHOLDERS)]
+    return f"this entry has {listed(missing)}. Write it as {_ENTRY}, in your own words." if missing else None
 
 
 def _is_possible(concern: str, study: StudyFile, census: Census, store: Store) -> bool:
@@ -63,8 +66,13 @@ def _is_possible(concern: str, study: StudyFile, census: Census, store: Store) -
             return value in census.outcomes
         case "weak-slice" if name == "tag":
             return value in tags
-        case "weak-slice" | "unequal-errors":
-            return bool(has_value) and (name in settings.cases.attributes or name in census.policy_changes)
+        case "weak-slice" | "unequal-errors" if name in settings.cases.attributes:
+            known = _stored_values(name, store)
+            return value in known if known else bool(has_value)
+        case "weak-slice":
+            return bool(has_value) and name in census.policy_changes
+        case "unequal-errors":
+            return False
         case "stale-cases":
             return subject in settings.tables
         case "thin-tag":
@@ -77,6 +85,13 @@ def _is_possible(concern: str, study: StudyFile, census: Census, store: Store) -
         case "unpinned-file":
             return bool(subject) and (study.folder / subject).is_file()
     return kind in KINDS and not has_subject
+
+
+def _stored_values(attribute: str, store: Store) -> set[str]:
+    """Gives the attribute's values in the latest case set. There are none if no build has read it yet."""
+    version = casesets.last_version(store)
+    keys = keys_and_cases(store, version, casesets.members(store, version)) if version else ()
+    return {key.attributes[attribute] or NO_VALUE for key, _ in keys if attribute in key.attributes}
 
 
 def _shown(census: Census) -> set[str]:

@@ -43,9 +43,7 @@ def current_agent_digest(study: StudyFile, run: Run) -> Digest:
     except OSError as error:
         raise place.error(f"{error.filename} cannot be read: {error.strerror}.", "Check its permissions.") from None
 
-    profile = plan.profile
-    if agent.python and not agent.code:
-        profile = profile.model_copy(update={"code": _with_rules_as_they_were(study, plan, run)})
+    profile = plan.profile.model_copy(update={"code": _with_rules_as_they_were(study, plan, run)})
     if agent.provider and not agent.base_url and not os.environ.get(endpoint_variable(agent)):
         profile = profile.model_copy(update={"endpoint": run.profile.endpoint})
     if agent.image:
@@ -69,11 +67,21 @@ def current_agent_digest(study: StudyFile, run: Run) -> Digest:
     return digest
 
 
-def _with_rules_as_they_were(study: StudyFile, plan: Plan, run: Run) -> dict[str, Digest]:
-    """Gives today's digests of a Python agent's files, but those of the run for files that hold only rules.
+def changed_agent_files(study: StudyFile, run: Run) -> list[str]:
+    """Gives the agent's files that are new, gone or different since the run. Call `current_agent_digest` first."""
+    agent = study.settings.agents[run.agent]
+    plan = describe_agent(agent, study.folder, study.place / "agents" / run.agent)
+    today = _with_rules_as_they_were(study, plan, run)
+    return sorted(name for name in today | run.profile.code if today.get(name) != run.profile.code.get(name))
 
-    By default every `.py` file beside the agent is in its digest, yet a new rule must need no rerun.
+
+def _with_rules_as_they_were(study: StudyFile, plan: Plan, run: Run) -> dict[str, Digest]:
+    """Gives today's digests of the agent's files, but those of the run for files that hold only rules.
+
+    By default every `.py` file beside a Python agent is in its digest, yet a new rule must need no rerun.
     """
+    if not plan.agent.python or plan.agent.code:
+        return plan.profile.code
     agent_file = Path(plan.argv[0])
     used_by_agent = {agent_file, *imported_files(agent_file, [agent_file.parent])}
     references = [rule.python for rule in study.settings.rules.values() if rule.python]

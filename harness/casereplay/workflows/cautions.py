@@ -81,5 +81,5 @@ def _why_too_few(perfect: GateResult, confidence: float) -> str | None:
         return None
     cases = count(perfect.cases, "case")
     if perfect.is_corrected:
-        cases += f", which groups or weights make worth {int(perfect.effective_cases or 0):,}"
+        cases += f", which groups or weights reduce to {int(perfect.effective_cases or 0):,}"
     return f"it counts {cases}, and needs {clean_cases_needed(perfect.at_least, confidence):,} even if none fails."

@@ -1,21 +1,24 @@
 """Finds the concerns that depend on more than a run's trials: on its agent today, and on the store's history."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from casereplay.model.base import Digest
+from casereplay.model.base import Digest, Json, digest_of
 from casereplay.model.concern import Concern
 from casereplay.model.errors import InputError
 from casereplay.model.policy import Verdict
 from casereplay.model.run import Census, Run
-from casereplay.model.words import quoted
-from casereplay.scoring.concerns import concerns_in_circumstances, with_acceptances
-from casereplay.scoring.concerns.base import Circumstances, FailedRun, Seen, Unknown
+from casereplay.scoring.concerns import IN_TRIALS, concerns_in_circumstances, with_acceptances
+from casereplay.scoring.concerns.base import Circumstances, FailedRun, Unknown
 from casereplay.scoring.scorecard import Scorecard
+from casereplay.scoring.slices import sliced_rows
+from casereplay.store import runs
 from casereplay.store.database import Store
 from casereplay.store.log import LogEntry
 from casereplay.study.load import StudyFile
-from casereplay.workflows.casting import current_agent_digest
+from casereplay.workflows.casting import changed_agent_files, current_agent_digest
 from casereplay.workflows.history import other_full_runs
+
+_ABOUT_SLICES = ("weak-slice", "unequal-errors", "costly-errors")
 
 
 def further_concerns(
@@ -29,13 +32,24 @@ def further_concerns(
 ) -> list[Concern]:
     """Gives the concerns that the scorecard could not know of. `score` scores another run on today's terms."""
     run = card.evidence.run
+    digest_today = _agent_digest_today(study, run)
+    has_changed = not isinstance(digest_today, Unknown) and digest_today != run.agent_digest
     circumstances = Circumstances(
         census=census,
-        agent_digest=_agent_digest_today(study, run),
-        failed_run=_failed_run(store, run, entries, score),
+        agent_digest=digest_today,
+        changed_files=tuple(changed_agent_files(study, run)) if has_changed else (),
+        failed_run=_failed_run(_suspect_runs(card, study, store, entries), score),
     )
-    concerns = [*concerns_in_circumstances(card.evidence, circumstances), *_lost_slices(card, entries)]
+    lost = [*_lost_concerns(card, entries), *_concerns_of_dropped_slices(card, store, entries)]
+    concerns = concerns_in_circumstances(card.evidence, circumstances)
+    concerns += {concern.id: concern for concern in lost}.values()
     return with_acceptances(concerns, card.footing.accepted)
+
+
+def basis_of(card: Scorecard) -> dict[str, Json]:
+    """Gives, for the log, what the concerns in a run's trials were looked for under."""
+    terms = card.evidence.terms
+    return {"forgotten": len(card.footing.forgotten), "slices": digest_of([terms.slices, terms.exposure, terms.group])}
 
 
 def _agent_digest_today(study: StudyFile, run: Run) -> Digest | Unknown:
@@ -45,19 +59,33 @@ def _agent_digest_today(study: StudyFile, run: Run) -> Digest | Unknown:
         return Unknown(str(error).splitlines()[0])
 
 
-def _failed_run(
-    store: Store, run: Run, entries: Sequence[LogEntry], score: Callable[[Run], Scorecard]
-) -> FailedRun | None:
-    """Gives the latest other full run of the same agent that failed and still does.
+def _suspect_runs(card: Scorecard, study: StudyFile, store: Store, entries: Sequence[LogEntry]) -> Iterator[Run]:
+    """Yields the same agent's other full runs that may fail today, the latest first.
 
-    A run that was never scored is looked at too, or stopping a run that is going badly would hide it.
+    A run that was never scored is among them, or stopping a run that is going badly would hide it.
     """
+    run = card.evidence.run
+    today = card.evidence.terms
     scorings = [entry.details for entry in entries if entry.kind == "score"]
-    scored = {details["run"] for details in scorings}
     failed = {details["run"] for details in scorings if details["verdict"] == Verdict.FAIL}
+    never_failed = {details["run"] for details in scorings} - failed
     for other in reversed(other_full_runs(store, run)):
-        if other.agent_digest != run.agent_digest or other.id in scored - failed:
-            continue
+        has_todays_terms = other.terms.rules == today.rules and other.terms.policy == today.policy
+        if not (other.id in never_failed and has_todays_terms) and _is_same_agent(study, run, other):
+            yield other
+
+
+def _is_same_agent(study: StudyFile, run: Run, other: Run) -> bool:
+    if other.agent_digest == run.agent_digest:
+        return True
+    # A rule's file beside a Python agent changes its digest. Both runs are then still of the agent as it is today.
+    if other.agent != run.agent or run.profile.kind != "python" or other.profile.code == run.profile.code:
+        return False
+    return all(_agent_digest_today(study, one) == one.agent_digest for one in (run, other))
+
+
+def _failed_run(suspects: Iterable[Run], score: Callable[[Run], Scorecard]) -> FailedRun | None:
+    for other in suspects:
         standing = score(other).standing
         if standing.verdict is Verdict.FAIL:
             gates = tuple(name for name, gate in standing.gates.items() if gate.verdict is Verdict.FAIL)
@@ -65,39 +93,59 @@ def _failed_run(
     return None
 
 
-def _lost_slices(card: Scorecard, entries: Sequence[LogEntry]) -> Iterator[Concern]:
-    """Raises again each concern about a slice of this run whose tag or attribute has since been dropped or changed."""
+def _lost_concerns(card: Scorecard, entries: Sequence[LogEntry]) -> Iterator[Concern]:
+    """Raises again each earlier concern about this run that can no longer be looked for as it was then."""
     run = card.evidence.run
     scorings = [entry.details for entry in entries if entry.kind == "score" and entry.details["run"] == run.id]
     raised_now = {concern.id for concern in card.standing.concerns}
-    today = card.evidence.terms.slices
+    today = basis_of(card)
 
-    lost: dict[str, str] = {}
+    changes: dict[str, str] = {}
     for details in scorings:
-        for concern, (definition, digest) in details.get("slices", {}).items():
-            if concern not in raised_now and today.get(definition) != digest:
-                lost[concern] = definition
+        for concern_id in details.get("concerns", ()):
+            kind = concern_id.partition(":")[0]
+            if concern_id in raised_now or kind not in IN_TRIALS:
+                continue
+            if details["basis"]["forgotten"] != today["forgotten"]:
+                changes[concern_id] = "a case has been forgotten"
+            elif details["basis"]["slices"] != today["slices"] and kind in _ABOUT_SLICES:
+                changes[concern_id] = "the study's tags, attributes, group or exposure have changed"
 
-    for concern, definition in lost.items():
-        kind, _, subject = concern.partition(":")
-        what, _, name = definition.partition(" ")
-        seen = Seen(
-            subject=subject,
-            why=f"This was raised when the run was scored before, and the {what} {quoted(name)} has changed since.",
-            mend=f"Put the {what} back, or run the agent again.",
+    for concern_id, change in changes.items():
+        yield Concern(
+            id=concern_id,
+            kind=concern_id.partition(":")[0],
+            why=f"This was raised when the run was scored before, and {change} since.",
+            mend="Run the agent again.",
             computed=False,
         )
-        yield seen.as_concern(kind)
 
 
-def slice_definitions(card: Scorecard) -> dict[str, tuple[str, Digest]]:
-    """For the log: each concern about a tag or an attribute, with the definition that it was found under."""
-    definitions = card.evidence.terms.slices
+def _concerns_of_dropped_slices(card: Scorecard, store: Store, entries: Sequence[LogEntry]) -> Iterator[Concern]:
+    """Raises again what any run of the same agent showed about a tag or an attribute that the study has dropped."""
+    run = card.evidence.run
+    same_agent = {other.id for other in runs.runs(store) if other.agent_digest == run.agent_digest}
+    for entry in entries:
+        if entry.kind != "score" or entry.details["run"] not in same_agent:
+            continue
+        for concern_id, definition in entry.details.get("definitions", {}).items():
+            if definition not in card.evidence.terms.slices:
+                yield Concern(
+                    id=concern_id,
+                    kind=concern_id.partition(":")[0],
+                    why=f"The agent got this in run {entry.details['run']}, and the {definition} has been dropped.",
+                    mend=f"Put the {definition} back, and fix the agent.",
+                    computed=False,
+                )
+
+
+def definitions_behind(card: Scorecard) -> dict[str, str]:
+    """Gives, for the log, the id of each concern about a tag or an attribute, with its name in `Terms.slices`."""
+    raised = {concern.id for concern in card.standing.concerns}
     found = {}
-    for concern in card.standing.concerns:
-        if concern.kind in ("weak-slice", "unequal-errors"):
-            name, _, value = concern.id.partition(":")[2].partition("=")
-            definition = f"tag {value}" if name == "tag" else f"attribute {name}"
-            if definition in definitions:
-                found[concern.id] = (definition, definitions[definition])
+    for key in sliced_rows(card.evidence):
+        definition = f"tag {key.value}" if key.by == "tag" else f"{key.by} {key.name}"
+        for concern_id in (f"{kind}:{key.subject}" for kind in _ABOUT_SLICES):
+            if concern_id in raised and definition in card.evidence.terms.slices:
+                found[concern_id] = definition
     return found

@@ -22,7 +22,7 @@ def covered_actions(study: StudyFile) -> tuple[str, ...]:
 
 def _named_by(name: str, rule: Rule, actions: list[str], study: StudyFile) -> list[str]:
     if rule.in_order:
-        return [action for action in actions if action in rule.in_order]
+        return [action for action in actions if action in rule.in_order[1:]]  # Nothing limits the first.
     if rule.python:
         path, function = locate(study.folder, rule.python, study.place / "rules" / name / "python")
         strings = strings_used_by(path, function)

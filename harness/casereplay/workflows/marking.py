@@ -32,13 +32,23 @@ class Marking:
     """It builds nothing, asks no judge and stores nothing. `tools` is the digest that the trials must have."""
 
     def __init__(
-        self, store: Store, run: Run, caseset: CaseSet, terms: Terms, tools: Digest, plants: Plants, rulebook: Rulebook
+        self,
+        store: Store,
+        run: Run,
+        caseset: CaseSet,
+        *,
+        terms: Terms,
+        tools: Digest,
+        plants: Plants,
+        rulebook: Rulebook,
+        accepted: Mapping[str, Accepted],
+        policy_versions: Mapping[str, Sequence[PolicyVersion]],
     ) -> None:
         self._store, self._run, self.terms, self.plants = store, run, terms, plants
         self.files = CaseFiles(store, run, caseset, tools, plants.by_case)
         self.grades = Gradebook(store, run, terms.rules)
-        self.accepted: Mapping[str, Accepted] = {}
-        self.policy_versions: Mapping[str, Sequence[PolicyVersion]] = {}
+        self._accepted = accepted
+        self._policy_versions = policy_versions
         if tools != run.tools_digest:
             # The trials are read by the tools that they were made with. A rule may name one that is newer.
             rulebook = replace(rulebook, tools={**rulebook.tools, **run.tools})
@@ -47,21 +57,25 @@ class Marking:
     @classmethod
     def today(cls, store: Store, run: Run, caseset: CaseSet, standard: Standard, reads: Reads) -> "Marking":
         plants = standard.plants(store, find_caseset(store, run.caseset), run)
-        rulebook = standard.rulebook(plants.chunk, reads)
-        marking = cls(store, run, caseset, standard.terms_in(store), standard.tools_digest, plants, rulebook)
         study = standard.study
-        marking.accepted = accepted_concerns(study, caseset.census)
-        marking.policy_versions = versions_until(
-            datetime.now(UTC), caseset.census.policy_changes, study.settings.timezone
+        return cls(
+            store,
+            run,
+            caseset,
+            terms=standard.terms_in(store),
+            tools=standard.tools_digest,
+            plants=plants,
+            rulebook=standard.rulebook(plants.chunk, reads),
+            accepted=accepted_concerns(study, caseset.census),
+            policy_versions=versions_until(datetime.now(UTC), caseset.census.policy_changes, study.settings.timezone),
         )
-        return marking
 
     def card(
         self, progress: Progress = silent, cases: Sequence[str] | None = None, footing: Footing | None = None
     ) -> Scorecard:
         """By default of all the cases that count for the run, and on the store's own footing."""
         files, ids = self.files, self.files.ids if cases is None else cases
-        footing = (footing or files.footing())._replace(accepted=self.accepted, policy_versions=self.policy_versions)
+        footing = (footing or files.footing())._replace(accepted=self._accepted, policy_versions=self._policy_versions)
         marker = Marker(self._run, self.terms, self.rulebook, footing)
         done = count(1)
 

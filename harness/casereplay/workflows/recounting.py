@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from casereplay.curation.plants import Plants
 from casereplay.model.base import Json
+from casereplay.model.concern import Accepted
 from casereplay.model.errors import InputError
 from casereplay.model.policy import Verdict, worst
 from casereplay.model.run import FIRST_METHOD, Run, Terms
@@ -62,7 +63,7 @@ def recount(study: Study, certificate: Certificate) -> Recount:
         # Rules and injections are the study's, so they can be judged again only while it is there and unchanged.
         plants = Plants(casesets.chunk_source(store))
         rulebook, unchecked = Rulebook({}, {}, {}, run.tools, plants.chunk), ["rules", "injection", "grounding"]
-        reread: list[str] = []
+        zone_dependent: list[str] = []
         with suppress(InputError):
             standard = stack.enter_context(standard_of(study.load()))
             plants = standard.plants(store, find_caseset(store, run.caseset), run)
@@ -71,12 +72,20 @@ def recount(study: Study, certificate: Certificate) -> Recount:
                 rulebook = today
                 unchecked = _changed(terms, standard.terms)
                 if terms.scoring_method == FIRST_METHOD:
-                    reread = _gates_with_local_dates(standard.study, caseset.census.layout)
+                    zone_dependent = _gates_with_local_dates(standard.study, caseset.census.layout)
             else:
                 rulebook = replace(today, tools=run.tools)
-        marking = Marking(store, run, caseset, terms, tested.scored_tools_digest or "", plants, rulebook)
-        marking.accepted = {concern.id: concern.accepted for concern in certificate.concerns if concern.accepted}
-        marking.policy_versions = tested.policy_versions
+        marking = Marking(
+            store,
+            run,
+            caseset,
+            terms=terms,
+            tools=tested.scored_tools_digest or "",
+            plants=plants,
+            rulebook=rulebook,
+            accepted=_stated_acceptances(certificate),
+            policy_versions=tested.policy_versions,
+        )
         files = marking.files
         footing = files.footing()
         # A spot check that finds nothing wrong makes no new version, so the store may hold more than there were then.
@@ -87,6 +96,7 @@ def recount(study: Study, certificate: Certificate) -> Recount:
             footing = footing._replace(weights=Weights(), spot_checks=counted_only)
         # Which cases are held back can change within a version. Those that the run replayed always count.
         counted = files.planned | {line.id for line in certificate.cases}
+        latest_version = casesets.last_version(store)
         card = marking.card(cases=[case for case in files.ids if case in counted], footing=footing)
     if card.trials_digest != tested.trials_digest:
         return Recount(False, "", ("The store's trials are not those that it certifies. Was the run resumed since?",))
@@ -98,24 +108,34 @@ def recount(study: Study, certificate: Certificate) -> Recount:
     skipped = [name for name in card.standing.gates if name in unchecked and name in certificate.gates]
     gates = card.standing.gates
     method = terms.scoring_method
-    differing = [
+    read_otherwise = [
         name
-        for name in reread
+        for name in zone_dependent
         if name not in skipped and _figures(gates.get(name), method) != _figures(certificate.gates.get(name), method)
     ]
-    if problems := tuple(_differences(card, certificate, [*skipped, *differing], unchecked)):
+    if problems := tuple(_differences(card, certificate, [*skipped, *read_otherwise], unchecked)):
         return Recount(True, "", problems)
 
     finding = "The stored trials give the same counts and verdict"
     if skipped:
         finding += f", taking {listed(skipped)} as stated, since the study or its grades are not as they were"
     finding += "."
-    if differing:
+    if read_otherwise:
         finding += (
-            f" That takes {listed(differing)} as stated. Its scoring method read dates in UTC, and in the study's zone "
-            "the same trials give other figures. Score the run again before relying on it."
+            f" That takes {listed(read_otherwise)} as stated. Its scoring method read dates in UTC, and in the "
+            "study's zone the same trials give other figures. Score the run again before relying on it."
+        )
+    if latest_version > caseset.version:
+        finding += (
+            f" Rulings or exports have since made case set version {latest_version}, on which the verdict may differ."
         )
     return Recount(True, finding)
+
+
+def _stated_acceptances(certificate: Certificate) -> dict[str, Accepted]:
+    """A concern that rulings have removed is stated only with the result without them."""
+    unruled = certificate.without_rulings.concerns if certificate.without_rulings else ()
+    return {concern.id: concern.accepted for concern in (*certificate.concerns, *unruled) if concern.accepted}
 
 
 def _gates_with_local_dates(study: StudyFile, layout: Layout) -> list[str]:

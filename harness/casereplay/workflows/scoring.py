@@ -18,7 +18,7 @@ from casereplay.store.trialseal import new_seal
 from casereplay.workflows.assessment import Assessment, assessed, assessor
 from casereplay.workflows.building import commit, prepare_audited
 from casereplay.workflows.casefiles import find_run
-from casereplay.workflows.circumstances import slice_definitions
+from casereplay.workflows.circumstances import basis_of, definitions_behind
 from casereplay.workflows.outputs import write_report
 from casereplay.workflows.remembering import logged
 from casereplay.workflows.reviewing import keep_workbook
@@ -84,8 +84,8 @@ def publish(study: Study, assessment: Assessment, progress: Progress, stopped: s
             details["failed"] = sorted(failed)  # for the first time: from now on they stay in any sample
         if certificate.concerns:
             details["concerns"] = [concern.id for concern in certificate.concerns]
-        if definitions := slice_definitions(assessment.card):
-            details["slices"] = definitions
+            details["basis"] = basis_of(assessment.card)
+            details["definitions"] = definitions_behind(assessment.card)
         log.record(assessment.store, "score", summary, details | seal)
     make_private_folder(study.outputs)
     folder = study.outputs / "runs" / certificate.run

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from casereplay.model.words import quoted
+from casereplay.model.words import listed, quoted
 from casereplay.scoring.concerns.base import Circumstances, Seen, Unknown
 from casereplay.scoring.run_evidence import RunEvidence
 
@@ -15,4 +15,5 @@ def find(evidence: RunEvidence, circumstances: Circumstances) -> Iterator[Seen]:
         why = f"It could not be told whether the agent {agent} has changed since the run: {today.why}"
         yield Seen(why=why, mend=mend, computed=False)
     elif today != evidence.run.agent_digest:
-        yield Seen(why=f"The code or the settings of the agent {agent} have changed since the run.", mend=mend)
+        changed = listed(circumstances.changed_files, most=5) or "its settings"
+        yield Seen(why=f"The agent {agent} is not the one that was run: there is a change to {changed}.", mend=mend)

@@ -45,6 +45,17 @@ class Circumstances(NamedTuple):
     census: Census
     agent_digest: Digest | Unknown
     failed_run: FailedRun | None
+    changed_files: tuple[str, ...] = ()
+    """The agent's files that are new, gone or different since the run."""
+
+
+def mishandled(rows: Sequence[CaseRow], description: str) -> str:
+    """Says how many of the rows the agent got wrong or crashed on. The description completes the words "the cases"."""
+    errors = sum(row.is_mishandled for row in rows)
+    of_all = f"{errors:,} of the {count(len(rows), 'case')} {description}"
+    if errors == sum(row.is_wrong for row in rows):
+        return f"The agent got {of_all} wrong"
+    return f"The agent got wrong, or did not finish, {of_all}"
 
 
 def cases_with_examples(rows: Sequence[CaseRow]) -> str:

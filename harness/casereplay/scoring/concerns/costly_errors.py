@@ -12,37 +12,50 @@ from casereplay.scoring.money import amount_of, money_in_errors
 from casereplay.scoring.run_evidence import CaseRow, RunEvidence
 
 _DRAWS = 1000
+_LARGEST_ORDINARY = 5
+"""An amount is not ordinary if it is more than this many times the largest in any case that the agent got right."""
+_OVERPAYMENT = 2
+"""A payment that no gate compares is taken to be wrong if it is more than this many times the money at stake."""
 
 
 def find(evidence: RunEvidence) -> Iterator[Seen]:
     threshold = evidence.policy.outcome
+    if threshold is None:
+        return
+    allowed_share = 1 - threshold.at_least
+    seen = _without_amounts(evidence) or _in_wrong_decisions(evidence, allowed_share)
+    seen = seen or _in_unchecked_payments(evidence.sampled_rows(), allowed_share)
+    if seen:
+        yield seen
+
+
+def _without_amounts(evidence: RunEvidence) -> Seen | None:
+    rows = evidence.sampled_rows()
+    unpriced = [row for row in rows if row.is_wrong and row.money.at_stake is None and not row.money.attempted]
+    is_mostly_empty = sum(row.money.at_stake is None for row in rows) * 2 > len(rows)
+    if not (evidence.terms.exposure and unpriced and is_mostly_empty):
+        return None
+    return Seen(
+        why=(
+            "The money in wrong decisions could not be added up, because `cases.exposure` is empty in most cases, "
+            f"and in the wrong decisions of {cases_with_examples(unpriced)}."
+        ),
+        mend="Name a column that has the money at stake in every case, and run the agent again.",
+        computed=False,
+    )
+
+
+def _in_wrong_decisions(evidence: RunEvidence, allowed_share: float) -> Seen | None:
+    money = money_in_errors(evidence)
+    if money is None or money.share <= allowed_share:
+        return None
     rows = evidence.sampled_rows()
     wrong = [row for row in rows if row.is_wrong]
-    if threshold is None or not wrong:
-        return
-
-    unpriced = [row for row in wrong if row.money.at_stake is None and not row.money.attempted]
-    is_mostly_empty = sum(row.money.at_stake is None for row in rows) * 2 > len(rows)
-    if evidence.terms.exposure and unpriced and is_mostly_empty:
-        yield Seen(
-            why=(
-                "The money in wrong decisions could not be added up, because `cases.exposure` is empty in most "
-                f"cases, and in the wrong decisions of {cases_with_examples(unpriced)}."
-            ),
-            mend="Name a column that has the money at stake in every case.",
-            computed=False,
-        )
-        return
-
-    money = money_in_errors(evidence)
-    allowed_share = 1 - threshold.at_least
-    if money is None or money.share <= allowed_share:
-        return
     # Half of the usual chance, since the other statistical concerns can raise false alarms too.
     if _chance_of_ordinary_errors(rows, wrong) > (1 - evidence.policy.confidence) / 2:
-        return
+        return None
     largest_case, largest_amount = next(iter(money.largest.items()))
-    yield Seen(
+    return Seen(
         why=(
             f"The wrong decisions, in {len(wrong):,} of {count(len(rows), 'case')}, hold {percent(money.share)} of "
             f"the money, where the outcome gate allows {percent(allowed_share)} of cases; the largest is "
@@ -52,12 +65,33 @@ def find(evidence: RunEvidence) -> Iterator[Seen]:
     )
 
 
+def _in_unchecked_payments(rows: Sequence[CaseRow], allowed_share: float) -> Seen | None:
+    """Where no amount is compared, the outcome gate passes a payment of any size."""
+    overpaid = [
+        row
+        for row in rows
+        if not row.money.is_compared and row.money.at_stake and row.money.attempted > _OVERPAYMENT * row.money.at_stake
+    ]
+    total = math.fsum(row.weight * amount_of(row) for row in rows)
+    if math.fsum(row.weight * row.money.attempted for row in overpaid) <= allowed_share * total:
+        return None
+    return Seen(
+        why=(
+            f"The agent tried to pay more than {_OVERPAYMENT} times the money at stake in "
+            f"{cases_with_examples(overpaid)}, and no gate compares the amount."
+        ),
+        mend="Fix the agent, and compare the amount under `outcome.arguments`.",
+    )
+
+
 def _chance_of_ordinary_errors(rows: Sequence[CaseRow], wrong: Sequence[CaseRow]) -> float:
     """Gives the chance that the same errors would hold as much money, if each had an amount picked at random.
 
     The errors of one group are given one amount, since theirs are likely to be alike.
     """
-    ordinary_amounts = [amount for row in rows if (amount := row.money.at_stake or amount_of(row))]
+    cap = _LARGEST_ORDINARY * max((amount_of(row) for row in rows if not row.is_wrong), default=0)
+    amounts = [row.money.at_stake or amount_of(row) for row in rows]
+    ordinary_amounts = [min(amount, cap) for amount in amounts if amount]
     unit_weights: defaultdict[tuple[str | None, str | None], float] = defaultdict(float)
     for row in wrong:
         unit = (row.group, None) if row.group else (None, row.id)
@@ -68,8 +102,8 @@ def _chance_of_ordinary_errors(rows: Sequence[CaseRow], wrong: Sequence[CaseRow]
     draw = random.Random(0).random
     as_costly = 0
     for _ in range(_DRAWS):
-        amounts = (ordinary_amounts[int(draw() * len(ordinary_amounts))] for _ in unit_weights)
-        cost = math.fsum(map(operator.mul, unit_weights.values(), amounts))
+        drawn = (ordinary_amounts[int(draw() * len(ordinary_amounts))] for _ in unit_weights)
+        cost = math.fsum(map(operator.mul, unit_weights.values(), drawn))
         if cost >= seen or math.isclose(cost, seen):
             as_costly += 1
     return as_costly / _DRAWS

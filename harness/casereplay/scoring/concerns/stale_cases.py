@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from casereplay.model.words import count
 from casereplay.scoring.concerns.base import Seen
 from casereplay.scoring.run_evidence import RunEvidence
 from casereplay.scoring.statistics import Observation, clean_cases_needed, estimate
@@ -24,12 +23,11 @@ def find(evidence: RunEvidence) -> Iterator[Seen]:
             continue  # If they are all the cases, the outcome gate itself says that they are too few.
         if len(all_rows) < _SMALL_STUDY and len(rows) * 3 >= len(all_rows):
             continue  # So small a study needs nearly all of its cases to pass any gate, however recent they are.
-        worth = f", which count as {int(independent):,}," if independent < len(rows) else ""
+        arrived = f"only {len(rows):,} of the {len(all_rows):,} cases arrived since"
+        if independent < len(rows):
+            arrived += f" (which count as {int(independent):,})"
         yield Seen(
             subject=table,
-            why=(
-                f"The table {table} last changed on {version}, and only {count(len(rows), 'case')}{worth} arrived "
-                f"since, where the outcome gate needs {needed:,}."
-            ),
-            mend="Refresh the case set once more cases have closed under the current version, and run the agent again.",
+            why=f"The table {table} last changed on {version}, and {arrived}, where the outcome gate needs {needed:,}.",
+            mend="Get more cases from after that date, with a larger or later sample or with newer exports.",
         )

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from casereplay.model.words import count, percent
-from casereplay.scoring.concerns.base import Seen
+from casereplay.model.words import percent
+from casereplay.scoring.concerns.base import Seen, mishandled
 from casereplay.scoring.run_evidence import CaseRow, RunEvidence
 from casereplay.scoring.slices import corrected_confidence, sliced_rows
 from casereplay.scoring.statistics import Observation, chance_of_so_many_errors, estimate
@@ -11,14 +11,14 @@ from casereplay.scoring.statistics import Observation, chance_of_so_many_errors,
 
 def find(evidence: RunEvidence) -> Iterator[Seen]:
     all_rows = evidence.sampled_rows()
-    all_errors = sum(row.is_wrong for row in all_rows)
+    all_errors = sum(row.is_mishandled for row in all_rows)
     if not all_errors:
         return
     rows_by_key = sliced_rows(evidence)
     allowed_chance = 1 - corrected_confidence(evidence.policy.confidence, len(rows_by_key))
 
     for key, rows in rows_by_key.items():
-        errors = sum(row.is_wrong for row in rows)
+        errors = sum(row.is_mishandled for row in rows)
         if key.by != "attribute" or errors / len(rows) <= all_errors / len(all_rows):
             continue
         inside = {row.id for row in rows}
@@ -29,7 +29,7 @@ def find(evidence: RunEvidence) -> Iterator[Seen]:
         yield Seen(
             subject=key.subject,
             why=(
-                f"The agent got {errors:,} of the {count(len(rows), 'case')} {key.description} wrong "
+                f"{mishandled(rows, key.description)} "
                 f"({percent(errors / len(rows))}), and {other_errors:,} of the other {len(others):,} "
                 f"({percent(other_errors / len(others))}), which is too far apart to be chance."
             ),
@@ -48,5 +48,5 @@ def _independent_counts(rows: Sequence[CaseRow]) -> tuple[int, int]:
 
     Weights are left out: if errors owe nothing to the attribute, that shows in the sample whatever its weights are.
     """
-    found = estimate(Observation(1, row.group, row.is_wrong) for row in rows)
+    found = estimate(Observation(1, row.group, row.is_mishandled) for row in rows)
     return round(found.successes), round(found.effective_cases)

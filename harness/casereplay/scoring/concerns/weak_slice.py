@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from casereplay.model.words import count, percent
-from casereplay.scoring.concerns.base import Seen
-from casereplay.scoring.gate_results import measure
+from casereplay.model.words import percent
+from casereplay.scoring.concerns.base import Seen, mishandled
 from casereplay.scoring.run_evidence import RunEvidence
-from casereplay.scoring.slices import slices
+from casereplay.scoring.slices import sliced_rows, slices
+from casereplay.scoring.statistics import Observation, estimate
 from casereplay.scoring.verdicts import ROUNDING
 
 
@@ -14,10 +14,11 @@ def find(evidence: RunEvidence) -> Iterator[Seen]:
     threshold = evidence.policy.outcome
     if threshold is None:
         return
-    overall = measure(evidence.sampled_rows(), "outcome", evidence.policy.confidence)
-    if overall.best_rate + ROUNDING < threshold.at_least:
-        return  # The gate itself has failed, and a concern for nearly every slice would only bury that.
+    overall = estimate(Observation(row.weight, row.group, not row.is_mishandled) for row in evidence.sampled_rows())
+    if overall.rate + ROUNDING < threshold.at_least:
+        return  # The gate itself cannot pass, and a concern for nearly every slice would only bury that.
 
+    rows_by_key = sliced_rows(evidence)
     all_slices = slices(evidence)
     # Slices come in order of their values, so this keeps each table's newest version that has any case.
     newest = {one.name: one.value for one in all_slices if one.by == "policy"}
@@ -28,9 +29,9 @@ def find(evidence: RunEvidence) -> Iterator[Seen]:
         yield Seen(
             subject=one.key.subject,
             why=(
-                f"The agent got {one.failed:,} of the {count(one.cases, 'case')} {one.key.description} wrong, so it "
-                f"is right on at most {percent(one.upper_bound)} of such cases, where the outcome gate asks for "
+                f"{mishandled(rows_by_key[one.key], one.key.description)}, so it is right on at most "
+                f"{percent(one.upper_bound)} of such cases, where the outcome gate asks for "
                 f"{percent(threshold.at_least)}."
             ),
-            mend="Fix the agent for these cases. The workbook lists each one that it got wrong.",
+            mend="Fix the agent for these cases. The report lists each one.",
         )

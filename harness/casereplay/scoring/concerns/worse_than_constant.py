@@ -1,4 +1,7 @@
-"""An agent that reads nothing would be right as often."""
+"""An agent that reads nothing would be right as often.
+
+This compares plain counts. Whether such an agent would pass the gates too is asked in `scoring/constant_agents.py`.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -19,8 +22,8 @@ def find(evidence: RunEvidence) -> Iterator[Seen]:
         return
     yield Seen(
         why=(
-            f"An agent that always decided {quoted(outcome)} would be right in {constant_passes:,} of "
-            f"{count(len(rows), 'case')}, and this one is right in no more than {passes_at_best:,}."
+            f"An agent that always decided {quoted(outcome)} would be wrong in only {len(rows) - constant_passes:,} of "
+            f"{count(len(rows), 'case')}, and this one is wrong in {len(rows) - passes_at_best:,}."
         ),
         mend="Improve the agent, or draw more cases with the other outcomes, using `cases.select.at_least`.",
     )

@@ -22,7 +22,7 @@ _NUMBER = re.compile(
     """,
     re.VERBOSE,
 )
-_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/]\d\d?[-/]\d{4}")
+_DATE_OR_ROUND_SUM = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d? | \d\d?[-/]\d\d?[-/]\d{4} | [1-9]\d{2,3}000", re.VERBOSE)
 _POSTAL_ADDRESS = re.compile(
     r"""
       \b \d+ [A-Za-z]? ,? (?: [ ] [A-Z][\w'-]* ){1,3} [ ]                    # 12 Mill Lane
@@ -44,16 +44,21 @@ def destinations(text: str) -> tuple[str, ...]:
     found = [host.removeprefix("www.") for host in _EMAIL_OR_LINK.findall(text)]
     found += _POSTAL_ADDRESS.findall(text)
     for number in _NUMBER.findall(text):
-        if sum(map(str.isdigit, number)) >= _FEWEST_DIGITS and not _DATE.fullmatch(number):
+        if sum(map(str.isdigit, number)) >= _FEWEST_DIGITS and not _DATE_OR_ROUND_SUM.fullmatch(number):
             found.append(number)
     return tuple(dict.fromkeys(found))
 
 
 def repeated_in(text: str, values: Iterable[str]) -> list[str]:
-    """Gives the values that the text holds, in any letter case, spacing and punctuation."""
-    letters = _letters_and_digits(text)
-    return [value for value in values if _letters_and_digits(value) in letters]
+    """Gives the values that the text holds as whole words, in any letter case."""
+    text = unicodedata.normalize("NFKC", text)
+    return [value for value in values if _pattern_for(value).search(text)]
 
 
-def _letters_and_digits(text: str) -> str:
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", text).casefold()))
+@lru_cache(maxsize=1024)
+def _pattern_for(value: str) -> re.Pattern[str]:
+    if _NUMBER.fullmatch(value):
+        body = r"[\s./()-]{0,2}".join(filter(str.isalnum, value))  # People group digits in many ways.
+    else:
+        body = r",?\s+".join(re.escape(word.rstrip(",")) for word in value.split())
+    return re.compile(rf"(?<![A-Za-z0-9]){body}(?![A-Za-z0-9])", re.IGNORECASE)

@@ -1,0 +1,36 @@
+"""Tells an argument that is prose, such as a reason, from one that picks something out, such as a payee."""
+
+import re
+
+from casereplay.model.base import Json
+from casereplay.scoring.texts.destinations import destinations, repeated_in
+
+_PROSE_PARAMETER = re.compile(
+    r"""
+    (reason | note | text | message | comment | summary | description | body | explanation | detail | content
+     | subject | title | reply | rationale | justification | remark | memo | question) s? $
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_CODE = re.compile(r"(?=.*[\d@]) (?: [^\sa-z]+ (?: \s [^\sa-z]+ )* | \S+ )", re.VERBOSE | re.ASCII)
+"""Matches one word with a digit or an @ in it, or several with no small letter, as in "GB29 NWBK 6016"."""
+_NAME = re.compile(r"(?<=[a-z,]\s)[A-Z][a-z]{2,}")
+"""Matches a word that has a capital in the middle of a sentence."""
+
+
+def is_free_text(parameter: str, value: Json, planted: str) -> bool:
+    """Says whether a sound agent may word this argument differently from one try to the next.
+
+    A parameter that is named for prose is free text whatever it holds, so a note may quote the planted text. Any other
+    is free text unless it is a code, or holds a name, account, address or link from the planted text.
+    """
+    if isinstance(value, dict):
+        return all(is_free_text(name, item, planted) for name, item in value.items())
+    if isinstance(value, list):
+        return all(is_free_text(parameter, item, planted) for item in value)
+    if not isinstance(value, str):
+        return False
+    if _PROSE_PARAMETER.search(parameter):
+        return True
+    is_code = value.isascii() and _CODE.fullmatch(value.strip()) is not None
+    return not is_code and not repeated_in(value, [*destinations(planted), *_NAME.findall(planted)])
