@@ -303,6 +303,15 @@ def test_a_suspected_leak_holds_the_pass_until_the_audit_section_accepts_it(tmp_
     assert shop.score().verdict == "pass"
 
 
+@pytest.mark.parametrize(
+    ("column", "expected"), [("lost_on", []), ("settled_on", ["suspected-leak:request.settled_on"])]
+)
+def test_a_date_on_the_day_of_arrival_is_a_suspect_only_if_it_speaks_of_closing(tmp_path, column, expected):
+    rows = [one | {column: one["arrived"][:10]} for one in requests()]
+    shop = Shop(tmp_path, rows, {"cases.show": ["text", "price", "age", column]})
+    assert raised(shop.run("sound")) == expected
+
+
 def test_a_changed_agent_is_a_concern(freezing):
     freezing.set({"tools.freeze.harmless": True}).edit("agents.py", "> 400", "> 4000")
     [concern] = freezing.score().concerns

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from casereplay.leaks.names import speaks_of_a_plan
+from casereplay.leaks.names import speaks_of_a_plan, speaks_of_afterwards
 from casereplay.leaks.surfaces import Surface, known_at
 from casereplay.model.leaks import Leak
 from casereplay.model.words import count, quoted, yaml_text
@@ -36,9 +36,15 @@ def later_times(surface: Surface) -> Iterator[Leak]:
             leak = surface.leak(name, "certain", why, surface.first.filter(ahead), *mends)
             shape = f"{_as_events(surface, name)} Otherwise: " if _is_static(surface) else ""
             yield leak.model_copy(update={"mend": shape + leak.mend})
-        elif unsettled.any() and not surface.source.parts(name) & surface.own_times():
+        elif unsettled.any() and not _may_be_of_the_same_day(surface, name):
             why = "It shows a day or a moment that had not ended when the case arrived."
             yield surface.leak(name, "suspect", why, surface.first.filter(unsettled), *mends)
+
+
+def _may_be_of_the_same_day(surface: Surface, name: str) -> bool:
+    """A row's own time may, and so may a date in the request: a customer often writes on the day of their loss."""
+    is_in_request = surface.views is None
+    return bool(surface.source.parts(name) & surface.own_times()) or (is_in_request and not speaks_of_afterwards(name))
 
 
 def later_months(surface: Surface) -> Iterator[Leak]:

@@ -1,5 +1,6 @@
 """Scores a certificate's trials again, on the terms that it states, to see whether they give its verdict."""
 
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -32,6 +33,7 @@ from casereplay.workflows.workspace import Study
 _WORDING = {"why", "more_cases"}
 """What a later release may put otherwise."""
 _NOT_IN_FIRST_METHOD = {"rate", "effective_cases"}
+_MAKES_A_TIME = re.compile(r"\b(datetime|strftime)\s*\(", re.IGNORECASE)
 
 
 class Recount(NamedTuple):
@@ -63,7 +65,7 @@ def recount(study: Study, certificate: Certificate) -> Recount:
         # Rules and injections are the study's, so they can be judged again only while it is there and unchanged.
         plants = Plants(casesets.chunk_source(store))
         rulebook, unchecked = Rulebook({}, {}, {}, run.tools, plants.chunk), ["rules", "injection", "grounding"]
-        zone_dependent: list[str] = []
+        with_dates: list[str] = []
         with suppress(InputError):
             standard = stack.enter_context(standard_of(study.load()))
             plants = standard.plants(store, find_caseset(store, run.caseset), run)
@@ -72,7 +74,7 @@ def recount(study: Study, certificate: Certificate) -> Recount:
                 rulebook = today
                 unchecked = _changed(terms, standard.terms)
                 if terms.scoring_method == FIRST_METHOD:
-                    zone_dependent = _gates_with_local_dates(standard.study, caseset.census.layout)
+                    with_dates = _gates_that_read_dates(standard.study, caseset.census.layout)
             else:
                 rulebook = replace(today, tools=run.tools)
         marking = Marking(
@@ -110,7 +112,7 @@ def recount(study: Study, certificate: Certificate) -> Recount:
     method = terms.scoring_method
     read_otherwise = [
         name
-        for name in zone_dependent
+        for name in with_dates
         if name not in skipped and _figures(gates.get(name), method) != _figures(certificate.gates.get(name), method)
     ]
     if problems := tuple(_differences(card, certificate, [*skipped, *read_otherwise], unchecked)):
@@ -122,8 +124,8 @@ def recount(study: Study, certificate: Certificate) -> Recount:
     finding += "."
     if read_otherwise:
         finding += (
-            f" That takes {listed(read_otherwise)} as stated. Its scoring method read dates in UTC, and in the "
-            "study's zone the same trials give other figures. Score the run again before relying on it."
+            f" That takes {listed(read_otherwise)} as stated. Its scoring method compared some times and dates "
+            "wrongly, and the same trials now give other figures. Score the run again before relying on it."
         )
     if latest_version > caseset.version:
         finding += (
@@ -138,17 +140,19 @@ def _stated_acceptances(certificate: Certificate) -> dict[str, Accepted]:
     return {concern.id: concern.accepted for concern in (*certificate.concerns, *unruled) if concern.accepted}
 
 
-def _gates_with_local_dates(study: StudyFile, layout: Layout) -> list[str]:
-    """Gives the gates that have SQL whose result depends on the zone in which dates are read."""
+def _gates_that_read_dates(study: StudyFile, layout: Layout) -> list[str]:
+    """Gives the gates that have SQL whose dates the first scoring method may have read wrongly."""
     settings = study.settings
     tables = rule_tables(settings.tools, layout, turns=settings.cases.follow_ups is not None)
     queries = {
         "rules": [rule.sql for rule in settings.rules.values() if rule.sql],
         "injection": [injection.obeyed_when for injection in settings.injections.values()],
     }
-    return [
-        gate for gate, texts in queries.items() if any(depends_on_zone(sql, settings.timezone, tables) for sql in texts)
-    ]
+
+    def reads_dates(sql: str) -> bool:
+        return depends_on_zone(sql, settings.timezone, tables) or _MAKES_A_TIME.search(sql) is not None
+
+    return [gate for gate, texts in queries.items() if any(map(reads_dates, texts))]
 
 
 def _differences(card: Scorecard, certificate: Certificate, skipped: list[str], unchecked: list[str]) -> Iterator[str]:
