@@ -114,7 +114,9 @@ def study_in(folder):
         map(str.__add__, rows, ends)
     )
     gates = {"repeats": REPEATS, "outcome": {"at_least": 0.6}}
-    return Desk(folder).write("cases.csv", cases).agent(_AGENT).set({"gates": gates})
+    concerns = ("repeated-cases", "suspected-leak:request.account")
+    accept = [{"concern": concern, "reason": "The study only fills a store.", "by": "Tests"} for concern in concerns]
+    return Desk(folder).write("cases.csv", cases).agent(_AGENT).set({"gates": gates, "accept": accept})
 
 
 class Build:

@@ -52,7 +52,7 @@ def test_text_stays_text_and_a_phone_needs_no_sideways_scrolling(desk, visit):
         "cases.csv", "Charged twice", '"' + MARKUP.replace('"', '""') + '"'
     )
     desk.set({"name": MARKUP, "cases.tags": {"<i>": "1"}}).run("sound")
-    result = desk.agent(f"def it(case, tools): return tools.call({MARKUP!r}) and {MARKUP!r}").run()
+    result = desk.agent(f"def it(case, tools): return tools.call({MARKUP!r}) and {MARKUP!r}").run(allow_no_calls=True)
     page = visit(result.report, width=380)
     case = page.locator("details.case", has_text='C4 #"<i>')
     assert not case.locator("blockquote").first.is_visible()
