@@ -306,8 +306,10 @@ def test_a_suspected_leak_holds_the_pass_until_the_audit_section_accepts_it(tmp_
 @pytest.mark.parametrize(
     ("column", "expected"), [("lost_on", []), ("settled_on", ["suspected-leak:request.settled_on"])]
 )
-def test_a_date_on_the_day_of_arrival_is_a_suspect_only_if_it_speaks_of_closing(tmp_path, column, expected):
-    rows = [one | {column: one["arrived"][:10]} for one in requests()]
+def test_some_dates_on_the_day_of_arrival_are_a_suspect_only_if_they_speak_of_closing(tmp_path, column, expected):
+    rows = [
+        one | {column: "2024-12-30" if number % 3 else one["arrived"][:10]} for number, one in enumerate(requests())
+    ]
     shop = Shop(tmp_path, rows, {"cases.show": ["text", "price", "age", column]})
     assert raised(shop.run("sound")) == expected
 

@@ -36,15 +36,17 @@ def later_times(surface: Surface) -> Iterator[Leak]:
             leak = surface.leak(name, "certain", why, surface.first.filter(ahead), *mends)
             shape = f"{_as_events(surface, name)} Otherwise: " if _is_static(surface) else ""
             yield leak.model_copy(update={"mend": shape + leak.mend})
-        elif unsettled.any() and not _may_be_of_the_same_day(surface, name):
+        elif unsettled.any() and not _may_be_of_the_same_day(surface, name, unsettled, spans["start"].count()):
             why = "It shows a day or a moment that had not ended when the case arrived."
             yield surface.leak(name, "suspect", why, surface.first.filter(unsettled), *mends)
 
 
-def _may_be_of_the_same_day(surface: Surface, name: str) -> bool:
-    """A row's own time may, and so may a date in the request: a customer often writes on the day of their loss."""
+def _may_be_of_the_same_day(surface: Surface, name: str, same_day: pl.Series, filled: int) -> bool:
+    """A row's own time may. So may a date in some requests, since a customer can write on the day of their loss."""
+    if surface.source.parts(name) & surface.own_times():
+        return True
     is_in_request = surface.views is None
-    return bool(surface.source.parts(name) & surface.own_times()) or (is_in_request and not speaks_of_afterwards(name))
+    return is_in_request and same_day.sum() < filled / 2 and not speaks_of_afterwards(name)
 
 
 def later_months(surface: Surface) -> Iterator[Leak]:
