@@ -102,6 +102,7 @@ def test_a_damaged_number_is_unread_or_made_of_its_own_figures(point):
         for text, plain in zip(texts, read_numbers(pl.Series(texts), point), strict=True):
             if plain is not None:
                 written = re.sub(f"[^-+0-9eE{point}]", "", text).replace(",", ".")
+                written = re.sub("^(.*)-$", r"-\1", written)
                 assert Decimal(plain) == Decimal("-" * ("(" in text) + written), text
                 assert len(set(re.findall("(?<=[0-9])[.,' ](?=[0-9])", text)) - {point}) < 2, text
 

@@ -77,7 +77,7 @@ def test_a_glob_joins_the_parts_and_sees_a_new_one(desk):
     desk.write("part-1.csv", "\n".join(",".join(row) for row in rows[:4]))
     assert desk.set({"cases.source": "part-*.csv"}).build().cases == 3
     desk.write("part-2.csv", "\n".join(";".join(row[::-1]) for row in [[name.upper() for name in rows[0]], *rows[4:]]))
-    assert (desk.build().digest, "one decimal mark" in desk.build().warnings[0]) == (clean, True)
+    assert desk.build().digest == clean
     with pytest.raises(InputError, match=r'part-2\.csv, row 3, column arrived: "soon"'):
         desk.edit("part-2.csv", "2025-03-07 09:00", "soon").build()
     with pytest.raises(InputError, match=r'part-2\.csv lacks "note"'):
@@ -188,7 +188,7 @@ def test_ids_and_times_that_excel_turned_into_numbers_give_the_clean_scenes(desk
         }
     built = desk.write("accounts.csv", FORMATS["tsv"](rows)).build()
     assert built.digest == clean
-    assert ["Excel's day numbers" in built.warnings[0], "leading zeros" in built.warnings[1]] == [True, True]
+    assert "leading zeros" in built.warnings[0]
     with pytest.raises(InputError, match=r'row 4, column account: "1.23457E\+11" is an id whose last digits'):
         desk.edit("accounts.csv", "2.0", "1.23457E+11").build()
 
@@ -259,9 +259,8 @@ def test_a_title_that_is_only_guessed_at_is_named(tmp_path):
     assert desk.set({"tables.t.show": ["wording"]}).scenes()["0"].tables["t"][0] == {"wording": "No refunds; ever"}
 
 
-@pytest.mark.parametrize(
-    ("written", "linked", "warned"), [('="002"', True, False), ("002.0", True, False), ("2", False, True)]
-)
-def test_an_id_that_is_damaged_here_and_there_is_mended_or_named(desk, written, linked, warned):
+@pytest.mark.parametrize(("written", "linked"), [('="002"', True), ("002.0", True), ("2", False)])
+def test_an_id_that_is_declared_as_text_is_linked_only_where_it_can_be_restored(desk, written, linked):
+    desk.set({"tables.accounts.types": {"account": "text"}})
     desk.edit("accounts.csv", "002,", written + ",").edit("accounts.csv", "005,", "A5,")
-    assert (bool(desk.scenes()["C2"].tables["accounts"]), bool(desk.build().warnings)) == (linked, warned)
+    assert bool(desk.scenes()["C2"].tables["accounts"]) == linked

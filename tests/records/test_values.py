@@ -54,9 +54,8 @@ def test_a_type_is_inferred_only_where_every_value_fits(column, cells, values):
     assert [(value, type(value)) for value in column(cells)] == [(value, type(value)) for value in values]
 
 
-def test_a_late_misfit_makes_the_column_text_and_is_named(column):
+def test_a_late_code_makes_the_column_text(column):
     assert column([*map(str, range(1500)), "12A"])[-2:] == ["1499", "12A"]
-    assert 'row 1502, column v: "12A"' in column.warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -93,14 +92,14 @@ def test_a_source_option_says_how_a_column_is_read(column, cells, options, value
         (["25/03/12"], {}, "may start with its day or its year"),
         (["1.234"], {"delimiter": ";"}, r'"1.234" may be 1.234 or 1234.\nAdd `decimal'),
         (
-            ["1", "n/a", "-"],
+            ["1", "free", "12A"],
             {"types": {"v": "money"}},
-            'row 3, column v: "n/a" is no money.\nt.csv, row 4, column v: "-"',
+            'row 3, column v: "free" is no money.\nt.csv, row 4, column v: "12A"',
         ),
         (["2025"], {"formats": {"v": "%Y%m%d"}}, "does not fit the format"),
         *(
             (["1"], {"formats": {"v": form}}, "is no format")
-            for form in ("%Y-%m", "%d%m%Y %H:%m", "%d%m%Y %H", "%d%m%Y %I:%M")
+            for form in ("%Y", "%d%m%Y %H:%m", "%d%m%Y %H", "%d%m%Y %I:%M")
         ),
         (["1" * 400 + ".5"], {}, "is no number"),
         (["1"], {"columns": {"next": "lead(v) over ()"}}, "misuse of window function"),

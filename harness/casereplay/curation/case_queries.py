@@ -19,6 +19,7 @@ from casereplay.records.past import Past
 from casereplay.records.values import Typed
 from casereplay.records.views import Views
 from casereplay.sandbox.check import CLOCK, sql_at
+from casereplay.sandbox.comparisons import check_comparisons
 from casereplay.sandbox.database import Database
 from casereplay.sandbox.dialect import SqlError, parse, quote
 from casereplay.store.casesets import Draft
@@ -111,6 +112,7 @@ class CaseQuery:
         """Returns each case's result. The query runs once for all the cases in which it would read the same values."""
         cases = self._past.cases.rows
         tables = {name: self._contents(name, columns) for name, columns in self._needed().items()}
+        check_comparisons(self._sql, {name: table.columns for name, table in tables.items()})
         # A table with few distinct contents, such as a large shared one, is sorted first and so is seldom reloaded.
         order = sorted(tables, key=lambda name: len(set(tables[name].keys)))
         clock = [name for name in CLOCK if f":{name}" in parse(self._sql).params]

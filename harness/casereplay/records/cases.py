@@ -40,7 +40,7 @@ def open_case_source(exports: Exports, study: Settings, root: Place) -> Source:
     cases, place = study.cases, root / "cases"
     outcome, at = cases.outcome, place / "outcome"
     names = named(place / "show", cases.show) + named(place / "id", cases.id, Role.KEY)
-    names += named(place / "arrived_at", cases.arrived_at, Role.STAMP)
+    names += named(place / "arrived_at", cases.arrived_at, Role.ARRIVAL)
     names += named(place / "closed_at", cases.closed_at, Role.STAMP)
     names += named(place / "files", cases.files, Role.FILE) + named(place / "scheduled", cases.scheduled)
     names += named(at / "column", outcome.column) + named(at / "overturned_to", outcome.overturned_to)

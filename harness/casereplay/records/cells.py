@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import cached_property
 
 import polars as pl
@@ -9,6 +10,7 @@ import polars as pl
 from casereplay.model.errors import MOST_FAULTS, InputError, several
 from casereplay.model.words import quoted
 from casereplay.records.bulk import Texts
+from casereplay.records.nulls import NO_VALUE, without, without_missing_keys
 
 _ROUNDED_ID = r"^[0-9][.,][0-9]+[eE]\+[0-9]+$"
 
@@ -17,6 +19,23 @@ def first_of(rows: pl.Series) -> pl.Series:
     """Marks only the first of the marked rows."""
     rows = rows.fill_null(False)
     return rows & (rows.cum_sum() == 1)
+
+
+class Role(Enum):
+    """What the study uses a column for."""
+
+    VALUE = auto()
+    KEY = auto()
+    """An id, a key or a link column, which is always text."""
+    LINK = auto()
+    """A key whose values are looked up in a table, so a placeholder such as NULL must be null."""
+    STAMP = auto()
+    """It places its row in time, so each filled cell must be a date or a time."""
+    END = auto()
+    """A stamp at which a version ends, which may be far ahead."""
+    ARRIVAL = auto()
+    """The stamp at which a case arrives."""
+    FILE = auto()
 
 
 @dataclass(frozen=True)
@@ -30,17 +49,25 @@ class Sheet:
 
 @dataclass(eq=False)
 class Cells:
+    """The cells of one column."""
+
     name: str
     _cells: pl.Series
     _sheet: Sheet
-    _is_key: bool
+    _roles: set[Role]
+    is_protected: bool
+    """No message may quote its values."""
 
     @cached_property
     def cells(self) -> pl.Series:
         cells = self._cells.alias("cell")  # polars would take a header such as ^a$ for a pattern
         if self._sheet.missing:
             cells = cells.set(cells.str.strip_chars().is_in(self._sheet.missing).fill_null(False), None)
-        return self._as_ids(_stripped(cells)) if self._is_key else cells
+        if Role.STAMP in self._roles:
+            cells = without(_stripped(cells), NO_VALUE)
+        if Role.LINK in self._roles:
+            cells = without_missing_keys(_stripped(cells))
+        return self._as_ids(_stripped(cells)) if Role.KEY in self._roles else cells
 
     def as_ids(self) -> pl.Series:
         """Returns the cells as they would be read if the column held ids."""
@@ -80,7 +107,7 @@ class Cells:
 
     @cached_property
     def distinct(self) -> pl.Series:
-        return self._texts.each.unique(maintain_order=True)
+        return self.trimmed.drop_nulls().unique(maintain_order=True)
 
     @cached_property
     def _texts(self) -> Texts:
@@ -88,13 +115,20 @@ class Cells:
 
     def where(self, faulty: pl.Series, problem: str, mend: str) -> InputError:
         """An error that names the rows that `faulty` marks."""
-        return self._fault(self.cells, faulty, problem, mend)
+        return self._fault(self.cells.fill_null(self._cells), faulty, problem, mend)
 
     def _fault(self, cells: pl.Series, faulty: pl.Series, problem: str, mend: str) -> InputError:
         rows = faulty.fill_null(False).arg_true()
-        subjects = ((row, "the empty cell" if cells[row] is None else quoted(cells[row])) for row in rows[:MOST_FAULTS])
-        lines = [f"{self._sheet.row(row)}, column {self.name}: {subject} {problem}." for row, subject in subjects]
+        lines = [
+            f"{self._sheet.row(row)}, column {self.name}: {self._described(cells[row])} {problem}."
+            for row in rows[:MOST_FAULTS]
+        ]
         return several(lines, mend, len(rows))
+
+    def _described(self, cell: str | None) -> str:
+        if cell is None:
+            return "the empty cell"
+        return "a value" if self.is_protected else quoted(cell)
 
     def _first(self, faulty: pl.Series) -> pl.Series:
         """Of the rows with these texts, the first."""

@@ -10,6 +10,7 @@ from casereplay.model.base import digest
 from casereplay.model.run import Customers
 from casereplay.model.words import folded
 from casereplay.protection.key import keyed_digest, read_key
+from casereplay.records.nulls import NO_CUSTOMER, without
 from casereplay.records.source import Role
 from casereplay.records.values import Column
 from casereplay.study.links import CASE
@@ -19,15 +20,6 @@ if TYPE_CHECKING:
     from casereplay.records.past import Past
 
 _NAME_LENGTH = 16
-_PLACEHOLDER = r"""(?x)^(
-    [\W_]* | x{3,} | \#?n/?a | n\.a\.? | \\n
-    | [\W_]*(none|null|nil|nan|unknown|unk|missing|blank|empty|tbc|tbd|anonymous|anon|guest|walk[\ -]?in|redacted
-        |unidentified|unassigned|unspecified|undefined|withheld
-        |not[\ _](known|available|applicable|provided|given|set|found|recorded)
-        |(no|unknown)[\ _-]?(customer|client|account|caller|e-?mail))[\W_]*
-    | (no[._-]?(e-?mail|reply)|none|unknown|n/?a)@.*
-)$"""
-"""Matches what people and systems write, in lower case, where they do not know the customer."""
 _FILLER_NUMBER = r"^(0|-1|9{4,})$"
 
 _PERSON = r"""(customer|cust|client|(policy|account|card)?holder|member|membership|borrower|caller|claimant|applicant
@@ -55,7 +47,7 @@ def identities(column: Column) -> pl.Series:
     """Returns each row's value in one spelling, or null where it is missing or a placeholder."""
     texts = column.as_ids().str.to_lowercase().str.replace_all(r"\s+", " ")
     texts = texts.str.replace(r"^0+([0-9]+)$", "$1")  # A spreadsheet may drop the zeros in one export of several.
-    return texts.set(texts.str.contains(_PLACEHOLDER).fill_null(False), None)
+    return without(texts, NO_CUSTOMER)
 
 
 def group_names(past: "Past", values: pl.Series) -> list[str | None]:

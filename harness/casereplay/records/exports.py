@@ -4,9 +4,11 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 
+import polars as pl
+
 from casereplay.archives import file_content, file_faults
 from casereplay.model.base import Digest, digest
-from casereplay.model.errors import Place, nearest
+from casereplay.model.errors import InputError, Place, nearest
 from casereplay.model.limits import Cap
 from casereplay.model.words import quoted
 from casereplay.records.documents import document_text
@@ -25,6 +27,10 @@ class Exports:
         self.zone = zone
         self.warnings: dict[str, None] = {}
         self.documents: dict[str, Digest] = {}
+        self.protected: set[str] = set()
+        """The folded names of the columns whose values no message may quote."""
+        self.arrivals: Callable[[], pl.Series] = pl.Series
+        """Gives the cases' arrivals, once their source is open."""
         self._tables: dict[object, RawTable] = {}
         self._texts: dict[str, str] = {}
         self._in_warning: Callable[[str], str] = str
@@ -46,8 +52,8 @@ class Exports:
                 self._tables[source] = read_query(source, self.folder, place)
             return self._tables[source]
         parts = [self._file(name, settings, place, wanted) for name in source_files(self.folder, source)]
-        if len({part.decimal_hint for part in parts}) > 1:
-            self.warn(f"{place}: some parts have semicolons and some do not, but one decimal mark is used for all.")
+        if settings.decimal is None and len({part.decimal_hint for part in parts}) > 1:
+            _check_decimal_marks(parts, place)
         return parts[0] if len(parts) == 1 else joined(source, parts)
 
     def _file(self, name: str, settings: SourceSettings, place: Place, wanted: Collection[str]) -> RawTable:
@@ -78,6 +84,19 @@ class Exports:
             self.documents[self._in_documents(name)] = self._in_documents(digest(content))
             self._texts[name] = document_text(content, name, self.warn)
         return self._texts[name]
+
+
+def _check_decimal_marks(parts: list[RawTable], place: Place) -> None:
+    """Where only some parts have semicolons, one part's numbers say nothing about the 1.234 in another."""
+    for part in parts:
+        for cells in part.cells.iter_columns():
+            rows = cells.str.contains(r"^\W*[1-9][0-9]{0,2}[.,][0-9]{3}\W*$").arg_true()
+            if len(rows):
+                raise InputError(
+                    f"{part.row(rows[0])}, column {cells.name}: the number may have a decimal or a thousands mark, "
+                    "since only some parts of the export have semicolons.",
+                    f'Export the parts alike, or add `decimal: "."` or `decimal: ","` beside `source` in {place}.',
+                )
 
 
 def _nearest_file(path: Path) -> str:

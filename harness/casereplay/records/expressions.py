@@ -10,6 +10,7 @@ from casereplay.model.errors import Place
 from casereplay.model.scene import ColumnType
 from casereplay.records.values import Typed
 from casereplay.sandbox.check import CLOCK, sql_at
+from casereplay.sandbox.comparisons import check_comparisons
 from casereplay.sandbox.database import Database
 from casereplay.sandbox.dialect import SqlError, parse, quote
 from casereplay.sandbox.zones.kinds import Kind
@@ -65,6 +66,8 @@ class Expression:
         rowid = next(name for name in ("_rowid_", "oid", "rowid") if name not in map(str.lower, types))
         query = f"select ({text}) as value from {quote(_TABLE)} where {rowid} = :row"
         with sql_at(self._place, self._sql), closing(Database(self._zone)) as database:
+            filled = {name: kind for name, kind in types.items() if inputs[name].values.count()}
+            check_comparisons(query, {_TABLE: filled})
             rows = distinct.rows()
             database.load(_TABLE, types, (row[: len(types)] for row in rows))
             params = (dict(zip(CLOCK, row[len(types) :], strict=False), row=n) for n, row in enumerate(rows, 1))

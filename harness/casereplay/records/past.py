@@ -18,7 +18,7 @@ from casereplay.records.tables import open_table, read_timeline
 from casereplay.records.values import Typed
 from casereplay.records.views import Views
 from casereplay.study.links import CASE, link_order, targets
-from casereplay.study.load import StudyFile
+from casereplay.study.load import StudyFile, fold
 from casereplay.study.tables import Table
 
 if TYPE_CHECKING:
@@ -47,6 +47,7 @@ class Past:
 def rebuild(study: StudyFile, progress: Progress, exports: Exports | None = None) -> Past:
     settings, place = study.settings, study.place / "tables"
     exports = exports or Exports(study.folder, settings.timezone)
+    exports.protected = _protected_names(study)
     steps = len(settings.tables) + 1
     progress("Reading the exports", 0, steps)
     sources = {CASE: open_case_source(exports, settings, study.place)}
@@ -71,6 +72,21 @@ def rebuild(study: StudyFile, progress: Progress, exports: Exports | None = None
         shield = Shield(study, cases.source, tables)
         shield.cover(exports)
     return Past(study, exports, cases, dict(sorted(tables.items())), later, shield)
+
+
+def _protected_names(study: StudyFile) -> set[str]:
+    """Returns the columns that `protect` names and those linked to them, before any export is read."""
+    settings = study.settings
+    names = {fold(given.partition(".")[2]) for given in (*settings.protect.drop, *settings.protect.pseudonymise)}
+    links = [
+        {fold(column), fold(target)}
+        for table in settings.tables.values()
+        for column, (_, target) in targets(table).items()
+    ]
+    for link in links * len(links):
+        if link & names:
+            names |= link
+    return names
 
 
 def _check_sizes(tables: dict[str, Views], cases: ClosedCases, place: Place) -> None:

@@ -1,35 +1,34 @@
 """One export as a study reads it: its columns by the study's names, typed only when they are needed."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from enum import Enum, auto
+from datetime import UTC, datetime
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import polars as pl
 
 from casereplay.model.errors import InputError, Place, nearest
 from casereplay.model.words import plain, quoted
-from casereplay.records.cells import Sheet
+from casereplay.records.cells import Role, Sheet
+from casereplay.records.centuries import DateUse
 from casereplay.records.exports import Exports
 from casereplay.records.expressions import Expression
+from casereplay.records.nulls import NO_VALUE, without
 from casereplay.records.numbers import sole_decimal_mark
 from casereplay.records.raw import RawTable, check_lengths
 from casereplay.records.spans import Reading
+from casereplay.records.stamps import DAY, SECOND
 from casereplay.records.values import Column, Habits, Typed
 from casereplay.sandbox.zones.kinds import Kind
 from casereplay.study.load import fold
-from casereplay.study.sources import SourceSettings
+from casereplay.study.sources import Shown, SourceSettings
 
+__all__ = ["Named", "Role", "Source", "named"]
 
-class Role(Enum):
-    VALUE = auto()
-    KEY = auto()
-    """An id, a key or a link column, which is always text."""
-    STAMP = auto()
-    """It places its row in time, so each filled cell must be a date or a time."""
-    FILE = auto()
+Setting = TypeVar("Setting")
+_WIDER_ROLES = {Role.LINK: Role.KEY, Role.END: Role.STAMP, Role.ARRIVAL: Role.STAMP}
 
 
 class Named(NamedTuple):
@@ -46,6 +45,10 @@ def named(place: Place, given: str | Iterable[str] | None, role: Role = Role.VAL
     return [Named(name, place / (name if isinstance(given, dict) else n), role) for n, name in enumerate(given)]
 
 
+def _setting(by_column: Mapping[str, Setting], name: str) -> Setting | None:
+    return next((setting for column, setting in by_column.items() if fold(column) == fold(name)), None)
+
+
 class Source:
     def __init__(
         self,
@@ -57,6 +60,7 @@ class Source:
         raw: RawTable | None = None,
     ) -> None:
         self._named = [*names, *named(place / "types", settings.types), *named(place / "formats", settings.formats)]
+        self._named += named(place / "first_year", settings.first_year)
         self.raw = raw or exports.read(settings, place, [one.name for one in self._named])
         self._exports, self._settings, self._place = exports, settings, place
         self.reading = reading
@@ -68,6 +72,7 @@ class Source:
             day_first=settings.day_first,
             decimal=settings.decimal,
             usual_decimal=cache(self._usual_decimal),
+            last_arrival=self._last_arrival,
         )
         self._sheet = Sheet([text.strip() for text in settings.missing], self.raw.row, exports.warn)
         self._columns: dict[str, Column] = {}
@@ -131,15 +136,34 @@ class Source:
         return column.spans
 
     def has(self, name: str, role: Role) -> bool:
-        return any(one.role is role and fold(one.name) == fold(name) for one in self._named)
+        return role in self._roles(name)
+
+    def _roles(self, name: str) -> set[Role]:
+        roles = {one.role for one in self._named if fold(one.name) == fold(name)}
+        return roles | {_WIDER_ROLES[role] for role in roles & _WIDER_ROLES.keys()}
 
     def _add(self, name: str, cells: pl.Series, sheet: Sheet, habits: Habits) -> None:
-        key, settings = fold(name), self._settings
-        declared = next((kind for column, kind in settings.types.items() if fold(column) == key), None)
-        pattern = next((form for column, form in settings.formats.items() if fold(column) == key), None)
-        is_key = self.has(name, Role.KEY)
-        declared = "text" if is_key or self.has(name, Role.FILE) else declared
-        self._columns[key] = Column(name, cells, sheet, is_key, habits, declared, pattern, self.has(name, Role.STAMP))
+        key = fold(name)
+        settings = self._settings
+        roles = self._roles(name)
+        scheduled = settings.scheduled if isinstance(settings, Shown) else ()
+        use = DateUse(
+            is_stamp=Role.STAMP in roles,
+            may_lie_ahead=Role.END in roles or key in map(fold, scheduled),
+            first_year=_setting(settings.first_year, name),
+        )
+        is_protected = not self._exports.protected.isdisjoint(self.parts(name))
+        declared = _setting(settings.types, name)
+        pattern = _setting(settings.formats, name)
+        column = Column(name, cells, sheet, roles, is_protected, habits, declared, pattern, use)
+        self._columns[key] = column
+        if Role.ARRIVAL in roles:
+            self._exports.arrivals = lambda: column.spans["start"]
+
+    def _last_arrival(self) -> int:
+        """Returns the day after the last arrival. While a study is drafted, it has no arrivals yet."""
+        latest = self._exports.arrivals().max()
+        return DAY + (latest if isinstance(latest, int) else int(datetime.now(UTC).timestamp()) * SECOND)
 
     def _check_stamps(self) -> None:
         """All at once, so that a user does not mend one column only to be told of the next."""
@@ -180,7 +204,7 @@ class Source:
             self._habits,
             decimal="." if any(isinstance(value, float) for value in values) else self._habits.decimal,
             in_utc=bool(times) or re.search("'(unixepoch|auto)'", sql, re.IGNORECASE) is not None,
-            made_from=times,
+            made_from=times + tuple(self[read] for read in expression.reads if self[read].has_months),
         )
         gives = expression.gives(inputs)
         if Kind.LOCAL in gives:
@@ -192,7 +216,10 @@ class Source:
     def _usual_decimal(self) -> str | None:
         if self.raw.has_numbers:
             return self.raw.decimal_hint
-        samples = (self[name].trimmed.drop_nulls().head(1000) for name in self.raw.cells.columns)
+        samples = (
+            without(self[name].trimmed.drop_nulls().head(1000), NO_VALUE).drop_nulls()
+            for name in self.raw.cells.columns
+        )
         marks = set(map(sole_decimal_mark, samples)) - {None}
         if len(marks) == 1:
             return marks.pop()

@@ -23,7 +23,12 @@ class Reading:
     precision: Precision | None = None
 
     def spans(self, stamps: pl.DataFrame) -> pl.DataFrame:
-        """From `wall`, `offset` and `bare` to the `instant`, its span's `start` and `end`, and any `date`."""
+        """From `wall`, `offset` and `bare` to the `instant`, its span's `start` and `end`, and any `date`.
+
+        If the stamps have a column `month`, it says whether they stand for whole months.
+        """
+        if "month" not in stamps.columns:
+            stamps = stamps.with_columns(month=False)
         return in_batches(self._spans, stamps)
 
     def _spans(self, stamps: pl.DataFrame) -> pl.DataFrame:
@@ -37,7 +42,10 @@ class Reading:
         )
         frame = frame.with_columns(date=pl.when(as_written).then(wall).when(in_zone).then(local))
         day = pl.coalesce("date", local - local % DAY) if self.precision else pl.col("date")
-        day_end = pl.max_horizontal(self._instant(frame, day + DAY), pl.when(as_written & ~in_zone).then(instant + DAY))
+        following = day + DAY
+        if stamps["month"].any():
+            following = day.cast(pl.Datetime("us")).dt.offset_by("1mo").cast(pl.Int64)
+        day_end = pl.max_horizontal(self._instant(frame, following), pl.when(as_written & ~in_zone).then(instant + DAY))
         if self.precision == "day":
             start, end = pl.when(is_date).then(instant).otherwise(self._instant(frame, day)), day_end
         elif self.precision:
@@ -47,13 +55,13 @@ class Reading:
         else:
             length = pl.when(wall % MINUTE == 0).then(MINUTE).when(wall % SECOND == 0).then(SECOND).otherwise(0)
             start, end = instant, pl.when(is_date).then(day_end).otherwise(instant + length)
-        return frame.select("instant", "date", "offset", "wall", "bare", start=start, end=end)
+        return frame.select("instant", "date", "offset", "wall", "bare", "month", start=start, end=end)
 
     def following(self, spans: pl.DataFrame) -> pl.DataFrame:
         """The spans of stamps written, in the same way, at the ends of these spans."""
         end = pl.col("end")
         offset = pl.coalesce("offset", self._wall(spans, end) - end)
-        return self.spans(spans.select("bare", wall=end + offset, offset=offset))
+        return self.spans(spans.select("bare", "month", wall=end + offset, offset=offset))
 
     def _wall(self, frame: pl.DataFrame, instant: pl.Expr) -> pl.Expr:
         in_zone = frame.select(instant).to_series().cast(pl.Datetime("us", "UTC")).dt.convert_time_zone(self.zone)

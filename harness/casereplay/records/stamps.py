@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 import polars as pl
 
 from casereplay.records.bulk import in_batches
-from casereplay.study.spellings import EPOCHS
+from casereplay.study.spellings import DAY_COUNTS, EPOCHS
 
 SECOND = 1_000_000
 """Instants and lengths of time are whole microseconds."""
@@ -14,24 +14,33 @@ MINUTE = 60 * SECOND
 DAY = 24 * 60 * MINUTE
 MICROSECOND = timedelta(microseconds=1)
 
-_READING = ("day_first", "month_first", "offset", "bare", "short", "code", "serial")
+_READING = ("day_first", "month_first", "offset", "bare", "short", "code", "serial", "no_century")
 _FIRST, _LAST = -62_135_596_800 * SECOND, 253_402_300_799 * SECOND
 """The first and the last second of the years 1 to 9999."""
-_EXCEL_1970 = 25_569
+OPEN_END = _LAST + SECOND - DAY
+"""31 December 9999, which stands for "still open"."""
 _STAMP = (
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
     r"(?P<a>[0-9]{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?(?P<mark>[-/.]|\.? )"
     r"(?P<b>[0-9]{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?(?:[-/.]|[.,]? )(?P<c>[0-9]{1,4})"
     r"(?:(?:T|,? +)(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})"
-    r"(?::(?P<second>[0-9]{2})(?:[.,](?P<fraction>[0-9]+))?)?(?:\s?(?P<half>[ap]m))?"
-    r" ?(?P<offset>Z|UTC|GMT|[-+](?:[01][0-9])(?::?[0-5][0-9])?)?)?$"
+    r"(?::(?P<second>[0-9]{2})(?:[.,:](?P<fraction>[0-9]+))?)?(?:\s?(?P<half>[ap]m))?"
+    r" ?(?P<offset>Z|UTC|GMT|[-+](?:[01][0-9])(?::?[0-5][0-9])?)?(?: UTC)?)?$"
 )
 _USUAL = r"^[0-9]{1,4}[-/][0-9]{1,2}[-/][0-9]{1,4}([ T][0-9]{1,2}:|$)"
 _COMPACT = r"^((?:19|20)[0-9]{2})([01][0-9])([0-3][0-9])"
 _RESPELLINGS = {
     _COMPACT + "$": "$1-$2-$3",
     _COMPACT + "[T ]?([0-9]{2}):?([0-9]{2}):?([0-9]{2})": "$1-$2-$3 $4:$5:$6",
-    r" ([0-9]{2})\.([0-9]{2})\.([0-9]{2})(\.[0-9]+)?( [AP]M)?$": " $1:$2:$3$4$5",  # Oracle's
+    r"^([0-9]{4}-[0-9]{2}-[0-9]{2})-([0-9]{2}\.)": "$1 $2",  # DB2: 2025-03-05-12.00.00
+    r"^([0-9]{2})([A-Za-z]{3})([0-9]{4}|[0-9]{2})\b": "$1-$2-$3",  # SAS: 05MAR2025
+    r"^([0-9]{2}[-/][A-Za-z]{3}[-/][0-9]{2,4}):": "$1 ",  # SAS and web servers: 05/Mar/2025:12:00:00
+    r"^([A-Za-z]{3})  ": "$1 ",  # SQL Server: Mar  5 2025
+    r"^[A-Za-z]{3} ([A-Za-z]{3}) +([0-9]{1,2}) ([0-9:]{8}(?: UTC| GMT)?) ([0-9]{4})$": "$1 $2 $4 $3",  # Java and Unix
+    r" ([0-9]{2})\.([0-9]{2})\.([0-9]{2})([.,][0-9]+)?( |$)": " $1:$2:$3$4$5",  # Oracle: 12.00.00.000000 PM
+    r" ([-+])([0-9]:[0-9]{2})$": " ${1}0$2",  # Oracle: -8:00
+    "(?i)^infinity$": "9999-12-31",  # PostgreSQL
+    "(?i)^-infinity$": "0001-01-01",
 }
 _DAYS = {
     "[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}": ["%Y-%m-%d"],
@@ -55,6 +64,7 @@ def read_stamps(texts: pl.Series) -> pl.DataFrame:
     A wall time is null where the text cannot be read that way. `bare` marks a date with no time.
     `short` marks a two-digit year with a month
     in figures, and `code` one that may as well be a sort code or a version, such as 20-11-22.
+    `no_century` marks any two-digit year, which is given as one of 1969 to 2068.
     """
     return in_batches(_read, texts)
 
@@ -83,7 +93,7 @@ def _read_laid_out(texts: pl.Series, formats: list[str]) -> pl.DataFrame:
         offset = pl.lit(zones).replace_strict(sizes, default=None, return_dtype=pl.Int64) if sizes else offset
     walls = [texts.str.to_datetime(form, time_unit="us", strict=False, cache=False).cast(pl.Int64) for form in formats]
     frame = pl.DataFrame({"day_first": walls[0], "month_first": walls[-1]}).with_columns(pl.all() + late)
-    flags = {"short": False, "bare": "%H" not in formats[0], "serial": False, "code": False}
+    flags = {"short": False, "bare": "%H" not in formats[0], "serial": False, "code": False, "no_century": False}
     return frame.with_columns(offset=offset, **flags).select(_READING)
 
 
@@ -91,7 +101,7 @@ def _read_any(texts: pl.Series) -> pl.DataFrame:
     if not texts.str.contains(_USUAL).all():
         for spelling, usual in _RESPELLINGS.items():
             texts = texts.str.replace(spelling, usual)
-    parts = texts.str.extract_groups(_STAMP).struct.unnest().with_columns(serial=_excel_serials(texts))
+    parts = texts.str.extract_groups(_STAMP).struct.unnest().with_columns(serial=_excel_days(texts))
     a, b, c = (pl.col(name).cast(pl.Int64, strict=False) for name in "abc")
     named_a, named_b = (
         pl.col(n).str.to_lowercase().replace_strict(_MONTHS, default=None, return_dtype=pl.Int64) for n in "ab"
@@ -120,6 +130,7 @@ def _read_any(texts: pl.Series) -> pl.DataFrame:
         "short",
         bare=pl.col("hour").is_null() & (pl.col("serial").fill_null(0) % DAY == 0),
         serial=pl.col("serial").is_not_null(),
+        no_century=~year_first & (digits == 2),
         day_first=pl.coalesce("serial", pl.coalesce("fixed", _day(year, b, a)) + pl.col("time")),
         month_first=pl.coalesce("serial", pl.coalesce("fixed", _day(year, a, b)) + pl.col("time")),
         code=pl.col("short") & (pl.col("mark") != "/") & pl.col("hour").is_null(),
@@ -138,20 +149,35 @@ def iso_texts(times: pl.Series, kind: str) -> pl.Series:
     return stamps.dt.to_string("%Y-%m-%dT%H:%M:%S%.6fZ").str.replace(".000000", "", literal=True)
 
 
-def _excel_serials(texts: pl.Series) -> pl.Series:
-    """Excel counts days from the end of 1899. Only those from 1954 to 2091, and its last, are taken for dates."""
-    days = texts.str.extract(r"^([2-6][0-9]{4}(?:[.,][0-9]+)?|2958465)$").str.replace(",", ".").cast(pl.Float64)
-    return ((days - _EXCEL_1970) * (DAY // SECOND)).round().cast(pl.Int64) * SECOND
+def _excel_days(texts: pl.Series) -> pl.Series:
+    """Only Excel's day numbers from 1954 to 2091, and its last, may be dates."""
+    return _counted_days(texts.str.extract(r"^([2-6][0-9]{4}(?:[.,][0-9]+)?|2958465)$"), "excel_days")
+
+
+def _counted_days(texts: pl.Series, pattern: str) -> pl.Series:
+    days = texts.str.replace(",", ".").cast(pl.Float64, strict=False) - DAY_COUNTS[pattern]
+    return (_within_calendar(days * DAY) + SECOND // 2) // SECOND * SECOND
+
+
+def _within_calendar(times: pl.Series) -> pl.Series:
+    is_valid = times.is_between(_FIRST, _LAST + SECOND).fill_null(False)
+    return times.set(~is_valid, None).round().cast(pl.Int64)
 
 
 def read_formatted(texts: pl.Series, pattern: str) -> pl.DataFrame:
-    """The wall time and offset of each text, by a `strptime` format or as a count since 1970."""
+    """The wall time and offset of each text, by a `strptime` format or as a count of days or seconds."""
+    if pattern in DAY_COUNTS:
+        days = _counted_days(texts, pattern).to_frame("wall")
+        return days.with_columns(offset=pl.lit(None, pl.Int64), bare=pl.col("wall") % DAY == 0, no_century=False)
     if pattern in EPOCHS:
-        counts = texts.cast(pl.Float64, strict=False) * EPOCHS[pattern]
-        wall = counts.set((counts.abs() > 2.5e17).fill_null(True), None).round().cast(pl.Int64, strict=False)
-        return wall.to_frame("wall").with_columns(offset=pl.lit(0, pl.Int64), bare=False)
+        wall = _within_calendar(texts.cast(pl.Float64, strict=False) * EPOCHS[pattern])
+        return wall.to_frame("wall").with_columns(offset=pl.lit(0, pl.Int64), bare=False, no_century=False)
+    if "%f" in pattern:
+        texts = texts.str.replace(r"([.,][0-9]{6})[0-9]{1,3}\b", "$1")  # Python reads no more than six decimals.
 
     def read(text: str) -> tuple[int | None, int | None]:
+        if text and text.lower() in ("infinity", "-infinity"):
+            return _FIRST if text.startswith("-") else OPEN_END, None
         try:
             parsed = datetime.strptime(text, pattern)  # noqa: DTZ007 - the source's zone is applied later
         except ValueError:
@@ -163,7 +189,8 @@ def read_formatted(texts: pl.Series, pattern: str) -> pl.DataFrame:
 
     schema = {"wall": pl.Int64, "offset": pl.Int64}
     stamps = in_batches(lambda batch: pl.DataFrame(list(map(read, batch)), schema, orient="row"), texts)
-    return stamps.with_columns(bare=not re.search("%[HIXc]", pattern))
+    no_century = pl.col("wall").is_between(_FIRST, OPEN_END, closed="none") & ("%y" in pattern)
+    return stamps.with_columns(bare=not re.search("%[HIXc]", pattern), no_century=no_century)
 
 
 def _day(year: pl.Expr, month: pl.Expr, day: pl.Expr) -> pl.Expr:

@@ -66,7 +66,7 @@ class Timeline:
 def linked_to(owner: str, study: Settings, root: Place) -> list[Named]:
     """The columns of the case source, or of a table, that other tables are linked to."""
     return [
-        Named(target, root / "tables" / name / "link" / column, Role.KEY)
+        Named(target, root / "tables" / name / "link" / column, Role.LINK)
         for name, table in study.tables.items()
         for column, (other, target) in targets(table).items()
         if other == owner
@@ -79,7 +79,7 @@ def open_table(exports: Exports, study: Settings, name: str, root: Place) -> Sou
     for key, given in table.history:
         if key not in ("shape", "log", "deleted_when"):
             role = {"key": Role.KEY, "tracked": Role.VALUE, "constant": Role.VALUE}.get(key, Role.STAMP)
-            names += named(place / "history" / key, given, role)
+            names += named(place / "history" / key, given, Role.END if key == "valid_to" else role)
     names += named(place / "link", table.link, Role.KEY) + named(place / "files", table.files, Role.FILE)
     names += named(place / "known_at", table.known_at) + linked_to(name, study, root)
     names += [Named(time, place / "known_at" / column, Role.STAMP) for column, time in table.known_at.items()]

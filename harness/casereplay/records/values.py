@@ -8,18 +8,25 @@ from functools import cached_property, partial
 import polars as pl
 
 from casereplay.model.base import Row
-from casereplay.model.errors import Place
+from casereplay.model.errors import InputError, Place
 from casereplay.model.scene import ColumnType
 from casereplay.model.words import quoted
-from casereplay.records.cells import Cells
-from casereplay.records.numbers import read_numbers
+from casereplay.records.bulk import Texts
+from casereplay.records.cells import Cells, Role
+from casereplay.records.centuries import BIRTH_HEADING, DateUse, in_their_century
+from casereplay.records.nulls import NO_VALUE, without
+from casereplay.records.numbers import AMOUNT_HEADING, DASH, are_codes, dash_is_zero, read_numbers
 from casereplay.records.spans import Reading
-from casereplay.records.stamps import iso_texts, read_formatted, read_stamps
+from casereplay.records.stamps import DAY, iso_texts, read_formatted, read_stamps
+from casereplay.study.spellings import is_month_format
 
 _TRUTHS = {"true": True, "false": False}
 _DECLARED_TRUTHS = _TRUTHS | dict.fromkeys(["t", "y", "yes", "1"], True) | dict.fromkeys(["f", "n", "no", "0"], False)
 _SAMPLE = 200
 _SIGN = "([£$€¥₹])"
+_START_OF_1990 = 7305 * DAY
+"""From here on a day number is Excel's: counted from 1960 or 1970, it would be in 2050 or later."""
+_DAY_NUMBERS = "`excel_days`, `epoch_days` (from 1970, as Debezium counts) or `sas_days`"
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,8 @@ class Habits:
     decimal: str | None
     usual_decimal: Callable[[], str | None]
     """The decimal mark that the rest of the file points to."""
+    last_arrival: Callable[[], int]
+    """No date of birth is later than this."""
     in_utc: bool = False
     """Times that name no zone are in UTC, as SQLite's date functions give them."""
     made_from: tuple["Column", ...] = ()
@@ -57,7 +66,29 @@ class Column(Cells):
     _habits: Habits
     _declared: ColumnType | None
     _pattern: str | None
-    _is_stamp: bool
+    _use: DateUse
+
+    @property
+    def is_declared_text(self) -> bool:
+        return self._declared == "text"
+
+    @property
+    def has_months(self) -> bool:
+        return is_month_format(self._pattern) or any(origin.has_months for origin in self._habits.made_from)
+
+    @cached_property
+    def _texts(self) -> Texts:
+        """What there is to read as a number, a date or a truth. Among those, a word such as N/A is null."""
+        cells = self.trimmed
+        is_dash = cells.str.contains(DASH).fill_null(False)
+        if is_dash.any():
+            others = without(cells.filter(~is_dash), NO_VALUE).drop_nulls().unique()
+            are_numbers = _mostly(_are_numbers(others.sort().head(_SAMPLE))) and not others.is_empty()
+            has_dates = self._pattern or self._use.is_stamp or self._declared in ("date", "time")
+            heading = "amount" if self._declared == "money" else self.name.lower()
+            is_zero = (are_numbers or self._declared == "money") and not has_dates and dash_is_zero(others, heading)
+            cells = cells.set(is_dash, "0" if is_zero else None)
+        return Texts(without(cells, NO_VALUE))
 
     @property
     def spans(self) -> pl.DataFrame:
@@ -75,6 +106,8 @@ class Column(Cells):
 
     @cached_property
     def type(self) -> ColumnType:
+        if self._roles & {Role.KEY, Role.FILE}:
+            return "text"
         return self._declared or self._inferred()
 
     @cached_property
@@ -107,42 +140,58 @@ class Column(Cells):
         sample = self._texts.first_distinct(_SAMPLE)
         if sample.is_empty():
             return "text"
-        if self._pattern or self._is_stamp:
+        if self._pattern or self._use.is_stamp:
             return self._date_or_time()
         if len(sample) < _SAMPLE and not self._quantities("boolean").has_nulls():
             return "boolean"
         # A sample spares most columns of text the cost of being read as anything else.
-        if _mostly(read_numbers(sample, ".").is_not_null() | read_numbers(sample, ",").is_not_null()):
-            plain, texts = self._numbers, self._texts.each
-            signed = texts.filter(texts.str.contains(_SIGN))
-            if len(signs := signed.str.extract(_SIGN).unique(maintain_order=True)) > 1:
-                # Read as numbers, they would lose which currency each is in.
-                plain = plain.set(texts.str.contains_any(signs[1:].to_list()), None)
-            if not self._misfits(plain.is_not_null(), "numbers"):
-                if plain.str.contains("[.eE]").any():
-                    # By value, not by spelling: a spreadsheet does not keep the difference between 12.00 and 12.
-                    return (
-                        "number" if _whole(plain.head(_SAMPLE)).has_nulls() or _whole(plain).has_nulls() else "integer"
-                    )
-                return "text" if plain.cast(pl.Int64, strict=False).has_nulls() else "integer"
-        elif _mostly(look_like_stamps(read_stamps(sample))):
-            return (
-                "text"
-                if self._misfits(look_like_stamps(read_stamps(self._texts.each)), "times")
-                else self._date_or_time()
-            )
+        if _mostly(_are_numbers(sample)):
+            return self._number_or_text()
+        if not _mostly(look_like_stamps(read_stamps(sample))):
+            return "text"
+        fits = look_like_stamps(read_stamps(self._texts.each))
+        if fits.all():
+            return self._date_or_time()
+        if self._nearly_all(fits):
+            raise self._misfit(fits, "is not a date or a time, as most of the column is")
         return "text"
 
-    def _misfits(self, fits: pl.Series, kind: str) -> bool:
-        """Whether some value spoils the type. Compared as texts, '9' > '10', so a near miss earns a warning."""
-        if fits.all():
-            return False
+    def _number_or_text(self) -> ColumnType:
+        plain = self._numbers
+        texts = self._texts.each
+        if texts.filter(texts.str.contains(_SIGN)).str.extract(_SIGN).n_unique() > 1:
+            return "text"  # As numbers, they would lose which currency each is in.
+        if plain.has_nulls():
+            self._check_text_among_numbers(plain.is_not_null())
+            return "text"
+        if are_codes(texts, self.name.lower()):
+            return "text"
+        if plain.str.contains("[.eE]").any():
+            # By value, not by spelling: a spreadsheet does not keep the difference between 12.00 and 12.
+            return "number" if _whole(plain.head(_SAMPLE)).has_nulls() or _whole(plain).has_nulls() else "integer"
+        return "text" if plain.cast(pl.Int64, strict=False).has_nulls() else "integer"
+
+    def _check_text_among_numbers(self, fits: pl.Series) -> None:
+        """Refuses a column that seems meant as numbers. One with codes or bands, such as 12A or 3+, is text."""
+        texts = self._texts.each
+        others = texts.filter(~fits)
+        if _are_numbers(others).all() and texts.filter(fits).str.contains("[.,]").any():
+            raise self._misfit(fits, "has another decimal mark than the rest of the column")
+        if not self._nearly_all(fits) or others.str.contains("^0[0-9]+$").any():
+            return
+        if AMOUNT_HEADING.search(self.name.lower()) or not others.str.contains("[0-9]").any():
+            raise self._misfit(fits, "is not a number, as most of the column is")
+
+    def _nearly_all(self, fits: pl.Series) -> bool:
         rows = self._texts.spread(fits)
-        if rows.sum() >= 0.8 * rows.count() and not self._texts.each.filter(~fits).str.contains(r"^0\d+$").any():
-            mend = "Mend the cell, list it under `missing`, or say `text` under `types`."
-            problem = f"is not like the column's {kind}, so the whole column is read as text"
-            self._sheet.warn(str(self.where(self._first(~fits), problem, mend)).replace("\n", " "))
-        return True
+        return rows.sum() >= 0.8 * rows.count()
+
+    def _misfit(self, fits: pl.Series, problem: str) -> InputError:
+        fix = (
+            f"Fix the cell, or list it under `missing` beside `source` in {self._habits.place}. "
+            f"To keep the column as it is written, add `types: {{{self.name}: text}}` there."
+        )
+        return self.where(self._first(~fits), problem, fix)
 
     def _quantities(self, kind: ColumnType, *, declared: bool = False) -> pl.Series:
         if kind == "boolean":
@@ -172,10 +221,13 @@ class Column(Cells):
             first = (point != comma).arg_true()[0]
             raise self.where(
                 self._first(point != comma),
-                f"may be {point[first]} or {comma[first]}",
+                self._either(point[first], comma[first]),
                 f'Add `decimal: "."` or `decimal: ","` beside `source` in {habits.place}.',
             )
         return point if mark == "." else comma
+
+    def _either(self, one: str, other: str) -> str:
+        return "can be read in two ways" if self.is_protected else f"may be {one} or {other}"
 
     def _date_or_time(self) -> ColumnType:
         return "time" if self._text_spans["date"].has_nulls() else "date"
@@ -189,17 +241,40 @@ class Column(Cells):
             self._all_read(stamps["wall"], problem, f"Mend the cell, or the format at {place / 'formats'}.")
         else:
             readings = read_stamps(self._texts.each)
-            if readings["serial"].any():
-                self.warn(self._texts.spread(readings["serial"]), "was read as one of Excel's day numbers")
+            self._check_day_numbers(readings)
             self._all_read(
                 readings["day_first"].fill_null(readings["month_first"]),
                 "is not a date or a time",
-                f"Write it like 2025-03-31 14:05, or add `formats` or `missing` beside `source` in {place}.",
+                f"Write it like 2025-03-31 14:05, or add `formats` or `missing` beside `source` in {place}. "
+                f"The format of a day number is {_DAY_NUMBERS}.",
             )
-            stamps = readings.select("offset", "bare", wall=self._order(readings))
+            stamps = readings.select("offset", "bare", "no_century", wall=self._order(readings))
+        if stamps["no_century"].any():
+            stamps = stamps.with_columns(wall=self._in_their_century(stamps))
         if self._habits.in_utc:
             stamps = stamps.with_columns(pl.col("offset").fill_null(0))
-        return self._habits.reading.spans(stamps)
+        return self._habits.reading.spans(stamps.with_columns(month=is_month_format(self._pattern)))
+
+    def _check_day_numbers(self, readings: pl.DataFrame) -> None:
+        """Refuses day numbers that may not be Excel's. Day 20148 is in 1955 for Excel, and in 2025 for Debezium."""
+        is_early = readings["serial"] & (readings["day_first"] < _START_OF_1990)
+        if is_early.any() and is_early.sum() * 2 >= readings["serial"].sum():
+            raise self.where(
+                self._first(is_early),
+                "is a day number, and systems count days from different years",
+                f"Under `formats` beside `source` in {self._habits.place}, give {self.name} as {_DAY_NUMBERS}.",
+            )
+
+    def _in_their_century(self, stamps: pl.DataFrame) -> pl.Series:
+        is_birth = BIRTH_HEADING.search(self.name.lower()) and not self._use.is_stamp
+        walls = in_their_century(stamps, self._use, self._habits.last_arrival() if is_birth else None)
+        if walls.has_nulls():
+            fix = (
+                f"Beside `source` in {self._habits.place}, give the earliest year that the column can hold, "
+                f"as in `first_year: {{{self.name}: 1930}}`."
+            )
+            raise self.where(self._first(walls.is_null()), "may be in the last century or in this one", fix)
+        return walls
 
     def _order(self, readings: pl.DataFrame) -> str:
         """Whether the day or the month comes first, settled for the whole column."""
@@ -209,7 +284,7 @@ class Column(Cells):
         if habits.day_first is None and not day.has_nulls():
             if not month.has_nulls() and not day.equals(month):
                 first = (day != month).arg_true()[0]
-                problem = f"may be {_day_and_month(day[first])} or {_day_and_month(month[first])}"
+                problem = self._either(_day_and_month(day[first]), _day_and_month(month[first]))
                 raise self.where(self._first(day != month), problem, choose)
             if readings["short"].any():
                 mend = f"Add `day_first: true`, or a format under `formats`, beside `source` in {habits.place}."
@@ -233,6 +308,11 @@ def _whole(plain: pl.Series) -> pl.Series:
         return exact
     near = plain.cast(pl.Float64, strict=False)
     return exact.fill_null(near.set(((near % 1 != 0) | (near.abs() > 1e15)).fill_null(True), None).cast(pl.Int64))
+
+
+def _are_numbers(texts: pl.Series) -> pl.Series:
+    """Marks the texts that are numbers with either decimal mark."""
+    return read_numbers(texts, ".").is_not_null() | read_numbers(texts, ",").is_not_null()
 
 
 def _mostly(fits: pl.Series) -> bool:

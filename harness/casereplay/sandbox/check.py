@@ -9,6 +9,7 @@ from casereplay.model.scene import Layout
 from casereplay.model.tools import Tool, Toolset
 from casereplay.model.words import quoted
 from casereplay.sandbox.arguments import is_plain
+from casereplay.sandbox.comparisons import check_comparisons
 from casereplay.sandbox.dialect import SqlError
 from casereplay.sandbox.records import empty_records
 from casereplay.sandbox.search import search_query
@@ -31,11 +32,13 @@ def check_tools(tools: Toolset, layout: Layout, place: Place, zone: str = "UTC")
     with closing(empty_records(layout, zone)) as database:
         for name, tool in tools.items():
             _check_params(tool, place / name / "params")
+            numbers = [param for param in tool.params if tool.column_type(param) in ("integer", "number", "money")]
             search = search_query(tool.search) if tool.search else None
             for key, sql in (("read", tool.read), ("search", search), ("effect", tool.effect)):
                 if sql is not None:
                     with sql_at(place / name / key, sql):
                         written |= database.inspect(sql, [*tool.params, *CLOCK], writes=key == "effect").writes
+                        check_comparisons(sql, database.tables, number_params=numbers)
     return frozenset(written)
 
 

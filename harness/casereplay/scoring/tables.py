@@ -10,6 +10,7 @@ from casereplay.model.scene import ChunkSource, Columns, ColumnType, Layout, Sce
 from casereplay.model.tools import Tool, Toolset
 from casereplay.model.trial import Try, attempts
 from casereplay.sandbox.check import CLOCK, sql_at
+from casereplay.sandbox.comparisons import check_comparisons
 from casereplay.sandbox.database import Database, bindable
 from casereplay.sandbox.dialect import SqlError
 from casereplay.sandbox.records import Shelf, named_in, sees_history
@@ -120,4 +121,6 @@ def check_query(
     with closing(Database(zone)) as database, sql_at(place, sql):
         for name, columns in rule_tables(tools, layout, turns).items():
             database.load(name, columns)
-        return database.inspect(sql, CLOCK).reads
+        reads = database.inspect(sql, CLOCK).reads
+        check_comparisons(sql, database.tables, is_rule=True)
+        return reads

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Discriminator, Tag
+from pydantic import Discriminator, Field, Tag
 
 from casereplay.model.base import Names, Section
 from casereplay.model.scene import ColumnType
@@ -35,8 +35,11 @@ class SourceSettings(Section):
     encoding: Encoding | None = None
     """The encoding of a text file that is not Unicode, where it should not be worked out."""
     formats: dict[str, TimeFormat] = {}
-    """For a column whose times are written in some other way: a `strptime` format, or `epoch_s`, `epoch_ms` or
-    `epoch_us`."""
+    """For a column whose times are written in some other way: a `strptime` format; `epoch_s`, `epoch_ms`, `epoch_us`
+    or `epoch_ns`; or, for day numbers, `epoch_days`, `excel_days` or `sas_days`."""
+    first_year: dict[str, Annotated[int, Field(ge=1000, le=9000)]] = {}
+    """For a column with two-digit years, the earliest year that they can stand for. With 1930, 29 is 2029. Needed
+    where the column's own values do not settle the century."""
     types: dict[str, ColumnType] = {}
     """A column's type, where it should not be inferred: `text`, `integer`, `number`, `money`, `boolean`,
     `date` or `time`."""

@@ -11,8 +11,10 @@ from pydantic import AfterValidator, BeforeValidator, WithJsonSchema
 from casereplay.model.errors import nearest
 from casereplay.model.words import quoted
 
-EPOCHS = {"epoch_s": 1_000_000, "epoch_ms": 1000, "epoch_us": 1}
+EPOCHS = {"epoch_s": 1_000_000, "epoch_ms": 1000, "epoch_us": 1, "epoch_ns": 0.001}
 """The formats that count from 1970 in UTC, each with its unit in microseconds."""
+DAY_COUNTS = {"epoch_days": 0, "excel_days": 25_569, "sas_days": 3653}
+"""The formats that count days, each with its number for 1 January 1970."""
 
 
 def checked_zone(name: str) -> str:
@@ -42,20 +44,28 @@ def _url(url: str) -> str:
 
 
 def _time_format(pattern: str) -> str:
-    if pattern in EPOCHS:
+    if pattern in EPOCHS or pattern in DAY_COUNTS:
         return pattern
     sample = datetime(2025, 11, 23, 21, 45, tzinfo=UTC)
     try:
         read = datetime.strptime(sample.strftime(pattern), pattern).replace(tzinfo=UTC)
     except (ValueError, re.error):
         read = None
-    # A month, or an hour, would be taken for its first day or minute, and be known too early.
-    if read not in (sample, sample.replace(hour=0, minute=0)):
+    # A year, or an hour, would be taken for its first day or minute, and be known too early.
+    day = sample.replace(hour=0, minute=0)
+    if read not in (sample, day, day.replace(day=1)):
         raise ValueError(
-            f"{quoted(pattern)} is no format of a whole date, or of a date and a time.\n"
+            f"{quoted(pattern)} is no format of a month, of a date, or of a date and a time.\n"
             'Give the year, month and day once each, and the minute with any hour, as in "%d%m%Y %H:%M".'
         )
     return pattern
+
+
+def is_month_format(pattern: str | None) -> bool:
+    """Whether a valid format has a year and a month, but no day."""
+    if pattern is None or "%" not in pattern:
+        return False
+    return datetime(2025, 11, 1, tzinfo=UTC).strftime(pattern) == datetime(2025, 11, 23, tzinfo=UTC).strftime(pattern)
 
 
 def _duration(given: object) -> timedelta:

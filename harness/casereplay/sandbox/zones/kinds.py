@@ -40,7 +40,7 @@ _OF_BUILT_IN_NAMES = {"null": Kind.NULL} | dict.fromkeys(("true", "false", "rowi
 _CHOOSERS = {"coalesce", "ifnull", "min", "max", "likely", "unlikely"}
 """These functions return one of their arguments."""
 _FIRST_CHOOSERS = {"nullif", "first_value", "last_value", "nth_value", "likelihood"}
-_NUMBER_FUNCTIONS = {
+NUMBER_FUNCTIONS = {
     *("count", "sum", "total", "avg", "abs", "round", "floor", "ceil", "ceiling", "trunc", "sign", "mod", "pow"),
     *("length", "instr", "unicode", "like", "glob", "exists", "row_number", "rank", "dense_rank", "ntile"),
     *("days_between", "json_array_length"),
@@ -168,7 +168,7 @@ class Kinds:
         self._known: dict[Node, Kind] = {}
         for name, declared in columns:
             self._names[name] |= _OF_COLUMNS.get(declared, Kind.NUMBER)
-        aliases = list(_aliases(tree))
+        aliases = list(aliases_in(tree))
         self._aliased = {name for name, _ in aliases}
         self._follow(tree, aliases)
 
@@ -233,7 +233,7 @@ class Kinds:
         return Kind.NUMBER
 
     def _of_call(self, call: Node) -> Kind:
-        if call.word in _NUMBER_FUNCTIONS or call.word == "cast":
+        if call.word in NUMBER_FUNCTIONS or call.word == "cast":
             return Kind.NUMBER
         if is_date_call(call):
             return self._of_date_call(call)
@@ -262,7 +262,7 @@ class Kinds:
         return (Kind.EDITED_TIME if given & INSTANT else Kind.TEXT) | (given & Kind.LOCAL)
 
 
-def _aliases(tree: Node) -> Iterator[tuple[str, Node]]:
+def aliases_in(tree: Node) -> Iterator[tuple[str, Node]]:
     """Yields each name that the statement gives to a result column, with each expression that fills the column."""
     for node in tree.walk():
         rows = result_rows(node)

@@ -1,0 +1,40 @@
+"""Recognises what people and systems write in a cell that has no value."""
+
+import polars as pl
+
+NO_VALUE = r"""(?xi)^(
+    [-?.\u2013\u2014]+ | \\n | \#?n/?a | n\.a\.? | 0000-00-00[0\ :.]* | 00[./]00[./]0000
+    | [\W_]*(null|none|nil|nan|nat|na|n/a|unknown|undefined|missing|blank|empty)[\W_]*
+    | not[\ _](known|available|applicable|provided|given|set|found|recorded)
+)$"""
+"""Matches the usual ways to write "no value". In a column of words, such a text may be a value all the same."""
+NO_CUSTOMER = r"""(?xi)^(
+    [\W_]* | x{3,} | \#?n/?a | n\.a\.? | \\n
+    | [\W_]*(none|null|nil|nan|unknown|unk|missing|blank|empty|tbc|tbd|anonymous|anon|guest|walk[\ -]?in|redacted
+        |unidentified|unassigned|unspecified|undefined|withheld
+        |not[\ _](known|available|applicable|provided|given|set|found|recorded)
+        |(no|unknown)[\ _-]?(customer|client|account|caller|e-?mail))[\W_]*
+    | (no[._-]?(e-?mail|reply)|none|unknown|n/?a)@.*
+)$"""
+"""Matches what people and systems write where they do not know the customer."""
+_NO_ID = r"""^(-1|""|''|0{15}(AAA)?|0{8}(-0{4}){3}-0{12})$"""
+"""Matches a warehouse's unknown member, an empty string in quotes, Salesforce's empty id and the nil UUID."""
+
+
+def without(cells: pl.Series, pattern: str) -> pl.Series:
+    """Returns the cells, with null in place of those that match."""
+    matches = cells.str.contains(pattern).fill_null(False)
+    return cells.set(matches, None) if matches.any() else cells
+
+
+def without_missing_keys(keys: pl.Series) -> pl.Series:
+    """Returns the keys, with null in place of each placeholder. Two strangers with no key must not be linked."""
+    known = without(without(keys, NO_VALUE), _NO_ID)
+    sample = without(known.drop_nulls().head(1000), NO_CUSTOMER).drop_nulls()
+    if sample.is_empty() or sample.str.contains("[0-9@]").any():
+        # Among ids, a word such as "guest" is a placeholder. Among words, it may be a category.
+        return without(known, NO_CUSTOMER)
+    if sample.str.contains("^[A-Z]{2,5}$").all():
+        # Among codes such as GB and EMEA, NA is Namibia or North America.
+        return known.set((keys == "NA").fill_null(False), "NA")
+    return known
