@@ -1,5 +1,9 @@
 """`demo` and `init`."""
 
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -51,30 +55,80 @@ def init(
         list[Path] | None, typer.Option("--from", metavar="FILE...", help="Exports to draft from.")
     ] = None,
     timezone: Annotated[str | None, typer.Option(metavar="ZONE", help="With --from: the zone of their times.")] = None,
+    cases: Annotated[Path | None, typer.Option(metavar="FILE", help="With --from: the file of cases.")] = None,
+    id_column: Annotated[str | None, typer.Option("--id", metavar="COLUMN", help="With --from: a case's id.")] = None,
+    arrived: Annotated[str | None, typer.Option(metavar="COLUMN", help="With --from: when a case arrived.")] = None,
+    outcome: Annotated[str | None, typer.Option(metavar="COLUMN", help="With --from: what was decided.")] = None,
+    formats: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--format", metavar="COLUMN=LAYOUT", help="With --from: how dates are written, as in date=%y%m%d."
+        ),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Start a study from an example, or draft one from exports. It overwrites nothing."""
-    if (exports and example) or (timezone and not exports):
+    if exports and example:
+        raise casereplay.InputError("--example and --from are two ways to start.", "Give one.")
+    if not exports and any([timezone, cases, id_column, arrived, outcome, formats]):
         raise casereplay.InputError(
-            "--example and --from are two ways to start.", "Give one; --timezone goes with --from."
+            "--timezone, --cases, --id, --arrived, --outcome and --format go with --from.",
+            "Name the exports after --from.",
         )
-    elsewhere, warnings = None if folder == Path() else folder, list[str]()
+    elsewhere = None if folder == Path() else folder
+    warnings: list[str] = []
     if exports:
-        with progress_bar() as progress:
-            study = casereplay.draft(exports, folder, timezone=timezone, warn=warnings.append, progress=progress)
+        can_ask = sys.stdin.isatty() and sys.stdout.isatty() and not as_json
+        with ExitStack() as bar:
+            study = casereplay.draft(
+                exports,
+                folder,
+                timezone=timezone,
+                cases=cases,
+                id=id_column,
+                arrived=arrived,
+                outcome=outcome,
+                formats=_layouts(formats or []),
+                ask=partial(_ask, bar) if can_ask else None,
+                warn=warnings.append,
+                progress=bar.enter_context(progress_bar()),
+            )
         told = f"Drafted {shown(study.file)}, with a starter agent and a JSON Schema for editors."
-        step = f"read its comments and mend its guesses, then {command('audit', study=elsewhere)}"
+        step = f"read its comments and correct its guesses, then {command('audit', study=elsewhere)}"
     else:
         study = casereplay.init(folder, example=(example := example or "lender"))
         told = f"Wrote the {example} example, whose data is invented. The study is {shown(study.file)}."
         name, agent = next(iter(study.load().settings.agents.items()))
-        step = "do the set-up at the top of that file, then " * (not agent.python) + command(
-            "run", name, study=elsewhere
-        )
+        step = command("run", name, study=elsewhere)
+        if not agent.python:
+            step = f"do the set-up at the top of that file, then {step}"
     warn(warnings)
     if as_json:
         return emit({"study": str(study.file), "example": example, "warnings": warnings})
     return say(f"{told}\nNext: {step}.")
+
+
+def _layouts(formats: list[str]) -> dict[str, str]:
+    layouts = {}
+    for given in formats:
+        column, _, layout = given.rpartition("=")
+        if not column or not layout:
+            raise casereplay.InputError(f"--format {given} is not COLUMN=LAYOUT.", "Write it like date=%y%m%d.")
+        layouts[column] = layout
+    return layouts
+
+
+def _ask(bar: ExitStack, question: str, answers: Sequence[str]) -> int:
+    """Asks which answer is right, and returns its index."""
+    bar.close()  # The progress bar would draw over the question.
+    say(question)
+    for number, answer in enumerate(answers, start=1):
+        paragraph(answer, f"  {number}. ")
+    while True:
+        chosen: int = typer.prompt("Number", default=1, type=int)
+        if 1 <= chosen <= len(answers):
+            return chosen - 1
+        say(f"Give a number from 1 to {len(answers)}.")
 
 
 def spread_from(words: list[str]) -> list[str]:

@@ -1,169 +1,264 @@
-"""Guesses whether an export holds the cases, and how."""
+"""Guesses whether an export holds the cases, and which columns are their id, arrival and outcome."""
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
-import polars as pl
-
+from casereplay.drafting.choices import Ask, Candidate, Choice, Given, choose, overruled
 from casereplay.drafting.document import Section
-from casereplay.drafting.profile import Fact, Profile, slug, some
-from casereplay.model.names import unique_names
-from casereplay.model.policy import ESCALATE, REFUSE
-from casereplay.model.tools import NO_DECISION
-from casereplay.model.words import count
+from casereplay.drafting.event_log import EventLog, as_event_log
+from casereplay.drafting.outcomes import (
+    UNDECIDED,
+    could_be_outcome,
+    name_score,
+    put_labels,
+    put_later_columns,
+    weigh_outcome,
+)
+from casereplay.drafting.profile import IDS, LATER, Fact, Profile, slug, some
+from casereplay.model.errors import InputError
+from casereplay.model.words import count, percent
+from casereplay.records.customers import heading_rank
 
-IDS = r"id\b|number\b|no\b|ref|key\b|ticket\b|case concept name"
-LATER = r"clos|resol|outcome|decision|decided|result|verdict|final|settle|appeal|overturn|grant|paid\b|handler|respons"
-_NOTES = r"note|comment|remark|rationale|response"
-_OUTCOMES = {
-    r"outcome|decision|verdict|result|disposition": 5,
-    r"resolution|response|clos\w* (code|reason)": 4,
-    "status|state|approved": 2,
-}
-_ENDS = re.compile(r"(closed|resolved|done|completed|approved|declined|rejected|denied|cancell?ed)$", re.IGNORECASE)
-_LABELS = {REFUSE: r"declin|reject|refus|den(y|ied)|not (upheld|approved)", ESCALATE: r"refer|escalat"}
-"""How a value starts that stands for one of these."""
-_UNDECIDED = re.compile(r"(open|pending|new|in progress|under review)$", re.IGNORECASE)
-_MOST_MAPPED = 25
+_CASE_WORDS = "case|trace|ticket|request|claim|complaint|application|incident|dispute"
+_COUNTER_WORDS = r"event|row|log\b|sys|column|unnamed|index|step|seq"
+"""Such a column numbers a file's rows, and not its cases."""
+_ARRIVAL_WORDS = "receiv|arriv|open|creat|submit|report|appli|request|issue|filed|lodged|raised|purchase"
+_BACKGROUND_WORDS = r"birth|dob\b|due\b|expir|since|join|incept|bind|earliest|last\b|next\b"
+_CLOSING_WORDS = "clos|resol|decid|decision|complet"
+_XES_CASE = "case:concept:name"
+
+
+class NoCases(InputError):
+    """A file cannot be read as a list of cases."""
 
 
 class CaseGuess(NamedTuple):
+    """A file read as the case source."""
+
     strength: float
     profile: Profile
     id: Fact
     section: Section
     labels: list[str]
     """The outcomes, the commonest first."""
+    summary: str
 
 
-def guess_cases(profile: Profile) -> CaseGuess | None:
-    ids = [f for f in profile.facts if f.is_full and f.is_short and f.type in ("text", "integer")]
-    ids = [f for f in ids if f.says(IDS) or f is profile.facts[0]]
-    stem = re.escape(slug(profile.file.rpartition("/")[2])[:4])
-    counters = "event|row|log|sys|column|unnamed|index"  # these number a log's rows, not its cases
-    ids.sort(key=lambda f: (not f.is_unique or f.says(counters), not f.says(IDS), not f.says(f"{stem}|case")))
-    times = [fact for fact in profile.facts if fact.is_time and fact.is_full]
-    if not ids or not times:
-        return None
-    key, section, outcome = ids[0], profile.options.copy(), Section()
-    state, deciding = None, None
-    if key.is_unique:
-        section.put("id", key.name, f"different in each of the {count(profile.height, 'row')}")
-        arrival = min(
-            times, key=lambda f: (not f.says("receiv|arriv|open|creat|submit"), f.column.spans["start"].median())
-        )
-        section.put("arrived_at", arrival.name, "by its name, and then the earliest of the times that every row has")
+def guess_cases(profile: Profile, given: Given, ask: Ask | None) -> CaseGuess:
+    """Drafts the keys under `cases` from this file, or raises `NoCases`."""
+    section = profile.options.copy()
+    times = _arrival_columns(profile, given)
+    id_choice = _choose_id(profile, times, given, ask)
+    key = id_choice.value
+    section.put("id", key.name, *id_choice.notes)
+
+    arrivals = [_weigh_arrival(fact, times, key) for fact in times]
+    if given.arrived:
+        arrival_choice = overruled(arrivals[0], "--arrived")
     else:
-        arrival = min(times, key=lambda f: (not f.varies_within(key), not f.says("updat|timestamp|chang")))
-        if (end := _guess_end(profile, key, arrival, outcome)) is None:
-            return None
-        state, deciding = end
-        section.put("log", True, f"{count(profile.height, 'row')} share {count(key.distinct, 'id')}")
-        section.put("id", key.name)
-        section.put("arrived_at", arrival.name, "it differs between the rows of one id")
+        arrival_choice = choose("Which column says when a case arrived?", arrivals, ask, flag="--arrived")
+    arrival = arrival_choice.value
+    section.put("arrived_at", arrival.name, *arrival_choice.notes)
     used = [key, arrival]
-    later = (f for f in profile.find("clos|resol|decid|decision|complet", times=True) if f is not arrival)
-    if closing := next((f for f in later if (f.column.spans["end"] >= arrival.column.spans["start"]).all()), None):
+
+    log = None if key.is_unique else _put_log(section, profile, key, arrival)
+    closing = _closing_column(profile, arrival)
+    if closing:
         section.put("closed_at", closing.name, "by its name, and never before the arrival")
         used.append(closing)
 
-    choices = [
-        f for f in profile.facts if f not in used and not f.is_time and f.type != "number" and 0 < f.distinct <= 100
-    ]
-    choices = [f for f in choices if f.is_short and not f.says("appeal|overturn|" + IDS)]
-    if not choices:
-        return None
-    decision = max(reversed(choices), key=lambda f: (_outcome_score(f) or 3 * (f is state), f.filled))
-    values = decision.values(deciding)
-    if key.is_unique and (waiting := list(filter(_UNDECIDED.match, values))):
-        values = [value for value in values if value not in waiting]
-        section.put("exclude", {"undecided": _is_among(decision, waiting)}, "these are no outcomes")
+    outcome_choice = _choose_outcome(profile, used, lambda f: weigh_outcome(f, arrival, closing, log), log, given, ask)
+    decision = outcome_choice.value
+    used.append(decision)
+    outcome = Section()
+    values = _put_deciding_rows(outcome, log, decision) if log else _put_undecided(section, decision)
     if not values:
-        return None
-    labels = _put_outcome(profile, decision, values, choices, outcome, used)
+        raise NoCases(f"{profile.file}: no case has an outcome in {decision.name}.", "Name another with --outcome.")
+    outcome.put("column", decision.name, f"It has {count(len(values), 'value')}: {some(values)}.")
+    outcome.put("column", decision.name, *outcome_choice.notes)
+    if outcome_choice.score <= 0 and not given.outcome:
+        outcome.put("column", decision.name, "CHECK THIS: no column looks like an outcome. Name one with --outcome.")
+    labels = put_labels(outcome, values)
+    used += put_later_columns(outcome, profile, values, used)
 
-    hidden = [
-        f for f in profile.facts if f not in used and (f.says(LATER) or _outcome_score(f) or f is state or not f.filled)
-    ]
-    notes = [
-        f"Hidden: {f.name}, " + ("whose name suggests that it was written later" if f.filled else "which is empty")
-        for f in hidden
-    ]
-    section.put("show", [f.name for f in profile.facts if f not in (*used, *hidden)], "The request.", *notes)
+    _put_request(section, [fact for fact in profile.facts if fact not in used], log)
     section.put("outcome", outcome)
-    return CaseGuess(_outcome_score(decision) + key.is_unique + key.says(IDS), profile, key, section, labels)
+    strength = outcome_choice.score + key.is_unique + key.says(IDS)
+    summary = f"it has ids in {key.name}, arrivals in {arrival.name} and outcomes in {decision.name}"
+    return CaseGuess(strength, profile, key, section, labels, summary)
 
 
-def _outcome_score(fact: Fact) -> float:
-    by_name = max((score for pattern, score in _OUTCOMES.items() if fact.says(pattern)), default=0)
-    if fact.says("status|state") and fact.distinct > 15:  # a state of the Union
-        return 0
-    yes_or_no = {value.lower() for value in fact.column.distinct.head(3)} <= {"yes", "no", "y", "n", "true", "false"}
-    return by_name and by_name - 0.5 * yes_or_no - (fact.distinct < 2) - 3 * fact.says(r"note|comment|by\b")
+def _named_column(profile: Profile, name: str, flag: str) -> Fact:
+    if fact := profile.column(name):
+        return fact
+    raise NoCases(f"{flag}: {profile.file} has no column {some([name])}.", profile.nearest_column(name))
 
 
-def _guess_end(profile: Profile, key: Fact, time: Fact, outcome: Section) -> tuple[Fact, pl.Series] | None:
-    """A log's column of states, and the rows in which it ends a case."""
-    states = [f for f in profile.facts if f.type == "text" and 1 < f.distinct <= 50 and f.varies_within(key)]
-    for state in sorted(states, key=lambda f: not f.says("state|status|activity|concept name|event|step")):
-        steps = pl.DataFrame({"id": key.column.trimmed, "at": time.column.spans["start"], "state": state.column.cells})
-        steps = steps.sort("at", maintain_order=True).with_columns(last=pl.col("id").is_last_distinct()).drop_nulls()
-        shares = dict(steps.group_by("state").agg(pl.mean("last")).sort("state").rows())
-        ends = [value for value, share in shares.items() if share >= 0.8 or _ENDS.match(value)]
-        if ends and len(ends) < len(shares):
-            outcome.put("when", _is_among(state, ends), "these usually come last for an id, or speak of an end")
-            return state, state.column.cells.is_in(ends)
+def _arrival_columns(profile: Profile, given: Given) -> list[Fact]:
+    """Returns the columns that could say when a case arrived, the earliest first."""
+    if given.arrived:
+        fact = _named_column(profile, given.arrived, "--arrived")
+        if not fact.is_time:
+            fix = f'Give its layout, as in --format "{fact.name}=%d%m%Y".'
+            raise NoCases(f"--arrived: the column {fact.name} of {profile.file} cannot be read as times.", fix)
+        return [fact]
+    times = [fact for fact in profile.facts if fact.is_time and fact.is_full]
+    if not times:
+        fix = "Name the column with --arrived, and give its layout with --format COLUMN=LAYOUT."
+        raise NoCases(f"{profile.file} has no time that is filled in every row.", fix)
+    return sorted(times, key=lambda fact: fact.typical_time)
+
+
+def _choose_id(profile: Profile, times: list[Fact], given: Given, ask: Ask | None) -> Choice[Fact]:
+    if given.id:
+        return overruled(_weigh_id(_named_column(profile, given.id, "--id"), profile, times), "--id")
+    columns = [
+        fact
+        for fact in profile.facts
+        if fact.could_be_id and fact.is_full and (fact.says(rf"{IDS}|case$|trace$") or fact is profile.facts[0])
+    ]
+    if not columns:
+        raise NoCases(f"{profile.file} has no column that looks like an id.", "Name one with --id.")
+    candidates = [_weigh_id(fact, profile, times) for fact in columns]
+    return choose("Which column identifies a case?", candidates, ask, flag="--id")
+
+
+def _weigh_id(fact: Fact, profile: Profile, times: list[Fact]) -> Candidate[Fact]:
+    candidate = Candidate(fact, fact.name)
+    is_customer = heading_rank(fact.name) == 0
+    if fact.name == _XES_CASE:
+        candidate.add(10, "it names the trace in an event log")
+    elif fact.says(f"{_CASE_WORDS}|{re.escape(slug(profile.stem)[:4])}") and not fact.says(_COUNTER_WORDS):
+        candidate.add(3, "it is named like the id of a case")
+    elif fact.says(IDS):
+        candidate.add(2, "it is named like an id")
+    if fact.says(_COUNTER_WORDS):
+        candidate.add(-2, "its name says that it numbers the rows")
+    if is_customer:
+        candidate.add(-1, "it names a customer")
+    if fact.is_unique:
+        candidate.add(2, f"it has {count(fact.distinct, 'value')} in {count(profile.height, 'row')}")
+    elif not is_customer:
+        log = as_event_log(profile, fact, max(times, key=lambda time: time.distinct))
+        if log and log.follows_a_process():
+            candidate.add(2.5, f"its rows go from a start to an end in {log.activity.name}")
+    return candidate
+
+
+def _weigh_arrival(fact: Fact, times: list[Fact], key: Fact) -> Candidate[Fact]:
+    candidate = Candidate(fact, fact.name)
+    if not key.is_unique:
+        if fact.varies_within(key):
+            candidate.add(3, "it differs between the rows of one id")
+        if fact.says("updat|timestamp|chang"):
+            candidate.add(1, "it is named like the time of an event")
+        return candidate
+    candidate.add(1, f"it is a time, filled in {count(fact.filled, 'row')}")
+    if fact.says(_ARRIVAL_WORDS):
+        candidate.add(2, "it is named like an arrival")
+    if fact.says(f"{_BACKGROUND_WORDS}|{_CLOSING_WORDS}"):
+        candidate.add(-2, "it is named like some other date")
+    if fact is times[0] and len(times) > 1:
+        candidate.add(0.5, "it is the earliest")
+    return candidate
+
+
+def _closing_column(profile: Profile, arrival: Fact) -> Fact | None:
+    for fact in profile.find(_CLOSING_WORDS, times=True):
+        if fact is not arrival and (fact.column.spans["end"] >= arrival.column.spans["start"]).all():
+            return fact
     return None
 
 
-def _put_outcome(
-    profile: Profile, decision: Fact, values: list[str], choices: list[Fact], outcome: Section, used: list[Fact]
-) -> list[str]:
-    rivals = [f.name for f in choices if f is not decision and _outcome_score(f) > 0]
-    how = "by its name" if _outcome_score(decision) else "CHECK THIS, a guess"
-    outcome.put(
-        "column",
-        decision.name,
-        f"{how}: {count(len(values), 'value')}, {some(values)}",
-        *[f"It could also be {some(rivals)}."] * bool(rivals),
-    )
-    used.append(decision)
-    labels = _labels(values)
-    if len(values) <= _MOST_MAPPED or set(values) & set(NO_DECISION):
-        outcome.put("map", Section(**labels), f"CHECK THIS: `{REFUSE}` and `{ESCALATE}` have gates of their own")
+def _put_log(section: Section, profile: Profile, key: Fact, arrival: Fact) -> EventLog:
+    log = as_event_log(profile, key, arrival)
+    if log is None or not (log.alternatives or log.ends()):
+        problem = f"{profile.file}: the values of {key.name} repeat, but no activity marks the end of a case."
+        raise NoCases(problem, "Name the column that identifies a case with --id.")
+    section.put("log", True, f"{count(profile.height, 'row')} share {count(key.distinct, 'id')}")
+    if start := log.start():
+        activity, share = start
+        why = f"It starts {percent(share)} of the cases. A case that never has it is left out."
+        section.put("arrives_when", _is_among(log.activity, [activity]), why)
+    return log
+
+
+def _choose_outcome(
+    profile: Profile,
+    used: list[Fact],
+    weigh: Callable[[Fact], Candidate[Fact]],
+    log: EventLog | None,
+    given: Given,
+    ask: Ask | None,
+) -> Choice[Fact]:
+    if given.outcome:
+        fact = _named_column(profile, given.outcome, "--outcome")
+        if fact in used:
+            problem = f"--outcome: {fact.name} is the id of a case in {profile.file}, or one of its times."
+            raise NoCases(problem, "Name the column that holds the decision.")
+        return overruled(weigh(fact), "--outcome")
+    activity = log.activity if log else None
+    columns = [fact for fact in profile.facts if fact not in used and (fact is activity or could_be_outcome(fact))]
+    if not columns:
+        raise NoCases(f"{profile.file} has no column that looks like an outcome.", "Name one with --outcome.")
+    # Of equals, the fullest wins, and then the last, since exports tend to end with what was written last.
+    columns.reverse()
+    columns.sort(key=lambda fact: -fact.filled)
+    return choose("Which column holds the outcome?", [weigh(fact) for fact in columns], ask, flag="--outcome")
+
+
+def _put_deciding_rows(outcome: Section, log: EventLog, decision: Fact) -> list[str]:
+    """Drafts `when`, and returns the outcomes of the rows that it marks."""
+    if log.alternatives and (decision is log.activity or not log.ends()):
+        activities = log.alternatives
+        why = "a case seldom has more than one of these"
     else:
-        labels = {value: value for value in values}
-    for appeal in profile.find("appeal|overturn"):
-        if appeal.filled and set(appeal.values()) <= set(values) and "overturned_to" not in outcome.values:
-            outcome.put(
-                "overturned_to", appeal.name, f"by its name; it has the same values, in {count(appeal.filled, 'row')}"
-            )
-            used.append(appeal)
-    if notes := [
-        fact for fact in profile.find(_NOTES) if fact not in used and fact.type == "text" and fact.distinct > 2
-    ]:
-        outcome.put(
-            "reveals",
-            [fact.name for fact in notes],
-            "by name, written by the handler. If by the customer, move it to `show`",
-        )
-        used += notes
-    return list(dict.fromkeys(labels.values()))
+        activities = log.ends()
+        why = "these usually come last for an id, or speak of an end"
+    condition = _is_among(log.activity, activities)
+    rows = log.activity.column.trimmed.is_in(activities)
+    if decision.column.cells.filter(rows).has_nulls():
+        condition += f" and {_sql_name(decision)} is not null"
+    outcome.put("when", condition, why)
+    if others := [name for name in log.ends() if name not in activities]:
+        outcome.put("when", condition, f"Runners-up, which can end a case too: {some(others)}.")
+    return decision.values(rows)
 
 
-def _labels(values: list[str]) -> dict[str, str]:
-    """Only refusals share a label, and hand-overs."""
-    labels: dict[str, str] = {}
-    for value in values:
-        name = slug(value)
-        label = next((label for label, start in _LABELS.items() if re.match(start, value, re.IGNORECASE)), None)
-        taken = [*NO_DECISION, *dict.fromkeys(labels.values())]
-        if name in taken:
-            name = f"{name}_{len(labels) + 1}"
-        labels[value] = label or unique_names([*taken, name])[-1]
-    return labels
+def _put_undecided(section: Section, decision: Fact) -> list[str]:
+    """Leaves out the cases that still wait for a decision, and returns the outcomes of the others."""
+    values = decision.values()
+    waiting = [value for value in values if UNDECIDED.match(value)]
+    if waiting:
+        section.put("exclude", {"undecided": _is_among(decision, waiting)}, "these are no outcomes")
+    return [value for value in values if value not in waiting]
+
+
+def _put_request(section: Section, columns: list[Fact], log: EventLog | None) -> None:
+    shown = []
+    notes = []
+    for fact in columns:
+        if not fact.filled:
+            notes.append(f"Hidden: {fact.name}, which is empty")
+        elif log and fact is log.activity:
+            notes.append(f"Hidden: {fact.name}, which holds the log's activities")
+        elif log and fact.column.cells.gather(log.steps.filter("first")["row"]).is_null().all():
+            notes.append(f"Hidden: {fact.name}, which is empty whenever a case arrives")
+        elif fact.says(LATER) or name_score(fact):
+            notes.append(f"Hidden: {fact.name}, whose name suggests that it was written later")
+        else:
+            shown.append(fact.name)
+    section.put("show", shown, "The request.", *notes)
 
 
 def _is_among(fact: Fact, values: list[str]) -> str:
-    name = fact.name if fact.name.isidentifier() else '"' + fact.name.replace('"', '""') + '"'
-    return f"{name} in (" + ", ".join("'" + value.replace("'", "''") + "'" for value in values) + ")"
+    name = _sql_name(fact)
+    if not fact.column.cells.equals(fact.column.trimmed):
+        name = f"trim({name})"
+    literals = ["'" + value.replace("'", "''") + "'" for value in values]
+    return f"{name} in ({', '.join(literals)})"
+
+
+def _sql_name(fact: Fact) -> str:
+    return fact.name if fact.name.isidentifier() else '"' + fact.name.replace('"', '""') + '"'

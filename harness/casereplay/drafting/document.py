@@ -10,6 +10,8 @@ _WIDTH = 110
 
 
 class Section:
+    """A mapping in the study file, with comments for its keys."""
+
     def __init__(self, **values: object) -> None:
         self.values: dict[str, Json] = dict(values)
         self.notes: dict[str, list[str]] = {}
@@ -33,12 +35,14 @@ class Section:
             if isinstance(value, list) and len(line) > _WIDTH:
                 line = f"{indent}{yaml_text(key)}:" + "".join(f"\n{indent}  - {_flow(item)}" for item in value)
             notes = ["".join(filter(str.isprintable, note)) for note in self.notes.get(key, [])]
-            yield from [""] * (isinstance(value, Section) and not indent)
+            if isinstance(value, Section) and not indent:
+                yield ""
             if len(notes) == 1 and len(line) + len(notes[0]) < _WIDTH:
                 yield f"{line}  # {notes[0]}"
             else:
                 yield from (*(f"{indent}# {note}" for note in notes), line)
-            yield from value.lines(indent + "  ") if nested else ()
+            if nested:
+                yield from value.lines(indent + "  ")
 
 
 def _flow(value: Json) -> str:

@@ -7,23 +7,27 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from casereplay.drafting.cases import CaseGuess, guess_cases
+from casereplay.drafting.cases import CaseGuess, NoCases, guess_cases
+from casereplay.drafting.choices import Ask, Candidate, Given, choose
 from casereplay.drafting.document import Section
-from casereplay.drafting.profile import Fact, Profile, slug
-from casereplay.drafting.tables import as_change_log, guess_history, guess_link, logs_changes_to, named_as_later
+from casereplay.drafting.links import Link, Owner, names_customers, possible_links
+from casereplay.drafting.profile import Profile, open_source, slug
+from casereplay.drafting.tables import ChangeLog, as_change_log, guess_history, logs_changes_to, named_as_later
 from casereplay.leaks.checks import certain_leaks, examine, one_each
 from casereplay.leaks.surfaces import REQUEST
-from casereplay.model.errors import InputError, Place
+from casereplay.model.errors import InputError, Place, nearest
 from casereplay.model.policy import ESCALATE, REFUSE, Policy
 from casereplay.model.run import Progress
-from casereplay.model.words import listed
+from casereplay.model.words import count, listed, quoted
+from casereplay.records.customers import find_customers
 from casereplay.records.exports import Exports
-from casereplay.records.past import rebuild
+from casereplay.records.past import Past, rebuild
 from casereplay.study.links import CASE
 from casereplay.study.load import RESERVED_TABLE, STUDY_FILE, StudyFile, fold, source_files
 from casereplay.study.settings import Settings
 
-SCHEMA_FILE, AGENT_FILE = "casereplay.schema.json", "agent.py"
+SCHEMA_FILE = "casereplay.schema.json"
+AGENT_FILE = "agent.py"
 _MOST_ACTIONS = 25
 _PROTECTION = """
 # No case goes to a model or a service off this machine until the review of this use of the records is noted here.
@@ -44,45 +48,42 @@ def starter(case, tools):
 
 
 class Drafted(NamedTuple):
+    """The text of each file to write, and what the user should check."""
+
     files: dict[str, str]
     warnings: list[str]
 
 
-def draft_study(folder: Path, paths: Sequence[Path], zone: str | None, progress: Progress) -> Drafted:
+def draft_study(
+    folder: Path, paths: Sequence[Path], *, zone: str | None, given: Given, ask: Ask | None, progress: Progress
+) -> Drafted:
     exports = Exports(folder, zone or "UTC")
-    profiles = _profiles(exports, paths, progress)
-    logs = [log for log in map(as_change_log, profiles) if log]
-    guesses = [
-        guess
-        for profile in profiles
-        if all(profile is not log.profile for log in logs) and (guess := guess_cases(profile))
-    ]
-    if not guesses:
-        problem = f"{listed(profile.file for profile in profiles)}: no file has the look of a list of cases."
-        raise InputError(problem, "One needs an id, a time that is filled in every row, and a column of outcomes.")
-    cases = max(guesses, key=lambda guess: guess.strength)
-    cases.section.put("source", cases.profile.file, "it has ids, arrivals and something like an outcome")
+    profiles = [Profile(exports, source, given, ask) for source in _sources(exports, paths, progress)]
+    _check_formats(profiles, given)
+    cases = _choose_cases(exports, profiles, given, ask)
     _put_files(exports, cases.profile, cases.section)
-    tables = _tables(exports, cases, [profile for profile in profiles if profile is not cases.profile])
+    tables = _tables(exports, cases, [profile for profile in profiles if profile is not cases.profile], ask)
     tools, action = _tools(tables, cases.labels)
 
     study = Section(version=1, name=slug(folder.name).replace("_", "-"))
-    study.put(
-        "timezone",
-        exports.zone,
-        *["CHECK THIS: the zone of times that name none, such as Europe/London"] * (zone is None),
-    )
+    study.put("timezone", exports.zone)
+    if zone is None:
+        study.put("timezone", exports.zone, "CHECK THIS: the zone of times that name none, such as Europe/London")
     study.values |= {"cases": cases.section, "tables": tables, "tools": tools}
     study.put("agents", Section(starter={"python": f"{AGENT_FILE}:starter"}))
-    gates = [
-        "outcome",
-        *["refusal"] * (REFUSE in cases.labels),
-        *["escalation"] * (ESCALATE in cases.labels),
-        "consistency",
-    ]
+    gates = ["outcome"]
+    if REFUSE in cases.labels:
+        gates.append("refusal")
+    if ESCALATE in cases.labels:
+        gates.append("escalation")
+    gates.append("consistency")
     study.put("gates", Section(**{gate: {"at_least": 0.95} for gate in gates}), "Agree these before the first run.")
     try:
-        _hide_leaks(study, exports, progress)
+        settings = Settings.model_validate(study.plain())
+        past = rebuild(StudyFile(folder, settings, Policy(), Place(STUDY_FILE)), progress, exports)
+        _put_group(cases, past)
+        _warn_of_one_outcome(cases, past)
+        _hide_leaks(study, past, progress)
     except InputError as fault:
         exports.warn(f"The draft does not build yet, so it was not searched for leaks. {fault}")
     heading = [
@@ -98,72 +99,178 @@ def draft_study(folder: Path, paths: Sequence[Path], zone: str | None, progress:
     return Drafted(files, list(exports.warnings))
 
 
-def _profiles(exports: Exports, paths: Sequence[Path], progress: Progress) -> list[Profile]:
-    """Files with the same columns are one split export, if a glob can name just those."""
-    alike: dict[frozenset[str], list[Profile]] = {}
+def _source_name(exports: Exports, path: Path) -> str:
+    try:
+        return Path(os.path.relpath(path, exports.folder)).as_posix()
+    except ValueError:  # It is on another drive.
+        return path.as_posix()
+
+
+def _sources(exports: Exports, paths: Sequence[Path], progress: Progress) -> list[str]:
+    """Returns each export's `source`. Files with the same columns are one export, if a glob can name just those."""
+    alike: dict[frozenset[str], list[str]] = {}
     for done, path in enumerate(dict.fromkeys(paths)):
         progress(f"Reading {path.name}", done, len(paths))
+        name = _source_name(exports, path)
+        columns = frozenset(map(fold, open_source(exports, source=name).names))
+        alike.setdefault(columns, []).append(name)
+    sources = []
+    for names in alike.values():
+        start = os.path.commonprefix(names)  # noqa: RUF071
+        end = os.path.commonprefix([name[::-1] for name in names])[::-1]  # noqa: RUF071
+        pattern = f"{start}*{end}"
+        if len(names) > 1 and source_files(exports.folder, pattern) == sorted(names):
+            sources.append(pattern)
+        else:
+            sources += names
+    return sources
+
+
+def _check_formats(profiles: list[Profile], given: Given) -> None:
+    """Refuses a layout from the user that fits no file."""
+    for name, layout in given.formats.items():
+        holders = [profile for profile in profiles if profile.column(name)]
+        if not holders:
+            known = [fact.name for profile in profiles for fact in profile.facts]
+            raise InputError(f"--format: no file has a column {quoted(name)}.", nearest(name, known))
+        if all(name in profile.format_errors for profile in holders):
+            problem = str(holders[0].format_errors[name]).partition("\n")[0]
+            raise InputError(problem, f"Correct the cell, or the layout {quoted(layout)} after --format.")
+
+
+def _choose_cases(exports: Exports, profiles: list[Profile], given: Given, ask: Ask | None) -> CaseGuess:
+    if given.cases:
+        name = _source_name(exports, given.cases)
+        profile = next(p for p in profiles if name == p.file or name in source_files(exports.folder, p.file))
+        cases = guess_cases(profile, given, ask)
+        cases.section.put("source", profile.file, "You named it with --cases.")
+        return cases
+
+    candidates = []
+    refusals = []
+    for profile in profiles:
+        if as_change_log(profile) and len(profiles) > 1:
+            continue
         try:
-            name = Path(os.path.relpath(path, exports.folder)).as_posix()
-        except ValueError:  # on another drive
-            name = path.as_posix()
-        profile = Profile(exports, name)
-        alike.setdefault(frozenset(fold(fact.name) for fact in profile.facts), []).append(profile)
-    profiles = []
-    for parts in alike.values():
-        names = sorted(part.file for part in parts)
-        start, end = (os.path.commonprefix([name[::step] for name in names]) for step in (1, -1))  # noqa: RUF071
-        pattern = f"{start}*{end[::-1]}"
-        whole = len(parts) > 1 and source_files(exports.folder, pattern) == names
-        profiles += [Profile(exports, pattern)] if whole else parts
-    return profiles
+            guess = guess_cases(profile, given, None)
+        except NoCases as refusal:
+            refusals.append(str(refusal).replace("\n", " "))
+        else:
+            candidates.append(Candidate(guess, profile.file, guess.strength, [guess.summary]))
+    if not candidates:
+        problem = f"{listed(profile.file for profile in profiles)}: no file has the look of a list of cases."
+        raise InputError(problem, "\n".join(refusals) or "Name the file with --cases.")
+    choice = choose("Which file holds the cases?", candidates, ask, flag="--cases")
+    # Questions about columns are asked only now, so that they are all about the chosen file.
+    cases = guess_cases(choice.value.profile, given, ask) if ask else choice.value
+    cases.section.put("source", cases.profile.file, *choice.notes)
+    return cases
 
 
-def _tables(exports: Exports, cases: CaseGuess, profiles: list[Profile]) -> Section:
-    logs = [log for log in map(as_change_log, profiles) if log]
-    for log in logs:
-        if cases.id.is_unique and logs_changes_to(log, cases.profile, cases.id):
-            # The cases are records that change: the request must not have today's values, and a table can have the old.
-            changing, show = set(map(fold, log.field.values())), cases.section.values["show"]
-            notes = (
-                f"Hidden: {name}, which {log.profile.file} shows to change" for name in show if fold(name) in changing
+def _put_group(cases: CaseGuess, past: Past) -> None:
+    customers = find_customers(past, past.cases.rows["id"].to_list(), besides=cases.id.name)
+    if "group" not in cases.section.values and customers and 2 * customers.cases >= past.cases.rows.height:
+        spread = f"{count(customers.cases, 'case')} have {count(customers.distinct, 'value')}"
+        why = f"It is named like a customer or an account, whose cases are not independent evidence: {spread}."
+        cases.section.put("group", customers.column, why)
+
+
+def _warn_of_one_outcome(cases: CaseGuess, past: Past) -> None:
+    labels = past.cases.rows["original"]
+    for label, times in labels.value_counts().rows():
+        if times >= 0.99 * len(labels):
+            past.exports.warn(
+                f"{cases.profile.file}: {times:,} of {count(len(labels), 'case')} have the outcome {quoted(label)}, "
+                "so it may not be the decision that you mean to test. Name another column with --outcome."
             )
-            cases.section.put("show", [name for name in show if fold(name) not in changing], *notes)
-            profiles = [cases.profile, *profiles]
-    asked = [fact for fact in cases.profile.facts if fact.name in cases.section.values["show"]]
-    owners: dict[str, list[Fact]] = {CASE: [*asked, cases.id]}
-    tables, waiting = Section(), sorted(profiles, key=lambda profile: as_change_log(profile) is not None)
-    while waiting:
-        # Those that can be linked come first, so that others can be linked through them; and logs come last.
-        profile = next((p for p in waiting if not as_change_log(p) and guess_link(p, owners)), waiting[0])
+
+
+def _tables(exports: Exports, cases: CaseGuess, profiles: list[Profile], ask: Ask | None) -> Section:
+    logs = [log for log in map(as_change_log, profiles) if log]
+    waiting = [profile for profile in profiles if not as_change_log(profile)]
+    if _hide_changing_columns(cases, logs):
+        waiting.insert(0, cases.profile)
+    request = [fact for fact in cases.profile.facts if fact.name in cases.section.values["show"]]
+    owners = [Owner(CASE, cases.profile, [*request, cases.id], steps=0)]
+    tables = Section()
+    while waiting or logs:
+        if not waiting:  # No table has claimed this log as its history, so it is a table itself.
+            waiting.append(logs.pop(0).profile)
+        # The surest link is made first, so that a bridge table is there before a weak link is considered.
+        links = {profile: possible_links(profile, owners) for profile in waiting if profile is not cases.profile}
+        best = {profile: max(link.score for link in found) for profile, found in links.items() if found}
+        profile = max(best, key=best.__getitem__, default=waiting[0])
         waiting.remove(profile)
-        if as_change_log(profile) and all(log.profile is not profile for log in logs):
-            continue  # it is the log of a table above
-        name = slug(profile.file.rpartition("/")[2].partition(".")[0])
+        name = slug(profile.stem)
         while re.fullmatch(RESERVED_TABLE, name) or name in tables.values:
             name = f"all_{name}"
-        section, link = profile.options.copy(), None if profile is cases.profile else guess_link(profile, owners)
-        spared = guess_history(profile, link[0] if link else None, logs, section)
-        history = section.values["history"]
-        usable = profile.facts
+
+        section = profile.options.copy()
+        if profile in best:
+            choice = choose(f"What links {profile.file} to a case?", links[profile], ask)
+            owners.append(_put_linked_table(section, name, choice.value, choice.notes, logs))
+            tables.put(name, section)
+            _use_link_to_case(exports, cases, choice.value, section)
+        else:
+            _put_history(section, profile, None, logs)
+            tables.put(name, section, "CHECK THIS: no values link it to a case, so each scene has all its known rows.")
         if profile is cases.profile:
             section.put("within", "30d", "CHECK THIS: keeps scenes small until you `link` it to something of the case")
-        if link:
-            section.put("link", {link[0].name: link[1]}, link[2])
-        if isinstance(history, Section):
-            if link and link[0].name not in (*history.values["key"], *history.values["tracked"]):
-                history.put(
-                    "constant", [link[0].name], f"CHECK THIS: {link[0].name} is taken never to change, to link on it"
-                )
-            usable = [f for f in usable if any(f.name in history.values[key] for key in ("key", "tracked", "constant"))]
-        if link:
-            owners[name] = usable
-        dated = isinstance(history, dict) and history["shape"] == "events"  # its notes were written at that time
-        if not dated and (later := named_as_later(profile, [*spared, *([link[0]] if link else [])])):
-            section.put("hide", [fact.name for fact in later], "their names suggest that they were written later")
         _put_files(exports, profile, section)
-        tables.put(name, section, *["Nothing links it to a case, so each scene has all its known rows."] * (not link))
     return tables
+
+
+def _use_link_to_case(exports: Exports, cases: CaseGuess, link: Link, table: Section) -> None:
+    """Acts on what a link shows: that a column is the customer, or that undated rows are the case's own."""
+    if link.owner.name != CASE:
+        return
+    if link.target is not cases.id and names_customers(link.profile) and link.column is link.profile.facts[0]:
+        why = f"It links to {link.profile.file}, and one customer's cases are not independent evidence."
+        cases.section.put("group", link.target.name, why)
+    if link.target is cases.id and table.values["history"] == {"shape": "static"}:
+        exports.warn(
+            f"{link.profile.file}: its rows belong to the cases themselves, and nothing says when they were written. "
+            "If that was after the arrival, remove the table from the draft."
+        )
+
+
+def _hide_changing_columns(cases: CaseGuess, logs: list[ChangeLog]) -> bool:
+    """Keeps today's values of changing columns out of the request. Says whether a log has the cases' changes."""
+    own_logs = [log for log in logs if cases.id.is_unique and logs_changes_to(log, cases.profile, cases.id)]
+    for log in own_logs:
+        fields = set(map(fold, log.field.values()))
+        shown = cases.section.values["show"]
+        notes = [f"Hidden: {name}, which {log.profile.file} shows to change" for name in shown if fold(name) in fields]
+        cases.section.put("show", [name for name in shown if fold(name) not in fields], *notes)
+    return bool(own_logs)
+
+
+def _put_linked_table(section: Section, name: str, link: Link, notes: list[str], logs: list[ChangeLog]) -> Owner:
+    """Drafts a table that has a link, and returns it as something that other tables can link to."""
+    _put_history(section, link.profile, link, logs)
+    section.put("link", {link.column.name: f"{link.owner.name}.{link.target.name}"}, *notes)
+    # Its link column adds nothing to the owner's, and a link back from a shared record would find strangers.
+    hidden = section.values.get("hide", [])
+    usable = [fact for fact in link.profile.facts if fact is not link.column and fact.name not in hidden]
+    history = section.values["history"]
+    if isinstance(history, Section):
+        known = [*history.values["key"], *history.values["tracked"]]
+        if link.column.name not in known:
+            why = f"CHECK THIS: {link.column.name} is taken never to change, to link on it"
+            history.put("constant", [link.column.name], why)
+        usable = [fact for fact in usable if fact.name in known]
+    return Owner(name, link.profile, usable, link.owner.steps + 1)
+
+
+def _put_history(section: Section, profile: Profile, link: Link | None, logs: list[ChangeLog]) -> None:
+    spared = guess_history(profile, link.column if link else None, logs, section)
+    history = section.values["history"]
+    if isinstance(history, dict) and history["shape"] == "events":
+        return  # An event's notes were written at the time of the event.
+    if link:
+        spared = [*spared, link.column]
+    if later := named_as_later(profile, spared):
+        section.put("hide", [fact.name for fact in later], "their names suggest that they were written later")
 
 
 def _put_files(exports: Exports, profile: Profile, section: Section) -> None:
@@ -192,9 +299,8 @@ def _tools(tables: Section, labels: list[str]) -> tuple[Section, str]:
     return tools, f"decide_{labels[0]}"
 
 
-def _hide_leaks(study: Section, exports: Exports, progress: Progress) -> None:
-    settings = Settings.model_validate(study.plain())
-    past = rebuild(StudyFile(exports.folder, settings, Policy(), Place(STUDY_FILE)), progress, exports)
+def _hide_leaks(study: Section, past: Past, progress: Progress) -> None:
+    exports = past.exports
     hidden: dict[str, int] = {}
     shown = {REQUEST: list(past.request)} | {name: views.timeline.shown for name, views in past.tables.items()}
     for leak in one_each([*certain_leaks(past), *examine(past, progress).suspects]):
@@ -207,7 +313,8 @@ def _hide_leaks(study: Section, exports: Exports, progress: Progress) -> None:
             cases = study.values["cases"]
             cases.put("show", [name for name in cases.values["show"] if name != column], note)
             continue
-        table, hidden[owner] = study.values["tables"].values[owner], hidden.get(owner, 0) + 1
+        table = study.values["tables"].values[owner]
+        hidden[owner] = hidden.get(owner, 0) + 1
         if "shape: events" in leak.mend:
             exports.warn(f"{owner} is drafted as static, with {column} hidden. {leak.mend.partition(' Otherwise')[0]}")
         if hidden[owner] < len(past.tables[owner].timeline.shown):

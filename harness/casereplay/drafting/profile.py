@@ -6,8 +6,10 @@ from functools import cached_property
 
 import polars as pl
 
+from casereplay.drafting.choices import Ask, Candidate, Given, choose
 from casereplay.drafting.document import Section
-from casereplay.model.errors import InputError, Place
+from casereplay.drafting.layouts import possible_layouts
+from casereplay.model.errors import InputError, Place, nearest
 from casereplay.model.scene import ColumnType
 from casereplay.model.words import listed, quoted
 from casereplay.records.exports import Exports
@@ -15,8 +17,17 @@ from casereplay.records.source import Source
 from casereplay.records.spans import Reading
 from casereplay.records.stamps import read_stamps
 from casereplay.records.values import Column, look_like_stamps
+from casereplay.study.load import fold
 from casereplay.study.sources import SourceSettings
 
+IDS = r"id\b|number\b|no\b|nr\b|num\b|ref\b|reference|key\b|ticket$|case concept name"
+"""Matches a word in the name of a column of ids."""
+LATER = (
+    r"clos|resol|outcome|decision|decided|result|verdict|final|settle|appeal|overturn|grant|paid\b|handler|respons"
+    r"|recover|total (pay|pymnt|rec\b)"
+)
+"""Matches a word in the name of a column that is written after a case arrives."""
+_DATE_WORDS = r"dat[eu]|dt\b|d$|day\b|time|ts\b|at$|on$|when|issued|created|opened|received|closed|updated|submitted"
 _NULLS = ["?", "-", "NULL", "null", "N/A", "n/a", "NA", "#N/A", "None", "NaN", "nan", "\\N"]
 
 
@@ -30,12 +41,25 @@ class Fact:
 
     def says(self, pattern: str) -> bool:
         """Whether a word of its name starts so."""
-        words = re.sub(r"[\W_]+", " ", re.sub("(?<=[a-z])(?=[A-Z])", " ", self.name)).lower()
-        return re.search(rf"\b(?:{pattern})", words) is not None
+        return re.search(rf"\b(?:{pattern})", words(self.name)) is not None
+
+    @property
+    def could_be_id(self) -> bool:
+        return self.type in ("text", "integer") and self.filled > 0 and self.is_short
+
+    @cached_property
+    def ids(self) -> pl.Series:
+        """Has the distinct values without their leading zeros, which one export of several may have lost."""
+        return self.column.distinct.str.replace(r"^0+(.)", "$1").unique()
 
     @property
     def is_time(self) -> bool:
         return self.type in ("date", "time")
+
+    @property
+    def typical_time(self) -> float:
+        """Returns the median of a column of times."""
+        return float(self.column.spans.select(pl.median("start")).item())
 
     @property
     def is_full(self) -> bool:
@@ -74,53 +98,123 @@ class Fact:
 
 
 class Profile:
-    def __init__(self, exports: Exports, file: str) -> None:
-        self.file, self._exports = file, exports
+    """One export, with the keys that say how to read it and a `Fact` for each column."""
+
+    def __init__(self, exports: Exports, file: str, given: Given, ask: Ask | None) -> None:
+        self.file = file
+        self._exports = exports
+        self._ask = ask
         self.options = Section(source=file)
         """The source's keys, each with its evidence."""
+        self.format_errors: dict[str, InputError] = {}
+        """For each column that does not fit the layout that the user gave, this says where."""
+        self._settle_nulls(self._open())
+        self._take_formats(given)
         source = self._open()
-        columns = {text: sum(text in source[name].distinct for name in source.names) for text in _NULLS}
-        if nulls := [
-            text for text, n in columns.items() if n > (text == "None")
-        ]:  # in one column, it may be an outcome
-            self.options.put("missing", nulls, "these fill whole cells, and look like ways to write nothing")
-        self._settle_days(self._open())
+        self._settle_days(source)
         self.height = source.height
         self.facts = self._facts()
+        if self._guess_formats(given):
+            self.facts = self._facts()
+
+    @property
+    def stem(self) -> str:
+        return self.file.rpartition("/")[2].partition(".")[0]
+
+    @property
+    def formats(self) -> dict[str, str]:
+        return dict(self.options.values.get("formats", {}))
 
     def find(self, pattern: str, *, times: bool = False) -> list[Fact]:
         return [fact for fact in self.facts if fact.says(pattern) and fact.is_time == times]
 
-    def _open(self) -> Source:
-        settings = SourceSettings.model_validate(self.options.plain())
-        return Source(self._exports, settings, Place("the draft"), [], Reading(self._exports.zone, "earliest"))
+    def column(self, name: str) -> Fact | None:
+        return next((fact for fact in self.facts if fold(fact.name) == fold(name)), None)
+
+    def nearest_column(self, name: str) -> str:
+        return nearest(name, [fact.name for fact in self.facts])
+
+    def _open(self, **more: object) -> Source:
+        return open_source(self._exports, **(self.options.plain() | more))
+
+    def _settle_nulls(self, source: Source) -> None:
+        nulls = []
+        for text in _NULLS:
+            columns = sum(text in source[name].distinct for name in source.names)
+            if columns > 1 or (columns == 1 and text != "None"):  # In one column alone, None may be an outcome.
+                nulls.append(text)
+        if nulls:
+            self.options.put("missing", nulls, "these fill whole cells, and look like ways to write nothing")
+
+    def _take_formats(self, given: Given) -> None:
+        """Takes the user's layouts where they fit. Another file may have a column of the same name in another."""
+        names = {fold(name): name for name in self._open().names}
+        for wanted, layout in given.formats.items():
+            name = names.get(fold(wanted))
+            if name is None:
+                continue
+            try:
+                self._open(formats={name: layout})[name].check_stamps()
+            except InputError as error:
+                self.format_errors[wanted] = error
+            else:
+                self.options.put("formats", self.formats | {name: layout}, f"{name}: You gave it with --format.")
+
+    def _guess_formats(self, given: Given) -> bool:
+        """Finds layouts for the columns that are named like dates but were not read so. Says if it found any."""
+        before = self.formats
+        for fact in self.facts:
+            is_arrival = fold(fact.name) == fold(given.arrived or "")
+            if not fact.could_be_id or not (is_arrival or (fact.says(_DATE_WORDS) and not fact.says(IDS))):
+                continue
+            candidates = possible_layouts(fact.column.distinct.to_list())
+            if not candidates:
+                continue
+            question = f"How are the dates in the column {fact.name} of {self.file} written?"
+            choice = choose(question, candidates, self._ask, flag="--format")
+            notes = [f"{fact.name}: {note}" for note in choice.notes]
+            self.options.put("formats", self.formats | {fact.name: choice.value}, *notes)
+            if choice.is_doubtful:
+                self._exports.warn(f"{self.file}: check `formats` in the draft. The layout of {fact.name} is a guess.")
+        return self.formats != before
 
     def _settle_days(self, source: Source) -> None:
         evidence: dict[bool, str] = {}
         unsettled = []
         for name in source.names:
             texts = source[name].distinct
-            if texts.is_empty() or not look_like_stamps(read_stamps(texts.head(20))).all():
+            if name in self.formats or texts.is_empty() or not look_like_stamps(read_stamps(texts.head(20))).all():
                 continue
             readings = read_stamps(texts)
             day, month = readings["day_first"], readings["month_first"]
             for is_day_first, other in ((True, month), (False, day)):
                 if other.has_nulls() and not (day if is_day_first else month).has_nulls():
                     evidence.setdefault(is_day_first, f"{name} has {texts.filter(other.is_null())[0]}")
-            unsettled += [name] * (not day.equals(month))
+            if not day.equals(month):
+                unsettled.append(name)
         if len(evidence) == 1:
             self.options.put("day_first", *evidence.popitem())
         elif unsettled and not evidence:
-            self._guess("day_first", True, f"nothing in {listed(unsettled)} says whether the day or the month is first")
+            why = f"nothing in {listed(unsettled)} says whether the day or the month is first"
+            if self._ask is None:
+                self._guess("day_first", True, why)
+                return
+            orders = [Candidate(True, "The day", reasons=["03/04 is 3 April"])]
+            orders.append(Candidate(False, "The month", reasons=["03/04 is 4 March"]))
+            choice = choose(f"Which comes first in the dates of {self.file}?", orders, self._ask)
+            self.options.put("day_first", choice.value, *choice.notes)
 
     def _facts(self) -> list[Fact]:
-        source, facts = self._open(), []
+        source = self._open()
+        facts = []
         for name in source.names:
             try:
                 facts.append(Fact(name, source[name].typed.type, source[name]))
             except InputError as fault:
                 problem = str(fault).partition("\n")[0]
-                if "`decimal" in str(fault):
+                if name in self.options.values.get("types", {}):
+                    raise
+                if "`decimal" in str(fault) and "decimal" not in self.options.values:
                     self._guess("decimal", ",", problem)
                 else:
                     self.options.put("types", {**self.options.plain().get("types", {}), name: "text"}, problem)
@@ -130,6 +224,17 @@ class Profile:
     def _guess(self, key: str, value: object, why: str) -> None:
         self.options.put(key, value, f"CHECK THIS, a guess: {why}")
         self._exports.warn(f"{self.file}: check `{key}` in the draft. It is a guess: {why.rstrip('.')}.")
+
+
+def open_source(exports: Exports, **keys: object) -> Source:
+    settings = SourceSettings.model_validate(keys)
+    return Source(exports, settings, Place("the draft"), [], Reading(exports.zone, "earliest"))
+
+
+def words(name: str) -> str:
+    """Splits a name such as `loanStatus` or `LOAN_STATUS` into words in lower case."""
+    spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", name)
+    return re.sub(r"[\W_]+", " ", spaced).lower().strip()
 
 
 def slug(text: str) -> str:

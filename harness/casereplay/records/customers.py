@@ -92,8 +92,11 @@ def _letters(heading: str) -> str:
     return re.sub(r"[\W_]", "", folded(heading))
 
 
-def find_customers(past: "Past", members: Collection[str]) -> Customers | None:
-    """Returns how these cases are spread over the column that seems to name the customer, if there is one."""
+def find_customers(past: "Past", members: Collection[str], *, besides: str | None = None) -> Customers | None:
+    """Returns how these cases are spread over the column that seems to name the customer, if there is one.
+
+    The column that `besides` names is not considered.
+    """
     cases = past.cases
     settings = past.study.settings.cases
     if settings.group is not None:
@@ -101,6 +104,8 @@ def find_customers(past: "Past", members: Collection[str]) -> Customers | None:
     in_set = cases.rows["id"].is_in(list(members))
     found = []
     for position, name in enumerate(cases.source.names):
+        if name == besides:
+            continue
         is_protected = past.shield is not None and (CASE, fold(name)) in past.shield.columns
         rank = heading_rank(name)
         if rank is None and is_protected and _HINTED_HEADING.fullmatch(_letters(name)):

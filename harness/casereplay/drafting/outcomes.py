@@ -1,0 +1,148 @@
+"""Weighs which column holds the outcome, and drafts the keys under `outcome`."""
+
+import re
+
+import polars as pl
+
+from casereplay.drafting.choices import Candidate
+from casereplay.drafting.document import Section
+from casereplay.drafting.event_log import EventLog, is_decision
+from casereplay.drafting.profile import IDS, Fact, Profile, slug, some, words
+from casereplay.model.names import unique_names
+from casereplay.model.policy import ESCALATE, REFUSE
+from casereplay.model.tools import NO_DECISION
+from casereplay.model.words import count, percent
+
+UNDECIDED = re.compile(r"(open|pending( .*)?|new|current|in progress|under review|awaiting .*)$", re.IGNORECASE)
+"""Matches a value which says that the case has no outcome yet."""
+_NAME_SCORES = {
+    r"outcome|decision|verdict|result|disposition": 5,
+    r"resolution|response|clos\w* (code|reason)": 4,
+    r"status|state|approved|upheld|fraud|default": 2,
+}
+_KNOWN_AT_ARRIVAL = r"initial|original|opening|previous|prior\b|marital|employment|residen|address"
+_NOTES = r"note|comment|remark|rationale|response"
+_YES_OR_NO = {"yes", "no", "y", "n", "true", "false"}
+_GATED_LABELS = {REFUSE: r"declin|reject|refus|den(y|ied)|not (upheld|approved)", ESCALATE: r"refer|escalat"}
+"""For each label that has a gate of its own, this matches the start of a value that stands for it."""
+_MOST_MAPPED = 25
+_MOST_OUTCOMES = 100
+
+
+def could_be_outcome(fact: Fact) -> bool:
+    if fact.is_time or fact.type == "number" or fact.says(f"appeal|overturn|{IDS}"):
+        return False
+    return 0 < fact.distinct <= _MOST_OUTCOMES and fact.is_short
+
+
+def name_score(fact: Fact) -> float:
+    """Says how much a column's name is like an outcome's. It is 0 if the name is not."""
+    score: float = max((score for pattern, score in _NAME_SCORES.items() if fact.says(pattern)), default=0)
+    if not score or _is_region(fact) or fact.says(_KNOWN_AT_ARRIVAL):
+        return 0
+    if {value.lower() for value in fact.column.distinct.head(3)} <= _YES_OR_NO:
+        score -= 1
+    if fact.says(r"note|comment|by\b"):
+        score -= 3
+    return score
+
+
+def _is_region(fact: Fact) -> bool:
+    """Says whether a `state` is one of the Union. A status has few values, and a state is not two capitals."""
+    if fact.says("state") and fact.column.distinct.str.contains("^[A-Z]{2}$").all():
+        return True
+    return fact.says("status|state") and fact.distinct > 15
+
+
+def weigh_outcome(fact: Fact, arrival: Fact, closing: Fact | None, log: EventLog | None) -> Candidate[Fact]:
+    """Weighs a column as the outcome. Signs that it was settled after the arrival count beside its name."""
+    candidate = Candidate(fact, fact.name)
+    if log and fact is log.activity:
+        if log.alternatives:
+            share = percent(log.coverage(log.alternatives))
+            candidate.add(3.5, f"{share} of the cases reach one of {some(log.alternatives)}, and seldom two")
+            if any(map(is_decision, log.alternatives)):
+                candidate.add(2, "these read like decisions")
+        else:
+            candidate.add(1, "it holds each case's last activity")
+        return candidate
+
+    if score := name_score(fact):
+        candidate.add(score, "it is named like an outcome")
+    if fact.says(_KNOWN_AT_ARRIVAL):
+        candidate.add(-1, "its name says that it was known at arrival")
+    if fact.distinct < 2:
+        candidate.add(-2, "it has only one value")
+    if not could_be_outcome(fact):
+        return candidate
+    values = fact.values()
+    decisions = [value for value in values if is_decision(value)]
+    if fact.column.trimmed.is_in(decisions).sum() >= 0.25 * fact.filled:
+        candidate.add(2, f"values such as {some(decisions[:2])} read like decisions")
+    if log:
+        return candidate
+
+    waiting = [value for value in values if UNDECIDED.match(value)]
+    is_unsettled = fact.column.trimmed.is_in(waiting).fill_null(True)
+    if closing and _same_rows(is_unsettled, closing.column.cells.is_null()):
+        candidate.add(2, f"it is settled in just the cases that have {closing.name}")
+    elif _are_newest(is_unsettled, arrival):
+        candidate.add(2, "the newest cases are the unsettled ones, so it is settled after the arrival")
+    return candidate
+
+
+def _same_rows(ours: pl.Series, theirs: pl.Series) -> bool:
+    return ours.any() and (ours & theirs).sum() >= 0.9 * int((ours | theirs).sum())
+
+
+def _are_newest(rows: pl.Series, arrival: Fact) -> bool:
+    """Says whether the marked rows are a minority that arrived clearly later than the rest."""
+    if not 3 <= rows.sum() <= len(rows) / 2:
+        return False
+    ranks = arrival.column.spans["start"].rank().filter(rows)
+    return bool(ranks.sum() / len(ranks) >= 0.7 * len(rows))
+
+
+def put_labels(section: Section, values: list[str]) -> list[str]:
+    """Drafts `map`, and returns the labels in the order of the values."""
+    if len(values) > _MOST_MAPPED and not set(values) & set(NO_DECISION):
+        return values
+    labels = _labels(values)
+    mapping = Section()
+    mapping.values.update(labels)
+    section.put("map", mapping, f"CHECK THIS: `{REFUSE}` and `{ESCALATE}` have gates of their own")
+    return list(dict.fromkeys(labels.values()))
+
+
+def put_later_columns(section: Section, profile: Profile, values: list[str], used: list[Fact]) -> list[Fact]:
+    """Drafts `overturned_to` and `reveals` from the columns that are not yet used, and returns those that it took."""
+    taken = []
+    for appeal in profile.find("appeal|overturn"):
+        if appeal not in used and appeal.filled and set(appeal.values()) <= set(values):
+            rows = count(appeal.filled, "row")
+            section.put("overturned_to", appeal.name, f"by its name; it has the same values, in {rows}")
+            taken.append(appeal)
+            break
+    unused = [fact for fact in profile.find(_NOTES) if fact not in (*used, *taken)]
+    notes = [fact for fact in unused if fact.type == "text" and fact.distinct > 2]
+    if notes:
+        why = "By their names, the handler wrote these. If the customer wrote one, move it to `show`."
+        section.put("reveals", [fact.name for fact in notes], why)
+    return taken + notes
+
+
+def _labels(values: list[str]) -> dict[str, str]:
+    """Gives each value a label of its own. Only refusals share one, and hand-overs."""
+    labels: dict[str, str] = {}
+    for value in values:
+        name = slug(re.sub(r"^-(?=\d)", "minus ", value))
+        taken = [*NO_DECISION, *dict.fromkeys(labels.values())]
+        if name in taken:
+            name = f"{name}_{len(labels) + 1}"
+        labels[value] = _gated_label(value) or unique_names([*taken, name])[-1]
+    return labels
+
+
+def _gated_label(value: str) -> str | None:
+    text = re.sub(r"^(\w|application|claim|request|loan) ", "", words(value))  # as in A_DECLINED or Claim rejected
+    return next((label for label, start in _GATED_LABELS.items() if re.match(start, text)), None)
