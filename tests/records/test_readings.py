@@ -118,6 +118,10 @@ def test_a_placeholder_is_no_key(cells, keys):
     assert read(cells, role=Role.LINK) == keys
 
 
+def test_day_numbers_are_dates_in_a_scheduled_column():
+    assert read(["45482"], scheduled=["v"]) == ["2024-07-09"]
+
+
 def test_a_case_with_no_key_is_linked_to_no_stranger(tmp_path):
     table = {"history": {"shape": "versions", "key": ["k"], "valid_from": "at"}, "link": {"k": "case.k"}}
     desk = table_desk(tmp_path, "k,at\nn/a,2025-01-01\n", table, ["2025-03-05 10:30,n/a"])

@@ -142,6 +142,8 @@ class Column(Cells):
             return "text"
         if self._pattern or self._use.is_stamp:
             return self._date_or_time()
+        if self._use.may_lie_ahead and read_stamps(self._texts.each)["serial"].all():
+            return self._date_or_time()
         if len(sample) < _SAMPLE and not self._quantities("boolean").has_nulls():
             return "boolean"
         # A sample spares most columns of text the cost of being read as anything else.
