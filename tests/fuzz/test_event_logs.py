@@ -68,10 +68,8 @@ def test_a_damaged_log_gives_every_event_and_value_or_says_why_not(tmp_path):
 
 
 def test_no_event_or_value_is_lost_without_a_word(tmp_path):
-    warnings = []
     twice = b'<log><event><int key="n" value="1"/><int key="n" value="2"/></event></log>'
-    assert read(tmp_path, twice, warnings.append) == [["2"]]
-    assert 'two values of "n"' in warnings[0]
+    assert read(tmp_path, twice) == [['["1", "2"]']]
     with pytest.raises(InputError, match="event 2: it is not directly inside a trace"):
         read(tmp_path, b"<log><trace><event/><group><event/></group></trace></log>")
 

@@ -74,7 +74,7 @@ C,2025-03-01 09:30,done,red,c2
 
 @pytest.mark.parametrize(
     ("arrives_when", "expected", "still_open"),
-    [({}, {"A": ("a1", "red"), "C": ("c1", "red")}, 1), ({"arrives_when": "state = 'new'"}, {"A": ("a2", "red")}, 2)],
+    [({}, {"A": ("a1", "red"), "C": ("c1", "red")}, 1), ({"arrives_when": "state = 'new'"}, {"A": ("a2", "red")}, 1)],
 )
 def test_a_logs_case_arrives_at_one_row_and_is_decided_by_a_later_one(tmp_path, arrives_when, expected, still_open):
     cases = {"source": "log.csv", "log": True, "id": "id", "arrived_at": "at", "show": ["text"], **arrives_when}

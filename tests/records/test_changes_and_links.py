@@ -61,6 +61,7 @@ def test_one_history_gives_the_same_scenes_as_versions_and_as_changes(tmp_path, 
 @pytest.fixture
 def ticket(tmp_path):
     desk = table_desk(tmp_path, "id,made,k,state,amount,team\n1,2025-03-01 09:00,a,shut,5,red\n", {"history": CHANGES})
+    desk.set({"tables.t.history.tracked": ["k", "state"], "tables.t.history.constant": ["amount"]})
     return desk.write(
         "log.csv", "id,at,field,old\n1,2025-03-05,state,new\n1,2025-03-05 09:00,state,open\n1,2025-03-02,k,b\n"
     )
@@ -70,7 +71,6 @@ def test_a_change_not_yet_known_is_undone_even_past_a_later_one_that_is(ticket):
     ticket.set({"tables.t.columns": {"loud": "upper(state)", "sly": "team"}})
     [row] = ticket.scenes()["0"].tables["t"]
     assert row == {"id": "1", "made": "2025-03-01T09:00:00Z", "k": "a", "state": "new", "amount": 5, "loud": "NEW"}
-    assert 'is to "amount", so scenes have today\'s value' in ticket.build().warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -82,6 +82,7 @@ def test_a_change_not_yet_known_is_undone_even_past_a_later_one_that_is(ticket):
             {"tables.t.history.tracked": ["k"], "tables.t.history.constant": ["state"]},
             "log.csv, row 2, .* listed as `constant`",
         ),
+        ({"tables.t.history.tracked": ["k", "state", "team"]}, 'none of the log.s 3 changes is to "team"'),
         ({"tables.t.history.log.old": "was"}, 'log.csv has no column "was"'),
     ],
 )
@@ -144,6 +145,8 @@ def test_a_link_must_lead_to_the_case(linked, target, message):
 
 
 def test_a_log_whose_keys_find_no_record_does_not_pass_for_one_with_no_changes(ticket):
-    assert "1 of 3 changes find no record" in ticket.edit("log.csv", "1,2025-03-02", "7,2025-03-02").build().warnings[0]
+    with pytest.raises(InputError, match=r"(?s)1 of 3 changes find no record.*has_other_records"):
+        ticket.edit("log.csv", "1,2025-03-02", "7,2025-03-02").build()
+    assert ticket.set({"tables.t.history.log.has_other_records": True}).build().cases == 1
     with pytest.raises(InputError, match=r'log\.csv, row 2, column id: "T1" is no key of t\.csv'):
         ticket.edit("log.csv", "\n1,", "\nT1,").build()

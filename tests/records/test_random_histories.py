@@ -58,7 +58,7 @@ class History:
         shape = draw.choice(["versions"] * 4 + ["events"] * 2 + ["static"])
         history = {"shape": shape}
         if shape == "versions":
-            history |= {"key": ["key"], "valid_from": "at"}
+            history |= {"key": ["key"], "valid_from": "at", "newest_first": False}
             if draw.random() < 0.7:
                 history |= {"valid_to": "until"} | some({"valid_to_recorded_at": "until_recorded"}, 0.4)
         if shape == "events":

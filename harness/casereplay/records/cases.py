@@ -6,15 +6,21 @@ import polars as pl
 
 from casereplay.model.errors import Place, nearest
 from casereplay.model.tools import NO_DECISION
+from casereplay.records.cells import first_of
 from casereplay.records.exports import Exports
+from casereplay.records.shapes.order import order_fix, steps
 from casereplay.records.source import Named, Role, Source, named
 from casereplay.records.spans import Reading
 from casereplay.records.stamps import iso_texts
 from casereplay.records.tables import linked_to
+from casereplay.records.utc_stamps import check_zone
 from casereplay.study.cases import Cases, Outcome
 from casereplay.study.links import CASE
 from casereplay.study.load import fold
 from casereplay.study.settings import Settings
+
+NEVER_ARRIVED = "never arrived"
+"""The name under which the ids of a log that never meet `arrives_when` are counted."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +32,7 @@ class ClosedCases:
     open: pl.Series
     """A row of the source for each case that is still open."""
     open_arrivals: pl.Series
-    """The row at which each open case arrived. An id of a log may have none."""
+    """The row at which each open case arrived."""
     exclusions: dict[str, int]
     always: pl.Series
     """Whether each case meets a condition of `select.always`."""
@@ -49,7 +55,10 @@ def open_case_source(exports: Exports, study: Settings, root: Place) -> Source:
         names += [Named(name, at / "arguments" / param) for name in (one.column, one.overturned_to) if name]
     names += named(at / "reveals", outcome.reveals) + linked_to(CASE, study, root)
     names += named(place / "group", cases.group) + named(place / "exposure", cases.exposure)
-    return Source(exports, cases, place, names, Reading(cases.timezone or study.timezone, "earliest"))
+    source = Source(exports, cases, place, names, Reading(cases.timezone or study.timezone, "earliest"))
+    if cases.timezone is None:
+        check_zone(source, place)
+    return source
 
 
 def closed_cases(source: Source, study: Settings, root: Place) -> ClosedCases:
@@ -61,14 +70,15 @@ def closed_cases(source: Source, study: Settings, root: Place) -> ClosedCases:
     rows = _from_log(source, settings, place) if settings.log else _from_rows(source, settings)
     is_closed = source[settings.outcome.column].cells.gather(rows["decided"]).is_not_null()
     open_arrivals = rows["arrives"].filter(~is_closed)
+    still_open = (ids.cells.is_first_distinct() & ids.cells.is_in(rows["id"].filter(~is_closed).implode())).arg_true()
+    never_arrived = ids.cells.n_unique() - rows.height
     rows = rows.filter(is_closed).sort("id")
-    still_open = (ids.cells.is_first_distinct() & ~ids.cells.is_in(rows["id"].implode())).arg_true()
     rows = with_clock(rows, source[settings.arrived_at].spans["start"], study.timezone)
 
-    exclusions = {}
+    exclusions = {NEVER_ARRIVED: never_arrived} if never_arrived else {}
     for name, sql in settings.exclude.items():
         excluded = meets(source, rows, sql, place / "exclude" / name)
-        exclusions[name] = int(excluded.sum())
+        exclusions[name] = exclusions.get(name, 0) + int(excluded.sum())
         rows = rows.filter(~excluded)
     source.required_spans(settings.arrived_at, source.marked(rows["arrives"]))
     outcome, at = settings.outcome, place / "outcome" / "map"
@@ -112,7 +122,13 @@ def _from_log(source: Source, settings: Cases, place: Place) -> pl.DataFrame:
             "deciding": marks(settings.outcome.when, place / "outcome" / "when"),
         }
     )
-    log = log.with_row_index("row").sort("start", "row").with_row_index("step")
+    if settings.newest_first is None:
+        rises, falls = steps(log.select("id"), log["start"])
+        if falls > rises and (tied := log.select("id", "start").is_duplicated()).any():
+            problem = f"has two rows that tie on {settings.arrived_at}, in a file that does not run from old to new"
+            raise source[settings.id].where(first_of(tied), problem, order_fix(str(place)))
+    log = log.with_row_index("row").sort("start", "row", descending=[False, bool(settings.newest_first)])
+    log = log.with_row_index("step")
     arrivals = log.filter("arriving").unique("id", keep="first").select("id", arrives="row", arrived="step")
     later = (
         log.filter("deciding").join(arrivals, on="id", maintain_order="left").filter(pl.col("step") > pl.col("arrived"))

@@ -11,9 +11,11 @@ from casereplay.model.base import Digest, digest
 from casereplay.model.errors import InputError, Place, nearest
 from casereplay.model.limits import Cap
 from casereplay.model.words import quoted
+from casereplay.records.debezium import decoded
 from casereplay.records.documents import document_text
 from casereplay.records.formats import read_file
 from casereplay.records.formats.query import read_query
+from casereplay.records.parts import check_pages, without_repeats
 from casereplay.records.raw import RawTable, Request, joined
 from casereplay.study.load import source_files
 from casereplay.study.sources import Query, SourceSettings
@@ -52,9 +54,11 @@ class Exports:
                 self._tables[source] = read_query(source, self.folder, place)
             return self._tables[source]
         parts = [self._file(name, settings, place, wanted) for name in source_files(self.folder, source)]
+        parts = without_repeats(parts, settings, place, self.warn)
+        check_pages(parts)
         if settings.decimal is None and len({part.decimal_hint for part in parts}) > 1:
             _check_decimal_marks(parts, place)
-        return parts[0] if len(parts) == 1 else joined(source, parts)
+        return decoded(parts[0] if len(parts) == 1 else joined(source, parts), settings)
 
     def _file(self, name: str, settings: SourceSettings, place: Place, wanted: Collection[str]) -> RawTable:
         path = self.folder / name

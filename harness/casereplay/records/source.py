@@ -93,6 +93,10 @@ class Source:
     def names(self) -> list[str]:
         return [column.name for column in self._columns.values()]
 
+    @property
+    def settings(self) -> SourceSettings:
+        return self._settings
+
     def __getitem__(self, name: str) -> Column:
         return self._columns[fold(name)]
 

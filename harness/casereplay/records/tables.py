@@ -9,10 +9,11 @@ from casereplay.model.errors import Place
 from casereplay.model.words import quoted
 from casereplay.records.exports import Exports
 from casereplay.records.expressions import Expression
-from casereplay.records.shapes import changes, events, static, versions
+from casereplay.records.shapes import captured, changes, events, static, versions
 from casereplay.records.source import Named, Role, Source, named
 from casereplay.records.spans import Reading, known_from
 from casereplay.records.stamps import MICROSECOND
+from casereplay.records.utc_stamps import check_zone
 from casereplay.records.values import Typed
 from casereplay.study.links import targets
 from casereplay.study.load import fold
@@ -77,13 +78,19 @@ def open_table(exports: Exports, study: Settings, name: str, root: Place) -> Sou
     table, place = study.tables[name], root / "tables" / name
     names = [one for key in ("show", "hide", "scheduled") for one in named(place / key, getattr(table, key))]
     for key, given in table.history:
-        if key not in ("shape", "log", "deleted_when"):
+        if key not in ("shape", "log", "deleted_when", "newest_first"):
             role = {"key": Role.KEY, "tracked": Role.VALUE, "constant": Role.VALUE}.get(key, Role.STAMP)
             names += named(place / "history" / key, given, Role.END if key == "valid_to" else role)
+    names += named(place / "scale", table.scale)
     names += named(place / "link", table.link, Role.KEY) + named(place / "files", table.files, Role.FILE)
     names += named(place / "known_at", table.known_at) + linked_to(name, study, root)
     names += [Named(time, place / "known_at" / column, Role.STAMP) for column, time in table.known_at.items()]
-    return Source(exports, table, place, names, Reading(table.timezone or exports.zone, "latest", table.precision))
+    source = Source(exports, table, place, names, Reading(table.timezone or exports.zone, "latest", table.precision))
+    if table.timezone is None:
+        check_zone(source, place)
+    if isinstance(table.history, Versions):
+        return captured.without_placeholders(source, table.history)
+    return source
 
 
 def read_timeline(exports: Exports, source: Source, study: Settings, name: str, place: Place) -> Timeline:
@@ -112,7 +119,8 @@ def read_timeline(exports: Exports, source: Source, study: Settings, name: str, 
     conditions = [Condition(key, source.expression(sql, at / key, has_clock=True)) for key, sql, at in tests if sql]
     withheld, why = _withheld(table, source)
     used = [Named(read, at / key) for key, _, at in tests for c in conditions if c.key == key for read in c.test.reads]
-    for column, at, _ in used + named(place / "link", table.link) + linked_to(name, study, replace(place, path=())):
+    used += named(place / "link", table.link) + linked_to(name, study, replace(place, path=()))
+    for column, at, _ in used:
         if fold(column) in withheld:
             raise at.error(f"{quoted(column)} {why}.", "Use only what was known at arrival.")
     for column in table.show or ():
@@ -122,6 +130,10 @@ def read_timeline(exports: Exports, source: Source, study: Settings, name: str, 
     shown = [column for column in names if fold(column) not in (*withheld, *map(fold, table.hide))]
     if not shown:
         raise place.error("this table shows no column.", "Show at least one, or remove the table.")
+    in_use = list(dict.fromkeys([*shown, *(one.name for one in used)]))
+    captured.check_readable(source, table, in_use, place)
+    if isinstance(history, Versions):
+        versions.check_ties(source, history, rows, in_use, place / "history")
     return Timeline(source, rows, pieces, shown, blanked, conditions, log_start)
 
 

@@ -94,6 +94,8 @@ class Cases(Shown):
     """Whether the source has many rows for each id."""
     arrives_when: str | None = None
     """For a log: the SQL condition that marks the arriving row. By default it is the first."""
+    newest_first: bool | None = None
+    """For a log: whether, of rows with equal stamps, the file has the later one first."""
     tags: dict[str, str] = {}
     """Named SQL conditions. A subquery can read the scene's tables and `request`. The report breaks its results down by
     them."""

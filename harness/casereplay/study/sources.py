@@ -11,7 +11,8 @@ from casereplay.study.spellings import Encoding, TimeFormat, Url, Zone
 
 class Query(Section):
     url: Url
-    """`sqlite:///FILE` or `postgresql://USER@HOST/NAME`. `${VARIABLE}` is taken from the environment."""
+    """A SQLAlchemy URL, such as `sqlite:///FILE` or `postgresql://USER@HOST/NAME`. `${VARIABLE}` is taken from the
+    environment."""
     query: str
     """One query, in that database's own dialect. Give it an `order by` if the order of rows matters."""
 
@@ -45,6 +46,10 @@ class SourceSettings(Section):
     `date` or `time`."""
     columns: dict[str, str] = {}
     """New columns, each a SQL expression over one row. One may use those before it."""
+    scale: dict[str, Annotated[int, Field(ge=-40, le=40)]] = {}
+    """For a decimal that Debezium wrote in base64 with no schema: its number of decimal places."""
+    repeated_rows: Literal["drop", "keep"] | None = None
+    """What to do with a row that an earlier part of a glob has too. Needed where parts of `events` overlap."""
 
 
 class Shown(SourceSettings):

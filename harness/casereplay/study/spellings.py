@@ -38,7 +38,7 @@ def _encoding(name: str) -> str:
 
 
 def _url(url: str) -> str:
-    if re.search(r"://[^/@]*?:(?!\$\{\w+\}@).*@|password=(?!\$\{\w+\})", url):
+    if re.search(r"://[^/@]*?:(?!\$\{\w+\}@).*@|(?i:password|pwd)(=|%3[dD])(?!\$\{\w+\})", url):
         raise ValueError("this holds a password.\nRemove it, and set PGPASSWORD; or write ${VARIABLE} in its place.")
     return url
 

@@ -1,6 +1,6 @@
 """The study file's keys under `tables`."""
 
-from typing import Literal, Self, TypeAlias
+from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import Field, model_validator
 
@@ -25,6 +25,8 @@ class Versions(Section):
 
     deleted_when: str | None = None
     """A SQL condition. Where the chosen version meets it, the record is gone."""
+    newest_first: bool | None = None
+    """Whether, of versions with equal stamps, the file has the later one first. Needed where its order is unclear."""
 
 
 class ChangeLog(SourceSettings):
@@ -35,7 +37,19 @@ class ChangeLog(SourceSettings):
     old: str
     """The column that holds what the field was before."""
     newest_first: bool = False
-    """Whether, of changes with equal stamps, the file has the later one first."""
+    """Whether, of changes with equal stamps, the file has the later one first. Needed where its order is unclear."""
+    new: str | None = None
+    """The column that holds what the field became. Needed for `lists`."""
+    lists: dict[str, Annotated[str, Field(min_length=1)]] = {}
+    """The fields whose changes each add or remove one value, with the text that stands between their values."""
+    has_other_records: bool = False
+    """Whether the log also covers records that the table lacks. Needed where many changes find no record."""
+
+    @model_validator(mode="after")
+    def _lists_have_new_values(self) -> Self:
+        if self.lists and self.new is None:
+            raise ValueError("`lists` needs the value that each change added.\nName its column as `new`.")
+        return self
 
 
 class Changes(Section):

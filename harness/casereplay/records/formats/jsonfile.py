@@ -12,6 +12,7 @@ from casereplay.model.errors import InputError, several
 from casereplay.model.names import unique_names
 from casereplay.model.words import listed, quoted
 from casereplay.records.encodings import as_utf8
+from casereplay.records.parts import as_page
 from casereplay.records.raw import RawTable, Request, as_text, from_records
 from casereplay.sandbox.arguments import whole_text
 from casereplay.study.load import fold
@@ -42,7 +43,12 @@ def _from_document(text: str, request: Request) -> RawTable:
         if len(lists) != 1:
             found = f"it has {listed(map(quoted, lists))}" if lists else "it has none"
             raise InputError(f"{request.file} should hold one list of records, but {found}.", "Save that list alone.")
-        content = content[lists[0]]
+        records = content.pop(lists[0])
+        return as_page(_from_list(records, request), _flattened(content))
+    return _from_list(content, request)
+
+
+def _from_list(content: Json, request: Request) -> RawTable:
     if content == [] and request.wanted:  # nothing happened in the period, as with a header and no rows
         return from_records(
             request.file, [dict.fromkeys({fold(name): name for name in request.wanted}.values())], "record"

@@ -12,11 +12,31 @@ def read_parquet(request: Request) -> RawTable:
     try:
         with request.path.open("rb") as stream:
             frame = pl.read_parquet(stream)
+            if any(map(_is_clipped, frame.iter_columns())):
+                stream.seek(0)
+                schema = {name: _in_microseconds(kind) for name, kind in frame.schema.items()}
+                frame = pl.read_parquet(stream, schema=schema)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
         raise InputError(f"{request.file} is not a Parquet file, or is damaged.", "Export it again.") from None
     columns = dict(pair for column in frame.iter_columns() for pair in _texts(column.name, column))
     body = pl.DataFrame([column.alias(str(n)) for n, column in enumerate(columns.values())])
     return from_texts(request.file, list(columns), body, 1)
+
+
+def _is_clipped(column: pl.Series) -> bool:
+    """Says whether a time was beyond the years 1677 to 2262, which is all that nanoseconds can hold.
+
+    Spark, Hive and Impala write times as INT96, which holds any year. polars reads that as nanoseconds by default.
+    """
+    if isinstance(column.dtype, pl.Struct):
+        return any(map(_is_clipped, column.struct.unnest().iter_columns()))
+    return column.dtype == pl.Datetime("ns") and column.to_physical().is_in([-(2**63), 2**63 - 1]).any()
+
+
+def _in_microseconds(kind: "pl.DataType | type[pl.DataType]") -> "pl.DataType | type[pl.DataType]":
+    if isinstance(kind, pl.Struct):
+        return pl.Struct({field.name: _in_microseconds(field.dtype) for field in kind.fields})  # type: ignore[arg-type]
+    return pl.Datetime("us") if kind == pl.Datetime("ns") else kind
 
 
 def _texts(name: str, column: pl.Series) -> Iterator[tuple[str, pl.Series]]:

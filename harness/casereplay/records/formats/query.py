@@ -1,11 +1,15 @@
-"""Reads the result of a query on SQLite or PostgreSQL, over a connection that cannot write."""
+"""Reads the result of a query on any database that SQLAlchemy reaches, and changes nothing there."""
 
 import os
 import re
 import sqlite3
-from collections.abc import Iterable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, wait
+from contextlib import closing, suppress
+from importlib.util import find_spec
 from pathlib import Path
+from threading import Thread
+from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
 
 import polars as pl
@@ -20,20 +24,28 @@ from casereplay.sandbox.dialect import parse
 from casereplay.study.load import fold
 from casereplay.study.sources import Query
 
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
 _BATCH = 50_000
+_READ_ONLY_DIALECTS = ("mysql", "mariadb", "oracle", "postgresql")
+"""These have `set transaction read only`."""
+_QUOTED_OR_COMMENT = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^]]*]|--[^\n]*|/\*(?!!).*?\*/""", re.DOTALL)
+_WRITING_WORD = re.compile(
+    r"(?i);|(?<![.\w])(into|update|delete|merge|drop|alter|create|grant|exec|execute|commit|(insert|truncate)(?!\s*\())\b"
+)
 
 
 def read_query(source: Query, folder: Path, place: Place) -> RawTable:
     url = _expanded(source.url, place / "url")
     scheme, _, rest = url.partition("://")
-    if scheme == "sqlite" and rest.startswith("/"):
+    dialect, _, driver = scheme.partition("+")
+    if dialect == "sqlite":
         header, body = _from_sqlite(folder / rest[1:], source.query, place)
-    elif scheme.partition("+")[0] in ("postgresql", "postgres"):
+    elif dialect in ("postgresql", "postgres") and (driver in ("", "psycopg") or find_spec("psycopg")):
         header, body = _from_postgres(f"postgresql://{rest}", source.query, place)
     else:
-        raise (place / "url").error(
-            "this names no known database.", "Give sqlite:///FILE or postgresql://USER@HOST/NAME."
-        )
+        header, body = _from_sqlalchemy(url, source.query, place)
     return from_texts(f"the query at {place}", unique_names(header, key=fold), body, 1)
 
 
@@ -41,7 +53,7 @@ def _expanded(url: str, place: Place) -> str:
     def value(name: re.Match[str]) -> str:
         if name[1] not in os.environ:
             raise place.error(f"the environment has no variable {name[1]}.", "Set it, and run the command again.")
-        is_password = re.search(r"://[^/@]*:$|password=$", url[: name.start()])
+        is_password = re.search(r"://[^/@]*:$|(password|pwd)=$", url[: name.start()], re.IGNORECASE)
         return quote(os.environ[name[1]], safe="") if is_password else os.environ[name[1]]
 
     return re.sub(r"\$\{(\w+)\}", value, url)
@@ -53,6 +65,8 @@ def _from_sqlite(path: Path, query: str, place: Place) -> tuple[list[str], pl.Da
     try:
         with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as connection:
             connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
+            # Python notices Ctrl-C only while it runs, so SQLite is made to call it now and then.
+            connection.set_progress_handler(lambda: None, 100_000)
             # json_each asks to update the schema table, which a read-only connection then cannot do.
             connection.set_authorizer(lambda action, table, *_: int(action not in READING and table != "sqlite_master"))
             with sql_at(place / "query", query):
@@ -61,6 +75,8 @@ def _from_sqlite(path: Path, query: str, place: Place) -> tuple[list[str], pl.Da
                 [column[0] for column in cursor.description or ()], iter(lambda: cursor.fetchmany(_BATCH), [])
             )
     except sqlite3.Error as fault:
+        if getattr(fault, "sqlite_errorcode", None) == sqlite3.SQLITE_INTERRUPT:
+            raise KeyboardInterrupt from None
         raise (place / "query").error(f"{fault}, in {quoted(query)}.", "Give one query, which only reads.") from None
 
 
@@ -70,18 +86,11 @@ def _from_postgres(url: str, query: str, place: Place) -> tuple[list[str], pl.Da
     except ImportError:
         raise missing_extra(f"{place}: reading PostgreSQL", "postgres") from None
 
-    def said(fault: Exception) -> str:
-        text = " ".join(str(fault).partition("\nLINE")[0].split())
-        secrets = [*re.findall(r"://[^/@]*?:(.*)@", url), *re.findall(r"password=([^&]*)", url)]
-        for secret in filter(None, [*secrets, *map(unquote, secrets), os.environ.get("PGPASSWORD")]):
-            text = text.replace(secret, "…")
-        return text
-
     try:
         connection = psycopg.connect(url, **{} if "connect_timeout" in url else {"connect_timeout": 20})  # type: ignore[arg-type]
     except (psycopg.Error, UnicodeError) as fault:
         mend = "Check the server, the user and the database. The password comes from PGPASSWORD or ${VARIABLE}."
-        raise (place / "url").error(f"{said(fault)}.", mend) from None
+        raise (place / "url").error(f"{_without_secrets(fault, url)}.", mend) from None
     try:
         with closing(connection):
             connection.read_only = True
@@ -93,8 +102,80 @@ def _from_postgres(url: str, query: str, place: Place) -> tuple[list[str], pl.Da
                 return _fetch(header, iter(lambda: cursor.fetchmany(_BATCH), []))
     except psycopg.Error as fault:
         raise (place / "query").error(
-            f"{said(fault)}, in {quoted(query)}.", "Give one query, which only reads."
+            f"{_without_secrets(fault, url)}, in {quoted(query)}.", "Give one query, which only reads."
         ) from None
+
+
+def _from_sqlalchemy(url: str, query: str, place: Place) -> tuple[list[str], pl.DataFrame]:
+    import sqlalchemy
+
+    query = query.strip().rstrip(";")
+    # Not every database has read-only transactions, and some commit a change of schema at once.
+    words = _QUOTED_OR_COMMENT.sub(" ", query)
+    if not re.match(r"(?i)[\s(]*(select|with)\b", words) or _WRITING_WORD.search(words):
+        fix = "Give one `select`, which only reads. Put a name such as `update` in quotes."
+        raise (place / "query").error(f"{quoted(query)} may change the database.", fix)
+    try:
+        engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
+    except (ImportError, sqlalchemy.exc.NoSuchModuleError) as fault:
+        fix = "Check the URL, and install that database's SQLAlchemy driver beside casereplay."
+        raise (place / "url").error(f"this names no known database, or its driver is missing: {fault}.", fix) from None
+    except (sqlalchemy.exc.ArgumentError, ValueError):
+        fix = "Give a SQLAlchemy URL, such as sqlite:///FILE or mysql+pymysql://USER@HOST/NAME."
+        raise (place / "url").error("this names no known database.", fix) from None
+    connections: list[Connection] = []
+
+    def read() -> tuple[list[str], pl.DataFrame]:
+        with engine.connect() as connection:  # It is never committed, so closing it rolls back.
+            connections.append(connection)
+            if engine.name in _READ_ONLY_DIALECTS:
+                connection.exec_driver_sql("set transaction read only")
+            result = connection.exec_driver_sql(query, execution_options={"no_parameters": True})
+            return _fetch(list(result.keys()), result.partitions(_BATCH))
+
+    try:
+        return _interruptible(read, connections)
+    except sqlalchemy.exc.SQLAlchemyError as fault:
+        problem = _without_secrets(getattr(fault, "orig", fault), url)
+        if not connections:
+            fix = "Check the server, the user and the database. The password comes from ${VARIABLE}."
+            raise (place / "url").error(f"{problem}.", fix) from None
+        raise (place / "query").error(f"{problem}, in {quoted(query)}.", "Give one query, which only reads.") from None
+
+
+def _interruptible(
+    read: Callable[[], tuple[list[str], pl.DataFrame]], connections: list["Connection"]
+) -> tuple[list[str], pl.DataFrame]:
+    """Reads in another thread, since a driver that waits in C code does not notice Ctrl-C."""
+    outcome: Future[tuple[list[str], pl.DataFrame]] = Future()
+
+    def work() -> None:
+        try:
+            outcome.set_result(read())
+        except Exception as fault:  # noqa: BLE001 - the caller raises it
+            outcome.set_exception(fault)
+
+    # An executor's threads would be waited for at exit.
+    Thread(target=work, daemon=True).start()
+    try:
+        while not outcome.done():
+            wait([outcome], timeout=0.2)
+    except KeyboardInterrupt:
+        # Drivers have no common way to cancel. With neither of these, the query ends with the process's connection.
+        for method in ("cancel", "interrupt"):
+            with suppress(Exception):
+                getattr(connections[0].connection.driver_connection, method)()
+        wait([outcome], timeout=0.5)
+        raise
+    return outcome.result()
+
+
+def _without_secrets(fault: object, url: str) -> str:
+    text = " ".join(str(fault).partition("\nLINE")[0].split())
+    secrets = [*re.findall(r"://[^/@]*?:(.*)@", url), *re.findall(r"(?i)(?:password|pwd)=([^&;]*)", url)]
+    for secret in filter(None, [*secrets, *map(unquote, secrets), os.environ.get("PGPASSWORD")]):
+        text = text.replace(secret, "…")
+    return text
 
 
 def _fetch(header: list[str], batches: Iterable[Sequence[Sequence[object]]]) -> tuple[list[str], pl.DataFrame]:

@@ -8,15 +8,23 @@ from defusedxml.ElementTree import iterparse
 
 from casereplay.archives import unpacked, xml_faults
 from casereplay.model.errors import InputError
-from casereplay.model.words import quoted
-from casereplay.records.raw import RawTable, Request, from_records
+from casereplay.records.raw import RawTable, Request, as_text, from_records
 
 _BLOCK = 1 << 14
+_DEEPEST = 20
+
+
+class _TooDeepError(Exception):
+    """Lists and containers are nested more deeply than any real log has them."""
 
 
 def read_xes(request: Request) -> RawTable:
     with unpacked(request.path, request.file) as stream, xml_faults(request.file):
-        return from_records(request.file, _events(stream, request), "event")
+        try:
+            return from_records(request.file, _events(stream, request), "event")
+        except _TooDeepError:
+            problem = f"{request.file} has attributes that are nested more than {_DEEPEST} deep."
+            raise InputError(problem, "Export it with flat attributes.") from None
 
 
 class _Blocks:
@@ -46,9 +54,9 @@ def _events(stream: BinaryIO, request: Request) -> Iterator[dict[str, str | None
         if len(parents) == 1:
             if _tag(element) == "trace":
                 case = _attributes(element, "case:")
-                yield from (_row(case + _attributes(event, ""), request) for event in element if _tag(event) == "event")
+                yield from (_row(case + _attributes(event, "")) for event in element if _tag(event) == "event")
             elif _tag(element) == "event":
-                yield _row(_attributes(element, ""), request)
+                yield _row(_attributes(element, ""))
             parents[0].remove(element)  # so that only one trace is held at a time
 
 
@@ -56,13 +64,36 @@ def _tag(element: Element) -> str:
     return element.tag.rpartition("}")[2]
 
 
-def _attributes(element: Element, prefix: str) -> list[tuple[str, str | None]]:
-    """Its own, and not theirs: an attribute's children only describe it."""
-    return [(prefix + child.attrib["key"], child.get("value")) for child in element if "key" in child.attrib]
+def _attributes(element: Element, prefix: str, depth: int = 0) -> list[tuple[str, object]]:
+    """Returns an element's attributes. A container's are dotted names, and other children only describe a value."""
+    found: list[tuple[str, object]] = []
+    for child in element:
+        if "key" not in child.attrib:
+            continue
+        name = prefix + child.attrib["key"]
+        if _tag(child) == "container" and depth < _DEEPEST:
+            found += _attributes(child, f"{name}.", depth + 1)
+        else:
+            found.append((name, _value(child, depth)))
+    return found
 
 
-def _row(attributes: list[tuple[str, str | None]], request: Request) -> dict[str, str | None]:
-    if len(row := dict(attributes)) < len(attributes):
-        for key in (key for key, value in attributes if value != row[key]):
-            request.warn(f"{request.file}: some event has two values of {quoted(key)}. The last one is used.")
-    return row
+def _value(attribute: Element, depth: int) -> object:
+    if depth >= _DEEPEST:
+        raise _TooDeepError
+    if _tag(attribute) == "container":
+        return dict(_attributes(attribute, "", depth + 1))
+    if _tag(attribute) == "list":
+        # The IEEE standard puts the members inside <values>. XES 2.0 puts them directly in the list.
+        members = next((child for child in attribute if _tag(child) == "values"), attribute)
+        return [_value(member, depth + 1) for member in members] or None
+    return attribute.get("value")
+
+
+def _row(attributes: list[tuple[str, object]]) -> dict[str, str | None]:
+    """Returns an event's cells. An attribute that has several different values becomes a list of them."""
+    values: dict[str, list[object]] = {}
+    for name, value in attributes:
+        if value not in values.setdefault(name, []):
+            values[name].append(value)
+    return {name: as_text(found[0] if len(found) == 1 else found) for name, found in values.items()}

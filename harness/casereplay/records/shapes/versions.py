@@ -6,8 +6,10 @@ from typing import Literal
 
 import polars as pl
 
+from casereplay.model.errors import Place
 from casereplay.records.bulk import in_batches, positions
 from casereplay.records.shapes.events import oldest_first, stamped
+from casereplay.records.shapes.order import is_oldest_first, order_fix
 from casereplay.records.source import Source
 from casereplay.records.spans import NEVER, known_from
 from casereplay.records.stamps import DAY
@@ -29,7 +31,7 @@ def visible(source: Source, history: Versions, ties: Literal["hide", "show"]) ->
     rows = stamped(source, history.valid_from, history.recorded_at, ties)
     ends = _removed_from(source, history, history.valid_to, ties) if history.valid_to else None
     # With the best row of each key first, a row is chosen until any row above it is known.
-    order, record = _ranked(keys, oldest_first(rows, "start", *["recorded"] * bool(history.recorded_at)).reverse())
+    order, record = _ranked(keys, _oldest_first(source, history, rows).reverse())
     since = rows["since"].gather(order)
     own = rows["own"].gather(order) if history.recorded_at else since
     rows = pl.DataFrame(
@@ -37,6 +39,49 @@ def visible(source: Source, history: Versions, ties: Literal["hide", "show"]) ->
     )
     rows = rows.with_columns(outranked=pl.col("since").cum_min().shift(fill_value=NEVER).over("record"))
     return rows.with_columns(until="outranked" if ends is None else pl.min_horizontal(ends.gather(order), "outranked"))
+
+
+def _oldest_first(source: Source, history: Versions, rows: pl.DataFrame) -> pl.Series:
+    times = ["start", "recorded"] if history.recorded_at else ["start"]
+    if history.newest_first:
+        return rows.height - 1 - oldest_first(rows.reverse(), *times)
+    if history.newest_first is None and history.valid_to:
+        return oldest_first(rows.with_columns(lasts=_lasts(source, history)), *times, "lasts")
+    return oldest_first(rows, *times)
+
+
+def _lasts(source: Source, history: Versions) -> pl.Series:
+    """Marks the versions that do not end as they start. Of two with the same start, such a one is the later."""
+    starts = source[history.valid_from].spans["start"]
+    return starts.ne_missing(source[history.valid_to].spans["start"]) if history.valid_to else starts.is_not_null()
+
+
+def check_ties(source: Source, history: Versions, rows: pl.DataFrame, used: Sequence[str], place: Place) -> None:
+    """Refuses two versions that only the file's order tells apart, if they differ and that order means nothing.
+
+    `rows` are those that `visible` gives, so the chosen version comes first among those with its stamps.
+    """
+    repeats = (pl.col("record").diff() == 0) & (pl.col("start").diff() == 0)
+    tied = rows.select("row", "record", "start").filter(repeats | repeats.shift(-1))
+    if history.newest_first is not None or tied.is_empty():
+        return
+    written = source[history.recorded_at or history.valid_from].spans["start"]
+    # A table with ends is updated in place, so its order is not that in which its rows were written.
+    if not history.valid_to and is_oldest_first(keys_of(source, history.key), written):
+        return
+    tied = tied.with_columns(written=written.gather(tied["row"]), lasts=_lasts(source, history).gather(tied["row"]))
+    tied = tied.with_columns(chosen=pl.first("row").over("record", "start", "written"))
+    tied = tied.filter(pl.col("lasts") == pl.first("lasts").over("chosen"))
+    for name in used:
+        cells = source[name].trimmed
+        differing = tied.filter(cells.gather(tied["row"]).ne_missing(cells.gather(tied["chosen"])))
+        if differing.height:
+            other = source.raw.row(differing["chosen"][0])
+            raise source[history.key[0]].where(
+                source.marked(differing["row"].head(1)),
+                f"has two versions that tie on {history.valid_from} and differ in {name}. The other is at {other}",
+                f"Remove the wrong row, give `recorded_at`, or let the file's order decide. {order_fix(str(place))}",
+            )
 
 
 def _ranked(keys: pl.DataFrame, order: pl.Series) -> tuple[pl.Series, pl.Series]:
