@@ -73,3 +73,15 @@ def test_the_build_names_the_place_of_the_comparison(tmp_path, where, added, pla
     desk.edit("casereplay.yaml", "version: 1", f"version: 1\n{added}")
     with pytest.raises(InputError, match=f'{place}.*"v" is text'):
         desk.build()
+
+
+def test_a_column_with_no_values_may_be_compared_with_a_number(tmp_path):
+    desk = table_desk(tmp_path, "name,v\na,\n", {"history": {"shape": "static"}})
+    desk.set(
+        {
+            "rules.limit.broken_when": "select 1 from t where v > 5",
+            "tools.look.read": "select name from t where v > 5",
+            "cases.tags.large": "(select max(v) from t) > 5",
+        }
+    )
+    assert desk.build().cases == 1

@@ -86,6 +86,8 @@ class _Contents(NamedTuple):
     keys: Sequence[Hashable]
     rows: Callable[[int], Sequence[Sequence[Scalar]]]
     """Gives the rows of the case at this index."""
+    filled: Columns
+    """The columns that have any value. The type of an empty one means nothing."""
 
 
 class CaseQuery:
@@ -112,7 +114,7 @@ class CaseQuery:
         """Returns each case's result. The query runs once for all the cases in which it would read the same values."""
         cases = self._past.cases.rows
         tables = {name: self._contents(name, columns) for name, columns in self._needed().items()}
-        check_comparisons(self._sql, {name: table.columns for name, table in tables.items()})
+        check_comparisons(self._sql, {name: table.filled for name, table in tables.items()})
         # A table with few distinct contents, such as a large shared one, is sorted first and so is seldom reloaded.
         order = sorted(tables, key=lambda name: len(set(tables[name].keys)))
         clock = [name for name in CLOCK if f":{name}" in parse(self._sql).params]
@@ -144,13 +146,14 @@ class CaseQuery:
         height = table.views.pieces.height if table.views else self._past.cases.rows.height
         values = dict(table.read(columns)) or {"_": Typed("integer", pl.repeat(0, height, eager=True))}
         types = {column: typed.type for column, typed in values.items()}
+        filled = {column: typed.type for column, typed in values.items() if typed.values.count()}
         if table.views is None:
             rows = list(zip(*(typed.values.to_list() for typed in values.values()), strict=True))
-            return _Contents(types, rows, lambda case: [rows[case]])
+            return _Contents(types, rows, lambda case: [rows[case]], filled)
         chunks = Draft()  # It is never sealed. It only holds each distinct chunk once, compressed.
         by_view = [chunks.keep(chunk) for batch in chunks_of(table.views, values)[1] for chunk in batch]
         by_case = [by_view[view] for view in table.views.of_case]
-        return _Contents(types, by_case, lambda case: chunks.chunk(by_case[case]).rows)
+        return _Contents(types, by_case, lambda case: chunks.chunk(by_case[case]).rows, filled)
 
 
 def _numbered(keys: Sequence[Hashable]) -> list[int]:

@@ -133,7 +133,10 @@ def _tables(past: Past, draft: Draft, progress: Progress) -> tuple[Layout, dict[
         if views.count and views.pieces.is_empty():
             place = past.study.place / "tables" / name
             past.exports.warn(f"{place}: no scene has any row of this table. Check its `link`, `where` and times.")
-    return Layout(request={name: column.type for name, column in past.request.items()}, tables=layouts), chunks
+    shown = {"request": past.request, **{name: views.shown for name, views in past.tables.items()}}
+    empty = [f"{table}.{name}" for table in shown for name, column in shown[table].items() if not column.values.count()]
+    request = {name: column.type for name, column in past.request.items()}
+    return Layout(request=request, tables=layouts, empty=tuple(empty)), chunks
 
 
 def _choose(past: Past, keys: Sequence[AnswerKey], memory: Memory) -> tuple[set[str] | None, Sample | None]:

@@ -1,7 +1,7 @@
 """All that an agent may see of a case."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from datetime import datetime
@@ -58,6 +58,16 @@ class Layout(Frozen):
 
     request: Columns
     tables: dict[str, Columns]
+    empty: tuple[str, ...] = ()
+    """Each TABLE.COLUMN that no scene has a value in. Its type is text only for lack of any other."""
+
+    def without_empty(self, tables: Mapping[str, Mapping[str, str]]) -> dict[str, dict[str, str]]:
+        """Gives these tables' column types, leaving out the columns that are empty."""
+        empty = {name.lower() for name in self.empty}
+        return {
+            table: {column: kind for column, kind in columns.items() if f"{table}.{column}".lower() not in empty}
+            for table, columns in tables.items()
+        }
 
 
 class Chunk:

@@ -38,7 +38,7 @@ def check_tools(tools: Toolset, layout: Layout, place: Place, zone: str = "UTC")
                 if sql is not None:
                     with sql_at(place / name / key, sql):
                         written |= database.inspect(sql, [*tool.params, *CLOCK], writes=key == "effect").writes
-                        check_comparisons(sql, database.tables, number_params=numbers)
+                        check_comparisons(sql, layout.without_empty(database.tables), number_params=numbers)
     return frozenset(written)
 
 

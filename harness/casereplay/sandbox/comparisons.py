@@ -21,7 +21,7 @@ _ARITHMETIC_FUNCTIONS = {"sum", "total", "avg", "abs", "round", "floor", "ceil",
 _TEXT_FUNCTIONS = {"substr", "substring", "replace", "trim", "ltrim", "rtrim", "lower", "upper", "printf", "format"}
 _FIX = (
     "If a column holds numbers, give it `number` or `money` under `types`, or under `params` for a tool's parameter. "
-    "An empty column needs that too. If it holds codes, put the number in single quotes. "
+    "If it holds codes, put the number in single quotes. "
     "To convert a text on purpose, write cast(… as real)."
 )
 

@@ -122,5 +122,5 @@ def check_query(
         for name, columns in rule_tables(tools, layout, turns).items():
             database.load(name, columns)
         reads = database.inspect(sql, CLOCK).reads
-        check_comparisons(sql, database.tables, is_rule=True)
+        check_comparisons(sql, layout.without_empty(database.tables), is_rule=True)
         return reads

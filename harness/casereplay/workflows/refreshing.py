@@ -11,6 +11,7 @@ from casereplay.archives import file_content
 from casereplay.model.base import Digest, Frozen, digest_of
 from casereplay.model.errors import InputError, nearest, several
 from casereplay.model.run import CaseSet, Census, Progress, silent
+from casereplay.model.scene import Columns
 from casereplay.model.words import count, listed, pairs, quoted
 from casereplay.store import casesets, log
 from casereplay.store.casesets import Draft, Member
@@ -102,7 +103,7 @@ def refresh(
         aged_out=tuple(case for case in then if case not in now),
         outcomes_changed={case: pair for case, pair in said.items() if pair[0] != pair[1]},
         scenes_changed=tuple(case for case in both if then[case].scene != now[case].scene),
-        settings_changed=last.census.shape not in ("", census.shape) or last.census.layout != census.layout,
+        settings_changed=last.census.shape not in ("", census.shape) or _columns(last.census) != _columns(census),
         drift=dict(_drift(before.values(), after.values())),
         added=tuple(added),
         kept=census.carried,
@@ -123,6 +124,10 @@ def _ids_in(path: Path, header: str) -> list[str]:
     if ids and ids[0].casefold() in (header.casefold(), "id", "case"):
         del ids[0]
     return sorted(set(ids))
+
+
+def _columns(census: Census) -> dict[str, Columns]:
+    return {"request": census.layout.request, **census.layout.tables}
 
 
 def _keys(store: Store, members: Mapping[str, Member], unsealed: Mapping[Digest, bytes]) -> dict[str, AnswerKey]:
