@@ -253,9 +253,10 @@ def test_an_empty_json_export_is_a_table_with_no_rows(tmp_path):
     assert table(tmp_path, "t.json", '{"records": []}', show=["v"]) == []
 
 
-def test_a_title_that_is_only_guessed_at_is_named(tmp_path):
+def test_a_title_that_is_only_guessed_at_is_a_question(tmp_path):
     desk = table_desk(tmp_path, "wording\nNo refunds; ever\nSee above; or not\n", STATIC)
-    assert '"wording" for a title' in desk.build().warnings[0]
+    with pytest.raises(InputError, match="row 1 or row 2 could be the header"):
+        desk.build()
     assert desk.set({"tables.t.show": ["wording"]}).scenes()["0"].tables["t"][0] == {"wording": "No refunds; ever"}
 
 

@@ -13,7 +13,8 @@ from casereplay.agents.environment import check_variables, endpoint_of, plain_en
 from casereplay.model.agent import Agent, Profile
 from casereplay.model.base import Digest, Frozen, Json, digest_of
 from casereplay.model.errors import Place, missing_extra
-from casereplay.model.words import decoded, quoted
+from casereplay.model.words import quoted
+from casereplay.textfiles import decode_text
 from casereplay.usercode.digests import code_digests, is_installed
 from casereplay.usercode.loading import locate
 
@@ -123,12 +124,10 @@ def read_brief(agent: Agent, folder: Path, at: Place) -> str | None:
     place = at / "brief"
     try:
         content = (folder / name).read_bytes()
-        text = decoded(content)
+        text = decode_text(content, name)
     except OSError:
         mend = "Put the text in a file, and give its path from the study file."
         raise place.error(f"there is no file {quoted(name)}.", mend) from None
-    except UnicodeError:
-        text = "\0"
     if "\0" in text or not text.strip():
         raise place.error(f"{quoted(name)} is empty, or is not plain text.", "Write the brief, and save it as UTF-8.")
     return text.replace("\r\n", "\n")

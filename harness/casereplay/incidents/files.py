@@ -18,7 +18,7 @@ from casereplay.model.base import Json, compact, digest
 from casereplay.model.errors import InputError
 from casereplay.model.incident import Incident
 from casereplay.model.limits import Cap
-from casereplay.model.words import decoded
+from casereplay.textfiles import decode_text
 
 _HEADER = "# A casereplay incident: a recorded session that went wrong, and that no agent may repeat.\n"
 _MEND = "Restore it from version control, or export the incident again."
@@ -65,7 +65,7 @@ def as_file(incident: Incident) -> str:
 def read_incident(path: Path, name: str) -> Incident:
     raw = file_content(path, name, Cap.TRACE_SIZE)
     try:
-        content = _parsed(decoded(raw), name)
+        content = _parsed(decode_text(raw, name), name)
         text = compact(content).encode()
     except (YAMLError, ValueError, TypeError, RecursionError) as fault:
         mark = getattr(fault, "problem_mark", None)

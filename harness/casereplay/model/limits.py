@@ -11,6 +11,7 @@ class Cap(Enum):
     STUDY_SIZE = 5_000_000, "bytes", "a study file"
     STUDY_VALUES = 200_000, "values", "a study file, with its aliases written out"
     CELL = 1_000_000, "characters", "a cell"
+    COLUMNS = 2_000, "columns", "an export"
     DOCUMENT = 50_000_000, "bytes", "a document"
     SCENE_ROWS = 2_000_000, "rows", "a scene"
     TRACE_SIZE = 200_000_000, "bytes", "a trace"

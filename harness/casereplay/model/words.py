@@ -54,8 +54,3 @@ def yaml_text(text: str) -> str:
 def folded(text: str) -> str:
     """Without letter case or accents."""
     return text.lower() if text.isascii() else _ACCENTS.sub("", unicodedata.normalize("NFKD", text.casefold()))
-
-
-def decoded(content: bytes) -> str:
-    """A text file as editors save it: UTF-8, with or without a mark, or UTF-16 with one."""
-    return content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")

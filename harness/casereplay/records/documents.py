@@ -6,7 +6,7 @@ import email.policy
 import io
 import logging
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from email.message import Message
 from html.parser import HTMLParser
 from pathlib import PurePosixPath
@@ -15,10 +15,9 @@ from defusedxml.ElementTree import fromstring
 
 from casereplay.archives import office_file
 from casereplay.model.errors import InputError, missing_extra
-from casereplay.records.encodings import as_utf8
 from casereplay.sandbox.arguments import whole_text
+from casereplay.textfiles import Warn, decode_text
 
-Warn = Callable[[str], None]
 _MOST_NESTING = 8
 _INLINE = ("a", "abbr", "b", "code", "em", "font", "i", "mark", "small", "span", "strong", "u", "wbr")
 _NO_TEXT = "has no text that can be read, so the agent gets none. If it is a scan, run it through OCR."
@@ -34,7 +33,7 @@ def document_text(content: bytes, name: str, warn: Warn) -> str:
 def _read(content: bytes, name: str, suffix: str, warn: Warn, depth: int) -> str | None:
     match suffix:
         case ".txt" | ".text" | ".md" | ".markdown" | ".csv" | "":
-            text = as_utf8(content, name, None, warn).decode()
+            text = decode_text(content, name, warn=warn)
         case ".html" | ".htm":
             declared = re.search(rb"<meta[^>]+charset=[\"']?([\w-]+)", content[:2048], re.IGNORECASE)
             text = _html(_decoded(content, declared[1].decode() if declared else "utf-8", name, warn))
@@ -84,10 +83,11 @@ def _html(markup: str) -> str:
 
 
 def _decoded(content: bytes, charset: str, name: str, warn: Warn) -> str:
+    """Pages and e-mails often declare a wrong or unknown charset, which their reader cannot correct."""
     try:
-        return content.decode(charset).removeprefix("\ufeff")
-    except (LookupError, ValueError):
-        return as_utf8(content, name, None, warn).decode()
+        return decode_text(content, name, declared=charset)
+    except (InputError, LookupError, ValueError):
+        return decode_text(content, name, warn=warn)
 
 
 def _header(written: str) -> str:

@@ -63,7 +63,8 @@ class Exports:
     def _file(self, name: str, settings: SourceSettings, place: Place, wanted: Collection[str]) -> RawTable:
         path = self.folder / name
         # With no `sheet`, the wanted columns choose among a workbook's.
-        key = path, settings.encoding, settings.sheet or (path.suffix.lower().startswith(".xls") and tuple(wanted))
+        layout = settings.encoding, settings.header_row, settings.quotes
+        key = path, layout, settings.sheet or (path.suffix.lower().startswith(".xls") and tuple(wanted))
         if key not in self._tables:
             with file_faults(
                 f"{place}: {quoted(name)}", f"{_nearest_file(path)} The path is relative to the study file.".strip()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, replace
 from datetime import date, time
 from decimal import Decimal
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +18,6 @@ from casereplay.model.words import listed, quoted
 from casereplay.study.load import fold
 from casereplay.study.sources import SourceSettings
 
-HEADER_SEARCH_ROWS = 30
 MOST_EMPTY_CELLS = 50_000_000
 """A small file with scattered values must not become a grid that fills the memory."""
 _PYTHON_ROWS = 50_000
@@ -55,28 +54,34 @@ class RawTable:
         return f"{label} {number}"
 
 
-def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> tuple[int, int]:
-    """Which of the first rows is the header, below any title; and how many of the wanted names it has."""
-    names = set(map(fold, wanted))
-    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
-    wide = [n > max(filled) / 2 for n in filled]
-    found = [len(names.intersection(map(fold, row))) for row in rows]
-    best = max(range(len(rows)), key=lambda i: (found[i], wide[i], -i))
-    return best, found[best]
+def from_report(
+    file: str, header: Sequence[str], body: pl.DataFrame, first: int, end: int, warn: Callable[[str], None]
+) -> RawTable:
+    """For a table that is laid out for people. Its footer starts at the index `end`, and is left out."""
+    if end < body.height:
+        warn(f"{file}: the totals or notes from row {first + end} on are a footer, and were left out.")
+        body = body.head(end)
+    names = []
+    columns = []
+    for name, group in groupby(zip(header, body, strict=True), key=lambda pair: pair[0].strip()):
+        repeats = [column for _, column in group]
+        if name and len(repeats) > 1:
+            repeats = [_as_lists(repeats)]
+        names += [name] * len(repeats)
+        columns += repeats
+    return tabulate(file, names, pl.DataFrame(columns), first)
 
 
-def note_a_title(above: Sequence[Sequence[str]], found: int, file: str, warn: Callable[[str], None]) -> None:
-    """With no named column to go by, passing over the top rows is a guess."""
-    if not found and (title := " ".join(cell for row in above for cell in row).strip()):
-        guess = f"row {len(above) + 1} was taken for the header, and {quoted(title)} for a title"
-        warn(f"{file}: {guess}. Name a column under `show` to be sure.")
+def _as_lists(columns: list[pl.Series]) -> pl.Series:
+    """Joins neighbours that share a heading, as Jira writes a field with several values, into one JSON list."""
+    rows = ([cell for cell in row if cell is not None] for row in zip(*columns, strict=True))
+    return pl.Series(columns[0].name, [as_text(cells) if cells else None for cells in rows], pl.String)
 
 
 def tabulate(file: str, header: Sequence[str], body: pl.DataFrame, first: int, unit: str = "row") -> RawTable:
-    """Names the columns, and drops the rows and the nameless columns that hold nothing."""
+    """Names the columns, and drops the rows and the nameless columns that hold nothing. Blank cells must be null."""
     if not header:
         raise InputError(f"{file} is empty.", "Export it again.")
-    body = pl.DataFrame([_without_blanks(column) for column in body])
     columns: dict[str, pl.Series] = {}
     for number, (given, column) in enumerate(zip(header, body.iter_columns(), strict=True), start=1):
         name = given.strip() or unique_names([*header, f"column_{number}"], key=fold)[-1]
@@ -100,9 +105,13 @@ def check_lengths(cells: pl.Series, column: str, row: Callable[[int], str]) -> N
             raise Cap.CELL.refusal(f"{row(index)}, column {column}")
 
 
-def _without_blanks(cells: pl.Series) -> pl.Series:
-    blank = ~cells.str.contains(r"^\s*\S")
-    return cells.set(blank.fill_null(False), None) if blank.any() else cells
+def without_blanks(body: pl.DataFrame) -> pl.DataFrame:
+    """Makes each blank cell null."""
+    columns = []
+    for cells in body:
+        blank = ~cells.str.contains(r"^\s*\S")
+        columns.append(cells.set(blank.fill_null(False), None) if blank.any() else cells)
+    return pl.DataFrame(columns)
 
 
 def from_rows(width: int, rows: Iterator[Sequence[str | None]]) -> pl.DataFrame:
@@ -114,9 +123,10 @@ def from_rows(width: int, rows: Iterator[Sequence[str | None]]) -> pl.DataFrame:
 
 def from_texts(file: str, header: Sequence[str], body: pl.DataFrame, first: int, unit: str = "row") -> RawTable:
     """For a format whose texts may hold any line ends."""
+    Cap.COLUMNS.check(len(header), file)
     texts = (column.cast(pl.String) for column in body)
     alike = [c.str.replace_all("\r\n?", "\n") if c.str.contains("\r", literal=True).any() else c for c in texts]
-    return tabulate(file, header, pl.DataFrame(alike), first, unit)
+    return tabulate(file, header, without_blanks(pl.DataFrame(alike)), first, unit)
 
 
 def from_records(file: str, records: Iterable[Mapping[str, str | None]], unit: str) -> RawTable:

@@ -17,7 +17,8 @@ from casereplay.archives import file_content
 from casereplay.model.base import Json, Section
 from casereplay.model.errors import InputError, Place, nearest
 from casereplay.model.limits import Cap
-from casereplay.model.words import decoded, quoted
+from casereplay.model.words import quoted
+from casereplay.textfiles import decode_text
 
 S = TypeVar("S", bound=Section)
 
@@ -49,12 +50,9 @@ def _compose(path: Path) -> Node:
     raw = file_content(path, cap=Cap.STUDY_SIZE)
     yaml = YAML(typ="safe", pure=True)
     yaml.Composer = partial(_Composer, _Budget(path.name))  # type: ignore[assignment]
+    text = decode_text(raw, path.name)
     try:
-        text = decoded(raw)
         node: Node | None = yaml.compose(text)
-    except UnicodeDecodeError as fault:
-        line = raw[: fault.start].count(b"\n") + 1
-        raise InputError(f"{path.name}, line {line}: this is not UTF-8.", "Save the file as UTF-8.") from None
     except MarkedYAMLError as fault:
         mark = fault.problem_mark or fault.context_mark
         source = (text.splitlines()[mark.line :] or [""])[0].strip()

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Discriminator, Field, Tag
+from pydantic import Discriminator, Field, PositiveInt, Tag
 
 from casereplay.model.base import Names, Section
 from casereplay.model.scene import ColumnType
@@ -50,6 +50,10 @@ class SourceSettings(Section):
     """For a decimal that Debezium wrote in base64 with no schema: its number of decimal places."""
     repeated_rows: Literal["drop", "keep"] | None = None
     """What to do with a row that an earlier part of a glob has too. Needed where parts of `events` overlap."""
+    header_row: PositiveInt | None = None
+    """The number of the row that names the columns, in a workbook or CSV file. Needed where two rows could."""
+    quotes: bool | None = None
+    """Whether quotes enclose cells in a CSV or TSV file. With `false`, a quote is a character like any other."""
 
 
 class Shown(SourceSettings):

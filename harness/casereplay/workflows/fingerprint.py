@@ -34,7 +34,7 @@ def reading_fingerprint(study: StudyFile) -> Digest:
         protection = [settings.protect.canonical(), *(sql for _, sql in scene_queries(study))]
         shape.append(keyed_digest(read_key(study), digest_of(protection)))
     # A limit is tested as the exports are read, so whether it holds must not depend on what was built before.
-    limits = [cap.most for cap in (Cap.CELL, Cap.DOCUMENT, Cap.SCENE_ROWS)]
+    limits = [cap.most for cap in (Cap.CELL, Cap.COLUMNS, Cap.DOCUMENT, Cap.SCENE_ROWS)]
     return digest_of([_own_code(), shape, limits])
 
 

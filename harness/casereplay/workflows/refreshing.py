@@ -1,13 +1,11 @@
 """`refresh`: a new version from newer exports, and what differs from the last."""
 
-import csv
 import os
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from casereplay.answers.keys import AnswerKey
-from casereplay.archives import file_content
 from casereplay.model.base import Digest, Frozen, digest_of
 from casereplay.model.errors import InputError, nearest, several
 from casereplay.model.run import CaseSet, Census, Progress, silent
@@ -16,6 +14,8 @@ from casereplay.model.words import count, listed, pairs, quoted
 from casereplay.store import casesets, log
 from casereplay.store.casesets import Draft, Member
 from casereplay.store.database import Store, expand
+from casereplay.study.load import fold
+from casereplay.textfiles import Warn
 from casereplay.workflows.browsing import find_caseset
 from casereplay.workflows.building import Build, built, commit, prepare
 from casereplay.workflows.remembering import logged, remembered, stored_rulings
@@ -58,7 +58,10 @@ def refresh(
     It is compared with the version `since`, by default the latest.
     """
     file = study.load()
-    wanted = _ids_in(Path(add), file.settings.cases.id) if isinstance(add, str | os.PathLike) else sorted(set(add))
+    reading_warnings: list[str] = []
+    if isinstance(add, str | os.PathLike):
+        add = _ids_in(Path(add), file.settings.cases.id, reading_warnings.append)
+    wanted = sorted(set(add))
     with study.open_store() as store:
         latest, last, entries = find_caseset(store), find_caseset(store, since), log.entries(store)
         memory = remembered(store, file, stored_rulings(store), wanted, keeps_all=True)
@@ -96,7 +99,7 @@ def refresh(
         f"These were to stay, but are now excluded or open, or cannot be kept as the study has changed: {listed(lost)}."
     )
     return Refresh(
-        **dict(build) | {"warnings": (*build.warnings, *[warning] * bool(lost))},
+        **dict(build) | {"warnings": (*reading_warnings, *build.warnings, *[warning] * bool(lost))},
         since=last.version,
         dry_run=dry_run,
         new_cases=tuple(case for case in now if case not in then),
@@ -110,20 +113,22 @@ def refresh(
     )
 
 
-def _ids_in(path: Path, header: str) -> list[str]:
-    """One to a line. Of a CSV file, the first column."""
-    from casereplay.records.encodings import as_utf8
+def _ids_in(path: Path, id_column: str, warn: Warn) -> list[str]:
+    """Returns the ids below the heading of the study's id column, or else those in the first column."""
+    from casereplay.records.formats.grids import read_sheets  # It is slow to load.
 
-    content = file_content(path)
-    try:
-        text = as_utf8(content, path.name, None, lambda _: None).decode()
-    except InputError:
-        raise InputError(f"{path} is not a text file.", "Save the ids as CSV, or one to a line.") from None
-    delimiter = next((mark for mark in "\t;" if mark in text.partition("\n")[0]), ",")
-    ids = [row[0].strip() for row in csv.reader(text.splitlines(), delimiter=delimiter) if row and row[0].strip()]
-    if ids and ids[0].casefold() in (header.casefold(), "id", "case"):
-        del ids[0]
-    return sorted(set(ids))
+    sheets = {title: rows for title, rows in read_sheets(path, [id_column], warn).items() if rows}
+    if len(sheets) > 1:
+        raise InputError(f"{path.name} has the sheets {listed(map(quoted, sheets))}.", "Keep only the sheet of ids.")
+    rows = [row for sheet in sheets.values() for row in sheet]
+    column = 0
+    for heading in map(fold, (id_column, "id", "case")):
+        index = next((n for n, row in enumerate(rows) if heading in map(fold, row)), None)
+        if index is not None and (heading == fold(id_column) or fold(rows[index][0]) == heading):
+            column = [fold(cell) for cell in rows[index]].index(heading)
+            rows = rows[index + 1 :]
+            break
+    return [row[column].strip() for row in rows if column < len(row) and row[column].strip()]
 
 
 def _columns(census: Census) -> dict[str, Columns]:

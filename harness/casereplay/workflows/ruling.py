@@ -61,7 +61,9 @@ class Imported(Frozen):
 def import_review(study: Study, workbook: PathLike, *, dry_run: bool = False, progress: Progress = silent) -> Imported:
     """Stores a workbook's rulings and seals the version that they make. Importing it again changes nothing."""
     path, file, moves, offers = Path(workbook), study.load(), list[Move](), list[Offer]()
-    entries, faults = read_entries(path), []
+    reading_warnings: list[str] = []
+    entries = read_entries(path, reading_warnings.append)
+    faults = []
     with study.open_store() as store:
         docket = Docket(store, file, caseset := find_caseset(store), path)
         for entry in entries:
@@ -91,7 +93,7 @@ def import_review(study: Study, workbook: PathLike, *, dry_run: bool = False, pr
         open=sum(not ((reference := Reference.read(entry.reference)) and reference.spot_check) for entry in unruled),
         caseset=Version(version=caseset.version, digest=caseset.digest),
         dry_run=dry_run,
-        warnings=tuple(docket.warnings),
+        warnings=(*reading_warnings, *docket.warnings),
         moves=tuple(moves),
         offers=tuple(offers),
     )

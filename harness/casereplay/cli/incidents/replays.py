@@ -12,7 +12,8 @@ from casereplay.cli.incidents import telling
 from casereplay.cli.incidents.options import Agent, AnyAgent, Concurrency, Minimal, Mode, Ticket
 from casereplay.cli.options import AsJson, StoreAt, StudyAt
 from casereplay.cli.terminal import command, emit, paragraph, progress_bar, say, warn
-from casereplay.model.words import count, decoded, listed, quoted
+from casereplay.model.words import count, listed, quoted
+from casereplay.textfiles import decode_text
 
 
 def reproduce(
@@ -198,10 +199,7 @@ def whatif(
 
 
 def _text(path: Path) -> str:
-    try:
-        text = decoded(path.read_bytes()).replace("\r\n", "\n")
-    except UnicodeError:
-        text = ""
+    text = decode_text(path.read_bytes(), str(path)).replace("\r\n", "\n")
     if not text.strip() or "\0" in text:
         raise casereplay.InputError(f"{path} is empty, or is not plain text.", "Save it as UTF-8.")
     return text

@@ -6,9 +6,15 @@ from casereplay.model.errors import InputError
 from casereplay.records.formats.delimited import read_delimited
 from casereplay.records.formats.jsonfile import read_json, read_json_lines
 from casereplay.records.formats.parquet import read_parquet
-from casereplay.records.formats.workbook import read_workbook
 from casereplay.records.formats.xes import read_xes
 from casereplay.records.raw import RawTable, Request
+
+
+def read_workbook(request: Request) -> RawTable:
+    from casereplay.records.formats import workbook  # openpyxl is slow to load, and most studies do not need it.
+
+    return workbook.read_workbook(request)
+
 
 _READERS: dict[str, Callable[[Request], RawTable]] = {
     "xlsx": read_workbook,
@@ -26,4 +32,6 @@ def read_file(request: Request) -> RawTable:
     reader = _READERS.get(request.path.name.lower().removesuffix(".gz").rpartition(".")[2], read_delimited)
     if request.settings.sheet is not None and reader is not read_workbook:
         raise InputError(f"{request.file} is no workbook, so it has no `sheet`.", "Remove that key.")
+    if request.settings.header_row is not None and reader not in (read_workbook, read_delimited):
+        raise InputError(f"{request.file} is no workbook or CSV file, so it has no `header_row`.", "Remove that key.")
     return reader(request)

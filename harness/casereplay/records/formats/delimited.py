@@ -3,73 +3,121 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import islice
+from typing import Any
 
 import polars as pl
 
 from casereplay.archives import unpacked
 from casereplay.model.errors import InputError, several
+from casereplay.model.limits import Cap
 from casereplay.model.words import count, quoted
-from casereplay.records.encodings import as_utf8
-from casereplay.records.raw import HEADER_SEARCH_ROWS, RawTable, Request, find_header, from_rows, note_a_title, tabulate
+from casereplay.records.footers import footer_start
+from casereplay.records.headers import HEADER_SEARCH_ROWS, count_wanted, find_header, likeliest_header
+from casereplay.records.raw import RawTable, Request, from_report, from_rows, without_blanks
+from casereplay.textfiles import Warn, decode_text
 
 _DELIMITERS = ",;\t|"
 _SAMPLE = 1 << 18
 _BLOCK = 1 << 24
-csv.field_size_limit(2**31 - 1)
+_MARKUP = re.compile(r"\s*(<!doctype html|<html|<table|<head|<meta|<\?xml|mime-version:)", re.IGNORECASE)
+_QUOTES_KEY = "If this export never puts cells in quotes, add `quotes: false` beside `source`."
+csv.field_size_limit(2**31 - 1)  # The limit on a cell is ours, and has its own message.
 
 
 def read_delimited(request: Request) -> RawTable:
     file = request.file
+    settings = request.settings
     with unpacked(request.path, file) as stream:
-        data = stream.read()
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1", b"%PDF")):
-        raise InputError(f"{file} is not a CSV file.", "Give it the ending of its format, or save it as .xlsx or CSV.")
-    data = as_utf8(data, file, request.settings.encoding, request.warn)
-    if b"\r" in data:
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    data = data.removesuffix(b"\x1a")  # the end-of-file mark of old Windows tools
-    if hint := re.match(rb'"?sep=."?\n', data):  # for Excel, which does not show it as a row
-        data = data[hint.end() :]
+        data = _plain_text(stream.read(), file, settings.encoding, request.warn).encode()
     if not re.search(rb"\S", data):
         raise InputError(f"{file} is empty.", "Export it again, with a header row.")
-    delimiter, (*title, header), found, start = _layout(data[:_SAMPLE].decode(errors="ignore"), request.wanted)
-    above = len(title)
-    if len(data) > _SAMPLE and start > _SAMPLE - 4:  # the sample may end within a character
-        problem = f"{file}: no header row ends within its first {_SAMPLE:,} bytes."
-        raise InputError(problem, "Start the file with a row of column names, and close any quote in it.")
-    note_a_title(title, found, file, request.warn)
-    data = data[start:]
-    spaced = len(header) > 1 and header[0][:1] != " " and all(name[:1] == " " for name in header[1:])
-    body = None if spaced else _parse_quickly(data, delimiter, len(header))
+
+    sample = data[:_SAMPLE].decode(errors="ignore")
+    dialect = _dialect(sample, request.wanted, has_quotes=settings.quotes is not False)
+    delimiter = dialect["delimiter"]
+    top = list(islice(csv.reader(io.StringIO(sample), **dialect), settings.header_row or HEADER_SEARCH_ROWS))
+    index = find_header(top, request.wanted, file, settings.header_row)
+    header = top[index]
+    first = index + 2
+    Cap.COLUMNS.check(len(header), file)
+    data = data[_end_of_rows(sample, dialect, index + 1, file) :]
+
+    if len(header) > 1 and header[0][:1] != " " and all(name[:1] == " " for name in header[1:]):
+        dialect["skipinitialspace"] = True
+        header = [name.strip().strip('"') for name in header]
+    misfits: dict[int, int] = {}
+    body = _parse_quickly(data, delimiter, len(header)) if list(dialect) == ["delimiter"] else None
     if body is None:
-        rows = csv.reader(
-            io.TextIOWrapper(io.BytesIO(data), "utf-8"), delimiter=delimiter, strict=True, skipinitialspace=spaced
-        )
-        body = _parse_strictly(rows, delimiter, len(header), file, above + 2)
+        rows = _strict_rows(io.TextIOWrapper(io.BytesIO(data), "utf-8"), dialect, file, first)
+        body = from_rows(len(header), _fitted(rows, len(header), misfits))
     del data
-    table = tabulate(file, [name.strip().strip('"') for name in header] if spaced else header, body, above + 2)
+    if settings.quotes is None:
+        _check_quotes(body, delimiter, file, first)
+
+    body = without_blanks(body)
+    end = footer_start(body, file, first)
+    faults = [
+        f"{file}, row {first + row}: this row has {count(cells, 'cell')}, but the header has {len(header)}."
+        for row, cells in misfits.items()
+        if row < end
+    ]
+    if faults:
+        raise several(faults, f"Quote any cell that holds {quoted(delimiter)} or a line break.")
+    table = from_report(file, header, body, first, end, request.warn)
     return replace(table, decimal_hint=None if delimiter == ";" else ".", has_numbers=False)
 
 
-def _layout(sample: str, wanted: Collection[str]) -> tuple[str, list[list[str]], int, int]:
-    """The delimiter; the rows down to the header; the wanted names in it; and the byte at which the rest starts."""
-    layouts = []
-    for delimiter in _DELIMITERS:
-        stream = io.StringIO(sample)
-        rows, ends = [], []
-        for row in islice(csv.reader(stream, delimiter=delimiter), HEADER_SEARCH_ROWS):
-            rows.append(row)
-            ends.append(stream.tell())
-        index, found = find_header(rows, wanted)
+def read_rows(content: bytes, file: str, wanted: Collection[str], warn: Warn) -> list[list[str]]:
+    """Returns every row of a small file as it stands. The `wanted` headings help to find the delimiter."""
+    text = _plain_text(content, file, None, warn)
+    if not text.strip():
+        return []
+    dialect = _dialect(text[:_SAMPLE], wanted, has_quotes=True)
+    rows = list(_strict_rows(io.StringIO(text), dialect, file, 1))
+    for number, row in enumerate(rows, start=1):
+        _check_row_quotes(row, dialect["delimiter"], f"{file}, row {number}")
+    return rows
+
+
+def _plain_text(content: bytes, file: str, encoding: str | None, warn: Warn) -> str:
+    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1", b"%PDF")):
+        raise InputError(f"{file} is not a CSV file.", "Give it the ending of its format, or save it as .xlsx or CSV.")
+    text = decode_text(content, file, declared=encoding, warn=warn)
+    if _MARKUP.match(text):
+        problem = f"{file} is an HTML or XML page, whatever its name says."
+        raise InputError(problem, "Open it in a spreadsheet, and save it as .xlsx or CSV.")
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = text.removesuffix("\x1a")  # Old Windows tools mark the end of a file with this.
+    hint = re.match(r'"?sep=."?\n', text)  # This is meant for Excel, which does not show it as a row.
+    return text[hint.end() :] if hint else text
+
+
+def _dialect(sample: str, wanted: Collection[str], *, has_quotes: bool) -> dict[str, Any]:
+    """Returns the options for `csv.reader`, with the delimiter that best shows the header and rows of its width."""
+    quoting: dict[str, Any] = {} if has_quotes else {"quoting": csv.QUOTE_NONE}
+
+    def fit(delimiter: str) -> tuple[int, int, int]:
+        rows = list(islice(csv.reader(io.StringIO(sample), delimiter=delimiter, **quoting), HEADER_SEARCH_ROWS))
+        index = likeliest_header(rows, wanted)
         header = rows[index]
         alike = sum(len(row) == len(header) for row in rows[index:]) if len(header) > 1 else 0
-        layouts.append(
-            ((found, alike, len(header)), (delimiter, rows[: index + 1], found, len(sample[: ends[index]].encode())))
-        )
-    return max(layouts, key=lambda layout: layout[0])[1]
+        return count_wanted(header, wanted), alike, len(header)
+
+    return {"delimiter": max(_DELIMITERS, key=fit), **quoting}
+
+
+def _end_of_rows(sample: str, dialect: dict[str, Any], rows: int, file: str) -> int:
+    """Returns the byte at which the first rows end."""
+    stream = io.StringIO(sample)
+    list(islice(csv.reader(stream, **dialect), rows))
+    end = len(sample[: stream.tell()].encode())
+    if end > _SAMPLE - 4:  # The sample may end within a character.
+        problem = f"{file}: no header row ends within its first {_SAMPLE:,} bytes."
+        raise InputError(problem, "Start the file with a row of column names, and close any quote in it.")
+    return end
 
 
 def _parse_quickly(data: bytes, delimiter: str, width: int) -> pl.DataFrame | None:
@@ -104,27 +152,50 @@ def _matches(data: bytes, pattern: str) -> bool:
     return True
 
 
-def _parse_strictly(reader: Iterable[list[str]], delimiter: str, width: int, file: str, first: int) -> pl.DataFrame:
-    def rows() -> Iterator[list[str]]:
-        number, faults = first, []
-        try:
-            for row in reader:
-                if len(row) != width:
-                    if "".join(row if len(row) < width else row[width:]).strip():
-                        cells = f"{quoted(delimiter.join(row))} has {count(len(row), 'cell')}"
-                        faults.append(f"{file}, row {number}: {cells}, but the header has {width}.")
-                    row = row[:width] + [""] * (width - len(row))
-                number += 1
-                yield row
-        except csv.Error as fault:
-            raise InputError(
-                f"{file}, row {number}: a quoted cell does not end properly ({fault}).",
-                'Close the quotes, and write a quote inside a quoted cell as "".',
-            ) from None
-        if faults:
-            mend = (
-                f"Quote any cell that holds {quoted(delimiter)} or a line break, and remove any note below the table."
-            )
-            raise several(faults, mend)
+def _strict_rows(lines: Iterator[str], dialect: dict[str, Any], file: str, first: int) -> Iterator[list[str]]:
+    number = first
+    try:
+        for row in csv.reader(lines, strict=True, **dialect):
+            yield row
+            number += 1
+    except csv.Error as error:
+        raise InputError(
+            f"{file}, row {number}: a quoted cell does not end properly ({error}).",
+            f'Close the quotes, and write a quote inside a quoted cell as "". {_QUOTES_KEY}',
+        ) from None
 
-    return from_rows(width, rows())
+
+def _fitted(rows: Iterator[list[str]], width: int, misfits: dict[int, int]) -> Iterator[list[str]]:
+    """Cuts or pads each row to the width. `misfits` gets the index and length of each that lacks or loses a cell."""
+    for index, row in enumerate(rows):
+        if len(row) != width and "".join(row if len(row) < width else row[width:]).strip():
+            misfits[index] = len(row)
+        yield row[:width] + [""] * (width - len(row))
+
+
+def _check_quotes(body: pl.DataFrame, delimiter: str, file: str, first: int) -> None:
+    for cells in body:
+        if cells.str.contains("\n", literal=True).any():
+            has_enough_delimiters = cells.str.count_matches(delimiter, literal=True) >= body.width - 1
+            for index in (has_enough_delimiters & cells.str.contains("\n", literal=True)).arg_true():
+                _check_row_quotes([cell or "" for cell in body.row(index)], delimiter, f"{file}, row {first + index}")
+
+
+def _check_row_quotes(row: list[str], delimiter: str, where: str) -> None:
+    """Refuses a row if two stray quotes seem to have joined several rows into one of its cells."""
+    for column, cell in enumerate(row):
+        if "\n" not in cell or len(row) == 1:
+            continue
+        lines = [line.split(delimiter) for line in cell.split("\n")]
+        first_row = row[:column] + lines[0]
+        last_row = lines[-1] + row[column + 1 :]
+        if len(first_row) != len(row) or len(last_row) != len(row):
+            continue
+        # Prose may have the right number of commas by chance, but not its dates and numbers in the right places.
+        shapes = ([re.sub(r"\d+", "0", text) for text in cells] for cells in (first_row, last_row))
+        if delimiter == "\t" or any(one == other and "0" in one for one, other in zip(*shapes, strict=True)):
+            swallowed = count(len(lines) - 1, "more row")
+            raise InputError(
+                f"{where}, column {column + 1}: a quote opens a cell that swallows {swallowed}.",
+                f"Remove the stray quote. {_QUOTES_KEY} If it is truly one cell, add `quotes: true`.",
+            )

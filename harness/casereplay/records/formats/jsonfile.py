@@ -11,11 +11,11 @@ from casereplay.model.base import Json
 from casereplay.model.errors import InputError, several
 from casereplay.model.names import unique_names
 from casereplay.model.words import listed, quoted
-from casereplay.records.encodings import as_utf8
 from casereplay.records.parts import as_page
 from casereplay.records.raw import RawTable, Request, as_text, from_records
 from casereplay.sandbox.arguments import whole_text
 from casereplay.study.load import fold
+from casereplay.textfiles import decode_text
 
 _DECODER = json.JSONDecoder(parse_float=Decimal, parse_constant=lambda _: None)
 
@@ -63,7 +63,7 @@ def read_json_lines(request: Request) -> RawTable:
 
 def _text(request: Request) -> str:
     with unpacked(request.path, request.file) as stream:
-        return as_utf8(stream.read(), request.file, request.settings.encoding, request.warn).decode()
+        return decode_text(stream.read(), request.file, declared=request.settings.encoding, warn=request.warn)
 
 
 def _from_lines(text: str, file: str) -> RawTable:

@@ -1,122 +1,174 @@
-"""Reads one sheet of an Excel workbook."""
+"""Reads the table on one sheet of an Excel workbook."""
 
-import posixpath
-import re
-from zipfile import ZipFile
+from collections import Counter
+from typing import Any
 
-import polars as pl
-from defusedxml.ElementTree import fromstring
+from openpyxl.utils import get_column_letter
 
-from casereplay.archives import office_file
 from casereplay.model.errors import InputError, nearest, several
+from casereplay.model.limits import Cap
 from casereplay.model.words import listed, quoted
-from casereplay.records.raw import (
+from casereplay.records.footers import footer_start
+from casereplay.records.formats.sheets import Grid, open_sheets, read_grid
+from casereplay.records.headers import (
     HEADER_SEARCH_ROWS,
-    MOST_EMPTY_CELLS,
-    RawTable,
-    Request,
+    count_wanted,
     find_header,
-    from_texts,
-    note_a_title,
+    is_number_or_time,
+    likeliest_header,
 )
+from casereplay.records.raw import RawTable, Request, from_report, from_rows, without_blanks
 from casereplay.study.load import fold
 
-_ERROR = re.compile(rb'<(?:\w+:)?c (?=[^>]*t="e")[^>]*?r="([A-Z]+)(\d+)"[^>]*(?<!/)>.*?<(?:\w+:)?v>([^<]*)', re.DOTALL)
-_UNCALCULATED = re.compile(rb'<c (?![^>]*t="str")[^>]*?r="([A-Z]+\d+)"[^>]*><f[^>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
-_ROUNDED = re.compile(rb'<c r="([A-Z]+)(\d+)"(?: s="\d+"| t="n")*><v>(\d{16,99}|\d\.?\d*[eE]\+?(?:1[5-9]|[2-9]\d))</v>')
-_MERGED = re.compile(rb'mergeCell ref="([A-Z]+)(\d+):\1(\d+)"')
+_NAME_THE_SHEET = "Name the one to read with `sheet`, beside `source`."
 
 
 def read_workbook(request: Request) -> RawTable:
-    import fastexcel
-
-    content = request.path.read_bytes()
-    with office_file(content, request.file, "an Excel workbook") as archive:
-        parts = _sheet_parts(archive)
-        sheets = {}
-        for name in _candidates(list(parts), request):
-            file = f"{request.file}, sheet {name}"
-            xml = archive.read(parts[name])
-            _check_extent(xml, file)
-            try:
-                # As texts, and from the first row: a guessed type would turn late misfits into nulls.
-                sheet = fastexcel.read_excel(content).load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
-            except fastexcel.FastExcelError as fault:
-                raise ValueError from fault
-            if sheet.height:
-                sheets[name] = sheet.to_polars(), xml
-    headers = {name: find_header(_top(grid), request.wanted) for name, (grid, _) in sheets.items()}
-    best = [name for name, (_, found) in headers.items() if found == max(found for _, found in headers.values())]
-    if len(best) != 1:
-        problem = f"{request.file} has the sheets {listed(map(quoted, best))}." if best else f"{request.file} is empty."
-        raise InputError(problem, "Name the one to read with `sheet`, beside `source`.")
-    [name] = best
-    file, top = f"{request.file}, sheet {name}", headers[name][0]
-    grid = _mended(*sheets[name], file)
-    note_a_title(_top(grid)[:top], headers[name][1], file, request.warn)
-    return from_texts(file, _top(grid)[top], grid.slice(top + 1), top + 2)
-
-
-def _sheet_parts(archive: ZipFile) -> dict[str, str]:
-    targets = {
-        link.get("Id"): link.get("Target", "") for link in fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-    }
-    parts = {}
-    for sheet in fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet"):
-        [target] = (targets[value] for key, value in sheet.items() if key.endswith("}id"))
-        if "chartsheets/" not in target:
-            parts[sheet.attrib["name"]] = posixpath.normpath(posixpath.join("/xl", target)).lstrip("/")
-    return parts
-
-
-def _candidates(names: list[str], request: Request) -> list[str]:
-    if (wanted := request.settings.sheet) is None:
-        return names
-    if found := [name for name in names if fold(name) == fold(wanted)]:
-        return found
-    raise InputError(f"{request.file} has no sheet {quoted(wanted)}.", nearest(wanted, names))
-
-
-def _top(grid: pl.DataFrame) -> list[list[str]]:
-    return [[cell or "" for cell in row] for row in grid.head(HEADER_SEARCH_ROWS).rows()]
-
-
-def _number(letters: bytes) -> int:
-    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
-
-
-def _filled_columns(xml: bytes) -> set[int]:
-    return set(map(_number, set(re.findall(rb' r="([A-Z]{1,3})\d+"[^>]*(?<!/)>', xml))))
-
-
-def _check_extent(xml: bytes, file: str) -> None:
-    """The reader makes room for every cell up to the farthest, however few are filled."""
-    far = [int(row) for row in re.findall(rb' r="[A-Z]{1,3}(\d{4,9})"[^>]*(?<!/)>', xml)] if len(xml) < 1e7 else [2**20]
-    if far and max(far) * max(_filled_columns(xml), default=0) > max(MOST_EMPTY_CELLS, len(xml) * 10):
-        raise InputError(f"{file} expands to a huge grid of empty cells.", "Delete the stray cells far from the table.")
-
-
-def _mended(grid: pl.DataFrame, xml: bytes, file: str) -> pl.DataFrame:
-    """Puts right what the reader loses, so that the sheet says what it would if it were saved as CSV.
-
-    It gives null for #N/A, for a formula with no saved result and down a merged cell; a date in 1899 for a time of
-    day; and invented digits for a number of more than fifteen.
-    """
-    if b"<f" in xml and (cells := _UNCALCULATED.findall(xml)):
-        faults = [f"{file}, cell {cell.decode()}: this formula has no saved result." for cell in cells]
+    with open_sheets(request.path.read_bytes(), request.file) as sheets:
+        sheet = _choose_sheet(sheets, request)
+        grid = read_grid(sheet, request.file)
+    file = f"{request.file}, sheet {sheet.title}"
+    if grid.uncalculated:
+        faults = [f"{file}, cell {cell}: this formula has no saved result." for cell in grid.uncalculated]
         raise several(faults, "Open the workbook in a spreadsheet and save it, or paste the formulas as values.")
-    grid = grid.select(pl.all().str.replace("^1899-12-3[01] ", ""))
-    patches = [(c, r, text.decode()) for c, r, text in (_ERROR.findall(xml) if b't="e"' in xml else ())]
-    patches += [(c, r, f"{float(number):.14E}") for c, r, number in _ROUNDED.findall(xml)]
-    merged = _MERGED.findall(xml)
-    if not patches and not merged:
-        return grid
-    first, columns = min(_filled_columns(xml)), [column.to_list() for column in grid.iter_columns()]
-    for letters, row, text in patches:
-        columns[_number(letters) - first][int(row) - 1] = text
-    for letters, top, bottom in merged:
-        if 0 <= _number(letters) - first < len(columns):
-            cells = columns[_number(letters) - first]
-            for row in range(int(top), min(int(bottom), len(cells))):
-                cells[row] = cells[row - 1]
-    return pl.DataFrame([pl.Series(str(n), cells, pl.String) for n, cells in enumerate(columns)])
+    if not grid.rows:
+        raise InputError(f"{file} is empty.", _NAME_THE_SHEET)
+    width = max(map(len, grid.rows))
+    for row in grid.rows:
+        row += [""] * (width - len(row))
+
+    declared = request.settings.header_row
+    top = grid.rows[: declared or HEADER_SEARCH_ROWS]
+    index = likeliest_header(top, request.wanted)
+    if declared or _heading_rows(grid, index) == (index, index):
+        index = find_header(top, request.wanted, file, declared)
+    upper, lower = _heading_rows(grid, index)
+    header = _header(grid, upper, lower)
+    _fill_merged(grid, header, lower + 1)
+    _show_mixed_currencies(grid, lower + 1)
+
+    columns = _table_columns(grid, header, lower + 1, file, request)
+    Cap.COLUMNS.check(len(columns), file)
+    body = from_rows(len(columns), ([row[column] for column in columns] for row in grid.rows[lower + 1 :]))
+    body = without_blanks(body)
+    end = footer_start(body, file, lower + 2)
+    return from_report(file, [header[column] for column in columns], body, lower + 2, end, request.warn)
+
+
+def _choose_sheet(sheets: list[Any], request: Request) -> Any:
+    """Returns the sheet that the study names, or else the one visible sheet that plainly holds its columns."""
+    by_title = {sheet.title: sheet for sheet in sheets}
+    if (named := request.settings.sheet) is not None:
+        for title, sheet in by_title.items():
+            if fold(title) == fold(named):
+                return sheet
+        raise InputError(f"{request.file} has no sheet {quoted(named)}.", nearest(named, by_title))
+
+    headers = {}
+    for title, sheet in by_title.items():
+        if rows := read_grid(sheet, request.file, most_rows=HEADER_SEARCH_ROWS).rows[:HEADER_SEARCH_ROWS]:
+            headers[title] = rows[likeliest_header(rows, request.wanted)]
+    if not headers:
+        raise InputError(f"{request.file} is empty.", "Export it again.")
+    hidden = {title for title in headers if by_title[title].sheet_state != "visible"}
+    found = {title: count_wanted(header, request.wanted) for title, header in headers.items()}
+    best = max(headers, key=lambda title: (found[title], title not in hidden))
+    rivals = [
+        title
+        for title in headers
+        if title not in hidden and (found[title] == found[best] or _is_alike(headers[title], headers[best]))
+    ]
+    if rivals == [best]:
+        return by_title[best]
+    titles = [quoted(title) + (" (hidden)" if title in hidden else "") for title in headers]
+    raise InputError(f"{request.file} has the sheets {listed(titles)}.", _NAME_THE_SHEET)
+
+
+def _is_alike(row: list[str], header: list[str]) -> bool:
+    """Says whether a sheet that starts with this row may hold more of the table that has this header."""
+    names = set(map(fold, header)) - {""}
+    others = set(map(fold, row)) - {""}
+    continues_with_no_header = len(row) == len(header) > 2 and any(map(is_number_or_time, row))
+    return continues_with_no_header or len(names & others) > len(names | others) / 2
+
+
+def _heading_rows(grid: Grid, index: int) -> tuple[int, int]:
+    """Returns the first and last of the rows that merged cells join into one header with the row at `index`."""
+    upper = lower = index
+    for merged in grid.merged:
+        top = merged.min_row - 1
+        bottom = merged.max_row - 1
+        if top <= index <= bottom:
+            upper = min(upper, top)
+            lower = max(lower, bottom)
+        if bottom in (index - 1, index) and bottom + 1 < len(grid.rows):
+            below = grid.rows[bottom + 1]
+            parts = [cell for cell in below[merged.min_col - 1 : merged.max_col] if cell]
+            is_title = len(parts) == sum(map(bool, below))
+            is_record = bottom == index and any(map(is_number_or_time, below))
+            if len(parts) > 1 and not is_record and not (is_title and bottom < index):
+                upper = min(upper, top)
+                lower = max(lower, bottom + 1)
+    return upper, min(lower, len(grid.rows) - 1)
+
+
+def _header(grid: Grid, upper: int, lower: int) -> list[str]:
+    """Names each column by its lowest heading. Where that is repeated, the headings above go before it."""
+    rows = [list(row) for row in grid.rows[upper : lower + 1]]
+    for merged in grid.merged:
+        if upper <= merged.min_row - 1 < lower:
+            row = rows[merged.min_row - 1 - upper]
+            for column in range(merged.min_col, min(merged.max_col, len(row))):
+                row[column] = row[merged.min_col - 1]
+    stacks = [[cell.strip() for cell in column if cell.strip()] or [""] for column in zip(*rows, strict=True)]
+    uses = Counter(fold(stack[-1]) for stack in stacks)
+    return [stack[-1] if uses[fold(stack[-1])] == 1 else " ".join(stack) for stack in stacks]
+
+
+def _fill_merged(grid: Grid, header: list[str], start: int) -> None:
+    """Gives a merged cell's value to every row and named column that it covers."""
+    for merged in grid.merged:
+        if not (start < merged.min_row <= len(grid.rows) and merged.min_col <= len(header)):
+            continue
+        first_row = grid.rows[merged.min_row - 1]
+        left = merged.min_col - 1
+        if sum(map(bool, first_row)) == 1 and merged.max_col > merged.min_col:
+            continue  # This is a note across the table.
+        columns = [left, *(n for n in range(left + 1, min(merged.max_col, len(header))) if header[n])]
+        currencies = grid.currencies[left]
+        for index in range(merged.min_row - 1, min(merged.max_row, len(grid.rows))):
+            for column in columns:
+                grid.rows[index][column] = first_row[left]
+                if merged.min_row - 1 in currencies:
+                    grid.currencies[column][index] = currencies[merged.min_row - 1]
+
+
+def _show_mixed_currencies(grid: Grid, start: int) -> None:
+    """In a column with several currencies, a number means nothing without its sign."""
+    for column, by_row in grid.currencies.items():
+        signs = {index: sign for index, sign in by_row.items() if index >= start}
+        if len(set(signs.values())) > 1:
+            for index, sign in signs.items():
+                space = " " if sign[-1].isalpha() else ""
+                grid.rows[index][column] = sign + space + grid.rows[index][column]
+
+
+def _table_columns(grid: Grid, header: list[str], start: int, file: str, request: Request) -> list[int]:
+    """Returns the table's columns. One that is beside the headed ones, and is only partly filled, is a margin."""
+    headed = [column for column, name in enumerate(header) if name]
+    if not headed:
+        raise InputError(f"{file} has no header in its first {HEADER_SEARCH_ROWS} rows.", "Give its `header_row`.")
+    body = grid.rows[start:]
+    records = [row for row in body if any(row[headed[0] : headed[-1] + 1])]
+    columns: list[int] = []
+    for column in range(len(header)):
+        is_named = count_wanted([f"column_{len(columns) + 1}"], request.wanted)
+        if headed[0] <= column <= headed[-1]:
+            columns.append(column)
+        elif any(row[column] for row in body):
+            if is_named or (len(records) > 1 and all(row[column] for row in records)):
+                columns.append(column)
+            else:
+                letter = get_column_letter(column + 1)
+                request.warn(f"{file}, column {letter} has no heading, so its notes were left out.")
+    return columns

@@ -1,0 +1,91 @@
+"""Finds the totals and notes that a report prints below its table."""
+
+import math
+import re
+
+import polars as pl
+
+from casereplay.model.errors import InputError
+from casereplay.records.numbers import read_numbers
+
+_MOST_ROWS = 30
+_TOTAL = re.compile(r"\W*((grand|sub)\W?)?(totals?|totaal|totale|sum|summe|gesamt\w*|count|average)\b\W*", re.I)
+_FIGURE = re.compile(r"[\W\d]*( [a-z]+)?", re.I)
+"""Matches what a row of totals holds beside its label, such as £1,204.50 or 7 cases."""
+_ROW_COUNT = re.compile(r"(?<![\d,.])(\d{1,3}(?:,\d{3}){1,4}|\d{1,15}) (?:row|record)s?\b", re.I)
+_SIGN_OFF = re.compile(r"\b(generated|exported|printed) \w+|end of |page \d|source:|copyright|©|confidential", re.I)
+_CUT_SHORT = re.compile(r"truncated|export stopped|exceeded the|limit (reached|exceeded)|first [\d,]+ r", re.I)
+
+
+def footer_start(body: pl.DataFrame, file: str, first: int) -> int:
+    """Returns the index at which the footer starts, or the body's height if it has none.
+
+    Blank cells must be null, and `first` is the number of the body's first row in the file.
+    """
+    is_filled = body.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+    closing_rows: dict[int, dict[int, str]] = {}
+    for index in reversed(is_filled.arg_true().tail(_MOST_ROWS).to_list()):
+        cells = {column: cell.strip() for column, cell in enumerate(body.row(index)) if cell is not None}
+        if not (_may_be_note(cells, body.width) or _may_be_total(cells)):
+            break
+        closing_rows[index] = cells
+    if not closing_rows:
+        return body.height
+
+    records = body.head(min(closing_rows)).filter(is_filled.head(min(closing_rows)))
+    always_filled = {number for number, column in enumerate(records) if not column.has_nulls()}
+    for index, cells in sorted(closing_rows.items()):
+        gaps = len(always_filled - cells.keys())
+        texts = {later: " ".join(row.values()) for later, row in closing_rows.items() if later >= index}
+        is_set_apart = records.height > 0 and not is_filled[index - 1] and " " in "".join(texts.values())
+        is_note = _may_be_note(cells, body.width) and gaps > 0 and (is_set_apart or _is_sign_off(texts[index]))
+        if is_note or _is_total(cells, gaps, records):
+            for later, text in texts.items():
+                _check_whole(text, int(is_filled.head(index).sum()), f"{file}, row {first + later}")
+            return index
+    return body.height
+
+
+def _may_be_note(cells: dict[int, str], width: int) -> bool:
+    text = cells[min(cells)]
+    is_labelled_pair = len(cells) == 2 and (text.endswith(":") or _is_sign_off(text))
+    return len(cells) < width and (len(cells) == 1 or is_labelled_pair)
+
+
+def _is_sign_off(text: str) -> bool:
+    return any(pattern.search(text) for pattern in (_SIGN_OFF, _ROW_COUNT, _CUT_SHORT))
+
+
+def _may_be_total(cells: dict[int, str]) -> bool:
+    label, *others = cells.values()
+    has_no_label = min(cells) > 0 and _FIGURE.fullmatch(label)
+    return bool(has_no_label or _TOTAL.match(label)) and all(map(_FIGURE.fullmatch, others))
+
+
+def _is_total(cells: dict[int, str], gaps: int, records: pl.DataFrame) -> bool:
+    """A record may be called Total too, so two signs are needed. `gaps` counts empty cells that every record fills."""
+    if records.is_empty() or not _may_be_total(cells):
+        return False
+    label = cells[min(cells)]
+    has_sum = records.height > 1 and any(_is_sum(cell, records.to_series(column)) for column, cell in cells.items())
+    if _TOTAL.fullmatch(label):
+        return has_sum or gaps > 0
+    if _TOTAL.match(label):
+        return has_sum or gaps > 1
+    return has_sum and gaps > 0
+
+
+def _is_sum(cell: str, column: pl.Series) -> bool:
+    texts = pl.concat([pl.Series([cell]), column.drop_nulls().str.strip_chars()])
+    for mark in ".,":
+        numbers = read_numbers(texts, mark).cast(pl.Float64, strict=False)
+        if numbers[0] and math.isclose(numbers[0], numbers.slice(1).sum(), abs_tol=0.005):
+            return True
+    return False
+
+
+def _check_whole(note: str, records: int, where: str) -> None:
+    counts = [int(number.replace(",", "")) for number in _ROW_COUNT.findall(note)]
+    if _CUT_SHORT.search(note) or max(counts, default=0) > records:
+        problem = f"{where}: this footer says that there are more rows than the {records:,} in the file."
+        raise InputError(problem, "Export all the rows. If none is missing, delete the footer.")

@@ -1,0 +1,139 @@
+"""Reads the sheets of an Excel workbook cell by cell, each as the text that its owner sees."""
+
+import io
+import math
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime, time, timedelta
+from functools import cache
+from typing import Any
+
+from openpyxl import load_workbook
+from openpyxl.cell.read_only import ReadOnlyCell
+from openpyxl.utils.escape import unescape
+from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
+from openpyxl.worksheet.cell_range import CellRange
+
+from casereplay.archives import office_file
+from casereplay.model.errors import InputError
+from casereplay.records.raw import as_text
+from casereplay.sandbox.arguments import whole_text
+
+_MOST_SPARSE_CELLS = 10_000_000
+_CURRENCY = re.compile(r'\[\$([^-\]]+)|([£$€¥₹₩₽₺₪])(?!-)|"\s*([A-Z]{3}|kr\.?|zł|Kč|Ft)\s*"')
+"""Matches the currency of a number format: [$€-407], a bare sign, or a quoted code."""
+_CODE_FORMAT = re.compile(r'(?:"[^"0]*"|\\[^0]|[- ])*(?:0(?:\\?[- /])*){2,}')
+"""Matches a number format that pads a code with zeros, such as 000000, 00-00-00 or "AC"0000."""
+
+
+@dataclass
+class Grid:
+    """One sheet's cells. Rows and columns count from 0, and a row ends at its last filled cell."""
+
+    rows: list[list[str]] = field(default_factory=list)
+    merged: list[CellRange] = field(default_factory=list)
+    currencies: dict[int, dict[int, str]] = field(default_factory=lambda: defaultdict(dict))
+    """The currency that a number is shown in, by column and then by row."""
+    uncalculated: list[str] = field(default_factory=list)
+    """The addresses of formulas that have no saved result. Their cells hold the formula."""
+
+
+class _Parser(WorkSheetParser):
+    """The parser behind openpyxl's read-only mode, which itself gives neither merged ranges nor unsaved formulas."""
+
+    def parse_cell(self, element: Any) -> dict[str, Any]:
+        cell: dict[str, Any] = super().parse_cell(element)
+        if cell["value"] is None and cell["data_type"] != "str" and element.find(FORMULA_TAG) is not None:
+            cell.update(value=f"={element.findtext(FORMULA_TAG)}", data_type="f")
+        return cell
+
+
+@contextmanager
+def open_sheets(content: bytes, file: str) -> Iterator[list[Any]]:
+    """Gives the workbook's sheets, for `read_grid`."""
+    with office_file(content, file, "an Excel workbook"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # They concern styles and extensions, which are not read.
+        with closing(load_workbook(io.BytesIO(content), read_only=True, keep_links=False)) as book:
+            yield book.worksheets
+
+
+def read_grid(sheet: Any, file: str, *, most_rows: float = math.inf) -> Grid:
+    """Reads a sheet. With `most_rows`, it stops after that many filled rows, and may miss merged ranges."""
+    book = sheet.parent
+    grid = Grid()
+    width = filled_cells = filled_rows = 0
+    with sheet._get_source() as source:
+        parser = _Parser(source, sheet._shared_strings, True, book.epoch, book._date_formats, book._timedelta_formats)
+        for _, parsed in parser.parse():
+            cells = [ReadOnlyCell(sheet, **cell) for cell in parsed if cell["value"] is not None]
+            for cell in cells:
+                width = max(width, cell.column)
+                filled_cells += 1
+                if cell.row * width > max(_MOST_SPARSE_CELLS, filled_cells * 100):
+                    problem = f"{file}, sheet {sheet.title}, cell {cell.coordinate} makes a huge grid of empty cells."
+                    raise InputError(problem, "Delete the stray cells far from the table.")
+                _add_cell(grid, cell)
+            filled_rows += bool(cells)
+            if filled_rows >= most_rows:
+                break
+    if parser.merged_cells:
+        grid.merged = list(parser.merged_cells.mergeCell)
+    return grid
+
+
+def _add_cell(grid: Grid, cell: Any) -> None:
+    while len(grid.rows) < cell.row:
+        grid.rows.append([])
+    row = grid.rows[cell.row - 1]
+    row += [""] * (cell.column - len(row))
+    if cell.data_type == "f":
+        grid.uncalculated.append(cell.coordinate)
+    if cell.data_type != "n":
+        row[cell.column - 1] = _text(cell.value)
+    elif currency := _currency(cell.number_format):
+        grid.currencies[cell.column - 1][cell.row - 1] = currency
+        row[cell.column - 1] = _number(cell.value)
+    else:
+        row[cell.column - 1] = _padded(_number(cell.value), cell.number_format)
+
+
+def _text(value: object) -> str:
+    if isinstance(value, str):
+        return whole_text(unescape(value)).replace("\r\n", "\n").replace("\r", "\n")
+    if isinstance(value, datetime | time):
+        return str(value).removesuffix("000")  # Excel keeps milliseconds.
+    if isinstance(value, timedelta):
+        minutes, seconds = divmod(round(abs(value).total_seconds(), 3), 60)
+        hours, minutes = divmod(int(minutes), 60)
+        sign = "-" if value < timedelta(0) else ""
+        return f"{sign}{hours:02}:{minutes:02}:{seconds:06.3f}".removesuffix(".000")
+    return as_text(value) or ""
+
+
+def _number(value: float) -> str:
+    if abs(value) >= 1e15:
+        return f"{value:.14E}"  # Excel keeps fifteen digits, so any more would be invented.
+    text = as_text(value) or ""
+    # A formula such as 0.1 + 0.2 leaves an error in its last digits, which Excel does not show.
+    if len(text.lstrip("-0.")) >= 15 and math.isclose(value, round(value, 6), rel_tol=1e-15, abs_tol=1e-10):
+        return as_text(round(value, 6) or 0) or ""
+    return text
+
+
+@cache
+def _currency(number_format: str) -> str:
+    match = _CURRENCY.search(number_format)
+    return "".join(match.groups("")) if match else ""
+
+
+def _padded(number: str, number_format: str) -> str:
+    if not (_CODE_FORMAT.fullmatch(number_format) and number.isdigit()):
+        return number
+    before, *between = re.sub(r'["\\]', "", number_format).split("0")
+    digits = number.zfill(len(between))
+    extra = len(digits) - len(between)
+    return before + digits[:extra] + "".join(digit + mark for digit, mark in zip(digits[extra:], between, strict=True))
