@@ -34,6 +34,7 @@ def shown(desk):
 
 
 @pytest.mark.parametrize(("encoded", "expected"), [("MDk=", 123.45), ("/zg=", -2), ("AYag", 1000)])
+@pytest.mark.slow
 def test_a_decimal_with_no_schema_needs_its_scale(tmp_path, encoded, expected):
     desk = topic_desk(tmp_path, [{"v": encoded}])
     with pytest.raises(InputError, match=r"(?s)line 1, column after\.v: .*`scale"):
@@ -49,8 +50,21 @@ def test_a_decimal_with_no_schema_needs_its_scale(tmp_path, encoded, expected):
         ({"name": "io.debezium.time.MicroTimestamp"}, 1735693261000000, "2025-01-01T01:01:01Z"),
     ],
 )
+@pytest.mark.slow
 def test_a_schema_says_how_to_decode_a_value(tmp_path, schema, encoded, expected):
     assert shown(topic_desk(tmp_path, [{"v": encoded}], schema)) == [expected]
+
+
+def test_a_decimal_of_variable_scale_is_read_by_its_own_scale(tmp_path):
+    desk = topic_desk(tmp_path, [{"v": {"scale": 1, "value": "MDk="}}])
+    assert shown(desk.set({"tables.t.show": ["after.v.value"]})) == [1234.5]
+
+
+def test_a_request_may_not_show_an_encoded_decimal(tmp_path):
+    desk = table_desk(tmp_path, "v\n1\n", {"history": {"shape": "static"}})
+    desk.write("c.jsonl", json.dumps({"id": 1, "at": "2025-03-01", "result": "done", "k": "MDk=", "__op": "c"}))
+    with pytest.raises(InputError, match=r"column k: .* in base64"):
+        desk.set({"cases.source": "c.jsonl"}).build()
 
 
 def test_a_date_with_no_schema_needs_its_format(tmp_path):

@@ -30,6 +30,7 @@ def values(desk):
         ({"paging": {"next": {"after": "x"}}}, {}),
     ],
 )
+@pytest.mark.slow
 def test_an_answer_is_refused_until_all_its_pages_are_there(tmp_path, first, last):
     desk = events_desk(tmp_path, "p*.json").write("p1.json", page(1, first))
     with pytest.raises(InputError, match=r"p1\.json is one page"):
@@ -45,7 +46,7 @@ def test_a_page_that_was_saved_twice_does_not_stand_in_for_a_missing_one(tmp_pat
 
 
 def test_a_sum_of_money_is_no_count_of_records(tmp_path):
-    assert values(events_desk(tmp_path, "p.json").write("p.json", page(1, {"total": 250}))) == [1]
+    assert values(events_desk(tmp_path, "p.json").write("p.json", page(1, {"total": 250, "limit": 500}))) == [1]
 
 
 def test_a_copy_of_a_part_is_read_once(tmp_path):

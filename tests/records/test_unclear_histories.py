@@ -95,6 +95,7 @@ def test_old_values_may_not_be_codes_where_the_table_has_labels_or_the_reverse(t
         ("2025-01-20 09:30", "2025-01-02 09:30", {"timezone": "Asia/Tokyo"}, "2025-01-02T00:30:00Z"),
     ],
 )
+@pytest.mark.slow
 def test_old_values_are_read_as_the_log_says_that_it_is_written(tmp_path, today, old, settings, expected):
     assert values(changes_desk(tmp_path, today, f"a,2025-04-01,v,{old},x\n", **settings)) == [expected]
 
@@ -108,6 +109,7 @@ def test_old_values_are_read_as_the_log_says_that_it_is_written(tmp_path, today,
         ('"[""Tax"", ""Cards""]"', "a,2025-04-01,v,,Tax\n", '["Cards"]'),
     ],
 )
+@pytest.mark.slow
 def test_a_field_with_several_values_is_undone_one_value_at_a_time(tmp_path, today, log, expected):
     desk = changes_desk(tmp_path, today, log)
     with pytest.raises(InputError, match=r'(?s)"v" seems to hold several values.*`lists'):

@@ -8,6 +8,7 @@ from casereplay.model.errors import Place, nearest
 from casereplay.model.tools import NO_DECISION
 from casereplay.records.cells import first_of
 from casereplay.records.exports import Exports
+from casereplay.records.shapes.captured import check_readable
 from casereplay.records.shapes.order import order_fix, steps
 from casereplay.records.source import Named, Role, Source, named
 from casereplay.records.spans import Reading
@@ -58,6 +59,7 @@ def open_case_source(exports: Exports, study: Settings, root: Place) -> Source:
     source = Source(exports, cases, place, names, Reading(cases.timezone or study.timezone, "earliest"))
     if cases.timezone is None:
         check_zone(source, place)
+    check_readable(source, [*cases.show, *(one.column for one in outcome.compared().values())], place)
     return source
 
 

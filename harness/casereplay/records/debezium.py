@@ -56,7 +56,11 @@ def decoded(raw: RawTable, settings: SourceSettings) -> RawTable:
     decoders = {schema: dict(_schema_decoders(schema, settings)) for schema in schemas.unique()}
     for name in raw.cells.columns:
         scale = scales.get(fold(on_side(name, "after")))
-        if scale is not None:
+        own_scales = columns.get(name.removesuffix(".value") + ".scale") if name.endswith(".value") else None
+        if own_scales is not None:  # A decimal of variable scale is an object of the two.
+            places = own_scales.cast(pl.Int16, strict=False).fill_null(0)
+            columns[name] = _decoded_column(raw, name, [partial(_decimal, scale=number) for number in places])
+        elif scale is not None:
             columns[name] = _decoded_column(raw, name, [partial(_decimal, scale=scale)] * raw.cells.height)
         elif any(name in by_column for by_column in decoders.values()):
             columns[name] = _decoded_column(raw, name, [decoders[schema].get(name, str) for schema in schemas])

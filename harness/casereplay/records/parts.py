@@ -18,7 +18,7 @@ _NEXT_PAGE = r"(odata)?next(records|page)?(url|uri|link|token|cursor|href|after)
 _HAS_MORE = r"(has)?more(records|results)?|hasnext(page)?"
 _IS_LAST = r"done|(is)?last(page)?|endofstream"
 _TOTAL = r"total(size|count|results|records|elements|items|entries|rows)|odatacount"
-_POSITION = r"startat|maxresults|offset|limit|page|perpage|pagesize|next|previous"
+_POSITION = r"startat|maxresults|offset|page|perpage|pagesize|next|previous"
 
 
 @dataclass(frozen=True)

@@ -131,7 +131,7 @@ def read_timeline(exports: Exports, source: Source, study: Settings, name: str, 
     if not shown:
         raise place.error("this table shows no column.", "Show at least one, or remove the table.")
     in_use = list(dict.fromkeys([*shown, *(one.name for one in used)]))
-    captured.check_readable(source, table, in_use, place)
+    captured.check_readable(source, in_use, place)
     if isinstance(history, Versions):
         versions.check_ties(source, history, rows, in_use, place / "history")
     return Timeline(source, rows, pieces, shown, blanked, conditions, log_start)

@@ -13,7 +13,7 @@ from casereplay.records.shapes.versions import keys_of
 from casereplay.records.source import Role, Source
 from casereplay.records.values import Column
 from casereplay.study.load import fold
-from casereplay.study.tables import Table, Versions
+from casereplay.study.tables import Versions
 
 _SHORT_BASE64 = r"^([A-Za-z0-9+/]{4}){0,4}[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]{2}$"
 _UNLIKE_A_WORD = r"=$|^.{0,2}[a-z0-9+/][A-Z].{0,2}$|^[A-Z]{2,3}[a-z+].?$"
@@ -45,10 +45,10 @@ def without_placeholders(source: Source, history: Versions) -> Source:
     return source.restated(replace(source.raw, cells=pl.DataFrame(filled)))
 
 
-def check_readable(source: Source, table: Table, used: Iterable[str], place: Place) -> None:
+def check_readable(source: Source, used: Iterable[str], place: Place) -> None:
     """Refuses, all at once, the columns in use that still hold a placeholder or look encoded."""
     captured = set(map(fold, row_columns(source.raw)))
-    declared = set(map(fold, [*table.types, *table.formats]))
+    declared = set(map(fold, [*source.settings.types, *source.settings.formats]))
     errors = []
     for name in used:
         column = source[name]
