@@ -71,6 +71,12 @@ def test_a_shared_name_without_shared_values_is_no_link(tmp_path):
     assert "link" not in draft(tmp_path, {"claims.csv": CLAIMS, "policies.csv": policies})["tables"]["policies"]
 
 
+def test_equal_amounts_are_no_link(tmp_path):
+    claims = table("claim_id,amount,received,decision", [(f"C{n}", 100 + 7 * n, day(n), decision(n)) for n in ROWS])
+    fees = table("branch,amount", [(f"B{n}", 100 + 7 * n) for n in ROWS])
+    assert "link" not in draft(tmp_path, {"claims.csv": claims, "fees.csv": fees})["tables"]["fees"]
+
+
 def test_shared_values_link_columns_whose_names_differ(tmp_path):
     claims = table("claim_id,insured_ref,received,decision", [(n, 7100 + n, day(n), decision(n)) for n in ROWS])
     cover = table("contract_no,excess", [(7100 + n, 75) for n in ROWS])

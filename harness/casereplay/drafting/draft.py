@@ -191,14 +191,14 @@ def _tables(exports: Exports, cases: CaseGuess, profiles: list[Profile], ask: As
     if _hide_changing_columns(cases, logs):
         waiting.insert(0, cases.profile)
     request = [fact for fact in cases.profile.facts if fact.name in cases.section.values["show"]]
-    owners = [Owner(CASE, cases.profile, [*request, cases.id], steps=0)]
+    case = Owner(CASE, cases.profile, [*request, cases.id], steps=0)
+    links = {profile: possible_links(profile, case) for profile in profiles}
     tables = Section()
     while waiting or logs:
         if not waiting:  # No table has claimed this log as its history, so it is a table itself.
             waiting.append(logs.pop(0).profile)
         # The surest link is made first, so that a bridge table is there before a weak link is considered.
-        links = {profile: possible_links(profile, owners) for profile in waiting if profile is not cases.profile}
-        best = {profile: max(link.score for link in found) for profile, found in links.items() if found}
+        best = {other: max(link.score for link in links[other]) for other in waiting if links.get(other)}
         profile = max(best, key=best.__getitem__, default=waiting[0])
         waiting.remove(profile)
         name = slug(profile.stem)
@@ -208,7 +208,10 @@ def _tables(exports: Exports, cases: CaseGuess, profiles: list[Profile], ask: As
         section = profile.options.copy()
         if profile in best:
             choice = choose(f"What links {profile.file} to a case?", links[profile], ask)
-            owners.append(_put_linked_table(section, name, choice.value, choice.notes, logs))
+            owner = _put_linked_table(section, name, choice.value, choice.notes, logs)
+            del links[profile]
+            for other, found in links.items():
+                found.extend(possible_links(other, owner))
             tables.put(name, section)
             _use_link_to_case(exports, cases, choice.value, section)
         else:

@@ -1,7 +1,6 @@
 """Finds what links a table to a case. Shared values make a link, and names only support one."""
 
 import re
-from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import polars as pl
@@ -44,8 +43,11 @@ def overlap(ours: Fact, theirs: Fact) -> float:
     return float(small.is_in(large.implode()).sum()) / len(small)
 
 
-def possible_links(profile: Profile, owners: Sequence[Owner]) -> list[Candidate[Link]]:
-    return [candidate for link in _pairs(profile, owners) if (candidate := _weigh(link))]
+def possible_links(profile: Profile, owner: Owner) -> list[Candidate[Link]]:
+    columns = [fact for fact in profile.facts if fact.could_be_id]
+    targets = [fact for fact in owner.columns if fact.could_be_id]
+    weighed = (_weigh(Link(profile, column, owner, target)) for target in targets for column in columns)
+    return [candidate for candidate in weighed if candidate]
 
 
 def names_customers(profile: Profile) -> bool:
@@ -53,19 +55,11 @@ def names_customers(profile: Profile) -> bool:
     return _subject_words(profile.stem) == {"customer"}
 
 
-def _pairs(profile: Profile, owners: Sequence[Owner]) -> Iterator[Link]:
-    columns = [fact for fact in profile.facts if fact.could_be_id]
-    for owner in owners:
-        for target in owner.columns:
-            if target.could_be_id:
-                yield from (Link(profile, column, owner, target) for column in columns)
-
-
 def _weigh(link: Link) -> Candidate[Link] | None:
     """Returns the link with its evidence, or None if it could be chance or would join strangers."""
     ours = link.column
     theirs = link.target
-    if not _picks_own_rows(link):
+    if _is_quantity(link) or not _picks_own_rows(link):
         return None
     share = overlap(ours, theirs)
     if share < _LEAST_OVERLAP:
@@ -83,11 +77,22 @@ def _weigh(link: Link) -> Candidate[Link] | None:
         candidate.add(2 if our_subject == their_subject else 1, "their names agree")
     if ours.is_unique or theirs.is_unique:
         candidate.add(1, "one of them identifies its rows")
-    if ours.says(IDS) or theirs.says(IDS):
-        candidate.add(1, "it is named like an id")
+    if _is_named_like_id(ours) or _is_named_like_id(theirs):
+        candidate.add(2, "it is named like an id")
     if link.owner.steps:
         candidate.add(-link.owner.steps, f"it reaches the case by way of {link.owner.name}")
     return candidate
+
+
+def _is_named_like_id(fact: Fact) -> bool:
+    return fact.says(f"{IDS}|code$") or heading_rank(fact.name) is not None
+
+
+def _is_quantity(link: Link) -> bool:
+    """Says whether both columns are plain numbers, such as amounts, which can be equal but identify nothing."""
+    if link.column is link.profile.facts[0] or link.target is link.owner.profile.facts[0]:
+        return False
+    return all(fact.type == "integer" and not _is_named_like_id(fact) for fact in (link.column, link.target))
 
 
 def _picks_own_rows(link: Link) -> bool:
@@ -126,7 +131,7 @@ def _could_be_chance(link: Link) -> bool:
         return False
     ends = [(link.column, link.profile), (link.target, link.owner.profile)]
     numbers_own_rows = [fact.is_unique and fact is profile.facts[0] for fact, profile in ends]
-    named_like_ids = [fact.says(IDS) or heading_rank(fact.name) is not None for fact, _ in ends]
+    named_like_ids = [_is_named_like_id(fact) for fact, _ in ends]
     highest = max(wanted.to_list())
     lowest = min(wanted.to_list())
     if all(named_like_ids) and not all(numbers_own_rows):

@@ -186,7 +186,8 @@ class Profile:
             if name in self.formats or texts.is_empty() or not look_like_stamps(read_stamps(texts.head(20))).all():
                 continue
             readings = read_stamps(texts)
-            day, month = readings["day_first"], readings["month_first"]
+            day = readings["day_first"]
+            month = readings["month_first"]
             for is_day_first, other in ((True, month), (False, day)):
                 if other.has_nulls() and not (day if is_day_first else month).has_nulls():
                     evidence.setdefault(is_day_first, f"{name} has {texts.filter(other.is_null())[0]}")
