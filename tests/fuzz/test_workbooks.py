@@ -103,7 +103,10 @@ def test_damaged_xml_is_read_or_refused(owner, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "rows",
-    [b'<row r="99999999999"/>', b"".join(b'<row r="%d"><c r="XFD%d"/></row>' % (n, n) for n in range(9, 9999))],
+    [
+        b'<row r="99999999999"><c><v>1</v></c></row>',
+        b"".join(b'<row r="%d"><c r="XFD%d"><v>1</v></c></row>' % (n, n) for n in range(9, 9999)),
+    ],
     ids=["down", "across"],
 )
 def test_stray_cells_do_not_become_a_huge_grid(owner, tmp_path, rows):

@@ -127,7 +127,16 @@ def test_a_sheet_with_another_table_is_passed_over(read):
     assert read(book(LOAN_ROWS, People=[["name", "loan"], ["Ada", "L1"]]), ["loan", "amount"]) == RECORDS
 
 
-@pytest.mark.parametrize("title", ["Loans\n", "Loans,Leeds,2025-04-01\n\n", "Loans,Run by Ada,\n", "loan,All,\n\n"])
+@pytest.mark.parametrize(
+    "title",
+    [
+        "Loans\n",
+        "Loans,Leeds,2025-04-01\n\n",
+        "Loans,Run by Ada,\n",
+        "loan,All,\n\n",
+        "Report,Loans\nRun on,2025-04-01\n\n",
+    ],
+)
 @pytest.mark.parametrize("wanted", [[], ["loan"]])
 def test_a_title_is_passed_over(read, title, wanted):
     assert read(title + LOANS, wanted) == RECORDS
@@ -176,6 +185,7 @@ def test_a_footer_that_tells_of_missing_rows_is_refused(read, footer):
         read(f'{LOANS}\n"{footer}"')
 
 
+@pytest.mark.slow
 def test_a_closing_total_is_no_open_case(desk):
     assert desk.write("cases.csv", CASES + "Total,,,,,102.65,,54.15,,\n").build().open == 1
 
@@ -225,6 +235,7 @@ def test_a_sheet_of_rulings_is_decoded_like_an_export(tmp_path, warnings):
     assert "read as cp1250" in warnings[0]
 
 
+@pytest.mark.slow
 def test_cases_to_add_may_come_in_a_workbook_with_a_title(desk):
     desk.build()
     content = io.BytesIO()

@@ -36,22 +36,25 @@ def find_header(rows: Rows, wanted: Collection[str], file: str, declared: int | 
 
     index = likeliest_header(rows, wanted)
     found = count_wanted(rows[index], wanted)
-    for later in range(index + 1, len(rows)):
-        row = rows[later]
-        if not _filled(row):
-            continue
+    has_passed_records = False
+    # A wide title looks like a header. A row of words that heads numbers or times further down gives it away.
+    for later, row in enumerate(rows[index + 1 :], start=index + 1):
         if any(map(is_number_or_time, row)):
-            break
-        if count_wanted(row, wanted) < found or _filled(row) < _filled(rows[index]):
+            has_passed_records = True
             continue
-        headed_values = _headed_values(rows, later)
+        if row == rows[index] or count_wanted(row, wanted) < found or _filled(row) < _filled(rows[index]):
+            continue
+        headed = len(_headed_values(rows, later))
+        is_wider = _filled(row) > _filled(rows[index])
         is_set_apart = not _filled(rows[later - 1])
-        if _filled(row) > _filled(rows[index]) and is_set_apart:
+        if has_passed_records and not (is_set_apart and headed):
+            continue
+        follows_a_narrower_title = is_wider and (is_set_apart or headed > 1)
+        follows_a_title_and_a_gap = is_set_apart and headed and not has_passed_records
+        if follows_a_narrower_title or follows_a_title_and_a_gap:
             index = later
-        elif len(headed_values) > 1 or (headed_values and is_set_apart):
-            if not (is_set_apart or _filled(row) > _filled(rows[index])):
-                raise _two_headers(file, index, later)
-            index = later
+        elif headed > 1:
+            raise _two_headers(file, index, later)
 
     has_title_next_to_it = index > 0 and _filled(rows[index - 1]) > 0
     if has_title_next_to_it and not found and _filled(rows[index]) < 3 and not _headed_values(rows, index):
