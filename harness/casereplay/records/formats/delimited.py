@@ -144,7 +144,8 @@ def _matches(data: bytes, pattern: str) -> bool:
         end = data.find(b"\n", start + _BLOCK) + 1 or len(data)
         quotes = data.count(b'"', start, end)
         while quotes % 2 and end < len(data):
-            last, end = end, data.find(b"\n", end) + 1 or len(data)
+            last = end
+            end = data.find(b"\n", end) + 1 or len(data)
             quotes += data.count(b'"', last, end)
         if not pl.Series([data[start:end]]).cast(pl.String).str.contains(pattern)[0]:
             return False
