@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import json
+import re
 import sqlite3
 import zipfile
 from contextlib import closing
@@ -202,7 +203,8 @@ def test_ids_and_times_that_excel_turned_into_numbers_give_the_clean_scenes(desk
     ],
 )
 def test_a_windows_code_page_is_worked_out_and_named(desk, text, page):
-    desk.write("cases.csv", CASES.replace("Wrong fee", f'"{text}"').encode(page))
+    messages = "Refund please|Refund again|Charged twice|One more|Wrong fee"
+    desk.write("cases.csv", re.sub(messages, f'"{text}"', CASES).encode(page))
     assert (desk.scenes()["C6"].request["message"], page in desk.build().warnings[0]) == (text, True)
 
 

@@ -263,10 +263,12 @@ def test_the_cases_of_a_few_customers_count_as_that_many(tmp_path):
     assert "`cases.group` was changed" in shop.set({"cases.group": GONE}).score().reasons[0]
 
 
-@pytest.mark.parametrize(("still_open", "expected"), [(15, []), (16, ["open-cases"])])
-def test_more_than_a_fifth_of_the_arrivals_being_open_is_a_concern(tmp_path, still_open, expected):
+@pytest.mark.parametrize(
+    ("still_open", "status", "expected"), [(15, "", []), (16, "", ["open-cases"]), (16, "Pending", ["open-cases"])]
+)
+def test_more_than_a_fifth_of_the_arrivals_being_open_is_a_concern(tmp_path, still_open, status, expected):
     rows = requests()
-    rows += [one | {"id": f"open-{one['id']}", "result": "", "paid": ""} for one in rows[20 : 20 + still_open]]
+    rows += [one | {"id": f"open-{one['id']}", "result": status, "paid": ""} for one in rows[20 : 20 + still_open]]
     exclusion = {"cases.exclude.odd": "coalesce(result, '') not in ('pay', 'refuse', 'escalate')"}
     assert raised(Shop(tmp_path, rows, exclusion).run("sound")) == expected
 

@@ -14,6 +14,7 @@ from casereplay.study.load import written_later
 
 _SHORTEST_GAP = timedelta(days=90)
 _FEWEST_FOR_A_STRAY = 20
+_WAITING = r"(?i)^(open|pending( .*)?|new|in[ _-]progress|under[ _-]review|awaiting.*)$"
 
 
 def count_arrivals(past: Past, left_out: Collection[str]) -> Arrivals | None:
@@ -60,7 +61,8 @@ def _open_days(past: Past) -> pl.Series:
     settings = past.study.settings
     source = past.cases.source
     starts = source[settings.cases.arrived_at].spans["start"]
-    rows = with_clock(past.cases.open_arrivals.to_frame("arrives"), starts, settings.timezone)
+    waiting = _waiting_rows(past).cast(past.cases.open_arrivals.dtype)
+    rows = with_clock(pl.concat([past.cases.open_arrivals, waiting]).to_frame("arrives"), starts, settings.timezone)
     later_columns = written_later(settings.cases)
     for name, sql in settings.cases.exclude.items():
         place = past.study.place / "cases" / "exclude" / name
@@ -71,3 +73,13 @@ def _open_days(past: Past) -> pl.Series:
         with suppress(InputError):
             rows = rows.filter(~meets(source, rows, sql, place))
     return rows["today"].str.to_date("%Y-%m-%d", strict=False)
+
+
+def _waiting_rows(past: Past) -> pl.Series:
+    """Returns the rows that are left out with an outcome such as "Pending". Such a case is open in all but name."""
+    settings = past.study.settings.cases
+    source = past.cases.source
+    is_waiting = source[settings.outcome.column].trimmed.str.contains(_WAITING).fill_null(False)
+    is_left_out = ~source[settings.id].cells.is_in(past.cases.rows["id"].implode())
+    rows = (is_waiting & is_left_out).arg_true()
+    return rows.clear() if settings.log else rows
