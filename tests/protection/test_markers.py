@@ -80,8 +80,11 @@ def test_without_protect_the_markers_reach_the_model_and_the_store(people, monke
 def test_neither_a_warning_nor_a_leak_nor_the_key_brings_a_marker_into_the_store(protected):
     protected.edit("people.csv", "3530111333300000", "ask Xanthippe")
     protected.edit("people.csv", "York", "Goodwill for Mrs Vexworth to GB82 WEST 1234 5698 7654 32")
-    warnings = "\n".join(protected.set({"protect.drop": ["people.born", "cases.note"]}).build().warnings)
-    assert "column card: a value is not like" in warnings
+    protected.set({"protect.drop": ["people.born", "cases.note"]})
+    with pytest.raises(casereplay.InputError, match="column card: a value is not a number") as refusal:
+        protected.build()
+    assert "Xanthippe" not in str(refusal.value)
+    warnings = "\n".join(protected.set({"tables.people.types.card": "text"}).build().warnings)
     assert "people.town" in warnings and "the case's own note" in warnings
     assert markers_in(parts := stored(protected)) == set()
     assert not any(b"Xanthippe" in part or b"k" * 32 in part for part in parts)

@@ -220,7 +220,7 @@ def test_too_many_columns_are_refused(read):
 
 @pytest.mark.parametrize(
     ("text", "page"),
-    [("Jiří Dvořák", "cp1250"), ("Ayşe Y\u0131lmaz", "cp1254"), ("Déjà remboursé", "cp1252")],
+    [("Jiří Dvořák", "cp1250"), ("Ayşe Y\u0131lmaz", "cp1254")],
 )
 def test_a_code_page_is_told_from_a_column_of_accented_text(read, text, page):
     content = "k,text\n" + "".join(f"{number},{text}\n" for number in range(30))

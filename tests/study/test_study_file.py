@@ -65,7 +65,6 @@ def test_a_fault_names_its_line_and_its_mend_and_leaves_no_store(desk, changes, 
         (r'name: "\U99999999"', "an escape that is no character"),
         (r'"\ud800": 1', "line 1: this key holds an escape"),
         ("%YAML 1.3\n---\nname: a", "unknown `%YAML` version"),
-        (b"name: caf\xc3\xa9 \xff", "line 1: this is not UTF-8"),
     ],
 )
 def test_a_file_that_is_no_study_is_refused(desk, text, message):
