@@ -68,7 +68,7 @@ PLANTS = {
     "a later time among other texts": ("certain", "request.x", lambda d: in_request(d, pl.when(APPROVED).then("closed_at").otherwise(pl.lit("n/a")))),
     "a closing time stamped on every version": ("certain", "loans.x", lambda d: in_loans(d, pl.col("closed_at"))),
     "a history declared static": ("certain", "date_changes.changed_at", lambda d: d.set({"tables.date_changes.history": {"shape": "static"}})),
-    "corrections with no recorded_at": ("certain", "loans.loaded_at", lambda d: d.set({"tables.loans.history.recorded_at": GONE})),
+    "corrections with no recorded_at": ("certain", "loans.loaded_at", lambda d: d.set({"tables.loans.history.recorded_at": GONE, "tables.loans.history.newest_first": False})),
     "a copy of the outcome": ("certain", "request.x", lambda d: in_request(d, pl.col("decision").str.to_titlecase())),
     "a column derived from the outcome": ("certain", "request.x", lambda d: d.set({"cases.columns": {"y": "length(decision)", "x": "y % 2"}, "cases.show": [*SHOW, "x"]})),
     "the column that the outcome is derived from": ("certain", "request.decision", lambda d: d.set({"cases.columns": {"y": "upper(decision)"}, "cases.outcome.column": "y", "cases.show": [*SHOW, "decision"]})),
