@@ -5,10 +5,10 @@ import re
 import polars as pl
 
 from casereplay.curation.case_queries import REQUEST, ROW, CaseQuery, real_scope
+from casereplay.curation.categories import MOST_CATEGORIES, check_categories
 from casereplay.model.base import Row
 from casereplay.model.errors import InputError, Place, nearest
 from casereplay.model.words import listed, plain, quoted
-from casereplay.records.categories import MOST_CATEGORIES, check_categories
 from casereplay.records.past import Past
 from casereplay.records.protected import Where
 from casereplay.sandbox.check import sql_at

@@ -6,20 +6,20 @@ from datetime import date
 
 from casereplay.answers.keys import AnswerKey
 from casereplay.answers.rulings import STANDING
+from casereplay.curation.arrivals import count_arrivals
 from casereplay.curation.chunks import chunks_of, column_digests
+from casereplay.curation.customers import find_customers
 from casereplay.curation.hold_back import Holdable, hold_back
 from casereplay.curation.keys import exported_keys, overrides_met
 from casereplay.curation.memory import Memory, definitions_of, shape_of
+from casereplay.curation.policy_changes import policy_changes
 from casereplay.curation.sampling import Candidate, draw
 from casereplay.model.base import Digest, compact
 from casereplay.model.run import BY_RULING, FORGOTTEN, Census, Progress
 from casereplay.model.sample import Sample
 from casereplay.model.scene import Columns, Layout
 from casereplay.model.words import listed
-from casereplay.records.arrivals import count_arrivals
-from casereplay.records.customers import find_customers
 from casereplay.records.past import Past
-from casereplay.records.policy_changes import policy_changes
 from casereplay.records.values import rows_of
 from casereplay.store.casesets import Draft, Member
 from casereplay.study.cases import Override

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from casereplay.curation.customers import exported_groups
 from casereplay.curation.memory import Memory
 from casereplay.model.base import compact, digest
-from casereplay.records.customers import exported_groups
 from casereplay.records.past import Past
 from casereplay.study.selection import Select
 

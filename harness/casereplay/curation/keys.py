@@ -9,10 +9,10 @@ import polars as pl
 from casereplay.answers.keys import AnswerKey, Argument
 from casereplay.curation.attributes import attribute_values, exposures
 from casereplay.curation.case_queries import cases_meeting, real_scope, scene_scope
+from casereplay.curation.customers import case_groups
 from casereplay.model.base import Scalar
 from casereplay.model.words import quoted
 from casereplay.records.cases import meets
-from casereplay.records.customers import case_groups
 from casereplay.records.past import Past
 from casereplay.records.values import rows_of
 from casereplay.study.cases import Override

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
+from casereplay.curation.customers import heading_rank
 from casereplay.drafting.choices import Ask, Candidate, Choice, Given, choose, overruled
 from casereplay.drafting.document import Section
 from casereplay.drafting.event_log import EventLog, as_event_log
@@ -18,7 +19,6 @@ from casereplay.drafting.outcomes import (
 from casereplay.drafting.profile import IDS, LATER, Fact, Profile, slug, some
 from casereplay.model.errors import InputError
 from casereplay.model.words import count, percent
-from casereplay.records.customers import heading_rank
 
 _CASE_WORDS = "case|trace|ticket|request|claim|complaint|application|incident|dispute"
 _COUNTER_WORDS = r"event|row|log\b|sys|column|unnamed|index|step|seq"

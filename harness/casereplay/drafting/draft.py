@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from casereplay.curation.customers import find_customers
 from casereplay.drafting.cases import CaseGuess, NoCases, guess_cases
 from casereplay.drafting.choices import Ask, Candidate, Given, choose
 from casereplay.drafting.document import Section
@@ -19,7 +20,6 @@ from casereplay.model.errors import InputError, Place, nearest
 from casereplay.model.policy import ESCALATE, REFUSE, Policy
 from casereplay.model.run import Progress
 from casereplay.model.words import count, listed, quoted
-from casereplay.records.customers import find_customers
 from casereplay.records.exports import Exports
 from casereplay.records.past import Past, rebuild
 from casereplay.study.links import CASE

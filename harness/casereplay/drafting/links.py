@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import polars as pl
 
+from casereplay.curation.customers import heading_rank
 from casereplay.drafting.choices import Candidate
 from casereplay.drafting.profile import IDS, Fact, Profile, words
 from casereplay.model.words import count, percent
-from casereplay.records.customers import heading_rank
 
 _LEAST_OVERLAP = 0.5
 _LEAST_OVERLAP_WITHOUT_NAMES = 0.8

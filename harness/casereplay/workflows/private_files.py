@@ -64,7 +64,7 @@ def _documents(study: StudyFile, pinned: Collection[str]) -> list[Path]:
     settings = study.settings
     if not (settings.cases.files or any(table.files for table in settings.tables.values())):
         return []
-    from casereplay.records.named_documents import private_documents  # polars is slow to import
+    from casereplay.curation.named_documents import private_documents  # polars is slow to import
 
     with suppress(InputError):
         return [study.folder / name for name in private_documents(study, pinned)]

@@ -5,9 +5,9 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from casereplay.curation.customers import heading_rank
 from casereplay.model.errors import Place
 from casereplay.model.words import plain
-from casereplay.records.customers import heading_rank
 from casereplay.records.protected import Where, spelled
 from casereplay.records.source import Role, Source
 from casereplay.study.load import fold
