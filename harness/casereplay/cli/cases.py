@@ -9,7 +9,7 @@ import typer
 import casereplay
 from casereplay.cli.data import check_log
 from casereplay.cli.options import AsJson, CaseSetVersion, StoreAt, StudyAt
-from casereplay.cli.terminal import command, emit, progress_bar, say, table, warn
+from casereplay.cli.terminal import command, emit, paragraph, progress_bar, say, table, warn
 from casereplay.model.words import count, listed, pairs, plain
 
 if TYPE_CHECKING:
@@ -26,6 +26,8 @@ def build(study: StudyAt = None, store: StoreAt = None, as_json: AsJson = False)
     if as_json:
         return emit(results.as_json(built))
     changes.tell_build(built)
+    if built.why and built.why not in built.warnings:
+        paragraph(built.why)
     say(f"Digest: {built.digest}")
     audit, run = (command(*words, study=study, store=store) for words in (["audit"], ["run", "AGENT"]))
     return say(f"Next: look for leaks with {audit}, then replay the cases with {run}.")

@@ -48,7 +48,12 @@ def _of(part: int, whole: int) -> str:
 
 def tell_refresh(found: Refresh) -> None:
     tell_build(found, verb="Would seal" if found.dry_run else "Sealed")
-    why = "the study now shows something else" if found.settings_changed else "someone has rewritten history"
+    if found.settings_changed:
+        why = "the study now shows something else"
+    elif found.reader_changed:
+        why = "this release reads the exports differently, or someone has rewritten history"
+    else:
+        why = "someone has rewritten history"
     lists = {
         "New": found.new_cases,
         "Aged out": found.aged_out,

@@ -49,6 +49,16 @@ class Customers(Frozen):
     """Kish's effective number of customers, which is lower than `distinct` if a few have most of the cases."""
 
 
+class BuildInputs(Frozen):
+    """Digests of what a build read and of what read it. They tell why a later build differs."""
+
+    reader: Digest
+    """Of casereplay's own code, and of the libraries that read values."""
+    settings: Digest
+    exports: Digest
+    """It is empty if a source is a database."""
+
+
 class Census(Frozen):
     """What a build found in the exports, beside the cases that it kept."""
 
@@ -88,6 +98,7 @@ class Census(Frozen):
     """A digest of the setting behind each of `group`, `exposure` and `attributes.NAME`."""
     held_share: float = 0
     """The share that `select.hold_back` asked for."""
+    inputs: BuildInputs | None = None
 
     def sampling(self) -> Sampling:
         return Sampling(strata=self.sample.strata if self.sample else (), carried=self.carried)

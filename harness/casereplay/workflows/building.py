@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from casereplay.answers.rulings import Ruling, Rulings
+from casereplay.curation.differences import Difference, difference
 from casereplay.curation.memory import Memory
 from casereplay.model.base import Digest, Frozen, digest_of
 from casereplay.model.errors import several
@@ -22,7 +23,7 @@ from casereplay.study.load import StudyFile, fold
 from casereplay.workflows.acceptances import check_acceptances
 from casereplay.workflows.cautions import cautions
 from casereplay.workflows.checking import check_rules
-from casereplay.workflows.fingerprint import exports_fingerprint, last_writes, reading_fingerprint, same_documents
+from casereplay.workflows.fingerprint import build_inputs, last_writes, same_documents
 from casereplay.workflows.remembering import remembered, stored_rulings
 from casereplay.workflows.static_tables import earlier_static_columns
 from casereplay.workflows.workspace import Study
@@ -49,6 +50,8 @@ class Build(Frozen):
     held_back: int = 0
     reopened: tuple[str, ...] = ()
     """The cases that have changed under their ruling."""
+    why: str | None = None
+    """How a new version differs from the one before, and which of the build's inputs changed."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,7 @@ class Prepared:
     reads: Reads
     holds_unprotected: bool
     """The study now has `protect`, and the store has versions from before that."""
+    difference: Difference | None
 
     def case_ids(self, store: Store) -> list[str]:
         if isinstance(self.content, CaseSet):
@@ -80,6 +84,8 @@ class Prepared:
 
     def warnings(self) -> Iterator[str]:
         yield from cautions(self.study, self.census)
+        if self.difference and self.difference.may_be_reread:
+            yield self.difference.account
         if self.holds_unprotected:
             yield "Versions and runs from before `protect` still hold the real values. `casereplay purge` erases them."
 
@@ -110,6 +116,7 @@ def built(prepared: Prepared, caseset: CaseSet, is_new: bool) -> Build:
         else {},
         held_back=len(census.held_back),
         reopened=tuple(census.reopened),
+        why=prepared.difference.account if prepared.difference else None,
         warnings=(*prepared.warnings(), *(f"A certain leak stops any run. {leak}" for leak in leaks)),
     )
 
@@ -141,7 +148,9 @@ class ExportReader:
         self._study = study
         self._progress = progress
         self._writes = last_writes(study)
-        self.fingerprint = exports_fingerprint(study)
+        self.inputs = build_inputs(study)
+        self.fingerprint = digest_of(self.inputs.canonical()) if self.inputs.exports else ""
+        """An empty one matches no earlier build."""
 
     @cached_property
     def past(self) -> "Past":
@@ -184,9 +193,9 @@ def prepare(
         from casereplay.leaks.checks import certain_leaks
 
         content, census = curate(reader.past, memory, progress)
-        census = census.model_copy(update={"leaks": tuple(certain_leaks(reader.past))})
+        census = census.model_copy(update={"leaks": tuple(certain_leaks(reader.past)), "inputs": reader.inputs})
         # A database has no fingerprint, so the cases that it gave stand in for one.
-        exports = reader.fingerprint or digest_of([reading_fingerprint(study), sorted(content.members)])
+        exports = reader.fingerprint or digest_of([reader.inputs.canonical(), sorted(content.members)])
         inputs = digest_of([exports, census.documents])
         census = _with_earlier_audit(census, inputs, store)
         if audited and census.suspects is None:
@@ -196,7 +205,8 @@ def prepare(
     reads = check_rules(study, census.layout)
     mixed = census.protected and not all(earlier.protected for earlier in casesets.censuses(store))
     fingerprint = _build_fingerprint(reader, memory)
-    return Prepared(study, content, census, fingerprint, len(known), new_rulings, written, reads, mixed)
+    changed = difference(store, content, census) if isinstance(content, Draft) else None
+    return Prepared(study, content, census, fingerprint, len(known), new_rulings, written, reads, mixed, changed)
 
 
 def prepare_audited(study: StudyFile, store: Store, progress: Progress) -> Prepared:
@@ -243,5 +253,8 @@ def commit(prepared: Prepared, store: Store) -> tuple[CaseSet, bool]:
         caseset, is_new = casesets.seal(store, prepared.content, prepared.census, prepared.fingerprint)
         if is_new:
             summary = f"Sealed case set version {caseset.version}, with {count(caseset.cases, 'case')}"
-            log.record(store, "version", summary, caseset.model_dump(mode="json", exclude={"census"}))
+            details = caseset.model_dump(mode="json", exclude={"census"})
+            if prepared.difference:
+                details["why"] = prepared.difference.account
+            log.record(store, "version", summary, details)
     return caseset, is_new

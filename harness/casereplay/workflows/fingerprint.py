@@ -8,26 +8,22 @@ from pathlib import Path
 
 from casereplay.model.base import Digest, digest, digest_of
 from casereplay.model.limits import Cap
-from casereplay.model.run import Census
+from casereplay.model.run import BuildInputs, Census
 from casereplay.protection.key import keyed_digest, read_key
 from casereplay.protection.queries import scene_queries
 from casereplay.study.load import StudyFile, source_files
 from casereplay.study.sources import Query
 
 
-def exports_fingerprint(study: StudyFile) -> Digest:
-    """Covers the content of the exports, but not of documents, and how they are read.
-
-    It is empty, and matches nothing, if a source is a database: only a query would show whether that has changed.
-    """
-    if any(isinstance(part.source, Query) for part in study.settings.sources()):
-        return ""
-    files = {name: file_digest(study.folder / name) for name in sorted(_exports(study))}
-    return digest_of([reading_fingerprint(study), files])
+def build_inputs(study: StudyFile) -> BuildInputs:
+    """Covers the content of the exports, but not of documents, and how they are read."""
+    exports = ""  # Only a query would show whether a database has changed.
+    if not any(isinstance(part.source, Query) for part in study.settings.sources()):
+        exports = digest_of({name: file_digest(study.folder / name) for name in sorted(_exports(study))})
+    return BuildInputs(reader=digest_of(_own_code()), settings=_settings_fingerprint(study), exports=exports)
 
 
-def reading_fingerprint(study: StudyFile) -> Digest:
-    """Covers the settings and the code that read the exports."""
+def _settings_fingerprint(study: StudyFile) -> Digest:
     settings = study.settings
     shape = [settings.timezone, list(settings.tables), [part.canonical() for part in settings.sources()]]
     if settings.protect.is_on:  # a build checks the SQL against what is protected, so that counts too
@@ -35,7 +31,7 @@ def reading_fingerprint(study: StudyFile) -> Digest:
         shape.append(keyed_digest(read_key(study), digest_of(protection)))
     # A limit is tested as the exports are read, so whether it holds must not depend on what was built before.
     limits = [cap.most for cap in (Cap.CELL, Cap.COLUMNS, Cap.DOCUMENT, Cap.SCENE_ROWS)]
-    return digest_of([_own_code(), shape, limits])
+    return digest_of([shape, limits])
 
 
 def last_writes(study: StudyFile) -> dict[str, tuple[int, ...]]:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from casereplay.answers.keys import AnswerKey
+from casereplay.curation.differences import has_other_reader
 from casereplay.model.base import Digest, Frozen, digest_of
 from casereplay.model.errors import InputError, nearest, several
 from casereplay.model.run import CaseSet, Census, Progress, silent
@@ -38,6 +39,8 @@ class Refresh(Build):
     scenes_changed: tuple[str, ...]
     settings_changed: bool
     """The study itself now shows something else, which would explain changed scenes."""
+    reader_changed: bool
+    """Another release built the earlier version, which would explain them too."""
     drift: dict[str, Drift]
     """Each outcome's and tag's share of the cases."""
     added: tuple[str, ...]
@@ -107,6 +110,7 @@ def refresh(
         outcomes_changed={case: pair for case, pair in said.items() if pair[0] != pair[1]},
         scenes_changed=tuple(case for case in both if then[case].scene != now[case].scene),
         settings_changed=last.census.shape not in ("", census.shape) or _columns(last.census) != _columns(census),
+        reader_changed=has_other_reader(last.census, census),
         drift=dict(_drift(before.values(), after.values())),
         added=tuple(added),
         kept=census.carried,
