@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
-from ruamel.yaml.error import YAMLError
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.events import AliasEvent
 from ruamel.yaml.nodes import ScalarNode
 from ruamel.yaml.representer import SafeRepresenter
@@ -18,6 +18,7 @@ from casereplay.model.base import Json, compact, digest
 from casereplay.model.errors import InputError
 from casereplay.model.incident import Incident
 from casereplay.model.limits import Cap
+from casereplay.study.yaml_errors import known_mistake
 from casereplay.textfiles import decode_text
 
 _HEADER = "# A casereplay incident: a recorded session that went wrong, and that no agent may repeat.\n"
@@ -64,10 +65,13 @@ def as_file(incident: Incident) -> str:
 
 def read_incident(path: Path, name: str) -> Incident:
     raw = file_content(path, name, Cap.TRACE_SIZE)
+    source = decode_text(raw, name)
     try:
-        content = _parsed(decode_text(raw, name), name)
+        content = _parsed(source, name)
         text = compact(content).encode()
     except (YAMLError, ValueError, TypeError, RecursionError) as fault:
+        if isinstance(fault, MarkedYAMLError) and (mistake := known_mistake(fault, source, name)):
+            raise mistake from None
         mark = getattr(fault, "problem_mark", None)
         where = f", line {mark.line + 1}," if mark else ""
         raise InputError(f"{name}{where} is not an incident in YAML and UTF-8.", _MEND) from None

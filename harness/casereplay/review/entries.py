@@ -42,6 +42,8 @@ class Entry(NamedTuple):
 def read_entries(path: Path, warn: Warn = lambda _: None) -> list[Entry]:
     """Every row that was exported or filled in. Columns are found by their headers, and cases by their ids."""
     sheets = read_sheets(path, _HEADERS, warn)
+    if not any(sheets.values()):
+        raise InputError(f"{path.name} is empty.", f"Save it again. {_EXPORT_AGAIN}")
     if "" in sheets:
         return _entries(sheets[""], path.name)
     # Rulings are on two sheets, and on any copy or renaming of them.
@@ -77,8 +79,11 @@ def _entries(rows: _Grid, where: str) -> list[Entry]:
             f"Put the header back. {_EXPORT_AGAIN}",
         )
     entries = []
-    for number, row in filter(lambda pair: any(pair[1]), enumerate(rows[top + 1 :], start=top + 2)):
+    for number, row in enumerate(rows[top + 1 :], start=top + 2):
         cells = dict(zip(header, row, strict=False))
+        is_header_again = all(fold(cells.get(fold(name), "")) == fold(name) for name in (CASE, RULING, REVIEWER))
+        if is_header_again or not any(row):
+            continue
         entries.append(Entry(f"{where}, row {number}", *(cells.get(fold(name), "").strip() for name in _HEADERS)))
     # A row that the owner added belongs to the same export as the others. A footer, with no entry, is no row.
     references = {entry.reference for entry in entries} - {""}

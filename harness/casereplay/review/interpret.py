@@ -23,7 +23,9 @@ if TYPE_CHECKING:
 
 def entry_digest(entry: "Entry") -> Digest:
     """The same wherever the row is moved to, and however a spreadsheet pads it."""
-    return digest_of([fold(text) for text in (entry[1:] if entry.values else entry[1:-1])])
+    cells = entry[1:] if entry.values else entry[1:-1]
+    # Rulings store this digest, so it must not change when `fold` does.
+    return digest_of([" ".join(text.split()).casefold() for text in cells])
 
 
 def outcome_labels(tools: Toolset, agreed: Sequence[str]) -> list[str]:

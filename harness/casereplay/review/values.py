@@ -1,6 +1,8 @@
 """Reads the arguments that a process owner typed, such as `amount: £41.90`."""
 
 import re
+import unicodedata
+from decimal import Decimal
 
 from casereplay.answers.keys import AnswerKey
 from casereplay.model.base import Json
@@ -11,8 +13,8 @@ from casereplay.review.columns import VALUES
 from casereplay.sandbox.arguments import Signature
 from casereplay.study.load import fold
 
-_AMOUNT = re.compile(r"[£$€]? ?(-?(?:\d{1,3}(?:,\d{3}){1,4}\.\d+|\d{1,15}(?:\.\d+|,\d\d?)?)) ?[£$€]?")
-"""1,204 is left out: it is a thousand in one country and one in another."""
+_MOST_DIGITS = 15
+"""A spreadsheet keeps no more."""
 
 
 class BadRow(Exception):
@@ -33,7 +35,7 @@ def typed_values(text: str, label: str, key: AnswerKey, tools: Toolset) -> dict[
     if not takers:
         raise BadRow(f"{quoted(label)} has no value that the study compares. Empty {VALUES}.")
     likely = [name for name in takers if not key.arguments[name].in_request] or list(takers)
-    values = {}
+    values: dict[str, Json] = {}
     for part in filter(str.strip, re.split(r"[;\n]|,\s*(?=[^\W\d][\w.]* *[:=])", text)):
         named = re.fullmatch(r"\s*([^\W\d][\w.]*) *[:=](.*)", part)
         if named is None and len(likely) != 1:
@@ -44,17 +46,43 @@ def typed_values(text: str, label: str, key: AnswerKey, tools: Toolset) -> dict[
         name = next((name for name in takers if fold(name) == fold(given)), "")
         if not name:
             raise BadRow(f"{quoted(given)} is no value of {quoted(label)}. {nearest(given, takers)}")
-        values[name] = _value(typed, name.rpartition(".")[2], takers[name])
+        value = _value(typed, name.rpartition(".")[2], takers[name])
+        if values.setdefault(name, value) != value:
+            raise BadRow(f"{VALUES} gives two values for {name}. Keep one of them.")
     return values
 
 
 def _value(text: str, param: str, tool: Tool) -> Json:
     value: Json = text
-    if tool.column_type(param) in ("integer", "number") and (amount := _AMOUNT.fullmatch(text)):
-        value = float(amount[1].replace(",", "" if "." in amount[1] else "."))
-        value = int(value) if value.is_integer() else value
+    if tool.column_type(param) in ("integer", "number"):
+        value = _number(text, param)
     elif tool.column_type(param) == "boolean":
         value = {"true": True, "yes": True, "false": False, "no": False}.get(text.lower(), text)
     if fault := Signature(Tool(params={param: tool.params[param]})).fault({param: value}):
         raise BadRow(f"{VALUES} does not fit, since {fault}. Write amounts as 1204.50, and dates as 2025-01-31.")
     return value
+
+
+def _number(text: str, param: str) -> int | float | str:
+    """Reads a number with either decimal mark, as an export's would be read. Any other text is returned as it is."""
+    import polars as pl  # It is slow to load, and few rulings correct a number.
+
+    from casereplay.records.numbers import read_numbers
+
+    ascii_digits = "".join(str(unicodedata.decimal(character, character)) for character in text)
+    texts = pl.Series([ascii_digits.replace("\uff0e", ".").replace("\uff0c", ",")])  # the full-width marks
+    spellings = [read_numbers(texts, mark, padded=True).item() for mark in ".,"]
+    readings = {Decimal(spelling) for spelling in spellings if spelling is not None}
+    if not readings:
+        return text
+    if len(readings) > 1:
+        fraction, whole = sorted(readings, key=abs)
+        raise BadRow(
+            f"{VALUES} does not fit, since {quoted(text)} is read differently from one country to another. "
+            f"Write {param}: {whole} or {param}: {fraction}0."
+        )
+    number = readings.pop()
+    is_rounded = int(number.as_tuple().exponent) > 0  # A spreadsheet shows 123456789012 as 1.23457E+11.
+    if is_rounded or number.adjusted() >= _MOST_DIGITS:
+        return text
+    return int(number) if number == int(number) else float(number)

@@ -18,12 +18,15 @@ from casereplay.model.base import Json, Section
 from casereplay.model.errors import InputError, Place, nearest
 from casereplay.model.limits import Cap
 from casereplay.model.words import quoted
+from casereplay.study.yaml_errors import RETYPE_SPACES, syntax_error
 from casereplay.textfiles import decode_text
 
 S = TypeVar("S", bound=Section)
 
 _MOST_DEPTH = 50
 _NO_CHARACTER = re.compile("[\0\ud800-\udfff]")
+_MISPLACED_SPACE = re.compile("(^|:)\xa0")
+"""Matches a no-break space that was meant to indent a key or to end it. YAML takes it for a part of the key."""
 _AS_WRITTEN = ("missing", "map")
 """Keys whose items stand for cells of an export: there `NULL`, `true` and `1.50` are texts."""
 _EXPECTED = {
@@ -54,12 +57,7 @@ def _compose(path: Path) -> Node:
     try:
         node: Node | None = yaml.compose(text)
     except MarkedYAMLError as fault:
-        mark = fault.problem_mark or fault.context_mark
-        source = (text.splitlines()[mark.line :] or [""])[0].strip()
-        raise InputError(
-            f"{path.name}, line {mark.line + 1}: {quoted(source)} is not valid YAML: {str(fault.problem)[:200]}.",
-            "Indent with spaces, close every bracket, and put quotes round a text that holds `: ` or `#`.",
-        ) from None
+        raise syntax_error(fault, text, path.name) from None
     except (ValueError, OverflowError, AssertionError, KeyError):  # how ruamel meets "\U99999999" and `%YAML 1.3`
         raise InputError(
             f"{path.name} is not valid YAML: it has an escape that is no character, or an unknown `%YAML` version.",
@@ -132,6 +130,8 @@ class _Walk:
                 raise InputError(f"{where}: a key must be a text.", "Put it in quotes.")
             if _NO_CHARACTER.search(key.value):
                 raise InputError(f"{where}: this key holds an escape that is no character.", "Remove it.")
+            if key.style is None and _MISPLACED_SPACE.search(key.value):
+                raise InputError(f"{where}: {quoted(key.value.strip())} cannot be read as a key.", RETYPE_SPACES)
             if key.value in own:
                 raise InputError(f"{where}: the key {quoted(key.value)} is given twice.", "Remove one.")
             if str(key.tag).endswith(":merge"):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from dataclasses import dataclass
 from glob import glob
 from pathlib import Path
@@ -41,7 +42,8 @@ def load_study(path: Path) -> StudyFile:
 
 def fold(name: str) -> str:
     """The form in which two spellings of a column or an outcome are the same."""
-    return " ".join(name.split()).casefold()
+    composed = unicodedata.normalize("NFC", name)  # An accent may be a character of its own, or part of its letter.
+    return " ".join(composed.split()).casefold()
 
 
 def source_files(folder: Path, source: str) -> list[str]:

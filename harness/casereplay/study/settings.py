@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Discriminator, Field, Tag
+from pydantic import BeforeValidator, Discriminator, Field, Tag
 
 from casereplay.model.agent import Agent
 from casereplay.model.base import Names, Section
@@ -33,7 +33,7 @@ class SandboxSettings(Section):
 
 
 class Settings(Section):
-    version: Literal[1]
+    version: Annotated[Literal[1], BeforeValidator(lambda given: 1 if given == "1" else given)]
     """The format of this file: 1."""
     name: str
     """The study's name, shown in the report."""

@@ -8,15 +8,13 @@ from pathlib import Path
 from casereplay.answers.keys import AnswerKey
 from casereplay.curation.differences import has_other_reader
 from casereplay.model.base import Digest, Frozen, digest_of
-from casereplay.model.errors import InputError, nearest, several
+from casereplay.model.errors import nearest, several
 from casereplay.model.run import CaseSet, Census, Progress, silent
 from casereplay.model.scene import Columns
 from casereplay.model.words import count, listed, pairs, quoted
 from casereplay.store import casesets, log
 from casereplay.store.casesets import Draft, Member
 from casereplay.store.database import Store, expand
-from casereplay.study.load import fold
-from casereplay.textfiles import Warn
 from casereplay.workflows.browsing import find_caseset
 from casereplay.workflows.building import Build, built, commit, prepare
 from casereplay.workflows.remembering import logged, remembered, stored_rulings
@@ -63,7 +61,9 @@ def refresh(
     file = study.load()
     reading_warnings: list[str] = []
     if isinstance(add, str | os.PathLike):
-        add = _ids_in(Path(add), file.settings.cases.id, reading_warnings.append)
+        from casereplay.review.case_ids import read_case_ids  # It is slow to load.
+
+        add = read_case_ids(Path(add), file.settings.cases.id, reading_warnings.append)
     wanted = sorted(set(add))
     with study.open_store() as store:
         latest, last, entries = find_caseset(store), find_caseset(store, since), log.entries(store)
@@ -115,24 +115,6 @@ def refresh(
         added=tuple(added),
         kept=census.carried,
     )
-
-
-def _ids_in(path: Path, id_column: str, warn: Warn) -> list[str]:
-    """Returns the ids below the heading of the study's id column, or else those in the first column."""
-    from casereplay.records.formats.grids import read_sheets  # It is slow to load.
-
-    sheets = {title: rows for title, rows in read_sheets(path, [id_column], warn).items() if rows}
-    if len(sheets) > 1:
-        raise InputError(f"{path.name} has the sheets {listed(map(quoted, sheets))}.", "Keep only the sheet of ids.")
-    rows = [row for sheet in sheets.values() for row in sheet]
-    column = 0
-    for heading in map(fold, (id_column, "id", "case")):
-        index = next((n for n, row in enumerate(rows) if heading in map(fold, row)), None)
-        if index is not None and (heading == fold(id_column) or fold(rows[index][0]) == heading):
-            column = [fold(cell) for cell in rows[index]].index(heading)
-            rows = rows[index + 1 :]
-            break
-    return [row[column].strip() for row in rows if column < len(row) and row[column].strip()]
 
 
 def _columns(census: Census) -> dict[str, Columns]:

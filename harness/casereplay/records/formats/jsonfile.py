@@ -18,6 +18,7 @@ from casereplay.study.load import fold
 from casereplay.textfiles import decode_text
 
 _DECODER = json.JSONDecoder(parse_float=Decimal, parse_constant=lambda _: None)
+_REMOVE_EXTRAS = "Remove any comment, ``` line or comma after a last item, since JSON allows none."
 
 
 def read_json(request: Request) -> RawTable:
@@ -32,7 +33,7 @@ def _from_document(text: str, request: Request) -> RawTable:
         if fault.msg == "Extra data":
             return _from_lines(text, request.file)
         problem = f"{request.file}, line {fault.lineno}: this is not JSON: {fault.msg}."
-        raise InputError(problem, "Export it again; it may be cut short.") from None
+        raise InputError(problem, f"{_REMOVE_EXTRAS} If it has none, it may be cut short: export it again.") from None
     except (ValueError, RecursionError):
         raise InputError(f"{request.file} is nested too deeply, or has an endless number.", "Export it flat.") from None
     if isinstance(content, dict):
@@ -63,7 +64,10 @@ def read_json_lines(request: Request) -> RawTable:
 
 def _text(request: Request) -> str:
     with unpacked(request.path, request.file) as stream:
-        return decode_text(stream.read(), request.file, declared=request.settings.encoding, warn=request.warn)
+        text = decode_text(stream.read(), request.file, declared=request.settings.encoding, warn=request.warn)
+    if not text or text.isspace():
+        raise InputError(f"{request.file} is empty.", "Export it again.")
+    return text
 
 
 def _from_lines(text: str, file: str) -> RawTable:
@@ -72,9 +76,9 @@ def _from_lines(text: str, file: str) -> RawTable:
         try:
             records.append(_DECODER.decode(line) if line.strip() else None)
         except (ValueError, RecursionError):
-            faults.append(f"{file}, line {number}: {quoted(line)} is not JSON.")
+            faults.append(f"{file}, line {number}: this is not JSON.")
     if faults:
-        raise several(faults, "Put one whole JSON object on each line.")
+        raise several(faults, f"Put one whole JSON object on each line. {_REMOVE_EXTRAS}")
     return _table(file, records, "line")
 
 
