@@ -213,4 +213,16 @@ def test_a_rare_step_after_a_common_one_is_no_second_outcome(tmp_path):
     warnings = []
     draft(tmp_path, {"steps.csv": table("ticket,at,activity", rows)}, warn=warnings.append)
     assert "seldom two" not in (tmp_path / "casereplay.yaml").read_text()
-    assert '30 of 30 cases have the outcome "closed"' in warnings[0]
+    assert '30 of 30 cases have the outcome "closed"' in warnings[-1]
+
+
+def test_the_arrival_is_the_earliest_time_in_a_row_even_if_the_newest_rows_lack_a_later_one(tmp_path):
+    rows = [(n, day(10 * n + 2) if n < 20 else "", day(10 * n), decision(n)) for n in ROWS]
+    study = draft(tmp_path, {"orders.csv": table("order_id,shipped,placed,decision", rows)})
+    assert study["cases"]["arrived_at"] == "placed"
+
+
+def test_a_name_that_starts_with_no_is_not_an_id(tmp_path):
+    rows = [(n, day(n), n % 2, "Yes" if n % 3 else "No") for n in ROWS]
+    study = draft(tmp_path, {"visits.csv": table("visit_no,booked,reminded,no_show", rows)})
+    assert study["cases"]["outcome"]["column"] == "no_show"

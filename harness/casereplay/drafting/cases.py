@@ -6,17 +6,20 @@ from typing import NamedTuple
 
 from casereplay.curation.customers import heading_rank
 from casereplay.drafting.choices import Ask, Candidate, Choice, Given, choose, overruled
+from casereplay.drafting.clocks import put_order, put_zone
 from casereplay.drafting.document import Section
 from casereplay.drafting.event_log import EventLog, as_event_log
+from casereplay.drafting.facts import IDS, Fact, earliest_first, slug, some
+from casereplay.drafting.hidden_columns import put_request
 from casereplay.drafting.outcomes import (
     UNDECIDED,
     could_be_outcome,
-    name_score,
+    doubt_about_endings,
     put_labels,
     put_later_columns,
     weigh_outcome,
 )
-from casereplay.drafting.profile import IDS, LATER, Fact, Profile, slug, some
+from casereplay.drafting.profile import Profile
 from casereplay.model.errors import InputError
 from casereplay.model.words import count, percent
 
@@ -37,12 +40,15 @@ class CaseGuess(NamedTuple):
     """A file read as the case source."""
 
     strength: float
+    """The weight of the evidence that this file, and not another, holds the cases."""
     profile: Profile
     id: Fact
     section: Section
     labels: list[str]
     """The outcomes, the commonest first."""
     summary: str
+    warnings: list[str]
+    """What to tell the user if this file is chosen."""
 
 
 def guess_cases(profile: Profile, given: Given, ask: Ask | None) -> CaseGuess:
@@ -64,9 +70,10 @@ def guess_cases(profile: Profile, given: Given, ask: Ask | None) -> CaseGuess:
 
     log = None if key.is_unique else _put_log(section, profile, key, arrival)
     closing = _closing_column(profile, arrival)
-    if closing:
+    if closing and not closing.refusal:
         section.put("closed_at", closing.name, "by its name, and never before the arrival")
         used.append(closing)
+    put_zone(section, profile, used)
 
     outcome_choice = _choose_outcome(profile, used, lambda f: weigh_outcome(f, arrival, closing, log), log, given, ask)
     decision = outcome_choice.value
@@ -77,16 +84,27 @@ def guess_cases(profile: Profile, given: Given, ask: Ask | None) -> CaseGuess:
         raise NoCases(f"{profile.file}: no case has an outcome in {decision.name}.", "Name another with --outcome.")
     outcome.put("column", decision.name, f"It has {count(len(values), 'value')}: {some(values)}.")
     outcome.put("column", decision.name, *outcome_choice.notes)
-    if outcome_choice.score <= 0 and not given.outcome:
-        outcome.put("column", decision.name, "CHECK THIS: no column looks like an outcome. Name one with --outcome.")
+    warnings = []
+    if log and decision is log.activity:
+        doubt = doubt_about_endings(log, values, [fact for fact in profile.facts if fact not in used])
+    elif outcome_choice.score <= 0 and not given.outcome:
+        doubt = (
+            f"no column looks like an outcome, so {decision.name} is a guess and the request may show the real one. "
+            "Name it with --outcome."
+        )
+    else:
+        doubt = None
+    if doubt:
+        outcome.put("column", decision.name, f"CHECK THIS: {doubt}")
+        warnings.append(doubt)
     labels = put_labels(outcome, values)
     used += put_later_columns(outcome, profile, values, used)
 
-    _put_request(section, [fact for fact in profile.facts if fact not in used], log)
+    warnings += put_request(section, profile, used, closing, log)
     section.put("outcome", outcome)
     strength = outcome_choice.score + key.is_unique + key.says(IDS)
     summary = f"it has ids in {key.name}, arrivals in {arrival.name} and outcomes in {decision.name}"
-    return CaseGuess(strength, profile, key, section, labels, summary)
+    return CaseGuess(strength, profile, key, section, labels, summary, warnings)
 
 
 def _named_column(profile: Profile, name: str, flag: str) -> Fact:
@@ -107,7 +125,7 @@ def _arrival_columns(profile: Profile, given: Given) -> list[Fact]:
     if not times:
         fix = "Name the column with --arrived, and give its layout with --format COLUMN=LAYOUT."
         raise NoCases(f"{profile.file} has no time that is filled in every row.", fix)
-    return sorted(times, key=lambda fact: fact.typical_time)
+    return earliest_first(times)
 
 
 def _choose_id(profile: Profile, times: list[Fact], given: Given, ask: Ask | None) -> Choice[Fact]:
@@ -159,6 +177,8 @@ def _weigh_arrival(fact: Fact, times: list[Fact], key: Fact) -> Candidate[Fact]:
         candidate.add(2, "it is named like an arrival")
     if fact.says(f"{_BACKGROUND_WORDS}|{_CLOSING_WORDS}"):
         candidate.add(-2, "it is named like some other date")
+    if any(other.filled > fact.filled for other in times):
+        candidate.add(-1, "some rows have another time but not this one")
     if fact is times[0] and len(times) > 1:
         candidate.add(0.5, "it is the earliest")
     return candidate
@@ -177,6 +197,7 @@ def _put_log(section: Section, profile: Profile, key: Fact, arrival: Fact) -> Ev
         problem = f"{profile.file}: the values of {key.name} repeat, but no activity marks the end of a case."
         raise NoCases(problem, "Name the column that identifies a case with --id.")
     section.put("log", True, f"{count(profile.height, 'row')} share {count(key.distinct, 'id')}")
+    put_order(section, [key], arrival)
     if start := log.start():
         activity, share = start
         why = f"It starts {percent(share)} of the cases. A case that never has it is left out."
@@ -233,23 +254,6 @@ def _put_undecided(section: Section, decision: Fact) -> list[str]:
     if waiting:
         section.put("exclude", {"undecided": _is_among(decision, waiting)}, "these are no outcomes")
     return [value for value in values if value not in waiting]
-
-
-def _put_request(section: Section, columns: list[Fact], log: EventLog | None) -> None:
-    shown = []
-    notes = []
-    for fact in columns:
-        if not fact.filled:
-            notes.append(f"Hidden: {fact.name}, which is empty")
-        elif log and fact is log.activity:
-            notes.append(f"Hidden: {fact.name}, which holds the log's activities")
-        elif log and fact.column.cells.gather(log.steps.filter("first")["row"]).is_null().all():
-            notes.append(f"Hidden: {fact.name}, which is empty whenever a case arrives")
-        elif fact.says(LATER) or name_score(fact):
-            notes.append(f"Hidden: {fact.name}, whose name suggests that it was written later")
-        else:
-            shown.append(fact.name)
-    section.put("show", shown, "The request.", *notes)
 
 
 def _is_among(fact: Fact, values: list[str]) -> str:

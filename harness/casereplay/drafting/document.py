@@ -1,6 +1,7 @@
 """A study file in the making, in which each key can carry its evidence."""
 
 import json
+import textwrap
 from collections.abc import Iterator
 
 from casereplay.model.base import Json
@@ -17,8 +18,14 @@ class Section:
         self.notes: dict[str, list[str]] = {}
 
     def put(self, key: str, value: object, *notes: str) -> None:
+        """Sets a key, and adds the notes to any that it has."""
         self.values[key] = value
         self.notes.setdefault(key, []).extend(" ".join(note.split()) for note in notes)
+
+    def add_entry(self, key: str, name: str, value: object, *notes: str) -> None:
+        """Adds one column's setting to a key such as `formats`."""
+        entries = {**self.values.get(key, {}), name: value}
+        self.put(key, entries, *(f"{name}: {note}" for note in notes))
 
     def copy(self) -> "Section":
         other = Section(**self.values)
@@ -26,23 +33,35 @@ class Section:
         return other
 
     def plain(self) -> dict[str, Json]:
+        """Returns the values without their comments."""
         return {key: value.plain() if isinstance(value, Section) else value for key, value in self.values.items()}
 
     def lines(self, indent: str = "") -> Iterator[str]:
+        """Yields the YAML. One short comment goes beside its key, and any others go above it."""
         for key, value in self.values.items():
-            nested = isinstance(value, Section) and bool(value.values)
-            line = f"{indent}{yaml_text(key)}:" + ("" if nested else f" {_flow(value)}")
+            is_nested = isinstance(value, Section) and bool(value.values)
+            start = f"{indent}{yaml_text(key)}:"
+            line = start if is_nested else f"{start} {_flow(value)}"
             if isinstance(value, list) and len(line) > _WIDTH:
-                line = f"{indent}{yaml_text(key)}:" + "".join(f"\n{indent}  - {_flow(item)}" for item in value)
+                line = start + "".join(f"\n{indent}  - {_flow(item)}" for item in value)
             notes = ["".join(filter(str.isprintable, note)) for note in self.notes.get(key, [])]
             if isinstance(value, Section) and not indent:
                 yield ""
             if len(notes) == 1 and len(line) + len(notes[0]) < _WIDTH:
                 yield f"{line}  # {notes[0]}"
             else:
-                yield from (*(f"{indent}# {note}" for note in notes), line)
-            if nested:
+                for note in notes:
+                    yield from _comment(note, indent)
+                yield line
+            if is_nested:
                 yield from value.lines(indent + "  ")
+
+
+def _comment(note: str, indent: str) -> list[str]:
+    start = f"{indent}# "
+    return textwrap.wrap(
+        note, 120, initial_indent=start, subsequent_indent=f"{start}  ", break_on_hyphens=False, break_long_words=False
+    )
 
 
 def _flow(value: Json) -> str:

@@ -6,7 +6,9 @@ from functools import cached_property
 
 import polars as pl
 
-from casereplay.drafting.profile import Fact, Profile, words
+from casereplay.drafting.clocks import is_newest_first
+from casereplay.drafting.facts import Fact, words
+from casereplay.drafting.profile import Profile
 
 DECIDED = re.compile(
     r"""\b(approv(ed|e)|accept(ed)?|grant(ed)?|upheld|paid|settled|refunded
@@ -18,6 +20,7 @@ DECIDED = re.compile(
 _ENDED = re.compile(r"(closed|resolved|done|completed|approved|declined|rejected|denied|cancell?ed)$", re.IGNORECASE)
 _ACTIVITY_NAMES = ["activity|concept name", "state|status", "event|step|action|stage|task"]
 _MOST_ACTIVITIES = 200
+_MOST_FORKS_TRIED = 20
 _MOST_SHARED = 0.05
 """Two activities are alternatives if at most this share of the rarer one's cases has the other too."""
 
@@ -40,8 +43,13 @@ class EventLog:
                 "activity": self.activity.column.trimmed,
             }
         )
-        steps = steps.with_row_index("row").drop_nulls().sort("at", maintain_order=True)
+        steps = steps.with_row_index("row").drop_nulls()
+        steps = steps.sort("at", "row", descending=[False, is_newest_first([self.key], self.time)])
         return steps.with_columns(first=pl.col("id").is_first_distinct(), last=pl.col("id").is_last_distinct())
+
+    @property
+    def first_rows(self) -> pl.Series:
+        return self.steps.filter("first")["row"]
 
     def follows_a_process(self) -> bool:
         """Says whether ids start with some activities and end with others, which a customer's cases do not."""
@@ -60,7 +68,11 @@ class EventLog:
 
     def ends(self) -> list[str]:
         """Returns the activities that usually come last, or that speak of an end."""
-        return [name for name, share in self._last_shares.items() if share >= 0.8 or _ENDED.match(name)]
+        ends = [name for name, share in self._last_shares.items() if share >= 0.8 or _ENDED.match(name)]
+        if ends or not self.start():
+            return ends
+        # The cases start alike, so this is a log, but they stop anywhere.
+        return [name for name, share in self._last_shares.items() if share > 0]
 
     @cached_property
     def alternatives(self) -> list[str]:
@@ -71,15 +83,24 @@ class EventLog:
         sets = [names for names in sets if len(names) > 1 and self.coverage(names) >= 0.3]
         return sorted(max(sets, key=self._merit, default=[]))
 
+    def forks(self) -> list[list[str]]:
+        """Returns the sets of activities, at any stage, of which most cases have exactly one. The best is first."""
+        names = sorted(self._cases, key=lambda name: (-len(self._cases[name]), name))
+        sets = {tuple(sorted(self._alternatives_to(first, names))) for first in names[:_MOST_FORKS_TRIED]}
+        forks = [list(fork) for fork in sorted(sets) if len(fork) > 1 and self.coverage(list(fork)) >= 0.5]
+        return sorted(forks, key=self._merit, reverse=True)
+
     def coverage(self, activities: list[str]) -> float:
         """Returns the share of cases that have one of these activities after their first."""
-        return len(set().union(*(self._cases[name] for name in activities))) / self.key.distinct
+        return len(set().union(*(self._cases.get(name, ()) for name in activities))) / self.key.distinct
 
     def _merit(self, activities: list[str]) -> float:
+        """Favours a small set that covers many cases, above all with words that state a decision."""
         decisions = [name for name in activities if is_decision(name)]
         return self.coverage(activities) + self.coverage(decisions) - 0.01 * len(activities)
 
     def _alternatives_to(self, first: str, others: list[str]) -> list[str]:
+        """Returns the first activity, and each other one that excludes all those taken before it."""
         chosen = [first]
         for name in others:
             # Beside real decisions, a step at which some unfinished cases happen to stand is no outcome.
@@ -94,6 +115,7 @@ class EventLog:
 
     @cached_property
     def _cases(self) -> dict[str, set[str]]:
+        """For each activity, this has the cases in which it comes after the first row."""
         later = self.steps.filter(~pl.col("first")).group_by("activity").agg(pl.col("id").unique())
         return {activity: set(ids) for activity, ids in later.rows()}
 

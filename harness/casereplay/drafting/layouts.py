@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+
+import polars as pl
 
 from casereplay.drafting.choices import Candidate
+from casereplay.study.spellings import DAY_COUNTS
 
 _LAYOUTS = {
     r"\d{6}": ["%y%m%d", "%d%m%y", "%m%d%y"],
@@ -22,6 +25,9 @@ _LAYOUTS = {
 """For each look that a text can have, these are the layouts to try."""
 _TICKS_IN_A_SECOND = {"epoch_s": 1, "epoch_ms": 1_000, "epoch_us": 1_000_000}
 _PLAUSIBLE_YEARS = range(1900, 2100)
+_FAR_YEAR = 2050
+_EXCELS_LAST_DAY = "2958465"
+"""This is 31 December 9999, which stands for a date that has not come yet."""
 
 
 def possible_layouts(texts: Sequence[str]) -> list[Candidate[str]]:
@@ -52,3 +58,26 @@ def _read(text: str, layout: str) -> datetime:
     if layout in _TICKS_IN_A_SECOND:
         return datetime.fromtimestamp(int(text) / _TICKS_IN_A_SECOND[layout], UTC)
     return datetime.strptime(text, layout).replace(tzinfo=UTC)
+
+
+def are_day_numbers(texts: pl.Series) -> bool:
+    """Says whether the texts could count days, as 45366 or 19797.5 does."""
+    have_few_digits = texts.filter(texts != _EXCELS_LAST_DAY).str.contains(r"^-?[0-9]{1,5}(\.[0-9]+)?$").all()
+    return have_few_digits and texts.str.contains(r"^[1-6][0-9]{4}\b").any()
+
+
+def possible_day_counts(texts: pl.Series, *, is_debezium: bool) -> list[Candidate[str]]:
+    """Returns the ways to count days that do not put most of these day numbers far in the future."""
+    if is_debezium:
+        return [Candidate("epoch_days", "epoch_days", reasons=["Debezium counts days from 1970"])]
+    days = sorted(float(text) for text in texts if text != _EXCELS_LAST_DAY)
+    candidates = []
+    for layout, days_before_1970 in DAY_COUNTS.items():
+        start = datetime(1970, 1, 1, tzinfo=UTC) - timedelta(days=days_before_1970)
+        first = start + timedelta(days=days[0])
+        last = start + timedelta(days=days[-1])
+        middle = start + timedelta(days=days[len(days) // 2])
+        if middle.year < _FAR_YEAR:
+            reason = f"its days then run from {first:%Y-%m-%d} to {last:%Y-%m-%d}, which is not far in the future"
+            candidates.append(Candidate(layout, layout, reasons=[reason]))
+    return candidates

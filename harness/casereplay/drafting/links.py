@@ -7,7 +7,8 @@ import polars as pl
 
 from casereplay.curation.customers import heading_rank
 from casereplay.drafting.choices import Candidate
-from casereplay.drafting.profile import IDS, Fact, Profile, words
+from casereplay.drafting.facts import IDS, Fact, words
+from casereplay.drafting.profile import Profile
 from casereplay.model.words import count, percent
 
 _LEAST_OVERLAP = 0.5

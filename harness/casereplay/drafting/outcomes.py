@@ -7,11 +7,12 @@ import polars as pl
 from casereplay.drafting.choices import Candidate
 from casereplay.drafting.document import Section
 from casereplay.drafting.event_log import EventLog, is_decision
-from casereplay.drafting.profile import IDS, Fact, Profile, slug, some, words
+from casereplay.drafting.facts import IDS, Fact, slug, some, words
+from casereplay.drafting.profile import Profile
 from casereplay.model.names import unique_names
 from casereplay.model.policy import ESCALATE, REFUSE
 from casereplay.model.tools import NO_DECISION
-from casereplay.model.words import count, percent
+from casereplay.model.words import count, listed, percent, quoted
 
 UNDECIDED = re.compile(r"(open|pending( .*)?|new|current|in progress|under review|awaiting .*)$", re.IGNORECASE)
 """Matches a value which says that the case has no outcome yet."""
@@ -27,10 +28,11 @@ _GATED_LABELS = {REFUSE: r"declin|reject|refus|den(y|ied)|not (upheld|approved)"
 """For each label that has a gate of its own, this matches the start of a value that stands for it."""
 _MOST_MAPPED = 25
 _MOST_OUTCOMES = 100
+_MOST_ENDINGS = 10
 
 
 def could_be_outcome(fact: Fact) -> bool:
-    if fact.is_time or fact.type == "number" or fact.says(f"appeal|overturn|{IDS}"):
+    if fact.is_time or fact.refusal or fact.type == "number" or fact.says(f"appeal|overturn|{IDS}"):
         return False
     return 0 < fact.distinct <= _MOST_OUTCOMES and fact.is_short
 
@@ -91,6 +93,33 @@ def weigh_outcome(fact: Fact, arrival: Fact, closing: Fact | None, log: EventLog
     return candidate
 
 
+def doubt_about_endings(log: EventLog, endings: list[str], others: list[Fact]) -> str | None:
+    """Says why the activities that end a log's cases may be no decision, and what else could be one."""
+    if log.coverage(endings) < 0.3:
+        problem = f"only {percent(log.coverage(endings))} of the cases reach {some(endings)}"
+    elif len(endings) == 1:
+        problem = f"every closed case ends with {some(endings)}"
+    elif len(endings) > _MOST_ENDINGS:
+        problem = f"the cases end in {len(endings)} ways"
+    elif not log.alternatives and not any(map(is_decision, endings)):
+        problem = f"the cases end with {some(endings)}, which do not exclude each other"
+    else:
+        return None
+    sentences = [f"{problem}, so the drafted outcome is probably no decision."]
+    forks = [fork for fork in log.forks() if len(fork) <= _MOST_ENDINGS and not set(fork) <= set(endings)]
+    for fork in forks[:2]:
+        share = percent(log.coverage(fork))
+        activities = listed(map(quoted, fork))
+        sentences.append(f"Runner-up for `outcome.when`: {activities}, of which {share} of the cases have one.")
+    columns = [fact for fact in others if could_be_outcome(fact) and 1 < fact.distinct <= _MOST_ENDINGS]
+    columns.sort(key=name_score, reverse=True)
+    if columns:
+        sentences.append(f"Runners-up for --outcome: {some([fact.name for fact in columns])}.")
+    if not forks and not columns:
+        sentences.append("No other activity or column looks like one. Export the decision, and name it with --outcome.")
+    return " ".join(sentences)
+
+
 def _same_rows(ours: pl.Series, theirs: pl.Series) -> bool:
     return ours.any() and (ours & theirs).sum() >= 0.9 * int((ours | theirs).sum())
 
@@ -124,7 +153,7 @@ def put_later_columns(section: Section, profile: Profile, values: list[str], use
             taken.append(appeal)
             break
     unused = [fact for fact in profile.find(_NOTES) if fact not in (*used, *taken)]
-    notes = [fact for fact in unused if fact.type == "text" and fact.distinct > 2]
+    notes = [fact for fact in unused if fact.type == "text" and fact.distinct > 2 and not fact.refusal]
     if notes:
         why = "By their names, the handler wrote these. If the customer wrote one, move it to `show`."
         section.put("reveals", [fact.name for fact in notes], why)

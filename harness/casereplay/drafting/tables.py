@@ -1,133 +1,139 @@
-"""Guesses how each other export records time."""
+"""Drafts the keys under `tables`: each export's name, its link to a case, its history and its hidden columns."""
 
-from typing import NamedTuple
+import re
 
+from casereplay.drafting.cases import CaseGuess
+from casereplay.drafting.change_logs import ChangeLog, as_change_log, logs_changes_to
+from casereplay.drafting.choices import Ask, choose
 from casereplay.drafting.document import Section
-from casereplay.drafting.links import overlap
-from casereplay.drafting.profile import LATER, Fact, Profile
-from casereplay.model.words import count
-from casereplay.study.load import fold
-
-_BEGINS = r"valid from|effective|in force|since|as of|updat|modif|from\b"
-_ENDS = r"valid to|valid until|until|to$"
-_RECORDED = r"load|record|ingest|captur|extract"
-
-
-class ChangeLog(NamedTuple):
-    """A file with a row for each change to a field of some other file."""
-
-    profile: Profile
-    at: Fact
-    field: Fact
-    old: Fact
+from casereplay.drafting.facts import slug
+from casereplay.drafting.hidden_columns import unreadable_note, written_later
+from casereplay.drafting.histories import guess_history
+from casereplay.drafting.links import Link, Owner, names_customers, possible_links
+from casereplay.drafting.profile import Profile
+from casereplay.study.links import CASE
+from casereplay.study.load import RESERVED_TABLE, fold
 
 
-def as_change_log(profile: Profile) -> ChangeLog | None:
-    times = [fact for fact in profile.facts if fact.is_time and fact.is_full]
-    fields = [fact for fact in profile.find("field|attribute|property|column") if fact.is_full]
-    olds = [fact for fact in profile.facts if fact.says(r"old|previous|from string|from value") and fact not in times]
-    return ChangeLog(profile, times[0], fields[0], olds[0]) if times and fields and olds else None
+def draft_tables(cases: CaseGuess, profiles: list[Profile], ask: Ask | None) -> Section:
+    """Drafts a table for each export but the cases, and gives each change log to the table that it describes."""
+    profiles = [profile for profile in profiles if not _holds_cases(profile, cases)]
+    logs = [log for log in map(as_change_log, profiles) if log]
+    waiting = [profile for profile in profiles if not as_change_log(profile)]
+    if _hide_changing_columns(cases, logs):
+        waiting.insert(0, cases.profile)
+    request = [fact for fact in cases.profile.facts if fact.name in cases.section.values["show"]]
+    case = Owner(CASE, cases.profile, [*request, cases.id], steps=0)
+    links = {profile: possible_links(profile, case) for profile in profiles}
+    tables = Section()
+    while waiting or logs:
+        if not waiting:  # No table has claimed this log as its history, so it is a table itself.
+            waiting.append(logs.pop(0).profile)
+        # The surest link is made first, so that a bridge table is there before a weak link is considered.
+        best = {other: max(link.score for link in links[other]) for other in waiting if links.get(other)}
+        profile = max(best, key=best.__getitem__, default=waiting[0])
+        waiting.remove(profile)
+        name = _table_name(profile, tables)
+        section = profile.options.copy()
+        if profile in best:
+            choice = choose(f"What links {profile.file} to a case?", links[profile], ask)
+            owner = _put_linked_table(section, name, choice.value, choice.notes, logs)
+            del links[profile]
+            for other, found in links.items():
+                found.extend(possible_links(other, owner))
+            tables.put(name, section)
+            _use_link_to_case(cases, choice.value, section)
+        else:
+            _put_history(section, profile, None, logs)
+            tables.put(name, section, "CHECK THIS: no values link it to a case, so each scene has all its known rows.")
+        if profile is cases.profile:
+            section.put("within", "30d", "CHECK THIS: keeps scenes small until you `link` it to something of the case")
+        put_files(profile, section)
+    return tables
 
 
-def guess_history(profile: Profile, link: Fact | None, logs: list[ChangeLog], section: Section) -> list[Fact]:
-    """Returns the columns that the history names. A log that it uses is taken off the list."""
-    first = profile.facts[0]
-    times = [fact for fact in profile.facts if fact.is_time and fact.is_full]
-    key = first if first.is_full and not first.is_time else link
-    if key and key.distinct == profile.height and times:
-        for log in logs:
-            if logs_changes_to(log, profile, key):
-                logs.remove(log)
-                return _changes(profile, key, times, log, section)
-
-    recorded = next((fact for fact in times if fact.says(_RECORDED) and len(times) > 1), None)
-    times = [fact for fact in times if fact is not recorded and not fact.says(_ENDS)]
-    if link and key and key.is_unique and key.says("row|version|sk|surrogate|history"):
-        key = link  # The first column only numbers the rows.
-    named = _versions(profile, key, times, recorded, section) or _events(key, link, times, section)
-    if not named:
-        why = "CHECK THIS: nothing says when a row's values were set, so today's values are taken on trust"
-        section.put("history", {"shape": "static"}, why)
-    elif recorded:
-        section.values["history"]["recorded_at"] = recorded.name
-        named.append(recorded)
-    return named
+def _holds_cases(profile: Profile, cases: CaseGuess) -> bool:
+    """Says whether this is the case source or a further part of it, which as a table would show outcomes."""
+    if profile is cases.profile:
+        return True
+    if {fold(fact.name) for fact in profile.facts} != {fold(fact.name) for fact in cases.profile.facts}:
+        return False
+    profile.warn(
+        f"it is left out, since it has the same columns as the cases in {cases.profile.file}. "
+        "To test its cases too, put them all in one sheet, or in files that one glob names."
+    )
+    return True
 
 
-def _versions(
-    profile: Profile, key: Fact | None, times: list[Fact], recorded: Fact | None, section: Section
-) -> list[Fact]:
-    """Drafts a history of versions and returns its columns, or returns none if the table has another shape."""
-    starts = [fact for fact in times if fact.says(_BEGINS)]
-    if not starts or not key or not key.is_full:
-        return []
-    begins = min(starts, key=lambda fact: fact.says("updat|modif"))
-    ends = [fact for fact in profile.find(_ENDS, times=True) if _never_before(fact, begins)][:1]
-    if key.is_unique and not ends and not begins.says("updat|modif|in force|effective"):
-        return []
-    keys = [key]
-    if not recorded and key.repeats_with(begins):  # Two rows begin at once, so something else tells them apart.
-        others = [fact for fact in profile.facts if fact.type == "text" and fact.is_full and not fact.is_unique]
-        keys += [fact for fact in others if fact is not key and not key.repeats_with(begins, fact)][:1]
-    history = {"shape": "versions", "key": [fact.name for fact in keys], "valid_from": begins.name}
-    if ends:
-        history["valid_to"] = ends[0].name
-    rows = f"{count(profile.height, 'row')} for {count(key.distinct, key.name, 'values of ' + key.name)}"
-    section.put("history", history, f"{begins.name} says when a state began; {rows}")
-    if begins.type == "date" and begins.says("in force|effective"):
-        section.put("ties", "show", "by its name, a row counts from the morning of its date")
-    return [*keys, begins, *ends]
+def _table_name(profile: Profile, tables: Section) -> str:
+    name = slug(profile.stem)
+    while re.fullmatch(RESERVED_TABLE, name) or name in tables.values:
+        name = f"all_{name}"
+    return name
 
 
-def _events(key: Fact | None, link: Fact | None, times: list[Fact], section: Section) -> list[Fact]:
-    """Drafts a history of events and returns its column, or returns none if the table has another shape."""
-    has_one_row_each = key is not None and key.is_unique and link in (key, None)
-    if not times or (has_one_row_each and link and not times[0].says("creat|open")):
-        return []
-    at = min(times, key=lambda fact: fact.says("due|next|expir|birth"))
-    notes = [f"each row has its own time, {at.name}"]
-    if has_one_row_each or at.says("creat|open"):
-        notes.append("CHECK THIS: if a row was changed after that, it shows today's values.")
-    section.put("history", {"shape": "events", "at": at.name}, *notes)
-    return [at]
+def _use_link_to_case(cases: CaseGuess, link: Link, table: Section) -> None:
+    """Acts on what a link shows: that a column is the customer, or that undated rows are the case's own."""
+    if link.owner.name != CASE:
+        return
+    if link.target is not cases.id and names_customers(link.profile) and link.column is link.profile.facts[0]:
+        why = f"It links to {link.profile.file}, and one customer's cases are not independent evidence."
+        cases.section.put("group", link.target.name, why)
+    if link.target is cases.id and table.values["history"] == {"shape": "static"}:
+        link.profile.warn(
+            "its rows belong to the cases themselves, and nothing says when they were written. "
+            "If that was after the arrival, remove the table from the draft."
+        )
 
 
-def _never_before(end: Fact, start: Fact) -> bool:
-    return (end.column.spans["end"] > start.column.spans["start"]).all()
+def _hide_changing_columns(cases: CaseGuess, logs: list[ChangeLog]) -> bool:
+    """Keeps today's values of changing columns out of the request. Says whether a log has the cases' changes."""
+    own_logs = [log for log in logs if cases.id.is_unique and logs_changes_to(log, cases.profile, cases.id)]
+    for log in own_logs:
+        fields = set(map(fold, log.field.values()))
+        shown = cases.section.values["show"]
+        notes = [f"Hidden: {name}, which {log.profile.file} shows to change" for name in shown if fold(name) in fields]
+        cases.section.put("show", [name for name in shown if fold(name) not in fields], *notes)
+    return bool(own_logs)
 
 
-def named_as_later(profile: Profile, spared: list[Fact]) -> list[Fact]:
-    later = [fact for fact in profile.facts if fact not in spared and fact.says(f"{LATER}|note|comment|remark")]
-    return later if len(later) < len(profile.facts) else []
+def _put_linked_table(section: Section, name: str, link: Link, notes: list[str], logs: list[ChangeLog]) -> Owner:
+    """Drafts a table that has a link, and returns it as something that other tables can link to."""
+    _put_history(section, link.profile, link, logs)
+    section.put("link", {link.column.name: f"{link.owner.name}.{link.target.name}"}, *notes)
+    # Its link column adds nothing to the owner's, and a link back from a shared record would find strangers.
+    hidden = section.values.get("hide", [])
+    usable = [fact for fact in link.profile.facts if fact is not link.column and fact.name not in hidden]
+    history = section.values["history"]
+    if isinstance(history, Section):
+        known = [*history.values["key"], *history.values["tracked"]]
+        if link.column.name not in known:
+            why = f"CHECK THIS: {link.column.name} is taken never to change, to link on it"
+            history.put("constant", [link.column.name], why)
+        usable = [fact for fact in usable if fact.name in known]
+    return Owner(name, link.profile, usable, link.owner.steps + 1)
 
 
-def _log_key(log: ChangeLog, key: Fact) -> Fact | None:
-    others = [fact for fact in log.profile.facts if fact not in log and fact.is_full and overlap(fact, key) >= 0.5]
-    return min(others, key=lambda fact: fold(fact.name) != fold(key.name), default=None)
+def _put_history(section: Section, profile: Profile, link: Link | None, logs: list[ChangeLog]) -> None:
+    """Drafts `history`, and hides the columns that were written later or that a build would refuse."""
+    link_column = link.column if link else None
+    spared = guess_history(profile, link_column, logs, section)
+    history = section.values["history"]
+    if isinstance(history, Section):  # With a change log, only the tracked columns are shown.
+        candidates = [fact for fact in profile.facts if fact.name in history.values["tracked"]]
+    else:
+        candidates = [fact for fact in profile.facts if fact not in spared and fact is not link_column]
+        if later := written_later(profile, candidates, is_events=history["shape"] == "events"):
+            section.put("hide", [fact.name for fact in later], "their names suggest that they were written later")
+    for fact in candidates:
+        hidden = section.values.get("hide", [])
+        if fact.refusal and fact.name not in hidden:
+            section.put("hide", [*hidden, fact.name], unreadable_note(fact))
+            profile.warn(unreadable_note(fact))
 
 
-def logs_changes_to(log: ChangeLog, profile: Profile, key: Fact) -> bool:
-    fields = set(map(fold, log.field.values()))
-    return _log_key(log, key) is not None and any(fold(fact.name) in fields for fact in profile.facts)
-
-
-def _changes(profile: Profile, key: Fact, times: list[Fact], log: ChangeLog, section: Section) -> list[Fact]:
-    created = min(times, key=lambda fact: (not fact.says("creat|open"), fact.typical_time))
-    fields = set(map(fold, log.field.values()))
-    theirs = _log_key(log, key)
-    tracked = [fact for fact in profile.facts if fold(fact.name) in fields and fact not in (key, created)]
-    source = log.profile.options.copy()
-    if theirs and fold(theirs.name) != fold(key.name):
-        source.put("columns", {key.name: f'"{theirs.name}"'}, "the log's own name for the key")
-    for name, fact in (("at", log.at), ("field", log.field), ("old", log.old)):
-        source.put(name, fact.name)
-    if (log.at.column.spans["start"].diff() <= 0).all() and log.at.distinct > 1:
-        source.put("newest_first", True, "its times only fall")
-    history = Section(shape="changes", key=[key.name], created_at=created.name, log=source)
-    history.put("tracked", [fact.name for fact in tracked], "the log has changes to these")
-    rest = [fact.name for fact in profile.facts if fact not in (key, created, *tracked)]
-    history.put("constant", [])
-    if rest:
-        history.put("constant", [], f"Hidden until you list them here as never changing: {', '.join(rest)}")
-    section.put("history", history, f"one row for each {key.name}, and {log.profile.file} logs its changes")
-    return profile.facts
+def put_files(profile: Profile, section: Section) -> None:
+    """Drafts `files`, for the columns that hold the paths of documents."""
+    texts = (fact for fact in profile.facts if fact.type == "text" and fact.filled)
+    if paths := [fact.name for fact in texts if not any(map(profile.exports.path_fault, fact.column.distinct))]:
+        section.put("files", paths, "every value is the path of a file here")
