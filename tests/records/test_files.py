@@ -60,7 +60,7 @@ def test_a_file_as_people_save_it_gives_the_clean_digest(desk, how):
     [
         (b"", "cases.csv is empty"),
         (gzip.compress(CASES.encode())[:-30], "damaged gzip"),
-        (b"PK\x03\x04 and so on", "not a CSV file"),
+        (b"PK\x03\x04 and so on", "a format that is not read"),
         (CASES.replace("Refund again", "Refund, again"), "row 3: .* has 11 cells, but the header has 10"),
         (CASES.replace(",,,Had one", ""), "row 3: .* has 7 cells"),
         (CASES.replace("One more", '"One more'), "row 6: a quoted cell does not end"),

@@ -1,5 +1,6 @@
 """Reads the case source: which cases are closed, when each arrived, and what was decided."""
 
+import re
 from dataclasses import dataclass
 
 import polars as pl
@@ -8,6 +9,7 @@ from casereplay.model.errors import Place, nearest
 from casereplay.model.tools import NO_DECISION
 from casereplay.records.cells import first_of
 from casereplay.records.exports import Exports
+from casereplay.records.nulls import DATABASE_NULL
 from casereplay.records.shapes.captured import check_readable
 from casereplay.records.shapes.order import order_fix, steps
 from casereplay.records.source import Named, Role, Source, named
@@ -50,15 +52,15 @@ def open_case_source(exports: Exports, study: Settings, root: Place) -> Source:
     names += named(place / "arrived_at", cases.arrived_at, Role.ARRIVAL)
     names += named(place / "closed_at", cases.closed_at, Role.STAMP)
     names += named(place / "files", cases.files, Role.FILE) + named(place / "scheduled", cases.scheduled)
-    names += named(at / "column", outcome.column) + named(at / "overturned_to", outcome.overturned_to)
-    names += named(at / "also_accept", outcome.also_accept)
+    maps_null = any(re.match(DATABASE_NULL, written) for written in outcome.map or ())
+    for key in ("column", "overturned_to", "also_accept"):
+        names += named(at / key, getattr(outcome, key), Role.VALUE if maps_null else Role.LABEL)
     for param, one in outcome.compared().items():
         names += [Named(name, at / "arguments" / param) for name in (one.column, one.overturned_to) if name]
     names += named(at / "reveals", outcome.reveals) + linked_to(CASE, study, root)
     names += named(place / "group", cases.group) + named(place / "exposure", cases.exposure)
     source = Source(exports, cases, place, names, Reading(cases.timezone or study.timezone, "earliest"))
-    if cases.timezone is None:
-        check_zone(source, place)
+    check_zone(source, place)
     check_readable(source, [*cases.show, *(one.column for one in outcome.compared().values())], place)
     return source
 
@@ -67,7 +69,10 @@ def closed_cases(source: Source, study: Settings, root: Place) -> ClosedCases:
     settings, place = study.cases, root / "cases"
     ids = source[settings.id]
     if ids.cells.has_nulls():
-        raise ids.where(ids.cells.is_null(), "should hold the case's id", "Fill it in, or remove the row.")
+        fix = "Fill it in, or remove the row."
+        if settings.missing:
+            fix += " A real id must not be listed under `missing`."
+        raise ids.where(ids.cells.is_null(), "should hold the case's id", fix)
 
     rows = _from_log(source, settings, place) if settings.log else _from_rows(source, settings)
     is_closed = source[settings.outcome.column].cells.gather(rows["decided"]).is_not_null()
@@ -82,7 +87,9 @@ def closed_cases(source: Source, study: Settings, root: Place) -> ClosedCases:
         excluded = meets(source, rows, sql, place / "exclude" / name)
         exclusions[name] = exclusions.get(name, 0) + int(excluded.sum())
         rows = rows.filter(~excluded)
-    source.required_spans(settings.arrived_at, source.marked(rows["arrives"]))
+    if (undated := source[settings.arrived_at].cells.is_null() & source.marked(rows["arrives"])).any():
+        fix = f"Fill it in, or leave such cases out under {place / 'exclude'}."
+        raise source[settings.arrived_at].where(undated, "should hold a time", fix)
     outcome, at = settings.outcome, place / "outcome" / "map"
     labelled = {"original": outcome.column, "overturned": outcome.overturned_to, "also": outcome.also_accept}
     rows = rows.with_columns(

@@ -10,7 +10,7 @@ import polars as pl
 from casereplay.model.errors import MOST_FAULTS, InputError, several
 from casereplay.model.words import quoted
 from casereplay.records.bulk import Texts
-from casereplay.records.nulls import NO_VALUE, without, without_missing_keys
+from casereplay.records.nulls import DATABASE_NULL, NO_VALUE, without, without_missing_keys
 
 _ROUNDED_ID = r"^[0-9][.,][0-9]+[eE]\+[0-9]+$"
 
@@ -35,6 +35,8 @@ class Role(Enum):
     """A stamp at which a version ends, which may be far ahead."""
     ARRIVAL = auto()
     """The stamp at which a case arrives."""
+    LABEL = auto()
+    """An outcome, in which a database's NULL means that nothing was decided."""
     FILE = auto()
 
 
@@ -65,6 +67,8 @@ class Cells:
             cells = cells.set(cells.str.strip_chars().is_in(self._sheet.missing).fill_null(False), None)
         if Role.STAMP in self._roles:
             cells = without(_stripped(cells), NO_VALUE)
+        if Role.LABEL in self._roles:
+            cells = without(_stripped(cells), DATABASE_NULL)
         if Role.LINK in self._roles:
             cells = without_missing_keys(_stripped(cells))
         return self._as_ids(_stripped(cells)) if Role.KEY in self._roles else cells

@@ -12,7 +12,9 @@ from casereplay.records.stamps import OPEN_END
 _POSIX_FIRST_YEAR = 1969
 _NEAR_YEARS = 10
 """A date that is at most this far ahead is ordinary, as a card's expiry is."""
-BIRTH_HEADING = re.compile(r"birth|geburt|geboorte|naissance|nacimiento|nascita|(?<![a-z])(d\W?o\W?b|born)(?![a-z])")
+BIRTH_HEADING = re.compile(
+    r"birth|geburt|geboorte|naissance|nacimiento|nascita|(?<![a-z])(d[\W_]?o[\W_]?b|born)(?![a-z])"
+)
 
 
 @dataclass(frozen=True)

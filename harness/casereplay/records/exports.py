@@ -63,7 +63,7 @@ class Exports:
     def _file(self, name: str, settings: SourceSettings, place: Place, wanted: Collection[str]) -> RawTable:
         path = self.folder / name
         # With no `sheet`, the wanted columns choose among a workbook's.
-        layout = settings.encoding, settings.header_row, settings.quotes
+        layout = settings.encoding, settings.header_row, settings.footer_rows, settings.quotes
         key = path, layout, settings.sheet or (path.suffix.lower().startswith(".xls") and tuple(wanted))
         if key not in self._tables:
             with file_faults(

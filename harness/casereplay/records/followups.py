@@ -10,6 +10,7 @@ from casereplay.records.ids import restore_zeros
 from casereplay.records.source import Role, Source, named
 from casereplay.records.spans import Reading, known_from
 from casereplay.records.stamps import MINUTE
+from casereplay.records.utc_stamps import check_zone
 from casereplay.study.cases import Cases
 
 
@@ -20,6 +21,7 @@ def follow_ups(exports: Exports, cases: ClosedCases, settings: Cases, place: Pla
     names = named(place / "case", given.case, Role.KEY) + named(place / "at", given.at, Role.STAMP)
     names += named(place / "text", given.text)
     source = Source(exports, given, place, names, Reading(given.timezone or exports.zone, "latest"))
+    check_zone(source, place)
     restore_zeros(source[given.case], cases.source[settings.id])
     spans = source.required_spans(given.at)
     sent = spans.select("start", id=source[given.case].cells, known=known_from(spans), text=source[given.text].cells)

@@ -12,17 +12,23 @@ _MOST_ROWS = 30
 _TOTAL = re.compile(r"\W*((grand|sub)\W?)?(totals?|totaal|totale|sum|summe|gesamt\w*|count|average)\b\W*", re.I)
 _FIGURE = re.compile(r"[\W\d]*( [a-z]+)?", re.I)
 """Matches what a row of totals holds beside its label, such as £1,204.50 or 7 cases."""
+_UNIT = re.compile("[A-Z]{3}")
 _ROW_COUNT = re.compile(r"(?<![\d,.])(\d{1,3}(?:,\d{3}){1,4}|\d{1,15}) (?:row|record)s?\b", re.I)
-_SIGN_OFF = re.compile(r"\b(generated|exported|printed) \w+|end of |page \d|source:|copyright|©|confidential", re.I)
+_SIGN_OFF = re.compile(r"\b(generated|exported|printed) \w+|end of |page \d|source:|copyright|©", re.I)
+_SUBTOTAL = r"(?i)^\W*sub\W?totals?\W*$"
+_FOOTER_KEY = "give the number of filled rows below the table as `footer_rows`, beside `source`. With 0, all are kept."
 _CUT_SHORT = re.compile(r"truncated|export stopped|exceeded the|limit (reached|exceeded)|first [\d,]+ r", re.I)
 
 
-def footer_start(body: pl.DataFrame, file: str, first: int) -> int:
+def footer_start(body: pl.DataFrame, file: str, first: int, declared: int | None) -> int:
     """Returns the index at which the footer starts, or the body's height if it has none.
 
-    Blank cells must be null, and `first` is the number of the body's first row in the file.
+    Blank cells must be null, and `first` is the number of the body's first row in the file. `declared` is the
+    study's `footer_rows`.
     """
     is_filled = body.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+    if declared is not None:
+        return min(is_filled.arg_true().tail(declared), default=body.height)
     closing_rows: dict[int, dict[int, str]] = {}
     for index in reversed(is_filled.arg_true().tail(_MOST_ROWS).to_list()):
         cells = {column: cell.strip() for column, cell in enumerate(body.row(index)) if cell is not None}
@@ -39,7 +45,12 @@ def footer_start(body: pl.DataFrame, file: str, first: int) -> int:
         texts = {later: " ".join(row.values()) for later, row in closing_rows.items() if later >= index}
         is_set_apart = records.height > 0 and not is_filled[index - 1] and " " in "".join(texts.values())
         is_note = _may_be_note(cells, body.width) and gaps > 0 and (is_set_apart or _is_sign_off(texts[index]))
+        if is_note and gaps == 1 and not any(map(_is_sign_off, texts.values())):
+            raise InputError(
+                f"{file}, row {first + index} could be a record or a note.", f"Delete it, or {_FOOTER_KEY}"
+            )
         if is_note or _is_total(cells, gaps, records):
+            _check_subtotals(body.head(index), file, first)
             for later, text in texts.items():
                 _check_whole(text, int(is_filled.head(index).sum()), f"{file}, row {first + later}")
             return index
@@ -59,7 +70,9 @@ def _is_sign_off(text: str) -> bool:
 def _may_be_total(cells: dict[int, str]) -> bool:
     label, *others = cells.values()
     has_no_label = min(cells) > 0 and _FIGURE.fullmatch(label)
-    return bool(has_no_label or _TOTAL.match(label)) and all(map(_FIGURE.fullmatch, others))
+    words = [cell for cell in others if not _FIGURE.fullmatch(cell)]
+    has_only_units = _TOTAL.fullmatch(label) and len(words) < len(others) and all(map(_UNIT.fullmatch, words))
+    return bool(has_no_label or _TOTAL.match(label)) and bool(has_only_units or not words)
 
 
 def _is_total(cells: dict[int, str], gaps: int, records: pl.DataFrame) -> bool:
@@ -82,6 +95,14 @@ def _is_sum(cell: str, column: pl.Series) -> bool:
         if numbers[0] and math.isclose(numbers[0], numbers.slice(1).sum(), abs_tol=0.005):
             return True
     return False
+
+
+def _check_subtotals(records: pl.DataFrame, file: str, first: int) -> None:
+    """Refuses a report with a footer if it has totals among its records too."""
+    for column in records:
+        for index in column.str.contains(_SUBTOTAL).arg_true().head(1):
+            problem = f"{file}, row {first + index}: this looks like a subtotal, and not a record."
+            raise InputError(problem, f"Export the rows without grouping. If it is a record, {_FOOTER_KEY}")
 
 
 def _check_whole(note: str, records: int, where: str) -> None:

@@ -51,9 +51,11 @@ def find_header(rows: Rows, wanted: Collection[str], file: str, declared: int | 
             continue
         follows_a_narrower_title = is_wider and (is_set_apart or headed > 1)
         follows_a_title_and_a_gap = is_set_apart and headed and not has_passed_records
-        if follows_a_narrower_title or follows_a_title_and_a_gap:
+        # With rows between them and no name to go by, the first may as well head a table that has a gap in it.
+        is_in_doubt = not found and any(_filled(between) == _filled(row) for between in rows[index + 1 : later])
+        if follows_a_narrower_title or (follows_a_title_and_a_gap and not is_in_doubt):
             index = later
-        elif headed > 1:
+        elif headed > 1 or follows_a_title_and_a_gap:
             raise _two_headers(file, index, later)
 
     has_title_next_to_it = index > 0 and _filled(rows[index - 1]) > 0

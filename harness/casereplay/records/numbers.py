@@ -7,12 +7,14 @@ import polars as pl
 
 from casereplay.records.bulk import in_batches
 
-_CURRENCY = r"(?:[£$€¥₹]|(?:US|CA|AU|NZ|[CAR])\$)"
+_CURRENCY = r"(?:[£Ł$€¥₹]|(?:US|CA|AU|NZ|[CAR])\$)"
+"""Ł before a figure is £. They are one byte in Windows files, and figures alone do not show the code page."""
 _CURRENCY_CODE = "(?:GBP|USD|EUR|CHF|JPY|CAD|AUD|NZD|INR|SEK|NOK|DKK|PLN|CZK|ZAR|SGD|HKD)"
 _SPACES = " \u00a0\u202f"
 DASH = rf"^{_CURRENCY}?\s*[-\u2013\u2014]\s*{_CURRENCY}?$"
 """Matches zero as a spreadsheet's Accounting format writes it."""
 AMOUNT_HEADING = re.compile(r"amount|amt|balance|arrears|price|cost|fee(?!d)|premium|payment|paid|total|limit")
+_THRESHOLD_HEADING = re.compile(r"limit|(?<![a-z])(rate|apr|cap|max|maximum|min|minimum)(?![a-z])")
 _CODE_HEADING = re.compile(r"code|icd|diag|version|section|clause|paragraph")
 
 
@@ -59,7 +61,8 @@ def are_codes(texts: pl.Series, heading: str) -> bool:
     """Whether these texts, which can all be read as numbers, would then lose something that tells them apart."""
     if texts.str.contains(r"^\([0-9]+\)$").all():  # such as the paragraphs (1) and (2)
         return not AMOUNT_HEADING.search(heading)
-    is_amount = AMOUNT_HEADING.search(heading) and not _CODE_HEADING.search(heading)
+    is_quantity = AMOUNT_HEADING.search(heading) or _THRESHOLD_HEADING.search(heading)
+    is_amount = is_quantity and not _CODE_HEADING.search(heading)
     if is_amount or not texts.str.contains(r"^[0-9]+(\.[0-9]+)?$").all():
         return False
     fractions = texts.filter(texts.str.contains(r"\.[0-9]*[1-9]"))
@@ -74,6 +77,8 @@ def dash_is_zero(texts: pl.Series, heading: str) -> bool:
     """Whether a dash among these numbers is zero, as it is in amounts that never write zero as a figure."""
     if texts.str.contains("^[^1-9]*0[^1-9]*$").any():
         return False
+    if _THRESHOLD_HEADING.search(heading):
+        return False  # There a dash may mean that none applies, which is far from zero.
     return bool(AMOUNT_HEADING.search(heading)) or texts.str.contains(r"[£$€¥₹(]|[.,][0-9]{2}").any()
 
 

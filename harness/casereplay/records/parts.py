@@ -18,7 +18,9 @@ _NEXT_PAGE = r"(odata)?next(records|page)?(url|uri|link|token|cursor|href|after)
 _HAS_MORE = r"(has)?more(records|results)?|hasnext(page)?"
 _IS_LAST = r"done|(is)?last(page)?|endofstream"
 _TOTAL = r"total(size|count|results|records|elements|items|entries|rows)|odatacount"
-_POSITION = r"startat|maxresults|offset|page|perpage|pagesize|next|previous"
+_POSITION = r"startat|maxresults|offset|skip|page|perpage|pagesize|next|previous"
+_PAGE_NUMBER = r"(current)?page(number|no|index)?"
+_PAGES = r"(total|num|numberof)?pages|(total)?pagecount|lastpage"
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class Page(RawTable):
 
     has_more: bool = False
     total: int = 0
+    number: int | None = None
+    total_pages: int = 0
 
 
 def as_page(table: RawTable, envelope: Mapping[str, str | None]) -> Page:
@@ -40,13 +44,17 @@ def as_page(table: RawTable, envelope: Mapping[str, str | None]) -> Page:
                 found.append(text)
         return found
 
+    def highest(pattern: str) -> int | None:
+        return max((int(text) for text in values(pattern) if re.fullmatch("[0-9]{1,15}", text)), default=None)
+
     # A bare `total` may be a sum of money, so it counts records only beside a page's position.
-    totals = values(f"{_TOTAL}|total|count" if values(_POSITION) else _TOTAL)
+    is_paged = values(_POSITION) or highest("limit") == table.cells.height
+    total = highest(f"{_TOTAL}|total|count" if is_paged else _TOTAL) or 0
     flags = [text == "true" for text in values(_HAS_MORE)] + [text == "false" for text in values(_IS_LAST)]
     # Some APIs give a cursor on the last page too, so a flag outranks it.
     has_more = any(flags) if flags else any(text not in ("false", "0") for text in values(_NEXT_PAGE))
-    total = max((int(text) for text in totals if re.fullmatch("[0-9]{1,15}", text)), default=0)
-    return Page(**vars(table), has_more=has_more, total=total)
+    number = highest(_PAGE_NUMBER)
+    return Page(**vars(table), has_more=has_more, total=total, number=number, total_pages=highest(_PAGES) or 0)
 
 
 def check_pages(parts: Sequence[RawTable]) -> None:
@@ -54,13 +62,26 @@ def check_pages(parts: Sequence[RawTable]) -> None:
     fix = 'Save every page, and name them all with a glob, as in `source: "history-*.json"`.'
     pages = [part for part in parts if isinstance(part, Page)]
     partial = [page for page in pages if page.total > page.cells.height]
-    found = sum(page.cells.height for page in partial)
+    found = sum(page.cells.height for page in partial) - _rows_in_two(partial)
     total = max((page.total for page in partial), default=0)
     if found < total:
         problem = f"{partial[-1].file} is one page of {count(total, 'record')}, and the source has only {found:,}."
         raise InputError(problem, fix)
     if pages and not partial and all(page.has_more and not page.total for page in pages):
         raise InputError(f"{pages[-1].file} is one page of a longer answer, and the next page is missing.", fix)
+    numbers = {page.number for page in pages if page.number is not None}
+    # Pages count from 0 or from 1, and an empty answer may be the first of none.
+    needed = max([page.total_pages for page in pages] + [max(numbers, default=0) + (0 in numbers)])
+    if len(pages) < needed:
+        raise InputError(
+            f"{pages[-1].file} is one of {needed:,} pages or more, and the source has {len(pages):,}.", fix
+        )
+
+
+def _rows_in_two(pages: Sequence[RawTable]) -> int:
+    """Counts the rows that an earlier page has too. Each of them has pushed another row off the last page."""
+    hashes = pl.concat([pl.Series(dtype=pl.UInt64), *(_row_hashes(page).unique() for page in pages)])
+    return len(hashes) - hashes.n_unique()
 
 
 def without_repeats(

@@ -61,6 +61,7 @@ def from_report(
     if end < body.height:
         warn(f"{file}: the totals or notes from row {first + end} on are a footer, and were left out.")
         body = body.head(end)
+    body = _without_repeated_header(body, header)
     names = []
     columns = []
     for name, group in groupby(zip(header, body, strict=True), key=lambda pair: pair[0].strip()):
@@ -70,6 +71,15 @@ def from_report(
         names += [name] * len(repeats)
         columns += repeats
     return tabulate(file, names, pl.DataFrame(columns), first)
+
+
+def _without_repeated_header(body: pl.DataFrame, header: Sequence[str]) -> pl.DataFrame:
+    """Empties each row that repeats the header, as one does where pages or files were joined."""
+    headings = [(column, name) for column, name in zip(body.columns, header, strict=True) if name.strip()]
+    if len(headings) < 2:
+        return body
+    repeats = body.select(pl.all_horizontal(pl.col(column).eq_missing(name) for column, name in headings)).to_series()
+    return body.select(pl.when(~repeats).then(pl.all()).name.keep()) if repeats.any() else body
 
 
 def _as_lists(columns: list[pl.Series]) -> pl.Series:

@@ -11,6 +11,7 @@ from casereplay.study.spellings import Precision
 
 NEVER = 2**62
 ALWAYS = -NEVER
+_SECOND_DAY_OF_1900 = -25_566 * DAY
 
 
 @dataclass(frozen=True)
@@ -90,3 +91,11 @@ def known_from(spans: pl.DataFrame, ties: Literal["hide", "show"] = "hide") -> p
     start = pl.col("start")
     known = start if ties == "show" else pl.max_horizontal("end", start + 1)
     return spans.select(known.fill_null(NEVER)).to_series()
+
+
+def are_zero_dates(spans: pl.DataFrame) -> pl.Series:
+    """Marks the stamps that databases and spreadsheets write for "not yet": 1 January 1900 or earlier, and Unix's 0."""
+    wall = pl.col("wall")
+    return spans.select(
+        ((wall < _SECOND_DAY_OF_1900) | (wall == 0) | (pl.col("instant") == 0)).fill_null(False)
+    ).to_series()

@@ -11,7 +11,7 @@ from casereplay.records.exports import Exports
 from casereplay.records.expressions import Expression
 from casereplay.records.shapes import captured, changes, events, static, versions
 from casereplay.records.source import Named, Role, Source, named
-from casereplay.records.spans import Reading, known_from
+from casereplay.records.spans import NEVER, Reading, are_zero_dates, known_from
 from casereplay.records.stamps import MICROSECOND
 from casereplay.records.utc_stamps import check_zone
 from casereplay.records.values import Typed
@@ -86,8 +86,7 @@ def open_table(exports: Exports, study: Settings, name: str, root: Place) -> Sou
     names += named(place / "known_at", table.known_at) + linked_to(name, study, root)
     names += [Named(time, place / "known_at" / column, Role.STAMP) for column, time in table.known_at.items()]
     source = Source(exports, table, place, names, Reading(table.timezone or exports.zone, "latest", table.precision))
-    if table.timezone is None:
-        check_zone(source, place)
+    check_zone(source, place)
     if isinstance(table.history, Versions):
         return captured.without_placeholders(source, table.history)
     return source
@@ -111,7 +110,8 @@ def read_timeline(exports: Exports, source: Source, study: Settings, name: str, 
 
     flags = {fold(time): f"before{n}" for n, time in enumerate(table.known_at.values())}
     for time, flag in flags.items():
-        pieces = _cut(pieces, known_from(source[time].spans), flag)
+        spans = source[time].spans
+        pieces = _cut(pieces, known_from(spans).set(are_zero_dates(spans), NEVER), flag)
     own = {fold(column): flags[fold(time)] for column, time in table.known_at.items()}
     blanked = {fold(name): [own[part] for part in source.parts(name) if part in own] for name in source.names}
 

@@ -26,6 +26,8 @@ def check_zone(source: Source, place: Place) -> None:
 
     The values alone are no evidence, since a local export may have times at any hour.
     """
+    if source.settings.timezone is not None:
+        return
     is_servicenow = any(name.lower() in _SERVICENOW_COLUMNS for name in source.names)
     for stamp in source.names:
         if not source.has(stamp, Role.STAMP):

@@ -1,5 +1,6 @@
 """Gives a column of texts its type, and its values their canonical form."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -73,6 +74,11 @@ class Column(Cells):
         return self._declared == "text"
 
     @property
+    def _heading(self) -> str:
+        """The name in lower case, with its words apart: CustomerDob gives customer_dob."""
+        return re.sub("(?<=[a-z])(?=[A-Z])", "_", self.name).lower()
+
+    @property
     def has_months(self) -> bool:
         return is_month_format(self._pattern) or any(origin.has_months for origin in self._habits.made_from)
 
@@ -85,7 +91,7 @@ class Column(Cells):
             others = without(cells.filter(~is_dash), NO_VALUE).drop_nulls().unique()
             are_numbers = _mostly(_are_numbers(others.sort().head(_SAMPLE))) and not others.is_empty()
             has_dates = self._pattern or self._use.is_stamp or self._declared in ("date", "time")
-            heading = "amount" if self._declared == "money" else self.name.lower()
+            heading = "amount" if self._declared == "money" else self._heading
             is_zero = (are_numbers or self._declared == "money") and not has_dates and dash_is_zero(others, heading)
             cells = cells.set(is_dash, "0" if is_zero else None)
         return Texts(without(cells, NO_VALUE))
@@ -166,7 +172,7 @@ class Column(Cells):
         if plain.has_nulls():
             self._check_text_among_numbers(plain.is_not_null())
             return "text"
-        if are_codes(texts, self.name.lower()):
+        if are_codes(texts, self._heading):
             return "text"
         if plain.str.contains("[.eE]").any():
             # By value, not by spelling: a spreadsheet does not keep the difference between 12.00 and 12.
@@ -179,9 +185,11 @@ class Column(Cells):
         others = texts.filter(~fits)
         if _are_numbers(others).all() and texts.filter(fits).str.contains("[.,]").any():
             raise self._misfit(fits, "has another decimal mark than the rest of the column")
-        if not self._nearly_all(fits) or others.str.contains("^0[0-9]+$").any():
+        if others.str.contains("^0[0-9]+$").any():
             return
-        if AMOUNT_HEADING.search(self.name.lower()) or not others.str.contains("[0-9]").any():
+        is_amount = bool(AMOUNT_HEADING.search(self._heading))
+        are_words = not others.str.contains("[0-9]").any()
+        if (is_amount and are_words) or (self._nearly_all(fits) and (is_amount or are_words)):
             raise self._misfit(fits, "is not a number, as most of the column is")
 
     def _nearly_all(self, fits: pl.Series) -> bool:
@@ -268,7 +276,7 @@ class Column(Cells):
             )
 
     def _in_their_century(self, stamps: pl.DataFrame) -> pl.Series:
-        is_birth = BIRTH_HEADING.search(self.name.lower()) and not self._use.is_stamp
+        is_birth = BIRTH_HEADING.search(self._heading) and not self._use.is_stamp
         walls = in_their_century(stamps, self._use, self._habits.last_arrival() if is_birth else None)
         if walls.has_nulls():
             fix = (

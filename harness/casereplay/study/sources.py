@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Discriminator, Field, PositiveInt, Tag
+from pydantic import Discriminator, Field, NonNegativeInt, PositiveInt, Tag
 
 from casereplay.model.base import Names, Section
 from casereplay.model.scene import ColumnType
@@ -52,6 +52,8 @@ class SourceSettings(Section):
     """What to do with a row that an earlier part of a glob has too. Needed where parts of `events` overlap."""
     header_row: PositiveInt | None = None
     """The number of the row that names the columns, in a workbook or CSV file. Needed where two rows could."""
+    footer_rows: NonNegativeInt | None = None
+    """How many filled rows below the table are totals or notes. Needed where such a row could be a record."""
     quotes: bool | None = None
     """Whether quotes enclose cells in a CSV or TSV file. With `false`, a quote is a character like any other."""
 

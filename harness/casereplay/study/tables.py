@@ -44,6 +44,8 @@ class ChangeLog(SourceSettings):
     """The fields whose changes each add or remove one value, with the text that stands between their values."""
     has_other_records: bool = False
     """Whether the log also covers records that the table lacks. Needed where many changes find no record."""
+    has_gaps: bool = False
+    """Whether to go on although a field's last change in the log does not give today's value."""
 
     @model_validator(mode="after")
     def _lists_have_new_values(self) -> Self:

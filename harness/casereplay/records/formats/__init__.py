@@ -32,6 +32,7 @@ def read_file(request: Request) -> RawTable:
     reader = _READERS.get(request.path.name.lower().removesuffix(".gz").rpartition(".")[2], read_delimited)
     if request.settings.sheet is not None and reader is not read_workbook:
         raise InputError(f"{request.file} is no workbook, so it has no `sheet`.", "Remove that key.")
-    if request.settings.header_row is not None and reader not in (read_workbook, read_delimited):
-        raise InputError(f"{request.file} is no workbook or CSV file, so it has no `header_row`.", "Remove that key.")
+    for key in ("header_row", "footer_rows"):
+        if getattr(request.settings, key) is not None and reader not in (read_workbook, read_delimited):
+            raise InputError(f"{request.file} is no workbook or CSV file, so it has no `{key}`.", "Remove that key.")
     return reader(request)

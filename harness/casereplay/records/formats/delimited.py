@@ -58,7 +58,7 @@ def read_delimited(request: Request) -> RawTable:
         _check_quotes(body, delimiter, file, first)
 
     body = without_blanks(body)
-    end = footer_start(body, file, first)
+    end = footer_start(body, file, first, settings.footer_rows)
     faults = [
         f"{file}, row {first + row}: this row has {count(cells, 'cell')}, but the header has {len(header)}."
         for row, cells in misfits.items()
@@ -84,7 +84,8 @@ def read_rows(content: bytes, file: str, wanted: Collection[str], warn: Warn) ->
 
 def _plain_text(content: bytes, file: str, encoding: str | None, warn: Warn) -> str:
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1", b"%PDF")):
-        raise InputError(f"{file} is not a CSV file.", "Give it the ending of its format, or save it as .xlsx or CSV.")
+        problem = f"{file} is in a format that is not read, such as an old .xls workbook, or has the wrong ending."
+        raise InputError(problem, "Save it as .xlsx or CSV, or give it the ending of its format.")
     text = decode_text(content, file, declared=encoding, warn=warn)
     if _MARKUP.match(text):
         problem = f"{file} is an HTML or XML page, whatever its name says."

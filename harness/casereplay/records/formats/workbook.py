@@ -51,7 +51,7 @@ def read_workbook(request: Request) -> RawTable:
     Cap.COLUMNS.check(len(columns), file)
     body = from_rows(len(columns), ([row[column] for column in columns] for row in grid.rows[lower + 1 :]))
     body = without_blanks(body)
-    end = footer_start(body, file, lower + 2)
+    end = footer_start(body, file, lower + 2, request.settings.footer_rows)
     return from_report(file, [header[column] for column in columns], body, lower + 2, end, request.warn)
 
 

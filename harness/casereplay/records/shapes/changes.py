@@ -89,7 +89,7 @@ def _read_log(today: Source, history: Changes, exports: Exports, place: Place) -
     names += named(place / "field", settings.field) + named(place / "old", settings.old)
     names += named(place / "new", settings.new)
     log = Source(exports, settings, place, names, replace(today.reading, zone=settings.timezone or today.reading.zone))
-    if settings.timezone is None and today.settings.timezone is None:
+    if today.settings.timezone is None:
         check_zone(log, place)
     for name in history.key:
         restore_zeros(log[name], today[name])

@@ -5,7 +5,7 @@ from typing import Literal
 import polars as pl
 
 from casereplay.records.source import Source
-from casereplay.records.spans import NEVER, known_from
+from casereplay.records.spans import NEVER, are_zero_dates, known_from
 from casereplay.study.tables import Events
 
 
@@ -26,5 +26,9 @@ def oldest_first(rows: pl.DataFrame, *times: str) -> pl.Series:
 
 
 def visible(source: Source, history: Events, ties: Literal["hide", "show"]) -> pl.DataFrame:
+    for name in filter(None, [history.at, history.recorded_at]):
+        if (undated := are_zero_dates(source[name].spans)).any():
+            fix = "Give the row its time, or remove it: every case would otherwise see it."
+            raise source[name].where(undated, 'is what a database writes for "no date"', fix)
     rows = stamped(source, history.at, history.recorded_at, ties).drop("recorded")
     return rows if rows["start"].is_sorted() else rows[oldest_first(rows, "start")]

@@ -10,11 +10,13 @@ from casereplay.model.errors import Place
 from casereplay.model.words import quoted
 from casereplay.records.cells import first_of
 from casereplay.records.source import Source
+from casereplay.records.values import Column
 from casereplay.study.load import fold
 from casereplay.study.tables import Changes
 
 _NUMBERS = ("integer", "number", "money")
 _TIMES = ("date", "time")
+_COMPARED_LENGTH = 100
 
 
 def old_values(
@@ -29,6 +31,8 @@ def old_values(
         if separator is not None:
             return _whole_lists(changes, separator, is_json=today[name].trimmed.str.starts_with("[").any())
         _check_single_valued(changes, name, log, history, place)
+        if today[name].type not in (*_TIMES, "boolean") and not history.log.has_gaps:
+            _check_last_values(changes, name, log[new_column], today, place)
     if changes["old"].is_null().all():
         return changes["old"]
     lines = changes["line"]
@@ -89,6 +93,23 @@ def _check_single_valued(changes: pl.DataFrame, name: str, log: Source, history:
             "seems to hold several values, of which this change adds or removes only one",
             f'Under {place / "log"}, add `lists: {{{name}: ", "}}` with the text between its values, and name the '
             "column of added values as `new`. If it holds one value, the log lacks a change: export it again.",
+        )
+
+
+def _check_last_values(changes: pl.DataFrame, name: str, new: Column, today: Source, place: Place) -> None:
+    """Refuses a log that does not lead to today's value, which scenes would show from its last change on."""
+    last = changes.unique("row", keep="last", maintain_order=True).drop_nulls("new")
+    # Exports write one number in several ways, and Salesforce logs only the start of a long text.
+    logged, current = (pl.col(side).str.to_lowercase().str.replace_all(r"[.,]0+$|\W", "") for side in ("new", "today"))
+    if today[name].type in _NUMBERS:
+        logged, current = (side.str.replace_all(r"\D", "").str.strip_chars("0") for side in (logged, current))
+    lines = last.filter(logged.str.head(_COMPARED_LENGTH).ne_missing(current.str.head(_COMPARED_LENGTH)))["line"]
+    if len(lines):
+        raise new.where(
+            pl.int_range(len(new.cells), eager=True) == lines[0],
+            f"is the last value of {quoted(name)} in the log, but {today.raw.file} has another",
+            "Export both at the same time, and with values written alike. To show today's value from the last "
+            f"logged change on, although it may be later, add `has_gaps: true` under {place / 'log'}.",
         )
 
 
