@@ -153,6 +153,8 @@ class Column(Cells):
         if len(sample) < _SAMPLE and not self._quantities("boolean").has_nulls():
             return "boolean"
         # A sample spares most columns of text the cost of being read as anything else.
+        if not sample.str.contains("(?i)[0-9]|infinity").any():
+            return "text"
         if _mostly(_are_numbers(sample)):
             return self._number_or_text()
         if not _mostly(look_like_stamps(read_stamps(sample))):
