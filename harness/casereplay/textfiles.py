@@ -1,10 +1,14 @@
 """Turns the bytes of a user's text file into text."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 
 from casereplay.model.errors import InputError
 
 Warn = Callable[[str], None]
+_ACCENTED = re.compile(rb'[\x80-\xff](?:(?<=[A-Za-z].)|(?=[A-Za-z\x80-\xff]))[^,;|\t"\n]*')
+"""Matches from a byte that is not ASCII, and is no lone sign such as £, to the end of its cell."""
+_WORD_START = re.compile(rb"[A-Za-z ]*\Z")
 
 
 def decode_text(content: bytes, file: str, *, declared: str | None = None, warn: Warn | None = None) -> str:
@@ -17,7 +21,7 @@ def decode_text(content: bytes, file: str, *, declared: str | None = None, warn:
         problem = f"{file}, line {line}: this is not {encoding.upper()} text."
         fix = "Save the file as UTF-8. For an export, you can name its `encoding` beside `source`."
         raise InputError(problem, fix) from None
-    if warn and not declared and not encoding.startswith(("ascii", "utf-")):
+    if warn and not declared and not content.isascii() and not encoding.startswith("utf-"):
         fix = "If any is wrong, save it as UTF-8, or name an export's `encoding` beside `source`."
         warn(f"{file} is not UTF-8, and was read as {encoding}. Check its accents. {fix}")
     return text
@@ -26,11 +30,20 @@ def decode_text(content: bytes, file: str, *, declared: str | None = None, warn:
 def _detected_encoding(content: bytes) -> str:
     import chardet  # slow to import
 
+    # chardet judges by language. Shown a whole table, it takes one Czech name among English headings for Western.
+    words = content if b"\0" in content else b" ".join(dict.fromkeys(_accented_words(content)))
     found = chardet.detect(
-        content,
-        max_bytes=len(content) + 1,  # By default, chardet reads only the start.
+        words,
+        max_bytes=len(words) + 1,  # By default, chardet reads only the start.
         encoding_era=chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO,  # not DOS, old Macs or EBCDIC
         exclude_encodings=["big5hkscs"],  # German words pass for it.
+        empty_input_encoding="cp1252",
         compat_names=False,
     )
     return found["encoding"] or "utf-8"
+
+
+def _accented_words(content: bytes) -> Iterator[bytes]:
+    for match in _ACCENTED.finditer(content):
+        before = _WORD_START.findall(content, max(match.start() - 30, 0), match.start())[0]
+        yield before + match[0]

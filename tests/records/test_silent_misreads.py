@@ -6,6 +6,7 @@ import pytest
 
 from casereplay import InputError
 from casereplay.records.source import Role
+from casereplay.textfiles import decode_text
 from tests.records.test_readings import read
 from tests.support import table_desk
 
@@ -154,3 +155,20 @@ def test_a_row_that_may_be_no_record_needs_footer_rows(tmp_path, text, footer_ro
 def test_a_gap_in_a_table_does_not_make_the_next_row_its_header(tmp_path):
     with pytest.raises(InputError, match="`header_row`"):
         table_desk(tmp_path, "name,v\nAnn,n/a\n\nBob,unknown\nCy,200\n", STATIC).build()
+
+
+@pytest.mark.parametrize(
+    ("cell", "code_page"),
+    [
+        ("Jiří Dvořák", "cp1250"),
+        ("Paweł Żak", "cp1250"),
+        ("Иван Петров", "cp1251"),
+        ("José Muñoz", "cp1252"),
+        ("Déjà remboursé", "cp1252"),
+        ("Refund my £5", "cp1252"),
+        ("Şükrü Yılmaz", "cp1254"),
+    ],
+)
+def test_one_accented_cell_among_many_english_ones_is_decoded(cell, code_page):
+    text = "case,ruling,by\n" + "C1,The handler was right,Tom Smith\n" * 500 + f"C2,The agent was right,{cell}\n"
+    assert decode_text(text.encode(code_page), "rulings.csv") == text

@@ -7,8 +7,7 @@ import polars as pl
 
 from casereplay.records.bulk import in_batches
 
-_CURRENCY = r"(?:[£Ł$€¥₹]|(?:US|CA|AU|NZ|[CAR])\$)"
-"""Ł before a figure is £. They are one byte in Windows files, and figures alone do not show the code page."""
+_CURRENCY = r"(?:[£$€¥₹]|(?:US|CA|AU|NZ|[CAR])\$)"
 _CURRENCY_CODE = "(?:GBP|USD|EUR|CHF|JPY|CAD|AUD|NZD|INR|SEK|NOK|DKK|PLN|CZK|ZAR|SGD|HKD)"
 _SPACES = " \u00a0\u202f"
 DASH = rf"^{_CURRENCY}?\s*[-\u2013\u2014]\s*{_CURRENCY}?$"
