@@ -166,7 +166,7 @@ def test_a_gap_in_a_table_does_not_make_the_next_row_its_header(tmp_path):
         ("José Muñoz", "cp1252"),
         ("Déjà remboursé", "cp1252"),
         ("Refund my £5", "cp1252"),
-        ("Şükrü Yılmaz", "cp1254"),
+        ("Şükrü Çağlayan", "cp1254"),
     ],
 )
 def test_one_accented_cell_among_many_english_ones_is_decoded(cell, code_page):
