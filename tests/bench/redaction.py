@@ -9,8 +9,9 @@ left whole. Each sample is redacted alone, which is the hardest case: in a sessi
 import re
 import time
 
-from casereplay.incidents.redaction import personal_values, redacted, redacted_text
+from casereplay.incidents.redaction import personal_values, redacted
 from casereplay.model.recording import Message, RecordedCall, Recording
+from casereplay.privacy.texts import redacted_text
 
 KEY = b"k" * 32
 SAMPLES = {

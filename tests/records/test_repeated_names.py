@@ -3,8 +3,8 @@
 import sqlite3
 from contextlib import closing
 
-from casereplay.incidents.redaction.keys import kind_of
-from casereplay.incidents.redaction.layouts import records_in_text
+from casereplay.privacy.headings import kind_of
+from casereplay.privacy.layouts import records_in_text
 from tests.support import table_desk
 
 STATIC = {"history": {"shape": "static"}}

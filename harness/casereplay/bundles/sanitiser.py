@@ -14,11 +14,11 @@ from casereplay.bundles.bundle import Bundle
 from casereplay.bundles.faults import BundleError
 from casereplay.bundles.pieces import with_data, with_files, with_settings
 from casereplay.bundles.sweeping import Sweeper, in_words, is_source
-from casereplay.incidents.redaction.finding import Finder
-from casereplay.incidents.redaction.replacing import Replacer
 from casereplay.model.base import Json, compact
 from casereplay.model.errors import InputError
-from casereplay.protection import patterns
+from casereplay.privacy import patterns
+from casereplay.privacy.finding import Finder
+from casereplay.privacy.replacing import Replacer
 
 VERSION = "1"
 _RECORDS = re.compile(r".*\.(csv|tsv|jsonl?|ndjson|xml|eml|log|txt|md|ya?ml|sql)", re.IGNORECASE)

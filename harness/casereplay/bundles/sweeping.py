@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from ipaddress import ip_address
 
-from casereplay.incidents.traces.secrets import json_without_secrets, text_without_secrets
 from casereplay.model.base import Json
+from casereplay.privacy.secrets import json_without_secrets, text_without_secrets
 
 ADDRESS, PATH = "internal address", "path"
 _SOURCE = re.compile(r".*\.(pyi?|[cm]?[jt]sx?|java|kt|scala|go|rs|rb|php|cs|c|cc|cpp|h|hpp|swift|r|pl|lua)", re.I)

@@ -28,7 +28,7 @@ _FIX = "An attribute is stored as it is, so it must be a category, such as a sex
 
 def check_categories(values: Collection[str], reads: Collection[Where], shield: "Shield", place: Place) -> None:
     """Raises an error if an attribute's distinct values could tell who someone is. It quotes none of them."""
-    from casereplay.protection.known import Identifiers, Names, names_in  # Their libraries are slow to import.
+    from casereplay.privacy.known import Identifiers, Names, names_in  # Their libraries are slow to import.
 
     if len(values) > MOST_CATEGORIES:
         problem = f"this attribute has {len(values):,} different values, and `protect` allows {MOST_CATEGORIES}."

@@ -9,12 +9,12 @@ import polars as pl
 from casereplay.model.base import digest
 from casereplay.model.run import Customers
 from casereplay.model.words import folded
-from casereplay.protection.key import keyed_digest, read_key
 from casereplay.records.nulls import NO_CUSTOMER, without
 from casereplay.records.source import Role
 from casereplay.records.values import Column
 from casereplay.study.links import CASE
 from casereplay.study.load import fold
+from casereplay.study.protect_key import keyed_digest, read_key
 
 if TYPE_CHECKING:
     from casereplay.records.past import Past

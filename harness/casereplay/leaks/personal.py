@@ -8,12 +8,13 @@ import polars as pl
 
 from casereplay.model.base import Frozen
 from casereplay.model.words import yaml_text
-from casereplay.protection.patterns import MAY_HOLD_ONE, Span, find, phone_regions
+from casereplay.privacy.kinds import Kind
+from casereplay.privacy.patterns import MAY_HOLD_ONE, Span, find
 from casereplay.records.past import Past
 from casereplay.records.values import Typed
 from casereplay.study.links import CASE
 from casereplay.study.load import fold
-from casereplay.study.protection import Kind
+from casereplay.study.phone_regions import phone_regions
 
 _KINDS: tuple[Kind, ...] = ("emails", "cards", "phones", "accounts")
 """The most exact first, since a number may fit several."""

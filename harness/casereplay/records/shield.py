@@ -8,12 +8,10 @@ from typing import get_args
 
 import polars as pl
 
-from casereplay.protection.key import keyed_digest, read_key
-from casereplay.protection.known import Identifiers, Names, names_in
-from casereplay.protection.patterns import phone_regions
-from casereplay.protection.queries import check_queries
-from casereplay.protection.scrubber import Scrubber
-from casereplay.protection.standins import StandIns
+from casereplay.privacy.kinds import Kind
+from casereplay.privacy.known import Identifiers, Names, names_in
+from casereplay.privacy.scrubber import Scrubber
+from casereplay.privacy.standins import StandIns
 from casereplay.records.exports import Exports
 from casereplay.records.protected import Where, protected_columns
 from casereplay.records.source import Role, Source
@@ -21,7 +19,9 @@ from casereplay.records.values import Typed
 from casereplay.records.views import Views
 from casereplay.study.links import CASE
 from casereplay.study.load import StudyFile, fold
-from casereplay.study.protection import Kind
+from casereplay.study.phone_regions import phone_regions
+from casereplay.study.protect_key import keyed_digest, read_key
+from casereplay.study.protected_sql import check_queries
 
 _QUOTED_CELL = re.compile(r'(, column .+?: |for the header, and )"(?:[^"\\]|\\.)*"')
 _FEWEST_FOR_A_PREFIX = 3

@@ -6,8 +6,7 @@ from typing import Annotated, Literal, Self, TypeAlias
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from casereplay.model.base import Names, Section
-
-Kind: TypeAlias = Literal["emails", "phones", "cards", "accounts", "names"]
+from casereplay.privacy.kinds import Kind
 
 
 class Protect(Section):

@@ -9,9 +9,9 @@ from pathlib import Path
 from casereplay.model.base import Digest, digest, digest_of
 from casereplay.model.limits import Cap
 from casereplay.model.run import BuildInputs, Census
-from casereplay.protection.key import keyed_digest, read_key
-from casereplay.protection.queries import scene_queries
 from casereplay.study.load import StudyFile, source_files
+from casereplay.study.protect_key import keyed_digest, read_key
+from casereplay.study.protected_sql import scene_queries
 from casereplay.study.sources import Query
 
 

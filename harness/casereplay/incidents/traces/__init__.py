@@ -7,7 +7,6 @@ from casereplay.incidents.traces.events import Kind
 from casereplay.incidents.traces.files import WHAT_TO_LOG, read_values
 from casereplay.incidents.traces.formats import find_spans
 from casereplay.incidents.traces.freezing import freeze
-from casereplay.incidents.traces.secrets import text_without_secrets
 from casereplay.incidents.traces.sessions import pick
 from casereplay.incidents.traces.weaving import weave
 from casereplay.model.base import Json
@@ -15,6 +14,7 @@ from casereplay.model.errors import InputError
 from casereplay.model.limits import Cap
 from casereplay.model.recording import Recording
 from casereplay.model.words import count, quoted
+from casereplay.privacy.secrets import text_without_secrets
 
 __all__ = ["read_trace"]
 

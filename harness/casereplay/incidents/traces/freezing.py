@@ -3,7 +3,6 @@
 from datetime import timedelta
 
 from casereplay.incidents.traces.events import Answer, Call, Kind, Said, Step
-from casereplay.incidents.traces.secrets import json_without_secrets
 from casereplay.incidents.traces.sessions import Session
 from casereplay.incidents.traces.values import EPOCH, MASK, Object, is_cut
 from casereplay.incidents.traces.weaving import Woven
@@ -11,6 +10,7 @@ from casereplay.model.base import strings_in
 from casereplay.model.limits import Cap
 from casereplay.model.recording import Recording
 from casereplay.model.words import count, listed
+from casereplay.privacy.secrets import json_without_secrets
 from casereplay.sandbox.arguments import to_json
 
 _NAMELESS = "unnamed"

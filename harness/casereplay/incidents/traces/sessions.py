@@ -8,10 +8,10 @@ from itertools import accumulate
 from pathlib import Path
 
 from casereplay.incidents.traces.events import Call, Exchange, Item, Kind, Said, Span
-from casereplay.incidents.traces.secrets import text_without_secrets
 from casereplay.model.errors import InputError
 from casereplay.model.limits import Cap
 from casereplay.model.words import count, listed, quoted
+from casereplay.privacy.secrets import text_without_secrets
 from casereplay.sandbox.arguments import whole_text
 
 _MOST_LISTED = 5

@@ -25,8 +25,8 @@ from casereplay.model.base import Json, utc_text
 from casereplay.model.errors import InputError, Place, nearest
 from casereplay.model.run import Progress
 from casereplay.model.words import quoted
-from casereplay.protection.patterns import phone_regions
 from casereplay.study.cases import NO_CASES
+from casereplay.study.phone_regions import phone_regions
 from casereplay.usercode.loading import locate, prints_to_stderr
 from casereplay.workflows.bundles import surroundings
 from casereplay.workflows.bundles.code import any_workspace, barred, could_be_code, with_imports

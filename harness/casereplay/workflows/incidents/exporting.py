@@ -8,7 +8,7 @@ from casereplay.model.base import Frozen
 from casereplay.model.errors import InputError
 from casereplay.model.incident import Incident
 from casereplay.model.words import listed, quoted
-from casereplay.protection.patterns import phone_regions
+from casereplay.study.phone_regions import phone_regions
 from casereplay.workflows.incidents.shelf import FOLDER, Shelf, as_exported, content_digest
 from casereplay.workflows.outputs import ORDINARY, replace_file, write_new
 from casereplay.workflows.workspace import PathLike, Study

@@ -8,16 +8,16 @@ from typing import Literal
 
 from casereplay.incidents.rates import LEVEL, MOST_DRAWS, draws_to_prove, fisher
 from casereplay.incidents.redaction import personal_values, redacted
-from casereplay.incidents.redaction.keys import words_of
 from casereplay.incidents.referee import Draw, broken, counted
 from casereplay.model.base import Frozen
 from casereplay.model.errors import InputError, nearest
 from casereplay.model.incident import Counts, Incident, Mode
 from casereplay.model.run import Progress, silent
 from casereplay.model.words import count, listed, quoted
-from casereplay.protection.patterns import phone_regions
+from casereplay.privacy.headings import words_of
 from casereplay.replay.pool import DEFAULT_CONCURRENCY
 from casereplay.scoring.evidence import Finding
+from casereplay.study.phone_regions import phone_regions
 from casereplay.workflows.casting import check_counts, plan_named
 from casereplay.workflows.incidents.desk import Desk, desk_of
 from casereplay.workflows.incidents.drawing import drawing, measured

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from casereplay.incidents.traces.secrets import json_without_secrets, text_without_secrets
+from casereplay.privacy.secrets import json_without_secrets, text_without_secrets
 
 BODY = "Zq7Lm2Xv9Rt4Bn6Kc8Wd1Hy3Jf5Gp0SaUe7Ti2O"
 SHAPED = [

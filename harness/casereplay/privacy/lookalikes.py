@@ -4,11 +4,11 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple, Self
 
-from casereplay.incidents.redaction.keys import is_quantity, kind_of
-from casereplay.incidents.redaction.words import ALSO_WORDS, NOT_NAMES
 from casereplay.model.words import folded
-from casereplay.protection.known import tokens_of
-from casereplay.protection.patterns import is_day_or_amount
+from casereplay.privacy.headings import is_quantity, kind_of
+from casereplay.privacy.known import tokens_of
+from casereplay.privacy.patterns import is_day_or_amount
+from casereplay.privacy.words import ALSO_WORDS, NOT_NAMES
 
 _KEY = re.compile(r"""(\w+)["']?\s*[:=][\s"'\[]*\Z""")
 _ID_CUE = re.compile(

@@ -2,15 +2,12 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from importlib.resources import files
 from typing import TypeAlias
 
-from phonenumbers import SUPPORTED_REGIONS, Leniency, PhoneNumberMatcher, is_valid_number
+from phonenumbers import Leniency, PhoneNumberMatcher, is_valid_number
 from stdnum import iban, luhn
 
-from casereplay.model.words import quoted
-from casereplay.study.load import StudyFile
-from casereplay.study.protection import Kind
+from casereplay.privacy.kinds import Kind
 
 Span: TypeAlias = tuple[int, int]
 
@@ -29,15 +26,6 @@ _DAY_OR_AMOUNT = re.compile(
     r"(?:19|20)\d\d([-/.])\d\d?\1\d\d?(?:[ T]\d\d)?|\d\d?([-/.])\d\d?\2(?:19|20)\d\d(?: \d\d)?"
     r"|\d+[.,]\d\d|\d{1,3}([ ,.])\d{3}(?:\3\d{3})*(?!\3)[.,]\d\d|\d{1,3}(?:,\d{3})+"
 )
-
-
-def phone_regions(study: StudyFile) -> list[str]:
-    given = [region.upper() for region in study.settings.protect.phone_regions]
-    for region in (region for region in given if region not in SUPPORTED_REGIONS):
-        place = study.place / "protect" / "phone_regions"
-        raise place.error(f"{quoted(region)} is no country's code.", "Use two letters, such as GB or US.")
-    zones = (line.split("\t") for line in (files("tzdata") / "zoneinfo" / "zone.tab").read_text("utf-8").splitlines())
-    return given or [row[0] for row in zones if row[2:3] == [study.settings.timezone]]
 
 
 def is_day_or_amount(text: str) -> bool:

@@ -7,8 +7,8 @@ from functools import lru_cache
 from itertools import pairwise
 
 from casereplay.model.words import folded
-from casereplay.protection.patterns import Span, is_day_or_amount
-from casereplay.protection.standins import LETTER
+from casereplay.privacy.patterns import Span, is_day_or_amount
+from casereplay.privacy.standins import LETTER
 
 UNSPACED = "[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3]"
 """Scripts in which a name need not end at a space."""

@@ -4,10 +4,10 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from casereplay.protection.known import Identifiers, Names
-from casereplay.protection.patterns import MAY_HOLD_ONE, Span, find
-from casereplay.protection.standins import StandIns
-from casereplay.study.protection import Kind
+from casereplay.privacy.kinds import Kind
+from casereplay.privacy.known import Identifiers, Names
+from casereplay.privacy.patterns import MAY_HOLD_ONE, Span, find
+from casereplay.privacy.standins import StandIns
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from hashlib import shake_256
 
 from stdnum import iban
 
-from casereplay.incidents.redaction.cues import is_ip
-from casereplay.incidents.redaction.words import FRAME
 from casereplay.model.words import folded
-from casereplay.protection.shuffle import shuffled
-from casereplay.protection.standins import LETTER, StandIns
+from casereplay.privacy.cues import is_ip
+from casereplay.privacy.shuffle import shuffled
+from casereplay.privacy.standins import LETTER, StandIns
+from casereplay.privacy.words import FRAME
 
 _HEX = re.compile(r"(?i)(?=.*\d)[\da-f]{4}[\da-f:-]{12,}")
 _PREFIXED = re.compile(r"([A-Za-z]{1,4})[-_]?\d{3}[\d-]*")

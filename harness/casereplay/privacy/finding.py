@@ -5,15 +5,15 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
-from casereplay.incidents.redaction.cues import in_text
-from casereplay.incidents.redaction.dates import dates_in
-from casereplay.incidents.redaction.escapes import unescaped
-from casereplay.incidents.redaction.keys import Kind, is_quantity, kind_of, words_of
-from casereplay.incidents.redaction.layouts import records_in_object, records_in_text
-from casereplay.incidents.redaction.words import FRAME, NOT_NAMES, PLACEHOLDERS, TITLES
 from casereplay.model.base import Json
 from casereplay.model.words import folded
-from casereplay.protection.standins import LETTER
+from casereplay.privacy.cues import in_text
+from casereplay.privacy.dates import dates_in
+from casereplay.privacy.escapes import unescaped
+from casereplay.privacy.headings import Kind, is_quantity, kind_of, words_of
+from casereplay.privacy.layouts import records_in_object, records_in_text
+from casereplay.privacy.standins import LETTER
+from casereplay.privacy.words import FRAME, NOT_NAMES, PLACEHOLDERS, TITLES
 
 _OPENING = re.compile(r'\{\s*"|\[\s*[{"]')
 _LABELLED = re.compile(

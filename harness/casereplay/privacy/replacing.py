@@ -7,13 +7,13 @@ from functools import cache
 
 from phonenumbers import NumberParseException, parse
 
-from casereplay.incidents.redaction.dates import Birthdays, as_date
-from casereplay.incidents.redaction.escapes import unescaped
-from casereplay.incidents.redaction.lookalikes import LONG, SURE, Sighting
-from casereplay.incidents.redaction.shapes import Shapes
-from casereplay.incidents.redaction.words import FRAME, NOT_NAMES
 from casereplay.model.words import folded
-from casereplay.protection.known import UNSPACED, matches, names_in, tokens_of
+from casereplay.privacy.dates import Birthdays, as_date
+from casereplay.privacy.escapes import unescaped
+from casereplay.privacy.known import UNSPACED, matches, names_in, tokens_of
+from casereplay.privacy.lookalikes import LONG, SURE, Sighting
+from casereplay.privacy.shapes import Shapes
+from casereplay.privacy.words import FRAME, NOT_NAMES
 
 
 class Replacer:

@@ -6,13 +6,13 @@ from ipaddress import ip_address
 from itertools import dropwhile, takewhile
 from typing import get_args
 
-from casereplay.incidents.redaction.dates import dates_in
-from casereplay.incidents.redaction.keys import Kind
-from casereplay.incidents.redaction.words import NOT_NAMES, TITLES
 from casereplay.model.words import folded
-from casereplay.protection import patterns
-from casereplay.protection.standins import LETTER
-from casereplay.study.protection import Kind as Written
+from casereplay.privacy import patterns
+from casereplay.privacy.dates import dates_in
+from casereplay.privacy.headings import Kind
+from casereplay.privacy.kinds import Kind as Written
+from casereplay.privacy.standins import LETTER
+from casereplay.privacy.words import NOT_NAMES, TITLES
 
 _UPPER = "[" + "".join(c for c in map(chr, range(0x2000)) if c.isupper()) + "]"
 _WORD = rf"{LETTER}{{1,40}}(?:['\u2019-](?!(?:s|m|d|ll|ve|re|t)\b){LETTER}{{1,40}}){{0,3}}"

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from casereplay.incidents.redaction.finding import Finder
-from casereplay.incidents.redaction.replacing import Replacer
+from casereplay.privacy.finding import Finder
+from casereplay.privacy.replacing import Replacer
 
 
 def redacted_texts(

@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import Literal, TypeAlias
 
-from casereplay.incidents.redaction.words import OF_THINGS, PEOPLE, QUANTITIES, THINGS
 from casereplay.model.words import folded
+from casereplay.privacy.words import OF_THINGS, PEOPLE, QUANTITIES, THINGS
 
 Kind: TypeAlias = Literal[
     "names", "addresses", "birth dates", "emails", "phones", "cards", "accounts", "ids", "IP addresses", "named values",

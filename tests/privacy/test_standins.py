@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from stdnum import iban, luhn
 
-from casereplay.protection.known import Identifiers, Names, names_in
-from casereplay.protection.scrubber import Scrubber
-from casereplay.protection.standins import StandIns
+from casereplay.privacy.known import Identifiers, Names, names_in
+from casereplay.privacy.scrubber import Scrubber
+from casereplay.privacy.standins import StandIns
 
 of = StandIns(b"key", {"LN"}).of
 SCRUBBER = Scrubber(

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import TypeAlias, TypeVar
 
-from casereplay.incidents.redaction.finding import Finder
-from casereplay.incidents.redaction.replacing import Replacer
 from casereplay.model.base import Frozen, Json, strings_in
 from casereplay.model.recording import Recording
+from casereplay.privacy.finding import Finder
+from casereplay.privacy.replacing import Replacer
 
 _Change: TypeAlias = Callable[[str, str], str]
 """From a text, and the key that it stands under, to a text."""

@@ -12,7 +12,7 @@ from phonenumbers import COUNTRY_CODE_TO_REGION_CODE
 from stdnum import luhn
 from stdnum.iso7064 import mod_97_10
 
-from casereplay.protection.shuffle import shuffled
+from casereplay.privacy.shuffle import shuffled
 
 _MARKS = "".join(c for c in map(chr, range(0x300, 0x1000)) if unicodedata.category(c).startswith("M"))
 LETTER = rf"(?:[^\W\d_]|[{_MARKS}])"

@@ -1,1 +1,0 @@
-"""Finds personal data in text, and makes the stand-ins that take its place."""
