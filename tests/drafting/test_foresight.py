@@ -218,4 +218,6 @@ def test_earlier_tickets_do_not_show_how_they_were_closed_later(tmp_path):
     rows = [(f"T{n}", n + 1, day(-5), "glass", "Upheld", day(60)) for n in ROWS]
     tickets = table("ticket_id,policy_id,created,topic,status,closed_at", rows)
     draft(tmp_path, {"claims.csv": CLAIMS, "tickets.csv": tickets}, cases="claims.csv")
-    assert list(scenes(tmp_path)["1"].tables["tickets"][0]) == ["ticket_id", "policy_id", "created", "topic"]
+    [ticket] = scenes(tmp_path)["1"].tables["tickets"]
+    assert ticket["status"] is None
+    assert ticket["closed_at"] is None

@@ -136,7 +136,7 @@ CLOSE = table("id,received,a_status,b_status", [(n, day(n), "XY"[n % 2], "PQR"[n
 
 def test_close_readings_are_marked_where_nobody_can_be_asked(tmp_path):
     draft(tmp_path, {"loans.csv": CLOSE})
-    assert "CHECK THIS, since another reading is close" in (tmp_path / "casereplay.yaml").read_text()
+    assert "CHECK THIS, since a_status is about as likely" in (tmp_path / "casereplay.yaml").read_text()
 
 
 def test_only_close_readings_are_asked_about_and_the_answer_is_taken(tmp_path):

@@ -41,7 +41,7 @@ class Candidate(Generic[Value]):
 
     @property
     def evidence(self) -> str:
-        return "; ".join(self.reasons) or "nothing speaks for it"
+        return "; ".join(self.reasons) or "there is no evidence for it"
 
     def __str__(self) -> str:
         return f"{self.name} ({self.evidence})"
@@ -65,13 +65,14 @@ def choose(
     chosen = ranked[0]
     close = [candidate for candidate in ranked[: _MOST_RUNNERS_UP + 1] if chosen.score - candidate.score < _CLOSE]
     is_doubtful = len(close) > 1 and ask is None
+    grounds = f"Evidence: {chosen.evidence}." if chosen.reasons else "There is no evidence for this guess."
     if len(close) > 1 and ask is not None:
         chosen = close[ask(question, [str(candidate) for candidate in close])]
         notes = [f"You chose it: {chosen.evidence}."]
     elif is_doubtful:
-        notes = [f"CHECK THIS, since another reading is close: {chosen.evidence}."]
+        notes = [f"CHECK THIS, since {close[1].name} is about as likely. {grounds}"]
     else:
-        notes = [f"Evidence: {chosen.evidence}."]
+        notes = [grounds]
     others = [candidate for candidate in ranked if candidate is not chosen and candidate.score > 0]
     notes += [f"Runner-up: {candidate}." for candidate in others[:_MOST_RUNNERS_UP]]
     if flag and others:

@@ -17,7 +17,7 @@ from casereplay.records.utc_stamps import check_zone
 def put_zone(section: Section, profile: Profile, stamps: Sequence[Fact]) -> None:
     """Drafts `timezone: UTC` if all these times look like UTC. If only some do, the build asks for the zone."""
     times = [fact for fact in stamps if fact.type == "time" and not fact.refusal]
-    if times and all(_looks_like_utc(profile, fact) for fact in times):
+    if times and all(fact in profile.facts and _looks_like_utc(profile, fact) for fact in times):
         why = f"{listed(fact.name for fact in times)} would usually be written in UTC, to judge by the column names"
         profile.put_guess(section, "timezone", "UTC", why)
 

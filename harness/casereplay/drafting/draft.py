@@ -149,7 +149,15 @@ def _choose_cases(exports: Exports, profiles: list[Profile], given: Given, ask: 
 
 def _put_group(cases: CaseGuess, past: Past) -> None:
     customers = find_customers(past, past.cases.rows["id"].to_list(), besides=cases.id.name)
-    if "group" not in cases.section.values and customers and 2 * customers.cases >= past.cases.rows.height:
+    if customers is None or 2 * customers.cases < past.cases.rows.height:
+        return
+    column = cases.profile.column(customers.column)
+    if column and column.has_few_values:
+        cases.profile.warn(
+            f"{column.name} is named like a customer or an account, but has only {count(column.distinct, 'value')}. "
+            "If each is one customer, name the column in `cases.group`."
+        )
+    else:
         spread = f"{count(customers.cases, 'case')} have {count(customers.distinct, 'value')}"
         why = f"It is named like a customer or an account, whose cases are not independent evidence: {spread}."
         cases.section.put("group", customers.column, why)

@@ -7,7 +7,7 @@ from functools import cached_property
 import polars as pl
 
 from casereplay.drafting.clocks import is_newest_first
-from casereplay.drafting.facts import Fact, words
+from casereplay.drafting.facts import Fact, determines, words
 from casereplay.drafting.profile import Profile
 
 DECIDED = re.compile(
@@ -19,6 +19,7 @@ DECIDED = re.compile(
 """Matches a word that states a decision, in a value that `words` has split."""
 _ENDED = re.compile(r"(closed|resolved|done|completed|approved|declined|rejected|denied|cancell?ed)$", re.IGNORECASE)
 _ACTIVITY_NAMES = ["activity|concept name", "state|status", "event|step|action|stage|task"]
+_STEP_NAMES = "activity|concept name|event|step|action|stage|task"
 _MOST_ACTIVITIES = 200
 _MOST_FORKS_TRIED = 20
 _MOST_SHARED = 0.05
@@ -53,10 +54,20 @@ class EventLog:
 
     def follows_a_process(self) -> bool:
         """Says whether ids start with some activities and end with others, which a customer's cases do not."""
-        moving = self.steps.filter(pl.col("first") != pl.col("last"))
-        totals = moving.group_by("activity").agg(pl.col("first", "last").sum().cast(pl.Int64))
-        moved = (totals["first"] - totals["last"]).abs().sum() / 2
-        return bool(moved >= 0.6 * self.key.distinct)
+        return self._moved >= 0.6 * self.key.distinct
+
+    def has_steps(self) -> bool:
+        """Says whether an id's rows are the steps of one case, and not separate cases such as repeat visits."""
+        ids_with_several_rows = self.steps.filter(~pl.col("first"))["id"].n_unique()
+        return self.activity.says(_STEP_NAMES) or self._moved >= 0.3 * ids_with_several_rows
+
+    def is_foretold_by(self, fact: Fact) -> bool:
+        """Says whether a column is fixed within each case and settles how it ends, as a label of its path does."""
+        if not fact.seldom_varies_within(self.key):
+            return False
+        ending = pl.col("activity").filter(pl.col("activity").is_in(self.alternatives or self.ends())).first()
+        cases = self.steps.group_by("id").agg(pl.first("row"), ending=ending)
+        return determines(fact.column.trimmed.gather(cases["row"]), cases["ending"])
 
     def start(self) -> tuple[str, float] | None:
         """Returns the activity that starts nearly every case, and the share that it starts."""
@@ -112,6 +123,13 @@ class EventLog:
     def _exclude_each_other(self, one: str, other: str) -> bool:
         rarer, commoner = sorted((self._cases[one], self._cases[other]), key=len)
         return len(rarer & commoner) <= _MOST_SHARED * len(rarer)
+
+    @cached_property
+    def _moved(self) -> float:
+        """Counts the ids that go from one activity to another, less those that go the opposite way."""
+        moving = self.steps.filter(pl.col("first") != pl.col("last"))
+        totals = moving.group_by("activity").agg(pl.col("first", "last").sum().cast(pl.Int64))
+        return float((totals["first"] - totals["last"]).abs().sum()) / 2
 
     @cached_property
     def _cases(self) -> dict[str, set[str]]:

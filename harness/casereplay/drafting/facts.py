@@ -17,6 +17,10 @@ LATER = (
     r"|recover|total (pay|pymnt|rec\b)"
 )
 """Matches a word in the name of a column that is written after a case arrives."""
+CLOSING = "clos|resol|decid|decision|complet"
+"""Matches a word in the name of the time at which a case was closed."""
+BIRTH = r"\w*birth|dob\b|born\b"
+_MOST_CATEGORIES = 50
 
 
 @dataclass(eq=False)
@@ -64,6 +68,15 @@ class Fact:
         """Says whether nearly every row has a value of its own."""
         return self.distinct >= 0.95 * self.filled
 
+    @property
+    def has_few_values(self) -> bool:
+        """Says whether many rows share each of a few values, as in a category or a counter."""
+        return self.distinct <= min(_MOST_CATEGORIES, self.filled / 10)
+
+    @property
+    def sql_name(self) -> str:
+        return self.name if self.name.isidentifier() else '"' + self.name.replace('"', '""') + '"'
+
     @cached_property
     def is_short(self) -> bool:
         return bool((self.column.distinct.str.len_chars() <= 60).all())
@@ -94,6 +107,16 @@ class Fact:
         """Says whether two rows with the same key differ in this column."""
         pairs = pl.DataFrame({"key": key.column.trimmed, "value": self.column.trimmed})
         return pairs.n_unique() > key.column.trimmed.n_unique()
+
+
+def determines(cause: pl.Series, effect: pl.Series) -> bool:
+    """Says whether rows with the same cause always have the same effect, and too often for that to be chance."""
+    pairs = pl.DataFrame({"cause": cause, "effect": effect}).drop_nulls("cause")
+    causes = pairs["cause"].n_unique()
+    if pairs.is_empty() or pairs.n_unique() > causes:
+        return False
+    chance_of_agreeing = sum((rows / pairs.height) ** 2 for rows in pairs["effect"].unique_counts())
+    return bool(chance_of_agreeing ** (pairs.height - causes) < 0.001)
 
 
 def earliest_first(times: list[Fact]) -> list[Fact]:

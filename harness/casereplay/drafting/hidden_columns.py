@@ -2,8 +2,8 @@
 
 from casereplay.drafting.document import Section
 from casereplay.drafting.event_log import EventLog
-from casereplay.drafting.facts import LATER, Fact
-from casereplay.drafting.outcomes import name_score
+from casereplay.drafting.facts import LATER, Fact, determines
+from casereplay.drafting.outcomes import name_score, reads_like_outcome
 from casereplay.drafting.profile import Profile
 from casereplay.leaks.checks import certain_leaks, examine, one_each
 from casereplay.leaks.surfaces import REQUEST
@@ -16,10 +16,18 @@ _HANDLING = (
     r"|mod count|updated|modified|duration|elapsed|time (spent|to)|days (to|open)|satisf|csat"
 )
 """Matches a word in the name of a column that is filled in while a case is handled."""
+_DUE = r"due\b|\w*(?<!over)duedate|deadline"
 
 
 def put_request(
-    section: Section, profile: Profile, used: list[Fact], closing: Fact | None, log: EventLog | None
+    section: Section,
+    profile: Profile,
+    used: list[Fact],
+    *,
+    rivals: list[Fact],
+    arrival: Fact,
+    closing: Fact | None,
+    log: EventLog | None,
 ) -> list[str]:
     """Drafts `show` from the columns that have no other use, and returns warnings for the terminal."""
     shown = []
@@ -28,7 +36,10 @@ def put_request(
     for fact in profile.facts:
         if fact in used:
             continue
-        if reason := _why_hidden(fact, closing, log):
+        reason = _why_hidden(fact, closing, log)
+        if not reason and log is None:
+            reason = _why_settled_later(fact, profile, rivals, arrival)
+        if reason:
             notes.append(f"Hidden: {fact.name}, {reason}")
         elif fact.refusal:
             notes.append(unreadable_note(fact))
@@ -62,7 +73,24 @@ def _why_hidden(fact: Fact, closing: Fact | None, log: EventLog | None) -> str |
         return "whose name suggests that it was written later"
     if closing and not has_history and _is_filled_only_with(fact, closing):
         return f"which is empty in every row that has no {closing.name}"
+    if closing and not has_history and _tells_open_from_closed(fact, closing):
+        return f"whose value tells whether a case has a {closing.name}"
+    if log and log.is_foretold_by(fact):
+        return "which is fixed within a case and tells how it ends"
     return None
+
+
+def _why_settled_later(fact: Fact, profile: Profile, rivals: list[Fact], arrival: Fact) -> str | None:
+    if fact in rivals:
+        return "which is a runner-up for the outcome"
+    time = None if fact.is_time else profile.time_behind(fact)
+    if time and time.is_usually_after(arrival):
+        return f"which follows from {time.name}, a later time"
+    return None
+
+
+def _tells_open_from_closed(fact: Fact, closing: Fact) -> bool:
+    return not fact.is_time and determines(fact.column.trimmed.fill_null(""), closing.column.cells.is_null())
 
 
 def _is_filled_only_with(fact: Fact, closing: Fact) -> bool:
@@ -88,15 +116,48 @@ def _back_filling(profile: Profile, shown: list[Fact], log: EventLog) -> str | N
     )
 
 
-def written_later(profile: Profile, columns: list[Fact], *, is_events: bool) -> list[Fact]:
-    """Returns those of a table's columns whose names suggest that they were written after the rest of their row."""
-    if not is_events:
+def put_later_values(section: Section, profile: Profile, columns: list[Fact], outcome: Fact) -> None:
+    """Drafts `hide`, `known_at` and `scheduled` for those of a table's columns that may be newer than their row."""
+    at = profile.column(section.values["history"].get("at", ""))
+    if at is None:
         later = [fact for fact in columns if fact.says(f"{LATER}|note|comment|remark")]
-        return later if len(later) < len(profile.facts) else []
-    # An event is written all at once, unless it also has a time such as `closed_at`.
-    if not any(fact.is_time and fact.says(f"{LATER}|updat|modif") for fact in columns):
-        return []
-    return [fact for fact in columns if fact.says(f"{LATER}|{_HANDLING}") or name_score(fact)]
+        if len(later) == len(profile.facts):
+            return
+    else:
+        later = _put_known_at(section, profile, columns, at, outcome)
+    if later:
+        section.put("hide", [fact.name for fact in later], "they may have been written later")
+
+
+def _put_known_at(section: Section, profile: Profile, columns: list[Fact], at: Fact, outcome: Fact) -> list[Fact]:
+    """Dates what was added to an event afterwards, and returns the later columns that nothing dates."""
+    times = [fact for fact in columns if fact.is_time and not fact.refusal and not fact.says(_HANDLING)]
+    due = [fact for fact in times if fact.says(_DUE) and not fact.says(f"next|{LATER}")]
+    later_times = [fact for fact in times if fact not in due and (fact.says(LATER) or fact.is_usually_after(at))]
+    known_at = {fact.name: fact.name for fact in later_times}
+
+    # An event is written all at once, unless it also has a time such as `closed_at` or is itself an earlier case.
+    own_outcome = profile.column(outcome.name)
+    has_later_time = any(fact.is_time and fact.says(f"{LATER}|updat|modif") for fact in columns)
+    closing = profile.closing_time(at)
+    undated = []
+    if has_later_time or later_times or own_outcome in columns:
+        for fact in columns:
+            is_outcome = fact is own_outcome or (not fact.is_time and reads_like_outcome(fact))
+            if (
+                is_outcome
+                and closing
+                and closing in later_times
+                and not fact.says(f"appeal|overturn|final|{_HANDLING}")
+            ):
+                known_at[fact.name] = closing.name
+            elif fact not in later_times and (is_outcome or fact.says(f"{LATER}|{_HANDLING}") or name_score(fact)):
+                undated.append(fact)
+    if known_at:
+        section.put("known_at", known_at, f"These were filled in after {at.name}, so each is blank until its time.")
+    if due:
+        section.put("scheduled", [fact.name for fact in due], "CHECK THIS: by their names, these were set in advance")
+    return undated
 
 
 def hide_leaks(study: Section, past: Past, progress: Progress) -> None:

@@ -3,7 +3,7 @@
 from casereplay.drafting.change_logs import ChangeLog, logs_changes_to, put_changes
 from casereplay.drafting.clocks import is_newest_first, put_zone
 from casereplay.drafting.document import Section
-from casereplay.drafting.facts import Fact
+from casereplay.drafting.facts import BIRTH, CLOSING, Fact
 from casereplay.drafting.profile import Profile
 from casereplay.model.words import count
 
@@ -15,7 +15,7 @@ _RECORDED = r"load|record|ingest|captur|extract"
 def guess_history(profile: Profile, link: Fact | None, logs: list[ChangeLog], section: Section) -> list[Fact]:
     """Drafts `history`, and returns the columns that it accounts for. A log that it uses is taken off the list."""
     first = profile.facts[0]
-    times = [fact for fact in profile.facts if fact.is_time and fact.is_full]
+    times = [fact for fact in profile.facts if fact.is_time and fact.is_full and not fact.says(BIRTH)]
     key = first if first.is_full and not first.is_time else link
     if key and key.distinct == profile.height and times:
         for log in logs:
@@ -75,7 +75,7 @@ def _events(key: Fact | None, link: Fact | None, times: list[Fact], section: Sec
     has_one_row_each = key is not None and key.is_unique and link in (key, None)
     if not times or (has_one_row_each and link and not times[0].says("creat|open")):
         return []
-    at = min(times, key=lambda fact: fact.says("due|next|expir|birth"))
+    at = min(times, key=lambda fact: (fact.says(r"due|\w*duedate|next|expir"), fact.says(CLOSING)))
     notes = [f"each row has its own time, {at.name}"]
     if has_one_row_each or at.says("creat|open"):
         notes.append("CHECK THIS: if a row was changed after that, it shows today's values.")

@@ -9,10 +9,14 @@ import polars as pl
 from casereplay.drafting.choices import Candidate
 from casereplay.study.spellings import DAY_COUNTS
 
+_DASHED = ["%d-%m-%y", "%m-%d-%y", "%y-%m-%d"]
 _LAYOUTS = {
     r"\d{6}": ["%y%m%d", "%d%m%y", "%m%d%y"],
     r"\d{8}": ["%Y%m%d", "%d%m%Y", "%m%d%Y"],
     r"\d{6} \d\d:\d\d:\d\d": ["%y%m%d %H:%M:%S", "%d%m%y %H:%M:%S", "%m%d%y %H:%M:%S"],
+    r"\d\d?-\d\d?-\d\d": _DASHED,
+    r"\d\d?-\d\d?-\d\d \d\d?:\d\d": [f"{layout} %H:%M" for layout in _DASHED],
+    r"\d\d?-\d\d?-\d\d \d\d?:\d\d:\d\d": [f"{layout} %H:%M:%S" for layout in _DASHED],
     r"\d{12}": ["%Y%m%d%H%M"],
     r"\d{14}": ["%Y%m%d%H%M%S"],
     r"\d{9,10}": ["epoch_s"],

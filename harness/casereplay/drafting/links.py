@@ -72,12 +72,14 @@ def _weigh(link: Link) -> Candidate[Link] | None:
         return None
 
     candidate = Candidate(link, f"{ours.name} = {link.owner.name}.{theirs.name}")
-    fewest = min(ours.distinct, theirs.distinct)
-    candidate.add(2 * share, f"{percent(share)} of the {count(fewest, 'value')} of one are in the other")
+    ends = [(len(ours.ids), ours.name), (len(theirs.ids), f"{link.owner.name}.{theirs.name}")]
+    (fewest, smaller), (_, larger) = sorted(ends)
+    candidate.add(2 * share, f"{larger} has {percent(share)} of the {count(fewest, 'value')} of {smaller}")
     if names_agree:
         candidate.add(2 if our_subject == their_subject else 1, "their names agree")
     if ours.is_unique or theirs.is_unique:
-        candidate.add(1, "one of them identifies its rows")
+        unique = ours.name if ours.is_unique else f"{link.owner.name}.{theirs.name}"
+        candidate.add(1, f"{unique} identifies its rows")
     if _is_named_like_id(ours) or _is_named_like_id(theirs):
         candidate.add(2, "it is named like an id")
     if link.owner.steps:
@@ -102,12 +104,33 @@ def _picks_own_rows(link: Link) -> bool:
     theirs = link.target
     if ours.is_unique or theirs.is_unique:
         return True
-    if ours is link.profile.facts[0]:  # The table is a history or a list of this very thing.
+    if _joins_other_customers(link):
+        return False
+    is_first = ours is link.profile.facts[0]  # The table is then a history or a list of this very thing.
+    if ours.has_few_values and theirs.has_few_values:
+        # A product's rates over time are such a history. Rows that have ids of their own are other people's records.
+        return is_first and not any(_is_named_like_id(fact) and not fact.has_few_values for fact in link.profile.facts)
+    if is_first:
         return True
     if heading_rank(ours.name) is not None or heading_rank(theirs.name) is not None:
         return True
     is_id = ours.says(IDS) and theirs.says(IDS)
     return is_id and theirs.distinct >= max(20, 0.3 * theirs.filled)
+
+
+def _joins_other_customers(link: Link) -> bool:
+    """Says whether both files name the customer in a like-named column, and the linked rows mostly disagree on it."""
+    for ours in link.profile.facts:
+        theirs = link.owner.profile.column(ours.name)
+        if theirs is None or ours is link.column or heading_rank(ours.name) != 0:
+            continue
+        our_rows = pl.DataFrame({"link": link.column.column.trimmed, "customer": ours.column.trimmed})
+        their_rows = pl.DataFrame({"link": link.target.column.trimmed, "customer": theirs.column.trimmed})
+        linked = our_rows.drop_nulls().join(their_rows, on="link", how="semi")
+        agreeing = linked.join(their_rows, on=["link", "customer"], how="semi")
+        if 2 * agreeing.height < linked.height:
+            return True
+    return False
 
 
 def _subject(fact: Fact, profile: Profile) -> set[str]:

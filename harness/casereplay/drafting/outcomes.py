@@ -14,16 +14,17 @@ from casereplay.model.policy import ESCALATE, REFUSE
 from casereplay.model.tools import NO_DECISION
 from casereplay.model.words import count, listed, percent, quoted
 
-UNDECIDED = re.compile(r"(open|pending( .*)?|new|current|in progress|under review|awaiting .*)$", re.IGNORECASE)
+_UNDECIDED = re.compile(r"(open|pending( .*)?|new|current|in progress|under review|awaiting .*)$", re.IGNORECASE)
 """Matches a value which says that the case has no outcome yet."""
 _NAME_SCORES = {
     r"outcome|decision|verdict|result|disposition": 5,
     r"resolution|response|clos\w* (code|reason)": 4,
-    r"status|state|approved|upheld|fraud|default": 2,
+    r"status|state|approved|upheld|fraud|default|resolved$": 2,
 }
 _KNOWN_AT_ARRIVAL = r"initial|original|opening|previous|prior\b|marital|employment|residen|address"
 _NOTES = r"note|comment|remark|rationale|response"
 _YES_OR_NO = {"yes", "no", "y", "n", "true", "false"}
+_OPPOSITES = [{"good", "bad"}, {"won", "lost"}, {"win", "loss"}, {"pass", "fail"}, {"passed", "failed"}]
 _GATED_LABELS = {REFUSE: r"declin|reject|refus|den(y|ied)|not (upheld|approved)", ESCALATE: r"refer|escalat"}
 """For each label that has a gate of its own, this matches the start of a value that stands for it."""
 _MOST_MAPPED = 25
@@ -78,19 +79,41 @@ def weigh_outcome(fact: Fact, arrival: Fact, closing: Fact | None, log: EventLog
     if not could_be_outcome(fact):
         return candidate
     values = fact.values()
-    decisions = [value for value in values if is_decision(value)]
+    decisions = _decisions(values)
     if fact.column.trimmed.is_in(decisions).sum() >= 0.25 * fact.filled:
         candidate.add(2, f"values such as {some(decisions[:2])} read like decisions")
     if log:
         return candidate
 
-    waiting = [value for value in values if UNDECIDED.match(value)]
-    is_unsettled = fact.column.trimmed.is_in(waiting).fill_null(True)
+    is_unsettled = fact.column.trimmed.is_in(undecided_values(fact, closing)).fill_null(True)
     if closing and _same_rows(is_unsettled, closing.column.cells.is_null()):
         candidate.add(2, f"it is settled in just the cases that have {closing.name}")
     elif _are_newest(is_unsettled, arrival):
         candidate.add(2, "the newest cases are the unsettled ones, so it is settled after the arrival")
     return candidate
+
+
+def _decisions(values: list[str]) -> list[str]:
+    """Returns the values that state a decision. A word such as "lost" does so only beside its opposite."""
+    present = {value.lower() for value in values}
+    paired = {word for pair in _OPPOSITES if pair <= present for word in pair}
+    return [value for value in values if is_decision(value) or value.lower() in paired]
+
+
+def undecided_values(fact: Fact, closing: Fact | None) -> list[str]:
+    """Returns the values that mean "still open": by their words, or since no case with a closing time has them."""
+    values = fact.values()
+    settled = values
+    if closing:
+        when_closed = fact.values(closing.column.cells.is_not_null())
+        if len(when_closed) > 1:  # A time that only one outcome has, such as a completion, says nothing of the others.
+            settled = when_closed + _decisions(values)
+    return [value for value in values if _UNDECIDED.match(value) or value not in settled]
+
+
+def reads_like_outcome(fact: Fact) -> bool:
+    """Says whether a column has an outcome's name, or values that state a decision."""
+    return name_score(fact) > 0 or (could_be_outcome(fact) and len(_decisions(fact.values())) > 1)
 
 
 def doubt_about_endings(log: EventLog, endings: list[str], others: list[Fact]) -> str | None:

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import polars as pl
+
 from casereplay.drafting.document import Section
-from casereplay.drafting.facts import Fact
+from casereplay.drafting.facts import CLOSING, Fact, determines
 from casereplay.model.errors import InputError, Place, nearest
 from casereplay.records.exports import Exports
 from casereplay.records.source import Named, Source
@@ -58,6 +60,24 @@ class Profile:
 
     def find(self, pattern: str, *, times: bool = False) -> list[Fact]:
         return [fact for fact in self.facts if fact.says(pattern) and fact.is_time == times]
+
+    def closing_time(self, start: Fact) -> Fact | None:
+        """Returns the column that is named like a closing time and is never before the start."""
+        for fact in self.find(CLOSING, times=True):
+            if fact is not start and (fact.column.spans["end"] >= start.column.spans["start"]).all():
+                return fact
+        return None
+
+    def time_behind(self, fact: Fact) -> Fact | None:
+        """Returns the time that a column merely restates, as its quarter or its weekday does."""
+        for time in self.facts:
+            if not time.is_time or time is fact:
+                continue
+            local = time.column.spans["start"].cast(pl.Datetime("us", "UTC")).dt.convert_time_zone(self.exports.zone)
+            parts = [local.dt.strftime("%Y-%m"), local.dt.strftime("%G-%V"), local.dt.weekday(), local.dt.hour()]
+            if any(determines(part, fact.column.trimmed) for part in parts):
+                return time
+        return None
 
     def column(self, name: str) -> Fact | None:
         return next((fact for fact in self.facts if fold(fact.name) == fold(name)), None)

@@ -41,11 +41,18 @@ def _put_missing(profile: Profile) -> None:
     source = profile.open()
     nulls = []
     for text in _NULLS:
-        columns = sum(text in source[name].distinct for name in source.names)
-        if columns > 1 or (columns == 1 and text != "None"):  # In one column alone, None may be an outcome.
+        columns = [source[name].distinct for name in source.names if text in source[name].distinct]
+        if text.isalpha() and any(_is_one_of_the_codes(text, values) for values in columns):
+            continue
+        if len(columns) > 1 or (len(columns) == 1 and text != "None"):  # In one column alone, None may be an outcome.
             nulls.append(text)
     if nulls:
         profile.options.put("missing", nulls, "these fill whole cells, and look like ways to write nothing")
+
+
+def _is_one_of_the_codes(text: str, values: pl.Series) -> bool:
+    """Says whether the text stands among codes like it, as NA does among ids or countries such as MZ and NB."""
+    return text.isupper() and values.str.contains(f"^[A-Z]{{{len(text)}}}$").sum() >= max(4, len(values) / 2)
 
 
 def _formats(profile: Profile) -> dict[str, str]:

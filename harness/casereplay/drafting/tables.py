@@ -2,12 +2,13 @@
 
 import re
 
+from casereplay.curation.customers import heading_rank
 from casereplay.drafting.cases import CaseGuess
 from casereplay.drafting.change_logs import ChangeLog, as_change_log, logs_changes_to
 from casereplay.drafting.choices import Ask, choose
 from casereplay.drafting.document import Section
-from casereplay.drafting.facts import slug
-from casereplay.drafting.hidden_columns import unreadable_note, written_later
+from casereplay.drafting.facts import Fact, slug
+from casereplay.drafting.hidden_columns import put_later_values, unreadable_note
 from casereplay.drafting.histories import guess_history
 from casereplay.drafting.links import Link, Owner, names_customers, possible_links
 from casereplay.drafting.profile import Profile
@@ -37,14 +38,16 @@ def draft_tables(cases: CaseGuess, profiles: list[Profile], ask: Ask | None) -> 
         section = profile.options.copy()
         if profile in best:
             choice = choose(f"What links {profile.file} to a case?", links[profile], ask)
-            owner = _put_linked_table(section, name, choice.value, choice.notes, logs)
+            owner = _put_linked_table(section, name, choice.value, choice.notes, logs, cases.outcome)
             del links[profile]
             for other, found in links.items():
                 found.extend(possible_links(other, owner))
             tables.put(name, section)
             _use_link_to_case(cases, choice.value, section)
+        elif _holds_strangers(profile, cases):
+            continue
         else:
-            _put_history(section, profile, None, logs)
+            _put_history(section, profile, None, logs, cases.outcome)
             tables.put(name, section, "CHECK THIS: no values link it to a case, so each scene has all its known rows.")
         if profile is cases.profile:
             section.put("within", "30d", "CHECK THIS: keeps scenes small until you `link` it to something of the case")
@@ -61,6 +64,18 @@ def _holds_cases(profile: Profile, cases: CaseGuess) -> bool:
     profile.warn(
         f"it is left out, since it has the same columns as the cases in {cases.profile.file}. "
         "To test its cases too, put them all in one sheet, or in files that one glob names."
+    )
+    return True
+
+
+def _holds_strangers(profile: Profile, cases: CaseGuess) -> bool:
+    """Says whether an unlinked export is about customers, whose records every scene would then show."""
+    customers = [fact for fact in profile.facts if heading_rank(fact.name) == 0 and cases.profile.column(fact.name)]
+    if profile is cases.profile or not customers:
+        return False
+    profile.warn(
+        f"it is left out, since too few values of {customers[0].name} are in {cases.profile.file}. "
+        "Check that both exports cover the same customers, and write their ids alike."
     )
     return True
 
@@ -97,9 +112,11 @@ def _hide_changing_columns(cases: CaseGuess, logs: list[ChangeLog]) -> bool:
     return bool(own_logs)
 
 
-def _put_linked_table(section: Section, name: str, link: Link, notes: list[str], logs: list[ChangeLog]) -> Owner:
+def _put_linked_table(
+    section: Section, name: str, link: Link, notes: list[str], logs: list[ChangeLog], outcome: Fact
+) -> Owner:
     """Drafts a table that has a link, and returns it as something that other tables can link to."""
-    _put_history(section, link.profile, link, logs)
+    _put_history(section, link.profile, link, logs, outcome)
     section.put("link", {link.column.name: f"{link.owner.name}.{link.target.name}"}, *notes)
     # Its link column adds nothing to the owner's, and a link back from a shared record would find strangers.
     hidden = section.values.get("hide", [])
@@ -114,7 +131,7 @@ def _put_linked_table(section: Section, name: str, link: Link, notes: list[str],
     return Owner(name, link.profile, usable, link.owner.steps + 1)
 
 
-def _put_history(section: Section, profile: Profile, link: Link | None, logs: list[ChangeLog]) -> None:
+def _put_history(section: Section, profile: Profile, link: Link | None, logs: list[ChangeLog], outcome: Fact) -> None:
     """Drafts `history`, and hides the columns that were written later or that a build would refuse."""
     link_column = link.column if link else None
     spared = guess_history(profile, link_column, logs, section)
@@ -123,8 +140,7 @@ def _put_history(section: Section, profile: Profile, link: Link | None, logs: li
         candidates = [fact for fact in profile.facts if fact.name in history.values["tracked"]]
     else:
         candidates = [fact for fact in profile.facts if fact not in spared and fact is not link_column]
-        if later := written_later(profile, candidates, is_events=history["shape"] == "events"):
-            section.put("hide", [fact.name for fact in later], "their names suggest that they were written later")
+        put_later_values(section, profile, candidates, outcome)
     for fact in candidates:
         hidden = section.values.get("hide", [])
         if fact.refusal and fact.name not in hidden:
