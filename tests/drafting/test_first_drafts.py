@@ -10,6 +10,7 @@ from tests.drafting.test_guesses import ROWS, day, decision, draft, scenes, tabl
 MANY = range(60)
 
 
+@pytest.mark.slow
 def test_a_counter_that_many_rows_share_is_no_link_and_no_group(tmp_path):
     loans = table("ref,loan_number,received,decision", [(f"L{n}", n % 4 + 1, day(n), decision(n)) for n in MANY])
     earlier = table("loan_number,old_ref,created", [(n % 4 + 1, f"E{n}", day(-n)) for n in MANY])
@@ -28,6 +29,7 @@ def test_a_column_that_joins_different_customers_is_no_link_and_their_file_is_le
     assert draft(tmp_path, files)["tables"] == {}
 
 
+@pytest.mark.slow
 def test_a_deal_is_drafted_with_its_stage_as_the_outcome_and_nothing_later_shown(tmp_path):
     rows = []
     for n in MANY:
@@ -56,6 +58,7 @@ def test_a_column_that_restates_a_time_is_no_outcome_and_is_hidden(tmp_path):
     assert cases["show"] == []
 
 
+@pytest.mark.slow
 def test_a_refusal_is_not_taken_for_an_open_case_because_it_was_never_completed(tmp_path):
     rows = [(f"L{n}", day(n), ["Small", "Large", "Declined"][n % 3], "" if n % 3 == 2 else day(n + 5)) for n in ROWS]
     cases = draft(tmp_path, {"loans.csv": table("loan_id,received,decision,completed", rows)})["cases"]
@@ -75,6 +78,7 @@ def test_a_file_of_birth_dates_does_not_hold_the_cases(tmp_path):
     assert cases["outcome"]["column"] == "flag"
 
 
+@pytest.mark.slow
 def test_an_earlier_case_shows_its_outcome_only_once_it_has_closed(tmp_path):
     rows = [(f"C{n}", day(-30), day(40), day(5), day(10), "Good" if n % 2 else "Bad") for n in ROWS]
     earlier = table("customerid,created,firstduedate,firstrepaid,closed,flag", rows)
@@ -94,6 +98,7 @@ def test_the_outcome_of_an_earlier_case_is_hidden_if_nothing_dates_it(tmp_path):
     assert study["tables"]["earlier"]["hide"] == ["flag"]
 
 
+@pytest.mark.slow
 def test_a_log_keeps_the_case_called_na_and_hides_the_label_of_its_path(tmp_path):
     rows = []
     for n, letter in enumerate("ABCDEFGHIJKLMNOPQRSTUVWX"):
@@ -107,6 +112,7 @@ def test_a_log_keeps_the_case_called_na_and_hides_the_label_of_its_path(tmp_path
 VISITS = [(f"S{n % 8}", day(n), "YES" if n % 5 == 0 else "NO") for n in ROWS]
 
 
+@pytest.mark.slow
 def test_repeat_visits_are_separate_cases_with_an_id_from_two_columns(tmp_path):
     cases = draft(tmp_path, {"visits.csv": table("shop_no,visited,follow_up", VISITS)})["cases"]
     built = scenes(tmp_path)
@@ -126,6 +132,7 @@ def test_the_day_on_which_a_shop_opened_is_not_the_arrival_of_its_visits(tmp_pat
     assert cases["arrived_at"] == "visited"
 
 
+@pytest.mark.slow
 def test_a_date_is_joined_to_its_time_of_day(tmp_path):
     rows = [(f"K{n}", day(n), "00:03:10", f"09:{n:02}:30", decision(n)) for n in ROWS]
     draft(tmp_path, {"calls.csv": table("Call Id,Call Date,Talk Time,Call Time,Decision", rows)})
