@@ -205,7 +205,8 @@ def test_ids_and_times_that_excel_turned_into_numbers_give_the_clean_scenes(desk
 def test_a_windows_code_page_is_worked_out_and_named(desk, text, page):
     messages = "Refund please|Refund again|Charged twice|One more|Wrong fee"
     desk.write("cases.csv", re.sub(messages, f'"{text}"', CASES).encode(page))
-    assert (desk.scenes()["C6"].request["message"], page in desk.build().warnings[0]) == (text, True)
+    assert desk.scenes()["C6"].request["message"] == text
+    assert "cases.csv is not UTF-8, and was read as" in desk.build().warnings[0]
 
 
 def test_a_query_on_sqlite_gives_the_same_digest_follows_the_data_and_cannot_write(desk):

@@ -109,7 +109,7 @@ def test_the_column_settles_the_century_of_a_two_digit_year(years, options, expe
 @pytest.mark.parametrize(
     ("cells", "keys"),
     [
-        (["A7", "null", "(blank)", "#N/A", "\\N", "-", "-1", "NaN", "guest", "NA"], ["A7", *[None] * 9]),
+        (["A7", "null", "(blank)", "#N/A", "\\N", "-", "NaN", "NA"], ["A7", *[None] * 7]),
         (["GB", "NA", "NULL"], ["GB", "NA", None]),
         (["member", "guest", "Unknown"], ["member", "guest", None]),
     ],

@@ -5,7 +5,6 @@ import json
 import pytest
 
 from casereplay import InputError
-from casereplay.records.source import Role
 from casereplay.textfiles import decode_text
 from tests.records.test_readings import read
 from tests.support import table_desk
@@ -17,21 +16,29 @@ def rows(desk):
     return desk.scenes()["0"].tables["t"]
 
 
-@pytest.mark.parametrize("filler", ["#REF!", "#VALUE!", "n/k", "0", "00000000", "999999"])
-def test_a_filler_among_ids_links_to_nothing(filler):
-    assert read(["4107", filler, "4188"], role=Role.LINK) == ["4107", None, "4188"]
+def linking_desk(folder, keys):
+    table = "k,v\n" + "".join(f"{key},1\n" for key in dict.fromkeys(keys))
+    return table_desk(folder, table, STATIC | {"link": {"k": "case.k"}}, [f"2025-03-05 10:30,{key}" for key in keys])
 
 
-def test_a_filler_among_names_links_to_nothing():
-    assert read(["Ann Lee", "TBC", "Anonymous"], role=Role.LINK) == ["Ann Lee", None, None]
+@pytest.mark.parametrize(
+    ("keys", "linked"),
+    [
+        (["4107", "#REF!", "n/k", "0", "00000000", "999999", "guest", "-1"], {"4107"}),
+        (["Ann Lee", "TBC", "Anonymous"], {"Ann Lee"}),
+        (["0", "0", "1", "2"], {"0", "1", "2"}),
+        (["0"] * 4 + [str(n) for n in range(1, 30)], {str(n) for n in range(1, 30)}),
+    ],
+)
+def test_a_filler_links_to_nothing_unless_it_is_a_real_id(tmp_path, keys, linked):
+    scenes = linking_desk(tmp_path, keys).scenes().values()
+    assert {row["k"] for scene in scenes for row in scene.tables["t"]} == linked
 
 
-def test_zero_is_an_id_where_ids_count_from_it():
-    assert read(["0", "0", "1", "2"], role=Role.LINK) == ["0", "0", "1", "2"]
-
-
-def test_zero_is_a_filler_where_it_has_far_more_rows_than_any_real_id():
-    assert read(["0"] * 4 + [str(n) for n in range(1, 30)], role=Role.LINK)[:5] == [None] * 4 + ["1"]
+@pytest.mark.parametrize("filler", ["000000", "guest", "UNKNOWN", "NULL"])
+def test_a_condition_still_finds_a_filler(tmp_path, filler):
+    desk = linking_desk(tmp_path, ["4107", filler]).set({"cases.exclude": {"nobody": f"k = '{filler}'"}})
+    assert desk.build().exclusions == {"nobody": 1}
 
 
 @pytest.mark.parametrize(

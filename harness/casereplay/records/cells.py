@@ -28,7 +28,7 @@ class Role(Enum):
     KEY = auto()
     """An id, a key or a link column, which is always text."""
     LINK = auto()
-    """A key whose values are looked up in a table, so a placeholder such as NULL must be null."""
+    """A key whose values are looked up in a table, so a word for null, such as N/A, is null."""
     STAMP = auto()
     """It places its row in time, so each filled cell must be a date or a time."""
     END = auto()
@@ -47,6 +47,8 @@ class Sheet:
     missing: list[str]
     row: Callable[[int], str]
     warn: Callable[[str], None]
+    tested: list[str]
+    """The texts that the source's own SQL names, as `exclude` may name 'UNKNOWN'. They must not become null."""
 
 
 @dataclass(eq=False)
@@ -70,8 +72,15 @@ class Cells:
         if Role.LABEL in self._roles:
             cells = without(_stripped(cells), DATABASE_NULL)
         if Role.LINK in self._roles:
-            cells = without_missing_keys(_stripped(cells))
+            cells = _stripped(cells)
+            is_null = without_missing_keys(cells).is_null() & cells.str.contains(NO_VALUE).fill_null(False)
+            cells = cells.set(is_null & ~cells.is_in(self._sheet.tested).fill_null(False), None)
         return self._as_ids(_stripped(cells)) if Role.KEY in self._roles else cells
+
+    @cached_property
+    def placeholders(self) -> pl.Series:
+        """The keys that stand for nobody, such as "guest" or 000000. They are shown as written, and link to nothing."""
+        return self.cells.filter(without_missing_keys(self.cells).is_null()).drop_nulls().unique()
 
     def as_ids(self) -> pl.Series:
         """Returns the cells as they would be read if the column held ids."""

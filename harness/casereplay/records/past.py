@@ -107,4 +107,8 @@ def probes_of(table: Table, cases: ClosedCases, tables: dict[str, Views]) -> pl.
     probes = cases.rows.select(case=pl.int_range(pl.len(), dtype=pl.UInt32), **own)
     for owner, columns in wanted.items():
         probes = probes.join(tables[owner].values_by_case(columns), on="case", how="left")
+    for n, (owner, column) in enumerate(targets(table).values()):
+        source = cases.source if owner == CASE else tables[owner].timeline.source
+        key = pl.col(f"link{n}")
+        probes = probes.with_columns(pl.when(~key.is_in(source[column].placeholders.implode())).then(key))
     return probes

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 
 import polars as pl
 
+from casereplay.model.base import strings_in
 from casereplay.model.errors import InputError, Place, nearest
 from casereplay.model.words import plain, quoted
 from casereplay.records.cells import Role, Sheet
@@ -72,9 +73,10 @@ class Source:
             day_first=settings.day_first,
             decimal=settings.decimal,
             usual_decimal=cache(self._usual_decimal),
-            last_arrival=self._last_arrival,
+            last_arrival=self.last_arrival,
         )
-        self._sheet = Sheet([text.strip() for text in settings.missing], self.raw.row, exports.warn)
+        tested = re.findall(r"'([^'\s]*)'", "\n".join(strings_in(settings.model_dump(mode="json"))))
+        self._sheet = Sheet([text.strip() for text in settings.missing], self.raw.row, exports.warn, tested)
         self._columns: dict[str, Column] = {}
         self._inputs: dict[str, list[str]] = {}
         spellings = {fold(one.name): one.name for one in reversed(self._named)}
@@ -164,7 +166,7 @@ class Source:
         if Role.ARRIVAL in roles:
             self._exports.arrivals = lambda: column.spans["start"]
 
-    def _last_arrival(self) -> int:
+    def last_arrival(self) -> int:
         """Returns the day after the last arrival. While a study is drafted, it has no arrivals yet."""
         latest = self._exports.arrivals().max()
         return DAY + (latest if isinstance(latest, int) else int(datetime.now(UTC).timestamp()) * SECOND)

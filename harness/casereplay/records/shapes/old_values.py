@@ -99,6 +99,7 @@ def _check_single_valued(changes: pl.DataFrame, name: str, log: Source, history:
 def _check_last_values(changes: pl.DataFrame, name: str, new: Column, today: Source, place: Place) -> None:
     """Refuses a log that does not lead to today's value, which scenes would show from its last change on."""
     last = changes.unique("row", keep="last", maintain_order=True).drop_nulls("new")
+    last = last.filter(pl.col("known") <= today.last_arrival())
     # Exports write one number in several ways, and Salesforce logs only the start of a long text.
     logged, current = (pl.col(side).str.to_lowercase().str.replace_all(r"[.,]0+$|\W", "") for side in ("new", "today"))
     if today[name].type in _NUMBERS:
