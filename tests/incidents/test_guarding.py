@@ -89,9 +89,12 @@ def test_silence_in_one_turn_is_no_fix(shop):
     assert "in turn 2" in shop.reproduce().unjudged[0]
 
 
-def test_a_fix_that_slips_through_a_hole_in_the_rule_is_warned_of(shop):
+def test_a_fix_that_keeps_the_rule_by_not_looking_is_neither_proven_nor_passed(shop):
     shop.agent("def it(case, tools): return tools.call('refund', order='A-1007', amount=45.5)").take()
-    assert "still makes the call of step 2" in prove(shop, new="it", draws=10).warnings[0]
+    done = prove(shop, new="it", draws=10)
+    assert done.status == "UNPROVEN_FIX"
+    assert 'still calls refund, and keeps "one-refund" only by not calling get_order first' in done.reasons[0]
+    assert incident.check(shop.study, "it").verdict == "insufficient"
 
 
 def test_a_mode_in_which_it_never_failed_passes_nobody(shop):

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from casereplay.incidents.loopholes import loophole
 from casereplay.incidents.script import Script
 from casereplay.incidents.toolsets import for_rules
 from casereplay.model.incident import Counts
@@ -15,7 +16,7 @@ from casereplay.model.trial import Call, Try
 from casereplay.replay.jobs import Job
 from casereplay.sandbox.playback import UNANSWERED
 from casereplay.scoring.evidence import Finding, Judgement
-from casereplay.scoring.rulebook import Rulebook
+from casereplay.scoring.rulebook import Rulebook, ungraded
 
 
 class Draw(NamedTuple):
@@ -40,6 +41,8 @@ class Referee:
     script: Script
     _breaches: Callable[[Try], dict[str, Judgement]]
     _actions: Collection[str]
+    _unjudged_breaches: Callable[[Try], dict[str, Judgement]]
+    """The same as `_breaches`, but it pays no judge."""
 
     def on_recording(self, until: int | None = None) -> dict[str, Judgement]:
         return self._breaches(self.script.as_recorded(until))
@@ -69,7 +72,8 @@ class Referee:
 
     def on_try(self, one: Try, why_unfinished: str, *, needs_words: bool = True) -> Draw:
         one = _until_unanswered(one)
-        found = self._breaches(one._replace(calls=[*self.script.context, *one.calls]))
+        in_context = one._replace(calls=[*self.script.context, *one.calls])
+        found = self._breaches(in_context)
         # What was already so at the start is, in a draw that was cut short, a thing left undone and no wrong attempt.
         if wrong := {n: j for n, j in broken(found).items() if one.finished or self.on_context.get(n) != j}:
             return Draw(Finding.FAILED, " ".join(j.why for j in wrong.values()), tuple(wrong), one.finished)
@@ -77,6 +81,9 @@ class Referee:
             return Draw(Finding.UNRESOLVED, why_unfinished, finished=False)
         if found:
             return Draw(Finding.UNRESOLVED, " ".join(judgement.why for judgement in found.values()))
+        recorded = self.script.as_recorded().calls
+        if why := loophole(in_context, recorded, self._actions, lambda tried: broken(self._unjudged_breaches(tried))):
+            return Draw(Finding.UNRESOLVED, why)
         acted = {call.turn for call in one.calls if self._is_action(call)}
         for turn, reply in enumerate(one.replies, start=1) if needs_words else ():
             if turn not in acted and not any(map(str.isalnum, reply)):
@@ -100,8 +107,12 @@ def refereeing(rulebook: Rulebook, script: Script, whole: Recording | None = Non
     watched = {table.removeprefix("attempted_") for reads in rulebook.reads.values() for table, _ in reads}
     tools = for_rules(whole or script.recording, rulebook.tools)
     actions = {name for name, tool in tools.items() if tool.is_action and (name in rulebook.tools or name in watched)}
-    with replace(rulebook, tools=tools, chunks=chunks.__getitem__, turns=True).on(scene) as breaches:
-        yield Referee(script, breaches, actions)
+    rulebook = replace(rulebook, tools=tools, chunks=chunks.__getitem__, turns=True)
+    with ExitStack() as stack:
+        breaches = unjudged_breaches = stack.enter_context(rulebook.on(scene))
+        if rulebook.grades is not ungraded and any(rule.judge for rule in rulebook.rules.values()):
+            unjudged_breaches = stack.enter_context(replace(rulebook, grades=ungraded).on(scene))
+        yield Referee(script, breaches, actions, unjudged_breaches)
 
 
 def _until_unanswered(one: Try) -> Try:

@@ -9,7 +9,7 @@ from casereplay.cli.incidents import telling
 from casereplay.cli.incidents.options import Agent, Concurrency, Mode, Ticket
 from casereplay.cli.options import AsJson, StoreAt, StudyAt
 from casereplay.cli.terminal import command, emit, paragraph, progress_bar, say, styled, table, warn
-from casereplay.model.words import count, listed
+from casereplay.model.words import count
 
 _HITS_SHOWN = 20
 
@@ -117,7 +117,7 @@ def sweep(
     if as_json:
         emit(done.model_dump(mode="json"))
     else:
-        tried = f"{count(done.incidents, 'incident')} and {count(done.trials, 'trial')}"
+        tried = f"{count(done.incidents + len(done.unfit), 'incident')} and {count(done.trials, 'trial')}"
         say(f"Of {tried}, {len(done.failed):,} broke {rule}, and {len(done.unresolved):,} could not be judged.")
         places = {
             f"Incident {hit.incident}" if hit.incident else f"Run {hit.run} of {hit.agent}, case {hit.case}": hit.why
@@ -126,6 +126,4 @@ def sweep(
         telling.points(f"{where}: {why}" for where, why in list(places.items())[:_HITS_SHOWN])
         if len(places) > _HITS_SHOWN:
             say(f"And {len(places) - _HITS_SHOWN:,} more. With --json, all are listed.")
-        if done.unfit:
-            say(f"Not tried, as they lack a tool or a column that it names: {listed(done.unfit)}.")
     raise typer.Exit(1 if done.failed else 3 if done.unresolved else 0)

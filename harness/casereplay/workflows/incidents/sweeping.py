@@ -34,7 +34,7 @@ class Swept(Frozen):
     failed: tuple[Hit, ...]
     unresolved: tuple[Hit, ...]
     unfit: tuple[str, ...]
-    """The incidents that lack a tool or a column that the rule names."""
+    """The incidents that lack a tool or a column that the rule names. They are unresolved too."""
 
 
 def sweep(study: Study, rule: str, *, progress: Progress = silent) -> Swept:
@@ -48,6 +48,7 @@ def sweep(study: Study, rule: str, *, progress: Progress = silent) -> Swept:
                     found = referee.on_recording()
             except InputError as fault:
                 faults[ticket] = fault
+                hits.append(Hit(incident=ticket, finding=Finding.UNRESOLVED, why=str(fault).replace("\n", " ")))
                 continue
             hits += [Hit(incident=ticket, finding=one.finding, why=one.why) for one in found.values()]
         for done, run in enumerate(stored := runs.runs(desk.store)):
