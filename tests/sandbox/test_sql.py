@@ -112,3 +112,11 @@ def test_a_repeated_column_takes_no_other_column_s_name(database, columns, row):
 def test_a_time_that_cannot_be_read_is_an_error_and_not_a_null(database):
     with pytest.raises(SqlError, match='cannot read "soon"'):
         database.query("select days_between('soon', at) from t", {})
+
+
+@pytest.mark.parametrize("zone", ["UTC", "Europe/London"])
+def test_a_join_finds_equal_times_that_are_spelt_differently(zone):
+    database = Database(zone)
+    database.load("sent", {"at": "time"}, [["2025-01-01T10:00:00Z"]])
+    database.load("paid", {"at": "time"}, [["2025-01-01T10:00:00.000Z"]])
+    assert database.query("select count(*) as n from sent join paid using (at)", {}) == [{"n": 1}]

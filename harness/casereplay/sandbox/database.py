@@ -41,6 +41,8 @@ _BARRED_FUNCTIONS |= {"current_date", "current_time", "current_timestamp"}
 # SQLite asks the authoriser only as it compiles, and compiled statements are kept by their text. So those that may do
 # more than read end in a comment, which a study's SQL never has once it is parsed.
 _EFFECT, _OWN = "\n-- effect", "\n-- own"
+_INDEXES_LOSE_TIMES = (3, 38) <= sqlite3.sqlite_version_info < (3, 42)
+"""There an automatic index takes texts of different lengths to differ, whatever their collation says."""
 _STEPS = 50_000
 """How much SQLite does between two looks at the clock."""
 _MOST_SLOTS, _MOST_ROWS = 999, 50
@@ -65,6 +67,7 @@ class Database:
         self._access: Access | None = None
         self._may_write = self._is_own = False
         self._attached: set[str] = set()
+        self._planned: set[str] = set()
         self._room, self._seconds, self._deadline = Cap.RESULT.most, Cap.QUERY_TIME.most, math.inf
         self._db = db = sqlite3.connect(
             uri,
@@ -119,7 +122,9 @@ class Database:
         """Not `capped` is for reading a table whole, whose size has a limit of its own."""
         self._fault, self._deadline, cursor = None, time.monotonic() + self._seconds, self._db.cursor()
         try:
-            cursor.execute(self.in_zone(one_query(sql), params).sql, _bound(params))
+            statement = self.in_zone(one_query(sql), params).sql
+            self._avoid_faulty_index(statement, params)
+            cursor.execute(statement, _bound(params))
             rows = cursor if most is None else islice(cursor, most)
             return shown_rows(_names(cursor.description), rows, self._room if capped else math.inf)
         except (sqlite3.Error, MemoryError) as fault:
@@ -127,11 +132,22 @@ class Database:
         finally:
             cursor.close()
 
+    def _avoid_faulty_index(self, statement: str, params: Mapping[str, Json]) -> None:
+        """Stops SQLite from making an index of times for a join, in the versions where that loses rows."""
+        if not _INDEXES_LOSE_TIMES or statement in self._planned:
+            return
+        program = self._db.execute(f"explain {statement}", _bound(params)).fetchall()
+        self._planned.add(statement)
+        if any(step[1] == "OpenAutoindex" and "instant" in str(step[5]) for step in program):
+            self._own("pragma automatic_index = off")
+
     def apply(self, sql: str, params: Mapping[str, Json]) -> None:
         self._fault, self._deadline, self._may_write = None, time.monotonic() + self._seconds, True
         try:
             for statement in parse(sql).statements:
-                self._db.execute(self.in_zone(statement, params).sql + _EFFECT, _bound(params)).fetchall()
+                effect = self.in_zone(statement, params).sql + _EFFECT
+                self._avoid_faulty_index(effect, params)
+                self._db.execute(effect, _bound(params)).fetchall()
         except (sqlite3.Error, MemoryError) as fault:
             raise self._explanation(fault) from None
         finally:
