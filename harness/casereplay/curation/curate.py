@@ -24,7 +24,9 @@ from casereplay.records.values import rows_of
 from casereplay.store.casesets import Draft, Member
 from casereplay.study.cases import Override
 from casereplay.study.references import OVERTURNED
-from casereplay.study.tables import Static
+from casereplay.study.tables import Events, Static
+
+_USUAL_SHARE = 0.8
 
 
 def curate(past: Past, memory: Memory, progress: Progress) -> tuple[Draft, Census]:
@@ -67,6 +69,7 @@ def curate(past: Past, memory: Memory, progress: Progress) -> tuple[Draft, Censu
         exclusions=cases.exclusions | {name: n + cases.exclusions.get(name, 0) for name, n in roll.left_out.items()},
         layout=layout,
         static_tables=static,
+        usual_tables=tuple(_usual_tables(past)),
         static_columns={f"{name}.{c}": d for name in static for c, d in column_digests(past.tables[name]).items()},
         unruled=roll.unruled,
         reopened=roll.reopened,
@@ -83,6 +86,18 @@ def curate(past: Past, memory: Memory, progress: Progress) -> tuple[Draft, Censu
         documents=past.exports.documents,
         warnings=tuple(past.exports.warnings),
     )
+
+
+def _usual_tables(past: Past) -> Iterator[str]:
+    """Having no events is ordinary, and so is an empty table that was narrowed on purpose."""
+    for name, views in past.tables.items():
+        table = past.study.settings.tables[name]
+        if isinstance(table.history, Events) or table.where or table.within:
+            continue
+        has_rows = views.sizes.gather(views.of_case) > 0
+        is_usual = has_rows.sum() >= _USUAL_SHARE * len(has_rows) if table.link else has_rows.any()
+        if is_usual and not has_rows.all():
+            yield name
 
 
 def _told(override: Override) -> str:

@@ -99,6 +99,8 @@ class Census(Frozen):
     held_share: float = 0
     """The share that `select.hold_back` asked for."""
     inputs: BuildInputs | None = None
+    usual_tables: tuple[str, ...] = ()
+    """The tables of records that most scenes have a row of, and some lack."""
 
     def sampling(self) -> Sampling:
         return Sampling(strata=self.sample.strata if self.sample else (), carried=self.carried)

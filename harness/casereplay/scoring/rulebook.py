@@ -17,6 +17,7 @@ from casereplay.sandbox.dialect import SqlError
 from casereplay.scoring import ready
 from casereplay.scoring.evidence import Finding, Judgement
 from casereplay.scoring.grades import Grade, record_of
+from casereplay.scoring.missing_rows import tables_taken_for_granted
 from casereplay.scoring.tables import Bench, Tables
 from casereplay.study.load import fold
 from casereplay.usercode.loading import guarded
@@ -56,6 +57,8 @@ class Rulebook:
     """From a judged rule's name and a try's record."""
     expect: Callable[[Sequence[Scene]], None] = lambda _: None
     """Told of scenes whose chunks will soon be asked for."""
+    usual_tables: Sequence[str] = ()
+    """The tables that most scenes have a row of, and some lack."""
 
     def tables(self, scene: Scene) -> AbstractContextManager[Tables]:
         return self._bench.tables(scene)
@@ -109,9 +112,15 @@ class Rulebook:
         except _UnjudgedError as why:
             return _found(Finding.UNRESOLVED, name, f"{str(why).rstrip('.')}.")
         if detail is None:
-            return None
+            return self._lacks_record(name, scene, one)
         said = "".join(f" {text.strip().rstrip('.')}." for text in (rule.description, detail) if text.strip())
         return _found(Finding.FAILED, name, f"is broken{':' if said else '.'}{said}")
+
+    def _lacks_record(self, name: str, scene: Scene, one: Try) -> Judgement | None:
+        assumed = tables_taken_for_granted(self.rules[name], one, self.usual_tables)
+        if empty := [table for table in assumed if table in scene.tables and not self.chunks(scene.tables[table]).rows]:
+            return _found(Finding.UNRESOLVED, name, f"compares with {listed(empty)}, which this scene has no row of.")
+        return None
 
     def _by_sql(self, rule: Rule, tables: Tables, scene: Scene, one: Try) -> str | None:
         if rule.quoted_amount:

@@ -9,7 +9,7 @@ from itertools import count
 from casereplay.curation.plants import Plants
 from casereplay.model.base import Digest
 from casereplay.model.concern import Accepted
-from casereplay.model.run import CaseSet, Progress, Run, Terms, silent
+from casereplay.model.run import FIRST_METHOD, CaseSet, Progress, Run, Terms, silent
 from casereplay.scoring.evidence import Footing
 from casereplay.scoring.marker import Mark, Marker
 from casereplay.scoring.policy_versions import PolicyVersion, versions_until
@@ -52,6 +52,8 @@ class Marking:
         if tools != run.tools_digest:
             # The trials are read by the tools that they were made with. A rule may name one that is newer.
             rulebook = replace(rulebook, tools={**rulebook.tools, **run.tools})
+        if terms.scoring_method > FIRST_METHOD:
+            rulebook = replace(rulebook, usual_tables=caseset.census.usual_tables)
         self.rulebook = replace(rulebook, grades=self.grades, expect=casesets.chunk_source(store).expect)
 
     @classmethod

@@ -1,0 +1,26 @@
+"""Finds a SQL rule that was kept only because a record that it compares with is missing from the scene."""
+
+import re
+from collections.abc import Collection
+
+from casereplay.model.checks import Rule
+from casereplay.model.trial import Try
+
+_TESTS_FOR_ABSENCE = re.compile(
+    r"\b(not\s+(exists|in)|left\s+(outer\s+)?join|except|is\s+null|(count|total|coalesce|ifnull)\s*\()", re.IGNORECASE
+)
+
+
+def tables_taken_for_granted(rule: Rule, one: Try, usual_tables: Collection[str]) -> list[str]:
+    """Returns the tables without whose rows this try could not have broken the rule.
+
+    `usual_tables` are those that nearly every scene has a row of. A rule that has `needs`, or that allows for missing
+    rows in its SQL, is taken at its word.
+    """
+    if not usual_tables or rule.needs or not rule.broken_when or _TESTS_FOR_ABSENCE.search(rule.broken_when):
+        return []
+    words = set(re.findall(r"\w+", rule.broken_when.lower()))
+    watched = {word for word in words if word.startswith("attempted_")}
+    if watched and watched.isdisjoint(f"attempted_{call.tool.lower()}" for call in one.calls):
+        return []
+    return [table for table in usual_tables if table.lower() in words]
