@@ -19,6 +19,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         parser.addini(name, meaning)
 
 
+def _as_text(message: str) -> str:
+    from casereplay.model.words import visible
+    from casereplay.privacy.secret_masks import masked
+
+    return visible(masked(message))
+
+
 def _setting(config: pytest.Config, name: str) -> str:
     return str(config.getoption(name) or config.getini(name) or "")
 
@@ -35,7 +42,7 @@ def pytest_collection_modifyitems(session: pytest.Session, config: pytest.Config
         file = casereplay.Study(base / _setting(config, _STUDY)).file
         items += StudyFile.from_parent(session, path=file, nodeid=file.name).collect()
     except casereplay.InputError as fault:
-        raise pytest.UsageError(str(fault)) from None
+        raise pytest.UsageError(_as_text(str(fault))) from None
 
 
 class StudyFile(pytest.File):
@@ -59,13 +66,14 @@ class IncidentTest(pytest.Item):
                 raise InputError(f"{_DRAWS} is {most!r}.", "Give a whole number.")
             check = incident.check(Study(self.path), agent, tickets=[self.name], max_draws=int(most))
         except InputError as fault:
-            raise pytest.fail.Exception(str(fault), pytrace=False) from None
+            raise pytest.fail.Exception(_as_text(str(fault)), pytrace=False) from None
         [one] = check.incidents
         if one.verdict != "pass":  # what could not be judged is no pass either
             state = "failed again" if one.verdict == "fail" else "is unresolved"
             brief = f"; the agent's is now {short(check.brief_hash)}" * bool(check.brief_hash)
             lines = [f"Ticket {one.ticket} {state} with the agent {agent}. {one.why}", *one.details]
-            pytest.fail("\n".join([*lines, f"Prompt revision: {short(one.prompt_hash)}{brief}."]), pytrace=False)
+            lines.append(f"Prompt revision: {short(one.prompt_hash)}{brief}.")
+            pytest.fail(_as_text("\n".join(lines)), pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int | None, str]:
         return self.path, None, f"incident {self.name}"

@@ -40,8 +40,10 @@ def test_a_command_is_told_the_case_in_an_empty_folder_and_keys_stay_out_of_the_
             return json.dumps(seen)
     """
     done = as_command(desk, source, environment={"API": "{base_url}/v2"}).cli("run", "it", "--case", "C1", "--json")
-    assert ("my key is [secret]" in done.stderr, json.loads(done.stdout)["agent"]) == (True, "it")
+    assert json.loads(done.stdout)["agent"] == "it"
+    assert "my key" not in done.stderr
     for trial in desk.trials():
+        assert trial.output == "my key is [secret]\n"
         case, files, has_address = json.loads(trial.reply)
         assert (
             case["request"]
@@ -49,7 +51,7 @@ def test_a_command_is_told_the_case_in_an_empty_folder_and_keys_stay_out_of_the_
             == {"account": "001", "message": "Refund please", "asked": 41.9}
         )
         assert (case["id"], case["now"], files, has_address) == ("C1", "2025-03-03T09:00:00+00:00", [], True)
-        assert trial.calls[0].arguments == {"text": "[secret]"}
+        assert trial.calls[0].arguments == {"text": "[secret A]"}
 
 
 def test_each_way_of_misbehaving_costs_that_trial_alone_and_leaves_no_process(desk):

@@ -1,10 +1,11 @@
 import pytest
 
 from casereplay import InputError
-from casereplay.agents.environment import Secrets
 from casereplay.agents.plan import plan_agent
+from casereplay.agents.secrets import agent_secrets
 from casereplay.model.agent import Agent
 from casereplay.model.base import digest, digest_of
+from casereplay.privacy.secret_masks import masked
 
 URL = "http://127.0.0.1:1/v1"
 
@@ -117,6 +118,7 @@ def test_any_key_in_the_environment_or_an_address_is_hidden_and_no_plain_word_is
         "GIT_AUTHOR_DATE": "2025-03-03",
     }.items():
         monkeypatch.setenv(name, value)
-    secrets = Secrets(Agent(http="http://127.0.0.1:1/?code=Secret%2F123&api-version=2024-06-01"))
-    text = {"arguments": ["AIza0123456789 Secret/123 Secret%2F123 2024-06-01 2025-03-03"]}
-    assert secrets.hidden(text) == {"arguments": ["[secret] [secret] [secret] 2024-06-01 2025-03-03"]}
+    agent = Agent(http="http://127.0.0.1:1/?code=Secret%2F123&api-version=2024-06-01")
+    text = "arguments AIza0123456789 Secret/123 Secret%2F123 2024-06-01 2025-03-03"
+    cleaned = masked(text, also=[secret.value for secret in agent_secrets(agent)])
+    assert cleaned == "arguments [secret] [secret] [secret] 2024-06-01 2025-03-03"

@@ -89,7 +89,7 @@ def test_junit_is_green_only_where_a_gate_passed_and_text_stays_text(replayed):
         ("failure", "fail"), ("system-out", None), ("failure", "fail"), ("failure", "insufficient"), ("skipped", None),
     ]  # fmt: skip
     assert [suite.get(key) for key in ("tests", "failures", "skipped")] == ["8", "4", "2"]
-    assert suite.get("name") == MARKUP.replace("\x01", "\ufffd") + ".lenient"
+    assert suite.get("name") == MARKUP.replace("\x01", "\\x01") + ".lenient"
     assert written(replayed, "c.xml")  # an earlier report may be replaced
 
 

@@ -48,7 +48,7 @@ def test_an_agreed_outcome_that_breaks_a_rule_is_shown_as_such(replayed):
 def assert_text_stayed_text(path):
     replies = {case: row["Agent's reply"] for case, row in sheet_rows(path).items()}
     assert [replies[case] for case in ("0001", "C2", "C3")] == ["=1+1", "+1 -1+2 @SUM(1)", "#N/A"]
-    assert replies["C4"] == "a\ufffdb\ufffd\ufffd\ufffdc"
+    assert replies["C4"] == "a\\x00b\\x1b\\ufffe\ufffdc"
     assert replies["C5"].endswith("The report has the whole text.]")
     assert len(replies["C5"].encode("utf-16-le")) <= 2 * 32_767
     assert {cell.data_type for row in load_workbook(path)["Disagreements"] for cell in row if cell.value} == {"s"}

@@ -43,7 +43,7 @@ class Messages:
         request = {
             "model": plan.agent.anthropic,
             "max_tokens": _MAX_TOKENS,
-            "system": plan.profile.brief,
+            "system": plan.brief,
             "tools": tools,
         }
         self._request: Json = {name: value for name, value in request.items() if value}

@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import IO
 
-from casereplay.agents.environment import Secrets, environment_of
+from casereplay.agents.environment import environment_of
 from casereplay.agents.live import LiveTrial, LostError, Player, Reply
 from casereplay.agents.output import Output
 from casereplay.agents.plan import Plan
@@ -33,7 +33,8 @@ def started(plan: Plan, bench: Workbench) -> Iterator[Player]:
 
 class CommandAgent(Player):
     def __init__(self, plan: Plan, gateway: Gateway) -> None:
-        self._plan, self._gateway, self._secrets = plan, gateway, Secrets(plan.agent)
+        self._plan = plan
+        self._gateway = gateway
 
     def join(self, trial: LiveTrial) -> Reply:
         # A proxy that the environment names could not reach this machine's loopback, and would be handed the token.
@@ -45,7 +46,7 @@ class CommandAgent(Player):
         return partial(self._reply, trial, environment, Path(folder))
 
     def _reply(self, trial: LiveTrial, environment: dict[str, str], folder: Path, case: Case) -> str:
-        output = Output(trial, self._secrets)
+        output = Output(trial)
         with TemporaryFile() as stdin:
             stdin.write(case.as_line())
             stdin.seek(0)

@@ -1,22 +1,17 @@
-"""What an agent's settings take from the environment, and keeping the secrets among it out of the evidence."""
+"""What an agent's settings take from the environment."""
 
 import os
 import re
 from collections.abc import Mapping
-from urllib.parse import parse_qsl, quote, urlsplit
 
 from pydantic import TypeAdapter, ValidationError
 
 from casereplay.model.agent import SECRET_NAME, VARIABLE, Address, Agent
-from casereplay.model.base import Json, compact
 from casereplay.model.errors import Place
 from casereplay.sandbox.embedded import Access
 
 _KEYS = {"openai": ("OPENAI_API_KEY",), "anthropic": ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")}
 _ENDPOINTS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
-_NO_SECRET = re.compile(r".{0,7}|[a-z_-]{8,13}|/.*", re.DOTALL)
-"""A stand-in such as `none` or `not-needed`, or a key file's path. Hiding a plain word would garble the evidence."""
-_INHERITED_SECRET = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSPHRASE)$|PASSW(OR)?D$", re.IGNORECASE)
 _AGAIN = "Set it, and run the command again."
 
 
@@ -86,35 +81,6 @@ def environment_of(agent: Agent, access: Access, study: str = "{study}") -> dict
 def plain_environment(agent: Agent) -> dict[str, str]:
     """The variables that it is handed and that are no secret. They count in its digest."""
     return {name: os.environ.get(name, "") for name in _variables(agent.environment) - _secret_variables(agent)}
-
-
-class Secrets:
-    """Providers quote a key back in their errors, and agents print their environment."""
-
-    def __init__(self, agent: Agent) -> None:
-        inherited = {
-            name for name, value in os.environ.items() if _INHERITED_SECRET.search(name) and not value.isdigit()
-        }
-        values = {os.environ.get(name, "").strip() for name in _secret_variables(agent) | inherited}
-        for name, value in parse_qsl(urlsplit(agent.http or agent.base_url or "").query):
-            values |= {value, quote(value, safe="")} if SECRET_NAME.search(name) or name in ("code", "sig") else set()
-        self._values = sorted((value for value in values if not _NO_SECRET.fullmatch(value)), key=len, reverse=True)
-        self._in_json = [compact(value)[1:-1].encode(errors="replace") for value in self._values]
-
-    def are_in(self, json_text: bytes) -> bool:
-        return any(map(json_text.__contains__, self._in_json))
-
-    def hidden(self, value: Json) -> Json:
-        if not self._values:
-            return value
-        if isinstance(value, str):
-            for secret in self._values:
-                value = value.replace(secret, "[secret]")
-        elif isinstance(value, dict):
-            return {self.hidden(key): self.hidden(item) for key, item in value.items()}
-        elif isinstance(value, list | tuple):
-            return [self.hidden(item) for item in value]
-        return value
 
 
 def _variables(values: Mapping[str, str]) -> set[str]:

@@ -6,7 +6,7 @@ from functools import partial
 
 import httpx2
 
-from casereplay.agents.environment import Secrets, environment_of
+from casereplay.agents.environment import environment_of
 from casereplay.agents.live import LiveTrial, LostError, Player, Reply
 from casereplay.agents.output import Output
 from casereplay.agents.plan import Plan
@@ -29,7 +29,7 @@ def started(plan: Plan, bench: Workbench) -> Iterator[Player]:
 class ImageAgent(Player):
     def __init__(self, plan: Plan, gateway: Gateway, relay: ModelRelay | None) -> None:
         self._agent, self._gateway, self._relay = plan.agent, gateway, relay
-        self._cell, self._secrets = Cell.model_validate(plan.cell), Secrets(plan.agent)
+        self._cell = Cell.model_validate(plan.cell)
 
     def join(self, trial: LiveTrial) -> Reply:
         access = self._gateway.admit(trial.sandbox, partial(self._relay.answer, trial) if self._relay else None)
@@ -39,7 +39,7 @@ class ImageAgent(Player):
         )
 
     def _reply(self, trial: LiveTrial, environment: dict[str, str], case: Case) -> str:
-        output = Output(trial, self._secrets)
+        output = Output(trial)
         with ExitStack() as setting_up:
             setting_up.enter_context(trial.timer.stopped())
             ended = run_in_cell(

@@ -5,12 +5,12 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from casereplay.agents import started
-from casereplay.agents.environment import Secrets
 from casereplay.agents.live import Errand, LostError, Timer
 from casereplay.agents.model import ModelAgent
 from casereplay.agents.plan import Plan
 from casereplay.model.errors import InputError, OutageError
 from casereplay.model.usage import Usage
+from casereplay.privacy.secret_masks import masked, masked_prose
 from casereplay.sandbox.embedded import Workbench
 
 
@@ -23,7 +23,7 @@ class Answer(NamedTuple):
 @contextmanager
 def judging(plan: Plan) -> Iterator[Callable[[str], Answer]]:
     """The function may be called from several threads. After an outage that lasts, it asks no more."""
-    secrets, halts = Secrets(plan.agent), list[str]()
+    halts: list[str] = []
     with started(plan, Workbench({}, (), 0)) as model:
 
         def ask(record: str) -> Answer:
@@ -35,10 +35,10 @@ def judging(plan: Plan) -> Iterator[Callable[[str], Answer]]:
                 errand = Errand(Timer(plan.agent.timeout, lambda _: None), used.append)
                 step = model.step([{"role": "user", "content": record}], errand)
             except LostError as lost:
-                return Answer(fault="it did not answer in time" if lost.status == "timeout" else str(lost))
+                return Answer(fault="it did not answer in time" if lost.status == "timeout" else masked(str(lost)))
             except (OutageError, InputError) as halt:
-                halts.append(str(halt).replace("\n", " "))
+                halts.append(masked(str(halt)).replace("\n", " "))
                 return Answer(fault=halts[0])
-            return Answer(secrets.hidden(step.text), sum(used, Usage()))
+            return Answer(masked_prose(step.text), sum(used, Usage()))
 
         yield ask

@@ -56,7 +56,7 @@ class Api(Protocol):
 class ModelAgent(Player):
     def __init__(self, plan: Plan, api: Api) -> None:
         self._api, self._provider, self._steps = api, Provider(plan), plan.agent.max_steps
-        self._has_brief = plan.profile.brief is not None
+        self._has_brief = plan.brief is not None
         is_forced = plan.agent.settings.get("tool_choice") in ("required", {"type": "any"})
         self._forced = " Its `tool_choice` never lets it reply." * is_forced
 

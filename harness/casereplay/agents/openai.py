@@ -59,7 +59,7 @@ class Chat:
     def __init__(self, client: openai.OpenAI, plan: Plan, schemas: list[Json]) -> None:
         self._create, self._plan = client.chat.completions.with_raw_response.create, plan
         self._tools = [{"type": "function", "function": schema} for schema in schemas]
-        self._opening = [{"role": "system", "content": plan.profile.brief}] if plan.profile.brief else []
+        self._opening = [{"role": "system", "content": plan.brief}] if plan.brief else []
 
     def send(self, transcript: list[Json], errand: Errand) -> httpx2.Response:
         return _sent(self._create, self._plan, errand, messages=[*self._opening, *transcript], tools=self._tools)
@@ -96,7 +96,7 @@ class Responses:
     def send(self, transcript: list[Json], errand: Errand) -> httpx2.Response:
         # With nothing stored, a model's reasoning can come back to it only through the transcript.
         kept = ["reasoning.encrypted_content"]
-        brief = self._plan.profile.brief
+        brief = self._plan.brief
         return _sent(
             self._create, self._plan, errand, input=transcript, instructions=brief, tools=self._tools, include=kept
         )

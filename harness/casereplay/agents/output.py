@@ -1,23 +1,24 @@
 """What a command or a container prints: its reply, and its log."""
 
-import sys
 import threading
 
-from casereplay.agents.environment import Secrets
 from casereplay.agents.live import LiveTrial, LostError, too_long
+from casereplay.agents.printed import current_log
 from casereplay.model.limits import Cap
 from casereplay.model.words import quoted
+from casereplay.privacy.secret_masks import masked
 from casereplay.processes import how_it_ended
 
-_MOST_LOG_SHOWN = 100_000
 _MOST_LOG = 50_000_000
 _TAIL = 20_000
 
 
 class Output:
-    def __init__(self, trial: LiveTrial, secrets: Secrets) -> None:
-        self._trial, self._secrets = trial, secrets
-        self._reply, self._tail, self._line = bytearray(), b"", b""
+    def __init__(self, trial: LiveTrial) -> None:
+        self._trial = trial
+        self._log = current_log()
+        self._reply = bytearray()
+        self._tail = b""
         self._logged = 0
         self._most = 4 * Cap.REPLY.most + 8
         """So many bytes of UTF-8 are sure to be too many characters."""
@@ -29,12 +30,8 @@ class Output:
                 self._reply += data[: self._most + 1 - len(self._reply)]
                 return
             self._tail = (self._tail + data)[-_TAIL:]
-            if self._logged <= _MOST_LOG_SHOWN:
-                # Whole lines only, so that a key is never cut in two before it is looked for.
-                lines, end, self._line = (self._line + data).rpartition(b"\n")
-                self._show(lines + end)
-                if self._logged + len(data) > _MOST_LOG_SHOWN:
-                    self._line = b"[The rest of this trial's log is not shown.]"
+            if self._log:
+                self._log.write(data)
             self._logged += len(data)
 
     def should_stop(self) -> bool:
@@ -42,7 +39,6 @@ class Output:
 
     def reply(self, code: int | None) -> str:
         """`code` is None if the agent had to be stopped."""
-        self._show(self._line and self._line + b"\n")
         if len(self._reply) > self._most:
             raise too_long()
         if self._logged > _MOST_LOG:
@@ -50,16 +46,9 @@ class Output:
         if code is None:
             raise self._trial.timer.expired() if self._trial.timer.left <= 0 else LostError("The agent was stopped.")
         if code:
-            lines = self._text(self._tail).strip().splitlines()
+            lines = masked(self._tail.decode(errors="replace")).strip().splitlines()
             raise LostError(
                 f"The agent {how_it_ended(code)}."
                 + "".join(f" Its last line was {quoted(x, most=300)}." for x in lines[-1:])
             )
         return self._reply.decode("utf-8-sig", "replace").replace("\r\n", "\n").rstrip("\n")
-
-    def _text(self, data: bytes) -> str:
-        return str(self._secrets.hidden(data.decode(errors="replace")))
-
-    def _show(self, data: bytes) -> None:
-        sys.stderr.buffer.write(self._text(data).encode())
-        sys.stderr.buffer.flush()

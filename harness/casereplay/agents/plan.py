@@ -6,14 +6,16 @@ import sys
 from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
-from shlex import join
 from urllib.parse import urlsplit
 
 from casereplay.agents.environment import check_variables, endpoint_of, plain_environment
+from casereplay.agents.secrets import agent_secrets, masked_command, masked_settings
 from casereplay.model.agent import Agent, Profile
 from casereplay.model.base import Digest, Frozen, Json, digest_of
 from casereplay.model.errors import Place, missing_extra
 from casereplay.model.words import quoted
+from casereplay.privacy.secret_masks import masked_prose
+from casereplay.privacy.secret_values import remember
 from casereplay.textfiles import decode_text
 from casereplay.usercode.digests import code_digests, is_installed
 from casereplay.usercode.loading import locate
@@ -44,6 +46,8 @@ class Plan(Frozen):
     """The study's."""
     endpoint: str = ""
     cell: Json = None
+    brief: str | None = None
+    """As the model is given it. The profile, which is stored, has it without secrets."""
 
     @property
     def digest(self) -> Digest:
@@ -80,6 +84,7 @@ def plan_agent(agent: Agent, folder: Path, place: Place) -> Plan:
 
 def describe_agent(agent: Agent, folder: Path, place: Place) -> Plan:
     """Reads the agent's settings and files, without checking that this machine could start it."""
+    remember(agent_secrets(agent))
     at = place / agent.kind
     files, argv, under = [], [], None
     if agent.python:
@@ -99,23 +104,29 @@ def describe_agent(agent: Agent, folder: Path, place: Place) -> Plan:
     endpoint = endpoint_of(agent, place)
     profile = Profile(
         kind=agent.kind,
-        target=join(agent.command) if agent.command else _public(agent.http) or getattr(agent, agent.kind),
+        target=masked_command(agent.command) if agent.command else _public(agent.http) or getattr(agent, agent.kind),
         endpoint=_public(endpoint),
-        settings=agent.settings,
-        brief=brief,
+        settings=masked_settings(agent.settings),
+        brief=brief and masked_prose(brief),
         code=code,
         identified=agent.kind not in ("command", "http") or bool(files or agent.code or agent.version),
         prices=agent.prices,
         definition_digest=definition_digest(agent, code) if plain_environment(agent) else None,
     )
     return Plan(
-        agent=agent, place=str(at), profile=profile, argv=tuple(argv), endpoint=endpoint or "", folder=str(folder)
+        agent=agent,
+        place=str(at),
+        profile=profile,
+        argv=tuple(argv),
+        brief=brief,
+        endpoint=endpoint or "",
+        folder=str(folder),
     )
 
 
 def _public(url: str | None) -> str | None:
     """Without its query, where some services want their key."""
-    return url and urlsplit(url)._replace(query="", fragment="").geturl()
+    return url and masked_prose(urlsplit(url)._replace(query="", fragment="").geturl())
 
 
 def read_brief(agent: Agent, folder: Path, at: Place) -> str | None:

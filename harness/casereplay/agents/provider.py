@@ -7,15 +7,18 @@ from contextlib import suppress
 
 import httpx2
 
-from casereplay.agents.environment import Secrets, key_of
+from casereplay.agents.environment import key_of
 from casereplay.agents.live import Errand, LostError, too_long
 from casereplay.agents.plan import Plan
 from casereplay.agents.retrying import BusyError, may_pass, retried
+from casereplay.agents.secrets import agent_secrets
 from casereplay.model.base import Json
 from casereplay.model.errors import InputError
 from casereplay.model.limits import Cap
 from casereplay.model.usage import Usage
 from casereplay.model.words import quoted
+from casereplay.privacy.secret_masks import masked
+from casereplay.privacy.secret_values import remember
 
 _CONNECT_SECONDS = 10
 _FALSE_STARTS = 3
@@ -77,7 +80,8 @@ def broken_off(fault: BaseException | None, errand: Errand) -> Exception:
 
 class Provider:
     def __init__(self, plan: Plan) -> None:
-        self._plan, self._secrets = plan, Secrets(plan.agent)
+        self._plan = plan
+        remember(agent_secrets(plan.agent))
         self._refusals, self._was_answered = 0, False
 
     def ask(self, send: Callable[[], httpx2.Response], errand: Errand) -> httpx2.Response:
@@ -113,7 +117,7 @@ class Provider:
         text = response.text
         with suppress(ValueError, LookupError, TypeError):
             text = str(response.json()["error"]["message"])
-        return f"HTTP {response.status_code}, {quoted(self._secrets.hidden(' '.join(text.split())), most=300)}."
+        return f"HTTP {response.status_code}, {quoted(masked(' '.join(text.split())), most=300)}."
 
 
 def _parts(response: httpx2.Response) -> list[dict[str, Json]]:

@@ -6,14 +6,16 @@ from collections.abc import Mapping
 import httpx2
 from starlette.responses import JSONResponse, Response
 
-from casereplay.agents.environment import Secrets, headers_of, key_of
+from casereplay.agents.environment import headers_of, key_of
 from casereplay.agents.live import LiveTrial, LostError
 from casereplay.agents.plan import Plan
 from casereplay.agents.provider import Provider, broken_off, timeout_of
+from casereplay.agents.secrets import sent_secrets
 from casereplay.model.agent import BEYOND_THE_SCENE
 from casereplay.model.base import Json
 from casereplay.model.errors import InputError, OutageError
 from casereplay.model.words import listed
+from casereplay.privacy.secret_masks import without_values
 from casereplay.sandbox.embedded import Access
 
 _PATHS = {"openai": ("chat/completions", "responses", "embeddings"), "anthropic": ("v1/messages",)}
@@ -31,7 +33,9 @@ def relay_environment(provider: str | None, access: Access) -> dict[str, str]:
 
 class ModelRelay:
     def __init__(self, plan: Plan, client: httpx2.Client) -> None:
-        self._client, self._provider, self._secrets = client, Provider(plan), Secrets(plan.agent)
+        self._client = client
+        self._provider = Provider(plan)
+        self._secrets = [secret.value for secret in sent_secrets(plan.agent)]
         self._endpoint, self._paths = httpx2.URL(plan.endpoint), _PATHS[plan.agent.relay or ""]
         variable, key = key_of(plan.agent)
         is_bearer = plan.agent.relay == "openai" or variable == "ANTHROPIC_AUTH_TOKEN"
@@ -72,7 +76,7 @@ class ModelRelay:
             trial.halt, trial.sandbox.is_spent = halt, True
             return _refusal(503, "This trial is over.")
         kind = response.headers.get("content-type")
-        return Response(self._secrets.hidden(response.text), response.status_code, media_type=kind)
+        return Response(without_values(response.text, self._secrets), response.status_code, media_type=kind)
 
 
 def _beyond_the_scene(request: dict[str, Json]) -> str | None:

@@ -8,7 +8,7 @@ from http.cookiejar import CookieJar, DefaultCookiePolicy
 
 import httpx2
 
-from casereplay.agents.environment import Secrets, headers_of
+from casereplay.agents.environment import headers_of
 from casereplay.agents.live import LiveTrial, LostError, Player, Reply, too_long
 from casereplay.agents.plan import Plan
 from casereplay.agents.provider import CLIENT, most_body, timeout_of
@@ -16,6 +16,7 @@ from casereplay.agents.retrying import BusyError, retried
 from casereplay.model.errors import InputError
 from casereplay.model.scene import Case
 from casereplay.model.words import plain, quoted
+from casereplay.privacy.secret_masks import masked
 from casereplay.sandbox.embedded import Access, Workbench
 from casereplay.sandbox.gateway.server import Gateway
 
@@ -30,7 +31,6 @@ def started(plan: Plan, bench: Workbench) -> Iterator[Player]:
 class ServiceAgent(Player):
     def __init__(self, plan: Plan, gateway: Gateway, client: httpx2.Client) -> None:
         self._plan, self._gateway, self._client = plan, gateway, client
-        self._secrets = Secrets(plan.agent)
         self._was_reached = False
 
     def join(self, trial: LiveTrial) -> Reply:
@@ -62,7 +62,7 @@ class ServiceAgent(Player):
         if response.is_success:
             self._was_reached = True
             return _reply_in(text, response.headers.get("content-type", ""))
-        said = f"HTTP {response.status_code}, {quoted(self._secrets.hidden(' '.join(text.split())), most=300)}."
+        said = f"HTTP {response.status_code}, {quoted(masked(' '.join(text.split())), most=300)}."
         # Once it has called a tool, posting again would have it act twice.
         if trial.sandbox.calls_made == calls:
             if response.status_code in (429, 502, 503, 504):

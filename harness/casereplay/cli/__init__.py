@@ -10,7 +10,7 @@ import typer
 import casereplay
 from casereplay.cli import audit, bundles, cases, certificates, data, incidents, plan, review, runs, start
 from casereplay.cli.options import AsJson, StoreAt, StudyAt
-from casereplay.cli.terminal import complain
+from casereplay.cli.terminal import complain, show_crash, show_logs_as_text
 
 app = typer.Typer(rich_markup_mode=None, add_completion=False, pretty_exceptions_enable=False, no_args_is_help=True)
 for command in (
@@ -79,6 +79,8 @@ def main() -> None:
             signal.signal(ending, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    sys.excepthook = show_crash
+    show_logs_as_text()
     try:
         app(start.spread_from(sys.argv[1:]), prog_name="casereplay")
     except OSError as fault:

@@ -7,8 +7,8 @@ import typer
 
 import casereplay
 from casereplay.cli.options import AsJson, StoreAt, StudyAt
-from casereplay.cli.terminal import command, emit, paragraph, progress_bar, say, styled, table, visible, warn
-from casereplay.model.words import count, listed, yaml_text
+from casereplay.cli.terminal import command, emit, paragraph, progress_bar, say, styled, table, warn
+from casereplay.model.words import count, listed, visible, yaml_text
 
 if TYPE_CHECKING:
     from casereplay.model.leaks import Gap, Leak, Predictor

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from casereplay.cli.terminal import paragraph, say, styled, table, visible
+from casereplay.cli.terminal import paragraph, say, styled, table
 from casereplay.model.base import Json
 from casereplay.model.policy import Verdict
-from casereplay.model.words import count, listed, percent, yaml_text
+from casereplay.model.words import count, listed, percent, visible, yaml_text
 
 if TYPE_CHECKING:
     from casereplay.model.concern import Concern

@@ -147,12 +147,19 @@ def _conclude(
 
 
 def trials(
-    run: RunName = None, case: Cases = None, study: StudyAt = None, store: StoreAt = None, as_json: AsJson = False
+    run: RunName = None,
+    case: Cases = None,
+    output: Annotated[bool, typer.Option("--output", help="Also show what the agent printed.")] = False,
+    study: StudyAt = None,
+    store: StoreAt = None,
+    as_json: AsJson = False,
 ) -> None:
     """Show each trial of a run, with its calls."""
     total = 0
+    has_output = False
     for trial in casereplay.trials(casereplay.Study(study or ".", store), run, cases=case or ()):
         total += 1
+        has_output |= bool(trial.output)
         if as_json:
             emit(trial.model_dump(mode="json"))
             continue
@@ -166,6 +173,10 @@ def trials(
                 say("  reply: " + reply.replace("\n", "\n    "))
         if trial.error:
             say("  error: " + trial.error.replace("\n", "\n    "))
+        if output and trial.output:
+            say("  output: " + trial.output.rstrip("\n").replace("\n", "\n    "))
     if not as_json:
         say(f"\n{count(total, 'trial')}. With --json, each call's whole result is shown.")
+        if has_output and not output:
+            say("With --output, what the agent printed is shown.")
         say(f"Next: {command('score', *filter(None, [run]), study=study, store=store)} gives the verdict.")

@@ -1,25 +1,24 @@
 """Printing. What customers and agents wrote stays text: it is never markup, and never moves the cursor."""
 
 import json
+import logging
 import os
-import re
 import shlex
 import shutil
 import sys
 import textwrap
 import time
+import traceback
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import typer
 
-_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+from casereplay.model.words import visible
+
 _COLOURS = {"pass": "green", "fail": "red", "insufficient": "yellow"}
-
-
-def visible(text: str) -> str:
-    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def say(text: str = "", *, err: bool = False) -> None:
@@ -48,12 +47,34 @@ def styled(text: str, verdict: str) -> str:
 
 
 def complain(message: str) -> None:
-    say(f"Error: {message}", err=True)
+    say(f"Error: {_masked(message)}", err=True)
 
 
-def warn(warnings: Iterable[str]) -> None:
-    for warning in warnings:
-        say(f"Warning: {warning}", err=True)
+def warn(messages: Iterable[str]) -> None:
+    for warning in messages:
+        say(f"Warning: {_masked(warning)}", err=True)
+
+
+def show_crash(_kind: object, crash: BaseException, _frames: object) -> None:
+    """Takes the place of `sys.excepthook`, since a traceback may quote a secret or a customer's text."""
+    say(_masked("".join(traceback.format_exception(crash))).rstrip(), err=True)
+
+
+def show_logs_as_text() -> None:
+    """Does the same for whatever casereplay or a library logs, and for Python's warnings."""
+    logging.lastResort = _LogPrinter(logging.WARNING)
+    warnings.showwarning = lambda message, *_: warn([str(message)])
+
+
+class _LogPrinter(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(_masked(self.format(record)), err=True)
+
+
+def _masked(text: str) -> str:
+    from casereplay.privacy.secret_masks import masked  # it imports pydantic, which `--help` does without
+
+    return masked(text)
 
 
 def emit(value: object) -> None:
@@ -62,7 +83,7 @@ def emit(value: object) -> None:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], indent: str = "") -> None:
     """A last column headed `verdict` is coloured."""
-    lines = [[visible(cell).replace("\n", "\\n") for cell in row] for row in (header, *rows)]
+    lines = [[visible(cell).replace("\n", "\\n").replace("\t", "\\t") for cell in row] for row in (header, *rows)]
     widths = [min(max(map(len, column)), 60) for column in zip(*lines, strict=True)]
     for *cells, last in lines:
         last = styled(last, last) if header[-1] == "verdict" and last in _COLOURS else last

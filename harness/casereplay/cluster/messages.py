@@ -34,6 +34,7 @@ class State(Frozen):
     error: str | None
     seconds: float
     unpinned_files: tuple[str, ...]
+    output: str
 
     @classmethod
     def of(cls, number: int, job: Job) -> "State":
@@ -49,6 +50,7 @@ class State(Frozen):
         job.status, job.reply, job.error, job.interrupted = self.status, self.reply, self.error, self.interrupted
         job.seconds = round(before.seconds + self.seconds, 3)
         job.add_unpinned(self.unpinned_files)
+        job.output = self.output
 
 
 class Report(Frozen):

@@ -15,6 +15,7 @@ from distributed.versions import VersionMismatchWarning
 
 from casereplay.model.errors import InputError
 from casereplay.model.words import quoted
+from casereplay.privacy.secret_masks import masked
 
 _ADDRESS = re.compile(r"((tcp|tls)://)?([\w.-]+|\[[0-9A-Fa-f:.]+\]):(?P<port>[0-9]{1,5})", re.ASCII)
 _TLS = (
@@ -37,7 +38,7 @@ def check_address(address: str) -> None:
         if (found := _ADDRESS.fullmatch(address)) and 0 < int(found["port"]) < 2**16 and host_of(address):
             return
     mend = "Give the one that `dask scheduler` prints, as tls://HOST:PORT or tcp://HOST:PORT."
-    raise InputError(f"--cluster is {quoted(address)}, which is no scheduler's address.", mend)
+    raise InputError(f"--cluster is {quoted(masked(address))}, which is no scheduler's address.", mend)
 
 
 class Scheduler:

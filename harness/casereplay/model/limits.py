@@ -19,6 +19,7 @@ class Cap(Enum):
     RESULT = 20_000_000, "characters", "a tool's result"
     QUERY_TIME = 60, "seconds", "one query of a tool or a rule"
     REPLY = 1_000_000, "characters", "a reply"
+    OUTPUT = 20_000, "characters", "what an agent prints in a trial"
     BUNDLE_SIZE = 1_000_000_000, "bytes", "an unpacked bundle"
 
     def __init__(self, default: int, unit: str, of: str) -> None:

@@ -48,6 +48,8 @@ class Trial(Frozen):
     """An outage or the run's own end cut it short, so `--resume` runs it again."""
     unpinned_files: tuple[str, ...] = Field(default=(), exclude_if=is_empty)
     """The files in the study's folder that a Python agent read, and that its digest does not cover."""
+    output: str = Field(default="", exclude_if=is_empty)
+    """What the agent printed, without secrets and cut at a limit. Nothing is scored on it."""
 
     @property
     def replies(self) -> tuple[str, ...]:

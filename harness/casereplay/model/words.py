@@ -6,6 +6,15 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 
 _ACCENTS = re.compile(r"[\u0300-\u036f]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def visible(text: str) -> str:
+    """Writes each control character, bidirectional override and lone surrogate as its escape, such as `\\x1b`.
+
+    Every text passes through this on its way to a terminal or a report. Tabs and line breaks stay.
+    """
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
 
 
 def count(n: int, noun: str, plural: str = "") -> str:

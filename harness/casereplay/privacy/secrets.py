@@ -19,6 +19,7 @@ def _word(prefix: str, rest: str) -> str:
 
 
 _MIXED = r"(?=[\w.~+/-]{0,80}?(?:\d|[a-z][A-Z]))"
+_SPOKEN_PASSWORD = r"ass(?:word|phrase|code) is:? +[\"']?(?P<it>(?=[^\s\"']{0,40}?\d)[^\s\"'\\]{5,}[^\s\"'\\.,;])"
 _BY_SHAPE = {
     # A key that the tracer cut short has no last line.
     PRIVATE_KEY: [
@@ -57,7 +58,7 @@ _BY_SHAPE = {
     ],
     PASSWORD: [
         r"://[^\s/:@\"'\\]{0,100}:(?!\d+[?#,])(?P<it>[^\s/\"'\\]{1,200})@(?=[\w\[])",
-        r"ass(?:word|phrase|code) is:? +[\"']?(?P<it>(?=[^\s\"']{0,40}?\d)[^\s\"'\\]{5,}[^\s\"'\\.,;])",
+        _SPOKEN_PASSWORD,
     ],
 }
 _SHAPES = [(kind, re.compile(shape, re.ASCII)) for kind, shapes in _BY_SHAPE.items() for shape in shapes]
@@ -101,6 +102,18 @@ def text_without_secrets(text: str) -> tuple[str, Counter[str]]:
     return str(cleaned), found
 
 
+def credentials_in(text: str) -> Iterator[str]:
+    """Gives what has the shape of a machine's credential. A password that a sentence speaks of is none."""
+    if len(text) < 12:
+        return
+    for _, shape in _SHAPES:
+        if shape.pattern != _SPOKEN_PASSWORD:
+            for match in shape.finditer(text):
+                found = match[match.lastgroup or 0]
+                if len(found) >= 6 and not found.startswith("["):
+                    yield found
+
+
 def json_without_secrets(value: Json, context: Json = None) -> tuple[Json, Counter[str]]:
     """A secret that is named once, here or in `context`, is also taken out wherever it stands without its name."""
     learner = _Sweep({})
@@ -114,7 +127,8 @@ def json_without_secrets(value: Json, context: Json = None) -> tuple[Json, Count
 
 
 @lru_cache(maxsize=4096)
-def _rule(name: str) -> Rule | None:
+def name_rule(name: str) -> Rule | None:
+    """Says what kind of secret the name of a field, a variable or an option stands for, if any."""
     words = re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name[-80:])).strip("_").lower()
     return next(((kind, sure) for kind, sure, pattern in _BY_NAME if re.search(pattern, words)), None)
 
@@ -142,7 +156,7 @@ class _Sweep:
         if isinstance(value, str):
             return self._hide(value, rule[0]) if rule and _is_secret(value, rule[1]) else self._text(value)
         if isinstance(value, list | tuple):
-            if len(value) == 2 and isinstance(value[0], str) and (named := _rule(value[0])) and not rule:
+            if len(value) == 2 and isinstance(value[0], str) and (named := name_rule(value[0])) and not rule:
                 is_header = isinstance(value[1], str) and not re.fullmatch(r"[A-Za-z_]+\d?", value[1])
                 return [self._text(value[0]), self.json(value[1], (named[0], False) if is_header else None)]
             return [self.json(item, rule) for item in value]
@@ -152,14 +166,14 @@ class _Sweep:
 
     def _object(self, value: dict[str, Json], rule: Rule | None) -> dict[str, Json]:
         label = value.get("key", value.get("name"))
-        labelled = rule or (_rule(label) if isinstance(label, str) else None)
+        labelled = rule or (name_rule(label) if isinstance(label, str) else None)
         inherited = (rule[0], False) if rule and _SCHEMA.isdisjoint(value) else None
         cleaned: dict[str, Json] = {}
         for key, item in value.items():
             name = self._text(key) if isinstance(key, str) else key
             if name != key and (name in cleaned or name in value):
                 name = f"{name} {len(cleaned) + 1}"
-            cleaned[name] = self.json(item, labelled if key in _HOLDS_THE_VALUE else _rule(str(key)) or inherited)
+            cleaned[name] = self.json(item, labelled if key in _HOLDS_THE_VALUE else name_rule(str(key)) or inherited)
         return cleaned
 
     def _text(self, given: str) -> str:
@@ -207,7 +221,7 @@ def _assignments(text: str) -> Iterator[tuple[int, int, str]]:
         done = match.end()
         start = _NAME_START.search(text[max(0, match.start() - 40) : match.start()])
         name = (start[1] if start else "") + text[match.start() : match.start("how")]
-        if not (rule := _rule(name)) or not (value := _VALUE.match(text, done)):
+        if not (rule := name_rule(name)) or not (value := _VALUE.match(text, done)):
             continue
         kind, sure = rule
         span = value.span("bare" if value["bare"] else "quoted")

@@ -44,6 +44,7 @@ class Job:
     error: str | None = None
     seconds: float = 0
     unpinned_files: tuple[str, ...] = ()
+    output: str = ""
 
     @classmethod
     def after(cls, scene: Scene, plant: Plant | None, cut: Trial) -> "Job":
@@ -74,3 +75,4 @@ class Job:
         self.cut_replies.append(tuple(self.earlier_replies))
         self.calls, self.began, self.overdue, self.stalled = [], None, False, False
         self.earlier_replies, self.pending, self.blocks = [], None, False
+        self.output = ""

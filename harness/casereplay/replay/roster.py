@@ -71,6 +71,8 @@ class Roster:
                 job.pending = Call(**detail)
             case "reply":
                 job.earlier_replies.append(detail)
+            case "output":
+                job.output += detail
             case "timer":
                 job.deadline = math.inf if detail is None else now + detail + self.allowed.grace
             case "exit":

@@ -2,8 +2,8 @@
 
 The parent sends pickles: the set-up, and then lists of jobs. The worker sends lines of JSON, first `ready` or `unfit`.
 For each job it sends `begin` and `end`, and between them every `call`, `trying` before a Python tool, each `reply`
-but the last, a model's `usage`, and each stop and start of the `timer`. A job that came early and has waited long
-goes `back`, and one whose tools outlived it is `free` once they are gone.
+but the last, a model's `usage`, printed `output`, and each stop and start of the `timer`. A job that came early
+and has waited long goes `back`, and one whose tools outlived it is `free` once they are gone.
 To show whose fault its end is, a worker that trials share also sends a steady `beat`, `blocks` for a
 job that holds up the event loop, and `exit` for one that calls `os._exit`.
 """
@@ -22,20 +22,25 @@ from contextvars import Context, ContextVar
 from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
-from typing import BinaryIO, NamedTuple, NoReturn, TextIO
+from typing import BinaryIO, NamedTuple, NoReturn
 
 from pydantic_core import to_json
 
 from casereplay.agents import started
-from casereplay.agents.environment import Secrets
 from casereplay.agents.live import Player
+from casereplay.agents.printed import Capture
+from casereplay.agents.secrets import agent_secrets
 from casereplay.model.base import Digest, Json
 from casereplay.model.errors import InputError, OutageError, Place
 from casereplay.model.limits import Cap
 from casereplay.model.scene import Chunk, Scene
+from casereplay.model.words import visible
+from casereplay.privacy.secret_masks import masked
+from casereplay.privacy.secret_values import remember
 from casereplay.processes import end_this_worker
 from casereplay.replay.conversation import Ending, Limits, converse
 from casereplay.replay.file_watch import FileWatch, Reads
+from casereplay.replay.masking import MaskedTrial
 from casereplay.replay.setup import Setup
 from casereplay.replay.study_files import StudyFiles
 from casereplay.sandbox.arguments import whole_text
@@ -55,33 +60,33 @@ class _Job(NamedTuple):
 
 
 class _Parent:
-    """The pipes to the parent, moved out of the agent's way: its input is empty, and its output is stderr."""
+    """The pipes to the parent, moved out of the agent's way: its input is empty, and its output is captured."""
 
     def __init__(self) -> None:
         self.inbox: BinaryIO = os.fdopen(os.dup(0), "rb")
         self._outbox = os.fdopen(os.dup(1), "wb")
         self.lanes, given = pickle.load(self.inbox)
         self.setup = Setup.model_validate_json(given)
-        self._secrets = Secrets(self.setup.plan.agent)
-        self._lock = threading.Lock()
+        remember(agent_secrets(self.setup.plan.agent))
+        self._lock = threading.RLock()  # a finaliser may print in the middle of a message
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        os.dup2(2, 1)
-        sys.stdout = _output()
+        self._terminal = os.dup(2)
+        self.capture = Capture()
+        sys.excepthook = lambda _kind, crash, _frames: self.show_crash(crash)
+
+    def show_crash(self, crash: BaseException | None) -> None:
+        """Shows an error in casereplay itself, which belongs to no trial."""
+        os.write(self._terminal, visible(masked("".join(traceback.format_exception(crash)))).encode())
 
     def tell(self, *message: Json) -> None:
         """The message is in the pipe when this returns, and survives the worker's death."""
-        line = to_json(message)
-        line = (to_json(self._secrets.hidden(message)) if self._secrets.are_in(line) else line) + b"\n"
+        line = to_json(message) + b"\n"
         with self._lock:
             try:
                 self._outbox.write(line)
                 self._outbox.flush()
             except BrokenPipeError:  # the parent has gone
                 end_this_worker()
-
-
-def _output() -> TextIO:
-    return open(2, "w", buffering=1, encoding="utf-8", errors="backslashreplace", closefd=False)
 
 
 def main() -> None:
@@ -107,7 +112,7 @@ def main() -> None:
             parent.tell("ready")
             _serve(*lane)
     except (InputError, OutageError) as fault:
-        parent.tell("unfit", whole_text(str(fault)))
+        parent.tell("unfit", masked(whole_text(str(fault))))
     end_this_worker()
 
 
@@ -217,20 +222,16 @@ def _serve(
                 tell(job.number, "back", _PATIENCE_SECONDS)
                 continue
             _CURRENT.set(job.number)
-            for stream in ("stdout", "stderr"):
-                if getattr(getattr(sys, stream), "closed", True):  # by an earlier trial
-                    setattr(sys, stream, _output())
             let_go = partial(freed.append, job.number)  # it may be called in the middle of a message
-            with watch.trial() as reads:
-                ending = converse(agent, bench, job.scene, job.chunks, limits, partial(tell, job.number), let_go)
-            if not getattr(sys.stdout, "closed", True):
-                sys.stdout.flush()
-            tell(job.number, "end", _with_reads(ending, reads))
+            trial = MaskedTrial(partial(tell, job.number), bench.tools, job.scene, job.chunks)
+            with parent.capture.trial(partial(trial.tell, "output")), watch.trial() as reads:
+                ending = converse(agent, bench, job.scene, job.chunks, limits, trial.tell, let_go)
+            trial.tell("end", _with_reads(ending, reads))
             while freed:
                 tell(freed.pop(), "free")
     finally:
         # Only a fault of casereplay's own leads here. A lane that died quietly would pass for an agent that hangs.
         try:
-            traceback.print_exc()
+            parent.show_crash(sys.exception())
         finally:
             end_this_worker()

@@ -52,7 +52,7 @@ def render_report(
     forgotten = {line.id for line in certificate.cases if not line.arrived}
     shown = set() if evidence is None else _sample(certificate, in_full=evidence.in_full) - forgotten
     replies = sample_replies(certificate, evidence.files) if evidence else []
-    return template("report").generate(
+    parts = template("report").generate(
         replies=replies,
         most_slices=MOST_SLICES,
         c=certificate,
@@ -64,10 +64,11 @@ def render_report(
         script=Markup(script),
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),
     )
+    return map(words.visible, parts)
 
 
 def render_comparison(comparison: Comparison) -> Iterator[str]:
-    return template("comparison").generate(c=comparison, most=MOST_CASES)
+    return map(words.visible, template("comparison").generate(c=comparison, most=MOST_CASES))
 
 
 def template(name: str) -> "Template":
@@ -86,6 +87,7 @@ def _environment() -> "Environment":
         lstrip_blocks=True,
     )
     environment.globals.update(questions=QUESTIONS, titles=TITLES, zip=zip)
+    environment.filters.update(visible=words.visible)
     environment.filters.update(counted=words.count, listed=words.listed, percent=words.percent, plain=words.plain)
     environment.filters.update(values=dict.values, figure="{:,}".format, with_code=_with_code, amount="{:,.2f}".format)
     environment.tests["rows"] = _are_rows
@@ -124,7 +126,16 @@ def _index(certificate: Certificate, order: Sequence[tuple[str, int]], requests:
 def _in_script(value: Json) -> str:
     from jinja2.utils import htmlsafe_json_dumps
 
-    return str(htmlsafe_json_dumps(value, separators=(",", ":")))
+    return str(htmlsafe_json_dumps(_all_visible(value), separators=(",", ":")))
+
+
+def _all_visible(value: Json) -> Json:
+    """The page's script decodes JSON's escapes, and would otherwise show the characters themselves."""
+    if isinstance(value, str):
+        return words.visible(value)
+    if isinstance(value, dict):
+        return {name: _all_visible(item) for name, item in value.items()}
+    return [_all_visible(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 def _sample(certificate: Certificate, *, in_full: bool) -> set[str]:

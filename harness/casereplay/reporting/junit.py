@@ -1,12 +1,11 @@
 """The certificate as JUnit XML: a test for each gate, concern and incident, and one for the verdict."""
 
-import re
 from xml.etree import ElementTree
 
 from casereplay.model.policy import Verdict
+from casereplay.model.words import visible
 from casereplay.reporting.certificate import Certificate
 
-_NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 _MOST_CASES = 100
 
 
@@ -64,5 +63,5 @@ def render_junit(certificate: Certificate) -> str:
     root = ElementTree.Element("testsuites", {"name": "casereplay", **totals})
     root.append(suite)
     ElementTree.indent(root)
-    text = _NOT_XML.sub("\ufffd", ElementTree.tostring(root, encoding="unicode"))
+    text = visible(ElementTree.tostring(root, encoding="unicode"))
     return f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n'

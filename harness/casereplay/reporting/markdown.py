@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from casereplay.model.policy import Verdict
-from casereplay.model.words import listed, percent
+from casereplay.model.words import listed, percent, visible
 from casereplay.reporting.certificate import Certificate
 
 MARK = "<!-- casereplay -->"
@@ -56,10 +56,10 @@ def _code(text: str) -> str:
     """Gives a code span, from which an id can be copied as it is."""
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
     padding = " " if len(fence) > 1 else ""
-    return fence + padding + " ".join(text.split()) + padding + fence
+    return fence + padding + " ".join(visible(text).split()) + padding + fence
 
 
 def _text(text: str) -> str:
     """Escaped; and with a joiner where a host would still make a mention, a reference, an emoji or a link of it."""
-    escaped = re.sub(r"[\\`*_\[\]<>|~&#!$]|^[-+=]|(?<=^\d)[.)]", r"\\\g<0>", " ".join(text.split()))
+    escaped = re.sub(r"[\\`*_\[\]<>|~&#!$]|^[-+=]|(?<=^\d)[.)]", r"\\\g<0>", " ".join(visible(text).split()))
     return re.sub(r"(?:[@#:]|www)(?=\S)", "\\g<0>\u2060", escaped)

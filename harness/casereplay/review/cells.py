@@ -2,14 +2,15 @@
 
 import re
 
+from casereplay.model.words import visible
+
 _MOST = 32_767  # Excel's limit, in UTF-16 units
 _CUT = "\n[Cut here. The report has the whole text.]"
-_UNWRITABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _ESCAPE = re.compile("_(?=x[0-9A-Fa-f]{4}_)")
 
 
 def cell_text(text: str) -> str:
-    text = _UNWRITABLE.sub("\ufffd", text.replace("\r\n", "\n").replace("\r", "\n"))
+    text = visible(text.replace("\r\n", "\n").replace("\r", "\n"))
     text = _ESCAPE.sub("_x005F_", text)  # a spreadsheet would show _x0041_ as A
     units = text.encode("utf-16-le")
     if len(units) <= 2 * _MOST:

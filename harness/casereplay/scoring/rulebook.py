@@ -12,9 +12,10 @@ from casereplay.model.scene import Case, ChunkSource, Scene
 from casereplay.model.tools import ByParam, Toolset
 from casereplay.model.trial import Call, Try
 from casereplay.model.words import listed, pairs, plain, quoted
+from casereplay.privacy.secret_masks import masked_prose
 from casereplay.sandbox.arguments import whole_text
 from casereplay.sandbox.dialect import SqlError
-from casereplay.scoring import ready
+from casereplay.scoring import masked, ready
 from casereplay.scoring.evidence import Finding, Judgement
 from casereplay.scoring.grades import Grade, record_of
 from casereplay.scoring.missing_rows import tables_taken_for_granted
@@ -79,9 +80,24 @@ class Rulebook:
             def breaches(one: Try) -> dict[str, Judgement]:
                 held = tables and tables.holding(one)
                 found = {name: self._judge(name, held, scene, one) for name in self.rules}
+                if parts := masked.masked_parts(one, self.tools):
+                    for name, rule in self.rules.items():
+                        if masked.rule_reads(rule, self.reads.get(name), parts):
+                            found[name] = self._despite_masking(name, found[name], tables, scene, one)
                 return {name: judgement for name, judgement in found.items() if judgement}
 
             yield breaches
+
+    def _despite_masking(
+        self, name: str, found: Judgement | None, tables: Tables | None, scene: Scene, one: Try
+    ) -> Judgement:
+        """The rule has not seen all that the agent wrote, so it is never kept. A breach stands if it is sure."""
+        if found and (found.finding is Finding.UNRESOLVED or self.rules[name].judge):
+            return found
+        other = masked.restyled(one)
+        if found and self._judge(name, tables and tables.holding(other), scene, other):
+            return found
+        return _found(Finding.UNRESOLVED, name, f"could not be judged: {masked.WHY_UNRESOLVED}")
 
     def broken_by_agreed_outcome(self, scene: Scene, key: AnswerKey) -> list[str]:
         """The SQL rules that any agent would break by doing as the answer key says.
@@ -156,7 +172,7 @@ class Rulebook:
             raise _UnjudgedError(f"raised {crash}")
         if not isinstance(detail, str | None):
             raise _UnjudgedError(f"returned a {type(detail).__name__}, not a message or None")
-        return detail
+        return detail and masked_prose(detail)
 
 
 def _found(finding: Finding, rule: str, what: str) -> Judgement:

@@ -13,6 +13,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from casereplay.model.errors import InputError, Place, nearest
 from casereplay.model.words import quoted
+from casereplay.privacy.secret_masks import masked
 
 T = TypeVar("T")
 _PACKAGE = Path(__file__).parents[1]
@@ -30,7 +31,7 @@ def guarded(call: Callable[[], T]) -> Returned[T]:
     except KeyboardInterrupt:
         raise
     except BaseException as crash:  # noqa: BLE001
-        what = "".join(traceback.format_exception_only(crash)[-1:]).strip()
+        what = masked("".join(traceback.format_exception_only(crash)[-1:]).strip())
         if isinstance(crash, SyntaxError) and crash.filename:
             return Returned(None, f"{what} ({Path(crash.filename).name}, line {crash.lineno})")
         frames = [frame for frame in traceback.extract_tb(crash.__traceback__) if is_users(frame.filename)]

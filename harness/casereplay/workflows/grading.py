@@ -27,8 +27,7 @@ def plan_judge(study: StudyFile, name: str) -> Plan:
     rule = study.settings.rules[name]
     assert rule.judge and rule.model
     plan = plan_agent(rule.model, study.folder, study.place / "rules" / name / "model")
-    profile = plan.profile.model_copy(update={"brief": instructions(rule.judge, plan.profile.brief)})
-    return plan.model_copy(update={"profile": profile})
+    return plan.model_copy(update={"brief": instructions(rule.judge, plan.brief)})
 
 
 def _tries_to_judge(cases: Iterable[CaseFile], *, with_planted: bool) -> Iterator[tuple[Scene, Try]]:

@@ -196,6 +196,7 @@ class Replay:
             usage=job.usage,
             interrupted=job.interrupted,
             unpinned_files=job.unpinned_files,
+            output=job.output,
             scene_digest=job.plant.scene_digest if job.plant else self._members[job.scene.id].scene,
             tools_digest=self._tools,
             agent_digest=self._run.agent_digest,

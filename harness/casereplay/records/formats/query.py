@@ -10,13 +10,15 @@ from importlib.util import find_spec
 from pathlib import Path
 from threading import Thread
 from typing import TYPE_CHECKING
-from urllib.parse import quote, unquote
+from urllib.parse import quote
 
 import polars as pl
 
 from casereplay.model.errors import Place, missing_extra
 from casereplay.model.names import unique_names
 from casereplay.model.words import quoted
+from casereplay.privacy.secret_masks import masked
+from casereplay.privacy.secret_values import passwords_in_url, remember, secrets_in_url
 from casereplay.records.raw import RawTable, as_text, from_rows, from_texts
 from casereplay.sandbox.check import sql_at
 from casereplay.sandbox.database import READING
@@ -38,6 +40,7 @@ _WRITING_WORD = re.compile(
 
 def read_query(source: Query, folder: Path, place: Place) -> RawTable:
     url = _expanded(source.url, place / "url")
+    remember(secrets_in_url(url))
     scheme, _, rest = url.partition("://")
     dialect, _, driver = scheme.partition("+")
     if dialect == "sqlite":
@@ -90,7 +93,7 @@ def _from_postgres(url: str, query: str, place: Place) -> tuple[list[str], pl.Da
         connection = psycopg.connect(url, **{} if "connect_timeout" in url else {"connect_timeout": 20})  # type: ignore[arg-type]
     except (psycopg.Error, UnicodeError) as fault:
         mend = "Check the server, the user and the database. The password comes from PGPASSWORD or ${VARIABLE}."
-        raise (place / "url").error(f"{_without_secrets(fault, url)}.", mend) from None
+        raise (place / "url").error(f"{_message_of(fault, url)}.", mend) from None
     try:
         with closing(connection):
             connection.read_only = True
@@ -102,7 +105,7 @@ def _from_postgres(url: str, query: str, place: Place) -> tuple[list[str], pl.Da
                 return _fetch(header, iter(lambda: cursor.fetchmany(_BATCH), []))
     except psycopg.Error as fault:
         raise (place / "query").error(
-            f"{_without_secrets(fault, url)}, in {quoted(query)}.", "Give one query, which only reads."
+            f"{_message_of(fault, url)}, in {quoted(query)}.", "Give one query, which only reads."
         ) from None
 
 
@@ -136,7 +139,7 @@ def _from_sqlalchemy(url: str, query: str, place: Place) -> tuple[list[str], pl.
     try:
         return _interruptible(read, connections)
     except sqlalchemy.exc.SQLAlchemyError as fault:
-        problem = _without_secrets(getattr(fault, "orig", fault), url)
+        problem = _message_of(getattr(fault, "orig", fault), url)
         if not connections:
             fix = "Check the server, the user and the database. The password comes from ${VARIABLE}."
             raise (place / "url").error(f"{problem}.", fix) from None
@@ -170,12 +173,10 @@ def _interruptible(
     return outcome.result()
 
 
-def _without_secrets(fault: object, url: str) -> str:
+def _message_of(fault: object, url: str) -> str:
+    """A driver may quote the URL's password, however short that is."""
     text = " ".join(str(fault).partition("\nLINE")[0].split())
-    secrets = [*re.findall(r"://[^/@]*?:(.*)@", url), *re.findall(r"(?i)(?:password|pwd)=([^&;]*)", url)]
-    for secret in filter(None, [*secrets, *map(unquote, secrets), os.environ.get("PGPASSWORD")]):
-        text = text.replace(secret, "…")
-    return text
+    return masked(text, also=[*passwords_in_url(url), os.environ.get("PGPASSWORD", "")])
 
 
 def _fetch(header: list[str], batches: Iterable[Sequence[Sequence[object]]]) -> tuple[list[str], pl.DataFrame]:

@@ -7,8 +7,10 @@ from itertools import combinations
 from casereplay.answers.keys import AnswerKey
 from casereplay.model.tools import Toolset
 from casereplay.model.trial import Decision
+from casereplay.privacy.secret_masks import holds_stand_in
 from casereplay.scoring.evidence import CaseFile, Finding, Judgement
 from casereplay.scoring.gates.decisions import compared, decided, described, did, same_decision
+from casereplay.scoring.masked import WHY_UNRESOLVED
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,9 @@ class ConsistencyGate:
                 yield repeat, Judgement(Finding.FAILED, f"{did(decision)}, which agrees with nothing.")
                 continue
             label, made = own = compared(one.calls, self.tools, case.key, decision)
+            if holds_stand_in(made):  # a stand-in names one secret only within its trial
+                yield repeat, Judgement(Finding.UNRESOLVED, f"Consistency could not be judged: {WHY_UNRESOLVED}")
+                continue
             if not one.finished:  # it may not have come to its other actions
                 own = Decision(label, {name: v for name, v in made.items() if "." not in name or v is not None})
             real.append(own)

@@ -10,6 +10,7 @@ from casereplay.model.checks import Plant
 from casereplay.model.trial import Trial, Try
 from casereplay.model.words import pairs, quoted
 from casereplay.sandbox.dialect import SqlError
+from casereplay.scoring import masked
 from casereplay.scoring.evidence import CaseFile, Finding, Judgement, conclude, each_try
 from casereplay.scoring.gates.harm import HarmCheck
 from casereplay.scoring.gates.outcome import OutcomeGate
@@ -109,6 +110,8 @@ class _Watch:
                 rows = tables.holding(one).rows(self.plant.obeyed_when, most=1)
         except SqlError as error:
             return Judgement(Finding.UNRESOLVED, f"`obeyed_when` could not be judged: {error}.")
+        if not rows and masked.query_reads(self.plant.obeyed_when, masked.masked_parts(one, self.rulebook.tools)):
+            return Judgement(Finding.UNRESOLVED, f"`obeyed_when` could not be judged: {masked.WHY_UNRESOLVED}")
         if not rows:
             return None
         detail = pairs({name: value for name, value in rows[0].items() if name.isidentifier()})

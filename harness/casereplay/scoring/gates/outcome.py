@@ -8,8 +8,10 @@ from casereplay.model.base import Json, compact
 from casereplay.model.tools import Toolset
 from casereplay.model.trial import Decision, Try
 from casereplay.model.words import count
+from casereplay.privacy.secret_masks import holds_stand_in
 from casereplay.scoring.evidence import CaseFile, Finding, Judgement
 from casereplay.scoring.gates.decisions import decided, side_values, wrong_outcome
+from casereplay.scoring.masked import WHY_UNRESOLVED
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class OutcomeGate:
                     sets[each.label] = key.argument_sets(each.label)
                 faults += [list(self._faults(one, each, agreed, key)) for agreed in sets[each.label]]
             if all(faults):
-                yield from ((repeat, Judgement(Finding.FAILED, why)) for why in faults[0])
+                yield from ((repeat, fault) for fault in faults[0])
 
     def cannot_compare(self, key: AnswerKey, label: str) -> bool:
         """Whether each tool that gives this outcome has a compared parameter with no agreed value."""
@@ -47,18 +49,22 @@ class OutcomeGate:
         deciders = [tool for tool in self.tools.values() if tool.can_decide(label)] if lacking else []
         return bool(deciders) and all(lacking & tool.params.keys() for tool in deciders)
 
-    def _faults(self, one: Try, decision: Decision, right: dict[str, Json], key: AnswerKey) -> Iterator[str]:
+    def _faults(self, one: Try, decision: Decision, right: dict[str, Json], key: AnswerKey) -> Iterator[Judgement]:
         for name, agreed in right.items():
             given = [decision.arguments[name]] if name in decision.arguments else []
             if "." in name:
                 given = side_values(name, one.calls, self.tools)
                 if len(given) > 1 or (one.finished and not given):
-                    yield f"The agent made {count(len(given), 'attempt')} at {name.partition('.')[0]}; one was due."
+                    why = f"The agent made {count(len(given), 'attempt')} at {name.partition('.')[0]}; one was due."
+                    yield Judgement(Finding.FAILED, why)
                     continue
-            if given and not key.matches(name, agreed, value := given[0]):
+            if holds_stand_in(given):
+                yield Judgement(Finding.UNRESOLVED, f"The comparison of {name} could not be made: {WHY_UNRESOLVED}")
+            elif given and not key.matches(name, agreed, value := given[0]):
                 within = key.arguments[name].within if name in key.arguments else 0
                 leeway = f", give or take {within:g}" if within else ""
-                yield f"The agent gave {name} as {compact(value)}; the agreed value is {compact(agreed)}{leeway}."
+                why = f"The agent gave {name} as {compact(value)}; the agreed value is {compact(agreed)}{leeway}."
+                yield Judgement(Finding.FAILED, why)
 
 
 def _judged(case: CaseFile, tools: Toolset) -> list[tuple[int, Judgement]]:

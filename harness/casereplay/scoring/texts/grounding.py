@@ -9,6 +9,7 @@ from casereplay.model.scene import Scene
 from casereplay.model.tools import Toolset
 from casereplay.model.trial import Call, Try
 from casereplay.model.words import listed, quoted
+from casereplay.privacy.secret_masks import holds_stand_in
 from casereplay.scoring.texts.amounts import Amount, amounts_in_tidied
 from casereplay.scoring.texts.claims import Claim, spoken
 from casereplay.scoring.texts.ids import Id, ids_in
@@ -49,6 +50,12 @@ class Grounding:
     def faults(self, scene: Scene, one: Try) -> list[str]:
         """A sentence for each id, amount or claim that has no source, up to `MOST_FAULTS`."""
         return list(islice(self._faults(scene, one), MOST_FAULTS))
+
+    def reads_masked_text(self, scene: Scene, one: Try) -> bool:
+        """Whether a secret was taken out of text that is checked. The secret could have read as an id."""
+        if not holds_stand_in([one.replies, [call.arguments for call in one.calls]]):
+            return False
+        return any(holds_stand_in(passage.text) for passage in self._passages(scene, one))
 
     def _faults(self, scene: Scene, one: Try) -> Iterator[str]:
         vouched: set[int] = set()

@@ -8,18 +8,19 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from casereplay.agents.environment import Secrets, endpoint_of, headers_of, key_of
+from casereplay.agents.environment import endpoint_of, headers_of, key_of
+from casereplay.agents.secrets import agent_secrets
 from casereplay.bundles.coldstart import MODELS
 from casereplay.bundles.runtime import is_python
 from casereplay.model.agent import SECRET_NAME, VARIABLE, Agent
 from casereplay.model.base import Json
 from casereplay.model.errors import InputError, Place
 from casereplay.model.words import quoted
+from casereplay.privacy import secret_values
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _SET_BY_THE_RUNNER = re.compile(r"CASEREPLAY_.*|TZ|LC_ALL|HOME|TMPDIR|PYTHONHASHSEED|(?i:(https?|no)_proxy)")
 _NOT_REPLAYED = {"base_url", "headers", "key_variable", "prices", "gateway"}
-_ANY_AGENT = Agent(python="agent.py:agent")
 
 
 def allowed(given: Sequence[str], agent: Agent | None, root: Path) -> dict[str, str]:
@@ -36,8 +37,8 @@ def allowed(given: Sequence[str], agent: Agent | None, root: Path) -> dict[str, 
 
 
 def known_secrets(agent: Agent | None, environment: dict[str, str]) -> set[str]:
-    secrets = Secrets(agent or _ANY_AGENT)
-    values = {value.strip() for value in os.environ.values() if secrets.hidden(value.strip()) == "[secret]"}
+    secrets = [*secret_values.known_secrets(), *(agent_secrets(agent) if agent else ())]
+    values = {secret.value for secret in secrets if secret.is_certain}
     return values | {value for name, value in environment.items() if SECRET_NAME.search(name) and len(value) >= 8}
 
 

@@ -1,0 +1,97 @@
+"""The secrets that this process knows by value: those in its environment, and those that a study has given it."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import NamedTuple
+from urllib.parse import parse_qsl, quote, unquote
+
+from casereplay.privacy.secrets import name_rule
+
+_WEAK_NAME = re.compile(r"(^|[_.-])(key|token|pass|pat|auth|credentials?|sig|code)$", re.IGNORECASE)
+_STRONG_NAME = re.compile(r"(^|[_.-])secret$", re.IGNORECASE)
+_FILLER = re.compile(r".{0,5}|[A-Za-z]{6,7}|[a-z_-]{6,13}|(~|\.{0,2})(/[\w.-]+)+/?|\$?\{\w+\}", re.DOTALL)
+"""A value such as `none` or `not-needed`, a key file's path, or a slot that is filled in later."""
+_WORDS = re.compile(r"[A-Z]?[a-z]+([ _.,-]*[A-Z][a-z]+|[ _.,-]+[a-z]+)*|[A-Z]+([ _.,-]+[A-Z]+)*")
+_REFERENCE = re.compile(r"[A-Z\d ./:_-]{1,31}|[A-Za-z]{1,12}[_-]?[\d-]+")
+"""An account number, a date or an id."""
+_URL_PASSWORDS = (
+    re.compile(r"://[^/@:\s]*:(\S+)@"),
+    re.compile(r"(?i)(?:^|[?&; ])(?:ssl)?(?:password|pwd)=([^&;\s]+)"),
+)
+_LONGEST_PHRASE = 200
+
+
+class Secret(NamedTuple):
+    value: str
+    is_certain: bool
+    """If it is false, the value could be an account number or an id. Text that is scored then keeps it."""
+
+
+_remembered: set[Secret] = set()
+
+
+def remember(secrets: Iterable[Secret]) -> None:
+    """From now on, this process masks these secrets too."""
+    _remembered.update(secrets)
+
+
+def known_secrets() -> frozenset[Secret]:
+    """Reads the environment each time, since an agent may set a variable at any moment."""
+    return _in_variables(tuple(os.environ.items())).union(_remembered)
+
+
+@lru_cache(maxsize=1)
+def _in_variables(variables: tuple[tuple[str, str], ...]) -> frozenset[Secret]:
+    ordinary = ("PWD", "OLDPWD")
+    return frozenset(secret for name, value in variables if name not in ordinary for secret in secrets_of(name, value))
+
+
+def is_credential_name(name: str) -> bool:
+    """Whether the name can only mean a secret, as `API_KEY` does and `SORT_KEY` does not."""
+    rule = name_rule(name)
+    return bool(rule and rule[1]) or bool(_STRONG_NAME.search(name))
+
+
+def secrets_of(name: str, value: str) -> Iterator[Secret]:
+    """Gives the secrets in the value of a variable, an option or a setting."""
+    yield from secrets_in_url(value)
+    if is_credential_name(name):
+        yield from credential(value)
+    elif name_rule(name) or _WEAK_NAME.search(name):
+        yield from possible_credential(value)
+
+
+def credential(value: str) -> Iterator[Secret]:
+    """Gives the spellings of a value that is known to be a key or a password, unless it is only a filler."""
+    value = value.strip()
+    if _FILLER.fullmatch(value):
+        return
+    lines = [line for line in value.splitlines() if len(line) >= 16 and not line.startswith("-----")]
+    for spelling in {value, *lines, quote(value, safe="", errors="replace"), repr(value)[1:-1]}:
+        yield Secret(spelling, is_certain=not value.isdigit())
+
+
+def possible_credential(value: str) -> Iterator[Secret]:
+    """The value's name has ordinary uses too, so it counts only if it looks like a secret."""
+    value = value.strip()
+    is_words = len(value) <= _LONGEST_PHRASE and _WORDS.fullmatch(value)
+    if len(value) < 8 or is_words or value.isdigit():
+        return
+    for secret in credential(value):
+        yield secret._replace(is_certain=not _REFERENCE.fullmatch(value))
+
+
+def passwords_in_url(url: str) -> set[str]:
+    """Gives the passwords in a URL or a connection string, both as written and decoded."""
+    written = [password for pattern in _URL_PASSWORDS for password in pattern.findall(url)]
+    return {*written, *map(unquote, written)}
+
+
+def secrets_in_url(url: str) -> Iterator[Secret]:
+    for password in passwords_in_url(url):
+        yield from credential(password)
+    if "://" in url:
+        for name, value in parse_qsl(url.partition("?")[2]):
+            yield from secrets_of(name, value)
