@@ -30,6 +30,8 @@ class Docket:
         self.runs = {run.id: run for run in runs.runs(store)}
         self._store, self._caseset, self._file = store, caseset, digest(bytes(path.resolve()))
         self._earlier: Rulings = stored_rulings(store)
+        self.known_rulings = len(self._earlier.all)
+        """The number of stored rulings that the rows are checked against."""
         self._imported = {ruling.entry for ruling in self._earlier.all}
         self._heard: dict[str, Entry] = {}
         self._forgotten = casesets.forgotten(store)

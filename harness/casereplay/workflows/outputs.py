@@ -3,6 +3,8 @@
 import os
 import re
 import secrets
+import shutil
+import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +13,7 @@ from casereplay.model.errors import InputError
 
 PRIVATE, ORDINARY = 0o600, 0o666
 """Modes. The second is for files that hold no records, and is narrowed by the umask as usual."""
+LOCK_WAIT_SECONDS = 20
 _EARLIER_REPORT = re.compile(
     rb'\Z|\{\s+"format": \d+,\s+"study"|<!-- casereplay -->'
     rb'|(?s:.*)(<meta name="generator" content="casereplay">|<testsuites name="casereplay")'
@@ -18,32 +21,93 @@ _EARLIER_REPORT = re.compile(
 
 
 def write_report(path: Path, parts: Iterable[str]) -> None:
+    """Writes a report. It replaces no file but an earlier report that nobody has signed."""
     with _explained(path):
-        if path.is_file() and not path.is_relative_to("/dev"):
-            with path.open("rb") as file:
-                if not _EARLIER_REPORT.match(start := file.read(500)):
-                    raise InputError(
-                        f"{path} exists, and is no earlier report.", "Choose another name, or move that file."
-                    )
-                if start.startswith(b"{") and re.search(rb'\n\s*"signatures": ', file.read()):
-                    raise InputError(f"{path} is a signed certificate.", "Choose another name, or move that file.")
-    replace_file(path, parts)
+        if _is_stream(path):
+            _write_text(path, parts)
+            return
+        _refuse_unless_replaceable(path)
+        # Someone may sign the earlier report while this one is drawn.
+        with _staged(path, parts) as partial, changing(path):
+            _refuse_unless_replaceable(path)
+            partial.replace(path.resolve())
 
 
 def replace_file(path: Path, parts: Iterable[str]) -> None:
+    """Puts a new file, which only its owner can read, in the place of any that is there."""
     with _explained(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        # A pipe or a device, such as /dev/stdout, must be written to and not replaced.
-        in_place = path.is_symlink() or (path.exists() and not path.is_file())
-        partial = path if in_place else _partial(path)
+        if _is_stream(path):
+            _write_text(path, parts)
+            return
+        with _staged(path, parts) as partial:
+            partial.replace(path.resolve())
+
+
+def update_file(path: Path, parts: Iterable[str]) -> None:
+    """Replaces a file's content, and keeps the mode and the group through which other people share it."""
+    with _explained(path), _staged(path, parts) as partial:
+        shutil.copymode(path, partial)
+        if hasattr(os, "chown"):
+            try:
+                os.chown(partial, -1, path.stat().st_gid)
+            except PermissionError:
+                partial.chmod(partial.stat().st_mode & ~stat.S_IRWXG)  # That access was meant for another group.
+        partial.replace(path.resolve())
+
+
+@contextmanager
+def changing(path: Path) -> Iterator[None]:
+    """Lets one process or thread at a time read a file and replace it.
+
+    The lock is the presence of a file beside it, which works for several users on a network drive and leaves nothing.
+    """
+    from filelock import SoftFileLock, Timeout  # slow to import, and few commands need it
+
+    target = path.resolve()
+    lock_file = target.with_name(f".{target.name[:200]}.lock")
+    with _explained(path):
         try:
-            with open(partial, "w", encoding="utf-8", newline="\n", opener=_opener(PRIVATE)) as file:
-                file.writelines(parts)
-            if not in_place:
-                partial.replace(path)
-        finally:
-            if not in_place:
-                partial.unlink(missing_ok=True)
+            lock = SoftFileLock(lock_file).acquire(timeout=LOCK_WAIT_SECONDS)
+        except Timeout:
+            fix = f"Try again. If no other command is running, delete {lock_file} first."
+            raise InputError(f"Another command is changing {path}.", fix) from None
+    with lock:
+        yield
+
+
+def _refuse_unless_replaceable(path: Path) -> None:
+    if not path.is_file():
+        return
+    with path.open("rb") as file:
+        start = file.read(500)
+        if not _EARLIER_REPORT.match(start):
+            raise InputError(f"{path} exists, and is no earlier report.", "Choose another name, or move that file.")
+        if start.startswith(b"{") and re.search(rb'\n\s*"signatures":', start + file.read()):
+            raise InputError(f"{path} is a signed certificate.", "Choose another name, or move that file.")
+
+
+def _is_stream(path: Path) -> bool:
+    """A pipe or a device must be written to and not replaced. /dev/stdout is one even if it leads to a file."""
+    is_descriptor = path.parent in (Path("/dev"), Path("/dev/fd")) or path.is_relative_to("/proc")
+    return is_descriptor or (path.exists() and not path.is_file())
+
+
+@contextmanager
+def _staged(path: Path, parts: Iterable[str]) -> Iterator[Path]:
+    """Gives a complete new file beside the one that `path` leads to, and removes it unless it has been moved."""
+    target = path.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = _partial(target)
+    try:
+        _write_text(partial, parts)
+        yield partial
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _write_text(path: Path, parts: Iterable[str]) -> None:
+    with open(path, "w", encoding="utf-8", newline="\n", opener=_opener(PRIVATE)) as file:
+        file.writelines(parts)
 
 
 def refuse_to_overwrite(path: Path) -> None:

@@ -1,6 +1,7 @@
 """`review import`: the process owner's rulings, all of them or none."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from casereplay.answers.rulings import Kind, Ruling, Rulings
@@ -83,7 +84,9 @@ def import_review(study: Study, workbook: PathLike, *, dry_run: bool = False, pr
                         after = _scored(store, standard, run, caseset, docket.new)
                         moves.append(Move(run=run.id, before=before.standing, after=after.standing))
         if docket.new and not dry_run:
-            caseset, _ = commit(prepare(file, store, progress, docket.new), store)
+            prepared = prepare(file, store, progress, docket.new)
+            # A ruling that was stored after the rows were checked might conflict with one of them.
+            caseset, _ = commit(replace(prepared, known_rulings=docket.known_rulings), store)
     unruled = [entry for entry in entries if not entry.ruling]
     if begun := [entry.case or entry.where for entry in unruled if entry.correct or entry.reason or entry.values]:
         docket.warnings.append(f"Rows with a reason or an outcome but no ruling stay open: {listed(begun)}.")

@@ -18,7 +18,7 @@ from casereplay.model.words import quoted
 from casereplay.reporting import sealing
 from casereplay.reporting.certificate import Certificate, Signature
 from casereplay.reporting.html import render_report
-from casereplay.workflows.outputs import ORDINARY, replace_file, write_new, write_report
+from casereplay.workflows.outputs import ORDINARY, changing, update_file, write_new, write_report
 from casereplay.workflows.recounting import recount
 from casereplay.workflows.workspace import PathLike, Study
 
@@ -75,22 +75,31 @@ def keygen(name: PathLike = "casereplay") -> KeyPair:
 
 def sign(certificate: PathLike, key: PathLike, *, by: str = "") -> Signed:
     """Adds a signature to a JSON certificate, beside those of other keys."""
-    path, private = Path(certificate), _private_key(Path(key))
+    path = Path(certificate)
+    private = _private_key(Path(key))
+    if not path.is_file():
+        raise InputError(f"There is no file {path}.", "`casereplay report --out FILE.json` writes a certificate.")
+    with changing(path):
+        document, read = _signable(path)
+        content = sealing.content_digest(document)
+        own = sealing.signature_of(content, private, by)
+        others = [one for one in read.signatures if one.public_key != own.public_key]
+        signatures = [one.model_dump() for one in (*others, own)]
+        update_file(path, [sealing.as_text(document | {"digest": content, "signatures": signatures})])
+    return Signed(**dict(_signer(own, trusted=True)), run=read.run, summary=read.summary)
+
+
+def _signable(path: Path) -> tuple[dict[str, Json], Certificate]:
+    """Reads a certificate that has not been changed since it was written."""
     try:
         document = _document(path)
         read = Certificate.model_validate(document)
     except ValueError as fault:
         raise _no_certificate(path, fault) from None
-    content = sealing.content_digest(document)
     # One that was written with no digest can only be taken as it stands.
-    if (read.digest or read.tested.trials_digest) and read.digest != content:
+    if (read.digest or read.tested.trials_digest) and read.digest != sealing.content_digest(document):
         raise InputError(f"{path} has been changed since it was written.", "Write it again with `casereplay report`.")
-    own = sealing.signature_of(content, private, by)
-    others = [one for one in read.signatures if one.public_key != own.public_key]
-    replace_file(
-        path, [sealing.as_text(document | {"digest": content, "signatures": [s.model_dump() for s in (*others, own)]})]
-    )
-    return Signed(**dict(_signer(own, trusted=True)), run=read.run, summary=read.summary)
+    return document, read
 
 
 def verify(
