@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from casereplay.model.errors import InputError
     from casereplay.model.scene import Case
     from casereplay.sandbox.embedded import Tools
+    from casereplay.workflows.adoption import adopt
     from casereplay.workflows.auditing import audit, explain
     from casereplay.workflows.browsing import cases, log, scenes, show, trials
     from casereplay.workflows.building import build
@@ -30,6 +31,7 @@ _HOMES = {
     "model.errors": ["InputError"],
     "model.scene": ["Case"],
     "sandbox.embedded": ["Tools"],
+    "workflows.adoption": ["adopt"],
     "workflows.auditing": ["audit", "explain"],
     "workflows.browsing": ["cases", "log", "scenes", "show", "trials"],
     "workflows.building": ["build"],
@@ -47,8 +49,8 @@ _HOMES = {
     "workflows.workspace": ["Study"],
 }
 __all__ = [
-    "Case", "InputError", "Result", "Study", "Tools", "audit", "build", "cases", "check", "compare", "demo", "draft",
-    "explain", "export_review", "forget", "import_review", "init", "keygen", "log", "plan", "purge", "refresh",
+    "Case", "InputError", "Result", "Study", "Tools", "adopt", "audit", "build", "cases", "check", "compare", "demo",
+    "draft", "explain", "export_review", "forget", "import_review", "init", "keygen", "log", "plan", "purge", "refresh",
     "report", "resume", "review_status", "run", "scenes", "score", "show", "sign", "trials", "verify", "verify_log",
 ]  # fmt: skip
 

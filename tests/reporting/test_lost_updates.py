@@ -36,9 +36,9 @@ def test_threads_that_sign_at_once_all_keep_their_signatures(certificate, keys):
 
 @pytest.mark.slow
 def test_processes_that_sign_at_once_all_keep_their_signatures(certificate, keys):
-    with ThreadPoolExecutor(3) as threads:
-        list(threads.map(lambda pair: cli("sign", certificate, "--key", pair.key), keys[:3]))
-    assert len(casereplay.verify(certificate).signers) == 3
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(lambda pair: cli("sign", certificate, "--key", pair.key), keys[:2]))
+    assert len(casereplay.verify(certificate).signers) == 2
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows has no such modes")

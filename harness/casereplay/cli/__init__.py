@@ -32,6 +32,7 @@ for command in (
     certificates.verify,
     cases.log,
     data.check,
+    cases.adopt,
     data.forget,
     data.purge,
 ):

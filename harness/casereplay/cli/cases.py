@@ -163,3 +163,12 @@ def log(
     table(["when (UTC)", "who", "kind", "what"], rows)
     say(f"\n{count(len(entries), 'entry', 'entries')}.")
     return say(f"Next: {command('score', 'RUN', study=study, store=store)} scores any run on today's answer keys.")
+
+
+def adopt(study: StudyAt = None, store: StoreAt = None, as_json: AsJson = False) -> None:
+    """Keep the store of a study that was renamed or moved."""
+    entry = casereplay.adopt(casereplay.Study(study or ".", store))
+    if as_json:
+        return emit(entry.model_dump(mode="json"))
+    say(f"{entry.summary}.")
+    return say(f"Next: {command('log', study=study, store=store)} shows the runs and rulings that now count for it.")

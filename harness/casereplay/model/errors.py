@@ -14,6 +14,10 @@ class InputError(Exception):
         super().__init__(f"{problem}\n{mend}".strip())
 
 
+class SourceGoneError(InputError):
+    """An export, a document, a source database or the key of `protect` cannot be reached."""
+
+
 class OutageError(Exception):
     """The sandbox or a provider has failed. It is never the agent's fault, and it stops the run."""
 

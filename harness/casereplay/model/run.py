@@ -57,6 +57,10 @@ class BuildInputs(Frozen):
     settings: Digest
     exports: Digest
     """It is empty if a source is a database."""
+    files: dict[str, Digest] = {}
+    """The content of each export, under the name that the study's sources give it."""
+    reading: Digest = ""
+    """Covers the settings that turn exports into cases. Unlike `settings`, it can be computed without a key."""
 
 
 class Census(Frozen):

@@ -8,7 +8,7 @@ import polars as pl
 
 from casereplay.archives import file_content, file_faults
 from casereplay.model.base import Digest, digest
-from casereplay.model.errors import InputError, Place, nearest
+from casereplay.model.errors import InputError, Place, SourceGoneError, nearest
 from casereplay.model.limits import Cap
 from casereplay.model.words import quoted
 from casereplay.records.debezium import decoded
@@ -51,7 +51,10 @@ class Exports:
         source, place = settings.source, place / "source"
         if isinstance(source, Query):
             if source not in self._tables:
-                self._tables[source] = read_query(source, self.folder, place)
+                try:
+                    self._tables[source] = read_query(source, self.folder, place)
+                except InputError as error:
+                    raise SourceGoneError(str(error)) from None
             return self._tables[source]
         parts = [self._file(name, settings, place, wanted) for name in source_files(self.folder, source)]
         parts = without_repeats(parts, settings, place, self.warn)

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 import polars as pl
 
 from casereplay.model.base import strings_in
-from casereplay.model.errors import InputError, Place, nearest
+from casereplay.model.errors import InputError, Place, SourceGoneError, nearest
 from casereplay.model.words import plain, quoted
 from casereplay.records.cells import Role, Sheet
 from casereplay.records.centuries import DateUse
@@ -190,9 +190,8 @@ class Source:
         faults = {path: self._exports.path_fault(path) for path in paths.drop_nulls().unique(maintain_order=True)}
         for fault in filter(None, faults.values()):
             alike = column.cells.is_in([path for path in faults if faults[path] == fault])
-            raise column.where(
-                self.marked(rows) & alike, fault, "Keep documents under the study's folder, by paths from there."
-            )
+            fix = "Keep documents under the study's folder, by paths from there."
+            raise SourceGoneError(str(column.where(self.marked(rows) & alike, fault, fix)))
         texts = {path: self._exports.document(path) or None for path in faults}
         return Typed("text", paths.replace_strict(texts, default=None, return_dtype=pl.String) if texts else paths)
 

@@ -94,6 +94,13 @@ def censuses_newest_first(store: Store) -> Iterator[Census]:
     return (Census.model_validate_json(census) for (census,) in store.rows(query))
 
 
+def audited_census(store: Store, since_version: int) -> Census | None:
+    """Gives the census of the latest build that was audited, among those of this version or a later one."""
+    query = select(BuildRow.census).where(BuildRow.version >= since_version).order_by(col(BuildRow.id).desc())
+    found = (Census.model_validate_json(census) for (census,) in store.rows(query))
+    return next((census for census in found if census.suspects is not None), None)
+
+
 def seal(store: Store, draft: Draft, census: Census, fingerprint: Digest) -> tuple[CaseSet, bool]:
     """Saves the draft, unless the latest version has the same content. Says whether it is a new version."""
     latest, content = caseset(store), _digest_of_members(sorted(draft.members))

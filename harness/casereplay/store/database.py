@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from sqlmodel import SQLModel
 from casereplay.model.errors import InputError, missing_extra
 from casereplay.store import seals
 from casereplay.store.backend import Backend, DamageError
+from casereplay.store.owner import StudyIdentity
 from casereplay.store.sqlite import Sqlite
 from casereplay.store.sqlite import make_private_folder as make_private_folder
 from casereplay.store.tables import TABLES
@@ -34,6 +35,10 @@ class Store:
         self.name = self._backend.name
         self._connection: Connection | None = None
         self._is_writing = False
+        self.before_writing: Callable[[], None] = lambda: None
+        """Is called under the write lock at the start of each transaction, which it refuses by raising an error."""
+        self.newcomer: StudyIdentity | None = None
+        """The study that is writing, if the log does not have it yet. The next entry then records it."""
 
     def close(self) -> None:
         if self._connection is not None:
@@ -66,6 +71,7 @@ class Store:
             return
         self._migrate(self._connect(), [SCHEMA])
         with self._transaction(self._connect()):
+            self.before_writing()
             yield
 
     @contextmanager

@@ -5,15 +5,16 @@ import secrets
 from datetime import UTC, datetime
 from typing import Literal
 
-from pydantic import AwareDatetime, ValidationError
+from pydantic import AwareDatetime, Field, ValidationError
 from sqlmodel import col, func, select
 
-from casereplay.model.base import Digest, Frozen, Json, compact, digest, digest_of
+from casereplay.model.base import Digest, Frozen, Json, compact, digest, digest_of, is_empty
 from casereplay.store.database import Store
 from casereplay.store.holder import user
+from casereplay.store.owner import StudyIdentity
 from casereplay.store.tables import EventRow, LinkRow
 
-Kind = Literal["version", "ruling", "run", "score", "export", "pin", "forget", "purge", "incident"]
+Kind = Literal["version", "ruling", "run", "score", "export", "pin", "forget", "purge", "incident", "adopt"]
 ERASED = "(erased)"
 
 
@@ -24,12 +25,15 @@ class LogEntry(Frozen):
     details: dict[str, Json]
     who: str | None = None
     """None in an entry from before the log was a chain."""
+    study: StudyIdentity | None = Field(default=None, exclude_if=is_empty)
+    """The study that wrote the entry, if it is the first to come from that place with those settings."""
 
 
 def record(store: Store, kind: Kind, summary: str, details: dict[str, Json]) -> LogEntry:
     now = datetime.now(UTC).replace(microsecond=0)
-    entry = LogEntry(at=now, kind=kind, summary=summary, details=details, who=user())
     with store.writing():
+        entry = LogEntry(at=now, kind=kind, summary=summary, details=details, who=user(), study=store.newcomer)
+        store.newcomer = None
         # Both tables are asked, so that a removed entry's number is not used again.
         number = 1 + max(store.rows(select(func.max(table.id)))[0][0] or 0 for table in (EventRow, LinkRow))
         previous = head(store)
@@ -46,6 +50,13 @@ def record(store: Store, kind: Kind, summary: str, details: dict[str, Json]) -> 
 
 def entries(store: Store) -> list[LogEntry]:
     return [_parsed(store, number, body) for number, body in bodies(store)]
+
+
+def studies(store: Store) -> list[StudyIdentity]:
+    """Gives the studies that the log records, oldest first. The first release recorded none."""
+    query = select(EventRow.id, EventRow.body).where(col(EventRow.body).contains('"study":{'))
+    found = (_parsed(store, number, body) for number, body in store.rows(query.order_by(col(EventRow.id))))
+    return [entry.study for entry in found if entry.study]
 
 
 def bodies(store: Store) -> list[tuple[int, str]]:

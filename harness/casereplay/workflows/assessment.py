@@ -22,6 +22,7 @@ from casereplay.workflows.definitions import definitions, ruled_cases
 from casereplay.workflows.history import made_easier, runs_around, started_by
 from casereplay.workflows.marking import Marking
 from casereplay.workflows.remembering import stored_rulings
+from casereplay.workflows.stored_version import prepare_for_reading
 from casereplay.workflows.terms import Standard, standard_of
 from casereplay.workflows.workspace import Study
 
@@ -37,6 +38,7 @@ class Assessment:
     files: CaseFiles
     rulebook: Rulebook
     warnings: tuple[str, ...]
+    has_exports: bool
 
     def note_export(self, what: str, path: Path) -> None:
         """So that `forget` can say where a case may have gone."""
@@ -89,11 +91,20 @@ class Assessor:
             earlier=earlier,
             later=later,
             easier=made_easier(store, run, terms, files, entries),
-            concerns=tuple(concerns),
+            concerns=(*self.prepared.concerns, *concerns),
         )
         certificate = certify(run, caseset, card, setting)
         return Assessment(
-            store, study, run, caseset, certificate, card, files, rulebook, tuple(self.prepared.warnings())
+            store,
+            study,
+            run,
+            caseset,
+            certificate,
+            card,
+            files,
+            rulebook,
+            tuple(self.prepared.warnings()),
+            self.prepared.has_exports,
         )
 
 
@@ -104,10 +115,15 @@ def assessor(prepared: Prepared) -> Iterator[Assessor]:
 
 
 @contextmanager
-def assessed(study: Study, run: str | None, progress: Progress) -> Iterator[Assessment]:
-    """Builds first, so that the verdict is on today's exports and rulings."""
+def assessed(study: Study, run: str | None, progress: Progress, *, needs_exports: bool = False) -> Iterator[Assessment]:
+    """Scores a run on today's exports and rulings. If the exports are gone, the stored version stands in for them."""
     file = study.load()
     with study.open_store() as store:
         found = find_run(store, run)
-        with assessor(prepare_audited(file, store, progress)) as judge:
-            yield judge.assess(store, found, commit(judge.prepared, store)[0], progress)
+        if needs_exports:
+            prepared = prepare_audited(file, store, progress)
+        else:
+            prepared = prepare_for_reading(file, store, progress, replayed_version=found.caseset)
+        with assessor(prepared) as scorer:
+            caseset, _ = commit(prepared, store)
+            yield scorer.assess(store, found, caseset, progress)

@@ -98,6 +98,8 @@ class Briefing:
             isinstance(t.history, Static) for t in settings.tables.values()
         ):
             return {}
+        if not self._of.has_exports:
+            return dict.fromkeys(cases, "This is not known, because the exports are gone.")
         from casereplay.records.hindsight import learned  # brings in polars
         from casereplay.records.past import rebuild
 

@@ -9,6 +9,7 @@ from casereplay.answers.rulings import Ruling, Rulings
 from casereplay.curation.differences import Difference, difference
 from casereplay.curation.memory import Memory
 from casereplay.model.base import Digest, Frozen, digest_of
+from casereplay.model.concern import Concern
 from casereplay.model.errors import several
 from casereplay.model.leaks import Acceptance, AcceptedLeak, Findings, Leak
 from casereplay.model.run import CaseSet, Census, Progress, silent
@@ -69,6 +70,10 @@ class Prepared:
     holds_unprotected: bool
     """The study now has `protect`, and the store has versions from before that."""
     difference: Difference | None
+    has_exports: bool = True
+    """False if a stored version stands in for exports that are gone."""
+    concerns: tuple[Concern, ...] = ()
+    """Reasons to doubt that a stored version fits the study. No acceptance answers for them."""
 
     def case_ids(self, store: Store) -> list[str]:
         if isinstance(self.content, CaseSet):
@@ -214,6 +219,24 @@ def prepare_audited(study: StudyFile, store: Store, progress: Progress) -> Prepa
     prepared = prepare(study, store, progress, audited=True).without_leaks()
     check_acceptances(study, prepared.census, store)
     return prepared
+
+
+def prepare_stored(study: StudyFile, store: Store, caseset: CaseSet) -> Prepared:
+    """Checks the study's SQL against a stored version. It reads no export, and leaves nothing to commit."""
+    layout = caseset.census.layout
+    return Prepared(
+        study=study,
+        content=caseset,
+        census=caseset.census,
+        fingerprint="",
+        known_rulings=len(casesets.rulings(store)),
+        new_rulings=(),
+        written=check_tools(study.settings.tools, layout, study.place / "tools", study.settings.timezone),
+        reads=check_rules(study, layout),
+        holds_unprotected=False,
+        difference=None,
+        has_exports=False,
+    )
 
 
 def _build_fingerprint(reader: ExportReader, memory: Memory) -> Digest:

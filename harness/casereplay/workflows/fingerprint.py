@@ -1,6 +1,8 @@
 """Tells whether a build would read anything new."""
 
 import hashlib
+import os
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
@@ -17,10 +19,37 @@ from casereplay.study.sources import Query
 
 def build_inputs(study: StudyFile) -> BuildInputs:
     """Covers the content of the exports, but not of documents, and how they are read."""
-    exports = ""  # Only a query would show whether a database has changed.
-    if not any(isinstance(part.source, Query) for part in study.settings.sources()):
-        exports = digest_of({name: file_digest(study.folder / name) for name in sorted(_exports(study))})
-    return BuildInputs(reader=digest_of(_own_code()), settings=_settings_fingerprint(study), exports=exports)
+    files = export_digests(study)
+    return BuildInputs(
+        reader=digest_of(_own_code()),
+        settings=_settings_fingerprint(study),
+        exports=exports_digest(study, files),
+        files={name: content for name, content in files.items() if content},
+        reading=reading_digest(study),
+    )
+
+
+def export_digests(study: StudyFile) -> dict[str, Digest | None]:
+    """Gives the digest of each file that the study's sources name, or None for one that cannot be read."""
+    return {name: file_digest(study.folder / name) for name in sorted(_exports(study))}
+
+
+def exports_digest(study: StudyFile, files: Mapping[str, Digest | None]) -> Digest:
+    """It is empty if a source is a database, since only a query would show whether that has changed."""
+    has_database = any(isinstance(part.source, Query) for part in study.settings.sources())
+    return "" if has_database else digest_of(files)
+
+
+def missing_exports(study: StudyFile) -> list[str]:
+    """Gives the sources that name no existing file."""
+    return sorted(name for name in _exports(study) if not os.path.lexists(study.folder / name))
+
+
+def reading_digest(study: StudyFile) -> Digest:
+    """Covers the settings that turn exports into cases. It needs neither the exports nor the key of `protect`."""
+    settings = study.settings
+    sources = [part.canonical() for part in settings.sources()]
+    return digest_of([settings.timezone, list(settings.tables), sources, settings.protect.canonical()])
 
 
 def _settings_fingerprint(study: StudyFile) -> Digest:

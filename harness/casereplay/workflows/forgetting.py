@@ -62,7 +62,7 @@ def purge(study: Study, *, dry_run: bool = False) -> Receipt:
 
 def verify_log(study: Study, *, head: str | None = None) -> chain.LogCheck:
     """Finds entries that were edited, removed or moved. Given an earlier `head`, it finds a cut-off end too."""
-    with study.open_store() as store:
+    with study.open_any_store() as store:
         return chain.check(store, head)
 
 

@@ -45,7 +45,7 @@ class Recount(NamedTuple):
 def recount(study: Study, certificate: Certificate) -> Recount:
     """It reads no export, writes nothing, and asks no judge."""
     tested, terms = certificate.tested, certificate.tested.terms
-    with study.open_store() as store, ExitStack() as stack, prints_to_stderr():
+    with study.open_any_store() as store, ExitStack() as stack, prints_to_stderr():
         run = next((run for run in runs.runs(store) if run.id == certificate.run), None)
         if run is None or terms is None:
             lack = _why_absent(store, certificate.run) if run is None else "it does not state its terms"

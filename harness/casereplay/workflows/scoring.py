@@ -16,12 +16,13 @@ from casereplay.store import log
 from casereplay.store.database import make_private_folder
 from casereplay.store.trialseal import new_seal
 from casereplay.workflows.assessment import Assessment, assessed, assessor
-from casereplay.workflows.building import commit, prepare_audited
+from casereplay.workflows.building import commit
 from casereplay.workflows.casefiles import find_run
 from casereplay.workflows.circumstances import basis_of, definitions_behind
 from casereplay.workflows.outputs import write_report
 from casereplay.workflows.remembering import logged
 from casereplay.workflows.reviewing import keep_workbook
+from casereplay.workflows.stored_version import prepare_for_reading
 from casereplay.workflows.workspace import PathLike, Study
 
 Format = Literal["html", "json", "junit", "md"]
@@ -40,7 +41,7 @@ class Result(Certificate):
 
 def score(study: Study, run: str | None = None, *, progress: Progress = silent) -> Result:
     """Scores a run, by default the latest, against today's answer keys, rules and gates."""
-    with assessed(study, run, progress) as assessment:
+    with assessed(study, run, progress, needs_exports=True) as assessment:
         return publish(study, assessment, progress)
 
 
@@ -110,7 +111,8 @@ def compare(
         both = [find_run(store, name) for name in (first, second)]
         if both[0].id == both[1].id:
             raise InputError(f"Both are run {both[0].id}.", "Name two runs by their ids; `casereplay log` lists them.")
-        with assessor(prepare_audited(file, store, progress)) as judge:
+        prepared = prepare_for_reading(file, store, progress, replayed_version=max(run.caseset for run in both))
+        with assessor(prepared) as judge:
             caseset, _ = commit(judge.prepared, store)
             before, after = (judge.assess(store, run, caseset, progress) for run in both)
         comparison = compared(before.certificate, before.card.evidence, after.certificate, after.card.evidence)

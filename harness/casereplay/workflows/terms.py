@@ -99,10 +99,10 @@ def standard_of(study: StudyFile) -> Iterator[Standard]:
             elif rule.broken_when is None:
                 code = [rule.kind, code or getattr(rule, rule.kind)]
             rules[name] = digest_of([code, sorted(rule.needs)])
-        yield Standard(study, _terms(study, rules), functions, _tool_code(study))
+        yield Standard(study, terms_of(study, rules), functions, _tool_code(study))
 
 
-def _terms(study: StudyFile, rules: dict[str, Digest]) -> Terms:
+def terms_of(study: StudyFile, rules: dict[str, Digest]) -> Terms:
     settings, cases = study.settings, study.settings.cases
     injections = {
         name: digest_of(

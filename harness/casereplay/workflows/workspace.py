@@ -1,7 +1,8 @@
 """Where a study's file, store and outputs are."""
 
 import os
-from contextlib import AbstractContextManager, closing
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import TypeAlias
 
@@ -10,9 +11,10 @@ from casereplay.store.address import POSTGRES_URL
 from casereplay.store.database import STORE_FILE, Store
 from casereplay.study.cases import NO_CASES
 from casereplay.study.load import STUDY_FILE, StudyFile, load_study
+from casereplay.workflows.ownership import STATE_FOLDER as STATE_FOLDER
+from casereplay.workflows.ownership import StoreGuard
 
 PathLike: TypeAlias = str | os.PathLike[str]
-STATE_FOLDER = ".casereplay"
 _SQLITE_URL = "sqlite:///"
 
 
@@ -55,8 +57,21 @@ class Study:
             raise file.place.error("the key `cases` is missing.", mend)
         return file
 
-    def open_store(self) -> AbstractContextManager[Store]:
+    @contextmanager
+    def open_store(self) -> Iterator[Store]:
+        """Opens the store, and refuses it if it belongs to another study."""
+        with self.open_any_store() as store:
+            guard = self.guard(store)
+            guard.check_reading()
+            store.before_writing = guard.check_writing
+            yield store
+
+    def open_any_store(self) -> AbstractContextManager[Store]:
+        """Opens the store whoever it belongs to. It is for commands that check a store, and for `adopt`."""
         return closing(Store(self._url or self.store_file))
+
+    def guard(self, store: Store) -> StoreGuard:
+        return StoreGuard(store, self.file, None if self._url else self.store_file.parent)
 
     def _missing(self) -> InputError:
         mend = "Go to the study's folder, or name it with --study PATH. `casereplay init DIR` starts a new one."

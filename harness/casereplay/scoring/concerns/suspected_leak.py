@@ -11,7 +11,7 @@ def find(evidence: RunEvidence, circumstances: Circumstances) -> Iterator[Seen]:
     if suspects is None:
         yield Seen(
             why="Leaks could not be looked for, because this case set has not been audited.",
-            mend="Score the run again, which audits the case set.",
+            mend="Score the run again with its exports in place, which audits the case set.",
             computed=False,
         )
         return

@@ -36,7 +36,7 @@ class StoreCheck(Frozen):
 
 def check(study: Study, *, progress: Progress = silent) -> StoreCheck:
     """Verifies every digest and reference in the store, and names what is damaged."""
-    with study.open_store() as store:
+    with study.open_any_store() as store:
         if not store.exists():
             raise InputError(f"There is no store at {store.name}.", "Check --study and --store, or build first.")
         # It takes no lock, so a command that writes meanwhile can make two parts seem to disagree.
