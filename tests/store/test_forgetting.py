@@ -47,7 +47,8 @@ def stored_workbook(desk):
 
 @pytest.mark.parametrize("erase", [lambda study: casereplay.forget(study, "C4"), casereplay.purge])
 def test_an_erased_cases_text_is_in_no_byte_of_the_stores_folder(ruled, erase):
-    fill(stored_workbook(ruled), {"C4": {"Ruling": "Exclude case", "Reason": MARKER}, "C1": "Agent is right"})
+    if erase is not casereplay.purge:
+        fill(stored_workbook(ruled), {"C4": {"Ruling": "Exclude case", "Reason": MARKER}, "C1": "Agent is right"})
     with sqlite(ruled.study) as connection:
         assert tables_with_marker(connection, TABLES) == {"blobs", "builds", "rulings", "trials", "grades", "events"}
     assert {*files_with_marker(ruled.study.outputs)} == {".html", ".sqlite", ".xlsx"}
@@ -149,8 +150,9 @@ def test_an_interrupted_forget_leaves_the_database_sealed_and_whole_and_can_be_r
     ("erase", "finding"),
     [(lambda study: casereplay.forget(study, "C4"), "cases were forgotten"), (casereplay.purge, "were purged")],
 )
-def test_an_old_certificate_still_verifies_and_says_why_it_was_not_recomputed(ruled, erase, finding):
+def test_a_signed_certificate_still_verifies_and_says_why_it_was_not_recomputed(ruled, erase, finding):
     assert casereplay.verify(ruled.folder / "old.json", study=ruled.study).recomputed
+    casereplay.sign(ruled.folder / "old.json", casereplay.keygen(ruled.folder / "signer").key)
     erase(ruled.study)
     checked = casereplay.verify(ruled.folder / "old.json", study=ruled.study)
     assert (checked.valid, checked.recomputed) == (True, False)

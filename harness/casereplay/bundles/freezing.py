@@ -4,15 +4,14 @@ import os
 import re
 import stat
 from collections.abc import Callable, Collection, Iterable, Sequence
-from contextlib import suppress
 from functools import cache, cached_property
 from glob import glob
-from io import BytesIO
 from pathlib import Path
 
 from casereplay.bundles.bundle import Content, Tree
 from casereplay.bundles.git import Repository, unignored
 from casereplay.bundles.manifest import REQUIREMENTS, UNPACKED, Base, is_safe
+from casereplay.bundles.own_files import kind_of_content, kind_of_file
 from casereplay.model.errors import InputError
 from casereplay.model.limits import Cap
 from casereplay.model.words import quoted
@@ -44,7 +43,10 @@ class Workspace:
         self._barred: dict[Path, str] = {}
         self._patterns: list[tuple[Callable[[Path], bool], str]] = []
         self._read: dict[Path, Content] = {}
+        self._contents: dict[int, dict[Path, str]] = {}
+        self._secrets: dict[bytes, str] = {}
         self._size = 0
+        self._kind_of = cache(kind_of_file)
         self._is_installed = cache(is_installed)
         self._is_unpacked = cache(lambda place: os.path.lexists(place / UNPACKED))
         self.bar(barred)
@@ -54,6 +56,15 @@ class Workspace:
         # A part of a split export may be gone today, and still be in the commit.
         globs = {path: why for path, why in barred.items() if re.search(r"[*?]", str(path))}
         self._patterns += [(glob_test(self.top, [os.path.relpath(p, self.top)]), why) for p, why in globs.items()]
+
+    def bar_copies(self, original: Path, why: str) -> None:
+        """Keeps out every file that has the same bytes as this one."""
+        if original.is_file() and (size := original.stat().st_size):
+            self._contents.setdefault(size, {})[original] = why
+
+    def bar_secret(self, secret: bytes, why: str) -> None:
+        """Keeps out every file that holds these bytes anywhere."""
+        self._secrets[secret] = why
 
     @property
     def top(self) -> Path:
@@ -77,9 +88,16 @@ class Workspace:
             return why
         if _PRIVATE.fullmatch(path.name) or _PRIVATE.fullmatch(real.name):
             return "a file of secrets"
-        if _is_bundle(path):
-            return "another bundle"
+        if kind := self._kind_of(path):
+            return kind.value
         return None if is_safe(path.name) else "named as not every system can"
+
+    def why_not_content(self, content: bytes) -> str | None:
+        """What keeps these bytes out, under any name."""
+        for original, why in self._contents.get(len(content), {}).items():
+            if original.read_bytes() == content:
+                return why
+        return next((why for secret, why in self._secrets.items() if secret in content), None)
 
     def take(self, paths: Iterable[Path]) -> set[Path]:
         """Reads those that may go in, and notes why the others may not."""
@@ -90,15 +108,23 @@ class Workspace:
                 real = path.resolve()
                 why = "a link that leads outside" if not real.is_relative_to(self.top) else None
                 why = why or ("ignored" if real not in self.visible and real.is_file() else None)
+            if not why and path.is_file() and path not in self._read:
+                why = self._read_if_allowed(path)
             if why:
                 self.left_out |= {} if why in _SAYS_NOTHING else {path: why}
             elif path.is_file():
-                if path not in self._read:
-                    self._size += path.stat().st_size
-                    Cap.BUNDLE_SIZE.check(self._size, f"With {path}, the bundle")
-                    self._read[path] = read(path)
                 taken.add(path)
         return taken
+
+    def _read_if_allowed(self, path: Path) -> str | None:
+        """Returns why the file's content keeps it out, if it does."""
+        Cap.BUNDLE_SIZE.check(self._size + path.stat().st_size, f"With {path}, the bundle")
+        content = read(path)
+        if why := self.why_not_content(content.data):
+            return why
+        self._size += len(content.data)
+        self._read[path] = content
+        return None
 
     def need(self, path: Path, what: str) -> None:
         if not self.take([path]):
@@ -139,6 +165,12 @@ class Workspace:
             return is_safe(name_of(path)) and is_code(path) and not self.why_not(path)
 
         files, submodules = self.repository.committed(wanted)
+        # A file may have been a report at that commit, though it is gone or is something else today.
+        for path, content in list(files.items()):
+            if why := kind_of_content(content.data) or self.why_not_content(content.data):
+                del files[path]
+                if path not in self._read:
+                    self.left_out[path] = str(why)
         inner = {
             name: one for path, one in submodules.items() if is_safe(name := path.relative_to(self.top).as_posix())
         }
@@ -154,12 +186,6 @@ class Workspace:
         moved = [str(path) for path, content in self._read.items() if not path.is_file() or read(path) != content]
         if moved or Repository.around(self.folder) != self.repository:
             raise InputError(f"{[*moved, 'The commit'][0]} changed while it was being frozen.", "Run this again.")
-
-
-def _is_bundle(path: Path) -> bool:
-    with suppress(OSError), path.open("rb") if path.is_file() else BytesIO() as file:
-        return bool(re.match(rb"(?s)PK.{28}(blobs/|manifest\.json)", file.read(50)))
-    return False
 
 
 def read(path: Path) -> Content:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 _NOUNS = {"log": ["log entry", "log entries"]}
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would be erased, and erase nothing.")]
-Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first. It asks only on a terminal.")]
+Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
 
 
 def check(study: StudyAt = None, store: StoreAt = None, as_json: AsJson = False) -> None:
@@ -48,7 +49,7 @@ def forget(
     store: StoreAt = None,
     as_json: AsJson = False,
 ) -> None:
-    """Erase cases from the store for good, and keep them out of later builds."""
+    """Erase cases from the store, its incidents and its files for good, and keep them out of later builds."""
     place = casereplay.Study(study or ".", store)
     receipt = _confirmed(lambda dry: casereplay.forget(place, *cases, dry_run=dry), dry_run=dry_run, yes=yes)
     if as_json:
@@ -63,6 +64,9 @@ def purge(
     dry_run: DryRun = False, yes: Yes = False, study: StudyAt = None, store: StoreAt = None, as_json: AsJson = False
 ) -> None:
     """Erase every case, ruling and run for good. The log and the receipts stay."""
+    if not (dry_run or yes or _is_terminal()):
+        problem = "`purge` erases every record, and there is no terminal to ask on. Nothing was erased."
+        raise casereplay.InputError(problem, "Add --yes to go on, or --dry-run to see what it would erase.")
     place = casereplay.Study(study or ".", store)
     receipt = _confirmed(lambda dry: casereplay.purge(place, dry_run=dry), dry_run=dry_run, yes=yes)
     if as_json:
@@ -88,8 +92,12 @@ def check_log(study: "casereplay.Study", head: str | None, *, as_json: bool) -> 
     raise typer.Exit(0 if found.valid else 1)
 
 
+def _is_terminal() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty()
+
+
 def _confirmed(erase: Callable[[bool], "Receipt"], *, dry_run: bool, yes: bool) -> "Receipt":
-    if not (dry_run or yes) and sys.stdin is not None and sys.stdin.isatty():
+    if not (dry_run or yes) and _is_terminal():
         _tell(erase(True), lambda line: say(line, err=True))
         if not typer.confirm("This cannot be undone. Go on?", err=True):
             raise casereplay.InputError("Nothing was erased.")
@@ -97,31 +105,44 @@ def _confirmed(erase: Callable[[bool], "Receipt"], *, dry_run: bool, yes: bool) 
 
 
 def _tell(receipt: "Receipt", tell: Callable[[str], None]) -> None:
-    files, is_done = receipt.files, receipt.at is not None
+    _tell_erased(receipt, tell)
+    _tell_remaining(receipt, tell)
+    if receipt.path:
+        tell(f"Receipt: {shown(receipt.path)}")
+
+
+def _tell_erased(receipt: "Receipt", tell: Callable[[str], None]) -> None:
+    files = receipt.files
+    erased = "Erased" if receipt.at else "This erases"
+    removed = "Removed" if receipt.at else "It removes"
     what = f"{count(len(receipt.cases), 'case')} ({listed(receipt.cases)})" if receipt.cases else "every record"
     where = f"{count(len(receipt.versions), 'version')} and {count(len(receipt.runs), 'run')}"
-    tell(f"{'Erased' if is_done else 'This erases'} {what} from {where}.")
+    tell(f"{erased} {what} from {where}.")
+    if receipt.incidents:
+        tell(f"{erased} {count(len(receipt.incidents), 'incident')}: {listed(receipt.incidents, most=20)}.")
     if files.removed:
-        again = " `score` writes them again." if receipt.cases else ""
-        tell(f"{'Removed' if is_done else 'It removes'} {count(len(files.removed), 'stored file')}.{again}")
+        tell(f"{removed} {count(len(files.removed), 'file')} that casereplay wrote:")
+        for path in files.removed:
+            tell(f"  {shown(path)}")
     for copy in receipt.copies:
-        tell(f"{'Removed' if is_done else 'It removes'} the copy from before a migration: {copy}")
-    for path in files.filled_in:
-        kept = files.rulings_kept.get(path)
-        fate = f"Those on other cases go to {shown(kept)}, which imports as usual." if kept else "They go with it."
-        tell(f"Someone had typed rulings in {shown(path)}. {fate}")
+        tell(f"{removed} the copy from before a migration: {copy}")
+    for path, kept in files.rulings_kept.items():
+        tell(f"The rulings on other cases in {shown(path)} go to {shown(kept)}, which imports as usual.")
+
+
+def _tell_remaining(receipt: "Receipt", tell: Callable[[str], None]) -> None:
     tell("\nThe same records may still be in:")
-    for table, cases in receipt.neighbours.linked.items() if receipt.neighbours else ():
-        tell(f"  the scenes of {listed(cases, most=20)}, through the link of {table}")
-    if receipt.neighbours and receipt.neighbours.unlinked:
-        tell(f"  any scene, in the tables with no link: {listed(receipt.neighbours.unlinked, most=20)}")
+    if receipt.neighbours:
+        for table, cases in receipt.neighbours.linked.items():
+            tell(f"  the scenes of {listed(cases, most=20)}, through the link of {table}")
+        if receipt.neighbours.unlinked:
+            tell(f"  any scene, in the tables with no link: {listed(receipt.neighbours.unlinked, most=20)}")
     if receipt.exports is None:
         scenes = ", and other scenes" if receipt.cases else ""
         tell(f"  the exports{scenes}: the study could not be read, so they cannot be named")
     else:
         tell(f"  the exports, and any documents that they name: {listed(receipt.exports, most=20)}")
-    for name in (*receipt.exported, *map(shown, files.left)):
-        tell(f"  {name}")
-    tell("  backups, and copies that people have made\n")
-    if receipt.path:
-        tell(f"Receipt: {shown(receipt.path)}")
+    for left in receipt.not_reached:
+        name = shown(Path(left.name)) if Path(left.name).is_absolute() else left.name
+        tell(f"  {name}: {left.why}")
+    tell("  traces, backups, version control, and copies that people have made\n")

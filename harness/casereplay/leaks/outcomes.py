@@ -130,6 +130,7 @@ def revealed(surface: Surface) -> Iterator[Leak]:
             part = pl.col("note").str.len_chars() < pl.col("text").str.strip_chars().str.len_chars()
             if pairs["case"].n_unique() > 1 or pairs.filter(~(phrase & part)).height:
                 cases = count(pairs["case"].n_unique(), "case")
-                example = "" if shield else f", such as {quoted(pairs.sort('case', 'note')['note'][0])}"
+                first_note = pairs.sort("case", "note")["note"][0]
+                example = f", such as {quoted(first_note)}" if surface.past.may_quote else ""
                 why = f"It holds the case's own {note} in {cases}{example}."
                 yield surface.leak(name, "certain", why, pairs["case"])

@@ -32,7 +32,7 @@ def later_times(surface: Surface) -> Iterator[Leak]:
         mends = _other_fixes(surface, name)
         if ahead.any():
             why = f"It shows a time later than the arrival in {count(int(ahead.sum()), 'row')}"
-            why += f", such as {_example(column, ahead)}."
+            why += "." if surface.past.exports.forgotten else f", such as {_example(column, ahead)}."
             leak = surface.leak(name, "certain", why, surface.first.filter(ahead), *mends)
             shape = f"{_as_events(surface, name)} Otherwise: " if _is_static(surface) else ""
             yield leak.model_copy(update={"mend": shape + leak.mend})

@@ -60,6 +60,8 @@ def open_case_source(exports: Exports, study: Settings, root: Place) -> Source:
     names += named(at / "reveals", outcome.reveals) + linked_to(CASE, study, root)
     names += named(place / "group", cases.group) + named(place / "exposure", cases.exposure)
     source = Source(exports, cases, place, names, Reading(cases.timezone or study.timezone, "earliest"))
+    if exports.forgotten:
+        source.forgotten_rows = source[cases.id].cells.is_in(list(exports.forgotten))
     check_zone(source, place)
     check_readable(source, [*cases.show, *(one.column for one in outcome.compared().values())], place)
     return source

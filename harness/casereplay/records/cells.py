@@ -1,6 +1,6 @@
 """A column as texts: which are null, which are distinct, and where each stands in its file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
@@ -49,6 +49,12 @@ class Sheet:
     warn: Callable[[str], None]
     tested: list[str]
     """The texts that the source's own SQL names, as `exclude` may name 'UNKNOWN'. They must not become null."""
+    forgotten: frozenset[str]
+    texts_of: Callable[[int], Iterable[str | None]]
+    """Gives all the cells of a row."""
+
+    def names_forgotten_case(self, row: int) -> bool:
+        return any(text.strip() in self.forgotten for text in self.texts_of(row) if text)
 
 
 @dataclass(eq=False)
@@ -104,7 +110,11 @@ class Cells:
 
     def warn(self, rows: pl.Series, problem: str) -> None:
         """At the first of the marked rows."""
-        self._sheet.warn(str(self.where(first_of(rows), problem, "")))
+        if self._sheet.forgotten:  # A warning is stored, and the row may be about a forgotten case's customer.
+            place = self._sheet.row(first_of(rows).arg_true()[0])
+            self._sheet.warn(f"{place}, column {self.name}: a value {problem}.")
+        else:
+            self._sheet.warn(str(self.where(first_of(rows), problem, "")))
 
     def pad(self, short: pl.Series, width: int, like: "Cells") -> None:
         """Puts back the leading zeros of these ids."""
@@ -133,15 +143,15 @@ class Cells:
     def _fault(self, cells: pl.Series, faulty: pl.Series, problem: str, mend: str) -> InputError:
         rows = faulty.fill_null(False).arg_true()
         lines = [
-            f"{self._sheet.row(row)}, column {self.name}: {self._described(cells[row])} {problem}."
+            f"{self._sheet.row(row)}, column {self.name}: {self._described(cells[row], row)} {problem}."
             for row in rows[:MOST_FAULTS]
         ]
         return several(lines, mend, len(rows))
 
-    def _described(self, cell: str | None) -> str:
+    def _described(self, cell: str | None, row: int) -> str:
         if cell is None:
             return "the empty cell"
-        return "a value" if self.is_protected else quoted(cell)
+        return "a value" if self.is_protected or self._sheet.names_forgotten_case(row) else quoted(cell)
 
     def _first(self, faulty: pl.Series) -> pl.Series:
         """Of the rows with these texts, the first."""

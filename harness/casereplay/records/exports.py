@@ -24,9 +24,12 @@ from casereplay.study.sources import Query, SourceSettings
 class Exports:
     """What several parts of the study name is read once."""
 
-    def __init__(self, folder: Path, zone: str) -> None:
+    def __init__(self, folder: Path, zone: str, forgotten: frozenset[str] = frozenset()) -> None:
         self.folder = folder
         self.zone = zone
+        self.forgotten = forgotten
+        """The ids of the forgotten cases. Any table may have rows about their customers, so once there is such a case,
+        nothing that a build stores beside the scenes may quote a value."""
         self.warnings: dict[str, None] = {}
         self.documents: dict[str, Digest] = {}
         self.protected: set[str] = set()
@@ -85,12 +88,15 @@ class Exports:
         except (OSError, ValueError, RuntimeError):
             return "is no path"
 
-    def document(self, written: str) -> str:
+    def document(self, written: str, known_as: str | None = None) -> str:
+        """Returns a document's text. If it is `known_as` something, its own name is kept out of what is stored."""
         name = _portable(written)
         if name not in self._texts:
             content = file_content(self.folder / name, name, Cap.DOCUMENT)
-            self.documents[self._in_documents(name)] = self._in_documents(digest(content))
-            self._texts[name] = document_text(content, name, self.warn)
+            stored_name = digest(name) if known_as else name
+            self.documents[self._in_documents(stored_name)] = self._in_documents(digest(content))
+            doubt = f"{known_as} may not have been read in full, or in the right encoding."
+            self._texts[name] = document_text(content, name, lambda warning: self.warn(doubt if known_as else warning))
         return self._texts[name]
 
 

@@ -34,6 +34,11 @@ class Past:
     real_follow_ups: dict[str, list[str]]
     shield: "Shield | None" = None
 
+    @property
+    def may_quote(self) -> bool:
+        """Whether a finding that is stored may quote a record's value."""
+        return self.shield is None and not self.exports.forgotten
+
     @cached_property
     def follow_ups(self) -> dict[str, list[str]]:
         scrub = self.shield.scrub if self.shield else str
@@ -44,9 +49,11 @@ class Past:
         return self.cases.source.typed(self.study.settings.cases.show, self.cases.rows["arrives"])
 
 
-def rebuild(study: StudyFile, progress: Progress, exports: Exports | None = None) -> Past:
+def rebuild(
+    study: StudyFile, progress: Progress, exports: Exports | None = None, *, forgotten: frozenset[str] = frozenset()
+) -> Past:
     settings, place = study.settings, study.place / "tables"
-    exports = exports or Exports(study.folder, settings.timezone)
+    exports = exports or Exports(study.folder, settings.timezone, forgotten)
     exports.protected = _protected_names(study)
     steps = len(settings.tables) + 1
     progress("Reading the exports", 0, steps)

@@ -67,6 +67,8 @@ class Source:
         self.reading = reading
         self.protect: Callable[[str, Typed], Typed] = lambda _, column: column
         self.height = self.raw.cells.height
+        self.forgotten_rows: pl.Series | None = None
+        """In the case source, it marks the rows of forgotten cases. In a table, it is not known which those are."""
         self._habits = Habits(
             place=place / "source",
             reading=reading,
@@ -76,7 +78,14 @@ class Source:
             last_arrival=self.last_arrival,
         )
         tested = re.findall(r"'([^'\s]*)'", "\n".join(strings_in(settings.model_dump(mode="json"))))
-        self._sheet = Sheet([text.strip() for text in settings.missing], self.raw.row, exports.warn, tested)
+        self._sheet = Sheet(
+            [text.strip() for text in settings.missing],
+            self.raw.row,
+            exports.warn,
+            tested,
+            exports.forgotten,
+            self.raw.cells.row,
+        )
         self._columns: dict[str, Column] = {}
         self._inputs: dict[str, list[str]] = {}
         spellings = {fold(one.name): one.name for one in reversed(self._named)}
@@ -187,12 +196,20 @@ class Source:
     def _documents(self, name: str, rows: pl.Series) -> Typed:
         column = self[name]
         paths = column.cells.gather(rows)
+        if self.forgotten_rows is not None:
+            paths = paths.set(self.forgotten_rows.gather(rows).fill_null(False), None)
+        known_as = {}
+        if self._exports.forgotten and self.forgotten_rows is None:
+            places = zip(paths, rows, strict=True)
+            known_as = {
+                path: f"{self.raw.row(row)}, column {column.name}: the document" for path, row in places if path
+            }
         faults = {path: self._exports.path_fault(path) for path in paths.drop_nulls().unique(maintain_order=True)}
         for fault in filter(None, faults.values()):
             alike = column.cells.is_in([path for path in faults if faults[path] == fault])
             fix = "Keep documents under the study's folder, by paths from there."
             raise SourceGoneError(str(column.where(self.marked(rows) & alike, fault, fix)))
-        texts = {path: self._exports.document(path) or None for path in faults}
+        texts = {path: self._exports.document(path, known_as.get(path)) or None for path in faults}
         return Typed("text", paths.replace_strict(texts, default=None, return_dtype=pl.String) if texts else paths)
 
     def _derive(self, name: str, sql: str, place: Place) -> None:

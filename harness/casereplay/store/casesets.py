@@ -105,7 +105,7 @@ def seal(store: Store, draft: Draft, census: Census, fingerprint: Digest) -> tup
     """Saves the draft, unless the latest version has the same content. Says whether it is a new version."""
     latest, content = caseset(store), _digest_of_members(sorted(draft.members))
     is_new = latest is None or latest.digest != content
-    _refuse_forgotten(store, (member.case for member in draft.members), "Run this command again.")
+    refuse_forgotten(store, (member.case for member in draft.members), "Run this command again.")
     version = last_version(store) + is_new
     if is_new:
         for page in pages(sorted(draft.blobs)):
@@ -221,14 +221,14 @@ def append_rulings(store: Store, bodies: Sequence[str], known: int) -> None:
     """A compare-and-swap: `known` is how many rulings the caller built on."""
     if _rulings_made(store) != known:
         raise InputError("Another command imported rulings while this one was building.", "Run this one again.")
-    _refuse_forgotten(store, (json.loads(body)["case"] for body in bodies), "Remove its row from the workbook.")
+    refuse_forgotten(store, (json.loads(body)["case"] for body in bodies), "Remove its row from the workbook.")
     store.insert(RulingRow, [{"id": number, "body": body} for number, body in enumerate(bodies, start=known + 1)])
 
 
-def _refuse_forgotten(store: Store, cases: Iterable[str], mend: str) -> None:
-    """The last guard, for a command that read its input before `forget` ran."""
+def refuse_forgotten(store: Store, cases: Iterable[str], mend: str) -> None:
+    """Inside a transaction, it also stops a command that read its input before `forget` ran."""
     for case in sorted(forgotten(store).intersection(cases)):
-        raise InputError(f"Case {quoted(case)} has been forgotten, so nothing of it can be stored.", mend)
+        raise InputError(f"Case {quoted(case)} has been forgotten, so nothing of it can be stored or shown.", mend)
 
 
 def _rulings_made(store: Store) -> int:

@@ -96,11 +96,11 @@ def _erase_rulings(connection: Connection, cases: Collection[str]) -> None:
 
 
 def _erase_censuses(connection: Connection) -> None:
-    """A warning does not say whose value it quotes, so all go. With no fingerprint, the next build finds them anew."""
+    """A warning or a document's name does not say whose it is, so all go. With no fingerprint, the next build runs."""
     for number, body in connection.execute(select(BuildRow.id, BuildRow.census)).all():
         census = Census.model_validate_json(body)
         leaks = tuple(leak.model_copy(update={"why": log.ERASED, "mend": ""}) for leak in census.leaks)
-        left = census.model_copy(update={"warnings": (), "leaks": leaks}).canonical()
+        left = census.model_copy(update={"warnings": (), "leaks": leaks, "documents": {}}).canonical()
         connection.execute(update(BuildRow).where(col(BuildRow.id) == number).values(census=left, fingerprint=""))
 
 

@@ -30,6 +30,30 @@ def add(store: Store, one: Incident, revision: int) -> None:
     store.insert(IncidentRow, [row])
 
 
+def source_cases(store: Store) -> dict[str, set[str]]:
+    """Returns, for each ticket, the cases whose records the log says were frozen with it.
+
+    A ticket that was erased keeps its cases, since its files may remain, until a new incident takes that ticket.
+    """
+    cases: dict[str, set[str]] = {}
+    erased: set[str] = set()
+    for entry in log.entries(store):
+        details = entry.details
+        if entry.kind == "purge":
+            erased.update(cases)
+        if entry.kind != "incident" or "ticket" not in details:
+            continue
+        ticket = details["ticket"]
+        if "digest" not in details:
+            erased.add(ticket)
+        elif ticket in erased:
+            erased.remove(ticket)
+            cases.pop(ticket, None)
+        if "case" in details:
+            cases.setdefault(ticket, set()).add(details["case"])
+    return cases
+
+
 def add_guard(store: Store, run: str, guard: Guard) -> None:
     summary = f"Run {run} on incident {guard.ticket}: {guard.verdict}"
     log.record(store, "incident", summary, {"run": run, "guard": guard.model_dump(mode="json")})

@@ -87,7 +87,8 @@ def add_grade(store: Store, run: str, asked: Digest, body: str, case: str) -> st
     number = _number(store, run)
     for (first,) in store.rows(select(GradeRow.body).where(GradeRow.run == number, GradeRow.asked == asked)):
         return str(first)
-    store.insert(GradeRow, [{"run": number, "asked": asked, "body": body, "case_id": case}])
+    if case not in forgotten(store):  # It may have been forgotten while the judge was answering.
+        store.insert(GradeRow, [{"run": number, "asked": asked, "body": body, "case_id": case}])
     return body
 
 

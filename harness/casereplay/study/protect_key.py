@@ -14,6 +14,11 @@ _MAKE = 'Make one with `python -c "import secrets; print(secrets.token_hex(32))"
 
 
 def read_key(study: StudyFile) -> bytes:
+    return hashlib.sha256(written_key(study)).digest()
+
+
+def written_key(study: StudyFile) -> bytes:
+    """Returns the key as the user wrote it."""
     place, name = study.place / "protect", study.settings.protect.key_file
     key = os.fsencode(os.environ.get(KEY_VARIABLE, "")).strip()
     if name is not None:
@@ -34,7 +39,7 @@ def read_key(study: StudyFile) -> bytes:
         problem = f"the key has under {_SHORTEST} characters, and could be guessed." if key else "there is no key."
         mend = f"{_MAKE}, and set {KEY_VARIABLE} to it, or name its file under `key_file`."
         raise place.error(problem, f"{mend} Use the same one at every build: another gives other stand-ins.")
-    return hashlib.sha256(key).digest()
+    return key
 
 
 def keyed_digest(key: bytes, text: str) -> str:

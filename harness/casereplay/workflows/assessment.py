@@ -25,6 +25,7 @@ from casereplay.workflows.remembering import stored_rulings
 from casereplay.workflows.stored_version import prepare_for_reading
 from casereplay.workflows.terms import Standard, standard_of
 from casereplay.workflows.workspace import Study
+from casereplay.workflows.written_files import WrittenFile, record_file
 
 
 @dataclass(frozen=True)
@@ -41,10 +42,9 @@ class Assessment:
     has_exports: bool
 
     def note_export(self, what: str, path: Path) -> None:
-        """So that `forget` can say where a case may have gone."""
-        with self.store.writing():
-            details = {"path": str(path.resolve()), "run": self.run.id}
-            log.record(self.store, "export", f"Wrote the {what} of run {self.run.id} to {path.resolve()}", details)
+        """So that `forget` can find the file."""
+        file = WrittenFile(path=path, run=self.run.id)
+        record_file(self.store, f"the {what} of run {self.run.id}", file)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,6 @@ from casereplay.model.policy import Verdict, worst
 from casereplay.model.run import Progress, silent
 from casereplay.model.scene import Scene
 from casereplay.model.words import quoted
-from casereplay.records.past import rebuild
 from casereplay.records.values import rows_of
 from casereplay.scoring.perfect_rows import PerfectRows
 from casereplay.scoring.weights import Weights
@@ -55,7 +54,8 @@ class Explanation(SceneView):
 def audit(study: Study, *, progress: Progress = silent) -> Audit:
     """Builds, looks for leaks and gaps, and tries trivial agents against the gates."""
     file = study.load()
-    reader = ExportReader(file, progress)
+    with study.open_store() as store:
+        reader = ExportReader(file, store, progress)
     past = reader.past
     with study.open_store() as store, assessor(prepare(file, store, progress, reader=reader, audited=True)) as judge:
         caseset, _ = commit(judge.prepared, store)
@@ -98,7 +98,10 @@ def audit(study: Study, *, progress: Progress = silent) -> Audit:
 
 def explain(study: Study, case: str, *, progress: Progress = silent) -> Explanation:
     """A scene as today's exports give it, with the rows left out and why. It holds the future: show it to no agent."""
-    past = rebuild(study.load(), progress)
+    file = study.load()
+    with study.open_store() as store:
+        casesets.refuse_forgotten(store, [case], "Choose another case.")
+        past = ExportReader(file, store, progress).past
     ids = past.cases.rows["id"].to_list()
     index = ids.index(choose_cases(ids, [case])[0])
     tables = {name: explain_table(past, name, index) for name in past.tables}

@@ -103,7 +103,8 @@ class Briefing:
         from casereplay.records.hindsight import learned  # brings in polars
         from casereplay.records.past import rebuild
 
-        found = learned(rebuild(self._study, silent), cases)
+        forgotten = frozenset(casesets.forgotten(self._of.store))
+        found = learned(rebuild(self._study, silent, forgotten=forgotten), cases)
         return {
             case: "\n".join("\n  ".join([table, *lines_of(rows)]) for table, rows in tables.items())
             for case, tables in found.items()

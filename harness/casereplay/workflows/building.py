@@ -10,7 +10,7 @@ from casereplay.curation.differences import Difference, difference
 from casereplay.curation.memory import Memory
 from casereplay.model.base import Digest, Frozen, digest_of
 from casereplay.model.concern import Concern
-from casereplay.model.errors import several
+from casereplay.model.errors import InputError, several
 from casereplay.model.leaks import Acceptance, AcceptedLeak, Findings, Leak
 from casereplay.model.run import CaseSet, Census, Progress, silent
 from casereplay.model.sample import Coverage
@@ -70,6 +70,8 @@ class Prepared:
     holds_unprotected: bool
     """The study now has `protect`, and the store has versions from before that."""
     difference: Difference | None
+    forgotten: frozenset[str]
+    """The cases that had been forgotten when the exports were read."""
     has_exports: bool = True
     """False if a stored version stands in for exports that are gone."""
     concerns: tuple[Concern, ...] = ()
@@ -149,7 +151,8 @@ class ExportReader:
     Its imports are inside the methods because polars is slow to import, and an unchanged study does not need it.
     """
 
-    def __init__(self, study: StudyFile, progress: Progress) -> None:
+    def __init__(self, study: StudyFile, store: Store, progress: Progress) -> None:
+        self.forgotten = frozenset(casesets.forgotten(store))
         self._study = study
         self._progress = progress
         self._writes = last_writes(study)
@@ -161,7 +164,7 @@ class ExportReader:
     def past(self) -> "Past":
         from casereplay.records.past import rebuild
 
-        past = rebuild(self._study, self._progress)
+        past = rebuild(self._study, self._progress, forgotten=self.forgotten)
         if last_writes(self._study) != self._writes:
             self.fingerprint = ""  # The bytes that were read may not be those that the fingerprint covers.
         return past
@@ -186,7 +189,7 @@ def prepare(
     """Builds the case set, unless the last build had the same inputs. With `audited`, its census has the suspects."""
     known = stored_rulings(store).all
     rulings = Rulings([*known, *new_rulings])
-    reader = reader or ExportReader(study, progress)
+    reader = reader or ExportReader(study, store, progress)
     memory = memory or remembered(store, study, rulings)
     last = casesets.built_from(store, _build_fingerprint(reader, memory))
     content: Draft | CaseSet
@@ -211,7 +214,9 @@ def prepare(
     mixed = census.protected and not all(earlier.protected for earlier in casesets.censuses(store))
     fingerprint = _build_fingerprint(reader, memory)
     changed = difference(store, content, census) if isinstance(content, Draft) else None
-    return Prepared(study, content, census, fingerprint, len(known), new_rulings, written, reads, mixed, changed)
+    return Prepared(
+        study, content, census, fingerprint, len(known), new_rulings, written, reads, mixed, changed, reader.forgotten
+    )
 
 
 def prepare_audited(study: StudyFile, store: Store, progress: Progress) -> Prepared:
@@ -235,6 +240,7 @@ def prepare_stored(study: StudyFile, store: Store, caseset: CaseSet) -> Prepared
         reads=check_rules(study, layout),
         holds_unprotected=False,
         difference=None,
+        forgotten=frozenset(casesets.forgotten(store)),
         has_exports=False,
     )
 
@@ -270,6 +276,8 @@ def commit(prepared: Prepared, store: Store) -> tuple[CaseSet, bool]:
     if isinstance(prepared.content, CaseSet):
         return prepared.content, False
     with store.writing():
+        if casesets.forgotten(store) != prepared.forgotten:
+            raise InputError("A case was forgotten while this command read the exports.", "Run this command again.")
         casesets.append_rulings(store, [ruling.canonical() for ruling in prepared.new_rulings], prepared.known_rulings)
         for ruling in prepared.new_rulings:
             log.record(store, "ruling", f"{ruling.case}: {ruling}", ruling.model_dump(mode="json"))

@@ -34,8 +34,9 @@ def match_cases(store: Store, study: StudyFile) -> CaseMatch:
 
     if study.settings.cases is NO_CASES:
         return CaseMatch.DOUBTFUL
+    forgotten = frozenset(casesets.forgotten(store))
     try:
-        draft, _ = curate(rebuild(study, silent), Memory(Rulings(())), silent)
+        draft, _ = curate(rebuild(study, silent, forgotten=forgotten), Memory(Rulings(())), silent)
     except InputError:
         return CaseMatch.UNKNOWN
     exported = {member.case: member.scene for member in draft.members}

@@ -1,23 +1,34 @@
 """`forget` and `purge`, which erase records and leave a receipt, and `log --verify`."""
 
+import os
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 from pydantic import AwareDatetime
 
-from casereplay.model.base import Frozen, Json
+from casereplay.bundles.own_files import OwnFile, kind_of_file
+from casereplay.incidents.files import as_file
+from casereplay.model.base import Digest, Frozen, Json, digest
 from casereplay.model.errors import InputError, nearest, several
 from casereplay.model.words import count, listed, quoted
 from casereplay.store import casesets, chain, erasing, incidents, log, runs
 from casereplay.store.database import Store, make_private_folder
 from casereplay.study.load import StudyFile
+from casereplay.workflows.case_incidents import incidents_of, stored_revisions
+from casereplay.workflows.fingerprint import file_digest
+from casereplay.workflows.incidents.shelf import as_exported
 from casereplay.workflows.outputs import write_new
+from casereplay.workflows.outside_files import NEW_RULINGS, FileSearch, NotReached, find_outside_files
 from casereplay.workflows.remains import Neighbours, export_files, neighbours
-from casereplay.workflows.sweeping import Swept, find_files, sweep
+from casereplay.workflows.sweeping import Swept, find_files, has_new_rulings, sweep
 from casereplay.workflows.workspace import Study
+from casereplay.workflows.written_files import WrittenFile, written_files
+
+_UNREDACTED = "It is not redacted, and may be a session of the same customer. `casereplay incident forget` erases it."
+_NOT_OURS = "casereplay did not write it, or cannot read it."
 
 
 class Receipt(Frozen):
@@ -34,9 +45,13 @@ class Receipt(Frozen):
     exports: tuple[str, ...] | None
     """The study's sources. None where the study is not there."""
     exported: tuple[str, ...]
-    """Reports and workbooks that were written outside the store."""
+    """The files outside `runs/` that were left. `not_reached` says why."""
     copies: tuple[str, ...] = ()
     """Of the store, from before a migration. They are removed."""
+    incidents: tuple[str, ...] = ()
+    """The tickets of the incidents that are erased."""
+    not_reached: tuple[NotReached, ...] = ()
+    """Each file and incident that may hold the records and was left, with the reason."""
     at: AwareDatetime | None = None
     """None in a dry run, as are the rest."""
     who: str | None = None
@@ -55,7 +70,7 @@ def forget(study: Study, *cases: str, dry_run: bool = False) -> Receipt:
 def purge(study: Study, *, dry_run: bool = False) -> Receipt:
     """Erases every record for good. The log and the receipts stay, and so does the bar on forgotten cases."""
     with study.open_store() as store:
-        if not (casesets.last_version(store) or incidents.revisions(store)):
+        if not log.entries(store):
             raise InputError(f"{store.name} holds no records.", "Check --study and --store.")
         return _carry_out(study, store, lambda: _plan_purge(study, store), dry_run=dry_run)
 
@@ -90,36 +105,127 @@ def _exported_ids(study: Study) -> set[str]:
 
 def _plan_forgetting(study: Study, store: Store, ids: Sequence[str]) -> Receipt:
     versions = erasing.versions_with(store, ids)
+    since = min(versions, default=0)
     # A run is scored on later versions too, so only one that began after the cases had left is clear of them.
     clear = {run.id for run in runs.runs(store) if run.caseset > max(versions, default=0)}
+    is_new = not casesets.forgotten(store).issuperset(ids)
+    if is_new and any(census.leaks for census in casesets.censuses(store)):
+        # A report quotes an example of each accepted leak, which may come from any case in the exports.
+        since = 0
+        clear = set()
     affected = [run for run in _logged_runs(store) if run not in clear]
+    tickets = incidents_of(store, ids)
     file = _if_readable(study)
-    return Receipt(
+    receipt = Receipt(
         kind="forget",
         cases=tuple(ids),
         versions=tuple(sorted(versions)),
         runs=tuple(affected),
-        files=find_files(study.outputs, affected, min(versions, default=0), ids),
+        incidents=tuple(ticket for ticket in tickets if ticket in incidents.revisions(store)),
+        files=find_files(study.outputs, affected, since, ids, _imported_rows(store)),
         neighbours=neighbours(store, file, ids) if file else None,
         exports=export_files(file) if file else None,
-        exported=_exported(store, clear),
+        exported=(),
         copies=tuple(store.copies()),
+        not_reached=tuple(_unredacted_incidents(store, tickets)),
     )
+    return _with_outside_files(study, store, receipt, tickets)
 
 
 def _plan_purge(study: Study, store: Store) -> Receipt:
-    file, affected = _if_readable(study), _logged_runs(store)
-    return Receipt(
+    file = _if_readable(study)
+    affected = _logged_runs(store)
+    receipt = Receipt(
         kind="purge",
         cases=(),
         versions=tuple(range(1, casesets.last_version(store) + 1)),
         runs=tuple(affected),
-        files=find_files(study.outputs, affected, 0, None),
+        incidents=tuple(incidents.revisions(store)),
+        files=find_files(study.outputs, affected, 0, None, _imported_rows(store)),
         neighbours=None,
         exports=export_files(file) if file else None,
-        exported=_exported(store, set()),
+        exported=(),
         copies=tuple(store.copies()),
     )
+    return _with_outside_files(study, store, receipt, receipt.incidents)
+
+
+def _imported_rows(store: Store) -> set[Digest]:
+    """The log has them though the rulings themselves have been purged."""
+    return {entry.details["entry"] for entry in log.entries(store) if entry.kind == "ruling"}
+
+
+def _unredacted_incidents(store: Store, erased: Collection[str]) -> Iterator[NotReached]:
+    """Nothing says whose session a recording is, so any that is not redacted may be the same customer's."""
+    for ticket in incidents.revisions(store):
+        latest = next(stored_revisions(store, ticket), None)
+        if ticket not in erased and not (latest and latest.is_shareable):
+            yield NotReached(name=f"the incident {ticket}", why=_UNREDACTED)
+
+
+def _with_outside_files(study: Study, store: Store, receipt: Receipt, tickets: Collection[str]) -> Receipt:
+    """Adds to a plan the files that are not under `runs/`, and the reason for each file that is left."""
+    search = _file_search(store, receipt, tickets)
+    removed, left = find_outside_files(study, search)
+    stored = receipt.files
+    left_in_runs = [path for path in stored.left if path not in removed]
+    reasons = {one.name: one for one in left if Path(one.name) not in stored.removed}
+    for path in left_in_runs:
+        is_filled = kind_of_file(path) is OwnFile.WORKBOOK and has_new_rulings(path, search.imported)
+        reasons.setdefault(str(path), NotReached(name=str(path), why=NEW_RULINGS if is_filled else _NOT_OURS))
+    files = {"removed": tuple(dict.fromkeys([*stored.removed, *removed])), "left": tuple(left_in_runs)}
+    change = {
+        "files": stored.model_copy(update=files),
+        "exported": tuple(name for name in reasons if Path(name) not in left_in_runs),
+        "not_reached": (*receipt.not_reached, *reasons.values()),
+    }
+    return receipt.model_copy(update=change)
+
+
+def _file_search(store: Store, receipt: Receipt, tickets: Collection[str]) -> FileSearch:
+    entries = log.entries(store)
+    affected, unaffected = _sort_written_files(entries, receipt, tickets)
+    sealed = (entry.details for entry in entries if entry.kind == "version")
+    versions = [version["digest"] for version in sealed if version["version"] in receipt.versions]
+    stored = (file_digest(path) for path in receipt.files.removed if path not in receipt.files.filled_in)
+    exported = (digest(as_file(as_exported(one))) for ticket in tickets for one in stored_revisions(store, ticket))
+    return FileSearch(
+        cases=receipt.cases or None,
+        tickets=tickets,
+        marks=[*receipt.runs, *versions],
+        affected=affected,
+        unaffected=unaffected,
+        digests={*filter(None, stored), *exported},
+        imported=_imported_rows(store),
+    )
+
+
+def _sort_written_files(
+    entries: Sequence[log.LogEntry], receipt: Receipt, tickets: Collection[str]
+) -> tuple[list[WrittenFile], list[WrittenFile]]:
+    """Returns the recorded files that may hold the erased records, and those that cannot."""
+    cases = set(receipt.cases)
+    affected = []
+    unaffected = []
+    for position, entry in enumerate(entries):
+        for file in written_files([entry]):
+            is_named = file.run in receipt.runs or file.incident in tickets or not cases.isdisjoint(file.cases)
+            if receipt.kind == "forget" and (not is_named or _is_after_forgetting(file, cases, entries[:position])):
+                unaffected.append(file)
+            elif os.path.lexists(file.path) or not _was_removed(file, entries[position:]):
+                affected.append(file)
+    return affected, unaffected
+
+
+def _is_after_forgetting(file: WrittenFile, cases: set[str], earlier: Sequence[log.LogEntry]) -> bool:
+    """Whether a report was written from a version that was built once all these cases had been forgotten."""
+    receipts = [entry.details for entry in earlier if entry.kind == "forget"]
+    forgotten = {case for one in receipts if one["version"] < file.version for case in one["cases"]}
+    return file.run is not None and cases <= forgotten
+
+
+def _was_removed(file: WrittenFile, later: Sequence[log.LogEntry]) -> bool:
+    return any(file.digest in entry.details.get("files", ()) for entry in later if entry.kind in ("forget", "purge"))
 
 
 def _if_readable(study: Study) -> StudyFile | None:
@@ -135,11 +241,6 @@ def _logged_runs(store: Store) -> list[str]:
     return sorted(logged | {run.id for run in runs.runs(store)})
 
 
-def _exported(store: Store, clear: set[str]) -> tuple[str, ...]:
-    written = (entry.details for entry in log.entries(store) if entry.kind == "export")
-    return tuple(sorted({str(one["path"]) for one in written if one.get("run") not in clear}))
-
-
 def _carry_out(study: Study, store: Store, plan: Callable[[], Receipt], *, dry_run: bool) -> Receipt:
     if dry_run:
         return plan()
@@ -148,9 +249,10 @@ def _carry_out(study: Study, store: Store, plan: Callable[[], Receipt], *, dry_r
             with store.holding(run.id):  # refuses while a run is going
                 pass
         receipt = plan()
+        removed = {content for path in receipt.files.removed if (content := file_digest(path))}
         # Files first: if one cannot be removed, the log does not say that it was.
         sweep(receipt.files, receipt.cases)
-        entry = _erase(store, receipt)
+        entry = _erase(store, receipt, removed)
         head = log.head(store)
     try:
         store.compact()
@@ -164,14 +266,22 @@ def _carry_out(study: Study, store: Store, plan: Callable[[], Receipt], *, dry_r
     return receipt
 
 
-def _erase(store: Store, receipt: Receipt) -> log.LogEntry:
-    """The entry is written first, which seals those of an older store before any of them is changed."""
+def _erase(store: Store, receipt: Receipt, removed: Collection[Digest]) -> log.LogEntry:
+    """The entry is written first, which seals those of an older store before any of them is changed.
+
+    `removed` has the digests of the files that were removed, so that a later erasure does not report them missing.
+    """
     cases, is_purge = set(receipt.cases), receipt.kind == "purge"
     quoting = erasing.quoting_entries(
         store, lambda about: is_purge or (about["case"] in cases if "case" in about else about["run"] in receipt.runs)
     )
     details: dict[str, Json] = receipt.model_dump(mode="json", include={"cases", "versions", "runs"})
     details |= {"version": casesets.last_version(store), "log_entries": quoting}
+    details["files"] = sorted(removed)
+    tickets = {} if is_purge else incidents_of(store, cases)
+    for ticket in sorted(tickets.keys() & receipt.incidents):
+        log.record(store, "incident", f"Forgot incident {ticket}", {"ticket": ticket, "case": tickets[ticket]})
+        erasing.erase_incident(store, ticket)
     forgot = f"Forgot {count(len(cases), 'case')}: {listed(receipt.cases)}"
     entry = log.record(store, receipt.kind, "Purged all records" if is_purge else forgot, details)
     if is_purge:

@@ -15,6 +15,7 @@ from casereplay.study.load import StudyFile, source_files
 from casereplay.workflows.fingerprint import file_digest
 from casereplay.workflows.incidents.shelf import Shelf
 from casereplay.workflows.workspace import STATE_FOLDER
+from casereplay.workflows.written_files import written_files
 
 _SQLITE_URL = "sqlite:///"
 
@@ -22,8 +23,8 @@ _SQLITE_URL = "sqlite:///"
 def file_rules(study: StudyFile, store: Store, plan: Plan, since: float) -> FileRules:
     """`since` is the time at which the run began."""
     kinds = {
-        DOCUMENT: _documents(study, plan.profile.code),
-        "an export": _exports(study),
+        DOCUMENT: document_paths(study, plan.profile.code),
+        "an export": export_paths(study),
         "an incident's recording": Shelf(study, store).paths(),
         "a report or a workbook": _written_for_people(store),
         "the store": _store_files(study, store),
@@ -50,7 +51,8 @@ def _name(path: Path, folder: Path) -> str:
     return (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
 
 
-def _exports(study: StudyFile) -> Iterator[Path]:
+def export_paths(study: StudyFile) -> Iterator[Path]:
+    """Yields the files that the study reads its records from, SQLite databases included."""
     for part in study.settings.sources():
         if isinstance(part.source, str):
             # A study of incidents alone has an empty name for its cases.
@@ -59,7 +61,7 @@ def _exports(study: StudyFile) -> Iterator[Path]:
             yield from _database_files(study.folder / url.removeprefix(_SQLITE_URL))
 
 
-def _documents(study: StudyFile, pinned: Collection[str]) -> list[Path]:
+def document_paths(study: StudyFile, pinned: Collection[str]) -> list[Path]:
     """Incidents are replayed without the exports, so these may be absent or unreadable."""
     settings = study.settings
     if not (settings.cases.files or any(table.files for table in settings.tables.values())):
@@ -73,7 +75,7 @@ def _documents(study: StudyFile, pinned: Collection[str]) -> list[Path]:
 
 def _written_for_people(store: Store) -> list[Path]:
     """Those that were written to a place of the user's choice, which may have been a device such as /dev/stdout."""
-    paths = {Path(entry.details["path"]) for entry in log.entries(store) if entry.kind == "export"}
+    paths = {file.path for file in written_files(log.entries(store)) if file.run}
     return [path for path in paths if os.path.isfile(path)]  # noqa: PTH113 - Path.is_file raises if it may not look
 
 

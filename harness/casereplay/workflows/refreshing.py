@@ -67,6 +67,7 @@ def refresh(
     wanted = sorted(set(add))
     with study.open_store() as store:
         latest, last, entries = find_caseset(store), find_caseset(store, since), log.entries(store)
+        casesets.refuse_forgotten(store, wanted, "Take it out of the cases to add.")
         memory = remembered(store, file, stored_rulings(store), wanted, keeps_all=True)
         prepared = prepare(file, store, progress, memory=memory)
         content, census, then = prepared.content, prepared.census, casesets.members(store, last.version)

@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from casereplay.archives import office_file
-from casereplay.model.base import Frozen
+from casereplay.model.base import Digest, Frozen
 from casereplay.model.errors import InputError
 from casereplay.review.columns import CASE, INPUTS, REFERENCE, RULING
+from casereplay.review.entries import read_entries
+from casereplay.review.interpret import entry_digest
 from casereplay.study.load import fold
 from casereplay.workflows.outputs import write_new
 
@@ -27,11 +29,16 @@ class Swept(Frozen):
     rulings_kept: dict[Path, Path]
     """For each of those, the workbook that takes its place, with what was typed for other cases and nothing else."""
     left: tuple[Path, ...]
-    """Files that casereplay did not write, or cannot read. Someone must look at them."""
+    """Files under `runs/` that casereplay did not write or cannot read, or whose rulings a purge would lose."""
 
 
-def find_files(outputs: Path, runs: Iterable[str], since: int, cases: Collection[str] | None) -> Swept:
-    """`since` is the first version that had any of the cases. None stands for every case."""
+def find_files(
+    outputs: Path, runs: Iterable[str], since: int, cases: Collection[str] | None, imported: Collection[Digest]
+) -> Swept:
+    """`since` is the first version that had any of the cases. None stands for every case.
+
+    `imported` has the digest of each workbook row that has been imported.
+    """
     removed, filled, left, kept = [], [], [], {}
     for path in sorted(path for run in runs for path in (outputs / "runs" / run).rglob("*") if path.is_file()):
         if not (name := _OURS.fullmatch(path.name)) or path.is_symlink():
@@ -42,11 +49,24 @@ def find_files(outputs: Path, runs: Iterable[str], since: int, cases: Collection
             except InputError:
                 left.append(path)
                 continue
+            if sheets and cases is None and has_new_rulings(path, imported):
+                left.append(path)
+                continue
             removed.append(path)
             filled += [path] * bool(sheets)
             if cases is not None and _without(sheets, cases):
                 kept[path] = path.with_stem(f"{path.stem.partition(_KEPT)[0]}{_KEPT}{secrets.token_hex(2)}")
     return Swept(removed=tuple(removed), filled_in=tuple(filled), rulings_kept=kept, left=tuple(left))
+
+
+def has_new_rulings(path: Path, imported: Collection[Digest]) -> bool:
+    """Whether a workbook has a filled row that has not been imported. One that cannot be read may have."""
+    try:
+        entries = read_entries(path)
+    except InputError:
+        return True
+    filled = [entry for entry in entries if entry.ruling or entry.correct or entry.values or entry.reason]
+    return any(entry_digest(entry) not in imported for entry in filled)
 
 
 def sweep(files: Swept, cases: Collection[str]) -> None:

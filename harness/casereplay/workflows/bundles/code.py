@@ -3,7 +3,7 @@
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from glob import glob
 from pathlib import Path
@@ -11,19 +11,45 @@ from pathlib import Path
 from casereplay.bundles.bundle import Bundle, Tree
 from casereplay.bundles.freezing import Workspace, glob_test, read
 from casereplay.bundles.manifest import UNPACKED, is_safe
+from casereplay.bundles.own_files import kind_of_file
 from casereplay.model.agent import Agent
 from casereplay.model.errors import InputError, Place
+from casereplay.store import log
 from casereplay.store.database import STORE_FILE
 from casereplay.study.load import STUDY_FILE, StudyFile, source_files
+from casereplay.study.protect_key import written_key
 from casereplay.usercode.digests import code_digests, imported_files
 from casereplay.workflows.incidents.shelf import FOLDER
+from casereplay.workflows.private_files import document_paths, export_paths
 from casereplay.workflows.workspace import Study
+from casereplay.workflows.written_files import written_files
+
+_KEY = "the key of `protect`"
 
 
-def barred(study: Study, file: StudyFile) -> Iterator[tuple[Path, str]]:
+def bar_study(workspace: Workspace, study: Study, file: StudyFile, pinned: Collection[str] = ()) -> None:
+    """Keeps a study's records, the files written from them and its key out of the workspace's bundles.
+
+    `pinned` has the files that an agent declares as its code, which may include a table's documents.
+    """
+    workspace.bar(dict(_barred(study, file)))
+    workspace.bar(dict.fromkeys(document_paths(file, pinned), "a case's document"))
+    source = file.settings.cases.source
+    # An agent may well have its own copy of another export, such as a table of rates.
+    for name in source_files(file.folder, source) if isinstance(source, str) else ():
+        workspace.bar_copies(file.folder / name, "an export")
+    if key_file := file.settings.protect.key_file:
+        workspace.bar({file.folder / os.path.expanduser(key_file): _KEY})  # noqa: PTH111 - it never raises
+    with suppress(InputError):  # The study has no key.
+        workspace.bar_secret(written_key(file), _KEY)
+
+
+def _barred(study: Study, file: StudyFile) -> Iterator[tuple[Path, str]]:
     folder, settings = file.folder, file.settings
-    sources = [part.source for part in settings.sources() if isinstance(part.source, str) and part.source]
-    yield from ((folder / name, "an export") for source in sources for name in (source, *source_files(folder, source)))
+    yield from ((path, "a report") for path in _written_for_people(study))
+    patterns = [part.source for part in settings.sources() if isinstance(part.source, str) and part.source]
+    yield from ((folder / pattern, "an export") for pattern in patterns)
+    yield from ((path, "an export") for path in export_paths(file))
     for pattern in settings.incidents or (f"{FOLDER}/**/*.yaml", f"{FOLDER}/**/*.yml"):
         yield from ((folder / name, "an incident") for name in glob(pattern, root_dir=folder, recursive=True))  # noqa: PTH207
     yield from ((path, "a workbook") for path in folder.glob("*.xlsx"))
@@ -33,14 +59,26 @@ def barred(study: Study, file: StudyFile) -> Iterator[tuple[Path, str]]:
         yield study.outputs, "the store"
 
 
+def _written_for_people(study: Study) -> list[Path]:
+    """Returns the reports that have been edited beyond recognition. The others are kept out by their content."""
+    with suppress(InputError), study.open_store() as store:  # A command's bundle does not need the store to be up.
+        paths = [file.path for file in written_files(log.entries(store)) if file.run]
+        return [path for path in paths if not kind_of_file(path)]
+    return []
+
+
 def any_workspace(folder: Path) -> Workspace:
     """One that may hold studies anywhere, whose exports and stores must stay out as well."""
-    plain, found = Workspace(folder, {}), dict[Path, str]()
-    for path in plain.visible:
-        if _is_study(path) and not plain.why_not(path):
-            found |= barred(study := Study(path), study.load(needs_cases=False))
-        found |= {path: "the store"} if path.name == STORE_FILE else {}
-    return Workspace(folder, found)
+    workspace = Workspace(folder, {})
+    found = {path for path in workspace.visible if _is_study(path) and not workspace.why_not(path)}
+    # A study's exports may be here though git ignores its file, or though that is in a folder above.
+    around = (place / STUDY_FILE for place in (folder, *folder.parents))
+    found.update(path for path in around if os.path.isfile(path))  # noqa: PTH113 - it never raises
+    for path in sorted(found):
+        study = Study(path)
+        bar_study(workspace, study, study.load(needs_cases=False))
+    workspace.bar({path: "the store" for path in workspace.visible if path.name == STORE_FILE})
+    return workspace
 
 
 def _is_study(path: Path) -> bool:
@@ -87,7 +125,9 @@ def code_in(given: Path, bundle: Bundle) -> Tree:
     tree: Tree = {name: read(path) for name, path in own.items() if path.is_file()}
     for path in (path for path in paths if path.is_file() and not workspace.why_not(path)):
         name = posixpath.normpath(posixpath.join(below, Path(os.path.relpath(path, folder)).as_posix()))
-        tree |= {name: read(path)} if is_safe(name) else {}
+        content = read(path)
+        if is_safe(name) and not workspace.why_not_content(content.data):
+            tree[name] = content
     return tree
 
 

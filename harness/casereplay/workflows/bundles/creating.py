@@ -25,7 +25,9 @@ from casereplay.workflows.bundles import drafting
 from casereplay.workflows.bundles.drafting import Draft, Options
 from casereplay.workflows.bundles.opening import Listing, listing, load
 from casereplay.workflows.casting import check_counts
+from casereplay.workflows.incidents.shelf import Shelf
 from casereplay.workflows.workspace import PathLike, Study
+from casereplay.workflows.written_files import WrittenFile, record_file
 
 _OFFER = " Nothing was written. --keep-original DAYS adds the original, encrypted, and keeps its key here."
 _USUAL = Options()
@@ -53,9 +55,22 @@ def create(
     registry: PathLike | None = None,
     progress: Progress = silent,
 ) -> Created:
-    """Freezes an incident or a case with the agent's code. It needs no earlier run, and stores nothing."""
+    """Freezes an incident or a case with the agent's code. It needs no earlier run, and only logs the file."""
     draft = lambda: drafting.of_agent(study, subject, agent, options, progress)  # noqa: E731
-    return _collect(draft, Path(out), options, Registry(registry), progress)
+    created = _collect(draft, Path(out), options, Registry(registry), progress)
+    with study.open_store() as store:
+        is_incident = subject in Shelf(study.load(needs_cases=False), store).tickets()
+        for what, path in (("a bundle", created.file), ("the key to the original", created.key)):
+            if path is None:
+                continue
+            file = WrittenFile(
+                path=path,
+                incident=subject if is_incident else None,
+                cases=() if is_incident else (subject, *options.regressions),
+                registry=Registry(registry).folder.resolve(),
+            )
+            record_file(store, f"{what} of {subject}", file)
+    return created
 
 
 def create_for_command(

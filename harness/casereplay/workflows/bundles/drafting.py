@@ -29,7 +29,7 @@ from casereplay.study.cases import NO_CASES
 from casereplay.study.phone_regions import phone_regions
 from casereplay.usercode.loading import locate, prints_to_stderr
 from casereplay.workflows.bundles import surroundings
-from casereplay.workflows.bundles.code import any_workspace, barred, could_be_code, with_imports
+from casereplay.workflows.bundles.code import any_workspace, bar_study, could_be_code, with_imports
 from casereplay.workflows.bundles.subjects import of_cases, of_incident
 from casereplay.workflows.clearance import check_clearance
 from casereplay.workflows.incidents.shelf import Shelf
@@ -80,7 +80,9 @@ def of_agent(study: Study, name: str, agent_name: str, options: Options, progres
         mend = "Name its code as a `python` or `command` agent. --image pins what that runs in."
         raise place.error(f"an `{agent.kind}` agent's code is not here to be bundled.", mend)
     check_clearance(file, [plan := plan_agent(agent, folder, place)])
-    workspace = Workspace(folder, dict(barred(study, file)) | _omitted(folder, options))
+    workspace = Workspace(folder, {})
+    bar_study(workspace, study, file, plan.profile.code)
+    workspace.bar(_omitted(folder, options))
 
     def python_of(references: Iterable[str | None], what: str) -> set[Path]:
         paths = [locate(folder, reference, file.place)[0] for reference in references if reference]

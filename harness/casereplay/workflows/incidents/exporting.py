@@ -12,6 +12,7 @@ from casereplay.study.phone_regions import phone_regions
 from casereplay.workflows.incidents.shelf import FOLDER, Shelf, as_exported, content_digest
 from casereplay.workflows.outputs import ORDINARY, replace_file, write_new
 from casereplay.workflows.workspace import PathLike, Study
+from casereplay.workflows.written_files import WrittenFile, record_file
 
 
 class Exported(Frozen):
@@ -73,6 +74,7 @@ def export(
         shelf.change(
             known, lambda now: now.model_copy(update=change), f"Exported incident {ticket}, {incident.privacy}"
         )
+        record_file(store, f"incident {ticket}", WrittenFile(path=path, incident=ticket))
     return Exported(incident=ticket, file=path, is_loaded=is_loaded, warnings=tuple(warnings))
 
 

@@ -68,7 +68,7 @@ def import_trace(
             gaps = tuple(gap for gap in recording.gaps if not (at and gap == NO_TIME))
             recording = recording.model_copy(update={"at": at, "gaps": gaps})
             incident = _with_records(desk, incident.model_copy(update={"recording": recording}), links, case, progress)
-        return _keep(desk, known, _amended(desk, incident, rules, from_step, mode))
+        return _keep(desk, known, _amended(desk, incident, rules, from_step, mode), case)
 
 
 def amend(
@@ -137,7 +137,7 @@ def _amended(
         return incident.model_copy(update={"rules": incident.rules or tuple(broken(referee.on_recording()))})
 
 
-def _keep(desk: Desk, known: Incident | None, incident: Incident) -> IncidentView:
+def _keep(desk: Desk, known: Incident | None, incident: Incident, case: str | None = None) -> IncidentView:
     if known and (known.recording, known.from_step, known.rules) != (
         incident.recording,
         incident.from_step,
@@ -150,10 +150,10 @@ def _keep(desk: Desk, known: Incident | None, incident: Incident) -> IncidentVie
         incident = incident.model_copy(update={"privacy": "unredacted", "privacy_note": ""})
     view = view_of(desk, incident)
     if known:
-        desk.shelf.change(known, lambda _: incident, f"Changed incident {incident.ticket}")
+        desk.shelf.change(known, lambda _: incident, f"Changed incident {incident.ticket}", case=case)
         return view
     with desk.store.writing():
         if incident.ticket in desk.shelf.tickets():
             raise InputError(f"Another command has just imported {quoted(incident.ticket)}.", "Run this one again.")
-        desk.shelf.put(incident, f"Imported incident {incident.ticket}")
+        desk.shelf.put(incident, f"Imported incident {incident.ticket}", case=case)
     return view

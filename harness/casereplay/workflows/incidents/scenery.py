@@ -13,7 +13,7 @@ from casereplay.model.errors import InputError, nearest
 from casereplay.model.limits import Cap
 from casereplay.model.recording import Rows
 from casereplay.model.run import Progress
-from casereplay.model.scene import Chunk
+from casereplay.model.scene import Chunk, Scene
 from casereplay.model.words import listed, plain, quoted
 from casereplay.store import casesets
 from casereplay.store.database import Store
@@ -30,10 +30,15 @@ class NoRecordsError(Exception):
 
 
 def records_of_case(store: Store, case: str) -> dict[str, Rows]:
+    casesets.refuse_forgotten(store, [case], "Choose another case.")
     members = casesets.members(store, (caseset := find_caseset(store)).version)
     [scene] = casesets.scenes(store, [members[one] for one in choose_cases(list(members), [case])])
     if case in caseset.census.held_back:
         raise InputError(f"The case {quoted(case)} is held back.", "Only `run --final` replays it.")
+    return records_of_scene(store, scene)
+
+
+def records_of_scene(store: Store, scene: Scene) -> dict[str, Rows]:
     tables = {name: _rows(casesets.chunk_source(store)(chunk)) for name, chunk in scene.tables.items()}
     return tables | {REQUEST: Rows(columns=scene.request_columns, rows=(scene.request,))}
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from casereplay.model.base import Digest, digest
 from casereplay.model.errors import InputError, nearest
 from casereplay.model.incident import Incident
-from casereplay.model.words import quoted
-from casereplay.store import erasing, incidents, log
+from casereplay.model.words import listed, quoted
+from casereplay.store import casesets, erasing, incidents, log
 from casereplay.store.database import Store
 from casereplay.study.load import StudyFile
 
@@ -67,6 +67,7 @@ class Shelf:
         revision = incidents.revisions(self.store).get(ticket)
         stored = incidents.incident(self.store, ticket, revision) if revision else None
         if ticket in self.files:
+            self._refuse_forgotten(ticket)
             filed = self.files[ticket][1]
             name = content_digest(filed)
             return stored if stored and stored.file_digest == name else filed.model_copy(update={"file_digest": name})
@@ -76,17 +77,38 @@ class Shelf:
             raise InputError(f"There is no incident {quoted(ticket)}.", mend)
         return stored
 
-    def put(self, incident: Incident, summary: str, *, erasing_earlier: bool = False) -> None:
-        """`summary` goes into the log for good, so it quotes nothing of the recording."""
+    def put(self, incident: Incident, summary: str, *, erasing_earlier: bool = False, case: str | None = None) -> None:
+        """`summary` goes into the log for good, so it quotes nothing of the recording.
+
+        `case` is the one whose records have just been frozen with the incident. `forget` finds the incident by it.
+        """
+        details = {"ticket": incident.ticket, "digest": incident.digest}
         with self.store.writing():
+            if case:
+                casesets.refuse_forgotten(self.store, [case], "Choose another case.")
+                details["case"] = case
             revision = incidents.revisions(self.store).get(incident.ticket, 0) + 1
             if erasing_earlier:
                 erasing.erase_incident(self.store, incident.ticket)
             incidents.add(self.store, incident, revision)
-            log.record(self.store, "incident", summary, {"ticket": incident.ticket, "digest": incident.digest})
+            log.record(self.store, "incident", summary, details)
+
+    def _refuse_forgotten(self, ticket: str) -> None:
+        """An exported file that `forget` had to leave must not bring the case back."""
+        forgotten = casesets.forgotten(self.store)
+        if forgotten and (cases := incidents.source_cases(self.store).get(ticket, set()) & forgotten):
+            file = self.name_of(self.files[ticket][0])
+            problem = f"{file} has the records of {listed(sorted(cases))}, which has been forgotten."
+            raise InputError(problem, "Remove that file, and import its trace again without that case.")
 
     def change(
-        self, known: Incident, how: Callable[[Incident], Incident], summary: str, *, erasing_earlier: bool = False
+        self,
+        known: Incident,
+        how: Callable[[Incident], Incident],
+        summary: str,
+        *,
+        erasing_earlier: bool = False,
+        case: str | None = None,
     ) -> Incident:
         """Applies `how` to the incident as it is now, since another command may have added to it meanwhile."""
         with self.store.writing():
@@ -95,7 +117,7 @@ class Shelf:
                 problem = f"Another command changed the incident {quoted(known.ticket)} while this one ran."
                 raise InputError(problem, "Run this one again.")
             if (changed := how(now)) != now:
-                self.put(changed, summary, erasing_earlier=erasing_earlier)
+                self.put(changed, summary, erasing_earlier=erasing_earlier, case=case)
         if erasing_earlier:
             self.store.compact()
         return changed

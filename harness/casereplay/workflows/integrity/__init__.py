@@ -94,7 +94,8 @@ def _look(store: Store, progress: Progress) -> Findings:
 
 def _check_incidents(store: Store, entries: Sequence[log.LogEntry], found: Findings) -> None:
     own = (entry.details for entry in since_purge(entries) if entry.kind == "incident")
-    logged = {one["ticket"]: one["digest"] for one in own if {"ticket", "digest"} <= one.keys()}
+    last = {one["ticket"]: one.get("digest") for one in own if "ticket" in one}
+    logged = {ticket: name for ticket, name in last.items() if name}  # An entry with no digest tells of an erasure.
     rows = sorted(store.rows(select(IncidentRow.ticket, IncidentRow.revision))) if store.has(IncidentRow) else []
     latest = dict(map(tuple, rows))
     found.checked["incident"] += len(latest)

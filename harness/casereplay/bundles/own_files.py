@@ -1,0 +1,118 @@
+"""Recognises casereplay's own files by their content, whatever they are named."""
+
+import gzip
+import io
+import re
+import zipfile
+import zlib
+from contextlib import suppress
+from enum import StrEnum
+from pathlib import Path
+from typing import IO
+
+from casereplay.review.columns import SHEET, SPOT_CHECKS
+
+
+class OwnFile(StrEnum):
+    """A kind of file that casereplay writes, and that may hold customers' records."""
+
+    REPORT = "a report"
+    CERTIFICATE = "a certificate"
+    WORKBOOK = "a workbook"
+    STORE = "the store"
+    INCIDENT = "an incident"
+    BUNDLE = "another bundle"
+
+
+_START = 4096
+_MOST_READ = 64_000_000
+_MOST_NESTING = 2
+_UNREADABLE = (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error)
+_SQLITE_SUFFIX = re.compile(r"-(journal|wal|shm)$")
+_TEXT_START = re.compile(rb"(\xef\xbb\xbf)?\s*")
+_REPORT = re.compile(
+    rb"""
+    <!--\ casereplay\ -->                                      # Markdown
+    | <.*<meta\ name="generator"\ content="casereplay"         # HTML
+    | (<\?xml[^>]*>\s*)?<testsuites\ name="casereplay"         # JUnit
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+_KEYS = {
+    OwnFile.CERTIFICATE: (b"format", b"study", b"caseset", b"verdict", b"gates", b"tested"),
+    OwnFile.INCIDENT: (b"format", b"ticket", b"imported_at", b"privacy", b"recording"),
+}
+"""The keys that every release has written, in JSON or in YAML."""
+_YAML_START = re.compile(rb"(#.*\s+|---\s+)*\w+:\s")
+
+
+def kind_of_file(path: Path) -> OwnFile | None:
+    """Returns None for anyone else's file, and for one that cannot be read."""
+    database = path.with_name(_SQLITE_SUFFIX.sub("", path.name) or path.name)
+    if database != path and kind_of_file(database) is OwnFile.STORE:
+        return OwnFile.STORE
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return _kind(file, 0)
+    return None
+
+
+def kind_of_content(content: bytes) -> OwnFile | None:
+    """Returns None for anyone else's content."""
+    return _kind(io.BytesIO(content), 0)
+
+
+def _kind(file: IO[bytes], depth: int) -> OwnFile | None:
+    """A zip or gzip file has the kind of the first of our files that is in it."""
+    with suppress(*_UNREADABLE):
+        start = file.read(_START)
+        file.seek(0)
+        if start.startswith(b"PK") and depth < _MOST_NESTING:
+            return _kind_of_zip(file, depth)
+        if start.startswith(b"\x1f\x8b") and depth < _MOST_NESTING:
+            with gzip.GzipFile(fileobj=file) as unpacked:
+                return _kind(io.BytesIO(unpacked.read(_MOST_READ)), depth + 1)
+        if start.startswith(b"SQLite format 3\0"):
+            return OwnFile.STORE if _has_store_tables(file.read(_MOST_READ)) else None
+        return _kind_of_text(_TEXT_START.sub(b"", start, count=1), file)
+    return None
+
+
+def _has_store_tables(database: bytes) -> bool:
+    tables = (b"casesets", b"members", b"trials")
+    return all(re.search(rb'CREATE TABLE "?%b\b' % table, database) for table in tables)
+
+
+def _kind_of_zip(file: IO[bytes], depth: int) -> OwnFile | None:
+    with zipfile.ZipFile(file) as archive:
+        names = archive.namelist()
+        if "manifest.json" in names and any(name.startswith("blobs/sha256/") for name in names):
+            return OwnFile.BUNDLE
+        if "xl/workbook.xml" in names:
+            with archive.open("xl/workbook.xml") as member:
+                sheets = member.read(_MOST_READ)
+            is_ours = any(f'name="{sheet}"'.encode() in sheets for sheet in (SHEET, SPOT_CHECKS))
+            return OwnFile.WORKBOOK if is_ours else None
+        for name in names:
+            with archive.open(name) as member:
+                if kind := _kind(member, depth + 1):
+                    return kind
+    return None
+
+
+def _kind_of_text(start: bytes, file: IO[bytes]) -> OwnFile | None:
+    """Each pattern is tied to the start of the file, so source code that mentions one of our marks is not taken."""
+    if _REPORT.match(start):
+        return OwnFile.REPORT
+    if start.startswith(b"{"):
+        key_pattern = rb'"%b"\s*:'
+    elif _YAML_START.match(start):
+        key_pattern = rb"(?m)^%b:"
+    else:
+        return None
+    text = file.read(_MOST_READ)
+    for kind, keys in _KEYS.items():
+        if all(re.search(key_pattern % key, text) for key in keys):
+            return kind
+    return None
