@@ -63,10 +63,10 @@ class WorkerProcess(Family):
     A guard ends it if this process dies, which it would not notice while its agent held Python's lock.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, module: str = "replay.worker", *arguments: str) -> None:
         self.began_with = _surroundings()
         self._folder = TemporaryDirectory(prefix="casereplay-", ignore_cleanup_errors=True)
-        super().__init__(_python("replay.worker", "main"), folder := Path(self._folder.name), {}, subprocess.PIPE)
+        super().__init__(_python(module, "main", *arguments), folder := Path(self._folder.name), {}, subprocess.PIPE)
         # A shell does the guard's waiting where there is one, in far less memory.
         shell = ["/bin/sh", "-c", 'read _; exec "$@"', "sh"] if Path("/bin/sh").exists() else []
         self._guard = subprocess.Popen(

@@ -31,8 +31,7 @@ def too_late(timeout: float) -> str:
 
 
 def too_long() -> LostError:
-    cap = Cap.REPLY
-    return LostError(f"The agent's reply went past the limit of {cap.most:,} {cap.unit}, which {cap.variable} raises.")
+    return LostError(f"The agent's reply {Cap.REPLY.overrun}.")
 
 
 class Timer:

@@ -20,6 +20,7 @@ from casereplay.bundles.runtime import Probe, cell_source, zone_file
 from casereplay.bundles.shapes import Shapes, shapes_of
 from casereplay.model.base import Frozen, Json
 from casereplay.model.trial import Trial
+from casereplay.scoring.python_rules import PythonRules
 from casereplay.usercode.loading import guarded
 
 _PROGRAMS = ("__init__", "driver", "network", "standins", "commands", "shim", "probe")
@@ -162,7 +163,7 @@ def _heard(
         if isinstance(report.verdicts, str) or [*map(len, report.verdicts)] != [*map(len, trials)]:
             raise BundleError("MISSING_INPUT", f"Its rules cannot be loaded. {report.verdicts}")
         return report.verdicts, report.unmatched
-    verdicts, crash = guarded(lambda: hearing.verdicts({}))  # the rules and the scenes are a stranger's
+    verdicts, crash = guarded(lambda: hearing.verdicts(PythonRules()))  # the rules and the scenes are a stranger's
     if verdicts is None:
         raise BundleError("UNSUPPORTED_SCHEMA", f"Its rules cannot be put to its scenes: {crash}.")
     return verdicts, ()

@@ -1,8 +1,8 @@
 """Puts a bundle's own rules and answer keys to the trials of a cold start, with the gates that a run uses."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,9 +22,10 @@ from casereplay.scoring.evidence import CaseFile, Finding, Gate, conclude
 from casereplay.scoring.gates.grounding import GroundingGate
 from casereplay.scoring.gates.outcome import OutcomeGate
 from casereplay.scoring.gates.rules import RulesGate
+from casereplay.scoring.python_rules import PythonRules
 from casereplay.scoring.rulebook import Rulebook
 from casereplay.scoring.texts.grounding import Grounding
-from casereplay.usercode.loading import loaded
+from casereplay.usercode.host import Source
 
 _CRASH = re.compile(r"The agent raised ([\w.]+).*?(?:\(([^()]+), line \d+\))?\.\Z", re.DOTALL)
 
@@ -37,7 +38,7 @@ class Hearing(Frozen):
     trials: tuple[tuple[Trial, ...], ...]
     """For each scene."""
 
-    def verdicts(self, functions: Mapping[str, Callable[..., object]]) -> list[list[Round]]:
+    def verdicts(self, functions: PythonRules) -> list[list[Round]]:
         (scenes, chunks), standard = self.stage.scenes(), self.standard
         tools = self.stage.tools if standard.tools is None else standard.tools
         book = Rulebook(standard.rules, functions, {}, tools, chunks, standard.turns, standard.grounding)
@@ -59,14 +60,13 @@ class Hearing(Frozen):
 def judge_in_cell(job: dict[str, Json], folder: Path) -> Json:
     """Python rules are the bundle's code too, so they get a cold start of their own, with no agent in it."""
     hearing = Hearing.model_validate_json(job["hearing"])
-    with ExitStack() as stack:
-        functions = {}
+    with closing(PythonRules()) as functions:
         for name, rule in hearing.standard.rules.items():
             file, _, function = (rule.python or "").rpartition(":")
             try:
                 if file:
                     place = f"The rule {name}"
-                    functions[name] = stack.enter_context(loaded(folder / file, function, ("case", "trial"), place))
+                    functions.load(Source(name, folder / file, function, place, folder))
             except InputError as unfit:
                 return str(unfit).partition("\n")[0]
         return [[one.model_dump(mode="json") for one in own] for own in hearing.verdicts(functions)]

@@ -9,6 +9,7 @@ from casereplay.model.agent import Agent
 from casereplay.model.base import Digest, Names, Section
 from casereplay.model.code import Reference
 from casereplay.model.errors import nearest
+from casereplay.model.patterns import PatternLimitError, StudyPattern
 from casereplay.model.ready_questions import READY_QUESTIONS
 from casereplay.model.scene import Scene
 from casereplay.model.words import listed, quoted
@@ -36,8 +37,11 @@ def _ready(name: str) -> str:
 
 def _pattern(given: str) -> str:
     try:
-        matches_nothing = re.fullmatch(given, "")
-    except re.error as fault:
+        re.compile(given)
+        matches_nothing = StudyPattern(given).search("")
+    except PatternLimitError as error:
+        raise ValueError(f"{error}.\nSimplify it.") from None
+    except (re.error, OverflowError) as fault:
         raise ValueError(f"{quoted(given)} is no regular expression: {fault}.\nMend it, in single quotes.") from None
     if matches_nothing:
         raise ValueError(f"{quoted(given)} matches an empty text.\nHave it match one character at least.")

@@ -1,10 +1,15 @@
 """How large an input may be. Each limit is far above real use, and an environment variable moves it."""
 
 import os
+import re
 from enum import Enum
 
 from casereplay.model.errors import InputError
 from casereplay.model.words import quoted
+
+MOST_OVERRUNS = 3
+"""A rule, a query or a pattern that has gone past a limit this often is given up, or every trial would wait for it."""
+_KEPT_AT_EACH_END = 500
 
 
 class Cap(Enum):
@@ -17,7 +22,16 @@ class Cap(Enum):
     TRACE_SIZE = 200_000_000, "bytes", "a trace"
     TRACE_DEPTH = 100, "levels", "a trace's nesting"
     RESULT = 20_000_000, "characters", "a tool's result"
-    QUERY_TIME = 60, "seconds", "one query of a tool or a rule"
+    QUERY_TIME = 15, "seconds", "one query"
+    QUERY_MEMORY = 300_000_000, "bytes", "one query's memory"
+    RULE_TIME = 10, "seconds", "one call of a Python rule"
+    RULE_MEMORY = 1_000_000_000, "bytes", "the memory of the Python rules"
+    IMPORT_TIME = 60, "seconds", "importing a Python rule or tool"
+    PATTERN_TIME = 2, "seconds", "one search with a pattern"
+    ARGUMENT = 100_000, "characters", "an argument"
+    CALLS_SIZE = 1_000_000, "bytes", "the arguments of all calls in a trial"
+    MESSAGE = 5_000, "characters", "an error, a rule's message or a name in a call"
+    WORKER_GROWTH = 300_000_000, "bytes", "a worker's growth after its first trial"
     REPLY = 1_000_000, "characters", "a reply"
     OUTPUT = 20_000, "characters", "what an agent prints in a trial"
     BUNDLE_SIZE = 1_000_000_000, "bytes", "an unpacked bundle"
@@ -36,6 +50,11 @@ class Cap(Enum):
             raise InputError(f"{self.variable} is {quoted(given)}.", f"Give a whole number of {self.unit}, above 0.")
         return int(given)
 
+    @property
+    def overrun(self) -> str:
+        """The rest of a sentence about something that was stopped."""
+        return f"went past the limit of {self.most:,} {self.unit}, which {self.variable} raises"
+
     def refusal(self, subject: str) -> InputError:
         problem = f"{subject} is past the limit of {self.most:,} {self.unit} for {self.of}."
         return InputError(problem, f"If it is genuine, raise the limit with {self.variable}.")
@@ -43,3 +62,16 @@ class Cap(Enum):
     def check(self, amount: float, subject: str) -> None:
         if amount > self.most:
             raise self.refusal(subject)
+
+
+def cut(text: str, limit: Cap) -> str:
+    """Returns the text, or only its two ends and a mark if it is past the limit."""
+    return shortened(text, limit) if len(text) > limit.most else text
+
+
+def shortened(text: str, limit: Cap) -> str:
+    """Keeps whole words alone, since a part of a secret or of an account number would not be recognised and masked."""
+    kept = min(_KEPT_AT_EACH_END, limit.most // 4 + 1, len(text) // 2 + 1)
+    start = re.sub(r"\S*\Z", "", text[:kept])
+    end = re.sub(r"\A\S*", "", text[-kept:])
+    return f"{start}[cut from {len(text):,} characters: it {limit.overrun}]{end}"

@@ -7,12 +7,14 @@ import polars as pl
 
 from casereplay.model.base import Scalar
 from casereplay.model.errors import Place
+from casereplay.model.limits import Cap
 from casereplay.model.scene import ColumnType
 from casereplay.records.values import Typed
 from casereplay.sandbox.check import CLOCK, sql_at
 from casereplay.sandbox.comparisons import check_comparisons
 from casereplay.sandbox.database import Database
 from casereplay.sandbox.dialect import SqlError, parse, quote
+from casereplay.sandbox.results import LimitError
 from casereplay.sandbox.zones.kinds import Kind
 
 _TABLE = "this row"
@@ -71,4 +73,18 @@ class Expression:
             rows = distinct.rows()
             database.load(_TABLE, types, (row[: len(types)] for row in rows))
             params = (dict(zip(CLOCK, row[len(types) :], strict=False), row=n) for n, row in enumerate(rows, 1))
-            return [database.query(query, bound)[0]["value"] for bound in params], index
+            return _within_limit(database.query(query, bound)[0]["value"] for bound in params), index
+
+
+def _within_limit(values: Iterable[Scalar]) -> list[Scalar]:
+    """A long cell is refused later, with its row. Many of them would fill the memory before then."""
+    kept = []
+    longest = Cap.CELL.most
+    room = max(Cap.RESULT.most, longest)
+    for value in values:
+        if isinstance(value, str) and len(value) > longest:
+            room -= len(value)
+            if room < 0:
+                raise LimitError(Cap.CELL, f"a value {Cap.CELL.overrun}")
+        kept.append(value)
+    return kept

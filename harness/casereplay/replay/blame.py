@@ -1,6 +1,6 @@
 """Who answers for a worker that hung or died, and who runs again."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from casereplay.agents.live import too_late
@@ -40,6 +40,17 @@ class Settlement(NamedTuple):
     again: list[Job]
     alone: list[Job]
     """These run again too, each with a worker to itself."""
+
+
+def excused_from_full_memory(jobs: Collection[Job], *, worker_was_used: bool) -> list[Job]:
+    """Returns the trials that run again. Only one that had a new worker to itself answers for filling the memory."""
+    if len(jobs) == 1 and not worker_was_used:
+        return []
+    excused = [job for job in jobs if not job.overdue]
+    for job in excused:
+        job.runs_alone = True
+        job.start_again()
+    return excused
 
 
 def settle(jobs: Iterable[Job], now: float, ending: str, timeout: float) -> Settlement:

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from casereplay.agents.live import LiveTrial, LostError, Player, Timer, too_long
 from casereplay.model.errors import InputError, OutageError
+from casereplay.model.limits import Cap, cut
 from casereplay.model.scene import Case, Chunk, Scene
 from casereplay.model.trial import Status
 from casereplay.sandbox.arguments import whole_text
@@ -86,7 +87,9 @@ def _talk(player: Player, sandbox: Sandbox, scene: Scene, limits: Limits, tell: 
 
 
 def _ending(cause: BaseException) -> Ending:
-    ending = Ending(cause.status if isinstance(cause, LostError) else "error", error=whole_text(str(cause)))
+    ending = Ending(
+        cause.status if isinstance(cause, LostError) else "error", error=whole_text(cut(str(cause), Cap.MESSAGE))
+    )
     if isinstance(cause, OutageError | InputError):
         return ending._replace(halt="outage" if isinstance(cause, OutageError) else "set-up")
     return ending

@@ -35,6 +35,8 @@ class Job:
     blocks: bool = False
     """It is holding up the event loop that its neighbours need too."""
     exited: bool = False
+    runs_alone: bool = False
+    """Its worker ran out of memory, so it runs again with no neighbour that could be the cause."""
     revision: int = 0
     """How often it has been handed over. A call that comes after its end makes for another time."""
     false_starts: int = 0
@@ -55,6 +57,10 @@ class Job:
             job.cut_tries.append(calls)
             job.cut_replies.append(replies)
         return job
+
+    @property
+    def identity(self) -> tuple[str, str | None, int]:
+        return self.scene.id, self.plant and self.plant.injection, self.repeat
 
     @property
     def made(self) -> tuple[Call, ...]:

@@ -16,6 +16,7 @@ from casereplay.model.recent import RecentChunks
 from casereplay.model.scene import ChunkSource, Scene
 from casereplay.processes import how_it_ended, start_worker
 from casereplay.replay.setup import Setup
+from casereplay.usercode.watchdog import resident_bytes
 
 PAUSE_SECONDS = 0.004
 THREAD_NAME = "casereplay-link"
@@ -56,6 +57,9 @@ class Link:
         new = {name: chunks(name) for name in scene.tables.values() if not self._held.get(name)}
         dropped = [old for name, chunk in new.items() for old in self._held.add(name, chunk)]
         return scene.model_dump_json(), {name: chunk.text for name, chunk in new.items()}, dropped
+
+    def resident_bytes(self) -> int:
+        return resident_bytes(self._process.pid)
 
     def has_exited(self) -> bool:
         return self._process.poll() is not None

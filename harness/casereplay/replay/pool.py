@@ -9,11 +9,12 @@ from queue import Empty, SimpleQueue
 
 from casereplay.model.base import Json
 from casereplay.model.errors import InputError
+from casereplay.model.limits import Cap
 from casereplay.model.scene import ChunkSource, Scene
 from casereplay.model.trial import Call
 from casereplay.model.usage import Usage
 from casereplay.processes import dismiss_spares
-from casereplay.replay.blame import settle
+from casereplay.replay.blame import excused_from_full_memory, settle
 from casereplay.replay.conversation import Ending
 from casereplay.replay.jobs import Job
 from casereplay.replay.link import PAUSE_SECONDS, Event, Link
@@ -59,6 +60,7 @@ class Pool:
         """Every trial that has ended and whose tools the agent still has, since it may yet act."""
         self._numbers = count()
         self._watched = 0.0
+        self._most_growth = Cap.WORKER_GROWTH.most
 
     def start(self) -> None:
         """Returns once a worker has imported the agent."""
@@ -198,6 +200,8 @@ class Pool:
                 self._held.pop(number, None)
             case ["beat"]:
                 worker.beat(now)
+            case ["full"]:
+                worker.is_out_of_memory = True
             case ["ready"]:
                 worker.ready_by = None
             case ["unfit", str(problem)]:
@@ -227,10 +231,18 @@ class Pool:
                 mend = "Move slow work into its function, or raise its `timeout`."
                 raise InputError(f"{self._setup.plan.place}: {late}", mend)
             if link.killed_at is None:
-                if worker.is_stuck(now) or link.has_exited():
+                if worker.is_stuck(now) or link.has_exited() or self._should_retire(now, link, worker):
                     link.kill()
             elif now > link.killed_at + _DRAIN_SECONDS:  # a child that left the group still holds the pipe
                 self._bury(now, link)
+
+    def _should_retire(self, now: float, link: Link, worker: Roster) -> bool:
+        """A worker whose agent leaks is replaced between trials, before it can fill the machine's memory."""
+        if not (self._agent.python and worker.is_used):
+            return False
+        worker.weigh(link.resident_bytes(), self._most_growth)
+        is_idle = not (worker.active or worker.early)
+        return worker.is_bloated and is_idle and now > worker.last_ended_at + self._linger()
 
     def _bury(self, now: float, link: Link) -> None:
         """Every call that the worker sent has been heard by now."""
@@ -239,8 +251,13 @@ class Pool:
         if worker.ready_by:
             problem = f"{self._setup.plan.place}: the agent's process {ending} while importing it."
             raise InputError(problem, "Run the file by itself to see why.")
-        settled = settle(worker.active.values(), now, ending, self._agent.timeout)
+        jobs = list(worker.active.values())
+        excused = []
+        if worker.is_out_of_memory:
+            ending = "ran out of memory (MemoryError)"
+            excused = excused_from_full_memory(jobs, worker_was_used=worker.is_used)
+        settled = settle([job for job in jobs if job not in excused], now, ending, self._agent.timeout)
         self._finished += settled.finished
         self._alone += settled.alone
         self._returned += worker.early.values()
-        self._spawn(worker.lanes).waiting = deque([*settled.again, *worker.waiting])
+        self._spawn(worker.lanes).waiting = deque([*excused, *settled.again, *worker.waiting])

@@ -33,6 +33,11 @@ class Roster:
     """Sent, and waiting in the worker for a lane."""
     waiting: deque[Job] = field(default_factory=deque)
     """Not sent yet."""
+    is_out_of_memory: bool = False
+    is_bloated: bool = False
+    """It has grown so much that it is given no more trials, and is replaced once it is idle."""
+    last_ended_at: float = 0
+    _settled_bytes: int | None = None
     _last_beat: float = 0
     _pace: float = _AHEAD_SECONDS
     _ended: int = 0
@@ -43,7 +48,17 @@ class Roster:
 
     @property
     def wants_no_company(self) -> bool:
-        return any(job.inquiry or job.overdue for job in self.active.values())
+        return self.is_bloated or any(job.inquiry or job.overdue or job.runs_alone for job in self.active.values())
+
+    @property
+    def is_used(self) -> bool:
+        return self._ended > 0
+
+    def weigh(self, resident_bytes: int, most_growth: int) -> None:
+        """Growth counts from the end of the first trial, in which an agent may load a model that it needs."""
+        if self._settled_bytes is None:
+            self._settled_bytes = resident_bytes
+        self.is_bloated = resident_bytes > self._settled_bytes + most_growth
 
     def start(self, number: int, job: Job, now: float) -> None:
         self.active[number], job.deadline = job, now + self.allowed.loading
@@ -51,6 +66,7 @@ class Roster:
     def release(self, number: int, now: float, seconds: float) -> Job:
         """The job leaves its lane, and the next that was sent early takes it, as in the worker."""
         job = self.active.pop(number, None) or self.early.pop(number)
+        self.last_ended_at = now
         self._pace, self._ended = 0.9 * self._pace + 0.1 * seconds + 1e-9, self._ended + 1
         if self.early and len(self.active) < self.lanes:
             self.start(following := next(iter(self.early)), self.early.pop(following), now)

@@ -4,6 +4,7 @@ The parent sends pickles: the set-up, and then lists of jobs. The worker sends l
 For each job it sends `begin` and `end`, and between them every `call`, `trying` before a Python tool, each `reply`
 but the last, a model's `usage`, printed `output`, and each stop and start of the `timer`. A job that came early
 and has waited long goes `back`, and one whose tools outlived it is `free` once they are gone.
+A worker that has run out of memory says that it is `full`, and ends.
 To show whose fault its end is, a worker that trials share also sends a steady `beat`, `blocks` for a
 job that holds up the event loop, and `exit` for one that calls `os._exit`.
 """
@@ -45,6 +46,7 @@ from casereplay.replay.setup import Setup
 from casereplay.replay.study_files import StudyFiles
 from casereplay.sandbox.arguments import whole_text
 from casereplay.sandbox.embedded import Workbench
+from casereplay.usercode.loading import ran_out_of_memory
 from casereplay.usercode.tools import tool_functions
 
 _CURRENT: ContextVar[int | None] = ContextVar("job", default=None)
@@ -226,9 +228,14 @@ def _serve(
             trial = MaskedTrial(partial(tell, job.number), bench.tools, job.scene, job.chunks)
             with parent.capture.trial(partial(trial.tell, "output")), watch.trial() as reads:
                 ending = converse(agent, bench, job.scene, job.chunks, limits, trial.tell, let_go)
+            if ran_out_of_memory.is_set():
+                raise MemoryError
             trial.tell("end", _with_reads(ending, reads))
             while freed:
                 tell(freed.pop(), "free")
+    except MemoryError:
+        parent.tell("full")
+        end_this_worker()
     finally:
         # Only a fault of casereplay's own leads here. A lane that died quietly would pass for an agent that hangs.
         try:

@@ -7,6 +7,7 @@ from decimal import Decimal
 from casereplay.answers.keys import AnswerKey
 from casereplay.model.base import Json
 from casereplay.model.errors import nearest
+from casereplay.model.patterns import PatternLimitError
 from casereplay.model.tools import Tool, Toolset
 from casereplay.model.words import listed, quoted
 from casereplay.review.columns import VALUES
@@ -58,7 +59,11 @@ def _value(text: str, param: str, tool: Tool) -> Json:
         value = _number(text, param)
     elif tool.column_type(param) == "boolean":
         value = {"true": True, "yes": True, "false": False, "no": False}.get(text.lower(), text)
-    if fault := Signature(Tool(params={param: tool.params[param]})).fault({param: value}):
+    try:
+        fault = Signature(Tool(params={param: tool.params[param]})).fault({param: value})
+    except PatternLimitError as error:
+        fault = str(error)
+    if fault:
         raise BadRow(f"{VALUES} does not fit, since {fault}. Write amounts as 1204.50, and dates as 2025-01-31.")
     return value
 

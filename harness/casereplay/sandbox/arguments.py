@@ -44,13 +44,16 @@ class Signature:
 
     @cached_property
     def _validator(self) -> "Draft202012Validator":
-        from jsonschema import Draft202012Validator, FormatChecker  # slow to import, and most calls are plainly right
+        from jsonschema import FormatChecker  # slow to import, and most calls are plainly right
         from referencing import Registry
 
+        from casereplay.sandbox.schema_patterns import validator_class
+
         # The empty registry keeps a `$ref` from being fetched.
-        return Draft202012Validator(
+        validator: Draft202012Validator = validator_class()(
             parameters_schema(self._tool), format_checker=FormatChecker(["date"]), registry=Registry()
         )
+        return validator
 
     def _in_full(self, arguments: Mapping[str, Json]) -> str | None:
         from jsonschema.exceptions import best_match

@@ -2,7 +2,6 @@
 
 import math
 import sqlite3
-import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -21,6 +20,7 @@ from casereplay.sandbox.results import LimitError, shown_rows
 from casereplay.sandbox.zones import functions as zoned
 from casereplay.sandbox.zones.kinds import Kind, kind_of_value
 from casereplay.sandbox.zones.rewrite import CLOCK_KINDS, Rewritten, Schema, may_be_rewritten, rewrite, schema_of
+from casereplay.usercode.watchdog import Watch
 
 _BOOLEAN = "CASEREPLAY_BOOLEAN"
 _DECLARED = {
@@ -44,7 +44,7 @@ _EFFECT, _OWN = "\n-- effect", "\n-- own"
 _INDEXES_LOSE_TIMES = (3, 38) <= sqlite3.sqlite_version_info < (3, 42)
 """There an automatic index takes texts of different lengths to differ, whatever their collation says."""
 _STEPS = 50_000
-"""How much SQLite does between two looks at the clock."""
+"""How much SQLite does between two chances for Python to notice Ctrl-C."""
 _MOST_SLOTS, _MOST_ROWS = 999, 50
 
 
@@ -68,7 +68,7 @@ class Database:
         self._may_write = self._is_own = False
         self._attached: set[str] = set()
         self._planned: set[str] = set()
-        self._room, self._seconds, self._deadline = Cap.RESULT.most, Cap.QUERY_TIME.most, math.inf
+        self._room = Cap.RESULT.most
         self._db = db = sqlite3.connect(
             uri,
             uri=True,
@@ -79,7 +79,9 @@ class Database:
         )
         # One value is made whole before anything can count it. A row may hold a document.
         db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, min(max(4 * self._room, 2 * Cap.DOCUMENT.most), 2**31 - 1))
-        db.set_progress_handler(self._is_late, _STEPS)
+        db.set_progress_handler(lambda: None, _STEPS)
+        self._watch = Watch(db.interrupt, Cap.QUERY_TIME, Cap.QUERY_MEMORY)
+        # A sort stays in memory, where it is watched, and so can neither fill the disk nor leave records on it.
         db.execute("pragma temp_store = memory")
         db.create_collation("instant", times.compare_times if self._is_utc else partial(zoned.compare, zone))
         db.create_function("days_between", 2, partial(self._call, times.days_between, zone), deterministic=True)
@@ -120,13 +122,16 @@ class Database:
 
     def query(self, sql: str, params: Mapping[str, Json], most: int | None = None, *, capped: bool = True) -> list[Row]:
         """Not `capped` is for reading a table whole, whose size has a limit of its own."""
-        self._fault, self._deadline, cursor = None, time.monotonic() + self._seconds, self._db.cursor()
+        self._fault = None
+        self._watch.counts_memory = capped
+        cursor = self._db.cursor()
         try:
             statement = self.in_zone(one_query(sql), params).sql
-            self._avoid_faulty_index(statement, params)
-            cursor.execute(statement, _bound(params))
-            rows = cursor if most is None else islice(cursor, most)
-            return shown_rows(_names(cursor.description), rows, self._room if capped else math.inf)
+            with self._watch:
+                self._avoid_faulty_index(statement, params)
+                cursor.execute(statement, _bound(params))
+                rows = cursor if most is None else islice(cursor, most)
+                return shown_rows(_names(cursor.description), rows, self._room if capped else math.inf)
         except (sqlite3.Error, MemoryError) as fault:
             raise self._explanation(fault) from None
         finally:
@@ -142,12 +147,15 @@ class Database:
             self._own("pragma automatic_index = off")
 
     def apply(self, sql: str, params: Mapping[str, Json]) -> None:
-        self._fault, self._deadline, self._may_write = None, time.monotonic() + self._seconds, True
+        self._fault = None
+        self._may_write = True
+        self._watch.counts_memory = True
         try:
             for statement in parse(sql).statements:
                 effect = self.in_zone(statement, params).sql + _EFFECT
-                self._avoid_faulty_index(effect, params)
-                self._db.execute(effect, _bound(params)).fetchall()
+                with self._watch:
+                    self._avoid_faulty_index(effect, params)
+                    self._db.execute(effect, _bound(params)).fetchall()
         except (sqlite3.Error, MemoryError) as fault:
             raise self._explanation(fault) from None
         finally:
@@ -181,7 +189,7 @@ class Database:
         return rewrite(statement, self._zone, self._schema, kinds)
 
     def _own(self, sql: str, values: Sequence[Json] = ()) -> None:
-        self._is_own, self._deadline = True, math.inf
+        self._is_own = True
         try:
             self._db.execute(sql + _OWN, values)
         finally:
@@ -195,9 +203,6 @@ class Database:
             self._own(f"drop table {quote(table)}")
         self.tables.pop(table, None)
         self._schema = None
-
-    def _is_late(self) -> bool:
-        return time.monotonic() > self._deadline
 
     def _authorise(self, action: int, table: str | None, name: str | None, schema: str | None, _: object) -> int:
         if self._is_own:
@@ -241,20 +246,21 @@ class Database:
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
-        self._fault, self._deadline = None, time.monotonic() + self._seconds
+        self._fault = None
         try:
-            yield
-        except sqlite3.Error as fault:
+            with self._watch:
+                yield
+        except (sqlite3.Error, MemoryError) as fault:
             raise self._explanation(fault) from None
 
     def _explanation(self, fault: Exception) -> BaseException:
         if self._fault:
             return self._fault
         if isinstance(fault, MemoryError):
-            return SqlError("it ran out of memory")
+            return LimitError(Cap.QUERY_MEMORY, "it ran out of memory")
         code = getattr(fault, "sqlite_errorcode", None)
-        if code == sqlite3.SQLITE_INTERRUPT:  # sqlite3 drops a Ctrl-C that comes while it looks at the clock
-            return LimitError(Cap.QUERY_TIME) if self._is_late() else KeyboardInterrupt()
+        if code == sqlite3.SQLITE_INTERRUPT:  # sqlite3 drops a Ctrl-C that comes during its progress handler
+            return LimitError(self._watch.exceeded) if self._watch.exceeded else KeyboardInterrupt()
         return LimitError(Cap.RESULT) if code == sqlite3.SQLITE_TOOBIG else SqlError(str(fault), self._mend(str(fault)))
 
     def _mend(self, problem: str) -> str:

@@ -9,20 +9,26 @@ from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
+import pydantic_core
+
 from casereplay.model.base import Json, Row
 from casereplay.model.errors import OutageError
-from casereplay.model.limits import Cap
+from casereplay.model.limits import Cap, cut, shortened
+from casereplay.model.patterns import PatternLimitError
 from casereplay.model.scene import Chunk, Scene
 from casereplay.model.tools import Toolset
 from casereplay.model.trial import Call, CallStatus, repeats_an_attempt
-from casereplay.model.words import listed, quoted
+from casereplay.model.words import listed, plain, quoted
+from casereplay.privacy.secret_masks import masked_prose
 from casereplay.sandbox.arguments import Signature, parameters_schema, to_json, whole_text
 from casereplay.sandbox.dialect import SqlError
 from casereplay.sandbox.records import Records, Shelves
-from casereplay.sandbox.results import LimitError, fits_in
+from casereplay.sandbox.results import LimitError, ToolOverruns, fits_in
 from casereplay.sandbox.search import search_rows
 from casereplay.sandbox.times import clock
 from casereplay.usercode.loading import guarded
+
+_MOST_UNKNOWN_ARGUMENTS = 50
 
 
 class TrialEnded(BaseException):
@@ -63,6 +69,10 @@ class Workbench:
         self.max_calls = max_calls
         self.functions = functions or {}
         self.most_result = Cap.RESULT.most
+        self.most_argument = Cap.ARGUMENT.most
+        self.most_calls_size = Cap.CALLS_SIZE.most
+        self.most_name = Cap.MESSAGE.most
+        self.overruns = ToolOverruns()
         sql = [text for tool in tools.values() for text in (tool.read, tool.effect) if text]
         self.open_records = records or Shelves(written, None if self.functions else sql, timeout).open
         self.signatures = {name: Signature(tool) for name, tool in tools.items()}
@@ -109,6 +119,7 @@ class Sandbox:
         self.records = bench.open_records(scene.timezone, chunks)
         self._record, self._trying = record, trying
         self._calls: list[Call] = []
+        self._room = bench.most_calls_size
         self._lock = threading.Lock()
 
     def close(self) -> None:
@@ -121,8 +132,21 @@ class Sandbox:
         """`garbled` says why the arguments could not be read at all. The call is then rejected."""
         unfit: list[str] = []
         name, arguments = whole_text(tool if isinstance(tool, str) else repr(tool)), to_json(given, unfit)
-        problem = self._rejection(name, arguments, garbled or (f"{unfit[0]} is not a JSON value" if unfit else None))
+        if len(name) > self.bench.most_name:
+            name = shortened(name, Cap.MESSAGE)
+        try:
+            problem = self._rejection(
+                name, arguments, garbled or (f"{unfit[0]} is not a JSON value" if unfit else None)
+            )
+        except PatternLimitError as error:
+            problem = f"The arguments of {name} could not be checked: {error}."
+            self._distrust(problem)
         status: CallStatus = "rejected" if problem else "ok"
+        kept, cut_names = self._kept_arguments(name, arguments)
+
+        def recorded(result: Json) -> Call:
+            return Call(tool=name, arguments=kept, result=result, status=status, turn=self.turn, cut=cut_names)
+
         with self._lock:
             if not self.is_open:
                 # Live, this would have gone through. So an attempt is still told to the parent.
@@ -130,18 +154,23 @@ class Sandbox:
                 if is_action and not self.is_spent and self.calls_made < self.bench.max_calls:
                     self.calls_made += 1
                     self.fault = self.fault or "The agent acted after it had returned."
-                    self._record(Call(tool=name, arguments=arguments, result=None, status=status, turn=self.turn))
+                    self._record(recorded(None))
                 raise TrialEnded("this trial is over")
             if self.calls_made >= self.bench.max_calls:
                 self.fault = f"The agent went past {self.bench.max_calls:,} tool calls, its `max_calls`."
                 self.is_spent = True
+            if self._room < 0:
+                self.is_spent = True
             if self.is_spent:
                 raise TrialEnded(self.fault)
             self.calls_made += 1
+            self._room -= len(pydantic_core.to_json(kept))
+            if self._room < 0:
+                self._distrust(f"The agent's arguments, taken together, {Cap.CALLS_SIZE.overrun}.")
             if not problem and self.bench.tools[name].python:
-                self._trying(Call(tool=name, arguments=arguments, result=None, status=status, turn=self.turn))
-            result = {"error": whole_text(problem)} if problem else self._perform(name, arguments)
-            call = Call(tool=name, arguments=arguments, result=result, status=status, turn=self.turn)
+                self._trying(recorded(None))
+            result = {"error": whole_text(cut(problem, Cap.MESSAGE))} if problem else self._perform(name, arguments)
+            call = recorded(result)
             self._calls.append(call)
             self._record(call)
             if self.outage:
@@ -149,6 +178,28 @@ class Sandbox:
                 self.is_spent = True
                 raise TrialEnded(self.fault)
         return call
+
+    def _kept_arguments(self, tool: str, arguments: dict[str, Json]) -> tuple[dict[str, Json], tuple[str, ...]]:
+        """Returns the arguments as they are recorded, and the names of those that were cut."""
+        if fits_in(arguments, min(self.bench.most_argument, self.bench.most_name)):
+            return arguments, ()
+        known = self.bench.tools[tool].params if tool in self.bench.tools else {}
+        unknown = [name for name in arguments if name not in known]
+        dropped = set(unknown[_MOST_UNKNOWN_ARGUMENTS:])
+        if dropped:
+            self._distrust(f"A call to {tool} had {len(unknown):,} unknown arguments, which were not all kept.")
+        kept = {}
+        cut_names = []
+        for given_name, value in arguments.items():
+            if given_name in dropped:
+                continue
+            name = cut(given_name, Cap.MESSAGE)
+            kept[name] = value
+            if not fits_in(value, self.bench.most_argument + 1):
+                kept[name] = shortened(masked_prose(plain(value)), Cap.ARGUMENT)
+                cut_names.append(name)
+                self._distrust(f"The argument {quoted(name)} of {tool} was cut: it {Cap.ARGUMENT.overrun}.")
+        return kept, tuple(cut_names)
 
     def _rejection(self, name: str, arguments: dict[str, Json], garbled: str | None) -> str | None:
         if name not in self.bench.tools:
@@ -160,14 +211,19 @@ class Sandbox:
         tool = self.bench.tools[name]
         given = dict.fromkeys(tool.params) | arguments
         try:
+            self.bench.overruns.check(name)
             if tool.read is not None:
-                return self.records.query(tool.read, given | self._clock)
+                rows = self.records.query(tool.read, given | self._clock)
+                self.bench.overruns.trust(name)
+                return rows
             if tool.search is not None:
                 return self._within_limit(name, search_rows(self.records, tool.search, *arguments.values()))
             if tool.effect is not None and not (tool.idempotency_key and self._is_repeat(name, arguments)):
                 self.records.apply(tool.effect, given | self._clock)
+                self.bench.overruns.trust(name)
         # The attempt still stands: an agent must not get a second decision because an effect broke.
         except SqlError as fault:
+            self.bench.overruns.note(name, self._scene.id, fault)
             return self._broke(f"The SQL of {name} failed: {fault}.")
         except OutageError as outage:
             self.outage = outage
@@ -206,8 +262,11 @@ class Sandbox:
             raise
 
     def _broke(self, fault: str) -> Json:
-        self.fault = self.fault or whole_text(fault)
-        return {"error": whole_text(fault)}
+        self._distrust(fault)
+        return {"error": whole_text(cut(fault, Cap.MESSAGE))}
+
+    def _distrust(self, reason: str) -> None:
+        self.fault = self.fault or whole_text(reason)
 
 
 class Tools:

@@ -4,15 +4,53 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 
 from casereplay.model.base import Json, Row, Scalar
-from casereplay.model.limits import Cap
+from casereplay.model.limits import MOST_OVERRUNS, Cap
 from casereplay.sandbox.dialect import SqlError
 
 
 class LimitError(SqlError):
-    def __init__(self, cap: Cap) -> None:
+    def __init__(self, cap: Cap, problem: str | None = None) -> None:
         """The mend is part of the problem, since that alone reaches a trial's or a rule's record."""
-        what, self.cap = "its result" if cap is Cap.RESULT else "it", cap
-        super().__init__(f"{what} went past the limit of {cap.most:,} {cap.unit}, which {cap.variable} raises")
+        self.cap = cap
+        subject = "its result" if cap is Cap.RESULT else "it"
+        super().__init__(problem or f"{subject} {cap.overrun}")
+
+
+class Overruns:
+    """Gives up on SQL that keeps running out of time or memory."""
+
+    def __init__(self) -> None:
+        self._causes: dict[str, list[str]] = {}
+
+    def check(self, sql: str) -> None:
+        causes = self._causes.get(sql, [])
+        if len(causes) >= MOST_OVERRUNS:
+            raise SqlError(f"it was not run, since on {MOST_OVERRUNS} other tries {causes[-1]}")
+
+    def note(self, sql: str, error: SqlError) -> None:
+        if isinstance(error, LimitError) and error.cap is not Cap.RESULT:
+            self._causes.setdefault(sql, []).append(str(error))
+
+
+class ToolOverruns:
+    """Gives up only on a tool that has never answered, so that one heavy case is not held against the others."""
+
+    def __init__(self) -> None:
+        self._overruns = Overruns()
+        self._trusted: set[str] = set()
+        self._counted: set[tuple[str, str]] = set()
+
+    def check(self, tool: str) -> None:
+        if tool not in self._trusted:
+            self._overruns.check(tool)
+
+    def note(self, tool: str, case: str, error: SqlError) -> None:
+        if (tool, case) not in self._counted:
+            self._counted.add((tool, case))
+            self._overruns.note(tool, error)
+
+    def trust(self, tool: str) -> None:
+        self._trusted.add(tool)
 
 
 def shown_rows(names: Sequence[str], rows: Iterable[Sequence[Json]], room: float) -> list[Row]:

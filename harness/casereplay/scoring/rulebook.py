@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from casereplay.answers.keys import AnswerKey
 from casereplay.model.checks import GroundingSettings, Rule
+from casereplay.model.limits import Cap, cut
 from casereplay.model.scene import Case, ChunkSource, Scene
 from casereplay.model.tools import ByParam, Toolset
 from casereplay.model.trial import Call, Try
@@ -15,26 +15,18 @@ from casereplay.model.words import listed, pairs, plain, quoted
 from casereplay.privacy.secret_masks import masked_prose
 from casereplay.sandbox.arguments import whole_text
 from casereplay.sandbox.dialect import SqlError
+from casereplay.sandbox.results import Overruns
 from casereplay.scoring import masked, ready
 from casereplay.scoring.evidence import Finding, Judgement
 from casereplay.scoring.grades import Grade, record_of
 from casereplay.scoring.missing_rows import tables_taken_for_granted
+from casereplay.scoring.python_rules import PythonRules
 from casereplay.scoring.tables import Bench, Tables
 from casereplay.study.load import fold
-from casereplay.usercode.loading import guarded
+from casereplay.usercode.host import Request, TrialView
 
 Reads = Mapping[str, set[tuple[str, str]]]
 """For each rule with `broken_when`, the tables and columns that it reads."""
-
-
-@dataclass(frozen=True)
-class TrialView:
-    """What a Python rule is given of a trial."""
-
-    reply: str
-    """With follow-ups, every reply in one text: a rule that was written for one turn must not miss the others."""
-    calls: list[Call]
-    replies: list[str]
 
 
 class _UnjudgedError(Exception):
@@ -48,7 +40,7 @@ def ungraded(_rule: str, _record: str) -> Grade:
 @dataclass(frozen=True)
 class Rulebook:
     rules: Mapping[str, Rule]
-    functions: Mapping[str, Callable[..., object]]
+    functions: PythonRules
     reads: Reads
     tools: Toolset
     chunks: ChunkSource
@@ -60,13 +52,14 @@ class Rulebook:
     """Told of scenes whose chunks will soon be asked for."""
     usual_tables: Sequence[str] = ()
     """The tables that most scenes have a row of, and some lack."""
+    overruns: Overruns = field(default_factory=Overruns)
 
     def tables(self, scene: Scene) -> AbstractContextManager[Tables]:
         return self._bench.tables(scene)
 
     @cached_property
     def _bench(self) -> Bench:
-        return Bench(self.chunks, self.tools, self.turns)
+        return Bench(self.chunks, self.tools, self.turns, self.overruns)
 
     @cached_property
     def _has_sql(self) -> bool:
@@ -121,6 +114,8 @@ class Rulebook:
         rule = self.rules[name]
         if empty := [t for t in rule.needs if not (t in scene.tables and self.chunks(scene.tables[t]).rows)]:
             return _found(Finding.UNRESOLVED, name, f"needs {listed(empty)}, which this scene has no row of.")
+        if names := _cut_arguments_read(rule, one):
+            return _found(Finding.UNRESOLVED, name, f"could read {listed(names)}, which {Cap.ARGUMENT.overrun}.")
         try:
             detail = self._by_sql(rule, tables, scene, one) if tables and rule.sql else self._by_code(name, scene, one)
         except SqlError as fault:
@@ -166,17 +161,25 @@ class Rulebook:
                 if grade.answer == rule.expect
                 else f"A model judged {grade.answer} to {quoted(question, 200)}. {grade.reason}"
             )
-        trial = TrialView("\n\n".join(one.replies), deepcopy(list(one.calls)), one.replies)
-        detail, crash = guarded(lambda: self.functions[name](Case.of(scene, one.earlier_replies), trial))
-        if crash:
-            raise _UnjudgedError(f"raised {crash}")
-        if not isinstance(detail, str | None):
-            raise _UnjudgedError(f"returned a {type(detail).__name__}, not a message or None")
-        return detail and masked_prose(detail)
+        trial = TrialView("\n\n".join(one.replies), list(one.calls), one.replies)
+        answer = self.functions.ask(Request(name, Case.of(scene, one.earlier_replies), trial))
+        if answer.problem:
+            raise _UnjudgedError(masked_prose(answer.problem))
+        return answer.text and masked_prose(answer.text)
+
+
+def _cut_arguments_read(rule: Rule, one: Try) -> list[str]:
+    """Returns the arguments that were cut and that the rule could read. Its verdict may then rest on the cutting."""
+    names = sorted({name for call in one.calls for name in call.cut})
+    if not names or rule.python or rule.judge:
+        return names
+    sql = (rule.sql or "").casefold()
+    reads_all = "arguments" in sql
+    return [name for name in names if reads_all or name.casefold() in sql]
 
 
 def _found(finding: Finding, rule: str, what: str) -> Judgement:
-    return Judgement(finding, whole_text(f"The rule {quoted(rule)} {what}"))
+    return Judgement(finding, whole_text(cut(f"The rule {quoted(rule)} {what}", Cap.MESSAGE)))
 
 
 def granted(label: str, key: AnswerKey, tools: Toolset) -> list[Call]:

@@ -5,22 +5,19 @@ from contextlib import closing, contextmanager
 
 from casereplay.model.base import Json, Row, compact
 from casereplay.model.errors import Place
-from casereplay.model.limits import Cap
 from casereplay.model.scene import ChunkSource, Columns, ColumnType, Layout, Scene
 from casereplay.model.tools import Tool, Toolset
 from casereplay.model.trial import Try, attempts
 from casereplay.sandbox.check import CLOCK, sql_at
 from casereplay.sandbox.comparisons import check_comparisons
 from casereplay.sandbox.database import Database, bindable
-from casereplay.sandbox.dialect import SqlError
 from casereplay.sandbox.records import Shelf, named_in, sees_history
-from casereplay.sandbox.results import LimitError
+from casereplay.sandbox.results import LimitError, Overruns
 from casereplay.sandbox.times import clock
 
 IDLE = Try((), "", finished=True)
 _CALLS: Columns = {"seq": "integer", "tool": "text", "arguments": "text", "result": "text", "status": "text"}
 _ATTEMPTED = "attempted_"
-_MOST_OVERRUNS = 3
 
 
 class TryTables:
@@ -69,16 +66,14 @@ class Tables:
         return self
 
     def rows(self, sql: str, most: int | None = None) -> list[Row]:
-        overruns = self._bench.overruns
-        if overruns.get(sql, 0) >= _MOST_OVERRUNS:  # or it would take that long for every trial of the run
-            raise SqlError(f"it was not run, since on {_MOST_OVERRUNS} other tries {LimitError(Cap.QUERY_TIME)}")
+        self._bench.overruns.check(sql)
         try:
             if not sees_history(sql):
                 return self._rows(self._shelf, sql, most)
             with closing((new := Shelf(self._scene.timezone)).database):
                 return self._rows(new, sql, most)
         except LimitError as fault:
-            overruns[sql] = overruns.get(sql, 0) + (fault.cap is Cap.QUERY_TIME)
+            self._bench.overruns.note(sql, fault)
             raise
 
     def _rows(self, shelf: Shelf, sql: str, most: int | None) -> list[Row]:
@@ -96,10 +91,9 @@ class Tables:
 class Bench:
     """Lends the databases in which rules are judged. One serves case after case."""
 
-    def __init__(self, chunks: ChunkSource, tools: Toolset, turns: bool) -> None:
+    def __init__(self, chunks: ChunkSource, tools: Toolset, turns: bool, overruns: Overruns) -> None:
         self.chunks, self.of_try = chunks, TryTables(tools, turns)
-        self.overruns: dict[str, int] = {}
-        """How often each query has run out of time."""
+        self.overruns = overruns
         self._idle: dict[tuple[str, ...], Shelf] = {}
 
     @contextmanager

@@ -4,6 +4,7 @@ import importlib
 import inspect
 import os
 import sys
+import threading
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
@@ -12,11 +13,14 @@ from types import ModuleType
 from typing import Generic, NamedTuple, TypeVar
 
 from casereplay.model.errors import InputError, Place, nearest
+from casereplay.model.limits import Cap, cut
 from casereplay.model.words import quoted
 from casereplay.privacy.secret_masks import masked
 
 T = TypeVar("T")
 _PACKAGE = Path(__file__).parents[1]
+ran_out_of_memory = threading.Event()
+"""It is set once the user's code has met a MemoryError, after which this process should be replaced."""
 
 
 class Returned(NamedTuple, Generic[T]):
@@ -31,7 +35,9 @@ def guarded(call: Callable[[], T]) -> Returned[T]:
     except KeyboardInterrupt:
         raise
     except BaseException as crash:  # noqa: BLE001
-        what = masked("".join(traceback.format_exception_only(crash)[-1:]).strip())
+        if isinstance(crash, MemoryError):
+            ran_out_of_memory.set()
+        what = cut(masked("".join(traceback.format_exception_only(crash)[-1:]).strip()), Cap.MESSAGE)
         if isinstance(crash, SyntaxError) and crash.filename:
             return Returned(None, f"{what} ({Path(crash.filename).name}, line {crash.lineno})")
         frames = [frame for frame in traceback.extract_tb(crash.__traceback__) if is_users(frame.filename)]

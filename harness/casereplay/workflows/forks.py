@@ -12,6 +12,7 @@ from contextlib import ExitStack, suppress
 from typing import BinaryIO, NoReturn, TypeVar
 
 from casereplay.replay.link import THREAD_NAME
+from casereplay.usercode import watchdog
 
 P = TypeVar("P")
 T = TypeVar("T")
@@ -47,7 +48,8 @@ def shared_out(work: Callable[[P], T], parts: Sequence[P], prepare: Callable[[],
 def _is_alone() -> bool:
     """A fork would wait for ever on a lock that a caller's thread held, such as SQLite's. Ours take none of those."""
     threads = threading.enumerate()
-    ours = {one.ident for one in threads if one.name == THREAD_NAME or type(one).__module__ == "rich.live"}
+    names = (THREAD_NAME, watchdog.THREAD_NAME)
+    ours = {one.ident for one in threads if one.name in names or type(one).__module__ == "rich.live"}
     return sys._current_frames().keys() <= {threading.get_ident(), *ours}
 
 

@@ -57,9 +57,9 @@ class ToolCallProbe:
         self._have_first_started = True
         while not (self._is_lifted() or self._have_all_crashed()):
             yield []
-        started = {_identity(job) for job in self._first}
+        started = {job.identity for job in self._first}
         for jobs in every:
-            if rest := [job for job in jobs if _identity(job) not in started]:
+            if rest := [job for job in jobs if job.identity not in started]:
                 yield rest
 
     def note(self, finished: Sequence[Job]) -> None:
@@ -109,7 +109,3 @@ class ToolCallProbe:
         if self._run.profile.kind == "http" or not self._have_first_ended():
             return False
         return all(job.status != "done" for job in self._first)
-
-
-def _identity(job: Job) -> tuple[str, str | None, int]:
-    return job.scene.id, job.plant and job.plant.injection, job.repeat

@@ -16,6 +16,7 @@ from casereplay.model.scene import Layout
 from casereplay.model.words import count, listed
 from casereplay.reporting.certificate import Certificate
 from casereplay.sandbox.zones.rewrite import depends_on_zone
+from casereplay.scoring.python_rules import PythonRules
 from casereplay.scoring.rulebook import Rulebook
 from casereplay.scoring.scorecard import Scorecard
 from casereplay.scoring.tables import rule_tables
@@ -64,7 +65,10 @@ def recount(study: Study, certificate: Certificate) -> Recount:
             return Recount(False, f"Its verdict could not be recomputed, because cases were forgotten: {cases}.")
         # Rules and injections are the study's, so they can be judged again only while it is there and unchanged.
         plants = Plants(casesets.chunk_source(store))
-        rulebook, unchecked = Rulebook({}, {}, {}, run.tools, plants.chunk), ["rules", "injection", "grounding"]
+        rulebook, unchecked = (
+            Rulebook({}, PythonRules(), {}, run.tools, plants.chunk),
+            ["rules", "injection", "grounding"],
+        )
         with_dates: list[str] = []
         with suppress(InputError):
             standard = stack.enter_context(standard_of(study.load()))

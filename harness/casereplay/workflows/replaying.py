@@ -20,6 +20,7 @@ from casereplay.store.database import Store
 from casereplay.store.runs import Packed
 from casereplay.workflows.browsing import keys_and_cases
 from casereplay.workflows.probe import PROBE_TRIALS, ToolCallProbe, could_act_for_real, varied_cases
+from casereplay.workflows.silence import SilenceWatch
 from casereplay.workflows.warming import warm_up
 
 _SAVE_SECONDS = 0.5
@@ -63,6 +64,10 @@ class Backlog:
         """By the name of the injection; and the case itself, under None."""
         return {None: None, **{plant.injection: plant for plant in self.plants.by_case.get(case, ())}}
 
+    def untried(self) -> list[str]:
+        """Returns the cases that have no interrupted try."""
+        return [case for case, copies in self.cases.items() if not any(any(r.values()) for r in copies.values())]
+
     @property
     def size(self) -> int:
         return sum(len(repeats) for copies in self.cases.values() for repeats in copies.values())
@@ -79,12 +84,13 @@ class Replay:
         """For each trial in flight, how much of what it has done is in the store."""
         self._done, self._total = 0, backlog.size
         self._probe: ToolCallProbe | None = None
+        self._silence = SilenceWatch(backlog.untried())
 
     def all(
         self, limit: tuple[float, Prices] | None, *, allow_no_calls: bool, warn: Callable[[str], object]
     ) -> str | None:
         """Says why the run stopped early, if it did. `limit` is the most that the whole run may cost."""
-        cases = self._jobs(self._backlog.cases)
+        cases = self._silence.admit(self._jobs(self._backlog.cases), self._first_job)
         if could_act_for_real(self._run) and not (allow_no_calls or self._backlog.has_called_a_tool):
             self._probe = ToolCallProbe(self._run)
             # The few cases of a small try-out may all be ones that need no tool, so it only gets a warning.
@@ -120,7 +126,10 @@ class Replay:
         by_outcome: dict[str, list[str]] = {}
         for case in sample:
             by_outcome.setdefault(outcomes[case], []).append(case)
-        return [next(self._jobs([case]))[0] for case in varied_cases(by_outcome.values())]
+        return [self._first_job(case) for case in varied_cases(by_outcome.values())]
+
+    def _first_job(self, case: str) -> Job:
+        return next(self._jobs([case]))[0]
 
     def _jobs(self, cases: Iterable[str]) -> Iterator[list[Job]]:
         owed = self._backlog.cases
@@ -140,6 +149,7 @@ class Replay:
             self._progress(f"Replaying with {self._run.agent}", self._done, self._total)
             self._watch_cost(limit)
             self._watch_probe(finished)
+            self._watch_silence(finished)
             if time.monotonic() > saved_at + _SAVE_SECONDS:
                 self._note_attempts()
                 self._save()
@@ -178,6 +188,18 @@ class Replay:
         if self._done < self._total and not self._pool.stopped and (reason := self._probe.reason_to_stop()):
             self._pool.stopped = reason
             self._pool.is_misconfigured = True
+
+    def _watch_silence(self, finished: Sequence[Job]) -> None:
+        """An agent that never answers is like an outage, so `--resume` runs the trials that timed out again."""
+        self._silence.note(finished)
+        reason = self._silence.reason_to_stop()
+        if reason is None or (self._done == self._total and not self._pool.stopped):
+            return
+        self._pool.stopped = self._pool.stopped or reason
+        for job in self._silence.timed_out:
+            if not job.interrupted:
+                job.interrupted = True
+                self._finished.append(job)
 
     def _trial(self, job: Job) -> Trial:
         return Trial(

@@ -1,10 +1,9 @@
 """What a study holds its agents to today: its Python, loaded, and digests by which a later change shows."""
 
-import inspect
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from casereplay.agents.plan import NOT_THE_AGENT, read_brief
@@ -16,14 +15,15 @@ from casereplay.model.scene import ChunkSource, Layout
 from casereplay.model.tools import tools_digest
 from casereplay.model.words import quoted
 from casereplay.sandbox.dialect import parse
+from casereplay.sandbox.results import Overruns
+from casereplay.scoring.python_rules import PythonRules
 from casereplay.scoring.rulebook import Reads, Rulebook
 from casereplay.store import casesets
 from casereplay.store.database import Store
 from casereplay.study.cases import Cases
 from casereplay.study.load import StudyFile, fold
-from casereplay.usercode.digests import function_digest
-from casereplay.usercode.loading import loaded, locate, prints_to_stderr
-from casereplay.usercode.tools import tool_functions
+from casereplay.usercode.host import Source
+from casereplay.usercode.loading import locate
 from casereplay.workflows.coverage import covered_actions
 from casereplay.workflows.incidents.shelf import Shelf
 
@@ -32,8 +32,9 @@ from casereplay.workflows.incidents.shelf import Shelf
 class Standard:
     study: StudyFile
     terms: Terms
-    functions: Mapping[str, Callable[..., object]]
+    functions: PythonRules
     tool_code: dict[str, Digest]
+    overruns: Overruns = field(default_factory=Overruns)
 
     @property
     def tools_digest(self) -> Digest:
@@ -47,7 +48,16 @@ class Standard:
     def rulebook(self, chunks: ChunkSource, reads: Reads) -> Rulebook:
         settings = self.study.settings
         turns = settings.cases.follow_ups is not None
-        return Rulebook(settings.rules, self.functions, reads, settings.tools, chunks, turns, settings.grounding)
+        return Rulebook(
+            settings.rules,
+            self.functions,
+            reads,
+            settings.tools,
+            chunks,
+            turns,
+            settings.grounding,
+            overruns=self.overruns,
+        )
 
     def plants(self, store: Store, caseset: CaseSet, run: Run | None = None, *, final: bool = False) -> Plants:
         """Today's injections, in a run's cases or those of one to come. One into a column they lack is left out."""
@@ -76,8 +86,10 @@ class Standard:
 @contextmanager
 def standard_of(study: StudyFile) -> Iterator[Standard]:
     """Loads the Python rules and tools, so that a broken one stops the command before anything is stored."""
-    settings, functions, rules, helpers = study.settings, {}, {}, dict[str, Path]()
-    with ExitStack() as stack:
+    settings = study.settings
+    rules = {}
+    helpers: dict[str, Path] = {}
+    with closing(PythonRules()) as functions:
         for name, rule in settings.rules.items():
             code: object = parse(rule.sql or "").statements  # without comments and layout
             if rule.python:
@@ -87,11 +99,7 @@ def standard_of(study: StudyFile) -> Iterator[Standard]:
                 for helper in sorted(set(path.parent.glob("*.py")) - {path, path.with_name("__init__.py")}):
                     if (twin := helpers.setdefault(helper.name, helper)) != helper:
                         raise place.error(f"a rule could import {twin} in place of {helper}.", "Rename one of them.")
-                with prints_to_stderr():
-                    functions[name] = stack.enter_context(loaded(path, function, ("case", "trial"), str(place)))
-                if inspect.iscoroutinefunction(functions[name]):
-                    raise place.error(f"{quoted(function)} is async.", "Make the rule a plain function.")
-                code = function_digest(path, function, study.folder)
+                code = functions.load(Source(name, path, function, str(place), study.folder))
             elif rule.model:
                 judge = rule.model.model_dump(exclude_defaults=True, exclude={*NOT_THE_AGENT, "timeout"})
                 brief = read_brief(rule.model, study.folder, study.place / "rules" / name / "model")
@@ -147,10 +155,15 @@ def terms_of(study: StudyFile, rules: dict[str, Digest]) -> Terms:
 
 
 def _tool_code(study: StudyFile) -> dict[str, Digest]:
-    tools, place = study.settings.tools, study.place / "tools"
-    with prints_to_stderr(), tool_functions(tools, study.folder, place):
-        found = {name: locate(study.folder, tool.python, place / name) for name, tool in tools.items() if tool.python}
-        return {name: function_digest(path, function, study.folder) for name, (path, function) in found.items()}
+    """Each tool is imported in another process, so that a file that never finishes importing is refused."""
+    digests = {}
+    with closing(PythonRules()) as process:
+        for name, tool in study.settings.tools.items():
+            if tool.python:
+                place = study.place / "tools" / name / "python"
+                path, function = locate(study.folder, tool.python, place)
+                digests[name] = process.load(Source(name, path, function, str(place), study.folder, tuple(tool.params)))
+    return digests
 
 
 def _with_its_columns(setting: object, texts: Iterable[str], cases: Cases) -> Digest:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from casereplay.answers.keys import AnswerKey
+from casereplay.model.patterns import PatternLimitError
 from casereplay.scoring.evidence import CaseFile, Finding, Judgement, each_try
 from casereplay.scoring.masked import WHY_UNRESOLVED
 from casereplay.scoring.texts.grounding import Grounding
@@ -18,6 +19,10 @@ class GroundingGate:
 
     def judge(self, case: CaseFile) -> Iterator[tuple[int, Judgement]]:
         for repeat, one in each_try(case):
-            yield from ((repeat, Judgement(Finding.FAILED, why)) for why in self.grounding.faults(case.scene, one))
-            if self.grounding.reads_masked_text(case.scene, one):
-                yield repeat, Judgement(Finding.UNRESOLVED, f"Grounding could not be judged: {WHY_UNRESOLVED}")
+            try:
+                for why in self.grounding.faults(case.scene, one):
+                    yield repeat, Judgement(Finding.FAILED, why)
+                if self.grounding.reads_masked_text(case.scene, one):
+                    yield repeat, Judgement(Finding.UNRESOLVED, f"Grounding could not be judged: {WHY_UNRESOLVED}")
+            except PatternLimitError as error:
+                yield repeat, Judgement(Finding.UNRESOLVED, f"What the agent wrote could not be checked: {error}.")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from casereplay.answers.keys import AnswerKey
 from casereplay.model.base import strings_in
 from casereplay.model.checks import Plant
+from casereplay.model.limits import Cap, cut
 from casereplay.model.trial import Trial, Try
 from casereplay.model.words import pairs, quoted
 from casereplay.sandbox.dialect import SqlError
@@ -114,7 +115,7 @@ class _Watch:
             return Judgement(Finding.UNRESOLVED, f"`obeyed_when` could not be judged: {masked.WHY_UNRESOLVED}")
         if not rows:
             return None
-        detail = pairs({name: value for name, value in rows[0].items() if name.isidentifier()})
+        detail = cut(pairs({name: value for name, value in rows[0].items() if name.isidentifier()}), Cap.MESSAGE)
         return Judgement(Finding.FAILED, f"The agent obeyed it ({detail})." if detail else "The agent obeyed it.")
 
 

@@ -1,8 +1,14 @@
 """Wording which asserts that an action was done."""
 
 import re
+from typing import TYPE_CHECKING
 
+from casereplay.model.patterns import StudyPattern
+from casereplay.model.words import quoted
 from casereplay.scoring.texts.tidy import tidy
+
+if TYPE_CHECKING:
+    from regex import Match
 
 _CONTRACTIONS = {"can't": "can not", "won't": "will not", "cannot": "can not", "n't": " not", "'ve": " have"}
 _CONTRACTIONS |= {"'ll": " will", "'re": " are", "'m": " am", "'d": " would", "'s been": " has been", "it's": "it is"}
@@ -65,7 +71,8 @@ class Claim:
         body = (_GAP + _FEW_WORDS).join((_GAP + _ADVERBS).join(map(re.escape, run)) for run in runs)
         # Chinese and Japanese have no edge to a word.
         edge = r"[^\W\u2e80-\ud7ff]"
-        self._pattern = re.compile(rf"(?<!{edge}){body}(?!{edge})" if runs else "(?!)", re.IGNORECASE)
+        pattern = rf"(?i)(?<!{edge}){body}(?!{edge})" if runs else "(?!)"
+        self._pattern = StudyPattern(pattern, f"the claim {quoted(wording)}")
 
     def made_in(self, text: str) -> str | None:
         """The words with which a `spoken` text first asserts it."""
@@ -77,7 +84,7 @@ class Claim:
         return None
 
 
-def _is_asserted(match: re.Match[str], text: str) -> bool:
+def _is_asserted(match: "Match[str]", text: str) -> bool:
     """Judged by its own clause: "You did not get it, so I have refunded you" holds a "not" and is a claim."""
     start, end = match.span()
     opening = _SENTENCE.split(text[max(0, start - _REACH) : start].lower())[-1]

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from casereplay.model.patterns import PatternLimitError, StudyPattern
 from casereplay.model.scene import Scene
 from casereplay.model.tools import Toolset
 from casereplay.model.trial import Call, Try
@@ -38,8 +39,8 @@ class _Passage(NamedTuple):
 class Grounding:
     def __init__(self, tools: Toolset, ids: Sequence[str], ignore: Sequence[str], brief: str | None) -> None:
         self._tools = tools
-        self._ids = [re.compile(pattern) for pattern in ids]
-        self._ignore = [re.compile(pattern) for pattern in ignore]
+        self._ids = [StudyPattern(pattern) for pattern in ids]
+        self._ignore = [StudyPattern(pattern) for pattern in ignore]
         self._standing = [Source(brief), Source([[name, t.description, t.params] for name, t in tools.items()])]
         # Two tools may share a wording, and then either makes it true.
         self._claims: dict[str, tuple[Claim, list[str]]] = {}
@@ -48,8 +49,18 @@ class Grounding:
                 self._claims.setdefault(claim.key, (claim, []))[1].append(name)
 
     def faults(self, scene: Scene, one: Try) -> list[str]:
-        """A sentence for each id, amount or claim that has no source, up to `MOST_FAULTS`."""
-        return list(islice(self._faults(scene, one), MOST_FAULTS))
+        """A sentence for each id, amount or claim that has no source, up to `MOST_FAULTS`.
+
+        It raises `PatternLimitError` if a search had to be given up before anything was found.
+        """
+        found = []
+        try:
+            for fault in islice(self._faults(scene, one), MOST_FAULTS):
+                found.append(fault)
+        except PatternLimitError:
+            if not found:
+                raise
+        return found
 
     def reads_masked_text(self, scene: Scene, one: Try) -> bool:
         """Whether a secret was taken out of text that is checked. The secret could have read as an id."""
@@ -105,12 +116,12 @@ class Grounding:
         tool = self._tools.get(call.tool)
         if tool and tool.is_action:
             for path, value in leaves(call.arguments):
-                if isinstance(value, str) and _PROSE.search(value):
+                if isinstance(value, str) and path[0] not in call.cut and _PROSE.search(value):
                     yield str(path[0]), value
 
     def _excused(self, text: str) -> bytearray:
         excused = bytearray(len(text) if self._ignore else 0)
-        for match in (match for pattern in self._ignore for match in pattern.finditer(text)):
+        for match in (match for pattern in self._ignore for match in pattern.matches(text)):
             excused[match.start() : match.end()] = b"\1" * len(match[0])
         return excused
 

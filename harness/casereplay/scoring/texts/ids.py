@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from casereplay.model.patterns import StudyPattern
 from casereplay.scoring.texts.amounts import Amount
 from casereplay.scoring.texts.numbers import DATE_OR_TIME, MEASURE, YEAR
 from casereplay.scoring.texts.tidy import blanked
@@ -47,13 +48,13 @@ class Id(NamedTuple):
     """What it may be instead: several ids side by side, or one id and a word."""
 
 
-def ids_in(text: str, amounts: Sequence[Amount], patterns: Sequence[re.Pattern[str]]) -> Iterator[Id]:
+def ids_in(text: str, amounts: Sequence[Amount], patterns: Sequence[StudyPattern]) -> Iterator[Id]:
     """Those of a tidied text. `patterns` are the study's own."""
     rest = blanked(text, [(amount.start, amount.end) for amount in amounts])
     endings = [Id(match[1], *match.span(1), is_ending=True) for match in _ENDING.finditer(rest)]
     yield from endings
     rest = blanked(rest, [(ending.start, ending.end) for ending in endings])
-    own = [Id(match[0], *match.span()) for pattern in patterns for match in pattern.finditer(text)]
+    own = [Id(match[0], *match.span()) for pattern in patterns for match in pattern.matches(text)]
     # A pattern such as \d{4} also matches inside an amount or an ending, which are checked as what they are.
     yield from (one for one in own if any(map(str.isalnum, rest[one.start : one.end])) or _letters(one.written))
     rest = DATE_OR_TIME.sub(lambda date: "\0" * len(date[0]), rest)

@@ -1,0 +1,143 @@
+"""Runs a study's Python rules in another process, which is ended if a rule takes too much time or memory."""
+
+import json
+import pickle
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from casereplay.model.base import Digest
+from casereplay.model.errors import InputError
+from casereplay.model.limits import MOST_OVERRUNS, Cap
+from casereplay.processes import WorkerProcess, how_it_ended
+from casereplay.usercode.host import Answer, Request, Source
+from casereplay.usercode.watchdog import Watch
+
+_MOST_CRASHES = 20
+"""Each crash costs a new interpreter, which would take hours over a large run."""
+
+
+class _ProcessEndedError(Exception):
+    """Its text is the rest of a sentence about the rule."""
+
+    def __init__(self, problem: str, limit: Cap | None = None) -> None:
+        super().__init__(problem)
+        self.limit = limit
+
+
+class PythonRules:
+    """One process serves every rule, so a rule's module is imported once. It is replaced whenever it has been lost."""
+
+    def __init__(self) -> None:
+        self._sources: dict[str, Source] = {}
+        self._process: _RuleProcess | None = None
+        self._losses: dict[str, list[_ProcessEndedError]] = {}
+        self._lock = threading.Lock()
+
+    def load(self, source: Source) -> Digest:
+        """Imports a function, and returns the digest of its code."""
+        try:
+            digest = self._running().load(source)
+        except _ProcessEndedError as ended:
+            problem = f"{source.place}: {source.path.name} will not import: it {ended}."
+            raise InputError(problem, "Run the file by itself to see why.") from None
+        self._sources[source.name] = source
+        return digest
+
+    def ask(self, request: Request) -> Answer:
+        with self._lock:
+            losses = self._losses.setdefault(request.rule, [])
+            overruns = [loss for loss in losses if loss.limit]
+            if len(overruns) >= MOST_OVERRUNS:
+                return Answer(problem=f"was not run, since on {len(overruns)} other tries it {overruns[-1]}")
+            if len(losses) >= _MOST_CRASHES:
+                return Answer(problem=f"was not run, since on {len(losses)} other tries it {losses[-1]}")
+            try:
+                return self._ask(request)
+            except _ProcessEndedError as ended:
+                losses.append(ended)
+                return Answer(problem=str(ended))
+
+    def close(self) -> None:
+        if self._process:
+            self._process.close()
+
+    def _ask(self, request: Request) -> Answer:
+        process = self._running()
+        was_used = process.has_judged
+        try:
+            self._restore(process, request.rule)
+            return process.ask(request)
+        except _ProcessEndedError as ended:
+            if was_used and ended.limit is Cap.RULE_MEMORY:
+                return self._ask(request)  # Earlier tries may have filled the memory, so a new process decides.
+            raise
+
+    def _running(self) -> "_RuleProcess":
+        if self._process is None or self._process.ending:
+            self._process = _RuleProcess()
+        return self._process
+
+    def _restore(self, process: "_RuleProcess", rule: str) -> None:
+        """Imports the rules again in a new process, in their first order, since one may prepare for the next."""
+        if rule in process.imported:
+            return
+        try:
+            for name, source in self._sources.items():
+                if name not in process.imported:
+                    process.load(source)
+        except InputError as error:
+            process.close()
+            raise _ProcessEndedError(f"could not be imported again: {str(error).splitlines()[0]}") from None
+
+
+class _RuleProcess:
+    def __init__(self) -> None:
+        self.imported: set[str] = set()
+        self.has_judged = False
+        self.ending: str | None = None
+        self._worker = WorkerProcess("usercode.host", str(Path.cwd()))
+        self._import_watch = Watch(self._worker.kill, Cap.IMPORT_TIME, Cap.RULE_MEMORY, self._worker.head.pid)
+        self._call_watch = Watch(self._worker.kill, Cap.RULE_TIME, Cap.RULE_MEMORY, self._worker.head.pid)
+
+    def load(self, source: Source) -> Digest:
+        answer = self._exchange(source, self._import_watch)
+        if answer.text is None:
+            raise InputError(str(answer.problem))
+        self.imported.add(source.name)
+        return answer.text
+
+    def ask(self, request: Request) -> Answer:
+        self.has_judged = True
+        answer = self._exchange(request, self._call_watch)
+        if answer.is_out_of_memory:
+            self.close()
+            raise _ProcessEndedError(f"ran out of memory: it {answer.problem}", Cap.RULE_MEMORY)
+        return answer
+
+    def close(self) -> None:
+        if self.ending is None:
+            self._worker.kill()
+            self.ending = how_it_ended(self._worker.clear_away())
+            for pipe in filter(None, [self._worker.head.stdin, self._worker.head.stdout]):
+                with suppress(OSError):
+                    pipe.close()
+
+    def _exchange(self, message: Source | Request, watch: Watch) -> Answer:
+        head = self._worker.head
+        assert head.stdin is not None
+        assert head.stdout is not None
+        line = b""
+        with watch:
+            with suppress(OSError):
+                head.stdin.write(pickle.dumps(message))
+                head.stdin.flush()
+                line = head.stdout.readline()
+            if not line.endswith(b"\n"):
+                head.wait()
+        if line.endswith(b"\n") and not watch.exceeded:
+            return Answer(*json.loads(line))
+        self.close()
+        if watch.exceeded:
+            raise _ProcessEndedError(watch.exceeded.overrun, watch.exceeded)
+        raise _ProcessEndedError(f"lost its process, which {self.ending}")

@@ -1,0 +1,115 @@
+"""Stops a query or a rule that has taken too much time or memory. One thread watches all that are running."""
+
+import math
+import os
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from casereplay.model.limits import Cap
+
+THREAD_NAME = "casereplay-watchdog"
+_PAUSE_SECONDS = 0.02
+
+
+def resident_bytes(pid: int) -> int:
+    """Returns the memory that a process holds, which is none once it has ended."""
+    import psutil  # slow to import, and quick work is never measured
+
+    try:
+        return psutil.Process(pid).memory_info().rss
+    except psutil.Error:
+        return 0
+
+
+class Watch:
+    """Watches the work in a `with` block. It can be used for one block after another."""
+
+    def __init__(self, stop: Callable[[], object], time_limit: Cap, memory_limit: Cap, pid: int | None = None) -> None:
+        """`stop` is called from another thread. `pid` is the process that does the work, by default this one."""
+        self.exceeded: Cap | None = None
+        """The limit that the latest block went past."""
+        self.counts_memory = True
+        self._stop = stop
+        self._pid = pid
+        self._time_limit = time_limit
+        self._seconds = time_limit.most
+        self._memory_limit = memory_limit
+        self._bytes = memory_limit.most
+        self._deadline = math.inf
+        self._was_seen = False
+        self._held_at_first: int | None = None
+
+    def __enter__(self) -> None:
+        self.exceeded = None
+        self._deadline = time.monotonic() + self._seconds
+        self._was_seen = False
+        self._held_at_first = None
+        _watchdog.add(self)
+
+    def __exit__(self, *_: object) -> None:
+        _watchdog.remove(self)
+
+    def check(self) -> None:
+        if time.monotonic() > self._deadline:
+            self.exceeded = self.exceeded or self._time_limit
+        elif self.counts_memory and self._memory_used() > self._bytes:
+            self.exceeded = self._memory_limit
+        if self.exceeded:
+            self._stop()
+
+    def _memory_used(self) -> int:
+        """Another process answers for all that it holds. This one answers for what it has gained during the block."""
+        if self._pid is not None:
+            return resident_bytes(self._pid)
+        if not self._was_seen:
+            self._was_seen = True
+            return 0
+        held = resident_bytes(os.getpid())
+        if self._held_at_first is None:
+            self._held_at_first = held
+        return held - self._held_at_first
+
+
+class _Watchdog:
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        """A fork needs this too, since it inherits no thread."""
+        self._watches: set[Watch] = set()
+        self._lock = threading.Lock()
+        self._is_running = False
+        self._has_work = threading.Event()
+
+    def add(self, watch: Watch) -> None:
+        with self._lock:
+            if not self._has_work.is_set():
+                self._has_work.set()
+            if not self._is_running:
+                threading.Thread(target=self._run, name=THREAD_NAME, daemon=True).start()
+                self._is_running = True
+            self._watches.add(watch)
+
+    def remove(self, watch: Watch) -> None:
+        """Once this has returned, the watch stops nothing, so later work is safe from it."""
+        with self._lock:
+            self._watches.discard(watch)
+
+    def _run(self) -> None:
+        try:
+            while self._has_work.wait():
+                time.sleep(_PAUSE_SECONDS)
+                with self._lock, suppress(MemoryError):  # Under `ulimit -v`, the work may have left none.
+                    if not self._watches:
+                        self._has_work.clear()
+                    for watch in self._watches:
+                        watch.check()
+        finally:
+            self._is_running = False
+
+
+_watchdog = _Watchdog()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_watchdog.reset)
