@@ -31,5 +31,6 @@ def find_in_prose(texts: Sequence[str], kinds: Collection[str]) -> list[list[tup
     require("Finding names, addresses and birth dates in free text")
     from casereplay.privacy.prose_analyzer import analyze
 
-    found = {text: analyze(text, wanted) for text in dict.fromkeys(texts)}
+    distinct = list(dict.fromkeys(texts))
+    found = dict(zip(distinct, analyze(distinct, wanted), strict=True))
     return [list(found[text]) for text in texts]

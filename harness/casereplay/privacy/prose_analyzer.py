@@ -1,63 +1,48 @@
-"""Sets up Presidio's analyzer with a recogniser for each kind of value."""
+"""Runs Presidio's analyzer over texts, and joins its results into whole values."""
 
+import os
 import re
-from collections.abc import Collection
-from functools import cache
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 
-from presidio_analyzer import (
-    AnalyzerEngine,
-    EntityRecognizer,
-    Pattern,
-    PatternRecognizer,
-    RecognizerRegistry,
-    RecognizerResult,
-)
-from presidio_analyzer.nlp_engine import NlpArtifacts, NoOpNlpEngine
+from presidio_analyzer import AnalyzerEngine, RecognizerRegistry, RecognizerResult
+from presidio_analyzer.nlp_engine import NoOpNlpEngine
+from threadpoolctl import threadpool_limits
 
 from casereplay.privacy import prose_patterns
 from casereplay.privacy.prose_model import chosen_tagger
+from casereplay.privacy.prose_recognizers import PLACES, BirthColumnRecognizer, CuePatternRecognizer, ModelRecognizer
+
+Span = tuple[str, int, int]
 
 _LANGUAGE = "en"
+_MOST_THREADS = 8
+_WITHIN_NAME = re.compile(r"[ '\u2019-]|(?<=\b\w)\. ?")
+_BEFORE_TOWN = re.compile(r",? |-| in ")
 
 
-class ModelRecognizer(EntityRecognizer):
-    """Finds what the language model tags."""
-
-    def __init__(self) -> None:
-        super().__init__(supported_entities=["names"])
-
-    def load(self) -> None:
-        """The model is loaded when a text first needs it."""
-
-    def analyze(
-        self, text: str, entities: list[str], nlp_artifacts: NlpArtifacts | None = None
-    ) -> list[RecognizerResult]:
-        words = [word for word in chosen_tagger().tag(text) if text[word.start : word.end].isalpha()]
-        return [RecognizerResult("names", word.start, word.end, word.person) for word in words if word.person > 0.4]
-
-
-def analyze(text: str, kinds: Collection[str]) -> list[tuple[str, int, int]]:
-    """Returns the kind, start and end of each value, with values that overlap joined into one."""
-    results = _engine().analyze(text, language=_LANGUAGE, entities=list(kinds))
-    results.sort(key=lambda result: (result.start, -result.end, result.entity_type))
-    spans: list[tuple[str, int, int]] = []
-    for result in results:
-        if spans:
-            kind, start, end = spans[-1]
-            is_next_word = kind == result.entity_type and text[end : result.start] in (" ", "-", "'")
-            if result.start < end or is_next_word:
-                spans[-1] = (kind, start, max(end, result.end))
-                continue
-        spans.append((result.entity_type, result.start, result.end))
-    return spans
+def analyze(texts: Sequence[str], kinds: Sequence[str]) -> list[list[Span]]:
+    """Returns the kind, start and end of each value in each text."""
+    entities = list(kinds)
+    if "addresses" in kinds:
+        entities.append(PLACES)
+    if entities != ["birth_dates"]:
+        # The model is loaded here so that the threads do not each load it.
+        chosen_tagger()
+    analyze_one = partial(_analyze_one, _engine(), entities)
+    # Each text has one thread, so the order of the arithmetic does not depend on the number of cores.
+    with threadpool_limits(1), ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+        return list(pool.map(analyze_one, texts))
 
 
 @cache
 def _engine() -> AnalyzerEngine:
     recognizers = [
         ModelRecognizer(),
-        _pattern_recognizer("addresses", prose_patterns.ADDRESSES),
-        _pattern_recognizer("birth_dates", prose_patterns.BIRTH_DATES),
+        CuePatternRecognizer("addresses", prose_patterns.ADDRESSES),
+        CuePatternRecognizer("birth_dates", prose_patterns.BIRTH_DATES),
+        BirthColumnRecognizer(),
     ]
     return AnalyzerEngine(
         registry=RecognizerRegistry(recognizers, supported_languages=[_LANGUAGE]),
@@ -65,10 +50,38 @@ def _engine() -> AnalyzerEngine:
     )
 
 
-def _pattern_recognizer(kind: str, patterns: dict[str, str]) -> PatternRecognizer:
-    return PatternRecognizer(
-        kind,
-        name=kind,
-        patterns=[Pattern(name, pattern, score=1.0) for name, pattern in patterns.items()],
-        global_regex_flags=re.VERBOSE | re.MULTILINE,
-    )
+def _analyze_one(engine: AnalyzerEngine, entities: list[str], text: str) -> list[Span]:
+    results = engine.analyze(text, language=_LANGUAGE, entities=entities)
+    results.extend(_repeated_birth_dates(text, results))
+    results.sort(key=lambda result: (result.start, -result.end, result.entity_type))
+    spans: list[Span] = []
+    for result in results:
+        if result.entity_type not in entities:
+            continue
+        if spans and _continues(text, spans[-1], result):
+            kind, start, end = spans.pop()
+            spans.append((kind, start, max(end, result.end)))
+        elif result.entity_type != PLACES:
+            spans.append((result.entity_type, result.start, result.end))
+    return spans
+
+
+def _repeated_birth_dates(text: str, results: list[RecognizerResult]) -> list[RecognizerResult]:
+    """Finds a birth date again where it is repeated without its cue. A year alone is too common for that."""
+    dates = {text[result.start : result.end] for result in results if result.entity_type == "birth_dates"}
+    if not dates:
+        return []
+    mentions = [mention for mention in prose_patterns.DATE.finditer(text) if mention[0] in dates]
+    return [RecognizerResult("birth_dates", *mention.span(), 1.0) for mention in mentions]
+
+
+def _continues(text: str, span: Span, result: RecognizerResult) -> bool:
+    """Says whether a result overlaps the value before it, or is that value's next word."""
+    kind, _, end = span
+    if result.start < end:
+        return True
+    if kind == result.entity_type == "names":
+        return bool(_WITHIN_NAME.fullmatch(text, end, result.start))
+    if kind == "addresses" and result.entity_type == PLACES:
+        return bool(_BEFORE_TOWN.fullmatch(text, end, result.start))
+    return False

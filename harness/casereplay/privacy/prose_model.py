@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
@@ -26,8 +26,9 @@ _HOW_TO_CHOOSE = (
     f"Set {MODEL_VARIABLE} to the name or the folder of a BERT model that tags PER and LOC, such as a copy of "
     f"{DEFAULT_MODEL.partition('@')[0]}. It needs the files {', '.join(_FILES)}."
 )
-# A word is a run of letters and digits with their accents. Any other visible character is a word of its own.
-_WORD = re.compile(r"(?:[^\W_]|[\u0300-\u036f])+|\S")
+# A word is a run of letters and digits with their accents. Any other visible character is a word of its own, and so is
+# a line break after a word, since the model would otherwise read the lines of a form as one phrase.
+_WORD = re.compile(r"(?:[^\W_]|[\u0300-\u036f])+|(?<=\w)[ \r]{0,4}\n|\S")
 _MOST_PIECES_OF_A_WORD = 12
 _WINDOW = 160
 """The most word pieces that the model tags at once."""
@@ -41,6 +42,7 @@ Matrix = NDArray[np.float32]
 class TaggedWord:
     """A word's place in its text, and the probability of each thing that it may name."""
 
+    text: str
     start: int
     end: int
     person: float
@@ -75,7 +77,7 @@ class WordTagger:
     def tag(self, text: str) -> list[TaggedWord]:
         """Tags each word of a text of any length."""
         words = list(_WORD.finditer(text))
-        pieces = [self._split(word[0]) for word in words]
+        pieces = [self._split(word[0].strip() or ",") for word in words]
         tagged = []
         for window in _windows(pieces):
             ids = [self._vocabulary["[CLS]"]]
@@ -87,8 +89,8 @@ class WordTagger:
             probabilities = self._classify(ids) @ self._label_groups
             for index in window:
                 person, place, organisation = probabilities[first_piece[index]].tolist()
-                start, end = words[index].span()
-                tagged.append(TaggedWord(start, end, person, place, organisation, len(pieces[index]) == 1))
+                word = words[index]
+                tagged.append(TaggedWord(word[0], *word.span(), person, place, organisation, len(pieces[index]) == 1))
         return tagged
 
     def _split(self, word: str) -> list[int]:
@@ -157,10 +159,10 @@ def _load(model: str) -> WordTagger:
 
 
 def _download(model: str) -> Path:
-    """Fetches `name` or `name@revision` into the hub's cache."""
+    """Fetches `name` or `name@revision` into the hub's cache. A cached revision needs no network."""
     name, _, revision = model.partition("@")
     try:
-        return Path(snapshot_download(name, revision=revision or None, allow_patterns=_FILES))
+        paths = [hf_hub_download(name, file, revision=revision or None) for file in _FILES]
     except Exception as error:
         # The hub's client raises the errors of its HTTP library too, and they have no common base.
         raise InputError(
@@ -168,6 +170,7 @@ def _download(model: str) -> Path:
             f"model hub ({type(error).__name__}).",
             _HOW_TO_CHOOSE,
         ) from error
+    return Path(paths[0]).parent
 
 
 def _windows(pieces: list[list[int]]) -> Iterator[range]:
