@@ -12,8 +12,8 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/pytest -n auto -m "not slow"
 
-# Needs Chromium, LibreOffice Calc, PostgreSQL and a Docker engine, and builds and installs a wheel.
-test-slow: $(READY) images
+# Needs Chromium, LibreOffice Calc, PostgreSQL and a Docker engine, builds and installs a wheel, and fetches a 440 MB model.
+test-slow: .venv/.privacy images
 	$(BIN)/pytest -n auto --dist loadgroup -m slow
 
 test-all: test test-slow
@@ -40,6 +40,7 @@ bench-%: $(READY)
 	$(BIN)/python -m tests.bench.$* $(ARGS)
 
 bench-trials bench-bundles: images
+bench-prose: .venv/.privacy
 
 # Outside CI. Needs llama-server or micromamba, and keeps about 2 GB in .small_model_cache.
 small-model: $(READY)
@@ -49,4 +50,9 @@ $(READY): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "casereplay needs Python 3.11 or later: try make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --editable ".[all,dev]"
+	touch $@
+
+# The extra `privacy` is large, and only slow tests use it.
+.venv/.privacy: $(READY)
+	$(BIN)/python -m pip install --quiet --editable ".[privacy]"
 	touch $@

@@ -12,7 +12,7 @@ LIKELY = 0.5
 _POSSIBLE = 0.1
 _LONGEST_NAME = 4
 _JOINERS = ("-", "'", "\u2019")
-_FORM_WORDS = frozenset({"acct", "attn", "cc", "cheers", "dear", "dob", "fyi", "pls", "re", "ref", "ssn", "tel"})
+_FORM_WORDS = frozenset({"acct", "ask", "attn", "cc", "cheers", "dear", "dob", "fyi", "pls", "re", "ref", "ssn", "tel"})
 """The model takes these for names, since it learned from news and not from letters."""
 _DISEASE = re.compile(r"(?i)(?:['\u2019]s?)? (?:disease|syndrome|lymphoma|palsy)\b")
 
