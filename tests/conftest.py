@@ -12,6 +12,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 os.environ.pop("CASEREPLAY_STORE", None)
+os.environ["CASEREPLAY_DETECTOR"] = "patterns"  # The language model takes seconds to load.
 # A suite started with `&` or nohup ignores these, and so would the commands that tests send them to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)

@@ -118,7 +118,7 @@ def test_an_exposure_that_cannot_work_is_refused(shop, changes, said):
 @pytest.fixture
 def protected(shop):
     dropped = ["people.surname", "people.born", "people.sex", "people.ethnic_group_name"]
-    return shop.set({"protect": {"pseudonymise": ["people.who"], "drop": dropped, "in_text": ["names", "emails"]}})
+    return shop.set({"protect": {"pseudonymise": ["people.who"], "drop": dropped, "in_text": ["emails"]}})
 
 
 def test_an_attribute_reads_a_category_that_is_dropped_from_scenes(protected):

@@ -37,5 +37,5 @@ def people(tmp_path, monkeypatch):
 @pytest.fixture
 def protected(people):
     columns = ["people.account", "people.name", "people.email", "people.card"]
-    kinds = ["emails", "phones", "cards", "accounts", "names"]
+    kinds = ["emails", "phones", "cards", "accounts"]
     return people.set({"protect": {"pseudonymise": columns, "drop": ["people.born"], "in_text": kinds}})

@@ -111,8 +111,6 @@ def test_the_audit_counts_what_is_left_and_quotes_none_of_it(people):
 
 def test_the_audit_takes_no_stand_in_for_personal_data(protected):
     assert casereplay.audit(protected.study).personal_data == ()
-    left = casereplay.audit(protected.set({"protect.in_text": ["emails", "cards", "accounts", "phones"]}).study)
-    assert {one.kind for one in left.personal_data} == {"names"}
 
 
 def test_an_injection_may_look_for_the_account_that_it_plants(protected):

@@ -6,19 +6,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from stdnum import iban, luhn
 
-from casereplay.privacy.known import Identifiers, Names, names_in
+from casereplay.privacy.detector import Detector
+from casereplay.privacy.people import People, Value
 from casereplay.privacy.scrubber import Scrubber
 from casereplay.privacy.standins import StandIns
 
 of = StandIns(b"key", {"LN"}).of
+NAMES = [Value("names", name) for name in ("Dr Bill O'Hara", "José Green", "山田太郎")]
 SCRUBBER = Scrubber(
     stand_ins=StandIns(b"key", {"LN"}),
-    identifiers=Identifiers(["0042", "LN-77123", "10050", "7"]),
-    names=Names(
-        [n for v in ("Dr Bill O'Hara", "José Green", "山田太郎") for n in names_in(v, headed_as_name=True)], ["green"]
-    ),
-    kinds=["emails", "phones", "cards", "accounts", "names"],
-    regions=["GB"],
+    people=People([*NAMES, *(Value("ids", one) for one in ("0042", "LN-77123", "10050", "7"))], spared=["green"]),
+    detector=Detector(["emails", "phones", "cards", "accounts"], ["GB"]),
     spared={"R-0042", "55554444"},
 )
 
@@ -68,7 +66,7 @@ def test_check_digits_hold_where_they_held():
     ],
 )
 def test_it_is_replaced_in_a_sentence(value):
-    assert SCRUBBER.scrub(f"About {value}, thanks.") == f"About {of(value)}, thanks."
+    assert SCRUBBER.scrub(f"About {value}, thanks.", NAMES) == f"About {of(value)}, thanks."
 
 
 @pytest.mark.parametrize(
@@ -92,4 +90,4 @@ def test_it_is_replaced_in_a_sentence(value):
     ],
 )
 def test_the_facts_of_a_case_are_left_alone(text):
-    assert SCRUBBER.scrub(f"About {text}, thanks.") == f"About {text}, thanks."
+    assert SCRUBBER.scrub(f"About {text}, thanks.", NAMES) == f"About {text}, thanks."

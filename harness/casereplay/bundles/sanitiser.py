@@ -1,6 +1,5 @@
 """Redacts a whole bundle by type. A value that is found in one place is replaced in all, so that they still agree."""
 
-import json
 import re
 import secrets
 from collections import Counter
@@ -17,10 +16,14 @@ from casereplay.bundles.sweeping import Sweeper, in_words, is_source
 from casereplay.model.base import Json, compact
 from casereplay.model.errors import InputError
 from casereplay.privacy import patterns
-from casereplay.privacy.finding import Finder
-from casereplay.privacy.replacing import Replacer
+from casereplay.privacy.detector import Method
+from casereplay.privacy.finder import Finder
+from casereplay.privacy.kinds import BY_FORM
+from casereplay.privacy.replacer import Replacer
+from casereplay.privacy.walk import changed_json
 
 VERSION = "1"
+PRESIDIO_VERSION = f"{VERSION}+presidio"
 _RECORDS = re.compile(r".*\.(csv|tsv|jsonl?|ndjson|xml|eml|log|txt|md|ya?ml|sql)", re.IGNORECASE)
 _PACKAGING = re.compile(
     r"(.*/)?\..*|(.*/)?(package.*|composer|tsconfig.*|requirements.*|constraints.*|readme|changelog|license|.*compose|.*-lock|mkdocs)\.\w+",
@@ -40,6 +43,7 @@ class Sanitiser:
     regions: Sequence[str] = ()
     values: Collection[str] = ()
     """More to replace, which the user names."""
+    method: Method = "patterns"
 
     def __call__(self, bundle: Bundle) -> Bundle:
         """Whether the failure survives is not known yet."""
@@ -62,7 +66,10 @@ class Sanitiser:
                 "REDACTION_DAMAGE", "A value to be redacted is also one of the study's own names."
             ) from None
         counts = dict(sorted((sweeper.counts + kinds).items()))
-        return bundle.edited({"sanitiser.counts": counts, "sanitiser.unread": sorted(unread)})
+        version = PRESIDIO_VERSION if self.method == "presidio" else VERSION
+        return bundle.edited(
+            {"sanitiser.version": version, "sanitiser.counts": counts, "sanitiser.unread": sorted(unread)}
+        )
 
     def _without_personal(self, bundle: Bundle) -> tuple[Bundle, Counter[str]]:
         data: list[Json] = []
@@ -88,7 +95,7 @@ class Sanitiser:
             return content
 
         with_files(with_settings(with_data(bundle, note), note_words), note_file)
-        finder = Finder(self.regions)
+        finder = Finder(self.regions, method=self.method)
         for value in data:
             finder.read(value)
         kinds: dict[str, str] = {value: kind for found in finder.found().values() for value, kind in found.items()}
@@ -112,11 +119,11 @@ class Sanitiser:
             text = in_words(read[0], replacer.text) if is_source(path) else replacer.text(read[0])
             return text.encode(read[1], "surrogateescape")
 
-        bundle = with_data(bundle, lambda value: _replaced(value, replacer))
+        bundle = with_data(bundle, lambda value: changed_json(value, replacer.text))
         return with_files(with_settings(bundle, replacer.text), cache(replaced)), Counter(kinds.values())
 
     def _by_form(self, text: str) -> Iterator[tuple[str, str]]:
-        for kind in ("emails", "cards", "accounts", "phones") if re.search(patterns.MAY_HOLD_ONE, text) else ():
+        for kind in BY_FORM if re.search(patterns.MAY_HOLD_ONE, text) else ():
             for start, end in patterns.find(kind, text, self.regions):
                 # A size, a time or part of a digest is a bare number too.
                 is_alone = not re.search(r"[\w=/.]", text[max(start - 1, 0) : start] + text[end : end + 1].strip("."))
@@ -128,16 +135,6 @@ class Sanitiser:
 
 def _unredactable(path: str, what: str) -> InputError:
     return InputError(f"{path} holds {what}, and is binary, so it cannot be redacted.", "Leave it out with --omit.")
-
-
-def _replaced(value: Json, replacer: Replacer, key: str = "") -> Json:
-    if isinstance(value, dict):
-        return {replacer.text(name): _replaced(item, replacer, name) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_replaced(item, replacer, key) for item in value]
-    if type(value) is int:
-        return json.loads(replacer.text(str(value), key))
-    return replacer.text(value, key) if isinstance(value, str) else value
 
 
 def _text(data: bytes) -> tuple[str, str] | None:

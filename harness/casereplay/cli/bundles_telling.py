@@ -62,6 +62,7 @@ def tell_contents(held: "Listing") -> None:
         "Variables": listed(held.environment),
         "Runs on": listed(filter(None, [held.image, held.python, *map(" ".join, held.needs.items())])),
         "Redacted": ", ".join(f"{kind} {n:,}" for kind, n in sanitiser.counts.items()) or "nothing was found",
+        "Searched with": "Presidio and patterns" if sanitiser.version.endswith("+presidio") else "patterns alone",
         "Binary, so not fully searched": listed(sanitiser.unread),
         "Minimised from": parent
         and f"{parent.digest}, with {'the same' if parent.same_fingerprint else 'another'} fingerprint",

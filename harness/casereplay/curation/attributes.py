@@ -51,12 +51,12 @@ def _read(given: str, place: Place, past: Past) -> tuple[list[str], set[Where]]:
     with sql_at(place, given):
         query = CaseQuery(f"select distinct * from ({one_query(given)})", past, scope)
         results = query.results()
-    values = [_only_value(rows, case, place) for case, rows in zip(cases.rows["id"], results, strict=True)]
+    values = [_only_value(rows, case, place, past) for case, rows in zip(cases.rows["id"], results, strict=True)]
     owners = {table: CASE if table == REQUEST else table for table in query.reads}
     return values, {(owners[table], fold(column)) for table, columns in query.reads.items() for column in columns}
 
 
-def _only_value(rows: list[Row], case: str, place: Place) -> str:
+def _only_value(rows: list[Row], case: str, place: Place, past: Past) -> str:
     if rows and len(rows[0]) > 1:
         raise place.error(
             f"this query gives {len(rows[0])} columns: {listed(rows[0])}.",
@@ -64,8 +64,9 @@ def _only_value(rows: list[Row], case: str, place: Place) -> str:
         )
     values = {plain(value).strip() for row in rows for value in row.values()} - {""}
     if len(values) > 1:
+        shown = "" if past.shield else f": {listed(map(quoted, sorted(values)), most=3)}"
         raise place.error(
-            f"this query gives several values for case {quoted(case)}: {listed(map(quoted, sorted(values)), most=3)}.",
+            f"this query gives several values for case {quoted(case)}{shown}.",
             "Link the table to the case, or narrow the query with `where`, or with `order by` and `limit 1`.",
         )
     return values.pop() if values else ""

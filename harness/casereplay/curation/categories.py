@@ -1,6 +1,5 @@
 """Keeps an attribute from storing what `protect` hides. It may hold categories, but no name or id."""
 
-import re
 from collections.abc import Collection
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING
 from casereplay.curation.customers import heading_rank
 from casereplay.model.errors import Place
 from casereplay.model.words import plain
+from casereplay.privacy.headings import plain_kind
 from casereplay.records.protected import Where, spelled
 from casereplay.records.source import Role, Source
 from casereplay.study.load import fold
@@ -17,18 +17,13 @@ if TYPE_CHECKING:
 
 MOST_CATEGORIES = 100
 _FEWEST_CUSTOMERS = 10
-_PERSONAL_HEADING = re.compile(
-    r"""(^|first|last|middle|given|family|full|maiden|sur|fore|nick|user|holder|owner|payee|contact)[\W_]?name$
-    | (mail|phone|mobile|address|street|passport)[\W_]?(no|number|line)?[\W_]?\d?$""",
-    re.VERBOSE,
-)
-"""Matches the heading, in lower case, of a person's name or contact detail."""
 _FIX = "An attribute is stored as it is, so it must be a category, such as a sex or an age band."
 
 
 def check_categories(values: Collection[str], reads: Collection[Where], shield: "Shield", place: Place) -> None:
     """Raises an error if an attribute's distinct values could tell who someone is. It quotes none of them."""
-    from casereplay.privacy.known import Identifiers, Names, names_in  # Their libraries are slow to import.
+    from casereplay.privacy.known import matches, names_in, tokens_of  # Their libraries are slow to import.
+    from casereplay.privacy.people import People, Value
 
     if len(values) > MOST_CATEGORIES:
         problem = f"this attribute has {len(values):,} different values, and `protect` allows {MOST_CATEGORIES}."
@@ -41,20 +36,17 @@ def check_categories(values: Collection[str], reads: Collection[Where], shield: 
     unexplained = set(values).difference(*(_texts(where, shield) for where in harmless))
     for where in sorted(parts.intersection(identifying)):
         is_name = _is_personal(where[1])
-        names = Names((word for text in identifying[where] for word in names_in(text, headed_as_name=is_name)), ())
+        words = (word for text in identifying[where] for word in names_in(text, headed_as_name=is_name))
+        names = sorted({" ".join(tokens_of(word)) for word in words})
         is_copied = not set(map(fold, identifying[where])).isdisjoint(map(fold, unexplained))
-        if is_copied or any(any(names.find(value)) for value in unexplained):
+        if is_copied or any(any(matches(value, names, " ")) for value in unexplained):
             column = spelled(where, shield.sources)
             raise place.error(f"this attribute gives the values of {column}, which `protect` hides.", _FIX)
 
     # A lone word is not looked for here, since White is an ethnic group as well as a surname.
     texts = [text for own in identifying.values() for text in own]
-    scrubber = replace(
-        shield.scrubber,
-        identifiers=Identifiers(texts),
-        names=Names((text for text in texts if " " in text), ()),
-        kinds={*shield.scrubber.kinds, "names"},
-    )
+    whole_values = People(Value("named values", text) for text in texts)
+    scrubber = replace(shield.quick_scrubber, people=whole_values)
     if any(scrubber.spans(value) for value in values):
         raise place.error("this attribute holds a name, an id or a contact detail that `protect` hides.", _FIX)
 
@@ -84,7 +76,7 @@ def _identifies(where: Where, shield: "Shield") -> bool:
 
 
 def _is_personal(heading: str) -> bool:
-    return bool(_PERSONAL_HEADING.search(heading)) or heading_rank(heading) is not None
+    return heading == "name" or plain_kind(heading) is not None or heading_rank(heading) is not None
 
 
 def _people_in(source: Source) -> int:

@@ -35,7 +35,7 @@ _PROTECTION = """
 # No case goes to a model or a service off this machine until the review of this use of the records is noted here.
 # data_protection: {reviewed_by: WHO, on: YYYY-MM-DD, reference: TEXT, keep_until: YYYY-MM-DD}
 # If they are of no real person, write `data_protection: invented`. `casereplay audit` finds what to protect:
-# protect: {pseudonymise: [TABLE.COLUMN], drop: [TABLE.COLUMN], in_text: [emails, phones, cards, accounts, names]}
+# protect: {pseudonymise: [TABLE.COLUMN], drop: [TABLE.COLUMN], in_text: [emails, phones, cards, accounts, ids]}
 """
 
 

@@ -1,23 +1,28 @@
 """Every place in a recording where a personal value may be."""
 
-from collections.abc import Callable, Collection, Sequence
-from typing import TypeAlias, TypeVar
+from collections.abc import Collection, Sequence
+from typing import TypeVar
 
-from casereplay.model.base import Frozen, Json, strings_in
+from casereplay.model.base import Frozen, strings_in
 from casereplay.model.recording import Recording
-from casereplay.privacy.finding import Finder
-from casereplay.privacy.replacing import Replacer
+from casereplay.privacy.detector import Method
+from casereplay.privacy.finder import Finder
+from casereplay.privacy.replacer import Replacer
+from casereplay.privacy.walk import Change, changed_json
 
-_Change: TypeAlias = Callable[[str, str], str]
-"""From a text, and the key that it stands under, to a text."""
 _Model = TypeVar("_Model", bound=Frozen)
 
 
 def personal_values(
-    recording: Recording, *, regions: Sequence[str], fields: Collection[str] = (), texts: Collection[str] = ()
+    recording: Recording,
+    *,
+    regions: Sequence[str],
+    fields: Collection[str] = (),
+    texts: Collection[str] = (),
+    method: Method = "patterns",
 ) -> dict[str, set[str]]:
     """By their key or column, or else by their kind. `fields` and `texts` are more keys and values to take."""
-    finder = Finder(regions, fields)
+    finder = Finder(regions, fields, method)
     finder.read([recording.session, recording.settings, [tool.description for tool in recording.tools]])
     finder.read(list(strings_in([tool.parameters for tool in recording.tools])))  # their keys name no values
     for message in recording.messages:
@@ -32,21 +37,29 @@ def personal_values(
 
 def redacted(recording: Recording, values: Collection[str], key: bytes) -> Recording:
     """With a stand-in for each of the values, wherever it is. Names of tools, tables and columns stay."""
+    texts = texts_of(recording)
+    # What would not have been found was named by the user, who knows better than a guess that it is an amount.
+    insisted = set(values).difference(*personal_values(recording, regions=()).values())
+    return changed_recording(recording, Replacer(values, texts, key, insisted).text)
+
+
+def texts_of(recording: Recording) -> list[str]:
+    """Returns every text and number of a recording that could be personal."""
     texts: list[str] = []
 
-    def noted(text: str, _: str) -> str:
+    def noted(text: str, _key: str) -> str:
         texts.append(text)
         return text
 
-    _changed(recording, noted)
-    # What would not have been found was named by the user, who knows better than a guess that it is an amount.
-    insisted = set(values).difference(*personal_values(recording, regions=()).values())
-    return _changed(recording, Replacer(values, texts, key, insisted).text)
+    changed_recording(recording, noted)
+    return texts
 
 
-def _changed(recording: Recording, change: _Change) -> Recording:
+def changed_recording(recording: Recording, change: Change) -> Recording:
+    """Returns the recording with `change` applied to everything in it that could be personal."""
+
     def within(model: _Model, *names: str, **others: object) -> _Model:
-        return model.model_copy(update={name: _json(getattr(model, name), change) for name in names} | others)
+        return model.model_copy(update={name: changed_json(getattr(model, name), change) for name in names} | others)
 
     messages = tuple(
         within(
@@ -58,20 +71,8 @@ def _changed(recording: Recording, change: _Change) -> Recording:
         for message in recording.messages
     )
     tables = {
-        name: within(table, rows=tuple({c: _json(v, change, c) for c, v in row.items()} for row in table.rows))
+        name: within(table, rows=tuple({c: changed_json(v, change, c) for c, v in row.items()} for row in table.rows))
         for name, table in recording.tables.items()
     }
     tools = tuple(within(tool, "description", "parameters") for tool in recording.tools)
     return within(recording, "session", "settings", messages=messages, tables=tables, tools=tools)
-
-
-def _json(value: Json, change: _Change, key: str = "") -> Json:
-    if isinstance(value, dict):
-        return {change(name, ""): _json(item, change, name) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_json(item, change, key) for item in value]
-    if isinstance(value, str):
-        return change(value, key)
-    if isinstance(value, int | float) and not isinstance(value, bool) and "e" not in (text := str(value)):
-        return type(value)(change(text.removesuffix(".0"), key))
-    return value

@@ -4,6 +4,7 @@ import polars as pl
 
 from casereplay.model.base import Frozen, Row, Scalar
 from casereplay.records.past import Past
+from casereplay.records.source import Source
 from casereplay.records.spans import NEVER
 from casereplay.records.stamps import MICROSECOND
 from casereplay.records.values import rows_of
@@ -49,31 +50,34 @@ def explain_table(past: Past, name: str, case: int) -> tuple[list[Row], TableExp
         left = left.filter(pl.col("outranked") > arrival).unique("record", keep="first", maintain_order=True)
     left = left.with_columns(why=_why(table, arrival, [condition.key for condition in timeline.conditions]))
     nearest = left.sort((pl.col("start") // 2 - arrival // 2).abs(), "row").head(_MOST_ROWS).sort("start", "row")
-    written = source.typed(timeline.shown)  # a document stays a path: one that no scene has may not exist
-
-    def as_written(row: int) -> Row:
-        return {column: values.values[row] for column, values in written.items()}
-
     latest = rows.filter(outranked=NEVER).select("record", today="row")
     pairs = (
         pieces.select("row")
         .join(rows, on="row", maintain_order="left")
         .join(latest, on="record", maintain_order="left")
     )
+    wanted = pl.concat([one.cast(pl.UInt32) for one in (nearest["row"], pairs["row"], pairs["today"])]).drop_nulls()
+    written = _as_written(source, timeline.shown, wanted.unique())
     differences = [
         Difference(origin=source.raw.row(today), column=column, then=then, today=now)
         for shown, (row, today) in zip(scene, pairs.select("row", "today").rows(), strict=True)
-        for column, now in as_written(today).items()
-        if (then := as_written(row)[column] if column in table.files else shown[column]) != now
+        for column, now in written[today].items()
+        if (then := written[row][column] if column in table.files else shown[column]) != now
     ]
     return scene, TableExplanation(
         hidden_columns=tuple(column for column in source.names if column not in timeline.shown),
         left_out=tuple(
-            LeftOut(origin=source.raw.row(r), why=why, row=as_written(r)) for r, why in nearest["row", "why"].rows()
+            LeftOut(origin=source.raw.row(r), why=why, row=written[r]) for r, why in nearest["row", "why"].rows()
         ),
         reasons=dict(left.group_by("why").len().sort("why").rows()),
         today=tuple(differences[: _MOST_ROWS * 5]),
     )
+
+
+def _as_written(source: Source, names: list[str], rows: pl.Series) -> dict[int, Row]:
+    """Returns these rows, protected. A document stays a path, since one that no scene has may not exist."""
+    columns = {name: source.protect(name, source[name].at(rows), rows).values for name in names}
+    return {row: {name: values[n] for name, values in columns.items()} for n, row in enumerate(rows)}
 
 
 def _linked(rows: pl.DataFrame, views: Views, table: Table, case: int) -> pl.DataFrame:

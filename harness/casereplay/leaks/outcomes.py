@@ -9,7 +9,9 @@ from casereplay.leaks.surfaces import Surface, folded, known_at
 from casereplay.model.errors import InputError
 from casereplay.model.leaks import Leak
 from casereplay.model.words import count, quoted
+from casereplay.records.values import Typed
 from casereplay.study.cases import Cases
+from casereplay.study.links import CASE
 from casereplay.study.load import fold, written_later
 from casereplay.study.tables import Table
 
@@ -111,7 +113,9 @@ def revealed(surface: Surface) -> Iterator[Leak]:
         surface.past.study.settings.cases.outcome.reveals, closed.rows["decided"]
     ).items():
         # As a copy in the scene would read. Dropping the note's own column must not hide that copy.
-        cells = shield.as_free_text(real) if shield else real
+        cells = real
+        if shield and real.type == "text":
+            cells = Typed("text", shield.in_texts(CASE, real.values, closed.rows["decided"]))
         notes = folded(cells.values).to_frame("note").with_row_index("case").drop_nulls()
         notes = notes.filter(pl.len().over("note") < _STOCK_FROM, pl.col("note").str.len_chars() >= _SHORTEST_TEXT)
         notes = notes.with_columns(shared=pl.len().over("note") > 1)

@@ -1,6 +1,5 @@
 """Personal data that scenes and answer keys hold unprotected. It is counted, and never quoted."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -8,7 +7,8 @@ import polars as pl
 
 from casereplay.model.base import Frozen
 from casereplay.model.words import yaml_text
-from casereplay.privacy.kinds import Kind
+from casereplay.privacy.headings import is_own_number, kind_of, plain_kind, words_of
+from casereplay.privacy.kinds import BY_FORM, Kind
 from casereplay.privacy.patterns import MAY_HOLD_ONE, Span, find
 from casereplay.records.past import Past
 from casereplay.records.values import Typed
@@ -16,19 +16,20 @@ from casereplay.study.links import CASE
 from casereplay.study.load import fold
 from casereplay.study.phone_regions import phone_regions
 
-_KINDS: tuple[Kind, ...] = ("emails", "cards", "phones", "accounts")
-"""The most exact first, since a number may fit several."""
-_HEADINGS = {
-    "names": r"((first|last|middle|given|family|full|maiden|customer|client|holder|owner|payee|contact) ?|sur|fore)name"
-    r"|^name$",
-    "addresses": r"\b(address|street|post ?code|zip)\b",
-    "birth dates": r"\b(dob|birth\w*|born)\b",
-    "identity numbers": r"\b(ssn|nino|passport|national (id|insurance))\b",
+_BY_HEADING: dict[Kind | None, str] = {
+    "names": "names",
+    "addresses": "addresses",
+    "birth dates": "birth dates",
+    "ids": "identity numbers",
 }
+"""The kinds that a heading alone gives away, as the audit calls them."""
+_IN_TEXT = {"birth dates": "birth_dates", "identity numbers": "ids"}
 _MOST_SEARCHED = 5000
 
 
 class PersonalData(Frozen):
+    """A kind of personal data that one column holds unprotected."""
+
     where: str
     kind: str
     values: int
@@ -37,37 +38,51 @@ class PersonalData(Frozen):
 
 
 def personal_data(past: Past) -> Iterator[PersonalData]:
-    regions, shield = phone_regions(past.study), past.shield
+    """Yields what each stored column still holds after `protect`, with the line that would protect it."""
     for owner, label, name, column in _held(past):
-        if shield and (owner, fold(name)) in shield.columns:
+        if past.shield and (owner, fold(name)) in past.shield.columns:
             continue
-        where, texts = f"{label}.{name}", column.values.cast(pl.String).drop_nulls().unique(maintain_order=True)
-        is_text = column.type == "text"
-        found, whole = Counter[str](), Counter[str]()
-        candidates = (
-            texts.filter(texts.str.contains(MAY_HOLD_ONE)) if is_text or column.type == "integer" else texts[:0]
-        )
-        is_id = owner == CASE and fold(name) == fold(past.study.settings.cases.id)
-        for text in candidates.head(_MOST_SEARCHED):
-            covered = shield.scrubber.spans(text) if shield and is_text else []
-            kinds = dict(_uncovered(text, covered, regions))
-            found.update(list(kinds))
-            whole.update(kind for kind, (start, end) in kinds.items() if text[start:end] == text.strip())
-        if shield and is_text and "names" not in shield.scrubber.kinds and not shield.is_derived((owner, fold(name))):
-            found["names"] = sum(any(shield.scrubber.names.find(text)) for text in texts.head(_MOST_SEARCHED))
-        heading = re.sub(r"[\W_]+", " ", re.sub("(?<=[a-z])(?=[A-Z])", " ", name)).lower()
-        for kind, pattern in _HEADINGS.items():
-            if re.search(pattern, heading) and not whole and column.type != "boolean":
-                found[kind] = whole[kind] = sum(not shield or shield.scrub(text) == text for text in texts)
-        for kind, values in (+found).items():
-            how = "pseudonymise" if is_text or column.type == "integer" else "drop"
-            line = f"{how}: [{yaml_text(where)}]" if whole[kind] == values and owner else f"in_text: [{kind}]"
-            mend = "Export the cases under another id." if is_id else f"Add `{line}` under `protect`."
+        where = f"{label}.{name}"
+        is_case_id = owner == CASE and fold(name) == fold(past.study.settings.cases.id)
+        found, whole = _counts(past, label, name, column)
+        for kind, values in found.items():
+            line = f"in_text: [{_IN_TEXT.get(kind, kind)}]"
+            if owner and whole[kind] == values:
+                how = "pseudonymise" if column.type in ("text", "integer") else "drop"
+                line = f"{how}: [{yaml_text(where)}]"
+            mend = "Export the cases under another id." if is_case_id else f"Add `{line}` under `protect`."
             yield PersonalData(where=where, kind=kind, values=values, mend=mend)
 
 
+def _counts(past: Past, table: str, name: str, column: Typed) -> tuple[Counter[str], Counter[str]]:
+    """Returns how many distinct values hold each kind, and how many of those hold nothing else."""
+    found = Counter[str]()
+    whole = Counter[str]()
+    texts = column.values.cast(pl.String).drop_nulls().unique(maintain_order=True)
+    if texts.is_empty() or column.type == "boolean":
+        return found, whole
+    scrubber = past.shield.quick_scrubber if past.shield and column.type == "text" else None
+    regions = phone_regions(past.study)
+    headed = kind_of((table, name), texts[0])
+    if headed == "addresses" and not plain_kind(name):  # A town alone tells of nobody.
+        headed = None
+    # The number of an order or a claim is as long as an account's.
+    is_reference = headed in (None, "ids") and words_of(name)[-1:] in (("id",), ("ref",), ("reference",))
+    if column.type in ("text", "integer"):
+        for text in texts.filter(texts.str.contains(MAY_HOLD_ONE)).head(_MOST_SEARCHED):
+            covered = scrubber.spans(text) if scrubber else []
+            for kind, (start, end) in dict(_uncovered(text, covered, regions)).items():
+                if not (is_reference and kind in ("accounts", "phones") and text[start:end].isdigit()):
+                    found[kind] += 1
+                    whole[kind] += text[start:end] == text.strip()
+    if headed in _BY_HEADING and not whole.total() and not is_own_number(name):
+        label = _BY_HEADING[headed]
+        found[label] = whole[label] = sum(not scrubber or scrubber.scrub(text) == text for text in texts)
+    return +found, whole
+
+
 def _uncovered(text: str, covered: list[Span], regions: Sequence[str]) -> Iterator[tuple[Kind, Span]]:
-    found = [(kind, span) for kind in _KINDS for span in find(kind, text, regions)]
+    found = [(kind, span) for kind in BY_FORM for span in find(kind, text, regions)]
     for kind, (start, end) in sorted(found, key=lambda one: one[1][0] - one[1][1]):
         if not any(a <= start + 1 and end <= b for a, b in covered):
             covered.append((start, end))

@@ -1,16 +1,14 @@
 """Finds personal values in free text, by how they are written and by the words before them."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from ipaddress import ip_address
 from itertools import dropwhile, takewhile
-from typing import get_args
 
 from casereplay.model.words import folded
-from casereplay.privacy import patterns
 from casereplay.privacy.dates import dates_in
-from casereplay.privacy.headings import Kind
-from casereplay.privacy.kinds import Kind as Written
+from casereplay.privacy.kinds import Kind
+from casereplay.privacy.patterns import Found, is_day_or_amount
 from casereplay.privacy.standins import LETTER
 from casereplay.privacy.words import NOT_NAMES, TITLES
 
@@ -20,7 +18,9 @@ _PROPER = rf"(?={_UPPER}){_WORD}"
 _PARTICLES = "al|bin|da|de|del|della|den|der|di|dos|du|el|la|le|van|von"
 _NAME = rf"\**({_PROPER}(?:(?:(?<=\b\w)\.)? (?:(?:{_PARTICLES}) ){{0,2}}{_PROPER}){{0,3}})"
 _TITLE = r"(?:Mr|Mrs|Ms|Miss|Mx|Dr|Prof|Sir|Dame|Rev|Herr|Frau|Mme|Monsieur|Madame|Sr|Sra|Señor|Señora|MR|MRS)\.? "
-_HAN, _KANA, _HANGUL = "[\u4e00-\u9fff々]", "[\u30a1-\u30fc]", "[\uac00-\ud7a3]"
+_HAN = "[\u4e00-\u9fff々]"
+_KANA = "[\u30a1-\u30fc]"
+_HANGUL = "[\uac00-\ud7a3]"
 _CALLED = (
     r"(?i:\b(?:my (?:full |first |last |sur)?name(?: is|['\u2019]s)|je m['\u2019]appelle|me llamo|mi nombre es"
     r"|mi chiamo|mein name ist|ich hei(?:ß|ss)e|meu nome é|mijn naam is|nazywam się|меня зовут|мене звати|ονομάζομαι"
@@ -73,6 +73,9 @@ _OTHERS: list[tuple[Kind, str]] = [
     ("ids", r"\b(\d{3}-\d\d-\d{4}|[A-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-D])\b"),
     ("ids", rf"(?i)\b(?:(?:customer|client|user|member|membership|tax|national|passport|licen[cs]e|NHS"
             rf"|insurance|security) (?:id|number|no|ref|reference)|username|passport|SSN)\b{_VALUE}"),
+    ("ids", r"(?i)\b(?:reg|registration|(?:number|licen[cs]e) plate|plate)(?: number| no| is| was|[ :.#])+"
+            r"([a-z]{2}\d\d ?[a-z]{3}|[a-z]\d{1,3} ?[a-z]{3})\b"),
+    ("ids", r"\b([A-Z]{2}[0-7]\d (?!GBP|USD|EUR|VAT|APR)[A-HJ-PR-Z]{3})\b"),
     ("credentials", rf"(?i)\b(?:PIN(?: code| number)?|OTP|(?:one.time|verification|security) code)\b{_VALUE}"),
     ("accounts", rf"(?i)\b(?:account|policy) (?:id|number|no)\b{_VALUE}"),
     ("cards", r"(?i)(?:\b(?:ending|ends)(?: in| with)?|\blast (?:four|4)(?: digits)?(?: are| is)?|[*•x]{4})"
@@ -89,28 +92,38 @@ _IP = re.compile(
 )
 
 
-def in_text(text: str, regions: Sequence[str], ordinary: Collection[str]) -> Iterator[tuple[Kind, str]]:
-    """`ordinary` are words seen in lower case. After a weak cue, such as "this is", they are not taken for a name."""
+def find(text: str, kinds: Collection[Kind], ordinary: Collection[str]) -> Iterator[Found]:
+    """Yields the values of these kinds. After a weak cue, such as "this is", an `ordinary` word is no name."""
+    if "names" in kinds:
+        yield from _names(text, ordinary)
+    if not re.search(r"\d", text):
+        return
+    for kind, cue in _OTHERS:
+        if kind in kinds:
+            spans = (found.span(found.lastindex or 0) for found in re.finditer(cue, text))
+            yield from (Found(kind, start, end) for start, end in spans if not is_day_or_amount(text[start:end]))
+    if "birth dates" in kinds:
+        for written in dates_in(text):
+            if follows_birth_cue(text, written.match.start()):
+                yield Found("birth dates", *written.match.span())
+    if "IP addresses" in kinds:
+        yield from (Found("IP addresses", *found.span()) for found in _IP.finditer(text) if is_ip(found[0]))
+
+
+def follows_birth_cue(text: str, start: int) -> bool:
+    """Says whether a word such as "born" comes just before this position."""
+    return _BORN.search(text[max(start - 40, 0) : start]) is not None
+
+
+def _names(text: str, ordinary: Collection[str]) -> Iterator[Found]:
     for cue in (*_NAMES, *_PERHAPS_NAMES):
         for found in re.finditer(cue, text):
             words = dropwhile(lambda word: folded(word) in TITLES, found[1].split(" "))
             name = " ".join(takewhile(lambda word: folded(word) not in NOT_NAMES, words))
-            if name and not (cue in _PERHAPS_NAMES and all(word in ordinary for word in name.lower().split())):
-                yield "names", name
-    if not re.search(r"[\d@]", text):
-        return
-    for kind, cue in _OTHERS:
-        values = (found[found.lastindex or 0] for found in re.finditer(cue, text))
-        yield from ((kind, value) for value in values if not patterns.is_day_or_amount(value))
-    for one in dates_in(text):
-        if _BORN.search(text[max(one.match.start() - 40, 0) : one.match.start()]):
-            yield "birth dates", one.match[0]
-    yield from (("IP addresses", found) for found in _IP.findall(text) if is_ip(found))
-    for written in get_args(Written) if re.search(patterns.MAY_HOLD_ONE, text) else ():
-        for start, end in patterns.find(written, text, regions):
-            # A fraction, such as a time's seconds, can be as long as a phone number.
-            if not re.fullmatch(r"(?s).{0,2}\d+\.\d+", text[max(start - 2, 0) : end]):
-                yield written, text[start:end]
+            is_ordinary = cue in _PERHAPS_NAMES and all(word in ordinary for word in name.lower().split())
+            if name and not is_ordinary:
+                start = found.start(1) + found[1].index(name)
+                yield Found("names", start, start + len(name))
 
 
 def is_ip(text: str) -> bool:

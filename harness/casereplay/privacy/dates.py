@@ -2,14 +2,15 @@
 
 import hmac
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import date, timedelta
 from typing import NamedTuple
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _MONTH = "(?P<m>" + "|".join([*_MONTHS, "sept", *(month[:3] for month in _MONTHS)]) + ")"
-_DAY, _YEAR = r"(?P<d>\d\d?)(?P<th>st|nd|rd|th)?", r"(?P<y>(?:19|20)\d\d)"
+_DAY = r"(?P<d>\d\d?)(?P<th>st|nd|rd|th)?"
+_YEAR = r"(?P<y>(?:19|20)\d\d)"
 _FORMS = [
     re.compile(rf"(?<!\d){form}(?!\d)", re.IGNORECASE | re.ASCII)
     for form in (
@@ -20,6 +21,13 @@ _FORMS = [
         rf"\b{_MONTH}\.? {_DAY},? {_YEAR}",
     )
 ]
+LOOSE_FORMS = [
+    *_FORMS,
+    re.compile(rf"(?<!\d)(?P<d>\d\d?)(?P<either> )(?P<m>\d\d?) {_YEAR}(?!\d)", re.ASCII),
+    re.compile(rf"(?<!\d)(?P<d>\d\d)(?P<either>)(?P<m>\d\d){_YEAR}(?!\d)", re.ASCII),
+    re.compile(rf"(?i)(?<!\d){_DAY}(?: of | )?{_MONTH}\.?,? ?['\u2019]?(?P<y>\d\d)(?![\d:])", re.ASCII),
+]
+"""These add 03 06 1984, 03061984 and 3 Jun 84, which are taken for dates only where a known date is looked for."""
 _YEAR_OF_DAYS = 365
 
 
@@ -30,7 +38,8 @@ class Written(NamedTuple):
 
     def shown(self, old: date, new: date) -> str:
         """The new date, written as the old one is."""
-        found, (day, month) = self.match, (new.month, new.day) if self.readings[old] else (new.day, new.month)
+        found = self.match
+        day, month = (new.month, new.day) if self.readings[old] else (new.day, new.month)
         parts = {"y": str(new.year)[-len(found["y"]) :]}
         is_padded = found["m"].isdigit() and len(found["d"]) == len(found["m"]) == 2
         for group, number in ("d", day), ("m", month):
@@ -48,15 +57,21 @@ class Written(NamedTuple):
         return text
 
 
-def dates_in(text: str) -> Iterator[Written]:
-    for found in (found for form in _FORMS for found in form.finditer(text)) if re.search(r"\d\d", text) else ():
-        day, year = int(found["d"]), int(found["y"])
+def dates_in(text: str, forms: Sequence[re.Pattern[str]] = _FORMS) -> Iterator[Written]:
+    """Yields each date that a text has in one of these forms."""
+    if not re.search(r"\d\d", text):
+        return
+    for found in (found for form in forms for found in form.finditer(text)):
+        day = int(found["d"])
+        year = int(found["y"])
         month = int(found["m"]) if found["m"].isdigit() else [m[:3] for m in _MONTHS].index(found["m"][:3].lower()) + 1
         readings: dict[date, bool] = {}
         for century in (1900, 2000) if year < 100 else (0,):
-            for swapped in (False, True) if "either" in found.groupdict() else (False,):
+            with suppress(ValueError):
+                readings.setdefault(date(century + year, month, day), False)
+            if "either" in found.groupdict():
                 with suppress(ValueError):
-                    readings.setdefault(date(century + year, *((day, month) if swapped else (month, day))), swapped)
+                    readings.setdefault(date(century + year, day, month), True)
         if readings:
             yield Written(found, readings)
 

@@ -14,7 +14,8 @@ class Unescaped(NamedTuple):
 
     def changes(self, letters: Mapping[int, str]) -> dict[int, str]:
         """Changes to the characters of the text, as changes to those of its source."""
-        found, ahead = {}, 0
+        found = {}
+        ahead = 0
         escapes = _ESCAPE.finditer(self.source)
         escape = next(escapes, None)
         for at in sorted(letters):
@@ -30,6 +31,13 @@ class Unescaped(NamedTuple):
 
 def unescaped(text: str) -> Unescaped:
     return Unescaped(_ESCAPE.sub(_character, text), text)
+
+
+def with_letters(text: str, letters: Mapping[int, str]) -> str:
+    """Returns the text with new characters at these positions."""
+    if not letters:
+        return text
+    return "".join(letters.get(position, letter) for position, letter in enumerate(text))
 
 
 def _character(escape: re.Match[str]) -> str:

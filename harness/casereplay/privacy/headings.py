@@ -3,15 +3,10 @@
 import re
 from collections.abc import Collection, Sequence
 from functools import lru_cache
-from typing import Literal, TypeAlias
 
 from casereplay.model.words import folded
-from casereplay.privacy.words import OF_THINGS, PEOPLE, QUANTITIES, THINGS
-
-Kind: TypeAlias = Literal[
-    "names", "addresses", "birth dates", "emails", "phones", "cards", "accounts", "ids", "IP addresses", "named values",
-    "credentials",
-]  # fmt: skip
+from casereplay.privacy.kinds import Kind
+from casereplay.privacy.words import CATEGORIES, OF_THINGS, PEOPLE, QUANTITIES, THINGS
 
 _NUMBER = r"(_?(id|no|nr|num|number|ref|reference))"
 _WHO = "|".join(sorted(PEOPLE - {"agent"}))
@@ -55,7 +50,18 @@ def words_of(key: str) -> tuple[str, ...]:
     return tuple(re.sub(r"(?<=ss)es$|(?<=[a-z]{2}[^su])s$|(?<=^id)s$|(?<=^ip)s$", "", word) for word in words)
 
 
+def is_category(key: str) -> bool:
+    """Says whether a heading names something that many people share, such as a sex or a status."""
+    return not CATEGORIES.isdisjoint(words_of(key)[-1:])
+
+
+def is_own_number(key: str) -> bool:
+    """Says whether a heading names the firm's own number for a person, such as `customer_id`, or just `id`."""
+    return re.fullmatch(rf"(.*_)?({_WHO}){_NUMBER}|id", "_".join(words_of(key))) is not None
+
+
 def is_quantity(key: str) -> bool:
+    """Says whether a heading names an amount or a count."""
     return not QUANTITIES.isdisjoint(words_of(key)[-1:])
 
 

@@ -1,4 +1,4 @@
-"""Finds, in free text, the values of the protected columns."""
+"""Finds known values in free text, token by token, whatever their letter case, spacing and punctuation."""
 
 import re
 from bisect import bisect_left
@@ -9,12 +9,14 @@ from itertools import pairwise
 from casereplay.model.words import folded
 from casereplay.privacy.patterns import Span, is_day_or_amount
 from casereplay.privacy.standins import LETTER
+from casereplay.privacy.words import NO_PART_OF_A_NAME
 
 UNSPACED = "[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3]"
 """Scripts in which a name need not end at a space."""
 _TOKEN = re.compile(rf"\d+|{UNSPACED}|(?:(?!{UNSPACED}){LETTER})+")
-_TITLES = {"mr", "mrs", "ms", "miss", "mx", "dr", "sir", "the", "and", "of", "ltd", "plc", "inc", "llc"}
-_MOST_WORDS, _WIDEST_GAP, _UNMISTAKABLE, _LONG_WORD = 6, 3, 8, 5
+_MOST_WORDS = 6
+_WIDEST_GAP = 3
+_UNMISTAKABLE = 8
 
 
 @lru_cache(maxsize=100_000)
@@ -38,7 +40,7 @@ def names_in(value: str, *, headed_as_name: bool) -> Iterator[str]:
     if len(words) > 1:
         yield value
     if is_name:
-        words = [word for word in words if folded(word) not in _TITLES]
+        words = [word for word in words if folded(word) not in NO_PART_OF_A_NAME]
         yield from (word for word in words if len(word) > 1)
         yield from map(" ".join, pairwise(words))
 
@@ -55,31 +57,27 @@ class Identifiers:
             is_tail = re.search(r"(\w[-/.,:]?|[£$€¥₹])\Z", before) and not re.fullmatch(r"\D[.:,]", before)
             is_part = is_tail or re.match(r"[A-Za-z0-9]|[-/.,:]\d", after)
             if not is_day_or_amount(text[start:end]) and not (is_part and end - start < _UNMISTAKABLE):
-                yield start - (before[-1:] == "+"), end
-
-
-class Names:
-    def __init__(self, names: Iterable[str], spared: Iterable[str]) -> None:
-        self._keys = sorted(
-            {" ".join(tokens_of(name)) for name in names} - {" ".join(tokens_of(word)) for word in spared}
-        )
-
-    def find(self, text: str) -> Iterator[Span]:
-        # Will, May and Bill are words too.
-        return ((a, b) for a, b in matches(text, self._keys, " ") if b - a >= _LONG_WORD or not text[a:b].islower())
+                yield (start - 1 if before.endswith("+") else start), end
 
 
 def matches(text: str, keys: Sequence[str], between: str) -> Iterator[Span]:
-    """Each run of tokens that spells one of the keys, which are sorted."""
-    tokens = list(_TOKEN.finditer(text)) if keys else []
-    for first, opening in enumerate(tokens):
-        spelled, end = "", opening.start()
-        for index in range(first, len(tokens)):
-            token = tokens[index]
-            spelled += between * bool(spelled) + folded(token[0])
-            at = bisect_left(keys, spelled)
-            if token.start() - end > _WIDEST_GAP or at == len(keys) or not keys[at].startswith(spelled):
-                break
-            end = token.end()
+    """Yields each run of tokens that spells one of the keys, which are sorted."""
+    tokens = _placed_tokens(text) if keys else []
+    for first, (start, opening_end, opening) in enumerate(tokens):
+        end = opening_end
+        spelled = opening
+        following = first + 1
+        while (at := bisect_left(keys, spelled)) < len(keys) and keys[at].startswith(spelled):
             if keys[at] == spelled:
-                yield opening.start(), end
+                yield start, end
+            if following == len(tokens) or tokens[following][0] - end > _WIDEST_GAP:
+                break
+            _, end, token = tokens[following]
+            spelled += between + token
+            following += 1
+
+
+@lru_cache(maxsize=4)
+def _placed_tokens(text: str) -> list[tuple[int, int, str]]:
+    """Returns each token's start, end and folded form. Several searches read one text in turn."""
+    return [(token.start(), token.end(), folded(token[0])) for token in _TOKEN.finditer(text)]

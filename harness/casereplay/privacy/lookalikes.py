@@ -20,13 +20,29 @@ _BEFORE_AMOUNT = re.compile(rf"(?:(?:{_MONEY}) ?|\d\.)\Z")
 _AFTER_AMOUNT = re.compile(rf"\.\d\d?(?!\d)|,\d{{3}}(?!\d)| ?(?:{_MONEY}|%|pounds|dollars|euros)")
 _YEAR_OR_ROUND = re.compile(r"(19|20)\d\d|\d\d[05]0")
 _HONORIFIC = re.compile("先生|女士|小姐|様|さん|씨|님")
-_MONTHS, _VERBS = ("march", "april", "may", "august"), ("will", "may", "can", "do")
+_MONTHS = ("march", "april", "may", "june", "august")
+_VERBS = ("will", "may", "can", "do")
+_BEFORE_MONTH = re.compile(r"(\d\w* (of )?|\b(?i:in|since|until|last|next) )\Z")
 _NEAR = 40
 LONG, SURE = 8, 5
 """How many digits make a number no amount at all, and how many make it no coincidence."""
 
 
+def is_amount(before: str, after: str) -> bool:
+    """Says whether the text on either side of a number makes it an amount."""
+    return bool(_BEFORE_AMOUNT.search(before[-_NEAR:]) or _AFTER_AMOUNT.match(after))
+
+
+def is_month_or_verb(word: str, before: str, after: str) -> bool:
+    """Says whether a name in lower case, such as may or will, is used here as a month or as a verb."""
+    if word in _MONTHS and (_BEFORE_MONTH.search(before) or re.match(r" \d", after)):
+        return True
+    return word in _VERBS and re.match(r" (I|you|we|it|the|this|my|be)\b", after) is not None
+
+
 class Sighting(NamedTuple):
+    """A place where a text has a value, with the text around it."""
+
     before: str
     text: str
     after: str
@@ -58,8 +74,8 @@ class Sighting(NamedTuple):
         if len(self.text) == 1:
             return (self.is_whole and is_keyed) or (not self.text.isascii() and bool(_HONORIFIC.match(self.after)))
         # Beside another name it is one too, unless that is an ordinary word in a sentence: "the price will rise".
-        near = re.findall(r"[^\W\d_]+[ ._]\Z", self.before) + re.findall(r"\A[ ._][^\W\d_]+", self.after)
-        beside = [word.strip(" ._") for word in near if word.strip() not in ALSO_WORDS]
+        near = re.findall(r"[^\W\d_]+,?[ ._]\Z", self.before) + re.findall(r"\A,?[ ._][^\W\d_]+", self.after)
+        beside = [word.strip(", ._") for word in near if word.strip(", ") not in ALSO_WORDS]
         return is_keyed or any(folded(word) in names for word in beside) or self._is_the_name(tokens[0], is_exact)
 
     def _is_the_number(self) -> bool:
@@ -67,7 +83,7 @@ class Sighting(NamedTuple):
         digits = sum(map(str.isdigit, self.text))
         if is_day_or_amount(self.text) or digits >= LONG:
             return not is_day_or_amount(self.text)
-        if is_quantity(self.key) or _BEFORE_AMOUNT.search(self.before) or _AFTER_AMOUNT.match(self.after):
+        if is_quantity(self.key) or is_amount(self.before, self.after):
             return False
         if digits >= SURE or self.is_in_a_figure:
             return digits >= SURE
@@ -79,8 +95,6 @@ class Sighting(NamedTuple):
         if self.text.isupper() and not is_exact and (is_ordinary or len(word) <= 3):
             # MIA is an airport, LI a country and PASS a status.
             return not (self.is_whole or re.search(r"(\(|\b(from|to|via|at) )\Z", self.before))
-        if word in _MONTHS and (re.search(r"(\d\w* (of )?|\bin )\Z", self.before) or re.match(r" \d", self.after)):
-            return False
-        if word in _VERBS and re.match(r" (I|you|we|it|the|this|my|be)\b", self.after):
+        if is_month_or_verb(word, self.before, self.after):
             return False
         return not (is_ordinary and self.text.islower())

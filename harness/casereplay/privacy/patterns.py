@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from phonenumbers import Leniency, PhoneNumberMatcher, is_valid_number
 from stdnum import iban, luhn
@@ -19,13 +19,25 @@ _IBAN = re.compile(r"\b[A-Za-z]{2}[0-9]{2}(?=((?:[ \xa0-]?[A-Za-z0-9]){11,30}))"
 _ACCOUNT = re.compile(
     r"(?<!\d)(?<![£$€¥₹])(?<!\d\.)(?!(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])\b)\d{8,18}(?!\d|[.,]\d\d\b)"
     r"|\b\d\d-\d\d-\d\d(?=\D{1,20}\d{8}\b)"
-    r"|(?:sort code|account|acct|a/c)(?: number| no| is)*[\s.:#]*(\d\d[ -]\d\d[ -]\d\d|\d{4}[ -]\d{4}|\d{6,18})\b",
+    r"|(?:sort code|account|acct|a/c)(?: number| no| is)*[\s.:#-]*(\d\d[ -]\d\d[ -]\d\d|\d{4}[ -]\d{4}|\d{6,18})\b",
     re.IGNORECASE,
 )
+_DIGEST = re.compile(r"(?i)(?<![\da-f])(?:[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|(?=[a-f]*\d+[a-f])[\da-f]{16,})")
+"""Matches a UUID or a hash. Some run of its digits often looks like a card's or an account's."""
+_ID_PREFIX = re.compile(r"[A-Za-z]+(?=[-_]?\Z)")
+_PERSONAL_PREFIX = re.compile(r"(?i)acc|acct|account|c|call|card|code|fax|is|m|mob|mobile|no|number|on|ph|phone|t|tel")
 _DAY_OR_AMOUNT = re.compile(
     r"(?:19|20)\d\d([-/.])\d\d?\1\d\d?(?:[ T]\d\d)?|\d\d?([-/.])\d\d?\2(?:19|20)\d\d(?: \d\d)?"
     r"|\d+[.,]\d\d|\d{1,3}([ ,.])\d{3}(?:\3\d{3})*(?!\3)[.,]\d\d|\d{1,3}(?:,\d{3})+"
 )
+
+
+class Found(NamedTuple):
+    """A personal value's kind, and its place in a text."""
+
+    kind: Kind
+    start: int
+    end: int
 
 
 def is_day_or_amount(text: str) -> bool:
@@ -34,6 +46,26 @@ def is_day_or_amount(text: str) -> bool:
 
 
 def find(kind: Kind, text: str, regions: Sequence[str]) -> Iterator[Span]:
+    """Yields the values of a kind that is known by its form. Digits that are part of something else are left out."""
+    for start, end in _candidates(kind, text, regions):
+        if kind == "emails" or not _is_part_of_another_value(kind, text, start, end):
+            yield start, end
+
+
+def _is_part_of_another_value(kind: Kind, text: str, start: int, end: int) -> bool:
+    """Says whether the digits belong to a hash, to an id such as ORD-12345678, or to a fraction."""
+    for digest in _DIGEST.finditer(text, max(start - 130, 0), end + 130):
+        if digest.start() < end and start < digest.end():
+            return True
+    if re.fullmatch(r"(?s).{0,2}\d+\.\d+", text[max(start - 2, 0) : end]):
+        return True
+    if kind == "cards" or not text[start].isdigit() or " " in text[start:end]:
+        return False
+    prefix = _ID_PREFIX.search(text[max(start - 20, 0) : start])
+    return prefix is not None and not _PERSONAL_PREFIX.fullmatch(prefix[0])
+
+
+def _candidates(kind: Kind, text: str, regions: Sequence[str]) -> Iterator[Span]:
     match kind:
         case "emails" if "@" in text:
             yield from (found.span() for found in _EMAIL.finditer(text))

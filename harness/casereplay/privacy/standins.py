@@ -43,7 +43,7 @@ class StandIns:
 
     def _plain(self, value: str) -> str:
         digits = "".join(str(int(digit)) for digit in _DIGIT.findall(value))
-        kept = _country_code(digits) if value.lstrip().startswith("+") else ""
+        kept = country_code(digits) if value.lstrip().startswith("+") else ""
         rest = (digits[n : n + _MOST_DIGITS] for n in range(len(kept), len(digits), _MOST_DIGITS))
         new = iter(kept + "".join(map(self._number, rest)))
         value = _DIGIT.sub(lambda old: chr(ord(old[0]) - int(old[0]) + int(next(new))), value)
@@ -87,7 +87,8 @@ class StandIns:
         return "".join(reversed(letters))
 
 
-def _country_code(digits: str) -> str:
+def country_code(digits: str) -> str:
+    """Returns the country code that the digits of an international phone number start with."""
     return next((digits[:n] for n in (1, 2) if int(digits[:n] or 0) in COUNTRY_CODE_TO_REGION_CODE), digits[:3])
 
 

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from casereplay.privacy.finding import Finder
-from casereplay.privacy.replacing import Replacer
+from casereplay.privacy.finder import Finder
+from casereplay.privacy.replacer import Replacer
 
 
 def redacted_texts(

@@ -54,3 +54,52 @@ NOT_NAMES = (PEOPLE | TITLES | FRAME - ALSO_WORDS | PLACEHOLDERS) - _set("guest 
     "we wednesday what when where which who why with world would writing wrong y you your и я"
 )
 """They may follow "Dear" or "my name is", and end the name."""
+COMMON_WORDS = (ALSO_WORDS | NOT_NAMES | FRAME | THINGS | QUANTITIES) | _set(
+    "able abbey acre action after age ago air amber angel apple arch archer arm arrow ash ask autumn away bacon bad "
+    "bail ball band banker barber barn base batch battle bay beach bean bear bee before berry big bird bishop blank "
+    "block boat bold bone bonus boot born boss bottom branch brand bridge bright broad brook brooks buck bull burn "
+    "burns bush butcher butler button buy call camp cannon car carpenter carter castle cave chain chamber champion "
+    "change chapel charge cheque cherry chip christmas church city claim clay clear clerk cliff closed coffee cold "
+    "come cope cotton cover crane crew crown crystal dale dark date dawn deal dear december deed deep diamond done "
+    "door down draft drew due duke earl easter easy elder else end england english ever fair fall false far farm "
+    "farmer fast february felt female few fine finch fire fish fisher flood flower foot force forest form fortune "
+    "forward found fox france fraud french fresh friend frost full fuller gale game garden gardener gas gate gay gene "
+    "german get give glass go golden got ground grove half hale happy hard hart hay heard heart heath held her high "
+    "him his hold holiday holly honey hook horn hour hunter iron ivy jack january jewel joy judge july june keen keep "
+    "kent kitchen knight lake lamb large late later lead learn lease left less letter life light like line link list "
+    "live loan london look loss lost lot luck lucky made mail main make male manor many marine market married marsh "
+    "mason master match matter mean mercy might mill miller mills minor moon moor morning most move much must near "
+    "need never next night noble noon note november number nurse october off old olive once one only open orange "
+    "order other out over pace pack paper parent parish part past patience pearl pending pepper pick pike pin pink "
+    "plain plant please plum point pool poor pope porter potter prince prior put quick race rain ran ray reason red "
+    "reed rent rest return rice ring rise river rivers rock room round royal ruby run rush sad safe sage said salt "
+    "same sand save savage say scale sea seal season see sell send senior sent september set shall share shaw "
+    "shepherd ship shore should sign simple single sky small smart snow some soon south spring staff stamp stand star "
+    "start steel stock stop storm story such sweet swift take tan tax tell temple ten text than them then these "
+    "thing time top tower town trust two under up us use value visa walk walker want war warn water weaver web week "
+    "were while wild win wish wolf woods word work write yard year yet"
+)
+"""Everyday English words that are also someone's name. Alone, they are a name only in that person's own texts."""
+CATEGORIES = _set(
+    "band category citizenship class country disability ethnicity flag gender grade group language level marital "
+    "nationality orientation race religion salutation segment sex state status tier title type vulnerability"
+)
+NO_PART_OF_A_NAME = _set("and dr inc llc ltd miss mr mrs ms mx of plc prof sir the")
+_SHORT_STREET_WORDS = {
+    "avenue": "ave",
+    "boulevard": "blvd",
+    "close": "cl",
+    "court": "ct",
+    "crescent": "cres",
+    "drive": "dr",
+    "gardens": "gdns",
+    "lane": "ln",
+    "place": "pl",
+    "road": "rd",
+    "square": "sq",
+    "street": "st",
+    "terrace": "terr",
+    "way": "wy",
+}
+STREET_WORDS = _SHORT_STREET_WORDS | {short: full for full, short in _SHORT_STREET_WORDS.items()}
+"""Each word for a street, with its other spelling."""

@@ -32,8 +32,8 @@ class Exports:
         nothing that a build stores beside the scenes may quote a value."""
         self.warnings: dict[str, None] = {}
         self.documents: dict[str, Digest] = {}
-        self.protected: set[str] = set()
-        """The folded names of the columns whose values no message may quote."""
+        self.is_protected = False
+        """Whether the study has `protect`. No message then quotes a cell, since any cell may tell of a person."""
         self.arrivals: Callable[[], pl.Series] = pl.Series
         """Gives the cases' arrivals, once their source is open."""
         self._tables: dict[object, RawTable] = {}

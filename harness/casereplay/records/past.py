@@ -10,6 +10,8 @@ from casereplay.model.errors import InputError, Place
 from casereplay.model.limits import Cap
 from casereplay.model.run import Progress
 from casereplay.model.words import count, quoted
+from casereplay.privacy.kinds import IN_PROSE
+from casereplay.privacy.prose import require
 from casereplay.records.cases import ClosedCases, closed_cases, open_case_source
 from casereplay.records.exports import Exports
 from casereplay.records.followups import follow_ups
@@ -18,7 +20,7 @@ from casereplay.records.tables import open_table, read_timeline
 from casereplay.records.values import Typed
 from casereplay.records.views import Views
 from casereplay.study.links import CASE, link_order, targets
-from casereplay.study.load import StudyFile, fold
+from casereplay.study.load import StudyFile
 from casereplay.study.tables import Table
 
 if TYPE_CHECKING:
@@ -41,8 +43,15 @@ class Past:
 
     @cached_property
     def follow_ups(self) -> dict[str, list[str]]:
-        scrub = self.shield.scrub if self.shield else str
-        return {case: list(map(scrub, texts)) for case, texts in self.real_follow_ups.items()}
+        if self.shield is None:
+            return self.real_follow_ups
+        row_of = dict(self.cases.rows.select("id", "arrives").iter_rows())
+        texts = [text for own in self.real_follow_ups.values() for text in own]
+        rows = [row_of[case] for case, own in self.real_follow_ups.items() for _ in own]
+        protected = iter(
+            self.shield.in_texts(CASE, pl.Series(texts, dtype=pl.String), pl.Series(rows, dtype=pl.UInt32))
+        )
+        return {case: [next(protected) for _ in own] for case, own in self.real_follow_ups.items()}
 
     @cached_property
     def request(self) -> dict[str, Typed]:
@@ -53,8 +62,11 @@ def rebuild(
     study: StudyFile, progress: Progress, exports: Exports | None = None, *, forgotten: frozenset[str] = frozenset()
 ) -> Past:
     settings, place = study.settings, study.place / "tables"
+    for kind in settings.protect.in_text:
+        if kind in IN_PROSE:
+            require(f"{study.place / 'protect' / 'in_text'}: finding anyone's `{kind}` in text")
     exports = exports or Exports(study.folder, settings.timezone, forgotten)
-    exports.protected = _protected_names(study)
+    exports.is_protected = settings.protect.is_on
     steps = len(settings.tables) + 1
     progress("Reading the exports", 0, steps)
     sources = {CASE: open_case_source(exports, settings, study.place)}
@@ -79,21 +91,6 @@ def rebuild(
         shield = Shield(study, cases.source, tables)
         shield.cover(exports)
     return Past(study, exports, cases, dict(sorted(tables.items())), later, shield)
-
-
-def _protected_names(study: StudyFile) -> set[str]:
-    """Returns the columns that `protect` names and those linked to them, before any export is read."""
-    settings = study.settings
-    names = {fold(given.partition(".")[2]) for given in (*settings.protect.drop, *settings.protect.pseudonymise)}
-    links = [
-        {fold(column), fold(target)}
-        for table in settings.tables.values()
-        for column, (_, target) in targets(table).items()
-    ]
-    for link in links * len(links):
-        if link & names:
-            names |= link
-    return names
 
 
 def _check_sizes(tables: dict[str, Views], cases: ClosedCases, place: Place) -> None:

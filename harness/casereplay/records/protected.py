@@ -7,6 +7,7 @@ import polars as pl
 
 from casereplay.model.errors import Place, nearest
 from casereplay.model.words import quoted
+from casereplay.privacy.headings import plain_kind
 from casereplay.records.source import Source
 from casereplay.study.links import CASE, targets
 from casereplay.study.load import StudyFile, fold
@@ -83,12 +84,14 @@ def _alike(study: StudyFile, sources: Mapping[str, Source], where: Where) -> Ite
     arguments = {(CASE, fold(c)) for one in compared for c in (one.column, one.overturned_to) if c}
     # Two columns of statuses, or of days, share their values and say nothing of each other.
     identifies = ours[name].typed.type in ("text", "integer") and len(ours[name].distinct) * 4 > min(ours.height, 400)
+    identifies = identifies or plain_kind(ours[name].name) == "birth dates"
+    is_code = ours[name].typed.type in ("text", "integer")
     for owner, source in sources.items():
         for other in map(fold, source.names):
             is_kin = source is ours and (name in source.parts(other) or other in source.parts(name))
             is_kin = is_kin or (owner, other) in arguments or (identifies and other == name != "id")
             sample = _bare(source[other].trimmed.drop_nulls().head(1000))
-            is_telling = identifies and (sample.str.len_chars() >= _TELLING).all()
+            is_telling = identifies and is_code and (sample.str.len_chars() >= _TELLING).all()
             is_same = source.raw is ours.raw and other == name
             if is_same or ((is_kin or is_telling) and sample.is_in(values).sum() * 2 > len(sample)):
                 yield owner, other

@@ -1,18 +1,19 @@
 """Stands between the rebuilt past and all that reads it, so that no reader has to remember to protect a value."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import cache, partial
-from typing import get_args
 
 import polars as pl
 
-from casereplay.privacy.kinds import Kind
-from casereplay.privacy.known import Identifiers, Names, names_in
+from casereplay.privacy.detector import Detector
+from casereplay.privacy.kinds import BY_FORM, kinds_meant
+from casereplay.privacy.people import People, Value
 from casereplay.privacy.scrubber import Scrubber
 from casereplay.privacy.standins import StandIns
 from casereplay.records.exports import Exports
+from casereplay.records.owners import Owners, unpacked
 from casereplay.records.protected import Where, protected_columns
 from casereplay.records.source import Role, Source
 from casereplay.records.values import Typed
@@ -25,77 +26,127 @@ from casereplay.study.protected_sql import check_queries
 
 _QUOTED_CELL = re.compile(r'(, column .+?: |for the header, and )"(?:[^"\\]|\\.)*"')
 _FEWEST_FOR_A_PREFIX = 3
+_SAMPLED_TEXTS = 20_000
+_FEWEST_ORDINARY_USES = 20
 
 
 class Shield:
+    """Applies a study's `protect` to its columns, and to every text that could repeat their values."""
+
     def __init__(self, study: StudyFile, cases: Source, tables: Mapping[str, Views]) -> None:
-        self._key, protect = read_key(study), study.settings.protect
+        protect = study.settings.protect
+        self._key = read_key(study)
+        self._not_names = protect.not_names
         self.sources = {CASE: cases, **{name: views.timeline.source for name, views in tables.items()}}
         self.columns = protected_columns(study, self.sources)
-        columns = (self.sources[owner][name] for owner, name in self.columns)
-        held = [(c.name, c.distinct) for c in columns if c.type in ("text", "integer")]
-        names = (
-            word
-            for name, values in held
-            for value in values
-            for word in names_in(value, headed_as_name="name" in fold(name))
-        )
-        stand_ins = StandIns(self._key, {prefix for _, values in held for prefix in _prefix(values)})
-        shown = {CASE: study.settings.cases.show, **{name: views.timeline.shown for name, views in tables.items()}}
+        self._shown = {CASE: study.settings.cases.show}
+        self._shown |= {name: tuple(views.timeline.shown) for name, views in tables.items()}
+        self.owners = Owners(study, self.sources, self.columns)
+        self._ordinary = set(self._ordinary_words())
+
+        regions = phone_regions(study)
+        kinds = kinds_meant(protect.in_text)
         self.scrubber = Scrubber(
-            stand_ins=stand_ins,
-            identifiers=Identifiers(value for _, values in held for value in values),
-            names=Names(names, protect.not_names),
-            kinds=protect.in_text,
-            regions=phone_regions(study),
-            spared={*cases[study.settings.cases.id].distinct, *self._open_ids(shown)},
+            stand_ins=StandIns(self._key, set(self._prefixes())),
+            people=self.people(),
+            detector=Detector(kinds, regions, "presidio"),
+            spared={*cases[study.settings.cases.id].distinct, *self._open_ids()},
         )
-        self._stand_in, self.scrub = cache(stand_ins.of), cache(self.scrubber.scrub)
-        self._with_names = replace(self.scrubber, kinds={*protect.in_text, "names"})
-        check_queries(study, self.columns, self.scrub)
+        self.quick_scrubber = replace(self.scrubber, detector=Detector(kinds, regions))
+        """It does without the language model, for texts that no scene holds."""
+        self._in_messages = replace(self.scrubber, detector=Detector({*BY_FORM, *kinds}, regions), is_strict=True)
+        self._stand_in = cache(self.scrubber.stand_ins.of)
+        self._scrubbed = cache(self._scrub_packed)
+        self._depends_on_owner = cache(self.scrubber.depends_on_owner)
+        check_queries(study, self.columns, replace(self.quick_scrubber, is_strict=True).scrub)
+
+    def people(self, more: Collection[Value] = ()) -> People:
+        """Returns the people of the protected columns, with any more values that the exports lack."""
+        return People([*self.owners.everyone(), *more], spared=self._not_names, ordinary=self._ordinary)
 
     def cover(self, exports: Exports) -> None:
         """From here on, the sources give protected values, and the exports' notes for the census hold none."""
         for owner, source in self.sources.items():
             source.protect = partial(self._protected, owner)
-        strict = replace(self.scrubber, kinds=get_args(Kind))
-        exports.censor(
-            lambda text: strict.scrub(_QUOTED_CELL.sub(r"\1a value", text)), partial(keyed_digest, self._key)
-        )
+        exports.censor(self.in_message, partial(keyed_digest, self._key))
 
-    def as_free_text(self, column: Typed) -> Typed:
-        return Typed("text", _mapped(column.values, self.scrub)) if column.type == "text" else column
+    def in_message(self, message: str) -> str:
+        """Returns a warning or an error's text without the cells that it quotes, and without anyone's values."""
+        return self._in_messages.scrub(_QUOTED_CELL.sub(r"\1a value", message))
 
-    def is_derived(self, where: Where) -> bool:
-        """Whether it is made from a protected column."""
-        owner, name = where
-        return owner in self.sources and any((owner, part) in self.columns for part in self.sources[owner].parts(name))
+    def in_texts(self, owner: str, texts: pl.Series, rows: pl.Series | None) -> pl.Series:
+        """Returns texts with stand-ins. Each belongs to the source's row at the same place in `rows`.
 
-    def _protected(self, owner: str, name: str, column: Typed) -> Typed:
-        how = self.columns.get(where := (owner, fold(name)))
+        Without `rows`, they are a whole column, which is only measured or tested, and which no scene holds.
+        """
+        if rows is None:
+            return _mapped(texts, self.quick_scrubber.scrub)
+        distinct = texts.drop_nulls().unique()
+        self.scrubber.read_ahead(distinct)
+        personal = pl.Series([text for text in distinct if self._depends_on_owner(text)], dtype=pl.String)
+        is_personal = texts.is_in(personal.implode()).fill_null(False)
+        result = _mapped(texts.set(is_personal, None), lambda text: self._scrubbed(text, ""))
+        if personal.is_empty():
+            return result
+        places = is_personal.arg_true()
+        pairs = zip(texts.gather(places), self.owners.packed(owner, rows.gather(places)), strict=True)
+        scrubbed = pl.Series([self._scrubbed(text, packed) for text, packed in pairs], dtype=pl.String)
+        return result.scatter(places, scrubbed)
+
+    def _scrub_packed(self, text: str, packed: str) -> str:
+        return self.scrubber.scrub(text, unpacked(packed))
+
+    def _protected(self, owner: str, name: str, column: Typed, rows: pl.Series | None) -> Typed:
+        how = self.columns.get((owner, fold(name)))
         if how == "drop":
             return Typed(column.type, column.values.clear(len(column.values)))
         if how:
-            return Typed(column.type, _mapped(column.values.cast(pl.String), self._stand_in).cast(column.values.dtype))
-        if column.type == "text" and self.is_derived(where):
-            return Typed("text", _mapped(column.values, self._with_names.scrub))
-        return self.as_free_text(column)
+            stand_ins = _mapped(column.values.cast(pl.String), self._stand_in)
+            return Typed(column.type, stand_ins.cast(column.values.dtype))
+        if column.type == "text":
+            return Typed("text", self.in_texts(owner, column.values, rows))
+        return column
 
-    def _open_ids(self, shown: Mapping[str, Sequence[str]]) -> Iterator[str]:
-        for owner, names in shown.items():
-            for column in (self.sources[owner][name] for name in names if (owner, fold(name)) not in self.columns):
-                if self.sources[owner].has(column.name, Role.KEY):
-                    yield from column.distinct.filter(~column.distinct.str.contains("@"))
-                elif column.type == "integer":
-                    yield from column.distinct.filter(column.distinct.str.len_chars() >= 6)
+    def is_derived(self, where: Where) -> bool:
+        """Says whether a column is made from a protected column."""
+        owner, name = where
+        return owner in self.sources and any((owner, part) in self.columns for part in self.sources[owner].parts(name))
+
+    def _open_columns(self) -> Iterator[Where]:
+        for owner, names in self._shown.items():
+            yield from ((owner, name) for name in names if (owner, fold(name)) not in self.columns)
+
+    def _open_ids(self) -> Iterator[str]:
+        for owner, name in self._open_columns():
+            column = self.sources[owner][name]
+            if self.sources[owner].has(column.name, Role.KEY):
+                yield from column.distinct.filter(~column.distinct.str.contains("@"))
+            elif column.type == "integer":
+                yield from column.distinct.filter(column.distinct.str.len_chars() >= 6)
+
+    def _ordinary_words(self) -> Iterator[str]:
+        """Yields the words that many texts have in lower case. They are words of the business, whoever is called so."""
+        for owner, name in self._open_columns():
+            column = self.sources[owner][name]
+            if column.type == "text" and not self.is_derived((owner, fold(name))):
+                texts = column.distinct.head(_SAMPLED_TEXTS)
+                # In a text with no capital at all, a name is in lower case too.
+                texts = texts.filter(texts.str.contains(r"\p{Lu}"))
+                words = texts.str.extract_all(r" \p{Ll}+[ ,]").list.unique().explode().drop_nulls()
+                counts = words.str.strip_chars(" ,").rename("word").value_counts()
+                fewest = max(_FEWEST_ORDINARY_USES, len(texts) // 100)
+                yield from counts.filter(pl.col("count") >= fewest)["word"]
+
+    def _prefixes(self) -> Iterator[str]:
+        """Yields the few letters that every id of a protected column starts with."""
+        for owner, name in self.columns:
+            column = self.sources[owner][name]
+            if column.type in ("text", "integer") and len(column.distinct) >= _FEWEST_FOR_A_PREFIX:
+                starts = column.distinct.str.extract(r"^([A-Za-z]{1,4})[-_/]?[0-9]").unique()
+                if len(starts) == 1:
+                    yield from starts.drop_nulls()
 
 
 def _mapped(texts: pl.Series, change: Callable[[str], str]) -> pl.Series:
     changed = {old: new for old in texts.drop_nulls().unique() if (new := change(old)) != old}
     return texts.replace(changed) if changed else texts
-
-
-def _prefix(values: pl.Series) -> list[str]:
-    """The few letters that every id of a column starts with."""
-    starts = values.str.extract(r"^([A-Za-z]{1,4})[-_/]?[0-9]").unique()
-    return starts.drop_nulls().to_list() if len(values) >= _FEWEST_FOR_A_PREFIX and len(starts) == 1 else []

@@ -65,7 +65,7 @@ class Source:
         self.raw = raw or exports.read(settings, place, [one.name for one in self._named])
         self._exports, self._settings, self._place = exports, settings, place
         self.reading = reading
-        self.protect: Callable[[str, Typed], Typed] = lambda _, column: column
+        self.protect: Callable[[str, Typed, pl.Series | None], Typed] = lambda _name, column, _rows: column
         self.height = self.raw.cells.height
         self.forgotten_rows: pl.Series | None = None
         """In the case source, it marks the rows of forgotten cases. In a table, it is not known which those are."""
@@ -117,7 +117,7 @@ class Source:
 
     def typed(self, names: Iterable[str], rows: pl.Series | None = None) -> dict[str, Typed]:
         """The columns' values as they may be stored or shown: with the study's `protect` applied."""
-        return {name: self.protect(name, column) for name, column in self.real(names, rows).items()}
+        return {name: self.protect(name, column, rows) for name, column in self.real(names, rows).items()}
 
     def real(self, names: Iterable[str], rows: pl.Series | None = None) -> dict[str, Typed]:
         """The unprotected values, in all rows or at these indices. There, a document's path gives way to its text."""
@@ -167,10 +167,9 @@ class Source:
             may_lie_ahead=Role.END in roles or key in map(fold, scheduled),
             first_year=_setting(settings.first_year, name),
         )
-        is_protected = not self._exports.protected.isdisjoint(self.parts(name))
         declared = _setting(settings.types, name)
         pattern = _setting(settings.formats, name)
-        column = Column(name, cells, sheet, roles, is_protected, habits, declared, pattern, use)
+        column = Column(name, cells, sheet, roles, self._exports.is_protected, habits, declared, pattern, use)
         self._columns[key] = column
         if Role.ARRIVAL in roles:
             self._exports.arrivals = lambda: column.spans["start"]

@@ -52,7 +52,8 @@ class Timeline:
 
     def values(self, names: list[str], pieces: pl.DataFrame) -> dict[str, Typed]:
         """As they may be stored or shown."""
-        return {name: self.source.protect(name, c) for name, c in self.real_values(names, pieces).items()}
+        real = self.real_values(names, pieces)
+        return {name: self.source.protect(name, column, pieces["row"]) for name, column in real.items()}
 
     def real_values(self, names: list[str], pieces: pl.DataFrame) -> dict[str, Typed]:
         """Unprotected, for links and conditions."""

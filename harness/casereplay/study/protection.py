@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self, TypeAlias
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from casereplay.model.base import Names, Section
-from casereplay.privacy.kinds import Kind
+from casereplay.privacy.kinds import TextKind
 
 
 class Protect(Section):
@@ -17,10 +17,11 @@ class Protect(Section):
     """Columns, named in the same way, that are empty in every scene and answer key. One of `cases.attributes` may
     still read a category, such as a sex, from one."""
     in_text: Annotated[
-        tuple[Kind, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+        tuple[TextKind, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
     ] = ()
-    """What to replace in all other text: `emails`, `phones`, `cards`, `accounts`, and `names`, which are the words of
-    the protected columns."""
+    """What else to replace in text, whoever it belongs to: `emails`, `phones`, `cards`, `accounts`, `ids`,
+    `addresses`, `birth_dates` and `names`, which includes the three before it. The last three need the extra
+    `privacy`. The values of the protected columns are always replaced."""
     not_names: Names = ()
     """Words that stay as they are in free text, though a protected column has them as names."""
     phone_regions: Names = ()
@@ -28,12 +29,6 @@ class Protect(Section):
     the study's `timezone`."""
     key_file: str | None = Field(default=None, pattern=r"\S")
     """A file that holds the key to the stand-ins. `CASEREPLAY_PROTECT_KEY` can hold it instead."""
-
-    @model_validator(mode="after")
-    def _coherent(self) -> Self:
-        if "names" in self.in_text and not (self.pseudonymise or self.drop):
-            raise ValueError("`names` finds those in the protected columns, and there are none.\nAdd `pseudonymise`.")
-        return self
 
     @property
     def is_on(self) -> bool:

@@ -104,13 +104,14 @@ def explain(study: Study, case: str, *, progress: Progress = silent) -> Explanat
         past = ExportReader(file, store, progress).past
     ids = past.cases.rows["id"].to_list()
     index = ids.index(choose_cases(ids, [case])[0])
+    request = past.cases.source.typed(past.study.settings.cases.show, past.cases.rows["arrives"].slice(index, 1))
     tables = {name: explain_table(past, name, index) for name in past.tables}
     return Explanation(
         id=case,
         now=datetime.fromisoformat(past.cases.rows["now"][index]),
-        request=rows_of(past.request, len(ids))[index],
+        request=rows_of(request, 1)[0],
         tables={name: rows for name, (rows, _) in tables.items()},
         follow_ups=tuple(past.follow_ups.get(case, ())),
-        hidden_columns=tuple(name for name in past.cases.source.names if fold(name) not in map(fold, past.request)),
+        hidden_columns=tuple(name for name in past.cases.source.names if fold(name) not in map(fold, request)),
         explanation={name: story for name, (_, story) in tables.items()},
     )

@@ -16,7 +16,10 @@ _KINDS = {
     "phones": "phone numbers",
     "cards": "card numbers",
     "accounts": "account numbers",
-    "names": "the names in the protected columns",
+    "names": "names",
+    "addresses": "addresses",
+    "birth_dates": "birth dates",
+    "ids": "identity numbers",
 }
 
 

@@ -99,6 +99,10 @@ def redact(
         emit(done.model_dump(mode="json"))
         raise typer.Exit(0 if done.redacted else 1 if done.after else 3)
     paragraph(listed((f"{name} ({n})" for name, n in done.fields.items()), most=100) or "none found", "Personal: ")
+    if done.detector == "presidio":
+        say("Free text was searched with Presidio and patterns.")
+    else:
+        say("Free text was searched with patterns alone. The extra `privacy` finds more names and addresses.")
     say(f"In {done.mode} mode, as recorded, {telling.failed(done.before)}.")
     if done.after is None:
         telling.points(done.before.unjudged)

@@ -84,7 +84,7 @@ def _from_lines(text: str, file: str) -> RawTable:
 
 def _table(file: str, records: list[Json], unit: str) -> RawTable:
     odd = (n for n, record in enumerate(records) if not isinstance(record, dict | None))
-    if faults := [f"{file}, {unit} {n + 1}: {quoted(records[n])} is not an object." for n in odd]:
+    if faults := [f"{file}, {unit} {n + 1}: this is not an object." for n in odd]:
         raise several(faults, 'Give each record as {"column": value}.')
     table = from_records(file, (_flattened(record or {}) for record in records), unit)
     # Where an object is null in one record and filled in another, its fields are the columns.

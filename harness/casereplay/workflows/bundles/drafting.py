@@ -25,6 +25,7 @@ from casereplay.model.base import Json, utc_text
 from casereplay.model.errors import InputError, Place, nearest
 from casereplay.model.run import Progress
 from casereplay.model.words import quoted
+from casereplay.privacy.detector import best_method
 from casereplay.study.cases import NO_CASES
 from casereplay.study.phone_regions import phone_regions
 from casereplay.usercode.loading import locate, prints_to_stderr
@@ -210,7 +211,9 @@ def _sanitiser(
     workspace: Workspace, parts: Json, agent: Agent | None, options: Options, regions: list[str]
 ) -> Sanitiser:
     secrets = surroundings.known_secrets(agent, parts["surroundings"]["environment"])
-    return Sanitiser(surroundings.own_folders(workspace.folder, workspace.top), secrets, regions, options.redact)
+    return Sanitiser(
+        surroundings.own_folders(workspace.folder, workspace.top), secrets, regions, options.redact, best_method()
+    )
 
 
 def _event(text: str, flag: str) -> Check:

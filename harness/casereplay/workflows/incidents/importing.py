@@ -46,6 +46,10 @@ def import_trace(
         raise InputError("--case and --link both say whose records the incident has.", "Give one.")
     with desk_of(study) as desk:
         recording, now = read_trace(Path(trace), session), datetime.now(UTC).replace(microsecond=0)
+        if desk.study.settings.protect.is_on:
+            from casereplay.workflows.incidents.protection import protected_recording  # It brings in polars.
+
+            recording = protected_recording(desk.study, recording, case, progress)
         known = desk.shelf.get(ticket) if ticket in desk.shelf.tickets() else None
         if known and (known.privacy == "redacted" or known.recording.messages != recording.messages):
             problem = f"The incident {quoted(ticket)} exists, with another recording or a redacted one."

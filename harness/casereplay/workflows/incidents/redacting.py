@@ -14,6 +14,7 @@ from casereplay.model.errors import InputError, nearest
 from casereplay.model.incident import Counts, Incident, Mode
 from casereplay.model.run import Progress, silent
 from casereplay.model.words import count, listed, quoted
+from casereplay.privacy.detector import Method, best_method
 from casereplay.privacy.headings import words_of
 from casereplay.replay.pool import DEFAULT_CONCURRENCY
 from casereplay.scoring.evidence import Finding
@@ -38,6 +39,8 @@ class Redaction(Frozen):
     after: Rate | None
     p_value: float | None
     warnings: tuple[str, ...]
+    detector: Method = "patterns"
+    """What searched the free text. Presidio is used where the extra `privacy` is installed."""
 
 
 def found_in(
@@ -123,6 +126,7 @@ def redact(
         after=after,
         p_value=fisher(before, after) if after else None,
         warnings=tuple(stale),
+        detector=best_method(),
     )
 
 
@@ -131,7 +135,7 @@ def _found(
 ) -> dict[str, list[str]]:
     """A name or a text that matches nothing is refused, or a slip of the finger would pass for a redaction."""
     recording, regions = incident.recording, phone_regions(desk.study)
-    found = personal_values(recording, regions=regions, fields=fields, texts=texts)
+    found = personal_values(recording, regions=regions, fields=fields, texts=texts, method=best_method())
     for text in (text for text in texts if redacted(recording, [text], bytes(32)) == recording):
         raise InputError(f"The incident has no text {quoted(text)}.", "Copy it from `incident show --full`.")
     spelt = {"".join(words_of(name)) for name in found}

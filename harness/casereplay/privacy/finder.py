@@ -4,13 +4,15 @@ import json
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
+from typing import get_args
 
 from casereplay.model.base import Json
 from casereplay.model.words import folded
-from casereplay.privacy.cues import in_text
 from casereplay.privacy.dates import dates_in
+from casereplay.privacy.detector import Detector, Method
 from casereplay.privacy.escapes import unescaped
-from casereplay.privacy.headings import Kind, is_quantity, kind_of, words_of
+from casereplay.privacy.headings import is_quantity, kind_of, words_of
+from casereplay.privacy.kinds import Kind
 from casereplay.privacy.layouts import records_in_object, records_in_text
 from casereplay.privacy.standins import LETTER
 from casereplay.privacy.words import FRAME, NOT_NAMES, PLACEHOLDERS, TITLES
@@ -21,12 +23,18 @@ _LABELLED = re.compile(
     r"""(?:"([^"\n]*)|'([^'\n]*)|([^\s,;&<>(){}\[\]]+(?: [^<\n]{1,80}(?=</))?))"""
     r"|(?m:^)[ \t>*\d.-]{0,10}([^\W\d][\w /'-]{0,30})\**[:\uff1a][* \t]*([^\n]{1,120})(?m:$)"
 )
-_MOST_OPENINGS, _MOST_WORDS, _DEEPEST = 1000, 6, 200
+_MOST_OPENINGS = 1000
+_MOST_WORDS = 6
+_DEEPEST = 200
 
 
 class Finder:
-    def __init__(self, regions: Sequence[str], fields: Collection[str] = ()) -> None:
-        self._regions, self._fields = regions, {_bare(field) for field in fields}
+    """Reads JSON and text, and then lists the personal values that they held."""
+
+    def __init__(self, regions: Sequence[str], fields: Collection[str] = (), method: Method = "patterns") -> None:
+        """`fields` are more keys whose values are personal."""
+        self._detector = Detector(get_args(Kind), regions, method)
+        self._fields = {_bare(field) for field in fields}
         self._texts: dict[str, None] = {}
         self._found: dict[str, dict[str, Kind]] = {}
 
@@ -61,9 +69,11 @@ class Finder:
             self._labelled(key.strip(), values[0].strip(" *\r"))
         keyed = {value for values in self._found.values() for value in values}
         ordinary = {word for text in texts for word in re.findall(r"(?<!\S)[a-z]+(?![^\s.,!?]|\.\w)", text)}
-        for kind, value in (one for text in texts for one in in_text(text, self._regions, ordinary)):
-            if value not in keyed:
-                self._add(f"{kind} in text", kind, value)
+        self._detector.read_ahead(texts)
+        for text in texts:
+            for kind, start, end in self._detector.find(text, ordinary):
+                if text[start:end] not in keyed:
+                    self._add(f"{kind} in text", kind, text[start:end])
         known = {value for values in self._found.values() for value in values}
         for name in _spelled_out(known, "\n".join(texts)) - known:
             self._add("names in text", "names", name)
@@ -71,7 +81,8 @@ class Finder:
 
     def _read_json(self, text: str, path: tuple[str, ...], first: int) -> str:
         """Reads the JSON within a text, and gives the rest."""
-        rest, done = [], 0
+        rest = []
+        done = 0
         for opening in islice(_OPENING.finditer(text), _MOST_OPENINGS):
             if opening.start() >= done:
                 try:
@@ -130,7 +141,8 @@ def _values(kind: Kind, text: str) -> Iterator[str]:
         case "birth dates" if has_digit:
             yield next((one.match[0] for one in dates_in(text)), text)
         case "names" if has_digit or re.search("[@_/]", text):
-            yield from [text] * (len(text.split()) <= _MOST_WORDS)
+            if len(text.split()) <= _MOST_WORDS:
+                yield text
         case "names" if len(words) <= _MOST_WORDS and not all(folded(word) in NOT_NAMES for word in words):
             yield text
             yield from (word for word in words if len(word) > 1 and folded(word) not in TITLES | NOT_NAMES)

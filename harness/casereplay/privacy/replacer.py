@@ -9,7 +9,7 @@ from phonenumbers import NumberParseException, parse
 
 from casereplay.model.words import folded
 from casereplay.privacy.dates import Birthdays, as_date
-from casereplay.privacy.escapes import unescaped
+from casereplay.privacy.escapes import unescaped, with_letters
 from casereplay.privacy.known import UNSPACED, matches, names_in, tokens_of
 from casereplay.privacy.lookalikes import LONG, SURE, Sighting
 from casereplay.privacy.shapes import Shapes
@@ -38,7 +38,7 @@ class Replacer:
         letters = dict(self._changes(text, key))
         if (plain := unescaped(text)).text != text:
             letters |= plain.changes(dict(self._changes(plain.text, key)))
-        return "".join(letters.get(at, letter) for at, letter in enumerate(text)) if letters else text
+        return with_letters(text, letters)
 
     def _changes(self, text: str, key: str) -> Iterator[tuple[int, str]]:
         """The longer value comes later, and so wins."""

@@ -1,0 +1,232 @@
+"""Finds the values of the protected columns in free text, in their usual spellings.
+
+Among many customers, someone is called Price and someone was born on any given day. So a value that could be anything
+else is found only in the texts of the person who has it. A full name or a street address is found in every text.
+"""
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+from datetime import date
+from functools import lru_cache
+from itertools import pairwise, permutations
+from typing import NamedTuple
+
+from casereplay.privacy.cues import follows_birth_cue
+from casereplay.privacy.dates import LOOSE_FORMS, Written, dates_in
+from casereplay.privacy.kinds import Kind
+from casereplay.privacy.known import UNSPACED, Identifiers, is_identifier, matches, tokens_of
+from casereplay.privacy.lookalikes import is_amount, is_month_or_verb
+from casereplay.privacy.patterns import Span, is_day_or_amount
+from casereplay.privacy.spellings import WORD, address_parts, name_words, phone_key, phrase_keys, word_key
+from casereplay.privacy.words import COMMON_WORDS, FRAME, TITLES
+
+_BETWEEN_NAMES = re.compile(r"\s{1,3}|\s?,\s?|[._/-]")
+_AFTER_INITIAL = re.compile(r"\.?\s?")
+_AFTER_TITLE = re.compile(rf"(?i)\b({'|'.join(sorted(TITLES))}|dear)\.? \Z")
+_DIGIT_GROUPS = re.compile(r"(?<![\w.-])(?:\+ ?)?\(?\d[\d \xa0()./-]{5,}\d|(?<=[a-z][.-])\d[\d ]{7,}\d")
+_FEWEST_PHONE_DIGITS = 7
+_MOST_PHONE_DIGITS = 17
+_MOST_NAME_WORDS = 12
+_SHORTEST_LONE_WORD = 4
+_SHORTEST_JOINED_NAME = 9
+
+
+class Value(NamedTuple):
+    """A protected value. The parts of a name that are in several columns come as one value."""
+
+    kind: Kind
+    text: str
+
+
+class Spellings:
+    """The keys by which some people's values are recognised."""
+
+    def __init__(self, values: Iterable[Value]) -> None:
+        self.words: set[str] = set()
+        self.pairs: set[str] = set()
+        """Two words of one name, or an initial and a word, with a space between them."""
+        self.dates: set[date] = set()
+        self.phones: set[str] = set()
+        self.codes: set[str] = set()
+        self.telling_phrases: set[str] = set()
+        """These belong to one person, whichever text has them."""
+        self.phrases: set[str] = set()
+        for value in values:
+            self._add(value)
+
+    def _add(self, value: Value) -> None:
+        kind, text = value
+        if kind == "names":
+            self._add_name(text)
+        elif kind == "addresses":
+            self._add_address(text)
+        elif kind == "birth dates":
+            self.dates.update(day for written in dates_in(text) for day in written.readings)
+        elif kind == "phones":
+            if len(key := phone_key(text)) >= _FEWEST_PHONE_DIGITS:
+                self.phones.add(key)
+        elif is_identifier(text):
+            self.codes.add(text)
+        elif not COMMON_WORDS.issuperset(tokens := tokens_of(text)) and not text.isdigit():
+            phrases = self.telling_phrases if len(tokens) > 1 or kind == "ids" else self.phrases
+            phrases.add(" ".join(tokens))
+
+    def _add_name(self, name: str) -> None:
+        if not name.isascii() and re.search(UNSPACED, name):
+            parts = [name, "".join(reversed(name.split()))]
+            self.telling_phrases.update(" ".join(tokens_of(part)) for part in parts if len(part) > 1)
+            self.phrases.update(" ".join(tokens_of(part)) for part in name.split() if len(part) > 1)
+            return
+        words = name_words(name)[:_MOST_NAME_WORDS]
+        self.words.update(word for word in words if len(word) > 1)
+        if len(words) > 1 and len(joined := words[0] + words[-1]) >= _SHORTEST_JOINED_NAME:
+            self.words.add(joined)
+        for first, second in permutations(words, 2):
+            self.pairs.update((f"{first} {second}", f"{first[0]} {second}"))
+
+    def _add_address(self, address: str) -> None:
+        for part in dict.fromkeys(address_parts(address)):
+            tokens = tokens_of(part)
+            words = [token for token in tokens if not token.isdigit() and token not in FRAME]
+            has_number = any(map(str.isdigit, tokens))
+            if has_number and words and max(map(len, words)) <= 2 and len(tokens) > 2:  # This is a postcode.
+                self.codes.add(part)
+            elif has_number and words:
+                self.telling_phrases.update(phrase_keys(part))
+            elif len(tokens) > 1 or (len(part) >= _SHORTEST_LONE_WORD and tokens and tokens[0] not in COMMON_WORDS):
+                self.phrases.update(phrase_keys(part))
+
+
+class People:
+    """Everyone whose values are protected."""
+
+    def __init__(self, values: Iterable[Value], *, spared: Iterable[str] = (), ordinary: Collection[str] = ()) -> None:
+        """`spared` words are never names. `ordinary` words are those that the study's texts often use in lower case."""
+        self._all = Spellings(values)
+        self._spared = {word_key(word) for text in spared for word in WORD.findall(text)}
+        self._ordinary = COMMON_WORDS.union(ordinary)
+        self._identifiers = Identifiers(self._all.codes)
+        self._phrases = sorted(self._all.telling_phrases)
+        self._owned_phrases = sorted(self._all.phrases)
+
+    def find(self, text: str) -> Iterator[Span]:
+        """Yields the values that are personal whoever the text is about."""
+        yield from self._identifiers.find(text)
+        yield from matches(text, self._phrases, " ")
+        yield from self._names(text, self._all, is_own=False)
+        if self._all.phones:
+            yield from self._phones(text)
+        for start, end in _dates(text, self._all.dates):
+            if follows_birth_cue(text, start):
+                yield start, end
+
+    def depends_on_owner(self, text: str) -> bool:
+        """Says whether more could be found in a text by knowing whom it is about."""
+        return (
+            not self._all.words.isdisjoint(map(word_key, WORD.findall(text)))
+            or self._may_have_phrase(text)
+            or any(_dates(text, self._all.dates))
+        )
+
+    def _may_have_phrase(self, text: str) -> bool:
+        return any(matches(text, self._owned_phrases, " "))
+
+    def find_own(self, text: str, values: Iterable[Value]) -> Iterator[Span]:
+        """Yields the further places that have these values, which are those of the people whom the text is about."""
+        if not self._may_have_phrase(text):  # An address takes long to spell out, and few texts have one.
+            values = [value for value in values if value.kind != "addresses"]
+        own = Spellings(values)
+        yield from self._names(text, own, is_own=True)
+        yield from _dates(text, own.dates)
+        for start, end in matches(text, sorted(own.phrases), " "):
+            if not (text[start:end].isdigit() and is_amount(text[:start], text[end:])):
+                yield start, end
+
+    def find_rare_words(self, text: str) -> Iterator[Span]:
+        """Yields each word of anyone's name that is no ordinary word, for a text that could be about anyone."""
+        for word in WORD.finditer(text):
+            key = word_key(word[0])
+            is_rare = key not in self._ordinary and key not in self._spared and len(key) >= _SHORTEST_LONE_WORD
+            if is_rare and key in self._all.words:
+                yield word.span()
+
+    def _names(self, text: str, known: Spellings, *, is_own: bool) -> Iterator[Span]:
+        if not known.words:
+            return
+        words = [word for word in WORD.finditer(text) if len(word[0]) == 1 or word_key(word[0]) in known.words]
+        found = [word.span() for word in words if self._is_name_alone(word, is_own=is_own)]
+        for first, second in pairwise(words):
+            if self._are_one_name(first, second, known, is_own=is_own):
+                found += [first.span(), second.span()]
+        yield from (span for span in found if word_key(text[slice(*span)]) not in self._spared)
+
+    def _is_name_alone(self, word: re.Match[str], *, is_own: bool) -> bool:
+        written, text = word[0], word.string
+        if len(written) == 1:
+            return False
+        key = word_key(written)
+        before = text[max(word.start() - 20, 0) : word.start()]
+        if written.islower():
+            if key in self._ordinary:
+                return is_own and _AFTER_TITLE.search(before) is not None
+            return is_own
+        if _AFTER_TITLE.search(before):
+            return is_own or key not in FRAME
+        if is_own:
+            return not is_month_or_verb(key, before, text[word.end() : word.end() + 20])
+        # A cell of one word is a town, a shop or a status more often than it is a stranger's name.
+        return key not in self._ordinary and len(key) >= _SHORTEST_LONE_WORD and written != text.strip()
+
+    def _are_one_name(self, first: re.Match[str], second: re.Match[str], known: Spellings, *, is_own: bool) -> bool:
+        gap = first.string[first.end() : second.start()]
+        if len(first[0]) == 1:
+            return bool(_AFTER_INITIAL.fullmatch(gap)) and self._is_initial_of(first, second, known, is_own=is_own)
+        if not _BETWEEN_NAMES.fullmatch(gap):
+            return False
+        if len(second[0]) == 1:
+            return self._is_initial_of(second, first, known, is_own=is_own)
+        keys = [word_key(first[0]), word_key(second[0])]
+        if " ".join(keys) not in known.pairs:
+            return False
+        plain = [key in self._ordinary and word[0].islower() for key, word in zip(keys, (first, second), strict=True)]
+        if first[0].islower() != second[0].islower():
+            return not any(plain)  # "Smith will call" has no Will in it.
+        return is_own or not all(plain)
+
+    def _is_initial_of(self, initial: re.Match[str], word: re.Match[str], known: Spellings, *, is_own: bool) -> bool:
+        key = word_key(word[0])
+        if f"{word_key(initial[0])} {key}" not in known.pairs or len(key) == 1:
+            return False
+        text = initial.string
+        if text[max(initial.start() - 1, 0) : initial.start()] in ("'", "\u2019"):
+            return False
+        has_stop = text[initial.end() : initial.end() + 1] == "."
+        if initial[0] in "AaIi" and not has_stop:
+            return is_own and initial[0].isupper() and not word[0].islower() and initial.start() < word.start()
+        if word[0].islower() or initial[0].islower():
+            return is_own and key not in self._ordinary
+        return is_own or has_stop or key not in self._ordinary
+
+    def _phones(self, text: str) -> Iterator[Span]:
+        """Another number may stand next to a phone number, so each group of digits may be its first or its last."""
+        for run in _DIGIT_GROUPS.finditer(text):
+            groups = list(re.compile(r"\+?\(?\d+").finditer(text, *run.span()))
+            for n, first in enumerate(groups):
+                for last in groups[n : n + _FEWEST_PHONE_DIGITS]:
+                    written = text[first.start() : last.end()]
+                    is_short = sum(map(str.isdigit, written)) <= _MOST_PHONE_DIGITS
+                    has_prefix = written[0] in "+(0" or len(re.sub(r"\D", "", written)) <= 12
+                    is_known = is_short and has_prefix and phone_key(written) in self._all.phones
+                    if is_known and not is_day_or_amount(written):
+                        yield first.start(), last.end()
+
+
+def _dates(text: str, days: set[date]) -> Iterator[Span]:
+    if days:
+        yield from (written.match.span() for written in _written_dates(text) if not days.isdisjoint(written.readings))
+
+
+@lru_cache(maxsize=4)
+def _written_dates(text: str) -> list[Written]:
+    """Returns the dates of a text, which several searches read in turn."""
+    return list(dates_in(text, LOOSE_FORMS))

@@ -1,0 +1,164 @@
+"""All the people here are invented."""
+
+import json
+
+import pytest
+
+import casereplay
+from casereplay import InputError, incident
+from casereplay.privacy import patterns, prose
+from casereplay.privacy.detector import Detector
+from casereplay.privacy.people import People, Value
+from casereplay.privacy.scrubber import Scrubber
+from casereplay.privacy.standins import StandIns
+from casereplay.records.past import rebuild
+from tests.privacy.test_markers import stored
+
+OWN = [
+    Value("names", "Zoë Müller-Brandt"),
+    Value("birth dates", "1984-06-03"),
+    Value("addresses", "Flat 2, 17 Larkspur Road, Thornbury, BS35 2QT"),
+    Value("phones", "07700 900461"),
+]
+OTHERS = [Value("names", "Will Price"), Value("names", "May Łukasik"), Value("birth dates", "2001-09-14")]
+of = StandIns(b"key").of
+SCRUBBER = Scrubber(StandIns(b"key"), People([*OWN, *OTHERS]), Detector((), ()))
+
+CUSTOMERS = """\
+account,first_name,surname,born,sex,salary
+001,Odalys,Price,1984-06-03,Female,45000
+002,Will,Tarrowby,1990-01-02,Male,52000
+003,Ines,Okonedo,1975-11-12,Female,61000
+"""
+
+
+@pytest.fixture
+def customers(desk, monkeypatch):
+    monkeypatch.setenv("CASEREPLAY_PROTECT_KEY", "k" * 32)
+    table = {"source": "customers.csv", "history": {"shape": "static"}, "link": {"account": "case.account"}}
+    protect = {
+        "pseudonymise": ["customers.first_name", "customers.surname"],
+        "drop": ["customers.born", "customers.sex", "customers.salary"],
+    }
+    return desk.write("customers.csv", CUSTOMERS).set({"tables.customers": table, "protect": protect})
+
+
+def messages(desk):
+    past = rebuild(desk.study.load(), lambda *_: None)
+    return dict(zip(past.cases.rows["id"], past.request["message"].values, strict=True))
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "zoë",
+        "ZOE MULLER",
+        "Mueller-Brandt, Zoe",
+        "Z. Brandt",
+        "3rd June 1984",
+        "June 3, 1984",
+        "03/06/84",
+        "6/3/1984",
+        "3 Jun 84",
+        "03061984",
+        "1984-06-03",
+        "17 larkspur rd",
+        "Larkspur Road",
+        "Thornbury",
+        "bs352qt",
+        "+44 7700 900461",
+        "+44 (0)7700 900461",
+        "0044 7700 900461",
+        "07700-900-461",
+    ],
+)
+def test_a_value_is_replaced_in_its_owners_text(value):
+    assert SCRUBBER.scrub(f"About {value}, thanks.", OWN) == f"About {of(value)}, thanks."
+
+
+@pytest.mark.parametrize("value", ["Will Price", "PRICE, WILL", "W. Price", "Lukasik", "17 Larkspur Rd", "BS35 2QT"])
+def test_a_value_that_could_be_nothing_else_is_replaced_in_any_text(value):
+    assert SCRUBBER.scrub(f"About {value}, thanks.") == f"About {of(value)}, thanks."
+
+
+@pytest.mark.parametrize(
+    "text", ["Price is wrong. Will you look?", "I paid in May.", "It opened on 14/09/2001.", "A price will rise."]
+)
+def test_a_strangers_common_name_or_birthday_is_left_alone(text):
+    assert SCRUBBER.scrub(text, OWN) == text
+
+
+def test_a_strangers_birth_date_is_replaced_where_the_text_calls_it_one():
+    assert "14/09/2001" not in SCRUBBER.scrub("She was born on 14/09/2001.", OWN)
+
+
+def test_json_stays_valid_and_its_escapes_hide_no_name():
+    cell = json.dumps([{"text": "Regards,\nZoë\tMüller", "read": True}])
+    assert json.loads(SCRUBBER.scrub(cell, OWN)) == [{"text": "Regards,\n" + of("Zoë\tMüller"), "read": True}]
+
+
+@pytest.mark.parametrize(
+    "text", ["a87ff679a2f3e71d91812345678b122c", "12345678-1234-4abc-8def-123456789012", "ORD-20481234"]
+)
+def test_an_id_is_no_account_number(text):
+    assert list(patterns.find("accounts", text, ["GB"])) == []
+
+
+def test_a_text_belongs_to_the_customer_that_its_case_is_linked_to(customers):
+    text = "Price here. Since 3 June 1984"
+    found = messages(customers.edit("cases.csv", "Refund please", text).edit("cases.csv", "One more", text))
+    assert "Price" not in found["C1"]
+    assert "1984" not in found["C1"]
+    assert found["C5"] == text
+
+
+def test_a_dropped_category_or_amount_garbles_no_text(customers):
+    text = "Female staff took 45000 from me"
+    assert messages(customers.edit("cases.csv", "Refund please", text))["C1"] == text
+
+
+def test_an_error_quotes_no_cell_of_a_study_with_protect(customers):
+    with pytest.raises(InputError) as refusal:
+        messages(customers.edit("cases.csv", "2025-03-06 09:00", "Odalys Price"))
+    assert "Odalys" not in str(refusal.value)
+
+
+def test_a_study_that_asks_for_anyones_names_is_refused_without_the_extra(customers, monkeypatch):
+    monkeypatch.setattr(prose, "is_installed", lambda: False)
+    with pytest.raises(InputError, match=r"casereplay\[privacy\]"):
+        messages(customers.set({"protect.in_text": ["names"]}))
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not prose.is_installed(), reason="The extra `privacy` is not installed.")
+def test_names_in_text_hides_anyone_and_what_else_would_tell_who_they_are(customers):
+    values = ["Harriet Molyneux", "41 Quarry Lane", "9th May 1950", "AB 12 34 56 C"]
+    text = "Please pay {} of {} who was born {} and has NI {}".format(*values)
+    message = messages(customers.edit("cases.csv", "Refund please", text).set({"protect.in_text": ["names"]}))["C1"]
+    assert [value for value in values if value in message] == []
+
+
+@pytest.mark.slow
+def test_an_imported_incident_is_protected_before_it_is_stored(customers, tmp_path):
+    call = {"id": "1", "type": "function", "function": {"name": "get_account", "arguments": '{"account": "001"}'}}
+    result = {"account": "001", "surname": "Price", "sex": "Female", "joint": {"surname": "Newcombe"}}
+    trace = [
+        {"role": "user", "content": "It is odalys, as on 3 June 1984. Newcombe is on it too."},
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "1", "content": json.dumps(result)},
+        {"role": "assistant", "content": "Thank you, Mrs Price."},
+    ]
+    (tmp_path / "trace.json").write_text(json.dumps({"messages": trace}))
+    incident.import_trace(customers.study, tmp_path / "trace.json", ticket="T-1")
+    kept = b"\n".join(stored(customers)).decode(errors="replace")
+    assert "Thank you, Mrs " in kept
+    assert [value for value in ("odalys", "Price", "June 1984", "Female", "Newcombe") if value in kept] == []
+
+
+@pytest.mark.slow
+def test_an_explanation_quotes_no_value_from_a_row_that_was_left_out(customers):
+    customers.write("calls.csv", "account,at,said\n001,2026-01-01,Spoke to odalys price\n")
+    table = {"source": "calls.csv", "history": {"shape": "events", "at": "at"}, "link": {"account": "case.account"}}
+    [left_out] = casereplay.explain(customers.set({"tables.rang": table}).study, "C1").explanation["rang"].left_out
+    assert left_out.row["said"].startswith("Spoke to ")
+    assert "price" not in left_out.row["said"]
