@@ -6,6 +6,7 @@ import pytest
 
 import casereplay
 from casereplay.replay.jobs import Job
+from casereplay.workflows.probe import ToolCallProbe
 from casereplay.workflows.silence import SilenceWatch
 from tests.support import CASES, counts
 
@@ -39,6 +40,11 @@ def test_an_agent_that_is_slow_on_some_cases_is_tried_once_on_every_case(is_slow
     tried, reason = play(is_slow)
     assert reason is None
     assert sorted(tried) == list(range(40))
+
+
+def test_the_probe_passes_on_a_request_to_wait():
+    probe = ToolCallProbe(SimpleNamespace(profile=SimpleNamespace(kind="python")))
+    assert list(probe.admit([], [[]])) == [[]]
 
 
 @pytest.mark.slow

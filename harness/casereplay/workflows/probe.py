@@ -59,7 +59,8 @@ class ToolCallProbe:
             yield []
         started = {job.identity for job in self._first}
         for jobs in every:
-            if rest := [job for job in jobs if job.identity not in started]:
+            rest = [job for job in jobs if job.identity not in started]
+            if rest or not jobs:
                 yield rest
 
     def note(self, finished: Sequence[Job]) -> None:
