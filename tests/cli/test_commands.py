@@ -51,7 +51,10 @@ def test_what_an_agent_or_a_rule_prints_stays_out_of_the_json(desk):
     assert (done.returncode, result["verdict"], result["reasons"], result["agent"]) == (0, "pass", [], "it")
     gate = {"cases": 6, "passed": 5, "failed": 1, "unresolved": 0, "lower_bound": 0.418197, "at_least": 0.4}
     assert result["gates"]["outcome"].items() >= (gate | {"verdict": "pass", "failed_cases": ["C5"]}).items()
-    assert all(text in done.stderr for text in ("rule loads", "rule runs", "agent loads", "forged", "raw bytes"))
+    assert all(text in done.stderr for text in ("rule loads", "rule runs"))
+    assert "raw bytes" not in done.stderr
+    shown = desk.cli("trials", "--output").stdout
+    assert all(text in shown for text in ("agent loads", "forged", "raw bytes"))
     call = {"tool": "refer", "arguments": {}, "result": {"status": "ok"}, "status": "ok"}
     trial = {"case": "C3", "repeat": 1, "planted": None, "status": "done", "decision": "escalate", "calls": [call]}
     assert lines(desk.cli("trials", "--case", "C3", "--json").stdout)[0].items() >= trial.items()

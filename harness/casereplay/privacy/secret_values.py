@@ -13,14 +13,26 @@ _WEAK_NAME = re.compile(r"(^|[_.-])(key|token|pass|pat|auth|credentials?|sig|cod
 _STRONG_NAME = re.compile(r"(^|[_.-])secret$", re.IGNORECASE)
 _FILLER = re.compile(r".{0,5}|[A-Za-z]{6,7}|[a-z_-]{6,13}|(~|\.{0,2})(/[\w.-]+)+/?|\$?\{\w+\}", re.DOTALL)
 """A value such as `none` or `not-needed`, a key file's path, or a slot that is filled in later."""
-_WORDS = re.compile(r"[A-Z]?[a-z]+([ _.,-]*[A-Z][a-z]+|[ _.,-]+[a-z]+)*|[A-Z]+([ _.,-]+[A-Z]+)*")
-_REFERENCE = re.compile(r"[A-Z\d ./:_-]{1,31}|[A-Za-z]{1,12}[_-]?[\d-]+")
-"""An account number, a date or an id."""
+_EVERYDAY_NAME = re.compile(r"(key|code)$", re.IGNORECASE)
+_WORDS = re.compile(
+    r"""
+      [A-Z]?[a-z]{1,19} ( [ _.,-]*[A-Z][a-z]{1,19} | [ _.,-]+[a-z]{1,19} )*   # waive_late_fee, waiveLateFee
+    | [A-Z]{1,19} ( [ _.,-]+[A-Z]{1,19} )*                                    # REFER_TO_HUMAN
+    """,
+    re.VERBOSE,
+)
+_REFERENCE = re.compile(
+    r"""
+      (?=.*\d) [A-Z\d ./:_-]{1,31}                                    # an account number or a date
+    | [A-Za-z]{1,12} [_-]? [\d-]{1,15}                                # acc-0091234
+    | [a-z]{1,19}\d{0,4} ( [_.-] ([a-z]{1,19}\d{0,4}|\d{1,6}) )+      # fixed_rate_v2
+    """,
+    re.VERBOSE,
+)
 _URL_PASSWORDS = (
     re.compile(r"://[^/@:\s]*:(\S+)@"),
     re.compile(r"(?i)(?:^|[?&; ])(?:ssl)?(?:password|pwd)=([^&;\s]+)"),
 )
-_LONGEST_PHRASE = 200
 
 
 class Secret(NamedTuple):
@@ -60,7 +72,7 @@ def secrets_of(name: str, value: str) -> Iterator[Secret]:
     if is_credential_name(name):
         yield from credential(value)
     elif name_rule(name) or _WEAK_NAME.search(name):
-        yield from possible_credential(value)
+        yield from possible_credential(value, may_be_words=not _EVERYDAY_NAME.search(name))
 
 
 def credential(value: str) -> Iterator[Secret]:
@@ -73,14 +85,14 @@ def credential(value: str) -> Iterator[Secret]:
         yield Secret(spelling, is_certain=not value.isdigit())
 
 
-def possible_credential(value: str) -> Iterator[Secret]:
+def possible_credential(value: str, *, may_be_words: bool = False) -> Iterator[Secret]:
     """The value's name has ordinary uses too, so it counts only if it looks like a secret."""
     value = value.strip()
-    is_words = len(value) <= _LONGEST_PHRASE and _WORDS.fullmatch(value)
-    if len(value) < 8 or is_words or value.isdigit():
+    is_words = _WORDS.fullmatch(value)
+    if len(value) < 8 or value.isdigit() or (is_words and not may_be_words):
         return
     for secret in credential(value):
-        yield secret._replace(is_certain=not _REFERENCE.fullmatch(value))
+        yield secret._replace(is_certain=not (is_words or _REFERENCE.fullmatch(value)))
 
 
 def passwords_in_url(url: str) -> set[str]:

@@ -29,7 +29,6 @@ from pydantic_core import to_json
 
 from casereplay.agents import started
 from casereplay.agents.live import Player
-from casereplay.agents.printed import Capture
 from casereplay.agents.secrets import agent_secrets
 from casereplay.model.base import Digest, Json
 from casereplay.model.errors import InputError, OutageError, Place
@@ -47,6 +46,7 @@ from casereplay.replay.study_files import StudyFiles
 from casereplay.sandbox.arguments import whole_text
 from casereplay.sandbox.embedded import Workbench
 from casereplay.usercode.loading import ran_out_of_memory
+from casereplay.usercode.printed import Capture
 from casereplay.usercode.tools import tool_functions
 
 _CURRENT: ContextVar[int | None] = ContextVar("job", default=None)

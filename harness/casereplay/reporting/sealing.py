@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from casereplay.model.base import Digest, Json, digest, digest_of, utc_text
+from casereplay.model.words import visible
 from casereplay.reporting.certificate import Certificate, Signature
 
 if TYPE_CHECKING:
@@ -26,7 +27,12 @@ def sealed(certificate: Certificate) -> dict[str, Json]:
 
 
 def as_text(document: dict[str, Json]) -> str:
-    return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+    """A character that could act on a terminal is written as JSON's escape for it, which reads back the same."""
+    text = json.dumps(document, indent=2, ensure_ascii=False)
+    for character in set(text):
+        if visible(character) != character:
+            text = text.replace(character, json.dumps(character)[1:-1])
+    return text + "\n"
 
 
 def parsed(content: bytes) -> Json:

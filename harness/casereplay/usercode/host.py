@@ -1,7 +1,7 @@
 """The inside of the process that holds a study's Python rules.
 
 The parent sends pickles, each a `Source` to import or a `Request` to call a rule. This process runs the user's code, so
-it answers each with a line of JSON and never with a pickle.
+it answers each with a line of JSON and never with a pickle. What a rule prints is shown masked, and as text.
 """
 
 import inspect
@@ -17,10 +17,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from casereplay.model.errors import InputError
 from casereplay.model.limits import Cap, cut
-from casereplay.model.words import quoted
+from casereplay.model.words import quoted, visible
 from casereplay.privacy.secret_masks import masked_prose
 from casereplay.usercode.digests import function_digest
 from casereplay.usercode.loading import guarded, loaded, ran_out_of_memory
+from casereplay.usercode.printed import Capture
 
 if TYPE_CHECKING:
     from casereplay.model.scene import Case
@@ -66,16 +67,18 @@ def main() -> None:
     inbox = os.fdopen(os.dup(0), "rb")
     outbox = os.fdopen(os.dup(1), "w", encoding="ascii", buffering=1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
+    terminal = os.dup(2)
+    capture = Capture()
     os.chdir(sys.argv[1])
     functions: dict[str, Callable[..., object]] = {}
     with ExitStack() as imports, suppress(EOFError):
         while True:
             message = pickle.load(inbox)
-            if isinstance(message, Source):
-                answer = _import(message, functions, imports)
-            else:
-                answer = _call(functions[message.rule], message)
+            with capture.trial(lambda text: os.write(terminal, visible(text).encode())):
+                if isinstance(message, Source):
+                    answer = _import(message, functions, imports)
+                else:
+                    answer = _call(functions[message.rule], message)
             outbox.write(json.dumps(answer) + "\n")
 
 

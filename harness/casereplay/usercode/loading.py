@@ -37,7 +37,7 @@ def guarded(call: Callable[[], T]) -> Returned[T]:
     except BaseException as crash:  # noqa: BLE001
         if isinstance(crash, MemoryError):
             ran_out_of_memory.set()
-        what = cut(masked("".join(traceback.format_exception_only(crash)[-1:]).strip()), Cap.MESSAGE)
+        what = masked(cut("".join(traceback.format_exception_only(crash)[-1:]).strip(), Cap.MESSAGE))
         if isinstance(crash, SyntaxError) and crash.filename:
             return Returned(None, f"{what} ({Path(crash.filename).name}, line {crash.lineno})")
         frames = [frame for frame in traceback.extract_tb(crash.__traceback__) if is_users(frame.filename)]

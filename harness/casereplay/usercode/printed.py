@@ -1,4 +1,4 @@
-"""Keeps what an agent prints with its trial. None of it reaches the terminal."""
+"""Catches what the user's code prints, so that none of it reaches the terminal raw."""
 
 import codecs
 import io
@@ -28,7 +28,7 @@ _CURRENT: ContextVar["TrialLog | None"] = ContextVar("log", default=None)
 class TrialLog:
     """Passes on one trial's output in whole lines, masked, until it reaches the limit."""
 
-    def __init__(self, send: Callable[[str], None]) -> None:
+    def __init__(self, send: Callable[[str], object]) -> None:
         self._send = send
         self._decode = codecs.getincrementaldecoder("utf-8")("backslashreplace").decode
         self._pending = ""
@@ -96,7 +96,7 @@ class Capture:
         threading.Thread(target=self._poll, daemon=True).start()
 
     @contextmanager
-    def trial(self, send: Callable[[str], None]) -> Iterator[None]:
+    def trial(self, send: Callable[[str], object]) -> Iterator[None]:
         """The first trial also gets what the agent printed as it was imported."""
         for name, descriptor in (("stdout", 1), ("stderr", 2)):
             if getattr(getattr(sys, name), "closed", True):  # by an earlier trial
