@@ -47,9 +47,10 @@ def test_a_second_file_in_the_folder_is_refused_even_with_the_same_name(replayed
 
 def test_a_broken_or_mistyped_second_file_cannot_purge_the_store(replayed):
     replayed.write("broken.yaml", "name: [")
-    for name in ("broken.yaml", "mistyped.yaml"):
-        with refused():
-            casereplay.purge(casereplay.Study(replayed.folder / name))
+    with refused():
+        casereplay.purge(casereplay.Study(replayed.folder / "broken.yaml"))
+    with pytest.raises(casereplay.InputError, match="There is no study at"):
+        casereplay.purge(casereplay.Study(replayed.folder / "mistyped.yaml"))
 
 
 def test_a_study_of_the_same_name_with_other_cases_is_refused_and_cannot_adopt(replayed, tmp_path):

@@ -85,6 +85,8 @@ class StoreGuard:
         if self._study is None:
             if is_in_place:
                 return
+            if not self._file.is_file():
+                raise missing_study(self._file)
         else:
             own = self.identity(self._study)
             if _names(own) == _names(owner):
@@ -141,6 +143,11 @@ class StoreGuard:
     @cached_property
     def _match(self) -> CaseMatch:
         return match_cases(self._store, self._study) if self._study else CaseMatch.UNKNOWN
+
+
+def missing_study(file: Path) -> InputError:
+    fix = "Go to the study's folder, or name it with --study PATH. `casereplay init DIR` starts a new one."
+    return InputError(f"There is no study at {file}.", fix)
 
 
 def _names(study: StudyIdentity) -> tuple[str, str]:

@@ -12,7 +12,7 @@ from casereplay.store.database import STORE_FILE, Store
 from casereplay.study.cases import NO_CASES
 from casereplay.study.load import STUDY_FILE, StudyFile, load_study
 from casereplay.workflows.ownership import STATE_FOLDER as STATE_FOLDER
-from casereplay.workflows.ownership import StoreGuard
+from casereplay.workflows.ownership import StoreGuard, missing_study
 
 PathLike: TypeAlias = str | os.PathLike[str]
 _SQLITE_URL = "sqlite:///"
@@ -46,11 +46,11 @@ class Study:
             if self.outputs.is_file():
                 raise InputError(f"The store {where} is a file.", "Give a folder, or sqlite:///FILE.")
         if not (self.file.is_file() or self.store_file.is_file() or self._url):
-            raise self._missing()
+            raise missing_study(self.file)
 
     def load(self, *, needs_cases: bool = True) -> StudyFile:
         if not self.file.is_file():
-            raise self._missing()
+            raise missing_study(self.file)
         file = load_study(self.file)
         if needs_cases and file.settings.cases is NO_CASES:
             mend = "Add it. A study that holds incidents alone is run with `casereplay incident check AGENT`."
@@ -72,7 +72,3 @@ class Study:
 
     def guard(self, store: Store) -> StoreGuard:
         return StoreGuard(store, self.file, None if self._url else self.store_file.parent)
-
-    def _missing(self) -> InputError:
-        mend = "Go to the study's folder, or name it with --study PATH. `casereplay init DIR` starts a new one."
-        return InputError(f"There is no study at {self.file}.", mend)
