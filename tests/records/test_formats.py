@@ -158,7 +158,7 @@ SHEET = "xl/worksheets/sheet1.xml"
         ("t.json", lambda: b'[{"v": 1},\n{"v"', "line 2: this is not JSON"),
         ("t.json", lambda: b"[" * 100_000, "nested too deeply"),
         ("t.json", lambda: b"[]", "is empty"),
-        ("t.json", lambda: b'[{"v": 1}, 2]', 'record 2: "2" is not an object'),
+        ("t.json", lambda: b'[{"v": 1}, 2]', "record 2: this is not an object"),
         ("t.jsonl", lambda: b'{"v": 1}\nx\n{"v"', r"line 2: .*\nt.jsonl, line 3: "),
     ],
 )

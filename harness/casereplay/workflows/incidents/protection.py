@@ -49,7 +49,9 @@ def protected_recording(study: StudyFile, recording: Recording, case: str | None
             return _in_json(text, change) or scrubber.scrub(text, own)
         return scrubber.scrub(text, own)
 
-    return changed_recording(recording, change)
+    # The keys of a tool's schema, such as `title` and `type`, are no columns.
+    tools = changed_recording(recording, lambda text, _key: change(text, "")).tools
+    return changed_recording(recording, change).model_copy(update={"tools": tools})
 
 
 def _in_json(text: str, change: Change) -> str | None:
