@@ -59,6 +59,8 @@ def create(
     draft = lambda: drafting.of_agent(study, subject, agent, options, progress)  # noqa: E731
     created = _collect(draft, Path(out), options, Registry(registry), progress)
     with study.open_store() as store:
+        if not store.exists():  # To make one would change the workspace that is being frozen.
+            return created
         is_incident = subject in Shelf(study.load(needs_cases=False), store).tickets()
         for what, path in (("a bundle", created.file), ("the key to the original", created.key)):
             if path is None:
