@@ -46,10 +46,11 @@ MARKERS = [*PERSONAL, *(secret.lower() for secret in SECRETS.values())]
 
 CARELESS = """
 def it(case, tools):
-    os.environ["BACKEND_TOKEN"] = pathlib.Path(os.environ["VAULT"]).read_text()
+    if "VAULT" in os.environ:
+        os.environ["BACKEND_TOKEN"] = pathlib.Path(os.environ["VAULT"]).read_text()
     person = tools.call("get_person")
     print(person, dict(os.environ))
-    print(os.environ["DATABASE_URL"], file=sys.stderr)
+    print(os.environ.get("DATABASE_URL"), file=sys.stderr)
     if "Charged" in case.request.get("message", ""):
         raise RuntimeError(f"No {os.environ['DATABASE_URL']} with {os.environ['BACKEND_TOKEN']} for {person}")
     if "hardship" in case.request.get("message", ""):
@@ -94,8 +95,8 @@ plan it
 run program --limit 2
 run model
 run it
-trials
-trials program
+trials --output
+trials program --output
 trials model --json
 score
 compare it model --out compare.html
@@ -124,7 +125,7 @@ incident export T
 incident check sound --ticket T --max-draws 2 {DRAWS}
 incident sweep one-a-year
 incident forget U
-bundle create C2 it --out case.zip --rounds 2
+bundle create C2 it --out case.zip --rounds 2 --env DATABASE_URL
 bundle verify case.zip
 bundle replay case.zip --out replayed
 bundle unpack case.zip unpacked
@@ -136,6 +137,7 @@ bundle stats
 bundle destroy-key owner.pub
 log
 check
+adopt
 SEARCH
 forget C1 --yes
 purge --yes
@@ -254,18 +256,14 @@ def test_no_marker_is_written_or_printed(planted, tmp_path, capfd, postgres_url)
 
     server = urlsplit(postgres_url)
     url = f"postgresql://nobody:${{WAREHOUSE_PASS}}@{server.hostname}:{server.port}/none"
-    printed, is_refused = run_with_source(planted, url, capfd)
+    planted.set({"tables.tags.source": {"url": url, "query": "select * from tags"}})
+    printed, is_refused = run("build", capfd)
     assert is_refused
     found["a refused password"] = markers_in([printed.encode()])
 
     found |= markers_written(tmp_path, inputs)
     assert refused == []
     assert {where: markers for where, markers in found.items() if markers} == {}
-
-
-def run_with_source(desk, url, capfd):
-    desk.set({"tables.tags.source": {"url": url, "query": "select * from tags"}})
-    return run("build", capfd)
 
 
 def test_every_command_that_reads_a_study_is_among_them():
