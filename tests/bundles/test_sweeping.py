@@ -1,3 +1,8 @@
+import gzip
+import io
+import lzma
+import zipfile
+
 import pytest
 
 from casereplay import InputError
@@ -86,6 +91,31 @@ def test_a_binary_file_with_a_personal_value_is_refused_until_it_is_omitted(tmp_
     with pytest.raises(InputError, match="--omit"):
         sanitised(tmp_path, {"app.db": b"\0" + held}, redact=["Zed Quorn"])
     assert sanitised(tmp_path, {}, redact=["Zed Quorn"], omit=["*.db"]).code == {}
+
+
+def zipped(name, content):
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr(name, content)
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "held"),
+    [
+        ("people.csv.gz", gzip.compress(b"surname,date_of_birth\nMarchetti,1971-03-04\n", mtime=0), "personal data"),
+        ("book.xlsx", zipped("strings.xml", "<t>zed.q@example.com</t>" * 9), "an e-mail address"),
+        ("old.zip", zipped("log.xz", lzma.compress(f"key {KEY} ".encode() * 9)), "a key"),
+    ],
+    ids=["gzip", "workbook", "nested"],
+)
+def test_a_compressed_file_is_searched(tmp_path, name, content, held):
+    with pytest.raises(InputError, match=f"{name} holds {held}"):
+        sanitised(tmp_path, {name: content})
+
+
+def test_a_compressed_file_with_nothing_personal_is_packed(tmp_path):
+    assert "rates.csv.gz" in sanitised(tmp_path, {"rates.csv.gz": gzip.compress(b"term,rate\n12,4.5\n")}).code
 
 
 def test_yaml_is_searched_as_data(tmp_path):

@@ -10,6 +10,7 @@ from functools import cache
 from pydantic import ValidationError
 
 from casereplay.bundles.bundle import Bundle
+from casereplay.bundles.compressed import unpacked_members
 from casereplay.bundles.faults import BundleError
 from casereplay.bundles.pieces import with_data, with_files, with_settings
 from casereplay.bundles.sweeping import Sweeper, in_words, is_source
@@ -25,6 +26,7 @@ from casereplay.privacy.walk import changed_json
 VERSION = "1"
 PRESIDIO_VERSION = f"{VERSION}+presidio"
 _RECORDS = re.compile(r".*\.(csv|tsv|jsonl?|ndjson|xml|eml|log|txt|md|ya?ml|sql)", re.IGNORECASE)
+_TABLE = re.compile(r".*\.(csv|tsv|jsonl|ndjson)", re.IGNORECASE)
 _PACKAGING = re.compile(
     r"(.*/)?\..*|(.*/)?(package.*|composer|tsconfig.*|requirements.*|constraints.*|readme|changelog|license|.*compose|.*-lock|mkdocs)\.\w+",
     re.I,
@@ -55,6 +57,11 @@ class Sanitiser:
                 return sweeper.file(path, read[0]).encode(read[1], "surrogateescape")
             if sweeper.secrets_in(data):
                 raise _unredactable(path, "a key or a password")
+            for name, content in unpacked_members(path, data):
+                if sweeper.secrets_in(content):
+                    raise _unredactable(path, "a key or a password")
+                if self._is_personal_table(name, content):
+                    raise _unredactable(path, "personal data")
             unread.add(path)
             return data
 
@@ -87,6 +94,7 @@ class Sanitiser:
         def note_file(path: str, content: bytes) -> bytes:
             if (read := _text(content)) is None:
                 binaries.append((path, content))
+                binaries.extend((path, inner) for _, inner in unpacked_members(path, content))
             text = read[0] if read else ""
             if is_source(path):
                 in_words(text, note_words)
@@ -121,6 +129,14 @@ class Sanitiser:
 
         bundle = with_data(bundle, lambda value: changed_json(value, replacer.text))
         return with_files(with_settings(bundle, replacer.text), cache(replaced)), Counter(kinds.values())
+
+    def _is_personal_table(self, name: str, content: bytes) -> bool:
+        read = _text(content) if _TABLE.fullmatch(name) else None
+        if read is None:
+            return False
+        finder = Finder(self.regions, method="patterns")
+        finder.read(read[0])
+        return bool(finder.found())
 
     def _by_form(self, text: str) -> Iterator[tuple[str, str]]:
         for kind in BY_FORM if re.search(patterns.MAY_HOLD_ONE, text) else ():
