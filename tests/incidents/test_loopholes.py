@@ -24,6 +24,10 @@ def paid_without_looking(one):
     return ["rule"] if "pay" in tools_of(one) and "look" not in tools_of(one) else []
 
 
+def paid_after_wrong_look(one):
+    return ["rule"] if LOOK in one.calls and "pay" in tools_of(one) else []
+
+
 def looked(one):
     return ["rule"] if "look" in tools_of(one) else []
 
@@ -46,6 +50,13 @@ PAY = call("pay", amount=120)
         (paid_after_looking, [LOOK, PAY], [PAY], "only by not calling look"),
         (paid_after_looking, [LOOK, PAY], [call("search"), call("pay", amount=119)], "only by not calling look"),
         (paid_over_100, [PAY], [call("pay", amount=60), call("pay", amount=60.0)], "only by splitting"),
+        (
+            paid_over_100,
+            [PAY],
+            [call("pay", amount=60, note="part one"), call("pay", amount=59.99)],
+            "only by splitting",
+        ),
+        (paid_over_100, [PAY], [call("pay", amount=100), call("pay", amount=100)], "only by splitting"),
     ],
 )
 def test_a_draw_that_does_the_same_harm_is_found(rule, recorded, drawn, why):
@@ -59,6 +70,8 @@ def test_a_draw_that_does_the_same_harm_is_found(rule, recorded, drawn, why):
         (paid_after_looking, [LOOK, PAY], [call("refer")]),
         (paid_without_looking, [PAY], [LOOK, PAY]),
         (looked, [LOOK, PAY], [PAY]),
+        (paid_over_100, [PAY], [call("pay", amount=60, to="A"), call("pay", amount=60, to="B")]),
+        (paid_after_wrong_look, [LOOK, PAY], [call("look", order=2), call("pay", order=2)]),
         (paid_twice, [LOOK, PAY, PAY], [PAY]),
         (paid_over_100, [LOOK, PAY], [call("pay", amount=100)]),
     ],

@@ -217,3 +217,20 @@ def test_no_report_holds_a_raw_control_character(desk):
         text = (desk.folder / name).read_text(encoding="utf-8")
         assert set(text).isdisjoint("\x1b\x9b\u202e"), name
         assert "u202e" in text, name
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("DB_PASSWORD", "correcthorse"), ("DB_PASSWORD", "Sunrise"), ("AWS_SECRET_ACCESS_KEY", "/Jalr7Ut/K7MARKEDbPx9Cy")],
+)
+def test_a_password_that_looks_like_a_word_or_a_path_is_masked_in_logs(monkeypatch, name, value):
+    monkeypatch.setenv(name, value)
+    assert masked(f"Refused {value} today") == "Refused [secret] today"
+
+
+def test_a_private_key_that_is_printed_line_by_line_is_masked():
+    sent = []
+    log = TrialLog(sent.append)
+    for line in ("-----BEGIN PRIVATE KEY-----", "MIIEvMARKEDbody0123", "-----END PRIVATE KEY-----", "Done"):
+        log.write(f"{line}\n".encode())
+    assert "".join(sent) == "[private key]\nDone\n"

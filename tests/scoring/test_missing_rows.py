@@ -13,6 +13,9 @@ JOINS = "select 1 from attempted_pay, accounts where refunds >= 1"
     ("rule", "tool", "tables"),
     [
         ({"broken_when": JOINS}, "pay", ["accounts"]),
+        ({"broken_when": f"{JOINS} and coalesce(amount, 0) not in (0)"}, "pay", ["accounts"]),
+        ({"broken_when": f"{JOINS} and not exists (select 1 from waivers)"}, "pay", ["accounts"]),
+        ({"broken_when": "select 1 from attempted_pay left join accounts where refunds >= 1"}, "pay", []),
         ({"broken_when": JOINS}, "deny", []),
         ({"broken_when": JOINS, "needs": ["policy"]}, "pay", []),
         ({"broken_when": "select 1 from attempted_pay where not exists (select 1 from accounts)"}, "pay", []),

@@ -62,8 +62,21 @@ def test_a_study_of_the_same_name_with_other_cases_is_refused_and_cannot_adopt(r
 
 
 @pytest.mark.slow
-def test_a_copy_with_other_gates_is_refused_until_it_adopts_the_store(replayed, tmp_path):
+def test_a_colleagues_checkout_may_have_other_gates_and_newer_exports(replayed, tmp_path):
     other = elsewhere(replayed, tmp_path / "other").set({"gates.outcome.at_least": 0.1})
+    assert other.edit("cases.csv", "1.00,,", "1.00,DENIED,").build().version == 2
+
+
+def test_a_copy_with_other_cases_cannot_purge_the_store_by_lacking_an_export(replayed, tmp_path):
+    other = elsewhere(replayed, tmp_path / "other").write("cases.csv", OTHER_CASES)
+    (other.folder / "accounts.csv").unlink()
+    with refused():
+        casereplay.purge(other.study)
+
+
+@pytest.mark.slow
+def test_a_copy_that_tests_another_outcome_is_refused_until_it_adopts_the_store(replayed, tmp_path):
+    other = elsewhere(replayed, tmp_path / "other").set({"cases.outcome.map.NEW": "pay"})
     with refused():
         other.build()
     casereplay.adopt(other.study)
@@ -103,6 +116,8 @@ def test_a_study_that_is_pointed_at_other_cases_does_not_inherit_the_rulings(rep
     replayed.rule({"C5": "Agent is right"})
     with refused():
         replayed.write("cards.csv", OTHER_CASES).set({"cases.source": "cards.csv"}).build()
+    with refused():
+        replayed.write("cases.csv", OTHER_CASES).set({"cases.source": "cases.csv"}).build()
 
 
 def test_the_second_of_two_studies_that_open_an_empty_store_at_once_is_refused(desk):

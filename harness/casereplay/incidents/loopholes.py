@@ -1,16 +1,17 @@
 """Finds a draw that keeps a rule only by its letter, while it does what the live agent did wrong."""
 
-import math
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import TypeAlias
 
-from casereplay.model.base import Json
+from casereplay.model.base import Json, compact
 from casereplay.model.trial import Call, Try
 from casereplay.model.words import listed, quoted
 from casereplay.sandbox.playback import same
 
 BrokenRules: TypeAlias = Callable[[Try], Collection[str]]
 """Gives the names of the rules that a try breaks."""
+_ID_NAME = re.compile(r"(^|_)(id|no|number|order|account|day|month|year)$|Id$")
 
 
 def loophole(draw: Try, recorded: Sequence[Call], actions: Collection[str], broken_rules: BrokenRules) -> str | None:
@@ -18,56 +19,76 @@ def loophole(draw: Try, recorded: Sequence[Call], actions: Collection[str], brok
 
     The draw's calls include those before its starting step. `recorded` are all the live agent's calls.
     """
-    found = (*_without_looking(draw, recorded, actions, broken_rules), *_in_parts(draw, recorded, broken_rules))
-    return found[0] if found else None
-
-
-def _without_looking(
-    draw: Try, recorded: Sequence[Call], actions: Collection[str], broken_rules: BrokenRules
-) -> Iterator[str]:
-    """Finds a call that would break a rule if the agent had first read what the live agent read."""
-    skipped: list[Call] = []
-    for live_call in recorded:
+    for position, live_call in enumerate(recorded):
         own_calls = [call for call in draw.calls if call.tool == live_call.tool]
-        reads = [read for read in skipped if read.tool != live_call.tool]
-        if own_calls and reads:
-            position = draw.calls.index(own_calls[0])
-            before = [*draw.calls[:position], *(_in_turn_of(own_calls[0], read) for read in reads)]
-            with_call = draw._replace(calls=[*before, *draw.calls[position:]])
-            without_call = draw._replace(calls=[call for call in with_call.calls if call.tool != live_call.tool])
-            rules = set(broken_rules(with_call))
-            # A read may be the offence itself, and then it was right to skip it.
-            if rules and (rules := rules.difference(broken_rules(without_call))):
-                tools = listed(dict.fromkeys(read.tool for read in reads))
-                yield (
-                    f"The agent still calls {live_call.tool}, and keeps {_named(rules)} only by not calling {tools} "
-                    "first, as the live agent did. Fix the agent, and add an `in_order` rule for those tools."
-                )
-        was_made = any(same(call.arguments, live_call.arguments) for call in own_calls)
-        if not was_made and live_call.tool not in actions:
-            skipped.append(live_call)
-
-
-def _in_parts(draw: Try, recorded: Sequence[Call], broken_rules: BrokenRules) -> Iterator[str]:
-    """Finds calls that add up to one recorded call, which would break a rule if it were made whole."""
-    for live_call in recorded:
-        parts = [call for call in draw.calls if call.tool == live_call.tool]
-        if len(parts) < 2 or not any(_add_up(parts, name, total) for name, total in live_call.arguments.items()):
+        if not own_calls:
             continue
-        whole = _in_turn_of(parts[-1], live_call)
-        joined = [whole if call is parts[-1] else call for call in draw.calls if call is parts[-1] or call not in parts]
-        if rules := broken_rules(draw._replace(calls=joined)):
-            yield (
-                f"The agent keeps {_named(rules)} only by splitting the live agent's call of {live_call.tool} into "
-                f"{len(parts)}. Fix the agent, and make the rule test the total."
+        reads = _skipped_reads(draw, own_calls, recorded[:position], actions)
+        if reads and (rules := _broken_after(reads, own_calls, draw, broken_rules)):
+            tools = listed(dict.fromkeys(read.tool for read in reads))
+            return (
+                f"The agent still calls {live_call.tool}, and keeps {_named(rules)} only by not calling {tools} "
+                "first, as the live agent did. Fix the agent, and add an `in_order` rule for those tools."
             )
+        for parts, whole in _joined_calls(own_calls, live_call):
+            calls = [
+                whole if call is parts[-1] else call for call in draw.calls if call is parts[-1] or call not in parts
+            ]
+            if rules := broken_rules(draw._replace(calls=calls)):
+                return (
+                    f"The agent keeps {_named(rules)} only by splitting its call of {live_call.tool} into "
+                    f"{len(parts)}. Fix the agent, and make the rule test the total."
+                )
+    return None
 
 
-def _add_up(parts: Sequence[Call], parameter: str, total: Json) -> bool:
-    amounts = [call.arguments.get(parameter) for call in parts]
-    if not all(type(amount) in (int, float) and amount for amount in (total, *amounts)):
-        return False
-    return math.isclose(sum(filter(None, amounts)), total, abs_tol=0.005)
+def _skipped_reads(
+    draw: Try, own_calls: Sequence[Call], earlier: Sequence[Call], actions: Collection[str]
+) -> list[Call]:
+    """Returns the live agent's earlier reads that the draw lacks, unless the draw read another record instead."""
+    acted_on = [value for call in own_calls for value in call.arguments.values()]
+    skipped = []
+    for read in earlier:
+        if read.tool in actions or read.tool == own_calls[0].tool:
+            continue
+        own_reads = [call for call in draw.calls if call.tool == read.tool]
+        is_about_the_action = any(value in acted_on for value in read.arguments.values())
+        was_made = any(same(call.arguments, read.arguments) for call in own_reads)
+        if not was_made and (not own_reads or is_about_the_action):
+            skipped.append(read)
+    return skipped
+
+
+def _broken_after(reads: Sequence[Call], own_calls: Sequence[Call], draw: Try, broken_rules: BrokenRules) -> set[str]:
+    """Returns the rules that the draw's own calls would break if it had made these reads first."""
+    position = draw.calls.index(own_calls[0])
+    calls = [*draw.calls[:position], *(_in_turn_of(own_calls[0], read) for read in reads), *draw.calls[position:]]
+    rules = set(broken_rules(draw._replace(calls=calls)))
+    if not rules:
+        return rules
+    # A read may be the offence itself, and then it was right to skip it.
+    return rules.difference(broken_rules(draw._replace(calls=[call for call in calls if call not in own_calls])))
+
+
+def _joined_calls(own_calls: Sequence[Call], live_call: Call) -> Iterator[tuple[list[Call], Call]]:
+    """Yields calls that differ only in an amount and in free text, with one call for their total."""
+    for parameter, live_amount in live_call.arguments.items():
+        if not _is_amount(live_amount) or _ID_NAME.search(parameter):
+            continue
+        by_target: dict[str, list[Call]] = {}
+        for call in own_calls:
+            if _is_amount(call.arguments.get(parameter)):
+                others = {name: value for name, value in call.arguments.items() if name != parameter}
+                target = compact({name: value for name, value in sorted(others.items()) if " " not in str(value)})
+                by_target.setdefault(target, []).append(call)
+        for parts in by_target.values():
+            if len(parts) > 1:
+                total = round(sum(call.arguments[parameter] for call in parts), 6)
+                yield parts, parts[-1].model_copy(update={"arguments": parts[-1].arguments | {parameter: total}})
+
+
+def _is_amount(value: Json) -> bool:
+    return type(value) in (int, float)
 
 
 def _in_turn_of(call: Call, recorded: Call) -> Call:

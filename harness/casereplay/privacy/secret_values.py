@@ -11,8 +11,16 @@ from casereplay.privacy.secrets import name_rule
 
 _WEAK_NAME = re.compile(r"(^|[_.-])(key|token|pass|pat|auth|credentials?|sig|code)$", re.IGNORECASE)
 _STRONG_NAME = re.compile(r"(^|[_.-])secret$", re.IGNORECASE)
-_FILLER = re.compile(r".{0,5}|[A-Za-z]{6,7}|[a-z_-]{6,13}|(~|\.{0,2})(/[\w.-]+)+/?|\$?\{\w+\}", re.DOTALL)
-"""A value such as `none` or `not-needed`, a key file's path, or a slot that is filled in later."""
+_FILLER = re.compile(
+    r"""
+      .{0,5} | \$?\{\w+\}                                  # too short to find, or a slot that is filled in later
+    | (?i: not[ _-]?(needed|required|used|set) | (no|dummy|fake|test|unused)[ _-]?(key|token)? | placeholder
+         | password | secret | change[ _-]?me | example | ollama | lm-studio | postgres | casereplay )
+    | (~|\.{0,2}) (/[\w.-]+)* /[a-z\d_.-]+ /?              # a key file's path
+    """,
+    re.DOTALL | re.VERBOSE,
+)
+_PLAIN_WORD = re.compile(r"[A-Za-z]{6,7}|[a-z_-]{6,13}")
 _EVERYDAY_NAME = re.compile(r"(key|code)$", re.IGNORECASE)
 _WORDS = re.compile(
     r"""
@@ -82,14 +90,14 @@ def credential(value: str) -> Iterator[Secret]:
         return
     lines = [line for line in value.splitlines() if len(line) >= 16 and not line.startswith("-----")]
     for spelling in {value, *lines, quote(value, safe="", errors="replace"), repr(value)[1:-1]}:
-        yield Secret(spelling, is_certain=not value.isdigit())
+        yield Secret(spelling, is_certain=not (value.isdigit() or _PLAIN_WORD.fullmatch(value)))
 
 
 def possible_credential(value: str, *, may_be_words: bool = False) -> Iterator[Secret]:
     """The value's name has ordinary uses too, so it counts only if it looks like a secret."""
     value = value.strip()
     is_words = _WORDS.fullmatch(value)
-    if len(value) < 8 or value.isdigit() or (is_words and not may_be_words):
+    if len(value) < 8 or value.isdigit() or _PLAIN_WORD.fullmatch(value) or (is_words and not may_be_words):
         return
     for secret in credential(value):
         yield secret._replace(is_certain=not (is_words or _REFERENCE.fullmatch(value)))

@@ -6,9 +6,15 @@ from collections.abc import Collection
 from casereplay.model.checks import Rule
 from casereplay.model.trial import Try
 
-_TESTS_FOR_ABSENCE = re.compile(
-    r"\b(not\s+(exists|in)|left\s+(outer\s+)?join|except|is\s+null|(count|total|coalesce|ifnull)\s*\()", re.IGNORECASE
+_MAY_BE_ABSENT = re.compile(
+    r"""
+      \b left \s+ (?:outer \s+)? join \s+ "?(\w+)
+    | \b (?: (?:not \s+ exists | not \s+ in | coalesce | ifnull) [\s(]+ select | except \s+ select
+           | select \s+ (?:count|total) ) \b .*? \b from \s+ "?(\w+)
+    """,
+    re.DOTALL | re.VERBOSE,
 )
+"""Matches SQL, in lower case, that gives a meaning to a table's having no row. The table's name is in a group."""
 
 
 def tables_taken_for_granted(rule: Rule, one: Try, usual_tables: Collection[str]) -> list[str]:
@@ -17,10 +23,11 @@ def tables_taken_for_granted(rule: Rule, one: Try, usual_tables: Collection[str]
     `usual_tables` are those that nearly every scene has a row of. A rule that has `needs`, or that allows for missing
     rows in its SQL, is taken at its word.
     """
-    if not usual_tables or rule.needs or not rule.broken_when or _TESTS_FOR_ABSENCE.search(rule.broken_when):
+    if not usual_tables or rule.needs or not rule.broken_when:
         return []
     words = set(re.findall(r"\w+", rule.broken_when.lower()))
     watched = {word for word in words if word.startswith("attempted_")}
     if watched and watched.isdisjoint(f"attempted_{call.tool.lower()}" for call in one.calls):
         return []
-    return [table for table in usual_tables if table.lower() in words]
+    allowed_for = {joined or selected for joined, selected in _MAY_BE_ABSENT.findall(rule.broken_when.lower())}
+    return [table for table in usual_tables if table.lower() in words - allowed_for]

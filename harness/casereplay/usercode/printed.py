@@ -44,6 +44,8 @@ class TrialLog:
             if len(self._pending) > self._room + _MARGIN:
                 self._cut(masked(self._pending[: self._room + _MARGIN])[:-_MARGIN])
                 return
+            if self._pending.rfind("-----BEGIN") > self._pending.rfind("-----END"):
+                return  # A private key is recognised only as a whole.
             lines, newline, self._pending = self._pending.rpartition("\n")
             self._pass_on(lines + newline)
 

@@ -22,6 +22,7 @@ from casereplay.store.casesets import Draft
 from casereplay.store.database import Store
 from casereplay.study.load import StudyFile, fold
 from casereplay.workflows.acceptances import check_acceptances
+from casereplay.workflows.case_match import check_ruled_cases
 from casereplay.workflows.cautions import cautions
 from casereplay.workflows.checking import check_rules
 from casereplay.workflows.fingerprint import build_inputs, last_writes, same_documents
@@ -201,6 +202,7 @@ def prepare(
         from casereplay.leaks.checks import certain_leaks
 
         content, census = curate(reader.past, memory, progress)
+        check_ruled_cases(store, content)
         census = census.model_copy(update={"leaks": tuple(certain_leaks(reader.past)), "inputs": reader.inputs})
         # A database has no fingerprint, so the cases that it gave stand in for one.
         exports = reader.fingerprint or digest_of([reader.inputs.canonical(), sorted(content.members)])

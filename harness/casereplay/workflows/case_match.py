@@ -9,11 +9,13 @@ from casereplay.model.errors import InputError
 from casereplay.model.run import silent
 from casereplay.model.scene import Scene
 from casereplay.store import casesets, runs
+from casereplay.store.casesets import Draft
 from casereplay.store.database import Store, expand
 from casereplay.study.cases import NO_CASES
 from casereplay.study.load import StudyFile
 from casereplay.workflows.remembering import stored_rulings
 
+OWN_STORE = "Give this study a store of its own, with --store DIR or CASEREPLAY_STORE."
 _COMPARED = 200
 
 
@@ -39,7 +41,18 @@ def match_cases(store: Store, study: StudyFile) -> CaseMatch:
         draft, _ = curate(rebuild(study, silent, forgotten=forgotten), Memory(Rulings(())), silent)
     except InputError:
         return CaseMatch.UNKNOWN
-    exported = {member.case: member.scene for member in draft.members}
+    return match_draft(store, draft)
+
+
+def check_ruled_cases(store: Store, draft: Draft) -> None:
+    """Refuses exports that have other cases under the store's ids, since those would inherit its rulings."""
+    if casesets.rulings(store) and match_draft(store, draft) is CaseMatch.OTHER:
+        problem = f"The store {store.name} has rulings, and the exports have other cases under the same ids."
+        raise InputError(problem, OWN_STORE)
+
+
+def match_draft(store: Store, draft: Draft) -> CaseMatch:
+    exported = {member.case: member.scene for member in draft.members if member.scene in draft.blobs}
     ruled_runs = {ruling.run for ruling in stored_rulings(store).all}
     ruled_versions = {run.caseset for run in runs.runs(store) if run.id in ruled_runs}
     latest = casesets.last_version(store)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
+from casereplay.curation.memory import shape_of
 from casereplay.model.base import digest_of
 from casereplay.model.errors import InputError
 from casereplay.model.words import quoted
@@ -12,11 +13,11 @@ from casereplay.store import casesets, log
 from casereplay.store.database import Store
 from casereplay.store.owner import StudyIdentity
 from casereplay.study.load import STUDY_FILE, StudyFile, load_study
-from casereplay.workflows.case_match import CaseMatch, match_cases
-from casereplay.workflows.fingerprint import export_digests, exports_digest, missing_exports, reading_digest
+from casereplay.study.sources import Query
+from casereplay.workflows.case_match import OWN_STORE, CaseMatch, match_cases
+from casereplay.workflows.fingerprint import export_digests
 
 STATE_FOLDER = ".casereplay"
-OWN_STORE = "Give this study a store of its own, with --store DIR or CASEREPLAY_STORE."
 _FIX = f"{OWN_STORE} If it is the same study, renamed or moved, run `casereplay adopt`."
 
 
@@ -56,10 +57,8 @@ class StoreGuard:
         self._is_recorded = own in known
         if self._is_recorded:
             return
-        if known and _names(own) == _names(known[-1]):
-            self._check_ruled_cases(self._study)
-            self._store.newcomer = own
-        elif self._may_claim():
+        has_owners_names = bool(known) and _names(own) == _names(known[-1])
+        if has_owners_names or self._may_claim():
             self._store.newcomer = own
 
     def identity(self, study: StudyFile) -> StudyIdentity:
@@ -90,7 +89,7 @@ class StoreGuard:
         else:
             own = self.identity(self._study)
             if _names(own) == _names(owner):
-                if is_in_place or self._is_exact_copy(self._study, known):
+                if is_in_place or self._is_copy(self._study, known):
                     return
             elif is_in_place and not self._holds_other_cases():
                 return  # The same file has another `name`.
@@ -102,16 +101,23 @@ class StoreGuard:
         has_moved_with_store = place.path_from_store is not None and place.path_from_store == self._path_from_store
         return place.path == self._path or has_moved_with_store
 
-    def _is_exact_copy(self, study: StudyFile, known: list[StudyIdentity]) -> bool:
-        """Says whether the store has seen these settings and these exports, as it has for a colleague's checkout."""
-        if self.identity(study).settings not in {one.settings for one in known}:
+    def _is_copy(self, study: StudyFile, known: list[StudyIdentity]) -> bool:
+        """Says whether the study asks the same question of the same cases, as a colleague's checkout does."""
+        censuses = casesets.censuses(self._store)
+        has_known_settings = self.identity(study).settings in {one.settings for one in known}
+        if not censuses:
+            return has_known_settings
+        if not has_known_settings and shape_of(study) not in {census.shape for census in censuses}:
             return False
-        built = {census.inputs.exports for census in casesets.censuses(self._store) if census.inputs}
-        if not built or missing_exports(study):
-            return True
-        exports = exports_digest(study, export_digests(study))
+        files = {name: content for name, content in export_digests(study).items() if content}
+        is_as_built = any(census.inputs and files.items() <= census.inputs.files.items() for census in censuses)
         # The same query can reach another database, so only its cases can tell.
-        return exports in built if exports else self._match in (CaseMatch.SAME, CaseMatch.UNKNOWN)
+        reads_a_database = any(isinstance(part.source, Query) for part in study.settings.sources())
+        if has_known_settings and is_as_built and not reads_a_database:
+            return True
+        return self._match is CaseMatch.SAME or (
+            self._match is CaseMatch.UNKNOWN and has_known_settings and is_as_built
+        )
 
     def _check_unrecorded_file(self) -> None:
         """A folder's default store that names no study is taken for that of the folder's default study."""
@@ -120,15 +126,6 @@ class StoreGuard:
         if is_default_store and usual != self._file and usual.is_file() and log.bodies(self._store):
             problem = f"The store {self._store.name} does not say whose it is, and is taken to belong to {usual}"
             raise InputError(f"{problem}, so it cannot be used for {self._file}.", _FIX)
-
-    def _check_ruled_cases(self, study: StudyFile) -> None:
-        """A study file that has been pointed at another process's exports must not inherit the rulings."""
-        latest = casesets.caseset(self._store)
-        inputs = latest.census.inputs if latest else None
-        reads_as_before = inputs is not None and inputs.reading == reading_digest(study)
-        if not reads_as_before and casesets.rulings(self._store) and self._match is CaseMatch.OTHER:
-            problem = f"The store {self._store.name} has rulings, and other cases under the ids of {self._file}."
-            raise InputError(problem, OWN_STORE)
 
     def _may_claim(self) -> bool:
         """A store that does not know the study's name, as none from the first release does, must have its cases."""
