@@ -34,7 +34,7 @@ def loophole(draw: Try, recorded: Sequence[Call], actions: Collection[str], brok
             calls = [
                 whole if call is parts[-1] else call for call in draw.calls if call is parts[-1] or call not in parts
             ]
-            if rules := broken_rules(draw._replace(calls=calls)):
+            if rules := set(broken_rules(draw._replace(calls=calls))):
                 return (
                     f"The agent keeps {_named(rules)} only by splitting its call of {live_call.tool} into "
                     f"{len(parts)}. Fix the agent, and make the rule test the total."
