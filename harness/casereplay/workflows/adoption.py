@@ -3,8 +3,7 @@
 from casereplay.model.errors import InputError
 from casereplay.model.words import quoted
 from casereplay.store import log
-from casereplay.workflows.case_match import CaseMatch, match_cases
-from casereplay.workflows.ownership import OWN_STORE
+from casereplay.workflows.case_match import OWN_STORE, CaseMatch, match_cases
 from casereplay.workflows.workspace import Study
 
 
