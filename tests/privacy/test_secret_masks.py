@@ -109,6 +109,26 @@ def test_commands_that_differ_only_in_a_masked_word_are_different_agents(tmp_pat
     assert first.digest != second.digest
 
 
+@pytest.mark.parametrize(
+    ("script", "stored"),
+    [
+        ("mysql -pINVmysql2 db", "mysql -p[secret] db"),
+        ("job --creds svc:INVcreds6 -p INVshort7", "job --creds svc:[secret] -p [secret]"),
+        ("curl -u ada:pw1 localhost", "curl -u ada:[secret] localhost"),
+        ("run Agent2Main.py /opt/Build2025x Qwen2.5-7B-Instruct gpt-4o-mini -p 8080", None),
+    ],
+)
+def test_a_credential_is_masked_in_a_command_whatever_option_it_follows(tmp_path, script, stored):
+    plan = describe_agent(Agent(command=["sh", "-c", script]), tmp_path, Place("study"))
+    assert plan.profile.target == f"sh -c '{stored or script}'"
+
+
+def test_a_word_that_only_looks_like_a_credential_stays_in_what_is_scored(tmp_path):
+    describe_agent(Agent(command=["run", "-p", "INVguess8"]), tmp_path, Place("study"))
+    assert masked("It said INVguess8.") == "It said [secret]."
+    assert TrialMask(lambda _: False).json("It said INVguess8.") == "It said INVguess8."
+
+
 def test_a_crash_in_the_users_code_or_in_ours_shows_no_secret(monkeypatch, capsys):
     monkeypatch.setenv("VENDOR_API_KEY", KEY)
     assert guarded(lambda: {}[KEY]).crash.startswith("KeyError: '[secret]'")

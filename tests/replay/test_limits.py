@@ -12,7 +12,7 @@ from tests.providers import provider, serving
 from tests.support import AGENTS, counts
 
 ENDLESS = "with recursive n(i) as (select 1 union all select i + 1 from n)"
-TIME = "it went past the limit of 1 seconds, which CASEREPLAY_MAX_QUERY_TIME raises"
+TIME = "it went past the limit of 1 second, which CASEREPLAY_MAX_QUERY_TIME raises"
 SIZE = "its result went past the limit of 20,000,000 characters, which CASEREPLAY_MAX_RESULT raises"
 GREEDY = {
     "C1": ({"read": f"{ENDLESS} select count(*) from n"}, TIME),

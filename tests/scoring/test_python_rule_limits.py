@@ -11,7 +11,7 @@ from casereplay.scoring.python_rules import PythonRules
 from casereplay.usercode.host import Request, Source, TrialView
 from tests.support import counts
 
-TIME = "went past the limit of 1 seconds, which CASEREPLAY_MAX_RULE_TIME raises"
+TIME = "went past the limit of 1 second, which CASEREPLAY_MAX_RULE_TIME raises"
 MEMORY = "went past the limit of 150,000,000 bytes, which CASEREPLAY_MAX_RULE_MEMORY raises"
 RULE = """
 import ctypes, itertools, os, time

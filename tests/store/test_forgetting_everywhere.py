@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from datetime import UTC, datetime
 
 import pytest
 
@@ -115,6 +116,48 @@ def test_no_command_brings_a_forgotten_case_back(desk, bring_back):
     casereplay.forget(desk.study, "C4")
     with pytest.raises(InputError, match="has been forgotten"):
         bring_back(desk)
+
+
+@pytest.mark.parametrize("links", [None, {"account": "004"}, {"account": "4"}])
+def test_a_link_that_only_forgotten_cases_have_freezes_no_records(desk, links):
+    desk.build()
+    casereplay.forget(desk.study, "C4", "C7", "C5")
+    options = {"at": datetime(2025, 3, 6, tzinfo=UTC), "rules": ["one-a-year"]}
+    with pytest.raises(InputError, match="Only forgotten cases have this session's account"):
+        incident.import_trace(desk.study, desk.folder / "trace.json", ticket="T", links=links, **options)
+    assert marked_files(desk.folder) == []
+    shared = {"account": "002"}  # C2 has it too.
+    view = incident.import_trace(desk.study, desk.folder / "trace.json", ticket="T", links=shared, **options)
+    assert view.tables["accounts"] == 1
+
+
+def test_a_link_with_no_time_says_to_add_one(desk):
+    view = incident.import_trace(desk.study, desk.folder / "trace.json", ticket="T", links={"account": "001"})
+    assert "--at TIME" in view.warnings[-1]
+
+
+@pytest.mark.parametrize(
+    ("message", "quoting"),
+    [("Ask Odile Varnhagen", ("C1",)), ("Ring 07700 900123", ("C1",)), ("Ask Odile Smith", ())],
+)
+def test_a_case_that_quotes_the_forgotten_customer_is_listed(tmp_path, message, quoting):
+    desk = Desk(tmp_path / "study").edit("cases.csv", "Refund please", message)
+    rows = ["account,since,refunds,name,phone", "004,2025-01-01 08:00,0,Odile Varnhagen,+44 7700 900123"]
+    desk.write("accounts.csv", "\n".join([*rows, "001,2025-01-01 08:00,0,Tom Reed,+44 7700 900456"])).build()
+    assert casereplay.forget(desk.study, "C4").neighbours.quoting == quoting
+
+
+@pytest.mark.slow
+def test_a_verified_page_is_removed_or_else_listed_every_time(replayed, tmp_path):
+    certificate = tmp_path / "out" / "r.json"
+    casereplay.report(replayed.study, out=certificate)
+    casereplay.verify(certificate, html=tmp_path / "elsewhere" / "recorded.html", study=replayed.study)
+    casereplay.verify(certificate, html=tmp_path / "out" / "unrecorded.html")
+    assert list(reasons(casereplay.forget(replayed.study, "C4"))) == ["unrecorded.html"]
+    assert not (tmp_path / "elsewhere" / "recorded.html").exists()
+    assert list(reasons(casereplay.forget(replayed.study, "C7"))) == ["unrecorded.html"]
+    shutil.rmtree(replayed.study.outputs / "receipts")
+    assert list(reasons(casereplay.purge(replayed.study))) == ["unrecorded.html"]
 
 
 def test_a_later_leak_does_not_quote_the_forgotten_case(desk):

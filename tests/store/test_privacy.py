@@ -42,3 +42,23 @@ def test_git_passes_over_a_store_in_a_folder_made_for_it_but_not_over_a_folder_i
 )
 def test_an_address_is_shown_without_its_password(address, shown):
     assert without_password(address) == shown
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "host=127.0.0.1 port=1 user=ada password=Invented4",
+        "dbname = Invented4",
+        "Server=db;Pwd=Invented4",
+        "ada:Invented4@db/refunds",
+        "sqlite:///store.db?password=Invented4",
+    ],
+)
+def test_a_connection_string_is_refused_as_a_store_and_not_quoted(desk, address):
+    with pytest.raises(casereplay.InputError, match="postgresql://USER@HOST") as refusal:
+        casereplay.Study(desk.folder, address)
+    assert "Invented4" not in str(refusal.value)
+
+
+def test_a_folder_with_an_equals_sign_can_be_a_store(desk, tmp_path):
+    assert casereplay.Study(desk.folder, tmp_path / "user=ada").outputs.name == "user=ada"

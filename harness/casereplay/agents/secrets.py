@@ -1,6 +1,7 @@
 """Finds the secrets in an agent's or a judge's settings, and gives those settings in a form that may be stored."""
 
 import os
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -19,6 +20,10 @@ from casereplay.privacy.secret_values import (
 )
 from casereplay.privacy.secrets import json_without_secrets
 
+_SEPARATORS = r"""\s"'=:;,|&<>()"""
+_NOT_A_CREDENTIAL = re.compile(r"[/.~{$].*|.*\.[a-z]{1,5}")
+"""Matches a path, a variable, or the name of a file or a host."""
+
 
 def agent_secrets(agent: Agent) -> Iterator[Secret]:
     yield from sent_secrets(agent)
@@ -26,6 +31,8 @@ def agent_secrets(agent: Agent) -> Iterator[Secret]:
         yield from secrets_of(name, VARIABLE.sub(lambda match: os.environ.get(match[1], ""), text))
     for name, value in _options(agent.command or ()):
         yield from secrets_of(name, value)
+    # These are only guesses, so replies and calls keep them and no score changes.
+    yield from (Secret(word, is_certain=False) for word in _random_words(agent.command or ()))
     yield from _in_settings("", agent.settings)
 
 
@@ -43,16 +50,11 @@ def sent_secrets(agent: Agent) -> Iterator[Secret]:
 def masked_command(command: Sequence[str]) -> str:
     """A password that is too short to be looked for elsewhere is still known here, by the option before it."""
     passwords = {value for name, value in _options(command) if is_credential_name(name)}
-    words = []
-    for word in command:
-        name, equals, value = word.partition("=")
-        if word in passwords:
-            words.append(MASK)
-        elif equals and value in passwords:
-            words.append(f"{name}={MASK}")
-        else:
-            words.append(masked(word))
-    return shlex.join(words)
+    words = list(command)
+    for password in sorted(filter(None, passwords), key=len, reverse=True):
+        alone = re.compile(rf"(?<![^{_SEPARATORS}]){re.escape(password)}(?![^{_SEPARATORS}])")
+        words = [alone.sub(MASK, word) for word in words]
+    return shlex.join(map(masked, words))
 
 
 def masked_settings(settings: dict[str, Json]) -> dict[str, Json]:
@@ -81,6 +83,22 @@ def _options(command: Sequence[str]) -> Iterator[tuple[str, str]]:
                 yield name.lstrip("-"), value.removeprefix("Bearer ")
         if " " in word:  # it may be a shell's whole command
             yield from _options([part.strip("\"'") for part in word.split()])
+
+
+def _random_words(command: Sequence[str]) -> Iterator[str]:
+    """Gives each part of a command's arguments that looks like a credential, whatever option it follows."""
+    for part in re.split(f"[{_SEPARATORS}]+", " ".join(command[1:])):
+        word = re.sub(r"^-[A-Za-z]", "", part)  # A value may be joined to its option, as in `-pPASSWORD`.
+        if not _NOT_A_CREDENTIAL.fullmatch(word) and any(map(_looks_random, re.split(r"[-_./]", word))):
+            yield word
+
+
+def _looks_random(text: str) -> bool:
+    """It must mix digits with letters of both cases, or with letters of one case if it is long."""
+    if not (re.search(r"\d", text) and re.search(r"[A-Za-z]", text)):
+        return False
+    has_one_case = text.islower() or text.isupper()
+    return len(text) >= (16 if has_one_case else 8)
 
 
 def _in_settings(name: str, value: Json) -> Iterator[Secret]:

@@ -135,6 +135,8 @@ def _tell_remaining(receipt: "Receipt", tell: Callable[[str], None]) -> None:
     if receipt.neighbours:
         for table, cases in receipt.neighbours.linked.items():
             tell(f"  the scenes of {listed(cases, most=20)}, through the link of {table}")
+        if receipt.neighbours.quoting:
+            tell(f"  the scenes of {listed(receipt.neighbours.quoting, most=20)}, whose text quotes the customer")
         if receipt.neighbours.unlinked:
             tell(f"  any scene, in the tables with no link: {listed(receipt.neighbours.unlinked, most=20)}")
     if receipt.exports is None:

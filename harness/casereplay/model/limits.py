@@ -5,7 +5,7 @@ import re
 from enum import Enum
 
 from casereplay.model.errors import InputError
-from casereplay.model.words import quoted
+from casereplay.model.words import count, quoted
 
 MOST_OVERRUNS = 3
 """A rule, a query or a pattern that has gone past a limit this often is given up, or every trial would wait for it."""
@@ -51,12 +51,17 @@ class Cap(Enum):
         return int(given)
 
     @property
+    def amount(self) -> str:
+        """The limit with its unit, such as "1 second"."""
+        return count(self.most, self.unit.removesuffix("s"))
+
+    @property
     def overrun(self) -> str:
         """The rest of a sentence about something that was stopped."""
-        return f"went past the limit of {self.most:,} {self.unit}, which {self.variable} raises"
+        return f"went past the limit of {self.amount}, which {self.variable} raises"
 
     def refusal(self, subject: str) -> InputError:
-        problem = f"{subject} is past the limit of {self.most:,} {self.unit} for {self.of}."
+        problem = f"{subject} is past the limit of {self.amount} for {self.of}."
         return InputError(problem, f"If it is genuine, raise the limit with {self.variable}.")
 
     def check(self, amount: float, subject: str) -> None:

@@ -3,6 +3,15 @@
 import re
 
 POSTGRES_URL = re.compile(r"postgres(ql)?(\+psycopg)?://")
+CONNECTION_STRING = re.compile(
+    r"""
+      (^|[\s;?&]) (host|hostaddr|port|dbname|user|service|server|database) \s*=   # host=db user=ada
+    | (password|passwd|pwd|secret|token|api_?key) \s*=                           # a secret, wherever it stands
+    | ^[\w.+-]{2,} : (?!//) .* @                                                 # ada:password@db
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+"""Matches what is meant for a database server and is no URL. As a folder's name, it would be printed and stored."""
 
 
 def without_password(address: str) -> str:

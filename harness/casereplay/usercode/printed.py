@@ -68,7 +68,7 @@ class TrialLog:
     def _cut(self, text: str) -> None:
         cap = Cap.OUTPUT
         self._is_open = False
-        self._send(f"{text[: self._room]}\n[Cut at {cap.most:,} {cap.unit}. {cap.variable} raises the limit.]\n")
+        self._send(f"{text[: self._room]}\n[Cut at {cap.amount}. {cap.variable} raises the limit.]\n")
 
 
 def current_log() -> TrialLog | None:

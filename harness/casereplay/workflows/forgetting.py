@@ -15,6 +15,7 @@ from casereplay.model.base import Digest, Frozen, Json, digest
 from casereplay.model.errors import InputError, nearest, several
 from casereplay.model.words import count, listed, quoted
 from casereplay.store import casesets, chain, erasing, incidents, log, runs
+from casereplay.store.address import POSTGRES_URL
 from casereplay.store.database import Store, make_private_folder
 from casereplay.study.load import StudyFile
 from casereplay.workflows.case_incidents import incidents_of, stored_revisions
@@ -29,6 +30,10 @@ from casereplay.workflows.written_files import WrittenFile, written_files
 
 _UNREDACTED = "It is not redacted, and may be a session of the same customer. `casereplay incident forget` erases it."
 _NOT_OURS = "casereplay did not write it, or cannot read it."
+_WRITE_AHEAD_LOG = NotReached(
+    name="PostgreSQL's write-ahead log",
+    why="It keeps erased rows until the server reuses its files, and so may its archives and replicas.",
+)
 
 
 class Receipt(Frozen):
@@ -174,10 +179,11 @@ def _with_outside_files(study: Study, store: Store, receipt: Receipt, tickets: C
         is_filled = kind_of_file(path) is OwnFile.WORKBOOK and has_new_rulings(path, search.imported)
         reasons.setdefault(str(path), NotReached(name=str(path), why=NEW_RULINGS if is_filled else _NOT_OURS))
     files = {"removed": tuple(dict.fromkeys([*stored.removed, *removed])), "left": tuple(left_in_runs)}
+    on_server = [_WRITE_AHEAD_LOG] if POSTGRES_URL.match(store.name) else []
     change = {
         "files": stored.model_copy(update=files),
         "exported": tuple(name for name in reasons if Path(name) not in left_in_runs),
-        "not_reached": (*receipt.not_reached, *reasons.values()),
+        "not_reached": (*receipt.not_reached, *reasons.values(), *on_server),
     }
     return receipt.model_copy(update=change)
 
@@ -195,6 +201,7 @@ def _file_search(store: Store, receipt: Receipt, tickets: Collection[str]) -> Fi
         marks=[*receipt.runs, *versions],
         affected=affected,
         unaffected=unaffected,
+        written=written_files(entries),
         digests={*filter(None, stored), *exported},
         imported=_imported_rows(store),
     )

@@ -23,7 +23,7 @@ _EARLIER_REPORT = re.compile(
 def write_report(path: Path, parts: Iterable[str]) -> None:
     """Writes a report. It replaces no file but an earlier report that nobody has signed."""
     with _explained(path):
-        if _is_stream(path):
+        if is_stream(path):
             _write_text(path, parts)
             return
         _refuse_unless_replaceable(path)
@@ -36,7 +36,7 @@ def write_report(path: Path, parts: Iterable[str]) -> None:
 def replace_file(path: Path, parts: Iterable[str]) -> None:
     """Puts a new file, which only its owner can read, in the place of any that is there."""
     with _explained(path):
-        if _is_stream(path):
+        if is_stream(path):
             _write_text(path, parts)
             return
         with _staged(path, parts) as partial:
@@ -86,10 +86,11 @@ def _refuse_unless_replaceable(path: Path) -> None:
             raise InputError(f"{path} is a signed certificate.", "Choose another name, or move that file.")
 
 
-def _is_stream(path: Path) -> bool:
+def is_stream(path: Path) -> bool:
     """A pipe or a device must be written to and not replaced. /dev/stdout is one even if it leads to a file."""
-    is_descriptor = path.parent in (Path("/dev"), Path("/dev/fd")) or path.is_relative_to("/proc")
-    return is_descriptor or (path.exists() and not path.is_file())
+    is_device = path.is_relative_to("/dev") and not path.is_relative_to("/dev/shm")
+    is_special = os.path.exists(path) and not os.path.isfile(path)  # noqa: PTH110, PTH113 - they never raise
+    return is_device or is_special or path.is_relative_to("/proc")
 
 
 @contextmanager

@@ -22,9 +22,10 @@ from casereplay.model.base import Digest, Frozen
 from casereplay.model.errors import InputError
 from casereplay.usercode.digests import is_installed
 from casereplay.workflows.fingerprint import file_digest
+from casereplay.workflows.outputs import is_stream
 from casereplay.workflows.sweeping import has_new_rulings
 from casereplay.workflows.workspace import Study
-from casereplay.workflows.written_files import WrittenFile, is_stream
+from casereplay.workflows.written_files import WrittenFile
 
 NEW_RULINGS = "It has rulings that were not imported. Import those that you need, and then delete it."
 _SIGNED = "It is a signed certificate. Delete it unless you must keep it."
@@ -57,6 +58,8 @@ class FileSearch:
     """The ids of the affected runs and the digests of the affected versions."""
     affected: Sequence[WrittenFile]
     unaffected: Sequence[WrittenFile]
+    written: Sequence[WrittenFile]
+    """Every recorded file, even one that has been removed, since its folder may hold others."""
     digests: Collection[Digest]
     """Of further content that casereplay wrote, such as the reports under `runs/`, which may have been copied."""
     imported: Collection[Digest]
@@ -71,7 +74,8 @@ def find_outside_files(study: Study, search: FileSearch) -> tuple[list[Path], li
     harmless = {file.digest for file in search.unaffected if file.digest} - removable
     removed: dict[Path, Digest | None] = {}
     left: dict[Path, str] = {}
-    for path in sorted({*recorded, *_nearby_files(study, own)}):
+    nearby = _nearby_files(study, [file for file in search.written if _is_from_here(study, file)])
+    for path in sorted({*recorded, *nearby}):
         kind = kind_of_file(path)
         if not os.path.isfile(path) or (kind is None and path not in recorded):  # noqa: PTH113 - it never raises
             continue
@@ -89,8 +93,20 @@ def find_outside_files(study: Study, search: FileSearch) -> tuple[list[Path], li
                 left[file.path] = _GONE
         elif file.path not in recorded and file.path not in removed:
             left[file.path] = _OF_A_COPY
+    for path, why in _left_earlier(study):
+        if path not in removed and file_digest(path) not in harmless:
+            left.setdefault(path, why)
     left |= dict.fromkeys((file.path for file in search.affected if is_stream(file.path)), _STREAM)
     return list(removed), [NotReached(name=str(path), why=why) for path, why in sorted(left.items())]
+
+
+def _left_earlier(study: Study) -> Iterator[tuple[Path, str]]:
+    """Yields each file that an earlier receipt lists and that is still there, with the reason."""
+    for receipt in sorted(study.outputs.glob("receipts/*.json"), reverse=True):
+        with suppress(OSError, ValueError, LookupError, TypeError):  # A damaged receipt must not stop an erasure.
+            for left in json.loads(receipt.read_bytes())["not_reached"]:
+                if os.path.isfile(left["name"]) and not is_stream(Path(left["name"])):  # noqa: PTH113
+                    yield Path(left["name"]), left["why"]
 
 
 def _is_from_here(study: Study, file: WrittenFile) -> bool:

@@ -1,10 +1,12 @@
 """Where a forgotten case's customer may still be found: in other scenes, and in the exports."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 
 from casereplay.model.base import Digest, Frozen, compact
-from casereplay.model.scene import Scene
+from casereplay.model.scene import ChunkSource, Scene
+from casereplay.privacy.headings import kind_of
+from casereplay.privacy.people import People, Value
 from casereplay.store import casesets, erasing
 from casereplay.store.database import Store
 from casereplay.study.links import CASE, targets
@@ -16,6 +18,8 @@ class Neighbours(Frozen):
     """For each table, the other cases that its link ties to the same rows."""
     unlinked: tuple[str, ...]
     """Tables with no link, whose rows every scene may hold."""
+    quoting: tuple[str, ...] = ()
+    """The cases that no link ties to the customer, but whose request or later messages name or quote them."""
 
 
 def export_files(study: StudyFile) -> tuple[str, ...]:
@@ -57,4 +61,26 @@ def neighbours(store: Store, study: StudyFile, cases: Collection[str]) -> Neighb
     # An earlier version may have tables that the study has dropped, and whose links are not known.
     tables = {table for scene in casesets.scenes(store, own) for table in scene.tables}
     linked = {table: tuple(sorted(found[table])) for table in sorted(found)}
-    return Neighbours(linked=linked, unlinked=tuple(sorted(tables - links.keys())))
+    values = {value for scene in casesets.scenes(store, own) for value in _personal_values(scene, links, chunks)}
+    customer = People(values)
+    known = set(cases).union(*found.values())
+    others = casesets.scenes(store, [member for member in members if values and member.case not in known])
+    quoting = {scene.id for scene in others if _quotes(customer, [*scene.request.values(), *scene.follow_ups])}
+    return Neighbours(linked=linked, unlinked=tuple(sorted(tables - links.keys())), quoting=tuple(sorted(quoting)))
+
+
+def _personal_values(scene: Scene, linked: Collection[str], chunks: ChunkSource) -> Iterator[Value]:
+    """Yields the names, addresses, phone numbers and emails in a scene's request and linked tables."""
+    rows = [row for name, chunk in scene.tables.items() if name in linked for row in chunks(chunk).named_rows()]
+    for row in [scene.request, *rows]:
+        for column, value in row.items():
+            kind = kind_of([column], str(value), row.keys())
+            if value and kind in ("names", "addresses", "phones", "emails"):
+                yield Value(kind, str(value))
+
+
+def _quotes(customer: People, values: Sequence[object]) -> bool:
+    """One word of a name is not enough, since many people share it."""
+    text = "\n".join(value for value in values if isinstance(value, str))
+    found = {text[start:end] for start, end in customer.find(text)}
+    return len(found) > 1 or not all(map(str.isalpha, found))

@@ -18,9 +18,11 @@ from casereplay.model.words import quoted
 from casereplay.reporting import sealing
 from casereplay.reporting.certificate import Certificate, Signature
 from casereplay.reporting.html import render_report
+from casereplay.store import log
 from casereplay.workflows.outputs import ORDINARY, changing, update_file, write_new, write_report
 from casereplay.workflows.recounting import recount
 from casereplay.workflows.workspace import PathLike, Study
+from casereplay.workflows.written_files import WrittenFile, record_file
 
 PASSPHRASE = "CASEREPLAY_KEY_PASSPHRASE"
 _MAKE_ONE = "`casereplay keygen` makes a pair: NAME.key signs, and NAME.pub verifies."
@@ -89,6 +91,14 @@ def sign(certificate: PathLike, key: PathLike, *, by: str = "") -> Signed:
     return Signed(**dict(_signer(own, trusted=True)), run=read.run, summary=read.summary)
 
 
+def _record_page(study: Study, certificate: Certificate, page: Path) -> None:
+    """Lets `forget` remove the page. An auditor may have another study's store, or one that is read-only."""
+    with suppress(InputError), study.open_store() as store:
+        if any(entry.details.get("run") == certificate.run for entry in log.entries(store)):
+            file = WrittenFile(path=page, run=certificate.run, version=certificate.caseset.version)
+            record_file(store, f"the verified page of run {certificate.run}", file)
+
+
 def _signable(path: Path) -> tuple[dict[str, Json], Certificate]:
     """Reads a certificate that has not been changed since it was written."""
     try:
@@ -143,6 +153,8 @@ def verify(
     problems += counted.problems if counted else ()
     if html is not None and not problems:
         write_report(Path(html), render_report(read, verified=findings))
+        if study:
+            _record_page(study, read, Path(html))
     return Verification(
         valid=not problems,
         problems=tuple(problems),

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from casereplay.model.errors import InputError
-from casereplay.store.address import POSTGRES_URL
+from casereplay.store.address import CONNECTION_STRING, POSTGRES_URL
 from casereplay.store.database import STORE_FILE, Store
 from casereplay.study.cases import NO_CASES
 from casereplay.study.load import STUDY_FILE, StudyFile, load_study
@@ -33,6 +33,9 @@ class Study:
         if self._url:
             self.outputs = self.file.parent / STATE_FOLDER
             self.store_file = self.outputs / STORE_FILE  # never made
+        elif CONNECTION_STRING.search(where.removeprefix(str(self.file.parent))):
+            problem = "The store's address is a connection string or holds a secret, so it is not shown here."
+            raise InputError(problem, "Give a folder, sqlite:///FILE or postgresql://USER@HOST:PORT/NAME.")
         elif where.startswith(_SQLITE_URL) and where.removeprefix(_SQLITE_URL) not in ("", ":memory:"):
             self.store_file = Path(where.removeprefix(_SQLITE_URL)).resolve()
             self.outputs = self.file.parent / STATE_FOLDER

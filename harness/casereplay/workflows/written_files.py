@@ -7,6 +7,7 @@ from casereplay.model.base import Digest, Frozen
 from casereplay.store import casesets, log
 from casereplay.store.database import Store
 from casereplay.workflows.fingerprint import file_digest
+from casereplay.workflows.outputs import is_stream
 
 
 class WrittenFile(Frozen):
@@ -21,7 +22,7 @@ class WrittenFile(Frozen):
     store: str | None = None
     """Where the store was. It tells a copy of the store that the file is the original's."""
     version: int = 0
-    """The store's latest case set version at the time."""
+    """The store's latest case set version at the time. For a page drawn from a certificate, the certificate's."""
     registry: Path | None = None
     """For a bundle, the registry that may keep a copy."""
 
@@ -33,14 +34,10 @@ def record_file(store: Store, what: str, file: WrittenFile) -> None:
     is_whole_file = path.is_file() and not is_stream(file.path)
     content = file_digest(path) if is_whole_file else None
     with store.writing():
-        facts = {"path": path, "digest": content, "store": store.name, "version": casesets.last_version(store)}
+        version = file.version or casesets.last_version(store)
+        facts = {"path": path, "digest": content, "store": store.name, "version": version}
         file = file.model_copy(update=facts)
         log.record(store, "export", f"Wrote {what} to {path}", file.model_dump(mode="json", exclude_defaults=True))
-
-
-def is_stream(path: Path) -> bool:
-    """Whether the path names a device or an open stream, such as /dev/stdout."""
-    return path.is_relative_to("/proc") or (path.is_relative_to("/dev") and not path.is_relative_to("/dev/shm"))
 
 
 def written_files(entries: Sequence[log.LogEntry]) -> list[WrittenFile]:

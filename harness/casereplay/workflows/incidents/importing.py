@@ -12,7 +12,7 @@ from casereplay.model.errors import InputError
 from casereplay.model.incident import Incident, Mode
 from casereplay.model.run import Progress, silent
 from casereplay.model.words import count, quoted
-from casereplay.store import erasing, incidents, log
+from casereplay.store import casesets, erasing, incidents, log
 from casereplay.workflows.incidents.desk import Desk, check_mode, desk_of
 from casereplay.workflows.incidents.scenery import NoRecordsError, records_at_the_time, records_of_case
 from casereplay.workflows.incidents.shelf import Shelf
@@ -20,6 +20,7 @@ from casereplay.workflows.incidents.viewing import IncidentView, view_of
 from casereplay.workflows.workspace import PathLike, Study
 
 _LONGEST_TICKET = 200
+_LINK_NEEDS_TIME = "--link froze no records, because the trace has no time. Import it again with --at TIME."
 
 
 def import_trace(
@@ -72,7 +73,10 @@ def import_trace(
             gaps = tuple(gap for gap in recording.gaps if not (at and gap == NO_TIME))
             recording = recording.model_copy(update={"at": at, "gaps": gaps})
             incident = _with_records(desk, incident.model_copy(update={"recording": recording}), links, case, progress)
-        return _keep(desk, known, _amended(desk, incident, rules, from_step, mode), case)
+        view = _keep(desk, known, _amended(desk, incident, rules, from_step, mode), case)
+        if links and incident.recording.at is None and not desk.study.settings.protect.is_on:
+            return view.model_copy(update={"warnings": (*view.warnings, _LINK_NEEDS_TIME)})
+        return view
 
 
 def amend(
@@ -110,11 +114,12 @@ def forget(study: Study, ticket: str) -> None:
 def _with_records(
     desk: Desk, incident: Incident, links: Mapping[str, str] | None, case: str | None, progress: Progress
 ) -> Incident:
+    forgotten = casesets.forgotten(desk.store)
     try:
         tables = (
             records_of_case(desk.store, case)
             if case
-            else records_at_the_time(desk.study, desk.script(incident), links or {}, progress)
+            else records_at_the_time(desk.study, desk.script(incident), links or {}, forgotten, progress)
         )
         change: dict[str, object] = {"tables": tables}
     except NoRecordsError as why:

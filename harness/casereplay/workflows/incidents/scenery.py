@@ -1,7 +1,7 @@
 """Freezes, beside a recording, the study's records as they were known at its time."""
 
 import csv
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,7 +17,7 @@ from casereplay.model.scene import Chunk, Scene
 from casereplay.model.words import listed, plain, quoted
 from casereplay.store import casesets
 from casereplay.store.database import Store
-from casereplay.study.cases import Cases, Outcome
+from casereplay.study.cases import NO_CASES, Cases, Outcome
 from casereplay.study.links import CASE, targets
 from casereplay.study.load import StudyFile, fold
 from casereplay.workflows.browsing import choose_cases, find_caseset
@@ -44,7 +44,7 @@ def records_of_scene(store: Store, scene: Scene) -> dict[str, Rows]:
 
 
 def records_at_the_time(
-    study: StudyFile, script: Script, given: Mapping[str, str], progress: Progress
+    study: StudyFile, script: Script, given: Mapping[str, str], forgotten: Collection[str], progress: Progress
 ) -> dict[str, Rows]:
     """As a build would make them for a case that arrived when the session began."""
     wanted = {fold(c): c for table in study.settings.tables.values() for o, c in targets(table).values() if o == CASE}
@@ -54,9 +54,11 @@ def records_at_the_time(
         return {}
     if study.settings.protect.is_on:
         raise NoRecordsError("the study's `protect` keeps them out of the store. --case ID takes a case's scene")
+    links: Row = {name: _value(key, script, given) for key, name in wanted.items()}
+    if forgotten and study.settings.cases is not NO_CASES:
+        _refuse_forgotten_links(study, links, forgotten)
     if script.recording.at is None:
         raise NoRecordsError("the trace has no time, and today's records may hold the outcome. --at TIME gives one")
-    links: Row = {name: _value(key, script, given) for key, name in wanted.items()}
     if unknown := [name for name, value in links.items() if value is None]:
         raise NoRecordsError(f"the trace has no single {listed(unknown)}. --link {unknown[0]}=VALUE gives one")
     from casereplay.curation.chunks import chunks_of  # both bring in polars
@@ -75,6 +77,32 @@ def records_at_the_time(
     Cap.SCENE_ROWS.check(sum(len(table.rows) for table in tables.values()), "The incident's scene")
     links = {name: value for name, value in links.items() if name not in script.request}
     return tables | {REQUEST: Rows(columns={name: column_type([v]) for name, v in links.items()}, rows=(links,))}
+
+
+def _refuse_forgotten_links(study: StudyFile, links: Row, forgotten: Collection[str]) -> None:
+    """Refuses the values of a table's link if, among the exported cases, only forgotten ones have them."""
+    from casereplay.records.cases import open_case_source  # Both bring in polars.
+    from casereplay.records.exports import Exports
+
+    exports = Exports(study.folder, study.settings.timezone, frozenset(forgotten))
+    source = open_case_source(exports, study.settings, study.place)
+    ids = source[study.settings.cases.id].cells
+    values = {fold(name): value for name, value in links.items()}
+    for table in study.settings.tables.values():
+        columns = [column for owner, column in targets(table).values() if owner == CASE]
+        wanted = [_link_key(values[fold(column)]) for column in columns]
+        if not columns or None in wanted:
+            continue
+        rows = zip(ids, *(source[column].cells for column in columns), strict=True)
+        owners = {case for case, *cells in rows if list(map(_link_key, cells)) == wanted}
+        if owners and owners.issubset(forgotten):
+            problem = f"Only forgotten cases have this session's {listed(columns)}, so nothing of it can be stored."
+            raise InputError(problem, "Import another customer's session.")
+
+
+def _link_key(value: object) -> str | None:
+    """A link still finds its rows when an id has lost its leading zeros."""
+    return None if value is None else str(value).strip().lstrip("0")
 
 
 def _value(key: str, script: Script, given: Mapping[str, str]) -> str | None:
