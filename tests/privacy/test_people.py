@@ -1,6 +1,7 @@
 """All the people here are invented."""
 
 import json
+from datetime import date
 
 import pytest
 
@@ -12,6 +13,7 @@ from casereplay.privacy.people import People, Value
 from casereplay.privacy.scrubber import Scrubber
 from casereplay.privacy.standins import StandIns
 from casereplay.records.past import rebuild
+from casereplay.study.protect_key import read_key
 from tests.privacy.test_markers import stored
 
 OWN = [
@@ -48,37 +50,105 @@ def messages(desk):
     return dict(zip(past.cases.rows["id"], past.request["message"].values, strict=True))
 
 
+FLAT, STREET, TOWN, POSTCODE = of(OWN[2].text).split(", ")
+BORN = StandIns(b"key").of_date(date(1984, 6, 3))
+
+
 @pytest.mark.parametrize(
-    "value",
+    ("value", "stand_in"),
     [
-        "zoë",
-        "ZOE MULLER",
-        "Mueller-Brandt, Zoe",
-        "Z. Brandt",
-        "3rd June 1984",
-        "June 3, 1984",
-        "03/06/84",
-        "6/3/1984",
-        "3 Jun 84",
-        "03061984",
-        "1984-06-03",
-        "17 larkspur rd",
-        "Larkspur Road",
-        "Thornbury",
-        "bs352qt",
-        "+44 7700 900461",
-        "+44 (0)7700 900461",
-        "0044 7700 900461",
-        "07700-900-461",
+        ("zoë", of("zoë")),
+        ("ZOE MULLER", of("ZOË MÜLLER")),
+        ("Mueller-Brandt, Zoe", of("Müller-Brandt, Zoë")),
+        ("Z. Brandt", of("Z. Brandt")),
+        ("3 June 1984", f"{BORN.day} {BORN:%B %Y}"),
+        ("June 3, 1984", f"{BORN:%B} {BORN.day}, {BORN.year}"),
+        ("03/06/84", f"{BORN:%d/%m/%y}"),
+        ("6/3/1984", f"{BORN.month}/{BORN.day}/{BORN.year}"),
+        ("3 Jun 84", f"{BORN.day} {BORN:%b %y}"),
+        ("03061984", f"{BORN:%d%m%Y}"),
+        ("1984-06-03", BORN.isoformat()),
+        ("17 larkspur rd", STREET.lower()),
+        ("Larkspur Road", of("Larkspur Road")),
+        ("Thornbury", TOWN),
+        ("Flat 2", FLAT),
+        ("bs352qt", POSTCODE.lower().replace(" ", "")),
+        ("Flat 2\n17 Larkspur Road\nThornbury\nBS35 2QT", f"{FLAT}\n{STREET}\n{TOWN}\n{POSTCODE}"),
+        ("+44 7700 900461", "+44 " + of("07700 900461")[1:]),
+        ("+44 (0)7700 900461", "+44 (0)" + of("07700 900461")[1:]),
+        ("0044 7700 900461", "0044 " + of("07700 900461")[1:]),
+        ("07700-900-461", of("07700-900-461")),
     ],
 )
-def test_a_value_is_replaced_in_its_owners_text(value):
-    assert SCRUBBER.scrub(f"About {value}, thanks.", OWN) == f"About {of(value)}, thanks."
+def test_a_value_in_its_owners_text_agrees_with_the_column(value, stand_in):
+    assert SCRUBBER.scrub(f"About {value}, thanks.", OWN) == f"About {stand_in}, thanks."
 
 
-@pytest.mark.parametrize("value", ["Will Price", "PRICE, WILL", "W. Price", "Lukasik", "17 Larkspur Rd", "BS35 2QT"])
-def test_a_value_that_could_be_nothing_else_is_replaced_in_any_text(value):
-    assert SCRUBBER.scrub(f"About {value}, thanks.") == f"About {of(value)}, thanks."
+@pytest.mark.parametrize(
+    ("value", "stand_in"),
+    [
+        ("Will Price", of("Will Price")),
+        ("PRICE, WILL", of("PRICE, WILL")),
+        ("W. Price", of("W. Price")),
+        ("Lukasik", of("Łukasik")),
+        ("17 Larkspur Rd", STREET),
+        ("BS35 2QT", POSTCODE),
+    ],
+)
+def test_a_value_that_could_be_nothing_else_is_replaced_in_any_text(value, stand_in):
+    assert SCRUBBER.scrub(f"About {value}, thanks.") == f"About {stand_in}, thanks."
+
+
+@pytest.mark.parametrize(
+    ("value", "text", "expected"),
+    [
+        (Value("addresses", "5 St. John's Drive"), "5 Saint John's Dr", of("5 St John's Drive")),
+        (Value("addresses", "5 St. John's Drive"), "St Johns Drive", of("St John's Drive").replace("'", "")),
+        (Value("names", "Pieter van der Berg"), "Vanderberg", of("Van der berg").replace(" ", "")),
+        (Value("names", "Ann O'Dwyer"), "Ms ODwyer", "Ms " + of("O'Dwyer").replace("'", "")),
+        (Value("cards", "4111111111111111"), "ending in 1111", "ending in " + of("4111111111111111")[-4:]),
+        (Value("names", "Jo Mueller Muller"), "Muller", of("Muller")),
+    ],
+)
+def test_a_part_or_another_spelling_gets_its_share_of_the_stand_in(value, text, expected):
+    assert Scrubber(StandIns(b"key"), People([value]), Detector((), ())).scrub(text, [value]) == expected
+
+
+def test_neighbours_each_find_the_postcode_of_their_own_record(customers):
+    addresses = ["4 Elm Road, LS6 2AB", "6 Elm Road, LS6 2AB"]
+    customers.write("customers.csv", 'account,address\n001,"{}"\n002,"{}"\n'.format(*addresses))
+    customers.set({"protect": {"pseudonymise": ["customers.address"]}})
+    found = messages(customers.edit("cases.csv", "Refund please", "LS6 2AB").edit("cases.csv", "One more", "LS6 2AB"))
+    stand_ins = StandIns(read_key(customers.study.load()))
+    assert found["C1"] == stand_ins.of(addresses[0])[-7:]
+    assert found["C5"] == stand_ins.of(addresses[1])[-7:]
+
+
+def test_a_birth_date_moves_by_a_year_at_most():
+    assert 0 < abs((BORN - date(1984, 6, 3)).days) <= 365
+
+
+def test_a_birth_date_that_no_column_has_stays_a_date():
+    scrubber = Scrubber(StandIns(b"key"), People([]), Detector(["birth dates"], ()))
+    assert scrubber.scrub("She was born on 03/06/1984.") == f"She was born on {BORN:%d/%m/%Y}."
+
+
+def test_a_stand_in_of_another_length_leaves_json_valid():
+    cell = json.dumps(["Zoë Mueller, 3 June 1984"])
+    assert json.loads(SCRUBBER.scrub(cell, OWN)) == [f"{of('Zoë Müller')}, {BORN.day} {BORN:%B %Y}"]
+
+
+def test_a_postcode_that_is_a_json_number_gets_no_leading_zero():
+    addresses = (f"{number} Elm Road, 90210" for number in range(1, 200))
+    own = [Value("addresses", next(address for address in addresses if of(address)[-5] == "0"))]
+    scrubbed = Scrubber(StandIns(b"key"), People(own), Detector((), ())).scrub('{"zip": 90210}', own)
+    assert json.loads(scrubbed) == {"zip": int(of(own[0].text)[-5:])}
+
+
+@pytest.mark.parametrize("text", ["order 2025-000123", "See 2025-000123.", "Invoice no. 48211907"])
+def test_an_orders_number_is_no_phone_or_account(text):
+    scrubber = Scrubber(StandIns(b"key"), People([]), Detector(["phones", "accounts"], ["GB"]))
+    assert scrubber.scrub(text) == text
 
 
 @pytest.mark.parametrize(
@@ -108,7 +178,7 @@ def test_a_text_belongs_to_the_customer_that_its_case_is_linked_to(customers):
     text = "Price here. Since 3 June 1984"
     found = messages(customers.edit("cases.csv", "Refund please", text).edit("cases.csv", "One more", text))
     assert "Price" not in found["C1"]
-    assert "1984" not in found["C1"]
+    assert "3 June 1984" not in found["C1"]
     assert found["C5"] == text
 
 
@@ -152,7 +222,7 @@ def test_an_imported_incident_is_protected_before_it_is_stored(customers, tmp_pa
     incident.import_trace(customers.study, tmp_path / "trace.json", ticket="T-1")
     kept = b"\n".join(stored(customers)).decode(errors="replace")
     assert "Thank you, Mrs " in kept
-    assert [value for value in ("odalys", "Price", "June 1984", "Female", "Newcombe") if value in kept] == []
+    assert [value for value in ("odalys", "Price", " 3 June 1984", "Female", "Newcombe") if value in kept] == []
 
 
 @pytest.mark.slow

@@ -54,7 +54,7 @@ def test_check_digits_hold_where_they_held():
         "10050",
         "Bill",
         "bill o'hara",
-        "JOSE",
+        "JOSÉ",
         "山田太郎",
         "a.b+c@mail.example.co.uk",
         "07700 900123",

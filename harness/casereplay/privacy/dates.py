@@ -46,7 +46,8 @@ class Written(NamedTuple):
             parts[group] = str(number).zfill(2 if is_padded or found[group][0] == "0" else 1)
         if not found["m"].isdigit():
             name = _MONTHS[month - 1]
-            parts["m"] = _cased(name if found["m"].lower() in _MONTHS else name[: len(found["m"])], found["m"])
+            short = name[: len(found["m"])] if name == "september" else name[:3]
+            parts["m"] = _cased(name if found["m"].lower() in _MONTHS else short, found["m"])
         if suffix := found.groupdict().get("th"):
             parts["th"] = _cased(
                 "th" if day in (11, 12, 13) else {1: "st", 2: "nd", 3: "rd"}.get(day % 10, "th"), suffix

@@ -25,7 +25,9 @@ class Unescaped(NamedTuple):
             if not escape or escape.start() > at + ahead:
                 found[at + ahead] = letters[at]
             elif escape[1]:
-                found.update(enumerate(f"{ord(letters[at]):04x}", escape.start(1)))
+                opening = self.source[escape.start() : escape.start(1)]
+                found.update(dict.fromkeys(range(*escape.span()), ""))
+                found[escape.start()] = "".join(f"{opening}{ord(letter):04x}" for letter in letters[at])
         return found
 
 

@@ -26,6 +26,10 @@ _DIGEST = re.compile(r"(?i)(?<![\da-f])(?:[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{1
 """Matches a UUID or a hash. Some run of its digits often looks like a card's or an account's."""
 _ID_PREFIX = re.compile(r"[A-Za-z]+(?=[-_]?\Z)")
 _PERSONAL_PREFIX = re.compile(r"(?i)acc|acct|account|c|call|card|code|fax|is|m|mob|mobile|no|number|on|ph|phone|t|tel")
+_AFTER_ID_WORD = re.compile(
+    r"(?i)\b(?:order|invoice|ticket|booking|receipt|transaction|tracking)(?: (?:id|number|no|ref|reference))?[ .:#]+\Z"
+)
+_YEAR_AND_SERIAL = re.compile(r"(?:19|20)\d\d[-/]\d{5,}")
 _DAY_OR_AMOUNT = re.compile(
     r"(?:19|20)\d\d([-/.])\d\d?\1\d\d?(?:[ T]\d\d)?|\d\d?([-/.])\d\d?\2(?:19|20)\d\d(?: \d\d)?"
     r"|\d+[.,]\d\d|\d{1,3}([ ,.])\d{3}(?:\3\d{3})*(?!\3)[.,]\d\d|\d{1,3}(?:,\d{3})+"
@@ -61,6 +65,11 @@ def _is_part_of_another_value(kind: Kind, text: str, start: int, end: int) -> bo
         return True
     if kind == "cards" or not text[start].isdigit() or " " in text[start:end]:
         return False
+    may_be_dialled = kind == "phones" and text[start] == "0"
+    if not may_be_dialled and _AFTER_ID_WORD.search(text[max(start - 30, 0) : start]):
+        return True
+    if _YEAR_AND_SERIAL.fullmatch(text, start, end):
+        return True
     prefix = _ID_PREFIX.search(text[max(start - 20, 0) : start])
     return prefix is not None and not _PERSONAL_PREFIX.fullmatch(prefix[0])
 

@@ -5,19 +5,29 @@ else is found only in the texts of the person who has it. A full name or a stree
 """
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import date
 from functools import lru_cache
 from itertools import pairwise, permutations
 from typing import NamedTuple
 
+from casereplay.privacy import cues
 from casereplay.privacy.cues import follows_birth_cue
 from casereplay.privacy.dates import LOOSE_FORMS, Written, dates_in
 from casereplay.privacy.kinds import Kind
 from casereplay.privacy.known import UNSPACED, Identifiers, is_identifier, matches, tokens_of
 from casereplay.privacy.lookalikes import is_amount, is_month_or_verb
 from casereplay.privacy.patterns import Span, is_day_or_amount
-from casereplay.privacy.spellings import WORD, address_parts, name_words, phone_key, phrase_keys, word_key
+from casereplay.privacy.spellings import (
+    WORD,
+    address_parts,
+    joined_surnames,
+    name_words,
+    phone_key,
+    phrase_keys,
+    word_key,
+    word_spellings,
+)
 from casereplay.privacy.words import COMMON_WORDS, FRAME, TITLES
 
 _BETWEEN_NAMES = re.compile(r"\s{1,3}|\s?,\s?|[._/-]")
@@ -29,6 +39,7 @@ _MOST_PHONE_DIGITS = 17
 _MOST_NAME_WORDS = 12
 _SHORTEST_LONE_WORD = 4
 _SHORTEST_JOINED_NAME = 9
+_LAST_DIGITS = 4
 
 
 class Value(NamedTuple):
@@ -36,6 +47,13 @@ class Value(NamedTuple):
 
     kind: Kind
     text: str
+
+
+class Part(NamedTuple):
+    """A place in a protected value."""
+
+    whole: str
+    digits_before: int
 
 
 class Spellings:
@@ -46,7 +64,11 @@ class Spellings:
         self.pairs: set[str] = set()
         """Two words of one name, or an initial and a word, with a space between them."""
         self.dates: set[date] = set()
-        self.phones: set[str] = set()
+        self.phones: dict[str, list[str]] = {}
+        self.in_columns: dict[str, tuple[str, ...]] = {}
+        """How the columns spell a word of a name, by the key of each spelling that a text may have."""
+        self.parts: dict[str, Part] = {}
+        """The parts of addresses and the last digits of cards and accounts, by their tokens joined together."""
         self.codes: set[str] = set()
         self.telling_phrases: set[str] = set()
         """These belong to one person, whichever text has them."""
@@ -64,12 +86,19 @@ class Spellings:
             self.dates.update(day for written in dates_in(text) for day in written.readings)
         elif kind == "phones":
             if len(key := phone_key(text)) >= _FEWEST_PHONE_DIGITS:
-                self.phones.add(key)
+                self.phones.setdefault(key, []).append(text)
         elif is_identifier(text):
             self.codes.add(text)
+            digits = re.sub(r"\D", "", text)
+            if kind in ("cards", "accounts") and len(digits) > _LAST_DIGITS:
+                self._add_part(digits[-_LAST_DIGITS:], Part(text, len(digits) - _LAST_DIGITS))
         elif not COMMON_WORDS.issuperset(tokens := tokens_of(text)) and not text.isdigit():
             phrases = self.telling_phrases if len(tokens) > 1 or kind == "ids" else self.phrases
             phrases.add(" ".join(tokens))
+
+    def _add_part(self, key: str, part: Part) -> None:
+        """Of several values with this part, the shortest is kept, since a column may hold the part by itself."""
+        self.parts[key] = min(part, self.parts.get(key, part), key=lambda one: (len(one.whole), one))
 
     def _add_name(self, name: str) -> None:
         if not name.isascii() and re.search(UNSPACED, name):
@@ -81,20 +110,30 @@ class Spellings:
         self.words.update(word for word in words if len(word) > 1)
         if len(words) > 1 and len(joined := words[0] + words[-1]) >= _SHORTEST_JOINED_NAME:
             self.words.add(joined)
+        self.words.update(joined_surnames(name))
+        for key, piece in word_spellings(name):
+            if key in self.words and piece not in (known := self.in_columns.get(key, ())):
+                self.in_columns[key] = (*known, piece)
         for first, second in permutations(words, 2):
             self.pairs.update((f"{first} {second}", f"{first[0]} {second}"))
 
     def _add_address(self, address: str) -> None:
+        whole = _joined(address)
         for part in dict.fromkeys(address_parts(address)):
             tokens = tokens_of(part)
+            keys = phrase_keys(part)
+            before = whole[: whole.find(_joined(part))]
+            place = Part(address, sum(map(str.isdigit, before)))
+            for key in keys:
+                self._add_part(key.replace(" ", ""), place)
             words = [token for token in tokens if not token.isdigit() and token not in FRAME]
             has_number = any(map(str.isdigit, tokens))
             if has_number and words and max(map(len, words)) <= 2 and len(tokens) > 2:  # This is a postcode.
                 self.codes.add(part)
             elif has_number and words:
-                self.telling_phrases.update(phrase_keys(part))
+                self.telling_phrases.update(keys)
             elif len(tokens) > 1 or (len(part) >= _SHORTEST_LONE_WORD and tokens and tokens[0] not in COMMON_WORDS):
-                self.phrases.update(phrase_keys(part))
+                self.phrases.update(keys)
 
 
 class People:
@@ -126,7 +165,45 @@ class People:
             not self._all.words.isdisjoint(map(word_key, WORD.findall(text)))
             or self._may_have_phrase(text)
             or any(_dates(text, self._all.dates))
+            or self._has_a_part(text)
         )
+
+    def _has_a_part(self, text: str) -> bool:
+        """Neighbours share a postcode, and it has another stand-in in the address of each."""
+        if not self._all.parts or not re.search(r"\d", text):
+            return False
+        spans = [*self._identifiers.find(text), *matches(text, self._phrases, " "), *_last_digits(text)]
+        return any(_joined(text[start:end]) in self._all.parts for start, end in spans)
+
+    def part(self, written: str, own: Sequence[Value]) -> Part | None:
+        """Returns the place that a piece of text has in a protected value. An owner's value comes first."""
+        key = _joined(written)
+        if key not in self._all.parts:
+            return None
+        if part := _spellings(tuple(own)).parts.get(key):
+            return part
+        return None if key.isdigit() else self._all.parts[key]
+
+    def name_in_columns(self, word: str, own: Sequence[Value]) -> Sequence[str]:
+        """Returns how the columns spell a word of a name. An owner's name comes first."""
+        key = word_key(word)
+        names = tuple(value for value in own if value.kind == "names")
+        return _spellings(names).in_columns.get(key) or self._all.in_columns.get(key, ())
+
+    def phone_in_columns(self, written: str) -> Sequence[str]:
+        """Returns the protected phone numbers that end as this one does."""
+        return self._all.phones.get(phone_key(written), ())
+
+    def is_phrase(self, written: str) -> bool:
+        """Says whether a piece of text is a protected value of several words, such as an employer."""
+        return " ".join(tokens_of(written)) in self._all.telling_phrases
+
+    def birth_date(self, written: Written, own: Sequence[Value]) -> date | None:
+        """Returns the reading of a date on which an owner was born, or else anyone if the text says "born"."""
+        known = [_spellings(tuple(value for value in own if value.kind == "birth dates")).dates]
+        if follows_birth_cue(written.match.string, written.match.start()):
+            known.append(self._all.dates)
+        return next((day for days in known for day in written.readings if day in days), None)
 
     def _may_have_phrase(self, text: str) -> bool:
         return any(matches(text, self._owned_phrases, " "))
@@ -135,7 +212,9 @@ class People:
         """Yields the further places that have these values, which are those of the people whom the text is about."""
         if not self._may_have_phrase(text):  # An address takes long to spell out, and few texts have one.
             values = [value for value in values if value.kind != "addresses"]
-        own = Spellings(values)
+        own = _spellings(tuple(values))
+        if own.parts:
+            yield from (span for span in _last_digits(text) if text[slice(*span)] in own.parts)
         yield from self._names(text, own, is_own=True)
         yield from _dates(text, own.dates)
         for start, end in matches(text, sorted(own.phrases), " "):
@@ -219,6 +298,20 @@ class People:
                     is_known = is_short and has_prefix and phone_key(written) in self._all.phones
                     if is_known and not is_day_or_amount(written):
                         yield first.start(), last.end()
+
+
+@lru_cache(maxsize=16)
+def _spellings(values: tuple[Value, ...]) -> Spellings:
+    return Spellings(values)
+
+
+def _joined(text: str) -> str:
+    return "".join(tokens_of(text))
+
+
+def _last_digits(text: str) -> list[Span]:
+    """Returns the places of four digits after words such as "ending in"."""
+    return [(start, end) for _, start, end in cues.find(text, ["cards"], ())]
 
 
 def _dates(text: str, days: set[date]) -> Iterator[Span]:

@@ -1,16 +1,21 @@
 """Replaces the personal data in free text with the stand-ins that a study's key gives."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
+from casereplay.privacy.counterparts import Changes, as_birth_date, as_part, as_phone, as_word
+from casereplay.privacy.dates import LOOSE_FORMS, dates_in
 from casereplay.privacy.detector import Detector
 from casereplay.privacy.escapes import unescaped, with_letters
 from casereplay.privacy.patterns import Span
 from casereplay.privacy.people import People, Value
+from casereplay.privacy.spellings import WORD
 from casereplay.privacy.standins import StandIns
 
 _JSON_LITERAL = re.compile(r"[:,\[]\s*(true|false|null|-?[\d.]+[eE][-+]?\d+)(?=\s*[,\]}])")
+_STRING_OR_NUMBER = re.compile(r'"(?:[^"\\]|\\.)*+"|[:,\[]\s*(?P<number>[1-9]\d+)(?=\s*[,\]}])')
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,8 @@ class Scrubber:
     detector: Detector
     spared: Collection[str] = ()
     """Ids and numbers that scenes show unprotected. A stand-in for one would lead the agent nowhere."""
+    shown_dates: Collection[str] = ()
+    """Dates in pseudonymised columns of text. They keep the stand-in that the column shows, which is no date."""
     is_strict: bool = False
     """Whether a text could be about anyone, so that a rare word of any name is replaced in any letter case."""
 
@@ -47,6 +54,7 @@ class Scrubber:
             for literal in _JSON_LITERAL.finditer(text):
                 for position in range(*literal.span(1)):
                     letters.pop(position, None)
+            letters.update(dict.fromkeys(list(_leading_zeros(text, letters)), ""))
         return with_letters(text, letters)
 
     def spans(self, text: str, own: Sequence[Value] = ()) -> list[Span]:
@@ -67,11 +75,57 @@ class Scrubber:
                 spans += [again.span() for again in re.finditer(rf"\b{re.escape(value)}\b", text)]
         return spans
 
-    def _letters(self, text: str, own: Sequence[Value]) -> Iterator[tuple[int, str]]:
-        """Yields each position that changes, with its new character. A stand-in is as long as its value."""
+    def _letters(self, text: str, own: Sequence[Value]) -> Changes:
+        """Yields each position that changes, with what is written there. A later change replaces an earlier one."""
+        spans = sorted(self.spans(text, own), key=lambda span: (span[0], -span[1]))
+        parts = []
         done = 0
-        for start, end in sorted(self.spans(text, own), key=lambda span: (span[0], -span[1])):
+        piece = ""
+        for start, end in spans:
             if end > done:
                 first = max(start, done)
-                yield from enumerate(self.stand_ins.of(text[first:end]), first)
+                piece = text[first:end]
+                yield from enumerate(self.stand_ins.of(piece), first)
+                yield from self._respelled(text, (first, end), own)
                 done = end
+            # An e-mail address is one value, whatever it is made of.
+            if "@" not in piece and (part := self.people.part(text[start:end], own)):
+                parts.append((end - start, (start, end), part))
+        for _, span, part in sorted(parts):
+            yield from as_part(text, span, part, self.stand_ins)
+        if spans:
+            yield from self._birth_dates(text, spans, own)
+
+    def _respelled(self, text: str, span: Span, own: Sequence[Value]) -> Changes:
+        """Yields the stand-in of a name or a phone number that a column has in another spelling."""
+        piece = text[slice(*span)]
+        if not re.search(r"[\d@]", piece) and not self.people.is_phrase(piece):
+            for word in WORD.finditer(text, *span):
+                yield from as_word(word, self.people.name_in_columns(word[0], own), self.stand_ins)
+        elif not any(map(str.isalpha, piece)) and (phones := self.people.phone_in_columns(piece)):
+            yield from as_phone(text, span, phones, self.stand_ins)
+
+    def _birth_dates(self, text: str, spans: Sequence[Span], own: Sequence[Value]) -> Changes:
+        """Yields another date for each birth date. A sort code or an id may look like one, and is not."""
+        for written in dates_in(text, LOOSE_FORMS):
+            first, last = written.match.span()
+            is_replaced = any(start < last and first < end for start, end in spans)
+            if not is_replaced or written.match[0] in self.shown_dates:
+                continue
+            old = self.people.birth_date(written, own)
+            if old is None and self._is_called_a_birth_date(text, first, last):
+                old = next(iter(written.readings))
+            if old is not None:
+                yield from as_birth_date(written, written.shown(old, self.stand_ins.of_date(old)))
+
+    def _is_called_a_birth_date(self, text: str, first: int, last: int) -> bool:
+        found = self.detector.find(text)
+        return any(kind == "birth dates" and start < last and first < end for kind, start, end in found)
+
+
+def _leading_zeros(text: str, letters: Mapping[int, str]) -> Iterator[int]:
+    """Yields the positions at which a number would now start with a zero, which JSON does not allow."""
+    for found in _STRING_OR_NUMBER.finditer(text):
+        if found["number"]:
+            positions = range(found.start("number"), found.end("number") - 1)
+            yield from takewhile(lambda position: letters.get(position) == "0", positions)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import islice, product
 
 from casereplay.model.words import folded
 from casereplay.privacy.known import tokens_of
@@ -18,6 +19,10 @@ _WRITTEN_OUT = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ø": "oe", "�
 _POSTCODE = re.compile(r"(?i)\b([A-Z]{1,2}\d[A-Z\d]? ?\d[A-Z]{2}|[A-Z]\d[A-Z] ?\d[A-Z]\d|\d{5}(?:-\d{4})?)\b")
 _HOUSE_NUMBER = re.compile(r"^\d+[A-Za-z]?\b[ ,]*|[ ,]+\d+[A-Za-z]?$")
 _PHONE_DIGITS = 9
+_WITH_PARTICLE = re.compile(rf"(?i)\b(?:(?:al|da|de|del|della|den|der|di|dos|du|el|la|le|ten|ter|van|von) )+{LETTER}+")
+"""Matches a surname such as van der Berg."""
+_SAINT = ("st", "saint")
+_MOST_KEYS = 32
 
 
 @lru_cache(maxsize=200_000)
@@ -38,8 +43,42 @@ def name_words(name: str) -> list[str]:
     return [key for key in dict.fromkeys(map(word_key, words)) if key not in NO_PART_OF_A_NAME]
 
 
+def joined_surnames(name: str) -> list[str]:
+    """Returns the keys of a name's surnames that have a particle, as one word: van der Berg gives vanderberg."""
+    return [word_key(surname.replace(" ", "")) for surname in _WITH_PARTICLE.findall(name)]
+
+
+def word_spellings(value: str) -> Iterator[tuple[str, str]]:
+    """Yields the key of each word that a text may have for a piece of this value, with that piece."""
+    words = WORD.findall(value)
+    joined = [*value.replace(",", " ").split(), *_WITH_PARTICLE.findall(value), " ".join(words[:1] + words[-1:])]
+    for piece in dict.fromkeys([*words, *joined]):
+        letters = piece.lower().replace(" ", "").replace("-", "")
+        yield word_key(letters), piece
+        if not letters.isascii():
+            yield word_key(letters.translate(_WRITTEN_OUT)), piece
+
+
+def address_spellings(address: str) -> dict[str, list[str]]:
+    """Returns the words of an address by the key of each spelling, such as rd for Road."""
+    spellings: dict[str, list[str]] = {}
+    for key, piece in word_spellings(address):
+        for other in _other_words(key):
+            spellings.setdefault(other, []).append(piece)
+    return spellings
+
+
+def _other_words(word: str) -> list[str]:
+    """Returns a word of an address, and then those that may be written for it."""
+    words = [word, STREET_WORDS.get(word, word)]
+    if word in _SAINT:
+        words += _SAINT
+    return list(dict.fromkeys(words))
+
+
 def address_parts(address: str) -> Iterator[str]:
-    """Yields an address's postcode, each of its lines, and its street without the house's number."""
+    """Yields an address's postcode, each of its lines, its street without the house's number, and the whole."""
+    yield address
     address = re.sub(r"\b(\d+[A-Za-z]?),(?= [^\W\d])(?<![A-Za-z] \d,)(?<![A-Za-z] \d\d,)", r"\1", address)
     yield from _POSTCODE.findall(address)
     for line in re.split(r"[,;\n]", _POSTCODE.sub(",", address)):
@@ -53,13 +92,19 @@ def address_parts(address: str) -> Iterator[str]:
 
 
 def phrase_keys(phrase: str) -> list[str]:
-    """Returns the keys of a phrase, with a word such as Road both in full and shortened."""
-    tokens = tokens_of(phrase)
-    keys = [" ".join(tokens)]
-    for n, token in enumerate(tokens):
-        if n and token in STREET_WORDS:
-            keys.append(" ".join([*tokens[:n], STREET_WORDS[token], *tokens[n + 1 :]]))
-    return keys
+    """Returns the keys of a phrase, with Road or Saint in full and shortened, and John's also as Johns."""
+    words = re.split(r" (?!s\b)", " ".join(tokens_of(phrase)))
+    choices = []
+    for n, word in enumerate(words):
+        is_saints_name = n > 0 and words[n - 1] in _SAINT and word.endswith("s")
+        if word.endswith(" s") or is_saints_name:
+            stem = word[:-1].rstrip()
+            choices.append([word, f"{stem}s" if " " in word else f"{stem} s"])
+        elif n > 0 or (word in _SAINT and len(words) > 1):
+            choices.append(_other_words(word))
+        else:
+            choices.append([word])
+    return [" ".join(choice) for choice in islice(product(*choices), _MOST_KEYS)]
 
 
 def phone_key(phone: str) -> str:

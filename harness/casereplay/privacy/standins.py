@@ -1,10 +1,13 @@
 """Stand-ins that keep a value's shape. Each step is one-to-one, so different values never share one."""
 
+import hmac
 import re
 import unicodedata
 from bisect import bisect
 from collections.abc import Collection
+from datetime import date, timedelta
 from functools import cache, lru_cache
+from itertools import count
 from math import prod
 from string import ascii_lowercase
 
@@ -21,6 +24,8 @@ _DIGIT = re.compile(r"\d")
 _IBAN = re.compile(r"([A-Z]{2})([0-9]{2})((?: ?[A-Z0-9]){11,30})")
 _CARD_LENGTHS = range(12, 20)
 _MOST_DIGITS = 60
+_DAYS_IN_A_YEAR = 365
+_MONTHS_IN_A_YEAR = 12
 _EDGES = (0x80, 0x100, 0x180, 0x3AC, 0x3CF, 0x430, 0x460, 0x64B, 0x1E00, 0x4E00, 0xA000)
 """Where a script's everyday letters part from its rare ones."""
 
@@ -40,6 +45,14 @@ class StandIns:
         if iban := _IBAN.fullmatch(value.strip()):
             return value.replace(iban[0], self._iban(*iban.groups()))
         return self._plain(value)
+
+    def of_date(self, old: date) -> date:
+        """Returns another date within a year. Its day could be read as a month only if the old one's could."""
+        # The century is left out, since a text may leave it out too.
+        digests = (hmac.digest(self._key, f"{old:%y%m%d}:{n}".encode(), "sha256") for n in count())
+        shifts = (int.from_bytes(digest) % (2 * _DAYS_IN_A_YEAR + 1) - _DAYS_IN_A_YEAR for digest in digests)
+        days = (old + timedelta(shift) for shift in shifts if shift)
+        return next(new for new in days if (new.day <= _MONTHS_IN_A_YEAR) == (old.day <= _MONTHS_IN_A_YEAR))
 
     def _plain(self, value: str) -> str:
         digits = "".join(str(int(digit)) for digit in _DIGIT.findall(value))

@@ -55,7 +55,7 @@ class Owners:
         parts = [
             kind + _AFTER_KIND + cells.gather(rows)
             for kind, cells in self._cells[owner]
-            if kind in ("names", "addresses", "birth dates", "named values")
+            if kind in ("names", "addresses", "birth dates", "named values", "cards", "accounts")
         ]
         visited |= {owner}
         for table, columns, other, other_columns in self._links:

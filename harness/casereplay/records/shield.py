@@ -7,6 +7,7 @@ from functools import cache, partial
 
 import polars as pl
 
+from casereplay.privacy.dates import as_date
 from casereplay.privacy.detector import Detector
 from casereplay.privacy.kinds import BY_FORM, kinds_meant
 from casereplay.privacy.people import People, Value
@@ -27,6 +28,7 @@ from casereplay.study.protected_sql import check_queries
 _QUOTED_CELL = re.compile(r'(, column .+?: |for the header, and )"(?:[^"\\]|\\.)*"')
 _FEWEST_FOR_A_PREFIX = 3
 _SAMPLED_TEXTS = 20_000
+_SAMPLED_DATES = 200
 _FEWEST_ORDINARY_USES = 20
 
 
@@ -51,6 +53,7 @@ class Shield:
             people=self.people(),
             detector=Detector(kinds, regions, "presidio"),
             spared={*cases[study.settings.cases.id].distinct, *self._open_ids()},
+            shown_dates=set(self._pseudonymised_dates()),
         )
         self.quick_scrubber = replace(self.scrubber, detector=Detector(kinds, regions))
         """It does without the language model, for texts that no scene holds."""
@@ -123,6 +126,13 @@ class Shield:
                 yield from column.distinct.filter(~column.distinct.str.contains("@"))
             elif column.type == "integer":
                 yield from column.distinct.filter(column.distinct.str.len_chars() >= 6)
+
+    def _pseudonymised_dates(self) -> Iterator[str]:
+        for (owner, name), how in self.columns.items():
+            column = self.sources[owner][name]
+            is_shown = how != "drop" and column.type in ("text", "integer")
+            if is_shown and any(map(as_date, column.distinct.head(_SAMPLED_DATES))):
+                yield from column.distinct
 
     def _ordinary_words(self) -> Iterator[str]:
         """Yields the words that many texts have in lower case. They are words of the business, whoever is called so."""
