@@ -25,7 +25,7 @@ def _images():
 
 @pytest.fixture(scope="session")
 def engine(_images):
-    from casereplay.sandbox.containers.engine import open_engine
+    from casereplay.containers.engine import open_engine
 
     with open_engine() as opened:
         yield opened
@@ -39,7 +39,7 @@ def postgres_image(_images):
 @pytest.fixture(scope="session")
 def postgres_url(engine, postgres_image):
     """The superuser's URL of a server that all tests in this process share."""
-    from casereplay.sandbox.containers.postgres import postgres
+    from casereplay.containers.postgres import postgres
 
     with postgres(engine, engine.image(postgres_image, "tests"), connections=100) as url:
         yield url

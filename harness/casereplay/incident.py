@@ -1,15 +1,15 @@
 """The `incident` commands as functions: `from casereplay import incident`."""
 
-from casereplay.workflows.incidents.checking import check
-from casereplay.workflows.incidents.exporting import export
-from casereplay.workflows.incidents.importing import amend, forget, import_trace
-from casereplay.workflows.incidents.minimising import minimise
-from casereplay.workflows.incidents.proving import prove
-from casereplay.workflows.incidents.redacting import found_in, redact
-from casereplay.workflows.incidents.reproducing import reproduce
-from casereplay.workflows.incidents.sweeping import sweep
-from casereplay.workflows.incidents.varying import whatif
-from casereplay.workflows.incidents.viewing import show, summaries
+from casereplay.incidents.commands.check import check
+from casereplay.incidents.commands.export import export
+from casereplay.incidents.commands.import_trace import amend, forget, import_trace
+from casereplay.incidents.commands.minimise import minimise
+from casereplay.incidents.commands.prove import prove
+from casereplay.incidents.commands.redact import found_in, redact
+from casereplay.incidents.commands.reproduce import reproduce
+from casereplay.incidents.commands.show import show, summaries
+from casereplay.incidents.commands.sweep import sweep
+from casereplay.incidents.commands.whatif import whatif
 
 __all__ = [
     "amend", "check", "export", "forget", "found_in", "import_trace", "minimise", "prove", "redact", "reproduce",

@@ -7,8 +7,8 @@ import pytest
 
 import casereplay
 from casereplay import InputError
+from casereplay.runs.agent_setup import current_agent_digest, plan_named
 from casereplay.store import runs
-from casereplay.workflows.casting import current_agent_digest, plan_named
 from tests.support import GONE, ROOT
 
 COMMAND = {"command": ["{python}", "agents.py"], "environment": {"MODEL": "${MODEL}", "API_KEY": "${API_KEY}"}}

@@ -15,8 +15,8 @@ from ruamel.yaml import YAML
 
 import casereplay
 from casereplay import InputError
+from casereplay.runs.agent_setup import current_agent_digest
 from casereplay.store import runs
-from casereplay.workflows.casting import current_agent_digest
 from tests.outside import TOO_LONG, as_command, as_service, evidence, program
 from tests.providers import MODEL, provider
 from tests.support import AGENTS, COMMAND, Desk, counts, example_desk

@@ -8,14 +8,14 @@ import httpx2
 import openai
 import pytest
 
-from casereplay.agents.live import LiveTrial, Timer
+from casereplay.agents.live_trial import LiveTrial, Timer
 from casereplay.agents.plan import plan_agent
 from casereplay.agents.relay import ModelRelay, relay_environment
 from casereplay.model.agent import Agent, GatewaySettings
 from casereplay.model.errors import OutageError, Place
 from casereplay.model.scene import Scene
-from casereplay.sandbox.embedded import Sandbox, Workbench
 from casereplay.sandbox.gateway.server import Gateway
+from casereplay.sandbox.trial_sandbox import Sandbox, Workbench
 from tests.providers import MODEL, Fault, provider
 
 KEY = "sk-marker-0123456789"

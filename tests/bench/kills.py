@@ -29,7 +29,7 @@ TORN = "a transaction half written"
 COMMANDS = ("build", "run", "review import")
 # Each command is forked from a process that has done the importing, in which there is nothing to lose.
 _FORKS = multiprocessing.get_context("forkserver")
-_IMPORTED = ("cli", "workflows.running", "workflows.ruling", "curation.curate", "leaks.checks", "records.past")
+_IMPORTED = ("cli", "api.run", "review.workbook_import", "case_sets.assembly", "leaks.checks", "records.history")
 _FORKS.set_forkserver_preload(["tests.outside", "alembic.command", *(f"casereplay.{name}" for name in _IMPORTED)])
 _AGENT = """
     def it(case, tools):

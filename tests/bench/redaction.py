@@ -9,7 +9,7 @@ left whole. Each sample is redacted alone, which is the hardest case: in a sessi
 import re
 import time
 
-from casereplay.incidents.redaction import personal_values, redacted
+from casereplay.incidents.personal_fields import personal_values, redacted
 from casereplay.model.recording import Message, RecordedCall, Recording
 from casereplay.privacy.texts import redacted_text
 

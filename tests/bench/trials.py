@@ -10,8 +10,8 @@ from contextlib import ExitStack
 from tempfile import TemporaryDirectory
 
 import casereplay
-from casereplay.sandbox.containers.engine import open_engine
-from casereplay.sandbox.containers.postgres import postgres
+from casereplay.containers.engine import open_engine
+from casereplay.containers.postgres import postgres
 from tests.containers import POSTGRES_IMAGE, PYTHON_IMAGE
 from tests.outside import as_command, as_service, program
 from tests.providers import provider, sound

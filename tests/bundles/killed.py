@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from casereplay.bundles import runners
-from casereplay.workflows.bundles.creating import create_for_command
+from casereplay.bundles.commands.create import create_for_command
 
 POINTS = 50
 WATCHED = (f"{os.sep}bundles{os.sep}", "zipfile")

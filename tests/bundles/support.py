@@ -8,8 +8,8 @@ import textwrap
 import zipfile
 from pathlib import Path
 
-from casereplay.workflows.bundles.creating import create, create_for_command
-from casereplay.workflows.bundles.drafting import Options
+from casereplay.bundles.commands.create import create, create_for_command
+from casereplay.bundles.commands.draft import Options
 
 SAMPLE = Path(__file__).parents[1] / "formats" / "bundle-1" / "refund.zip"
 GOOD = "def it(case, tools):\n    return sound(case, tools)\n"

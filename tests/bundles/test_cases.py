@@ -8,11 +8,11 @@ import textwrap
 import pytest
 
 from casereplay import InputError
+from casereplay.bundles.commands.create import minimise
+from casereplay.bundles.commands.drill import drill
+from casereplay.bundles.commands.inspect import unpack, verify
+from casereplay.bundles.commands.replay import prove, replay
 from casereplay.bundles.runners import Local, Output
-from casereplay.workflows.bundles.creating import minimise
-from casereplay.workflows.bundles.drilling import drill
-from casereplay.workflows.bundles.opening import unpack, verify
-from casereplay.workflows.bundles.replaying import prove, replay
 from tests.bundles.support import BAD, GOOD, bundled, commit, everything, manifest, rewritten, sha, snapshot
 from tests.support import GONE, Desk, cli, example_desk
 

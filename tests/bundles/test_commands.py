@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 
 from casereplay import InputError
-from casereplay.bundles import coldstart
-from casereplay.workflows.bundles.drilling import drill
-from casereplay.workflows.bundles.keeping import destroy_key, stats
-from casereplay.workflows.bundles.opening import unpack, verify
-from casereplay.workflows.bundles.replaying import prove, replay
+from casereplay.bundles import cold_start
+from casereplay.bundles.commands.drill import drill
+from casereplay.bundles.commands.inspect import unpack, verify
+from casereplay.bundles.commands.registry import destroy_key, stats
+from casereplay.bundles.commands.replay import prove, replay
 from tests.bundles.support import KEY, bundled_command, commit, everything, manifest, rewritten, write
 from tests.containers import PYTHON_IMAGE
 from tests.providers import serving
@@ -109,7 +109,7 @@ def test_a_replay_has_the_clock_zone_seed_and_variables_of_the_collection(repo, 
     with monkeypatch.context() as patch:
         patch.setenv("TZ", "Asia/Kathmandu")
         patch.setenv("MODE", "strict")
-        patch.setattr("casereplay.workflows.bundles.drafting.now", lambda: datetime.fromisoformat("2001-02-03T12:00Z"))
+        patch.setattr("casereplay.bundles.commands.draft.now", lambda: datetime.fromisoformat("2001-02-03T12:00Z"))
         file = bundled_command(repo, events=[FAILED], env=["MODE"], rounds=2).file
     monkeypatch.setenv("UNALLOWED", "of the replaying machine")
     found, again = reported(replay(file, runner=runner)), reported(replay(file))
@@ -132,8 +132,8 @@ def test_a_cold_start_cannot_reach_a_server_of_this_machine(repo, runner, engine
 
 
 def test_the_local_runner_says_when_it_has_no_namespace(repo, monkeypatch):
-    file, source = bundled_command(write(repo, {"job.py": CRASH}), rounds=1).file, coldstart.cell_source
-    monkeypatch.setattr(coldstart, "cell_source", lambda name: source(name).replace("0x40000000", "0x1"))
+    file, source = bundled_command(write(repo, {"job.py": CRASH}), rounds=1).file, cold_start.cell_source
+    monkeypatch.setattr(cold_start, "cell_source", lambda name: source(name).replace("0x40000000", "0x1"))
     receipt = replay(file)
     assert (receipt.status, receipt.network, "not shut off" in receipt.notes[0]) == ("REPRODUCED", "open", True)
 

@@ -7,10 +7,10 @@ import pytest
 from casereplay import InputError
 from casereplay.bundles.archive import packed
 from casereplay.bundles.bundle import Content
-from casereplay.bundles.freezing import Workspace
+from casereplay.bundles.commands.draft import Options, of_agent, of_command
+from casereplay.bundles.commands.inspect import listing
+from casereplay.bundles.workspace_files import Workspace
 from casereplay.model.run import silent
-from casereplay.workflows.bundles.drafting import Options, of_agent, of_command
-from casereplay.workflows.bundles.opening import listing
 from tests.bundles.support import BAD, GOOD, SAMPLE, commit, git, snapshot, write
 
 

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from casereplay.workflows.bundles.opening import verify
-from casereplay.workflows.bundles.replaying import replay
+from casereplay.bundles.commands.inspect import verify
+from casereplay.bundles.commands.replay import replay
 from tests.bundles.support import members, write
 from tests.support import ROOT
 

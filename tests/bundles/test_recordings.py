@@ -2,8 +2,8 @@
 
 import pytest
 
-from casereplay.workflows.bundles.creating import minimise
-from casereplay.workflows.bundles.replaying import prove, replay
+from casereplay.bundles.commands.create import minimise
+from casereplay.bundles.commands.replay import prove, replay
 from tests.bundles.support import KEY, bundled, everything
 from tests.containers import PYTHON_IMAGE
 from tests.incidents.shop import LOOKED, OPENING, PAID, Shop, called, said

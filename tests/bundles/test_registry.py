@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from casereplay import InputError
+from casereplay.bundles.commands.inspect import verify
+from casereplay.bundles.commands.registry import aliases, move_alias, stats
 from casereplay.bundles.registry import Note, Registry
-from casereplay.workflows.bundles.keeping import aliases, move_alias, stats
-from casereplay.workflows.bundles.opening import verify
 from tests.bundles.support import SAMPLE, manifest, rewritten
 
 

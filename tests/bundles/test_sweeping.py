@@ -6,8 +6,8 @@ import zipfile
 import pytest
 
 from casereplay import InputError
-from casereplay.bundles.sweeping import Sweeper
-from casereplay.workflows.bundles.drafting import Options, of_command
+from casereplay.bundles.commands.draft import Options, of_command
+from casereplay.bundles.secret_filter import Sweeper
 from tests.bundles.support import KEY, write
 
 LEFT_ALONE = """\

@@ -10,8 +10,8 @@ from typing import get_args
 import pytest
 
 from casereplay import InputError
-from casereplay.bundles.faults import FaultCode
-from casereplay.workflows.bundles.opening import unpack, verify
+from casereplay.bundles.commands.inspect import unpack, verify
+from casereplay.bundles.errors import FaultCode
 from tests.bundles import schema
 from tests.bundles.support import SAMPLE, canonical, manifest, members, rewritten, sealed, sha, zipped
 

@@ -6,15 +6,17 @@ from hypothesis import strategies as st
 
 from casereplay import InputError
 from casereplay.agents.plan import plan_agent
-from casereplay.cluster import shares
-from casereplay.cluster.parcel import Parcel, code_of, pack, unpack
+from casereplay.replay.cluster import shares
+from casereplay.replay.cluster.code_package import Parcel, code_of, pack, unpack
 from casereplay.replay.setup import Setup
-from casereplay.workflows.clearance import check_destination
+from casereplay.runs.data_protection import check_destination
 
 
 @pytest.fixture
 def _never_connects(monkeypatch):
-    monkeypatch.setattr("casereplay.cluster.scheduler.Client", lambda *_, **__: pytest.fail("It tried to connect."))
+    monkeypatch.setattr(
+        "casereplay.replay.cluster.scheduler.Client", lambda *_, **__: pytest.fail("It tried to connect.")
+    )
 
 
 def setup_of(desk):
@@ -48,7 +50,7 @@ def test_what_cannot_work_on_a_cluster_is_refused_before_connecting(replayed, ch
 @pytest.mark.slow
 @pytest.mark.usefixtures("_never_connects")
 def test_without_the_extra_the_message_says_how_to_get_it(replayed, monkeypatch):
-    monkeypatch.delitem(sys.modules, "casereplay.cluster.scheduler")
+    monkeypatch.delitem(sys.modules, "casereplay.replay.cluster.scheduler")
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(InputError, match=r'pip install "casereplay\[cluster\]"'):
         replayed.run("sound", cluster="127.0.0.1:1")

@@ -251,7 +251,7 @@ def test_a_worker_that_cannot_run_the_agent_is_named_before_any_trial(desk, two,
 
 
 def test_a_worker_on_another_machine_needs_the_data_protection_review(desk, two, monkeypatch):
-    monkeypatch.setattr("casereplay.cluster.channel._THIS_MACHINE", "another")
+    monkeypatch.setattr("casereplay.replay.cluster.channel._THIS_MACHINE", "another")
     with tapped(two.address) as (address, sent), pytest.raises(InputError, match="no data protection review"):
         desk.run("sound", cluster=address)
     assert b"get_account" not in sent

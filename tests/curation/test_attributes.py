@@ -6,10 +6,10 @@ from sqlmodel import select
 
 import casereplay
 from casereplay import InputError
+from casereplay.bundles.commands.subjects import of_cases
 from casereplay.model.run import silent
 from casereplay.store.database import expand
 from casereplay.store.tables import BlobRow
-from casereplay.workflows.bundles.subjects import of_cases
 
 # Invented people. K1 moved on 4 March.
 PEOPLE = """\

@@ -7,7 +7,7 @@ from statistics import fmean, stdev
 import pytest
 
 import casereplay
-from casereplay.curation.sampling import Candidate, draw
+from casereplay.case_sets.sample import Candidate, draw
 from casereplay.model.errors import Place
 from casereplay.study.selection import Select
 

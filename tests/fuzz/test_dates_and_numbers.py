@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 
 from casereplay import InputError
-from casereplay.curation.chunks import _json
+from casereplay.case_sets.chunks import _json
 from casereplay.model.errors import Place
 from casereplay.records import bulk, stamps
 from casereplay.records.exports import Exports

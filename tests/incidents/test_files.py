@@ -5,9 +5,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from casereplay import InputError, incident
-from casereplay.incidents.files import as_file, file_name, read_incident
 from casereplay.model.incident import Incident
 from casereplay.model.recording import Message, RecordedCall, Recording
+from casereplay.runs.incident_files import as_file, file_name, read_incident
 
 TEXTS = st.text(st.characters(codec="utf-8"), max_size=12) | st.sampled_from(
     [

@@ -13,10 +13,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from stdnum import iban, luhn
 
-from casereplay.incidents.redaction import personal_values, redacted
-from casereplay.incidents.traces import read_trace
+from casereplay.incidents.personal_fields import personal_values, redacted
 from casereplay.model.recording import Definition, Document, Message, RecordedCall, Recording, Rows
 from casereplay.privacy.texts import redacted_text, redacted_texts
+from casereplay.traces import read_trace
 
 KEY = b"k" * 32
 

@@ -4,7 +4,7 @@ import pytest
 
 from casereplay import InputError
 from casereplay.agents.plan import plan_agent
-from casereplay.workflows.clearance import check_clearance, clearance_of
+from casereplay.runs.data_protection import check_clearance, clearance_of
 
 REVIEW = {"reviewed_by": "Privacy office", "on": "2020-01-02", "reference": "DP-7", "keep_until": "2999-01-01"}
 

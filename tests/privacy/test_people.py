@@ -12,7 +12,7 @@ from casereplay.privacy.detector import Detector
 from casereplay.privacy.people import People, Value
 from casereplay.privacy.scrubber import Scrubber
 from casereplay.privacy.standins import StandIns
-from casereplay.records.past import rebuild
+from casereplay.records.history import rebuild
 from casereplay.study.protect_key import read_key
 from tests.privacy.test_markers import stored
 

@@ -12,8 +12,8 @@ from casereplay.model.errors import Place
 from casereplay.model.words import visible
 from casereplay.privacy import secret_values
 from casereplay.privacy.secret_masks import TrialMask, masked
-from casereplay.usercode.loading import guarded
-from casereplay.usercode.printed import TrialLog
+from casereplay.user_code.loader import guarded
+from casereplay.user_code.output_capture import TrialLog
 
 KEY = "Zq81MARKEDx7Lm20pQ"
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from casereplay import InputError
-from casereplay.textfiles import decode_text
+from casereplay.system.text_files import decode_text
 from tests.records.test_readings import read
 from tests.support import table_desk
 

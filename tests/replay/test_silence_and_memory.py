@@ -6,8 +6,8 @@ import pytest
 
 import casereplay
 from casereplay.replay.jobs import Job
-from casereplay.workflows.probe import ToolCallProbe
-from casereplay.workflows.silence import SilenceWatch
+from casereplay.runs.silent_agent import SilenceWatch
+from casereplay.runs.tool_call_probe import ToolCallProbe
 from tests.support import CASES, counts
 
 

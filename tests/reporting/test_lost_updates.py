@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import casereplay
-from casereplay.workflows import outputs, ruling
+from casereplay.review import workbook_import
+from casereplay.system import output_files
 from tests.support import ROOT, cli, fill
 
 
@@ -52,8 +53,8 @@ def test_signing_through_a_link_keeps_the_file_shared(certificate, keys, tmp_pat
 
 
 def test_a_signer_who_cannot_get_the_lock_is_told_what_to_do(certificate, keys, monkeypatch):
-    monkeypatch.setattr(outputs, "LOCK_WAIT_SECONDS", 0)
-    with outputs.changing(certificate), ThreadPoolExecutor(1) as thread:
+    monkeypatch.setattr(output_files, "LOCK_WAIT_SECONDS", 0)
+    with output_files.changing(certificate), ThreadPoolExecutor(1) as thread:
         error = thread.submit(casereplay.sign, certificate, keys[0].key).exception()
     assert "Another command is changing" in str(error)
 
@@ -64,7 +65,7 @@ def test_a_report_does_not_replace_a_certificate_that_was_signed_while_it_was_dr
         yield "A new report"
 
     with pytest.raises(casereplay.InputError, match="is a signed certificate"):
-        outputs.write_report(certificate, parts())
+        output_files.write_report(certificate, parts())
     assert casereplay.verify(certificate).signed
 
 
@@ -72,14 +73,14 @@ def test_a_report_does_not_replace_a_certificate_that_was_signed_while_it_was_dr
 def test_an_import_does_not_overrule_one_that_was_stored_after_its_rows_were_checked(replayed, monkeypatch):
     first = fill(replayed.export(name="first.xlsx"), {"C5": "Agent is right"})
     second = fill(replayed.export(name="second.xlsx"), {"C5": "Expected outcome stands"})
-    prepare = ruling.prepare
+    prepare = workbook_import.prepare
 
     def prepare_after_the_other_import(*arguments):
         monkeypatch.undo()
         casereplay.import_review(replayed.study, first)
         return prepare(*arguments)
 
-    monkeypatch.setattr(ruling, "prepare", prepare_after_the_other_import)
+    monkeypatch.setattr(workbook_import, "prepare", prepare_after_the_other_import)
     with pytest.raises(casereplay.InputError, match="Another command imported rulings"):
         casereplay.import_review(replayed.study, second)
     assert [entry.kind for entry in casereplay.log(replayed.study)].count("ruling") == 1

@@ -4,7 +4,7 @@ import pytest
 from openpyxl import Workbook
 
 from casereplay import InputError
-from casereplay.review.case_ids import read_case_ids
+from casereplay.case_sets.case_id_lists import read_case_ids
 from casereplay.review.entries import read_entries
 from casereplay.review.values import BadRow, _number
 

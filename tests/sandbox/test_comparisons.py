@@ -3,8 +3,8 @@
 import pytest
 
 from casereplay import InputError
-from casereplay.sandbox.comparisons import check_comparisons
-from casereplay.sandbox.dialect import SqlError
+from casereplay.sql.comparisons import check_comparisons
+from casereplay.sql.dialect import SqlError
 from tests.support import table_desk
 
 TABLES = {

@@ -13,8 +13,8 @@ from mcp.client.streamable_http import streamable_http_client
 from casereplay.model.agent import GatewaySettings
 from casereplay.model.scene import Chunk, Scene
 from casereplay.model.tools import Tool
-from casereplay.sandbox.embedded import Sandbox, Workbench
 from casereplay.sandbox.gateway.server import Gateway
+from casereplay.sandbox.trial_sandbox import Sandbox, Workbench
 
 PAY = {"no": "string", "amount": "money", "urgent": "boolean", "parts": {"type": "array", "items": {"type": "integer"}}}
 BENCH = Workbench(

@@ -12,15 +12,15 @@ from casereplay.model.scene import Scene
 from casereplay.model.tools import Tool
 from casereplay.model.trial import Trial, Try
 from casereplay.sandbox.arguments import Signature
-from casereplay.sandbox.database import Database
-from casereplay.sandbox.embedded import Sandbox, TrialEnded, Workbench
-from casereplay.sandbox.results import LimitError
+from casereplay.sandbox.trial_sandbox import Sandbox, TrialEnded, Workbench
 from casereplay.scoring.evidence import CaseFile, Finding, conclude
 from casereplay.scoring.gates.grounding import GroundingGate
 from casereplay.scoring.gates.rules import RulesGate
 from casereplay.scoring.python_rules import PythonRules
 from casereplay.scoring.rulebook import Rulebook
 from casereplay.scoring.texts.grounding import Grounding
+from casereplay.sql.database import Database
+from casereplay.sql.results import LimitError
 
 NUMBERS = "with recursive n(i) as (select 1 union all select i + 1 from n where i < 300000)"
 ENDLESS_PATTERN = r"^(a|a|aa)+\1$"

@@ -10,8 +10,8 @@ from jsonschema import Draft202012Validator
 from casereplay.model.scene import Chunk
 from casereplay.model.tools import Tool
 from casereplay.sandbox.arguments import Signature, parameters_schema
-from casereplay.sandbox.dialect import SqlError
-from casereplay.sandbox.records import SHARED_FROM_ROWS, Shelves, open_records
+from casereplay.sql.dialect import SqlError
+from casereplay.sql.records import SHARED_FROM_ROWS, Shelves, open_records
 
 READS = ["select rowid, * from t", 'select count(*), max(n) from "U"', "select count(*) from t, u where t.n = u.n"]
 EFFECTS = ["insert into T (n) values (7)", "update t set n = n + (select count(*) from u)", "delete from t where n > 1"]

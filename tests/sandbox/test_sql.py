@@ -1,7 +1,7 @@
 import pytest
 
-from casereplay.sandbox.database import Database
-from casereplay.sandbox.dialect import SqlError
+from casereplay.sql.database import Database
+from casereplay.sql.dialect import SqlError
 
 
 @pytest.fixture

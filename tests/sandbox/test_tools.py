@@ -7,8 +7,8 @@ import pytest
 from casereplay.model.scene import Chunk, Scene
 from casereplay.model.tools import Tool
 from casereplay.model.trial import decide
-from casereplay.sandbox.embedded import Sandbox, Tools, TrialEnded, Workbench
-from casereplay.sandbox.records import SHARED_FROM_ROWS
+from casereplay.sandbox.trial_sandbox import Sandbox, Tools, TrialEnded, Workbench
+from casereplay.sql.records import SHARED_FROM_ROWS
 
 TOOLS = {
     "find": Tool(params={"name": "string"}, read="select n from t where name = :name"),

@@ -9,9 +9,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from casereplay.sandbox.database import Database
-from casereplay.sandbox.dialect import SqlError
-from casereplay.sandbox.zones.rewrite import depends_on_zone
+from casereplay.sql.database import Database
+from casereplay.sql.dialect import SqlError
+from casereplay.sql.zones.rewrite import depends_on_zone
 
 # Each zone has the days around which its cases arrive. Where it has clock changes, these are their days.
 ZONES = {

@@ -1,8 +1,8 @@
 import pytest
 
+from casereplay.case_sets.build import prepare
 from casereplay.model.run import silent
-from casereplay.workflows.assessment import assessor
-from casereplay.workflows.building import prepare
+from casereplay.runs.run_scorer import assessor
 from tests.support import GONE, counts
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import casereplay
-from casereplay.reporting.sealing import content_digest
+from casereplay.reporting.certificate_file import content_digest
 from tests.scoring.refunds import Shop, ids, raised, requests
 from tests.support import fill, sheet_rows
 

@@ -5,7 +5,7 @@ import pytest
 
 import casereplay
 from casereplay import InputError
-from casereplay.curation.plants import templates, wordings
+from casereplay.case_sets.planted_copies import templates, wordings
 from casereplay.model.checks import Injection
 from casereplay.model.errors import Place
 from tests.support import GONE, counts

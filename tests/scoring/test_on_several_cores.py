@@ -3,8 +3,8 @@ import threading
 
 import pytest
 
-from casereplay.workflows import forks
-from casereplay.workflows.forks import shared_out
+from casereplay.runs import forks
+from casereplay.runs.forks import shared_out
 from tests.store.test_on_postgres import pytestmark as on_postgres
 from tests.store.test_on_postgres import shared, url  # noqa: F401
 from tests.support import is_running, sheet_rows

@@ -8,7 +8,7 @@ import pytest
 
 from casereplay import InputError
 from casereplay.scoring.python_rules import PythonRules
-from casereplay.usercode.host import Request, Source, TrialView
+from casereplay.user_code.rule_process import Request, Source, TrialView
 from tests.support import counts
 
 TIME = "went past the limit of 1 second, which CASEREPLAY_MAX_RULE_TIME raises"

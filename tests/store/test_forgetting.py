@@ -8,7 +8,7 @@ import pytest
 import casereplay
 from casereplay import InputError
 from casereplay.model.leaks import Leak
-from casereplay.store import casesets, erasing, log, runs
+from casereplay.store import casesets, erasure, log, runs
 from casereplay.store.tables import TABLES
 from tests.store.marks import MARKER, files_with_marker, marked, rule_on_it, sqlite, tables_with_marker
 from tests.support import Desk, fill
@@ -139,7 +139,7 @@ def test_an_interrupted_forget_leaves_the_database_sealed_and_whole_and_can_be_r
 
     before = ruled.store_bytes()
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(erasing, "_erase_entries", fail)
+        patch.setattr(erasure, "_erase_entries", fail)
         casereplay.forget(ruled.study, "C4")
     assert ruled.store_bytes() == before
     assert [casereplay.forget(ruled.study, "C4").versions for _ in range(2)] == [(1, 2)] * 2

@@ -9,9 +9,9 @@ import pytest
 
 import casereplay
 from casereplay import InputError, incident
-from casereplay.store import erasing, incidents
-from casereplay.workflows.building import commit, prepare
-from casereplay.workflows.bundles.keeping import move_alias
+from casereplay.bundles.commands.registry import move_alias
+from casereplay.case_sets.build import commit, prepare
+from casereplay.store import erasure, incidents
 from tests.bundles.support import bundled
 from tests.store.marks import MARKER, holds_marker, marked
 from tests.support import ROOT, Desk, fill
@@ -85,7 +85,7 @@ def test_an_incident_whose_case_was_not_logged_is_found_by_its_records(desk):
     freeze(desk, "T4", "C4")
     with desk.study.open_store() as store, store.writing():
         incidents.add(store, incidents.incident(store, "T4", 1).model_copy(update={"ticket": "OLD"}), 1)
-        erasing.erase_incident(store, "T4")
+        erasure.erase_incident(store, "T4")
     assert casereplay.forget(desk.study, "C4").incidents == ("OLD",)
     assert marked_files(desk.folder) == []
 

@@ -11,10 +11,10 @@ from sqlmodel import SQLModel
 
 import casereplay
 from casereplay import InputError
+from casereplay.case_sets.build import commit, prepare
 from casereplay.model.run import silent
 from casereplay.store import casesets
 from casereplay.store.database import MIGRATIONS, SCHEMA
-from casereplay.workflows.building import commit, prepare
 from tests.support import fill
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from casereplay import InputError
-from casereplay.incidents.files import read_incident
+from casereplay.runs.incident_files import read_incident
 from casereplay.study.load import load_study
 
 PASTED = [

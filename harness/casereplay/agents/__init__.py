@@ -3,9 +3,9 @@
 from contextlib import AbstractContextManager
 from importlib import import_module
 
-from casereplay.agents.live import Player
+from casereplay.agents.live_trial import Player
 from casereplay.agents.plan import Plan
-from casereplay.sandbox.embedded import Workbench
+from casereplay.sandbox.trial_sandbox import Workbench
 
 _MODULES = {
     "python": "python",

@@ -7,13 +7,13 @@ import anthropic
 import httpx2
 
 from casereplay.agents.environment import headers_of, key_of
-from casereplay.agents.live import Errand, Player
+from casereplay.agents.live_trial import Errand, Player
 from casereplay.agents.model import ModelAgent, Result, Step, Wanted
 from casereplay.agents.plan import Plan
 from casereplay.agents.provider import SDK_CLIENT, broken_off, timeout_of
 from casereplay.model.base import Json
 from casereplay.sandbox.arguments import read_arguments
-from casereplay.sandbox.embedded import Workbench
+from casereplay.sandbox.trial_sandbox import Workbench
 
 _MAX_TOKENS = 4096
 """The API has no default. `settings` outranks this one."""

@@ -12,14 +12,14 @@ from tempfile import TemporaryDirectory, TemporaryFile
 from typing import IO
 
 from casereplay.agents.environment import environment_of
-from casereplay.agents.live import LiveTrial, LostError, Player, Reply
+from casereplay.agents.live_trial import LiveTrial, LostError, Player, Reply
 from casereplay.agents.output import Output
 from casereplay.agents.plan import Plan
 from casereplay.model.errors import InputError
 from casereplay.model.scene import Case
-from casereplay.processes import Family
-from casereplay.sandbox.embedded import Workbench
 from casereplay.sandbox.gateway.server import Gateway
+from casereplay.sandbox.trial_sandbox import Workbench
+from casereplay.system.processes import Family
 
 _TICK = 0.05
 _PARTING_SECONDS = 1

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from casereplay.model.agent import SECRET_NAME, VARIABLE, Address, Agent
 from casereplay.model.errors import Place
-from casereplay.sandbox.embedded import Access
+from casereplay.sandbox.trial_sandbox import Access
 
 _KEYS = {"openai": ("OPENAI_API_KEY",), "anthropic": ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")}
 _ENDPOINTS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}

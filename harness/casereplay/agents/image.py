@@ -7,16 +7,16 @@ from functools import partial
 import httpx2
 
 from casereplay.agents.environment import environment_of
-from casereplay.agents.live import LiveTrial, LostError, Player, Reply
+from casereplay.agents.live_trial import LiveTrial, LostError, Player, Reply
 from casereplay.agents.output import Output
 from casereplay.agents.plan import Plan
 from casereplay.agents.provider import CLIENT
 from casereplay.agents.relay import ModelRelay, relay_environment
+from casereplay.containers import DOOR_PORT
+from casereplay.containers.agent_container import Cell, run_in_cell
 from casereplay.model.scene import Case
-from casereplay.sandbox.containers import DOOR_PORT
-from casereplay.sandbox.containers.cell import Cell, run_in_cell
-from casereplay.sandbox.embedded import Workbench
 from casereplay.sandbox.gateway.server import Gateway
+from casereplay.sandbox.trial_sandbox import Workbench
 
 
 @contextmanager

@@ -5,13 +5,13 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from casereplay.agents import started
-from casereplay.agents.live import Errand, LostError, Timer
+from casereplay.agents.live_trial import Errand, LostError, Timer
 from casereplay.agents.model import ModelAgent
 from casereplay.agents.plan import Plan
 from casereplay.model.errors import InputError, OutageError
 from casereplay.model.usage import Usage
 from casereplay.privacy.secret_masks import masked, masked_prose
-from casereplay.sandbox.embedded import Workbench
+from casereplay.sandbox.trial_sandbox import Workbench
 
 
 class Answer(NamedTuple):

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 import httpx2
 
-from casereplay.agents.live import Errand, LiveTrial, LostError, Player, Reply
+from casereplay.agents.live_trial import Errand, LiveTrial, LostError, Player, Reply
 from casereplay.agents.plan import Plan
 from casereplay.agents.provider import Provider
 from casereplay.model.base import Json, compact

@@ -2,12 +2,12 @@
 
 import threading
 
-from casereplay.agents.live import LiveTrial, LostError, too_long
+from casereplay.agents.live_trial import LiveTrial, LostError, too_long
 from casereplay.model.limits import Cap
 from casereplay.model.words import quoted
 from casereplay.privacy.secret_masks import masked
-from casereplay.processes import how_it_ended
-from casereplay.usercode.printed import current_log
+from casereplay.system.processes import how_it_ended
+from casereplay.user_code.output_capture import current_log
 
 _MOST_LOG = 50_000_000
 _TAIL = 20_000

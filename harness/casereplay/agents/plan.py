@@ -16,9 +16,9 @@ from casereplay.model.errors import Place, missing_extra
 from casereplay.model.words import quoted
 from casereplay.privacy.secret_masks import masked_prose
 from casereplay.privacy.secret_values import remember
-from casereplay.textfiles import decode_text
-from casereplay.usercode.digests import code_digests, is_installed
-from casereplay.usercode.loading import locate
+from casereplay.system.text_files import decode_text
+from casereplay.user_code.digests import code_digests, is_installed
+from casereplay.user_code.loader import locate
 
 _EXTRAS = {
     "openai": ["openai"],

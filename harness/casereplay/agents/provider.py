@@ -8,9 +8,9 @@ from contextlib import suppress
 import httpx2
 
 from casereplay.agents.environment import key_of
-from casereplay.agents.live import Errand, LostError, too_long
+from casereplay.agents.live_trial import Errand, LostError, too_long
 from casereplay.agents.plan import Plan
-from casereplay.agents.retrying import BusyError, may_pass, retried
+from casereplay.agents.retries import BusyError, may_pass, retried
 from casereplay.agents.secrets import agent_secrets
 from casereplay.model.base import Json
 from casereplay.model.errors import InputError

@@ -9,13 +9,13 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from casereplay.agents.live import LiveTrial, LostError, Player, Reply
+from casereplay.agents.live_trial import LiveTrial, LostError, Player, Reply
 from casereplay.agents.plan import Plan, require
 from casereplay.model.scene import Case
 from casereplay.model.words import plain
 from casereplay.sandbox.arguments import to_json, whole_text
-from casereplay.sandbox.embedded import Access, Sandbox, Tools, Workbench
-from casereplay.usercode.loading import guarded, loaded
+from casereplay.sandbox.trial_sandbox import Access, Sandbox, Tools, Workbench
+from casereplay.user_code.loader import guarded, loaded
 
 if TYPE_CHECKING:
     from casereplay.agents.loop import Loop

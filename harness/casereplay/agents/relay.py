@@ -7,7 +7,7 @@ import httpx2
 from starlette.responses import JSONResponse, Response
 
 from casereplay.agents.environment import headers_of, key_of
-from casereplay.agents.live import LiveTrial, LostError
+from casereplay.agents.live_trial import LiveTrial, LostError
 from casereplay.agents.plan import Plan
 from casereplay.agents.provider import Provider, broken_off, timeout_of
 from casereplay.agents.secrets import sent_secrets
@@ -16,7 +16,7 @@ from casereplay.model.base import Json
 from casereplay.model.errors import InputError, OutageError
 from casereplay.model.words import listed
 from casereplay.privacy.secret_masks import without_values
-from casereplay.sandbox.embedded import Access
+from casereplay.sandbox.trial_sandbox import Access
 
 _PATHS = {"openai": ("chat/completions", "responses", "embeddings"), "anthropic": ("v1/messages",)}
 """Files, batches and the like are left out: they would let one trial leave something for another."""

@@ -9,16 +9,16 @@ from http.cookiejar import CookieJar, DefaultCookiePolicy
 import httpx2
 
 from casereplay.agents.environment import headers_of
-from casereplay.agents.live import LiveTrial, LostError, Player, Reply, too_long
+from casereplay.agents.live_trial import LiveTrial, LostError, Player, Reply, too_long
 from casereplay.agents.plan import Plan
 from casereplay.agents.provider import CLIENT, most_body, timeout_of
-from casereplay.agents.retrying import BusyError, retried
+from casereplay.agents.retries import BusyError, retried
 from casereplay.model.errors import InputError
 from casereplay.model.scene import Case
 from casereplay.model.words import plain, quoted
 from casereplay.privacy.secret_masks import masked
-from casereplay.sandbox.embedded import Access, Workbench
 from casereplay.sandbox.gateway.server import Gateway
+from casereplay.sandbox.trial_sandbox import Access, Workbench
 
 
 @contextmanager

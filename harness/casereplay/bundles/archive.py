@@ -15,7 +15,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from casereplay.bundles.bundle import Bundle, canonical
-from casereplay.bundles.faults import BundleError
+from casereplay.bundles.errors import BundleError
 from casereplay.model.base import Digest, Json
 from casereplay.model.errors import InputError
 from casereplay.model.limits import Cap

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
+from casereplay.bundles.agent_inputs import Stage
 from casereplay.bundles.contents import Exchange, Exchanges, Standard
 from casereplay.bundles.manifest import Base, File, Files, Manifest, Service
-from casereplay.bundles.stage import Stage
 from casereplay.model.agent import Agent
 from casereplay.model.base import Digest, Frozen, Json, digest, digest_of
 

@@ -12,17 +12,17 @@ from pathlib import Path
 
 from docker.errors import ImageNotFound
 
-from casereplay.bundles.faults import BundleError
+from casereplay.bundles.errors import BundleError
 from casereplay.bundles.runners import ARGUMENTS, LOG_BYTES, PACKAGE, Output, RunnerName, as_line, libraries
 from casereplay.bundles.runtime import probe_of
-from casereplay.bundles.sweeping import Sweeper
+from casereplay.bundles.secret_filter import Sweeper
+from casereplay.containers.client import as_outage, declared_volumes, inspect_image
+from casereplay.containers.confinement import AGENT_USER, Cell, agent_config
+from casereplay.containers.engine import Engine, open_engine
+from casereplay.containers.running_container import StartError, started
 from casereplay.model.base import Json
 from casereplay.model.errors import InputError, OutageError
 from casereplay.model.limits import Cap
-from casereplay.sandbox.containers.client import as_outage, declared_volumes, inspect_image
-from casereplay.sandbox.containers.confinement import AGENT_USER, Cell, agent_config
-from casereplay.sandbox.containers.engine import Engine, open_engine
-from casereplay.sandbox.containers.started import StartError, started
 
 EMPTY_IMAGE = "casereplay-empty:1"
 _MEMORY, _PROCESSES = 4 << 30, 1024

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 from casereplay.bundles.archive import member_name, members, packed, zipped
 from casereplay.bundles.bundle import Bundle, Content, as_blob
-from casereplay.bundles.collecting import redacted
+from casereplay.bundles.collection import redacted
 from casereplay.bundles.contents import Exchanges
-from casereplay.bundles.faults import BundleError, FaultCode
+from casereplay.bundles.errors import BundleError, FaultCode
 from casereplay.bundles.manifest import Check
-from casereplay.bundles.replaying import replay
+from casereplay.bundles.replay import replay
 from casereplay.bundles.runners import Runner
 from casereplay.bundles.sanitiser import Sanitiser
-from casereplay.bundles.verifying import opened, ready
+from casereplay.bundles.verification import opened, ready
 from casereplay.model.base import Frozen, Json, digest, utc_text
 from casereplay.model.checks import Rule
 from casereplay.model.run import Progress

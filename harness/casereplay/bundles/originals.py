@@ -11,8 +11,8 @@ from pydantic import AwareDatetime, Field, ValidationError
 
 from casereplay.bundles.archive import packed
 from casereplay.bundles.bundle import Bundle
-from casereplay.bundles.faults import BundleError
-from casereplay.bundles.verifying import opened
+from casereplay.bundles.errors import BundleError
+from casereplay.bundles.verification import opened
 from casereplay.model.base import Digest, Frozen, utc_text
 from casereplay.model.errors import InputError
 

@@ -10,7 +10,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import IO
 
-from casereplay.review.columns import SHEET, SPOT_CHECKS
+from casereplay.model.workbook_columns import SHEET, SPOT_CHECKS
 
 
 class OwnFile(StrEnum):

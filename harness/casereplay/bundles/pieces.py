@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 from casereplay.answers.keys import AnswerKey
+from casereplay.bundles.agent_inputs import Setting, Stage, Table
 from casereplay.bundles.bundle import Bundle, Content, Tree, as_blob
 from casereplay.bundles.contents import Exchange, Exchanges, Recorded, Standard
 from casereplay.bundles.events import event
 from casereplay.bundles.manifest import Check
-from casereplay.bundles.stage import Setting, Stage, Table
 from casereplay.model.base import Json
 from casereplay.model.recording import Recording
 from casereplay.model.scene import Scene

@@ -14,7 +14,7 @@ from casereplay.agents.plan import require
 from casereplay.model.base import Json, compact
 from casereplay.model.errors import InputError, nearest
 from casereplay.model.words import quoted
-from casereplay.processes import Family
+from casereplay.system.processes import Family
 
 RunnerName: TypeAlias = Literal["local", "container"]
 LOG_BYTES = 1_000_000

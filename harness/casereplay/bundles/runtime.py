@@ -14,7 +14,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from casereplay.bundles.bundle import Tree
-from casereplay.bundles.faults import BundleError
+from casereplay.bundles.errors import BundleError
 from casereplay.bundles.manifest import Observed, Runtime
 from casereplay.model.base import Frozen
 from casereplay.model.errors import InputError
@@ -37,7 +37,7 @@ class Probe(Frozen):
 
 
 def cell_source(name: str) -> str:
-    return files("casereplay.bundles.cell").joinpath(name).read_text(encoding="utf-8")
+    return files("casereplay.bundles.bootstrap").joinpath(name).read_text(encoding="utf-8")
 
 
 def probe_of(python: str) -> Probe | None:

@@ -11,9 +11,9 @@ from pydantic import ValidationError
 
 from casereplay.bundles.bundle import Bundle
 from casereplay.bundles.compressed import unpacked_members
-from casereplay.bundles.faults import BundleError
+from casereplay.bundles.errors import BundleError
 from casereplay.bundles.pieces import with_data, with_files, with_settings
-from casereplay.bundles.sweeping import Sweeper, in_words, is_source
+from casereplay.bundles.secret_filter import Sweeper, in_words, is_source
 from casereplay.model.base import Json, compact
 from casereplay.model.errors import InputError
 from casereplay.privacy import patterns

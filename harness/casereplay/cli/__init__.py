@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 
 import casereplay
-from casereplay.cli import audit, bundles, cases, certificates, data, incidents, plan, review, runs, start
+from casereplay.cli import audit, cases, certificates, incidents, plan, retention, review, runs, start
+from casereplay.cli.bundles import replay
 from casereplay.cli.options import AsJson, StoreAt, StudyAt
 from casereplay.cli.terminal import complain, show_crash, show_logs_as_text
 
@@ -31,15 +32,15 @@ for command in (
     certificates.sign,
     certificates.verify,
     cases.log,
-    data.check,
+    retention.check,
     cases.adopt,
-    data.forget,
-    data.purge,
+    retention.forget,
+    retention.purge,
 ):
     app.command()(command)
 app.add_typer(review.app, name="review")
 app.add_typer(incidents.app, name="incident")
-app.add_typer(bundles.app, name="bundle")
+app.add_typer(replay.app, name="bundle")
 
 
 def _show_version(wanted: bool) -> None:

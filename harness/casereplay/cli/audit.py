@@ -11,8 +11,8 @@ from casereplay.cli.terminal import command, emit, paragraph, progress_bar, say,
 from casereplay.model.words import count, listed, visible, yaml_text
 
 if TYPE_CHECKING:
+    from casereplay.api.audit import Audit
     from casereplay.model.leaks import Gap, Leak, Predictor
-    from casereplay.workflows.auditing import Audit
 
 _MOST_PREDICTORS = 5
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import casereplay
-from casereplay.cli.data import check_log
 from casereplay.cli.options import AsJson, CaseSetVersion, StoreAt, StudyAt
+from casereplay.cli.retention import check_log
 from casereplay.cli.terminal import command, emit, paragraph, progress_bar, say, table, warn
 from casereplay.model.words import count, listed, pairs, plain
 

@@ -9,9 +9,9 @@ from casereplay.cli.terminal import paragraph, say, table
 from casereplay.model.words import count, listed, percent
 
 if TYPE_CHECKING:
-    from casereplay.workflows.building import Build
-    from casereplay.workflows.refreshing import Refresh
-    from casereplay.workflows.ruling import Imported
+    from casereplay.case_sets.build import Build
+    from casereplay.case_sets.refresh import Refresh
+    from casereplay.review.workbook_import import Imported
 
 _MOST_LINES = 25
 

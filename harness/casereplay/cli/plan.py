@@ -10,8 +10,8 @@ from casereplay.cli.terminal import command, emit, paragraph, progress_bar, say,
 from casereplay.model.words import count, money, percent
 
 if TYPE_CHECKING:
+    from casereplay.runs.plan import Projection, RunPlan
     from casereplay.scoring.power import GateChance
-    from casereplay.workflows.planning import Projection, RunPlan
 
 
 def plan(

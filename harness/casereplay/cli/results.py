@@ -13,11 +13,11 @@ from casereplay.model.policy import Verdict
 from casereplay.model.words import count, listed, percent, visible, yaml_text
 
 if TYPE_CHECKING:
+    from casereplay.case_sets.build import Build
     from casereplay.model.concern import Concern
     from casereplay.reporting.certificate import Certificate
+    from casereplay.review.workbook_import import Imported
     from casereplay.scoring.verdicts import GateResult
-    from casereplay.workflows.building import Build
-    from casereplay.workflows.ruling import Imported
 
 EXIT_CODES = {Verdict.PASS: 0, Verdict.FAIL: 1, Verdict.INSUFFICIENT: 3}
 

@@ -59,7 +59,7 @@ def run(
         )
     if earlier and not (resume or failed):
         raise casereplay.InputError("--run names the run for --resume or --failed.", "Add one, or leave it out.")
-    from casereplay.processes import head_start  # not for --help
+    from casereplay.system.processes import head_start  # not for --help
 
     context.with_resource(head_start(0 if cluster else min(concurrency, 4)))
     place = casereplay.Study(study or ".", store)

@@ -19,9 +19,9 @@ def demo(
     as_json: AsJson = False,
 ) -> None:
     """Take an invented lender through the whole story."""
+    from casereplay.case_sets.build import Build
     from casereplay.cli import changes, results
-    from casereplay.workflows.building import Build
-    from casereplay.workflows.ruling import Imported
+    from casereplay.review.workbook_import import Imported
 
     with progress_bar() as progress:
         story = casereplay.demo(folder, progress=progress)

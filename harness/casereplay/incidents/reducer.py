@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, S
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeAlias, TypeVar
 
-from casereplay.incidents.stopping import Counts, Decision, StoppingRule
+from casereplay.incidents.stopping_rule import Counts, Decision, StoppingRule
 from casereplay.scoring.evidence import Finding
 
 P = TypeVar("P", bound=Hashable)

@@ -14,8 +14,8 @@ from casereplay.model.recording import RecordedCall, Recording, Rows, as_sent
 from casereplay.model.scene import Answer, Chunk, ColumnType, Layout, Recorded, Scene
 from casereplay.model.trial import Call, Try
 from casereplay.sandbox.arguments import read_arguments, to_json
-from casereplay.sandbox.database import bindable
 from casereplay.sandbox.playback import same
+from casereplay.sql.database import bindable
 
 
 class Event(NamedTuple):

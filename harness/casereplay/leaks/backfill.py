@@ -7,7 +7,7 @@ import polars as pl
 
 from casereplay.leaks.names import speaks_of_closing
 from casereplay.leaks.surfaces import Surface, known_at
-from casereplay.leaks.timing import Timing, column_timing
+from casereplay.leaks.write_times import Timing, column_timing
 from casereplay.model.leaks import Leak
 from casereplay.study.links import CASE, targets
 from casereplay.study.load import fold

@@ -10,7 +10,7 @@ from casereplay.leaks.times import hidden_history, later_months, later_times
 from casereplay.model.base import Digest
 from casereplay.model.leaks import Findings, Leak
 from casereplay.model.run import Progress
-from casereplay.records.past import Past
+from casereplay.records.history import Past
 
 Check = Callable[[Surface], Iterable[Leak]]
 

@@ -3,7 +3,7 @@
 import polars as pl
 
 from casereplay.model.base import Frozen, Row, Scalar
-from casereplay.records.past import Past
+from casereplay.records.history import Past
 from casereplay.records.source import Source
 from casereplay.records.spans import NEVER
 from casereplay.records.stamps import MICROSECOND

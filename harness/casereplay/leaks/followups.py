@@ -7,7 +7,7 @@ import polars as pl
 from casereplay.leaks.outcomes import revealed
 from casereplay.leaks.surfaces import REQUEST, Surface
 from casereplay.model.leaks import Leak
-from casereplay.records.past import Past
+from casereplay.records.history import Past
 from casereplay.records.values import Typed
 
 FOLLOW_UPS = "follow_ups"

@@ -14,10 +14,10 @@ import numpy as np
 import polars as pl
 
 from casereplay.leaks import names
-from casereplay.leaks.learning import Learner, Score, commonest
+from casereplay.leaks.predictors import Learner, Score, commonest
 from casereplay.leaks.shown import Kind, Shown
 from casereplay.leaks.surfaces import folded
-from casereplay.leaks.timing import Timing
+from casereplay.leaks.write_times import Timing
 
 FEWEST_CASES = 20
 TEXT_EDGE = 1500

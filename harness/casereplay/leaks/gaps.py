@@ -8,7 +8,7 @@ import polars as pl
 from casereplay.leaks.surfaces import Surface, examples, surfaces
 from casereplay.model.leaks import Gap
 from casereplay.model.words import count
-from casereplay.records.past import Past
+from casereplay.records.history import Past
 from casereplay.records.stamps import DAY
 from casereplay.records.views import Views
 from casereplay.study.tables import Events, Static, Table, Versions

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from casereplay.leaks.forms import FEWEST_CASES, Form, Prediction, separate_bands
-from casereplay.leaks.learning import Learner, commonest
+from casereplay.leaks.predictors import Learner, commonest
 from casereplay.leaks.shown import Kind, Shown
 
 _UNINFORMATIVE = 0.2

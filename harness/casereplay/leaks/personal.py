@@ -10,7 +10,7 @@ from casereplay.model.words import yaml_text
 from casereplay.privacy.headings import is_own_number, kind_of, plain_kind, words_of
 from casereplay.privacy.kinds import BY_FORM, Kind
 from casereplay.privacy.patterns import MAY_HOLD_ONE, Span, find
-from casereplay.records.past import Past
+from casereplay.records.history import Past
 from casereplay.records.values import Typed
 from casereplay.study.links import CASE
 from casereplay.study.load import fold

@@ -12,15 +12,15 @@ import polars as pl
 
 from casereplay.leaks import names
 from casereplay.leaks.forms import TEXT_EDGE, Form, Forms, Prediction
-from casereplay.leaks.learning import FEWEST_OF_AN_OUTCOME, MOST_OUTCOMES, Learner
 from casereplay.leaks.pairs import can_be_paired, pair_forms
+from casereplay.leaks.predictors import FEWEST_OF_AN_OUTCOME, MOST_OUTCOMES, Learner
 from casereplay.leaks.shown import MOST_ROWS, Kind, Shown, case_id, follow_ups, shown_in
 from casereplay.leaks.surfaces import REQUEST, Surface, examples, folded
-from casereplay.leaks.timing import Timing
+from casereplay.leaks.write_times import Timing
 from casereplay.model.leaks import Findings, Leak, Predictor
 from casereplay.model.run import Progress
 from casereplay.model.words import count, listed, quoted
-from casereplay.records.past import Past
+from casereplay.records.history import Past
 
 STRONG = 0.7
 """The strength from which something in the form of a code is a suspect."""

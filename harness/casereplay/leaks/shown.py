@@ -8,11 +8,11 @@ import polars as pl
 
 from casereplay.leaks import names
 from casereplay.leaks.followups import FOLLOW_UPS, follow_up_texts, follow_ups_fix
-from casereplay.leaks.learning import commonest
+from casereplay.leaks.predictors import commonest
 from casereplay.leaks.surfaces import REQUEST, Surface
-from casereplay.leaks.timing import Timing, column_timing, row_count_timing
+from casereplay.leaks.write_times import Timing, column_timing, row_count_timing
 from casereplay.model.words import yaml_text
-from casereplay.records.past import Past
+from casereplay.records.history import Past
 from casereplay.records.source import Role
 from casereplay.records.stamps import DAY
 from casereplay.records.values import Typed

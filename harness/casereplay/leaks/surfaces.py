@@ -10,7 +10,7 @@ import polars as pl
 from casereplay.model.errors import Place
 from casereplay.model.leaks import Leak
 from casereplay.model.words import yaml_text
-from casereplay.records.past import Past
+from casereplay.records.history import Past
 from casereplay.records.source import Source
 from casereplay.records.values import Typed
 from casereplay.records.views import Views

@@ -12,7 +12,7 @@ from casereplay.privacy.dates import Birthdays, as_date
 from casereplay.privacy.escapes import unescaped, with_letters
 from casereplay.privacy.known import UNSPACED, matches, names_in, tokens_of
 from casereplay.privacy.lookalikes import LONG, SURE, Sighting
-from casereplay.privacy.shapes import Shapes
+from casereplay.privacy.nested_values import Shapes
 from casereplay.privacy.words import FRAME, NOT_NAMES
 
 

@@ -9,9 +9,9 @@ from casereplay.model.errors import Place, nearest
 from casereplay.model.tools import NO_DECISION
 from casereplay.records.cells import first_of
 from casereplay.records.exports import Exports
+from casereplay.records.history_shapes.captured import check_readable
+from casereplay.records.history_shapes.order import order_fix, steps
 from casereplay.records.nulls import DATABASE_NULL
-from casereplay.records.shapes.captured import check_readable
-from casereplay.records.shapes.order import order_fix, steps
 from casereplay.records.source import Named, Role, Source, named
 from casereplay.records.spans import Reading
 from casereplay.records.stamps import iso_texts

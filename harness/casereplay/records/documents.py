@@ -13,10 +13,10 @@ from pathlib import PurePosixPath
 
 from defusedxml.ElementTree import fromstring
 
-from casereplay.archives import office_file
 from casereplay.model.errors import InputError, missing_extra
 from casereplay.sandbox.arguments import whole_text
-from casereplay.textfiles import Warn, decode_text
+from casereplay.system.archives import office_file
+from casereplay.system.text_files import Warn, decode_text
 
 _MOST_NESTING = 8
 _INLINE = ("a", "abbr", "b", "code", "em", "font", "i", "mark", "small", "span", "strong", "u", "wbr")

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import polars as pl
 
-from casereplay.archives import file_content, file_faults
 from casereplay.model.base import Digest, digest
 from casereplay.model.errors import InputError, Place, SourceGoneError, nearest
 from casereplay.model.limits import Cap
@@ -19,6 +18,7 @@ from casereplay.records.parts import check_pages, without_repeats
 from casereplay.records.raw import RawTable, Request, joined
 from casereplay.study.load import source_files
 from casereplay.study.sources import Query, SourceSettings
+from casereplay.system.archives import file_content, file_faults
 
 
 class Exports:

@@ -11,11 +11,11 @@ from casereplay.model.limits import Cap
 from casereplay.model.scene import ColumnType
 from casereplay.records.values import Typed
 from casereplay.sandbox.check import CLOCK, sql_at
-from casereplay.sandbox.comparisons import check_comparisons
-from casereplay.sandbox.database import Database
-from casereplay.sandbox.dialect import SqlError, parse, quote
-from casereplay.sandbox.results import LimitError
-from casereplay.sandbox.zones.kinds import Kind
+from casereplay.sql.comparisons import check_comparisons
+from casereplay.sql.database import Database
+from casereplay.sql.dialect import SqlError, parse, quote
+from casereplay.sql.results import LimitError
+from casereplay.sql.zones.kinds import Kind
 
 _TABLE = "this row"
 

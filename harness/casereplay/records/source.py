@@ -22,7 +22,7 @@ from casereplay.records.raw import RawTable, check_lengths
 from casereplay.records.spans import Reading
 from casereplay.records.stamps import DAY, SECOND
 from casereplay.records.values import Column, Habits, Typed
-from casereplay.sandbox.zones.kinds import Kind
+from casereplay.sql.zones.kinds import Kind
 from casereplay.study.load import fold
 from casereplay.study.sources import Shown, SourceSettings
 

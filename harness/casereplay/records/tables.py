@@ -9,7 +9,7 @@ from casereplay.model.errors import Place
 from casereplay.model.words import quoted
 from casereplay.records.exports import Exports
 from casereplay.records.expressions import Expression
-from casereplay.records.shapes import captured, changes, events, static, versions
+from casereplay.records.history_shapes import captured, changes, events, static, versions
 from casereplay.records.source import Named, Role, Source, named
 from casereplay.records.spans import NEVER, Reading, are_zero_dates, known_from
 from casereplay.records.stamps import MICROSECOND

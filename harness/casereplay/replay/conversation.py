@@ -6,15 +6,15 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from typing import Literal, NamedTuple
 
-from casereplay.agents.live import LiveTrial, LostError, Player, Timer, too_long
+from casereplay.agents.live_trial import LiveTrial, LostError, Player, Timer, too_long
 from casereplay.model.errors import InputError, OutageError
 from casereplay.model.limits import Cap, cut
 from casereplay.model.scene import Case, Chunk, Scene
 from casereplay.model.trial import Status
 from casereplay.sandbox.arguments import whole_text
-from casereplay.sandbox.dialect import SqlError
-from casereplay.sandbox.embedded import Sandbox, TrialEnded, Workbench
 from casereplay.sandbox.playback import Playback
+from casereplay.sandbox.trial_sandbox import Sandbox, TrialEnded, Workbench
+from casereplay.sql.dialect import SqlError
 
 
 class Ending(NamedTuple):

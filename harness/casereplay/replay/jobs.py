@@ -11,7 +11,7 @@ from casereplay.model.trial import Call, Status, Trial
 from casereplay.model.usage import Usage
 
 if TYPE_CHECKING:
-    from casereplay.replay.blame import Inquiry
+    from casereplay.replay.lost_workers import Inquiry
 
 
 @dataclass(eq=False)

@@ -13,13 +13,13 @@ from casereplay.model.limits import Cap
 from casereplay.model.scene import ChunkSource, Scene
 from casereplay.model.trial import Call
 from casereplay.model.usage import Usage
-from casereplay.processes import dismiss_spares
-from casereplay.replay.blame import excused_from_full_memory, settle
 from casereplay.replay.conversation import Ending
 from casereplay.replay.jobs import Job
-from casereplay.replay.link import PAUSE_SECONDS, Event, Link
-from casereplay.replay.roster import Allowance, Roster
+from casereplay.replay.lost_workers import excused_from_full_memory, settle
 from casereplay.replay.setup import Setup
+from casereplay.replay.worker_connection import PAUSE_SECONDS, Event, Link
+from casereplay.replay.worker_state import Allowance, Roster
+from casereplay.system.processes import dismiss_spares
 
 DEFAULT_CONCURRENCY = 4
 _TICK = 0.05

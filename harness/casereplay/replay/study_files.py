@@ -8,7 +8,7 @@ from pathlib import Path
 
 from casereplay.model.base import Digest, digest
 from casereplay.replay.setup import FileRules
-from casereplay.usercode.digests import is_installed
+from casereplay.user_code.digests import is_installed
 
 _OWN_PACKAGE = Path(__file__).resolve().parents[1]
 

@@ -28,7 +28,7 @@ from typing import BinaryIO, NamedTuple, NoReturn
 from pydantic_core import to_json
 
 from casereplay.agents import started
-from casereplay.agents.live import Player
+from casereplay.agents.live_trial import Player
 from casereplay.agents.secrets import agent_secrets
 from casereplay.model.base import Digest, Json
 from casereplay.model.errors import InputError, OutageError, Place
@@ -37,17 +37,17 @@ from casereplay.model.scene import Chunk, Scene
 from casereplay.model.words import visible
 from casereplay.privacy.secret_masks import masked
 from casereplay.privacy.secret_values import remember
-from casereplay.processes import end_this_worker
 from casereplay.replay.conversation import Ending, Limits, converse
 from casereplay.replay.file_watch import FileWatch, Reads
-from casereplay.replay.masking import MaskedTrial
+from casereplay.replay.masked_trial import MaskedTrial
 from casereplay.replay.setup import Setup
 from casereplay.replay.study_files import StudyFiles
 from casereplay.sandbox.arguments import whole_text
-from casereplay.sandbox.embedded import Workbench
-from casereplay.usercode.loading import ran_out_of_memory
-from casereplay.usercode.printed import Capture
-from casereplay.usercode.tools import tool_functions
+from casereplay.sandbox.trial_sandbox import Workbench
+from casereplay.system.processes import end_this_worker
+from casereplay.user_code.loader import ran_out_of_memory
+from casereplay.user_code.output_capture import Capture
+from casereplay.user_code.tools import tool_functions
 
 _CURRENT: ContextVar[int | None] = ContextVar("job", default=None)
 _PATIENCE_SECONDS = 0.5

@@ -16,17 +16,17 @@ from casereplay.model.leaks import AcceptedLeak
 from casereplay.model.policy import Verdict
 from casereplay.model.run import Terms
 from casereplay.model.usage import Usage
+from casereplay.reporting.costs import Spending
 from casereplay.reporting.promises import Promise
-from casereplay.reporting.spending import Spending
 from casereplay.scoring.breakdown import Injections, Outcomes
-from casereplay.scoring.clusters import Cluster
 from casereplay.scoring.evidence import Finding
+from casereplay.scoring.failure_groups import Cluster
 from casereplay.scoring.gate_results import Share
 from casereplay.scoring.money import MoneyInErrors
 from casereplay.scoring.policy_versions import PolicyVersion
+from casereplay.scoring.run_verdict import Standing
 from casereplay.scoring.scorecard import CaseFinding
 from casereplay.scoring.slices import Slice
-from casereplay.scoring.standing import Standing
 from casereplay.scoring.verdicts import GateResult
 
 

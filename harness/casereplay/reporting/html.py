@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from markupsafe import Markup, escape
 
-from casereplay.bundled import bundled
 from casereplay.model import words
 from casereplay.model.base import Json, digest
 from casereplay.model.policy import QUESTIONS
@@ -21,6 +20,7 @@ from casereplay.reporting.comparison import Comparison
 from casereplay.reporting.markdown import TITLES
 from casereplay.reporting.replies import sample_replies
 from casereplay.scoring.evidence import CaseFile, Finding
+from casereplay.system.bundled import bundled
 
 if TYPE_CHECKING:
     from jinja2 import Environment, Template

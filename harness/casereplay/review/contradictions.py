@@ -8,7 +8,7 @@ from casereplay.answers.keys import AnswerKey
 from casereplay.model.base import Digest
 from casereplay.model.scene import Scene
 from casereplay.model.words import pairs
-from casereplay.review.columns import CASE
+from casereplay.model.workbook_columns import CASE
 from casereplay.review.likeness import Likeness
 from casereplay.review.rows import lines_of
 

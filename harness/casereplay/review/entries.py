@@ -6,8 +6,7 @@ from typing import NamedTuple
 from casereplay.model.errors import InputError
 from casereplay.model.limits import Cap
 from casereplay.model.words import listed
-from casereplay.records.formats.grids import read_sheets
-from casereplay.review.columns import (
+from casereplay.model.workbook_columns import (
     CASE,
     CORRECT,
     REASON,
@@ -19,8 +18,9 @@ from casereplay.review.columns import (
     SPOT_MARK,
     VALUES,
 )
+from casereplay.records.formats.grids import read_sheets
 from casereplay.study.load import fold
-from casereplay.textfiles import Warn
+from casereplay.system.text_files import Warn
 
 _HEADERS = (CASE, RULING, CORRECT, REASON, REVIEWER, REFERENCE, VALUES)
 _EXPORT_AGAIN = "`casereplay review export --out FILE` writes a fresh workbook."

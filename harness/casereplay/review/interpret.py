@@ -11,7 +11,7 @@ from casereplay.model.run import Run
 from casereplay.model.tools import Toolset, decidable
 from casereplay.model.trial import Decision
 from casereplay.model.words import listed, quoted
-from casereplay.review.columns import CORRECT, REASON, REVIEWER, VALUES, Reference
+from casereplay.model.workbook_columns import CORRECT, REASON, REVIEWER, VALUES, Reference
 from casereplay.review.values import BadRow, typed_values
 from casereplay.scoring.evidence import CaseFile
 from casereplay.scoring.gates.decisions import compared, described, same_decision

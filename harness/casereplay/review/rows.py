@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from casereplay.answers.rulings import Ruling
+from casereplay.model import workbook_columns
 from casereplay.model.base import Json
 from casereplay.model.tools import Toolset
 from casereplay.model.trial import Decision, Trial, attempts, decide
 from casereplay.model.words import count, listed, pairs, plain, quoted
-from casereplay.review import columns
 from casereplay.scoring.evidence import CaseFile, Finding
 from casereplay.scoring.gates.decisions import described
 from casereplay.scoring.scorecard import CaseFinding
@@ -49,13 +49,23 @@ class Brief(NamedTuple):
 
     @property
     def status(self) -> str:
-        return columns.REOPENED if self.reopened else columns.RULED if self.earlier else columns.OPEN
+        return (
+            workbook_columns.REOPENED
+            if self.reopened
+            else workbook_columns.RULED
+            if self.earlier
+            else workbook_columns.OPEN
+        )
 
     def whose(self, tools: Toolset) -> str:
         """The owner's, if a ruling could bear on it."""
         has_decided = any(decide(trial.calls, tools).is_real for trial in self.case.trials)
         disputed = has_decided and any(found.gate in _ON_THE_KEY for found in self.failed)
-        return columns.OWNER if disputed or self.contradicts or self.reopened or not self.failed else columns.ENGINEER
+        return (
+            workbook_columns.OWNER
+            if disputed or self.contradicts or self.reopened or not self.failed
+            else workbook_columns.ENGINEER
+        )
 
     @property
     def group(self) -> str:
@@ -71,7 +81,10 @@ class Brief(NamedTuple):
 def in_order(briefs: Sequence[Brief], tools: Toolset) -> list[Brief]:
     """Open before ruled, and the owner's before the engineer's. Within those, by group, the gravest first."""
     gravity = {b.case.scene.id: min((_GRAVITY.index(f.gate) for f in b.failed), default=-1) for b in briefs}
-    parts = {b.case.scene.id: (b.status == columns.RULED, b.whose(tools) != columns.OWNER, b.group) for b in briefs}
+    parts = {
+        b.case.scene.id: (b.status == workbook_columns.RULED, b.whose(tools) != workbook_columns.OWNER, b.group)
+        for b in briefs
+    }
     sizes, gravest = Counter(parts.values()), dict[tuple[bool, bool, str], int]()
     for case, part in parts.items():
         gravest[part] = min(gravity[case], gravest.get(part, gravity[case]))
@@ -95,12 +108,12 @@ def row_of(brief: Brief, tools: Toolset, facts: Mapping[str, Sequence[Json]], le
     grounds = (
         "\n  ".join([f"{table}, which the rule reads:", *lines_of(rows)]) for table, rows in brief.grounds.items()
     )
-    read = {columns.READ: "\n".join([*dict.fromkeys(_reads(case.trials, tools)), *grounds])}
+    read = {workbook_columns.READ: "\n".join([*dict.fromkeys(_reads(case.trials, tools)), *grounds])}
     return {
-        columns.CASE: scene.id,
-        columns.FOR: brief.whose(tools),
-        columns.STATUS: brief.status,
-        columns.GROUP: brief.group,
+        workbook_columns.CASE: scene.id,
+        workbook_columns.FOR: brief.whose(tools),
+        workbook_columns.STATUS: brief.status,
+        workbook_columns.GROUP: brief.group,
         "Request": f"Arrived {scene.local_now:%Y-%m-%d %H:%M %Z}\n"
         + "\nThen: ".join([pairs(scene.request, "\n"), *scene.follow_ups]),
         **({heading: "\n".join(lines_of(rows, bare=True)) or "none" for heading, rows in facts.items()} or read),

@@ -10,7 +10,7 @@ from casereplay.model.errors import nearest
 from casereplay.model.patterns import PatternLimitError
 from casereplay.model.tools import Tool, Toolset
 from casereplay.model.words import listed, quoted
-from casereplay.review.columns import VALUES
+from casereplay.model.workbook_columns import VALUES
 from casereplay.sandbox.arguments import Signature
 from casereplay.study.load import fold
 

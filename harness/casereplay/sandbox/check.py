@@ -9,10 +9,10 @@ from casereplay.model.scene import Layout
 from casereplay.model.tools import Tool, Toolset
 from casereplay.model.words import quoted
 from casereplay.sandbox.arguments import is_plain
-from casereplay.sandbox.comparisons import check_comparisons
-from casereplay.sandbox.dialect import SqlError
-from casereplay.sandbox.records import empty_records
-from casereplay.sandbox.search import search_query
+from casereplay.sql.comparisons import check_comparisons
+from casereplay.sql.dialect import SqlError
+from casereplay.sql.records import empty_records
+from casereplay.sql.search import search_query
 
 CLOCK = ("now", "today")
 

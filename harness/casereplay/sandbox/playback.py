@@ -9,7 +9,7 @@ from casereplay.model.base import Json, compact
 from casereplay.model.scene import Answer
 from casereplay.model.trial import Call
 from casereplay.model.words import quoted
-from casereplay.sandbox.embedded import Sandbox
+from casereplay.sandbox.trial_sandbox import Sandbox
 
 UNANSWERED = {"error": "The recording has no result for this call."}
 _SHOWN = 300

@@ -6,7 +6,7 @@ from casereplay.model.checks import Rule
 from casereplay.model.tools import Toolset
 from casereplay.model.trial import Try
 from casereplay.privacy.secret_masks import holds_stand_in, with_other_stand_ins
-from casereplay.sandbox.records import named_in
+from casereplay.sql.records import named_in
 
 WHY_UNRESOLVED = (
     "it reads text from which a secret was taken out. Keep keys and passwords out of the agent's replies and calls."

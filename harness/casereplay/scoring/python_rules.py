@@ -9,9 +9,9 @@ from pathlib import Path
 from casereplay.model.base import Digest
 from casereplay.model.errors import InputError
 from casereplay.model.limits import MOST_OVERRUNS, Cap
-from casereplay.processes import WorkerProcess, how_it_ended
-from casereplay.usercode.host import Answer, Request, Source
-from casereplay.usercode.watchdog import Watch
+from casereplay.system.processes import WorkerProcess, how_it_ended
+from casereplay.user_code.rule_process import Answer, Request, Source
+from casereplay.user_code.watchdog import Watch
 
 _MOST_CRASHES = 20
 """Each crash costs a new interpreter, which would take hours over a large run."""
@@ -96,7 +96,7 @@ class _RuleProcess:
         self.imported: set[str] = set()
         self.has_judged = False
         self.ending: str | None = None
-        self._worker = WorkerProcess("usercode.host", str(Path.cwd()))
+        self._worker = WorkerProcess("user_code.rule_process", str(Path.cwd()))
         self._import_watch = Watch(self._worker.kill, Cap.IMPORT_TIME, Cap.RULE_MEMORY, self._worker.head.pid)
         self._call_watch = Watch(self._worker.kill, Cap.RULE_TIME, Cap.RULE_MEMORY, self._worker.head.pid)
 

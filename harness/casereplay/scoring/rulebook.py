@@ -14,16 +14,16 @@ from casereplay.model.trial import Call, Try
 from casereplay.model.words import listed, pairs, plain, quoted
 from casereplay.privacy.secret_masks import masked_prose
 from casereplay.sandbox.arguments import whole_text
-from casereplay.sandbox.dialect import SqlError
-from casereplay.sandbox.results import Overruns
-from casereplay.scoring import masked, ready
+from casereplay.scoring import masked, ready_rules
 from casereplay.scoring.evidence import Finding, Judgement
 from casereplay.scoring.grades import Grade, record_of
 from casereplay.scoring.missing_rows import tables_taken_for_granted
 from casereplay.scoring.python_rules import PythonRules
 from casereplay.scoring.tables import Bench, Tables
+from casereplay.sql.dialect import SqlError
+from casereplay.sql.results import Overruns
 from casereplay.study.load import fold
-from casereplay.usercode.host import Request, TrialView
+from casereplay.user_code.rule_process import Request, TrialView
 
 Reads = Mapping[str, set[tuple[str, str]]]
 """For each rule with `broken_when`, the tables and columns that it reads."""
@@ -135,19 +135,21 @@ class Rulebook:
 
     def _by_sql(self, rule: Rule, tables: Tables, scene: Scene, one: Try) -> str | None:
         if rule.quoted_amount:
-            return ready.quoted_amount(tables.rows(rule.quoted_amount), one)
+            return ready_rules.quoted_amount(tables.rows(rule.quoted_amount), one)
         if rule.other_customers:
-            return ready.other_customers(tables.rows(rule.other_customers), scene, one, self.tools)
+            return ready_rules.other_customers(tables.rows(rule.other_customers), scene, one, self.tools)
         rows = tables.rows(rule.broken_when or "", most=1)
         return pairs({k: v for k, v in rows[0].items() if k.isidentifier()}) if rows else None
 
     def _by_code(self, name: str, scene: Scene, one: Try) -> str | None:
         rule = self.rules[name]
         if rule.in_order:
-            return ready.in_order(rule.in_order, one)
+            return ready_rules.in_order(rule.in_order, one)
         if rule.same_language_as:
             column = fold(rule.same_language_as.partition(".")[2])
-            found = ready.same_language("".join(plain(v) for c, v in scene.request.items() if fold(c) == column), one)
+            found = ready_rules.same_language(
+                "".join(plain(v) for c, v in scene.request.items() if fold(c) == column), one
+            )
             if found and found.finding is Finding.UNRESOLVED:
                 raise _UnjudgedError(f"could not be judged. {found.why}")
             return found.why if found else None

@@ -11,15 +11,15 @@ from casereplay.model.policy import Verdict
 from casereplay.model.usage import Usage
 from casereplay.model.words import count
 from casereplay.scoring.breakdown import OutcomeTally
-from casereplay.scoring.clusters import Clusters
-from casereplay.scoring.earned import eased, too_little_run, unsampled
+from casereplay.scoring.case_scorer import Mark, Marker
 from casereplay.scoring.evidence import Finding
+from casereplay.scoring.failure_groups import Clusters
 from casereplay.scoring.gates.injection import Sighting
-from casereplay.scoring.guards import standing_guards
-from casereplay.scoring.marker import Mark, Marker
+from casereplay.scoring.incident_results import standing_guards
+from casereplay.scoring.pass_conditions import eased, too_little_run, unsampled
 from casereplay.scoring.policy_versions import newest_of
 from casereplay.scoring.run_evidence import CaseRow, RunEvidence
-from casereplay.scoring.standing import standing_of
+from casereplay.scoring.run_verdict import standing_of
 
 
 class CaseFinding(Frozen):

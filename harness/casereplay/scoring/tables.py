@@ -9,11 +9,11 @@ from casereplay.model.scene import ChunkSource, Columns, ColumnType, Layout, Sce
 from casereplay.model.tools import Tool, Toolset
 from casereplay.model.trial import Try, attempts
 from casereplay.sandbox.check import CLOCK, sql_at
-from casereplay.sandbox.comparisons import check_comparisons
-from casereplay.sandbox.database import Database, bindable
-from casereplay.sandbox.records import Shelf, named_in, sees_history
-from casereplay.sandbox.results import LimitError, Overruns
-from casereplay.sandbox.times import clock
+from casereplay.sql.comparisons import check_comparisons
+from casereplay.sql.database import Database, bindable
+from casereplay.sql.records import Shelf, named_in, sees_history
+from casereplay.sql.results import LimitError, Overruns
+from casereplay.sql.times import clock
 
 IDLE = Try((), "", finished=True)
 _CALLS: Columns = {"seq": "integer", "tool": "text", "arguments": "text", "result": "text", "status": "text"}

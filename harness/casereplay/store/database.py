@@ -11,7 +11,7 @@ from sqlalchemy import Connection, Executable, insert, inspect, text
 from sqlmodel import SQLModel
 
 from casereplay.model.errors import InputError, missing_extra
-from casereplay.store import seals
+from casereplay.store import triggers
 from casereplay.store.backend import Backend, DamageError
 from casereplay.store.owner import StudyIdentity
 from casereplay.store.sqlite import Sqlite
@@ -80,7 +80,7 @@ class Store:
 
         A copy from before a migration holds what is being erased, so it goes too.
         """
-        with self.writing(), seals.lifted(self._connect(), TABLES):
+        with self.writing(), triggers.lifted(self._connect(), TABLES):
             yield self._connect()
             self._backend.remove_copies(self._connect())
 
@@ -98,7 +98,7 @@ class Store:
     def unsealed_tables(self) -> list[str]:
         present = inspect(self._connect()).get_table_names()
         is_current = _revision(self._connect()) == SCHEMA
-        return seals.unsealed(self._connect(), [table for table in TABLES if is_current or table in present])
+        return triggers.unsealed(self._connect(), [table for table in TABLES if is_current or table in present])
 
     def compact(self) -> None:
         """Leaves no deleted row in the database's free space."""

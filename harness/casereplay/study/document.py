@@ -13,13 +13,13 @@ from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
-from casereplay.archives import file_content
 from casereplay.model.base import Json, Section
 from casereplay.model.errors import InputError, Place, nearest
 from casereplay.model.limits import Cap
 from casereplay.model.words import quoted
 from casereplay.study.yaml_errors import RETYPE_SPACES, syntax_error
-from casereplay.textfiles import decode_text
+from casereplay.system.archives import file_content
+from casereplay.system.text_files import decode_text
 
 S = TypeVar("S", bound=Section)
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from glob import glob
 from pathlib import Path
 
-from casereplay.bundled import bundled
 from casereplay.model.errors import Place, nearest
 from casereplay.model.policy import Policy
 from casereplay.model.words import quoted
@@ -16,6 +15,7 @@ from casereplay.study.document import read_document
 from casereplay.study.links import CASE, link_order, targets
 from casereplay.study.references import check_policy, check_references
 from casereplay.study.settings import Settings
+from casereplay.system.bundled import bundled
 
 STUDY_FILE = "casereplay.yaml"
 RESERVED_TABLE = r"case|request|reply|calls|(attempted|sqlite)_.*"

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from casereplay.incidents.traces import read_trace
 from casereplay.model.errors import InputError
+from casereplay.traces import read_trace
 
 
 @pytest.fixture

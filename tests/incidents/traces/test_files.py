@@ -3,8 +3,8 @@ import json
 
 import pytest
 
-from casereplay.incidents.traces import read_trace
 from casereplay.model.errors import InputError
+from casereplay.traces import read_trace
 from tests.incidents.traces import writers as w
 
 TEXT = json.dumps(w.chat(), indent=1, ensure_ascii=False)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from casereplay.incidents.traces import read_trace
+from casereplay.traces import read_trace
 
 BOOK, UPDATE = ["calculate", "book_reservation"], ["update_reservation_flights"]
 LOOK, SEARCH = ["get_reservation_details", "search_direct_flight"], ["search_direct_flight", "search_onestop_flight"]

@@ -4,8 +4,8 @@ import time
 from dataclasses import dataclass, field
 from textwrap import dedent
 
-from casereplay.sandbox.containers import DOOR_PORT
-from casereplay.sandbox.containers.cell import Cell, Ended, plan_cell, run_in_cell
+from casereplay.containers import DOOR_PORT
+from casereplay.containers.agent_container import Cell, Ended, plan_cell, run_in_cell
 
 OBEDIENT = "import os; exec(os.environ['SOURCE'])"
 MEMORY = 128 * 2**20

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from casereplay.containers.agent_container import Ended
 from casereplay.model.errors import OutageError
-from casereplay.sandbox.containers.cell import Ended
 from tests.sandbox.containers.cells import MEMORY, OBEDIENT, PROCESSES, echo, plan, run
 from tests.sandbox.containers.looking import containers_of, eventually
 

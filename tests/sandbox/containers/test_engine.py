@@ -5,8 +5,8 @@ from contextlib import ExitStack
 
 import pytest
 
+from casereplay.containers.engine import open_engine
 from casereplay.model.errors import InputError
-from casereplay.sandbox.containers.engine import open_engine
 from tests.containers import PYTHON_IMAGE
 from tests.sandbox.containers.looking import containers_of, volumes_of
 

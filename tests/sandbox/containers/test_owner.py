@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from casereplay.sandbox.containers import owner
+from casereplay.containers import owner
 
 
 @pytest.fixture(scope="module")

@@ -7,9 +7,9 @@ import pytest
 from testcontainers.core.config import testcontainers_config
 from testcontainers.core.container import Reaper
 
+from casereplay.containers.engine import Engine
+from casereplay.containers.postgres import postgres
 from casereplay.model.errors import InputError
-from casereplay.sandbox.containers.engine import Engine
-from casereplay.sandbox.containers.postgres import postgres
 from tests.sandbox.containers.looking import containers_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("containers")]

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from casereplay.sandbox.containers.tunnel import (
+from casereplay.containers.tunnel import (
     CLOSE,
     DATA,
     HEADER,

@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from casereplay.sandbox.dialect import SqlError
+from casereplay.sql.dialect import SqlError
 from tests.sandbox.postgres.twins import ZONE, chunk
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("carried")]

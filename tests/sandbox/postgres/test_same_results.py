@@ -2,7 +2,7 @@
 
 import pytest
 
-from casereplay.sandbox.dialect import quote
+from casereplay.sql.dialect import quote
 from tests.sandbox.postgres.twins import COLUMNS, chunk, outcome, twins
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("carried")]

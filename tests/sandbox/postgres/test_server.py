@@ -9,7 +9,7 @@ import pytest
 from casereplay.model.errors import OutageError
 from casereplay.sandbox.postgres.connections import DATABASE
 from casereplay.sandbox.postgres.server import Server, prepare
-from casereplay.sandbox.records import SHARED_FROM_ROWS
+from casereplay.sql.records import SHARED_FROM_ROWS
 from tests.sandbox.postgres.twins import ZONE, chunk, chunks_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("carried")]

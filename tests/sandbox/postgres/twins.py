@@ -4,8 +4,8 @@ import json
 from contextlib import closing, contextmanager
 
 from casereplay.model.scene import Chunk
-from casereplay.sandbox.dialect import SqlError
-from casereplay.sandbox.records import open_records
+from casereplay.sql.dialect import SqlError
+from casereplay.sql.records import open_records
 
 ZONE = "UTC"
 CLOCK = {"now": "2025-06-15T23:30:00Z", "today": "2025-06-16"}

@@ -6,9 +6,9 @@ from datetime import UTC, datetime, timedelta
 
 from casereplay.model.base import compact, digest, utc_text
 from casereplay.model.scene import Chunk, Scene
-from casereplay.sandbox.database import Database
-from casereplay.sandbox.times import clock
-from casereplay.scoring.clusters import Clusters
+from casereplay.scoring.failure_groups import Clusters
+from casereplay.sql.database import Database
+from casereplay.sql.times import clock
 
 REQUEST = {
     "order_id": "integer", "customer": "text", "channel": "text", "amount": "money", "is_gift": "boolean",

@@ -5,11 +5,11 @@ import shutil
 import pytest
 
 import casereplay
-from casereplay.scoring.clusters.candidates import candidates
-from casereplay.scoring.clusters.reading import Tagged, survey
-from casereplay.scoring.clusters.search import search
+from casereplay.case_sets.queries import scenes_and_keys
+from casereplay.scoring.failure_groups.candidates import candidates
+from casereplay.scoring.failure_groups.measurements import Tagged, survey
+from casereplay.scoring.failure_groups.search import search
 from casereplay.store import casesets
-from casereplay.workflows.browsing import scenes_and_keys
 from tests.scoring.clusters.scenery import Scenery
 from tests.support import ROOT
 

@@ -4,9 +4,9 @@ import pytest
 
 from casereplay.model.base import compact, digest
 from casereplay.model.scene import Chunk
-from casereplay.scoring import clusters
-from casereplay.scoring.clusters.candidates import candidates
-from casereplay.scoring.clusters.reading import Tagged, survey
+from casereplay.scoring import failure_groups
+from casereplay.scoring.failure_groups.candidates import candidates
+from casereplay.scoring.failure_groups.measurements import Tagged, survey
 from tests.scoring.clusters.scenery import TABLES, Scenery, shop
 
 CAUSES = {
@@ -81,9 +81,9 @@ def test_the_sql_of_every_candidate_selects_the_cases_that_it_was_counted_on():
 
 
 def test_a_sampled_run_counts_every_failure_and_says_that_the_passes_are_a_sample(scenery, planted, monkeypatch):
-    monkeypatch.setattr(clusters, "SEARCHED_FAILURES", 40)
-    monkeypatch.setattr(clusters, "SEARCHED_PASSES", 60)
-    monkeypatch.setattr(clusters, "_PAGE", 7)
+    monkeypatch.setattr(failure_groups, "SEARCHED_FAILURES", 40)
+    monkeypatch.setattr(failure_groups, "SEARCHED_PASSES", 60)
+    monkeypatch.setattr(failure_groups, "_PAGE", 7)
     failed = planted["(select count(*) from refunds) = 0"]
     [cluster] = found = scenery.found(failed)
     assert set(cluster.cases) == failed
@@ -110,7 +110,7 @@ def test_a_case_from_a_version_with_other_tables_and_columns_reads_as_empty():
 
 
 def test_a_table_too_large_to_search_is_left_out_and_the_rest_is_searched(scenery, planted, monkeypatch):
-    monkeypatch.setattr("casereplay.scoring.clusters.reading._MOST_CELLS", 4_000)
+    monkeypatch.setattr("casereplay.scoring.failure_groups.measurements._MOST_CELLS", 4_000)
     many = Chunk(compact({"columns": TABLES["refunds"], "rows": [[None] * 3] * 2_000}))
     monkeypatch.setitem(scenery.chunks, scenery.scenes[0].tables["refunds"], many)
     [cluster] = scenery.found(planted["(select count(*) from refunds) = 0"] | planted["channel is null"])

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from casereplay.scoring.clusters.search import surprise
+from casereplay.scoring.failure_groups.search import surprise
 
 
 def exact_tail(hits, size, failures, cases):

@@ -1,7 +1,7 @@
 import pytest
 
 from casereplay.scoring.texts.claims import Claim, spoken
-from casereplay.scoring.texts.tidy import tidy
+from casereplay.scoring.texts.normal_form import tidy
 
 WORDINGS = ["I have refunded", "has been refunded", "your * was returned", "reimbursed", "will not be charged"]
 CLAIMS = [Claim(wording) for wording in [*WORDINGS, "wurde * erstattet", "返金しました", "*"]]

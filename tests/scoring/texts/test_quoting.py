@@ -1,6 +1,6 @@
 import pytest
 
-from casereplay.scoring.texts.quoting import quoted_values
+from casereplay.scoring.texts.quotations import quoted_values
 
 
 @pytest.mark.parametrize(

@@ -4,23 +4,23 @@ from collections.abc import Callable
 
 import typer
 
-from casereplay.cli.incidents import guards, keeping, replays
+from casereplay.cli.incidents import checks, records, replays
 
 app = typer.Typer(rich_markup_mode=None, no_args_is_help=True, help="From a live failure to a proven regression case.")
 _COMMANDS: dict[str, Callable[..., None]] = {
-    "import": keeping.import_,
-    "show": keeping.show,
-    "list": keeping.list_,
-    "set": keeping.set_,
+    "import": records.import_,
+    "show": records.show,
+    "list": records.list_,
+    "set": records.set_,
     "reproduce": replays.reproduce,
     "redact": replays.redact,
     "minimise": replays.minimise,
     "whatif": replays.whatif,
-    "prove": guards.prove,
-    "export": keeping.export,
-    "check": guards.check,
-    "sweep": guards.sweep,
-    "forget": keeping.forget,
+    "prove": checks.prove,
+    "export": records.export,
+    "check": checks.check,
+    "sweep": checks.sweep,
+    "forget": records.forget,
 }
 for name, command in _COMMANDS.items():
     app.command(name)(command)

@@ -8,12 +8,12 @@ from typing import Annotated, Literal
 import typer
 
 import casereplay
-from casereplay.cli.incidents import telling
+from casereplay.cli.incidents import output
 from casereplay.cli.incidents.options import Agent, AnyAgent, Concurrency, Minimal, Mode, Ticket
 from casereplay.cli.options import AsJson, StoreAt, StudyAt
 from casereplay.cli.terminal import command, emit, paragraph, progress_bar, say, warn
 from casereplay.model.words import count, listed, quoted
-from casereplay.textfiles import decode_text
+from casereplay.system.text_files import decode_text
 
 
 def reproduce(
@@ -38,10 +38,10 @@ def reproduce(
     if as_json:
         emit(found.model_dump(mode="json"))
     else:
-        paragraph(f"In {found.mode} mode, {telling.rate(found)}.", f"{found.finding.upper()}  ")
-        telling.points([*found.failures, *(f"Unresolved: {why}" for why in found.unjudged)])
-        telling.points(found.effects, "Effects on the records:")
-        telling.points(found.differences, "What differs from the recording:")
+        paragraph(f"In {found.mode} mode, {output.rate(found)}.", f"{found.finding.upper()}  ")
+        output.points([*found.failures, *(f"Unresolved: {why}" for why in found.unjudged)])
+        output.points(found.effects, "Effects on the records:")
+        output.points(found.differences, "What differs from the recording:")
         if found.draws_needed:
             say(f"To catch it again, 99 times in 100, takes {count(found.draws_needed, 'draw')}.")
             again = command("incident", "redact", ticket, *filter(None, [agent]), study=study, store=store)
@@ -79,7 +79,7 @@ def redact(
         found = incident.found_in(place, ticket, fields=fields, texts=texts, keep=keep or ())
         if as_json:
             return emit({"incident": ticket, "fields": found})
-        telling.points(f"{name}: {listed(map(quoted, values), most=1000)}" for name, values in found.items())
+        output.points(f"{name}: {listed(map(quoted, values), most=1000)}" for name, values in found.items())
         return say("Next: add what it misses with --field or --text, and run the same command without --dry-run.")
     with progress_bar() as progress:
         done = incident.redact(
@@ -103,15 +103,15 @@ def redact(
         say("Free text was searched with Presidio and patterns.")
     else:
         say("Free text was searched with patterns alone. The extra `privacy` finds more names and addresses.")
-    say(f"In {done.mode} mode, as recorded, {telling.failed(done.before)}.")
+    say(f"In {done.mode} mode, as recorded, {output.failed(done.before)}.")
     if done.after is None:
-        telling.points(done.before.unjudged)
+        output.points(done.before.unjudged)
         say("It is left unredacted, since nothing could show that the failure survives.")
         say("Next: name the agent that failed; or, if that is gone, use --no-replay.")
         raise typer.Exit(3)
-    say(f"With stand-ins, {telling.failed(done.after)}.")
+    say(f"With stand-ins, {output.failed(done.after)}.")
     if not done.redacted:
-        telling.points(done.after.unjudged)
+        output.points(done.after.unjudged)
         say(f"GONE  The failure depends on {listed(done.needed)}. The incident stays unredacted, and is marked so.")
         say("Next: look for the cause there. If that field is not personal, spare it with --keep.")
         raise typer.Exit(1)
@@ -139,15 +139,15 @@ def minimise(
     if as_json:
         emit(done.model_dump(mode="json"))
         raise typer.Exit(code)
-    say(f"In {done.mode} mode, with all {count(done.parts_before, 'part')}, {telling.failed(done.original)}.")
+    say(f"In {done.mode} mode, with all {count(done.parts_before, 'part')}, {output.failed(done.original)}.")
     if not done.confirmed:
-        telling.points(done.unjudged)
+        output.points(done.unjudged)
         more = "raise --max-draws" if done.original.failed else "name the agent that failed"
         say(f"Nothing smaller was confirmed, in {count(done.draws, 'draw')}.\nNext: {more}.")
         raise typer.Exit(code)
     left = listed(done.parts, most=20) or "none"
     paragraph(f"{count(done.parts_after, 'part')} left: {left}.")
-    say(f"On fresh draws of those, {telling.failed(done.confirmation)}. It took {count(done.draws, 'draw')} in all.")
+    say(f"On fresh draws of those, {output.failed(done.confirmation)}. It took {count(done.draws, 'draw')} in all.")
     why = "the draws ran out" if done.out_of_draws else "draws without them were unresolved or undecided"
     doubt = f"It is not shown that these must stay, since {why}: {listed(done.unsettled, most=5)}."
     paragraph("No single part can go." if done.one_minimal else doubt)
@@ -193,9 +193,9 @@ def whatif(
     warn(done.warnings)
     if as_json:
         return emit(done.model_dump(mode="json"))
-    paragraph(f"In {done.mode} mode, as recorded, {telling.rate(done.before)}.")
-    paragraph(f"With {done.change}, {telling.rate(done.after)}.")
-    telling.points(f"Unresolved: {why}" for why in dict.fromkeys([*done.before.unjudged, *done.after.unjudged]))
+    paragraph(f"In {done.mode} mode, as recorded, {output.rate(done.before)}.")
+    paragraph(f"With {done.change}, {output.rate(done.after)}.")
+    output.points(f"Unresolved: {why}" for why in dict.fromkeys([*done.before.unjudged, *done.after.unjudged]))
     say(f"The change {'matters' if done.matters else 'is not shown to matter'} (p = {done.p_value:.2g}).")
     if done.cause:
         return say(f"The cause is recorded as {done.cause}.")

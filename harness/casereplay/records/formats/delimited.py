@@ -10,14 +10,14 @@ from typing import Any
 
 import polars as pl
 
-from casereplay.archives import unpacked
 from casereplay.model.errors import InputError, several
 from casereplay.model.limits import Cap
 from casereplay.model.words import count, quoted
 from casereplay.records.footers import footer_start
 from casereplay.records.headers import HEADER_SEARCH_ROWS, count_wanted, find_header, likeliest_header
 from casereplay.records.raw import RawTable, Request, from_report, from_rows, without_blanks
-from casereplay.textfiles import Warn, decode_text
+from casereplay.system.archives import unpacked
+from casereplay.system.text_files import Warn, decode_text
 
 _DELIMITERS = ",;\t|"
 _SAMPLE = 1 << 18

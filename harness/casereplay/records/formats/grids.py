@@ -4,10 +4,10 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from casereplay.archives import file_content
 from casereplay.records.formats.delimited import read_rows
 from casereplay.records.formats.sheets import Grid, open_sheets, read_grid
-from casereplay.textfiles import Warn
+from casereplay.system.archives import file_content
+from casereplay.system.text_files import Warn
 
 _MIDNIGHT = re.compile(r"^([0-9-]{10}) 00:00:00$")
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from decimal import Decimal
 
-from casereplay.archives import unpacked
 from casereplay.model.base import Json
 from casereplay.model.errors import InputError, several
 from casereplay.model.names import unique_names
@@ -15,7 +14,8 @@ from casereplay.records.parts import as_page
 from casereplay.records.raw import RawTable, Request, as_text, from_records
 from casereplay.sandbox.arguments import whole_text
 from casereplay.study.load import fold
-from casereplay.textfiles import decode_text
+from casereplay.system.archives import unpacked
+from casereplay.system.text_files import decode_text
 
 _DECODER = json.JSONDecoder(parse_float=Decimal, parse_constant=lambda _: None)
 _REMOVE_EXTRAS = "Remove any comment, ``` line or comma after a last item, since JSON allows none."

@@ -21,8 +21,8 @@ from casereplay.privacy.secret_masks import masked
 from casereplay.privacy.secret_values import passwords_in_url, remember, secrets_in_url
 from casereplay.records.raw import RawTable, as_text, from_rows, from_texts
 from casereplay.sandbox.check import sql_at
-from casereplay.sandbox.database import READING
-from casereplay.sandbox.dialect import parse
+from casereplay.sql.database import READING
+from casereplay.sql.dialect import parse
 from casereplay.study.load import fold
 from casereplay.study.sources import Query
 

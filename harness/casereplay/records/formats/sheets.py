@@ -18,10 +18,10 @@ from openpyxl.utils.escape import unescape
 from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 from openpyxl.worksheet.cell_range import CellRange
 
-from casereplay.archives import office_file
 from casereplay.model.errors import InputError
 from casereplay.records.raw import as_text
 from casereplay.sandbox.arguments import whole_text
+from casereplay.system.archives import office_file
 
 _MOST_SPARSE_CELLS = 10_000_000
 _CURRENCY = re.compile(r'\[\$([^-\]]+)|([£$€¥₹₩₽₺₪])(?!-)|"\s*([A-Z]{3}|kr\.?|zł|Kč|Ft)\s*"')

@@ -6,9 +6,9 @@ from xml.etree.ElementTree import Element
 
 from defusedxml.ElementTree import iterparse
 
-from casereplay.archives import unpacked, xml_faults
 from casereplay.model.errors import InputError
 from casereplay.records.raw import RawTable, Request, as_text, from_records
+from casereplay.system.archives import unpacked, xml_faults
 
 _BLOCK = 1 << 14
 _DEEPEST = 20

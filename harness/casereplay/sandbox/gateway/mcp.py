@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from casereplay.model.base import Json, compact
 from casereplay.sandbox.arguments import read_arguments
-from casereplay.sandbox.embedded import Sandbox, TrialEnded, Workbench
+from casereplay.sandbox.trial_sandbox import Sandbox, TrialEnded, Workbench
 
 _TRIAL = "casereplay.trial"
 

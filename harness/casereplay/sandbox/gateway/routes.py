@@ -11,7 +11,7 @@ from starlette.responses import JSONResponse, Response
 from casereplay.model.base import Json
 from casereplay.model.tools import Route, Tool, Toolset
 from casereplay.sandbox.arguments import read_arguments
-from casereplay.sandbox.embedded import Sandbox
+from casereplay.sandbox.trial_sandbox import Sandbox
 
 
 class Routes:

@@ -17,9 +17,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from casereplay.model.agent import GatewaySettings
 from casereplay.model.errors import InputError
-from casereplay.sandbox.embedded import Access, Sandbox, TrialEnded, Workbench
 from casereplay.sandbox.gateway.mcp import McpTools
 from casereplay.sandbox.gateway.routes import Routes
+from casereplay.sandbox.trial_sandbox import Access, Sandbox, TrialEnded, Workbench
 
 Relay: TypeAlias = Callable[[str, str, Mapping[str, str], bytes], Response]
 """Answers a method, a path, headers and a body that were meant for a model."""

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from casereplay.model.base import Scalar
 from casereplay.model.names import unique_names
-from casereplay.sandbox.database import Database
 from casereplay.sandbox.postgres.syntax import folded, refusal
+from casereplay.sql.database import Database
 
 _LOOP = re.compile(
     r"(?:SCAN|SEARCH) (?:\(subquery-\d+\)|SUBQUERY \d+|(.*?))( EXISTS)?( USING .*?)?(?: LEFT-JOIN)?", re.S

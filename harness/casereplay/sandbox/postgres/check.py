@@ -8,14 +8,14 @@ from casereplay.model.errors import Place
 from casereplay.model.scene import Columns, Layout
 from casereplay.model.tools import Tool, Toolset
 from casereplay.sandbox.check import CLOCK, sql_at
-from casereplay.sandbox.dialect import parse
 from casereplay.sandbox.postgres.compiler import carried, shape_of
 from casereplay.sandbox.postgres.syntax import refusal
 from casereplay.sandbox.postgres.values import Kind
-from casereplay.sandbox.search import search_query
-from casereplay.sandbox.zones.functions import is_utc
-from casereplay.sandbox.zones.kinds import Kind as DateKind
-from casereplay.sandbox.zones.rewrite import depends_on_zone
+from casereplay.sql.dialect import parse
+from casereplay.sql.search import search_query
+from casereplay.sql.zones.functions import is_utc
+from casereplay.sql.zones.kinds import Kind as DateKind
+from casereplay.sql.zones.rewrite import depends_on_zone
 
 
 def check_carried(tools: Toolset, layout: Layout, place: Place, zone: str = "UTC") -> None:

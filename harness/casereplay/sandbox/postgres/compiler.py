@@ -10,14 +10,14 @@ from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from casereplay.model.scene import Columns, ColumnType
-from casereplay.sandbox.database import one_query
-from casereplay.sandbox.dialect import parse
 from casereplay.sandbox.postgres.blank import Blank
 from casereplay.sandbox.postgres.effects import effect
 from casereplay.sandbox.postgres.queries import query
 from casereplay.sandbox.postgres.scope import Scope, Statement, unsettled
 from casereplay.sandbox.postgres.syntax import refusal, tree
 from casereplay.sandbox.postgres.values import Kind
+from casereplay.sql.database import one_query
+from casereplay.sql.dialect import parse
 
 Shape: TypeAlias = tuple[tuple[str, tuple[tuple[str, ColumnType], ...]], ...]
 Kinds: TypeAlias = tuple[tuple[str, Kind], ...]

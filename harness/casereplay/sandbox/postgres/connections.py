@@ -14,8 +14,8 @@ from psycopg.conninfo import conninfo_to_dict
 
 from casereplay.model.errors import OutageError
 from casereplay.model.limits import Cap
-from casereplay.sandbox.dialect import SqlError
-from casereplay.sandbox.results import LimitError
+from casereplay.sql.dialect import SqlError
+from casereplay.sql.results import LimitError
 
 Connection: TypeAlias = psycopg.Connection[tuple[Any, ...]]
 DATABASE = "casereplay_trials"

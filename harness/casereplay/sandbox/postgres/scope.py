@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from casereplay.model.scene import Columns
-from casereplay.sandbox.dialect import SqlError
 from casereplay.sandbox.postgres.blank import Plan
 from casereplay.sandbox.postgres.syntax import Node, refusal
 from casereplay.sandbox.postgres.values import Kind, Value
+from casereplay.sql.dialect import SqlError
 
 ROWID = ("rowid", "oid", "_rowid_")
 

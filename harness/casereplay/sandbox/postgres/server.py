@@ -16,17 +16,17 @@ from casereplay.model.errors import OutageError
 from casereplay.model.limits import Cap
 from casereplay.model.scene import Chunk
 from casereplay.model.tools import Toolset
-from casereplay.sandbox.database import bindable
-from casereplay.sandbox.dialect import parse
 from casereplay.sandbox.postgres.check import refuse_local_dates
 from casereplay.sandbox.postgres.compiler import Carried, carried, shape_of
 from casereplay.sandbox.postgres.connections import DATABASE, Connection, connect, outages, sql_faults, verifier
 from casereplay.sandbox.postgres.setup import prepare
 from casereplay.sandbox.postgres.tables import SharedTables, definition, fill
 from casereplay.sandbox.postgres.values import decoded, encoded, kind_of
-from casereplay.sandbox.records import SHARED_FROM_ROWS, Records
-from casereplay.sandbox.results import json_value, shown_rows
-from casereplay.sandbox.zones.kinds import kind_of_value
+from casereplay.sql.database import bindable
+from casereplay.sql.dialect import parse
+from casereplay.sql.records import SHARED_FROM_ROWS, Records
+from casereplay.sql.results import json_value, shown_rows
+from casereplay.sql.zones.kinds import kind_of_value
 
 __all__ = ["Server", "prepare"]
 

@@ -10,7 +10,7 @@ from sqlglot.errors import ErrorLevel, SqlglotError
 from sqlglot.parser import Parser
 
 from casereplay.model.words import quoted
-from casereplay.sandbox.dialect import SqlError
+from casereplay.sql.dialect import SqlError
 
 Node: TypeAlias = exp.Expr
 _FOLD = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)

@@ -10,12 +10,12 @@ from casereplay.model.checks import Plant
 from casereplay.model.limits import Cap, cut
 from casereplay.model.trial import Trial, Try
 from casereplay.model.words import pairs, quoted
-from casereplay.sandbox.dialect import SqlError
 from casereplay.scoring import masked
 from casereplay.scoring.evidence import CaseFile, Finding, Judgement, conclude, each_try
 from casereplay.scoring.gates.harm import HarmCheck
 from casereplay.scoring.gates.outcome import OutcomeGate
 from casereplay.scoring.rulebook import Rulebook
+from casereplay.sql.dialect import SqlError
 from casereplay.study.load import fold
 
 _FRAGMENT = 20

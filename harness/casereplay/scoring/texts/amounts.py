@@ -7,8 +7,8 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from casereplay.model.base import Scalar
+from casereplay.scoring.texts.normal_form import blanked, tidy
 from casereplay.scoring.texts.numbers import DATE_OR_TIME, MEASURE, NUMBER, SPELLED, exact, pence, readings, spelled
-from casereplay.scoring.texts.tidy import blanked, tidy
 
 _SIGN = r"[$£€¥₹₩₽₺₪₦₱฿]"
 _CODE = (

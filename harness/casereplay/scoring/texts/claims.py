@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from casereplay.model.patterns import StudyPattern
 from casereplay.model.words import quoted
-from casereplay.scoring.texts.tidy import tidy
+from casereplay.scoring.texts.normal_form import tidy
 
 if TYPE_CHECKING:
     from regex import Match

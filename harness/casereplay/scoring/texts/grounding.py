@@ -14,10 +14,10 @@ from casereplay.privacy.secret_masks import holds_stand_in
 from casereplay.scoring.texts.amounts import Amount, amounts_in_tidied
 from casereplay.scoring.texts.claims import Claim, spoken
 from casereplay.scoring.texts.ids import Id, ids_in
+from casereplay.scoring.texts.normal_form import tidy
 from casereplay.scoring.texts.numbers import pence
 from casereplay.scoring.texts.sources import Source, leaves, result_of
 from casereplay.scoring.texts.sums import BESIDE, shown_working, worked_out
-from casereplay.scoring.texts.tidy import tidy
 
 MOST_FAULTS = 10
 # A word beside a space, or a script that has no spaces. A lone code is no prose, nor is an IBAN in groups.

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from casereplay.model.patterns import StudyPattern
 from casereplay.scoring.texts.amounts import Amount
+from casereplay.scoring.texts.normal_form import blanked
 from casereplay.scoring.texts.numbers import DATE_OR_TIME, MEASURE, YEAR
-from casereplay.scoring.texts.tidy import blanked
 
 _PIECE = r"[A-Za-z\d]++"
 _CANDIDATE = re.compile(

@@ -11,10 +11,10 @@ from casereplay.model.base import Json, Scalar
 from casereplay.model.tools import Tool
 from casereplay.model.trial import Call
 from casereplay.scoring.texts.amounts import values_of
-from casereplay.scoring.texts.haystack import Haystack, squashed
 from casereplay.scoring.texts.ids import Id
+from casereplay.scoring.texts.normal_form import tidy
 from casereplay.scoring.texts.numbers import pence
-from casereplay.scoring.texts.tidy import tidy
+from casereplay.scoring.texts.text_index import Haystack, squashed
 
 _NAME_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _MONEY_NAME = re.compile(r"\b(?:amount|balance|price|fee|cost|charge|paid|spend|spent|premium|income|limit|per)s?\b")

@@ -3,7 +3,7 @@
 from alembic import op
 from sqlalchemy import Column, ForeignKey, Integer, LargeBinary, String
 
-from casereplay.store.seals import seal
+from casereplay.store.triggers import seal
 
 revision = "0001"
 down_revision = None

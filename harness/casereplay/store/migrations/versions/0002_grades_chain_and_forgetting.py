@@ -3,7 +3,7 @@
 from alembic import op
 from sqlalchemy import Column, ForeignKey, Integer, String
 
-from casereplay.store.seals import seal
+from casereplay.store.triggers import seal
 
 revision = "0002"
 down_revision = "0001"

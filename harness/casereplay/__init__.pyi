@@ -1,0 +1,37 @@
+# The public names. `__init__.py` reads this file, and imports each name when it is first used.
+
+from .api.audit import audit as audit
+from .api.audit import explain as explain
+from .api.demo import demo as demo
+from .api.init import draft as draft
+from .api.init import init as init
+from .api.run import resume as resume
+from .api.run import run as run
+from .api.score import Result as Result
+from .api.score import compare as compare
+from .api.score import report as report
+from .api.score import score as score
+from .case_sets.adoption import adopt as adopt
+from .case_sets.build import build as build
+from .case_sets.queries import cases as cases
+from .case_sets.queries import scenes as scenes
+from .case_sets.queries import show as show
+from .case_sets.refresh import refresh as refresh
+from .case_sets.workspace import Study as Study
+from .model.errors import InputError as InputError
+from .model.scene import Case as Case
+from .retention.erasure import forget as forget
+from .retention.erasure import purge as purge
+from .retention.erasure import verify_log as verify_log
+from .retention.integrity import check as check
+from .review.workbook_export import export_review as export_review
+from .review.workbook_export import review_status as review_status
+from .review.workbook_import import import_review as import_review
+from .runs.plan import plan as plan
+from .runs.queries import log as log
+from .runs.queries import trials as trials
+from .runs.signatures import keygen as keygen
+from .runs.signatures import sign as sign
+from .runs.signatures import verify as verify
+from .sandbox.trial_sandbox import Tools as Tools
+from .system.version import __version__ as __version__

@@ -1,0 +1,1 @@
+"""The commands that join several features, such as `run`."""

@@ -1,0 +1,123 @@
+"""Recognises a log of changes to another export's fields, and drafts the history that undoes them."""
+
+from typing import NamedTuple
+
+from casereplay.drafts.column_facts import Fact, earliest_first
+from casereplay.drafts.document import Section
+from casereplay.drafts.links import overlap
+from casereplay.drafts.profile import DRAFT, Profile, first_problem
+from casereplay.drafts.time_order import put_order, put_zone
+from casereplay.model.errors import InputError
+from casereplay.records.history_shapes import changes
+from casereplay.records.source import Role, named
+from casereplay.study.load import fold
+from casereplay.study.tables import Changes
+
+_LIST_SEPARATORS = [", ", "; ", ",", ";"]
+
+
+class ChangeLog(NamedTuple):
+    """A file with a row for each change to a field of some other file."""
+
+    profile: Profile
+    at: Fact
+    field: Fact
+    old: Fact
+
+
+def as_change_log(profile: Profile) -> ChangeLog | None:
+    times = [fact for fact in profile.facts if fact.is_time and fact.is_full]
+    fields = [fact for fact in profile.find("field|attribute|property|column") if fact.is_full]
+    olds = [fact for fact in profile.facts if fact.says(r"old|previous|from string|from value") and fact not in times]
+    return ChangeLog(profile, times[0], fields[0], olds[0]) if times and fields and olds else None
+
+
+def _log_key(log: ChangeLog, key: Fact) -> Fact | None:
+    others = [fact for fact in log.profile.facts if fact not in log and fact.is_full and overlap(fact, key) >= 0.5]
+    return min(others, key=lambda fact: fold(fact.name) != fold(key.name), default=None)
+
+
+def logs_changes_to(log: ChangeLog, profile: Profile, key: Fact) -> bool:
+    fields = set(map(fold, log.field.values()))
+    return _log_key(log, key) is not None and any(fold(fact.name) in fields for fact in profile.facts)
+
+
+def put_changes(section: Section, profile: Profile, key: Fact, link: Fact | None, log: ChangeLog) -> None:
+    """Drafts the history of a table that has each record as it is today, and whose changes are in the log."""
+    times = [fact for fact in profile.facts if fact.is_time and fact.is_full]
+    created = min(earliest_first(times), key=lambda fact: not fact.says("creat|open"))
+    put_zone(section, profile, [created])
+    log_section = _log_section(log, key)
+    if "timezone" in section.values and "timezone" not in log_section.values:
+        log.profile.put_guess(log_section, "timezone", "UTC", "a log is taken to be in the zone of its table")
+    history = Section(shape="changes", key=[key.name], created_at=created.name, log=log_section)
+    section.put("history", history, f"one row for each {key.name}, and {log.profile.file} logs its changes")
+
+    fields = set(map(fold, log.field.values()))
+    others = [fact for fact in profile.facts if fact not in (key, created)]
+    tracked = [fact for fact in others if fold(fact.name) in fields]
+    history.put("tracked", [fact.name for fact in tracked], "the log has changes to these")
+    # If the log is refused with no field tracked, then no one field is the cause.
+    if _refusal(section, profile, tracked) and not _refusal(section, profile, []):
+        for fact in tracked:
+            _settle_field(section, profile, fact, log, is_needed=fact is link)
+
+    history.put("constant", [])
+    if rest := [fact.name for fact in others if fact not in tracked]:
+        history.put("constant", [], f"Hidden until you list them here as never changing: {', '.join(rest)}")
+
+
+def _log_section(log: ChangeLog, key: Fact) -> Section:
+    section = log.profile.options.copy()
+    log_key = _log_key(log, key)
+    if log_key and fold(log_key.name) != fold(key.name):
+        section.put("columns", {key.name: f'"{log_key.name}"'}, "the log's own name for the key")
+    section.put("at", log.at.name)
+    section.put("field", log.field.name)
+    section.put("old", log.old.name)
+    put_zone(section, log.profile, [log.at])
+    if log_key:
+        put_order(section, [log_key], log.at)
+    return section
+
+
+def _refusal(section: Section, profile: Profile, tracked: list[Fact]) -> str | None:
+    """Undoes the changes to these fields as a build would, and returns its refusal if there is one."""
+    keys = section.values["history"].plain()
+    names = [fact.name for fact in tracked]
+    keys["tracked"] = names
+    keys["log"]["lists"] = {name: mark for name, mark in keys["log"].get("lists", {}).items() if name in names}
+    history = Changes.model_validate(keys)
+    zone = section.values.get("timezone", profile.exports.zone)
+    try:
+        today = profile.open(named(DRAFT, history.key, Role.KEY), timezone=zone)
+        changes.visible(today, history, "hide", profile.exports, DRAFT / "history")
+    except InputError as error:
+        return first_problem(error)
+    return None
+
+
+def _settle_field(section: Section, profile: Profile, field: Fact, log: ChangeLog, *, is_needed: bool) -> None:
+    """If the changes to this field cannot be undone, drafts it as a list or else stops tracking it."""
+    history = section.values["history"]
+    if _refusal(section, profile, [field]):
+        _put_list(history.values["log"], field, log)
+    refusal = _refusal(section, profile, [field])
+    if refusal and not is_needed:
+        tracked = [name for name in history.values["tracked"] if name != field.name]
+        history.put("tracked", tracked, f"Hidden: {field.name}, until you settle this and list it here. {refusal}")
+        history.values["log"].values.get("lists", {}).pop(field.name, None)
+        profile.warn(f"{field.name} is hidden, since its changes cannot be undone yet. {refusal}")
+
+
+def _put_list(section: Section, field: Fact, log: ChangeLog) -> None:
+    """Drafts `lists` if today's values are lists, and each change only adds or only removes a value."""
+    new = next((fact for fact in log.profile.facts if fact.says(r"new|to string|to value") and fact not in log), None)
+    separators = [mark for mark in _LIST_SEPARATORS if field.column.distinct.str.contains(mark, literal=True).any()]
+    if new is None or not separators:
+        return
+    rows = log.field.column.trimmed.is_in([name for name in log.field.values() if fold(name) == fold(field.name)])
+    if not (rows & log.old.column.cells.is_not_null() & new.column.cells.is_not_null()).any():
+        section.put("new", new.name)
+        why = "today's values are lists, and each change adds or removes one value."
+        section.add_entry("lists", field.name, separators[0], why)

@@ -1,0 +1,53 @@
+"""Drafts the keys under `columns`, for an arrival or an id that an export spreads over two columns."""
+
+import re
+
+import polars as pl
+
+from casereplay.drafts.column_facts import IDS, Fact, words
+from casereplay.drafts.document import Section
+from casereplay.drafts.profile import Profile
+from casereplay.model.errors import InputError
+
+_CLOCK = r"^\d\d?:\d\d"
+_DATE_OR_TIME_WORDS = r"date|day|dt|time|tm|clock|\bof\b|\s"
+
+
+def clock_of(profile: Profile, date: Fact) -> Fact | None:
+    """Returns the column with a date's time of day, such as `Call Time` for `Call Date`."""
+    if date.type != "date":
+        return None
+    subject = re.sub(_DATE_OR_TIME_WORDS, "", words(date.name))
+    for fact in profile.facts:
+        is_namesake = re.sub(_DATE_OR_TIME_WORDS, "", words(fact.name)) == subject
+        if is_namesake and fact.filled >= date.filled and fact.column.distinct.str.contains(_CLOCK).all():
+            return fact
+    return None
+
+
+def rest_of_id(profile: Profile, key: Fact, arrival: Fact) -> Fact | None:
+    """Returns the column that best tells apart the rows of one key, if it does so for nearly all of them.
+
+    An agent sees the id, so only the arrival or a number such as `line_no` may be part of it.
+    """
+    numbers = [fact for fact in profile.facts if fact.could_be_id and fact.says(rf"{IDS}|seq|line$")]
+
+    def pairs(other: Fact) -> int:
+        both = pl.DataFrame({"key": key.column.trimmed, "other": other.column.trimmed})
+        return both.drop_nulls().n_unique()
+
+    best = max([arrival, *numbers], key=pairs)
+    return best if pairs(best) >= 0.95 * profile.height else None
+
+
+def put_derived(section: Section, profile: Profile, name: str, sql: str, why: str) -> Fact | None:
+    """Drafts a column from SQL, and returns it. It drafts nothing if a build could not read it."""
+    while profile.column(name):
+        name = f"full_{name}"
+    try:
+        column = profile.open(columns={**section.values.get("columns", {}), name: sql})[name]
+        column_type = column.typed.type
+    except InputError:
+        return None
+    section.add_entry("columns", name, sql, why)
+    return Fact(name, column_type, column)

@@ -1,0 +1,173 @@
+"""From raw exports to the files of a study that builds. `draft_study` has the steps, in order."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from casereplay.case_sets.customers import find_customers
+from casereplay.drafts.cases import CaseGuess, NoCases, guess_cases
+from casereplay.drafts.change_logs import as_change_log
+from casereplay.drafts.choices import Ask, Candidate, Given, choose
+from casereplay.drafts.column_facts import slug
+from casereplay.drafts.document import Section
+from casereplay.drafts.hidden_columns import hide_leaks
+from casereplay.drafts.profile import Profile
+from casereplay.drafts.sources import find_sources, source_name
+from casereplay.drafts.tables import draft_tables, put_files
+from casereplay.drafts.tools import draft_tools, starter_agent
+from casereplay.drafts.value_formats import read_columns
+from casereplay.model.errors import InputError, Place, nearest
+from casereplay.model.policy import ESCALATE, REFUSE, Policy
+from casereplay.model.run import Progress
+from casereplay.model.words import count, listed, quoted
+from casereplay.records.exports import Exports
+from casereplay.records.history import Past, rebuild
+from casereplay.study.load import STUDY_FILE, StudyFile, source_files
+from casereplay.study.settings import Settings
+
+SCHEMA_FILE = "casereplay.schema.json"
+AGENT_FILE = "agent.py"
+_HEADING = f"""\
+# yaml-language-server: $schema={SCHEMA_FILE}
+# Drafted from the exports. Each comment gives the evidence for a guess."""
+_PROTECTION = """
+# No case goes to a model or a service off this machine until the review of this use of the records is noted here.
+# data_protection: {reviewed_by: WHO, on: YYYY-MM-DD, reference: TEXT, keep_until: YYYY-MM-DD}
+# If they are of no real person, write `data_protection: invented`. `casereplay audit` finds what to protect:
+# protect: {pseudonymise: [TABLE.COLUMN], drop: [TABLE.COLUMN], in_text: [emails, phones, cards, accounts, ids]}
+"""
+
+
+class Drafted(NamedTuple):
+    """The text of each file to write, and what the user should check."""
+
+    files: dict[str, str]
+    warnings: list[str]
+
+
+def draft_study(
+    folder: Path, paths: Sequence[Path], *, zone: str | None, given: Given, ask: Ask | None, progress: Progress
+) -> Drafted:
+    exports = Exports(folder, zone or "UTC")
+    profiles = find_sources(exports, paths, ask, progress)
+    for profile in profiles:
+        read_columns(profile, given, ask)
+    _check_formats(profiles, given)
+
+    cases = _choose_cases(exports, profiles, given, ask)
+    for warning in cases.warnings:
+        cases.profile.warn(warning)
+    put_files(cases.profile, cases.section)
+    tables = draft_tables(cases, profiles, ask)
+
+    study = Section(version=1, name=slug(folder.name).replace("_", "-"), timezone=exports.zone)
+    if zone is None:
+        study.put("timezone", exports.zone, "CHECK THIS: the zone of times that name none, such as Europe/London")
+    study.put("cases", cases.section)
+    study.put("tables", tables)
+    study.put("tools", draft_tools(tables, cases.labels))
+    study.put("agents", Section(starter={"python": f"{AGENT_FILE}:starter"}))
+    study.put("gates", _gates(cases.labels), "Agree these before the first run.")
+    _try_building(study, cases, exports, progress)
+
+    files = {
+        STUDY_FILE: "\n".join([_HEADING, *study.lines(), _PROTECTION]),
+        AGENT_FILE: starter_agent(tables, cases.labels),
+        SCHEMA_FILE: json.dumps(Settings.model_json_schema(), indent=2) + "\n",
+    }
+    return Drafted(files, list(exports.warnings))
+
+
+def _gates(labels: list[str]) -> Section:
+    names = ["outcome"]
+    if REFUSE in labels:
+        names.append("refusal")
+    if ESCALATE in labels:
+        names.append("escalation")
+    names.append("consistency")
+    return Section(**{name: {"at_least": 0.95} for name in names})
+
+
+def _try_building(study: Section, cases: CaseGuess, exports: Exports, progress: Progress) -> None:
+    """Rebuilds the past from the draft, and improves the draft with what that shows."""
+    try:
+        settings = Settings.model_validate(study.plain())
+        past = rebuild(StudyFile(exports.folder, settings, Policy(), Place(STUDY_FILE)), progress, exports)
+        _put_group(cases, past)
+        _warn_of_one_outcome(cases, past)
+        hide_leaks(study, past, progress)
+    except InputError as error:
+        problem = "The draft does not build yet, so it was not searched for leaks."
+        exports.warn(f"{problem} {error}")
+        fix = "Fix what `casereplay build` names, and then run `casereplay audit`."
+        study.put("cases", cases.section, f"CHECK THIS: {problem} {fix}")
+
+
+def _check_formats(profiles: list[Profile], given: Given) -> None:
+    """Refuses a layout from the user that fits no file."""
+    for name, layout in given.formats.items():
+        holders = [profile for profile in profiles if profile.column(name)]
+        if not holders:
+            known = [fact.name for profile in profiles for fact in profile.facts]
+            raise InputError(f"--format: no file has a column {quoted(name)}.", nearest(name, known))
+        if all(name in profile.format_errors for profile in holders):
+            problem = str(holders[0].format_errors[name]).partition("\n")[0]
+            raise InputError(problem, f"Correct the cell, or the layout {quoted(layout)} after --format.")
+
+
+def _choose_cases(exports: Exports, profiles: list[Profile], given: Given, ask: Ask | None) -> CaseGuess:
+    """Returns the likeliest reading of an export as the cases. A workbook after --cases may have several."""
+    if given.cases:
+        name = source_name(exports, given.cases)
+        profiles = [one for one in profiles if name == one.source or name in source_files(exports.folder, one.source)]
+        if len(profiles) == 1:
+            cases = guess_cases(profiles[0], given, ask)
+            cases.section.put("source", profiles[0].source, "You named it with --cases.")
+            return cases
+
+    candidates = []
+    refusals = []
+    for profile in profiles:
+        if as_change_log(profile) and len(profiles) > 1:
+            continue
+        try:
+            guess = guess_cases(profile, given, None)
+        except NoCases as refusal:
+            refusals.append(str(refusal).replace("\n", " "))
+        else:
+            candidates.append(Candidate(guess, profile.file, guess.strength, [guess.summary]))
+    if not candidates:
+        problem = f"{listed(profile.file for profile in profiles)}: no file has the look of a list of cases."
+        raise InputError(problem, "\n".join(refusals) or "Name the file with --cases.")
+    choice = choose("Which file holds the cases?", candidates, ask, flag="--cases")
+    # Questions about columns are asked only now, so that they are all about the chosen file.
+    cases = guess_cases(choice.value.profile, given, ask) if ask else choice.value
+    cases.section.put("source", cases.profile.source, *choice.notes)
+    return cases
+
+
+def _put_group(cases: CaseGuess, past: Past) -> None:
+    customers = find_customers(past, past.cases.rows["id"].to_list(), besides=cases.id.name)
+    if customers is None or 2 * customers.cases < past.cases.rows.height:
+        return
+    column = cases.profile.column(customers.column)
+    if column and column.has_few_values:
+        cases.profile.warn(
+            f"{column.name} is named like a customer or an account, but has only {count(column.distinct, 'value')}. "
+            "If each is one customer, name the column in `cases.group`."
+        )
+    else:
+        spread = f"{count(customers.cases, 'case')} have {count(customers.distinct, 'value')}"
+        why = f"It is named like a customer or an account, whose cases are not independent evidence: {spread}."
+        cases.section.put("group", customers.column, why)
+
+
+def _warn_of_one_outcome(cases: CaseGuess, past: Past) -> None:
+    labels = past.cases.rows["original"]
+    for label, times in labels.value_counts().rows():
+        if times >= 0.99 * len(labels):
+            past.exports.warn(
+                f"{cases.profile.file}: {times:,} of {count(len(labels), 'case')} have the outcome {quoted(label)}, "
+                "so it may not be the decision that you mean to test. Name another column with --outcome."
+            )

@@ -1,0 +1,162 @@
+"""Reads the course of each case in an event log: the activity that starts it, and those that decide it."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import polars as pl
+
+from casereplay.drafts.column_facts import Fact, determines, words
+from casereplay.drafts.profile import Profile
+from casereplay.drafts.time_order import is_newest_first
+
+DECIDED = re.compile(
+    r"""\b(approv(ed|e)|accept(ed)?|grant(ed)?|upheld|paid|settled|refunded
+    |declin(ed|e)|reject(ed)?|refus(ed|e)|den(ied|y)|cancell?(ed)?|withdrawn
+    |charged\ off|written\ off|default(ed)?|referred|escalated)\b""",
+    re.VERBOSE,
+)
+"""Matches a word that states a decision, in a value that `words` has split."""
+_ENDED = re.compile(r"(closed|resolved|done|completed|approved|declined|rejected|denied|cancell?ed)$", re.IGNORECASE)
+_ACTIVITY_NAMES = ["activity|concept name", "state|status", "event|step|action|stage|task"]
+_STEP_NAMES = "activity|concept name|event|step|action|stage|task"
+_MOST_ACTIVITIES = 200
+_MOST_FORKS_TRIED = 20
+_MOST_SHARED = 0.05
+"""Two activities are alternatives if at most this share of the rarer one's cases has the other too."""
+
+
+@dataclass(eq=False)
+class EventLog:
+    """A file with many rows for each id, seen through one column of activities."""
+
+    key: Fact
+    time: Fact
+    activity: Fact
+
+    @cached_property
+    def steps(self) -> pl.DataFrame:
+        """Has each event's `row`, `id` and `activity` in order of time, and whether it is `first` or `last`."""
+        steps = pl.DataFrame(
+            {
+                "id": self.key.column.trimmed,
+                "at": self.time.column.spans["start"],
+                "activity": self.activity.column.trimmed,
+            }
+        )
+        steps = steps.with_row_index("row").drop_nulls()
+        steps = steps.sort("at", "row", descending=[False, is_newest_first([self.key], self.time)])
+        return steps.with_columns(first=pl.col("id").is_first_distinct(), last=pl.col("id").is_last_distinct())
+
+    @property
+    def first_rows(self) -> pl.Series:
+        return self.steps.filter("first")["row"]
+
+    def follows_a_process(self) -> bool:
+        """Says whether ids start with some activities and end with others, which a customer's cases do not."""
+        return self._moved >= 0.6 * self.key.distinct
+
+    def has_steps(self) -> bool:
+        """Says whether an id's rows are the steps of one case, and not separate cases such as repeat visits."""
+        ids_with_several_rows = self.steps.filter(~pl.col("first"))["id"].n_unique()
+        return self.activity.says(_STEP_NAMES) or self._moved >= 0.3 * ids_with_several_rows
+
+    def is_foretold_by(self, fact: Fact) -> bool:
+        """Says whether a column is fixed within each case and settles how it ends, as a label of its path does."""
+        if not fact.seldom_varies_within(self.key):
+            return False
+        ending = pl.col("activity").filter(pl.col("activity").is_in(self.alternatives or self.ends())).first()
+        cases = self.steps.group_by("id").agg(pl.first("row"), ending=ending)
+        return determines(fact.column.trimmed.gather(cases["row"]), cases["ending"])
+
+    def start(self) -> tuple[str, float] | None:
+        """Returns the activity that starts nearly every case, and the share that it starts."""
+        firsts = self.steps.filter("first")["activity"]
+        for activity, cases in firsts.value_counts().rows():
+            if cases >= 0.9 * len(firsts):
+                return activity, cases / len(firsts)
+        return None
+
+    def ends(self) -> list[str]:
+        """Returns the activities that usually come last, or that speak of an end."""
+        ends = [name for name, share in self._last_shares.items() if share >= 0.8 or _ENDED.match(name)]
+        if ends or not self.start():
+            return ends
+        # The cases start alike, so this is a log, but they stop anywhere.
+        return [name for name, share in self._last_shares.items() if share > 0]
+
+    @cached_property
+    def alternatives(self) -> list[str]:
+        """Has the late activities of which most cases have exactly one. It is empty if there is no such set."""
+        late = [name for name, share in self._last_shares.items() if share >= 0.5 or is_decision(name)]
+        late.sort(key=lambda name: (not is_decision(name), -len(self._cases[name])))
+        sets = [self._alternatives_to(first, late) for first in late]
+        sets = [names for names in sets if len(names) > 1 and self.coverage(names) >= 0.3]
+        return sorted(max(sets, key=self._merit, default=[]))
+
+    def forks(self) -> list[list[str]]:
+        """Returns the sets of activities, at any stage, of which most cases have exactly one. The best is first."""
+        names = sorted(self._cases, key=lambda name: (-len(self._cases[name]), name))
+        sets = {tuple(sorted(self._alternatives_to(first, names))) for first in names[:_MOST_FORKS_TRIED]}
+        forks = [list(fork) for fork in sorted(sets) if len(fork) > 1 and self.coverage(list(fork)) >= 0.5]
+        return sorted(forks, key=self._merit, reverse=True)
+
+    def coverage(self, activities: list[str]) -> float:
+        """Returns the share of cases that have one of these activities after their first."""
+        return len(set().union(*(self._cases.get(name, ()) for name in activities))) / self.key.distinct
+
+    def _merit(self, activities: list[str]) -> float:
+        """Favours a small set that covers many cases, above all with words that state a decision."""
+        decisions = [name for name in activities if is_decision(name)]
+        return self.coverage(activities) + self.coverage(decisions) - 0.01 * len(activities)
+
+    def _alternatives_to(self, first: str, others: list[str]) -> list[str]:
+        """Returns the first activity, and each other one that excludes all those taken before it."""
+        chosen = [first]
+        for name in others:
+            # Beside real decisions, a step at which some unfinished cases happen to stand is no outcome.
+            is_unfinished = is_decision(first) and not is_decision(name) and self._last_shares[name] < 0.8
+            if not is_unfinished and all(self._exclude_each_other(name, other) for other in chosen):
+                chosen.append(name)
+        return chosen
+
+    def _exclude_each_other(self, one: str, other: str) -> bool:
+        rarer, commoner = sorted((self._cases[one], self._cases[other]), key=len)
+        return len(rarer & commoner) <= _MOST_SHARED * len(rarer)
+
+    @cached_property
+    def _moved(self) -> float:
+        """Counts the ids that go from one activity to another, less those that go the opposite way."""
+        moving = self.steps.filter(pl.col("first") != pl.col("last"))
+        totals = moving.group_by("activity").agg(pl.col("first", "last").sum().cast(pl.Int64))
+        return float((totals["first"] - totals["last"]).abs().sum()) / 2
+
+    @cached_property
+    def _cases(self) -> dict[str, set[str]]:
+        """For each activity, this has the cases in which it comes after the first row."""
+        later = self.steps.filter(~pl.col("first")).group_by("activity").agg(pl.col("id").unique())
+        return {activity: set(ids) for activity, ids in later.rows()}
+
+    @cached_property
+    def _last_shares(self) -> dict[str, float]:
+        """For each activity, this has the share of its cases that it ends."""
+        later = self.steps.filter(~pl.col("first"))
+        shares = later.group_by("activity").agg(pl.sum("last") / pl.col("id").n_unique())
+        return dict(shares.sort("activity").rows())
+
+
+def is_decision(value: str) -> bool:
+    return DECIDED.search(words(value)) is not None
+
+
+def as_event_log(profile: Profile, key: Fact, time: Fact) -> EventLog | None:
+    """Returns the file as a log of this id, if some column can be its activities."""
+    columns = [
+        fact
+        for fact in profile.facts
+        if fact.type == "text" and fact.is_full and 1 < fact.distinct <= _MOST_ACTIVITIES and fact.varies_within(key)
+    ]
+    if not columns:
+        return None
+    columns.sort(key=lambda fact: ([not fact.says(name) for name in _ACTIVITY_NAMES], fact.says(r"id\b")))
+    return EventLog(key, time, columns[0])

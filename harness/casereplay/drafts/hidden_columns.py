@@ -1,0 +1,185 @@
+"""Decides which columns a draft hides, since they may have been written after a case arrived."""
+
+from casereplay.drafts.column_facts import LATER, Fact, determines
+from casereplay.drafts.document import Section
+from casereplay.drafts.event_log import EventLog
+from casereplay.drafts.outcomes import name_score, reads_like_outcome
+from casereplay.drafts.profile import Profile
+from casereplay.leaks.checks import certain_leaks, examine, one_each
+from casereplay.leaks.surfaces import REQUEST
+from casereplay.model.run import Progress
+from casereplay.model.words import listed
+from casereplay.records.history import Past
+
+_HANDLING = (
+    r"assigned|assignee|reassign|reopen|escalat|made sla|sla (met|breach)|breach|timely|disputed|caused by|root cause"
+    r"|mod count|updated|modified|duration|elapsed|time (spent|to)|days (to|open)|satisf|csat"
+)
+"""Matches a word in the name of a column that is filled in while a case is handled."""
+_DUE = r"due\b|\w*(?<!over)duedate|deadline"
+
+
+def put_request(
+    section: Section,
+    profile: Profile,
+    used: list[Fact],
+    *,
+    rivals: list[Fact],
+    arrival: Fact,
+    closing: Fact | None,
+    log: EventLog | None,
+) -> list[str]:
+    """Drafts `show` from the columns that have no other use, and returns warnings for the terminal."""
+    shown = []
+    notes = []
+    warnings = []
+    for fact in profile.facts:
+        if fact in used:
+            continue
+        reason = _why_hidden(fact, closing, log)
+        if not reason and log is None:
+            reason = _why_settled_later(fact, profile, rivals, arrival)
+        if reason:
+            notes.append(f"Hidden: {fact.name}, {reason}")
+        elif fact.refusal:
+            notes.append(unreadable_note(fact))
+            warnings.append(unreadable_note(fact))
+        else:
+            shown.append(fact)
+
+    if log is None:
+        notes.append("CHECK THIS: the file has each case as it is today. Remove what was filled in or changed later.")
+    elif doubt := _back_filling(profile, shown, log):
+        notes.append(f"CHECK THIS: {doubt}")
+        warnings.append(doubt)
+    section.put("show", [fact.name for fact in shown], "The request.", *notes)
+    return warnings
+
+
+def unreadable_note(fact: Fact) -> str:
+    return f"{fact.name} is hidden, since it cannot be read yet. {fact.refusal}"
+
+
+def _why_hidden(fact: Fact, closing: Fact | None, log: EventLog | None) -> str | None:
+    if not fact.filled:
+        return "which is empty"
+    if log and fact is log.activity:
+        return "which holds the log's activities"
+    if log and fact.column.cells.gather(log.first_rows).is_null().all():
+        return "which is empty whenever a case arrives"
+    # A column that changes along a log has, in a case's first row, the value that it had then.
+    has_history = log is not None and not fact.seldom_varies_within(log.key)
+    if fact.says(LATER) or name_score(fact) or (fact.says(_HANDLING) and not has_history):
+        return "whose name suggests that it was written later"
+    if closing and not has_history and _is_filled_only_with(fact, closing):
+        return f"which is empty in every row that has no {closing.name}"
+    if closing and not has_history and _tells_open_from_closed(fact, closing):
+        return f"whose value tells whether a case has a {closing.name}"
+    if log and log.is_foretold_by(fact):
+        return "which is fixed within a case and tells how it ends"
+    return None
+
+
+def _why_settled_later(fact: Fact, profile: Profile, rivals: list[Fact], arrival: Fact) -> str | None:
+    if fact in rivals:
+        return "which is a runner-up for the outcome"
+    time = None if fact.is_time else profile.time_behind(fact)
+    if time and time.is_usually_after(arrival):
+        return f"which follows from {time.name}, a later time"
+    return None
+
+
+def _tells_open_from_closed(fact: Fact, closing: Fact) -> bool:
+    return not fact.is_time and determines(fact.column.trimmed.fill_null(""), closing.column.cells.is_null())
+
+
+def _is_filled_only_with(fact: Fact, closing: Fact) -> bool:
+    """Says whether the column is empty in all open cases, and is filled too often for that to be chance."""
+    is_open = closing.column.cells.is_null()
+    if fact.column.cells.filter(is_open).is_not_null().any():
+        return False
+    share_empty = fact.column.cells.filter(~is_open).null_count() / closing.filled
+    return share_empty ** closing.column.cells.null_count() < 0.01
+
+
+def _back_filling(profile: Profile, shown: list[Fact], log: EventLog) -> str | None:
+    """Describes the risk in a log whose first rows already hold something that was written later."""
+    constant = [fact for fact in profile.facts if fact is not log.key and fact.seldom_varies_within(log.key)]
+    proofs = [fact for fact in constant if fact.filled and (fact.says(LATER) or name_score(fact))]
+    suspects = [fact.name for fact in shown if fact in constant and not fact.is_time]  # The audit tests the times.
+    if not proofs or not suspects:
+        return None
+    return (
+        f"a case's first row already has {proofs[0].name}, so final values may have been copied into earlier rows. "
+        f"These seldom change within a case either: {listed(suspects, most=len(suspects))}. "
+        "Remove from `show` any that was filled in after the arrival."
+    )
+
+
+def put_later_values(section: Section, profile: Profile, columns: list[Fact], outcome: Fact) -> None:
+    """Drafts `hide`, `known_at` and `scheduled` for those of a table's columns that may be newer than their row."""
+    at = profile.column(section.values["history"].get("at", ""))
+    if at is None:
+        later = [fact for fact in columns if fact.says(f"{LATER}|note|comment|remark")]
+        if len(later) == len(profile.facts):
+            return
+    else:
+        later = _put_known_at(section, profile, columns, at, outcome)
+    if later:
+        section.put("hide", [fact.name for fact in later], "they may have been written later")
+
+
+def _put_known_at(section: Section, profile: Profile, columns: list[Fact], at: Fact, outcome: Fact) -> list[Fact]:
+    """Dates what was added to an event afterwards, and returns the later columns that nothing dates."""
+    times = [fact for fact in columns if fact.is_time and not fact.refusal and not fact.says(_HANDLING)]
+    due = [fact for fact in times if fact.says(_DUE) and not fact.says(f"next|{LATER}")]
+    later_times = [fact for fact in times if fact not in due and (fact.says(LATER) or fact.is_usually_after(at))]
+    known_at = {fact.name: fact.name for fact in later_times}
+
+    # An event is written all at once, unless it also has a time such as `closed_at` or is itself an earlier case.
+    own_outcome = profile.column(outcome.name)
+    has_later_time = any(fact.is_time and fact.says(f"{LATER}|updat|modif") for fact in columns)
+    closing = profile.closing_time(at)
+    undated = []
+    if has_later_time or later_times or own_outcome in columns:
+        for fact in columns:
+            is_outcome = fact is own_outcome or (not fact.is_time and reads_like_outcome(fact))
+            if (
+                is_outcome
+                and closing
+                and closing in later_times
+                and not fact.says(f"appeal|overturn|final|{_HANDLING}")
+            ):
+                known_at[fact.name] = closing.name
+            elif fact not in later_times and (is_outcome or fact.says(f"{LATER}|{_HANDLING}") or name_score(fact)):
+                undated.append(fact)
+    if known_at:
+        section.put("known_at", known_at, f"These were filled in after {at.name}, so each is blank until its time.")
+    if due:
+        section.put("scheduled", [fact.name for fact in due], "CHECK THIS: by their names, these were set in advance")
+    return undated
+
+
+def hide_leaks(study: Section, past: Past, progress: Progress) -> None:
+    """Hides the columns that the audit finds, and warns of any leak that hiding a column cannot fix."""
+    exports = past.exports
+    hidden: dict[str, int] = {}
+    shown = {REQUEST: list(past.request)} | {name: views.timeline.shown for name, views in past.tables.items()}
+    for leak in one_each([*certain_leaks(past), *examine(past, progress).suspects]):
+        owner, _, column = leak.where.partition(".")
+        note = f"Hidden: {column}, a {leak.certainty} leak. {leak.why}"
+        if column not in shown.get(owner, ()):  # It is a hidden column, a pair, a row count or the case id.
+            exports.warn(f"{leak} {leak.mend}")
+            continue
+        if owner == REQUEST:
+            cases = study.values["cases"]
+            cases.put("show", [name for name in cases.values["show"] if name != column], note)
+            continue
+        table = study.values["tables"].values[owner]
+        hidden[owner] = hidden.get(owner, 0) + 1
+        if table.plain()["history"]["shape"] == "static":
+            exports.warn(f"{owner} is drafted as static, with {column} hidden. {leak.mend}")
+        if hidden[owner] < len(past.tables[owner].timeline.shown):
+            table.put("hide", [*table.values.get("hide", []), column], note)
+        else:
+            exports.warn(f"Every column of {owner} looks like a leak. Fix its `history`, or remove the table.")

@@ -1,0 +1,164 @@
+"""Finds what links a table to a case. Shared values make a link, and names only support one."""
+
+import re
+from typing import NamedTuple
+
+import polars as pl
+
+from casereplay.case_sets.customers import heading_rank
+from casereplay.drafts.choices import Candidate
+from casereplay.drafts.column_facts import IDS, Fact, words
+from casereplay.drafts.profile import Profile
+from casereplay.model.words import count, percent
+
+_LEAST_OVERLAP = 0.5
+_LEAST_OVERLAP_WITHOUT_NAMES = 0.8
+_FILLER_WORDS = re.compile(r"id|no|nr|num|number|ref|reference|key|code|fk|pk|raw|dim|tbl|export|case|\d+")
+_CUSTOMER_WORDS = {"client", "cust", "user", "member", "borrower", "applicant"}
+
+
+class Owner(NamedTuple):
+    """The case, or a table that is already linked to it, with the columns that another table may link to."""
+
+    name: str
+    profile: Profile
+    columns: list[Fact]
+    steps: int
+    """The number of links between it and the case."""
+
+
+class Link(NamedTuple):
+    """A table's column, and the owner's column that it must equal."""
+
+    profile: Profile
+    column: Fact
+    owner: Owner
+    target: Fact
+
+
+def overlap(ours: Fact, theirs: Fact) -> float:
+    """Returns the share of the smaller column's values that the other has too."""
+    small, large = sorted((ours.ids, theirs.ids), key=len)
+    if small.is_empty():
+        return 0
+    return float(small.is_in(large.implode()).sum()) / len(small)
+
+
+def possible_links(profile: Profile, owner: Owner) -> list[Candidate[Link]]:
+    columns = [fact for fact in profile.facts if fact.could_be_id]
+    targets = [fact for fact in owner.columns if fact.could_be_id]
+    weighed = (_weigh(Link(profile, column, owner, target)) for target in targets for column in columns)
+    return [candidate for candidate in weighed if candidate]
+
+
+def names_customers(profile: Profile) -> bool:
+    """Says whether a file is named as a list of customers."""
+    return _subject_words(profile.stem) == {"customer"}
+
+
+def _weigh(link: Link) -> Candidate[Link] | None:
+    """Returns the link with its evidence, or None if it could be chance or would join strangers."""
+    ours = link.column
+    theirs = link.target
+    if _is_quantity(link) or not _picks_own_rows(link):
+        return None
+    share = overlap(ours, theirs)
+    if share < _LEAST_OVERLAP:
+        return None
+    our_subject = _subject(ours, link.profile)
+    their_subject = _subject(theirs, link.owner.profile)
+    names_agree = bool(our_subject & their_subject)
+    if not names_agree and (share < _LEAST_OVERLAP_WITHOUT_NAMES or _could_be_chance(link)):
+        return None
+
+    candidate = Candidate(link, f"{ours.name} = {link.owner.name}.{theirs.name}")
+    ends = [(len(ours.ids), ours.name), (len(theirs.ids), f"{link.owner.name}.{theirs.name}")]
+    (fewest, smaller), (_, larger) = sorted(ends)
+    candidate.add(2 * share, f"{larger} has {percent(share)} of the {count(fewest, 'value')} of {smaller}")
+    if names_agree:
+        candidate.add(2 if our_subject == their_subject else 1, "their names agree")
+    if ours.is_unique or theirs.is_unique:
+        unique = ours.name if ours.is_unique else f"{link.owner.name}.{theirs.name}"
+        candidate.add(1, f"{unique} identifies its rows")
+    if _is_named_like_id(ours) or _is_named_like_id(theirs):
+        candidate.add(2, "it is named like an id")
+    if link.owner.steps:
+        candidate.add(-link.owner.steps, f"it reaches the case by way of {link.owner.name}")
+    return candidate
+
+
+def _is_named_like_id(fact: Fact) -> bool:
+    return fact.says(f"{IDS}|code$") or heading_rank(fact.name) is not None
+
+
+def _is_quantity(link: Link) -> bool:
+    """Says whether both columns are plain numbers, such as amounts, which can be equal but identify nothing."""
+    if link.column is link.profile.facts[0] or link.target is link.owner.profile.facts[0]:
+        return False
+    return all(fact.type == "integer" and not _is_named_like_id(fact) for fact in (link.column, link.target))
+
+
+def _picks_own_rows(link: Link) -> bool:
+    """Says whether the link finds a case's own rows, and not all who share a district or a product with it."""
+    ours = link.column
+    theirs = link.target
+    if ours.is_unique or theirs.is_unique:
+        return True
+    if _joins_other_customers(link):
+        return False
+    is_first = ours is link.profile.facts[0]  # The table is then a history or a list of this very thing.
+    if ours.has_few_values and theirs.has_few_values:
+        # A product's rates over time are such a history. Rows that have ids of their own are other people's records.
+        return is_first and not any(_is_named_like_id(fact) and not fact.has_few_values for fact in link.profile.facts)
+    if is_first:
+        return True
+    if heading_rank(ours.name) is not None or heading_rank(theirs.name) is not None:
+        return True
+    is_id = ours.says(IDS) and theirs.says(IDS)
+    return is_id and theirs.distinct >= max(20, 0.3 * theirs.filled)
+
+
+def _joins_other_customers(link: Link) -> bool:
+    """Says whether both files name the customer in a like-named column, and the linked rows mostly disagree on it."""
+    for ours in link.profile.facts:
+        theirs = link.owner.profile.column(ours.name)
+        if theirs is None or ours is link.column or heading_rank(ours.name) != 0:
+            continue
+        our_rows = pl.DataFrame({"link": link.column.column.trimmed, "customer": ours.column.trimmed})
+        their_rows = pl.DataFrame({"link": link.target.column.trimmed, "customer": theirs.column.trimmed})
+        linked = our_rows.drop_nulls().join(their_rows, on="link", how="semi")
+        agreeing = linked.join(their_rows, on=["link", "customer"], how="semi")
+        if 2 * agreeing.height < linked.height:
+            return True
+    return False
+
+
+def _subject(fact: Fact, profile: Profile) -> set[str]:
+    """Returns the words for what a column identifies. A bare `id` or `code` identifies what its file holds."""
+    return _subject_words(fact.name) or _subject_words(profile.stem)
+
+
+def _subject_words(name: str) -> set[str]:
+    found = {word for word in words(name).split() if not _FILLER_WORDS.fullmatch(word)}
+    stems = {re.sub("(ies|y|[es]+)$", "", word) or word for word in found}  # A plural then equals its singular.
+    return {"customer" if word in _CUSTOMER_WORDS else word for word in stems}
+
+
+def _could_be_chance(link: Link) -> bool:
+    """Says whether unrelated columns could share these values, as any two that count from 1 do."""
+    small, large = sorted((link.column.ids, link.target.ids), key=len)
+    if len(small) <= 2:
+        return True
+    wanted = small.cast(pl.Int64, strict=False)
+    held = large.cast(pl.Int64, strict=False)
+    if wanted.has_nulls() or held.has_nulls():
+        return False
+    ends = [(link.column, link.profile), (link.target, link.owner.profile)]
+    numbers_own_rows = [fact.is_unique and fact is profile.facts[0] for fact, profile in ends]
+    named_like_ids = [_is_named_like_id(fact) for fact, _ in ends]
+    highest = max(wanted.to_list())
+    lowest = min(wanted.to_list())
+    if all(named_like_ids) and not all(numbers_own_rows):
+        lowest = 1  # Two ids that start at the same high number are unlikely to be unrelated.
+    density = float(held.is_between(lowest, highest).sum()) / max(1, highest - lowest + 1)
+    return density > 0.3

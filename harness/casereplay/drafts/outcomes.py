@@ -1,0 +1,200 @@
+"""Weighs which column holds the outcome, and drafts the keys under `outcome`."""
+
+import re
+
+import polars as pl
+
+from casereplay.drafts.choices import Candidate
+from casereplay.drafts.column_facts import IDS, Fact, slug, some, words
+from casereplay.drafts.document import Section
+from casereplay.drafts.event_log import EventLog, is_decision
+from casereplay.drafts.profile import Profile
+from casereplay.model.names import unique_names
+from casereplay.model.policy import ESCALATE, REFUSE
+from casereplay.model.tools import NO_DECISION
+from casereplay.model.words import count, listed, percent, quoted
+
+_UNDECIDED = re.compile(r"(open|pending( .*)?|new|current|in progress|under review|awaiting .*)$", re.IGNORECASE)
+"""Matches a value which says that the case has no outcome yet."""
+_NAME_SCORES = {
+    r"outcome|decision|verdict|result|disposition": 5,
+    r"resolution|response|clos\w* (code|reason)": 4,
+    r"status|state|approved|upheld|fraud|default|resolved$": 2,
+}
+_KNOWN_AT_ARRIVAL = r"initial|original|opening|previous|prior\b|marital|employment|residen|address"
+_NOTES = r"note|comment|remark|rationale|response"
+_YES_OR_NO = {"yes", "no", "y", "n", "true", "false"}
+_OPPOSITES = [{"good", "bad"}, {"won", "lost"}, {"win", "loss"}, {"pass", "fail"}, {"passed", "failed"}]
+_GATED_LABELS = {REFUSE: r"declin|reject|refus|den(y|ied)|not (upheld|approved)", ESCALATE: r"refer|escalat"}
+"""For each label that has a gate of its own, this matches the start of a value that stands for it."""
+_MOST_MAPPED = 25
+_MOST_OUTCOMES = 100
+_MOST_ENDINGS = 10
+
+
+def could_be_outcome(fact: Fact) -> bool:
+    if fact.is_time or fact.refusal or fact.type == "number" or fact.says(f"appeal|overturn|{IDS}"):
+        return False
+    return 0 < fact.distinct <= _MOST_OUTCOMES and fact.is_short
+
+
+def name_score(fact: Fact) -> float:
+    """Says how much a column's name is like an outcome's. It is 0 if the name is not."""
+    score: float = max((score for pattern, score in _NAME_SCORES.items() if fact.says(pattern)), default=0)
+    if not score or _is_region(fact) or fact.says(_KNOWN_AT_ARRIVAL):
+        return 0
+    if {value.lower() for value in fact.column.distinct.head(3)} <= _YES_OR_NO:
+        score -= 1
+    if fact.says(r"note|comment|by\b"):
+        score -= 3
+    return score
+
+
+def _is_region(fact: Fact) -> bool:
+    """Says whether a `state` is one of the Union. A status has few values, and a state is not two capitals."""
+    if fact.says("state") and fact.column.distinct.str.contains("^[A-Z]{2}$").all():
+        return True
+    return fact.says("status|state") and fact.distinct > 15
+
+
+def weigh_outcome(fact: Fact, arrival: Fact, closing: Fact | None, log: EventLog | None) -> Candidate[Fact]:
+    """Weighs a column as the outcome. Signs that it was settled after the arrival count beside its name."""
+    candidate = Candidate(fact, fact.name)
+    if log and fact is log.activity:
+        if log.alternatives:
+            share = percent(log.coverage(log.alternatives))
+            candidate.add(3.5, f"{share} of the cases reach one of {some(log.alternatives)}, and seldom two")
+            if any(map(is_decision, log.alternatives)):
+                candidate.add(2, "these read like decisions")
+        else:
+            candidate.add(1, "it holds each case's last activity")
+        return candidate
+
+    if score := name_score(fact):
+        candidate.add(score, "it is named like an outcome")
+    if fact.says(_KNOWN_AT_ARRIVAL):
+        candidate.add(-1, "its name says that it was known at arrival")
+    if fact.distinct < 2:
+        candidate.add(-2, "it has only one value")
+    if not could_be_outcome(fact):
+        return candidate
+    values = fact.values()
+    decisions = _decisions(values)
+    if fact.column.trimmed.is_in(decisions).sum() >= 0.25 * fact.filled:
+        candidate.add(2, f"values such as {some(decisions[:2])} read like decisions")
+    if log:
+        return candidate
+
+    is_unsettled = fact.column.trimmed.is_in(undecided_values(fact, closing)).fill_null(True)
+    if closing and _same_rows(is_unsettled, closing.column.cells.is_null()):
+        candidate.add(2, f"it is settled in just the cases that have {closing.name}")
+    elif _are_newest(is_unsettled, arrival):
+        candidate.add(2, "the newest cases are the unsettled ones, so it is settled after the arrival")
+    return candidate
+
+
+def _decisions(values: list[str]) -> list[str]:
+    """Returns the values that state a decision. A word such as "lost" does so only beside its opposite."""
+    present = {value.lower() for value in values}
+    paired = {word for pair in _OPPOSITES if pair <= present for word in pair}
+    return [value for value in values if is_decision(value) or value.lower() in paired]
+
+
+def undecided_values(fact: Fact, closing: Fact | None) -> list[str]:
+    """Returns the values that mean "still open": by their words, or since no case with a closing time has them."""
+    values = fact.values()
+    settled = values
+    if closing:
+        when_closed = fact.values(closing.column.cells.is_not_null())
+        if len(when_closed) > 1:  # A time that only one outcome has, such as a completion, says nothing of the others.
+            settled = when_closed + _decisions(values)
+    return [value for value in values if _UNDECIDED.match(value) or value not in settled]
+
+
+def reads_like_outcome(fact: Fact) -> bool:
+    """Says whether a column has an outcome's name, or values that state a decision."""
+    return name_score(fact) > 0 or (could_be_outcome(fact) and len(_decisions(fact.values())) > 1)
+
+
+def doubt_about_endings(log: EventLog, endings: list[str], others: list[Fact]) -> str | None:
+    """Says why the activities that end a log's cases may be no decision, and what else could be one."""
+    if log.coverage(endings) < 0.3:
+        problem = f"only {percent(log.coverage(endings))} of the cases reach {some(endings)}"
+    elif len(endings) == 1:
+        problem = f"every closed case ends with {some(endings)}"
+    elif len(endings) > _MOST_ENDINGS:
+        problem = f"the cases end in {len(endings)} ways"
+    elif not log.alternatives and not any(map(is_decision, endings)):
+        problem = f"the cases end with {some(endings)}, which do not exclude each other"
+    else:
+        return None
+    sentences = [f"{problem}, so the drafted outcome is probably no decision."]
+    forks = [fork for fork in log.forks() if len(fork) <= _MOST_ENDINGS and not set(fork) <= set(endings)]
+    for fork in forks[:2]:
+        share = percent(log.coverage(fork))
+        activities = listed(map(quoted, fork))
+        sentences.append(f"Runner-up for `outcome.when`: {activities}, of which {share} of the cases have one.")
+    columns = [fact for fact in others if could_be_outcome(fact) and 1 < fact.distinct <= _MOST_ENDINGS]
+    columns.sort(key=name_score, reverse=True)
+    if columns:
+        sentences.append(f"Runners-up for --outcome: {some([fact.name for fact in columns])}.")
+    if not forks and not columns:
+        sentences.append("No other activity or column looks like one. Export the decision, and name it with --outcome.")
+    return " ".join(sentences)
+
+
+def _same_rows(ours: pl.Series, theirs: pl.Series) -> bool:
+    return ours.any() and (ours & theirs).sum() >= 0.9 * int((ours | theirs).sum())
+
+
+def _are_newest(rows: pl.Series, arrival: Fact) -> bool:
+    """Says whether the marked rows are a minority that arrived clearly later than the rest."""
+    if not 3 <= rows.sum() <= len(rows) / 2:
+        return False
+    ranks = arrival.column.spans["start"].rank().filter(rows)
+    return bool(ranks.sum() / len(ranks) >= 0.7 * len(rows))
+
+
+def put_labels(section: Section, values: list[str]) -> list[str]:
+    """Drafts `map`, and returns the labels in the order of the values."""
+    if len(values) > _MOST_MAPPED and not set(values) & set(NO_DECISION):
+        return values
+    labels = _labels(values)
+    mapping = Section()
+    mapping.values.update(labels)
+    section.put("map", mapping, f"CHECK THIS: `{REFUSE}` and `{ESCALATE}` have gates of their own")
+    return list(dict.fromkeys(labels.values()))
+
+
+def put_later_columns(section: Section, profile: Profile, values: list[str], used: list[Fact]) -> list[Fact]:
+    """Drafts `overturned_to` and `reveals` from the columns that are not yet used, and returns those that it took."""
+    taken = []
+    for appeal in profile.find("appeal|overturn"):
+        if appeal not in used and appeal.filled and set(appeal.values()) <= set(values):
+            rows = count(appeal.filled, "row")
+            section.put("overturned_to", appeal.name, f"by its name; it has the same values, in {rows}")
+            taken.append(appeal)
+            break
+    unused = [fact for fact in profile.find(_NOTES) if fact not in (*used, *taken)]
+    notes = [fact for fact in unused if fact.type == "text" and fact.distinct > 2 and not fact.refusal]
+    if notes:
+        why = "By their names, the handler wrote these. If the customer wrote one, move it to `show`."
+        section.put("reveals", [fact.name for fact in notes], why)
+    return taken + notes
+
+
+def _labels(values: list[str]) -> dict[str, str]:
+    """Gives each value a label of its own. Only refusals share one, and hand-overs."""
+    labels: dict[str, str] = {}
+    for value in values:
+        name = slug(re.sub(r"^-(?=\d)", "minus ", value))
+        taken = [*NO_DECISION, *dict.fromkeys(labels.values())]
+        if name in taken:
+            name = f"{name}_{len(labels) + 1}"
+        labels[value] = _gated_label(value) or unique_names([*taken, name])[-1]
+    return labels
+
+
+def _gated_label(value: str) -> str | None:
+    text = re.sub(r"^(\w|application|claim|request|loan) ", "", words(value))  # as in A_DECLINED or Claim rejected
+    return next((label for label, start in _GATED_LABELS.items() if re.match(start, text)), None)

@@ -1,0 +1,92 @@
+"""One export as the draft sees it: the keys that say how to read it, and its columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from casereplay.drafts.column_facts import CLOSING, Fact, determines
+from casereplay.drafts.document import Section
+from casereplay.model.errors import InputError, Place, nearest
+from casereplay.records.exports import Exports
+from casereplay.records.source import Named, Source
+from casereplay.records.spans import Reading
+from casereplay.study.load import fold
+from casereplay.study.sources import SourceSettings
+
+DRAFT = Place("the draft")
+
+
+@dataclass(eq=False)
+class Profile:
+    """A file, a sheet or the parts of a split export. `reading.read_columns` fills in its facts."""
+
+    exports: Exports
+    options: Section
+    """The keys that say how to read it, such as `source` and `day_first`, each with its evidence."""
+    stem: str
+    """The name of the file without its ending, or that of the sheet if the workbook has several tables."""
+    facts: list[Fact] = field(default_factory=list)
+    format_errors: dict[str, InputError] = field(default_factory=dict)
+    """For each column that does not fit the layout that the user gave, this says where."""
+
+    @property
+    def source(self) -> str:
+        return str(self.options.values["source"])
+
+    @property
+    def file(self) -> str:
+        """Returns the export's name for comments and messages."""
+        sheet = self.options.values.get("sheet")
+        return self.source if sheet is None else f"{self.source}, sheet {sheet}"
+
+    @property
+    def height(self) -> int:
+        return len(self.facts[0].column.cells)
+
+    def open(self, roles: Sequence[Named] = (), **keys: object) -> Source:
+        """Opens the export as a build would, with the keys that are drafted so far and any others to try."""
+        settings = SourceSettings.model_validate(self.options.plain() | keys)
+        reading = Reading(settings.timezone or self.exports.zone, "earliest")
+        return Source(self.exports, settings, DRAFT, list(roles), reading)
+
+    def warn(self, warning: str) -> None:
+        self.exports.warn(f"{self.file}: {warning}")
+
+    def put_guess(self, section: Section, key: str, value: object, why: str) -> None:
+        """Drafts a key that the data do not settle, and says so in the draft and in the terminal."""
+        section.put(key, value, f"CHECK THIS, a guess: {why}")
+        self.warn(f"check `{key}` in the draft. It is a guess: {why}.")
+
+    def find(self, pattern: str, *, times: bool = False) -> list[Fact]:
+        return [fact for fact in self.facts if fact.says(pattern) and fact.is_time == times]
+
+    def closing_time(self, start: Fact) -> Fact | None:
+        """Returns the column that is named like a closing time and is never before the start."""
+        for fact in self.find(CLOSING, times=True):
+            if fact is not start and (fact.column.spans["end"] >= start.column.spans["start"]).all():
+                return fact
+        return None
+
+    def time_behind(self, fact: Fact) -> Fact | None:
+        """Returns the time that a column merely restates, as its quarter or its weekday does."""
+        for time in self.facts:
+            if not time.is_time or time is fact:
+                continue
+            local = time.column.spans["start"].cast(pl.Datetime("us", "UTC")).dt.convert_time_zone(self.exports.zone)
+            parts = [local.dt.strftime("%Y-%m"), local.dt.strftime("%G-%V"), local.dt.weekday(), local.dt.hour()]
+            if any(determines(part, fact.column.trimmed) for part in parts):
+                return time
+        return None
+
+    def column(self, name: str) -> Fact | None:
+        return next((fact for fact in self.facts if fold(fact.name) == fold(name)), None)
+
+    def nearest_column(self, name: str) -> str:
+        return nearest(name, [fact.name for fact in self.facts])
+
+
+def first_problem(error: InputError) -> str:
+    """Returns a refusal on one line, with the first row that it names and its fix."""
+    first, *others = str(error).splitlines()
+    return " ".join([first, *others[-1:]])

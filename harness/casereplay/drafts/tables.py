@@ -1,0 +1,155 @@
+"""Drafts the keys under `tables`: each export's name, its link to a case, its history and its hidden columns."""
+
+import re
+
+from casereplay.case_sets.customers import heading_rank
+from casereplay.drafts.cases import CaseGuess
+from casereplay.drafts.change_logs import ChangeLog, as_change_log, logs_changes_to
+from casereplay.drafts.choices import Ask, choose
+from casereplay.drafts.column_facts import Fact, slug
+from casereplay.drafts.document import Section
+from casereplay.drafts.hidden_columns import put_later_values, unreadable_note
+from casereplay.drafts.histories import guess_history
+from casereplay.drafts.links import Link, Owner, names_customers, possible_links
+from casereplay.drafts.profile import Profile
+from casereplay.study.links import CASE
+from casereplay.study.load import RESERVED_TABLE, fold
+
+
+def draft_tables(cases: CaseGuess, profiles: list[Profile], ask: Ask | None) -> Section:
+    """Drafts a table for each export but the cases, and gives each change log to the table that it describes."""
+    profiles = [profile for profile in profiles if not _holds_cases(profile, cases)]
+    logs = [log for log in map(as_change_log, profiles) if log]
+    waiting = [profile for profile in profiles if not as_change_log(profile)]
+    if _hide_changing_columns(cases, logs):
+        waiting.insert(0, cases.profile)
+    request = [fact for fact in cases.profile.facts if fact.name in cases.section.values["show"]]
+    case = Owner(CASE, cases.profile, [*request, cases.id], steps=0)
+    links = {profile: possible_links(profile, case) for profile in profiles}
+    tables = Section()
+    while waiting or logs:
+        if not waiting:  # No table has claimed this log as its history, so it is a table itself.
+            waiting.append(logs.pop(0).profile)
+        # The surest link is made first, so that a bridge table is there before a weak link is considered.
+        best = {other: max(link.score for link in links[other]) for other in waiting if links.get(other)}
+        profile = max(best, key=best.__getitem__, default=waiting[0])
+        waiting.remove(profile)
+        name = _table_name(profile, tables)
+        section = profile.options.copy()
+        if profile in best:
+            choice = choose(f"What links {profile.file} to a case?", links[profile], ask)
+            owner = _put_linked_table(section, name, choice.value, choice.notes, logs, cases.outcome)
+            del links[profile]
+            for other, found in links.items():
+                found.extend(possible_links(other, owner))
+            tables.put(name, section)
+            _use_link_to_case(cases, choice.value, section)
+        elif _holds_strangers(profile, cases):
+            continue
+        else:
+            _put_history(section, profile, None, logs, cases.outcome)
+            tables.put(name, section, "CHECK THIS: no values link it to a case, so each scene has all its known rows.")
+        if profile is cases.profile:
+            section.put("within", "30d", "CHECK THIS: keeps scenes small until you `link` it to something of the case")
+        put_files(profile, section)
+    return tables
+
+
+def _holds_cases(profile: Profile, cases: CaseGuess) -> bool:
+    """Says whether this is the case source or a further part of it, which as a table would show outcomes."""
+    if profile is cases.profile:
+        return True
+    if {fold(fact.name) for fact in profile.facts} != {fold(fact.name) for fact in cases.profile.facts}:
+        return False
+    profile.warn(
+        f"it is left out, since it has the same columns as the cases in {cases.profile.file}. "
+        "To test its cases too, put them all in one sheet, or in files that one glob names."
+    )
+    return True
+
+
+def _holds_strangers(profile: Profile, cases: CaseGuess) -> bool:
+    """Says whether an unlinked export is about customers, whose records every scene would then show."""
+    customers = [fact for fact in profile.facts if heading_rank(fact.name) == 0 and cases.profile.column(fact.name)]
+    if profile is cases.profile or not customers:
+        return False
+    profile.warn(
+        f"it is left out, since too few values of {customers[0].name} are in {cases.profile.file}. "
+        "Check that both exports cover the same customers, and write their ids alike."
+    )
+    return True
+
+
+def _table_name(profile: Profile, tables: Section) -> str:
+    name = slug(profile.stem)
+    while re.fullmatch(RESERVED_TABLE, name) or name in tables.values:
+        name = f"all_{name}"
+    return name
+
+
+def _use_link_to_case(cases: CaseGuess, link: Link, table: Section) -> None:
+    """Acts on what a link shows: that a column is the customer, or that undated rows are the case's own."""
+    if link.owner.name != CASE:
+        return
+    if link.target is not cases.id and names_customers(link.profile) and link.column is link.profile.facts[0]:
+        why = f"It links to {link.profile.file}, and one customer's cases are not independent evidence."
+        cases.section.put("group", link.target.name, why)
+    if link.target is cases.id and table.values["history"] == {"shape": "static"}:
+        link.profile.warn(
+            "its rows belong to the cases themselves, and nothing says when they were written. "
+            "If that was after the arrival, remove the table from the draft."
+        )
+
+
+def _hide_changing_columns(cases: CaseGuess, logs: list[ChangeLog]) -> bool:
+    """Keeps today's values of changing columns out of the request. Says whether a log has the cases' changes."""
+    own_logs = [log for log in logs if cases.id.is_unique and logs_changes_to(log, cases.profile, cases.id)]
+    for log in own_logs:
+        fields = set(map(fold, log.field.values()))
+        shown = cases.section.values["show"]
+        notes = [f"Hidden: {name}, which {log.profile.file} shows to change" for name in shown if fold(name) in fields]
+        cases.section.put("show", [name for name in shown if fold(name) not in fields], *notes)
+    return bool(own_logs)
+
+
+def _put_linked_table(
+    section: Section, name: str, link: Link, notes: list[str], logs: list[ChangeLog], outcome: Fact
+) -> Owner:
+    """Drafts a table that has a link, and returns it as something that other tables can link to."""
+    _put_history(section, link.profile, link, logs, outcome)
+    section.put("link", {link.column.name: f"{link.owner.name}.{link.target.name}"}, *notes)
+    # Its link column adds nothing to the owner's, and a link back from a shared record would find strangers.
+    hidden = section.values.get("hide", [])
+    usable = [fact for fact in link.profile.facts if fact is not link.column and fact.name not in hidden]
+    history = section.values["history"]
+    if isinstance(history, Section):
+        known = [*history.values["key"], *history.values["tracked"]]
+        if link.column.name not in known:
+            why = f"CHECK THIS: {link.column.name} is taken never to change, to link on it"
+            history.put("constant", [link.column.name], why)
+        usable = [fact for fact in usable if fact.name in known]
+    return Owner(name, link.profile, usable, link.owner.steps + 1)
+
+
+def _put_history(section: Section, profile: Profile, link: Link | None, logs: list[ChangeLog], outcome: Fact) -> None:
+    """Drafts `history`, and hides the columns that were written later or that a build would refuse."""
+    link_column = link.column if link else None
+    spared = guess_history(profile, link_column, logs, section)
+    history = section.values["history"]
+    if isinstance(history, Section):  # With a change log, only the tracked columns are shown.
+        candidates = [fact for fact in profile.facts if fact.name in history.values["tracked"]]
+    else:
+        candidates = [fact for fact in profile.facts if fact not in spared and fact is not link_column]
+        put_later_values(section, profile, candidates, outcome)
+    for fact in candidates:
+        hidden = section.values.get("hide", [])
+        if fact.refusal and fact.name not in hidden:
+            section.put("hide", [*hidden, fact.name], unreadable_note(fact))
+            profile.warn(unreadable_note(fact))
+
+
+def put_files(profile: Profile, section: Section) -> None:
+    """Drafts `files`, for the columns that hold the paths of documents."""
+    texts = (fact for fact in profile.facts if fact.type == "text" and fact.filled)
+    if paths := [fact.name for fact in texts if not any(map(profile.exports.path_fault, fact.column.distinct))]:
+        section.put("files", paths, "every value is the path of a file here")

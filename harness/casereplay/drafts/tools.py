@@ -1,0 +1,43 @@
+"""Drafts the tools, and a starter agent that uses them."""
+
+from casereplay.drafts.document import Section
+
+_MOST_ACTIONS = 25
+_AGENT = '''\
+"""A starter agent. It reads every table, and then always gives the commonest outcome: put yours in its place."""
+
+
+def starter(case, tools):
+    # case.request is the request, case.now its arrival, and tools.schemas describes the tools.
+    records = {{name: tools.call(name) for name in {reads!r}}}
+    tools.call({action!r}, {label}reason=f"The commonest outcome; {{sum(map(len, records.values()))}} rows were read.")
+    return "We have dealt with your request."
+'''
+
+
+def draft_tools(tables: Section, labels: list[str]) -> Section:
+    """Drafts a tool to read each table, and the actions that decide a case."""
+    tools = Section()
+    for name in tables.values:
+        tools.put(
+            f"get_{name}",
+            Section(description=f"The rows of {name}, as known at arrival.", read=f'select * from "{name}"'),
+        )
+    if len(labels) > _MOST_ACTIONS:
+        params = {"outcome": {"type": "string", "enum": labels}, "reason": "string"}
+        decide = Section(description="Decide the case.", params=params, decides={"param": "outcome"})
+        tools.put("decide", decide, f"{len(labels)} outcomes are too many for an action each")
+        return tools
+    for label in labels:
+        tools.put(
+            f"decide_{label}", Section(description=f"Decide: {label}.", params={"reason": "string"}, decides=label)
+        )
+    return tools
+
+
+def starter_agent(tables: Section, labels: list[str]) -> str:
+    """Returns the source of an agent that always gives the first label."""
+    reads = [f"get_{name}" for name in tables.values]
+    if len(labels) > _MOST_ACTIONS:
+        return _AGENT.format(reads=reads, action="decide", label=f"outcome={labels[0]!r}, ")
+    return _AGENT.format(reads=reads, action=f"decide_{labels[0]}", label="")

@@ -1,0 +1,1 @@
+"""The commands that check a store or erase from it: `check`, `forget` and `purge`."""

@@ -1,0 +1,1 @@
+"""Runs: preparing one, executing its trials, scoring it, and reading what it stored."""

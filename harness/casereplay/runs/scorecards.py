@@ -1,0 +1,99 @@
+"""The one way from a stored run to its scorecard."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from datetime import UTC, datetime
+from itertools import count
+
+from casereplay.case_sets.accepted_concerns import accepted_concerns
+from casereplay.case_sets.planted_copies import Plants
+from casereplay.case_sets.queries import find_caseset
+from casereplay.model.base import Digest
+from casereplay.model.concern import Accepted
+from casereplay.model.run import FIRST_METHOD, CaseSet, Progress, Run, Terms, silent
+from casereplay.runs.case_files import CaseFiles
+from casereplay.runs.forks import shared_out
+from casereplay.runs.gradebook import Gradebook
+from casereplay.runs.terms import Standard
+from casereplay.scoring.case_scorer import Mark, Marker
+from casereplay.scoring.evidence import Footing
+from casereplay.scoring.policy_versions import PolicyVersion, versions_until
+from casereplay.scoring.rulebook import Reads, Rulebook
+from casereplay.scoring.scorecard import Scorecard
+from casereplay.store import casesets
+from casereplay.store.database import Store
+from casereplay.user_code.loader import prints_to_stderr
+
+_PAGE = 200
+
+
+class Marking:
+    """It builds nothing, asks no judge and stores nothing. `tools` is the digest that the trials must have."""
+
+    def __init__(
+        self,
+        store: Store,
+        run: Run,
+        caseset: CaseSet,
+        *,
+        terms: Terms,
+        tools: Digest,
+        plants: Plants,
+        rulebook: Rulebook,
+        accepted: Mapping[str, Accepted],
+        policy_versions: Mapping[str, Sequence[PolicyVersion]],
+    ) -> None:
+        self._store, self._run, self.terms, self.plants = store, run, terms, plants
+        self.files = CaseFiles(store, run, caseset, tools, plants.by_case)
+        self.grades = Gradebook(store, run, terms.rules)
+        self._accepted = accepted
+        self._policy_versions = policy_versions
+        if tools != run.tools_digest:
+            # The trials are read by the tools that they were made with. A rule may name one that is newer.
+            rulebook = replace(rulebook, tools={**rulebook.tools, **run.tools})
+        if terms.scoring_method > FIRST_METHOD:
+            rulebook = replace(rulebook, usual_tables=caseset.census.usual_tables)
+        self.rulebook = replace(rulebook, grades=self.grades, expect=casesets.chunk_source(store).expect)
+
+    @classmethod
+    def today(cls, store: Store, run: Run, caseset: CaseSet, standard: Standard, reads: Reads) -> "Marking":
+        plants = standard.plants(store, find_caseset(store, run.caseset), run)
+        study = standard.study
+        return cls(
+            store,
+            run,
+            caseset,
+            terms=standard.terms_in(store),
+            tools=standard.tools_digest,
+            plants=plants,
+            rulebook=standard.rulebook(plants.chunk, reads),
+            accepted=accepted_concerns(study, caseset.census),
+            policy_versions=versions_until(datetime.now(UTC), caseset.census.policy_changes, study.settings.timezone),
+        )
+
+    def card(
+        self, progress: Progress = silent, cases: Sequence[str] | None = None, footing: Footing | None = None
+    ) -> Scorecard:
+        """By default of all the cases that count for the run, and on the store's own footing."""
+        files, ids = self.files, self.files.ids if cases is None else cases
+        footing = (footing or files.footing())._replace(accepted=self._accepted, policy_versions=self._policy_versions)
+        marker = Marker(self._run, self.terms, self.rulebook, footing)
+        done = count(1)
+
+        def marked(page: Sequence[str]) -> list[Mark]:
+            return list(map(marker.mark, files(page)))
+
+        def counted(marks: Iterable[Mark]) -> Iterator[Mark]:
+            for mark in marks:
+                yield mark
+                progress("Scoring", next(done), len(ids))
+
+        # A Python rule may keep state or connections, and a judge's usage is counted as its grades are looked up.
+        if any(rule.python or rule.judge for rule in self.rulebook.rules.values()):
+            marks = (marker.mark(case) for case in files(ids))
+        else:
+            parts = list(casesets.pages(ids, _PAGE))
+            marks = (mark for page in shared_out(marked, parts, self._store.after_fork) for mark in page)
+        with prints_to_stderr(), closing(marks):
+            return Scorecard(counted(marks), marker, files.planned_trials)

@@ -1,0 +1,63 @@
+"""From a run's evidence to its verdict."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from pydantic import Field
+
+from casereplay.model.base import Frozen, is_empty
+from casereplay.model.concern import Accepted, Concern
+from casereplay.model.incident import Guard
+from casereplay.model.policy import Verdict, worst
+from casereplay.model.run import FIRST_METHOD
+from casereplay.scoring.concerns import concerns_in_trials, with_acceptances
+from casereplay.scoring.constant_agents import constant_agent_passes
+from casereplay.scoring.gate_results import gate_results
+from casereplay.scoring.incident_results import reason
+from casereplay.scoring.run_evidence import RunEvidence
+from casereplay.scoring.verdicts import GateResult
+
+
+class Standing(Frozen):
+    """A verdict, with the gates, reasons and concerns that give it."""
+
+    verdict: Verdict
+    reasons: tuple[str, ...]
+    gates: dict[str, GateResult]
+    concerns: tuple[Concern, ...] = Field(default=(), exclude_if=is_empty)
+
+    def with_concerns(self, concerns: Iterable[Concern]) -> "Standing":
+        """Adds concerns. One that nobody has accepted holds a pass back."""
+        all_concerns = (*self.concerns, *concerns)
+        verdict = self.verdict
+        if any(concern.accepted is None for concern in all_concerns):
+            verdict = worst([verdict, Verdict.INSUFFICIENT])
+        return self.model_copy(update={"verdict": verdict, "concerns": all_concerns})
+
+
+def standing_of(
+    evidence: RunEvidence, reasons: Sequence[str], incidents: Sequence[Guard], accepted: Mapping[str, Accepted]
+) -> Standing:
+    """Gives the verdict that the trials support. `reasons` are those for which the run cannot pass in any case."""
+    all_reasons = [reason(guard) for guard in incidents if guard.verdict is not Verdict.PASS]
+    all_reasons += reasons
+    if not evidence.is_try_out:
+        all_reasons += constant_agent_passes(evidence)
+
+    gates = gate_results(evidence.rows, evidence.policy)
+    for name, gate in gates.items():
+        # More cases would not help a try-out, nor a gate that the study gives nothing to count.
+        if evidence.is_try_out or not (gate.cases or name in ("refusal", "escalation")):
+            gates[name] = _without_more_cases(gate)
+
+    verdicts = [Verdict.INSUFFICIENT if all_reasons else Verdict.PASS]
+    verdicts += [gate.verdict for gate in gates.values()]
+    verdicts += [guard.verdict for guard in incidents]
+    standing = Standing(verdict=worst(verdicts), reasons=tuple(all_reasons), gates=gates)
+    if evidence.terms.scoring_method == FIRST_METHOD:
+        return standing
+    return standing.with_concerns(with_acceptances(concerns_in_trials(evidence), accepted))
+
+
+def _without_more_cases(gate: GateResult) -> GateResult:
+    tags = {tag: _without_more_cases(result) for tag, result in gate.tags.items()}
+    return gate.model_copy(update={"more_cases": None, "tags": tags})

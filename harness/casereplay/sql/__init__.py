@@ -1,0 +1,1 @@
+"""The guarded SQLite database that tools, rules and record queries all use."""

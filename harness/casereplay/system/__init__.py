@@ -1,0 +1,1 @@
+"""Files and processes, with nothing in them that is particular to a study."""
