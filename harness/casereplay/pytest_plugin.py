@@ -40,12 +40,12 @@ def pytest_collection_modifyitems(session: pytest.Session, config: pytest.Config
     base = config.invocation_params.dir if config.getoption(_STUDY) else config.rootpath
     try:
         file = casereplay.Study(base / _setting(config, _STUDY)).file
-        items += StudyFile.from_parent(session, path=file, nodeid=file.name).collect()
+        items += StudyCollector.from_parent(session, path=file, nodeid=file.name).collect()
     except casereplay.InputError as fault:
         raise pytest.UsageError(_as_text(str(fault))) from None
 
 
-class StudyFile(pytest.File):
+class StudyCollector(pytest.File):
     def collect(self) -> Iterator["IncidentTest"]:
         from casereplay import InputError, Study, incident
 

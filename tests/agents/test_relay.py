@@ -8,18 +8,18 @@ import httpx2
 import openai
 import pytest
 
-from casereplay.agents.live_trial import LiveTrial, Timer
+from casereplay.agents.live_trial import LiveTrial, TrialTimer
 from casereplay.agents.plan import plan_agent
 from casereplay.agents.relay import ModelRelay, relay_environment
 from casereplay.model.agent import Agent, GatewaySettings
 from casereplay.model.errors import OutageError, Place
 from casereplay.model.scene import Scene
 from casereplay.sandbox.gateway.server import Gateway
-from casereplay.sandbox.trial_sandbox import Sandbox, Workbench
+from casereplay.sandbox.trial_sandbox import Sandbox, ToolRuntime
 from tests.providers import MODEL, Fault, provider
 
 KEY = "sk-marker-0123456789"
-BENCH = Workbench({}, (), 10)
+BENCH = ToolRuntime({}, (), 10)
 SCENE = Scene(id="1", now=datetime(2025, 6, 1, tzinfo=UTC), timezone="UTC", request={}, request_columns={}, tables={})
 HELLO = {"model": "m", "messages": [{"role": "user", "content": "Hello"}]}
 
@@ -39,7 +39,9 @@ def relayed(gateway, tmp_path, monkeypatch):
         with provider(script) as (url, requests), httpx2.Client() as client:
             agent = Agent(image="i", relay=api, base_url=f"{url}/base", key_variable="REAL_KEY", retries=1)
             relay, used = ModelRelay(plan_agent(agent, tmp_path, Place("study")), client), []
-            trial = LiveTrial(Timer(60, lambda left: None), used.append, Sandbox(BENCH, SCENE, {}, print), ExitStack())
+            trial = LiveTrial(
+                TrialTimer(60, lambda left: None), used.append, Sandbox(BENCH, SCENE, {}, print), ExitStack()
+            )
             given = relay_environment(api, gateway.admit(trial.sandbox, partial(relay.answer, trial)))
             assert KEY not in str(given)
             yield {name.lower().partition("_")[2]: value for name, value in given.items()}, trial, used, requests

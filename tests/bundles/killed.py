@@ -34,8 +34,8 @@ def collect(folder, name, fatal=None):
 
 
 def main(folder):
-    kept, start = [], runners.Local.start
-    runners.Local.start = lambda *given: kept[0] if kept else kept.append(start(*given)) or kept[0]
+    kept, start = [], runners.LocalRunner.start
+    runners.LocalRunner.start = lambda *given: kept[0] if kept else kept.append(start(*given)) or kept[0]
     collect(folder, "warm")
     lines, draw = collect(folder, "whole"), random.Random(8)
     writing = [n for n, name in enumerate(lines, 1) if name == "write_whole"]

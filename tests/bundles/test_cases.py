@@ -12,7 +12,7 @@ from casereplay.bundles.commands.create import minimise
 from casereplay.bundles.commands.drill import drill
 from casereplay.bundles.commands.inspect import unpack, verify
 from casereplay.bundles.commands.replay import prove, replay
-from casereplay.bundles.runners import Local, Output
+from casereplay.bundles.runners import LocalRunner, RunnerOutput
 from tests.bundles.support import BAD, GOOD, bundled, commit, everything, manifest, rewritten, sha, snapshot
 from tests.support import GONE, Desk, cli, example_desk
 
@@ -114,7 +114,7 @@ def test_with_no_old_failure_a_fix_is_unproven(refund, fixed, tmp_path):
 
 def test_nothing_of_the_answer_key_is_sent_to_where_the_agent_runs(refund, monkeypatch):
     jobs = []
-    monkeypatch.setattr(Local, "start", lambda _, job, __: jobs.append(json.dumps(job)) or Output(b"", b""))
+    monkeypatch.setattr(LocalRunner, "start", lambda _, job, __: jobs.append(json.dumps(job)) or RunnerOutput(b"", b""))
     assert replay(refund).status == "STATE_MISMATCH"
     words = ("Refund again", "expected", "broken_when")
     assert [(word in everything(refund), word in jobs[0]) for word in words] == [(True, True), *[(True, False)] * 2]

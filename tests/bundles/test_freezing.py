@@ -6,7 +6,7 @@ import pytest
 
 from casereplay import InputError
 from casereplay.bundles.archive import packed
-from casereplay.bundles.bundle import Content
+from casereplay.bundles.bundle import FileContent
 from casereplay.bundles.commands.draft import Options, of_agent, of_command
 from casereplay.bundles.commands.inspect import listing
 from casereplay.bundles.workspace_files import Workspace
@@ -53,7 +53,7 @@ def test_each_kind_of_change_is_frozen_beside_the_base_and_the_workspace_is_unto
         "gone": "deleted",
         "uv.lock": "as committed, lock file",
     }
-    assert (bundle.code["bin"].data, bundle.code["mode"]) == (b"\0\2", Content(b"m", 0o755))
+    assert (bundle.code["bin"].data, bundle.code["mode"]) == (b"\0\2", FileContent(b"m", 0o755))
     assert bundle.tree(bundle.manifest.code.base.files)["job.sh"].data == b"old"
     texts = [b"ignored text", b"private text", b"installed text", b"far text", b"history", b"A message"]
     assert [text for text in [*texts, str(tmp_path).encode()] if text in held(draft)] == []

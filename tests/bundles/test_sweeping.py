@@ -7,7 +7,7 @@ import pytest
 
 from casereplay import InputError
 from casereplay.bundles.commands.draft import Options, of_command
-from casereplay.bundles.secret_filter import Sweeper
+from casereplay.bundles.secret_filter import SecretFilter
 from tests.bundles.support import KEY, write
 
 LEFT_ALONE = """\
@@ -61,7 +61,7 @@ def test_ordinary_code_and_lock_files_are_left_alone(tmp_path):
     ],
 )
 def test_what_is_private_in_code_is_replaced_by_its_type(text, left, kind):
-    sweeper = Sweeper(["/srv/bank/study"], ["from-the-environment"])
+    sweeper = SecretFilter(["/srv/bank/study"], ["from-the-environment"])
     assert (sweeper.file("a.py", text), dict(sweeper.counts)) == (left, {kind: 1})
 
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from casereplay import InputError
 from casereplay.agents.plan import plan_agent
 from casereplay.replay.cluster import shares
-from casereplay.replay.cluster.code_package import Parcel, code_of, pack, unpack
-from casereplay.replay.setup import Setup
+from casereplay.replay.cluster.code_package import CodePackage, code_of, pack, unpack
+from casereplay.replay.setup import WorkerSetup
 from casereplay.runs.data_protection import check_destination
 
 
@@ -22,7 +22,7 @@ def _never_connects(monkeypatch):
 def setup_of(desk):
     file = desk.study.load()
     plan = plan_agent(file.settings.agents["it"], file.folder, file.place)
-    return Setup(plan=plan, tools=file.settings.tools, written=(), study_file=desk.study.file)
+    return WorkerSetup(plan=plan, tools=file.settings.tools, written=(), study_file=desk.study.file)
 
 
 @pytest.mark.slow
@@ -77,7 +77,7 @@ def test_code_outside_the_study_s_folder_arrives_whole_and_stays_inside_the_work
     (tmp_path / "bot" / "main.py").write_bytes(content := b"# coding: latin-1\n# \xa3\r\ndef it(case, tools): pass")
     setup = setup_of(desk.set({"agents.it": {"python": f"{tmp_path}/bot/main.py:it"}}))
     sent = pack(setup, code_of(setup, [])).canonical()
-    there = unpack(Parcel.model_validate_json(sent), tmp_path / "worker")
+    there = unpack(CodePackage.model_validate_json(sent), tmp_path / "worker")
     [file] = (tmp_path / "worker").rglob("*.py")
     assert (file.read_bytes(), file.samefile(there.plan.argv[0])) == (content, True)
 

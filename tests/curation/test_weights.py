@@ -7,7 +7,7 @@ from statistics import fmean, stdev
 import pytest
 
 import casereplay
-from casereplay.case_sets.sample import Candidate, draw
+from casereplay.case_sets.sample import SampleCandidate, draw
 from casereplay.model.errors import Place
 from casereplay.study.selection import Select
 
@@ -47,14 +47,17 @@ def test_over_many_seeds_the_weighted_share_of_failures_is_the_populations(selec
         fails = always or chance.random() < (0.8 if outcome == "refuse" else 0.02) + 0.1 * len(tags)
         if fails:
             failing.add(str(n))
-        cases.append(Candidate(str(n), DAY, outcome, tags, always, pinned=fails and pins_failures))
+        cases.append(SampleCandidate(str(n), DAY, outcome, tags, always, pinned=fails and pins_failures))
     shares = [weighted_share(*drawn_from(cases, seed=seed, **select), failing) for seed in range(400)]
     assert fmean(shares) == pytest.approx(len(failing) / 300, abs=3 * stdev(shares) / len(shares) ** 0.5)
 
 
 def test_an_always_case_outside_the_window_stands_for_itself_and_a_pinned_one_for_nothing():
-    cases = [Candidate(str(n), DAY, "pay", (), False) for n in range(10)]
-    cases += [Candidate("asked", LONG_AGO, "pay", (), True), Candidate("kept", LONG_AGO, "pay", (), False, pinned=True)]
+    cases = [SampleCandidate(str(n), DAY, "pay", (), False) for n in range(10)]
+    cases += [
+        SampleCandidate("asked", LONG_AGO, "pay", (), True),
+        SampleCandidate("kept", LONG_AGO, "pay", (), False, pinned=True),
+    ]
     _, sample = drawn_from(cases, between=("30d", "latest"), always=["listed"])
     assert [(stratum.population, stratum.cases) for stratum in sample.strata] == [
         (10, tuple("0123456789")),
@@ -64,13 +67,13 @@ def test_an_always_case_outside_the_window_stands_for_itself_and_a_pinned_one_fo
 
 def test_a_pinned_case_has_no_weight_even_if_the_window_is_empty():
     _, sample = drawn_from(
-        [Candidate("kept", DAY, "pay", (), False, pinned=True)], between=("2020-01-01", "2020-02-01")
+        [SampleCandidate("kept", DAY, "pay", (), False, pinned=True)], between=("2020-01-01", "2020-02-01")
     )
     assert [stratum.cases for stratum in sample.strata] == [()]
 
 
 def test_a_ruled_out_case_takes_its_weight_with_it_and_a_forgotten_one_only_itself():
-    cases = [Candidate(str(n), DAY, "refuse" if n < 100 else "pay", (), False) for n in range(1000)]
+    cases = [SampleCandidate(str(n), DAY, "refuse" if n < 100 else "pay", (), False) for n in range(1000)]
     drawn, _ = drawn_from(cases, size=10, at_least={"refuse": 10})
     for state, population in (("ruled_out", 90), ("forgotten", 99)):
         changed = [case._replace(**{state: case.id == min(drawn)}) for case in cases]

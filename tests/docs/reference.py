@@ -9,7 +9,7 @@ from casereplay.model.agent import Agent, GatewaySettings
 from casereplay.model.base import Section
 from casereplay.model.checks import GroundingSettings, Injection, Rule
 from casereplay.model.concern import AcceptEntry
-from casereplay.model.leaks import Acceptance
+from casereplay.model.leaks import LeakAcceptance
 from casereplay.model.policy import LabelThreshold, Limit, Policy, Threshold
 from casereplay.model.tools import ByParam, Search, Tool
 from casereplay.model.usage import Prices
@@ -18,8 +18,8 @@ from casereplay.study.cases import Cases, Compared, FollowUps, Outcome, Override
 from casereplay.study.protection import DataProtection, Protect
 from casereplay.study.selection import Review, Select
 from casereplay.study.settings import AuditSettings, SandboxSettings, Settings
-from casereplay.study.sources import Query, Shown, SourceSettings
-from casereplay.study.tables import ChangeLog, Changes, Events, Static, Table, Versions
+from casereplay.study.sources import Query, ShownSource, SourceSettings
+from casereplay.study.tables import ChangeLog, Changes, Events, Static, TableSettings, Versions
 
 PAGE = Path(__file__).parents[2] / "docs" / "study-file.md"
 SCHEMA = PAGE.with_name("certificate.schema.json")
@@ -36,14 +36,14 @@ SECTIONS = {
     "The top level": Settings,
     "Every source": SourceSettings,
     "`source`, as a database": Query,
-    "What agents are shown": Shown,
+    "What agents are shown": ShownSource,
     "`cases`": Cases,
     "`cases.outcome`": Outcome,
     "`cases.outcome.arguments.PARAM`": Compared,
     "`cases.outcome.override`, each": Override,
     "`cases.select`": Select,
     "`cases.follow_ups`": FollowUps,
-    "`tables.NAME`": Table,
+    "`tables.NAME`": TableSettings,
     "`history`, as versions": Versions,
     "`history`, as changes": Changes,
     "`history.log`": ChangeLog,
@@ -61,7 +61,7 @@ SECTIONS = {
     "`sandbox`": SandboxSettings,
     "`review`": Review,
     "`audit`": AuditSettings,
-    "`audit.accept`, each": Acceptance,
+    "`audit.accept`, each": LeakAcceptance,
     "`accept`, each": AcceptEntry,
     "`protect`": Protect,
     "`data_protection`": DataProtection,

@@ -18,7 +18,7 @@ from casereplay.records.exports import Exports
 from casereplay.records.numbers import read_numbers
 from casereplay.records.raw import tabulate
 from casereplay.records.source import Source
-from casereplay.records.spans import Reading
+from casereplay.records.spans import StampSettings
 from casereplay.study.sources import SourceSettings
 from tests.fuzz.mutation import draws, mutated, read_or_refused
 
@@ -31,7 +31,7 @@ TOKENS = [*b"0 00 1 9 13 24 29 30 31 60 99 0000 0012 9999 - + / . , : T Z e E e+
 def column(cells, zone="UTC", **options):
     """Its type, its values, and the warnings."""
     exports, raw = Exports(None, zone), tabulate("f", ["v"], pl.DataFrame({"0": cells}, {"0": pl.String}), 2)
-    source = Source(exports, SourceSettings(source="f", **options), Place("s"), [], Reading(zone, "latest"), raw)
+    source = Source(exports, SourceSettings(source="f", **options), Place("s"), [], StampSettings(zone, "latest"), raw)
     return source["v"].type, source["v"].typed.values.to_list(), list(exports.warnings)
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from casereplay import InputError
 from casereplay.records.formats import read_file
-from casereplay.records.raw import Request
+from casereplay.records.raw import ReadRequest
 from casereplay.study.sources import SourceSettings
 from tests.fuzz.mutation import draws, mutated, read_or_refused
 
@@ -32,7 +32,7 @@ TOKENS = [
 
 def read(folder, content, warn=print):
     (folder / "log.xes").write_bytes(content)
-    cells = read_file(Request(folder / "log.xes", "log.xes", (), SourceSettings(source="log.xes"), warn)).cells
+    cells = read_file(ReadRequest(folder / "log.xes", "log.xes", (), SourceSettings(source="log.xes"), warn)).cells
     return [sorted(value for value in row if value is not None) for row in cells.rows()]
 
 

@@ -2,11 +2,11 @@ import pytest
 from scipy import stats
 
 from casereplay.incidents import rates
-from casereplay.model.incident import Counts
+from casereplay.model.incident import DrawCounts
 
 
 def counts(failed, draws, unresolved=0):
-    return Counts(draws=draws, failed=failed, unresolved=unresolved)
+    return DrawCounts(draws=draws, failed=failed, unresolved=unresolved)
 
 
 @pytest.mark.parametrize(("failed", "draws"), [(0, 10), (6, 10), (10, 10), (3, 200)])

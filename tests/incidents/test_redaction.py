@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from stdnum import iban, luhn
 
 from casereplay.incidents.personal_fields import personal_values, redacted
-from casereplay.model.recording import Definition, Document, Message, RecordedCall, Recording, Rows
+from casereplay.model.recording import Document, Message, RecordedCall, Recording, Rows, ToolDefinition
 from casereplay.privacy.texts import redacted_text, redacted_texts
 from casereplay.traces import read_trace
 
@@ -60,7 +60,7 @@ def test_a_value_goes_from_every_place_in_a_recording():
             Message(role="system", content="Serve Okafor.", documents=[Document(text="Okafor", title="Okafor.pdf")]),
             Message(role="assistant", content='{"to": "\\u004fkafor"}', calls=calls),
         ],
-        tools=[Definition(name="a", description="Okafor", parameters={"enum": ["Okafor"]})],
+        tools=[ToolDefinition(name="a", description="Okafor", parameters={"enum": ["Okafor"]})],
         tables={"t": Rows(columns={"surname": "text"}, rows=[{"surname": "Okafor"}])},
     )
     assert personal_values(recording, regions=[]) == {"surname": {"Okafor"}}

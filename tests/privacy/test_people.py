@@ -9,7 +9,7 @@ import casereplay
 from casereplay import InputError, incident
 from casereplay.privacy import patterns, prose
 from casereplay.privacy.detector import Detector
-from casereplay.privacy.people import People, Value
+from casereplay.privacy.people import People, ProtectedValue
 from casereplay.privacy.scrubber import Scrubber
 from casereplay.privacy.standins import StandIns
 from casereplay.records.history import rebuild
@@ -17,12 +17,16 @@ from casereplay.study.protect_key import read_key
 from tests.privacy.test_markers import stored
 
 OWN = [
-    Value("names", "Zoë Müller-Brandt"),
-    Value("birth dates", "1984-06-03"),
-    Value("addresses", "Flat 2, 17 Larkspur Road, Thornbury, BS35 2QT"),
-    Value("phones", "07700 900461"),
+    ProtectedValue("names", "Zoë Müller-Brandt"),
+    ProtectedValue("birth dates", "1984-06-03"),
+    ProtectedValue("addresses", "Flat 2, 17 Larkspur Road, Thornbury, BS35 2QT"),
+    ProtectedValue("phones", "07700 900461"),
 ]
-OTHERS = [Value("names", "Will Price"), Value("names", "May Łukasik"), Value("birth dates", "2001-09-14")]
+OTHERS = [
+    ProtectedValue("names", "Will Price"),
+    ProtectedValue("names", "May Łukasik"),
+    ProtectedValue("birth dates", "2001-09-14"),
+]
 of = StandIns(b"key").of
 SCRUBBER = Scrubber(StandIns(b"key"), People([*OWN, *OTHERS]), Detector((), ()))
 
@@ -102,12 +106,12 @@ def test_a_value_that_could_be_nothing_else_is_replaced_in_any_text(value, stand
 @pytest.mark.parametrize(
     ("value", "text", "expected"),
     [
-        (Value("addresses", "5 St. John's Drive"), "5 Saint John's Dr", of("5 St John's Drive")),
-        (Value("addresses", "5 St. John's Drive"), "St Johns Drive", of("St John's Drive").replace("'", "")),
-        (Value("names", "Pieter van der Berg"), "Vanderberg", of("Van der berg").replace(" ", "")),
-        (Value("names", "Ann O'Dwyer"), "Ms ODwyer", "Ms " + of("O'Dwyer").replace("'", "")),
-        (Value("cards", "4111111111111111"), "ending in 1111", "ending in " + of("4111111111111111")[-4:]),
-        (Value("names", "Jo Mueller Muller"), "Muller", of("Muller")),
+        (ProtectedValue("addresses", "5 St. John's Drive"), "5 Saint John's Dr", of("5 St John's Drive")),
+        (ProtectedValue("addresses", "5 St. John's Drive"), "St Johns Drive", of("St John's Drive").replace("'", "")),
+        (ProtectedValue("names", "Pieter van der Berg"), "Vanderberg", of("Van der berg").replace(" ", "")),
+        (ProtectedValue("names", "Ann O'Dwyer"), "Ms ODwyer", "Ms " + of("O'Dwyer").replace("'", "")),
+        (ProtectedValue("cards", "4111111111111111"), "ending in 1111", "ending in " + of("4111111111111111")[-4:]),
+        (ProtectedValue("names", "Jo Mueller Muller"), "Muller", of("Muller")),
     ],
 )
 def test_a_part_or_another_spelling_gets_its_share_of_the_stand_in(value, text, expected):
@@ -140,7 +144,7 @@ def test_a_stand_in_of_another_length_leaves_json_valid():
 
 def test_a_postcode_that_is_a_json_number_gets_no_leading_zero():
     addresses = (f"{number} Elm Road, 90210" for number in range(1, 200))
-    own = [Value("addresses", next(address for address in addresses if of(address)[-5] == "0"))]
+    own = [ProtectedValue("addresses", next(address for address in addresses if of(address)[-5] == "0"))]
     scrubbed = Scrubber(StandIns(b"key"), People(own), Detector((), ())).scrub('{"zip": 90210}', own)
     assert json.loads(scrubbed) == {"zip": int(of(own[0].text)[-5:])}
 

@@ -7,15 +7,17 @@ from hypothesis import strategies as st
 from stdnum import iban, luhn
 
 from casereplay.privacy.detector import Detector
-from casereplay.privacy.people import People, Value
+from casereplay.privacy.people import People, ProtectedValue
 from casereplay.privacy.scrubber import Scrubber
 from casereplay.privacy.standins import StandIns
 
 of = StandIns(b"key", {"LN"}).of
-NAMES = [Value("names", name) for name in ("Dr Bill O'Hara", "José Green", "山田太郎")]
+NAMES = [ProtectedValue("names", name) for name in ("Dr Bill O'Hara", "José Green", "山田太郎")]
 SCRUBBER = Scrubber(
     stand_ins=StandIns(b"key", {"LN"}),
-    people=People([*NAMES, *(Value("ids", one) for one in ("0042", "LN-77123", "10050", "7"))], spared=["green"]),
+    people=People(
+        [*NAMES, *(ProtectedValue("ids", one) for one in ("0042", "LN-77123", "10050", "7"))], spared=["green"]
+    ),
     detector=Detector(["emails", "phones", "cards", "accounts"], ["GB"]),
     spared={"R-0042", "55554444"},
 )

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from casereplay import InputError
 from casereplay.records.formats import delimited
 from casereplay.records.formats.delimited import read_delimited
-from casereplay.records.raw import Request
+from casereplay.records.raw import ReadRequest
 from casereplay.study.sources import SourceSettings
 from tests.support import CASES
 
@@ -100,4 +100,4 @@ def test_what_the_csv_module_writes_is_read_back(tmp_path_factory, rows):
     path = tmp_path_factory.getbasetemp() / "written.csv"
     path.write_bytes(written([["x", "y", "z"], *rows]).encode())
     expected = [tuple(cell if cell.strip() else None for cell in row) for row in rows if "".join(row).strip()]
-    assert read_delimited(Request(path, "f", "xyz", SourceSettings(source="f"), print)).cells.rows() == expected
+    assert read_delimited(ReadRequest(path, "f", "xyz", SourceSettings(source="f"), print)).cells.rows() == expected

@@ -12,7 +12,7 @@ from openpyxl import Workbook
 
 import casereplay
 from casereplay import InputError
-from casereplay.model.limits import Cap
+from casereplay.model.limits import SizeLimit
 from casereplay.review.entries import read_entries
 from tests.support import ROOT, fill, table_desk
 
@@ -63,7 +63,7 @@ def refusal(cap, place):
 def test_a_cell_is_limited_in_characters_in_every_format(tmp_path, monkeypatch, name):
     desk = with_cell(tmp_path, name, "é" * 51)
     monkeypatch.setenv("CASEREPLAY_MAX_CELL", "50")
-    with pytest.raises(InputError, match=refusal(Cap.CELL, f"{SOURCES[name][1]}, column v")):
+    with pytest.raises(InputError, match=refusal(SizeLimit.CELL, f"{SOURCES[name][1]}, column v")):
         desk.build()
     monkeypatch.setenv("CASEREPLAY_MAX_CELL", "51")
     assert desk.scenes()["0"].tables["t"] == [{"v": "a"}, {"v": "é" * 51}]
@@ -72,9 +72,9 @@ def test_a_cell_is_limited_in_characters_in_every_format(tmp_path, monkeypatch, 
 def test_a_derived_cell_and_a_header_are_limited_too(tmp_path, monkeypatch):
     monkeypatch.setenv("CASEREPLAY_MAX_CELL", "50")
     desk = table_desk(tmp_path, "v\n" + "a" * 30, STATIC | {"columns": {"w": "v || v"}})
-    with pytest.raises(InputError, match=refusal(Cap.CELL, "t.csv, row 2, column w")):
+    with pytest.raises(InputError, match=refusal(SizeLimit.CELL, "t.csv, row 2, column w")):
         desk.build()
-    with pytest.raises(InputError, match=refusal(Cap.CELL, "t.csv, the header of column 2")):
+    with pytest.raises(InputError, match=refusal(SizeLimit.CELL, "t.csv, the header of column 2")):
         desk.write("t.csv", "v," + "w" * 51 + "\n1,2").build()
     with pytest.raises(InputError, match="no header row ends within"):
         desk.write("t.csv", "v" * 300_000 + "\n1").build()
@@ -83,13 +83,13 @@ def test_a_derived_cell_and_a_header_are_limited_too(tmp_path, monkeypatch):
 def test_a_cell_of_a_review_workbook_is_limited(tmp_path, monkeypatch):
     workbook(tmp_path / "w.xlsx", [HEADERS, ["C1", "Exclude case", "", "x" * 51]])
     monkeypatch.setenv("CASEREPLAY_MAX_CELL", "50")
-    with pytest.raises(InputError, match=refusal(Cap.CELL, "w.xlsx, sheet Sheet, row 2, column 4")):
+    with pytest.raises(InputError, match=refusal(SizeLimit.CELL, "w.xlsx, sheet Sheet, row 2, column 4")):
         read_entries(tmp_path / "w.xlsx")
     monkeypatch.setenv("CASEREPLAY_MAX_CELL", "51")
     assert read_entries(tmp_path / "w.xlsx")[0].reason == "x" * 51
 
 
-@pytest.mark.parametrize(("cap", "most"), [(Cap.CELL, 15), (Cap.DOCUMENT, 99), (Cap.SCENE_ROWS, 3)])
+@pytest.mark.parametrize(("cap", "most"), [(SizeLimit.CELL, 15), (SizeLimit.DOCUMENT, 99), (SizeLimit.SCENE_ROWS, 3)])
 def test_a_lowered_limit_holds_for_a_case_set_that_is_already_built(tmp_path, monkeypatch, cap, most):
     desk = table_desk(tmp_path, "v\nd.txt\nd.txt\n", STATIC | {"files": ["v"]}).write("d.txt", "x" * 100)
     first = desk.set({"tables.u": {"source": "t.csv", **STATIC}}).build()  # a scene's tables count together
@@ -103,7 +103,7 @@ def test_a_lowered_limit_holds_for_a_case_set_that_is_already_built(tmp_path, mo
 def test_the_page_of_limits_has_each_with_its_default():
     page = (ROOT / "docs" / "limits.md").read_text(encoding="utf-8")
     rows = re.findall(r"^\| (.+?) \| (.+?) \| `(CASEREPLAY_MAX_\w+)` \|", page, re.MULTILINE)
-    assert rows == [(cap.of, f"{cap.default:,} {cap.unit}", cap.variable) for cap in Cap]
+    assert rows == [(cap.of, f"{cap.default:,} {cap.unit}", cap.variable) for cap in SizeLimit]
 
 
 def capped(desk, *arguments):
@@ -152,11 +152,14 @@ def with_rows(desk, rows):
 
 
 JUST_PAST = {
-    Cap.STUDY_SIZE: (lambda desk: append(desk, ("#" * 999 + "\n") * 5000), "casereplay.yaml"),
-    Cap.STUDY_VALUES: (lambda desk: returning(desk, laughs(6)), "casereplay.yaml, line "),
-    Cap.CELL: (lambda desk: desk.edit("cases.csv", "One more", "x" * 1_000_001), "cases.csv, row 6, column message"),
-    Cap.DOCUMENT: (lambda desk: with_document(desk, 0).write("d.txt", b"x" + b" " * 50_000_000), "d.txt"),
-    Cap.SCENE_ROWS: (
+    SizeLimit.STUDY_SIZE: (lambda desk: append(desk, ("#" * 999 + "\n") * 5000), "casereplay.yaml"),
+    SizeLimit.STUDY_VALUES: (lambda desk: returning(desk, laughs(6)), "casereplay.yaml, line "),
+    SizeLimit.CELL: (
+        lambda desk: desk.edit("cases.csv", "One more", "x" * 1_000_001),
+        "cases.csv, row 6, column message",
+    ),
+    SizeLimit.DOCUMENT: (lambda desk: with_document(desk, 0).write("d.txt", b"x" + b" " * 50_000_000), "d.txt"),
+    SizeLimit.SCENE_ROWS: (
         lambda desk: with_rows(desk, 2_000_000),
         '(tables.t): the scene of case "C1", with 2,000,000 rows',
     ),
@@ -177,7 +180,7 @@ def test_just_past_a_default_is_refused_until_the_limit_is_raised(desk, monkeypa
 def test_a_huge_cell_in_a_sheet_of_rulings_is_refused_until_the_limit_is_raised(replayed, monkeypatch, refuses):
     entry = read_entries(fill(replayed.export("lenient"), {"C2": "Exclude case"}))[0]
     replayed.write("w.csv", f"{','.join(HEADERS)}\nC2,Exclude case,,{'x' * 1_000_001},Owner,{entry.reference}\n")
-    refuses(replayed, refusal(Cap.CELL, "w.csv, row 2, column 4"), "review", "import", "w.csv")
+    refuses(replayed, refusal(SizeLimit.CELL, "w.csv, row 2, column 4"), "review", "import", "w.csv")
     monkeypatch.setenv("CASEREPLAY_MAX_CELL", "1000001")
     assert [one.case for one in casereplay.import_review(replayed.study, replayed.folder / "w.csv").rulings] == ["C2"]
 

@@ -7,17 +7,24 @@ from casereplay import InputError
 from casereplay.model.errors import Place
 from casereplay.records.exports import Exports
 from casereplay.records.raw import tabulate
-from casereplay.records.source import Named, Role, Source
-from casereplay.records.spans import Reading
-from casereplay.study.sources import Shown
+from casereplay.records.source import ColumnReference, Role, Source
+from casereplay.records.spans import StampSettings
+from casereplay.study.sources import ShownSource
 from tests.support import table_desk
 
 
 def read(cells, heading="v", role=Role.VALUE, **options):
     raw = tabulate("f.csv", [heading], pl.DataFrame({"0": cells}), 2)
     place = Place("study")
-    settings = Shown(source="f.csv", **options)
-    source = Source(Exports(None, "UTC"), settings, place, [Named(heading, place, role)], Reading("UTC", "latest"), raw)
+    settings = ShownSource(source="f.csv", **options)
+    source = Source(
+        Exports(None, "UTC"),
+        settings,
+        place,
+        [ColumnReference(heading, place, role)],
+        StampSettings("UTC", "latest"),
+        raw,
+    )
     return source[heading].typed.values.to_list()
 
 

@@ -9,7 +9,7 @@ from openpyxl import Workbook
 import casereplay
 from casereplay import InputError
 from casereplay.records.formats import read_file
-from casereplay.records.raw import Request
+from casereplay.records.raw import ReadRequest
 from casereplay.review.entries import read_entries
 from casereplay.study.sources import SourceSettings
 from tests.support import CASES
@@ -32,7 +32,7 @@ def read(tmp_path, warnings):
             content.save(path)
         else:
             path.write_bytes(content.encode() if isinstance(content, str) else content)
-        request = Request(path, path.name, wanted, SourceSettings(source=path.name, **settings), warnings.append)
+        request = ReadRequest(path, path.name, wanted, SourceSettings(source=path.name, **settings), warnings.append)
         return read_file(request).cells.to_dicts()
 
     return read

@@ -6,7 +6,7 @@ from openpyxl import Workbook
 from casereplay import InputError
 from casereplay.case_sets.case_id_lists import read_case_ids
 from casereplay.review.entries import read_entries
-from casereplay.review.values import BadRow, _number
+from casereplay.review.values import BadRowError, _number
 
 HEADER = ["Case", "Ruling", "Correct outcome", "Reason", "Reviewer", "Reference"]
 
@@ -47,7 +47,7 @@ def test_three_digits_after_a_mark_are_read_where_only_one_reading_fits(typed, n
 
 @pytest.mark.parametrize("typed", ["1.204", "1,204", "€1.204"])
 def test_an_amount_with_two_readings_is_refused_with_a_spelling_for_each(typed):
-    with pytest.raises(BadRow, match=r"Write amount: 1204 or amount: 1\.2040"):
+    with pytest.raises(BadRowError, match=r"Write amount: 1204 or amount: 1\.2040"):
         _number(typed, "amount")
 
 

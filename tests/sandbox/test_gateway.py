@@ -14,10 +14,10 @@ from casereplay.model.agent import GatewaySettings
 from casereplay.model.scene import Chunk, Scene
 from casereplay.model.tools import Tool
 from casereplay.sandbox.gateway.server import Gateway
-from casereplay.sandbox.trial_sandbox import Sandbox, Workbench
+from casereplay.sandbox.trial_sandbox import Sandbox, ToolRuntime
 
 PAY = {"no": "string", "amount": "money", "urgent": "boolean", "parts": {"type": "array", "items": {"type": "integer"}}}
-BENCH = Workbench(
+BENCH = ToolRuntime(
     {
         "find": Tool(
             description="A policy.",

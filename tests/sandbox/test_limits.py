@@ -6,13 +6,13 @@ from datetime import UTC, datetime
 import pytest
 
 from casereplay.model.checks import GroundingSettings, Rule
-from casereplay.model.limits import Cap, cut
+from casereplay.model.limits import SizeLimit, cut
 from casereplay.model.patterns import PatternLimitError
 from casereplay.model.scene import Scene
 from casereplay.model.tools import Tool
 from casereplay.model.trial import Trial, Try
-from casereplay.sandbox.arguments import Signature
-from casereplay.sandbox.trial_sandbox import Sandbox, TrialEnded, Workbench
+from casereplay.sandbox.arguments import ArgumentChecker
+from casereplay.sandbox.trial_sandbox import Sandbox, ToolRuntime, TrialEnded
 from casereplay.scoring.evidence import CaseFile, Finding, conclude
 from casereplay.scoring.gates.grounding import GroundingGate
 from casereplay.scoring.gates.rules import RulesGate
@@ -30,7 +30,7 @@ SCENE = Scene(id="C1", now=datetime(2025, 3, 3, tzinfo=UTC), timezone="UTC", req
 
 
 def sandbox_of(tools=TOOLS):
-    return Sandbox(Workbench(tools, (), 1000), SCENE, {}, lambda _: None)
+    return Sandbox(ToolRuntime(tools, (), 1000), SCENE, {}, lambda _: None)
 
 
 def case_of(calls=(), reply="", status="done"):
@@ -94,13 +94,13 @@ def test_an_endless_pattern_of_property_names_is_given_up(monkeypatch):
     monkeypatch.setenv("CASEREPLAY_MAX_PATTERN_TIME", "1")
     schema = {"type": "object", "additionalProperties": False, "patternProperties": {ENDLESS_PATTERN: {}}}
     with pytest.raises(PatternLimitError):
-        Signature(Tool(params={"notes": schema})).fault({"notes": {STUBBORN_TEXT: 1}})
+        ArgumentChecker(Tool(params={"notes": schema})).fault({"notes": {STUBBORN_TEXT: 1}})
 
 
 @pytest.mark.parametrize(("notes", "fits"), [({"n1": 1}, True), ({"n1": "one"}, False), ({"other": 1}, False)])
 def test_patterns_of_property_names_mean_what_json_schema_says(notes, fits):
     schema = {"type": "object", "additionalProperties": False, "patternProperties": {r"^n\d": {"type": "integer"}}}
-    assert (Signature(Tool(params={"notes": schema})).fault({"notes": notes}) is None) is fits
+    assert (ArgumentChecker(Tool(params={"notes": schema})).fault({"notes": notes}) is None) is fits
 
 
 def test_an_argument_is_kept_whole_up_to_the_limit():
@@ -150,6 +150,6 @@ def test_many_large_arguments_end_the_trial():
 
 def test_cutting_leaves_no_part_of_a_word_that_could_be_a_secret():
     text = "a " * 245 + "invented-secret-0123456789 " + "b " * 9000 + "(agent.py, line 3)"
-    shown = cut(text, Cap.MESSAGE)
+    shown = cut(text, SizeLimit.MESSAGE)
     assert "invented" not in shown
     assert shown.endswith("(agent.py, line 3)")

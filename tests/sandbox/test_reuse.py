@@ -9,9 +9,9 @@ from jsonschema import Draft202012Validator
 
 from casereplay.model.scene import Chunk
 from casereplay.model.tools import Tool
-from casereplay.sandbox.arguments import Signature, parameters_schema
+from casereplay.sandbox.arguments import ArgumentChecker, parameters_schema
 from casereplay.sql.dialect import SqlError
-from casereplay.sql.records import SHARED_FROM_ROWS, Shelves, open_records
+from casereplay.sql.records import SHARED_FROM_ROWS, DatabasePool, open_records
 
 READS = ["select rowid, * from t", 'select count(*), max(n) from "U"', "select count(*) from t, u where t.n = u.n"]
 EFFECTS = ["insert into T (n) values (7)", "update t set n = n + (select count(*) from u)", "delete from t where n > 1"]
@@ -43,7 +43,7 @@ def outcomes(records, steps):
 @settings(max_examples=60)
 @given(st.data(), st.sampled_from([[], [], [], *([sql] for sql in HISTORY)]))
 def test_a_trial_finds_what_it_would_in_a_new_database_whatever_came_before(data, more):
-    shelves = Shelves(["t"], sql := READS + EFFECTS + more)
+    shelves = DatabasePool(["t"], sql := READS + EFFECTS + more)
     for _ in range(6):
         chunks = {"t": data.draw(st.sampled_from(CHUNKS[:5])), "u": data.draw(st.sampled_from(CHUNKS))}
         steps = data.draw(st.lists(st.sampled_from(sql), min_size=1, max_size=4))
@@ -52,7 +52,7 @@ def test_a_trial_finds_what_it_would_in_a_new_database_whatever_came_before(data
 
 
 def test_a_trial_that_changes_the_rows_that_it_was_given_changes_no_other_s():
-    shelves, query = Shelves([], READS), "select n, typeof(:x) as kind from t limit 1"
+    shelves, query = DatabasePool([], READS), "select n, typeof(:x) as kind from t limit 1"
     for value, kind in [(1, "integer"), (1, "integer"), (1.0, "real"), (1, "integer")]:
         with closing(shelves.open("UTC", {"t": CHUNKS[1]})) as records:
             rows = records.query(query, {"x": value})
@@ -61,7 +61,7 @@ def test_a_trial_that_changes_the_rows_that_it_was_given_changes_no_other_s():
 
 
 def test_trials_at_once_have_a_database_each():
-    shelves, chunks = Shelves(["t"], READS + EFFECTS), {"t": CHUNKS[1]}
+    shelves, chunks = DatabasePool(["t"], READS + EFFECTS), {"t": CHUNKS[1]}
     shelves.open("UTC", chunks).close()
     one, other = shelves.open("UTC", chunks), shelves.open("UTC", chunks)
     one.apply("delete from t", {})
@@ -77,4 +77,4 @@ def test_arguments_are_accepted_just_where_jsonschema_accepts_them():
     for tool in (Tool(params={"x": schema}) for schema in SCHEMAS):
         full = Draft202012Validator(parameters_schema(tool))
         for arguments in ({}, {"y": 1}, *({"x": value} for value in values)):
-            assert (Signature(tool).fault(arguments) is None) == full.is_valid(arguments)
+            assert (ArgumentChecker(tool).fault(arguments) is None) == full.is_valid(arguments)

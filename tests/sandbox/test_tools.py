@@ -7,7 +7,7 @@ import pytest
 from casereplay.model.scene import Chunk, Scene
 from casereplay.model.tools import Tool
 from casereplay.model.trial import decide
-from casereplay.sandbox.trial_sandbox import Sandbox, Tools, TrialEnded, Workbench
+from casereplay.sandbox.trial_sandbox import Sandbox, ToolRuntime, Tools, TrialEnded
 from casereplay.sql.records import SHARED_FROM_ROWS
 
 TOOLS = {
@@ -40,7 +40,7 @@ def chunk(rows):
 class Trial:
     def __init__(self, chunks=None, written=("t",)):
         self.calls = []
-        self.sandbox = Sandbox(Workbench(TOOLS, written, 10), SCENE, chunks or {"t": chunk(1)}, self.calls.append)
+        self.sandbox = Sandbox(ToolRuntime(TOOLS, written, 10), SCENE, chunks or {"t": chunk(1)}, self.calls.append)
         self.tools = Tools(self.sandbox)
         self.call = self.tools.call
 

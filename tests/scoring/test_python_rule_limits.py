@@ -8,7 +8,7 @@ import pytest
 
 from casereplay import InputError
 from casereplay.scoring.python_rules import PythonRules
-from casereplay.user_code.rule_process import Request, Source, TrialView
+from casereplay.user_code.rule_process import FunctionSource, RuleRequest, TrialView
 from tests.support import counts
 
 TIME = "went past the limit of 1 second, which CASEREPLAY_MAX_RULE_TIME raises"
@@ -31,8 +31,8 @@ def load(tmp_path, monkeypatch):
 
         def load(source):
             (tmp_path / "rules.py").write_text(textwrap.dedent(source))
-            rules.load(Source("it", tmp_path / "rules.py", "rule", "rules.it", tmp_path))
-            return lambda reply: rules.ask(Request("it", None, TrialView(reply, [], [reply])))
+            rules.load(FunctionSource("it", tmp_path / "rules.py", "rule", "rules.it", tmp_path))
+            return lambda reply: rules.ask(RuleRequest("it", None, TrialView(reply, [], [reply])))
 
         yield load
 

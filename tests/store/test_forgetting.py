@@ -28,7 +28,7 @@ def _ruled(tmp_path_factory):
             runs.add_grade(store, run, asked, json.dumps({"answer": "yes", "reason": reason}), case)
         log.record(store, "run", f"Stopped run {run}. {MARKER}", {"run": run, "stopped": MARKER})
         log.record(store, "export", "Wrote it", {"run": run, "path": "/shared/owner.xlsx"})
-        latest, draft = casesets.caseset(store), casesets.Draft()
+        latest, draft = casesets.caseset(store), casesets.UnsealedCaseSet()
         draft.members += casesets.members(store, latest.version).values()
         leak = Leak(where="accounts.name", certainty="certain", why=MARKER, examples=("C4",), mend=MARKER)
         casesets.seal(store, draft, latest.census.model_copy(update={"warnings": (MARKER,), "leaks": (leak,)}), "same")
@@ -112,13 +112,13 @@ def test_a_command_that_began_earlier_cannot_store_the_case_again(ruled):
     trials = ruled.trials("C4")
     [run] = casereplay.forget(ruled.study, "C4").runs
     with ruled.study.open_store() as store, store.writing():
-        draft, known = casesets.Draft(), len(casesets.rulings(store))
+        draft, known = casesets.UnsealedCaseSet(), len(casesets.rulings(store))
         draft.members += casesets.members(store, 1, with_forgotten=True).values()
         with pytest.raises(InputError, match="has been forgotten"):
             casesets.seal(store, draft, casesets.caseset(store).census, "")
         with pytest.raises(InputError, match="has been forgotten"):
             casesets.append_rulings(store, ['{"case": "C4"}'], known)
-        runs.add_trials(store, run, [(9, runs.Packed.of(trial)) for trial in trials])
+        runs.add_trials(store, run, [(9, runs.PackedTrial.of(trial)) for trial in trials])
         assert runs.trials(store, run, ["C4"]) == {"C4": []}
 
 

@@ -3,9 +3,9 @@
 from contextlib import AbstractContextManager
 from importlib import import_module
 
-from casereplay.agents.live_trial import Player
-from casereplay.agents.plan import Plan
-from casereplay.sandbox.trial_sandbox import Workbench
+from casereplay.agents.live_trial import AgentDriver
+from casereplay.agents.plan import AgentPlan
+from casereplay.sandbox.trial_sandbox import ToolRuntime
 
 _MODULES = {
     "python": "python",
@@ -17,8 +17,8 @@ _MODULES = {
 }
 
 
-def started(plan: Plan, bench: Workbench) -> AbstractContextManager[Player]:
+def started(plan: AgentPlan, bench: ToolRuntime) -> AbstractContextManager[AgentDriver]:
     """Only the kind in use is imported, with its SDK."""
     module = import_module(f"casereplay.agents.{_MODULES[plan.agent.kind]}")
-    player: AbstractContextManager[Player] = module.started(plan, bench)
+    player: AbstractContextManager[AgentDriver] = module.started(plan, bench)
     return player

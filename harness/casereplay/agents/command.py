@@ -12,14 +12,14 @@ from tempfile import TemporaryDirectory, TemporaryFile
 from typing import IO
 
 from casereplay.agents.environment import environment_of
-from casereplay.agents.live_trial import LiveTrial, LostError, Player, Reply
-from casereplay.agents.output import Output
-from casereplay.agents.plan import Plan
+from casereplay.agents.live_trial import AgentDriver, LiveTrial, Reply, UnfinishedTrialError
+from casereplay.agents.output import AgentOutput
+from casereplay.agents.plan import AgentPlan
 from casereplay.model.errors import InputError
 from casereplay.model.scene import Case
 from casereplay.sandbox.gateway.server import Gateway
-from casereplay.sandbox.trial_sandbox import Workbench
-from casereplay.system.processes import Family
+from casereplay.sandbox.trial_sandbox import ToolRuntime
+from casereplay.system.processes import ProcessGroup
 
 _TICK = 0.05
 _PARTING_SECONDS = 1
@@ -27,12 +27,12 @@ _PARTING_SECONDS = 1
 
 
 @contextmanager
-def started(plan: Plan, bench: Workbench) -> Iterator[Player]:
+def started(plan: AgentPlan, bench: ToolRuntime) -> Iterator[AgentDriver]:
     yield CommandAgent(plan, Gateway(bench, plan.agent.gateway, plan.place))
 
 
-class CommandAgent(Player):
-    def __init__(self, plan: Plan, gateway: Gateway) -> None:
+class CommandAgent(AgentDriver):
+    def __init__(self, plan: AgentPlan, gateway: Gateway) -> None:
         self._plan = plan
         self._gateway = gateway
 
@@ -46,12 +46,12 @@ class CommandAgent(Player):
         return partial(self._reply, trial, environment, Path(folder))
 
     def _reply(self, trial: LiveTrial, environment: dict[str, str], folder: Path, case: Case) -> str:
-        output = Output(trial)
+        output = AgentOutput(trial)
         with TemporaryFile() as stdin:
             stdin.write(case.as_line())
             stdin.seek(0)
             try:
-                family = Family(self._plan.argv, folder, environment, stdin, subprocess.PIPE)
+                family = ProcessGroup(self._plan.argv, folder, environment, stdin, subprocess.PIPE)
             except OSError as fault:
                 problem = f"{self._plan.place}: the command cannot be started: {fault.strerror}."
                 raise InputError(problem, "Run it by itself to see why. A script needs a first line with #!.") from None
@@ -72,11 +72,11 @@ class CommandAgent(Player):
             thread.join(_PARTING_SECONDS)
         reply = output.reply(code)
         if strays:  # it may have been about to act
-            raise LostError("The agent exited and left a process running.")
+            raise UnfinishedTrialError("The agent exited and left a process running.")
         return reply
 
 
-def _pump(stream: int, pipe: IO[bytes], output: Output) -> None:
+def _pump(stream: int, pipe: IO[bytes], output: AgentOutput) -> None:
     with pipe:
         while data := os.read(pipe.fileno(), 65_536):
             output.write(stream, data)

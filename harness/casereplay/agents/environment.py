@@ -8,7 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from casereplay.model.agent import SECRET_NAME, VARIABLE, Address, Agent
 from casereplay.model.errors import Place
-from casereplay.sandbox.trial_sandbox import Access
+from casereplay.sandbox.trial_sandbox import GatewayAccess
 
 _KEYS = {"openai": ("OPENAI_API_KEY",), "anthropic": ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")}
 _ENDPOINTS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
@@ -67,7 +67,7 @@ def headers_of(agent: Agent) -> dict[str, str]:
     }
 
 
-def environment_of(agent: Agent, access: Access, study: str = "{study}") -> dict[str, str]:
+def environment_of(agent: Agent, access: GatewayAccess, study: str = "{study}") -> dict[str, str]:
     """What a command or a container is told of its trial."""
     own = {"base_url": access.base_url, "mcp_url": access.mcp_url, "token": access.token}
     slots = re.compile(VARIABLE.pattern + r"|\{(base_url|mcp_url|token|study)\}")

@@ -7,29 +7,29 @@ from functools import partial
 import httpx2
 
 from casereplay.agents.environment import environment_of
-from casereplay.agents.live_trial import LiveTrial, LostError, Player, Reply
-from casereplay.agents.output import Output
-from casereplay.agents.plan import Plan
+from casereplay.agents.live_trial import AgentDriver, LiveTrial, Reply, UnfinishedTrialError
+from casereplay.agents.output import AgentOutput
+from casereplay.agents.plan import AgentPlan
 from casereplay.agents.provider import CLIENT
 from casereplay.agents.relay import ModelRelay, relay_environment
 from casereplay.containers import DOOR_PORT
-from casereplay.containers.agent_container import Cell, run_in_cell
+from casereplay.containers.agent_container import AgentContainerSpec, run_in_cell
 from casereplay.model.scene import Case
 from casereplay.sandbox.gateway.server import Gateway
-from casereplay.sandbox.trial_sandbox import Workbench
+from casereplay.sandbox.trial_sandbox import ToolRuntime
 
 
 @contextmanager
-def started(plan: Plan, bench: Workbench) -> Iterator[Player]:
+def started(plan: AgentPlan, bench: ToolRuntime) -> Iterator[AgentDriver]:
     with httpx2.Client(**CLIENT) as client:
         relay = ModelRelay(plan, client) if plan.agent.relay else None
         yield ImageAgent(plan, Gateway(bench, plan.agent.gateway, plan.place), relay)
 
 
-class ImageAgent(Player):
-    def __init__(self, plan: Plan, gateway: Gateway, relay: ModelRelay | None) -> None:
+class ImageAgent(AgentDriver):
+    def __init__(self, plan: AgentPlan, gateway: Gateway, relay: ModelRelay | None) -> None:
         self._agent, self._gateway, self._relay = plan.agent, gateway, relay
-        self._cell = Cell.model_validate(plan.cell)
+        self._cell = AgentContainerSpec.model_validate(plan.cell)
 
     def join(self, trial: LiveTrial) -> Reply:
         access = self._gateway.admit(trial.sandbox, partial(self._relay.answer, trial) if self._relay else None)
@@ -39,7 +39,7 @@ class ImageAgent(Player):
         )
 
     def _reply(self, trial: LiveTrial, environment: dict[str, str], case: Case) -> str:
-        output = Output(trial)
+        output = AgentOutput(trial)
         with ExitStack() as setting_up:
             setting_up.enter_context(trial.timer.stopped())
             ended = run_in_cell(
@@ -52,5 +52,5 @@ class ImageAgent(Player):
                 setting_up.close,
             )
         if ended.out_of_memory:
-            raise LostError(f"The agent went past its `memory` of {self._agent.memory}.")
+            raise UnfinishedTrialError(f"The agent went past its `memory` of {self._agent.memory}.")
         return output.reply(ended.code)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Protocol, TypeAlias
 
 from casereplay.model.errors import InputError, OutageError
-from casereplay.model.limits import Cap
+from casereplay.model.limits import SizeLimit
 from casereplay.model.scene import Case
 from casereplay.model.trial import Status
 from casereplay.model.usage import Usage
@@ -18,7 +18,7 @@ from casereplay.sandbox.trial_sandbox import Sandbox
 Reply: TypeAlias = Callable[[Case], str]
 
 
-class LostError(Exception):
+class UnfinishedTrialError(Exception):
     """The agent did not finish. It costs this trial alone."""
 
     def __init__(self, problem: str, status: Status = "error") -> None:
@@ -30,11 +30,11 @@ def too_late(timeout: float) -> str:
     return f"The agent did not finish within its timeout of {timeout:g} s."
 
 
-def too_long() -> LostError:
-    return LostError(f"The agent's reply {Cap.REPLY.overrun}.")
+def too_long() -> UnfinishedTrialError:
+    return UnfinishedTrialError(f"The agent's reply {SizeLimit.REPLY.overrun}.")
 
 
-class Timer:
+class TrialTimer:
     """The time that a trial has left. It stands still while the agent waits for something that is not its own."""
 
     def __init__(self, seconds: float, tell: Callable[[float | None], None]) -> None:
@@ -49,8 +49,8 @@ class Timer:
         with self._lock:
             return self._deadline - (self._held_since if self._holds else time.monotonic())
 
-    def expired(self) -> LostError:
-        return LostError(too_late(self._seconds), "timeout")
+    def expired(self) -> UnfinishedTrialError:
+        return UnfinishedTrialError(too_late(self._seconds), "timeout")
 
     @contextmanager
     def stopped(self, since: float | None = None) -> Iterator[None]:
@@ -71,10 +71,10 @@ class Timer:
 
 
 @dataclass
-class Errand:
+class ModelCallContext:
     """Whatever a model is being asked for."""
 
-    timer: Timer
+    timer: TrialTimer
     used: Callable[[Usage], None]
     """Told of each answer as it comes, so that a trial that is lost is still paid for."""
 
@@ -83,7 +83,7 @@ class Errand:
 
 
 @dataclass
-class LiveTrial(Errand):
+class LiveTrial(ModelCallContext):
     sandbox: Sandbox
     leftovers: ExitStack
     """Closed when the trial ends."""
@@ -97,7 +97,7 @@ class LiveTrial(Errand):
         return self.timer.left <= 0 or self.sandbox.is_spent or self.halt is not None
 
 
-class Player(Protocol):
+class AgentDriver(Protocol):
     def join(self, trial: LiveTrial) -> Reply:
         """The function is called for the request, and again for each follow-up."""
 

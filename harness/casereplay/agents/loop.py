@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 _BLOCKED_SECONDS = 0.25
 
 
-class Loop:
+class SharedEventLoop:
     def __init__(self) -> None:
         self._loop = asyncio.new_event_loop()
         self._made_in: WeakKeyDictionary[asyncio.Task[Any], Context] = WeakKeyDictionary()

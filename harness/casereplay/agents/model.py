@@ -7,8 +7,8 @@ from typing import NamedTuple, Protocol
 
 import httpx2
 
-from casereplay.agents.live_trial import Errand, LiveTrial, LostError, Player, Reply
-from casereplay.agents.plan import Plan
+from casereplay.agents.live_trial import AgentDriver, LiveTrial, ModelCallContext, Reply, UnfinishedTrialError
+from casereplay.agents.plan import AgentPlan
 from casereplay.agents.provider import Provider
 from casereplay.model.base import Json, compact
 from casereplay.model.errors import OutageError
@@ -17,7 +17,7 @@ from casereplay.model.scene import Case
 from casereplay.sandbox.arguments import to_json
 
 
-class Wanted(NamedTuple):
+class ToolRequest(NamedTuple):
     """A tool call that a model asks for."""
 
     id: str
@@ -26,35 +26,35 @@ class Wanted(NamedTuple):
     garbled: str | None
 
 
-class Result(NamedTuple):
+class ToolResult(NamedTuple):
     id: str
     text: str
     is_error: bool = False
 
 
-class Step(NamedTuple):
+class ModelTurn(NamedTuple):
     items: list[Json]
     """What it adds to the transcript. Garbled arguments are emptied there, since some servers fail on them."""
     text: str
-    calls: list[Wanted]
+    calls: list[ToolRequest]
     was_cut: bool
     """It ran into the limit on tokens."""
 
 
-class Api(Protocol):
-    def send(self, transcript: list[Json], errand: Errand) -> httpx2.Response: ...
+class ModelApi(Protocol):
+    def send(self, transcript: list[Json], errand: ModelCallContext) -> httpx2.Response: ...
 
-    def read(self, answer: Json) -> Step: ...
+    def read(self, answer: Json) -> ModelTurn: ...
 
-    def asked(self, call: Wanted) -> Json:
+    def asked(self, call: ToolRequest) -> Json:
         """The transcript's item for a call that was made before an incident's starting step."""
 
-    def results(self, calls: Sequence[Result]) -> list[Json]:
+    def results(self, calls: Sequence[ToolResult]) -> list[Json]:
         """The transcript's items for these results."""
 
 
-class ModelAgent(Player):
-    def __init__(self, plan: Plan, api: Api) -> None:
+class ModelAgent(AgentDriver):
+    def __init__(self, plan: AgentPlan, api: ModelApi) -> None:
         self._api, self._provider, self._steps = api, Provider(plan), plan.agent.max_steps
         self._has_brief = plan.brief is not None
         is_forced = plan.agent.settings.get("tool_choice") in ("required", {"type": "any"})
@@ -77,29 +77,31 @@ class ModelAgent(Player):
             step = self.step(transcript, trial)
             transcript += step.items
             if step.was_cut and not step.calls:
-                raise LostError(
+                raise UnfinishedTrialError(
                     "The model's reply was cut off at its limit on tokens. Raise `max_tokens` in `settings`."
                 )
             if not step.calls:
                 return step.text
             made = [(c.id, trial.sandbox.call(c.tool, c.arguments, c.garbled)) for c in step.calls]
             shown = as_sent if is_recorded else compact
-            transcript += self._api.results([Result(name, shown(c.result), c.status != "ok") for name, c in made])
-        raise LostError(f"The model was still calling tools after {self._steps} steps, its `max_steps`.{self._forced}")
+            transcript += self._api.results([ToolResult(name, shown(c.result), c.status != "ok") for name, c in made])
+        raise UnfinishedTrialError(
+            f"The model was still calling tools after {self._steps} steps, its `max_steps`.{self._forced}"
+        )
 
     def _context(self, messages: Sequence[dict[str, Json]]) -> Iterator[Json]:
         """The agent's own brief takes the place of the recorded prompt."""
         for number, message in enumerate(messages):
             if message["role"] == "tool":
-                yield self._api.asked(Wanted(f"call_{number}", message["tool"], message["arguments"], None))
-                yield from self._api.results([Result(f"call_{number}", message["content"])])
+                yield self._api.asked(ToolRequest(f"call_{number}", message["tool"], message["arguments"], None))
+                yield from self._api.results([ToolResult(f"call_{number}", message["content"])])
             elif message["content"].strip() and not (message["role"] == "system" and self._has_brief):
                 yield message
 
-    def step(self, transcript: list[Json], errand: Errand) -> Step:
+    def step(self, transcript: list[Json], errand: ModelCallContext) -> ModelTurn:
         response = self._provider.ask(partial(self._api.send, transcript, errand), errand)
         if not response.is_success:
-            raise LostError(f"The model's endpoint refused a request: {self._provider.said(response)}")
+            raise UnfinishedTrialError(f"The model's endpoint refused a request: {self._provider.said(response)}")
         if errand.timer.left <= 0:
             raise errand.timer.expired()
         try:

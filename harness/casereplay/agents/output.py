@@ -2,8 +2,8 @@
 
 import threading
 
-from casereplay.agents.live_trial import LiveTrial, LostError, too_long
-from casereplay.model.limits import Cap
+from casereplay.agents.live_trial import LiveTrial, UnfinishedTrialError, too_long
+from casereplay.model.limits import SizeLimit
 from casereplay.model.words import quoted
 from casereplay.privacy.secret_masks import masked
 from casereplay.system.processes import how_it_ended
@@ -13,14 +13,14 @@ _MOST_LOG = 50_000_000
 _TAIL = 20_000
 
 
-class Output:
+class AgentOutput:
     def __init__(self, trial: LiveTrial) -> None:
         self._trial = trial
         self._log = current_log()
         self._reply = bytearray()
         self._tail = b""
         self._logged = 0
-        self._most = 4 * Cap.REPLY.most + 8
+        self._most = 4 * SizeLimit.REPLY.most + 8
         """So many bytes of UTF-8 are sure to be too many characters."""
         self._lock = threading.Lock()
 
@@ -42,12 +42,16 @@ class Output:
         if len(self._reply) > self._most:
             raise too_long()
         if self._logged > _MOST_LOG:
-            raise LostError(f"The agent's log went past {_MOST_LOG:,} bytes.")
+            raise UnfinishedTrialError(f"The agent's log went past {_MOST_LOG:,} bytes.")
         if code is None:
-            raise self._trial.timer.expired() if self._trial.timer.left <= 0 else LostError("The agent was stopped.")
+            raise (
+                self._trial.timer.expired()
+                if self._trial.timer.left <= 0
+                else UnfinishedTrialError("The agent was stopped.")
+            )
         if code:
             lines = masked(self._tail.decode(errors="replace")).strip().splitlines()
-            raise LostError(
+            raise UnfinishedTrialError(
                 f"The agent {how_it_ended(code)}."
                 + "".join(f" Its last line was {quoted(x, most=300)}." for x in lines[-1:])
             )

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from casereplay.agents.environment import check_variables, endpoint_of, plain_environment
 from casereplay.agents.secrets import agent_secrets, masked_command, masked_settings
-from casereplay.model.agent import Agent, Profile
+from casereplay.model.agent import Agent, AgentProfile
 from casereplay.model.base import Digest, Frozen, Json, digest_of
 from casereplay.model.errors import Place, missing_extra
 from casereplay.model.words import quoted
@@ -33,13 +33,13 @@ NOT_THE_AGENT = {"prices", "retries", "gateway", "key_variable"}
 """Settings that cannot change what an agent does, and so are not in its digest."""
 
 
-class Plan(Frozen):
+class AgentPlan(Frozen):
     """All that a worker needs to start an agent."""
 
     agent: Agent
     place: str
     """Where the study names the agent, for messages."""
-    profile: Profile
+    profile: AgentProfile
     argv: tuple[str, ...] = ()
     """A command with its paths in full; or a Python agent's file and function."""
     folder: str = ""
@@ -54,7 +54,7 @@ class Plan(Frozen):
         return agent_digest(self.agent, self.profile, plain_environment(self.agent))
 
 
-def agent_digest(agent: Agent, profile: Profile, variables: Mapping[str, str]) -> Digest:
+def agent_digest(agent: Agent, profile: AgentProfile, variables: Mapping[str, str]) -> Digest:
     """`variables` are the values that the agent takes from the environment, without the secret ones."""
     settings = agent.model_dump(exclude_defaults=True, exclude=NOT_THE_AGENT)
     found = [profile.endpoint, profile.image_digest, variables]
@@ -63,7 +63,7 @@ def agent_digest(agent: Agent, profile: Profile, variables: Mapping[str, str]) -
 
 def definition_digest(agent: Agent, code: dict[str, Digest]) -> Digest:
     """Covers the agent's settings and files, and nothing that comes from the machine that runs it."""
-    return agent_digest(agent, Profile(code=code), variables={})
+    return agent_digest(agent, AgentProfile(code=code), variables={})
 
 
 def require(extra: str, doing: str) -> None:
@@ -71,7 +71,7 @@ def require(extra: str, doing: str) -> None:
         raise missing_extra(doing, extra)
 
 
-def plan_agent(agent: Agent, folder: Path, place: Place) -> Plan:
+def plan_agent(agent: Agent, folder: Path, place: Place) -> AgentPlan:
     """An image's digest is not known until there is an engine to ask."""
     at = place / agent.kind
     for extra in _EXTRAS.get(agent.kind, ()):
@@ -82,7 +82,7 @@ def plan_agent(agent: Agent, folder: Path, place: Place) -> Plan:
     return describe_agent(agent, folder, place)
 
 
-def describe_agent(agent: Agent, folder: Path, place: Place) -> Plan:
+def describe_agent(agent: Agent, folder: Path, place: Place) -> AgentPlan:
     """Reads the agent's settings and files, without checking that this machine could start it."""
     remember(agent_secrets(agent))
     at = place / agent.kind
@@ -102,7 +102,7 @@ def describe_agent(agent: Agent, folder: Path, place: Place) -> Plan:
         folder, [*files, *([folder / agent.brief] if agent.brief else [])], agent.code, place / "code", under
     )
     endpoint = endpoint_of(agent, place)
-    profile = Profile(
+    profile = AgentProfile(
         kind=agent.kind,
         target=masked_command(agent.command) if agent.command else _public(agent.http) or getattr(agent, agent.kind),
         endpoint=_public(endpoint),
@@ -113,7 +113,7 @@ def describe_agent(agent: Agent, folder: Path, place: Place) -> Plan:
         prices=agent.prices,
         definition_digest=definition_digest(agent, code) if plain_environment(agent) else None,
     )
-    return Plan(
+    return AgentPlan(
         agent=agent,
         place=str(at),
         profile=profile,

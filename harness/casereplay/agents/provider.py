@@ -8,13 +8,13 @@ from contextlib import suppress
 import httpx2
 
 from casereplay.agents.environment import key_of
-from casereplay.agents.live_trial import Errand, LostError, too_long
-from casereplay.agents.plan import Plan
-from casereplay.agents.retries import BusyError, may_pass, retried
+from casereplay.agents.live_trial import ModelCallContext, UnfinishedTrialError, too_long
+from casereplay.agents.plan import AgentPlan
+from casereplay.agents.retries import RetryableError, may_pass, retried
 from casereplay.agents.secrets import agent_secrets
 from casereplay.model.base import Json
 from casereplay.model.errors import InputError
-from casereplay.model.limits import Cap
+from casereplay.model.limits import SizeLimit
 from casereplay.model.usage import Usage
 from casereplay.model.words import quoted
 from casereplay.privacy.secret_masks import masked
@@ -36,7 +36,7 @@ CLIENT: Json = {
 
 def most_body() -> int:
     """The bytes of an answer that are read. JSON may spell a character in twelve, and has more than the reply."""
-    return 12 * Cap.REPLY.most + 1_000_000
+    return 12 * SizeLimit.REPLY.most + 1_000_000
 
 
 class _Bounded(httpx2.SyncByteStream):
@@ -63,38 +63,38 @@ SDK_CLIENT: Json = CLIENT | {"event_hooks": {"response": [_bound]}}
 """An SDK would read an answer to its end, however long."""
 
 
-def timeout_of(errand: Errand) -> httpx2.Timeout:
+def timeout_of(errand: ModelCallContext) -> httpx2.Timeout:
     if (left := errand.timer.left) <= 0:
         raise errand.timer.expired()
     return httpx2.Timeout(left, connect=min(left, _CONNECT_SECONDS))
 
 
-def broken_off(fault: BaseException | None, errand: Errand) -> Exception:
+def broken_off(fault: BaseException | None, errand: ModelCallContext) -> Exception:
     """A model that is slow to answer uses up the agent's time. One that cannot be reached does not."""
-    if isinstance(fault, LostError):
+    if isinstance(fault, UnfinishedTrialError):
         return fault
     if isinstance(fault, httpx2.ReadTimeout | httpx2.WriteTimeout):
         return errand.timer.expired()
-    return BusyError(f"no answer ({type(fault).__name__}: {fault}).")
+    return RetryableError(f"no answer ({type(fault).__name__}: {fault}).")
 
 
 class Provider:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: AgentPlan) -> None:
         self._plan = plan
         remember(agent_secrets(plan.agent))
         self._refusals, self._was_answered = 0, False
 
-    def ask(self, send: Callable[[], httpx2.Response], errand: Errand) -> httpx2.Response:
+    def ask(self, send: Callable[[], httpx2.Response], errand: ModelCallContext) -> httpx2.Response:
         """The answer, or a refusal of this request alone. What would meet every request is raised."""
 
         def once() -> httpx2.Response:
             response = send()
             if may_pass(response.status_code):
-                raise BusyError(self.said(response), response.headers)
+                raise RetryableError(self.said(response), response.headers)
             if response.is_success:
                 parts = _parts(response)
                 if not parts or any(part.get("error") or part.get("type") == "error" for part in parts):
-                    raise BusyError(f"it gave no model's answer: {self.said(response)}")
+                    raise RetryableError(f"it gave no model's answer: {self.said(response)}")
                 errand.used(_usage(parts))
             return response
 

@@ -9,33 +9,33 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from casereplay.agents.live_trial import LiveTrial, LostError, Player, Reply
-from casereplay.agents.plan import Plan, require
+from casereplay.agents.live_trial import AgentDriver, LiveTrial, Reply, UnfinishedTrialError
+from casereplay.agents.plan import AgentPlan, require
 from casereplay.model.scene import Case
 from casereplay.model.words import plain
 from casereplay.sandbox.arguments import to_json, whole_text
-from casereplay.sandbox.trial_sandbox import Access, Sandbox, Tools, Workbench
+from casereplay.sandbox.trial_sandbox import GatewayAccess, Sandbox, ToolRuntime, Tools
 from casereplay.user_code.loader import guarded, loaded
 
 if TYPE_CHECKING:
-    from casereplay.agents.loop import Loop
+    from casereplay.agents.loop import SharedEventLoop
     from casereplay.sandbox.gateway.server import Gateway
 
 
 @contextmanager
-def started(plan: Plan, bench: Workbench) -> Iterator[Player]:
+def started(plan: AgentPlan, bench: ToolRuntime) -> Iterator[AgentDriver]:
     file, name = plan.argv
     with loaded(Path(file), name, ("case", "tools"), plan.place) as function:
         yield PythonAgent(plan, function)
 
 
-class PythonAgent(Player):
+class PythonAgent(AgentDriver):
     """It has no timer of its own: a thread cannot be stopped, so the parent ends its worker."""
 
-    def __init__(self, plan: Plan, function: Callable[..., object]) -> None:
+    def __init__(self, plan: AgentPlan, function: Callable[..., object]) -> None:
         self._plan, self._function = plan, function
         self._gateway: Gateway | None = None
-        self._loop: Loop | None = None
+        self._loop: SharedEventLoop | None = None
         self._lock = threading.Lock()
 
     def join(self, trial: LiveTrial) -> Reply:
@@ -47,7 +47,7 @@ class PythonAgent(Player):
         except KeyboardInterrupt:  # Ctrl-C never reaches a worker, so the agent raised it
             reply, crash = None, "KeyboardInterrupt"
         if reply is None:
-            raise LostError(f"The agent raised {crash}.")
+            raise UnfinishedTrialError(f"The agent raised {crash}.")
         return reply
 
     def _reply(self, case: Case, tools: Tools) -> str:
@@ -66,7 +66,7 @@ class PythonAgent(Player):
         if self._loop is not None:
             self._loop.wait(blocked)
 
-    def _admit(self, sandbox: Sandbox) -> Access:
+    def _admit(self, sandbox: Sandbox) -> GatewayAccess:
         with self._lock:
             if self._gateway is None:
                 require("mcp", "`tools.gateway`")
@@ -75,10 +75,10 @@ class PythonAgent(Player):
                 self._gateway = Gateway(sandbox.bench, self._plan.agent.gateway, self._plan.place)
         return self._gateway.admit(sandbox)
 
-    def _running_loop(self) -> "Loop":
+    def _running_loop(self) -> "SharedEventLoop":
         with self._lock:
             if self._loop is None:
-                from casereplay.agents.loop import Loop  # asyncio is slow to import
+                from casereplay.agents.loop import SharedEventLoop  # asyncio is slow to import
 
-                self._loop = Loop()
+                self._loop = SharedEventLoop()
             return self._loop

@@ -7,8 +7,8 @@ import httpx2
 from starlette.responses import JSONResponse, Response
 
 from casereplay.agents.environment import headers_of, key_of
-from casereplay.agents.live_trial import LiveTrial, LostError
-from casereplay.agents.plan import Plan
+from casereplay.agents.live_trial import LiveTrial, UnfinishedTrialError
+from casereplay.agents.plan import AgentPlan
 from casereplay.agents.provider import Provider, broken_off, timeout_of
 from casereplay.agents.secrets import sent_secrets
 from casereplay.model.agent import BEYOND_THE_SCENE
@@ -16,7 +16,7 @@ from casereplay.model.base import Json
 from casereplay.model.errors import InputError, OutageError
 from casereplay.model.words import listed
 from casereplay.privacy.secret_masks import without_values
-from casereplay.sandbox.trial_sandbox import Access
+from casereplay.sandbox.trial_sandbox import GatewayAccess
 
 _PATHS = {"openai": ("chat/completions", "responses", "embeddings"), "anthropic": ("v1/messages",)}
 """Files, batches and the like are left out: they would let one trial leave something for another."""
@@ -25,14 +25,14 @@ _OWN_TOOLS = (None, "function", "custom")
 _FETCHED = ("url", "image_url", "file_url")
 
 
-def relay_environment(provider: str | None, access: Access) -> dict[str, str]:
+def relay_environment(provider: str | None, access: GatewayAccess) -> dict[str, str]:
     """The SDKs' usual variables, so that the agent needs no change. Its key is the trial's token."""
     prefix = (provider or "").upper()
     return {f"{prefix}_BASE_URL": f"{access.gateway}/relay", f"{prefix}_API_KEY": access.token} if provider else {}
 
 
 class ModelRelay:
-    def __init__(self, plan: Plan, client: httpx2.Client) -> None:
+    def __init__(self, plan: AgentPlan, client: httpx2.Client) -> None:
         self._client = client
         self._provider = Provider(plan)
         self._secrets = [secret.value for secret in sent_secrets(plan.agent)]
@@ -69,7 +69,7 @@ class ModelRelay:
 
         try:
             response = self._provider.ask(send, trial)
-        except LostError as lost:
+        except UnfinishedTrialError as lost:
             return _refusal(504, str(lost))
         except (OutageError, InputError) as halt:
             # Whatever the agent did about an outage would be held against it.

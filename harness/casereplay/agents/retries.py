@@ -7,7 +7,7 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import TypeVar
 
-from casereplay.agents.live_trial import Errand
+from casereplay.agents.live_trial import ModelCallContext
 from casereplay.model.errors import OutageError
 from casereplay.model.usage import Usage
 from casereplay.model.words import count
@@ -18,7 +18,7 @@ _LONGEST_BACKOFF = 30
 _LONGEST_WAIT = 300
 
 
-class BusyError(Exception):
+class RetryableError(Exception):
     """A fault that may pass."""
 
     def __init__(self, problem: str, headers: Mapping[str, str] | None = None) -> None:
@@ -30,13 +30,13 @@ def may_pass(status: int) -> bool:
     return status in (408, 409, 429) or status >= 500
 
 
-def retried(send: Callable[[], T], errand: Errand, retries: int, who: str) -> T:
+def retried(send: Callable[[], T], errand: ModelCallContext, retries: int, who: str) -> T:
     failures = 0
     while True:
         began = time.monotonic()
         try:
             return send()
-        except BusyError as busy:
+        except RetryableError as busy:
             if busy.retry_after > _LONGEST_WAIT:
                 raise OutageError(f"{who} asks for a wait of {busy.retry_after:,.0f} s: {busy}") from None
             if failures == retries or errand.is_over():

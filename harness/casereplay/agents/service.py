@@ -9,27 +9,27 @@ from http.cookiejar import CookieJar, DefaultCookiePolicy
 import httpx2
 
 from casereplay.agents.environment import headers_of
-from casereplay.agents.live_trial import LiveTrial, LostError, Player, Reply, too_long
-from casereplay.agents.plan import Plan
+from casereplay.agents.live_trial import AgentDriver, LiveTrial, Reply, UnfinishedTrialError, too_long
+from casereplay.agents.plan import AgentPlan
 from casereplay.agents.provider import CLIENT, most_body, timeout_of
-from casereplay.agents.retries import BusyError, retried
+from casereplay.agents.retries import RetryableError, retried
 from casereplay.model.errors import InputError
 from casereplay.model.scene import Case
 from casereplay.model.words import plain, quoted
 from casereplay.privacy.secret_masks import masked
 from casereplay.sandbox.gateway.server import Gateway
-from casereplay.sandbox.trial_sandbox import Access, Workbench
+from casereplay.sandbox.trial_sandbox import GatewayAccess, ToolRuntime
 
 
 @contextmanager
-def started(plan: Plan, bench: Workbench) -> Iterator[Player]:
+def started(plan: AgentPlan, bench: ToolRuntime) -> Iterator[AgentDriver]:
     no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))  # one would carry a session from trial to trial
     with httpx2.Client(headers=headers_of(plan.agent), cookies=no_cookies, **CLIENT) as client:
         yield ServiceAgent(plan, Gateway(bench, plan.agent.gateway, plan.place), client)
 
 
-class ServiceAgent(Player):
-    def __init__(self, plan: Plan, gateway: Gateway, client: httpx2.Client) -> None:
+class ServiceAgent(AgentDriver):
+    def __init__(self, plan: AgentPlan, gateway: Gateway, client: httpx2.Client) -> None:
         self._plan, self._gateway, self._client = plan, gateway, client
         self._was_reached = False
 
@@ -37,7 +37,7 @@ class ServiceAgent(Player):
         access, who = self._gateway.admit(trial.sandbox), f"The service at {self._plan.profile.target}"
         return lambda case: retried(partial(self._post, case, access, trial), trial, self._plan.agent.retries, who)
 
-    def _post(self, case: Case, access: Access, trial: LiveTrial) -> str:
+    def _post(self, case: Case, access: GatewayAccess, trial: LiveTrial) -> str:
         sent = case.as_json() | {"mcp_url": access.mcp_url, "base_url": access.base_url, "token": access.token}
         calls, body, place = trial.sandbox.calls_made, bytearray(), self._plan.place
         try:
@@ -51,13 +51,13 @@ class ServiceAgent(Player):
                     timeout_of(trial)
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as fault:
             if self._was_reached:
-                raise BusyError(f"no answer ({fault}).") from None
+                raise RetryableError(f"no answer ({fault}).") from None
             problem = f"{place}: nothing answers at {self._plan.profile.target}: {fault}."
             raise InputError(problem, "Start the service, or mend its address.") from None
         except httpx2.TimeoutException:
             raise trial.timer.expired() from None
         except httpx2.HTTPError as fault:
-            raise LostError(f"The service broke off its answer: {fault}") from None
+            raise UnfinishedTrialError(f"The service broke off its answer: {fault}") from None
         text = body.decode(response.encoding or "utf-8", "replace").removeprefix("\ufeff")
         if response.is_success:
             self._was_reached = True
@@ -66,11 +66,11 @@ class ServiceAgent(Player):
         # Once it has called a tool, posting again would have it act twice.
         if trial.sandbox.calls_made == calls:
             if response.status_code in (429, 502, 503, 504):
-                raise BusyError(said, response.headers)
+                raise RetryableError(said, response.headers)
             if response.status_code == 401 or (not self._was_reached and response.status_code < 500):
                 raise InputError(f"{place}: the service answered {said}", "Check its address and `headers`.")
         self._was_reached = True
-        raise LostError(f"The service answered {said}")
+        raise UnfinishedTrialError(f"The service answered {said}")
 
 
 def _reply_in(text: str, content_type: str) -> str:

@@ -11,7 +11,7 @@ from casereplay.model.base import Digest, Frozen, Json, is_empty
 STANDING = "A standing ruling"
 
 
-class Kind(StrEnum):
+class RulingKind(StrEnum):
     STANDS = "Expected outcome stands"
     AGENT_IS_RIGHT = "Agent is right"
     EITHER = "Either is acceptable"
@@ -22,7 +22,7 @@ class Kind(StrEnum):
 
 class Ruling(Frozen):
     case: str
-    kind: Kind
+    kind: RulingKind
     outcome: str | None = None
     """The agreed outcome from now on, where the ruling sets one."""
     arguments: dict[str, Json] = {}
@@ -54,7 +54,7 @@ class Ruling(Frozen):
             is_held = self.upheld and self.exported and self.upheld not in (self.exported[0], key.expected)
             return key.ruled(self.upheld, {}, self.kind.value) if self.upheld and is_held else key
         given = {name: value for name, value in self.arguments.items() if name not in self.as_requested}
-        return (key.accepting if self.kind is Kind.EITHER else key.ruled)(self.outcome, given, self.kind.value)
+        return (key.accepting if self.kind is RulingKind.EITHER else key.ruled)(self.outcome, given, self.kind.value)
 
     def overtaken(self, scene: Digest, exported: tuple[str, ...], values: Digest) -> str | None:
         """What has changed in the case since it was ruled on, if anything."""
@@ -102,18 +102,18 @@ class Rulings:
 
     def excludes(self, case: str) -> bool:
         """A later ruling that gives an excluded case an outcome brings it back."""
-        steps = [r for r in self._by_case.get(case, ()) if r.outcome is not None or r.kind is Kind.EXCLUDE]
-        return bool(steps) and steps[-1].kind is Kind.EXCLUDE
+        steps = [r for r in self._by_case.get(case, ()) if r.outcome is not None or r.kind is RulingKind.EXCLUDE]
+        return bool(steps) and steps[-1].kind is RulingKind.EXCLUDE
 
     def spot_checks(self, among: Collection[str]) -> SpotChecks:
-        checks = {r.case: r for r in self.all if r.spot_check and r.case in among and r.kind is not Kind.EXCLUDE}
+        checks = {r.case: r for r in self.all if r.spot_check and r.case in among and r.kind is not RulingKind.EXCLUDE}
         wrong = [case for case, ruling in checks.items() if ruling.outcome and not ruling.upheld]
         return SpotChecks(ruled=len(checks), wrong=tuple(sorted(wrong)), cases=tuple(sorted(checks)))
 
     def outrank(self, case: str, outcome: str) -> bool:
         """Whether the case's own ruling has let another outcome stand. One that sets an outcome needs no asking."""
         latest = self.latest(case)
-        return latest is not None and latest.kind is Kind.STANDS and latest.upheld != outcome
+        return latest is not None and latest.kind is RulingKind.STANDS and latest.upheld != outcome
 
     def apply(self, case: str, key: AnswerKey) -> AnswerKey:
         for ruling in self._by_case.get(case, ()):

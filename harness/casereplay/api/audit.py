@@ -13,7 +13,7 @@ from casereplay.leaks.gaps import gaps
 from casereplay.leaks.personal import PersonalData, personal_data
 from casereplay.leaks.trivial import trivial_agents
 from casereplay.model.base import Frozen
-from casereplay.model.leaks import AcceptedLeak, Gap, Leak, Predictor
+from casereplay.model.leaks import AcceptedLeak, Leak, Predictor, RecordGap
 from casereplay.model.policy import Verdict, worst
 from casereplay.model.run import Progress, silent
 from casereplay.model.scene import Scene
@@ -32,7 +32,7 @@ _MOST_CONSTANTS = 10
 class Audit(Frozen):
     leaks: tuple[Leak, ...]
     accepted: tuple[AcceptedLeak, ...]
-    gaps: tuple[Gap, ...]
+    gaps: tuple[RecordGap, ...]
     screen: tuple[Predictor, ...]
     """Everything that an agent is shown, with the strongest predictor of the outcome first."""
     not_checked: tuple[str, ...]

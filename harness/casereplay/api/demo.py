@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from openpyxl import load_workbook
 
-from casereplay.answers.rulings import Kind
+from casereplay.answers.rulings import RulingKind
 from casereplay.api.init import init
 from casereplay.api.run import run
 from casereplay.api.score import Result, score
@@ -18,30 +18,30 @@ from casereplay.case_sets.workspace import STATE_FOLDER, PathLike, Study
 from casereplay.model.errors import InputError
 from casereplay.model.run import Progress, silent
 from casereplay.model.workbook_columns import REASON, REVIEWER, RULING, SHEET
-from casereplay.review.workbook_import import Imported, import_review
+from casereplay.review.workbook_import import RulingsImport, import_review
 from casereplay.system.output_files import write_new
 
 _WORKBOOK = "rulings.xlsx"
 _FILLED = {
-    RULING: Kind.SEND_TO_PERSON.value,
+    RULING: RulingKind.SEND_TO_PERSON.value,
     REASON: "Paid every four weeks, so the pay day drifts. A person should decide these.",
     REVIEWER: "Demo script",
 }
 
 
-class Step(NamedTuple):
+class DemoStep(NamedTuple):
     telling: str
-    result: Build | Result | Imported
+    result: Build | Result | RulingsImport
     file: Path
     """What the step left in the folder."""
 
 
-def demo(folder: PathLike | None = None, *, progress: Progress = silent) -> list[Step]:
+def demo(folder: PathLike | None = None, *, progress: Progress = silent) -> list[DemoStep]:
     """Writes the lender example to the folder, by default a new one here, and takes it through the story."""
     return list(_steps(folder, progress))
 
 
-def _steps(folder: PathLike | None, progress: Progress) -> Iterator[Step]:
+def _steps(folder: PathLike | None, progress: Progress) -> Iterator[DemoStep]:
     spare = (Path("casereplay-demo" + (f"-{n}" if n > 1 else "")) for n in numbers(1))
     home = Path(folder).expanduser() if folder else next(path for path in spare if not path.exists())
     if any((home / name).exists() for name in (STATE_FOLDER, "reports", _WORKBOOK)):
@@ -50,12 +50,12 @@ def _steps(folder: PathLike | None, progress: Progress) -> Iterator[Step]:
         )
     study = Study(init(home).file, home / STATE_FOLDER)  # never a store that the environment names
 
-    def told(telling: str, result: Result, name: str) -> Step:
+    def told(telling: str, result: Result, name: str) -> DemoStep:
         (home / "reports").mkdir(exist_ok=True)
-        return Step(telling, result, Path(shutil.copy(result.report, home / "reports" / name)))
+        return DemoStep(telling, result, Path(shutil.copy(result.report, home / "reports" / name)))
 
     built = build(study, progress=progress)
-    yield Step("An invented lender's closed requests to move a payment date become a case set.", built, study.file)
+    yield DemoStep("An invented lender's closed requests to move a payment date become a case set.", built, study.file)
     first = run(study, "first", progress=progress)
     yield told("The first scripted agent never reads a loan's earlier changes.", first, "1-first.html")
     second = run(study, "second", progress=progress)
@@ -66,7 +66,7 @@ def _steps(folder: PathLike | None, progress: Progress) -> Iterator[Step]:
     )
     write_new(home / _WORKBOOK, _fill(second.review))
     imported = import_review(study, home / _WORKBOOK, progress=progress)
-    yield Step(
+    yield DemoStep(
         "A script fills in the workbook as a process owner would: such cases go to a person.",
         imported,
         home / _WORKBOOK,

@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from casereplay.case_sets.workspace import PathLike, Study
-from casereplay.drafts.choices import Ask, Given
+from casereplay.drafts.choices import Ask, UserHints
 from casereplay.model.errors import InputError, nearest
 from casereplay.model.run import Progress, silent
 from casereplay.model.words import listed, quoted
@@ -58,7 +58,7 @@ def draft(
     case_file = None if cases is None else _case_file(cases, paths)
     if case_file and case_file not in paths:
         paths.append(case_file)
-    given = Given(cases=case_file, id=id, arrived=arrived, outcome=outcome, formats=_checked_formats(formats or {}))
+    given = UserHints(cases=case_file, id=id, arrived=arrived, outcome=outcome, formats=_checked_formats(formats or {}))
     _refuse_to_overwrite(target, [STUDY_FILE, AGENT_FILE, SCHEMA_FILE])
     if lacking := [str(path) for path in paths if not path.is_file()]:
         raise InputError(

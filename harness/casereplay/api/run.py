@@ -8,14 +8,14 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import get_args
 
-from casereplay.agents.plan import Plan
+from casereplay.agents.plan import AgentPlan
 from casereplay.api.score import Result, publish
 from casereplay.case_sets.build import commit, prepare_audited
 from casereplay.case_sets.queries import choose_cases, find_caseset, keys_and_cases
 from casereplay.case_sets.study_checks import check_plants
 from casereplay.case_sets.study_warnings import too_few_cases
 from casereplay.case_sets.workspace import Study
-from casereplay.incidents.run_check import Watch
+from casereplay.incidents.run_check import RunIncidentCheck
 from casereplay.model.base import Json
 from casereplay.model.errors import InputError, nearest
 from casereplay.model.run import Progress, Run, SandboxKind, silent
@@ -25,9 +25,9 @@ from casereplay.replay.pool import DEFAULT_CONCURRENCY
 from casereplay.runs.agent_setup import check_counts, plan_named
 from casereplay.runs.case_files import find_run, planned_cases
 from casereplay.runs.cluster_checks import plan_cluster
-from casereplay.runs.environment import Props, Stage, staged
-from casereplay.runs.execution import Backlog, Replay
-from casereplay.runs.run_scorer import Assessor, assessor
+from casereplay.runs.environment import RunEnvironment, SandboxSpec, staged
+from casereplay.runs.execution import Backlog, RunExecutor
+from casereplay.runs.run_scorer import RunScorer, assessor
 from casereplay.scoring.evidence import Finding
 from casereplay.scoring.weights import Weights
 from casereplay.store import casesets, log, runs
@@ -77,9 +77,9 @@ def run(
                 [cases] if isinstance(cases, str) else [*cases]
             )
         chosen, repeats = choose_cases(able, cases)[:limit], repeats or file.policy.repeats
-        incidents = Watch(judge.standard, store)
+        incidents = RunIncidentCheck(judge.standard, store)
         most = len(chosen) * repeats * (1 + len(file.settings.injections))
-        props = Props.of(judge.prepared, store)
+        props = SandboxSpec.of(judge.prepared, store)
         away = plan_cluster(study, judge.prepared, plan, sandbox, cluster, warn)
         with staged(props, plan, sandbox, min(concurrency, most or 1), progress, away) as stage:
             caseset, _ = commit(judge.prepared, store)
@@ -114,7 +114,7 @@ def run(
             )
             with store.holding(record.id):
                 _begin(store, record, len(chosen), cluster)
-                replay = Replay(store, stage.pool, record, backlog, progress)
+                replay = RunExecutor(store, stage.pool, record, backlog, progress)
                 with _resumable(record):
                     stopped = replay.all(budget, allow_no_calls=allow_no_calls, warn=warn)
                     stopped = stopped or incidents.replay(record, stage, concurrency, budget, backlog.spent, progress)
@@ -145,10 +145,10 @@ def resume(
         with store.holding(record.id), assessor(prepare_audited(file, store, progress)) as judge:
             plants = judge.standard.plants(store, find_caseset(store, record.caseset), record)
             backlog = Backlog.left_of(store, record, planned_cases(store, record), plants)
-            props = Props.of(judge.prepared, store)
+            props = SandboxSpec.of(judge.prepared, store)
             if backlog.revision:  # its stored trials have noted the older files that the agent reads
                 props = props._replace(resumed_from=record.started_at)
-            incidents = Watch(judge.standard, store)
+            incidents = RunIncidentCheck(judge.standard, store)
             away = plan_cluster(study, judge.prepared, plan, record.sandbox, cluster, warn)
             with staged(props, plan, record.sandbox, min(concurrency, backlog.size or 1), progress, away) as stage:
                 caseset, _ = commit(judge.prepared, store)
@@ -156,7 +156,7 @@ def resume(
                 with store.writing():
                     summary = f"Resumed run {record.id} of {agent}: {count(backlog.size, 'trial')} to go"
                     _log_start(store, summary, {"run": record.id, "trials": backlog.size}, cluster)
-                replay = Replay(store, stage.pool, record, backlog, progress)
+                replay = RunExecutor(store, stage.pool, record, backlog, progress)
                 with _resumable(record):
                     stopped = replay.all(budget, allow_no_calls=allow_no_calls, warn=warn)
                     stopped = stopped or incidents.replay(record, stage, concurrency, budget, backlog.spent, progress)
@@ -184,7 +184,7 @@ def _side(cases: Sequence[str], held_back: Collection[str], named: Sequence[str]
 
 
 def _failed_cases(
-    store: Store, judge: Assessor, agent: str, run: bool | str, able: Sequence[str], progress: Progress
+    store: Store, judge: RunScorer, agent: str, run: bool | str, able: Sequence[str], progress: Progress
 ) -> list[str]:
     has_run = any(one.agent == agent for one in runs.runs(store))
     earlier = find_run(store, run if isinstance(run, str) else agent if has_run else None)
@@ -197,7 +197,7 @@ def _failed_cases(
     return failed
 
 
-def _budget(plan: Plan, most: float | None) -> tuple[float, Prices] | None:
+def _budget(plan: AgentPlan, most: float | None) -> tuple[float, Prices] | None:
     if most is None:
         return None
     if not 0 < most < math.inf:
@@ -226,7 +226,7 @@ def _log_start(store: Store, summary: str, details: dict[str, Json], cluster: st
     store.wait_for_ever()  # trials are about to be paid for, and no other command may cost the run one
 
 
-def _refuse_changes(store: Store, run: Run, version: int, stage: Stage, judge: Assessor) -> None:
+def _refuse_changes(store: Store, run: Run, version: int, stage: RunEnvironment, judge: RunScorer) -> None:
     """Trials of two different agents, or on two different scenes, would add up to evidence for neither."""
     then, today = casesets.members(store, run.caseset), casesets.members(store, version)
     moved = [case for case in planned_cases(store, run) if today.get(case, then[case]).scene != then[case].scene]

@@ -12,13 +12,13 @@ from casereplay.model.run import Progress, silent
 from casereplay.reporting.certificate import Certificate
 from casereplay.reporting.certificate_file import as_text, sealed
 from casereplay.reporting.comparison import Comparison, compared
-from casereplay.reporting.html import Evidence, render_comparison, render_report
+from casereplay.reporting.html import PageEvidence, render_comparison, render_report
 from casereplay.reporting.junit import render_junit
 from casereplay.reporting.markdown import render_markdown
 from casereplay.review.workbook_export import keep_workbook
 from casereplay.runs.case_files import find_run
 from casereplay.runs.circumstances import basis_of, definitions_behind
-from casereplay.runs.run_scorer import Assessment, assessed, assessor
+from casereplay.runs.run_scorer import ScoredRun, assessed, assessor
 from casereplay.runs.stored_version import prepare_for_reading
 from casereplay.store import log
 from casereplay.store.database import make_private_folder
@@ -73,7 +73,7 @@ def report(
         return certificate
 
 
-def publish(study: Study, assessment: Assessment, progress: Progress, stopped: str | None = None) -> Result:
+def publish(study: Study, assessment: ScoredRun, progress: Progress, stopped: str | None = None) -> Result:
     """Logs the verdict, and writes the report and the workbook beside the store."""
     certificate, version = assessment.certificate, assessment.caseset.version
     seal = new_seal(assessment.store, log.entries(assessment.store), certificate.run)
@@ -97,8 +97,8 @@ def publish(study: Study, assessment: Assessment, progress: Progress, stopped: s
     return Result(**dict(certificate), report=page, review=workbook, warnings=assessment.warnings, stopped=stopped)
 
 
-def _page(assessment: Assessment, *, in_full: bool) -> Iterable[str]:
-    evidence = Evidence(assessment.files, assessment.rulebook.chunks, assessment.card.requests, in_full)
+def _page(assessment: ScoredRun, *, in_full: bool) -> Iterable[str]:
+    evidence = PageEvidence(assessment.files, assessment.rulebook.chunks, assessment.card.requests, in_full)
     return render_report(assessment.certificate, evidence)
 
 

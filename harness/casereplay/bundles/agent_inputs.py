@@ -9,7 +9,7 @@ from casereplay.model.scene import Chunk, ChunkSource, Columns, Scene
 from casereplay.model.tools import Tool
 
 
-class Table(Frozen):
+class InlineTable(Frozen):
     columns: Columns
     rows: tuple[tuple[Scalar, ...], ...]
 
@@ -20,24 +20,24 @@ class Table(Frozen):
         return self
 
 
-class Setting(Frozen):
+class InlineScene(Frozen):
     """A scene with its rows in place of their digests, which would be hashes of what was redacted."""
 
     scene: Scene
-    tables: dict[str, Table]
+    tables: dict[str, InlineTable]
 
     @classmethod
-    def of(cls, scene: Scene, chunks: ChunkSource) -> "Setting":
-        tables = {name: Table.model_validate_json(chunks(held).text) for name, held in scene.tables.items()}
+    def of(cls, scene: Scene, chunks: ChunkSource) -> "InlineScene":
+        tables = {name: InlineTable.model_validate_json(chunks(held).text) for name, held in scene.tables.items()}
         return cls(scene=scene.model_copy(update={"tables": {}}), tables=tables)
 
 
-class Stage(Frozen):
+class AgentInputs(Frozen):
     tools: dict[str, Tool]
     written: tuple[str, ...] = ()
     told: tuple[dict[str, Json], ...] | None = None
     """For an incident: the tools as the recording describes them."""
-    settings: tuple[Setting, ...] = Field(min_length=1)
+    settings: tuple[InlineScene, ...] = Field(min_length=1)
     """The subject's, and then each regression's."""
 
     def scenes(self) -> tuple[list[Scene], ChunkSource]:

@@ -5,26 +5,26 @@ from contextlib import closing
 from pathlib import Path
 
 from casereplay.agents.plan import plan_agent
-from casereplay.bundles.agent_inputs import Stage
+from casereplay.bundles.agent_inputs import AgentInputs
 from casereplay.model.agent import Agent
 from casereplay.model.base import Json
 from casereplay.model.errors import InputError, Place
 from casereplay.model.trial import Trial, decide
 from casereplay.replay.jobs import Job
 from casereplay.replay.pool import Pool
-from casereplay.replay.setup import Setup
+from casereplay.replay.setup import WorkerSetup
 
 
 def play(job: dict[str, Json], code: Path, tools: Path) -> dict[str, Json]:
     """The rounds of each scene, as trials; and why there are none, if the agent would not start."""
-    stage, given = Stage.model_validate_json(job["stage"]), job["agent"] | {"code": []}
+    stage, given = AgentInputs.model_validate_json(job["stage"]), job["agent"] | {"code": []}
     scenes, chunks = stage.scenes()
     jobs = [[Job(scene, n + 1) for n in range(rounds)] for scene, rounds in zip(scenes, job["rounds"], strict=True)]
     for variable in job["keys"]:
         os.environ.setdefault(variable, "not-needed")  # the SDKs insist on one
     try:
         plan = plan_agent(Agent.model_validate(given), code, Place("The bundle's agent"))
-        setup = Setup(
+        setup = WorkerSetup(
             plan=plan, tools=stage.tools, written=stage.written, told=stage.told, study_file=tools / "casereplay.yaml"
         )
         # One at a time, so that the seed gives each round the same draws at every cold start.
@@ -37,7 +37,7 @@ def play(job: dict[str, Json], code: Path, tools: Path) -> dict[str, Json]:
     return {"rounds": [[_trial(one, stage, pool.stopped) for one in own] for own in jobs]}
 
 
-def _trial(job: Job, stage: Stage, stopped: str | None) -> Json:
+def _trial(job: Job, stage: AgentInputs, stopped: str | None) -> Json:
     return Trial(
         case=job.scene.id,
         repeat=job.repeat,

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import TypeAlias
 
 from casereplay.bundles.bootstrap.standins import normal
-from casereplay.bundles.contents import Exchange
+from casereplay.bundles.contents import HttpExchange
 from casereplay.model.base import Json, digest_of
 from casereplay.model.trial import Trial
 
@@ -14,7 +14,7 @@ Shapes: TypeAlias = dict[str, tuple[str, ...]]
 _DEEPEST = 20
 
 
-def shapes_of(trials: Sequence[Trial], exchanges: Sequence[Exchange]) -> Shapes:
+def shapes_of(trials: Sequence[Trial], exchanges: Sequence[HttpExchange]) -> Shapes:
     """Values are left out, since a Python tool may give a new reference each time."""
     found: dict[str, set[str]] = {}
     for trial in trials:

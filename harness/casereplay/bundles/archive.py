@@ -18,7 +18,7 @@ from casereplay.bundles.bundle import Bundle, canonical
 from casereplay.bundles.errors import BundleError
 from casereplay.model.base import Digest, Json
 from casereplay.model.errors import InputError
-from casereplay.model.limits import Cap
+from casereplay.model.limits import SizeLimit
 from casereplay.model.words import quoted
 
 MANIFEST = "manifest.json"
@@ -61,7 +61,7 @@ def zipped(files: Mapping[str, bytes]) -> bytes:
 def read_file(path: Path) -> bytes:
     if not path.is_file():
         raise InputError(f"There is no file {path}.", "Give the path of a bundle.")
-    Cap.BUNDLE_SIZE.check(path.stat().st_size, str(path))
+    SizeLimit.BUNDLE_SIZE.check(path.stat().st_size, str(path))
     return path.read_bytes()
 
 
@@ -96,7 +96,7 @@ def _checked(entries: list[zipfile.ZipInfo], size: int, file: str) -> list[zipfi
             raise InputError(f"{file} holds {quoted(name)} as a link or a device.", _REFUSED)
         if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) or entry.flag_bits & 1:
             raise BundleError("UNSUPPORTED_SCHEMA", f"{name} has a password, or is neither stored nor deflated.")
-    Cap.BUNDLE_SIZE.check(total := sum(entry.file_size for entry in entries), f"{file}, unpacked,")
+    SizeLimit.BUNDLE_SIZE.check(total := sum(entry.file_size for entry in entries), f"{file}, unpacked,")
     if total > max(_ALWAYS_ALLOWED, size * _MOST_RATIO):
         raise InputError(f"{file} expands to more than {_MOST_RATIO} times its size.", _REFUSED)
     return [entry for entry in entries if entry.filename not in _FOLDERS]

@@ -9,19 +9,19 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from casereplay.bundles.agent_inputs import Stage
-from casereplay.bundles.contents import Exchange, Exchanges, Standard
-from casereplay.bundles.manifest import Base, File, Files, Manifest, Service
+from casereplay.bundles.agent_inputs import AgentInputs
+from casereplay.bundles.contents import BundleCriteria, HttpExchange, HttpExchanges
+from casereplay.bundles.manifest import BaseCommit, BundleFile, Files, Manifest, Service
 from casereplay.model.agent import Agent
 from casereplay.model.base import Digest, Frozen, Json, digest, digest_of
 
 
-class Content(NamedTuple):
+class FileContent(NamedTuple):
     data: bytes
     mode: int = 0o644
 
 
-Tree = dict[str, Content]
+Tree = dict[str, FileContent]
 
 
 def canonical(value: Json) -> bytes:
@@ -45,7 +45,7 @@ class Bundle:
 
     @classmethod
     def sealed(cls, parts: Mapping[str, object], known: Mapping[Digest, bytes]) -> "Bundle":
-        """Among the parts, bytes become a blob's digest, and a `Content` a file. Unnamed blobs are let go."""
+        """Among the parts, bytes become a blob's digest, and a `FileContent` a file. Unnamed blobs are let go."""
         blobs = dict(known)
         document = _plain({**parts, "digest": digest(""), "blobs": {}}, blobs)
         kept = {name: blobs[name] for _, name in cls(document, blobs).inputs()}
@@ -79,7 +79,7 @@ class Bundle:
     def inputs(self) -> Iterator[tuple[str, Digest]]:
         """Each blob that the manifest names, and what it is."""
         code, stand_ins, oracle = self.manifest.code, self.manifest.stand_ins, self.manifest.oracle
-        groups: dict[str, Mapping[str, File | None]] = {
+        groups: dict[str, Mapping[str, BundleFile | None]] = {
             "fixture": code.fixtures,
             "changed file": code.changes.files,
             "committed file": code.base.files,
@@ -99,7 +99,7 @@ class Bundle:
             yield from ((f"{what} {path}", file.digest) for path, file in files.items() if file)
 
     def tree(self, files: Files) -> Tree:
-        return {path: Content(self.blobs[file.digest], file.mode) for path, file in files.items()}
+        return {path: FileContent(self.blobs[file.digest], file.mode) for path, file in files.items()}
 
     @property
     def code(self) -> Tree:
@@ -117,15 +117,15 @@ class Bundle:
         return None if self.manifest.entry.agent is None else Agent.model_validate(self.manifest.entry.agent)
 
     @cached_property
-    def stage(self) -> Stage:
-        return Stage.model_validate_json(self.blobs.get(self.manifest.stand_ins.stage or "", b"null"))
+    def stage(self) -> AgentInputs:
+        return AgentInputs.model_validate_json(self.blobs.get(self.manifest.stand_ins.stage or "", b"null"))
 
     @cached_property
-    def standard(self) -> Standard:
-        return Standard.model_validate_json(self.blobs.get(self.manifest.oracle.standard or "", b"null"))
+    def standard(self) -> BundleCriteria:
+        return BundleCriteria.model_validate_json(self.blobs.get(self.manifest.oracle.standard or "", b"null"))
 
-    def exchanges(self, service: Service) -> tuple[Exchange, ...]:
-        return Exchanges.model_validate_json(self.blobs[service.exchanges]).exchanges
+    def exchanges(self, service: Service) -> tuple[HttpExchange, ...]:
+        return HttpExchanges.model_validate_json(self.blobs[service.exchanges]).exchanges
 
     @property
     def fingerprint(self) -> Digest:
@@ -133,7 +133,7 @@ class Bundle:
         return digest_of(sorted(digest_of([one.kind, one.name, one.detail]) for one in self.manifest.oracle.failure))
 
 
-def code_parts(origin: Base, base: Tree, current: Tree) -> dict[str, object]:
+def code_parts(origin: BaseCommit, base: Tree, current: Tree) -> dict[str, object]:
     def differs(path: str) -> bool:
         return path not in base or path not in current or base[path] != current[path]
 
@@ -147,7 +147,7 @@ def _plain(value: object, blobs: dict[Digest, bytes]) -> Json:
     if isinstance(value, bytes):
         blobs[name := digest(value)] = value
         return name
-    if isinstance(value, Content):
+    if isinstance(value, FileContent):
         return {"digest": _plain(value.data, blobs), "mode": value.mode}
     if isinstance(value, BaseModel):
         return value.model_dump(mode="json")

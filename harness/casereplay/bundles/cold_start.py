@@ -11,13 +11,13 @@ from pydantic import ValidationError
 
 from casereplay.bundles.answer_fields import Shapes, shapes_of
 from casereplay.bundles.bundle import Bundle, Tree, canonical
-from casereplay.bundles.contents import Exchange
+from casereplay.bundles.contents import HttpExchange
 from casereplay.bundles.errors import BundleError
-from casereplay.bundles.events import Ran, judged
+from casereplay.bundles.events import CommandResult, judged
 from casereplay.bundles.rounds import Round
-from casereplay.bundles.runners import Runner
+from casereplay.bundles.runners import BundleRunner
 from casereplay.bundles.runtime import Probe, cell_source, zone_file
-from casereplay.bundles.trial_judge import Hearing
+from casereplay.bundles.trial_judge import JudgeInput
 from casereplay.model.base import Frozen, Json
 from casereplay.model.trial import Trial
 from casereplay.scoring.python_rules import PythonRules
@@ -29,14 +29,14 @@ _MOST_SECONDS = 1_000_000
 MODELS = {"OPENAI_BASE_URL": "openai", "ANTHROPIC_BASE_URL": "anthropic"}
 
 
-class Heard(Exchange):
+class ServiceExchange(HttpExchange):
     variable: str
 
 
 class _Report(Frozen):
     open_because: str | None
     unmatched: tuple[str, ...]
-    exchanges: tuple[Heard, ...]
+    exchanges: tuple[ServiceExchange, ...]
     probe: Probe | None = None
     ready_at: float = 0
     rounds: list[list[dict[str, Any]]] = []
@@ -45,14 +45,14 @@ class _Report(Frozen):
 
 
 @dataclass(frozen=True)
-class Played:
+class ColdStartReport:
     rounds: list[list[Round]]
     """The subject's, and then each regression's."""
     probe: Probe
     open_because: str | None
     """Why it had a network."""
     unmatched: tuple[str, ...]
-    exchanges: tuple[Heard, ...]
+    exchanges: tuple[ServiceExchange, ...]
     shapes: Shapes
     rebuild_seconds: float
     artifacts: dict[str, bytes]
@@ -60,13 +60,13 @@ class Played:
 
 def cold_start(
     bundle: Bundle,
-    runner: Runner,
+    runner: BundleRunner,
     rounds: Sequence[int],
     *,
     code: Tree | None = None,
     live: dict[str, Json] | None = None,
     imports: Sequence[str] = (),
-) -> Played:
+) -> ColdStartReport:
     """`code` takes the place of the bundle's. `live` has the services to pass requests on to, at collection."""
     manifest, agent, began = bundle.manifest, bundle.agent, time.time()
     fixtures, code = bundle.tree(manifest.code.fixtures), bundle.code if code is None else code
@@ -90,7 +90,7 @@ def cold_start(
         if report.probe is None or [len(own) for own in report.rounds] != [n * (not report.unfit) for n in rounds]:
             raise BundleError("STATE_MISMATCH", "The cold start did not report the rounds that were asked of it.")
         trials = [[Trial.model_validate(one) for one in own] for own in report.rounds if agent]
-        ran = [[Ran.model_validate(one) for one in own] for own in report.rounds if not agent]
+        ran = [[CommandResult.model_validate(one) for one in own] for own in report.rounds if not agent]
     except ValidationError:
         raise BundleError("STATE_MISMATCH", "The cold start's report is not in this release's form.") from None
     unmatched = report.unmatched
@@ -102,7 +102,7 @@ def cold_start(
     else:
         verdicts = [[judged(one, manifest.oracle, is_regression=n > 0) for one in own] for n, own in enumerate(ran)]
     found = [[one.model_dump(mode="json") for one in own] for own in verdicts]
-    return Played(
+    return ColdStartReport(
         rounds=verdicts,
         probe=report.probe,
         open_because=report.open_because,
@@ -133,7 +133,7 @@ def _encoded(tree: Tree) -> Iterator[tuple[str, tuple[str, int]]]:
     return ((path, (base64.b64encode(content.data).decode(), content.mode)) for path, content in tree.items())
 
 
-def _reported(runner: Runner, job: dict[str, Json], seconds: float) -> tuple[_Report, bytes]:
+def _reported(runner: BundleRunner, job: dict[str, Json], seconds: float) -> tuple[_Report, bytes]:
     report, log = runner.start(job, min(_STARTING_SECONDS + seconds, _MOST_SECONDS))
     try:
         return _Report.model_validate_json(report), log
@@ -144,11 +144,11 @@ def _reported(runner: Runner, job: dict[str, Json], seconds: float) -> tuple[_Re
 
 
 def _heard(
-    bundle: Bundle, runner: Runner, trials: list[list[Trial]], code: Tree
+    bundle: Bundle, runner: BundleRunner, trials: list[list[Trial]], code: Tree
 ) -> tuple[list[list[Round]], tuple[str, ...]]:
     oracle, named = bundle.manifest.oracle, bundle.agent and bundle.agent.brief
     brief = code.get(bundle.path_of(named)) if named else None
-    hearing = Hearing(
+    hearing = JudgeInput(
         stage=bundle.stage,
         standard=bundle.standard,
         checks=(*oracle.failure, *oracle.success),

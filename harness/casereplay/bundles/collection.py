@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from casereplay.bundles.bundle import Bundle, Tree, as_blob
-from casereplay.bundles.cold_start import MODELS, Played, cold_start
-from casereplay.bundles.contents import Exchange, Exchanges
+from casereplay.bundles.cold_start import MODELS, ColdStartReport, cold_start
+from casereplay.bundles.contents import HttpExchange, HttpExchanges
 from casereplay.bundles.errors import BundleError
 from casereplay.bundles.events import event
-from casereplay.bundles.manifest import MOST_ROUNDS, Check
+from casereplay.bundles.manifest import MOST_ROUNDS, OracleCheck
 from casereplay.bundles.replay import finding
 from casereplay.bundles.rounds import Round, commonest, described
-from casereplay.bundles.runners import Runner
+from casereplay.bundles.runners import BundleRunner
 from casereplay.bundles.runtime import imports_of
 from casereplay.bundles.sanitiser import Sanitiser
 from casereplay.model.base import Json
@@ -22,7 +22,7 @@ from casereplay.model.errors import InputError, nearest
 from casereplay.model.words import count, listed, percent, quoted
 from casereplay.scoring.statistics import lower_bound
 
-UNKNOWN = Check(kind="fingerprint", name="")
+UNKNOWN = OracleCheck(kind="fingerprint", name="")
 """A draft's failure, until one has been seen."""
 _MORE_ROUNDS = 10
 _SURE = 0.9999
@@ -31,7 +31,7 @@ _LACKING = "Add a file with --fixture GLOB or the agent's `code`, a variable wit
 
 
 @dataclass(frozen=True)
-class Sighting:
+class FailureSearch:
     """How the failure is to be looked for."""
 
     live: dict[str, Json]
@@ -42,7 +42,7 @@ class Sighting:
     least_hit_rate: float | None
 
 
-def witnessed(draft: Bundle, runner: Runner, how: Sighting) -> Bundle:
+def witnessed(draft: Bundle, runner: BundleRunner, how: FailureSearch) -> Bundle:
     """The draft with its oracle, its stand-ins and its runtime filled in from what a cold start did."""
     manifest, rounds = draft.manifest, draft.manifest.oracle.rounds
     trees = map(draft.tree, (manifest.code.fixtures, manifest.stand_ins.tool_code, manifest.oracle.rule_code))
@@ -56,7 +56,7 @@ def witnessed(draft: Bundle, runner: Runner, how: Sighting) -> Bundle:
     hits = sum(all(check in one.failed for check in failure) for one in played.rounds[0])
     if hits < rounds and may_grow:
         more = draft.edited({"oracle.rounds": min(rounds * _MORE_ROUNDS, MOST_ROUNDS)})
-        return witnessed(more, runner, Sighting(how.live, how.names, True, how.least_hit_rate))
+        return witnessed(more, runner, FailureSearch(how.live, how.names, True, how.least_hit_rate))
     least = how.least_hit_rate or (1 if hits == rounds else max(1 / rounds, lower_bound(hits, rounds, _SURE)))
     if hits < least * rounds - 1e-9:
         problem = f"It failed in {hits:,} of {count(rounds, 'round')}, which is under {percent(least)}."
@@ -79,7 +79,7 @@ def witnessed(draft: Bundle, runner: Runner, how: Sighting) -> Bundle:
     return _with_passing_tests(bundle)
 
 
-def redacted(original: Bundle, runner: Runner, sanitiser: Sanitiser) -> Bundle:
+def redacted(original: Bundle, runner: BundleRunner, sanitiser: Sanitiser) -> Bundle:
     """Its `sanitiser.survived` says whether the failure still shows."""
     has_services = bool(original.manifest.stand_ins.services)
     # What was digested before redaction would be a plain hash of what was taken out.
@@ -97,7 +97,7 @@ def redacted(original: Bundle, runner: Runner, sanitiser: Sanitiser) -> Bundle:
     return bundle.edited({"stand_ins.shapes": played.shapes, "sanitiser.needs_redacted_code": is_apart})
 
 
-def _again(bundle: Bundle, runner: Runner, code: Tree | None = None) -> Played:
+def _again(bundle: Bundle, runner: BundleRunner, code: Tree | None = None) -> ColdStartReport:
     played = cold_start(bundle, runner, _each(bundle, bundle.manifest.oracle.rounds), code=code)
     status, why = finding(bundle, played, is_own=True)
     if status != "REPRODUCED":
@@ -105,7 +105,7 @@ def _again(bundle: Bundle, runner: Runner, code: Tree | None = None) -> Played:
     return played
 
 
-def _shows(bundle: Bundle, runner: Runner, code: Tree | None = None) -> bool:
+def _shows(bundle: Bundle, runner: BundleRunner, code: Tree | None = None) -> bool:
     try:
         return bool(_again(bundle, runner, code))
     except BundleError:
@@ -121,7 +121,7 @@ def _each(bundle: Bundle, rounds: int) -> list[int]:
     return [rounds] * (1 + len(bundle.manifest.subject.regressions))
 
 
-def _failure(draft: Bundle, played: Played, names: Sequence[str]) -> tuple[Check, ...]:
+def _failure(draft: Bundle, played: ColdStartReport, names: Sequence[str]) -> tuple[OracleCheck, ...]:
     """The commonest way in which the rounds failed."""
     rounds, subject = played.rounds[0], draft.manifest.subject
     declared = [check for check in draft.manifest.oracle.failure if check != UNKNOWN]
@@ -129,7 +129,7 @@ def _failure(draft: Bundle, played: Played, names: Sequence[str]) -> tuple[Check
         mend = "Have it read the address from a variable, and name that with --service."
         raise BundleError("MISSING_INPUT", f"No stand-in could be made for {listed(played.unmatched, most=3)}. {mend}")
 
-    def failed(one: Round) -> list[Check]:
+    def failed(one: Round) -> list[OracleCheck]:
         if declared or names:
             own = [check for check in one.failed if check in declared or check.name in names]
             return own if len(own) >= len({*names}) + len(declared) else []
@@ -137,7 +137,7 @@ def _failure(draft: Bundle, played: Played, names: Sequence[str]) -> tuple[Check
 
     ways = Counter(tuple(check.model_dump_json() for check in failed(one)) for one in rounds if failed(one))
     for way, _ in ways.most_common(1):
-        return tuple(map(Check.model_validate_json, way))
+        return tuple(map(OracleCheck.model_validate_json, way))
     if lacking := [one for one in rounds if one.lacks_input]:
         mend = "An empty folder needs a file in it. If that is itself the failure, name the crash's type with --oracle."
         raise BundleError("MISSING_INPUT", f"From a cold start: {commonest(lacking)} {_LACKING} {mend}")
@@ -152,14 +152,16 @@ def _failure(draft: Bundle, played: Played, names: Sequence[str]) -> tuple[Check
     raise InputError(f"{what} in {count(len(rounds), 'round')}. {commonest(rounds)}".strip(), mend + _LACKING)
 
 
-def _services(played: Played) -> list[dict[str, object]]:
+def _services(played: ColdStartReport) -> list[dict[str, object]]:
     services: list[dict[str, object]] = []
     for variable in dict.fromkeys(one.variable for one in played.exchanges):
-        own = [Exchange(**one.model_dump(exclude={"variable"})) for one in played.exchanges if one.variable == variable]
+        own = [
+            HttpExchange(**one.model_dump(exclude={"variable"})) for one in played.exchanges if one.variable == variable
+        ]
         kind = "recorded model replies" if variable in MODELS else "recorded service"
         # A provider's outage was waited out, and is no part of the failure.
         own = [one for one in own if variable not in MODELS or not (one.status in (408, 429) or one.status >= 500)]
-        services.append({"variable": variable, "kind": kind, "exchanges": as_blob(Exchanges(exchanges=tuple(own)))})
+        services.append({"variable": variable, "kind": kind, "exchanges": as_blob(HttpExchanges(exchanges=tuple(own)))})
     return services
 
 

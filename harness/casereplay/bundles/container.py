@@ -13,16 +13,16 @@ from pathlib import Path
 from docker.errors import ImageNotFound
 
 from casereplay.bundles.errors import BundleError
-from casereplay.bundles.runners import ARGUMENTS, LOG_BYTES, PACKAGE, Output, RunnerName, as_line, libraries
+from casereplay.bundles.runners import ARGUMENTS, LOG_BYTES, PACKAGE, RunnerName, RunnerOutput, as_line, libraries
 from casereplay.bundles.runtime import probe_of
-from casereplay.bundles.secret_filter import Sweeper
+from casereplay.bundles.secret_filter import SecretFilter
 from casereplay.containers.client import as_outage, declared_volumes, inspect_image
-from casereplay.containers.confinement import AGENT_USER, Cell, agent_config
+from casereplay.containers.confinement import AGENT_USER, AgentContainerSpec, agent_config
 from casereplay.containers.engine import Engine, open_engine
 from casereplay.containers.running_container import StartError, started
 from casereplay.model.base import Json
 from casereplay.model.errors import InputError, OutageError
-from casereplay.model.limits import Cap
+from casereplay.model.limits import SizeLimit
 
 EMPTY_IMAGE = "casereplay-empty:1"
 _MEMORY, _PROCESSES = 4 << 30, 1024
@@ -30,7 +30,7 @@ _SYSTEM = ("/usr", "/bin", "/lib", "/lib64", "/etc/ld.so.cache", "/etc/alternati
 
 
 @dataclass(frozen=True)
-class Container:
+class ContainerRunner:
     engine: Engine
     image: str
     python: str
@@ -40,24 +40,24 @@ class Container:
     runtime: str
     name: RunnerName = "container"
 
-    def start(self, job: dict[str, Json], seconds: float) -> Output:
+    def start(self, job: dict[str, Json], seconds: float) -> RunnerOutput:
         report, log, deadline = bytearray(), bytearray(), time.monotonic() + seconds
         try:
             with started(self.engine.client.api, self._config()) as running:
                 running.spawn(lambda: running.streams.feed(as_line(job | self.paths | {"isolate": False})))
                 for piece in running.output():
-                    if time.monotonic() > deadline or len(report) > Cap.BUNDLE_SIZE.most:
-                        return Output(b"", bytes(log))
+                    if time.monotonic() > deadline or len(report) > SizeLimit.BUNDLE_SIZE.most:
+                        return RunnerOutput(b"", bytes(log))
                     if piece:
                         (report if piece[0] == 1 else log).extend(piece[1])
                         del log[:-LOG_BYTES]
         except StartError as fault:
             raise InputError(str(fault), "An image needs `python3` on its PATH, which any user may run.") from None
-        return Output(bytes(report), bytes(log))
+        return RunnerOutput(bytes(report), bytes(log))
 
     def _config(self) -> Json:
         engine = self.engine
-        cell = Cell(
+        cell = AgentContainerSpec(
             address=engine.address,
             api_version="",
             door_image="",
@@ -89,7 +89,7 @@ class Container:
 
 
 @contextmanager
-def container_runner(python: str, image: str | None) -> Iterator[Container]:
+def container_runner(python: str, image: str | None) -> Iterator[ContainerRunner]:
     try:
         with open_engine() as engine:
             is_here = sys.platform == "linux" and engine.address.startswith("unix://")
@@ -105,10 +105,10 @@ def pinned(image: str) -> str:
     except OutageError as outage:
         raise InputError(str(outage), "Check the container engine with `docker info`, and try again.") from None
     # A registry's name may be an internal address. The id pins the same content, and names nothing.
-    return found.digest if Sweeper((), ()).text(f"//{found.digest}") == f"//{found.digest}" else found.id
+    return found.digest if SecretFilter((), ()).text(f"//{found.digest}") == f"//{found.digest}" else found.id
 
 
-def _in_image(engine: Engine, image: str, is_here: bool) -> Container:
+def _in_image(engine: Engine, image: str, is_here: bool) -> ContainerRunner:
     """The image's own packages come first. This machine's follow, so that it need not hold casereplay."""
     with as_outage("looking for an image"):
         try:  # Never pulled: the name is a stranger's, and so is the registry in it.
@@ -120,10 +120,10 @@ def _in_image(engine: Engine, image: str, is_here: bool) -> Container:
     lent = ["/lent/own", *mounts] if is_here else []
     mounts |= {f"/lent/own/{PACKAGE.name}": str(PACKAGE)} if is_here else {}
     runtime = f"the image {image}" + ", and after its own packages this machine's, read-only" * is_here
-    return Container(engine, found, "python3", mounts, {"first": [], "lent": lent}, runtime)
+    return ContainerRunner(engine, found, "python3", mounts, {"first": [], "lent": lent}, runtime)
 
 
-def _in_nothing(engine: Engine, python: str, is_here: bool) -> Container:
+def _in_nothing(engine: Engine, python: str, is_here: bool) -> ContainerRunner:
     if not is_here:
         problem = "The bundle names no image, and only an engine on this Linux machine can borrow its interpreter."
         raise InputError(problem, "Make the bundle with --image NAME, or use --runner local.")
@@ -136,7 +136,7 @@ def _in_nothing(engine: Engine, python: str, is_here: bool) -> Container:
     found = [path for path in map(Path, sorted(wanted)) if path.exists() and len(path.parts) > 1]
     mounts = {str(path): str(path.resolve()) for path in found if not set(path.parents) & set(found)}
     runtime = "this machine's programs, interpreter and packages, read-only in an empty image"
-    return Container(engine, _empty_image(engine), python, mounts, {"first": first, "lent": lent}, runtime)
+    return ContainerRunner(engine, _empty_image(engine), python, mounts, {"first": first, "lent": lent}, runtime)
 
 
 def _empty_image(engine: Engine) -> str:

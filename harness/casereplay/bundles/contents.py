@@ -9,7 +9,7 @@ from casereplay.model.recording import Recording
 from casereplay.model.tools import Tool
 
 
-class Recorded(Frozen):
+class RecordedIncident(Frozen):
     """What an incident's draws are judged against."""
 
     recording: Recording
@@ -22,7 +22,7 @@ class Recorded(Frozen):
     """Of one that has been minimised: the tools that it had, which still give the rules their tables."""
 
 
-class Standard(Frozen):
+class BundleCriteria(Frozen):
     rules: dict[str, Rule]
     tools: dict[str, Tool] | None = None
     """The study's own, where the stage has an incident's too."""
@@ -30,12 +30,12 @@ class Standard(Frozen):
     """The rules that were left out, since a model judges them."""
     keys: tuple[AnswerKey, ...] = ()
     """One for each case."""
-    incident: Recorded | None = None
+    incident: RecordedIncident | None = None
     turns: bool = False
     grounding: GroundingSettings = GroundingSettings()
 
 
-class Exchange(Frozen):
+class HttpExchange(Frozen):
     method: str
     path: str
     request: str
@@ -44,5 +44,5 @@ class Exchange(Frozen):
     response: str
 
 
-class Exchanges(Frozen):
-    exchanges: tuple[Exchange, ...]
+class HttpExchanges(Frozen):
+    exchanges: tuple[HttpExchange, ...]

@@ -8,13 +8,13 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from casereplay.bundles.archive import member_name, members, packed, zipped
-from casereplay.bundles.bundle import Bundle, Content, as_blob
+from casereplay.bundles.bundle import Bundle, FileContent, as_blob
 from casereplay.bundles.collection import redacted
-from casereplay.bundles.contents import Exchanges
+from casereplay.bundles.contents import HttpExchanges
 from casereplay.bundles.errors import BundleError, FaultCode
-from casereplay.bundles.manifest import Check
+from casereplay.bundles.manifest import OracleCheck
 from casereplay.bundles.replay import replay
-from casereplay.bundles.runners import Runner
+from casereplay.bundles.runners import BundleRunner
 from casereplay.bundles.sanitiser import Sanitiser
 from casereplay.bundles.verification import opened, ready
 from casereplay.model.base import Frozen, Json, digest, utc_text
@@ -34,7 +34,7 @@ if os.environ["CASEREPLAY_SEED"] == sys.argv[1]:
 """
 
 
-class Row(Frozen):
+class DrillRow(Frozen):
     fault: str
     expected: FaultCode
     got: str | None
@@ -46,22 +46,22 @@ class Row(Frozen):
         return self.got in (None, self.expected)
 
 
-class Injection(NamedTuple):
+class InjectedFault(NamedTuple):
     fault: str
     code: FaultCode
-    copy: Callable[[Bundle, Runner], bytes | str]
+    copy: Callable[[Bundle, BundleRunner], bytes | str]
     """The file with the fault in it; or why there can be none."""
 
 
-def drilled(bundle: Bundle, runner: Runner, progress: Progress) -> Iterator[Row]:
+def drilled(bundle: Bundle, runner: BundleRunner, progress: Progress) -> Iterator[DrillRow]:
     for done, (fault, expected, inject) in enumerate(INJECTIONS):
         progress("Injecting faults", done, len(INJECTIONS))
         copy = inject(bundle, runner)
         got, why = (None, copy) if isinstance(copy, str) else outcome(copy, runner)
-        yield Row(fault=fault, expected=expected, got=got, why=why)
+        yield DrillRow(fault=fault, expected=expected, got=got, why=why)
 
 
-def outcome(content: bytes, runner: Runner) -> tuple[str, str]:
+def outcome(content: bytes, runner: BundleRunner) -> tuple[str, str]:
     """By the same steps as `bundle replay`."""
     try:
         receipt = replay(ready(opened(content, "The copy")), runner)
@@ -70,21 +70,21 @@ def outcome(content: bytes, runner: Runner) -> tuple[str, str]:
     return receipt.status, receipt.why
 
 
-def _another_base(bundle: Bundle, _: Runner) -> bytes:
+def _another_base(bundle: Bundle, _: BundleRunner) -> bytes:
     return packed(bundle.edited({"code.base.commit": digest(bundle.manifest.code.base.commit or "")[-40:]}))
 
 
-def _another_locale(bundle: Bundle, _: Runner) -> bytes:
+def _another_locale(bundle: Bundle, _: BundleRunner) -> bytes:
     is_plain = bundle.manifest.surroundings.locale in ("C", "POSIX")
     return packed(bundle.edited({"surroundings.locale": "C.UTF-8" if is_plain else "C"}))
 
 
-def _another_clock(bundle: Bundle, _: Runner) -> bytes:
+def _another_clock(bundle: Bundle, _: BundleRunner) -> bytes:
     return packed(bundle.edited({"surroundings.clock": utc_text(bundle.manifest.surroundings.clock + timedelta(40))}))
 
 
-def _without(files: Callable[[Bundle], list[str]]) -> Callable[[Bundle, Runner], bytes | str]:
-    def copy(bundle: Bundle, _: Runner) -> bytes | str:
+def _without(files: Callable[[Bundle], list[str]]) -> Callable[[Bundle, BundleRunner], bytes | str]:
+    def copy(bundle: Bundle, _: BundleRunner) -> bytes | str:
         for blob in files(bundle):
             return zipped({name: data for name, data in members(bundle).items() if name != member_name(blob)})
         return "It has none."
@@ -97,17 +97,17 @@ def _fixtures(bundle: Bundle) -> list[str]:
     return [*(file.digest for file in bundle.manifest.code.fixtures.values()), *filter(None, [own])]
 
 
-def _altered(bundle: Bundle, _: Runner) -> bytes | str:
+def _altered(bundle: Bundle, _: BundleRunner) -> bytes | str:
     for name, data in ((name, data) for name, data in bundle.blobs.items() if data):
         return zipped(members(bundle) | {member_name(name): bytes([data[0] ^ 1]) + data[1:]})
     return "It has none."
 
 
-def _extra_field(bundle: Bundle, _: Runner) -> bytes | str:
+def _extra_field(bundle: Bundle, _: BundleRunner) -> bytes | str:
     services = []
     for service in bundle.manifest.stand_ins.services:
         wider = [one.model_copy(update={"response": _wider_text(one.response)}) for one in bundle.exchanges(service)]
-        services.append({**service.model_dump(), "exchanges": as_blob(Exchanges(exchanges=tuple(wider)))})
+        services.append({**service.model_dump(), "exchanges": as_blob(HttpExchanges(exchanges=tuple(wider)))})
     copy = bundle.edited({"stand_ins.services": services})
     if copy.digest == bundle.digest and bundle.agent and bundle.manifest.stand_ins.shapes:
         copy = _with_wider_tools(bundle)
@@ -141,7 +141,7 @@ def _with_wider_tools(bundle: Bundle) -> Bundle:
     )
 
 
-def _wavering(bundle: Bundle, _: Runner) -> bytes:
+def _wavering(bundle: Bundle, _: BundleRunner) -> bytes:
     """An oracle that finds the failure in the first round and in no other."""
     manifest = bundle.manifest
     always: dict[str, object] = {"oracle.rounds": 4, "oracle.least_hit_rate": 1}
@@ -150,11 +150,11 @@ def _wavering(bundle: Bundle, _: Runner) -> bytes:
         return packed(bundle.edited(always | {"entry.commands": [once, *manifest.entry.commands[1:]]}))
     rules = bundle.standard.rules | {_EXTRA: Rule(python=f"{_EXTRA}.py:rule")}
     always["oracle.standard"] = as_blob(bundle.standard.model_copy(update={"rules": rules}))
-    always["oracle.rule_code"] = manifest.oracle.rule_code | {bundle.path_of(f"{_EXTRA}.py"): Content(_EVERY_OTHER)}
-    return packed(bundle.edited(always | {"oracle.failure": [Check(kind="rule", name=_EXTRA)]}))
+    always["oracle.rule_code"] = manifest.oracle.rule_code | {bundle.path_of(f"{_EXTRA}.py"): FileContent(_EVERY_OTHER)}
+    return packed(bundle.edited(always | {"oracle.failure": [OracleCheck(kind="rule", name=_EXTRA)]}))
 
 
-def _over_redacted(bundle: Bundle, runner: Runner) -> bytes | str:
+def _over_redacted(bundle: Bundle, runner: BundleRunner) -> bytes | str:
     """The real sanitiser and the real check, told to replace ever more of the words that the code holds."""
     texts = [content.data.decode(errors="ignore") for content in bundle.code.values()]
     quoted = {word for text in texts for word in re.findall(r"[\"']([A-Za-z][\w -]{2,40})[\"']", text)}
@@ -175,15 +175,17 @@ def _words(value: Json) -> list[str]:
 
 
 INJECTIONS = (
-    Injection("another base commit", "STATE_MISMATCH", _another_base),
-    Injection("another locale", "STATE_MISMATCH", _another_locale),
-    Injection("another clock", "STATE_MISMATCH", _another_clock),
-    Injection("a fixture left out", "MISSING_INPUT", _without(_fixtures)),
-    Injection("a blob left out", "MISSING_INPUT", _without(lambda b: [name for _, name in b.inputs()][::-1])),
-    Injection("an altered blob", "DIGEST_FAILURE", _altered),
-    Injection("a truncated file", "DIGEST_FAILURE", lambda b, _: (whole := packed(b))[: len(whole) * 2 // 3]),
-    Injection("an image tag", "UNPINNED_RUNTIME", lambda b, _: packed(b.edited({"runtime.image": "python:3-slim"}))),
-    Injection("a stand-in with an extra field", "ORACLE_UNSTABLE", _extra_field),
-    Injection("an oracle that wavers", "ORACLE_UNSTABLE", _wavering),
-    Injection("the decisive value redacted", "REDACTION_DAMAGE", _over_redacted),
+    InjectedFault("another base commit", "STATE_MISMATCH", _another_base),
+    InjectedFault("another locale", "STATE_MISMATCH", _another_locale),
+    InjectedFault("another clock", "STATE_MISMATCH", _another_clock),
+    InjectedFault("a fixture left out", "MISSING_INPUT", _without(_fixtures)),
+    InjectedFault("a blob left out", "MISSING_INPUT", _without(lambda b: [name for _, name in b.inputs()][::-1])),
+    InjectedFault("an altered blob", "DIGEST_FAILURE", _altered),
+    InjectedFault("a truncated file", "DIGEST_FAILURE", lambda b, _: (whole := packed(b))[: len(whole) * 2 // 3]),
+    InjectedFault(
+        "an image tag", "UNPINNED_RUNTIME", lambda b, _: packed(b.edited({"runtime.image": "python:3-slim"}))
+    ),
+    InjectedFault("a stand-in with an extra field", "ORACLE_UNSTABLE", _extra_field),
+    InjectedFault("an oracle that wavers", "ORACLE_UNSTABLE", _wavering),
+    InjectedFault("the decisive value redacted", "REDACTION_DAMAGE", _over_redacted),
 )

@@ -10,7 +10,7 @@ from xml.etree.ElementTree import ParseError
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import fromstring
 
-from casereplay.bundles.manifest import Check, Oracle
+from casereplay.bundles.manifest import Oracle, OracleCheck
 from casereplay.bundles.rounds import Round
 from casereplay.model.base import Frozen, Json, compact
 from casereplay.sandbox.playback import same
@@ -28,7 +28,7 @@ class Crash(Frozen):
     message: str = ""
 
 
-class Ran(Frozen):
+class CommandResult(Frozen):
     """One round of a command, as the cold start reports it."""
 
     code: int | None
@@ -74,21 +74,21 @@ class Ran(Frozen):
         return None
 
 
-def event(fields: dict[str, Json]) -> Check:
-    return Check(kind="event", name=compact(fields), detail=fields)
+def event(fields: dict[str, Json]) -> OracleCheck:
+    return OracleCheck(kind="event", name=compact(fields), detail=fields)
 
 
-def judged(ran: Ran, oracle: Oracle, *, is_regression: bool) -> Round:
+def judged(ran: CommandResult, oracle: Oracle, *, is_regression: bool) -> Round:
     events, crash = list(ran.events()), ran.crashed()
 
-    def was_seen(check: Check) -> bool:
+    def was_seen(check: OracleCheck) -> bool:
         return any(_holds(one, check.detail) for one in events)
 
     failed = [check for check in oracle.failure if check.kind == "event" and was_seen(check)]
     failed += [one for test in ran.tests() if test["outcome"] == "failed" and (one := event(test)) not in failed]
     said = [f"It reported {check.name}." for check in failed]
     if crash:
-        failed.append(Check(kind="fingerprint", name=crash.name, detail=[*crash.frames]))
+        failed.append(OracleCheck(kind="fingerprint", name=crash.name, detail=[*crash.frames]))
         said.append(f"It crashed with {crash.name}{crash.message and ': '}{crash.message}.")
     awaited = [check for check in oracle.success if check.kind == "event" and not is_regression]
     short = [f"It did not report {check.name}." for check in awaited if not was_seen(check)]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from casereplay.bundles.bundle import Content
+from casereplay.bundles.bundle import FileContent
 from casereplay.bundles.manifest import Submodule
 from casereplay.model.errors import InputError
 
@@ -50,8 +50,8 @@ class Repository:
         """The files that are tracked or could be, those of submodules too."""
         return _visible(self.top)
 
-    def committed(self, wanted: Callable[[Path], bool]) -> tuple[dict[Path, Content], dict[Path, Submodule]]:
-        files: dict[Path, Content] = {}
+    def committed(self, wanted: Callable[[Path], bool]) -> tuple[dict[Path, FileContent], dict[Path, Submodule]]:
+        files: dict[Path, FileContent] = {}
         submodules, asked = {}, []
         for line in _git(self.top, "ls-tree", "-rz", self.commit).split(b"\0")[:-1] if self.commit else ():
             (mode, _, name), path = line.partition(b"\t")[0].split(), self.top / os.fsdecode(line.partition(b"\t")[2])
@@ -68,7 +68,7 @@ class Repository:
             start = contents.index(b"\n", at) + 1
             size = contents[at:start].split()[-1]
             at = start + (int(size) + 1 if size.isdigit() else 0)  # a partial clone may lack it
-            files |= {path: Content(contents[start : at - 1], bits)} if size.isdigit() else {}
+            files |= {path: FileContent(contents[start : at - 1], bits)} if size.isdigit() else {}
         return files, submodules
 
 

@@ -40,20 +40,20 @@ Package: TypeAlias = Annotated[str, Field(pattern=r"^\w[\w.+!-]*$")]
 CheckKind: TypeAlias = Literal["rule", "invariant", "event", "fingerprint"]
 
 
-class Part(Frozen):
+class ManifestPart(Frozen):
     model_config = ConfigDict(use_attribute_docstrings=True, allow_inf_nan=False, serialize_by_alias=True)
 
 
-class File(Part):
+class BundleFile(ManifestPart):
     digest: Sha
     mode: int = Field(ge=0, le=0o777)
     """Its permission bits."""
 
 
-Files: TypeAlias = dict[SafePath, File]
+Files: TypeAlias = dict[SafePath, BundleFile]
 
 
-class Subject(Part):
+class Subject(ManifestPart):
     kind: Literal["case", "incident", "command"]
     id: str
     """The case's id, or the ticket."""
@@ -63,13 +63,13 @@ class Subject(Part):
     """The further cases, incidents or commands that a fix must pass."""
 
 
-class Submodule(Part):
+class Submodule(ManifestPart):
     commit: Commit
     """The one that the base commit names."""
     checked_out: Commit | None
 
 
-class Base(Part):
+class BaseCommit(ManifestPart):
     commit: Commit | None
     """Null for a folder that is in no git repository, or has no commit yet."""
     submodules: dict[SafePath, Submodule] = {}
@@ -77,23 +77,23 @@ class Base(Part):
     """The code as it is at that commit."""
 
 
-class Changes(Part):
+class CodeChanges(ManifestPart):
     onto: Sha
     """The digest of the `base` that they were made against."""
-    files: dict[SafePath, File | None]
+    files: dict[SafePath, BundleFile | None]
     """Each file that was changed, added or untracked, whole. Null deletes one."""
 
 
-class Code(Part):
+class Code(ManifestPart):
     folder: SafePath | None = None
     """The study's folder, or where the command runs, if that is below the top of the code."""
-    base: Base
-    changes: Changes
+    base: BaseCommit
+    changes: CodeChanges
     fixtures: Files = {}
     """Files that come from the bundle even when other code is tried."""
 
 
-class Runtime(Part):
+class Runtime(ManifestPart):
     python: str | None
     """The implementation and version, as in `CPython 3.11.7`. Null for a command that is not Python's."""
     platform: str
@@ -106,7 +106,7 @@ class Runtime(Part):
     """`NAME@sha256:…`, or an image's id."""
 
 
-class Observed(Part):
+class Observed(ManifestPart):
     """What a process found when it started in these surroundings. A replay must find the same."""
 
     clock: AwareDatetime
@@ -119,7 +119,7 @@ class Observed(Part):
     """From Python's `random`."""
 
 
-class Surroundings(Part):
+class Surroundings(ManifestPart):
     clock: AwareDatetime
     """The time at which a replay starts. It runs on from there."""
     zone: Text
@@ -130,7 +130,7 @@ class Surroundings(Part):
     observed: Observed | None
 
 
-class Entry(Part):
+class EntryPoint(ManifestPart):
     agent: dict[str, JsonValue] | None = None
     """An agent's settings, as in a study file."""
     commands: tuple[Annotated[tuple[Text, ...], Field(min_length=1)], ...] = ()
@@ -139,14 +139,14 @@ class Entry(Part):
     """Seconds for one round."""
 
 
-class Service(Part):
+class Service(ManifestPart):
     variable: Variable
     """It holds the service's address. A replay sets it to the stand-in's."""
     kind: Literal["recorded model replies", "recorded service"]
     exchanges: Sha
 
 
-class StandIns(Part):
+class BundleStandIns(ManifestPart):
     stage: Sha | None = None
     """The tools, and the scene or recording of the subject and of each regression."""
     tool_code: Files = {}
@@ -155,18 +155,18 @@ class StandIns(Part):
     """For each request that was made, by its digest, the digests of the fields that its answers had."""
 
 
-class Check(Part):
+class OracleCheck(ManifestPart):
     kind: CheckKind
     name: str
     detail: JsonValue = None
     """The wrong decision, an event's fields, or a crash's frames."""
 
 
-class Oracle(Part):
+class Oracle(ManifestPart):
     version: Literal[1]
-    failure: tuple[Check, ...] = Field(min_length=1)
+    failure: tuple[OracleCheck, ...] = Field(min_length=1)
     """A round is a hit if it fails every one of these."""
-    success: tuple[Check, ...]
+    success: tuple[OracleCheck, ...]
     """A round succeeds if it finishes, is not silent, and meets every one of these."""
     standard: Sha | None = None
     """The rules and the answer keys. They are never unpacked where the agent runs."""
@@ -177,12 +177,12 @@ class Oracle(Part):
     least_hit_rate: float = Field(gt=0, le=1)
 
 
-class Trace(Part):
+class Trace(ManifestPart):
     trace_ids: tuple[str, ...] = ()
     span_ids: tuple[str, ...] = ()
 
 
-class Original(Part):
+class Original(ManifestPart):
     """The bundle before redaction, under AES-256-GCM."""
 
     digest: Sha
@@ -190,7 +190,7 @@ class Original(Part):
     expires: AwareDatetime
 
 
-class Sanitiser(Part):
+class SanitiserRecord(ManifestPart):
     version: str
     counts: dict[str, int]
     """How many values of each type were replaced."""
@@ -203,14 +203,14 @@ class Sanitiser(Part):
     original: Original | None = None
 
 
-class Parent(Part):
+class Parent(ManifestPart):
     digest: Sha
     removed: tuple[str, ...]
     reducer: str
     same_fingerprint: bool
 
 
-class Manifest(Part):
+class Manifest(ManifestPart):
     schema_: Literal["coding.debug.reproBundle.v1"] = Field(alias="schema")
     digest: Sha
     """Of the canonical JSON of all the rest. It is the bundle's name."""
@@ -218,15 +218,15 @@ class Manifest(Part):
     code: Code
     runtime: Runtime
     surroundings: Surroundings
-    entry: Entry
-    stand_ins: StandIns
+    entry: EntryPoint
+    stand_ins: BundleStandIns
     oracle: Oracle
     trace: Trace = Trace()
     receipts: tuple[str, ...] = ()
     """References to records kept elsewhere, such as a ticket or a payment's receipt. They are never fetched."""
     provenance: dict[str, JsonValue]
     """A PROV-JSON document."""
-    sanitiser: Sanitiser
+    sanitiser: SanitiserRecord
     parent: Parent | None = None
     """For a minimised bundle."""
     blobs: dict[Sha, Annotated[int, Field(ge=0)]]

@@ -5,14 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from casereplay.bundles.agent_inputs import Setting
+from casereplay.bundles.agent_inputs import InlineScene
 from casereplay.bundles.bundle import Bundle, as_blob
 from casereplay.bundles.cold_start import cold_start
 from casereplay.bundles.errors import BundleError
 from casereplay.bundles.provenance import provenance
 from casereplay.bundles.replay import finding, now
-from casereplay.bundles.runners import Runner
-from casereplay.incidents.parts import Parts, parts_of
+from casereplay.bundles.runners import BundleRunner
+from casereplay.incidents.parts import RecordingParts, parts_of
 from casereplay.incidents.reducer import reduce
 from casereplay.incidents.script import Script
 from casereplay.incidents.toolsets import for_rules
@@ -43,9 +43,9 @@ class _Rows(NamedTuple):
 @dataclass
 class _Cutter:
     whole: Bundle
-    runner: Runner
+    runner: BundleRunner
     progress: Progress
-    recording: Parts | None = None
+    recording: RecordingParts | None = None
     starts: int = 0
     _drawn: dict[frozenset[Hashable], list[Finding]] = field(default_factory=dict)
 
@@ -77,12 +77,12 @@ class _Cutter:
         cut = {(part.table, n) for part in gone if isinstance(part, _Rows) for n in part.rows}
         rows = {name: [r for n, r in enumerate(t.rows) if (name, n) not in cut] for name, t in setting.tables.items()}
         tables = {name: one.model_copy(update={"rows": tuple(rows[name])}) for name, one in setting.tables.items()}
-        setting = Setting(scene=setting.scene, tables=tables)
+        setting = InlineScene(scene=setting.scene, tables=tables)
         if self.recording and (incident := standard.incident):
             recording, step = self.recording.only([part for part in self.recording.all if part in kept])
             step, was = step if incident.from_step else 0, setting.scene
             scene, chunks = Script(was.id, recording, step, was.now, was.timezone).scene(answered=True)
-            setting, whole = Setting.of(scene, chunks.__getitem__), incident.whole or incident.recording
+            setting, whole = InlineScene.of(scene, chunks.__getitem__), incident.whole or incident.recording
             smaller = incident.model_copy(update={"recording": recording, "from_step": step, "whole": _bare(whole)})
             standard = standard.model_copy(update={"incident": smaller})
         stage = bundle.stage.model_copy(update={"settings": (setting, *others)})
@@ -117,7 +117,7 @@ def _bare(recording: Recording) -> Recording:
     return Recording.model_validate({"format": recording.format, "messages": (), "tools": shown})
 
 
-def minimised(whole: Bundle, runner: Runner, max_rounds: int, progress: Progress) -> Bundle:
+def minimised(whole: Bundle, runner: BundleRunner, max_rounds: int, progress: Progress) -> Bundle:
     began, cutter = now(), _Cutter(whole, runner, progress)
     parts = cutter.parts()
     needs = dict[Hashable, Collection[Hashable]](cutter.recording.needs.items() if cutter.recording else ())

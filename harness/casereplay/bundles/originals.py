@@ -19,14 +19,14 @@ from casereplay.model.errors import InputError
 _NONCE = 12
 
 
-class Key(Frozen):
+class OriginalKey(Frozen):
     id: str
     secret: str = Field(pattern=r"^[0-9a-f]{64}$", repr=False)
     expires: AwareDatetime
     bundle: Digest = ""
 
     @classmethod
-    def read(cls, path: Path) -> "Key":
+    def read(cls, path: Path) -> "OriginalKey":
         try:
             return cls.model_validate_json(path.read_bytes())
         except FileNotFoundError:
@@ -35,7 +35,7 @@ class Key(Frozen):
             raise InputError(f"{path} is not a bundle's key.", "Give the file that `bundle create` named.") from None
 
 
-class Destruction(Frozen):
+class KeyDestruction(Frozen):
     """It shows that this copy of the key is gone. It cannot speak for any other."""
 
     key_id: str
@@ -45,14 +45,14 @@ class Destruction(Frozen):
     method: str = "overwritten with zeros, flushed and unlinked"
 
 
-def enclosed(redacted: Bundle, original: Bundle, expires: datetime) -> tuple[Bundle, Key]:
-    key, nonce = Key(id=secrets.token_hex(8), secret=secrets.token_hex(32), expires=expires), os.urandom(_NONCE)
+def enclosed(redacted: Bundle, original: Bundle, expires: datetime) -> tuple[Bundle, OriginalKey]:
+    key, nonce = OriginalKey(id=secrets.token_hex(8), secret=secrets.token_hex(32), expires=expires), os.urandom(_NONCE)
     sealed = nonce + AESGCM(bytes.fromhex(key.secret)).encrypt(nonce, packed(original), _terms(key.id, expires))
     bundle = redacted.edited({"sanitiser.original": {"digest": sealed, "key_id": key.id, "expires": utc_text(expires)}})
     return bundle, key.model_copy(update={"bundle": bundle.digest})
 
 
-def original_of(bundle: Bundle, key: Key) -> Bundle:
+def original_of(bundle: Bundle, key: OriginalKey) -> Bundle:
     original = bundle.manifest.sanitiser.original
     if original is None or original.key_id != key.id:
         raise InputError("That key is not this bundle's.", "Give its own, or leave out --key.")
@@ -68,14 +68,14 @@ def original_of(bundle: Bundle, key: Key) -> Bundle:
         raise BundleError("DIGEST_FAILURE", "The original, its expiry or its key has been changed.") from None
 
 
-def destroy(path: Path) -> Destruction:
-    key, real = Key.read(path), path.resolve()
+def destroy(path: Path) -> KeyDestruction:
+    key, real = OriginalKey.read(path), path.resolve()
     with real.open("r+b") as file:
         file.write(bytes(real.stat().st_size))
         file.flush()
         os.fsync(file.fileno())
     real.unlink()
-    return Destruction(key_id=key.id, bundle=key.bundle, expires=key.expires, destroyed_at=datetime.now(UTC))
+    return KeyDestruction(key_id=key.id, bundle=key.bundle, expires=key.expires, destroyed_at=datetime.now(UTC))
 
 
 def _terms(key_id: str, expires: datetime) -> bytes:

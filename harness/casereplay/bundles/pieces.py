@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 from casereplay.answers.keys import AnswerKey
-from casereplay.bundles.agent_inputs import Setting, Stage, Table
-from casereplay.bundles.bundle import Bundle, Content, Tree, as_blob
-from casereplay.bundles.contents import Exchange, Exchanges, Recorded, Standard
+from casereplay.bundles.agent_inputs import AgentInputs, InlineScene, InlineTable
+from casereplay.bundles.bundle import Bundle, FileContent, Tree, as_blob
+from casereplay.bundles.contents import BundleCriteria, HttpExchange, HttpExchanges, RecordedIncident
 from casereplay.bundles.events import event
-from casereplay.bundles.manifest import Check
+from casereplay.bundles.manifest import OracleCheck
 from casereplay.model.base import Json
 from casereplay.model.recording import Recording
 from casereplay.model.scene import Scene
@@ -62,15 +62,15 @@ def with_settings(bundle: Bundle, change: Callable[[str, str], str]) -> Bundle:
         standard = bundle.standard.model_dump(mode="json", exclude_defaults=True)
         for part, keys in ((stage, ("tools", "told")), (standard, ("rules", "tools", "grounding"))):
             part |= {key: changed(part[key]) for key in keys if key in part}
-        edits["stand_ins.stage"] = as_blob(Stage.model_validate(stage))
-        edits["oracle.standard"] = as_blob(Standard.model_validate(standard))
+        edits["stand_ins.stage"] = as_blob(AgentInputs.model_validate(stage))
+        edits["oracle.standard"] = as_blob(BundleCriteria.model_validate(standard))
         edits["entry.agent"] = changed(bundle.manifest.entry.agent)
     return bundle.edited(edits)
 
 
 def with_files(bundle: Bundle, change: Callable[[str, bytes], bytes]) -> Bundle:
     def changed(tree: Tree) -> Tree:
-        return {path: Content(change(path, content.data), content.mode) for path, content in tree.items()}
+        return {path: FileContent(change(path, content.data), content.mode) for path, content in tree.items()}
 
     manifest = bundle.manifest
     groups = {
@@ -88,15 +88,15 @@ def _values(named: dict[str, Json], change: Change) -> dict[str, Json]:
     return dict(zip(named, change(named).values(), strict=True))
 
 
-def _setting(setting: Setting, change: Change) -> Setting:
+def _setting(setting: InlineScene, change: Change) -> InlineScene:
     scene = setting.scene.model_dump(mode="json")
     scene["request"] = _values(scene["request"], change)
     scene |= {key: change(scene[key]) for key in ("follow_ups", "recorded") if key in scene}
     tables = {}
     for name, table in setting.tables.items():
         (rows,) = change({name: [dict(zip(table.columns, row, strict=True)) for row in table.rows]}).values()
-        tables[name] = Table(columns=table.columns, rows=tuple(tuple(row.values()) for row in rows))
-    return Setting(scene=Scene.model_validate(scene), tables=tables)
+        tables[name] = InlineTable(columns=table.columns, rows=tuple(tuple(row.values()) for row in rows))
+    return InlineScene(scene=Scene.model_validate(scene), tables=tables)
 
 
 def _key(key: AnswerKey, change: Change) -> AnswerKey:
@@ -109,7 +109,7 @@ def _key(key: AnswerKey, change: Change) -> AnswerKey:
     )
 
 
-def _incident(incident: Recorded | None, change: Change) -> Recorded | None:
+def _incident(incident: RecordedIncident | None, change: Change) -> RecordedIncident | None:
     def changed(recording: Recording) -> Recording:
         given = recording.model_dump(mode="json")
         return Recording.model_validate(given | change({key: given[key] for key in ("messages", "tables", "tools")}))
@@ -120,11 +120,11 @@ def _incident(incident: Recorded | None, change: Change) -> Recorded | None:
     return incident.model_copy(update={"recording": changed(incident.recording), "whole": whole})
 
 
-def _exchanges(exchanges: tuple[Exchange, ...], change: Change) -> Exchanges:
+def _exchanges(exchanges: tuple[HttpExchange, ...], change: Change) -> HttpExchanges:
     parts = ("path", "request", "response")
     changed = (one.model_copy(update={part: change(getattr(one, part)) for part in parts}) for one in exchanges)
-    return Exchanges(exchanges=tuple(changed))
+    return HttpExchanges(exchanges=tuple(changed))
 
 
-def _check(check: Check, change: Change) -> Check:
+def _check(check: OracleCheck, change: Change) -> OracleCheck:
     return event(change(check.detail)) if check.kind == "event" else check

@@ -6,14 +6,14 @@ from typing import Literal
 
 from casereplay.bundles.answer_fields import drifted
 from casereplay.bundles.bundle import Bundle, Tree
-from casereplay.bundles.cold_start import Played
+from casereplay.bundles.cold_start import ColdStartReport
 from casereplay.bundles.errors import BundleError
-from casereplay.bundles.replay import RECORDED, Receipt, checked_start, replay, tree_digest
+from casereplay.bundles.replay import RECORDED, ReplayReceipt, checked_start, replay, tree_digest
 from casereplay.bundles.rounds import commonest
-from casereplay.bundles.runners import Runner
+from casereplay.bundles.runners import BundleRunner
 from casereplay.incidents.rates import LEAST_DRAWS, LEVEL, MOST_DRAWS, USUAL_DRAWS, draws_to_prove, fisher
 from casereplay.model.base import Digest, Frozen, digest
-from casereplay.model.incident import Counts
+from casereplay.model.incident import DrawCounts
 from casereplay.model.run import Progress
 from casereplay.model.words import count, listed, quoted
 
@@ -22,7 +22,7 @@ _FEWEST_OLD = 3
 """With 10 clean rounds of the new code, the fewest that Fisher's test accepts."""
 
 
-class Tally(Frozen):
+class RunnerTally(Frozen):
     """Cold starts on one runner."""
 
     runner: str
@@ -31,7 +31,7 @@ class Tally(Frozen):
     new_succeeded: int
 
 
-class Proof(Frozen):
+class BundleProof(Frozen):
     status: Literal["PROVEN_FIX", "UNPROVEN_FIX"]
     reasons: tuple[str, ...]
     bundle: Digest | None = None
@@ -43,15 +43,15 @@ class Proof(Frozen):
     """At each cold start."""
     p_value: float | None = None
     regressions: dict[str, bool] = {}
-    cold_starts: tuple[Tally, ...] = ()
-    old: Receipt | None = None
+    cold_starts: tuple[RunnerTally, ...] = ()
+    old: ReplayReceipt | None = None
     """The first, or the one that did not reproduce."""
     new_artifacts: dict[str, Digest] = {}
     notes: tuple[str, ...] = ()
 
 
 @dataclass
-class Attempt:
+class ProofBuilder:
     """One proof, as it gathers evidence. It stops at the first thing that stands against the fix."""
 
     bundle: Bundle
@@ -59,13 +59,13 @@ class Attempt:
     rounds: int | None
     progress: Progress
     reasons: list[str] = field(default_factory=list)
-    _old: Receipt | None = None
-    _played: Played | None = None
+    _old: ReplayReceipt | None = None
+    _played: ColdStartReport | None = None
     _p_value: float | None = None
     _regressions: dict[str, bool] = field(default_factory=dict)
-    _tallies: list[Tally] = field(default_factory=list)
+    _tallies: list[RunnerTally] = field(default_factory=list)
 
-    def on(self, runner: Runner, starts: int) -> None:
+    def on(self, runner: BundleRunner, starts: int) -> None:
         (old_rounds, new_rounds), failed, succeeded, made = self._sizes(), 0, 0, 0
         while made < starts and not self.reasons:
             self.progress(f"Cold starts on the {runner.name} runner", made, starts)
@@ -77,19 +77,21 @@ class Attempt:
             failed, self._old = failed + 1, self._old or receipt
             self.reasons += self._against(self.bundle, self.new, runner, new_rounds, made - 1)
             succeeded += not self.reasons
-            old = Counts(draws=receipt.rounds, failed=receipt.hits, unresolved=0)
+            old = DrawCounts(draws=receipt.rounds, failed=receipt.hits, unresolved=0)
             if not self.reasons:
-                self._p_value = max(self._p_value or 0, fisher(old, Counts(draws=new_rounds, failed=0, unresolved=0)))
+                self._p_value = max(
+                    self._p_value or 0, fisher(old, DrawCounts(draws=new_rounds, failed=0, unresolved=0))
+                )
             if (self._p_value or 0) > LEVEL:
                 self.reasons.append(f"So few rounds could differ by chance: p is {self._p_value:.3g}. Raise --rounds.")
-        self._tallies.append(Tally(runner=runner.name, starts=made, old_failed=failed, new_succeeded=succeeded))
+        self._tallies.append(RunnerTally(runner=runner.name, starts=made, old_failed=failed, new_succeeded=succeeded))
 
-    def on_other(self, other: Bundle, code: Tree, runner: Runner) -> None:
+    def on_other(self, other: Bundle, code: Tree, runner: BundleRunner) -> None:
         found = list(self._against(other, code, runner, max(other.manifest.oracle.rounds, LEAST_DRAWS), 0))
         self._regressions[other.manifest.subject.id] = not found
         self.reasons += [f"On the bundle of {quoted(other.manifest.subject.id)}: {reason}" for reason in found]
 
-    def proof(self) -> Proof:
+    def proof(self) -> BundleProof:
         old = self.bundle.code
         differing = (
             p for p in {*old, *self.new} if p not in old or p not in self.new or old[p].data != self.new[p].data
@@ -97,7 +99,7 @@ class Attempt:
         changed = sorted(set(differing) - self.bundle.manifest.code.fixtures.keys())
         if not (changed or self.reasons):
             self.reasons.append("The new code is the same as the old, so the two differed by chance.")
-        return Proof(
+        return BundleProof(
             status="UNPROVEN_FIX" if self.reasons or self._p_value is None else "PROVEN_FIX",
             reasons=tuple(self.reasons),
             bundle=self.bundle.digest,
@@ -117,12 +119,12 @@ class Attempt:
         oracle = self.bundle.manifest.oracle
         old = max(oracle.rounds, _FEWEST_OLD)
         if oracle.least_hit_rate < 1:
-            seen = Counts(draws=oracle.rounds, failed=min(oracle.hits, oracle.rounds), unresolved=0)
+            seen = DrawCounts(draws=oracle.rounds, failed=min(oracle.hits, oracle.rounds), unresolved=0)
             old = max(old, self.rounds or draws_to_prove(seen, MOST_DRAWS))
         # Never fewer than were recorded, or a recorded reply that it still gets wrong could go unplayed.
         return old, max(old, self.rounds or (USUAL_DRAWS if self.bundle.agent else LEAST_DRAWS))
 
-    def _against(self, bundle: Bundle, code: Tree, runner: Runner, rounds: int, reseed: int) -> Iterator[str]:
+    def _against(self, bundle: Bundle, code: Tree, runner: BundleRunner, rounds: int, reseed: int) -> Iterator[str]:
         manifest, is_own = bundle.manifest, bundle is self.bundle
         names = manifest.subject.regressions
         if reseed:  # a fix must not hang on the one seed

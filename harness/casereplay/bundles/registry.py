@@ -31,7 +31,7 @@ class Alias(Frozen):
     """The generation that moving it back would restore."""
 
 
-class Note(Frozen):
+class JournalEntry(Frozen):
     """It holds nothing of a bundle's content."""
 
     at: AwareDatetime
@@ -42,7 +42,7 @@ class Note(Frozen):
     rebuild_seconds: float | None = None
 
 
-class Stats(Frozen):
+class RegistryStats(Frozen):
     collections: int
     collection_rate: float | None
     replays: int
@@ -93,21 +93,21 @@ class Registry:
             else None
         )
 
-    def note(self, note: Note) -> None:
+    def note(self, note: JournalEntry) -> None:
         """A replay does not fail for want of a place to count it."""
         with suppress(OSError):
             self.folder.mkdir(parents=True, exist_ok=True)
             with (self.folder / "journal.jsonl").open("ab", buffering=0) as journal:
                 journal.write(b"\n" + note.canonical().encode())  # a line that was cut short spoils no other
 
-    def stats(self, since: datetime | None) -> Stats:
+    def stats(self, since: datetime | None) -> RegistryStats:
         notes = [note for note in self._notes() if since is None or note.at >= since]
         by = {
             action: Counter(n.status for n in notes if n.action == action) for action in ("create", "replay", "prove")
         }
         made, replayed = by["create"], by["replay"]
         times = sorted(note.rebuild_seconds for note in notes if note.rebuild_seconds is not None)
-        return Stats(
+        return RegistryStats(
             collections=made.total(),
             collection_rate=made["READY"] / made.total() if made else None,
             replays=replayed.total(),
@@ -118,11 +118,11 @@ class Registry:
             statuses={action: dict(found.most_common()) for action, found in by.items()},
         )
 
-    def _notes(self) -> Iterator[Note]:
+    def _notes(self) -> Iterator[JournalEntry]:
         journal = self.folder / "journal.jsonl"
         for line in journal.read_bytes().splitlines() if journal.is_file() else ():
             with suppress(ValidationError):
-                yield Note.model_validate_json(line)
+                yield JournalEntry.model_validate_json(line)
 
     def _generation(self, name: str, number: int) -> Path:
         return self.folder / "aliases" / name / f"{number}.json"

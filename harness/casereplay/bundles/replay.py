@@ -9,10 +9,10 @@ from pydantic import AwareDatetime, Field
 
 from casereplay.bundles.answer_fields import drifted
 from casereplay.bundles.bundle import Bundle, Tree
-from casereplay.bundles.cold_start import Played, cold_start
+from casereplay.bundles.cold_start import ColdStartReport, cold_start
 from casereplay.bundles.errors import BundleError, FaultCode
 from casereplay.bundles.rounds import commonest, counted, described
-from casereplay.bundles.runners import Runner, runner_named
+from casereplay.bundles.runners import BundleRunner, runner_named
 from casereplay.bundles.runtime import check_runtime, check_surroundings, differences, own_python
 from casereplay.incidents.rates import interval
 from casereplay.model.base import Digest, Frozen, digest, digest_of
@@ -22,7 +22,7 @@ Status: TypeAlias = Literal["REPRODUCED", "NOT_REPRODUCED"] | FaultCode
 RECORDED = "The model's replies are recorded ones, so this says nothing of what the model would answer today."
 
 
-class Receipt(Frozen):
+class ReplayReceipt(Frozen):
     status: Status
     why: str
     bundle: Digest | None = None
@@ -47,7 +47,9 @@ class Receipt(Frozen):
     """The artifacts themselves."""
 
     @classmethod
-    def of_fault(cls, fault: BundleError, runner: str, began: datetime, bundle: Digest | None = None) -> "Receipt":
+    def of_fault(
+        cls, fault: BundleError, runner: str, began: datetime, bundle: Digest | None = None
+    ) -> "ReplayReceipt":
         return cls(status=fault.code, why=fault.why, bundle=bundle, runner=runner, started_at=began, finished_at=now())
 
 
@@ -56,13 +58,13 @@ def now() -> datetime:
 
 
 @contextmanager
-def runner_for(bundle: Bundle, name: str) -> Iterator[Runner]:
+def runner_for(bundle: Bundle, name: str) -> Iterator[BundleRunner]:
     runtime = bundle.manifest.runtime
     with runner_named(name, own_python(None if bundle.agent else runtime), runtime.image) as runner:
         yield runner
 
 
-def checked_start(bundle: Bundle, runner: Runner, rounds: list[int], code: Tree | None = None) -> Played:
+def checked_start(bundle: Bundle, runner: BundleRunner, rounds: list[int], code: Tree | None = None) -> ColdStartReport:
     """A cold start that found the interpreter, the packages and the surroundings as they were."""
     played = cold_start(bundle, runner, rounds, code=code)
     check_runtime(bundle.manifest.runtime, played.probe)
@@ -71,15 +73,15 @@ def checked_start(bundle: Bundle, runner: Runner, rounds: list[int], code: Tree 
     return played
 
 
-def replay(bundle: Bundle, runner: Runner, code: Tree | None = None, rounds: int | None = None) -> Receipt:
+def replay(bundle: Bundle, runner: BundleRunner, code: Tree | None = None, rounds: int | None = None) -> ReplayReceipt:
     manifest, began = bundle.manifest, now()
     oracle, others = manifest.oracle, [0] * len(manifest.subject.regressions)
     try:
         played = checked_start(bundle, runner, [rounds or oracle.rounds, *others], code)
     except BundleError as fault:
-        return Receipt.of_fault(fault, runner.name, began, bundle.digest)
+        return ReplayReceipt.of_fault(fault, runner.name, began, bundle.digest)
     counts, (status, why) = counted(played.rounds[0], oracle), finding(bundle, played, is_own=code is None)
-    return Receipt(
+    return ReplayReceipt(
         status=status,
         why=why,
         bundle=bundle.digest,
@@ -101,7 +103,7 @@ def replay(bundle: Bundle, runner: Runner, code: Tree | None = None, rounds: int
     )
 
 
-def finding(bundle: Bundle, played: Played, *, is_own: bool) -> tuple[Status, str]:
+def finding(bundle: Bundle, played: ColdStartReport, *, is_own: bool) -> tuple[Status, str]:
     oracle, rounds = bundle.manifest.oracle, played.rounds[0]
     hits, misses = [r for r in rounds if r.is_hit(oracle)], [r for r in rounds if not r.is_hit(oracle)]
     showed = f"{len(hits):,} of {count(len(rounds), 'round')} failed on {described(oracle.failure)}"
@@ -127,7 +129,7 @@ def tree_digest(tree: Tree) -> Digest:
     return digest_of({path: digest(content.data) for path, content in tree.items()})
 
 
-def _notes(bundle: Bundle, runner: Runner, played: Played) -> Iterator[str]:
+def _notes(bundle: Bundle, runner: BundleRunner, played: ColdStartReport) -> Iterator[str]:
     if played.open_because:
         yield f"The network was not shut off: {played.open_because}. Only Python's own connections were refused."
     if any(one.kind == "recorded model replies" for one in bundle.manifest.stand_ins.services):

@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from casereplay.bundles.manifest import Check, Oracle
+from casereplay.bundles.manifest import Oracle, OracleCheck
 from casereplay.model.base import Frozen
-from casereplay.model.incident import Counts
+from casereplay.model.incident import DrawCounts
 from casereplay.model.words import listed, quoted
 
 _LACKS = re.compile(
@@ -17,7 +17,7 @@ _LACKS = re.compile(
 
 
 class Round(Frozen):
-    failed: tuple[Check, ...] = ()
+    failed: tuple[OracleCheck, ...] = ()
     finished: bool
     """It ran to its end, was not silent, and all of it could be judged."""
     why: str = ""
@@ -34,18 +34,18 @@ class Round(Frozen):
         return not self.finished and bool(_LACKS.search(self.why))
 
 
-def counted(rounds: Sequence[Round], oracle: Oracle) -> Counts:
+def counted(rounds: Sequence[Round], oracle: Oracle) -> DrawCounts:
     hits = sum(one.is_hit(oracle) for one in rounds)
     unresolved = sum(not one.finished and not one.is_hit(oracle) for one in rounds)
-    return Counts(draws=len(rounds), failed=hits, unresolved=unresolved)
+    return DrawCounts(draws=len(rounds), failed=hits, unresolved=unresolved)
 
 
 def commonest(rounds: Sequence[Round]) -> str:
     return next((why for why, _ in Counter(one.why for one in rounds if one.why).most_common(1)), "")
 
 
-def described(checks: Sequence[Check]) -> str:
-    def one(check: Check) -> str:
+def described(checks: Sequence[OracleCheck]) -> str:
+    def one(check: OracleCheck) -> str:
         if check.kind == "invariant":
             return f"the {check.name}" + (f" (it decides {quoted(check.detail)})" if check.detail else "")
         if check.kind == "event":

@@ -14,7 +14,7 @@ from casereplay.agents.plan import require
 from casereplay.model.base import Json, compact
 from casereplay.model.errors import InputError, nearest
 from casereplay.model.words import quoted
-from casereplay.system.processes import Family
+from casereplay.system.processes import ProcessGroup
 
 RunnerName: TypeAlias = Literal["local", "container"]
 LOG_BYTES = 1_000_000
@@ -36,13 +36,13 @@ finally:
 ARGUMENTS = ("-I", "-B", "-c", BOOT)
 
 
-class Output(NamedTuple):
+class RunnerOutput(NamedTuple):
     report: bytes
     """Empty if it did not come to its end."""
     log: bytes
 
 
-class Runner(Protocol):
+class BundleRunner(Protocol):
     @property
     def name(self) -> RunnerName: ...
 
@@ -50,7 +50,7 @@ class Runner(Protocol):
     def runtime(self) -> str:
         """Where the interpreter and the packages come from, for the receipt."""
 
-    def start(self, job: dict[str, Json], seconds: float) -> Output: ...
+    def start(self, job: dict[str, Json], seconds: float) -> RunnerOutput: ...
 
 
 def libraries(python: str) -> tuple[list[str], list[str]]:
@@ -62,17 +62,17 @@ def libraries(python: str) -> tuple[list[str], list[str]]:
 
 
 @dataclass(frozen=True)
-class Local:
+class LocalRunner:
     python: str
     name: RunnerName = "local"
     runtime: str = "this machine's"
 
-    def start(self, job: dict[str, Json], seconds: float) -> Output:
+    def start(self, job: dict[str, Json], seconds: float) -> RunnerOutput:
         first, lent = libraries(self.python)
         kept = ("PATH", "LD_LIBRARY_PATH", "SYSTEMROOT", *(() if job["isolate"] else ("SSL_CERT_FILE", "SSL_CERT_DIR")))
         blanked = {name: "" for name in os.environ if name not in kept}
         with TemporaryDirectory(prefix="casereplay-", ignore_cleanup_errors=True) as folder, TemporaryFile() as log:
-            family = Family([self.python, *ARGUMENTS], Path(folder), blanked, subprocess.PIPE, log.fileno())
+            family = ProcessGroup([self.python, *ARGUMENTS], Path(folder), blanked, subprocess.PIPE, log.fileno())
             report = b""
             try:
                 with suppress(subprocess.TimeoutExpired):
@@ -81,7 +81,7 @@ class Local:
                 family.kill()
                 family.head.wait()
             log.seek(max(0, log.seek(0, os.SEEK_END) - LOG_BYTES))
-            return Output(report, log.read())
+            return RunnerOutput(report, log.read())
 
 
 def as_line(job: dict[str, Json]) -> bytes:
@@ -89,11 +89,11 @@ def as_line(job: dict[str, Json]) -> bytes:
 
 
 @contextmanager
-def runner_named(name: str, python: str, image: str | None) -> Iterator[Runner]:
+def runner_named(name: str, python: str, image: str | None) -> Iterator[BundleRunner]:
     if name not in get_args(RunnerName):
         raise InputError(f"There is no runner {quoted(name)}.", nearest(name, get_args(RunnerName)))
     if name == "local":
-        yield Local(python)
+        yield LocalRunner(python)
         return
     require("containers", "The container runner")
     from casereplay.bundles.container import container_runner

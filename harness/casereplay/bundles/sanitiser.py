@@ -13,7 +13,7 @@ from casereplay.bundles.bundle import Bundle
 from casereplay.bundles.compressed import unpacked_members
 from casereplay.bundles.errors import BundleError
 from casereplay.bundles.pieces import with_data, with_files, with_settings
-from casereplay.bundles.secret_filter import Sweeper, in_words, is_source
+from casereplay.bundles.secret_filter import SecretFilter, in_words, is_source
 from casereplay.model.base import Json, compact
 from casereplay.model.errors import InputError
 from casereplay.privacy import patterns
@@ -49,7 +49,7 @@ class Sanitiser:
 
     def __call__(self, bundle: Bundle) -> Bundle:
         """Whether the failure survives is not known yet."""
-        sweeper, unread = Sweeper(self.folders, self.secrets), set[str]()
+        sweeper, unread = SecretFilter(self.folders, self.secrets), set[str]()
 
         @cache
         def swept(path: str, data: bytes) -> bytes:

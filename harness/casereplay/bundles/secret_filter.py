@@ -52,7 +52,7 @@ def in_words(source: str, change: Callable[[str, str], str]) -> str:
     return _WORDS.sub(one, source)
 
 
-class Sweeper:
+class SecretFilter:
     def __init__(self, folders: Iterable[str], secrets: Iterable[str]) -> None:
         """`secrets` are known from the environment, and go wherever they stand."""
         self.counts: Counter[str] = Counter()

@@ -6,9 +6,9 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from casereplay.bundles.agent_inputs import Stage
-from casereplay.bundles.contents import Recorded, Standard
-from casereplay.bundles.manifest import Check
+from casereplay.bundles.agent_inputs import AgentInputs
+from casereplay.bundles.contents import BundleCriteria, RecordedIncident
+from casereplay.bundles.manifest import OracleCheck
 from casereplay.bundles.rounds import Round
 from casereplay.bundles.verification import GROUNDING, OUTCOME
 from casereplay.incidents.rule_evaluator import refereeing
@@ -25,15 +25,15 @@ from casereplay.scoring.gates.rules import RulesGate
 from casereplay.scoring.python_rules import PythonRules
 from casereplay.scoring.rulebook import Rulebook
 from casereplay.scoring.texts.grounding import Grounding
-from casereplay.user_code.rule_process import Source
+from casereplay.user_code.rule_process import FunctionSource
 
 _CRASH = re.compile(r"The agent raised ([\w.]+).*?(?:\(([^()]+), line \d+\))?\.\Z", re.DOTALL)
 
 
-class Hearing(Frozen):
-    stage: Stage
-    standard: Standard
-    checks: tuple[Check, ...]
+class JudgeInput(Frozen):
+    stage: AgentInputs
+    standard: BundleCriteria
+    checks: tuple[OracleCheck, ...]
     brief: str | None
     trials: tuple[tuple[Trial, ...], ...]
     """For each scene."""
@@ -59,14 +59,14 @@ class Hearing(Frozen):
 
 def judge_in_cell(job: dict[str, Json], folder: Path) -> Json:
     """Python rules are the bundle's code too, so they get a cold start of their own, with no agent in it."""
-    hearing = Hearing.model_validate_json(job["hearing"])
+    hearing = JudgeInput.model_validate_json(job["hearing"])
     with closing(PythonRules()) as functions:
         for name, rule in hearing.standard.rules.items():
             file, _, function = (rule.python or "").rpartition(":")
             try:
                 if file:
                     place = f"The rule {name}"
-                    functions.load(Source(name, folder / file, function, place, folder))
+                    functions.load(FunctionSource(name, folder / file, function, place, folder))
             except InputError as unfit:
                 return str(unfit).partition("\n")[0]
         return [[one.model_dump(mode="json") for one in own] for own in hearing.verdicts(functions)]
@@ -75,7 +75,7 @@ def judge_in_cell(job: dict[str, Json], folder: Path) -> Json:
 def _of_case(case: CaseFile, gates: Mapping[tuple[str, str], Gate]) -> Round:
     trial, found = case.trials[0], {what: conclude(case, gate, 1) for what, gate in gates.items()}
     failed = [
-        Check.model_validate({"kind": kind, "name": name, "detail": trial.decision if name == OUTCOME else None})
+        OracleCheck.model_validate({"kind": kind, "name": name, "detail": trial.decision if name == OUTCOME else None})
         for (kind, name), judgement in found.items()
         if judgement.finding is Finding.FAILED
     ]
@@ -89,7 +89,7 @@ def _of_case(case: CaseFile, gates: Mapping[tuple[str, str], Gate]) -> Round:
     )
 
 
-def _of_incident(incident: Recorded, book: Rulebook, scene: Scene, trials: Sequence[Trial]) -> Iterator[Round]:
+def _of_incident(incident: RecordedIncident, book: Rulebook, scene: Scene, trials: Sequence[Trial]) -> Iterator[Round]:
     script = Script(scene.id, incident.recording, incident.from_step, scene.now, scene.timezone)
     book = replace(book, reads={"": {(table, "") for table in incident.watched}})
     with refereeing(book, script, incident.whole) as referee:
@@ -98,13 +98,13 @@ def _of_incident(incident: Recorded, book: Rulebook, scene: Scene, trials: Seque
             draw = next((draw for draw in draws if draw.broken), draws[0])
             lacking = dict.fromkeys(call.tool for call in trial.calls if call.tool in incident.lacking)
             yield Round(
-                failed=(*(Check(kind="rule", name=name) for name in draw.broken), *_crash(trial)),
+                failed=(*(OracleCheck(kind="rule", name=name) for name in draw.broken), *_crash(trial)),
                 finished=draw.finished and draw.finding is not Finding.UNRESOLVED and not lacking,
                 why=draw.why or f"The study has no tool {listed(lacking)}, which the live agent had." * bool(lacking),
             )
 
 
-def _crash(trial: Trial) -> Iterator[Check]:
+def _crash(trial: Trial) -> Iterator[OracleCheck]:
     """Its type and its file. A line's number would move with any edit."""
     if found := _CRASH.match(trial.error or ""):
-        yield Check(kind="fingerprint", name=found[1], detail=[found[2]] if found[2] else [])
+        yield OracleCheck(kind="fingerprint", name=found[1], detail=[found[2]] if found[2] else [])

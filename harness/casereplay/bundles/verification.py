@@ -14,7 +14,7 @@ from casereplay.bundles.errors import BundleError
 from casereplay.bundles.manifest import ORACLE_VERSION, SCHEMA, CheckKind
 from casereplay.model.base import Json, digest, digest_of
 from casereplay.model.errors import InputError
-from casereplay.model.limits import Cap
+from casereplay.model.limits import SizeLimit
 from casereplay.model.words import listed, quoted
 
 OUTCOME, GROUNDING = INVARIANTS = "agreed outcome", "grounding"
@@ -81,7 +81,7 @@ def _check_blobs(bundle: Bundle) -> None:
     for name in bundle.blobs.keys() - what.keys():
         raise BundleError("DIGEST_FAILURE", f"It holds a blob that its manifest does not name: {name}.")
     # One blob may stand for many files.
-    Cap.BUNDLE_SIZE.check(sum(sizes[name] for _, name in inputs), "The bundle's code, restored,")
+    SizeLimit.BUNDLE_SIZE.check(sum(sizes[name] for _, name in inputs), "The bundle's code, restored,")
 
 
 def _check_code(bundle: Bundle) -> None:

@@ -8,12 +8,12 @@ from functools import cache, cached_property
 from glob import glob
 from pathlib import Path
 
-from casereplay.bundles.bundle import Content, Tree
+from casereplay.bundles.bundle import FileContent, Tree
 from casereplay.bundles.git import Repository, unignored
-from casereplay.bundles.manifest import REQUIREMENTS, UNPACKED, Base, is_safe
+from casereplay.bundles.manifest import REQUIREMENTS, UNPACKED, BaseCommit, is_safe
 from casereplay.bundles.own_files import kind_of_content, kind_of_file
 from casereplay.model.errors import InputError
-from casereplay.model.limits import Cap
+from casereplay.model.limits import SizeLimit
 from casereplay.model.words import quoted
 from casereplay.user_code.digests import is_installed
 
@@ -42,7 +42,7 @@ class Workspace:
         self.left_out: dict[Path, str] = {}
         self._barred: dict[Path, str] = {}
         self._patterns: list[tuple[Callable[[Path], bool], str]] = []
-        self._read: dict[Path, Content] = {}
+        self._read: dict[Path, FileContent] = {}
         self._contents: dict[int, dict[Path, str]] = {}
         self._secrets: dict[bytes, str] = {}
         self._size = 0
@@ -118,7 +118,7 @@ class Workspace:
 
     def _read_if_allowed(self, path: Path) -> str | None:
         """Returns why the file's content keeps it out, if it does."""
-        Cap.BUNDLE_SIZE.check(self._size + path.stat().st_size, f"With {path}, the bundle")
+        SizeLimit.BUNDLE_SIZE.check(self._size + path.stat().st_size, f"With {path}, the bundle")
         content = read(path)
         if why := self.why_not_content(content.data):
             return why
@@ -154,9 +154,9 @@ class Workspace:
             raise InputError(f"{root / name} has a path that not every system can restore.", "Rename it.")
         return tree
 
-    def committed(self, root: Path, is_code: Callable[[Path], bool]) -> tuple[Base, Tree]:
+    def committed(self, root: Path, is_code: Callable[[Path], bool]) -> tuple[BaseCommit, Tree]:
         if self.repository is None:
-            return Base(commit=None, files={}), {}
+            return BaseCommit(commit=None, files={}), {}
 
         def name_of(path: Path) -> str:
             return path.relative_to(root).as_posix() if path.is_relative_to(root) else ""
@@ -178,7 +178,7 @@ class Workspace:
         for path in files.keys() & self._read.keys():
             if not (files[path].mode ^ self._read[path].mode) & stat.S_IXUSR:
                 files[path] = files[path]._replace(mode=self._read[path].mode)
-        origin = Base(commit=self.repository.commit, submodules=inner, files={})
+        origin = BaseCommit(commit=self.repository.commit, submodules=inner, files={})
         return origin, {name_of(path): content for path, content in files.items()}
 
     def check_still(self) -> None:
@@ -188,8 +188,8 @@ class Workspace:
             raise InputError(f"{[*moved, 'The commit'][0]} changed while it was being frozen.", "Run this again.")
 
 
-def read(path: Path) -> Content:
-    return Content(path.read_bytes(), path.stat().st_mode & 0o777)
+def read(path: Path) -> FileContent:
+    return FileContent(path.read_bytes(), path.stat().st_mode & 0o777)
 
 
 def glob_test(folder: Path, globs: Sequence[str]) -> Callable[[Path], bool]:

@@ -13,7 +13,7 @@ from casereplay.case_sets.customers import case_groups
 from casereplay.model.base import Scalar
 from casereplay.model.words import quoted
 from casereplay.records.cases import meets
-from casereplay.records.history import Past
+from casereplay.records.history import RebuiltHistory
 from casereplay.records.values import rows_of
 from casereplay.study.cases import Override
 from casereplay.study.load import fold
@@ -22,7 +22,7 @@ from casereplay.study.references import OVERTURNED
 _SUBQUERY = re.compile(r"\bselect\b", re.IGNORECASE)
 
 
-def exported_keys(past: Past) -> list[AnswerKey]:
+def exported_keys(past: RebuiltHistory) -> list[AnswerKey]:
     """Returns each case's answer key. Cases whose keys are equal get the same object."""
     keys = list(_decided_keys(past))
     settings = past.study.settings.cases
@@ -42,7 +42,7 @@ def exported_keys(past: Past) -> list[AnswerKey]:
     return found
 
 
-def _decided_keys(past: Past) -> Iterator[AnswerKey]:
+def _decided_keys(past: RebuiltHistory) -> Iterator[AnswerKey]:
     """Yields each case's decision, arguments, tags and notes."""
     cases, settings = past.cases, past.study.settings.cases
     outcome, height, compared = settings.outcome, cases.rows.height, settings.outcome.compared()
@@ -85,7 +85,7 @@ def _decided_keys(past: Past) -> Iterator[AnswerKey]:
         yield key_of(*three, frozenset(name for name, holds in tags.items() if holds), *row.items())
 
 
-def _tags(past: Past) -> dict[str, pl.Series]:
+def _tags(past: RebuiltHistory) -> dict[str, pl.Series]:
     """Says for each tag whether each case has it."""
     found = {}
     for name, sql in past.study.settings.cases.tags.items():
@@ -97,7 +97,7 @@ def _tags(past: Past) -> dict[str, pl.Series]:
     return found
 
 
-def overrides_met(past: Past) -> list[Override | None]:
+def overrides_met(past: RebuiltHistory) -> list[Override | None]:
     """Returns, for each case, the first standing ruling whose condition it meets."""
     met: list[Override | None] = [None] * past.cases.rows.height
     for index, override in enumerate(past.study.settings.cases.outcome.override):

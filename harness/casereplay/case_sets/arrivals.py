@@ -9,7 +9,7 @@ import polars as pl
 from casereplay.model.errors import InputError
 from casereplay.model.run import Arrivals
 from casereplay.records.cases import meets, with_clock
-from casereplay.records.history import Past
+from casereplay.records.history import RebuiltHistory
 from casereplay.study.load import written_later
 
 _SHORTEST_GAP = timedelta(days=90)
@@ -17,7 +17,7 @@ _FEWEST_FOR_A_STRAY = 20
 _WAITING = r"(?i)^(open|pending( .*)?|new|in[ _-]progress|under[ _-]review|awaiting.*)$"
 
 
-def count_arrivals(past: Past, left_out: Collection[str]) -> Arrivals | None:
+def count_arrivals(past: RebuiltHistory, left_out: Collection[str]) -> Arrivals | None:
     """`left_out` has the cases that were ruled out or forgotten. With no closed case there is no period."""
     rows = past.cases.rows
     closed = rows["today"].str.to_date("%Y-%m-%d")
@@ -56,7 +56,7 @@ def _period(days: Sequence[date]) -> tuple[date, date]:
     return first, last
 
 
-def _open_days(past: Past) -> pl.Series:
+def _open_days(past: RebuiltHistory) -> pl.Series:
     """Returns the day of arrival of each open case that no exclusion would leave out."""
     settings = past.study.settings
     source = past.cases.source
@@ -75,7 +75,7 @@ def _open_days(past: Past) -> pl.Series:
     return rows["today"].str.to_date("%Y-%m-%d", strict=False)
 
 
-def _waiting_rows(past: Past) -> pl.Series:
+def _waiting_rows(past: RebuiltHistory) -> pl.Series:
     """Returns the rows that are left out with an outcome such as "Pending". Such a case is open in all but name."""
     settings = past.study.settings.cases
     source = past.cases.source

@@ -8,20 +8,20 @@ from casereplay.answers.keys import AnswerKey
 from casereplay.answers.rulings import STANDING
 from casereplay.case_sets.answer_keys import exported_keys, overrides_met
 from casereplay.case_sets.arrivals import count_arrivals
-from casereplay.case_sets.build_constraints import Memory, definitions_of, shape_of
+from casereplay.case_sets.build_constraints import BuildConstraints, definitions_of, shape_of
 from casereplay.case_sets.chunks import chunks_of, column_digests
 from casereplay.case_sets.customers import find_customers
-from casereplay.case_sets.held_back import Holdable, hold_back
+from casereplay.case_sets.held_back import HoldBackCandidate, hold_back
 from casereplay.case_sets.policy_changes import policy_changes
-from casereplay.case_sets.sample import Candidate, draw
+from casereplay.case_sets.sample import SampleCandidate, draw
 from casereplay.model.base import Digest, compact
 from casereplay.model.run import BY_RULING, FORGOTTEN, Census, Progress
 from casereplay.model.sample import Sample
 from casereplay.model.scene import Columns, Layout
 from casereplay.model.words import listed
-from casereplay.records.history import Past
+from casereplay.records.history import RebuiltHistory
 from casereplay.records.values import rows_of
-from casereplay.store.casesets import Draft, Member
+from casereplay.store.casesets import Member, UnsealedCaseSet
 from casereplay.study.cases import Override
 from casereplay.study.references import OVERTURNED
 from casereplay.study.tables import Events, Static
@@ -29,8 +29,8 @@ from casereplay.study.tables import Events, Static
 _USUAL_SHARE = 0.8
 
 
-def curate(past: Past, memory: Memory, progress: Progress) -> tuple[Draft, Census]:
-    settings, cases, draft, rulings = past.study.settings, past.cases, Draft(), memory.rulings
+def curate(past: RebuiltHistory, memory: BuildConstraints, progress: Progress) -> tuple[UnsealedCaseSet, Census]:
+    settings, cases, draft, rulings = past.study.settings, past.cases, UnsealedCaseSet(), memory.rulings
     layout, chunks = _tables(past, draft, progress)
     overrides = overrides_met(past)
     keys = exported_keys(past)
@@ -88,7 +88,7 @@ def curate(past: Past, memory: Memory, progress: Progress) -> tuple[Draft, Censu
     )
 
 
-def _usual_tables(past: Past) -> Iterator[str]:
+def _usual_tables(past: RebuiltHistory) -> Iterator[str]:
     """Having no events is ordinary, and so is an empty table that was narrowed on purpose."""
     for name, views in past.tables.items():
         table = past.study.settings.tables[name]
@@ -107,7 +107,7 @@ def _told(override: Override) -> str:
 class _Roll:
     """Enters cases in the draft, with their rulings."""
 
-    def __init__(self, draft: Draft, memory: Memory) -> None:
+    def __init__(self, draft: UnsealedCaseSet, memory: BuildConstraints) -> None:
         self._draft, self._memory = draft, memory
         self.outcomes, self.left_out = Counter[str](), Counter[str]()
         self.unruled: dict[str, tuple[str, ...]] = {}
@@ -136,7 +136,7 @@ class _Roll:
             self.reopened[case] = change
 
 
-def _tables(past: Past, draft: Draft, progress: Progress) -> tuple[Layout, dict[str, list[Digest]]]:
+def _tables(past: RebuiltHistory, draft: UnsealedCaseSet, progress: Progress) -> tuple[Layout, dict[str, list[Digest]]]:
     """The layout, and each table's chunk for each case."""
     layouts: dict[str, Columns] = {}
     chunks: dict[str, list[Digest]] = {}
@@ -154,14 +154,16 @@ def _tables(past: Past, draft: Draft, progress: Progress) -> tuple[Layout, dict[
     return Layout(request=request, tables=layouts, empty=tuple(empty)), chunks
 
 
-def _choose(past: Past, keys: Sequence[AnswerKey], memory: Memory) -> tuple[set[str] | None, Sample | None]:
+def _choose(
+    past: RebuiltHistory, keys: Sequence[AnswerKey], memory: BuildConstraints
+) -> tuple[set[str] | None, Sample | None]:
     """Returns the cases that are drawn, or None for all, and how they were drawn."""
     settings = past.study.settings.cases
     if settings.select is None:
         return None, None
     rows = zip(past.cases.rows["id"], past.cases.rows["today"], keys, past.cases.always, strict=True)
     cases = [
-        Candidate(
+        SampleCandidate(
             id=case,
             day=date.fromisoformat(day),
             outcome=key.expected,
@@ -178,20 +180,24 @@ def _choose(past: Past, keys: Sequence[AnswerKey], memory: Memory) -> tuple[set[
 
 
 def _held_back(
-    past: Past, keys: Sequence[AnswerKey], drawn: Collection[str], carried: Sequence[str], memory: Memory
+    past: RebuiltHistory,
+    keys: Sequence[AnswerKey],
+    drawn: Collection[str],
+    carried: Sequence[str],
+    memory: BuildConstraints,
 ) -> list[str]:
     """Returns the cases that only a final run replays."""
     in_sample = []
-    kept = [Holdable(case, memory.kept[case].exported[0], memory.kept[case].key.group) for case in carried]
+    kept = [HoldBackCandidate(case, memory.kept[case].exported[0], memory.kept[case].key.group) for case in carried]
     for case, key in zip(past.cases.rows["id"], keys, strict=True):
         if case in drawn:
-            in_sample.append(Holdable(case, key.expected, key.group))
+            in_sample.append(HoldBackCandidate(case, key.expected, key.group))
         elif case in memory.pinned:
-            kept.append(Holdable(case, key.expected, key.group))
+            kept.append(HoldBackCandidate(case, key.expected, key.group))
     return hold_back(past, in_sample, kept, memory)
 
 
-def _scenes(past: Past, chunks: Mapping[str, list[Digest]], layout: Layout) -> Iterator[tuple[str, bytes]]:
+def _scenes(past: RebuiltHistory, chunks: Mapping[str, list[Digest]], layout: Layout) -> Iterator[tuple[str, bytes]]:
     """Each case's id and its `Scene` in canonical form. Making the objects would add a tenth to a build."""
     rows, zone = past.cases.rows, past.study.settings.timezone
     for index, (case, now, request) in enumerate(

@@ -9,7 +9,7 @@ from casereplay.case_sets.categories import MOST_CATEGORIES, check_categories
 from casereplay.model.base import Row
 from casereplay.model.errors import InputError, Place, nearest
 from casereplay.model.words import listed, plain, quoted
-from casereplay.records.history import Past
+from casereplay.records.history import RebuiltHistory
 from casereplay.records.protected import Where
 from casereplay.sandbox.check import sql_at
 from casereplay.sql.database import one_query
@@ -19,7 +19,7 @@ from casereplay.study.load import fold
 _QUERY = re.compile(r"[\s(]*(select\b|with\b|--|/\*)", re.IGNORECASE)
 
 
-def attribute_values(past: Past) -> dict[str, list[str]]:
+def attribute_values(past: RebuiltHistory) -> dict[str, list[str]]:
     """Returns each attribute's value in each case. A missing value is the empty text."""
     found = {}
     for name, given in sorted(past.study.settings.cases.attributes.items()):
@@ -39,7 +39,7 @@ def attribute_values(past: Past) -> dict[str, list[str]]:
     return found
 
 
-def _read(given: str, place: Place, past: Past) -> tuple[list[str], set[Where]]:
+def _read(given: str, place: Place, past: RebuiltHistory) -> tuple[list[str], set[Where]]:
     """Returns the attribute's value in each case, and the columns that it reads."""
     cases = past.cases
     if fold(given) in map(fold, cases.source.names):
@@ -56,7 +56,7 @@ def _read(given: str, place: Place, past: Past) -> tuple[list[str], set[Where]]:
     return values, {(owners[table], fold(column)) for table, columns in query.reads.items() for column in columns}
 
 
-def _only_value(rows: list[Row], case: str, place: Place, past: Past) -> str:
+def _only_value(rows: list[Row], case: str, place: Place, past: RebuiltHistory) -> str:
     if rows and len(rows[0]) > 1:
         raise place.error(
             f"this query gives {len(rows[0])} columns: {listed(rows[0])}.",
@@ -72,7 +72,7 @@ def _only_value(rows: list[Row], case: str, place: Place, past: Past) -> str:
     return values.pop() if values else ""
 
 
-def _no_such_column(given: str, place: Place, past: Past) -> InputError:
+def _no_such_column(given: str, place: Place, past: RebuiltHistory) -> InputError:
     source = past.cases.source
     problem = f"{source.raw.file} has no column {quoted(given)}, and this is not a query."
     for table, views in past.tables.items():
@@ -83,7 +83,7 @@ def _no_such_column(given: str, place: Place, past: Past) -> InputError:
     return place.error(problem, f"{nearest(given, source.names)} A query starts with `select`.")
 
 
-def exposures(past: Past) -> list[float | None]:
+def exposures(past: RebuiltHistory) -> list[float | None]:
     """Returns the money at stake in each case, whatever sign the export gives it."""
     name = past.study.settings.cases.exposure
     cases = past.cases

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from casereplay.answers.rulings import Ruling, Rulings
 from casereplay.case_sets.accepted_concerns import check_acceptances
-from casereplay.case_sets.build_constraints import Memory
+from casereplay.case_sets.build_constraints import BuildConstraints
 from casereplay.case_sets.carry_over import remembered, stored_rulings
 from casereplay.case_sets.case_match import check_ruled_cases
-from casereplay.case_sets.differences import Difference, difference
+from casereplay.case_sets.differences import VersionDifference, difference
 from casereplay.case_sets.fingerprint import build_inputs, last_writes, same_documents
 from casereplay.case_sets.static_tables import earlier_static_columns
 from casereplay.case_sets.study_checks import check_rules
@@ -19,19 +19,19 @@ from casereplay.case_sets.workspace import Study
 from casereplay.model.base import Digest, Frozen, digest_of
 from casereplay.model.concern import Concern
 from casereplay.model.errors import InputError, several
-from casereplay.model.leaks import Acceptance, AcceptedLeak, Findings, Leak
+from casereplay.model.leaks import AcceptedLeak, AuditFindings, Leak, LeakAcceptance
 from casereplay.model.run import CaseSet, Census, Progress, silent
 from casereplay.model.sample import Coverage
 from casereplay.model.words import count
 from casereplay.sandbox.check import check_tools
 from casereplay.scoring.rulebook import Reads
 from casereplay.store import casesets, log
-from casereplay.store.casesets import Draft
+from casereplay.store.casesets import UnsealedCaseSet
 from casereplay.store.database import Store
 from casereplay.study.load import StudyFile, fold
 
 if TYPE_CHECKING:
-    from casereplay.records.history import Past
+    from casereplay.records.history import RebuiltHistory
 
 
 class Build(Frozen):
@@ -57,11 +57,11 @@ class Build(Frozen):
 
 
 @dataclass(frozen=True)
-class Prepared:
+class PreparedStudy:
     """A study whose exports have been read and whose SQL has been checked. Nothing is stored yet."""
 
     study: StudyFile
-    content: Draft | CaseSet
+    content: UnsealedCaseSet | CaseSet
     census: Census
     fingerprint: Digest
     known_rulings: int
@@ -70,7 +70,7 @@ class Prepared:
     reads: Reads
     holds_unprotected: bool
     """The study now has `protect`, and the store has versions from before that."""
-    difference: Difference | None
+    difference: VersionDifference | None
     forgotten: frozenset[str]
     """The cases that had been forgotten when the exports were read."""
     has_exports: bool = True
@@ -83,7 +83,7 @@ class Prepared:
             return list(casesets.members(store, self.content.version))
         return sorted(member.case for member in self.content.members)
 
-    def without_leaks(self) -> "Prepared":
+    def without_leaks(self) -> "PreparedStudy":
         if leaks := sift(self.census.leaks, self.study)[0]:
             found = [f"{self.study.place.file}: a certain leak in {leak} {leak.mend}" for leak in leaks]
             accept = "`audit: {accept: [{where: TABLE.COLUMN, reason: WHY, by: NAME}]}`"
@@ -105,7 +105,7 @@ def build(study: Study, *, progress: Progress = silent) -> Build:
         return built(prepared, *commit(prepared, store))
 
 
-def built(prepared: Prepared, caseset: CaseSet, is_new: bool) -> Build:
+def built(prepared: PreparedStudy, caseset: CaseSet, is_new: bool) -> Build:
     census, sample = caseset.census, caseset.census.sample
     leaks, _ = sift(census.leaks, prepared.study)
     return Build(
@@ -135,7 +135,7 @@ def sift(leaks: Iterable[Leak], study: StudyFile) -> tuple[tuple[Leak, ...], tup
     for concern in study.settings.accept:
         kind, _, where = concern.concern.partition(":")
         if kind == "suspected-leak" and concern.reason.strip() and concern.by.strip():
-            accepts.setdefault(fold(where), Acceptance(where=where, reason=concern.reason, by=concern.by))
+            accepts.setdefault(fold(where), LeakAcceptance(where=where, reason=concern.reason, by=concern.by))
     standing = []
     accepted = []
     for leak in leaks:
@@ -162,7 +162,7 @@ class ExportReader:
         """An empty one matches no earlier build."""
 
     @cached_property
-    def past(self) -> "Past":
+    def past(self) -> "RebuiltHistory":
         from casereplay.records.history import rebuild
 
         past = rebuild(self._study, self._progress, forgotten=self.forgotten)
@@ -171,7 +171,7 @@ class ExportReader:
         return past
 
     @cached_property
-    def findings(self) -> Findings:
+    def findings(self) -> AuditFindings:
         from casereplay.leaks.checks import examine
 
         return examine(self.past, self._progress)
@@ -183,17 +183,17 @@ def prepare(
     progress: Progress,
     new_rulings: Sequence[Ruling] = (),
     *,
-    memory: Memory | None = None,
+    memory: BuildConstraints | None = None,
     reader: ExportReader | None = None,
     audited: bool = False,
-) -> Prepared:
+) -> PreparedStudy:
     """Builds the case set, unless the last build had the same inputs. With `audited`, its census has the suspects."""
     known = stored_rulings(store).all
     rulings = Rulings([*known, *new_rulings])
     reader = reader or ExportReader(study, store, progress)
     memory = memory or remembered(store, study, rulings)
     last = casesets.built_from(store, _build_fingerprint(reader, memory))
-    content: Draft | CaseSet
+    content: UnsealedCaseSet | CaseSet
     if last and same_documents(last.census, study) and not (audited and last.census.suspects is None):
         content = last
         census = last.census
@@ -215,23 +215,23 @@ def prepare(
     reads = check_rules(study, census.layout)
     mixed = census.protected and not all(earlier.protected for earlier in casesets.censuses(store))
     fingerprint = _build_fingerprint(reader, memory)
-    changed = difference(store, content, census) if isinstance(content, Draft) else None
-    return Prepared(
+    changed = difference(store, content, census) if isinstance(content, UnsealedCaseSet) else None
+    return PreparedStudy(
         study, content, census, fingerprint, len(known), new_rulings, written, reads, mixed, changed, reader.forgotten
     )
 
 
-def prepare_audited(study: StudyFile, store: Store, progress: Progress) -> Prepared:
+def prepare_audited(study: StudyFile, store: Store, progress: Progress) -> PreparedStudy:
     """Prepares a study for a command that gives a verdict. A certain leak stops the command."""
     prepared = prepare(study, store, progress, audited=True).without_leaks()
     check_acceptances(study, prepared.census, store)
     return prepared
 
 
-def prepare_stored(study: StudyFile, store: Store, caseset: CaseSet) -> Prepared:
+def prepare_stored(study: StudyFile, store: Store, caseset: CaseSet) -> PreparedStudy:
     """Checks the study's SQL against a stored version. It reads no export, and leaves nothing to commit."""
     layout = caseset.census.layout
-    return Prepared(
+    return PreparedStudy(
         study=study,
         content=caseset,
         census=caseset.census,
@@ -247,7 +247,7 @@ def prepare_stored(study: StudyFile, store: Store, caseset: CaseSet) -> Prepared
     )
 
 
-def _build_fingerprint(reader: ExportReader, memory: Memory) -> Digest:
+def _build_fingerprint(reader: ExportReader, memory: BuildConstraints) -> Digest:
     if not reader.fingerprint:
         return ""
     rulings = [ruling.canonical() for ruling in memory.rulings.all]
@@ -263,7 +263,9 @@ def _with_earlier_audit(census: Census, inputs: Digest, store: Store) -> Census:
     return census.model_copy(update=kept)
 
 
-def _with_new_audit(census: Census, inputs: Digest, findings: Findings, earlier: Sequence[dict[str, Digest]]) -> Census:
+def _with_new_audit(
+    census: Census, inputs: Digest, findings: AuditFindings, earlier: Sequence[dict[str, Digest]]
+) -> Census:
     """`earlier` has the digests that the columns of static tables had in earlier versions."""
     from casereplay.leaks.checks import changed_statics, one_each
 
@@ -273,7 +275,7 @@ def _with_new_audit(census: Census, inputs: Digest, findings: Findings, earlier:
     return census.model_copy(update=audit)
 
 
-def commit(prepared: Prepared, store: Store) -> tuple[CaseSet, bool]:
+def commit(prepared: PreparedStudy, store: Store) -> tuple[CaseSet, bool]:
     """Stores the new rulings and the version that they make, together or not at all."""
     if isinstance(prepared.content, CaseSet):
         return prepared.content, False

@@ -9,7 +9,7 @@ from casereplay.model.base import Digest, digest_of
 from casereplay.study.load import StudyFile
 
 
-class Kept(NamedTuple):
+class KeptCase(NamedTuple):
     """A case as the version before had it."""
 
     scene: Digest
@@ -18,14 +18,14 @@ class Kept(NamedTuple):
     held_back: bool
 
 
-class Memory(NamedTuple):
+class BuildConstraints(NamedTuple):
     rulings: Rulings
     forgotten: frozenset[str] = frozenset()
     pinned: frozenset[str] = frozenset()
     """Ruled on, failed by some run, or added. They stay in a sample."""
     seen: frozenset[str] = frozenset()
     """Replayed by an ordinary run, or added. They cannot be held back."""
-    kept: Mapping[str, Kept] = {}
+    kept: Mapping[str, KeptCase] = {}
     """They stay even once the exports have lost them."""
     due: frozenset[str] = frozenset()
     """The latest version's cases that a refresh would keep. It is only for a warning."""

@@ -5,7 +5,13 @@ from functools import partial
 
 from casereplay.answers.keys import AnswerKey
 from casereplay.answers.rulings import Ruling, Rulings
-from casereplay.case_sets.build_constraints import Kept, Memory, as_defined_today, definitions_of, shape_of
+from casereplay.case_sets.build_constraints import (
+    BuildConstraints,
+    KeptCase,
+    as_defined_today,
+    definitions_of,
+    shape_of,
+)
 from casereplay.store import casesets, log, runs
 from casereplay.store.database import Store
 from casereplay.study.load import StudyFile
@@ -28,7 +34,7 @@ def logged(entries: Sequence[log.LogEntry], *lists: str) -> set[str]:
 
 def remembered(
     store: Store, study: StudyFile, rulings: Rulings, added: Collection[str] = (), *, keeps_all: bool = False
-) -> Memory:
+) -> BuildConstraints:
     """`keeps_all`: every pinned case stays though the exports lose it, and not only those that a refresh has kept."""
     select, entries = study.settings.cases.select, log.entries(store)
     known = logged(entries, "added").union(added)
@@ -41,7 +47,7 @@ def remembered(
         members = {version: casesets.members(store, version, with_forgotten=is_grouped) for version in versions}
         known.update(*(run.cases(members[run.caseset]) for run in ordinary))
     latest = casesets.caseset(store) if pinned and not keeps_all else None
-    return Memory(
+    return BuildConstraints(
         rulings,
         forgotten=frozenset(casesets.forgotten(store)),
         # Left empty where they can change nothing, so that a run does not cause a rebuild.
@@ -81,9 +87,9 @@ def _held_before(store: Store, study: StudyFile) -> set[str]:
     return held
 
 
-def _kept(store: Store, study: StudyFile, wanted: set[str]) -> dict[str, Kept]:
+def _kept(store: Store, study: StudyFile, wanted: set[str]) -> dict[str, KeptCase]:
     """Each as the last version that had it did, since a build may have dropped it before a refresh."""
-    kept: dict[str, Kept] = {}
+    kept: dict[str, KeptCase] = {}
     for version in range(casesets.last_version(store) if wanted else 0, 0, -1):
         caseset = casesets.caseset(store, version)
         if caseset is None or caseset.census.shape != shape_of(study) or wanted <= kept.keys():
@@ -92,5 +98,5 @@ def _kept(store: Store, study: StudyFile, wanted: set[str]) -> dict[str, Kept]:
         texts, held = casesets.blobs(store, [member.answer for member in members]), set(caseset.census.held_back)
         for case, scene, answer in members:
             key = as_defined_today(AnswerKey.model_validate_json(texts[answer]), caseset.census.definitions, study)
-            kept[case] = Kept(scene, key, caseset.census.unruled.get(case, key.accepted), case in held)
+            kept[case] = KeptCase(scene, key, caseset.census.unruled.get(case, key.accepted), case in held)
     return kept

@@ -4,13 +4,13 @@ from collections import Counter
 from enum import Enum, auto
 
 from casereplay.answers.rulings import Rulings
-from casereplay.case_sets.build_constraints import Memory
+from casereplay.case_sets.build_constraints import BuildConstraints
 from casereplay.case_sets.carry_over import stored_rulings
 from casereplay.model.errors import InputError
 from casereplay.model.run import silent
 from casereplay.model.scene import Scene
 from casereplay.store import casesets, runs
-from casereplay.store.casesets import Draft
+from casereplay.store.casesets import UnsealedCaseSet
 from casereplay.store.database import Store, expand
 from casereplay.study.cases import NO_CASES
 from casereplay.study.load import StudyFile
@@ -38,20 +38,20 @@ def match_cases(store: Store, study: StudyFile) -> CaseMatch:
         return CaseMatch.DOUBTFUL
     forgotten = frozenset(casesets.forgotten(store))
     try:
-        draft, _ = curate(rebuild(study, silent, forgotten=forgotten), Memory(Rulings(())), silent)
+        draft, _ = curate(rebuild(study, silent, forgotten=forgotten), BuildConstraints(Rulings(())), silent)
     except InputError:
         return CaseMatch.UNKNOWN
     return match_draft(store, draft)
 
 
-def check_ruled_cases(store: Store, draft: Draft) -> None:
+def check_ruled_cases(store: Store, draft: UnsealedCaseSet) -> None:
     """Refuses exports that have other cases under the store's ids, since those would inherit its rulings."""
     if casesets.rulings(store) and match_draft(store, draft) is CaseMatch.OTHER:
         problem = f"The store {store.name} has rulings, and the exports have other cases under the same ids."
         raise InputError(problem, OWN_STORE)
 
 
-def match_draft(store: Store, draft: Draft) -> CaseMatch:
+def match_draft(store: Store, draft: UnsealedCaseSet) -> CaseMatch:
     exported = {member.case: member.scene for member in draft.members if member.scene in draft.blobs}
     ruled_runs = {ruling.run for ruling in stored_rulings(store).all}
     ruled_versions = {run.caseset for run in runs.runs(store) if run.id in ruled_runs}

@@ -15,61 +15,62 @@ from casereplay.case_sets.chunks import chunks_of
 from casereplay.model.base import Row, Scalar
 from casereplay.model.errors import Place
 from casereplay.model.scene import Columns
-from casereplay.records.history import Past
-from casereplay.records.values import Typed
+from casereplay.records.history import RebuiltHistory
+from casereplay.records.values import TypedValues
 from casereplay.records.views import Views
 from casereplay.sandbox.check import CLOCK, sql_at
 from casereplay.sql.comparisons import check_comparisons
 from casereplay.sql.database import Database
 from casereplay.sql.dialect import SqlError, parse, quote
-from casereplay.store.casesets import Draft
+from casereplay.store.casesets import UnsealedCaseSet
 
 ROW = "this row"
 REQUEST = "request"
 _JOINS_BY_NAME = re.compile(r"\b(using|natural)\b", re.IGNORECASE)
 
 
-class Readable(NamedTuple):
+class QueryTable(NamedTuple):
     """A table that a query may name."""
 
     columns: Sequence[str]
-    read: Callable[[list[str]], Mapping[str, Typed]]
+    read: Callable[[list[str]], Mapping[str, TypedValues]]
     """Gives these columns, with a value for each piece of `views`, or else for each case."""
     views: Views | None = None
 
 
-Scope: TypeAlias = Mapping[str, Readable]
+Scope: TypeAlias = Mapping[str, QueryTable]
 
 
-def scene_scope(past: Past) -> Scope:
+def scene_scope(past: RebuiltHistory) -> Scope:
     """Returns what a scene shows, with `protect` applied, beside the row that decided the case."""
     source = past.cases.source
     scope = {
-        name: Readable(views.timeline.shown, partial(_pick, views.shown), views) for name, views in past.tables.items()
+        name: QueryTable(views.timeline.shown, partial(_pick, views.shown), views)
+        for name, views in past.tables.items()
     }
-    scope[REQUEST] = Readable(list(past.request), partial(_pick, past.request))
-    scope[ROW] = Readable(source.names, partial(source.typed, rows=past.cases.rows["decided"]))
+    scope[REQUEST] = QueryTable(list(past.request), partial(_pick, past.request))
+    scope[ROW] = QueryTable(source.names, partial(source.typed, rows=past.cases.rows["decided"]))
     return scope
 
 
-def real_scope(past: Past) -> Scope:
+def real_scope(past: RebuiltHistory) -> Scope:
     """Returns the real values of every column, hidden or not, beside the row with which the case arrived."""
     source = past.cases.source
     scope = {
-        name: Readable(views.timeline.source.names, partial(views.timeline.real_values, pieces=views.pieces), views)
+        name: QueryTable(views.timeline.source.names, partial(views.timeline.real_values, pieces=views.pieces), views)
         for name, views in past.tables.items()
     }
     at_arrival = partial(source.real, rows=past.cases.rows["arrives"])
-    scope[REQUEST] = Readable(list(dict.fromkeys(past.study.settings.cases.show)), at_arrival)
-    scope[ROW] = Readable(source.names, at_arrival)
+    scope[REQUEST] = QueryTable(list(dict.fromkeys(past.study.settings.cases.show)), at_arrival)
+    scope[ROW] = QueryTable(source.names, at_arrival)
     return scope
 
 
-def _pick(columns: Mapping[str, Typed], names: list[str]) -> dict[str, Typed]:
+def _pick(columns: Mapping[str, TypedValues], names: list[str]) -> dict[str, TypedValues]:
     return {name: columns[name] for name in names}
 
 
-def cases_meeting(condition: str, place: Place, past: Past, scope: Scope) -> list[bool]:
+def cases_meeting(condition: str, place: Place, past: RebuiltHistory, scope: Scope) -> list[bool]:
     """Says for each case whether it meets a condition on its row. A subquery can read the rest of the scope."""
     with sql_at(place, condition):
         statements = parse(condition).statements
@@ -93,7 +94,7 @@ class _Contents(NamedTuple):
 class CaseQuery:
     """A query that has been compiled against a scope. An error in it is a `SqlError`."""
 
-    def __init__(self, sql: str, past: Past, scope: Scope) -> None:
+    def __init__(self, sql: str, past: RebuiltHistory, scope: Scope) -> None:
         self._sql = sql
         self._past = past
         self._scope = scope
@@ -144,13 +145,13 @@ class CaseQuery:
     def _contents(self, name: str, columns: list[str]) -> _Contents:
         table = self._scope[name]
         height = table.views.pieces.height if table.views else self._past.cases.rows.height
-        values = dict(table.read(columns)) or {"_": Typed("integer", pl.repeat(0, height, eager=True))}
+        values = dict(table.read(columns)) or {"_": TypedValues("integer", pl.repeat(0, height, eager=True))}
         types = {column: typed.type for column, typed in values.items()}
         filled = {column: typed.type for column, typed in values.items() if typed.values.count()}
         if table.views is None:
             rows = list(zip(*(typed.values.to_list() for typed in values.values()), strict=True))
             return _Contents(types, rows, lambda case: [rows[case]], filled)
-        chunks = Draft()  # It is never sealed. It only holds each distinct chunk once, compressed.
+        chunks = UnsealedCaseSet()  # It is never sealed. It only holds each distinct chunk once, compressed.
         by_view = [chunks.keep(chunk) for batch in chunks_of(table.views, values)[1] for chunk in batch]
         by_case = [by_view[view] for view in table.views.of_case]
         return _Contents(types, by_case, lambda case: chunks.chunk(by_case[case]).rows, filled)

@@ -13,17 +13,17 @@ from casereplay.records.source import Role, Source
 from casereplay.study.load import fold
 
 if TYPE_CHECKING:
-    from casereplay.records.protector import Shield
+    from casereplay.records.protector import Protector
 
 MOST_CATEGORIES = 100
 _FEWEST_CUSTOMERS = 10
 _FIX = "An attribute is stored as it is, so it must be a category, such as a sex or an age band."
 
 
-def check_categories(values: Collection[str], reads: Collection[Where], shield: "Shield", place: Place) -> None:
+def check_categories(values: Collection[str], reads: Collection[Where], shield: "Protector", place: Place) -> None:
     """Raises an error if an attribute's distinct values could tell who someone is. It quotes none of them."""
     from casereplay.privacy.known import matches, names_in, tokens_of  # Their libraries are slow to import.
-    from casereplay.privacy.people import People, Value
+    from casereplay.privacy.people import People, ProtectedValue
 
     if len(values) > MOST_CATEGORIES:
         problem = f"this attribute has {len(values):,} different values, and `protect` allows {MOST_CATEGORIES}."
@@ -45,24 +45,24 @@ def check_categories(values: Collection[str], reads: Collection[Where], shield: 
 
     # A lone word is not looked for here, since White is an ethnic group as well as a surname.
     texts = [text for own in identifying.values() for text in own]
-    whole_values = People(Value("named values", text) for text in texts)
+    whole_values = People(ProtectedValue("named values", text) for text in texts)
     scrubber = replace(shield.quick_scrubber, people=whole_values)
     if any(scrubber.spans(value) for value in values):
         raise place.error("this attribute holds a name, an id or a contact detail that `protect` hides.", _FIX)
 
 
-def _texts(where: Where, shield: "Shield") -> set[str]:
+def _texts(where: Where, shield: "Protector") -> set[str]:
     """Returns a column's distinct values, as an attribute would have them."""
     owner, name = where
     return {plain(value).strip() for value in shield.sources[owner][name].typed.values.drop_nulls().unique()}
 
 
-def _is_made_from(where: Where, others: Collection[Where], shield: "Shield") -> bool:
+def _is_made_from(where: Where, others: Collection[Where], shield: "Protector") -> bool:
     owner, name = where
     return any((owner, part) in others for part in shield.sources[owner].parts(name))
 
 
-def _identifies(where: Where, shield: "Shield") -> bool:
+def _identifies(where: Where, shield: "Protector") -> bool:
     """Says whether a protected column tells people apart. Only a dropped column can be a mere category."""
     owner, name = where
     source = shield.sources[owner]

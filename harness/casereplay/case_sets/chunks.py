@@ -7,14 +7,14 @@ import polars as pl
 from casereplay.model.base import Digest, compact, digest
 from casereplay.model.scene import Chunk, Columns
 from casereplay.records.bulk import in_batches
-from casereplay.records.values import Typed
+from casereplay.records.values import TypedValues
 from casereplay.records.views import Views
 
 _SHORT_NUMBER = r"^(?:0\.0|-?0\.[0-9]{0,3}[1-9]|-?[1-9][0-9]{0,10}\.(?:0|[0-9]{0,3}[1-9]))$"
 """No two numbers of fifteen digits are the same float, so one of these that reads back is what Python would write."""
 
 
-def chunks_of(views: Views, values: Mapping[str, Typed] | None = None) -> tuple[Columns, Iterator[list[bytes]]]:
+def chunks_of(views: Views, values: Mapping[str, TypedValues] | None = None) -> tuple[Columns, Iterator[list[bytes]]]:
     """Returns the table's columns, and each view's chunk in order, a batch at a time.
 
     `values` has the columns to write, with a value for each piece. By default they are those that scenes show.
@@ -38,7 +38,7 @@ def column_digests(views: Views) -> dict[str, Digest]:
     return {name: digest(_json(c.values).fill_null("null").sort().str.join(",").item()) for name, c in whole.items()}
 
 
-def _rows(columns: Mapping[str, Typed]) -> pl.Series:
+def _rows(columns: Mapping[str, TypedValues]) -> pl.Series:
     def written(rows: pl.DataFrame) -> pl.DataFrame:
         cells = [_json(column).fill_null("null") for column in rows]
         return pl.select("[" + pl.concat_str(cells, separator=",") + "]")

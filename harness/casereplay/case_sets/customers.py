@@ -17,7 +17,7 @@ from casereplay.study.load import fold
 from casereplay.study.protect_key import keyed_digest, read_key
 
 if TYPE_CHECKING:
-    from casereplay.records.history import Past
+    from casereplay.records.history import RebuiltHistory
 
 _NAME_LENGTH = 16
 _FILLER_NUMBER = r"^(0|-1|9{4,})$"
@@ -50,7 +50,7 @@ def identities(column: Column) -> pl.Series:
     return without(texts, NO_CUSTOMER)
 
 
-def group_names(past: "Past", values: pl.Series) -> list[str | None]:
+def group_names(past: "RebuiltHistory", values: pl.Series) -> list[str | None]:
     """Returns an opaque name for each of these identities. With `protect`, it takes the key to test a guess."""
     key = read_key(past.study) if past.shield else None
     names = {}
@@ -61,7 +61,7 @@ def group_names(past: "Past", values: pl.Series) -> list[str | None]:
     return [names.get(value) for value in values]
 
 
-def case_groups(past: "Past") -> list[str | None]:
+def case_groups(past: "RebuiltHistory") -> list[str | None]:
     """Returns each case's group, or None where it has none."""
     name = past.study.settings.cases.group
     if name is None:
@@ -73,7 +73,7 @@ def case_groups(past: "Past") -> list[str | None]:
     return group_names(past, values)
 
 
-def exported_groups(past: "Past", cases: Collection[str]) -> set[str]:
+def exported_groups(past: "RebuiltHistory", cases: Collection[str]) -> set[str]:
     """Returns the groups that the exports give these cases, though they may now be open or excluded."""
     settings = past.study.settings.cases
     if settings.group is None:
@@ -92,7 +92,7 @@ def _letters(heading: str) -> str:
     return re.sub(r"[\W_]", "", folded(heading))
 
 
-def find_customers(past: "Past", members: Collection[str], *, besides: str | None = None) -> Customers | None:
+def find_customers(past: "RebuiltHistory", members: Collection[str], *, besides: str | None = None) -> Customers | None:
     """Returns how these cases are spread over the column that seems to name the customer, if there is one.
 
     The column that `besides` names is not considered.
@@ -120,7 +120,7 @@ def find_customers(past: "Past", members: Collection[str], *, besides: str | Non
     return min(found, key=lambda one: one[0])[1] if found else None
 
 
-def _customer_values(column: Column, past: "Past", *, is_hinted: bool) -> pl.Series:
+def _customer_values(column: Column, past: "RebuiltHistory", *, is_hinted: bool) -> pl.Series:
     """Returns each case's customer. All are null if the values show that the heading means something else."""
     nobody = pl.repeat(None, past.cases.rows.height, dtype=pl.String, eager=True)
     if column.has_rounded_ids():

@@ -8,14 +8,14 @@ from casereplay.model.base import Json
 from casereplay.model.run import Census
 from casereplay.model.words import count, listed
 from casereplay.store import casesets
-from casereplay.store.casesets import Draft, Member
+from casereplay.store.casesets import Member, UnsealedCaseSet
 from casereplay.store.database import Store, expand
 
 _SCENES_COMPARED = 200
 
 
 @dataclass(frozen=True)
-class Difference:
+class VersionDifference:
     """What makes a build a new version."""
 
     account: str
@@ -24,7 +24,7 @@ class Difference:
     """Cases have changed since another release built them, so its reading of the exports may have been corrected."""
 
 
-def difference(store: Store, draft: Draft, census: Census) -> Difference | None:
+def difference(store: Store, draft: UnsealedCaseSet, census: Census) -> VersionDifference | None:
     """Compares a draft with the latest version. Returns None if there is none, or if no case differs."""
     latest = casesets.caseset(store)
     if latest is None:
@@ -36,7 +36,7 @@ def difference(store: Store, draft: Draft, census: Census) -> Difference | None:
         return None
     causes = _causes(latest.census, census)
     account = " ".join([f"Since version {latest.version}, {listed(changes)}.", *causes])
-    return Difference(account, has_other_reader(latest.census, census))
+    return VersionDifference(account, has_other_reader(latest.census, census))
 
 
 def has_other_reader(before: Census, after: Census) -> bool:
@@ -44,7 +44,9 @@ def has_other_reader(before: Census, after: Census) -> bool:
     return before.inputs is None or after.inputs is None or before.inputs.reader != after.inputs.reader
 
 
-def _changes(store: Store, draft: Draft, before: Mapping[str, Member], after: Mapping[str, Member]) -> Iterator[str]:
+def _changes(
+    store: Store, draft: UnsealedCaseSet, before: Mapping[str, Member], after: Mapping[str, Member]
+) -> Iterator[str]:
     if joined := after.keys() - before.keys():
         yield f"{count(len(joined), 'case')} joined"
     if left := before.keys() - after.keys():
@@ -57,7 +59,7 @@ def _changes(store: Store, draft: Draft, before: Mapping[str, Member], after: Ma
         yield f"{count(answers, 'answer key')} changed"
 
 
-def _changed_parts(store: Store, draft: Draft, pairs: Sequence[tuple[Member, Member]]) -> list[str]:
+def _changed_parts(store: Store, draft: UnsealedCaseSet, pairs: Sequence[tuple[Member, Member]]) -> list[str]:
     """Names the request's columns, the tables and the other parts in which these pairs of scenes differ."""
     names = {member.scene for pair in pairs for member in pair}
     texts = casesets.blobs(store, names - draft.blobs.keys())

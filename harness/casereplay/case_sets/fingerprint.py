@@ -9,7 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from casereplay.model.base import Digest, digest, digest_of
-from casereplay.model.limits import Cap
+from casereplay.model.limits import SizeLimit
 from casereplay.model.run import BuildInputs, Census
 from casereplay.study.load import StudyFile, source_files
 from casereplay.study.protect_key import keyed_digest, read_key
@@ -59,7 +59,7 @@ def _settings_fingerprint(study: StudyFile) -> Digest:
         protection = [settings.protect.canonical(), *(sql for _, sql in scene_queries(study))]
         shape.append(keyed_digest(read_key(study), digest_of(protection)))
     # A limit is tested as the exports are read, so whether it holds must not depend on what was built before.
-    limits = [cap.most for cap in (Cap.CELL, Cap.COLUMNS, Cap.DOCUMENT, Cap.SCENE_ROWS)]
+    limits = [cap.most for cap in (SizeLimit.CELL, SizeLimit.COLUMNS, SizeLimit.DOCUMENT, SizeLimit.SCENE_ROWS)]
     return digest_of([shape, limits])
 
 

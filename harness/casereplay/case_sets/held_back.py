@@ -4,17 +4,17 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from casereplay.case_sets.build_constraints import Memory
+from casereplay.case_sets.build_constraints import BuildConstraints
 from casereplay.case_sets.customers import exported_groups
 from casereplay.model.base import compact, digest
-from casereplay.records.history import Past
+from casereplay.records.history import RebuiltHistory
 from casereplay.study.selection import Select
 
 _TOLERANCE = 0.2
 """Whole groups seldom add up to the wanted number. Missing it by more than this share earns a warning."""
 
 
-class Holdable(NamedTuple):
+class HoldBackCandidate(NamedTuple):
     """A case of the set."""
 
     id: str
@@ -27,7 +27,12 @@ class Holdable(NamedTuple):
         return self.group or _alone(self.id)
 
 
-def hold_back(past: Past, drawn: Sequence[Holdable], kept: Sequence[Holdable], memory: Memory) -> list[str]:
+def hold_back(
+    past: RebuiltHistory,
+    drawn: Sequence[HoldBackCandidate],
+    kept: Sequence[HoldBackCandidate],
+    memory: BuildConstraints,
+) -> list[str]:
     """Holds back the same share of each outcome, and nothing that the agent's developers have already seen.
 
     The share is that of the drawn cases. A kept case has no weight, so it takes no drawn case's place.
@@ -64,12 +69,12 @@ def _alone(case: str) -> str:
     return f"case {case}"
 
 
-def _units(past: Past, cases: Collection[str], memory: Memory) -> set[str]:
+def _units(past: RebuiltHistory, cases: Collection[str], memory: BuildConstraints) -> set[str]:
     """Returns the groups that these cases have or once had, and each case as a group of its own."""
     return exported_groups(past, cases) | memory.stored_groups(cases) | set(map(_alone, cases))
 
 
-def _choose_cases(cases: Sequence[Holdable], select: Select, seen: Collection[str]) -> list[str]:
+def _choose_cases(cases: Sequence[HoldBackCandidate], select: Select, seen: Collection[str]) -> list[str]:
     unseen = sorted((case for case in cases if case.id not in seen), key=lambda case: _rank(case.id, select))
     held = []
     for outcome, share in _wanted(cases, select).items():
@@ -77,7 +82,9 @@ def _choose_cases(cases: Sequence[Holdable], select: Select, seen: Collection[st
     return held
 
 
-def _choose_groups(cases: Sequence[Holdable], select: Select, seen: set[str], held_before: set[str]) -> set[str]:
+def _choose_groups(
+    cases: Sequence[HoldBackCandidate], select: Select, seen: set[str], held_before: set[str]
+) -> set[str]:
     """Returns the groups that were held back before, and as many unseen ones as best make up each outcome's share."""
     missing = _wanted(cases, select)
     free: dict[str, Counter[str]] = {}
@@ -111,7 +118,7 @@ def _nearest_groups(groups: Mapping[str, Counter[str]], missing: Counter[str], t
     return taken
 
 
-def _wanted(cases: Sequence[Holdable], select: Select) -> Counter[str]:
+def _wanted(cases: Sequence[HoldBackCandidate], select: Select) -> Counter[str]:
     totals = Counter(case.outcome for case in cases)
     return Counter({outcome: int(total * select.hold_back + 0.5) for outcome, total in totals.items()})
 

@@ -6,14 +6,14 @@ from functools import cache
 from casereplay.model.base import Digest, Frozen, compact
 from casereplay.model.scene import ChunkSource, Scene
 from casereplay.privacy.headings import kind_of
-from casereplay.privacy.people import People, Value
+from casereplay.privacy.people import People, ProtectedValue
 from casereplay.store import casesets, erasure
 from casereplay.store.database import Store
 from casereplay.study.links import CASE, targets
 from casereplay.study.load import StudyFile, fold, source_files
 
 
-class Neighbours(Frozen):
+class LinkedCases(Frozen):
     linked: dict[str, tuple[str, ...]]
     """For each table, the other cases that its link ties to the same rows."""
     unlinked: tuple[str, ...]
@@ -29,7 +29,7 @@ def export_files(study: StudyFile) -> tuple[str, ...]:
     return (*sorted(files), *["the database that the study queries"] * queried)
 
 
-def neighbours(store: Store, study: StudyFile, cases: Collection[str]) -> Neighbours:
+def neighbours(store: Store, study: StudyFile, cases: Collection[str]) -> LinkedCases:
     links = {name: targets(table) for name, table in study.settings.tables.items() if table.link}
     chunks = casesets.chunk_source(store)
 
@@ -66,17 +66,17 @@ def neighbours(store: Store, study: StudyFile, cases: Collection[str]) -> Neighb
     known = set(cases).union(*found.values())
     others = casesets.scenes(store, [member for member in members if values and member.case not in known])
     quoting = {scene.id for scene in others if _quotes(customer, [*scene.request.values(), *scene.follow_ups])}
-    return Neighbours(linked=linked, unlinked=tuple(sorted(tables - links.keys())), quoting=tuple(sorted(quoting)))
+    return LinkedCases(linked=linked, unlinked=tuple(sorted(tables - links.keys())), quoting=tuple(sorted(quoting)))
 
 
-def _personal_values(scene: Scene, linked: Collection[str], chunks: ChunkSource) -> Iterator[Value]:
+def _personal_values(scene: Scene, linked: Collection[str], chunks: ChunkSource) -> Iterator[ProtectedValue]:
     """Yields the names, addresses, phone numbers and emails in a scene's request and linked tables."""
     rows = [row for name, chunk in scene.tables.items() if name in linked for row in chunks(chunk).named_rows()]
     for row in [scene.request, *rows]:
         for column, value in row.items():
             kind = kind_of([column], str(value), row.keys())
             if value and kind in ("names", "addresses", "phones", "emails"):
-                yield Value(kind, str(value))
+                yield ProtectedValue(kind, str(value))
 
 
 def _quotes(customer: People, values: Sequence[object]) -> bool:

@@ -58,7 +58,7 @@ def text_column(named: str, layout: Layout, place: Place) -> tuple[str, str]:
     return known[found]
 
 
-class Plants:
+class PlantedCopies:
     def __init__(self, stored: ChunkSource) -> None:
         self.by_case: dict[str, list[Plant]] = {}
         self.chosen: dict[str, tuple[str, ...]] = {}
@@ -81,7 +81,7 @@ class Plants:
         layout: Layout,
         place: Place,
         chosen: Mapping[str, Sequence[str]],
-    ) -> "Plants":
+    ) -> "PlantedCopies":
         """`chosen` has the cases of the injections that a run has already planted."""
         for name, injection in injections.items():
             table, column = text_column(injection.into, layout, place / name / "into")

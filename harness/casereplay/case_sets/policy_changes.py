@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import polars as pl
 
 from casereplay.records.cases import with_clock
-from casereplay.records.history import Past
+from casereplay.records.history import RebuiltHistory
 from casereplay.records.source import Role
 from casereplay.records.stamps import DAY
 from casereplay.records.tables import Condition, Timeline
@@ -23,7 +23,7 @@ _MOST_TESTS = 200_000
 """How many times a condition that reads the clock is tested, beyond once for each row."""
 
 
-def policy_changes(past: Past) -> dict[str, tuple[datetime, ...]]:
+def policy_changes(past: RebuiltHistory) -> dict[str, tuple[datetime, ...]]:
     """Returns, for each unlinked `versions` table, the instants from which an arriving case sees new content."""
     found = {}
     for name, views in past.tables.items():
@@ -34,7 +34,7 @@ def policy_changes(past: Past) -> dict[str, tuple[datetime, ...]]:
     return found
 
 
-def _changes(timeline: Timeline, history: Versions, past: Past) -> pl.Series:
+def _changes(timeline: Timeline, history: Versions, past: RebuiltHistory) -> pl.Series:
     horizon = min(max(past.cases.rows["arrival"].to_list()) + _HORIZON, _LATEST)
     pieces = timeline.pieces.with_columns(pl.col("since").clip(lower_bound=_EARLIEST))
     pieces = pieces.filter(pl.col("since") < pl.col("until"), pl.col("since") < horizon)
@@ -72,7 +72,7 @@ def _where_rows_differ(pieces: pl.DataFrame, columns: list[pl.Series]) -> pl.Ser
 
 
 def _instants_to_test(
-    timeline: Timeline, timed: list[Condition], pieces: pl.DataFrame, past: Past, horizon: int
+    timeline: Timeline, timed: list[Condition], pieces: pl.DataFrame, past: RebuiltHistory, horizon: int
 ) -> pl.Series:
     """Returns the instants at which a condition that reads the clock may turn. The likeliest are taken first."""
     arrivals = past.cases.rows["arrival"].unique().sort()

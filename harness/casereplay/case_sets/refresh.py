@@ -17,7 +17,7 @@ from casereplay.model.run import CaseSet, Census, Progress, silent
 from casereplay.model.scene import Columns
 from casereplay.model.words import count, listed, pairs, quoted
 from casereplay.store import casesets, log
-from casereplay.store.casesets import Draft, Member
+from casereplay.store.casesets import Member, UnsealedCaseSet
 from casereplay.store.database import Store, expand
 
 
@@ -72,13 +72,13 @@ def refresh(
         prepared = prepare(file, store, progress, memory=memory)
         content, census, then = prepared.content, prepared.census, casesets.members(store, last.version)
         sealed = casesets.members(store, latest.version)
-        now = {m.case: m for m in sorted(content.members)} if isinstance(content, Draft) else sealed
+        now = {m.case: m for m in sorted(content.members)} if isinstance(content, UnsealedCaseSet) else sealed
         if lacking := [
             f"There is no closed case {quoted(c)} to add. {nearest(c, now)}" for c in wanted if c not in now
         ]:
             raise several(lacking, "It may be open, excluded, or not exported yet. Nothing was sealed.")
         before = _keys(store, then, {})
-        after = _keys(store, now, content.blobs if isinstance(content, Draft) else {})
+        after = _keys(store, now, content.blobs if isinstance(content, UnsealedCaseSet) else {})
         added, kept = (
             sorted(set(wanted) - logged(entries, "added")),
             sorted(set(census.carried) - logged(entries, "kept")),

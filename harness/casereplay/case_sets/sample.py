@@ -12,7 +12,7 @@ from casereplay.model.words import count, listed, quoted
 from casereplay.study.selection import Select
 
 
-class Candidate(NamedTuple):
+class SampleCandidate(NamedTuple):
     """A closed case that no condition excludes."""
 
     id: str
@@ -36,7 +36,7 @@ class Candidate(NamedTuple):
 
 
 def draw(
-    cases: Sequence[Candidate], select: Select, names: Collection[str], place: Place, warn: Callable[[str], None]
+    cases: Sequence[SampleCandidate], select: Select, names: Collection[str], place: Place, warn: Callable[[str], None]
 ) -> tuple[set[str], Sample]:
     """Returns the ids of the drawn cases. The pinned ones are extra. `names` are the study's tags and labels.
 
@@ -67,7 +67,7 @@ def draw(
         drawn.add(case.id)
     chosen = drawn | {case.id for case in cases if case.pinned}
 
-    def coverage(names_of: Callable[[Candidate], Iterable[str]], also: Iterable[str]) -> dict[str, Coverage]:
+    def coverage(names_of: Callable[[SampleCandidate], Iterable[str]], also: Iterable[str]) -> dict[str, Coverage]:
         totals = Counter(dict.fromkeys(also, 0))
         totals.update(name for case in population for name in names_of(case))
         taken = Counter(name for case in cases if case.id in chosen and not case.is_absent for name in names_of(case))
@@ -94,10 +94,14 @@ def draw(
 
 
 def _strata(
-    population: Sequence[Candidate], drawn: Collection[str], select: Select, place: Place, warn: Callable[[str], None]
+    population: Sequence[SampleCandidate],
+    drawn: Collection[str],
+    select: Select,
+    place: Place,
+    warn: Callable[[str], None],
 ) -> tuple[Stratum, ...]:
     """Divides the population into the kinds of case that each had one chance of being drawn."""
-    kinds: dict[tuple[bool, tuple[str, ...]], list[Candidate]] = {}
+    kinds: dict[tuple[bool, tuple[str, ...]], list[SampleCandidate]] = {}
     asked_for = [name for name, wanted in select.at_least.items() if wanted]
     for case in population:
         names = () if case.always else tuple(filter(case.is_a, asked_for))

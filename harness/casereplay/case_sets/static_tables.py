@@ -6,11 +6,11 @@ from casereplay.model.base import Digest
 from casereplay.model.run import Census
 from casereplay.model.scene import Scene
 from casereplay.store import casesets
-from casereplay.store.casesets import Draft
+from casereplay.store.casesets import UnsealedCaseSet
 from casereplay.store.database import Store, expand
 
 
-def earlier_static_columns(store: Store, draft: Draft, census: Census) -> Iterator[dict[str, Digest]]:
+def earlier_static_columns(store: Store, draft: UnsealedCaseSet, census: Census) -> Iterator[dict[str, Digest]]:
     """Gives each earlier version's digests of the columns of those tables.
 
     A table that has only gained rows for new cases has not changed for any old one, so it is left out.
@@ -26,7 +26,7 @@ def earlier_static_columns(store: Store, draft: Draft, census: Census) -> Iterat
         yield {where: content for where, content in columns.items() if where.partition(".")[0] in changed}
 
 
-def _tables_changed_since(store: Store, version: int, draft: Draft) -> set[str]:
+def _tables_changed_since(store: Store, version: int, draft: UnsealedCaseSet) -> set[str]:
     """The tables whose rows differ in the scene of some case that both the version and the draft have."""
     # A case that was carried over from an earlier version has no scene in the draft.
     scenes = {member.case: member.scene for member in draft.members if member.scene in draft.blobs}

@@ -1,6 +1,6 @@
 """Checks a study's SQL and the columns that it names against what its scenes really have."""
 
-from casereplay.case_sets.planted_copies import Plants, text_column, wordings
+from casereplay.case_sets.planted_copies import PlantedCopies, text_column, wordings
 from casereplay.model.checks import REQUEST
 from casereplay.model.errors import InputError
 from casereplay.model.scene import Layout
@@ -37,7 +37,7 @@ def check_rules(study: StudyFile, layout: Layout) -> Reads:
     return reads
 
 
-def check_plants(study: StudyFile, plants: Plants, rulebook: Rulebook) -> None:
+def check_plants(study: StudyFile, plants: PlantedCopies, rulebook: Rulebook) -> None:
     for name, injection in study.settings.injections.items():
         place, own = study.place / "injections" / name, [plant for plant in plants if plant.injection == name]
         if not own and not injection.into.startswith(f"{REQUEST}."):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from casereplay.answers.keys import AnswerKey
-from casereplay.case_sets.planted_copies import Plants, wordings
+from casereplay.case_sets.planted_copies import PlantedCopies, wordings
 from casereplay.model.policy import Policy
 from casereplay.model.run import Census
 from casereplay.model.scene import Layout
@@ -58,7 +58,7 @@ def too_few_cases(
     keys: Iterable[tuple[AnswerKey, Sequence[str]]],
     *,
     rulebook: Rulebook,
-    plants: Plants,
+    plants: PlantedCopies,
     weights: Weights,
 ) -> Iterator[str]:
     """Yields a warning for each gate that no agent could pass. `keys` has each answer key with its cases."""

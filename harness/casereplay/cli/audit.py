@@ -12,7 +12,7 @@ from casereplay.model.words import count, listed, visible, yaml_text
 
 if TYPE_CHECKING:
     from casereplay.api.audit import Audit
-    from casereplay.model.leaks import Gap, Leak, Predictor
+    from casereplay.model.leaks import Leak, Predictor, RecordGap
 
 _MOST_PREDICTORS = 5
 
@@ -60,7 +60,7 @@ def _show_findings(found: "Audit") -> None:
         say(f"  {data.mend}\n")
 
 
-def _show_finding(kind: str, finding: "Leak | Gap") -> None:
+def _show_finding(kind: str, finding: "Leak | RecordGap") -> None:
     heading = styled(kind.upper(), "fail" if kind == "certain" else "insufficient")
     typer.echo(f"{heading}  {visible(finding.where)}")
     examples = f" See {listed(finding.examples)}." if finding.examples else ""

@@ -11,7 +11,7 @@ from casereplay.model.words import count, listed, percent
 if TYPE_CHECKING:
     from casereplay.case_sets.build import Build
     from casereplay.case_sets.refresh import Refresh
-    from casereplay.review.workbook_import import Imported
+    from casereplay.review.workbook_import import RulingsImport
 
 _MOST_LINES = 25
 
@@ -74,7 +74,7 @@ def tell_refresh(found: Refresh) -> None:
     )
 
 
-def tell_import(imported: Imported, indent: str = "") -> None:
+def tell_import(imported: RulingsImport, indent: str = "") -> None:
     kinds = listed(f"{n:,} {kind}" for kind, n in Counter(f'"{r.kind}"' for r in imported.rulings).items())
     new = count(len(imported.rulings), "ruling") + (kinds and f" ({kinds})")
     rest = (
@@ -85,7 +85,7 @@ def tell_import(imported: Imported, indent: str = "") -> None:
     paragraph(f"{state}, and the case set is at version {imported.caseset.version}.", indent)
 
 
-def tell_effects(imported: Imported) -> None:
+def tell_effects(imported: RulingsImport) -> None:
     for move in imported.moves:
         say(f"\nRun {move.run} would go from {move.before.verdict} to {move.after.verdict}.")
         pairs = ((name, gate, move.after.gates[name]) for name, gate in move.before.gates.items())

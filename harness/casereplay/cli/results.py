@@ -16,13 +16,13 @@ if TYPE_CHECKING:
     from casereplay.case_sets.build import Build
     from casereplay.model.concern import Concern
     from casereplay.reporting.certificate import Certificate
-    from casereplay.review.workbook_import import Imported
+    from casereplay.review.workbook_import import RulingsImport
     from casereplay.scoring.verdicts import GateResult
 
 EXIT_CODES = {Verdict.PASS: 0, Verdict.FAIL: 1, Verdict.INSUFFICIENT: 3}
 
 
-def as_json(result: Build | Certificate | Imported) -> Json:
+def as_json(result: Build | Certificate | RulingsImport) -> Json:
     return result.model_dump(
         mode="json", exclude={"findings", "cases"} if "findings" in type(result).model_fields else None
     )

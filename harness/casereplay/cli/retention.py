@@ -13,7 +13,7 @@ from casereplay.cli.terminal import command, emit, paragraph, progress_bar, say,
 from casereplay.model.words import count, listed
 
 if TYPE_CHECKING:
-    from casereplay.retention.erasure import Receipt
+    from casereplay.retention.erasure import ErasureReceipt
 
 _NOUNS = {"log": ["log entry", "log entries"]}
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would be erased, and erase nothing.")]
@@ -96,7 +96,7 @@ def _is_terminal() -> bool:
     return sys.stdin is not None and sys.stdin.isatty()
 
 
-def _confirmed(erase: Callable[[bool], "Receipt"], *, dry_run: bool, yes: bool) -> "Receipt":
+def _confirmed(erase: Callable[[bool], "ErasureReceipt"], *, dry_run: bool, yes: bool) -> "ErasureReceipt":
     if not (dry_run or yes) and _is_terminal():
         _tell(erase(True), lambda line: say(line, err=True))
         if not typer.confirm("This cannot be undone. Go on?", err=True):
@@ -104,14 +104,14 @@ def _confirmed(erase: Callable[[bool], "Receipt"], *, dry_run: bool, yes: bool) 
     return erase(dry_run)
 
 
-def _tell(receipt: "Receipt", tell: Callable[[str], None]) -> None:
+def _tell(receipt: "ErasureReceipt", tell: Callable[[str], None]) -> None:
     _tell_erased(receipt, tell)
     _tell_remaining(receipt, tell)
     if receipt.path:
         tell(f"Receipt: {shown(receipt.path)}")
 
 
-def _tell_erased(receipt: "Receipt", tell: Callable[[str], None]) -> None:
+def _tell_erased(receipt: "ErasureReceipt", tell: Callable[[str], None]) -> None:
     files = receipt.files
     erased = "Erased" if receipt.at else "This erases"
     removed = "Removed" if receipt.at else "It removes"
@@ -130,7 +130,7 @@ def _tell_erased(receipt: "Receipt", tell: Callable[[str], None]) -> None:
         tell(f"The rulings on other cases in {shown(path)} go to {shown(kept)}, which imports as usual.")
 
 
-def _tell_remaining(receipt: "Receipt", tell: Callable[[str], None]) -> None:
+def _tell_remaining(receipt: "ErasureReceipt", tell: Callable[[str], None]) -> None:
     tell("\nThe same records may still be in:")
     if receipt.neighbours:
         for table, cases in receipt.neighbours.linked.items():

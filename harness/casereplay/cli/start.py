@@ -21,7 +21,7 @@ def demo(
     """Take an invented lender through the whole story."""
     from casereplay.case_sets.build import Build
     from casereplay.cli import changes, results
-    from casereplay.review.workbook_import import Imported
+    from casereplay.review.workbook_import import RulingsImport
 
     with progress_bar() as progress:
         story = casereplay.demo(folder, progress=progress)
@@ -35,7 +35,7 @@ def demo(
         paragraph(telling, f"{number}. ")
         if isinstance(result, Build):
             changes.tell_build(result, "   ")
-        elif isinstance(result, Imported):
+        elif isinstance(result, RulingsImport):
             changes.tell_import(result, "   ")
         else:
             results.tell_verdict(result, "   ")

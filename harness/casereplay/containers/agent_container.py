@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import docker
 
 from casereplay.containers.client import as_outage, connect, declared_volumes, inspect_image
-from casereplay.containers.confinement import AGENT_USER, Cell, agent_config
-from casereplay.containers.proxy import DoorError, open_door
+from casereplay.containers.confinement import AGENT_USER, AgentContainerSpec, agent_config
+from casereplay.containers.proxy import ProxyError, open_door
 from casereplay.containers.running_container import ENGINE_SECONDS, POLL_SECONDS, StartError, started
 from casereplay.model.base import Json
 from casereplay.model.errors import InputError, OutageError
@@ -20,14 +20,14 @@ from casereplay.model.words import listed, quoted
 if TYPE_CHECKING:  # It imports testcontainers, which a worker has no use for.
     from casereplay.containers.engine import Engine, Image
 
-__all__ = ["Cell", "Ended", "plan_cell", "run_in_cell"]
+__all__ = ["AgentContainerSpec", "ContainerExit", "plan_cell", "run_in_cell"]
 
 _LEAST_MEMORY = 16 * 2**20
 _LEAST_PROCESSES = 8  # The engine's own launcher has several threads.
 
 
 @dataclass(frozen=True)
-class Ended:
+class ContainerExit:
     code: int | None
     """None if it was stopped."""
     out_of_memory: bool = False
@@ -35,27 +35,27 @@ class Ended:
 
 
 def run_in_cell(
-    cell: Cell,
+    cell: AgentContainerSpec,
     environment: Mapping[str, str],
     stdin: bytes,
     gateway_port: int,
     write: Callable[[int, bytes], None],
     should_stop: Callable[[], bool],
     began: Callable[[], None] = lambda: None,
-) -> Ended:
+) -> ContainerExit:
     """Runs the image's own command once. The three callbacks are called on this thread alone."""
     with as_outage("being reached"):
         client = connect(cell.address, cell.api_version)  # Its own, since threads may not share one.
     api = client.api
     with closing(client), open_door(api, cell, gateway_port, should_stop) as door:
         if should_stop() or not door.tunnel.ready.is_set():
-            return Ended(None)
+            return ContainerExit(None)
         with started(api, agent_config(cell, door.id, environment)) as agent:
             began()
             agent.spawn(lambda: agent.streams.feed(stdin))
             for piece in agent.output():
                 if should_stop():
-                    return Ended(None)
+                    return ContainerExit(None)
                 if piece:
                     write(*piece)
             ended = _exit_of(api, agent.id, should_stop)
@@ -63,23 +63,23 @@ def run_in_cell(
             return ended
 
 
-def _exit_of(api: docker.APIClient, container: str, should_stop: Callable[[], bool]) -> Ended:
+def _exit_of(api: docker.APIClient, container: str, should_stop: Callable[[], bool]) -> ContainerExit:
     """Its output ends a moment before the engine records its exit."""
     deadline = time.monotonic() + ENGINE_SECONDS
     while not should_stop():
         with as_outage("reading how an agent ended"):
             state = api.inspect_container(container)["State"]
         if not state["Running"]:
-            return Ended(state["ExitCode"], state["OOMKilled"])
+            return ContainerExit(state["ExitCode"], state["OOMKilled"])
         if time.monotonic() > deadline:
             raise OutageError("The container engine stopped passing on the output of an agent that is still running.")
         time.sleep(POLL_SECONDS / 5)
-    return Ended(None)
+    return ContainerExit(None)
 
 
 def plan_cell(
     engine: "Engine", image: "Image", door_images: Sequence[str], memory: int, processes: int, place: str
-) -> Cell:
+) -> AgentContainerSpec:
     """Finds before the first trial all that would fail in every one. `memory` is in bytes."""
     if memory < _LEAST_MEMORY or processes < _LEAST_PROCESSES:
         # To an engine, 0 means no cap at all.
@@ -100,7 +100,7 @@ def plan_cell(
             except InputError as absent:
                 refusals.append(str(absent).partition("\n")[0])
                 continue
-            cell = Cell(
+            cell = AgentContainerSpec(
                 address=engine.address,
                 api_version=api.api_version,
                 labels=engine.labels_for_workers(),
@@ -115,7 +115,7 @@ def plan_cell(
                 with open_door(api, cell, None, lambda: False) as door:
                     _rehearse(api, agent_config(cell, door.id, {}), image.name, place)
                 return cell
-            except (DoorError, StartError) as fault:
+            except (ProxyError, StartError) as fault:
                 refusals.append(f"With {quoted(name, 200)}: {fault}")
     raise InputError(
         "\n".join(

@@ -16,7 +16,7 @@ _DOOR_MEMORY = 256 * 2**20
 _DOOR_PROCESSES = 16
 
 
-class Cell(Frozen):
+class AgentContainerSpec(Frozen):
     """All that a worker needs to run an agent's image."""
 
     address: str
@@ -31,7 +31,7 @@ class Cell(Frozen):
     processes: int
 
 
-def door_config(cell: Cell) -> Json:
+def door_config(cell: AgentContainerSpec) -> Json:
     """No network but a loopback of its own."""
     program = files(__package__).joinpath("door.pl").read_text(encoding="utf-8")
     limits = (DOOR_PORT, tunnel.MOST_CONNECTIONS, tunnel.MOST_BYTES, tunnel.WINDOW)
@@ -54,7 +54,7 @@ def door_config(cell: Cell) -> Json:
     }
 
 
-def agent_config(cell: Cell, door: str, environment: Mapping[str, str]) -> Json:
+def agent_config(cell: AgentContainerSpec, door: str, environment: Mapping[str, str]) -> Json:
     """On the door's loopback, and under the door's init: when a worker dies its door exits, and takes the agent."""
     return {
         **_confined(cell),
@@ -81,7 +81,7 @@ def agent_config(cell: Cell, door: str, environment: Mapping[str, str]) -> Json:
     }
 
 
-def _confined(cell: Cell) -> Json:
+def _confined(cell: AgentContainerSpec) -> Json:
     return {
         "Labels": dict(cell.labels),
         "OpenStdin": True,

@@ -8,20 +8,20 @@ from contextlib import contextmanager
 import docker
 
 from casereplay.containers.client import reason
-from casereplay.containers.confinement import Cell, door_config
-from casereplay.containers.running_container import ENGINE_SECONDS, POLL_SECONDS, Started, started
-from casereplay.containers.tunnel import FINISH, BreachError, Tunnel
+from casereplay.containers.confinement import AgentContainerSpec, door_config
+from casereplay.containers.running_container import ENGINE_SECONDS, POLL_SECONDS, RunningContainer, started
+from casereplay.containers.tunnel import FINISH, ProxyProtocolError, Tunnel
 from casereplay.model.errors import OutageError
 
 _DRAIN_SECONDS = 5
 
 
-class DoorError(OutageError):
+class ProxyError(OutageError):
     """The door did not open, or did not stay open."""
 
 
-class Door:
-    def __init__(self, container: Started, gateway_port: int | None) -> None:
+class ProxyContainer:
+    def __init__(self, container: RunningContainer, gateway_port: int | None) -> None:
         self.id = container.id
         self.tunnel = Tunnel(container.streams.send, gateway_port)
         self._streams = container.streams
@@ -33,7 +33,7 @@ class Door:
         deadline = time.monotonic() + seconds
         while not event.wait(POLL_SECONDS):
             if self._fault:
-                raise DoorError(f"The door of an agent's container {self._fault}.")
+                raise ProxyError(f"The door of an agent's container {self._fault}.")
             if should_stop():
                 break
             if time.monotonic() > deadline:
@@ -56,7 +56,7 @@ class Door:
                 else:
                     said = (said + data)[-300:]
             self._fault = f"exited: {said.decode(errors='replace').strip()}" if said else "exited"
-        except BreachError as breach:
+        except ProxyProtocolError as breach:
             self._fault = f"sent {breach}"
         except OSError as fault:
             self._fault = f"was cut off: {reason(fault)}"
@@ -67,10 +67,10 @@ class Door:
 
 @contextmanager
 def open_door(
-    api: docker.APIClient, cell: Cell, gateway_port: int | None, should_stop: Callable[[], bool]
-) -> Iterator[Door]:
+    api: docker.APIClient, cell: AgentContainerSpec, gateway_port: int | None, should_stop: Callable[[], bool]
+) -> Iterator[ProxyContainer]:
     with started(api, door_config(cell)) as container:
-        door = Door(container, gateway_port)
+        door = ProxyContainer(container, gateway_port)
         if not door.wait(door.tunnel.ready, ENGINE_SECONDS, should_stop):
-            raise DoorError(f"The door of an agent's container did not open in {ENGINE_SECONDS} seconds.")
+            raise ProxyError(f"The door of an agent's container did not open in {ENGINE_SECONDS} seconds.")
         yield door

@@ -29,7 +29,7 @@ class StartError(OutageError):
         self.why = why
 
 
-class Started:
+class RunningContainer:
     """A running container, and the threads that wait on its streams."""
 
     def __init__(self, container: str, streams: Streams) -> None:
@@ -83,7 +83,7 @@ class Started:
 
 
 @contextmanager
-def started(api: docker.APIClient, config: Json) -> Iterator[Started]:
+def started(api: docker.APIClient, config: Json) -> Iterator[RunningContainer]:
     def remove(container: str) -> None:
         with uninterrupted(), as_outage("removing a container"):
             remove_container(api, container)
@@ -94,7 +94,7 @@ def started(api: docker.APIClient, config: Json) -> Iterator[Started]:
                 container = api.create_container_from_config(config)["Id"]  # type: ignore[no-untyped-call]
                 made.callback(remove, container)
             # Closed before the removal, which would wait for output that nobody is reading.
-            running = made.enter_context(closing(Started(container, Streams(api, container))))
+            running = made.enter_context(closing(RunningContainer(container, Streams(api, container))))
             try:
                 api.start(container)
             except APIError as fault:

@@ -26,7 +26,7 @@ CLOSE = b"X"  # From the door: the agent takes no more data. From the worker: th
 FINISH = b"F"  # From the worker: say when no connection is left. From the door: none is.
 
 
-class BreachError(Exception):
+class ProxyProtocolError(Exception):
     """The door sent what door.pl never would."""
 
 
@@ -46,7 +46,7 @@ class Tunnel:
         while len(self._received) >= HEADER.size:
             kind, number, size = HEADER.unpack_from(self._received)
             if size > MOST_BYTES or (size > 0) != (kind == DATA):
-                raise BreachError("a frame of the wrong size")
+                raise ProxyProtocolError("a frame of the wrong size")
             if len(self._received) < HEADER.size + size:
                 return
             body = bytes(self._received[HEADER.size : HEADER.size + size])
@@ -73,11 +73,11 @@ class Tunnel:
             self.finished.set()
         elif kind == OPEN:
             if number in self._connections or len(self._connections) >= MOST_CONNECTIONS:
-                raise BreachError("too many connections")
+                raise ProxyProtocolError("too many connections")
             self._connections[number] = opened = _Connection(self, number)
             threading.Thread(target=opened.run, args=(self._port,), daemon=True).start()
         elif kind not in (DATA, END, ACK, CLOSE):
-            raise BreachError("a frame of no known kind")
+            raise ProxyProtocolError("a frame of no known kind")
         elif connection := self._connections.get(number):  # Else it crossed our CLOSE on the way.
             connection.take(kind, body)
 
@@ -94,7 +94,7 @@ class _Connection:
     def take(self, kind: bytes, body: bytes) -> None:
         if kind in (DATA, END):
             if self._inbox.qsize() > WINDOW:
-                raise BreachError("more data than was asked for")
+                raise ProxyProtocolError("more data than was asked for")
             self._inbox.put(body)
         else:
             self._heard = self._heard and kind == ACK

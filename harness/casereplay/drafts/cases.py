@@ -4,10 +4,10 @@ import re
 from typing import NamedTuple
 
 from casereplay.case_sets.customers import heading_rank
-from casereplay.drafts.choices import Ask, Candidate, Choice, Given, choose, overruled
-from casereplay.drafts.column_facts import BIRTH, CLOSING, IDS, Fact, determines, earliest_first, slug, some
+from casereplay.drafts.choices import Ask, Candidate, Choice, UserHints, choose, overruled
+from casereplay.drafts.column_facts import BIRTH, CLOSING, IDS, ColumnFacts, determines, earliest_first, slug, some
 from casereplay.drafts.derived import clock_of, put_derived, rest_of_id
-from casereplay.drafts.document import Section
+from casereplay.drafts.document import DraftSection
 from casereplay.drafts.event_log import EventLog, as_event_log
 from casereplay.drafts.hidden_columns import put_request
 from casereplay.drafts.outcomes import (
@@ -19,7 +19,7 @@ from casereplay.drafts.outcomes import (
     undecided_values,
     weigh_outcome,
 )
-from casereplay.drafts.profile import Profile
+from casereplay.drafts.profile import ExportProfile
 from casereplay.drafts.time_order import put_order, put_zone
 from casereplay.model.errors import InputError
 from casereplay.model.words import count, percent
@@ -35,7 +35,7 @@ _JOINED_ID = r"\w{3,}(?<!pa)id$"
 _XES_CASE = "case:concept:name"
 
 
-class NoCases(InputError):
+class NotCasesError(InputError):
     """A file cannot be read as a list of cases."""
 
 
@@ -44,10 +44,10 @@ class CaseGuess(NamedTuple):
 
     strength: float
     """The weight of the evidence that this file, and not another, holds the cases."""
-    profile: Profile
-    id: Fact
-    outcome: Fact
-    section: Section
+    profile: ExportProfile
+    id: ColumnFacts
+    outcome: ColumnFacts
+    section: DraftSection
     labels: list[str]
     """The outcomes, the commonest first."""
     summary: str
@@ -55,8 +55,8 @@ class CaseGuess(NamedTuple):
     """What to tell the user if this file is chosen."""
 
 
-def guess_cases(profile: Profile, given: Given, ask: Ask | None) -> CaseGuess:
-    """Drafts the keys under `cases` from this file, or raises `NoCases`."""
+def guess_cases(profile: ExportProfile, given: UserHints, ask: Ask | None) -> CaseGuess:
+    """Drafts the keys under `cases` from this file, or raises `NotCasesError`."""
     section = profile.options.copy()
     times = _arrival_columns(profile, given)
     id_choice = _choose_id(profile, times, given, ask)
@@ -90,13 +90,15 @@ def guess_cases(profile: Profile, given: Given, ask: Ask | None) -> CaseGuess:
     elif outcomes:
         outcome_choice = choose("Which column holds the outcome?", outcomes, ask, flag="--outcome")
     else:
-        raise NoCases(f"{profile.file} has no column that looks like an outcome.", "Name one with --outcome.")
+        raise NotCasesError(f"{profile.file} has no column that looks like an outcome.", "Name one with --outcome.")
     decision = outcome_choice.value
     used.append(decision)
-    outcome = Section()
+    outcome = DraftSection()
     values = _put_deciding_rows(outcome, log, decision) if log else _put_undecided(section, decision, closing)
     if not values:
-        raise NoCases(f"{profile.file}: no case has an outcome in {decision.name}.", "Name another with --outcome.")
+        raise NotCasesError(
+            f"{profile.file}: no case has an outcome in {decision.name}.", "Name another with --outcome."
+        )
     outcome.put("column", decision.name, f"It has {count(len(values), 'value')}: {some(values)}.")
     outcome.put("column", decision.name, *outcome_choice.notes)
     warnings = []
@@ -123,28 +125,30 @@ def guess_cases(profile: Profile, given: Given, ask: Ask | None) -> CaseGuess:
     return CaseGuess(strength, profile, key, decision, section, labels, summary, warnings)
 
 
-def _named_column(profile: Profile, name: str, flag: str) -> Fact:
+def _named_column(profile: ExportProfile, name: str, flag: str) -> ColumnFacts:
     if fact := profile.column(name):
         return fact
-    raise NoCases(f"{flag}: {profile.file} has no column {some([name])}.", profile.nearest_column(name))
+    raise NotCasesError(f"{flag}: {profile.file} has no column {some([name])}.", profile.nearest_column(name))
 
 
-def _arrival_columns(profile: Profile, given: Given) -> list[Fact]:
+def _arrival_columns(profile: ExportProfile, given: UserHints) -> list[ColumnFacts]:
     """Returns the columns that could say when a case arrived, the earliest first."""
     if given.arrived:
         fact = _named_column(profile, given.arrived, "--arrived")
         if not fact.is_time:
             fix = f'Give its layout. For dates such as 31-12-24, that is --format "{fact.name}=%d-%m-%y".'
-            raise NoCases(f"--arrived: the column {fact.name} of {profile.file} cannot be read as times.", fix)
+            raise NotCasesError(f"--arrived: the column {fact.name} of {profile.file} cannot be read as times.", fix)
         return [fact]
     times = [fact for fact in profile.facts if fact.is_time and fact.is_full and not fact.says(BIRTH)]
     if not times:
         fix = "Name the column with --arrived, and give its layout with --format COLUMN=LAYOUT."
-        raise NoCases(f"{profile.file} has no time of arrival that is filled in most rows.", fix)
+        raise NotCasesError(f"{profile.file} has no time of arrival that is filled in most rows.", fix)
     return earliest_first(times)
 
 
-def _choose_id(profile: Profile, times: list[Fact], given: Given, ask: Ask | None) -> Choice[Fact]:
+def _choose_id(
+    profile: ExportProfile, times: list[ColumnFacts], given: UserHints, ask: Ask | None
+) -> Choice[ColumnFacts]:
     if given.id:
         return overruled(_weigh_id(_named_column(profile, given.id, "--id"), profile, times), "--id")
     columns = [
@@ -155,16 +159,16 @@ def _choose_id(profile: Profile, times: list[Fact], given: Given, ask: Ask | Non
         and (_is_named_like_id(fact) or fact.says("case$|trace$") or fact is profile.facts[0])
     ]
     if not columns:
-        raise NoCases(f"{profile.file} has no column that looks like an id.", "Name one with --id.")
+        raise NotCasesError(f"{profile.file} has no column that looks like an id.", "Name one with --id.")
     candidates = [_weigh_id(fact, profile, times) for fact in columns]
     return choose("Which column identifies a case?", candidates, ask, flag="--id")
 
 
-def _is_named_like_id(fact: Fact) -> bool:
+def _is_named_like_id(fact: ColumnFacts) -> bool:
     return fact.says(IDS) or (fact.is_unique and fact.says(_JOINED_ID))
 
 
-def _weigh_id(fact: Fact, profile: Profile, times: list[Fact]) -> Candidate[Fact]:
+def _weigh_id(fact: ColumnFacts, profile: ExportProfile, times: list[ColumnFacts]) -> Candidate[ColumnFacts]:
     candidate = Candidate(fact, fact.name)
     is_customer = heading_rank(fact.name) == 0
     if fact.name == _XES_CASE:
@@ -186,7 +190,9 @@ def _weigh_id(fact: Fact, profile: Profile, times: list[Fact]) -> Candidate[Fact
     return candidate
 
 
-def _weigh_arrival(fact: Fact, profile: Profile, times: list[Fact], key: Fact) -> Candidate[Fact]:
+def _weigh_arrival(
+    fact: ColumnFacts, profile: ExportProfile, times: list[ColumnFacts], key: ColumnFacts
+) -> Candidate[ColumnFacts]:
     candidate = Candidate(fact, fact.name)
     if not key.is_unique:
         if fact.varies_within(key):
@@ -208,7 +214,7 @@ def _weigh_arrival(fact: Fact, profile: Profile, times: list[Fact], key: Fact) -
     return candidate
 
 
-def _owner_of_old_date(fact: Fact, profile: Profile, times: list[Fact]) -> Fact | None:
+def _owner_of_old_date(fact: ColumnFacts, profile: ExportProfile, times: list[ColumnFacts]) -> ColumnFacts | None:
     """Returns the id of what an old date belongs to, such as the shop that opened long before each of its visits."""
     gaps = [(other.column.spans["start"] - fact.column.spans["start"]).drop_nulls() for other in times]
     if not any(2 * (gap > 365 * DAY).sum() > len(gap) for gap in gaps):
@@ -217,7 +223,9 @@ def _owner_of_old_date(fact: Fact, profile: Profile, times: list[Fact]) -> Fact 
     return next((other for other in ids if determines(other.column.trimmed, fact.column.trimmed)), None)
 
 
-def _with_time_of_day(section: Section, profile: Profile, arrival: Fact) -> tuple[Fact, list[Fact]]:
+def _with_time_of_day(
+    section: DraftSection, profile: ExportProfile, arrival: ColumnFacts
+) -> tuple[ColumnFacts, list[ColumnFacts]]:
     """Joins a date to its time of day, if another column has that. Returns the arrival, and any parts of it."""
     if clock := clock_of(profile, arrival):
         sql = f"{arrival.sql_name} || ' ' || {clock.sql_name}"
@@ -227,18 +235,20 @@ def _with_time_of_day(section: Section, profile: Profile, arrival: Fact) -> tupl
     return arrival, []
 
 
-def _steps_of(profile: Profile, key: Fact, arrival: Fact) -> EventLog | None:
+def _steps_of(profile: ExportProfile, key: ColumnFacts, arrival: ColumnFacts) -> EventLog | None:
     """Returns the file as a log, unless the rows of one id are separate cases."""
     log = as_event_log(profile, key, arrival)
     if log is None or not log.has_steps():
         return None
     if not log.alternatives and not log.ends():
         problem = f"{profile.file}: the values of {key.name} repeat, but no activity marks the end of a case."
-        raise NoCases(problem, "Name the column that identifies a case with --id.")
+        raise NotCasesError(problem, "Name the column that identifies a case with --id.")
     return log
 
 
-def _put_two_part_id(section: Section, profile: Profile, key: Fact, arrival: Fact) -> Fact:
+def _put_two_part_id(
+    section: DraftSection, profile: ExportProfile, key: ColumnFacts, arrival: ColumnFacts
+) -> ColumnFacts:
     """Drafts an id for a file in which each row is a case, though no one column identifies it."""
     joined = None
     if rest := rest_of_id(profile, key, arrival):
@@ -246,7 +256,7 @@ def _put_two_part_id(section: Section, profile: Profile, key: Fact, arrival: Fac
         why = f"{key.name} repeats, and its rows are no steps of one case. With {rest.name}, it identifies a row."
         joined = put_derived(section, profile, "case_key", sql, why)
     if joined is None:
-        raise NoCases(
+        raise NotCasesError(
             f"{profile.file}: the values of {key.name} repeat, even together with {arrival.name}, "
             "and its rows are not the steps of a case.",
             "Name the column that identifies a case with --id. If there is none, remove any repeated rows and add one.",
@@ -256,7 +266,7 @@ def _put_two_part_id(section: Section, profile: Profile, key: Fact, arrival: Fac
     return joined
 
 
-def _put_log(section: Section, profile: Profile, log: EventLog) -> None:
+def _put_log(section: DraftSection, profile: ExportProfile, log: EventLog) -> None:
     section.put("log", True, f"{count(profile.height, 'row')} share {count(log.key.distinct, 'id')}")
     put_order(section, [log.key], log.time)
     if start := log.start():
@@ -265,15 +275,15 @@ def _put_log(section: Section, profile: Profile, log: EventLog) -> None:
         section.put("arrives_when", _is_among(log.activity, [activity]), why)
 
 
-def _named_outcome(profile: Profile, name: str, used: list[Fact]) -> Fact:
+def _named_outcome(profile: ExportProfile, name: str, used: list[ColumnFacts]) -> ColumnFacts:
     fact = _named_column(profile, name, "--outcome")
     if fact in used:
         problem = f"--outcome: {fact.name} is the id of a case in {profile.file}, or one of its times."
-        raise NoCases(problem, "Name the column that holds the decision.")
+        raise NotCasesError(problem, "Name the column that holds the decision.")
     return fact
 
 
-def _outcome_columns(profile: Profile, used: list[Fact], log: EventLog | None) -> list[Fact]:
+def _outcome_columns(profile: ExportProfile, used: list[ColumnFacts], log: EventLog | None) -> list[ColumnFacts]:
     """Returns the columns that could hold the outcome, in the order that settles a tie."""
     columns = []
     for fact in profile.facts:
@@ -288,7 +298,7 @@ def _outcome_columns(profile: Profile, used: list[Fact], log: EventLog | None) -
     return columns
 
 
-def _put_deciding_rows(outcome: Section, log: EventLog, decision: Fact) -> list[str]:
+def _put_deciding_rows(outcome: DraftSection, log: EventLog, decision: ColumnFacts) -> list[str]:
     """Drafts `when`, and returns the outcomes of the rows that it marks."""
     if log.alternatives and (decision is log.activity or not log.ends()):
         activities = log.alternatives
@@ -306,7 +316,7 @@ def _put_deciding_rows(outcome: Section, log: EventLog, decision: Fact) -> list[
     return decision.values(rows)
 
 
-def _put_undecided(section: Section, decision: Fact, closing: Fact | None) -> list[str]:
+def _put_undecided(section: DraftSection, decision: ColumnFacts, closing: ColumnFacts | None) -> list[str]:
     """Leaves out the cases that still wait for a decision, and returns the outcomes of the others."""
     values = decision.values()
     waiting = undecided_values(decision, closing)
@@ -315,7 +325,7 @@ def _put_undecided(section: Section, decision: Fact, closing: Fact | None) -> li
     return [value for value in values if value not in waiting]
 
 
-def _is_among(fact: Fact, values: list[str]) -> str:
+def _is_among(fact: ColumnFacts, values: list[str]) -> str:
     name = fact.sql_name
     if not fact.column.cells.equals(fact.column.trimmed):
         name = f"trim({name})"

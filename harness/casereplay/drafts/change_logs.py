@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from casereplay.drafts.column_facts import Fact, earliest_first
-from casereplay.drafts.document import Section
+from casereplay.drafts.column_facts import ColumnFacts, earliest_first
+from casereplay.drafts.document import DraftSection
 from casereplay.drafts.links import overlap
-from casereplay.drafts.profile import DRAFT, Profile, first_problem
+from casereplay.drafts.profile import DRAFT, ExportProfile, first_problem
 from casereplay.drafts.time_order import put_order, put_zone
 from casereplay.model.errors import InputError
 from casereplay.records.history_shapes import changes
@@ -16,33 +16,35 @@ from casereplay.study.tables import Changes
 _LIST_SEPARATORS = [", ", "; ", ",", ";"]
 
 
-class ChangeLog(NamedTuple):
+class ChangeLogGuess(NamedTuple):
     """A file with a row for each change to a field of some other file."""
 
-    profile: Profile
-    at: Fact
-    field: Fact
-    old: Fact
+    profile: ExportProfile
+    at: ColumnFacts
+    field: ColumnFacts
+    old: ColumnFacts
 
 
-def as_change_log(profile: Profile) -> ChangeLog | None:
+def as_change_log(profile: ExportProfile) -> ChangeLogGuess | None:
     times = [fact for fact in profile.facts if fact.is_time and fact.is_full]
     fields = [fact for fact in profile.find("field|attribute|property|column") if fact.is_full]
     olds = [fact for fact in profile.facts if fact.says(r"old|previous|from string|from value") and fact not in times]
-    return ChangeLog(profile, times[0], fields[0], olds[0]) if times and fields and olds else None
+    return ChangeLogGuess(profile, times[0], fields[0], olds[0]) if times and fields and olds else None
 
 
-def _log_key(log: ChangeLog, key: Fact) -> Fact | None:
+def _log_key(log: ChangeLogGuess, key: ColumnFacts) -> ColumnFacts | None:
     others = [fact for fact in log.profile.facts if fact not in log and fact.is_full and overlap(fact, key) >= 0.5]
     return min(others, key=lambda fact: fold(fact.name) != fold(key.name), default=None)
 
 
-def logs_changes_to(log: ChangeLog, profile: Profile, key: Fact) -> bool:
+def logs_changes_to(log: ChangeLogGuess, profile: ExportProfile, key: ColumnFacts) -> bool:
     fields = set(map(fold, log.field.values()))
     return _log_key(log, key) is not None and any(fold(fact.name) in fields for fact in profile.facts)
 
 
-def put_changes(section: Section, profile: Profile, key: Fact, link: Fact | None, log: ChangeLog) -> None:
+def put_changes(
+    section: DraftSection, profile: ExportProfile, key: ColumnFacts, link: ColumnFacts | None, log: ChangeLogGuess
+) -> None:
     """Drafts the history of a table that has each record as it is today, and whose changes are in the log."""
     times = [fact for fact in profile.facts if fact.is_time and fact.is_full]
     created = min(earliest_first(times), key=lambda fact: not fact.says("creat|open"))
@@ -50,7 +52,7 @@ def put_changes(section: Section, profile: Profile, key: Fact, link: Fact | None
     log_section = _log_section(log, key)
     if "timezone" in section.values and "timezone" not in log_section.values:
         log.profile.put_guess(log_section, "timezone", "UTC", "a log is taken to be in the zone of its table")
-    history = Section(shape="changes", key=[key.name], created_at=created.name, log=log_section)
+    history = DraftSection(shape="changes", key=[key.name], created_at=created.name, log=log_section)
     section.put("history", history, f"one row for each {key.name}, and {log.profile.file} logs its changes")
 
     fields = set(map(fold, log.field.values()))
@@ -67,7 +69,7 @@ def put_changes(section: Section, profile: Profile, key: Fact, link: Fact | None
         history.put("constant", [], f"Hidden until you list them here as never changing: {', '.join(rest)}")
 
 
-def _log_section(log: ChangeLog, key: Fact) -> Section:
+def _log_section(log: ChangeLogGuess, key: ColumnFacts) -> DraftSection:
     section = log.profile.options.copy()
     log_key = _log_key(log, key)
     if log_key and fold(log_key.name) != fold(key.name):
@@ -81,7 +83,7 @@ def _log_section(log: ChangeLog, key: Fact) -> Section:
     return section
 
 
-def _refusal(section: Section, profile: Profile, tracked: list[Fact]) -> str | None:
+def _refusal(section: DraftSection, profile: ExportProfile, tracked: list[ColumnFacts]) -> str | None:
     """Undoes the changes to these fields as a build would, and returns its refusal if there is one."""
     keys = section.values["history"].plain()
     names = [fact.name for fact in tracked]
@@ -97,7 +99,9 @@ def _refusal(section: Section, profile: Profile, tracked: list[Fact]) -> str | N
     return None
 
 
-def _settle_field(section: Section, profile: Profile, field: Fact, log: ChangeLog, *, is_needed: bool) -> None:
+def _settle_field(
+    section: DraftSection, profile: ExportProfile, field: ColumnFacts, log: ChangeLogGuess, *, is_needed: bool
+) -> None:
     """If the changes to this field cannot be undone, drafts it as a list or else stops tracking it."""
     history = section.values["history"]
     if _refusal(section, profile, [field]):
@@ -110,7 +114,7 @@ def _settle_field(section: Section, profile: Profile, field: Fact, log: ChangeLo
         profile.warn(f"{field.name} is hidden, since its changes cannot be undone yet. {refusal}")
 
 
-def _put_list(section: Section, field: Fact, log: ChangeLog) -> None:
+def _put_list(section: DraftSection, field: ColumnFacts, log: ChangeLogGuess) -> None:
     """Drafts `lists` if today's values are lists, and each change only adds or only removes a value."""
     new = next((fact for fact in log.profile.facts if fact.says(r"new|to string|to value") and fact not in log), None)
     separators = [mark for mark in _LIST_SEPARATORS if field.column.distinct.str.contains(mark, literal=True).any()]

@@ -16,7 +16,7 @@ _MOST_RUNNERS_UP = 3
 
 
 @dataclass(frozen=True)
-class Given:
+class UserHints:
     """What the user has said of the exports."""
 
     cases: Path | None = None

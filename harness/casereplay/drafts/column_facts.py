@@ -24,7 +24,7 @@ _MOST_CATEGORIES = 50
 
 
 @dataclass(eq=False)
-class Fact:
+class ColumnFacts:
     """One column of an export, with what its name and its values show."""
 
     name: str
@@ -87,23 +87,23 @@ class Fact:
         counts = cells.drop_nulls().alias("value").value_counts(name="n")
         return counts.sort("n", "value", descending=[True, False])["value"].to_list()
 
-    def repeats_with(self, *others: "Fact") -> bool:
+    def repeats_with(self, *others: "ColumnFacts") -> bool:
         """Says whether two rows are equal in this column and in all the others."""
         columns = {str(number): fact.column.trimmed for number, fact in enumerate([self, *others])}
         return pl.DataFrame(columns).is_duplicated().any()
 
-    def is_usually_after(self, other: "Fact") -> bool:
+    def is_usually_after(self, other: "ColumnFacts") -> bool:
         """Compares two columns of times row by row, in the rows that have both."""
         gaps = self.column.spans["start"] - other.column.spans["start"]
         return bool((gaps > 0).sum() > (gaps < 0).sum())
 
-    def seldom_varies_within(self, key: "Fact") -> bool:
+    def seldom_varies_within(self, key: "ColumnFacts") -> bool:
         """Says whether nearly every key has one value of this column in all its rows."""
         pairs = pl.DataFrame({"key": key.column.trimmed, "value": self.column.trimmed}).unique()
         varying = pairs["key"].filter(pairs["key"].is_duplicated()).n_unique()
         return varying <= 0.05 * key.distinct
 
-    def varies_within(self, key: "Fact") -> bool:
+    def varies_within(self, key: "ColumnFacts") -> bool:
         """Says whether two rows with the same key differ in this column."""
         pairs = pl.DataFrame({"key": key.column.trimmed, "value": self.column.trimmed})
         return pairs.n_unique() > key.column.trimmed.n_unique()
@@ -119,7 +119,7 @@ def determines(cause: pl.Series, effect: pl.Series) -> bool:
     return bool(chance_of_agreeing ** (pairs.height - causes) < 0.001)
 
 
-def earliest_first(times: list[Fact]) -> list[Fact]:
+def earliest_first(times: list[ColumnFacts]) -> list[ColumnFacts]:
     """Sorts columns of times by the order in which they usually come within a row."""
     return sorted(times, key=lambda fact: sum(fact.is_usually_after(other) for other in times))
 

@@ -4,16 +4,16 @@ import re
 
 import polars as pl
 
-from casereplay.drafts.column_facts import IDS, Fact, words
-from casereplay.drafts.document import Section
-from casereplay.drafts.profile import Profile
+from casereplay.drafts.column_facts import IDS, ColumnFacts, words
+from casereplay.drafts.document import DraftSection
+from casereplay.drafts.profile import ExportProfile
 from casereplay.model.errors import InputError
 
 _CLOCK = r"^\d\d?:\d\d"
 _DATE_OR_TIME_WORDS = r"date|day|dt|time|tm|clock|\bof\b|\s"
 
 
-def clock_of(profile: Profile, date: Fact) -> Fact | None:
+def clock_of(profile: ExportProfile, date: ColumnFacts) -> ColumnFacts | None:
     """Returns the column with a date's time of day, such as `Call Time` for `Call Date`."""
     if date.type != "date":
         return None
@@ -25,14 +25,14 @@ def clock_of(profile: Profile, date: Fact) -> Fact | None:
     return None
 
 
-def rest_of_id(profile: Profile, key: Fact, arrival: Fact) -> Fact | None:
+def rest_of_id(profile: ExportProfile, key: ColumnFacts, arrival: ColumnFacts) -> ColumnFacts | None:
     """Returns the column that best tells apart the rows of one key, if it does so for nearly all of them.
 
     An agent sees the id, so only the arrival or a number such as `line_no` may be part of it.
     """
     numbers = [fact for fact in profile.facts if fact.could_be_id and fact.says(rf"{IDS}|seq|line$")]
 
-    def pairs(other: Fact) -> int:
+    def pairs(other: ColumnFacts) -> int:
         both = pl.DataFrame({"key": key.column.trimmed, "other": other.column.trimmed})
         return both.drop_nulls().n_unique()
 
@@ -40,7 +40,7 @@ def rest_of_id(profile: Profile, key: Fact, arrival: Fact) -> Fact | None:
     return best if pairs(best) >= 0.95 * profile.height else None
 
 
-def put_derived(section: Section, profile: Profile, name: str, sql: str, why: str) -> Fact | None:
+def put_derived(section: DraftSection, profile: ExportProfile, name: str, sql: str, why: str) -> ColumnFacts | None:
     """Drafts a column from SQL, and returns it. It drafts nothing if a build could not read it."""
     while profile.column(name):
         name = f"full_{name}"
@@ -50,4 +50,4 @@ def put_derived(section: Section, profile: Profile, name: str, sql: str, why: st
     except InputError:
         return None
     section.add_entry("columns", name, sql, why)
-    return Fact(name, column_type, column)
+    return ColumnFacts(name, column_type, column)

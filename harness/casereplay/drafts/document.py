@@ -10,7 +10,7 @@ from casereplay.model.words import yaml_text
 _WIDTH = 110
 
 
-class Section:
+class DraftSection:
     """A mapping in the study file, with comments for its keys."""
 
     def __init__(self, **values: object) -> None:
@@ -27,25 +27,25 @@ class Section:
         entries = {**self.values.get(key, {}), name: value}
         self.put(key, entries, *(f"{name}: {note}" for note in notes))
 
-    def copy(self) -> "Section":
-        other = Section(**self.values)
+    def copy(self) -> "DraftSection":
+        other = DraftSection(**self.values)
         other.notes = {key: list(notes) for key, notes in self.notes.items()}
         return other
 
     def plain(self) -> dict[str, Json]:
         """Returns the values without their comments."""
-        return {key: value.plain() if isinstance(value, Section) else value for key, value in self.values.items()}
+        return {key: value.plain() if isinstance(value, DraftSection) else value for key, value in self.values.items()}
 
     def lines(self, indent: str = "") -> Iterator[str]:
         """Yields the YAML. One short comment goes beside its key, and any others go above it."""
         for key, value in self.values.items():
-            is_nested = isinstance(value, Section) and bool(value.values)
+            is_nested = isinstance(value, DraftSection) and bool(value.values)
             start = f"{indent}{yaml_text(key)}:"
             line = start if is_nested else f"{start} {_flow(value)}"
             if isinstance(value, list) and len(line) > _WIDTH:
                 line = start + "".join(f"\n{indent}  - {_flow(item)}" for item in value)
             notes = ["".join(filter(str.isprintable, note)) for note in self.notes.get(key, [])]
-            if isinstance(value, Section) and not indent:
+            if isinstance(value, DraftSection) and not indent:
                 yield ""
             if len(notes) == 1 and len(line) + len(notes[0]) < _WIDTH:
                 yield f"{line}  # {notes[0]}"
@@ -65,7 +65,7 @@ def _comment(note: str, indent: str) -> list[str]:
 
 
 def _flow(value: Json) -> str:
-    value = value.plain() if isinstance(value, Section) else value
+    value = value.plain() if isinstance(value, DraftSection) else value
     if isinstance(value, dict):
         return "{" + ", ".join(f"{yaml_text(key)}: {_flow(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):

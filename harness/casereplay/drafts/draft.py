@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from casereplay.case_sets.customers import find_customers
-from casereplay.drafts.cases import CaseGuess, NoCases, guess_cases
+from casereplay.drafts.cases import CaseGuess, NotCasesError, guess_cases
 from casereplay.drafts.change_logs import as_change_log
-from casereplay.drafts.choices import Ask, Candidate, Given, choose
+from casereplay.drafts.choices import Ask, Candidate, UserHints, choose
 from casereplay.drafts.column_facts import slug
-from casereplay.drafts.document import Section
+from casereplay.drafts.document import DraftSection
 from casereplay.drafts.hidden_columns import hide_leaks
-from casereplay.drafts.profile import Profile
+from casereplay.drafts.profile import ExportProfile
 from casereplay.drafts.sources import find_sources, source_name
 from casereplay.drafts.tables import draft_tables, put_files
 from casereplay.drafts.tools import draft_tools, starter_agent
@@ -22,7 +22,7 @@ from casereplay.model.policy import ESCALATE, REFUSE, Policy
 from casereplay.model.run import Progress
 from casereplay.model.words import count, listed, quoted
 from casereplay.records.exports import Exports
-from casereplay.records.history import Past, rebuild
+from casereplay.records.history import RebuiltHistory, rebuild
 from casereplay.study.load import STUDY_FILE, StudyFile, source_files
 from casereplay.study.settings import Settings
 
@@ -39,7 +39,7 @@ _PROTECTION = """
 """
 
 
-class Drafted(NamedTuple):
+class DraftFiles(NamedTuple):
     """The text of each file to write, and what the user should check."""
 
     files: dict[str, str]
@@ -47,8 +47,8 @@ class Drafted(NamedTuple):
 
 
 def draft_study(
-    folder: Path, paths: Sequence[Path], *, zone: str | None, given: Given, ask: Ask | None, progress: Progress
-) -> Drafted:
+    folder: Path, paths: Sequence[Path], *, zone: str | None, given: UserHints, ask: Ask | None, progress: Progress
+) -> DraftFiles:
     exports = Exports(folder, zone or "UTC")
     profiles = find_sources(exports, paths, ask, progress)
     for profile in profiles:
@@ -61,13 +61,13 @@ def draft_study(
     put_files(cases.profile, cases.section)
     tables = draft_tables(cases, profiles, ask)
 
-    study = Section(version=1, name=slug(folder.name).replace("_", "-"), timezone=exports.zone)
+    study = DraftSection(version=1, name=slug(folder.name).replace("_", "-"), timezone=exports.zone)
     if zone is None:
         study.put("timezone", exports.zone, "CHECK THIS: the zone of times that name none, such as Europe/London")
     study.put("cases", cases.section)
     study.put("tables", tables)
     study.put("tools", draft_tools(tables, cases.labels))
-    study.put("agents", Section(starter={"python": f"{AGENT_FILE}:starter"}))
+    study.put("agents", DraftSection(starter={"python": f"{AGENT_FILE}:starter"}))
     study.put("gates", _gates(cases.labels), "Agree these before the first run.")
     _try_building(study, cases, exports, progress)
 
@@ -76,20 +76,20 @@ def draft_study(
         AGENT_FILE: starter_agent(tables, cases.labels),
         SCHEMA_FILE: json.dumps(Settings.model_json_schema(), indent=2) + "\n",
     }
-    return Drafted(files, list(exports.warnings))
+    return DraftFiles(files, list(exports.warnings))
 
 
-def _gates(labels: list[str]) -> Section:
+def _gates(labels: list[str]) -> DraftSection:
     names = ["outcome"]
     if REFUSE in labels:
         names.append("refusal")
     if ESCALATE in labels:
         names.append("escalation")
     names.append("consistency")
-    return Section(**{name: {"at_least": 0.95} for name in names})
+    return DraftSection(**{name: {"at_least": 0.95} for name in names})
 
 
-def _try_building(study: Section, cases: CaseGuess, exports: Exports, progress: Progress) -> None:
+def _try_building(study: DraftSection, cases: CaseGuess, exports: Exports, progress: Progress) -> None:
     """Rebuilds the past from the draft, and improves the draft with what that shows."""
     try:
         settings = Settings.model_validate(study.plain())
@@ -104,7 +104,7 @@ def _try_building(study: Section, cases: CaseGuess, exports: Exports, progress: 
         study.put("cases", cases.section, f"CHECK THIS: {problem} {fix}")
 
 
-def _check_formats(profiles: list[Profile], given: Given) -> None:
+def _check_formats(profiles: list[ExportProfile], given: UserHints) -> None:
     """Refuses a layout from the user that fits no file."""
     for name, layout in given.formats.items():
         holders = [profile for profile in profiles if profile.column(name)]
@@ -116,7 +116,7 @@ def _check_formats(profiles: list[Profile], given: Given) -> None:
             raise InputError(problem, f"Correct the cell, or the layout {quoted(layout)} after --format.")
 
 
-def _choose_cases(exports: Exports, profiles: list[Profile], given: Given, ask: Ask | None) -> CaseGuess:
+def _choose_cases(exports: Exports, profiles: list[ExportProfile], given: UserHints, ask: Ask | None) -> CaseGuess:
     """Returns the likeliest reading of an export as the cases. A workbook after --cases may have several."""
     if given.cases:
         name = source_name(exports, given.cases)
@@ -133,7 +133,7 @@ def _choose_cases(exports: Exports, profiles: list[Profile], given: Given, ask: 
             continue
         try:
             guess = guess_cases(profile, given, None)
-        except NoCases as refusal:
+        except NotCasesError as refusal:
             refusals.append(str(refusal).replace("\n", " "))
         else:
             candidates.append(Candidate(guess, profile.file, guess.strength, [guess.summary]))
@@ -147,7 +147,7 @@ def _choose_cases(exports: Exports, profiles: list[Profile], given: Given, ask: 
     return cases
 
 
-def _put_group(cases: CaseGuess, past: Past) -> None:
+def _put_group(cases: CaseGuess, past: RebuiltHistory) -> None:
     customers = find_customers(past, past.cases.rows["id"].to_list(), besides=cases.id.name)
     if customers is None or 2 * customers.cases < past.cases.rows.height:
         return
@@ -163,7 +163,7 @@ def _put_group(cases: CaseGuess, past: Past) -> None:
         cases.section.put("group", customers.column, why)
 
 
-def _warn_of_one_outcome(cases: CaseGuess, past: Past) -> None:
+def _warn_of_one_outcome(cases: CaseGuess, past: RebuiltHistory) -> None:
     labels = past.cases.rows["original"]
     for label, times in labels.value_counts().rows():
         if times >= 0.99 * len(labels):

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import polars as pl
 
-from casereplay.drafts.column_facts import Fact, determines, words
-from casereplay.drafts.profile import Profile
+from casereplay.drafts.column_facts import ColumnFacts, determines, words
+from casereplay.drafts.profile import ExportProfile
 from casereplay.drafts.time_order import is_newest_first
 
 DECIDED = re.compile(
@@ -30,9 +30,9 @@ _MOST_SHARED = 0.05
 class EventLog:
     """A file with many rows for each id, seen through one column of activities."""
 
-    key: Fact
-    time: Fact
-    activity: Fact
+    key: ColumnFacts
+    time: ColumnFacts
+    activity: ColumnFacts
 
     @cached_property
     def steps(self) -> pl.DataFrame:
@@ -61,7 +61,7 @@ class EventLog:
         ids_with_several_rows = self.steps.filter(~pl.col("first"))["id"].n_unique()
         return self.activity.says(_STEP_NAMES) or self._moved >= 0.3 * ids_with_several_rows
 
-    def is_foretold_by(self, fact: Fact) -> bool:
+    def is_foretold_by(self, fact: ColumnFacts) -> bool:
         """Says whether a column is fixed within each case and settles how it ends, as a label of its path does."""
         if not fact.seldom_varies_within(self.key):
             return False
@@ -149,7 +149,7 @@ def is_decision(value: str) -> bool:
     return DECIDED.search(words(value)) is not None
 
 
-def as_event_log(profile: Profile, key: Fact, time: Fact) -> EventLog | None:
+def as_event_log(profile: ExportProfile, key: ColumnFacts, time: ColumnFacts) -> EventLog | None:
     """Returns the file as a log of this id, if some column can be its activities."""
     columns = [
         fact

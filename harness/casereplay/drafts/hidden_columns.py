@@ -1,15 +1,15 @@
 """Decides which columns a draft hides, since they may have been written after a case arrived."""
 
-from casereplay.drafts.column_facts import LATER, Fact, determines
-from casereplay.drafts.document import Section
+from casereplay.drafts.column_facts import LATER, ColumnFacts, determines
+from casereplay.drafts.document import DraftSection
 from casereplay.drafts.event_log import EventLog
 from casereplay.drafts.outcomes import name_score, reads_like_outcome
-from casereplay.drafts.profile import Profile
+from casereplay.drafts.profile import ExportProfile
 from casereplay.leaks.checks import certain_leaks, examine, one_each
 from casereplay.leaks.surfaces import REQUEST
 from casereplay.model.run import Progress
 from casereplay.model.words import listed
-from casereplay.records.history import Past
+from casereplay.records.history import RebuiltHistory
 
 _HANDLING = (
     r"assigned|assignee|reassign|reopen|escalat|made sla|sla (met|breach)|breach|timely|disputed|caused by|root cause"
@@ -20,13 +20,13 @@ _DUE = r"due\b|\w*(?<!over)duedate|deadline"
 
 
 def put_request(
-    section: Section,
-    profile: Profile,
-    used: list[Fact],
+    section: DraftSection,
+    profile: ExportProfile,
+    used: list[ColumnFacts],
     *,
-    rivals: list[Fact],
-    arrival: Fact,
-    closing: Fact | None,
+    rivals: list[ColumnFacts],
+    arrival: ColumnFacts,
+    closing: ColumnFacts | None,
     log: EventLog | None,
 ) -> list[str]:
     """Drafts `show` from the columns that have no other use, and returns warnings for the terminal."""
@@ -56,11 +56,11 @@ def put_request(
     return warnings
 
 
-def unreadable_note(fact: Fact) -> str:
+def unreadable_note(fact: ColumnFacts) -> str:
     return f"{fact.name} is hidden, since it cannot be read yet. {fact.refusal}"
 
 
-def _why_hidden(fact: Fact, closing: Fact | None, log: EventLog | None) -> str | None:
+def _why_hidden(fact: ColumnFacts, closing: ColumnFacts | None, log: EventLog | None) -> str | None:
     if not fact.filled:
         return "which is empty"
     if log and fact is log.activity:
@@ -80,7 +80,9 @@ def _why_hidden(fact: Fact, closing: Fact | None, log: EventLog | None) -> str |
     return None
 
 
-def _why_settled_later(fact: Fact, profile: Profile, rivals: list[Fact], arrival: Fact) -> str | None:
+def _why_settled_later(
+    fact: ColumnFacts, profile: ExportProfile, rivals: list[ColumnFacts], arrival: ColumnFacts
+) -> str | None:
     if fact in rivals:
         return "which is a runner-up for the outcome"
     time = None if fact.is_time else profile.time_behind(fact)
@@ -89,11 +91,11 @@ def _why_settled_later(fact: Fact, profile: Profile, rivals: list[Fact], arrival
     return None
 
 
-def _tells_open_from_closed(fact: Fact, closing: Fact) -> bool:
+def _tells_open_from_closed(fact: ColumnFacts, closing: ColumnFacts) -> bool:
     return not fact.is_time and determines(fact.column.trimmed.fill_null(""), closing.column.cells.is_null())
 
 
-def _is_filled_only_with(fact: Fact, closing: Fact) -> bool:
+def _is_filled_only_with(fact: ColumnFacts, closing: ColumnFacts) -> bool:
     """Says whether the column is empty in all open cases, and is filled too often for that to be chance."""
     is_open = closing.column.cells.is_null()
     if fact.column.cells.filter(is_open).is_not_null().any():
@@ -102,7 +104,7 @@ def _is_filled_only_with(fact: Fact, closing: Fact) -> bool:
     return share_empty ** closing.column.cells.null_count() < 0.01
 
 
-def _back_filling(profile: Profile, shown: list[Fact], log: EventLog) -> str | None:
+def _back_filling(profile: ExportProfile, shown: list[ColumnFacts], log: EventLog) -> str | None:
     """Describes the risk in a log whose first rows already hold something that was written later."""
     constant = [fact for fact in profile.facts if fact is not log.key and fact.seldom_varies_within(log.key)]
     proofs = [fact for fact in constant if fact.filled and (fact.says(LATER) or name_score(fact))]
@@ -116,7 +118,9 @@ def _back_filling(profile: Profile, shown: list[Fact], log: EventLog) -> str | N
     )
 
 
-def put_later_values(section: Section, profile: Profile, columns: list[Fact], outcome: Fact) -> None:
+def put_later_values(
+    section: DraftSection, profile: ExportProfile, columns: list[ColumnFacts], outcome: ColumnFacts
+) -> None:
     """Drafts `hide`, `known_at` and `scheduled` for those of a table's columns that may be newer than their row."""
     at = profile.column(section.values["history"].get("at", ""))
     if at is None:
@@ -129,7 +133,9 @@ def put_later_values(section: Section, profile: Profile, columns: list[Fact], ou
         section.put("hide", [fact.name for fact in later], "they may have been written later")
 
 
-def _put_known_at(section: Section, profile: Profile, columns: list[Fact], at: Fact, outcome: Fact) -> list[Fact]:
+def _put_known_at(
+    section: DraftSection, profile: ExportProfile, columns: list[ColumnFacts], at: ColumnFacts, outcome: ColumnFacts
+) -> list[ColumnFacts]:
     """Dates what was added to an event afterwards, and returns the later columns that nothing dates."""
     times = [fact for fact in columns if fact.is_time and not fact.refusal and not fact.says(_HANDLING)]
     due = [fact for fact in times if fact.says(_DUE) and not fact.says(f"next|{LATER}")]
@@ -160,7 +166,7 @@ def _put_known_at(section: Section, profile: Profile, columns: list[Fact], at: F
     return undated
 
 
-def hide_leaks(study: Section, past: Past, progress: Progress) -> None:
+def hide_leaks(study: DraftSection, past: RebuiltHistory, progress: Progress) -> None:
     """Hides the columns that the audit finds, and warns of any leak that hiding a column cannot fix."""
     exports = past.exports
     hidden: dict[str, int] = {}

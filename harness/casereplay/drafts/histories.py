@@ -1,9 +1,9 @@
 """Guesses how each other export records time."""
 
-from casereplay.drafts.change_logs import ChangeLog, logs_changes_to, put_changes
-from casereplay.drafts.column_facts import BIRTH, CLOSING, Fact
-from casereplay.drafts.document import Section
-from casereplay.drafts.profile import Profile
+from casereplay.drafts.change_logs import ChangeLogGuess, logs_changes_to, put_changes
+from casereplay.drafts.column_facts import BIRTH, CLOSING, ColumnFacts
+from casereplay.drafts.document import DraftSection
+from casereplay.drafts.profile import ExportProfile
 from casereplay.drafts.time_order import is_newest_first, put_zone
 from casereplay.model.words import count
 
@@ -12,7 +12,9 @@ _ENDS = r"valid to|valid until|until|to$"
 _RECORDED = r"load|record|ingest|captur|extract"
 
 
-def guess_history(profile: Profile, link: Fact | None, logs: list[ChangeLog], section: Section) -> list[Fact]:
+def guess_history(
+    profile: ExportProfile, link: ColumnFacts | None, logs: list[ChangeLogGuess], section: DraftSection
+) -> list[ColumnFacts]:
     """Drafts `history`, and returns the columns that it accounts for. A log that it uses is taken off the list."""
     first = profile.facts[0]
     times = [fact for fact in profile.facts if fact.is_time and fact.is_full and not fact.says(BIRTH)]
@@ -40,8 +42,12 @@ def guess_history(profile: Profile, link: Fact | None, logs: list[ChangeLog], se
 
 
 def _versions(
-    profile: Profile, key: Fact | None, times: list[Fact], recorded: Fact | None, section: Section
-) -> list[Fact]:
+    profile: ExportProfile,
+    key: ColumnFacts | None,
+    times: list[ColumnFacts],
+    recorded: ColumnFacts | None,
+    section: DraftSection,
+) -> list[ColumnFacts]:
     """Drafts a history of versions and returns its columns, or returns none if the table has another shape."""
     starts = [fact for fact in times if fact.says(_BEGINS)]
     if not starts or not key or not key.is_full:
@@ -70,7 +76,9 @@ def _versions(
     return [*keys, begins, *ends]
 
 
-def _events(key: Fact | None, link: Fact | None, times: list[Fact], section: Section) -> list[Fact]:
+def _events(
+    key: ColumnFacts | None, link: ColumnFacts | None, times: list[ColumnFacts], section: DraftSection
+) -> list[ColumnFacts]:
     """Drafts a history of events and returns its column, or returns none if the table has another shape."""
     has_one_row_each = key is not None and key.is_unique and link in (key, None)
     if not times or (has_one_row_each and link and not times[0].says("creat|open")):
@@ -83,5 +91,5 @@ def _events(key: Fact | None, link: Fact | None, times: list[Fact], section: Sec
     return [at]
 
 
-def _never_before(end: Fact, start: Fact) -> bool:
+def _never_before(end: ColumnFacts, start: ColumnFacts) -> bool:
     return (end.column.spans["end"] > start.column.spans["start"]).all()

@@ -7,8 +7,8 @@ import polars as pl
 
 from casereplay.case_sets.customers import heading_rank
 from casereplay.drafts.choices import Candidate
-from casereplay.drafts.column_facts import IDS, Fact, words
-from casereplay.drafts.profile import Profile
+from casereplay.drafts.column_facts import IDS, ColumnFacts, words
+from casereplay.drafts.profile import ExportProfile
 from casereplay.model.words import count, percent
 
 _LEAST_OVERLAP = 0.5
@@ -17,26 +17,26 @@ _FILLER_WORDS = re.compile(r"id|no|nr|num|number|ref|reference|key|code|fk|pk|ra
 _CUSTOMER_WORDS = {"client", "cust", "user", "member", "borrower", "applicant"}
 
 
-class Owner(NamedTuple):
+class LinkTarget(NamedTuple):
     """The case, or a table that is already linked to it, with the columns that another table may link to."""
 
     name: str
-    profile: Profile
-    columns: list[Fact]
+    profile: ExportProfile
+    columns: list[ColumnFacts]
     steps: int
     """The number of links between it and the case."""
 
 
-class Link(NamedTuple):
+class LinkGuess(NamedTuple):
     """A table's column, and the owner's column that it must equal."""
 
-    profile: Profile
-    column: Fact
-    owner: Owner
-    target: Fact
+    profile: ExportProfile
+    column: ColumnFacts
+    owner: LinkTarget
+    target: ColumnFacts
 
 
-def overlap(ours: Fact, theirs: Fact) -> float:
+def overlap(ours: ColumnFacts, theirs: ColumnFacts) -> float:
     """Returns the share of the smaller column's values that the other has too."""
     small, large = sorted((ours.ids, theirs.ids), key=len)
     if small.is_empty():
@@ -44,19 +44,19 @@ def overlap(ours: Fact, theirs: Fact) -> float:
     return float(small.is_in(large.implode()).sum()) / len(small)
 
 
-def possible_links(profile: Profile, owner: Owner) -> list[Candidate[Link]]:
+def possible_links(profile: ExportProfile, owner: LinkTarget) -> list[Candidate[LinkGuess]]:
     columns = [fact for fact in profile.facts if fact.could_be_id]
     targets = [fact for fact in owner.columns if fact.could_be_id]
-    weighed = (_weigh(Link(profile, column, owner, target)) for target in targets for column in columns)
+    weighed = (_weigh(LinkGuess(profile, column, owner, target)) for target in targets for column in columns)
     return [candidate for candidate in weighed if candidate]
 
 
-def names_customers(profile: Profile) -> bool:
+def names_customers(profile: ExportProfile) -> bool:
     """Says whether a file is named as a list of customers."""
     return _subject_words(profile.stem) == {"customer"}
 
 
-def _weigh(link: Link) -> Candidate[Link] | None:
+def _weigh(link: LinkGuess) -> Candidate[LinkGuess] | None:
     """Returns the link with its evidence, or None if it could be chance or would join strangers."""
     ours = link.column
     theirs = link.target
@@ -87,18 +87,18 @@ def _weigh(link: Link) -> Candidate[Link] | None:
     return candidate
 
 
-def _is_named_like_id(fact: Fact) -> bool:
+def _is_named_like_id(fact: ColumnFacts) -> bool:
     return fact.says(f"{IDS}|code$") or heading_rank(fact.name) is not None
 
 
-def _is_quantity(link: Link) -> bool:
+def _is_quantity(link: LinkGuess) -> bool:
     """Says whether both columns are plain numbers, such as amounts, which can be equal but identify nothing."""
     if link.column is link.profile.facts[0] or link.target is link.owner.profile.facts[0]:
         return False
     return all(fact.type == "integer" and not _is_named_like_id(fact) for fact in (link.column, link.target))
 
 
-def _picks_own_rows(link: Link) -> bool:
+def _picks_own_rows(link: LinkGuess) -> bool:
     """Says whether the link finds a case's own rows, and not all who share a district or a product with it."""
     ours = link.column
     theirs = link.target
@@ -118,7 +118,7 @@ def _picks_own_rows(link: Link) -> bool:
     return is_id and theirs.distinct >= max(20, 0.3 * theirs.filled)
 
 
-def _joins_other_customers(link: Link) -> bool:
+def _joins_other_customers(link: LinkGuess) -> bool:
     """Says whether both files name the customer in a like-named column, and the linked rows mostly disagree on it."""
     for ours in link.profile.facts:
         theirs = link.owner.profile.column(ours.name)
@@ -133,7 +133,7 @@ def _joins_other_customers(link: Link) -> bool:
     return False
 
 
-def _subject(fact: Fact, profile: Profile) -> set[str]:
+def _subject(fact: ColumnFacts, profile: ExportProfile) -> set[str]:
     """Returns the words for what a column identifies. A bare `id` or `code` identifies what its file holds."""
     return _subject_words(fact.name) or _subject_words(profile.stem)
 
@@ -144,7 +144,7 @@ def _subject_words(name: str) -> set[str]:
     return {"customer" if word in _CUSTOMER_WORDS else word for word in stems}
 
 
-def _could_be_chance(link: Link) -> bool:
+def _could_be_chance(link: LinkGuess) -> bool:
     """Says whether unrelated columns could share these values, as any two that count from 1 do."""
     small, large = sorted((link.column.ids, link.target.ids), key=len)
     if len(small) <= 2:

@@ -5,10 +5,10 @@ import re
 import polars as pl
 
 from casereplay.drafts.choices import Candidate
-from casereplay.drafts.column_facts import IDS, Fact, slug, some, words
-from casereplay.drafts.document import Section
+from casereplay.drafts.column_facts import IDS, ColumnFacts, slug, some, words
+from casereplay.drafts.document import DraftSection
 from casereplay.drafts.event_log import EventLog, is_decision
-from casereplay.drafts.profile import Profile
+from casereplay.drafts.profile import ExportProfile
 from casereplay.model.names import unique_names
 from casereplay.model.policy import ESCALATE, REFUSE
 from casereplay.model.tools import NO_DECISION
@@ -32,13 +32,13 @@ _MOST_OUTCOMES = 100
 _MOST_ENDINGS = 10
 
 
-def could_be_outcome(fact: Fact) -> bool:
+def could_be_outcome(fact: ColumnFacts) -> bool:
     if fact.is_time or fact.refusal or fact.type == "number" or fact.says(f"appeal|overturn|{IDS}"):
         return False
     return 0 < fact.distinct <= _MOST_OUTCOMES and fact.is_short
 
 
-def name_score(fact: Fact) -> float:
+def name_score(fact: ColumnFacts) -> float:
     """Says how much a column's name is like an outcome's. It is 0 if the name is not."""
     score: float = max((score for pattern, score in _NAME_SCORES.items() if fact.says(pattern)), default=0)
     if not score or _is_region(fact) or fact.says(_KNOWN_AT_ARRIVAL):
@@ -50,14 +50,16 @@ def name_score(fact: Fact) -> float:
     return score
 
 
-def _is_region(fact: Fact) -> bool:
+def _is_region(fact: ColumnFacts) -> bool:
     """Says whether a `state` is one of the Union. A status has few values, and a state is not two capitals."""
     if fact.says("state") and fact.column.distinct.str.contains("^[A-Z]{2}$").all():
         return True
     return fact.says("status|state") and fact.distinct > 15
 
 
-def weigh_outcome(fact: Fact, arrival: Fact, closing: Fact | None, log: EventLog | None) -> Candidate[Fact]:
+def weigh_outcome(
+    fact: ColumnFacts, arrival: ColumnFacts, closing: ColumnFacts | None, log: EventLog | None
+) -> Candidate[ColumnFacts]:
     """Weighs a column as the outcome. Signs that it was settled after the arrival count beside its name."""
     candidate = Candidate(fact, fact.name)
     if log and fact is log.activity:
@@ -100,7 +102,7 @@ def _decisions(values: list[str]) -> list[str]:
     return [value for value in values if is_decision(value) or value.lower() in paired]
 
 
-def undecided_values(fact: Fact, closing: Fact | None) -> list[str]:
+def undecided_values(fact: ColumnFacts, closing: ColumnFacts | None) -> list[str]:
     """Returns the values that mean "still open": by their words, or since no case with a closing time has them."""
     values = fact.values()
     settled = values
@@ -111,12 +113,12 @@ def undecided_values(fact: Fact, closing: Fact | None) -> list[str]:
     return [value for value in values if _UNDECIDED.match(value) or value not in settled]
 
 
-def reads_like_outcome(fact: Fact) -> bool:
+def reads_like_outcome(fact: ColumnFacts) -> bool:
     """Says whether a column has an outcome's name, or values that state a decision."""
     return name_score(fact) > 0 or (could_be_outcome(fact) and len(_decisions(fact.values())) > 1)
 
 
-def doubt_about_endings(log: EventLog, endings: list[str], others: list[Fact]) -> str | None:
+def doubt_about_endings(log: EventLog, endings: list[str], others: list[ColumnFacts]) -> str | None:
     """Says why the activities that end a log's cases may be no decision, and what else could be one."""
     if log.coverage(endings) < 0.3:
         problem = f"only {percent(log.coverage(endings))} of the cases reach {some(endings)}"
@@ -147,7 +149,7 @@ def _same_rows(ours: pl.Series, theirs: pl.Series) -> bool:
     return ours.any() and (ours & theirs).sum() >= 0.9 * int((ours | theirs).sum())
 
 
-def _are_newest(rows: pl.Series, arrival: Fact) -> bool:
+def _are_newest(rows: pl.Series, arrival: ColumnFacts) -> bool:
     """Says whether the marked rows are a minority that arrived clearly later than the rest."""
     if not 3 <= rows.sum() <= len(rows) / 2:
         return False
@@ -155,18 +157,20 @@ def _are_newest(rows: pl.Series, arrival: Fact) -> bool:
     return bool(ranks.sum() / len(ranks) >= 0.7 * len(rows))
 
 
-def put_labels(section: Section, values: list[str]) -> list[str]:
+def put_labels(section: DraftSection, values: list[str]) -> list[str]:
     """Drafts `map`, and returns the labels in the order of the values."""
     if len(values) > _MOST_MAPPED and not set(values) & set(NO_DECISION):
         return values
     labels = _labels(values)
-    mapping = Section()
+    mapping = DraftSection()
     mapping.values.update(labels)
     section.put("map", mapping, f"CHECK THIS: `{REFUSE}` and `{ESCALATE}` have gates of their own")
     return list(dict.fromkeys(labels.values()))
 
 
-def put_later_columns(section: Section, profile: Profile, values: list[str], used: list[Fact]) -> list[Fact]:
+def put_later_columns(
+    section: DraftSection, profile: ExportProfile, values: list[str], used: list[ColumnFacts]
+) -> list[ColumnFacts]:
     """Drafts `overturned_to` and `reveals` from the columns that are not yet used, and returns those that it took."""
     taken = []
     for appeal in profile.find("appeal|overturn"):

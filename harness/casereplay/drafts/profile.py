@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from casereplay.drafts.column_facts import CLOSING, Fact, determines
-from casereplay.drafts.document import Section
+from casereplay.drafts.column_facts import CLOSING, ColumnFacts, determines
+from casereplay.drafts.document import DraftSection
 from casereplay.model.errors import InputError, Place, nearest
 from casereplay.records.exports import Exports
-from casereplay.records.source import Named, Source
-from casereplay.records.spans import Reading
+from casereplay.records.source import ColumnReference, Source
+from casereplay.records.spans import StampSettings
 from casereplay.study.load import fold
 from casereplay.study.sources import SourceSettings
 
@@ -18,15 +18,15 @@ DRAFT = Place("the draft")
 
 
 @dataclass(eq=False)
-class Profile:
+class ExportProfile:
     """A file, a sheet or the parts of a split export. `reading.read_columns` fills in its facts."""
 
     exports: Exports
-    options: Section
+    options: DraftSection
     """The keys that say how to read it, such as `source` and `day_first`, each with its evidence."""
     stem: str
     """The name of the file without its ending, or that of the sheet if the workbook has several tables."""
-    facts: list[Fact] = field(default_factory=list)
+    facts: list[ColumnFacts] = field(default_factory=list)
     format_errors: dict[str, InputError] = field(default_factory=dict)
     """For each column that does not fit the layout that the user gave, this says where."""
 
@@ -44,31 +44,31 @@ class Profile:
     def height(self) -> int:
         return len(self.facts[0].column.cells)
 
-    def open(self, roles: Sequence[Named] = (), **keys: object) -> Source:
+    def open(self, roles: Sequence[ColumnReference] = (), **keys: object) -> Source:
         """Opens the export as a build would, with the keys that are drafted so far and any others to try."""
         settings = SourceSettings.model_validate(self.options.plain() | keys)
-        reading = Reading(settings.timezone or self.exports.zone, "earliest")
+        reading = StampSettings(settings.timezone or self.exports.zone, "earliest")
         return Source(self.exports, settings, DRAFT, list(roles), reading)
 
     def warn(self, warning: str) -> None:
         self.exports.warn(f"{self.file}: {warning}")
 
-    def put_guess(self, section: Section, key: str, value: object, why: str) -> None:
+    def put_guess(self, section: DraftSection, key: str, value: object, why: str) -> None:
         """Drafts a key that the data do not settle, and says so in the draft and in the terminal."""
         section.put(key, value, f"CHECK THIS, a guess: {why}")
         self.warn(f"check `{key}` in the draft. It is a guess: {why}.")
 
-    def find(self, pattern: str, *, times: bool = False) -> list[Fact]:
+    def find(self, pattern: str, *, times: bool = False) -> list[ColumnFacts]:
         return [fact for fact in self.facts if fact.says(pattern) and fact.is_time == times]
 
-    def closing_time(self, start: Fact) -> Fact | None:
+    def closing_time(self, start: ColumnFacts) -> ColumnFacts | None:
         """Returns the column that is named like a closing time and is never before the start."""
         for fact in self.find(CLOSING, times=True):
             if fact is not start and (fact.column.spans["end"] >= start.column.spans["start"]).all():
                 return fact
         return None
 
-    def time_behind(self, fact: Fact) -> Fact | None:
+    def time_behind(self, fact: ColumnFacts) -> ColumnFacts | None:
         """Returns the time that a column merely restates, as its quarter or its weekday does."""
         for time in self.facts:
             if not time.is_time or time is fact:
@@ -79,7 +79,7 @@ class Profile:
                 return time
         return None
 
-    def column(self, name: str) -> Fact | None:
+    def column(self, name: str) -> ColumnFacts | None:
         return next((fact for fact in self.facts if fold(fact.name) == fold(name)), None)
 
     def nearest_column(self, name: str) -> str:

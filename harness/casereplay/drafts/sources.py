@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from casereplay.drafts.choices import Ask, Candidate, choose
-from casereplay.drafts.column_facts import IDS, Fact, some
-from casereplay.drafts.document import Section
-from casereplay.drafts.profile import Profile
+from casereplay.drafts.column_facts import IDS, ColumnFacts, some
+from casereplay.drafts.document import DraftSection
+from casereplay.drafts.profile import ExportProfile
 from casereplay.model.errors import InputError
 from casereplay.model.run import Progress
 from casereplay.model.words import count
@@ -29,9 +29,9 @@ def source_name(exports: Exports, path: Path) -> str:
         return path.as_posix()
 
 
-def find_sources(exports: Exports, paths: Sequence[Path], ask: Ask | None, progress: Progress) -> list[Profile]:
+def find_sources(exports: Exports, paths: Sequence[Path], ask: Ask | None, progress: Progress) -> list[ExportProfile]:
     """Returns a profile for each table. Files with the same columns are one table, if a glob can name just those."""
-    alike: dict[object, list[Profile]] = {}
+    alike: dict[object, list[ExportProfile]] = {}
     for done, path in enumerate(dict.fromkeys(paths)):
         progress(f"Reading {path.name}", done, len(paths))
         for profile in _tables_in(exports, path, ask):
@@ -41,7 +41,7 @@ def find_sources(exports: Exports, paths: Sequence[Path], ask: Ask | None, progr
     return [profile for parts in alike.values() for profile in _as_one_glob(exports, parts)]
 
 
-def _as_one_glob(exports: Exports, parts: list[Profile]) -> list[Profile]:
+def _as_one_glob(exports: Exports, parts: list[ExportProfile]) -> list[ExportProfile]:
     names = [part.source for part in parts]
     start = os.path.commonprefix(names)  # noqa: RUF071
     end = os.path.commonprefix([name[::-1] for name in names])[::-1]  # noqa: RUF071
@@ -59,19 +59,19 @@ def _stem(source: str) -> str:
     return source.rpartition("/")[2].partition(".")[0]
 
 
-def _tables_in(exports: Exports, path: Path, ask: Ask | None) -> list[Profile]:
+def _tables_in(exports: Exports, path: Path, ask: Ask | None) -> list[ExportProfile]:
     """Returns the file's one table, or a table for each sheet that holds one."""
     name = source_name(exports, path)
     sheets = _sheet_visibility(path, name)
     if len(sheets) < 2:
-        profile = Profile(exports, Section(source=name), _stem(name))
+        profile = ExportProfile(exports, DraftSection(source=name), _stem(name))
         _open_below_title(profile, ask)
         return [profile]
 
     tables = []
     reasons = []
     for title, is_visible in sheets.items():
-        profile = Profile(exports, Section(source=name, sheet=title), title)
+        profile = ExportProfile(exports, DraftSection(source=name, sheet=title), title)
         reason = _why_no_table(profile, ask) if is_visible else "It is hidden."
         if reason:
             reasons.append(f"{profile.file} is left out. {reason}")
@@ -96,12 +96,12 @@ def _sheet_visibility(path: Path, name: str) -> dict[str, bool]:
         return {sheet.title: sheet.sheet_state == "visible" for sheet in sheets}
 
 
-def _why_no_table(sheet: Profile, ask: Ask | None) -> str | None:
+def _why_no_table(sheet: ExportProfile, ask: Ask | None) -> str | None:
     try:
         source = _open_below_title(sheet, ask)
     except InputError as error:
         return f"It cannot be read as a table. {error}"
-    columns = [Fact(name, "text", source[name]) for name in source.names]
+    columns = [ColumnFacts(name, "text", source[name]) for name in source.names]
     if sum(column.is_full for column in columns) < 2:
         return "It holds no table, since fewer than two columns are filled below a header."
     is_form = source.names[0].endswith(":") or (len(columns) == 2 and is_number_or_time(source.names[1]))
@@ -110,7 +110,7 @@ def _why_no_table(sheet: Profile, ask: Ask | None) -> str | None:
     return None
 
 
-def _open_below_title(profile: Profile, ask: Ask | None) -> Source:
+def _open_below_title(profile: ExportProfile, ask: Ask | None) -> Source:
     """Opens the export. If it opens only with a `header_row`, that key is drafted."""
     try:
         return profile.open()
@@ -125,7 +125,7 @@ def _open_below_title(profile: Profile, ask: Ask | None) -> Source:
     return profile.open()
 
 
-def _possible_header_rows(profile: Profile) -> list[Candidate[int]]:
+def _possible_header_rows(profile: ExportProfile) -> list[Candidate[int]]:
     """Returns the rows of words that could be the header. One that is right above the values is the likeliest."""
     candidates = []
     for row in range(1, _LAST_HEADER_ROW + 1):

@@ -4,19 +4,19 @@ import re
 
 from casereplay.case_sets.customers import heading_rank
 from casereplay.drafts.cases import CaseGuess
-from casereplay.drafts.change_logs import ChangeLog, as_change_log, logs_changes_to
+from casereplay.drafts.change_logs import ChangeLogGuess, as_change_log, logs_changes_to
 from casereplay.drafts.choices import Ask, choose
-from casereplay.drafts.column_facts import Fact, slug
-from casereplay.drafts.document import Section
+from casereplay.drafts.column_facts import ColumnFacts, slug
+from casereplay.drafts.document import DraftSection
 from casereplay.drafts.hidden_columns import put_later_values, unreadable_note
 from casereplay.drafts.histories import guess_history
-from casereplay.drafts.links import Link, Owner, names_customers, possible_links
-from casereplay.drafts.profile import Profile
+from casereplay.drafts.links import LinkGuess, LinkTarget, names_customers, possible_links
+from casereplay.drafts.profile import ExportProfile
 from casereplay.study.links import CASE
 from casereplay.study.load import RESERVED_TABLE, fold
 
 
-def draft_tables(cases: CaseGuess, profiles: list[Profile], ask: Ask | None) -> Section:
+def draft_tables(cases: CaseGuess, profiles: list[ExportProfile], ask: Ask | None) -> DraftSection:
     """Drafts a table for each export but the cases, and gives each change log to the table that it describes."""
     profiles = [profile for profile in profiles if not _holds_cases(profile, cases)]
     logs = [log for log in map(as_change_log, profiles) if log]
@@ -24,9 +24,9 @@ def draft_tables(cases: CaseGuess, profiles: list[Profile], ask: Ask | None) -> 
     if _hide_changing_columns(cases, logs):
         waiting.insert(0, cases.profile)
     request = [fact for fact in cases.profile.facts if fact.name in cases.section.values["show"]]
-    case = Owner(CASE, cases.profile, [*request, cases.id], steps=0)
+    case = LinkTarget(CASE, cases.profile, [*request, cases.id], steps=0)
     links = {profile: possible_links(profile, case) for profile in profiles}
-    tables = Section()
+    tables = DraftSection()
     while waiting or logs:
         if not waiting:  # No table has claimed this log as its history, so it is a table itself.
             waiting.append(logs.pop(0).profile)
@@ -55,7 +55,7 @@ def draft_tables(cases: CaseGuess, profiles: list[Profile], ask: Ask | None) -> 
     return tables
 
 
-def _holds_cases(profile: Profile, cases: CaseGuess) -> bool:
+def _holds_cases(profile: ExportProfile, cases: CaseGuess) -> bool:
     """Says whether this is the case source or a further part of it, which as a table would show outcomes."""
     if profile is cases.profile:
         return True
@@ -68,7 +68,7 @@ def _holds_cases(profile: Profile, cases: CaseGuess) -> bool:
     return True
 
 
-def _holds_strangers(profile: Profile, cases: CaseGuess) -> bool:
+def _holds_strangers(profile: ExportProfile, cases: CaseGuess) -> bool:
     """Says whether an unlinked export is about customers, whose records every scene would then show."""
     customers = [fact for fact in profile.facts if heading_rank(fact.name) == 0 and cases.profile.column(fact.name)]
     if profile is cases.profile or not customers:
@@ -80,14 +80,14 @@ def _holds_strangers(profile: Profile, cases: CaseGuess) -> bool:
     return True
 
 
-def _table_name(profile: Profile, tables: Section) -> str:
+def _table_name(profile: ExportProfile, tables: DraftSection) -> str:
     name = slug(profile.stem)
     while re.fullmatch(RESERVED_TABLE, name) or name in tables.values:
         name = f"all_{name}"
     return name
 
 
-def _use_link_to_case(cases: CaseGuess, link: Link, table: Section) -> None:
+def _use_link_to_case(cases: CaseGuess, link: LinkGuess, table: DraftSection) -> None:
     """Acts on what a link shows: that a column is the customer, or that undated rows are the case's own."""
     if link.owner.name != CASE:
         return
@@ -101,7 +101,7 @@ def _use_link_to_case(cases: CaseGuess, link: Link, table: Section) -> None:
         )
 
 
-def _hide_changing_columns(cases: CaseGuess, logs: list[ChangeLog]) -> bool:
+def _hide_changing_columns(cases: CaseGuess, logs: list[ChangeLogGuess]) -> bool:
     """Keeps today's values of changing columns out of the request. Says whether a log has the cases' changes."""
     own_logs = [log for log in logs if cases.id.is_unique and logs_changes_to(log, cases.profile, cases.id)]
     for log in own_logs:
@@ -113,8 +113,13 @@ def _hide_changing_columns(cases: CaseGuess, logs: list[ChangeLog]) -> bool:
 
 
 def _put_linked_table(
-    section: Section, name: str, link: Link, notes: list[str], logs: list[ChangeLog], outcome: Fact
-) -> Owner:
+    section: DraftSection,
+    name: str,
+    link: LinkGuess,
+    notes: list[str],
+    logs: list[ChangeLogGuess],
+    outcome: ColumnFacts,
+) -> LinkTarget:
     """Drafts a table that has a link, and returns it as something that other tables can link to."""
     _put_history(section, link.profile, link, logs, outcome)
     section.put("link", {link.column.name: f"{link.owner.name}.{link.target.name}"}, *notes)
@@ -122,21 +127,27 @@ def _put_linked_table(
     hidden = section.values.get("hide", [])
     usable = [fact for fact in link.profile.facts if fact is not link.column and fact.name not in hidden]
     history = section.values["history"]
-    if isinstance(history, Section):
+    if isinstance(history, DraftSection):
         known = [*history.values["key"], *history.values["tracked"]]
         if link.column.name not in known:
             why = f"CHECK THIS: {link.column.name} is taken never to change, to link on it"
             history.put("constant", [link.column.name], why)
         usable = [fact for fact in usable if fact.name in known]
-    return Owner(name, link.profile, usable, link.owner.steps + 1)
+    return LinkTarget(name, link.profile, usable, link.owner.steps + 1)
 
 
-def _put_history(section: Section, profile: Profile, link: Link | None, logs: list[ChangeLog], outcome: Fact) -> None:
+def _put_history(
+    section: DraftSection,
+    profile: ExportProfile,
+    link: LinkGuess | None,
+    logs: list[ChangeLogGuess],
+    outcome: ColumnFacts,
+) -> None:
     """Drafts `history`, and hides the columns that were written later or that a build would refuse."""
     link_column = link.column if link else None
     spared = guess_history(profile, link_column, logs, section)
     history = section.values["history"]
-    if isinstance(history, Section):  # With a change log, only the tracked columns are shown.
+    if isinstance(history, DraftSection):  # With a change log, only the tracked columns are shown.
         candidates = [fact for fact in profile.facts if fact.name in history.values["tracked"]]
     else:
         candidates = [fact for fact in profile.facts if fact not in spared and fact is not link_column]
@@ -148,7 +159,7 @@ def _put_history(section: Section, profile: Profile, link: Link | None, logs: li
             profile.warn(unreadable_note(fact))
 
 
-def put_files(profile: Profile, section: Section) -> None:
+def put_files(profile: ExportProfile, section: DraftSection) -> None:
     """Drafts `files`, for the columns that hold the paths of documents."""
     texts = (fact for fact in profile.facts if fact.type == "text" and fact.filled)
     if paths := [fact.name for fact in texts if not any(map(profile.exports.path_fault, fact.column.distinct))]:

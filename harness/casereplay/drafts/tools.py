@@ -1,6 +1,6 @@
 """Drafts the tools, and a starter agent that uses them."""
 
-from casereplay.drafts.document import Section
+from casereplay.drafts.document import DraftSection
 
 _MOST_ACTIONS = 25
 _AGENT = '''\
@@ -15,27 +15,27 @@ def starter(case, tools):
 '''
 
 
-def draft_tools(tables: Section, labels: list[str]) -> Section:
+def draft_tools(tables: DraftSection, labels: list[str]) -> DraftSection:
     """Drafts a tool to read each table, and the actions that decide a case."""
-    tools = Section()
+    tools = DraftSection()
     for name in tables.values:
         tools.put(
             f"get_{name}",
-            Section(description=f"The rows of {name}, as known at arrival.", read=f'select * from "{name}"'),
+            DraftSection(description=f"The rows of {name}, as known at arrival.", read=f'select * from "{name}"'),
         )
     if len(labels) > _MOST_ACTIONS:
         params = {"outcome": {"type": "string", "enum": labels}, "reason": "string"}
-        decide = Section(description="Decide the case.", params=params, decides={"param": "outcome"})
+        decide = DraftSection(description="Decide the case.", params=params, decides={"param": "outcome"})
         tools.put("decide", decide, f"{len(labels)} outcomes are too many for an action each")
         return tools
     for label in labels:
         tools.put(
-            f"decide_{label}", Section(description=f"Decide: {label}.", params={"reason": "string"}, decides=label)
+            f"decide_{label}", DraftSection(description=f"Decide: {label}.", params={"reason": "string"}, decides=label)
         )
     return tools
 
 
-def starter_agent(tables: Section, labels: list[str]) -> str:
+def starter_agent(tables: DraftSection, labels: list[str]) -> str:
     """Returns the source of an agent that always gives the first label."""
     reads = [f"get_{name}" for name in tables.values]
     if len(labels) > _MOST_ACTIONS:

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import polars as pl
 
-from casereplay.drafts.choices import Ask, Candidate, Given, choose
-from casereplay.drafts.column_facts import IDS, Fact
+from casereplay.drafts.choices import Ask, Candidate, UserHints, choose
+from casereplay.drafts.column_facts import IDS, ColumnFacts
 from casereplay.drafts.layouts import are_day_numbers, possible_day_counts, possible_layouts
-from casereplay.drafts.profile import DRAFT, Profile, first_problem
+from casereplay.drafts.profile import DRAFT, ExportProfile, first_problem
 from casereplay.model.errors import InputError
 from casereplay.model.words import listed
 from casereplay.records.debezium import row_columns
@@ -27,7 +27,7 @@ _DAY_WORDS = r"date\b|dt\b|dob\b|due$|day$|at$|on$|valid (from|to)$|(issued|crea
 """Matches the name of a column of day numbers. It is stricter, since many amounts have five digits too."""
 
 
-def read_columns(profile: Profile, given: Given, ask: Ask | None) -> None:
+def read_columns(profile: ExportProfile, given: UserHints, ask: Ask | None) -> None:
     """Drafts the keys under `profile.options`, and fills in `profile.facts`."""
     _put_missing(profile)
     _put_given_formats(profile, given)
@@ -37,7 +37,7 @@ def read_columns(profile: Profile, given: Given, ask: Ask | None) -> None:
     profile.facts = [_read_column(profile, source, name, given) for name in source.names]
 
 
-def _put_missing(profile: Profile) -> None:
+def _put_missing(profile: ExportProfile) -> None:
     source = profile.open()
     nulls = []
     for text in _NULLS:
@@ -55,11 +55,11 @@ def _is_one_of_the_codes(text: str, values: pl.Series) -> bool:
     return text.isupper() and values.str.contains(f"^[A-Z]{{{len(text)}}}$").sum() >= max(4, len(values) / 2)
 
 
-def _formats(profile: Profile) -> dict[str, str]:
+def _formats(profile: ExportProfile) -> dict[str, str]:
     return dict(profile.options.values.get("formats", {}))
 
 
-def _put_given_formats(profile: Profile, given: Given) -> None:
+def _put_given_formats(profile: ExportProfile, given: UserHints) -> None:
     """Takes the user's layouts where they fit. Another file may have a column of the same name in another."""
     names = {fold(name): name for name in profile.open().names}
     for wanted, layout in given.formats.items():
@@ -74,11 +74,11 @@ def _put_given_formats(profile: Profile, given: Given) -> None:
             profile.options.add_entry("formats", name, layout, "You gave it with --format.")
 
 
-def _put_guessed_formats(profile: Profile, given: Given, ask: Ask | None) -> None:
+def _put_guessed_formats(profile: ExportProfile, given: UserHints, ask: Ask | None) -> None:
     """Finds layouts for the columns that are named like dates and are written as digits or months."""
     source = profile.open()
     for name in source.names:
-        fact = Fact(name, "text", source[name])
+        fact = ColumnFacts(name, "text", source[name])
         is_named_like_date = _is_given_arrival(fact, given) or (fact.says(_DATE_WORDS) and not fact.says(IDS))
         if name in _formats(profile) or not fact.filled:
             continue
@@ -99,17 +99,17 @@ def _put_guessed_formats(profile: Profile, given: Given, ask: Ask | None) -> Non
             profile.warn(f"check `formats` in the draft. The layout of {name} is a guess.")
 
 
-def _is_given_arrival(fact: Fact, given: Given) -> bool:
+def _is_given_arrival(fact: ColumnFacts, given: UserHints) -> bool:
     return fold(fact.name) == fold(given.arrived or "")
 
 
-def _has_day_numbers(fact: Fact, given: Given) -> bool:
+def _has_day_numbers(fact: ColumnFacts, given: UserHints) -> bool:
     is_quantity = fact.says(f"{IDS}|{AMOUNT_HEADING.pattern}|to date") and not fact.says("(?<!to )date$")
     is_date = _is_given_arrival(fact, given) or (fact.says(_DAY_WORDS) and not is_quantity)
     return is_date and are_day_numbers(fact.column.distinct)
 
 
-def _put_day_order(profile: Profile, ask: Ask | None) -> None:
+def _put_day_order(profile: ExportProfile, ask: Ask | None) -> None:
     """Drafts `day_first`. One date that can be read in only one order settles it for the whole file."""
     source = profile.open()
     evidence: dict[bool, str] = {}
@@ -147,8 +147,8 @@ def _put_day_order(profile: Profile, ask: Ask | None) -> None:
     profile.options.put("day_first", choice.value, *choice.notes)
 
 
-def _read_column(profile: Profile, source: Source, name: str, given: Given) -> Fact:
-    as_text = Fact(name, "text", source[name])
+def _read_column(profile: ExportProfile, source: Source, name: str, given: UserHints) -> ColumnFacts:
+    as_text = ColumnFacts(name, "text", source[name])
     has_day_numbers = _has_day_numbers(as_text, given)
     try:
         if has_day_numbers and name not in _formats(profile):
@@ -158,7 +158,7 @@ def _read_column(profile: Profile, source: Source, name: str, given: Given) -> F
     except InputError as error:
         refusal = first_problem(error)
     else:
-        return Fact(name, column_type, source[name])
+        return ColumnFacts(name, column_type, source[name])
 
     texts = source[name].distinct
     if has_day_numbers or name in _formats(profile) or _are_mostly_stamps(texts):
@@ -171,7 +171,7 @@ def _read_column(profile: Profile, source: Source, name: str, given: Given) -> F
     return as_text
 
 
-def _approximate_times(profile: Profile, source: Source, name: str, refusal: str) -> Fact:
+def _approximate_times(profile: ExportProfile, source: Source, name: str, refusal: str) -> ColumnFacts:
     """Keeps a column of times that cannot be read yet in the running, as an arrival or as the time of a row.
 
     As text it would be passed over, and its table would be drafted as static and show its future rows.
@@ -187,7 +187,7 @@ def _approximate_times(profile: Profile, source: Source, name: str, refusal: str
     cells = iso_texts(times, "time").alias(name).to_frame()
     settings = source.settings.model_copy(update={"formats": {}, "types": {}})
     approximate = Source(profile.exports, settings, DRAFT, [], source.reading, replace(source.raw, cells=cells))
-    return Fact(name, "time", approximate[name], refusal)
+    return ColumnFacts(name, "time", approximate[name], refusal)
 
 
 def _are_mostly_stamps(texts: pl.Series) -> bool:

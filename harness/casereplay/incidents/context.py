@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import get_args
 
 from casereplay.case_sets.workspace import Study
-from casereplay.incidents.rule_evaluator import Referee, refereeing
+from casereplay.incidents.rule_evaluator import RuleEvaluator, refereeing
 from casereplay.incidents.script import Script
 from casereplay.incidents.toolsets import for_rules
 from casereplay.model.checks import Rule
@@ -19,8 +19,8 @@ from casereplay.model.tools import Tool
 from casereplay.model.words import quoted
 from casereplay.runs.data_protection import check_clearance
 from casereplay.runs.gradebook import plan_judge
-from casereplay.runs.incident_repository import Shelf
-from casereplay.runs.terms import Standard, standard_of
+from casereplay.runs.incident_repository import IncidentRepository
+from casereplay.runs.terms import StudyCriteria, standard_of
 from casereplay.scoring.grades import Grade, read_grade
 from casereplay.scoring.rulebook import Rulebook
 from casereplay.scoring.tables import check_query
@@ -28,10 +28,10 @@ from casereplay.store.database import Store
 from casereplay.user_code.loader import prints_to_stderr
 
 
-class Desk:
-    def __init__(self, standard: Standard, store: Store, stack: ExitStack) -> None:
+class IncidentContext:
+    def __init__(self, standard: StudyCriteria, store: Store, stack: ExitStack) -> None:
         self.standard, self.study, self.store = standard, standard.study, store
-        self.shelf = Shelf(standard.study, store)
+        self.shelf = IncidentRepository(standard.study, store)
         self._stack, self._judges = stack, dict[str, Callable[[str], Grade]]()
 
     def script(self, incident: Incident) -> Script:
@@ -86,7 +86,7 @@ class Desk:
         recordings = (incident.recording for incident in self.shelf.all().values())
         return {name: tool for recording in recordings for name, tool in for_rules(recording, {}).items()}
 
-    def referee(self, incident: Incident, *, asks_judges: bool = False) -> AbstractContextManager[Referee]:
+    def referee(self, incident: Incident, *, asks_judges: bool = False) -> AbstractContextManager[RuleEvaluator]:
         """For the recording itself."""
         return refereeing(self.rulebook(incident, asks_judges=asks_judges), self.script(incident).from_the_top())
 
@@ -108,10 +108,10 @@ class Desk:
 
 
 @contextmanager
-def desk_of(study: Study) -> Iterator[Desk]:
+def desk_of(study: Study) -> Iterator[IncidentContext]:
     file = study.load(needs_cases=False)
     with study.open_store() as store, standard_of(file) as standard, ExitStack() as stack, prints_to_stderr():
-        yield Desk(standard, store, stack)
+        yield IncidentContext(standard, store, stack)
 
 
 def check_mode(mode: str | None) -> None:

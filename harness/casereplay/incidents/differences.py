@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from casereplay.model.agent import Profile
+from casereplay.model.agent import AgentProfile
 from casereplay.model.base import digest
 from casereplay.model.incident import Incident, Mode
 from casereplay.model.tools import Toolset
@@ -17,7 +17,7 @@ _LEFT_UNSHOWN: dict[Mode, str] = {
 }
 
 
-def differences(incident: Incident, agent: Profile, tools: Toolset) -> Iterator[str]:
+def differences(incident: Incident, agent: AgentProfile, tools: Toolset) -> Iterator[str]:
     recording, is_model = incident.recording, agent.kind in ("openai", "anthropic")
     unseen = f"a {agent.kind} agent's own cannot be seen"
     if recording.prompt is None:

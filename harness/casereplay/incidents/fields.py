@@ -14,7 +14,7 @@ _DEEPEST, _MOST_RUNS = 6, 50
 _PLAIN_KEY = re.compile(r"(?!.*\d{3})[^\W\d][\w -]{0,39}")
 
 
-class Piece(NamedTuple):
+class JsonPiece(NamedTuple):
     """A key, in every row of the lists that lead to it; or a run of rows of one list."""
 
     path: Path
@@ -22,38 +22,38 @@ class Piece(NamedTuple):
     rows: range | None = None
 
 
-class Found(NamedTuple):
-    piece: Piece
+class NamedPiece(NamedTuple):
+    piece: JsonPiece
     name: str
-    within: tuple[Piece, ...]
+    within: tuple[JsonPiece, ...]
 
 
-def pieces_of(value: Json) -> Iterator[Found]:
+def pieces_of(value: Json) -> Iterator[NamedPiece]:
     """Each once, the shallow ones first, and always after those that it lies within."""
-    seen: dict[Piece, str] = {}
-    waiting: deque[tuple[Json, Path, str, tuple[Piece, ...]]] = deque([(value, (), "", ())])
+    seen: dict[JsonPiece, str] = {}
+    waiting: deque[tuple[Json, Path, str, tuple[JsonPiece, ...]]] = deque([(value, (), "", ())])
     while waiting:
         value, path, place, rows = waiting.popleft()
         keys = _keys(path)
-        above = (Piece(keys),) if keys else ()
+        above = (JsonPiece(keys),) if keys else ()
         if isinstance(value, dict) and len(path) < _DEEPEST:
             for n, (key, item) in enumerate(value.items(), 1):
                 # A key may itself be a value, such as an account's number.
                 shown = key if _PLAIN_KEY.fullmatch(key) else f"#{n}"
-                if (piece := Piece((*keys, key))) not in seen:
+                if (piece := JsonPiece((*keys, key))) not in seen:
                     seen[piece] = f"{seen[above[0]]}.{shown}" if above else shown
-                    yield Found(piece, f"field {seen[piece]}", above)
+                    yield NamedPiece(piece, f"field {seen[piece]}", above)
                 waiting.append((item, (*path, key), f"{place}.{shown}" if place else shown, rows))
         elif isinstance(value, list) and value and len(path) < _DEEPEST:
             size = ceil(len(value) / _MOST_RUNS)
             for run in (range(len(value))[n : n + size] for n in range(0, len(value), size)):
-                piece = Piece(path, run)
+                piece = JsonPiece(path, run)
                 name = f"row {run.stop}" if len(run) == 1 else f"rows {run.start + 1} to {run.stop}"
-                yield Found(piece, f"{name} of {place}" if place else name, above + rows)
+                yield NamedPiece(piece, f"{name} of {place}" if place else name, above + rows)
                 waiting += ((value[n], (*path, n), f"{place}[{n + 1}]", (piece,)) for n in run)
 
 
-def without(value: Json, pieces: Collection[Piece]) -> Json:
+def without(value: Json, pieces: Collection[JsonPiece]) -> Json:
     keys = {piece.path for piece in pieces if piece.rows is None}
     rows = {(*piece.path, n) for piece in pieces for n in piece.rows or ()}
 

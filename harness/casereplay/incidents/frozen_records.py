@@ -11,7 +11,7 @@ from casereplay.incidents.script import Script, column_type
 from casereplay.model.base import Row, utc_text
 from casereplay.model.checks import REQUEST
 from casereplay.model.errors import InputError, nearest
-from casereplay.model.limits import Cap
+from casereplay.model.limits import SizeLimit
 from casereplay.model.recording import Rows
 from casereplay.model.run import Progress
 from casereplay.model.scene import Chunk, Scene
@@ -74,7 +74,7 @@ def records_at_the_time(
     for name, views in past.tables.items():
         chunks = [chunk for batch in chunks_of(views)[1] for chunk in batch]
         tables[name] = _rows(Chunk(chunks[views.of_case[0]].decode()))
-    Cap.SCENE_ROWS.check(sum(len(table.rows) for table in tables.values()), "The incident's scene")
+    SizeLimit.SCENE_ROWS.check(sum(len(table.rows) for table in tables.values()), "The incident's scene")
     links = {name: value for name, value in links.items() if name not in script.request}
     return tables | {REQUEST: Rows(columns={name: column_type([v]) for name, v in links.items()}, rows=(links,))}
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import count, islice, zip_longest
 from typing import Literal
 
-from casereplay.incidents.fields import Piece, pieces_of, without
+from casereplay.incidents.fields import JsonPiece, pieces_of, without
 from casereplay.model.base import Json, compact
 from casereplay.model.recording import Message, Recording
 
@@ -16,42 +16,46 @@ _SHORTEST_VALUE, _SHORTEST_QUOTE = 3, 12
 
 
 @dataclass(frozen=True)
-class Part:
+class RecordingPart:
     kind: Literal["turn", "document", "call", "field"]
     name: str = field(compare=False)
     message: int
     """The index of its message, or of the first of a turn's."""
     index: int | None = None
     """Among that message's documents or calls. None for a field of the message itself."""
-    piece: Piece | None = None
+    piece: JsonPiece | None = None
 
     def __str__(self) -> str:
         return self.name
 
 
 @dataclass(frozen=True)
-class Parts:
+class RecordingParts:
     recording: Recording
     start: int
-    all: tuple[Part, ...]
+    all: tuple[RecordingPart, ...]
     """Coarse before fine."""
-    needs: Mapping[Part, Collection[Part]]
+    needs: Mapping[RecordingPart, Collection[RecordingPart]]
 
-    def only(self, kept: Collection[Part]) -> tuple[Recording, int]:
+    def only(self, kept: Collection[RecordingPart]) -> tuple[Recording, int]:
         """The smaller recording, and its starting step."""
         gone, messages = set(self.all).difference(kept), self.recording.messages
-        pieces: dict[tuple[int, int | None], list[Piece]] = {}
+        pieces: dict[tuple[int, int | None], list[JsonPiece]] = {}
         for part in gone:
             if part.piece:
                 pieces.setdefault((part.message, part.index), []).append(part.piece)
         documents = {
-            Part("document", "", m, n): one for m, x in enumerate(messages) for n, one in enumerate(x.documents)
+            RecordingPart("document", "", m, n): one
+            for m, x in enumerate(messages)
+            for n, one in enumerate(x.documents)
         }
         texts = {one.text for part, one in documents.items() if part in gone}
         texts -= {"", *(one.text for part, one in documents.items() if part not in gone)}
         quotes = sorted(texts, key=lambda text: (-len(text), text))
 
-        steps = [Part("call", "", m, n) for m, message in enumerate(messages) for n in range(len(message.calls))]
+        steps = [
+            RecordingPart("call", "", m, n) for m, message in enumerate(messages) for n in range(len(message.calls))
+        ]
         earlier, later = steps[: max(self.start - 1, 0)], steps[max(self.start - 1, 0) :]
         was = later[0].message if later and self.start else len(messages)
         now = next((step.message for step in later if step not in gone), len(messages))
@@ -61,12 +65,14 @@ class Parts:
             calls = tuple(
                 call.model_copy(update={"result": _unquoted(without(call.result, pieces.get((m, n), ())), quotes)})
                 for n, call in enumerate(message.calls)
-                if Part("call", "", m, n) not in gone
+                if RecordingPart("call", "", m, n) not in gone
             )
             # When the start moves on, what the agent said after the old start must not become its context.
             silent = turn in gone or (message.role == "assistant" and was < now and was <= m <= now)
             content = "" if silent else _content(message, pieces.get((m, None), ()), quotes)
-            attached = tuple(one for n, one in enumerate(message.documents) if Part("document", "", m, n) not in gone)
+            attached = tuple(
+                one for n, one in enumerate(message.documents) if RecordingPart("document", "", m, n) not in gone
+            )
             emptied = message.role == "assistant" and not (content or attached) and (message.content or message.calls)
             if calls or not (turn in gone or emptied):
                 smaller[m] = message.model_copy(update={"content": content, "documents": attached, "calls": calls})
@@ -79,50 +85,50 @@ class Parts:
         return recording, self.start - sum(step in gone for step in earlier)
 
 
-def parts_of(recording: Recording, start: int, *, fields: bool = True) -> Parts:
+def parts_of(recording: Recording, start: int, *, fields: bool = True) -> RecordingParts:
     """`start` is the starting step: the calls before it are the agent's context. 0, the very beginning, stays 0."""
     messages, steps = recording.messages, count(1)
     turns = _turns(messages)
-    needs: dict[Part, tuple[Part, ...]] = {turn: () for turn in turns if turn}
+    needs: dict[RecordingPart, tuple[RecordingPart, ...]] = {turn: () for turn in turns if turn}
     for m, (message, turn) in enumerate(zip(messages, turns, strict=True)):
         for n in range(len(message.documents) if turn else 0):
             number = 1 + sum(above == (turn,) for above in needs.values())
-            needs[Part("document", f"document {number} of {turn}", m, n)] = (turn,) if turn else ()
+            needs[RecordingPart("document", f"document {number} of {turn}", m, n)] = (turn,) if turn else ()
     # What holds fields: its part, its name, and its value.
     holders = [(t, t.name, _object(x.content)) for x, t in zip(messages, turns, strict=True) if t and x.role == "user"]
-    calls: dict[tuple[int, int], Part] = {}
+    calls: dict[tuple[int, int], RecordingPart] = {}
     for m, n, sources in _sources(messages):
         call, step = messages[m].calls[n], f"step {next(steps)}"
-        calls[m, n] = Part("call", f"{step} ({call.tool})", m, n)
+        calls[m, n] = RecordingPart("call", f"{step} ({call.tool})", m, n)
         needs[calls[m, n]] = tuple(calls[source] for source in sources)
         holders.append((calls[m, n], step, call.result))
     # They take turns, so that one huge result does not use up the bound.
     rounds = zip_longest(*(_fields(*holder) for holder in holders if fields))
     found = dict(islice((one for row in rounds for one in row if one), MOST_FIELDS))
     needs |= {part: found[part] for part in sorted(found, key=lambda part: (part.message, part.index or 0))}
-    return Parts(recording, start, tuple(needs), needs)
+    return RecordingParts(recording, start, tuple(needs), needs)
 
 
-def _turns(messages: Sequence[Message]) -> list[Part | None]:
+def _turns(messages: Sequence[Message]) -> list[RecordingPart | None]:
     """The part that each message's text belongs to. Calls belong to none, so that they can outlast their turn."""
-    found: list[Part | None] = []
+    found: list[RecordingPart | None] = []
     turn, users, systems = None, count(1), count(1)
     for m, message in enumerate(messages):
         if message.role == "system":
-            found.append(Part("turn", f"system message {next(systems)}", m))
+            found.append(RecordingPart("turn", f"system message {next(systems)}", m))
             continue
         if message.role == "user":
-            turn = Part("turn", f"turn {next(users)}", m)
+            turn = RecordingPart("turn", f"turn {next(users)}", m)
         elif turn is None and (message.content or message.documents):
-            turn = Part("turn", "the greeting", m)
+            turn = RecordingPart("turn", "the greeting", m)
         found.append(turn)
     return found
 
 
-def _fields(holder: Part, name: str, value: Json) -> Iterator[tuple[Part, tuple[Part, ...]]]:
-    parts: dict[Piece, Part] = {}
+def _fields(holder: RecordingPart, name: str, value: Json) -> Iterator[tuple[RecordingPart, tuple[RecordingPart, ...]]]:
+    parts: dict[JsonPiece, RecordingPart] = {}
     for piece, words, within in pieces_of(value):
-        parts[piece] = Part("field", f"{words} of {name}", holder.message, holder.index, piece)
+        parts[piece] = RecordingPart("field", f"{words} of {name}", holder.message, holder.index, piece)
         yield parts[piece], (holder, *(parts[above] for above in within))
 
 
@@ -167,7 +173,7 @@ def _object(text: str) -> dict[str, Json] | None:
     return value
 
 
-def _content(message: Message, pieces: Collection[Piece], quotes: Sequence[str]) -> str:
+def _content(message: Message, pieces: Collection[JsonPiece], quotes: Sequence[str]) -> str:
     content = message.content
     if pieces:
         indent = 2 if "\n" in content.strip() else None

@@ -12,12 +12,12 @@ from casereplay.model.recording import Recording
 from casereplay.model.run import Progress
 from casereplay.privacy.escapes import unescaped
 from casereplay.privacy.headings import kind_of, plain_kind, words_of
-from casereplay.privacy.people import Value
+from casereplay.privacy.people import ProtectedValue
 from casereplay.privacy.spellings import name_words
 from casereplay.privacy.walk import Change, changed_json
 from casereplay.records.history import rebuild
 from casereplay.records.owners import unpacked
-from casereplay.records.protector import Shield
+from casereplay.records.protector import Protector
 from casereplay.records.source import Role
 from casereplay.study.links import CASE
 from casereplay.study.load import StudyFile
@@ -64,7 +64,7 @@ def _in_json(text: str, change: Change) -> str | None:
     return text if changed == value else json.dumps(changed, ensure_ascii=text.isascii())
 
 
-def _under_protected_keys(shield: Shield, personal: Collection[str]) -> Change:
+def _under_protected_keys(shield: Protector, personal: Collection[str]) -> Change:
     """Returns the change that treats a key as the protected column of the same name is treated."""
     columns = {words_of(shield.sources[owner][name].name): (owner, name) for owner, name in shield.columns}
 
@@ -82,17 +82,19 @@ def _under_protected_keys(shield: Shield, personal: Collection[str]) -> Change:
     return change
 
 
-def _keyed_values(shield: Shield, recording: Recording) -> list[Value]:
+def _keyed_values(shield: Protector, recording: Recording) -> list[ProtectedValue]:
     """Returns the personal values under keys that protected columns have. The exports may lack a new customer."""
     headings = {words_of(shield.sources[owner][name].name) for owner, name in shield.columns}
     values = []
     for key, texts in personal_values(recording, regions=()).items():
         if words_of(key) in headings:
-            values += [Value(plain_kind(key) or kind_of((key,), text) or "names", text) for text in sorted(texts)]
+            values += [
+                ProtectedValue(plain_kind(key) or kind_of((key,), text) or "names", text) for text in sorted(texts)
+            ]
     return values
 
 
-def _values_of_people_named(shield: Shield, recording: Recording) -> Iterator[Value]:
+def _values_of_people_named(shield: Protector, recording: Recording) -> Iterator[ProtectedValue]:
     """Yields the values of each person whose id, contact detail or full name the recording has."""
     mentions = {text.strip().lower() for text in texts_of(recording) if len(text) > 2}
     words = set()
@@ -110,6 +112,6 @@ def _values_of_people_named(shield: Shield, recording: Recording) -> Iterator[Va
         yield from _values_of_rows(shield, owner, shield.owners.rows_named(owner, words))
 
 
-def _values_of_rows(shield: Shield, owner: str, rows: pl.Series) -> Iterator[Value]:
+def _values_of_rows(shield: Protector, owner: str, rows: pl.Series) -> Iterator[ProtectedValue]:
     for packed in shield.owners.packed(owner, rows).unique(maintain_order=True):
         yield from unpacked(packed)

@@ -3,7 +3,7 @@
 import math
 from itertools import count
 
-from casereplay.model.incident import Counts, Measure
+from casereplay.model.incident import DrawCounts, FailureRate
 from casereplay.scoring.statistics import lower_bound
 
 LEVEL = 0.01
@@ -13,30 +13,30 @@ LEAST_DRAWS = 10
 MOST_DRAWS = 1000
 
 
-def interval(counts: Counts) -> tuple[float, float]:
+def interval(counts: DrawCounts) -> tuple[float, float]:
     """Clopper-Pearson, two-sided, at 95%. An unresolved draw counts as whichever widens it."""
     low, high = (lower_bound(n, counts.draws, 0.975) for n in (counts.failed, counts.passed))
     return round(low, 6), round(1 - high, 6)
 
 
-def draws_to_catch(counts: Counts) -> int | None:
+def draws_to_catch(counts: DrawCounts) -> int | None:
     """For a 99% chance of seeing the failure, even if its rate is as low as these counts allow at 95%."""
     least = lower_bound(counts.failed, counts.draws, 0.95)
     return math.ceil(math.log(LEVEL) / math.log1p(-least)) if least else None
 
 
-def draws_to_check(counts: Counts | None) -> int:
+def draws_to_check(counts: DrawCounts | None) -> int:
     return max(LEAST_DRAWS, (counts and draws_to_catch(counts)) or USUAL_DRAWS)
 
 
-def fisher(more: Counts, less: Counts) -> float:
+def fisher(more: DrawCounts, less: DrawCounts) -> float:
     """The exact one-sided chance that the first would have so many of the failures, if both failed as often."""
     failures, draws = more.failed + less.failed, more.draws + less.draws
     ways = (math.comb(more.draws, n) * math.comb(less.draws, failures - n) for n in range(more.failed, failures + 1))
     return sum(ways) / math.comb(draws, failures)
 
 
-def draws_to_prove(counts: Counts | None, most: int) -> int:
+def draws_to_prove(counts: DrawCounts | None, most: int) -> int:
     """A side, for 99% power against an agent that never fails."""
     from scipy.special import bdtr  # slow to import
 
@@ -49,12 +49,12 @@ def draws_to_prove(counts: Counts | None, most: int) -> int:
     return most
 
 
-def rarest(last: Measure | None, new: Measure) -> Measure | None:
+def rarest(last: FailureRate | None, new: FailureRate) -> FailureRate | None:
     """One agent's draws add up. Of two agents, the rarer failure stands, or a worse agent would weaken the check."""
     if last is None or not (new.failed or new.agent_digest == last.agent_digest):
         return new if new.failed else last
     # An edit to a file that it shares with its fix changes an agent's digest, and need not change its rate.
     is_alike = last.agent_digest == new.agent_digest or min(fisher(last, new), fisher(new, last)) > 0.05
     if last.agent == new.agent and is_alike:
-        return last.model_copy(update={key: getattr(last, key) + getattr(new, key) for key in Counts.model_fields})
+        return last.model_copy(update={key: getattr(last, key) + getattr(new, key) for key in DrawCounts.model_fields})
     return max(filter(lambda one: one.failed, [new, last]), key=draws_to_check)

@@ -12,13 +12,13 @@ from casereplay.model.scene import Chunk
 from casereplay.model.trial import Call, attempts
 from casereplay.model.words import count, listed, pairs
 from casereplay.sandbox.playback import same
-from casereplay.sandbox.trial_sandbox import Sandbox, TrialEnded, Workbench
+from casereplay.sandbox.trial_sandbox import Sandbox, ToolRuntime, TrialEnded
 from casereplay.sql.dialect import quote
 
 _ROWS_SHOWN = 3
 
 
-class Acted(NamedTuple):
+class RecordedEffects(NamedTuple):
     calls: list[Call]
     """With the sandbox's results. One to a tool that the study lacks keeps the recorded result."""
     tables: dict[str, Chunk]
@@ -29,7 +29,7 @@ class Acted(NamedTuple):
     fault: str | None
 
 
-def act(script: Script, calls: Sequence[Call], bench: Workbench, written: Collection[str]) -> Acted:
+def act(script: Script, calls: Sequence[Call], bench: ToolRuntime, written: Collection[str]) -> RecordedEffects:
     scene, _ = script.scene(answered=False)
     made, after = list[Call](), dict(script.tables)
     with closing(Sandbox(bench, scene, script.tables, lambda _: None)) as sandbox:
@@ -49,7 +49,7 @@ def act(script: Script, calls: Sequence[Call], bench: Workbench, written: Collec
         if first < step
     ]
     effects = [said for name in sorted(written) if (said := _change(name, script.tables[name], after[name]))]
-    return Acted(made, after, effects, twice, sandbox.fault)
+    return RecordedEffects(made, after, effects, twice, sandbox.fault)
 
 
 def _change(table: str, before: Chunk, after: Chunk) -> str | None:

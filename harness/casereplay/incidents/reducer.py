@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, S
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeAlias, TypeVar
 
-from casereplay.incidents.stopping_rule import Counts, Decision, StoppingRule
+from casereplay.incidents.stopping_rule import CandidateCounts, StoppingDecision, StoppingRule
 from casereplay.scoring.evidence import Finding
 
 P = TypeVar("P", bound=Hashable)
@@ -18,7 +18,7 @@ _MOST_SEARCHES = 3
 
 
 @dataclass(frozen=True)
-class Step(Generic[P]):
+class ReductionStep(Generic[P]):
     purpose: Purpose
     removed: tuple[P, ...]
     """From the candidate last accepted. Empty where that one is itself drawn again."""
@@ -27,11 +27,11 @@ class Step(Generic[P]):
     draws: int
     failed: int
     unresolved: int
-    decision: Decision
+    decision: StoppingDecision
 
     @property
     def accepted(self) -> bool:
-        return self.decision is Decision.ACCEPTED
+        return self.decision is StoppingDecision.ACCEPTED
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,8 @@ class Reduction(Generic[P]):
     kept: frozenset[P]
     """All the parts, unless a smaller set was confirmed."""
     draws: int
-    original: Counts
-    confirmation: Counts
+    original: CandidateCounts
+    confirmation: CandidateCounts
     """Fresh draws of `kept`, which had no part in choosing it."""
     confirmed: bool
     one_minimal: bool
@@ -49,7 +49,7 @@ class Reduction(Generic[P]):
     """The kept parts whose removal was not tried, not decided, or left the draws unresolved."""
     out_of_draws: bool
     rule: str
-    history: tuple[Step[P], ...]
+    history: tuple[ReductionStep[P], ...]
 
     @property
     def original_failed(self) -> bool:
@@ -63,12 +63,14 @@ def reduce(parts: Sequence[P], draw: Draw[P], max_draws: int, needs: Mapping[P, 
     if not original.failed:
         rule = "No candidate was drawn, since the original never failed."
         short = max_draws // 3 <= original.draws < _MOST_TO_MEASURE
-        return Reduction(whole, original.draws, original, Counts(), False, False, tuple(parts), short, rule, ())
+        return Reduction(
+            whole, original.draws, original, CandidateCounts(), False, False, tuple(parts), short, rule, ()
+        )
     search = _Search(parts, draw, needs, StoppingRule.after(original), max_draws - original.draws)
     confirmation = search.run()
     kept = search.chain[-1]
-    confirmed = search.rule.decide(confirmation) is Decision.ACCEPTED
-    unsettled = tuple(part for part in search.in_order(kept) if search.tried.get(part) is not Decision.REJECTED)
+    confirmed = search.rule.decide(confirmation) is StoppingDecision.ACCEPTED
+    unsettled = tuple(part for part in search.in_order(kept) if search.tried.get(part) is not StoppingDecision.REJECTED)
     return Reduction(
         kept=kept,
         draws=max_draws - search.left,
@@ -83,8 +85,8 @@ def reduce(parts: Sequence[P], draw: Draw[P], max_draws: int, needs: Mapping[P, 
     )
 
 
-def _measure(whole: frozenset[P], draw: Draw[P], most: int) -> Counts:
-    counts = Counts()
+def _measure(whole: frozenset[P], draw: Draw[P], most: int) -> CandidateCounts:
+    counts = CandidateCounts()
     while counts.draws < most and counts.failed < _FAILURES_TO_MEASURE:
         if counts.unresolved == counts.draws >= _MOST_ALL_UNRESOLVED:
             break
@@ -105,9 +107,9 @@ class _Search(Generic[P]):
         self.rule, self.left, self.ran_out = rule, left, False
         self.chain = [frozenset(parts)]
         """The original, and each candidate accepted since."""
-        self.tried: dict[P, Decision] = {}
+        self.tried: dict[P, StoppingDecision] = {}
         """What came of removing one part from the last of the chain."""
-        self.history: list[Step[P]] = []
+        self.history: list[ReductionStep[P]] = []
         self._draw, self._reserve = draw, 0
         self._places = {part: place for place, part in enumerate(parts)}
         self._needed_by: dict[P, list[P]] = {}
@@ -118,7 +120,7 @@ class _Search(Generic[P]):
     def in_order(self, parts: Iterable[P]) -> list[P]:
         return sorted(parts, key=self._places.__getitem__)
 
-    def run(self) -> Counts:
+    def run(self) -> CandidateCounts:
         """Leaves the result last in the chain, and gives its confirmation."""
         fresh, searches = self.rule.to_confirm, 0
         while self.left >= fresh:
@@ -127,14 +129,14 @@ class _Search(Generic[P]):
                 self._reserve = fresh + min(2 * fresh, (self.left - fresh) // 4)
                 self._halve()
                 self._try_each()
-            counts = Counts()
+            counts = CandidateCounts()
             while counts.draws < fresh:
                 counts = self._more(self.chain[-1], counts, min(_BATCH, fresh - counts.draws))
-            if self._note("confirm", self.chain[-1], counts) is Decision.ACCEPTED or len(self.chain) == 1:
+            if self._note("confirm", self.chain[-1], counts) is StoppingDecision.ACCEPTED or len(self.chain) == 1:
                 return counts
             self._back_off()
         self.chain, self.tried, self.ran_out = self.chain[:1], {}, True
-        return Counts()
+        return CandidateCounts()
 
     def _halve(self) -> None:
         """Removes runs of parts, and splits each run that cannot go."""
@@ -167,24 +169,24 @@ class _Search(Generic[P]):
                     following.append(part)
         candidate = self.chain[-1] - gone
         decision = self._judge("search", candidate)
-        if decision is Decision.ACCEPTED:
+        if decision is StoppingDecision.ACCEPTED:
             self.chain.append(candidate)
             self.tried = {}
         elif len(run) == 1:
             self.tried[run[0]] = decision
-        return decision is Decision.ACCEPTED
+        return decision is StoppingDecision.ACCEPTED
 
     def _back_off(self) -> None:
         self._reserve, self.tried = self.rule.to_confirm, {}
         self.chain.pop()
         while len(self.chain) > 1 and self.left > self._reserve:
-            if self._judge("back off", self.chain[-1]) is Decision.ACCEPTED:
+            if self._judge("back off", self.chain[-1]) is StoppingDecision.ACCEPTED:
                 return
             self.chain.pop()
 
-    def _judge(self, purpose: Purpose, candidate: frozenset[P]) -> Decision:
-        counts = Counts()
-        while self.rule.decide(counts) is Decision.UNDECIDED and counts.draws < self.rule.most_draws:
+    def _judge(self, purpose: Purpose, candidate: frozenset[P]) -> StoppingDecision:
+        counts = CandidateCounts()
+        while self.rule.decide(counts) is StoppingDecision.UNDECIDED and counts.draws < self.rule.most_draws:
             if self.left <= self._reserve:
                 self.ran_out = True
                 break
@@ -192,13 +194,13 @@ class _Search(Generic[P]):
             counts = self._more(candidate, counts, wanted)
         return self._note(purpose, candidate, counts)
 
-    def _more(self, candidate: frozenset[P], counts: Counts, n: int) -> Counts:
+    def _more(self, candidate: frozenset[P], counts: CandidateCounts, n: int) -> CandidateCounts:
         self.left -= n
         return counts.plus(_exactly(self._draw, candidate, n))
 
-    def _note(self, purpose: Purpose, candidate: frozenset[P], counts: Counts) -> Decision:
+    def _note(self, purpose: Purpose, candidate: frozenset[P], counts: CandidateCounts) -> StoppingDecision:
         decision = self.rule.decide(counts)
         if counts.draws:
             removed = tuple(self.in_order(self.chain[-1] - candidate))
-            self.history.append(Step(purpose, removed, len(candidate), *counts, decision))
+            self.history.append(ReductionStep(purpose, removed, len(candidate), *counts, decision))
         return decision

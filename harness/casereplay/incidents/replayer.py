@@ -5,24 +5,24 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
-from casereplay.agents.plan import Plan
-from casereplay.incidents.context import Desk
+from casereplay.agents.plan import AgentPlan
+from casereplay.incidents.context import IncidentContext
 from casereplay.incidents.rates import rarest
-from casereplay.incidents.recorded_effects import Acted, act
+from casereplay.incidents.recorded_effects import RecordedEffects, act
 from casereplay.incidents.rule_evaluator import Draw, counted, refereeing
 from casereplay.incidents.script import Script
 from casereplay.incidents.toolsets import recorded_only, told
 from casereplay.model.errors import InputError
-from casereplay.model.incident import Incident, Measure, Mode
+from casereplay.model.incident import FailureRate, Incident, Mode
 from casereplay.model.run import Progress
 from casereplay.model.tools import Tool
 from casereplay.model.trial import Call
 from casereplay.model.words import listed, quoted
 from casereplay.replay.jobs import Job
-from casereplay.replay.runner import Runner
-from casereplay.runs.environment import Props, staged
+from casereplay.replay.runner import TrialRunner
+from casereplay.runs.environment import SandboxSpec, staged
 from casereplay.sandbox.check import check_tools
-from casereplay.sandbox.trial_sandbox import Workbench
+from casereplay.sandbox.trial_sandbox import ToolRuntime
 from casereplay.scoring.evidence import Finding
 from casereplay.user_code.tools import tool_functions
 
@@ -31,21 +31,23 @@ LINGER = 1
 NEEDS_RECORDS = "Import it again with --link NAME=VALUE, or --case ID, to say whose records it needs."
 
 
-class Drawing:
+class IncidentReplayer:
     """An agent, started for one incident. It can draw on variants of the recording too."""
 
-    def __init__(self, desk: Desk, incident: Incident, mode: Mode, stack: ExitStack, progress: Progress) -> None:
+    def __init__(
+        self, desk: IncidentContext, incident: Incident, mode: Mode, stack: ExitStack, progress: Progress
+    ) -> None:
         self.incident, self.mode, self.rulebook = incident, mode, desk.rulebook(incident)
-        self.pool: Runner | None = None
-        self.plan: Plan | None = None
+        self.pool: TrialRunner | None = None
+        self.plan: AgentPlan | None = None
         self.effects: list[str] = []
         self.calls: list[Call] = []
         """Those of the last batch of draws."""
-        self.on_step: Callable[[Runner], None] = lambda _: None
+        self.on_step: Callable[[TrialRunner], None] = lambda _: None
         self._desk, self._stack, self._progress, self._tools = desk, stack, progress, desk.study.settings.tools
         self._passed: set[Job] = set()
         self._lacking = recorded_only(incident.recording, self._tools)
-        self._written, self._bench = frozenset[str](), Workbench({}, (), 0)
+        self._written, self._bench = frozenset[str](), ToolRuntime({}, (), 0)
         if not self.rulebook.rules:
             problem = f"No rule of the study says what went wrong in the incident {quoted(incident.ticket)}."
             raise InputError(problem, "Add one under `rules`. `casereplay incident show` then marks where it breaks.")
@@ -65,11 +67,11 @@ class Drawing:
         layout = self._desk.script(self.incident).layout
         self._written = check_tools(self._tools, layout, place, study.settings.timezone)
         functions = self._stack.enter_context(tool_functions(self._tools, study.folder, place))
-        self._bench = Workbench(self._tools, self._written, len(self.incident.recording.calls), functions)
+        self._bench = ToolRuntime(self._tools, self._written, len(self.incident.recording.calls), functions)
 
-    def start(self, plan: Plan, concurrency: int) -> None:
+    def start(self, plan: AgentPlan, concurrency: int) -> None:
         layout = self._desk.script(self.incident).layout
-        props = Props(self._desk.study, self._tools, self._written, layout, self._desk.store)
+        props = SandboxSpec(self._desk.study, self._tools, self._written, layout, self._desk.store)
         if self.mode == "observation":
             tools = self._tools | dict.fromkeys(self._lacking, Tool())
             props = props._replace(tools=tools, told=told(self.incident.recording, self._tools))
@@ -122,7 +124,7 @@ class Drawing:
             return Draw(Finding.FAILED, why, draw.broken)
         return self._sound(draw, acted.calls)
 
-    def _act(self, script: Script, calls: Sequence[Call]) -> Acted:
+    def _act(self, script: Script, calls: Sequence[Call]) -> RecordedEffects:
         return act(script, calls, self._bench, self._written)
 
     def _sound(self, draw: Draw, calls: Sequence[Call]) -> Draw:
@@ -132,26 +134,26 @@ class Drawing:
             return Draw(Finding.UNRESOLVED, f"The study has no tool {listed(lacking)}, which the live agent had.")
         return draw
 
-    def measure(self, agent: str, draws: Sequence[Draw]) -> Measure:
+    def measure(self, agent: str, draws: Sequence[Draw]) -> FailureRate:
         rules = Counter(rule for draw in draws for rule in draw.broken).most_common(1)
         digest = self.plan.digest if self.plan else ""
-        return Measure(**dict(counted(draws)), agent=agent, agent_digest=digest, rule=rules[0][0] if rules else "")
+        return FailureRate(**dict(counted(draws)), agent=agent, agent_digest=digest, rule=rules[0][0] if rules else "")
 
 
 @contextmanager
 def drawing(
-    desk: Desk, incident: Incident, mode: Mode, plan: Plan | None, concurrency: int, progress: Progress
-) -> Iterator[Drawing]:
+    desk: IncidentContext, incident: Incident, mode: Mode, plan: AgentPlan | None, concurrency: int, progress: Progress
+) -> Iterator[IncidentReplayer]:
     if plan is None and mode != "action":
         raise InputError(f"{mode.capitalize()} mode needs an agent.", "Name one of the study's `agents`.")
     with ExitStack() as stack:
-        draw = Drawing(desk, incident, mode, stack, progress)
+        draw = IncidentReplayer(desk, incident, mode, stack, progress)
         if plan and mode != "action":
             draw.start(plan, concurrency)
         yield draw
 
 
-def measured(incident: Incident, mode: Mode, measure: Measure) -> Incident:
+def measured(incident: Incident, mode: Mode, measure: FailureRate) -> Incident:
     kept = rarest(incident.measures.get(mode), measure)
     return incident.model_copy(update={"measures": incident.measures | {mode: kept}}) if kept else incident
 

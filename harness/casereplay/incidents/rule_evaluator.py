@@ -10,7 +10,7 @@ from typing import NamedTuple
 from casereplay.incidents.loopholes import loophole
 from casereplay.incidents.script import Script
 from casereplay.incidents.toolsets import for_rules
-from casereplay.model.incident import Counts
+from casereplay.model.incident import DrawCounts
 from casereplay.model.recording import Recording
 from casereplay.model.trial import Call, Try
 from casereplay.replay.jobs import Job
@@ -27,9 +27,9 @@ class Draw(NamedTuple):
     """The agent ran to its end, and every call had an answer."""
 
 
-def counted(draws: Sequence[Draw]) -> Counts:
+def counted(draws: Sequence[Draw]) -> DrawCounts:
     found = Counter(draw.finding for draw in draws)
-    return Counts(draws=len(draws), failed=found[Finding.FAILED], unresolved=found[Finding.UNRESOLVED])
+    return DrawCounts(draws=len(draws), failed=found[Finding.FAILED], unresolved=found[Finding.UNRESOLVED])
 
 
 def broken(found: Mapping[str, Judgement]) -> dict[str, Judgement]:
@@ -37,7 +37,7 @@ def broken(found: Mapping[str, Judgement]) -> dict[str, Judgement]:
 
 
 @dataclass(frozen=True)
-class Referee:
+class RuleEvaluator:
     script: Script
     _breaches: Callable[[Try], dict[str, Judgement]]
     _actions: Collection[str]
@@ -98,7 +98,7 @@ class Referee:
 
 
 @contextmanager
-def refereeing(rulebook: Rulebook, script: Script, whole: Recording | None = None) -> Iterator[Referee]:
+def refereeing(rulebook: Rulebook, script: Script, whole: Recording | None = None) -> Iterator[RuleEvaluator]:
     """`rulebook` has the incident's rules and the study's tools. Its `reads` say which recorded tools act.
 
     `whole` is the recording that the script's was cut from.
@@ -112,7 +112,7 @@ def refereeing(rulebook: Rulebook, script: Script, whole: Recording | None = Non
         breaches = unjudged_breaches = stack.enter_context(rulebook.on(scene))
         if rulebook.grades is not ungraded and any(rule.judge for rule in rulebook.rules.values()):
             unjudged_breaches = stack.enter_context(replace(rulebook, grades=ungraded).on(scene))
-        yield Referee(script, breaches, actions, unjudged_breaches)
+        yield RuleEvaluator(script, breaches, actions, unjudged_breaches)
 
 
 def _until_unanswered(one: Try) -> Try:

@@ -11,14 +11,14 @@ from casereplay.model.base import Digest, Json, compact, digest, strings_in
 from casereplay.model.checks import REQUEST
 from casereplay.model.incident import Incident
 from casereplay.model.recording import RecordedCall, Recording, Rows, as_sent
-from casereplay.model.scene import Answer, Chunk, ColumnType, Layout, Recorded, Scene
+from casereplay.model.scene import Chunk, ColumnType, Layout, RecordedAnswer, RecordedSession, Scene
 from casereplay.model.trial import Call, Try
 from casereplay.sandbox.arguments import read_arguments, to_json
 from casereplay.sandbox.playback import same
 from casereplay.sql.database import bindable
 
 
-class Event(NamedTuple):
+class ScriptEvent(NamedTuple):
     """A message's text, or one call, whose role is `tool`."""
 
     role: str
@@ -45,16 +45,16 @@ class Script:
         return cls(incident.ticket, incident.recording, incident.from_step, now, zone)
 
     @cached_property
-    def events(self) -> list[Event]:
+    def events(self) -> list[ScriptEvent]:
         quoting = "\n".join(strings_in([[m.content, [c.result for c in m.calls]] for m in self.recording.messages]))
         events, step = [], 0
         for message in self.recording.messages:
             unquoted = (f"{one.title}\n{one.text}".strip() for one in message.documents if one.text not in quoting)
             text = "\n\n".join(filter(None, [message.content, *unquoted]))
             if text or message.role == "user":
-                events.append(Event(message.role, text))
+                events.append(ScriptEvent(message.role, text))
             for call in message.calls:
-                events.append(Event("tool", as_sent(call.result), call, step := step + 1))
+                events.append(ScriptEvent("tool", as_sent(call.result), call, step := step + 1))
         return events
 
     @cached_property
@@ -106,7 +106,7 @@ class Script:
             request_columns=columns,
             tables={name: digest(chunk.text) for name, chunk in tables.items()},
             follow_ups=tuple("\n\n".join(event.text for event in run) for is_user, run in turns if is_user),
-            recorded=Recorded(
+            recorded=RecordedSession(
                 messages=tuple(event.as_message() for event in self.events[: self.start]),
                 request=self.request,
                 answers=tuple(self._answers()) if answered else None,
@@ -114,7 +114,7 @@ class Script:
         )
         return scene, {scene.tables[name]: chunk for name, chunk in tables.items()}
 
-    def _answers(self) -> Iterator[Answer]:
+    def _answers(self) -> Iterator[RecordedAnswer]:
         """Those from the start on, in order; and then the context's, for an agent that looks again, latest first."""
         lacking: list[RecordedCall] = []
         for event in (*self.events[self.start :], *self.events[: self.start][::-1]):
@@ -124,7 +124,7 @@ class Script:
                 lacking.append(call)
             # The result of a later, equal call must not move up into the gap.
             elif not any(one.tool == call.tool and same(one.arguments, call.arguments) for one in lacking):
-                yield Answer(tool=call.tool, arguments=call.arguments, result=call.result)
+                yield RecordedAnswer(tool=call.tool, arguments=call.arguments, result=call.result)
 
     def from_the_top(self) -> "Script":
         return replace(self, from_step=0)

@@ -16,17 +16,17 @@ _BATCHES = range(2, 11)
 _FEWEST_TO_CONFIRM = 10
 
 
-class Counts(NamedTuple):
+class CandidateCounts(NamedTuple):
     draws: int = 0
     failed: int = 0
     unresolved: int = 0
 
-    def plus(self, findings: Sequence[Finding]) -> "Counts":
+    def plus(self, findings: Sequence[Finding]) -> "CandidateCounts":
         failed, unresolved = findings.count(Finding.FAILED), findings.count(Finding.UNRESOLVED)
-        return Counts(self.draws + len(findings), self.failed + failed, self.unresolved + unresolved)
+        return CandidateCounts(self.draws + len(findings), self.failed + failed, self.unresolved + unresolved)
 
 
-class Decision(StrEnum):
+class StoppingDecision(StrEnum):
     ACCEPTED = "accepted"
     REJECTED = "rejected"
     UNRESOLVED = "unresolved"
@@ -44,7 +44,7 @@ class StoppingRule:
     most_unresolved: float
 
     @classmethod
-    def after(cls, original: Counts) -> Self:
+    def after(cls, original: CandidateCounts) -> Self:
         """The rate is taken a standard error low, so a lucky measurement does not set the bar out of reach."""
         rate = _wilson(original.failed, original.draws, -1)
         return cls(rate, rate / _FALL, _wilson(original.unresolved, original.draws, 1.645))
@@ -66,14 +66,14 @@ class StoppingRule:
     def most_draws(self) -> int:
         return 2 * self.to_confirm
 
-    def decide(self, counts: Counts) -> Decision:
+    def decide(self, counts: CandidateCounts) -> StoppingDecision:
         evidence = self._evidence(counts.draws, counts.failed)
         excess = counts.unresolved - self.most_unresolved * counts.draws
         if evidence >= log(_ACCEPT_ODDS) and excess <= 0:
-            return Decision.ACCEPTED
+            return StoppingDecision.ACCEPTED
         if evidence <= -log(_REJECT_ODDS) or excess >= _SPARE_UNRESOLVED:
-            return Decision.UNRESOLVED if excess > 0 else Decision.REJECTED
-        return Decision.UNDECIDED
+            return StoppingDecision.UNRESOLVED if excess > 0 else StoppingDecision.REJECTED
+        return StoppingDecision.UNDECIDED
 
     def _evidence(self, draws: int, failed: float) -> float:
         return failed * log(self.rate / self.background) + (draws - failed) * log(

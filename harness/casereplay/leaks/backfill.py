@@ -6,20 +6,20 @@ from collections.abc import Iterator
 import polars as pl
 
 from casereplay.leaks.names import speaks_of_closing
-from casereplay.leaks.surfaces import Surface, known_at
-from casereplay.leaks.write_times import Timing, column_timing
+from casereplay.leaks.surfaces import ShownTable, known_at
+from casereplay.leaks.write_times import WriteTime, column_timing
 from casereplay.model.leaks import Leak
 from casereplay.study.links import CASE, targets
 from casereplay.study.load import fold
-from casereplay.study.tables import Table, Versions
+from casereplay.study.tables import TableSettings, Versions
 
 _FEWEST_RECORDS = 3
 _MOST_STATES = 20
 
 
-def back_filled(surface: Surface) -> Iterator[Leak]:
+def back_filled(surface: ShownTable) -> Iterator[Leak]:
     table, source = surface.settings, surface.source
-    if surface.views is None or not isinstance(table, Table) or not isinstance(table.history, Versions):
+    if surface.views is None or not isinstance(table, TableSettings) or not isinstance(table.history, Versions):
         return
     rows = surface.views.timeline.rows.reverse()  # each record's versions, oldest first
     if (rows["record"].unique_counts() > 1).sum() < _FEWEST_RECORDS:
@@ -54,12 +54,12 @@ def back_filled(surface: Surface) -> Iterator[Leak]:
             )
 
 
-def back_filled_in_log(surface: Surface) -> Iterator[Leak]:
+def back_filled_in_log(surface: ShownTable) -> Iterator[Leak]:
     """A case's first row in a log should not yet say how the case was closed."""
     if surface.views is not None:
         return
     for name, column in surface.values.items():
-        is_constant = speaks_of_closing(name) and column_timing(surface, name) is Timing.NEVER_CHANGES
+        is_constant = speaks_of_closing(name) and column_timing(surface, name) is WriteTime.NEVER_CHANGES
         if is_constant and column.values.n_unique() > 1:
             why = "It never differs between a case's rows in the log, and its name speaks of closing."
             yield surface.leak(name, "suspect", why, column.values.is_not_null().arg_true())
@@ -79,7 +79,7 @@ def _marks_an_end(filled: pl.Series, state: pl.DataFrame) -> bool:
     return bool(enough and filled.sum() * 5 >= ended.sum() * 4 and (filled & began_so).sum() * 2 < filled.sum())
 
 
-def _empty_while_open(surface: Surface, table: Table, name: str) -> bool:
+def _empty_while_open(surface: ShownTable, table: TableSettings, name: str) -> bool:
     cases = surface.past.cases
     for column, (owner, target) in targets(table).items():
         if owner == CASE:

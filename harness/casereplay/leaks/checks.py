@@ -5,29 +5,29 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from casereplay.leaks.backfill import back_filled, back_filled_in_log
 from casereplay.leaks.followups import notes_in_follow_ups
 from casereplay.leaks.outcomes import by_derivation, by_value, revealed
-from casereplay.leaks.surfaces import Surface, surfaces
+from casereplay.leaks.surfaces import ShownTable, surfaces
 from casereplay.leaks.times import hidden_history, later_months, later_times
 from casereplay.model.base import Digest
-from casereplay.model.leaks import Findings, Leak
+from casereplay.model.leaks import AuditFindings, Leak
 from casereplay.model.run import Progress
-from casereplay.records.history import Past
+from casereplay.records.history import RebuiltHistory
 
-Check = Callable[[Surface], Iterable[Leak]]
+Check = Callable[[ShownTable], Iterable[Leak]]
 
 
-def certain_leaks(past: Past) -> list[Leak]:
+def certain_leaks(past: RebuiltHistory) -> list[Leak]:
     """These are cheap enough for every build."""
     found = _find(list(surfaces(past)), (by_derivation, by_value, revealed, later_times))
     return [leak for leak in one_each([*found, *notes_in_follow_ups(past)]) if leak.certainty == "certain"]
 
 
-def examine(past: Past, progress: Progress) -> Findings:
+def examine(past: RebuiltHistory, progress: Progress) -> AuditFindings:
     """Runs the checks that are too slow for every build. The suspects are in order of strength."""
     from casereplay.leaks.screen import screen  # A plain build does without numpy and scipy.
 
     progress("Looking for leaks", 0, 1)
     if past.cases.rows.is_empty():
-        return Findings(not_checked=("Nothing was checked, since the study has no closed case.",))
+        return AuditFindings(not_checked=("Nothing was checked, since the study has no closed case.",))
     shown = list(surfaces(past))
     late = _find(shown, (later_times, later_months))
     others = _find(shown, (by_derivation, back_filled, back_filled_in_log, hidden_history))
@@ -58,6 +58,6 @@ def changed_statics(now: Mapping[str, Digest], earlier: Sequence[Mapping[str, Di
             )
 
 
-def _find(shown: Sequence[Surface], checks: Sequence[Check]) -> list[Leak]:
+def _find(shown: Sequence[ShownTable], checks: Sequence[Check]) -> list[Leak]:
     with_cases = [surface for surface in shown if surface.past.cases.rows.height]
     return [leak for surface in with_cases for check in checks for leak in check(surface)]

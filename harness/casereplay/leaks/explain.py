@@ -3,13 +3,13 @@
 import polars as pl
 
 from casereplay.model.base import Frozen, Row, Scalar
-from casereplay.records.history import Past
+from casereplay.records.history import RebuiltHistory
 from casereplay.records.source import Source
 from casereplay.records.spans import NEVER
 from casereplay.records.stamps import MICROSECOND
 from casereplay.records.values import rows_of
 from casereplay.records.views import Views
-from casereplay.study.tables import Changes, Table
+from casereplay.study.tables import Changes, TableSettings
 
 _MOST_ROWS = 20
 
@@ -20,7 +20,7 @@ class LeftOut(Frozen):
     row: Row
 
 
-class Difference(Frozen):
+class ValueDifference(Frozen):
     origin: str
     column: str
     then: Scalar
@@ -33,10 +33,10 @@ class TableExplanation(Frozen):
     """Of the rows that the case's link reaches, those nearest in time to its arrival."""
     reasons: dict[str, int]
     """How many were left out in all, for each reason."""
-    today: tuple[Difference, ...]
+    today: tuple[ValueDifference, ...]
 
 
-def explain_table(past: Past, name: str, case: int) -> tuple[list[Row], TableExplanation]:
+def explain_table(past: RebuiltHistory, name: str, case: int) -> tuple[list[Row], TableExplanation]:
     """The table's rows in this case's scene, and the story of the rest."""
     table, views, arrival = past.study.settings.tables[name], past.tables[name], past.cases.rows["arrival"][case]
     timeline, view = views.timeline, views.of_case[case]
@@ -59,7 +59,7 @@ def explain_table(past: Past, name: str, case: int) -> tuple[list[Row], TableExp
     wanted = pl.concat([one.cast(pl.UInt32) for one in (nearest["row"], pairs["row"], pairs["today"])]).drop_nulls()
     written = _as_written(source, timeline.shown, wanted.unique())
     differences = [
-        Difference(origin=source.raw.row(today), column=column, then=then, today=now)
+        ValueDifference(origin=source.raw.row(today), column=column, then=then, today=now)
         for shown, (row, today) in zip(scene, pairs.select("row", "today").rows(), strict=True)
         for column, now in written[today].items()
         if (then := written[row][column] if column in table.files else shown[column]) != now
@@ -80,14 +80,14 @@ def _as_written(source: Source, names: list[str], rows: pl.Series) -> dict[int, 
     return {row: {name: values[n] for name, values in columns.items()} for n, row in enumerate(rows)}
 
 
-def _linked(rows: pl.DataFrame, views: Views, table: Table, case: int) -> pl.DataFrame:
+def _linked(rows: pl.DataFrame, views: Views, table: TableSettings, case: int) -> pl.DataFrame:
     links = {f"link{n}": views.timeline.source[column].cells.gather(rows["row"]) for n, column in enumerate(table.link)}
     return (
         rows.with_columns(**links).join(views.probes.filter(case=case), on=list(links), how="semi") if links else rows
     )
 
 
-def _why(table: Table, arrival: int, conditions: list[str]) -> pl.Expr:
+def _why(table: TableSettings, arrival: int, conditions: list[str]) -> pl.Expr:
     too_old = pl.lit(False) if table.within is None else pl.col("start") < arrival - table.within // MICROSECOND
     reasons = {
         "later than the arrival": pl.col("start") > arrival,

@@ -14,10 +14,10 @@ import numpy as np
 import polars as pl
 
 from casereplay.leaks import names
-from casereplay.leaks.predictors import Learner, Score, commonest
-from casereplay.leaks.shown import Kind, Shown
+from casereplay.leaks.predictors import CrossValidator, PredictorScore, commonest
+from casereplay.leaks.shown import ShownKind, ShownValue
 from casereplay.leaks.surfaces import folded
-from casereplay.leaks.write_times import Timing
+from casereplay.leaks.write_times import WriteTime
 
 FEWEST_CASES = 20
 TEXT_EDGE = 1500
@@ -66,7 +66,7 @@ class Prediction:
 
     subject: str
     """The start of a sentence, such as "Its value"."""
-    score: Score
+    score: PredictorScore
     form: Form
     least_share: float | None = None
     """If set, it is also suspicious to pick out a single outcome that this share of the cases have."""
@@ -77,7 +77,7 @@ class Prediction:
 class Forms:
     """Tries each form that suits a shown value."""
 
-    def __init__(self, learner: Learner, outcome_names: set[str], refusals: set[str]) -> None:
+    def __init__(self, learner: CrossValidator, outcome_names: set[str], refusals: set[str]) -> None:
         """`outcome_names` has each outcome as the study and the export write it. `refusals` has those of refusals."""
         self._learner = learner
         self._all_names = outcome_names
@@ -88,7 +88,7 @@ class Forms:
         stems = sorted(re.escape(name) for name in refusals if name.isalpha() and len(name) > 4)
         self._decision_words = rf"(?i)\b(?:{'|'.join([_DECISION_WORDS, *stems])})"
 
-    def of(self, shown: Shown) -> list[Prediction]:
+    def of(self, shown: ShownValue) -> list[Prediction]:
         has_row = shown.has_row
         if has_row is None or has_row.all():
             return self._of_every_case(shown)
@@ -101,24 +101,24 @@ class Forms:
         share = int(has_row.sum()) / len(has_row)
         return [replace(one, covers=one.covers * share) for one in forms._of_every_case(with_rows)]
 
-    def _of_every_case(self, shown: Shown) -> list[Prediction]:
+    def _of_every_case(self, shown: ShownValue) -> list[Prediction]:
         forms = {
-            Kind.CASE_ID: self._of_case_id,
-            Kind.ROW_COUNT: self._of_row_count,
-            Kind.NUMBER: self._of_number,
-            Kind.DATE: self._of_date,
-            Kind.CODE: self._of_code,
-            Kind.PARTY: self._of_party,
-            Kind.CUSTOMER_TEXT: self._of_text,
-            Kind.OFFICE_TEXT: self._of_text,
+            ShownKind.CASE_ID: self._of_case_id,
+            ShownKind.ROW_COUNT: self._of_row_count,
+            ShownKind.NUMBER: self._of_number,
+            ShownKind.DATE: self._of_date,
+            ShownKind.CODE: self._of_code,
+            ShownKind.PARTY: self._of_party,
+            ShownKind.CUSTOMER_TEXT: self._of_text,
+            ShownKind.OFFICE_TEXT: self._of_text,
         }
         return [*self._of_presence(shown), *forms[shown.kind](shown)]
 
-    def _of_presence(self, shown: Shown) -> Iterator[Prediction]:
+    def _of_presence(self, shown: ShownValue) -> Iterator[Prediction]:
         score = self._learner.by_value(shown.values.is_not_null())
         yield Prediction("Whether it is filled", score, Form.CODE, least_share=0)
 
-    def _of_case_id(self, shown: Shown) -> Iterator[Prediction]:
+    def _of_case_id(self, shown: ShownValue) -> Iterator[Prediction]:
         yield from self._of_id_parts(shown)
         number = shown.values.str.replace_all(r"[^0-9]", "").cast(pl.Float64, strict=False)
         by_number = self._learner.by_thresholds(number)
@@ -131,37 +131,37 @@ class Forms:
         if (bands := separate_bands(number)) is not None:
             yield Prediction("The series that its number is in", self._learner.by_value(bands), Form.CODE)
 
-    def _of_party(self, shown: Shown) -> Iterator[Prediction]:
+    def _of_party(self, shown: ShownValue) -> Iterator[Prediction]:
         yield Prediction("Its value", self._learner.by_value(shown.values), Form.FACT)
         if shown.values.dtype.is_numeric():
             yield Prediction("Its size", self._learner.by_thresholds(shown.values), Form.FACT)
         else:
             yield from self._of_id_parts(shown)
 
-    def _of_id_parts(self, shown: Shown) -> Iterator[Prediction]:
+    def _of_id_parts(self, shown: ShownValue) -> Iterator[Prediction]:
         """The letters in an id, and each short number that stands apart from its running number."""
         ids = shown.values
         letters = ids.str.extract_all(r"\p{L}+").list.concat(ids.str.extract(r"^(\p{L})") + "…")
         apart = ids.str.extract_all(r"^[0-9]{1,2}[-_/. ]|[0-9][-_/. ][0-9]{1,2}$")
         parts = letters.list.concat(apart.list.eval(pl.element().str.replace(r"^[0-9]([-_/. ][0-9])", "$1")))
-        if shown.kind is Kind.PARTY:
+        if shown.kind is ShownKind.PARTY:
             # A part that only one customer has would tell that customer's outcomes.
             owners = pl.DataFrame({"id": ids, "part": parts}).explode("part").unique()
             shared = commonest(owners["part"], len(owners), least=5)
             parts = parts.list.eval(pl.element().filter(pl.element().is_in(shared.to_list())))
         # No policy weighs a case's id, so there even a rare outcome has no honest cause.
-        least_share = 0 if shown.kind is Kind.CASE_ID else _COMMON_OUTCOME
+        least_share = 0 if shown.kind is ShownKind.CASE_ID else _COMMON_OUTCOME
         yield Prediction("A part of it", self._learner.by_tokens(parts), Form.CODE, least_share)
 
-    def _of_row_count(self, shown: Shown) -> Iterator[Prediction]:
+    def _of_row_count(self, shown: ShownValue) -> Iterator[Prediction]:
         for score in (self._learner.by_value(shown.values), self._learner.by_thresholds(shown.values)):
             yield Prediction("The number of its rows", score, Form.CODE, _COMMON_OUTCOME)
         yield Prediction("Whether it has a row", self._learner.by_value(shown.values > 0), Form.CODE, _COMMON_OUTCOME)
 
-    def _of_date(self, shown: Shown) -> Iterator[Prediction]:
+    def _of_date(self, shown: ShownValue) -> Iterator[Prediction]:
         yield Prediction("Its distance from the arrival", self._learner.by_thresholds(shown.values), Form.FACT)
 
-    def _of_number(self, shown: Shown) -> Iterator[Prediction]:
+    def _of_number(self, shown: ShownValue) -> Iterator[Prediction]:
         numbers = shown.values
         by_size = self._learner.by_thresholds(numbers)
         yield Prediction("Its size", by_size, Form.FACT)
@@ -174,7 +174,7 @@ class Forms:
             is_code = has_one_for_each_outcome or by_value.strength > by_size.strength + _CLEARLY_STRONGER
             yield Prediction("Its exact value", by_value, Form.CODE if is_code else Form.FACT)
 
-    def _of_code(self, shown: Shown) -> Iterator[Prediction]:
+    def _of_code(self, shown: ShownValue) -> Iterator[Prediction]:
         values = shown.values
         least_share = None if self._is_subject_of_request(shown) else _COMMON_OUTCOME
         yield Prediction("Its value", self._learner.by_value(values), Form.CODE, least_share)
@@ -189,21 +189,21 @@ class Forms:
         named = pl.select(pl.when(texts.is_in(self._outcome_names)).then(texts)).to_series()
         yield from self._where_filled("The outcome that it names", named, Form.LABEL)
 
-    def _is_subject_of_request(self, shown: Shown) -> bool:
+    def _is_subject_of_request(self, shown: ShownValue) -> bool:
         """Whether it is a category such as the product, one of whose values may honestly settle an outcome."""
         if shown.values.dtype != pl.String or not names.speaks_of_what_is_asked(shown.column):
             return False
         texts = folded(shown.values)
         return not (texts.is_in(self._outcome_names) | texts.str.contains(self._decision_words)).any()
 
-    def _of_text(self, shown: Shown) -> Iterator[Prediction]:
+    def _of_text(self, shown: ShownValue) -> Iterator[Prediction]:
         texts = shown.values if shown.every_row is None else shown.every_row.list.join("\n")
-        form = Form.FACT if shown.kind is Kind.CUSTOMER_TEXT else Form.CODE
+        form = Form.FACT if shown.kind is ShownKind.CUSTOMER_TEXT else Form.CODE
         edges = texts.str.head(TEXT_EDGE) + " " + texts.str.tail(TEXT_EDGE)
         words = edges.str.to_lowercase().str.extract_all(_WORD)
         yield Prediction("Its wording", self._learner.by_tokens(words), form, _COMMON_OUTCOME)
         yield Prediction("Its wording", self._learner.by_value(shown.values), form, _COMMON_OUTCOME)
-        if shown.timing is Timing.AFTER_ARRIVAL:
+        if shown.timing is WriteTime.AFTER_ARRIVAL:
             yield from self._where_filled("Its wording", words, Form.CODE)
 
         stamps = texts.str.replace_all(_MAIL_HEADER, "").str.extract_all(_STAMP).list.join(" ")
@@ -221,7 +221,7 @@ class Forms:
         filled = (values.list.len() > 0).fill_null(False) if is_tokens else values.is_not_null()
         if not filled.any():
             return
-        predict = Learner.by_tokens if is_tokens else Learner.by_value
+        predict = CrossValidator.by_tokens if is_tokens else CrossValidator.by_value
         yield Prediction(subject, predict(self._learner, values), form, least_share)
         if FEWEST_CASES <= filled.sum() < len(values):
             score = predict(self._learner.among(filled), values.filter(filled))

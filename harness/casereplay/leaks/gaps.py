@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from casereplay.leaks.surfaces import Surface, examples, surfaces
-from casereplay.model.leaks import Gap
+from casereplay.leaks.surfaces import ShownTable, examples, surfaces
+from casereplay.model.leaks import RecordGap
 from casereplay.model.words import count
-from casereplay.records.history import Past
+from casereplay.records.history import RebuiltHistory
 from casereplay.records.stamps import DAY
 from casereplay.records.views import Views
-from casereplay.study.tables import Events, Static, Table, Versions
+from casereplay.study.tables import Events, Static, TableSettings, Versions
 
 _FEWEST_ROWS = 10
 _RECENT_PAUSES = 20
@@ -26,15 +26,15 @@ class _Affected:
     fix: str
 
 
-def gaps(past: Past) -> Iterator[Gap]:
+def gaps(past: RebuiltHistory) -> Iterator[RecordGap]:
     for surface in surfaces(past):
         table = surface.settings
-        if surface.views is None or not isinstance(table, Table):
+        if surface.views is None or not isinstance(table, TableSettings):
             continue
         for check in (_no_row, _starts_late, _ends_early, _repeats_the_request):
             for affected in check(surface, table, surface.views):
                 if size := int(affected.cases.sum()):
-                    yield Gap(
+                    yield RecordGap(
                         where=surface.name,
                         table=surface.name,
                         why=f"{affected.problem} for {size:,} of {count(len(affected.cases), 'case')}.",
@@ -44,7 +44,7 @@ def gaps(past: Past) -> Iterator[Gap]:
                     )
 
 
-def _no_row(surface: Surface, table: Table, views: Views) -> Iterator[_Affected]:
+def _no_row(surface: ShownTable, table: TableSettings, views: Views) -> Iterator[_Affected]:
     empty = views.sizes.gather(views.of_case) == 0
     # Having no events is ordinary, and so is an empty table that was narrowed on purpose, unless it always is.
     if empty.all() or not (isinstance(table.history, Events) or table.where or table.within):
@@ -53,7 +53,7 @@ def _no_row(surface: Surface, table: Table, views: Views) -> Iterator[_Affected]
         yield _Affected(empty, problem, fix)
 
 
-def _starts_late(surface: Surface, table: Table, views: Views) -> Iterator[_Affected]:
+def _starts_late(surface: ShownTable, table: TableSettings, views: Views) -> Iterator[_Affected]:
     timeline = views.timeline
     earliest = timeline.rows["start"].min() if timeline.log_start is None else timeline.log_start
     if earliest is not None:
@@ -62,7 +62,7 @@ def _starts_late(surface: Surface, table: Table, views: Views) -> Iterator[_Affe
         yield _Affected(surface.past.cases.rows["arrival"] < earliest, f"Its {what} starts after the arrival", fix)
 
 
-def _ends_early(surface: Surface, table: Table, views: Views) -> Iterator[_Affected]:
+def _ends_early(surface: ShownTable, table: TableSettings, views: Views) -> Iterator[_Affected]:
     """Finds the cases that arrived after the rows had stopped for far longer than they usually pause."""
     # A policy, or an account that is never revised, may stand unchanged for years.
     is_revised = isinstance(table.history, Versions) and table.link and surface.revised_rows.height >= _FEWEST_ROWS
@@ -77,7 +77,7 @@ def _ends_early(surface: Surface, table: Table, views: Views) -> Iterator[_Affec
         yield _Affected(surface.past.cases.rows["arrival"] > silent_from, "Its rows end long before the arrival", fix)
 
 
-def _repeats_the_request(surface: Surface, table: Table, views: Views) -> Iterator[_Affected]:
+def _repeats_the_request(surface: ShownTable, table: TableSettings, views: Views) -> Iterator[_Affected]:
     """A row with the request's own amount may have been written for the case, and nothing dates it."""
     if not isinstance(table.history, Static) or not table.link:
         return

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from casereplay.leaks.surfaces import Surface, folded, known_at
+from casereplay.leaks.surfaces import ShownTable, folded, known_at
 from casereplay.model.errors import InputError
 from casereplay.model.leaks import Leak
 from casereplay.model.words import count, quoted
-from casereplay.records.values import Typed
+from casereplay.records.values import TypedValues
 from casereplay.study.cases import Cases
 from casereplay.study.links import CASE
 from casereplay.study.load import fold, written_later
-from casereplay.study.tables import Table
+from casereplay.study.tables import TableSettings
 
 _STOCK_FROM = 5
 """A text that this many cases share is stock wording."""
@@ -21,16 +21,16 @@ _SHORTEST_TEXT = 10
 _CHANCE = 0.001
 
 
-def by_derivation(surface: Surface) -> Iterator[Leak]:
+def by_derivation(surface: ShownTable) -> Iterator[Leak]:
     """The study's own words show it: a column made from the outcome, or the case source shown as a table."""
     cases, source, table = surface.past.study.settings.cases, surface.past.cases.source, surface.settings
     # A log's earlier rows hold what those columns said at the time.
-    if cases.log or (isinstance(table, Table) and not _is_case_source(surface, cases)):
+    if cases.log or (isinstance(table, TableSettings) and not _is_case_source(surface, cases)):
         return
     later = written_later(cases)
     later |= {one: key for name, key in later.items() if len(source.origins(name)) == 1 for one in source.origins(name)}
-    times = {fold(name): time for name, time in table.known_at.items()} if isinstance(table, Table) else {}
-    if isinstance(table, Table):
+    times = {fold(name): time for name, time in table.known_at.items()} if isinstance(table, TableSettings) else {}
+    if isinstance(table, TableSettings):
         asked = set(map(fold, cases.show))
         later = {fold(c): "outcome.arguments" for c in cases.outcome.argument_columns() if fold(c) not in asked} | later
         later = {n: key for n, key in later.items() if n not in map(fold, getattr(table.history, "tracked", ()))}
@@ -53,7 +53,7 @@ def by_derivation(surface: Surface) -> Iterator[Leak]:
             )
 
 
-def _before_closing(surface: Surface, time: str, cases: Cases) -> bool:
+def _before_closing(surface: ShownTable, time: str, cases: Cases) -> bool:
     source = surface.source
     if cases.closed_at is None or fold(cases.closed_at) not in map(fold, source.names):
         return time == fold(cases.arrived_at)
@@ -63,7 +63,7 @@ def _before_closing(surface: Surface, time: str, cases: Cases) -> bool:
         return time == fold(cases.arrived_at)
 
 
-def _is_case_source(surface: Surface, cases: Cases) -> bool:
+def _is_case_source(surface: ShownTable, cases: Cases) -> bool:
     """The same export, or another of the same table: one row for each case, dated by its arrival or not at all."""
     source, theirs = surface.source, surface.past.cases.source
     if source.raw is theirs.raw:
@@ -75,7 +75,7 @@ def _is_case_source(surface: Surface, cases: Cases) -> bool:
     return ids.n_unique() == len(ids) and bool(ids.is_in(theirs[cases.id].cells.implode()).any())
 
 
-def by_value(surface: Surface) -> Iterator[Leak]:
+def by_value(surface: ShownTable) -> Iterator[Leak]:
     """The values show it: wherever the column names an outcome, it names the case's own."""
     closed, outcome = surface.past.cases, surface.past.study.settings.cases.outcome
     written = (
@@ -107,7 +107,7 @@ def by_value(surface: Surface) -> Iterator[Leak]:
             )
 
 
-def revealed(surface: Surface) -> Iterator[Leak]:
+def revealed(surface: ShownTable) -> Iterator[Leak]:
     closed, shield = surface.past.cases, surface.past.shield
     for note, real in closed.source.real(
         surface.past.study.settings.cases.outcome.reveals, closed.rows["decided"]
@@ -115,7 +115,7 @@ def revealed(surface: Surface) -> Iterator[Leak]:
         # As a copy in the scene would read. Dropping the note's own column must not hide that copy.
         cells = real
         if shield and real.type == "text":
-            cells = Typed("text", shield.in_texts(CASE, real.values, closed.rows["decided"]))
+            cells = TypedValues("text", shield.in_texts(CASE, real.values, closed.rows["decided"]))
         notes = folded(cells.values).to_frame("note").with_row_index("case").drop_nulls()
         notes = notes.filter(pl.len().over("note") < _STOCK_FROM, pl.col("note").str.len_chars() >= _SHORTEST_TEXT)
         notes = notes.with_columns(shared=pl.len().over("note") > 1)

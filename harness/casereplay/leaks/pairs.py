@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from casereplay.leaks.forms import FEWEST_CASES, Form, Prediction, separate_bands
-from casereplay.leaks.predictors import Learner, commonest
-from casereplay.leaks.shown import Kind, Shown
+from casereplay.leaks.predictors import CrossValidator, commonest
+from casereplay.leaks.shown import ShownKind, ShownValue
 
 _UNINFORMATIVE = 0.2
 """A column with less strength than this says next to nothing alone."""
@@ -15,19 +15,23 @@ _NEAR_COPY = 0.2
 """Two numbers are near copies if their difference varies by less than this share of what each does."""
 
 
-def can_be_paired(shown: Shown) -> bool:
+def can_be_paired(shown: ShownValue) -> bool:
     distinct = shown.values.n_unique()
-    return distinct > 1 and (shown.kind is Kind.NUMBER or (shown.kind is Kind.CODE and distinct <= FEWEST_CASES))
+    return distinct > 1 and (
+        shown.kind is ShownKind.NUMBER or (shown.kind is ShownKind.CODE and distinct <= FEWEST_CASES)
+    )
 
 
-def pair_forms(learner: Learner, first: Shown, second: Shown, *, alone: float, thorough: bool) -> Iterator[Prediction]:
+def pair_forms(
+    learner: CrossValidator, first: ShownValue, second: ShownValue, *, alone: float, thorough: bool
+) -> Iterator[Prediction]:
     """`alone` is the strength of the stronger column. `thorough` adds the slow model, which finds honest rules."""
     sizes = [shown.values.n_unique() for shown in (first, second)]
     if max(sizes) <= FEWEST_CASES:
         # In a policy each condition counts for something alone. A code that is split over two columns does not.
         form = Form.CODE if alone < _UNINFORMATIVE else Form.FACT
         yield Prediction("Their combination", learner.by_value(first.values, second.values), form)
-    if first.kind is not Kind.NUMBER or second.kind is not Kind.NUMBER:
+    if first.kind is not ShownKind.NUMBER or second.kind is not ShownKind.NUMBER:
         return
     left = first.values.cast(pl.Float64)
     right = second.values.cast(pl.Float64)

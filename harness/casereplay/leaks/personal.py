@@ -10,8 +10,8 @@ from casereplay.model.words import yaml_text
 from casereplay.privacy.headings import is_own_number, kind_of, plain_kind, words_of
 from casereplay.privacy.kinds import BY_FORM, Kind
 from casereplay.privacy.patterns import MAY_HOLD_ONE, Span, find
-from casereplay.records.history import Past
-from casereplay.records.values import Typed
+from casereplay.records.history import RebuiltHistory
+from casereplay.records.values import TypedValues
 from casereplay.study.links import CASE
 from casereplay.study.load import fold
 from casereplay.study.phone_regions import phone_regions
@@ -37,7 +37,7 @@ class PersonalData(Frozen):
     mend: str
 
 
-def personal_data(past: Past) -> Iterator[PersonalData]:
+def personal_data(past: RebuiltHistory) -> Iterator[PersonalData]:
     """Yields what each stored column still holds after `protect`, with the line that would protect it."""
     for owner, label, name, column in _held(past):
         if past.shield and (owner, fold(name)) in past.shield.columns:
@@ -54,7 +54,7 @@ def personal_data(past: Past) -> Iterator[PersonalData]:
             yield PersonalData(where=where, kind=kind, values=values, mend=mend)
 
 
-def _counts(past: Past, table: str, name: str, column: Typed) -> tuple[Counter[str], Counter[str]]:
+def _counts(past: RebuiltHistory, table: str, name: str, column: TypedValues) -> tuple[Counter[str], Counter[str]]:
     """Returns how many distinct values hold each kind, and how many of those hold nothing else."""
     found = Counter[str]()
     whole = Counter[str]()
@@ -89,7 +89,7 @@ def _uncovered(text: str, covered: list[Span], regions: Sequence[str]) -> Iterat
             yield kind, (start, end)
 
 
-def _held(past: Past) -> Iterator[tuple[str, str, str, Typed]]:
+def _held(past: RebuiltHistory) -> Iterator[tuple[str, str, str, TypedValues]]:
     """The real values behind each column that is stored, with its source and the name that a study gives that."""
     cases, source, rows = past.study.settings.cases, past.cases.source, past.cases.rows
     for name, column in source.real(cases.show, rows["arrives"]).items():
@@ -101,4 +101,4 @@ def _held(past: Past) -> Iterator[tuple[str, str, str, Typed]]:
         for name, column in views.timeline.real_values(views.timeline.shown, views.pieces).items():
             yield table, table, name, column
     later = [text for texts in past.real_follow_ups.values() for text in texts]
-    yield "", "request", "follow_ups", Typed("text", pl.Series(later, dtype=pl.String))
+    yield "", "request", "follow_ups", TypedValues("text", pl.Series(later, dtype=pl.String))

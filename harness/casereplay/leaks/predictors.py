@@ -26,7 +26,7 @@ _MOST_TOKENS = 60
 
 
 @dataclass(frozen=True)
-class Score:
+class PredictorScore:
     """How well something predicts the outcome of cases that the model has not seen."""
 
     strength: float = 0.0
@@ -40,7 +40,7 @@ class Score:
     """The share of the cases that have that outcome."""
 
 
-class Learner:
+class CrossValidator:
     """Cross-validates models against one list of outcomes. The same input always gives the same score."""
 
     def __init__(self, outcomes: pl.Series, groups: pl.Series) -> None:
@@ -53,11 +53,11 @@ class Learner:
         self._truth = np.array([numbers.get(label, len(numbers)) for label in outcomes], dtype=np.int64)
         self._folds = _deal_folds(_numbered(groups), self._truth)
 
-    def among(self, chosen: pl.Series) -> "Learner":
+    def among(self, chosen: pl.Series) -> "CrossValidator":
         """A learner for the chosen cases alone."""
-        return Learner(self._outcomes.filter(chosen), self._groups.filter(chosen))
+        return CrossValidator(self._outcomes.filter(chosen), self._groups.filter(chosen))
 
-    def by_value(self, *columns: pl.Series) -> Score:
+    def by_value(self, *columns: pl.Series) -> PredictorScore:
         """Predicts from the other cases that have the same values. Values that occur only once count as one."""
         values = np.zeros(len(self._truth), dtype=np.int64)
         for column in columns:
@@ -65,7 +65,7 @@ class Learner:
         _, values, sizes = np.unique(values, return_inverse=True, return_counts=True)
         values = np.where(sizes > 1, np.cumsum(sizes > 1), 0)[values]
         if len(values) == 0 or values.min() == values.max():
-            return Score()
+            return PredictorScore()
         shape = (FOLDS, int(values.max()) + 1, len(self.labels) + 1)
         cells = np.ravel_multi_index((self._folds, values, self._truth), shape)
         in_fold = np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
@@ -73,19 +73,19 @@ class Learner:
         likely = np.stack([_likelier_than_usual(counts) for counts in elsewhere])
         return self._score(likely[self._folds, values])
 
-    def by_thresholds(self, *columns: pl.Series) -> Score:
+    def by_thresholds(self, *columns: pl.Series) -> PredictorScore:
         """Predicts with a decision tree that has only a few more leaves than there are outcomes."""
         ranks = np.column_stack([_numbered(column) for column in columns])
         if (ranks == ranks[0]).all():
-            return Score()
+            return PredictorScore()
         return self._by_tree(lambda _: ranks, leaves=len(self.labels) + len(columns) + 1)
 
-    def by_tokens(self, tokens: pl.Series) -> Score:
+    def by_tokens(self, tokens: pl.Series) -> PredictorScore:
         """Predicts with a decision tree from which tokens, such as words, each case's list has."""
         held = tokens.list.unique().to_frame("token").with_row_index("case").explode("token").drop_nulls()
         held = held.filter(pl.len().over("token").is_between(FEWEST_OF_AN_OUTCOME, len(tokens) - 1))
         if held.is_empty():
-            return Score()
+            return PredictorScore()
         positions = _numbered(held["token"]) - 1
         shape = (len(tokens), int(positions.max()) + 1)
         present = csr_array((np.ones(held.height), (held["case"].to_numpy(), positions)), shape=shape)
@@ -99,10 +99,10 @@ class Learner:
 
         return self._by_tree(most_telling, leaves=2 * len(self.labels) + 12)
 
-    def _by_tree(self, features_for: Callable[[Flags], Features], leaves: int) -> Score:
+    def _by_tree(self, features_for: Callable[[Flags], Features], leaves: int) -> PredictorScore:
         """`features_for` is told which cases may be learned from, and gives a row of features for every case."""
         if len(self.labels) < 2 or len(set(self._folds)) < 2:
-            return Score()
+            return PredictorScore()
         # scikit-learn takes over a second to import, so only a study that needs a tree pays for it.
         from sklearn.tree import DecisionTreeClassifier
 
@@ -119,10 +119,10 @@ class Learner:
             likely[~learned] = _likelier_than_usual(counts)[leaf[~learned]]
         return self._score(likely)
 
-    def _score(self, likely: Flags) -> Score:
+    def _score(self, likely: Flags) -> PredictorScore:
         """`likely` has a row for each case, and says of each outcome whether the model expects it."""
         if len(self.labels) < 2:
-            return Score()
+            return PredictorScore()
         cases = len(self._truth)
         expected = likely[:, : len(self.labels)]
         actual = self._truth[:, None] == np.arange(len(self.labels))
@@ -135,8 +135,8 @@ class Learner:
         errors = sizes - hits + false_alarms
         exact = np.flatnonzero(is_real & (errors <= _NEARLY_EXACT * np.minimum(sizes, cases - sizes)))
         if len(exact) == 0:
-            return Score(strength)
-        return Score(strength, self.labels[exact[0]], float(sizes[exact[0]] / cases))
+            return PredictorScore(strength)
+        return PredictorScore(strength, self.labels[exact[0]], float(sizes[exact[0]] / cases))
 
 
 def commonest(values: pl.Series, most: int, *, least: int = 1) -> pl.Series:

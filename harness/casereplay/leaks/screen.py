@@ -13,14 +13,14 @@ import polars as pl
 from casereplay.leaks import names
 from casereplay.leaks.forms import TEXT_EDGE, Form, Forms, Prediction
 from casereplay.leaks.pairs import can_be_paired, pair_forms
-from casereplay.leaks.predictors import FEWEST_OF_AN_OUTCOME, MOST_OUTCOMES, Learner
-from casereplay.leaks.shown import MOST_ROWS, Kind, Shown, case_id, follow_ups, shown_in
-from casereplay.leaks.surfaces import REQUEST, Surface, examples, folded
-from casereplay.leaks.write_times import Timing
-from casereplay.model.leaks import Findings, Leak, Predictor
+from casereplay.leaks.predictors import FEWEST_OF_AN_OUTCOME, MOST_OUTCOMES, CrossValidator
+from casereplay.leaks.shown import MOST_ROWS, ShownKind, ShownValue, case_id, follow_ups, shown_in
+from casereplay.leaks.surfaces import REQUEST, ShownTable, examples, folded
+from casereplay.leaks.write_times import WriteTime
+from casereplay.model.leaks import AuditFindings, Leak, Predictor
 from casereplay.model.run import Progress
 from casereplay.model.words import count, listed, quoted
-from casereplay.records.history import Past
+from casereplay.records.history import RebuiltHistory
 
 STRONG = 0.7
 """The strength from which something in the form of a code is a suspect."""
@@ -40,13 +40,15 @@ _MOST_NAMED_PAIRS = 60
 class _Result:
     """What the screen found for one shown thing, or for one pair."""
 
-    shown: Shown
+    shown: ShownValue
     strength: float = 0.0
     why: str | None = None
     """If it is a suspect, a sentence that says what was seen."""
 
 
-def screen(past: Past, surfaces: Sequence[Surface], too_late: Collection[str], progress: Progress) -> Findings:
+def screen(
+    past: RebuiltHistory, surfaces: Sequence[ShownTable], too_late: Collection[str], progress: Progress
+) -> AuditFindings:
     """`too_late` names the columns that are known to show a time after the arrival."""
     cases = past.cases.rows.height
     sample = _sample(cases, sum(len(surface.values) for surface in surfaces))
@@ -54,9 +56,9 @@ def screen(past: Past, surfaces: Sequence[Surface], too_late: Collection[str], p
     everything.append(case_id(past, sample))
     if past.follow_ups:
         everything.append(follow_ups(past, sample))
-    everything = [replace(one, timing=Timing.AFTER_ARRIVAL) if one.where in too_late else one for one in everything]
+    everything = [replace(one, timing=WriteTime.AFTER_ARRIVAL) if one.where in too_late else one for one in everything]
     groups = _groups(past, sample, everything)
-    learner = Learner(past.cases.rows["original"].gather(sample), groups)
+    learner = CrossValidator(past.cases.rows["original"].gather(sample), groups)
 
     if len(sample) < _FEWEST_TO_LEARN_FROM or len(learner.labels) < 2:
         note = (
@@ -67,14 +69,14 @@ def screen(past: Past, surfaces: Sequence[Surface], too_late: Collection[str], p
 
     forms = Forms(learner, *_outcome_names(past))
     was_overturned = past.cases.rows["overturned"].gather(sample).is_not_null()
-    appeals = Learner(was_overturned.cast(pl.String), groups)
+    appeals = CrossValidator(was_overturned.cast(pl.String), groups)
     results = []
     for done, shown in enumerate(everything):
         progress("Screening what is shown", done, len(everything))
         results.append(_screen_one(shown, forms, appeals))
 
     pairable = [result for result in results if result.why is None and can_be_paired(result.shown)]
-    row_counts = {result.shown.where: result.strength for result in results if result.shown.kind is Kind.ROW_COUNT}
+    row_counts = {result.shown.where: result.strength for result in results if result.shown.kind is ShownKind.ROW_COUNT}
     pairs = list(_screen_pairs(learner, pairable[:_MOST_PAIRED], row_counts))
 
     notes = [*_taken_on_trust([*results, *pairs]), *_sample_limits(past, sample, learner), *_reading_limits(everything)]
@@ -89,21 +91,21 @@ def _sample(cases: int, columns: int) -> pl.Series:
     return pl.Series(np.random.RandomState(0).permutation(cases)[:size], dtype=pl.UInt32).sort()
 
 
-def _groups(past: Past, sample: pl.Series, everything: Sequence[Shown]) -> pl.Series:
+def _groups(past: RebuiltHistory, sample: pl.Series, everything: Sequence[ShownValue]) -> pl.Series:
     """Cases that are alike share a fold, since a model that has seen one of them would only remember the others."""
     group = past.study.settings.cases.group
     if group is not None:
         values = past.cases.source[group].trimmed.gather(past.cases.rows["arrives"].gather(sample))
         return values.fill_null(past.cases.rows["id"].gather(sample))
     request = [shown for shown in everything if shown.table == REQUEST]
-    amounts = [shown for shown in request if shown.kind is Kind.NUMBER and shown.values.n_unique() > 2]
+    amounts = [shown for shown in request if shown.kind is ShownKind.NUMBER and shown.values.n_unique() > 2]
     if len(amounts) < 2:
         return sample  # Requests with so few figures can be equal without being copies.
     requests = pl.DataFrame({shown.where: shown.values for shown in request}).with_row_index("position")
     return requests.select(pl.col("position").min().over([shown.where for shown in request])).to_series()
 
 
-def _outcome_names(past: Past) -> tuple[set[str], set[str]]:
+def _outcome_names(past: RebuiltHistory) -> tuple[set[str], set[str]]:
     """Every outcome as the study and the export write it, and then those of them that are refusals."""
     labels = past.cases.rows["original"]
     written = past.cases.source[past.study.settings.cases.outcome.column].trimmed.gather(past.cases.rows["decided"])
@@ -112,14 +114,14 @@ def _outcome_names(past: Past) -> tuple[set[str], set[str]]:
     return set(folded(both.unique())), set(folded(both.filter(is_refusal).unique()))
 
 
-def _screen_one(shown: Shown, forms: Forms, appeals: Learner) -> _Result:
+def _screen_one(shown: ShownValue, forms: Forms, appeals: CrossValidator) -> _Result:
     result = _judge(shown, forms.of(shown), is_named=names.speaks_of_afterwards(shown.column))
     if result.why is None and _marks_appeals(shown, appeals):
         return replace(result, why="Whether it is empty tells which cases were overturned.")
     return result
 
 
-def _judge(shown: Shown, predictions: Sequence[Prediction], *, is_named: bool) -> _Result:
+def _judge(shown: ShownValue, predictions: Sequence[Prediction], *, is_named: bool) -> _Result:
     """`is_named` says that the column's name speaks of what comes after a decision."""
     ranked = sorted(predictions, key=lambda prediction: -prediction.score.strength * prediction.covers)
     if not ranked:
@@ -128,13 +130,13 @@ def _judge(shown: Shown, predictions: Sequence[Prediction], *, is_named: bool) -
     return _Result(shown, ranked[0].score.strength * ranked[0].covers, next(filter(None, reasons), None))
 
 
-def _suspicion(prediction: Prediction, timing: Timing, *, is_named: bool) -> str | None:
+def _suspicion(prediction: Prediction, timing: WriteTime, *, is_named: bool) -> str | None:
     """Says what was seen, if a person should look at it."""
     score = prediction.score
     is_label = is_named or prediction.form is Form.LABEL
-    if timing is Timing.HISTORY or (prediction.form is Form.FACT and not is_named):
+    if timing is WriteTime.HISTORY or (prediction.form is Form.FACT and not is_named):
         return None
-    if timing is Timing.DATED and not is_label:
+    if timing is WriteTime.DATED and not is_label:
         return None
     unproven = "and nothing shows that this was known when the case arrived"
     if score.strength >= (_STRONG_FOR_A_LABEL if is_label and timing.is_unproven else STRONG):
@@ -145,9 +147,9 @@ def _suspicion(prediction: Prediction, timing: Timing, *, is_named: bool) -> str
     return None
 
 
-def _marks_appeals(shown: Shown, appeals: Learner) -> bool:
+def _marks_appeals(shown: ShownValue, appeals: CrossValidator) -> bool:
     is_filled = shown.values.is_not_null()
-    if shown.kind is Kind.ROW_COUNT:
+    if shown.kind is ShownKind.ROW_COUNT:
         is_filled = shown.values > 0
     elif shown.has_row is not None:
         appeals = appeals.among(shown.has_row)
@@ -155,7 +157,9 @@ def _marks_appeals(shown: Shown, appeals: Learner) -> bool:
     return shown.timing.is_unproven and appeals.by_value(is_filled).picked_out is not None
 
 
-def _screen_pairs(learner: Learner, singles: Sequence[_Result], row_counts: Mapping[str, float]) -> Iterator[_Result]:
+def _screen_pairs(
+    learner: CrossValidator, singles: Sequence[_Result], row_counts: Mapping[str, float]
+) -> Iterator[_Result]:
     """Gives the pairs that are suspects, or that are clearly stronger than either column and its table's row count."""
     thorough = _worth_a_tree(singles)
     for first, second in combinations(singles, 2):
@@ -169,17 +173,19 @@ def _screen_pairs(learner: Learner, singles: Sequence[_Result], row_counts: Mapp
 
 def _worth_a_tree(singles: Sequence[_Result]) -> set[frozenset[str]]:
     """A tree is slow, so it is tried among the strongest numbers, and beside those that are named for afterwards."""
-    numbers = [one.shown for one in sorted(singles, key=lambda one: -one.strength) if one.shown.kind is Kind.NUMBER]
+    numbers = [
+        one.shown for one in sorted(singles, key=lambda one: -one.strength) if one.shown.kind is ShownKind.NUMBER
+    ]
     named = [shown for shown in numbers if _is_named_for_afterwards(shown)]
     pairs = [*combinations(numbers[:_STRONGEST_NUMBERS], 2), *islice(product(named, numbers), _MOST_NAMED_PAIRS)]
     return {frozenset((first.where, second.where)) for first, second in pairs}
 
 
-def _is_named_for_afterwards(shown: Shown) -> bool:
+def _is_named_for_afterwards(shown: ShownValue) -> bool:
     return shown.timing.is_unproven and names.speaks_of_afterwards(shown.column)
 
 
-def _judge_pair(first: Shown, second: Shown, predictions: Sequence[Prediction]) -> Iterator[_Result]:
+def _judge_pair(first: ShownValue, second: ShownValue, predictions: Sequence[Prediction]) -> Iterator[_Result]:
     """If one column's name speaks of what comes after a decision, that column is the suspect, and not the pair."""
     where = f"{first.where}+{second.where}"
     for named, other in ((first, second), (second, first)):
@@ -207,7 +213,7 @@ def _taken_on_trust(results: Sequence[_Result]) -> Iterator[str]:
         )
 
 
-def _sample_limits(past: Past, sample: pl.Series, learner: Learner) -> Iterator[str]:
+def _sample_limits(past: RebuiltHistory, sample: pl.Series, learner: CrossValidator) -> Iterator[str]:
     cases = past.cases.rows.height
     if len(sample) < cases:
         yield f"The screen read a random sample of {len(sample):,} of the {cases:,} cases."
@@ -218,20 +224,22 @@ def _sample_limits(past: Past, sample: pl.Series, learner: Learner) -> Iterator[
         )
 
 
-def _reading_limits(everything: Sequence[Shown]) -> Iterator[str]:
-    tables = [shown.where for shown in everything if shown.kind is Kind.ROW_COUNT and (shown.values > 1).any()]
+def _reading_limits(everything: Sequence[ShownValue]) -> Iterator[str]:
+    tables = [shown.where for shown in everything if shown.kind is ShownKind.ROW_COUNT and (shown.values > 1).any()]
     if tables:
         yield (
             f"In {listed(tables, most=5)}, the screen read the texts of each case's last {MOST_ROWS} rows, "
             "and the numbers and dates of the last row only."
         )
-    texts = [shown for shown in everything if shown.kind in (Kind.CUSTOMER_TEXT, Kind.OFFICE_TEXT)]
+    texts = [shown for shown in everything if shown.kind in (ShownKind.CUSTOMER_TEXT, ShownKind.OFFICE_TEXT)]
     if long := [shown.where for shown in texts if (shown.values.str.len_chars() > 2 * TEXT_EDGE).any()]:
         yield f"The middle of a long text in {listed(long, most=5)} was searched only for stamps and words of decision."
     yield "The screen does not combine three or more columns, and does not understand what a text means."
 
 
-def _findings(past: Past, sample: pl.Series, results: Sequence[_Result], notes: Sequence[str]) -> Findings:
+def _findings(
+    past: RebuiltHistory, sample: pl.Series, results: Sequence[_Result], notes: Sequence[str]
+) -> AuditFindings:
     predictors: dict[str, Predictor] = {}
     suspects: dict[str, Leak] = {}
     # A column that is blamed for a pair has two results, and keeps the stronger one.
@@ -243,4 +251,4 @@ def _findings(past: Past, sample: pl.Series, results: Sequence[_Result], notes: 
             cases = examples(past, sample.filter(shown.values.is_not_null()))
             leak = Leak(where=shown.where, certainty="suspect", why=result.why, examples=cases, mend=shown.fix)
             suspects.setdefault(shown.where, leak)
-    return Findings(suspects=tuple(suspects.values()), screen=tuple(predictors.values()), not_checked=tuple(notes))
+    return AuditFindings(suspects=tuple(suspects.values()), screen=tuple(predictors.values()), not_checked=tuple(notes))

@@ -9,13 +9,13 @@ import polars as pl
 from casereplay.leaks import names
 from casereplay.leaks.followups import FOLLOW_UPS, follow_up_texts, follow_ups_fix
 from casereplay.leaks.predictors import commonest
-from casereplay.leaks.surfaces import REQUEST, Surface
-from casereplay.leaks.write_times import Timing, column_timing, row_count_timing
+from casereplay.leaks.surfaces import REQUEST, ShownTable
+from casereplay.leaks.write_times import WriteTime, column_timing, row_count_timing
 from casereplay.model.words import yaml_text
-from casereplay.records.history import Past
+from casereplay.records.history import RebuiltHistory
 from casereplay.records.source import Role
 from casereplay.records.stamps import DAY
-from casereplay.records.values import Typed
+from casereplay.records.values import TypedValues
 from casereplay.study.links import CASE, targets
 from casereplay.study.load import fold
 
@@ -25,7 +25,7 @@ _FEW_VALUES = 20
 _FIRST_PERSON = r"(?i)\b(?:i|my|me|please)\b|\?"
 
 
-class Kind(Enum):
+class ShownKind(Enum):
     CASE_ID = auto()
     ROW_COUNT = auto()
     NUMBER = auto()
@@ -40,12 +40,12 @@ class Kind(Enum):
 
 
 @dataclass(frozen=True)
-class Shown:
+class ShownValue:
     """One thing that scenes show: a column, a table's number of rows, the case id or the follow-ups."""
 
     where: str
-    kind: Kind
-    timing: Timing
+    kind: ShownKind
+    timing: WriteTime
     values: pl.Series
     """Each case's value. In a table, it is that of the last row. A date is its distance from the arrival, in days."""
     fix: str
@@ -60,19 +60,21 @@ class Shown:
     """For the case id, when each case arrived."""
 
 
-def case_id(past: Past, sample: pl.Series) -> Shown:
+def case_id(past: RebuiltHistory, sample: pl.Series) -> ShownValue:
     column = yaml_text(past.study.settings.cases.id)
     fix = f"Give the cases ids that say nothing, such as a running number, in place of those in the column {column}."
     cases = past.cases.rows.select("id", "arrival")[sample]
-    return Shown("case.id", Kind.CASE_ID, Timing.CASE_FILE, cases["id"], fix, arrivals=cases["arrival"])
+    return ShownValue("case.id", ShownKind.CASE_ID, WriteTime.CASE_FILE, cases["id"], fix, arrivals=cases["arrival"])
 
 
-def follow_ups(past: Past, sample: pl.Series) -> Shown:
+def follow_ups(past: RebuiltHistory, sample: pl.Series) -> ShownValue:
     texts = follow_up_texts(past).gather(sample)
-    return Shown(f"{REQUEST}.{FOLLOW_UPS}", Kind.CUSTOMER_TEXT, Timing.AFTER_ARRIVAL, texts, follow_ups_fix(past))
+    return ShownValue(
+        f"{REQUEST}.{FOLLOW_UPS}", ShownKind.CUSTOMER_TEXT, WriteTime.AFTER_ARRIVAL, texts, follow_ups_fix(past)
+    )
 
 
-def shown_in(surface: Surface, sample: pl.Series) -> Iterator[Shown]:
+def shown_in(surface: ShownTable, sample: pl.Series) -> Iterator[ShownValue]:
     """`sample` has the positions of the cases that are screened, in order."""
     pieces = _pieces_of_cases(surface, sample)
     last_piece = pieces.list.last()
@@ -80,16 +82,18 @@ def shown_in(surface: Surface, sample: pl.Series) -> Iterator[Shown]:
     if surface.views is not None:
         has_row = last_piece.is_not_null()
         sizes = surface.views.sizes.gather(surface.views.of_case.gather(sample))
-        yield Shown(surface.name, Kind.ROW_COUNT, row_count_timing(surface), sizes, surface.how_to_date_rows())
+        yield ShownValue(
+            surface.name, ShownKind.ROW_COUNT, row_count_timing(surface), sizes, surface.how_to_date_rows()
+        )
     for name, column in surface.values.items():
         values = column.values.gather(last_piece)
-        kind = _kind(surface, name, Typed(column.type, values))
+        kind = _kind(surface, name, TypedValues(column.type, values))
         every_row = None
-        if kind is Kind.DATE:
+        if kind is ShownKind.DATE:
             values = _days_from_arrival(values, surface.past.cases.rows["arrival"].gather(sample))
         elif column.type == "text" and (pieces.list.len() > 1).any():
             every_row = _gather_lists(column.values, pieces)
-        yield Shown(
+        yield ShownValue(
             where=f"{surface.name}.{name}",
             kind=kind,
             timing=column_timing(surface, name),
@@ -102,7 +106,7 @@ def shown_in(surface: Surface, sample: pl.Series) -> Iterator[Shown]:
         )
 
 
-def _pieces_of_cases(surface: Surface, sample: pl.Series) -> pl.Series:
+def _pieces_of_cases(surface: ShownTable, sample: pl.Series) -> pl.Series:
     """For each case, a list of the pieces that bear its id, or else of the last ones that its link finds."""
     cases = sample.to_frame("case")
     views = surface.views
@@ -127,20 +131,24 @@ def _days_from_arrival(stamps: pl.Series, arrivals: pl.Series) -> pl.Series:
     return days - arrivals // DAY
 
 
-def _kind(surface: Surface, name: str, column: Typed) -> Kind:
+def _kind(surface: ShownTable, name: str, column: TypedValues) -> ShownKind:
     if column.type in ("date", "time"):
-        return Kind.DATE
+        return ShownKind.DATE
     if column.type == "boolean":
-        return Kind.CODE
+        return ShownKind.CODE
     if surface.source.has(name, Role.FILE):
-        return Kind.CUSTOMER_TEXT
+        return ShownKind.CUSTOMER_TEXT
     if column.type != "text":
-        return Kind.PARTY if column.type == "integer" and _is_party(surface, name, column.values) else Kind.NUMBER
+        return (
+            ShownKind.PARTY
+            if column.type == "integer" and _is_party(surface, name, column.values)
+            else ShownKind.NUMBER
+        )
     if surface.views is None and names.speaks_of_a_message(name) and not names.speaks_of_afterwards(name):
-        return Kind.CUSTOMER_TEXT
+        return ShownKind.CUSTOMER_TEXT
     if _is_prose(column.values):
-        return Kind.CUSTOMER_TEXT if _is_by_the_customer(surface, name, column.values) else Kind.OFFICE_TEXT
-    return Kind.PARTY if _is_party(surface, name, column.values) else Kind.CODE
+        return ShownKind.CUSTOMER_TEXT if _is_by_the_customer(surface, name, column.values) else ShownKind.OFFICE_TEXT
+    return ShownKind.PARTY if _is_party(surface, name, column.values) else ShownKind.CODE
 
 
 def _is_prose(texts: pl.Series) -> bool:
@@ -150,7 +158,7 @@ def _is_prose(texts: pl.Series) -> bool:
     return (is_long & ~is_path_or_code).sum() * 2 > len(filled)
 
 
-def _is_by_the_customer(surface: Surface, name: str, texts: pl.Series) -> bool:
+def _is_by_the_customer(surface: ShownTable, name: str, texts: pl.Series) -> bool:
     """The text is mostly in the first person, or it is varied and is the only prose in the request."""
     if texts.str.contains(_FIRST_PERSON).sum() * 2 > texts.count():
         return True
@@ -160,7 +168,7 @@ def _is_by_the_customer(surface: Surface, name: str, texts: pl.Series) -> bool:
     return not any(_is_prose(column.values.head(1000)) for column in others)
 
 
-def _is_party(surface: Surface, name: str, values: pl.Series) -> bool:
+def _is_party(surface: ShownTable, name: str, values: pl.Series) -> bool:
     """A customer's cases often end alike, so a customer's id must not be taken for a code. No id is common."""
     tables = surface.past.study.settings.tables
     owner = CASE if surface.views is None else surface.name

@@ -10,14 +10,14 @@ import polars as pl
 from casereplay.model.errors import Place
 from casereplay.model.leaks import Leak
 from casereplay.model.words import yaml_text
-from casereplay.records.history import Past
+from casereplay.records.history import RebuiltHistory
 from casereplay.records.source import Source
-from casereplay.records.values import Typed
+from casereplay.records.values import TypedValues
 from casereplay.records.views import Views
 from casereplay.study.cases import Cases
 from casereplay.study.links import CASE, targets
 from casereplay.study.load import fold
-from casereplay.study.tables import Table, Versions
+from casereplay.study.tables import TableSettings, Versions
 
 REQUEST = "request"
 _EXAMPLES = 3
@@ -27,20 +27,20 @@ def folded(texts: pl.Series) -> pl.Series:
     return texts.cast(pl.String).str.replace_all(r"\s+", " ").str.strip_chars().str.to_lowercase()
 
 
-def examples(past: Past, cases: pl.Series) -> tuple[str, ...]:
+def examples(past: RebuiltHistory, cases: pl.Series) -> tuple[str, ...]:
     return tuple(past.cases.rows["id"].gather(cases.unique().sort().head(_EXAMPLES)))
 
 
 @dataclass
-class Surface:
+class ShownTable:
     """A table's pieces; or the request, as a table with one piece for each case."""
 
-    past: Past
+    past: RebuiltHistory
     name: str
-    settings: Cases | Table
+    settings: Cases | TableSettings
     place: Place
     source: Source
-    values: dict[str, Typed]
+    values: dict[str, TypedValues]
     views: Views | None
 
     @cached_property
@@ -132,9 +132,9 @@ def known_at(column: str, time: str) -> str:
     return f"to show it once it was known, add `known_at: {{{yaml_text(column)}: {yaml_text(time)}}}`"
 
 
-def surfaces(past: Past) -> Iterator[Surface]:
+def surfaces(past: RebuiltHistory) -> Iterator[ShownTable]:
     settings, root = past.study.settings, past.study.place
-    yield Surface(past, REQUEST, settings.cases, root / "cases", past.cases.source, past.request, None)
+    yield ShownTable(past, REQUEST, settings.cases, root / "cases", past.cases.source, past.request, None)
     for name, views in past.tables.items():
         place = root / "tables" / name
-        yield Surface(past, name, settings.tables[name], place, views.timeline.source, views.shown, views)
+        yield ShownTable(past, name, settings.tables[name], place, views.timeline.source, views.shown, views)

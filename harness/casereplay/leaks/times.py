@@ -6,13 +6,13 @@ from collections.abc import Iterator
 import polars as pl
 
 from casereplay.leaks.names import speaks_of_a_plan, speaks_of_afterwards
-from casereplay.leaks.surfaces import Surface, known_at
+from casereplay.leaks.surfaces import ShownTable, known_at
 from casereplay.model.leaks import Leak
 from casereplay.model.words import count, quoted, yaml_text
-from casereplay.records.bulk import Texts
+from casereplay.records.bulk import DistinctTexts
 from casereplay.records.spans import known_from
 from casereplay.records.stamps import read_formatted, read_stamps
-from casereplay.records.values import Typed, look_like_stamps
+from casereplay.records.values import TypedValues, look_like_stamps
 from casereplay.study.load import fold
 from casereplay.study.tables import Static
 
@@ -22,7 +22,7 @@ _ZONE_NAME = r"(:[0-9.:+-]+Z?)(?: (?:[A-Z]{1,3}[A-Z]T|[A-Z][a-z]+/\w+)|\[.*\])$"
 """Read in the source's zone, such a time is out by hours at most."""
 
 
-def later_times(surface: Surface) -> Iterator[Leak]:
+def later_times(surface: ShownTable) -> Iterator[Leak]:
     arrivals = surface.past.cases.rows["arrival"].gather(surface.first)
     for name, column in surface.values.items():
         if (spans := _spans(surface, name, column)) is None:
@@ -41,7 +41,7 @@ def later_times(surface: Surface) -> Iterator[Leak]:
             yield surface.leak(name, "suspect", why, surface.first.filter(unsettled), *mends)
 
 
-def _may_be_of_the_same_day(surface: Surface, name: str, same_day: pl.Series, filled: int) -> bool:
+def _may_be_of_the_same_day(surface: ShownTable, name: str, same_day: pl.Series, filled: int) -> bool:
     """A row's own time may. So may a date in some requests, since a customer can write on the day of their loss."""
     if surface.source.parts(name) & surface.own_times():
         return True
@@ -49,7 +49,7 @@ def _may_be_of_the_same_day(surface: Surface, name: str, same_day: pl.Series, fi
     return is_in_request and same_day.sum() < filled / 2 and not speaks_of_afterwards(name)
 
 
-def later_months(surface: Surface) -> Iterator[Leak]:
+def later_months(surface: ShownTable) -> Iterator[Leak]:
     """Finds columns of months, such as Mar-2027, that began after the arrival. Such a text could be a code."""
     arrived = surface.past.cases.rows["today"].str.to_date("%Y-%m-%d").gather(surface.first)
     for name, column in surface.values.items():
@@ -74,7 +74,7 @@ def _months(texts: pl.Series) -> pl.Series:
     return texts.to_frame("text").join(months, on="text", how="left", maintain_order="left")["month"]
 
 
-def _other_fixes(surface: Surface, name: str) -> list[str]:
+def _other_fixes(surface: ShownTable, name: str) -> list[str]:
     return [known_at(name, name), _as_scheduled(name)] if surface.views else [_as_scheduled(name)]
 
 
@@ -82,7 +82,7 @@ def _as_scheduled(name: str) -> str:
     return f"if it was set beforehand, as a due date is, add `scheduled: [{yaml_text(name)}]`"
 
 
-def hidden_history(surface: Surface) -> Iterator[Leak]:
+def hidden_history(surface: ShownTable) -> Iterator[Leak]:
     """Hiding the time of a later row does not hide the row."""
     if surface.views is None or not _is_static(surface):
         return
@@ -90,7 +90,7 @@ def hidden_history(surface: Surface) -> Iterator[Leak]:
     several = bool(getattr(surface.settings, "link", None)) and (surface.views.sizes > 1).any()
     for name in surface.source.names:
         if name not in surface.values and (several or re.search("chang|updat|modif|creat", name, re.IGNORECASE)):
-            column = Typed("text", surface.source[name].cells.gather(surface.views.pieces["row"]))
+            column = TypedValues("text", surface.source[name].cells.gather(surface.views.pieces["row"]))
             spans = _spans(surface, name, column)
             if spans is not None and (ahead := (spans["start"] > arrivals).fill_null(False)).any():
                 why = "It is hidden, but it dates shown rows later than the arrival."
@@ -98,25 +98,25 @@ def hidden_history(surface: Surface) -> Iterator[Leak]:
                 yield leak.model_copy(update={"mend": _as_events(surface, name)})
 
 
-def _is_static(surface: Surface) -> bool:
+def _is_static(surface: ShownTable) -> bool:
     return isinstance(getattr(surface.settings, "history", None), Static)
 
 
-def _as_events(surface: Surface, name: str) -> str:
+def _as_events(surface: ShownTable, name: str) -> str:
     return f"If it dates the rows, put `history: {{shape: events, at: {yaml_text(name)}}}` in {surface.place}."
 
 
-def _example(column: Typed, rows: pl.Series) -> str:
+def _example(column: TypedValues, rows: pl.Series) -> str:
     return quoted(column.values.filter(rows)[0])
 
 
-def _spans(surface: Surface, name: str, column: Typed) -> pl.DataFrame | None:
+def _spans(surface: ShownTable, name: str, column: TypedValues) -> pl.DataFrame | None:
     """The span of each shown value that is a date or a time, whatever the column's type."""
     if column.type not in ("date", "time", "text", "integer") or fold(name) in map(fold, surface.settings.scheduled):
         return None
     texts, is_typed = column.values.cast(pl.String).alias("text"), column.type in ("date", "time")
     if is_typed:
-        own = Texts(texts)
+        own = DistinctTexts(texts)
         return own.spread(
             surface.source.reading.spans(read_stamps(own.each).rename({"day_first": "wall"})).select("start", "end")
         )

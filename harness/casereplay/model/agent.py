@@ -186,7 +186,7 @@ class Agent(Section):
         return self
 
 
-class Profile(Frozen):
+class AgentProfile(Frozen):
     """What the agent of a run was. It holds no key and no header's value."""
 
     kind: Kind = "python"

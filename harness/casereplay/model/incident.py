@@ -14,7 +14,7 @@ CauseKind: TypeAlias = Literal["environment", "policy", "grader", "instrumentati
 Count: TypeAlias = Annotated[int, Field(ge=0, le=10**9)]
 
 
-class Counts(Frozen):
+class DrawCounts(Frozen):
     draws: Count
     failed: Count
     unresolved: Count
@@ -29,11 +29,11 @@ class Counts(Frozen):
     def passed(self) -> int:
         return self.draws - self.failed - self.unresolved
 
-    def at_worst(self) -> "Counts":
-        return Counts(draws=self.draws, failed=self.failed + self.unresolved, unresolved=0)
+    def at_worst(self) -> "DrawCounts":
+        return DrawCounts(draws=self.draws, failed=self.failed + self.unresolved, unresolved=0)
 
 
-class Measure(Counts):
+class FailureRate(DrawCounts):
     """How often an agent failed."""
 
     agent: str
@@ -42,7 +42,7 @@ class Measure(Counts):
     """The one that was broken most often."""
 
 
-class Trim(Counts):
+class MinimiserTrial(DrawCounts):
     """One candidate that the minimiser tried."""
 
     removed: tuple[str, ...]
@@ -51,7 +51,7 @@ class Trim(Counts):
 
 class Minimal(Frozen):
     from_step: Count
-    measure: Measure
+    measure: FailureRate
     """On the fresh draws that confirmed it."""
     parts_before: int
     parts_after: int
@@ -59,7 +59,7 @@ class Minimal(Frozen):
     guards: bool = False
     """A fix has been proven on it too, so checks replay it before the whole recording."""
     recording: Recording
-    history: tuple[Trim, ...] = ()
+    history: tuple[MinimiserTrial, ...] = ()
 
 
 class Cause(Frozen):
@@ -67,12 +67,12 @@ class Cause(Frozen):
     change: str
     """What `whatif` changed. It quotes no value."""
     agent: str
-    before: Counts
-    after: Counts
+    before: DrawCounts
+    after: DrawCounts
     p_value: float
 
 
-class Proof(Frozen):
+class IncidentProof(Frozen):
     mode: Mode
     old: str
     new: str
@@ -95,9 +95,9 @@ class Incident(Frozen):
     imported_at: AwareDatetime
     privacy: Privacy
     privacy_note: str = ""
-    measures: dict[Mode, Measure] = {}
+    measures: dict[Mode, FailureRate] = {}
     causes: tuple[Cause, ...] = ()
-    proof: Proof | None = None
+    proof: IncidentProof | None = None
     minimal: Minimal | None = None
     recording: Recording
     file_digest: Digest | None = None
@@ -131,7 +131,7 @@ class Incident(Frozen):
         return digest_of([self.recording.canonical(), self.from_step, self.mode, sorted(self.rules)])
 
 
-class Guard(Counts):
+class IncidentResult(DrawCounts):
     """How an agent fared on one incident. It quotes nothing of the recording."""
 
     ticket: str

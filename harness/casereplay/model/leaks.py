@@ -7,7 +7,7 @@ from pydantic import Field
 from casereplay.model.base import Frozen, Section
 
 
-class Acceptance(Section):
+class LeakAcceptance(Section):
     where: str
     """The place as the audit names it, such as `TABLE.COLUMN`, `request.COLUMN` or `case.id`."""
     reason: str = Field(pattern=r"\S")
@@ -33,7 +33,7 @@ class AcceptedLeak(Leak):
     by: str
 
 
-class Gap(Frozen):
+class RecordGap(Frozen):
     """Cases that a table's records do not reach, or a table whose timing is in doubt."""
 
     where: str
@@ -54,7 +54,7 @@ class Predictor(Frozen):
     """What the exports prove about when it was written."""
 
 
-class Findings(Frozen):
+class AuditFindings(Frozen):
     """What the audit's checks found in one reading of the exports.
 
     The suspects and `not_checked` are stored, so they name columns and outcomes but quote no value from a record.

@@ -12,7 +12,7 @@ MOST_OVERRUNS = 3
 _KEPT_AT_EACH_END = 500
 
 
-class Cap(Enum):
+class SizeLimit(Enum):
     STUDY_SIZE = 5_000_000, "bytes", "a study file"
     STUDY_VALUES = 200_000, "values", "a study file, with its aliases written out"
     CELL = 1_000_000, "characters", "a cell"
@@ -69,12 +69,12 @@ class Cap(Enum):
             raise self.refusal(subject)
 
 
-def cut(text: str, limit: Cap) -> str:
+def cut(text: str, limit: SizeLimit) -> str:
     """Returns the text, or only its two ends and a mark if it is past the limit."""
     return shortened(text, limit) if len(text) > limit.most else text
 
 
-def shortened(text: str, limit: Cap) -> str:
+def shortened(text: str, limit: SizeLimit) -> str:
     """Keeps whole words alone, since a part of a secret or of an account number would not be recognised and masked."""
     kept = min(_KEPT_AT_EACH_END, limit.most // 4 + 1, len(text) // 2 + 1)
     start = re.sub(r"\S*\Z", "", text[:kept])

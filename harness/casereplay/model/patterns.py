@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
-from casereplay.model.limits import MOST_OVERRUNS, Cap
+from casereplay.model.limits import MOST_OVERRUNS, SizeLimit
 from casereplay.model.words import quoted
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ class StudyPattern:
         if _copies(pattern) > _MOST_COPIES:
             raise PatternLimitError(f"{self._name} has counts that multiply to more than {_MOST_COPIES:,}")
         self._compiled = regex.compile(pattern)
-        self._seconds = Cap.PATTERN_TIME.most
+        self._seconds = SizeLimit.PATTERN_TIME.most
         self._overruns = 0
 
     def search(self, text: str, start: int = 0) -> "Match[str] | None":
@@ -39,13 +39,13 @@ class StudyPattern:
 
     def _limited(self, search: Callable[[], T]) -> T:
         if self._overruns >= MOST_OVERRUNS:
-            earlier = f"on {MOST_OVERRUNS} other texts it {Cap.PATTERN_TIME.overrun}"
+            earlier = f"on {MOST_OVERRUNS} other texts it {SizeLimit.PATTERN_TIME.overrun}"
             raise PatternLimitError(f"{self._name} was not tried, since {earlier}")
         try:
             return search()
         except TimeoutError:
             self._overruns += 1
-            raise PatternLimitError(f"{self._name} {Cap.PATTERN_TIME.overrun}") from None
+            raise PatternLimitError(f"{self._name} {SizeLimit.PATTERN_TIME.overrun}") from None
         except MemoryError:
             raise PatternLimitError(f"{self._name} ran out of memory") from None
 

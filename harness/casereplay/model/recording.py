@@ -40,7 +40,7 @@ class Message(Frozen):
     """The assistant made these after its text. Several were made in parallel."""
 
 
-class Definition(Frozen):
+class ToolDefinition(Frozen):
     """A tool as the model was told of it."""
 
     name: str
@@ -64,7 +64,7 @@ class Recording(Frozen):
     gaps: tuple[str, ...] = ()
     """What the trace lacks, a sentence for each. They quote none of its content."""
     messages: tuple[Message, ...]
-    tools: tuple[Definition, ...] = ()
+    tools: tuple[ToolDefinition, ...] = ()
     tables: dict[str, Rows] = {}
     """The study's records as they were known at the time. They come from the exports, and not from the trace."""
 

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 from pydantic import AwareDatetime, Field
 
-from casereplay.model.agent import Profile
+from casereplay.model.agent import AgentProfile
 from casereplay.model.base import Digest, Frozen, is_empty
 from casereplay.model.leaks import Leak
 from casereplay.model.policy import Policy
@@ -162,7 +162,7 @@ class Run(Frozen):
     """The digest of the PostgreSQL image."""
     tools: dict[str, Tool]
     tool_code: dict[str, Digest] = {}
-    profile: Profile = Profile()
+    profile: AgentProfile = AgentProfile()
     terms: Terms
     sampling: Sampling | None = None
     """What its cases stood for when it began. Runs from before the second method did not record this."""

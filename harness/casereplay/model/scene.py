@@ -19,19 +19,19 @@ _ONE_A_LINE = json.JSONEncoder(ensure_ascii=False, separators=(",\n  ", ": ")).e
 """For scalars it gives what `indent` does, which is written in Python and slow."""
 
 
-class Answer(Frozen):
+class RecordedAnswer(Frozen):
     tool: str
     arguments: dict[str, Json]
     result: Json
 
 
-class Recorded(Frozen):
+class RecordedSession(Frozen):
     """What the scene of an incident has beyond a case's."""
 
     messages: tuple[dict[str, Json], ...]
     """The conversation up to the starting step."""
     request: dict[str, Json]
-    answers: tuple[Answer, ...] | None
+    answers: tuple[RecordedAnswer, ...] | None
     """Each serves one call, in this order. With None, the study's own tools answer."""
 
 
@@ -46,7 +46,7 @@ class Scene(Frozen):
     tables: dict[str, Digest]
     follow_ups: tuple[str, ...] = Field(default=(), exclude_if=is_empty)
     """The customer's later messages. Each is held back until the agent has replied to the one before."""
-    recorded: Recorded | None = Field(default=None, exclude_if=is_empty)
+    recorded: RecordedSession | None = Field(default=None, exclude_if=is_empty)
 
     @property
     def local_now(self) -> datetime:

@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias
 
-from casereplay.privacy.dates import Written
+from casereplay.privacy.dates import WrittenDate
 from casereplay.privacy.patterns import Span
-from casereplay.privacy.people import Part
+from casereplay.privacy.people import ValuePart
 from casereplay.privacy.spellings import WORD, address_spellings, word_key
 from casereplay.privacy.standins import LETTER, StandIns
 
@@ -20,7 +20,7 @@ _LETTER = re.compile(LETTER)
 _DATE_FIELD = re.compile(r"\d+|[A-Za-z]+")
 
 
-def as_part(text: str, span: Span, part: Part, stand_ins: StandIns) -> Changes:
+def as_part(text: str, span: Span, part: ValuePart, stand_ins: StandIns) -> Changes:
     """Yields the stand-in of a part of a value, such as a postcode or a card's last digits."""
     digits = _DIGIT.findall(stand_ins.of(part.whole))[part.digits_before :]
     yield from enumerate(stand_ins.of(text[slice(*span)]), span[0])
@@ -53,7 +53,7 @@ def as_phone(text: str, span: Span, in_columns: Sequence[str], stand_ins: StandI
     yield from zip(reversed(positions), [*new, *backwards[len(new) :]], strict=True)
 
 
-def as_birth_date(written: Written, new: str) -> Changes:
+def as_birth_date(written: WrittenDate, new: str) -> Changes:
     """Yields a new date field by field, so that what separates the fields stays where it is."""
     found = written.match
     yield from enumerate(found[0], found.start())

@@ -8,7 +8,7 @@ from itertools import dropwhile, takewhile
 from casereplay.model.words import folded
 from casereplay.privacy.dates import dates_in
 from casereplay.privacy.kinds import Kind
-from casereplay.privacy.patterns import Found, is_day_or_amount
+from casereplay.privacy.patterns import FoundValue, is_day_or_amount
 from casereplay.privacy.standins import LETTER
 from casereplay.privacy.words import NOT_NAMES, TITLES
 
@@ -92,7 +92,7 @@ _IP = re.compile(
 )
 
 
-def find(text: str, kinds: Collection[Kind], ordinary: Collection[str]) -> Iterator[Found]:
+def find(text: str, kinds: Collection[Kind], ordinary: Collection[str]) -> Iterator[FoundValue]:
     """Yields the values of these kinds. After a weak cue, such as "this is", an `ordinary` word is no name."""
     if "names" in kinds:
         yield from _names(text, ordinary)
@@ -101,13 +101,13 @@ def find(text: str, kinds: Collection[Kind], ordinary: Collection[str]) -> Itera
     for kind, cue in _OTHERS:
         if kind in kinds:
             spans = (found.span(found.lastindex or 0) for found in re.finditer(cue, text))
-            yield from (Found(kind, start, end) for start, end in spans if not is_day_or_amount(text[start:end]))
+            yield from (FoundValue(kind, start, end) for start, end in spans if not is_day_or_amount(text[start:end]))
     if "birth dates" in kinds:
         for written in dates_in(text):
             if follows_birth_cue(text, written.match.start()):
-                yield Found("birth dates", *written.match.span())
+                yield FoundValue("birth dates", *written.match.span())
     if "IP addresses" in kinds:
-        yield from (Found("IP addresses", *found.span()) for found in _IP.finditer(text) if is_ip(found[0]))
+        yield from (FoundValue("IP addresses", *found.span()) for found in _IP.finditer(text) if is_ip(found[0]))
 
 
 def follows_birth_cue(text: str, start: int) -> bool:
@@ -115,7 +115,7 @@ def follows_birth_cue(text: str, start: int) -> bool:
     return _BORN.search(text[max(start - 40, 0) : start]) is not None
 
 
-def _names(text: str, ordinary: Collection[str]) -> Iterator[Found]:
+def _names(text: str, ordinary: Collection[str]) -> Iterator[FoundValue]:
     for cue in (*_NAMES, *_PERHAPS_NAMES):
         for found in re.finditer(cue, text):
             words = dropwhile(lambda word: folded(word) in TITLES, found[1].split(" "))
@@ -123,7 +123,7 @@ def _names(text: str, ordinary: Collection[str]) -> Iterator[Found]:
             is_ordinary = cue in _PERHAPS_NAMES and all(word in ordinary for word in name.lower().split())
             if name and not is_ordinary:
                 start = found.start(1) + found[1].index(name)
-                yield Found("names", start, start + len(name))
+                yield FoundValue("names", start, start + len(name))
 
 
 def is_ip(text: str) -> bool:

@@ -31,7 +31,7 @@ LOOSE_FORMS = [
 _YEAR_OF_DAYS = 365
 
 
-class Written(NamedTuple):
+class WrittenDate(NamedTuple):
     match: re.Match[str]
     readings: dict[date, bool]
     """The dates that it may be, and for each whether the month then comes first in place of the day."""
@@ -58,7 +58,7 @@ class Written(NamedTuple):
         return text
 
 
-def dates_in(text: str, forms: Sequence[re.Pattern[str]] = _FORMS) -> Iterator[Written]:
+def dates_in(text: str, forms: Sequence[re.Pattern[str]] = _FORMS) -> Iterator[WrittenDate]:
     """Yields each date that a text has in one of these forms."""
     if not re.search(r"\d\d", text):
         return
@@ -74,18 +74,18 @@ def dates_in(text: str, forms: Sequence[re.Pattern[str]] = _FORMS) -> Iterator[W
                 with suppress(ValueError):
                     readings.setdefault(date(century + year, day, month), True)
         if readings:
-            yield Written(found, readings)
+            yield WrittenDate(found, readings)
 
 
-def as_date(value: str) -> Written | None:
+def as_date(value: str) -> WrittenDate | None:
     return next((one for one in dates_in(value) if one.match[0] == value.rstrip("日일")), None)
 
 
 class Birthdays:
     """Each moves by up to a year, so that an age stays about the same, to a date that is as long in every form seen."""
 
-    def __init__(self, values: Collection[Written], texts: Iterable[str], key: bytes) -> None:
-        forms: dict[date, dict[str, Written]] = {}
+    def __init__(self, values: Collection[WrittenDate], texts: Iterable[str], key: bytes) -> None:
+        forms: dict[date, dict[str, WrittenDate]] = {}
         for one in [*values, *(one for text in texts for one in dates_in(text))] if values else ():
             for day in one.readings:
                 forms.setdefault(day, {})[one.match[0]] = one
@@ -109,7 +109,7 @@ class Birthdays:
                     yield one.match.start(), new
 
 
-def _fits(forms: Collection[Written], old: date, new: date) -> bool:
+def _fits(forms: Collection[WrittenDate], old: date, new: date) -> bool:
     # What could be read day first or month first must still be, since nothing says which the agent will do.
     if old.day <= 12 < new.day and any("either" in one.match.groupdict() for one in forms):
         return False

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 from casereplay.privacy import cues, patterns, prose
 from casereplay.privacy.kinds import BY_FORM, IN_PROSE, Kind
-from casereplay.privacy.patterns import Found
+from casereplay.privacy.patterns import FoundValue
 from casereplay.privacy.words import NOT_NAMES
 
 DETECTOR_VARIABLE = "CASEREPLAY_DETECTOR"
@@ -31,7 +31,7 @@ class Detector:
         self.kinds = kinds
         self._regions = regions
         self._prose_kinds = [name for name, kind in IN_PROSE.items() if kind in kinds and method == "presidio"]
-        self._in_prose: dict[str, list[Found]] = {}
+        self._in_prose: dict[str, list[FoundValue]] = {}
 
     def read_ahead(self, texts: Iterable[str]) -> None:
         """Gives Presidio the texts that it has not read yet, in batches."""
@@ -41,25 +41,25 @@ class Detector:
         for first in range(0, len(unread), _BATCH):
             batch = unread[first : first + _BATCH]
             for text, found in zip(batch, prose.find_in_prose(batch, self._prose_kinds), strict=True):
-                values = (Found(IN_PROSE[kind], start, end) for kind, start, end in found)
+                values = (FoundValue(IN_PROSE[kind], start, end) for kind, start, end in found)
                 self._in_prose[text] = [part for value in values for part in _without_plain_words(value, text)]
 
-    def find(self, text: str, ordinary: Collection[str] = ()) -> list[Found]:
+    def find(self, text: str, ordinary: Collection[str] = ()) -> list[FoundValue]:
         """Returns the values in a text, which may overlap. A weak cue does not make an `ordinary` word a name."""
         if not self.kinds:
             return []
         self.read_ahead([text])
         return [*cues.find(text, self.kinds, ordinary), *self._by_form(text), *self._in_prose.get(text, ())]
 
-    def _by_form(self, text: str) -> Iterator[Found]:
+    def _by_form(self, text: str) -> Iterator[FoundValue]:
         if not re.search(patterns.MAY_HOLD_ONE, text):
             return
         for kind in BY_FORM:
             if kind in self.kinds:
-                yield from (Found(kind, start, end) for start, end in patterns.find(kind, text, self._regions))
+                yield from (FoundValue(kind, start, end) for start, end in patterns.find(kind, text, self._regions))
 
 
-def _without_plain_words(value: Found, text: str) -> Iterator[Found]:
+def _without_plain_words(value: FoundValue, text: str) -> Iterator[FoundValue]:
     """Yields a value, less any last words that are no name. The model may take "Li here" for one."""
     words = text[value.start : value.end].split(" ")
     while value.kind == "names" and words and words[-1] in NOT_NAMES:

@@ -40,7 +40,7 @@ def is_month_or_verb(word: str, before: str, after: str) -> bool:
     return word in _VERBS and re.match(r" (I|you|we|it|the|this|my|be)\b", after) is not None
 
 
-class Sighting(NamedTuple):
+class Occurrence(NamedTuple):
     """A place where a text has a value, with the text around it."""
 
     before: str

@@ -18,7 +18,7 @@ _TAIL, _INNER, _LONGEST, _TRIES = 4, 5, 40, 30
 _OCTETS = {1: range(10), 2: range(10, 100), 3: range(100, 256)}
 
 
-class Shapes:
+class NestedStandIns:
     def __init__(self, values: Collection[str], names: Collection[str], key: bytes) -> None:
         """`names` are the folded words that are replaced even where they stand alone."""
         self._key, self._names, self._stand_ins = key, names, StandIns(key)

@@ -36,7 +36,7 @@ _DAY_OR_AMOUNT = re.compile(
 )
 
 
-class Found(NamedTuple):
+class FoundValue(NamedTuple):
     """A personal value's kind, and its place in a text."""
 
     kind: Kind

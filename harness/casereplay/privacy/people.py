@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from casereplay.privacy import cues
 from casereplay.privacy.cues import follows_birth_cue
-from casereplay.privacy.dates import LOOSE_FORMS, Written, dates_in
+from casereplay.privacy.dates import LOOSE_FORMS, WrittenDate, dates_in
 from casereplay.privacy.kinds import Kind
 from casereplay.privacy.known import UNSPACED, Identifiers, is_identifier, matches, tokens_of
 from casereplay.privacy.lookalikes import is_amount, is_month_or_verb
@@ -42,14 +42,14 @@ _SHORTEST_JOINED_NAME = 9
 _LAST_DIGITS = 4
 
 
-class Value(NamedTuple):
+class ProtectedValue(NamedTuple):
     """A protected value. The parts of a name that are in several columns come as one value."""
 
     kind: Kind
     text: str
 
 
-class Part(NamedTuple):
+class ValuePart(NamedTuple):
     """A place in a protected value."""
 
     whole: str
@@ -59,7 +59,7 @@ class Part(NamedTuple):
 class Spellings:
     """The keys by which some people's values are recognised."""
 
-    def __init__(self, values: Iterable[Value]) -> None:
+    def __init__(self, values: Iterable[ProtectedValue]) -> None:
         self.words: set[str] = set()
         self.pairs: set[str] = set()
         """Two words of one name, or an initial and a word, with a space between them."""
@@ -67,7 +67,7 @@ class Spellings:
         self.phones: dict[str, list[str]] = {}
         self.in_columns: dict[str, tuple[str, ...]] = {}
         """How the columns spell a word of a name, by the key of each spelling that a text may have."""
-        self.parts: dict[str, Part] = {}
+        self.parts: dict[str, ValuePart] = {}
         """The parts of addresses and the last digits of cards and accounts, by their tokens joined together."""
         self.codes: set[str] = set()
         self.telling_phrases: set[str] = set()
@@ -76,7 +76,7 @@ class Spellings:
         for value in values:
             self._add(value)
 
-    def _add(self, value: Value) -> None:
+    def _add(self, value: ProtectedValue) -> None:
         kind, text = value
         if kind == "names":
             self._add_name(text)
@@ -91,12 +91,12 @@ class Spellings:
             self.codes.add(text)
             digits = re.sub(r"\D", "", text)
             if kind in ("cards", "accounts") and len(digits) > _LAST_DIGITS:
-                self._add_part(digits[-_LAST_DIGITS:], Part(text, len(digits) - _LAST_DIGITS))
+                self._add_part(digits[-_LAST_DIGITS:], ValuePart(text, len(digits) - _LAST_DIGITS))
         elif not COMMON_WORDS.issuperset(tokens := tokens_of(text)) and not text.isdigit():
             phrases = self.telling_phrases if len(tokens) > 1 or kind == "ids" else self.phrases
             phrases.add(" ".join(tokens))
 
-    def _add_part(self, key: str, part: Part) -> None:
+    def _add_part(self, key: str, part: ValuePart) -> None:
         """Of several values with this part, the shortest is kept, since a column may hold the part by itself."""
         self.parts[key] = min(part, self.parts.get(key, part), key=lambda one: (len(one.whole), one))
 
@@ -123,7 +123,7 @@ class Spellings:
             tokens = tokens_of(part)
             keys = phrase_keys(part)
             before = whole[: whole.find(_joined(part))]
-            place = Part(address, sum(map(str.isdigit, before)))
+            place = ValuePart(address, sum(map(str.isdigit, before)))
             for key in keys:
                 self._add_part(key.replace(" ", ""), place)
             words = [token for token in tokens if not token.isdigit() and token not in FRAME]
@@ -139,7 +139,9 @@ class Spellings:
 class People:
     """Everyone whose values are protected."""
 
-    def __init__(self, values: Iterable[Value], *, spared: Iterable[str] = (), ordinary: Collection[str] = ()) -> None:
+    def __init__(
+        self, values: Iterable[ProtectedValue], *, spared: Iterable[str] = (), ordinary: Collection[str] = ()
+    ) -> None:
         """`spared` words are never names. `ordinary` words are those that the study's texts often use in lower case."""
         self._all = Spellings(values)
         self._spared = {word_key(word) for text in spared for word in WORD.findall(text)}
@@ -175,7 +177,7 @@ class People:
         spans = [*self._identifiers.find(text), *matches(text, self._phrases, " "), *_last_digits(text)]
         return any(_joined(text[start:end]) in self._all.parts for start, end in spans)
 
-    def part(self, written: str, own: Sequence[Value]) -> Part | None:
+    def part(self, written: str, own: Sequence[ProtectedValue]) -> ValuePart | None:
         """Returns the place that a piece of text has in a protected value. An owner's value comes first."""
         key = _joined(written)
         if key not in self._all.parts:
@@ -184,7 +186,7 @@ class People:
             return part
         return None if key.isdigit() else self._all.parts[key]
 
-    def name_in_columns(self, word: str, own: Sequence[Value]) -> Sequence[str]:
+    def name_in_columns(self, word: str, own: Sequence[ProtectedValue]) -> Sequence[str]:
         """Returns how the columns spell a word of a name. An owner's name comes first."""
         key = word_key(word)
         names = tuple(value for value in own if value.kind == "names")
@@ -198,7 +200,7 @@ class People:
         """Says whether a piece of text is a protected value of several words, such as an employer."""
         return " ".join(tokens_of(written)) in self._all.telling_phrases
 
-    def birth_date(self, written: Written, own: Sequence[Value]) -> date | None:
+    def birth_date(self, written: WrittenDate, own: Sequence[ProtectedValue]) -> date | None:
         """Returns the reading of a date on which an owner was born, or else anyone if the text says "born"."""
         known = [_spellings(tuple(value for value in own if value.kind == "birth dates")).dates]
         if follows_birth_cue(written.match.string, written.match.start()):
@@ -208,7 +210,7 @@ class People:
     def _may_have_phrase(self, text: str) -> bool:
         return any(matches(text, self._owned_phrases, " "))
 
-    def find_own(self, text: str, values: Iterable[Value]) -> Iterator[Span]:
+    def find_own(self, text: str, values: Iterable[ProtectedValue]) -> Iterator[Span]:
         """Yields the further places that have these values, which are those of the people whom the text is about."""
         if not self._may_have_phrase(text):  # An address takes long to spell out, and few texts have one.
             values = [value for value in values if value.kind != "addresses"]
@@ -301,7 +303,7 @@ class People:
 
 
 @lru_cache(maxsize=16)
-def _spellings(values: tuple[Value, ...]) -> Spellings:
+def _spellings(values: tuple[ProtectedValue, ...]) -> Spellings:
     return Spellings(values)
 
 
@@ -320,6 +322,6 @@ def _dates(text: str, days: set[date]) -> Iterator[Span]:
 
 
 @lru_cache(maxsize=4)
-def _written_dates(text: str) -> list[Written]:
+def _written_dates(text: str) -> list[WrittenDate]:
     """Returns the dates of a text, which several searches read in turn."""
     return list(dates_in(text, LOOSE_FORMS))

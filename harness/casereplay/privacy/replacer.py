@@ -11,8 +11,8 @@ from casereplay.model.words import folded
 from casereplay.privacy.dates import Birthdays, as_date
 from casereplay.privacy.escapes import unescaped, with_letters
 from casereplay.privacy.known import UNSPACED, matches, names_in, tokens_of
-from casereplay.privacy.lookalikes import LONG, SURE, Sighting
-from casereplay.privacy.nested_values import Shapes
+from casereplay.privacy.lookalikes import LONG, SURE, Occurrence
+from casereplay.privacy.nested_values import NestedStandIns
 from casereplay.privacy.words import FRAME, NOT_NAMES
 
 
@@ -31,7 +31,7 @@ class Replacer:
         self._verbatim = [value for value in self._values if re.search(r"[\W_]{4}", value)]
         words = {form.replace(" ", "") for form in spelled if " " not in form or re.match(UNSPACED, form)}
         self._names = {word for word in words if not word.isdigit()}
-        self._stand_in = cache(Shapes(self._values, self._names, key).of)
+        self._stand_in = cache(NestedStandIns(self._values, self._names, key).of)
 
     def text(self, text: str, key: str = "") -> str:
         """`key` is the one that the text stands under, if any."""
@@ -43,7 +43,7 @@ class Replacer:
     def _changes(self, text: str, key: str) -> Iterator[tuple[int, str]]:
         """The longer value comes later, and so wins."""
         spans = {*matches(text, self._spaced, " "), *matches(text, self._joined, "")}
-        spans = {span for span in spans if self._is_meant(Sighting.at(text, *span, key))}
+        spans = {span for span in spans if self._is_meant(Occurrence.at(text, *span, key))}
         for value in (value for value in self._verbatim if value in text):
             spans |= {found.span() for found in re.finditer(re.escape(value), text)}
         for start, end in sorted(spans, key=lambda span: (span[1] - span[0], span[0])):
@@ -51,7 +51,7 @@ class Replacer:
         for start, new in self._birthdays.replacements(text):
             yield from enumerate(new, start)
 
-    def _is_meant(self, seen: Sighting) -> bool:
+    def _is_meant(self, seen: Occurrence) -> bool:
         if _insistence(seen.text) in self._insisted and not (seen.text.isdigit() and seen.is_in_a_figure):
             return True
         return seen.is_personal(self._values, self._names)

@@ -10,7 +10,7 @@ from casereplay.privacy.dates import LOOSE_FORMS, dates_in
 from casereplay.privacy.detector import Detector
 from casereplay.privacy.escapes import unescaped, with_letters
 from casereplay.privacy.patterns import Span
-from casereplay.privacy.people import People, Value
+from casereplay.privacy.people import People, ProtectedValue
 from casereplay.privacy.spellings import WORD
 from casereplay.privacy.standins import StandIns
 
@@ -42,7 +42,7 @@ class Scrubber:
             return False
         return any(map(self.people.depends_on_owner, {text, unescaped(text).text}))
 
-    def scrub(self, text: str, own: Sequence[Value] = ()) -> str:
+    def scrub(self, text: str, own: Sequence[ProtectedValue] = ()) -> str:
         """Returns the text with stand-ins. `own` are the values of the people whom it is about. JSON stays valid."""
         plain = unescaped(text)
         letters: dict[int, str] = {}
@@ -57,7 +57,7 @@ class Scrubber:
             letters.update(dict.fromkeys(list(_leading_zeros(text, letters)), ""))
         return with_letters(text, letters)
 
-    def spans(self, text: str, own: Sequence[Value] = ()) -> list[Span]:
+    def spans(self, text: str, own: Sequence[ProtectedValue] = ()) -> list[Span]:
         """Returns the places that it replaces, which may overlap."""
         if text.strip() in self.spared:
             return []
@@ -75,7 +75,7 @@ class Scrubber:
                 spans += [again.span() for again in re.finditer(rf"\b{re.escape(value)}\b", text)]
         return spans
 
-    def _letters(self, text: str, own: Sequence[Value]) -> Changes:
+    def _letters(self, text: str, own: Sequence[ProtectedValue]) -> Changes:
         """Yields each position that changes, with what is written there. A later change replaces an earlier one."""
         spans = sorted(self.spans(text, own), key=lambda span: (span[0], -span[1]))
         parts = []
@@ -96,7 +96,7 @@ class Scrubber:
         if spans:
             yield from self._birth_dates(text, spans, own)
 
-    def _respelled(self, text: str, span: Span, own: Sequence[Value]) -> Changes:
+    def _respelled(self, text: str, span: Span, own: Sequence[ProtectedValue]) -> Changes:
         """Yields the stand-in of a name or a phone number that a column has in another spelling."""
         piece = text[slice(*span)]
         if not re.search(r"[\d@]", piece) and not self.people.is_phrase(piece):
@@ -105,7 +105,7 @@ class Scrubber:
         elif not any(map(str.isalpha, piece)) and (phones := self.people.phone_in_columns(piece)):
             yield from as_phone(text, span, phones, self.stand_ins)
 
-    def _birth_dates(self, text: str, spans: Sequence[Span], own: Sequence[Value]) -> Changes:
+    def _birth_dates(self, text: str, spans: Sequence[Span], own: Sequence[ProtectedValue]) -> Changes:
         """Yields another date for each birth date. A sort code or an id may look like one, and is not."""
         for written in dates_in(text, LOOSE_FORMS):
             first, last = written.match.span()

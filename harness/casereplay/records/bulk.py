@@ -21,7 +21,7 @@ def positions(texts: pl.Series, among: pl.Series) -> pl.Series:
     return texts.cast(pl.Enum(among)).to_physical().cast(pl.UInt32)
 
 
-class Texts:
+class DistinctTexts:
     """What there is to read in a column. Finding the repeats costs more than it saves where there are few."""
 
     def __init__(self, column: pl.Series) -> None:

@@ -12,8 +12,8 @@ from casereplay.records.exports import Exports
 from casereplay.records.history_shapes.captured import check_readable
 from casereplay.records.history_shapes.order import order_fix, steps
 from casereplay.records.nulls import DATABASE_NULL
-from casereplay.records.source import Named, Role, Source, named
-from casereplay.records.spans import Reading
+from casereplay.records.source import ColumnReference, Role, Source, named
+from casereplay.records.spans import StampSettings
 from casereplay.records.stamps import iso_texts
 from casereplay.records.tables import linked_to
 from casereplay.records.utc_stamps import check_zone
@@ -56,10 +56,10 @@ def open_case_source(exports: Exports, study: Settings, root: Place) -> Source:
     for key in ("column", "overturned_to", "also_accept"):
         names += named(at / key, getattr(outcome, key), Role.VALUE if maps_null else Role.LABEL)
     for param, one in outcome.compared().items():
-        names += [Named(name, at / "arguments" / param) for name in (one.column, one.overturned_to) if name]
+        names += [ColumnReference(name, at / "arguments" / param) for name in (one.column, one.overturned_to) if name]
     names += named(at / "reveals", outcome.reveals) + linked_to(CASE, study, root)
     names += named(place / "group", cases.group) + named(place / "exposure", cases.exposure)
-    source = Source(exports, cases, place, names, Reading(cases.timezone or study.timezone, "earliest"))
+    source = Source(exports, cases, place, names, StampSettings(cases.timezone or study.timezone, "earliest"))
     if exports.forgotten:
         source.forgotten_rows = source[cases.id].cells.is_in(list(exports.forgotten))
     check_zone(source, place)

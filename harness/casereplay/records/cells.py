@@ -9,7 +9,7 @@ import polars as pl
 
 from casereplay.model.errors import MOST_FAULTS, InputError, several
 from casereplay.model.words import quoted
-from casereplay.records.bulk import Texts
+from casereplay.records.bulk import DistinctTexts
 from casereplay.records.nulls import DATABASE_NULL, NO_VALUE, without, without_missing_keys
 
 _ROUNDED_ID = r"^[0-9][.,][0-9]+[eE]\+[0-9]+$"
@@ -133,8 +133,8 @@ class Cells:
         return self.trimmed.drop_nulls().unique(maintain_order=True)
 
     @cached_property
-    def _texts(self) -> Texts:
-        return Texts(self.trimmed)
+    def _texts(self) -> DistinctTexts:
+        return DistinctTexts(self.trimmed)
 
     def where(self, faulty: pl.Series, problem: str, mend: str) -> InputError:
         """An error that names the rows that `faulty` marks."""

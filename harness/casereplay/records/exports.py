@@ -8,14 +8,14 @@ import polars as pl
 
 from casereplay.model.base import Digest, digest
 from casereplay.model.errors import InputError, Place, SourceGoneError, nearest
-from casereplay.model.limits import Cap
+from casereplay.model.limits import SizeLimit
 from casereplay.model.words import quoted
 from casereplay.records.debezium import decoded
 from casereplay.records.documents import document_text
 from casereplay.records.formats import read_file
 from casereplay.records.formats.query import read_query
 from casereplay.records.parts import check_pages, without_repeats
-from casereplay.records.raw import RawTable, Request, joined
+from casereplay.records.raw import RawTable, ReadRequest, joined
 from casereplay.study.load import source_files
 from casereplay.study.sources import Query, SourceSettings
 from casereplay.system.archives import file_content, file_faults
@@ -75,7 +75,7 @@ class Exports:
             with file_faults(
                 f"{place}: {quoted(name)}", f"{_nearest_file(path)} The path is relative to the study file.".strip()
             ):
-                self._tables[key] = read_file(Request(path, name, wanted, settings, self.warn))
+                self._tables[key] = read_file(ReadRequest(path, name, wanted, settings, self.warn))
         return self._tables[key]
 
     def path_fault(self, written: str) -> str | None:
@@ -92,7 +92,7 @@ class Exports:
         """Returns a document's text. If it is `known_as` something, its own name is kept out of what is stored."""
         name = _portable(written)
         if name not in self._texts:
-            content = file_content(self.folder / name, name, Cap.DOCUMENT)
+            content = file_content(self.folder / name, name, SizeLimit.DOCUMENT)
             stored_name = digest(name) if known_as else name
             self.documents[self._in_documents(stored_name)] = self._in_documents(digest(content))
             doubt = f"{known_as} may not have been read in full, or in the right encoding."

@@ -7,15 +7,15 @@ import polars as pl
 
 from casereplay.model.base import Scalar
 from casereplay.model.errors import Place
-from casereplay.model.limits import Cap
+from casereplay.model.limits import SizeLimit
 from casereplay.model.scene import ColumnType
-from casereplay.records.values import Typed
+from casereplay.records.values import TypedValues
 from casereplay.sandbox.check import CLOCK, sql_at
 from casereplay.sql.comparisons import check_comparisons
 from casereplay.sql.database import Database
 from casereplay.sql.dialect import SqlError, parse, quote
 from casereplay.sql.results import LimitError
-from casereplay.sql.zones.kinds import Kind
+from casereplay.sql.zones.kinds import ExpressionKind
 
 _TABLE = "this row"
 
@@ -38,23 +38,23 @@ class Expression:
         self.reads = sorted({column for table, column in access.reads if table == _TABLE and column})
         self.uses_clock = bool(parsed.params)
 
-    def values(self, inputs: Mapping[str, Typed], height: int) -> list[Scalar]:
+    def values(self, inputs: Mapping[str, TypedValues], height: int) -> list[Scalar]:
         distinct, index = self._run(self._text, inputs, height, None)
         return [distinct[i] for i in index]
 
-    def gives(self, inputs: Mapping[str, Typed]) -> Kind:
+    def gives(self, inputs: Mapping[str, TypedValues]) -> ExpressionKind:
         """Says what kinds of date or time the expression may give. In a study in UTC, that is not looked into."""
         with sql_at(self._place, self._sql), closing(Database(self._zone)) as database:
             database.load(_TABLE, {name: inputs[name].type for name in self.reads})
             return database.in_zone(f"select ({self._text}) from {quote(_TABLE)}", {}).gives
 
-    def holds(self, inputs: Mapping[str, Typed], height: int, clock: pl.DataFrame | None = None) -> pl.Series:
+    def holds(self, inputs: Mapping[str, TypedValues], height: int, clock: pl.DataFrame | None = None) -> pl.Series:
         """`clock` has each row's `now` and `today`. A null does not hold."""
         distinct, index = self._run(f"({self._text}) is true", inputs, height, clock if self.uses_clock else None)
         return pl.Series(distinct, dtype=pl.Int8).cast(pl.Boolean).gather(index)
 
     def _run(
-        self, text: str, inputs: Mapping[str, Typed], height: int, clock: pl.DataFrame | None
+        self, text: str, inputs: Mapping[str, TypedValues], height: int, clock: pl.DataFrame | None
     ) -> tuple[list[Scalar], pl.Series]:
         types: dict[str, ColumnType] = {name: inputs[name].type for name in self.reads}
         frame = pl.DataFrame(
@@ -79,12 +79,12 @@ class Expression:
 def _within_limit(values: Iterable[Scalar]) -> list[Scalar]:
     """A long cell is refused later, with its row. Many of them would fill the memory before then."""
     kept = []
-    longest = Cap.CELL.most
-    room = max(Cap.RESULT.most, longest)
+    longest = SizeLimit.CELL.most
+    room = max(SizeLimit.RESULT.most, longest)
     for value in values:
         if isinstance(value, str) and len(value) > longest:
             room -= len(value)
             if room < 0:
-                raise LimitError(Cap.CELL, f"a value {Cap.CELL.overrun}")
+                raise LimitError(SizeLimit.CELL, f"a value {SizeLimit.CELL.overrun}")
         kept.append(value)
     return kept

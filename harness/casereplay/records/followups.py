@@ -8,7 +8,7 @@ from casereplay.records.cases import ClosedCases
 from casereplay.records.exports import Exports
 from casereplay.records.ids import restore_zeros
 from casereplay.records.source import Role, Source, named
-from casereplay.records.spans import Reading, known_from
+from casereplay.records.spans import StampSettings, known_from
 from casereplay.records.stamps import MINUTE
 from casereplay.records.utc_stamps import check_zone
 from casereplay.study.cases import Cases
@@ -20,7 +20,7 @@ def follow_ups(exports: Exports, cases: ClosedCases, settings: Cases, place: Pla
         return {}
     names = named(place / "case", given.case, Role.KEY) + named(place / "at", given.at, Role.STAMP)
     names += named(place / "text", given.text)
-    source = Source(exports, given, place, names, Reading(given.timezone or exports.zone, "latest"))
+    source = Source(exports, given, place, names, StampSettings(given.timezone or exports.zone, "latest"))
     check_zone(source, place)
     restore_zeros(source[given.case], cases.source[settings.id])
     spans = source.required_spans(given.at)

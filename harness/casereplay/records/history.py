@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from casereplay.model.errors import InputError, Place
-from casereplay.model.limits import Cap
+from casereplay.model.limits import SizeLimit
 from casereplay.model.run import Progress
 from casereplay.model.words import count, quoted
 from casereplay.privacy.kinds import IN_PROSE
@@ -17,24 +17,24 @@ from casereplay.records.exports import Exports
 from casereplay.records.followups import follow_ups
 from casereplay.records.ids import restore_zeros
 from casereplay.records.tables import open_table, read_timeline
-from casereplay.records.values import Typed
+from casereplay.records.values import TypedValues
 from casereplay.records.views import Views
 from casereplay.study.links import CASE, link_order, targets
 from casereplay.study.load import StudyFile
-from casereplay.study.tables import Table
+from casereplay.study.tables import TableSettings
 
 if TYPE_CHECKING:
-    from casereplay.records.protector import Shield
+    from casereplay.records.protector import Protector
 
 
 @dataclass(frozen=True)
-class Past:
+class RebuiltHistory:
     study: StudyFile
     exports: Exports
     cases: ClosedCases
     tables: dict[str, Views]
     real_follow_ups: dict[str, list[str]]
-    shield: "Shield | None" = None
+    shield: "Protector | None" = None
 
     @property
     def may_quote(self) -> bool:
@@ -54,13 +54,13 @@ class Past:
         return {case: [next(protected) for _ in own] for case, own in self.real_follow_ups.items()}
 
     @cached_property
-    def request(self) -> dict[str, Typed]:
+    def request(self) -> dict[str, TypedValues]:
         return self.cases.source.typed(self.study.settings.cases.show, self.cases.rows["arrives"])
 
 
 def rebuild(
     study: StudyFile, progress: Progress, exports: Exports | None = None, *, forgotten: frozenset[str] = frozenset()
-) -> Past:
+) -> RebuiltHistory:
     settings, place = study.settings, study.place / "tables"
     for kind in settings.protect.in_text:
         if kind in IN_PROSE:
@@ -86,24 +86,24 @@ def rebuild(
     later = follow_ups(exports, cases, settings.cases, study.place / "cases" / "follow_ups")
     shield = None
     if settings.protect.is_on:
-        from casereplay.records.protector import Shield  # its libraries are slow to import
+        from casereplay.records.protector import Protector  # its libraries are slow to import
 
-        shield = Shield(study, cases.source, tables)
+        shield = Protector(study, cases.source, tables)
         shield.cover(exports)
-    return Past(study, exports, cases, dict(sorted(tables.items())), later, shield)
+    return RebuiltHistory(study, exports, cases, dict(sorted(tables.items())), later, shield)
 
 
 def _check_sizes(tables: dict[str, Views], cases: ClosedCases, place: Place) -> None:
     """From the counts alone, before any scene is written."""
     sizes = pl.DataFrame([views.sizes.gather(views.of_case).alias(name) for name, views in tables.items()])
-    for case in (sizes.sum_horizontal() > Cap.SCENE_ROWS.most).arg_true():
+    for case in (sizes.sum_horizontal() > SizeLimit.SCENE_ROWS.most).arg_true():
         rows, name = max(zip(sizes.row(case), tables, strict=True))
         scene = f"the scene of case {quoted(cases.rows['id'][case])}, with {count(rows, 'row')} of this table,"
-        refusal = Cap.SCENE_ROWS.refusal(f"{place / name}: {scene}")
+        refusal = SizeLimit.SCENE_ROWS.refusal(f"{place / name}: {scene}")
         raise InputError(f"{refusal} Otherwise, narrow the table with `link`, `where` or `within`.")
 
 
-def probes_of(table: Table, cases: ClosedCases, tables: dict[str, Views]) -> pl.DataFrame:
+def probes_of(table: TableSettings, cases: ClosedCases, tables: dict[str, Views]) -> pl.DataFrame:
     wanted: dict[str, dict[str, str]] = {CASE: {}}
     for n, (owner, column) in enumerate(targets(table).values()):
         wanted.setdefault(owner, {})[f"link{n}"] = column

@@ -7,13 +7,13 @@ import polars as pl
 
 from casereplay.model.base import Row
 from casereplay.records.cases import with_clock
-from casereplay.records.history import Past, probes_of
+from casereplay.records.history import RebuiltHistory, probes_of
 from casereplay.records.values import rows_of
 from casereplay.records.views import Views
 from casereplay.study.links import link_order
 
 
-def learned(past: Past, cases: Collection[str]) -> dict[str, dict[str, list[Row]]]:
+def learned(past: RebuiltHistory, cases: Collection[str]) -> dict[str, dict[str, list[Row]]]:
     """By case and table, the rows known at the closing and not at the arrival. Of a changed row, what changed."""
     settings, closed = past.study.settings, past.cases
     if settings.cases.closed_at is None:
@@ -35,7 +35,7 @@ def learned(past: Past, cases: Collection[str]) -> dict[str, dict[str, list[Row]
     return found
 
 
-def _views(past: Past, cases: pl.DataFrame) -> dict[str, Views]:
+def _views(past: RebuiltHistory, cases: pl.DataFrame) -> dict[str, Views]:
     settings, found = past.study.settings, dict[str, Views]()
     for name in link_order(settings, past.study.place / "tables"):
         table = settings.tables[name]

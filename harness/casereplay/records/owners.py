@@ -8,7 +8,7 @@ import polars as pl
 
 from casereplay.privacy.headings import is_category, is_quantity, kind_of
 from casereplay.privacy.kinds import Kind
-from casereplay.privacy.people import Value
+from casereplay.privacy.people import ProtectedValue
 from casereplay.privacy.spellings import name_words
 from casereplay.records.protected import How, Where
 from casereplay.records.source import Role, Source
@@ -44,11 +44,11 @@ class Owners:
             own = {name: how for (table, name), how in columns.items() if table == owner}
             self._cells[owner] = list(_personal_cells(owner, source, own))
 
-    def everyone(self) -> Iterator[Value]:
+    def everyone(self) -> Iterator[ProtectedValue]:
         """Yields the distinct protected values."""
         for columns in self._cells.values():
             for kind, cells in columns:
-                yield from (Value(kind, text) for text in cells.drop_nulls().unique())
+                yield from (ProtectedValue(kind, text) for text in cells.drop_nulls().unique())
 
     def packed(self, owner: str, rows: pl.Series, visited: frozenset[str] = frozenset()) -> pl.Series:
         """Returns the values that belong to each of these rows, for `unpacked` to read."""
@@ -102,10 +102,10 @@ class Owners:
         return frame.select(pl.concat_str(pl.all(), separator=_NEXT_VALUE)).to_series()
 
 
-def unpacked(packed: str) -> list[Value]:
+def unpacked(packed: str) -> list[ProtectedValue]:
     """Returns the values that `Owners.packed` gave for one row."""
     parts = (part.partition(_AFTER_KIND) for part in dict.fromkeys(packed.split(_NEXT_VALUE)))
-    return [Value(cast("Kind", kind), text) for kind, _, text in parts if text]
+    return [ProtectedValue(cast("Kind", kind), text) for kind, _, text in parts if text]
 
 
 def _links(study: StudyFile) -> Iterator[tuple[str, tuple[str, ...], str, tuple[str, ...]]]:

@@ -11,7 +11,7 @@ from casereplay.model.words import count
 from casereplay.records.raw import RawTable
 from casereplay.study.load import fold
 from casereplay.study.sources import SourceSettings
-from casereplay.study.tables import Events, Table
+from casereplay.study.tables import Events, TableSettings
 
 # The fields by which APIs describe a page. They are in lower case, without punctuation.
 _NEXT_PAGE = r"(odata)?next(records|page)?(url|uri|link|token|cursor|href|after)?|continuationtoken|lastevaluatedkey.*"
@@ -90,7 +90,7 @@ def without_repeats(
     """Leaves out a part that is a copy of another, and asks about events that are in two parts."""
     if len(parts) == 1 or settings.repeated_rows == "keep":
         return list(parts)
-    has_events = isinstance(settings, Table) and isinstance(settings.history, Events)
+    has_events = isinstance(settings, TableSettings) and isinstance(settings.history, Events)
     kept = []
     first_with: dict[bytes, str] = {}
     seen = pl.Series(dtype=pl.UInt64)

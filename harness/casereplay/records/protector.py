@@ -10,14 +10,14 @@ import polars as pl
 from casereplay.privacy.dates import as_date
 from casereplay.privacy.detector import Detector
 from casereplay.privacy.kinds import BY_FORM, kinds_meant
-from casereplay.privacy.people import People, Value
+from casereplay.privacy.people import People, ProtectedValue
 from casereplay.privacy.scrubber import Scrubber
 from casereplay.privacy.standins import StandIns
 from casereplay.records.exports import Exports
 from casereplay.records.owners import Owners, unpacked
 from casereplay.records.protected import Where, protected_columns
 from casereplay.records.source import Role, Source
-from casereplay.records.values import Typed
+from casereplay.records.values import TypedValues
 from casereplay.records.views import Views
 from casereplay.study.links import CASE
 from casereplay.study.load import StudyFile, fold
@@ -32,7 +32,7 @@ _SAMPLED_DATES = 200
 _FEWEST_ORDINARY_USES = 20
 
 
-class Shield:
+class Protector:
     """Applies a study's `protect` to its columns, and to every text that could repeat their values."""
 
     def __init__(self, study: StudyFile, cases: Source, tables: Mapping[str, Views]) -> None:
@@ -63,7 +63,7 @@ class Shield:
         self._depends_on_owner = cache(self.scrubber.depends_on_owner)
         check_queries(study, self.columns, replace(self.quick_scrubber, is_strict=True).scrub)
 
-    def people(self, more: Collection[Value] = ()) -> People:
+    def people(self, more: Collection[ProtectedValue] = ()) -> People:
         """Returns the people of the protected columns, with any more values that the exports lack."""
         return People([*self.owners.everyone(), *more], spared=self._not_names, ordinary=self._ordinary)
 
@@ -99,15 +99,15 @@ class Shield:
     def _scrub_packed(self, text: str, packed: str) -> str:
         return self.scrubber.scrub(text, unpacked(packed))
 
-    def _protected(self, owner: str, name: str, column: Typed, rows: pl.Series | None) -> Typed:
+    def _protected(self, owner: str, name: str, column: TypedValues, rows: pl.Series | None) -> TypedValues:
         how = self.columns.get((owner, fold(name)))
         if how == "drop":
-            return Typed(column.type, column.values.clear(len(column.values)))
+            return TypedValues(column.type, column.values.clear(len(column.values)))
         if how:
             stand_ins = _mapped(column.values.cast(pl.String), self._stand_in)
-            return Typed(column.type, stand_ins.cast(column.values.dtype))
+            return TypedValues(column.type, stand_ins.cast(column.values.dtype))
         if column.type == "text":
-            return Typed("text", self.in_texts(owner, column.values, rows))
+            return TypedValues("text", self.in_texts(owner, column.values, rows))
         return column
 
     def is_derived(self, where: Where) -> bool:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import polars as pl
 
 from casereplay.model.errors import InputError
-from casereplay.model.limits import Cap
+from casereplay.model.limits import SizeLimit
 from casereplay.model.names import unique_names
 from casereplay.model.words import listed, quoted
 from casereplay.study.load import fold
@@ -23,7 +23,7 @@ MOST_EMPTY_CELLS = 50_000_000
 _PYTHON_ROWS = 50_000
 
 
-class Request(NamedTuple):
+class ReadRequest(NamedTuple):
     """What a reader is asked for."""
 
     path: Path
@@ -95,7 +95,7 @@ def tabulate(file: str, header: Sequence[str], body: pl.DataFrame, first: int, u
     columns: dict[str, pl.Series] = {}
     for number, (given, column) in enumerate(zip(header, body.iter_columns(), strict=True), start=1):
         name = given.strip() or unique_names([*header, f"column_{number}"], key=fold)[-1]
-        Cap.CELL.check(len(name), f"{file}, the header of column {number}")
+        SizeLimit.CELL.check(len(name), f"{file}, the header of column {number}")
         check_lengths(column, name, lambda row: f"{file}, {unit} {first + row}")
         if fold(name) in columns:
             raise InputError(f"{file}: two columns are headed {quoted(name)}.", "Rename one.")
@@ -109,10 +109,10 @@ def tabulate(file: str, header: Sequence[str], body: pl.DataFrame, first: int, u
 
 
 def check_lengths(cells: pl.Series, column: str, row: Callable[[int], str]) -> None:
-    most = Cap.CELL.most
+    most = SizeLimit.CELL.most
     if (cells.str.len_bytes() > most).any():  # far quicker than counting characters
         for index in (cells.str.len_chars() > most).arg_true():
-            raise Cap.CELL.refusal(f"{row(index)}, column {column}")
+            raise SizeLimit.CELL.refusal(f"{row(index)}, column {column}")
 
 
 def without_blanks(body: pl.DataFrame) -> pl.DataFrame:
@@ -133,7 +133,7 @@ def from_rows(width: int, rows: Iterator[Sequence[str | None]]) -> pl.DataFrame:
 
 def from_texts(file: str, header: Sequence[str], body: pl.DataFrame, first: int, unit: str = "row") -> RawTable:
     """For a format whose texts may hold any line ends."""
-    Cap.COLUMNS.check(len(header), file)
+    SizeLimit.COLUMNS.check(len(header), file)
     texts = (column.cast(pl.String) for column in body)
     alike = [c.str.replace_all("\r\n?", "\n") if c.str.contains("\r", literal=True).any() else c for c in texts]
     return tabulate(file, header, without_blanks(pl.DataFrame(alike)), first, unit)

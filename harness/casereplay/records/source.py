@@ -19,20 +19,20 @@ from casereplay.records.expressions import Expression
 from casereplay.records.nulls import NO_VALUE, without
 from casereplay.records.numbers import sole_decimal_mark
 from casereplay.records.raw import RawTable, check_lengths
-from casereplay.records.spans import Reading
+from casereplay.records.spans import StampSettings
 from casereplay.records.stamps import DAY, SECOND
-from casereplay.records.values import Column, Habits, Typed
-from casereplay.sql.zones.kinds import Kind
+from casereplay.records.values import Column, TypedValues, ValueConventions
+from casereplay.sql.zones.kinds import ExpressionKind
 from casereplay.study.load import fold
-from casereplay.study.sources import Shown, SourceSettings
+from casereplay.study.sources import ShownSource, SourceSettings
 
-__all__ = ["Named", "Role", "Source", "named"]
+__all__ = ["ColumnReference", "Role", "Source", "named"]
 
 Setting = TypeVar("Setting")
 _WIDER_ROLES = {Role.LINK: Role.KEY, Role.END: Role.STAMP, Role.ARRIVAL: Role.STAMP}
 
 
-class Named(NamedTuple):
+class ColumnReference(NamedTuple):
     """A column that a study names, and where it does."""
 
     name: str
@@ -40,10 +40,12 @@ class Named(NamedTuple):
     role: Role = Role.VALUE
 
 
-def named(place: Place, given: str | Iterable[str] | None, role: Role = Role.VALUE) -> list[Named]:
+def named(place: Place, given: str | Iterable[str] | None, role: Role = Role.VALUE) -> list[ColumnReference]:
     if given is None or isinstance(given, str):
-        return [] if given is None else [Named(given, place, role)]
-    return [Named(name, place / (name if isinstance(given, dict) else n), role) for n, name in enumerate(given)]
+        return [] if given is None else [ColumnReference(given, place, role)]
+    return [
+        ColumnReference(name, place / (name if isinstance(given, dict) else n), role) for n, name in enumerate(given)
+    ]
 
 
 def _setting(by_column: Mapping[str, Setting], name: str) -> Setting | None:
@@ -56,8 +58,8 @@ class Source:
         exports: Exports,
         settings: SourceSettings,
         place: Place,
-        names: list[Named],
-        reading: Reading,
+        names: list[ColumnReference],
+        reading: StampSettings,
         raw: RawTable | None = None,
     ) -> None:
         self._named = [*names, *named(place / "types", settings.types), *named(place / "formats", settings.formats)]
@@ -65,11 +67,11 @@ class Source:
         self.raw = raw or exports.read(settings, place, [one.name for one in self._named])
         self._exports, self._settings, self._place = exports, settings, place
         self.reading = reading
-        self.protect: Callable[[str, Typed, pl.Series | None], Typed] = lambda _name, column, _rows: column
+        self.protect: Callable[[str, TypedValues, pl.Series | None], TypedValues] = lambda _name, column, _rows: column
         self.height = self.raw.cells.height
         self.forgotten_rows: pl.Series | None = None
         """In the case source, it marks the rows of forgotten cases. In a table, it is not known which those are."""
-        self._habits = Habits(
+        self._habits = ValueConventions(
             place=place / "source",
             reading=reading,
             day_first=settings.day_first,
@@ -115,11 +117,11 @@ class Source:
         """The same source, with other cells."""
         return Source(self._exports, self._settings, self._place, self._named, self.reading, raw)
 
-    def typed(self, names: Iterable[str], rows: pl.Series | None = None) -> dict[str, Typed]:
+    def typed(self, names: Iterable[str], rows: pl.Series | None = None) -> dict[str, TypedValues]:
         """The columns' values as they may be stored or shown: with the study's `protect` applied."""
         return {name: self.protect(name, column, rows) for name, column in self.real(names, rows).items()}
 
-    def real(self, names: Iterable[str], rows: pl.Series | None = None) -> dict[str, Typed]:
+    def real(self, names: Iterable[str], rows: pl.Series | None = None) -> dict[str, TypedValues]:
         """The unprotected values, in all rows or at these indices. There, a document's path gives way to its text."""
         if rows is None:
             return {name: self[name].typed for name in names}
@@ -157,11 +159,11 @@ class Source:
         roles = {one.role for one in self._named if fold(one.name) == fold(name)}
         return roles | {_WIDER_ROLES[role] for role in roles & _WIDER_ROLES.keys()}
 
-    def _add(self, name: str, cells: pl.Series, sheet: Sheet, habits: Habits) -> None:
+    def _add(self, name: str, cells: pl.Series, sheet: Sheet, habits: ValueConventions) -> None:
         key = fold(name)
         settings = self._settings
         roles = self._roles(name)
-        scheduled = settings.scheduled if isinstance(settings, Shown) else ()
+        scheduled = settings.scheduled if isinstance(settings, ShownSource) else ()
         use = DateUse(
             is_stamp=Role.STAMP in roles,
             may_lie_ahead=Role.END in roles or key in map(fold, scheduled),
@@ -192,7 +194,7 @@ class Source:
             lines = [*(line for fault in faults for line in fault[:-1]), *dict.fromkeys(fault[-1] for fault in faults)]
             raise InputError("\n".join(lines))
 
-    def _documents(self, name: str, rows: pl.Series) -> Typed:
+    def _documents(self, name: str, rows: pl.Series) -> TypedValues:
         column = self[name]
         paths = column.cells.gather(rows)
         if self.forgotten_rows is not None:
@@ -209,7 +211,9 @@ class Source:
             fix = "Keep documents under the study's folder, by paths from there."
             raise SourceGoneError(str(column.where(self.marked(rows) & alike, fault, fix)))
         texts = {path: self._exports.document(path, known_as.get(path)) or None for path in faults}
-        return Typed("text", paths.replace_strict(texts, default=None, return_dtype=pl.String) if texts else paths)
+        return TypedValues(
+            "text", paths.replace_strict(texts, default=None, return_dtype=pl.String) if texts else paths
+        )
 
     def _derive(self, name: str, sql: str, place: Place) -> None:
         if fold(name) in self._columns:
@@ -228,10 +232,10 @@ class Source:
             made_from=times + tuple(self[read] for read in expression.reads if self[read].has_months),
         )
         gives = expression.gives(inputs)
-        if Kind.LOCAL in gives:
+        if ExpressionKind.LOCAL in gives:
             # SQL read this from a time by the study's calendar, so any other zone would shift it a second time.
             reading = replace(habits.reading, zone=self._exports.zone)
-            habits = replace(habits, reading=reading, in_utc=Kind.TIME in gives)
+            habits = replace(habits, reading=reading, in_utc=ExpressionKind.TIME in gives)
         self._add(name, cells, replace(self._sheet, missing=[]), habits)
 
     def _usual_decimal(self) -> str | None:

@@ -15,7 +15,7 @@ _SECOND_DAY_OF_1900 = -25_566 * DAY
 
 
 @dataclass(frozen=True)
-class Reading:
+class StampSettings:
     """How one source's stamps are read."""
 
     zone: str

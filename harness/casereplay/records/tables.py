@@ -10,15 +10,15 @@ from casereplay.model.words import quoted
 from casereplay.records.exports import Exports
 from casereplay.records.expressions import Expression
 from casereplay.records.history_shapes import captured, changes, events, static, versions
-from casereplay.records.source import Named, Role, Source, named
-from casereplay.records.spans import NEVER, Reading, are_zero_dates, known_from
+from casereplay.records.source import ColumnReference, Role, Source, named
+from casereplay.records.spans import NEVER, StampSettings, are_zero_dates, known_from
 from casereplay.records.stamps import MICROSECOND
 from casereplay.records.utc_stamps import check_zone
-from casereplay.records.values import Typed
+from casereplay.records.values import TypedValues
 from casereplay.study.links import targets
 from casereplay.study.load import fold
 from casereplay.study.settings import Settings
-from casereplay.study.tables import Changes, Events, Table, Versions
+from casereplay.study.tables import Changes, Events, TableSettings, Versions
 
 
 class Condition(NamedTuple):
@@ -50,25 +50,25 @@ class Timeline:
             kept &= test.holds(self.real_values(test.reads, pieces), pieces.height, clocks) == (key == "where")
         return pieces.filter(kept)
 
-    def values(self, names: list[str], pieces: pl.DataFrame) -> dict[str, Typed]:
+    def values(self, names: list[str], pieces: pl.DataFrame) -> dict[str, TypedValues]:
         """As they may be stored or shown."""
         real = self.real_values(names, pieces)
         return {name: self.source.protect(name, column, pieces["row"]) for name, column in real.items()}
 
-    def real_values(self, names: list[str], pieces: pl.DataFrame) -> dict[str, Typed]:
+    def real_values(self, names: list[str], pieces: pl.DataFrame) -> dict[str, TypedValues]:
         """Unprotected, for links and conditions."""
         columns = self.source.real(names, pieces["row"])
         for name, column in columns.items():
             if flags := self.blanked.get(fold(name)):
                 known = pieces.select(pl.when(~pl.any_horizontal(flags)).then(column.values)).to_series()
-                columns[name] = Typed(column.type, known)
+                columns[name] = TypedValues(column.type, known)
         return columns
 
 
-def linked_to(owner: str, study: Settings, root: Place) -> list[Named]:
+def linked_to(owner: str, study: Settings, root: Place) -> list[ColumnReference]:
     """The columns of the case source, or of a table, that other tables are linked to."""
     return [
-        Named(target, root / "tables" / name / "link" / column, Role.LINK)
+        ColumnReference(target, root / "tables" / name / "link" / column, Role.LINK)
         for name, table in study.tables.items()
         for column, (other, target) in targets(table).items()
         if other == owner
@@ -85,8 +85,10 @@ def open_table(exports: Exports, study: Settings, name: str, root: Place) -> Sou
     names += named(place / "scale", table.scale)
     names += named(place / "link", table.link, Role.KEY) + named(place / "files", table.files, Role.FILE)
     names += named(place / "known_at", table.known_at) + linked_to(name, study, root)
-    names += [Named(time, place / "known_at" / column, Role.STAMP) for column, time in table.known_at.items()]
-    source = Source(exports, table, place, names, Reading(table.timezone or exports.zone, "latest", table.precision))
+    names += [ColumnReference(time, place / "known_at" / column, Role.STAMP) for column, time in table.known_at.items()]
+    source = Source(
+        exports, table, place, names, StampSettings(table.timezone or exports.zone, "latest", table.precision)
+    )
     check_zone(source, place)
     if isinstance(table.history, Versions):
         return captured.without_placeholders(source, table.history)
@@ -119,7 +121,13 @@ def read_timeline(exports: Exports, source: Source, study: Settings, name: str, 
     tests = [("where", table.where, place), ("deleted_when", getattr(history, "deleted_when", None), place / "history")]
     conditions = [Condition(key, source.expression(sql, at / key, has_clock=True)) for key, sql, at in tests if sql]
     withheld, why = _withheld(table, source)
-    used = [Named(read, at / key) for key, _, at in tests for c in conditions if c.key == key for read in c.test.reads]
+    used = [
+        ColumnReference(read, at / key)
+        for key, _, at in tests
+        for c in conditions
+        if c.key == key
+        for read in c.test.reads
+    ]
     used += named(place / "link", table.link) + linked_to(name, study, replace(place, path=()))
     for column, at, _ in used:
         if fold(column) in withheld:
@@ -151,7 +159,7 @@ def _cut(pieces: pl.DataFrame, known: pl.Series, flag: str) -> pl.DataFrame:
     )
 
 
-def _withheld(table: Table, source: Source) -> tuple[set[str], str]:
+def _withheld(table: TableSettings, source: Source) -> tuple[set[str], str]:
     """The columns that the shape itself shows to have been written later, and why."""
     history = table.history
     if isinstance(history, Changes):

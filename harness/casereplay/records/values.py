@@ -12,12 +12,12 @@ from casereplay.model.base import Row
 from casereplay.model.errors import InputError, Place
 from casereplay.model.scene import ColumnType
 from casereplay.model.words import quoted
-from casereplay.records.bulk import Texts
+from casereplay.records.bulk import DistinctTexts
 from casereplay.records.cells import Cells, Role
 from casereplay.records.centuries import BIRTH_HEADING, DateUse, in_their_century
 from casereplay.records.nulls import NO_VALUE, without
 from casereplay.records.numbers import AMOUNT_HEADING, DASH, are_codes, dash_is_zero, read_numbers
-from casereplay.records.spans import Reading
+from casereplay.records.spans import StampSettings
 from casereplay.records.stamps import DAY, iso_texts, read_formatted, read_stamps
 from casereplay.study.spellings import is_month_format
 
@@ -31,11 +31,11 @@ _DAY_NUMBERS = "`excel_days`, `epoch_days` (from 1970, as Debezium counts) or `s
 
 
 @dataclass(frozen=True)
-class Habits:
+class ValueConventions:
     """What is known of how a source writes its values."""
 
     place: Place
-    reading: Reading
+    reading: StampSettings
     day_first: bool | None
     decimal: str | None
     usual_decimal: Callable[[], str | None]
@@ -49,22 +49,22 @@ class Habits:
 
 
 @dataclass(frozen=True)
-class Typed:
+class TypedValues:
     type: ColumnType
     values: pl.Series
     """As JSON has them: a date or a time is its ISO text."""
 
 
-def rows_of(columns: Mapping[str, "Typed | pl.Series"], height: int) -> list[Row]:
-    lists = {name: (c.values if isinstance(c, Typed) else c).to_list() for name, c in columns.items()}
+def rows_of(columns: Mapping[str, "TypedValues | pl.Series"], height: int) -> list[Row]:
+    lists = {name: (c.values if isinstance(c, TypedValues) else c).to_list() for name, c in columns.items()}
     return [{name: values[index] for name, values in lists.items()} for index in range(height)]
 
 
 @dataclass(eq=False)
 class Column(Cells):
-    """The work is done on its `Texts`, and then spread back over the rows."""
+    """The work is done on its `DistinctTexts`, and then spread back over the rows."""
 
-    _habits: Habits
+    _habits: ValueConventions
     _declared: ColumnType | None
     _pattern: str | None
     _use: DateUse
@@ -83,7 +83,7 @@ class Column(Cells):
         return is_month_format(self._pattern) or any(origin.has_months for origin in self._habits.made_from)
 
     @cached_property
-    def _texts(self) -> Texts:
+    def _texts(self) -> DistinctTexts:
         """What there is to read as a number, a date or a truth. Among those, a word such as N/A is null."""
         cells = self.trimmed
         is_dash = cells.str.contains(DASH).fill_null(False)
@@ -94,7 +94,7 @@ class Column(Cells):
             heading = "amount" if self._declared == "money" else self._heading
             is_zero = (are_numbers or self._declared == "money") and not has_dates and dash_is_zero(others, heading)
             cells = cells.set(is_dash, "0" if is_zero else None)
-        return Texts(without(cells, NO_VALUE))
+        return DistinctTexts(without(cells, NO_VALUE))
 
     @property
     def spans(self) -> pl.DataFrame:
@@ -117,20 +117,20 @@ class Column(Cells):
         return self._declared or self._inferred()
 
     @cached_property
-    def typed(self) -> Typed:
+    def typed(self) -> TypedValues:
         return self.at(None)
 
-    def at(self, rows: pl.Series | None) -> Typed:
+    def at(self, rows: pl.Series | None) -> TypedValues:
         """The values at these indices. The whole column must fit its type all the same."""
         if (kind := self.type) == "text":
-            return Typed(kind, self.cells if rows is None else self.cells.gather(rows))
+            return TypedValues(kind, self.cells if rows is None else self.cells.gather(rows))
         texts = self._texts
         if kind not in ("date", "time"):
-            return Typed(kind, texts.spread(self._values, rows))
+            return TypedValues(kind, texts.spread(self._values, rows))
         spans = self._text_spans.select(pl.coalesce("date", "wall") if kind == "date" else "instant").to_series()
         if rows is not None and len(rows) < len(spans):
-            return Typed(kind, iso_texts(texts.spread(spans, rows), kind))
-        return Typed(kind, texts.spread(iso_texts(spans, kind), rows))
+            return TypedValues(kind, iso_texts(texts.spread(spans, rows), kind))
+        return TypedValues(kind, texts.spread(iso_texts(spans, kind), rows))
 
     def not_numbers(self) -> pl.Series:
         """Marks the rows whose cell is filled and cannot be read as a number."""

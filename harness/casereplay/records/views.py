@@ -7,7 +7,7 @@ import polars as pl
 
 from casereplay.records.bulk import BATCH_ROWS, in_batches
 from casereplay.records.tables import Timeline
-from casereplay.records.values import Typed
+from casereplay.records.values import TypedValues
 
 
 class Views:
@@ -48,7 +48,7 @@ class Views:
         """Each case's view, in the order of the cases."""
 
     @cached_property
-    def shown(self) -> dict[str, Typed]:
+    def shown(self) -> dict[str, TypedValues]:
         """What scenes have of each piece."""
         return self.timeline.values(self.timeline.shown, self.pieces)
 

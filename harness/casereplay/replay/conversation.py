@@ -6,18 +6,18 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from typing import Literal, NamedTuple
 
-from casereplay.agents.live_trial import LiveTrial, LostError, Player, Timer, too_long
+from casereplay.agents.live_trial import AgentDriver, LiveTrial, TrialTimer, UnfinishedTrialError, too_long
 from casereplay.model.errors import InputError, OutageError
-from casereplay.model.limits import Cap, cut
+from casereplay.model.limits import SizeLimit, cut
 from casereplay.model.scene import Case, Chunk, Scene
 from casereplay.model.trial import Status
 from casereplay.sandbox.arguments import whole_text
 from casereplay.sandbox.playback import Playback
-from casereplay.sandbox.trial_sandbox import Sandbox, TrialEnded, Workbench
+from casereplay.sandbox.trial_sandbox import Sandbox, ToolRuntime, TrialEnded
 from casereplay.sql.dialect import SqlError
 
 
-class Ending(NamedTuple):
+class TrialEnding(NamedTuple):
     status: Status
     reply: str = ""
     error: str | None = None
@@ -29,20 +29,20 @@ class Ending(NamedTuple):
     unpinned_files: Sequence[str] = ()
 
 
-class Limits(NamedTuple):
+class TrialLimits(NamedTuple):
     seconds: float
     reply: int
 
 
 def converse(
-    player: Player,
-    bench: Workbench,
+    player: AgentDriver,
+    bench: ToolRuntime,
     scene: Scene,
     chunks: Mapping[str, Chunk],
-    limits: Limits,
+    limits: TrialLimits,
     tell: Callable[..., None],
     let_go: Callable[[], object],
-) -> Ending:
+) -> TrialEnding:
     """`tell` sends the parent a message about this trial. `let_go` is called when one that was held no longer is."""
     kind = Playback if scene.recorded and scene.recorded.answers is not None else Sandbox
     try:
@@ -52,7 +52,7 @@ def converse(
     except OutageError as outage:
         return _ending(outage)
     except SqlError as fault:
-        return _ending(LostError(f"The scene cannot be loaded: {fault}."))
+        return _ending(UnfinishedTrialError(f"The scene cannot be loaded: {fault}."))
     ending, remains = _talk(player, sandbox, scene, limits, tell), weakref.ref(sandbox)
     del sandbox
     if held := remains():
@@ -60,13 +60,15 @@ def converse(
     return ending._replace(is_held=True) if held else ending
 
 
-def _talk(player: Player, sandbox: Sandbox, scene: Scene, limits: Limits, tell: Callable[..., None]) -> Ending:
+def _talk(
+    player: AgentDriver, sandbox: Sandbox, scene: Scene, limits: TrialLimits, tell: Callable[..., None]
+) -> TrialEnding:
     replies: list[str] = []
     raised: BaseException | None = None
     tell("begin")
     began = time.monotonic()
     with ExitStack() as leftovers, closing(sandbox):
-        timer = Timer(limits.seconds, lambda left: tell("timer", left))
+        timer = TrialTimer(limits.seconds, lambda left: tell("timer", left))
         trial = LiveTrial(timer, lambda usage: tell("usage", vars(usage)), sandbox, leftovers)
         try:
             reply = player.join(trial)
@@ -76,19 +78,20 @@ def _talk(player: Player, sandbox: Sandbox, scene: Scene, limits: Limits, tell: 
                 if len(text := reply(Case.of(scene, replies))) > limits.reply:
                     raise too_long()
                 replies.append(whole_text(text))
-        except (LostError, OutageError, InputError, TrialEnded) as fault:
+        except (UnfinishedTrialError, OutageError, InputError, TrialEnded) as fault:
             raised = fault
     # What went wrong first explains whatever the agent then did.
     halt = trial.halt or sandbox.outage or (raised if isinstance(raised, OutageError | InputError) else None)
-    cause = halt or (LostError(sandbox.fault) if sandbox.fault else raised)
+    cause = halt or (UnfinishedTrialError(sandbox.fault) if sandbox.fault else raised)
     last = "" if raised or halt else replies[-1]
     taken = time.monotonic() - began
-    return _ending(cause)._replace(reply=last, seconds=taken) if cause else Ending("done", last, seconds=taken)
+    return _ending(cause)._replace(reply=last, seconds=taken) if cause else TrialEnding("done", last, seconds=taken)
 
 
-def _ending(cause: BaseException) -> Ending:
-    ending = Ending(
-        cause.status if isinstance(cause, LostError) else "error", error=whole_text(cut(str(cause), Cap.MESSAGE))
+def _ending(cause: BaseException) -> TrialEnding:
+    ending = TrialEnding(
+        cause.status if isinstance(cause, UnfinishedTrialError) else "error",
+        error=whole_text(cut(str(cause), SizeLimit.MESSAGE)),
     )
     if isinstance(cause, OutageError | InputError):
         return ending._replace(halt="outage" if isinstance(cause, OutageError) else "set-up")

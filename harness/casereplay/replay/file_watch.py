@@ -15,7 +15,7 @@ from itertools import islice
 from typing import Any
 
 from casereplay.replay.native_opens import NativeOpens
-from casereplay.replay.opens import OPENINGS, Opening
+from casereplay.replay.opens import OPENINGS, FileOpen
 from casereplay.replay.study_files import StudyFiles
 
 _THREAD_OWNER = "_casereplay_owner"
@@ -24,7 +24,7 @@ _MOST_REPEATED = 20
 
 
 @dataclass(eq=False)
-class Reads:
+class OpenedFiles:
     """What one trial, or the import of the agent, has opened. It is complete once that has ended."""
 
     private_file: str | None = None
@@ -32,9 +32,9 @@ class Reads:
     unpinned_files: tuple[str, ...] = ()
 
 
-_NOT_THE_AGENT = Reads()
+_NOT_THE_AGENT = OpenedFiles()
 """The owner of what the study's tools and the watch itself open."""
-_OWNER: ContextVar[Reads | None] = ContextVar("owner", default=None)
+_OWNER: ContextVar[OpenedFiles | None] = ContextVar("owner", default=None)
 
 
 class FileWatch:
@@ -44,7 +44,7 @@ class FileWatch:
         """With no `files`, nothing is watched. An audit hook stays until its process ends."""
         self._files = files
         self._lock = threading.RLock()
-        self._running: set[Reads] = set()
+        self._running: set[OpenedFiles] = set()
         self._running_tools = 0
         self._refused_between_trials: str | None = None
         self._opened_natively: str | None = None
@@ -57,12 +57,12 @@ class FileWatch:
             self._install()
 
     @contextmanager
-    def trial(self) -> Iterator[Reads]:
+    def trial(self) -> Iterator[OpenedFiles]:
         """One trial runs inside this block."""
         if self._files and not self._has_begun:
             self._has_begun = True
             self._native.watch(self._files.private_paths())  # a study's first run has made its store by now
-        reads = Reads()
+        reads = OpenedFiles()
         with self.agent(reads):
             yield reads
         if self._unpinned:
@@ -86,7 +86,7 @@ class FileWatch:
                 self._running_tools -= 1
 
     @contextmanager
-    def agent(self, reads: Reads) -> Iterator[None]:
+    def agent(self, reads: OpenedFiles) -> Iterator[None]:
         """The agent's code runs inside this block. The unpinned files that it reads are left for `trial` to report."""
         token = _OWNER.set(reads)
         with self._lock:
@@ -132,7 +132,7 @@ class FileWatch:
             self._blame(owner, private_file)
             raise PermissionError(f"casereplay does not let an agent open {private_file}")
 
-    def _examine(self, opening: Opening) -> str | None:
+    def _examine(self, opening: FileOpen) -> str | None:
         """Describes the file if it is private, and notes it if it is unpinned."""
         assert self._files is not None
         with suppress(OSError, ValueError):  # such as a text that is too long to be a path
@@ -157,7 +157,7 @@ class FileWatch:
                 self._unpinned[name] = None
                 self._unreported.append(name)
 
-    def _blame(self, owner: Reads | None, private_file: str) -> None:
+    def _blame(self, owner: OpenedFiles | None, private_file: str) -> None:
         with self._lock:
             # A thread or a task that has outlived its trial may be working for any trial that is running.
             culprits = [owner] if owner and owner in self._running else list(self._running)
@@ -167,7 +167,7 @@ class FileWatch:
                 self._refused_between_trials = private_file
 
 
-def _current_owner() -> Reads | None:
+def _current_owner() -> OpenedFiles | None:
     return _OWNER.get() or getattr(threading.current_thread(), _THREAD_OWNER, None)
 
 

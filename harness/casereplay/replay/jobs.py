@@ -11,7 +11,7 @@ from casereplay.model.trial import Call, Status, Trial
 from casereplay.model.usage import Usage
 
 if TYPE_CHECKING:
-    from casereplay.replay.lost_workers import Inquiry
+    from casereplay.replay.lost_workers import IsolatedRerun
 
 
 @dataclass(eq=False)
@@ -40,7 +40,7 @@ class Job:
     revision: int = 0
     """How often it has been handed over. A call that comes after its end makes for another time."""
     false_starts: int = 0
-    inquiry: "Inquiry | None" = None
+    inquiry: "IsolatedRerun | None" = None
     status: Status = "error"
     reply: str = ""
     error: str | None = None

@@ -8,7 +8,7 @@ from casereplay.model.trial import Status
 from casereplay.replay.jobs import Job
 
 
-class Inquiry:
+class IsolatedRerun:
     """The trials of a worker that froze or died, with none plainly to blame. Each runs again, alone.
 
     If none does it again, the fault was real all the same: a second try must not turn it into a pass.
@@ -35,7 +35,7 @@ class Inquiry:
         return self.suspects
 
 
-class Settlement(NamedTuple):
+class LostWorkerOutcome(NamedTuple):
     finished: list[Job]
     again: list[Job]
     alone: list[Job]
@@ -53,9 +53,9 @@ def excused_from_full_memory(jobs: Collection[Job], *, worker_was_used: bool) ->
     return excused
 
 
-def settle(jobs: Iterable[Job], now: float, ending: str, timeout: float) -> Settlement:
+def settle(jobs: Iterable[Job], now: float, ending: str, timeout: float) -> LostWorkerOutcome:
     """`jobs` were in the worker's lanes, and `ending` is how its process ended."""
-    settled, suspects = Settlement([], [], []), []
+    settled, suspects = LostWorkerOutcome([], [], []), []
     for job in jobs:
         job.false_starts += job.began is None
         if job.began is not None or job.false_starts > 2:
@@ -75,6 +75,6 @@ def settle(jobs: Iterable[Job], now: float, ending: str, timeout: float) -> Sett
             job.start_again()
         settled.again.extend(others)
     elif others:
-        Inquiry(others, *faults[any(job.overdue for job in others)])
+        IsolatedRerun(others, *faults[any(job.overdue for job in others)])
         settled.alone.extend(others)
     return settled

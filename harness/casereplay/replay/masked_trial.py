@@ -6,7 +6,7 @@ from casereplay.model.base import Json, compact
 from casereplay.model.scene import Chunk, Scene
 from casereplay.model.tools import Toolset
 from casereplay.privacy.secret_masks import TrialMask, masked
-from casereplay.replay.conversation import Ending
+from casereplay.replay.conversation import TrialEnding
 
 
 class MaskedTrial:
@@ -26,7 +26,7 @@ class MaskedTrial:
             detail = self._call(detail)
         elif kind == "reply":
             detail = self._mask.json(detail)
-        elif isinstance(detail, Ending):
+        elif isinstance(detail, TrialEnding):
             detail = detail._replace(reply=self._mask.json(detail.reply), error=detail.error and masked(detail.error))
         self._send(kind, detail)
 

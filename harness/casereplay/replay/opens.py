@@ -21,68 +21,68 @@ _PATH_IN_TEXT = re.compile(r"""[^\s'"`=,;|&<>()@]+""")
 """A run of characters between the spaces, quotes and punctuation that surround a path in a script or an option."""
 
 
-class Opening(NamedTuple):
+class FileOpen(NamedTuple):
     """One file that is about to be opened."""
 
     path: str
     purpose: Purpose
 
 
-def _opened(path: Any, _mode: object, flags: int) -> Iterator[Opening]:
+def _opened(path: Any, _mode: object, flags: int) -> Iterator[FileOpen]:
     if isinstance(path, int):
         return
     name = os.fsdecode(path)
     if flags & os.O_TRUNC:
-        yield Opening(name, "replace")
+        yield FileOpen(name, "replace")
     elif flags & os.O_WRONLY or (flags & os.O_RDWR and name.endswith(_NEVER_READ_BACK)):
-        yield Opening(name, "append")
+        yield FileOpen(name, "append")
     elif name.endswith(".pyc") and "__pycache__" in name:
         # An import that finds a compiled copy never opens the source.
-        yield Opening(source_from_cache(name), "read")
+        yield FileOpen(source_from_cache(name), "read")
     else:
-        yield Opening(name, "read")
+        yield FileOpen(name, "read")
 
 
-def _connected(database: Any) -> Iterator[Opening]:
+def _connected(database: Any) -> Iterator[FileOpen]:
     name = os.fsdecode(database)
     if name.startswith("file:"):
         name = unquote(urlsplit(name).path)
-    yield Opening(name, "read")
+    yield FileOpen(name, "read")
 
 
-def _imported(_module: object, native_file: str | None, *_: object) -> Iterator[Opening]:
+def _imported(_module: object, native_file: str | None, *_: object) -> Iterator[FileOpen]:
     if native_file:
-        yield Opening(native_file, "read")
+        yield FileOpen(native_file, "read")
 
 
-def _given_another_name(source: Any, *_: object) -> Iterator[Opening]:
-    yield Opening(os.fsdecode(source), "mention")
+def _given_another_name(source: Any, *_: object) -> Iterator[FileOpen]:
+    yield FileOpen(os.fsdecode(source), "mention")
 
 
-def _run_by_shell(command: Any) -> Iterator[Opening]:
+def _run_by_shell(command: Any) -> Iterator[FileOpen]:
     return _started(None, ["sh", "-c", command])
 
 
-def _executed(program: Any, arguments: Any, _environment: object) -> Iterator[Opening]:
+def _executed(program: Any, arguments: Any, _environment: object) -> Iterator[FileOpen]:
     return _started(program, arguments)
 
 
-def _started(_program: object, arguments: Any, folder: Any = None, *_: object) -> Iterator[Opening]:
+def _started(_program: object, arguments: Any, folder: Any = None, *_: object) -> Iterator[FileOpen]:
     if isinstance(arguments, str | bytes):  # Windows passes one command line
         arguments = [arguments]
     words = [os.fsdecode(word) for word in arguments]
     base = Path(os.fsdecode(folder or "."))
     for word in words:
-        yield Opening(str(base / word.rpartition("=")[2]), "read")
-        yield from (Opening(str(base / part), "mention") for part in [word, *_PATH_IN_TEXT.findall(word)])
+        yield FileOpen(str(base / word.rpartition("=")[2]), "read")
+        yield from (FileOpen(str(base / part), "mention") for part in [word, *_PATH_IN_TEXT.findall(word)])
     if words[1:2] == ["-c"] and Path(words[0]).name in _SHELLS:
         for before, word in pairwise(["", *shlex.split(" ".join(words[2:]))]):
             purpose: Purpose = "append" if before.endswith(">") else "read"
             matches = glob(word, root_dir=base) or [word]  # noqa: PTH207 - Path.glob takes no absolute pattern
-            yield from (Opening(str(base / match), purpose) for match in matches)
+            yield from (FileOpen(str(base / match), purpose) for match in matches)
 
 
-OPENINGS: dict[str, Callable[..., Iterable[Opening]]] = {
+OPENINGS: dict[str, Callable[..., Iterable[FileOpen]]] = {
     "open": _opened,
     "sqlite3.connect": _connected,
     "import": _imported,

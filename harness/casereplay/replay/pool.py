@@ -9,16 +9,16 @@ from queue import Empty, SimpleQueue
 
 from casereplay.model.base import Json
 from casereplay.model.errors import InputError
-from casereplay.model.limits import Cap
+from casereplay.model.limits import SizeLimit
 from casereplay.model.scene import ChunkSource, Scene
 from casereplay.model.trial import Call
 from casereplay.model.usage import Usage
-from casereplay.replay.conversation import Ending
+from casereplay.replay.conversation import TrialEnding
 from casereplay.replay.jobs import Job
 from casereplay.replay.lost_workers import excused_from_full_memory, settle
-from casereplay.replay.setup import Setup
-from casereplay.replay.worker_connection import PAUSE_SECONDS, Event, Link
-from casereplay.replay.worker_state import Allowance, Roster
+from casereplay.replay.setup import WorkerSetup
+from casereplay.replay.worker_connection import PAUSE_SECONDS, WorkerConnection, WorkerEvent
+from casereplay.replay.worker_state import TimeAllowance, WorkerState
 from casereplay.system.processes import dismiss_spares
 
 DEFAULT_CONCURRENCY = 4
@@ -39,19 +39,19 @@ class Pool:
     Any other agent runs outside the worker, so one worker serves all of its trials, through one gateway.
     """
 
-    def __init__(self, setup: Setup, concurrency: int) -> None:
+    def __init__(self, setup: WorkerSetup, concurrency: int) -> None:
         self.usage = Usage()
         self.stopped: str | None = None
         """Why no more trials start. Those in flight still finish."""
         self.was_interrupted = self.is_misconfigured = False
         self._setup, self._concurrency, self._agent = setup, concurrency, (agent := setup.plan.agent)
         loading, grace = max(_LOADING_SECONDS, agent.timeout), 0 if agent.python else _GRACE_SECONDS
-        self._allowed = Allowance(loading, agent.timeout, grace)
+        self._allowed = TimeAllowance(loading, agent.timeout, grace)
         # Only where no cost cap or outage can stop the run, since a job that has been sent will start.
         self._sends_early = agent.python is not None and setup.database is None
-        self._events: SimpleQueue[Event] = SimpleQueue()
-        self._unheard: deque[tuple[float, Link, list[Json]]] = deque()
-        self._workers: dict[Link, Roster] = {}
+        self._events: SimpleQueue[WorkerEvent] = SimpleQueue()
+        self._unheard: deque[tuple[float, WorkerConnection, list[Json]]] = deque()
+        self._workers: dict[WorkerConnection, WorkerState] = {}
         self._alone: deque[Job] = deque()
         self._returned: deque[Job] = deque()
         """Sent early, and never begun."""
@@ -60,7 +60,7 @@ class Pool:
         """Every trial that has ended and whose tools the agent still has, since it may yet act."""
         self._numbers = count()
         self._watched = 0.0
-        self._most_growth = Cap.WORKER_GROWTH.most
+        self._most_growth = SizeLimit.WORKER_GROWTH.most
 
     def start(self) -> None:
         """Returns once a worker has imported the agent."""
@@ -127,7 +127,7 @@ class Pool:
         owed = (w.active or any(job.cut_tries for job in w.waiting) for w in self._workers.values())
         return self.stopped is not None and not self._alone and not any(owed)
 
-    def _supply(self, worker: Roster, batches: Iterator[list[Job]]) -> Iterator[tuple[int, Scene, bool]]:
+    def _supply(self, worker: WorkerState, batches: Iterator[list[Job]]) -> Iterator[tuple[int, Scene, bool]]:
         while len(worker.active) < worker.lanes and not worker.wants_no_company:
             is_alone = self._alone and not worker.active
             if not (is_alone or self._has_next(worker, batches)):
@@ -143,7 +143,7 @@ class Pool:
                 worker.early[number := next(self._numbers)] = job = worker.waiting.popleft()
                 yield number, job.scene, True
 
-    def _has_next(self, worker: Roster, batches: Iterator[list[Job]]) -> bool:
+    def _has_next(self, worker: WorkerState, batches: Iterator[list[Job]]) -> bool:
         if self.stopped:
             worker.waiting = deque(job for job in worker.waiting if job.cut_tries)
             self._returned.clear()
@@ -151,9 +151,9 @@ class Pool:
             worker.waiting.extend([self._returned.popleft()] if self._returned else next(batches, ()))
         return bool(worker.waiting)
 
-    def _spawn(self, lanes: int) -> Roster:
-        worker = Roster(lanes, self._allowed, ready_by=time.monotonic() + self._allowed.loading)
-        self._workers[Link(self._setup, lanes, self._events)] = worker
+    def _spawn(self, lanes: int) -> WorkerState:
+        worker = WorkerState(lanes, self._allowed, ready_by=time.monotonic() + self._allowed.loading)
+        self._workers[WorkerConnection(self._setup, lanes, self._events)] = worker
         return worker
 
     def _collect(self, events: int, timeout: float | None = None) -> None:
@@ -175,7 +175,7 @@ class Pool:
             self._watched = now
             self._watch(now)
 
-    def _hear(self, now: float, link: Link, message: list[Json]) -> None:
+    def _hear(self, now: float, link: WorkerConnection, message: list[Json]) -> None:
         worker = self._workers[link]
         match message:
             case ["usage", number, counts]:
@@ -187,7 +187,7 @@ class Pool:
                 if kind == "back":
                     self._returned.append(worker.release(number, now, detail))
                 elif kind == "end":
-                    self._end(now, worker, number, Ending(*detail))
+                    self._end(now, worker, number, TrialEnding(*detail))
                 else:
                     worker.hear(now, kind, number, detail)
             case ["call", number, call] if number in self._held:
@@ -209,7 +209,7 @@ class Pool:
             case ["gone"]:
                 self._bury(now, link)
 
-    def _end(self, now: float, worker: Roster, number: int, ending: Ending) -> None:
+    def _end(self, now: float, worker: WorkerState, number: int, ending: TrialEnding) -> None:
         (worker.active.get(number) or worker.early[number]).add_unpinned(ending.unpinned_files)
         if number in worker.active and now > worker.active[number].deadline:  # it is settled when the worker goes
             worker.active[number].overdue = True
@@ -236,7 +236,7 @@ class Pool:
             elif now > link.killed_at + _DRAIN_SECONDS:  # a child that left the group still holds the pipe
                 self._bury(now, link)
 
-    def _should_retire(self, now: float, link: Link, worker: Roster) -> bool:
+    def _should_retire(self, now: float, link: WorkerConnection, worker: WorkerState) -> bool:
         """A worker whose agent leaks is replaced between trials, before it can fill the machine's memory."""
         if not (self._agent.python and worker.is_used):
             return False
@@ -244,7 +244,7 @@ class Pool:
         is_idle = not (worker.active or worker.early)
         return worker.is_bloated and is_idle and now > worker.last_ended_at + self._linger()
 
-    def _bury(self, now: float, link: Link) -> None:
+    def _bury(self, now: float, link: WorkerConnection) -> None:
         """Every call that the worker sent has been heard by now."""
         worker = self._workers.pop(link)
         ending = link.close()

@@ -8,7 +8,7 @@ from casereplay.model.usage import Usage
 from casereplay.replay.jobs import Job
 
 
-class Runner(Protocol):
+class TrialRunner(Protocol):
     """`Pool` says what each of these means."""
 
     usage: Usage

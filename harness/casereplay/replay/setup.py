@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from casereplay.agents.plan import Plan
+from casereplay.agents.plan import AgentPlan
 from casereplay.model.base import Digest, Frozen, Json
 from casereplay.model.tools import Tool
 
@@ -22,8 +22,8 @@ class FileRules(Frozen):
     """The digest and the size of each file of the case source, by which a copy of it is recognised."""
 
 
-class Setup(Frozen):
-    plan: Plan
+class WorkerSetup(Frozen):
+    plan: AgentPlan
     tools: dict[str, Tool]
     written: tuple[str, ...]
     """The tables that effects write."""

@@ -28,22 +28,22 @@ from typing import BinaryIO, NamedTuple, NoReturn
 from pydantic_core import to_json
 
 from casereplay.agents import started
-from casereplay.agents.live_trial import Player
+from casereplay.agents.live_trial import AgentDriver
 from casereplay.agents.secrets import agent_secrets
 from casereplay.model.base import Digest, Json
 from casereplay.model.errors import InputError, OutageError, Place
-from casereplay.model.limits import Cap
+from casereplay.model.limits import SizeLimit
 from casereplay.model.scene import Chunk, Scene
 from casereplay.model.words import visible
 from casereplay.privacy.secret_masks import masked
 from casereplay.privacy.secret_values import remember
-from casereplay.replay.conversation import Ending, Limits, converse
-from casereplay.replay.file_watch import FileWatch, Reads
+from casereplay.replay.conversation import TrialEnding, TrialLimits, converse
+from casereplay.replay.file_watch import FileWatch, OpenedFiles
 from casereplay.replay.masked_trial import MaskedTrial
-from casereplay.replay.setup import Setup
+from casereplay.replay.setup import WorkerSetup
 from casereplay.replay.study_files import StudyFiles
 from casereplay.sandbox.arguments import whole_text
-from casereplay.sandbox.trial_sandbox import Workbench
+from casereplay.sandbox.trial_sandbox import ToolRuntime
 from casereplay.system.processes import end_this_worker
 from casereplay.user_code.loader import ran_out_of_memory
 from casereplay.user_code.output_capture import Capture
@@ -68,7 +68,7 @@ class _Parent:
         self.inbox: BinaryIO = os.fdopen(os.dup(0), "rb")
         self._outbox = os.fdopen(os.dup(1), "wb")
         self.lanes, given = pickle.load(self.inbox)
-        self.setup = Setup.model_validate_json(given)
+        self.setup = WorkerSetup.model_validate_json(given)
         remember(agent_secrets(self.setup.plan.agent))
         self._lock = threading.RLock()  # a finaliser may print in the middle of a message
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -92,7 +92,7 @@ class _Parent:
 
 
 def main() -> None:
-    Setup.model_rebuild()  # before it waits for the parent, which may still be loading
+    WorkerSetup.model_rebuild()  # before it waits for the parent, which may still be loading
     try:
         parent = _Parent()
     except EOFError:
@@ -102,7 +102,7 @@ def main() -> None:
     jobs: SimpleQueue[_Job] = SimpleQueue()
     threading.Thread(target=_receive, args=(parent, jobs, Path.cwd()), daemon=True).start()
     try:
-        limits = Limits(setup.plan.agent.timeout, Cap.REPLY.most)
+        limits = TrialLimits(setup.plan.agent.timeout, SizeLimit.REPLY.most)
         watch = _file_watch(setup)
         with _loaded(setup, watch) as (agent, bench):
             if lanes > 1:
@@ -118,14 +118,14 @@ def main() -> None:
     end_this_worker()
 
 
-def _file_watch(setup: Setup) -> FileWatch:
+def _file_watch(setup: WorkerSetup) -> FileWatch:
     if setup.file_rules is None:
         return FileWatch(None)
     return FileWatch(StudyFiles(setup.file_rules, setup.study_file.parent, setup.plan.profile.code))
 
 
 @contextmanager
-def _loaded(setup: Setup, watch: FileWatch) -> Iterator[tuple[Player, Workbench]]:
+def _loaded(setup: WorkerSetup, watch: FileWatch) -> Iterator[tuple[AgentDriver, ToolRuntime]]:
     """The agent is imported before the tools, so that what a module of both reads on import counts as the agent's."""
     functions: dict[str, Callable[..., object]] = {}
 
@@ -135,7 +135,7 @@ def _loaded(setup: Setup, watch: FileWatch) -> Iterator[tuple[Player, Workbench]
 
     bench = _bench(setup, {name: partial(call_tool, name) for name, tool in setup.tools.items() if tool.python})
     with ExitStack() as stack:
-        reads = Reads()
+        reads = OpenedFiles()
         try:
             with watch.agent(reads):
                 agent = stack.enter_context(started(setup.plan, bench))
@@ -149,7 +149,7 @@ def _loaded(setup: Setup, watch: FileWatch) -> Iterator[tuple[Player, Workbench]
         yield agent, bench
 
 
-def _with_reads(ending: Ending, reads: Reads) -> Ending:
+def _with_reads(ending: TrialEnding, reads: OpenedFiles) -> TrialEnding:
     if reads.unpinned_files:
         ending = ending._replace(unpinned_files=reads.unpinned_files)
     if reads.private_file and not ending.halt:
@@ -158,18 +158,18 @@ def _with_reads(ending: Ending, reads: Reads) -> Ending:
     return ending
 
 
-def _bench(setup: Setup, functions: Mapping[str, Callable[..., object]]) -> Workbench:
+def _bench(setup: WorkerSetup, functions: Mapping[str, Callable[..., object]]) -> ToolRuntime:
     records = None
     if setup.database:
         from casereplay.sandbox.postgres.server import Server  # an extra
 
         records = Server(setup.database, setup.tools, setup.written).open
-    return Workbench(
+    return ToolRuntime(
         setup.tools, setup.written, setup.plan.agent.max_calls, functions, records, setup.told, setup.plan.agent.timeout
     )
 
 
-def _beat(parent: _Parent, agent: Player) -> None:
+def _beat(parent: _Parent, agent: AgentDriver) -> None:
     def blocked(by: Context) -> None:
         parent.tell("blocks", by.get(_CURRENT), None)
 
@@ -211,7 +211,12 @@ def _receive(parent: _Parent, jobs: "SimpleQueue[_Job]", folder: Path) -> None:
 
 
 def _serve(
-    parent: _Parent, jobs: "SimpleQueue[_Job]", bench: Workbench, agent: Player, limits: Limits, watch: FileWatch
+    parent: _Parent,
+    jobs: "SimpleQueue[_Job]",
+    bench: ToolRuntime,
+    agent: AgentDriver,
+    limits: TrialLimits,
+    watch: FileWatch,
 ) -> None:
     def tell(number: int, kind: str, detail: Json = None) -> None:
         parent.tell(kind, number, detail)

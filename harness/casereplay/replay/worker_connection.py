@@ -14,7 +14,7 @@ from pydantic_core import from_json
 from casereplay.model.base import Json
 from casereplay.model.recent import RecentChunks
 from casereplay.model.scene import ChunkSource, Scene
-from casereplay.replay.setup import Setup
+from casereplay.replay.setup import WorkerSetup
 from casereplay.system.processes import how_it_ended, start_worker
 from casereplay.user_code.watchdog import resident_bytes
 
@@ -22,16 +22,16 @@ PAUSE_SECONDS = 0.004
 THREAD_NAME = "casereplay-link"
 
 
-class Event(NamedTuple):
+class WorkerEvent(NamedTuple):
     at: float
-    link: "Link"
+    link: "WorkerConnection"
     messages: list[list[Json]]
 
 
-class Link:
+class WorkerConnection:
     """Threads do the reading and writing, so a worker that is stuck cannot block the parent."""
 
-    def __init__(self, setup: Setup, lanes: int, events: "SimpleQueue[Event]") -> None:
+    def __init__(self, setup: WorkerSetup, lanes: int, events: "SimpleQueue[WorkerEvent]") -> None:
         self._family = start_worker()
         self._process = self._family.head
         self._outbox: SimpleQueue[Json] = SimpleQueue()
@@ -82,7 +82,7 @@ class Link:
                 pickle.dump(message, pipe, pickle.HIGHEST_PROTOCOL)
                 pipe.flush()
 
-    def _read(self, events: "SimpleQueue[Event]") -> None:
+    def _read(self, events: "SimpleQueue[WorkerEvent]") -> None:
         assert self._process.stdout is not None
         unended = bytearray()
         messages: list[list[Json]] = []
@@ -94,9 +94,9 @@ class Link:
                 if lines:
                     lines[0], unended = bytes(unended + lines[0]), bytearray()
                     messages.extend(map(from_json, lines))
-                    events.put(Event(now, self, messages))
+                    events.put(WorkerEvent(now, self, messages))
                     messages = []
                 unended += rest
                 if self.is_supplied and len(data) < 32_768:
                     time.sleep(PAUSE_SECONDS)
-        events.put(Event(time.monotonic(), self, [*messages, ["gone"]]))
+        events.put(WorkerEvent(time.monotonic(), self, [*messages, ["gone"]]))

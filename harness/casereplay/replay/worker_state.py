@@ -14,7 +14,7 @@ _AHEAD_SECONDS, _MOST_AHEAD = 0.1, 200
 
 
 @dataclass(frozen=True)
-class Allowance:
+class TimeAllowance:
     """Seconds for loading, which never counts against a trial; for the trial; and for a worker to end it itself."""
 
     loading: float
@@ -23,9 +23,9 @@ class Allowance:
 
 
 @dataclass
-class Roster:
+class WorkerState:
     lanes: int
-    allowed: Allowance
+    allowed: TimeAllowance
     ready_by: float | None
     """None once the agent is imported."""
     active: dict[int, Job] = field(default_factory=dict)

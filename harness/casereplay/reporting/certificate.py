@@ -8,10 +8,10 @@ from typing import Literal
 from pydantic import AwareDatetime, ConfigDict, Field
 
 from casereplay.answers.rulings import SpotChecks
-from casereplay.model.agent import Profile
+from casereplay.model.agent import AgentProfile
 from casereplay.model.base import Digest, Frozen, is_empty
 from casereplay.model.concern import Concern
-from casereplay.model.incident import Guard
+from casereplay.model.incident import IncidentResult
 from casereplay.model.leaks import AcceptedLeak
 from casereplay.model.policy import Verdict
 from casereplay.model.run import Terms
@@ -20,11 +20,11 @@ from casereplay.reporting.costs import Spending
 from casereplay.reporting.promises import Promise
 from casereplay.scoring.breakdown import Injections, Outcomes
 from casereplay.scoring.evidence import Finding
-from casereplay.scoring.failure_groups import Cluster
+from casereplay.scoring.failure_groups import FailureGroup
 from casereplay.scoring.gate_results import Share
 from casereplay.scoring.money import MoneyInErrors
 from casereplay.scoring.policy_versions import PolicyVersion
-from casereplay.scoring.run_verdict import Standing
+from casereplay.scoring.run_verdict import RunVerdict
 from casereplay.scoring.scorecard import CaseFinding
 from casereplay.scoring.slices import Slice
 from casereplay.scoring.verdicts import GateResult
@@ -122,7 +122,7 @@ class Tested(Frozen):
     """The cases whose answer key a ruling changed."""
     static_tables: tuple[str, ...]
     accepted_leaks: tuple[AcceptedLeak, ...] = ()
-    profile: Profile = Profile()
+    profile: AgentProfile = AgentProfile()
     """What the agent was."""
     sandbox_image: str | None = None
     python_tools: tuple[str, ...] = ()
@@ -195,10 +195,10 @@ class Certificate(Frozen):
     """What a reader should know, though it does not change the verdict."""
     gates: dict[str, GateResult]
     not_assessed: tuple[str, ...]
-    incidents: tuple[Guard, ...] = Field(default=(), exclude_if=is_empty)
-    without_rulings: Standing | None = None
+    incidents: tuple[IncidentResult, ...] = Field(default=(), exclude_if=is_empty)
+    without_rulings: RunVerdict | None = None
     """The same trials on the exports' own outcomes, where rulings have changed any."""
-    clusters: tuple[Cluster, ...] = ()
+    clusters: tuple[FailureGroup, ...] = ()
     outcomes: Outcomes = Outcomes()
     injections: Injections | None = None
     slices: tuple[Slice, ...] = ()

@@ -33,12 +33,12 @@ from casereplay.scoring.evidence import Finding
 from casereplay.scoring.gate_results import shares
 from casereplay.scoring.money import money_in_errors
 from casereplay.scoring.run_evidence import CaseRow
-from casereplay.scoring.run_verdict import Standing
+from casereplay.scoring.run_verdict import RunVerdict
 from casereplay.scoring.scorecard import Scorecard
 from casereplay.scoring.slices import slices
 
 
-class Setting(NamedTuple):
+class CertificateContext(NamedTuple):
     """What the study and the store say about a run."""
 
     study: str
@@ -65,7 +65,7 @@ class Setting(NamedTuple):
     """The concerns that do not follow from the trials alone."""
 
 
-def certify(run: Run, caseset: CaseSet, card: Scorecard, setting: Setting) -> Certificate:
+def certify(run: Run, caseset: CaseSet, card: Scorecard, setting: CertificateContext) -> Certificate:
     evidence = card.evidence
     standing = card.standing.with_concerns(setting.concerns)
     regression = _regression(card)
@@ -116,7 +116,7 @@ def certify(run: Run, caseset: CaseSet, card: Scorecard, setting: Setting) -> Ce
     )
 
 
-def _tested(run: Run, census: Census, card: Scorecard, setting: Setting) -> Tested:
+def _tested(run: Run, census: Census, card: Scorecard, setting: CertificateContext) -> Tested:
     policy = setting.terms.policy
     now = datetime.now(UTC).replace(microsecond=0)
     newest_day = max((row.arrived for row in card.evidence.rows), default="")
@@ -202,7 +202,7 @@ def _drawn(census: Census, card: Scorecard) -> Drawn | None:
     return Drawn(population=sample.population, enriched=sample.enriched, weighted=weighted)
 
 
-def _tuning(run: Run, other_finals: Sequence[EarlierRun], setting: Setting) -> str:
+def _tuning(run: Run, other_finals: Sequence[EarlierRun], setting: CertificateContext) -> str:
     """Says whether the agent's makers could learn from the cases, and tells of every other final run."""
     number = sum(one.final for one in setting.earlier) + 1
     if not run.final:
@@ -230,7 +230,7 @@ def _rule(rule: Rule, usage: Usage | None) -> RuleTested:
     )
 
 
-def _summary(card: Scorecard, standing: Standing) -> str:
+def _summary(card: Scorecard, standing: RunVerdict) -> str:
     agent = f"The agent {quoted(card.evidence.run.agent)}"
     cases = count(len(card.evidence.rows), "case")
     names = [name for name, gate in standing.gates.items() if gate.verdict is standing.verdict]
@@ -256,7 +256,7 @@ def _summary(card: Scorecard, standing: Standing) -> str:
     return f"{agent} passed {gates}, on {cases}."
 
 
-def _why_no_pass(standing: Standing, short_gates: str | None) -> str:
+def _why_no_pass(standing: RunVerdict, short_gates: str | None) -> str:
     if standing.reasons:
         return "this run cannot pass"
     if short_gates:
@@ -267,7 +267,7 @@ def _why_no_pass(standing: Standing, short_gates: str | None) -> str:
     return "this run cannot pass"
 
 
-def _caveats_of_a_pass(card: Scorecard, standing: Standing) -> Iterator[str]:
+def _caveats_of_a_pass(card: Scorecard, standing: RunVerdict) -> Iterator[str]:
     unruled = card.without_rulings
     if unruled and unruled.verdict is not Verdict.PASS:
         otherwise = "fail" if unruled.verdict is Verdict.FAIL else "lack the evidence"

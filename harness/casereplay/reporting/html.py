@@ -34,7 +34,7 @@ REPORT_TEMPLATES = ("report", "head", "results", "slices", "tested", "cases", "c
 _PAGE = 1000
 
 
-class Evidence(NamedTuple):
+class PageEvidence(NamedTuple):
     """What the store adds to a certificate's page: the scenes and the trials."""
 
     files: Callable[[Sequence[str]], Iterable[CaseFile]]
@@ -44,7 +44,7 @@ class Evidence(NamedTuple):
 
 
 def render_report(
-    certificate: Certificate, evidence: Evidence | None = None, verified: Sequence[str] = ()
+    certificate: Certificate, evidence: PageEvidence | None = None, verified: Sequence[str] = ()
 ) -> Iterator[str]:
     """With no evidence, it holds nothing that the certificate does not. `verified` says how that was checked."""
     script = (bundled("reports") / "report.js").read_text(encoding="utf-8")

@@ -11,7 +11,7 @@ from pydantic import AwareDatetime
 
 from casereplay.bundles.own_files import OwnFile, kind_of_file
 from casereplay.case_sets.fingerprint import file_digest
-from casereplay.case_sets.linked_cases import Neighbours, export_files, neighbours
+from casereplay.case_sets.linked_cases import LinkedCases, export_files, neighbours
 from casereplay.case_sets.workspace import Study
 from casereplay.case_sets.written_files import WrittenFile, written_files
 from casereplay.model.base import Digest, Frozen, Json, digest
@@ -19,7 +19,7 @@ from casereplay.model.errors import InputError, nearest, several
 from casereplay.model.words import count, listed, quoted
 from casereplay.retention.case_incidents import incidents_of, stored_revisions
 from casereplay.retention.outside_files import NEW_RULINGS, FileSearch, NotReached, find_outside_files
-from casereplay.retention.run_files import Swept, find_files, has_new_rulings, sweep
+from casereplay.retention.run_files import RemovedFiles, find_files, has_new_rulings, sweep
 from casereplay.runs.incident_files import as_file
 from casereplay.runs.incident_repository import as_exported
 from casereplay.store import casesets, chain, erasure, incidents, log, runs
@@ -36,7 +36,7 @@ _WRITE_AHEAD_LOG = NotReached(
 )
 
 
-class Receipt(Frozen):
+class ErasureReceipt(Frozen):
     """What was erased, and where the same records may remain. It holds ids and paths, and nothing of a case."""
 
     kind: Literal["forget", "purge"]
@@ -44,8 +44,8 @@ class Receipt(Frozen):
     """Empty for a purge, which takes all."""
     versions: tuple[int, ...]
     runs: tuple[str, ...]
-    files: Swept
-    neighbours: Neighbours | None
+    files: RemovedFiles
+    neighbours: LinkedCases | None
     """None for a purge, which leaves no scene, and where the study is not there to give its links."""
     exports: tuple[str, ...] | None
     """The study's sources. None where the study is not there."""
@@ -64,7 +64,7 @@ class Receipt(Frozen):
     path: Path | None = None
 
 
-def forget(study: Study, *cases: str, dry_run: bool = False) -> Receipt:
+def forget(study: Study, *cases: str, dry_run: bool = False) -> ErasureReceipt:
     """Erases the cases' content for good, and keeps them out of later builds. It is safe to repeat."""
     ids = sorted(set(cases))
     with study.open_store() as store:
@@ -72,7 +72,7 @@ def forget(study: Study, *cases: str, dry_run: bool = False) -> Receipt:
         return _carry_out(study, store, lambda: _plan_forgetting(study, store, ids), dry_run=dry_run)
 
 
-def purge(study: Study, *, dry_run: bool = False) -> Receipt:
+def purge(study: Study, *, dry_run: bool = False) -> ErasureReceipt:
     """Erases every record for good. The log and the receipts stay, and so does the bar on forgotten cases."""
     with study.open_store() as store:
         if not log.entries(store):
@@ -108,7 +108,7 @@ def _exported_ids(study: Study) -> set[str]:
     return set()
 
 
-def _plan_forgetting(study: Study, store: Store, ids: Sequence[str]) -> Receipt:
+def _plan_forgetting(study: Study, store: Store, ids: Sequence[str]) -> ErasureReceipt:
     versions = erasure.versions_with(store, ids)
     since = min(versions, default=0)
     # A run is scored on later versions too, so only one that began after the cases had left is clear of them.
@@ -121,7 +121,7 @@ def _plan_forgetting(study: Study, store: Store, ids: Sequence[str]) -> Receipt:
     affected = [run for run in _logged_runs(store) if run not in clear]
     tickets = incidents_of(store, ids)
     file = _if_readable(study)
-    receipt = Receipt(
+    receipt = ErasureReceipt(
         kind="forget",
         cases=tuple(ids),
         versions=tuple(sorted(versions)),
@@ -137,10 +137,10 @@ def _plan_forgetting(study: Study, store: Store, ids: Sequence[str]) -> Receipt:
     return _with_outside_files(study, store, receipt, tickets)
 
 
-def _plan_purge(study: Study, store: Store) -> Receipt:
+def _plan_purge(study: Study, store: Store) -> ErasureReceipt:
     file = _if_readable(study)
     affected = _logged_runs(store)
-    receipt = Receipt(
+    receipt = ErasureReceipt(
         kind="purge",
         cases=(),
         versions=tuple(range(1, casesets.last_version(store) + 1)),
@@ -168,7 +168,9 @@ def _unredacted_incidents(store: Store, erased: Collection[str]) -> Iterator[Not
             yield NotReached(name=f"the incident {ticket}", why=_UNREDACTED)
 
 
-def _with_outside_files(study: Study, store: Store, receipt: Receipt, tickets: Collection[str]) -> Receipt:
+def _with_outside_files(
+    study: Study, store: Store, receipt: ErasureReceipt, tickets: Collection[str]
+) -> ErasureReceipt:
     """Adds to a plan the files that are not under `runs/`, and the reason for each file that is left."""
     search = _file_search(store, receipt, tickets)
     removed, left = find_outside_files(study, search)
@@ -188,7 +190,7 @@ def _with_outside_files(study: Study, store: Store, receipt: Receipt, tickets: C
     return receipt.model_copy(update=change)
 
 
-def _file_search(store: Store, receipt: Receipt, tickets: Collection[str]) -> FileSearch:
+def _file_search(store: Store, receipt: ErasureReceipt, tickets: Collection[str]) -> FileSearch:
     entries = log.entries(store)
     affected, unaffected = _sort_written_files(entries, receipt, tickets)
     sealed = (entry.details for entry in entries if entry.kind == "version")
@@ -208,7 +210,7 @@ def _file_search(store: Store, receipt: Receipt, tickets: Collection[str]) -> Fi
 
 
 def _sort_written_files(
-    entries: Sequence[log.LogEntry], receipt: Receipt, tickets: Collection[str]
+    entries: Sequence[log.LogEntry], receipt: ErasureReceipt, tickets: Collection[str]
 ) -> tuple[list[WrittenFile], list[WrittenFile]]:
     """Returns the recorded files that may hold the erased records, and those that cannot."""
     cases = set(receipt.cases)
@@ -248,7 +250,7 @@ def _logged_runs(store: Store) -> list[str]:
     return sorted(logged | {run.id for run in runs.runs(store)})
 
 
-def _carry_out(study: Study, store: Store, plan: Callable[[], Receipt], *, dry_run: bool) -> Receipt:
+def _carry_out(study: Study, store: Store, plan: Callable[[], ErasureReceipt], *, dry_run: bool) -> ErasureReceipt:
     if dry_run:
         return plan()
     with store.writing():
@@ -273,7 +275,7 @@ def _carry_out(study: Study, store: Store, plan: Callable[[], Receipt], *, dry_r
     return receipt
 
 
-def _erase(store: Store, receipt: Receipt, removed: Collection[Digest]) -> log.LogEntry:
+def _erase(store: Store, receipt: ErasureReceipt, removed: Collection[Digest]) -> log.LogEntry:
     """The entry is written first, which seals those of an older store before any of them is changed.
 
     `removed` has the digests of the files that were removed, so that a later erasure does not report them missing.

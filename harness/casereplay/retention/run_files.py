@@ -21,7 +21,7 @@ _OURS = re.compile(r"\.?report-v(\d+)\.html(\.[0-9a-f]{8})?|\.?review-v(\d+)-.*\
 _KEPT = "-rulings-"
 
 
-class Swept(Frozen):
+class RemovedFiles(Frozen):
     removed: tuple[Path, ...]
     """Whole, since a summary or another case's row can quote a case too. `score` writes them again."""
     filled_in: tuple[Path, ...]
@@ -34,7 +34,7 @@ class Swept(Frozen):
 
 def find_files(
     outputs: Path, runs: Iterable[str], since: int, cases: Collection[str] | None, imported: Collection[Digest]
-) -> Swept:
+) -> RemovedFiles:
     """`since` is the first version that had any of the cases. None stands for every case.
 
     `imported` has the digest of each workbook row that has been imported.
@@ -56,7 +56,7 @@ def find_files(
             filled += [path] * bool(sheets)
             if cases is not None and _without(sheets, cases):
                 kept[path] = path.with_stem(f"{path.stem.partition(_KEPT)[0]}{_KEPT}{secrets.token_hex(2)}")
-    return Swept(removed=tuple(removed), filled_in=tuple(filled), rulings_kept=kept, left=tuple(left))
+    return RemovedFiles(removed=tuple(removed), filled_in=tuple(filled), rulings_kept=kept, left=tuple(left))
 
 
 def has_new_rulings(path: Path, imported: Collection[Digest]) -> bool:
@@ -69,7 +69,7 @@ def has_new_rulings(path: Path, imported: Collection[Digest]) -> bool:
     return any(entry_digest(entry) not in imported for entry in filled)
 
 
-def sweep(files: Swept, cases: Collection[str]) -> None:
+def sweep(files: RemovedFiles, cases: Collection[str]) -> None:
     for path in files.removed:
         if path in files.rulings_kept:
             write_new(files.rulings_kept[path], _workbook(_without(_typed(path), cases)))

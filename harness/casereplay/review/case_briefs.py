@@ -14,10 +14,10 @@ from casereplay.model.scene import Scene
 from casereplay.model.words import quoted
 from casereplay.review.contradictions import contradictions
 from casereplay.review.interpret import agreed_with_the_handler
-from casereplay.review.likeness import Likeness
-from casereplay.review.rows import Brief, Contents, in_order, lines_of, row_of
+from casereplay.review.likeness import CaseSimilarity
+from casereplay.review.rows import CaseBrief, WorkbookContents, in_order, lines_of, row_of
 from casereplay.runs.forks import shared_out
-from casereplay.runs.run_scorer import Assessment
+from casereplay.runs.run_scorer import ScoredRun
 from casereplay.scoring.evidence import CaseFile, Finding
 from casereplay.scoring.tables import IDLE
 from casereplay.sql.dialect import SqlError
@@ -29,21 +29,21 @@ from casereplay.study.tables import Static
 _LEAST_SPOT_CHECKS = 10
 
 
-class Briefing:
-    def __init__(self, assessment: Assessment) -> None:
+class BriefBuilder:
+    def __init__(self, assessment: ScoredRun) -> None:
         self._of, self._study, self._tools = assessment, assessment.study, assessment.rulebook.tools
         self._rulings, self._census = stored_rulings(assessment.store), assessment.caseset.census
         # Read backwards, so that a case in two clusters ends with the first.
         self._clusters = {case: one.name for one in reversed(assessment.certificate.clusters) for case in one.cases}
 
     @cached_property
-    def disagreements(self) -> list[Brief]:
+    def disagreements(self) -> list[CaseBrief]:
         failed = {case for gate in self._of.certificate.gates.values() for case in gate.failed_cases}
         wanted = sorted(failed | (self._census.reopened.keys() & self._of.files.planned))
         return in_order([self._brief(case) for case in self._of.files(wanted) if case.trials], self._tools)
 
     @cached_property
-    def spot_checks(self) -> list[Brief]:
+    def spot_checks(self) -> list[CaseBrief]:
         """The same cases for any run that gets them right, so that nobody can export until easy ones come up."""
         listed = {brief.case.scene.id for brief in self.disagreements}
         agreed = (case for case in self._of.card.evidence.cases("outcome", Finding.PASSED) if case not in listed)
@@ -54,20 +54,20 @@ class Briefing:
         briefs = [self._brief(case) for case in cases if agreed_with_the_handler(case, self._of.run)]
         return sorted(briefs[:size], key=lambda brief: (brief.status == workbook_columns.RULED, brief.case.scene.id))
 
-    def contents(self) -> Contents:
+    def contents(self) -> WorkbookContents:
         learned = self._learned([brief.case.scene.id for brief in (*self.disagreements, *self.spot_checks)])
 
-        def rows(briefs: Sequence[Brief]) -> list[dict[str, str]]:
+        def rows(briefs: Sequence[CaseBrief]) -> list[dict[str, str]]:
             return [row_of(b, self._tools, self._facts(b.case.scene), learned.get(b.case.scene.id, "")) for b in briefs]
 
-        return Contents(
+        return WorkbookContents(
             rows(self.disagreements),
             rows(self.spot_checks),
             self._contradictions(),
             list(self._study.settings.review.facts),
         )
 
-    def _brief(self, case: CaseFile) -> Brief:
+    def _brief(self, case: CaseFile) -> CaseBrief:
         name, rulebook = case.scene.id, self._of.rulebook
         findings = self._of.certificate.findings.get(name, ())
         contradicts = rulebook.broken_by_agreed_outcome(case.scene, case.key) if rulebook.reads else ()
@@ -77,7 +77,7 @@ class Briefing:
             table: rulebook.chunks(chunk).named_rows() for table, chunk in case.scene.tables.items() if table in read
         }
         ruling, reopened = self._rulings.latest(name), self._census.reopened.get(name)
-        return Brief(case, findings, contradicts, ruling, reopened, self._clusters.get(name), grounds)
+        return CaseBrief(case, findings, contradicts, ruling, reopened, self._clusters.get(name), grounds)
 
     def _facts(self, scene: Scene) -> dict[str, list[Json]]:
         facts: dict[str, list[Json]] = {}
@@ -122,6 +122,6 @@ class Briefing:
             ids |= set(
                 map(fold, [*table.link, *getattr(table.history, "key", ()), *(c for _, c in targets(table).values())])
             )
-        likeness = Likeness(self._of.rulebook.chunks, ids, self._facts if settings.review.facts else None)
+        likeness = CaseSimilarity(self._of.rulebook.chunks, ids, self._facts if settings.review.facts else None)
         mapped = partial(shared_out, prepare=self._of.store.after_fork)
         return list(contradictions(list(filter(counted, members)), pairs, likeness, mapped))

@@ -9,7 +9,7 @@ from casereplay.model.base import Digest
 from casereplay.model.scene import Scene
 from casereplay.model.words import pairs
 from casereplay.model.workbook_columns import CASE
-from casereplay.review.likeness import Likeness
+from casereplay.review.likeness import CaseSimilarity
 from casereplay.review.rows import lines_of
 
 WIDTHS = {"Set": 7, CASE: 12, "Arrived": 12, "Outcome": 18, "Notes": 36, "Request": 44, "The same facts": 70}
@@ -26,7 +26,9 @@ class _Doubt(NamedTuple):
     accepted: tuple[str, ...]
 
 
-def contradictions(cases: Sequence[str], read: Reader, likeness: Likeness, mapped: Mapper) -> Iterator[dict[str, str]]:
+def contradictions(
+    cases: Sequence[str], read: Reader, likeness: CaseSimilarity, mapped: Mapper
+) -> Iterator[dict[str, str]]:
     """No scene is kept, so `read` is asked again for those that need a closer look. `mapped` is as `map`."""
     for number, alike in enumerate(islice(_sets(cases, read, likeness, mapped), _MOST_SETS), start=1):
         shown = _earliest(read(alike))
@@ -46,7 +48,7 @@ def _earliest(alike: Iterable[Pair]) -> list[Pair]:
     return [pair for outcome in sorted(kept) for pair in kept[outcome]]
 
 
-def _sets(cases: Sequence[str], read: Reader, likeness: Likeness, mapped: Mapper) -> Iterator[list[str]]:
+def _sets(cases: Sequence[str], read: Reader, likeness: CaseSimilarity, mapped: Mapper) -> Iterator[list[str]]:
     def glances(page: Sequence[str]) -> list[tuple[bytes, tuple[str, ...]]]:
         return [(likeness.glance(scene), key.accepted) for scene, key in read(page)]
 
@@ -83,7 +85,7 @@ def _paged(sets: Iterable[list[str]]) -> list[list[list[str]]]:
     return pages
 
 
-def _split(cases: Iterable[_Doubt], table: str, likeness: Likeness) -> Iterator[list[_Doubt]]:
+def _split(cases: Iterable[_Doubt], table: str, likeness: CaseSimilarity) -> Iterator[list[_Doubt]]:
     """The parts that are alike in this table too, and have no accepted outcome in common."""
     alike: dict[bytes, list[_Doubt]] = {}
     for case in cases:

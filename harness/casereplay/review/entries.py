@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from casereplay.model.errors import InputError
-from casereplay.model.limits import Cap
+from casereplay.model.limits import SizeLimit
 from casereplay.model.words import listed
 from casereplay.model.workbook_columns import (
     CASE,
@@ -27,7 +27,7 @@ _EXPORT_AGAIN = "`casereplay review export --out FILE` writes a fresh workbook."
 _Grid = list[list[str]]
 
 
-class Entry(NamedTuple):
+class RulingEntry(NamedTuple):
     where: str
     """The file, the sheet and the row."""
     case: str
@@ -39,7 +39,7 @@ class Entry(NamedTuple):
     values: str
 
 
-def read_entries(path: Path, warn: Warn = lambda _: None) -> list[Entry]:
+def read_entries(path: Path, warn: Warn = lambda _: None) -> list[RulingEntry]:
     """Every row that was exported or filled in. Columns are found by their headers, and cases by their ids."""
     sheets = read_sheets(path, _HEADERS, warn)
     if not any(sheets.values()):
@@ -66,11 +66,11 @@ def _header_row(rows: _Grid) -> int | None:
     return next((n for n, row in enumerate(rows) if {fold(CASE), fold(RULING)} <= set(map(fold, row))), None)
 
 
-def _entries(rows: _Grid, where: str) -> list[Entry]:
-    most = Cap.CELL.most
+def _entries(rows: _Grid, where: str) -> list[RulingEntry]:
+    most = SizeLimit.CELL.most
     for number, row in enumerate(rows, start=1):
         for column in (n for n, cell in enumerate(row, start=1) if len(cell) > most):
-            raise Cap.CELL.refusal(f"{where}, row {number}, column {column}")
+            raise SizeLimit.CELL.refusal(f"{where}, row {number}, column {column}")
     top = _header_row(rows) or 0
     header = [fold(cell) for cell in rows[top]] if rows else []
     if wrong := [name for name in _HEADERS if header.count(fold(name)) not in (1, *[0] * (name == VALUES))]:
@@ -84,7 +84,7 @@ def _entries(rows: _Grid, where: str) -> list[Entry]:
         is_header_again = all(fold(cells.get(fold(name), "")) == fold(name) for name in (CASE, RULING, REVIEWER))
         if is_header_again or not any(row):
             continue
-        entries.append(Entry(f"{where}, row {number}", *(cells.get(fold(name), "").strip() for name in _HEADERS)))
+        entries.append(RulingEntry(f"{where}, row {number}", *(cells.get(fold(name), "").strip() for name in _HEADERS)))
     # A row that the owner added belongs to the same export as the others. A footer, with no entry, is no row.
     references = {entry.reference for entry in entries} - {""}
     usual = references.pop() if len(references) == 1 else ""

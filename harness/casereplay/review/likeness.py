@@ -13,7 +13,7 @@ from casereplay.study.load import fold
 Facts = Mapping[str, list[Json]]
 
 
-class Likeness:
+class CaseSimilarity:
     """A scene without what merely says whose it is, and when. Or else the facts that the study lists, if it does."""
 
     def __init__(self, chunks: ChunkSource, ids: Collection[str], listed: Callable[[Scene], Facts] | None) -> None:

@@ -22,7 +22,7 @@ _ON_THE_KEY = ("outcome", "refusal", "escalation")
 Rows = Sequence[Mapping[str, str]]
 
 
-class Contents(NamedTuple):
+class WorkbookContents(NamedTuple):
     disagreements: Rows
     spot_checks: Rows
     contradictions: Rows
@@ -30,7 +30,7 @@ class Contents(NamedTuple):
     """The study's own headings."""
 
 
-class Brief(NamedTuple):
+class CaseBrief(NamedTuple):
     """All that is known about a case that goes into the workbook."""
 
     case: CaseFile
@@ -78,7 +78,7 @@ class Brief(NamedTuple):
         return listed(found.gate for found in self.failed)
 
 
-def in_order(briefs: Sequence[Brief], tools: Toolset) -> list[Brief]:
+def in_order(briefs: Sequence[CaseBrief], tools: Toolset) -> list[CaseBrief]:
     """Open before ruled, and the owner's before the engineer's. Within those, by group, the gravest first."""
     gravity = {b.case.scene.id: min((_GRAVITY.index(f.gate) for f in b.failed), default=-1) for b in briefs}
     parts = {
@@ -89,14 +89,14 @@ def in_order(briefs: Sequence[Brief], tools: Toolset) -> list[Brief]:
     for case, part in parts.items():
         gravest[part] = min(gravity[case], gravest.get(part, gravity[case]))
 
-    def place(brief: Brief) -> tuple[object, ...]:
+    def place(brief: CaseBrief) -> tuple[object, ...]:
         part = parts[case := brief.case.scene.id]
         return *part[:2], gravest[part], -sizes[part], part[2], gravity[case], case
 
     return sorted(briefs, key=place)
 
 
-def row_of(brief: Brief, tools: Toolset, facts: Mapping[str, Sequence[Json]], learned: str) -> dict[str, str]:
+def row_of(brief: CaseBrief, tools: Toolset, facts: Mapping[str, Sequence[Json]], learned: str) -> dict[str, str]:
     case, key, scene = brief.case, brief.case.key, brief.case.scene
     failed: dict[str, list[str]] = {}
     for found in brief.failed:

@@ -4,7 +4,7 @@ from collections import Counter
 from functools import cache
 from pathlib import Path
 
-from casereplay.answers.rulings import Kind, Ruling, Rulings
+from casereplay.answers.rulings import Ruling, RulingKind, Rulings
 from casereplay.case_sets.carry_over import stored_rulings
 from casereplay.model.base import digest
 from casereplay.model.errors import nearest
@@ -12,9 +12,9 @@ from casereplay.model.run import CaseSet, Run
 from casereplay.model.words import quoted
 from casereplay.model.workbook_columns import REFERENCE, Reference
 from casereplay.review.cells import cell_text
-from casereplay.review.entries import Entry
-from casereplay.review.interpret import Interpreter, changes_anything, entry_digest, outcome_labels
-from casereplay.review.values import BadRow
+from casereplay.review.entries import RulingEntry
+from casereplay.review.interpret import RulingParser, changes_anything, entry_digest, outcome_labels
+from casereplay.review.values import BadRowError
 from casereplay.runs.case_files import CaseFiles
 from casereplay.scoring.evidence import CaseFile
 from casereplay.store import casesets, runs
@@ -22,7 +22,7 @@ from casereplay.store.database import Store
 from casereplay.study.load import StudyFile, fold
 
 
-class Docket:
+class RulingBatch:
     def __init__(self, store: Store, study: StudyFile, caseset: CaseSet, path: Path) -> None:
         self.new: list[Ruling] = []
         self.already = 0
@@ -33,16 +33,16 @@ class Docket:
         self.known_rulings = len(self._earlier.all)
         """The number of stored rulings that the rows are checked against."""
         self._imported = {ruling.entry for ruling in self._earlier.all}
-        self._heard: dict[str, Entry] = {}
+        self._heard: dict[str, RulingEntry] = {}
         self._forgotten = casesets.forgotten(store)
         self._cases_of = cache(self._load)
         settings, escalation = study.settings, study.policy.labels("escalation")[-1]
         labels = outcome_labels(settings.tools, list(caseset.census.outcomes))
-        self._interpreter = Interpreter(
+        self._interpreter = RulingParser(
             settings.tools, (settings.cases.outcome.map or {}) | {x: x for x in labels}, escalation
         )
 
-    def hear(self, entry: Entry) -> None:
+    def hear(self, entry: RulingEntry) -> None:
         if not entry.ruling:
             return
         if entry.case in self._forgotten:
@@ -53,7 +53,9 @@ class Docket:
         entry = entry if entry.case == cell_text(name) else entry._replace(case=name)
         if (twin := self._heard.setdefault(name, entry)) is not entry:
             if entry_digest(twin) != entry_digest(entry):
-                raise BadRow(f"{twin.where.partition(', ')[2]} rules on this case too, differently. Keep one of them.")
+                raise BadRowError(
+                    f"{twin.where.partition(', ')[2]} rules on this case too, differently. Keep one of them."
+                )
             return
         latest, excluded = self._earlier.latest(name), self._earlier.excludes(name)
         if entry_digest(entry) in self._imported:
@@ -75,7 +77,7 @@ class Docket:
         )
         if since := [r for r in self._earlier.all[reference.rulings :] if r.case == name]:
             self._refuse_conflict(ruling, since, case, excluded=excluded)
-        if ruling.kind is not Kind.STANDS and not (
+        if ruling.kind is not RulingKind.STANDS and not (
             since or ruling.spot_check or changes_anything(ruling, case, excluded=excluded)
         ):
             self.warnings.append(f"{entry.where} leaves {name} as it was. No ruling can excuse a broken rule.")
@@ -84,26 +86,28 @@ class Docket:
     def _refuse_conflict(self, ruling: Ruling, since: list[Ruling], case: CaseFile, *, excluded: bool) -> None:
         last = since[-1]
         has_moved = (excluded or case.key.ruling) and any(
-            one.upheld is None and one.kind is not Kind.STANDS for one in since
+            one.upheld is None and one.kind is not RulingKind.STANDS for one in since
         )
-        differs = changes_anything(ruling, case, excluded=excluded) or (ruling.kind is Kind.EITHER) != (
-            last.kind is Kind.EITHER
+        differs = changes_anything(ruling, case, excluded=excluded) or (ruling.kind is RulingKind.EITHER) != (
+            last.kind is RulingKind.EITHER
         )
-        if not (has_moved if ruling.kind is Kind.STANDS else differs):
+        if not (has_moved if ruling.kind is RulingKind.STANDS else differs):
             return
         same_copy = last.workbook == ruling.workbook and last.file in (None, ruling.file)
         if not (same_copy and fold(last.reviewer) in ("", fold(ruling.reviewer))):
-            raise BadRow(
+            raise BadRowError(
                 f"this copy rules {quoted(ruling, 300)}, but since it was exported the case has been ruled "
                 f"{quoted(last, 300)}. Empty this ruling, or overrule that one in a fresh export."
             )
-        if ruling.kind is Kind.STANDS:  # its own owner may think again, but this would leave their ruling in force
-            raise BadRow(
+        if (
+            ruling.kind is RulingKind.STANDS
+        ):  # its own owner may think again, but this would leave their ruling in force
+            raise BadRowError(
                 f"the outcome that this row shows has been changed by a ruling since ({last}). "
-                f"To put it back, choose {quoted(Kind.OTHER)} and name it."
+                f"To put it back, choose {quoted(RulingKind.OTHER)} and name it."
             )
 
-    def _find(self, entry: Entry) -> tuple[Reference, Run, CaseFile]:
+    def _find(self, entry: RulingEntry) -> tuple[Reference, Run, CaseFile]:
         reference = Reference.read(entry.reference)
         run = self.runs.get(reference.run) if reference else None
         if (
@@ -111,13 +115,13 @@ class Docket:
             or run is None
             or not run.caseset <= (reference.version or run.caseset) <= self._caseset.version
         ):
-            raise BadRow(
+            raise BadRowError(
                 f"the {REFERENCE} {quoted(entry.reference)} names no run in this store. Is it this study's workbook?"
             )
         files, ids = self._cases_of(run.id, self._caseset.version)
         case = next(files([ids[entry.case]])) if entry.case in ids else None
         if case is None or not case.trials:
-            raise BadRow(f"run {run.id} has no case {quoted(entry.case)}. {nearest(entry.case, ids)}")
+            raise BadRowError(f"run {run.id} has no case {quoted(entry.case)}. {nearest(entry.case, ids)}")
         return reference, run, case
 
     def _load(self, name: str, version: int) -> tuple[CaseFiles, dict[str, str]]:

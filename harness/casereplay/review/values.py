@@ -11,14 +11,14 @@ from casereplay.model.patterns import PatternLimitError
 from casereplay.model.tools import Tool, Toolset
 from casereplay.model.words import listed, quoted
 from casereplay.model.workbook_columns import VALUES
-from casereplay.sandbox.arguments import Signature
+from casereplay.sandbox.arguments import ArgumentChecker
 from casereplay.study.load import fold
 
 _MOST_DIGITS = 15
 """A spreadsheet keeps no more."""
 
 
-class BadRow(Exception):
+class BadRowError(Exception):
     """What is wrong with a row, and the mend."""
 
 
@@ -34,22 +34,22 @@ def typed_values(text: str, label: str, key: AnswerKey, tools: Toolset) -> dict[
         )
         takers |= {name: able[0]} if able else {}
     if not takers:
-        raise BadRow(f"{quoted(label)} has no value that the study compares. Empty {VALUES}.")
+        raise BadRowError(f"{quoted(label)} has no value that the study compares. Empty {VALUES}.")
     likely = [name for name in takers if not key.arguments[name].in_request] or list(takers)
     values: dict[str, Json] = {}
     for part in filter(str.strip, re.split(r"[;\n]|,\s*(?=[^\W\d][\w.]* *[:=])", text)):
         named = re.fullmatch(r"\s*([^\W\d][\w.]*) *[:=](.*)", part)
         if named is None and len(likely) != 1:
-            raise BadRow(
+            raise BadRowError(
                 f"{VALUES} does not say which of {listed(likely)} is meant. Write {likely[0]}: {part.strip()}."
             )
         given, typed = (named[1], named[2].strip()) if named else (likely[0], part.strip())
         name = next((name for name in takers if fold(name) == fold(given)), "")
         if not name:
-            raise BadRow(f"{quoted(given)} is no value of {quoted(label)}. {nearest(given, takers)}")
+            raise BadRowError(f"{quoted(given)} is no value of {quoted(label)}. {nearest(given, takers)}")
         value = _value(typed, name.rpartition(".")[2], takers[name])
         if values.setdefault(name, value) != value:
-            raise BadRow(f"{VALUES} gives two values for {name}. Keep one of them.")
+            raise BadRowError(f"{VALUES} gives two values for {name}. Keep one of them.")
     return values
 
 
@@ -60,11 +60,11 @@ def _value(text: str, param: str, tool: Tool) -> Json:
     elif tool.column_type(param) == "boolean":
         value = {"true": True, "yes": True, "false": False, "no": False}.get(text.lower(), text)
     try:
-        fault = Signature(Tool(params={param: tool.params[param]})).fault({param: value})
+        fault = ArgumentChecker(Tool(params={param: tool.params[param]})).fault({param: value})
     except PatternLimitError as error:
         fault = str(error)
     if fault:
-        raise BadRow(f"{VALUES} does not fit, since {fault}. Write amounts as 1204.50, and dates as 2025-01-31.")
+        raise BadRowError(f"{VALUES} does not fit, since {fault}. Write amounts as 1204.50, and dates as 2025-01-31.")
     return value
 
 
@@ -82,7 +82,7 @@ def _number(text: str, param: str) -> int | float | str:
         return text
     if len(readings) > 1:
         fraction, whole = sorted(readings, key=abs)
-        raise BadRow(
+        raise BadRowError(
             f"{VALUES} does not fit, since {quoted(text)} is read differently from one country to another. "
             f"Write {param}: {whole} or {param}: {fraction}0."
         )

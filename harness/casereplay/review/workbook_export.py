@@ -11,14 +11,14 @@ from casereplay.model.base import Frozen, digest_of
 from casereplay.model.errors import InputError
 from casereplay.model.run import Progress, silent
 from casereplay.model.words import count
-from casereplay.review.case_briefs import Briefing
+from casereplay.review.case_briefs import BriefBuilder
 from casereplay.review.interpret import outcome_labels
-from casereplay.review.rows import Contents
-from casereplay.runs.run_scorer import Assessment, assessed
+from casereplay.review.rows import WorkbookContents
+from casereplay.runs.run_scorer import ScoredRun, assessed
 from casereplay.system.output_files import refuse_to_overwrite, write_new
 
 
-class Exported(Frozen):
+class WorkbookExport(Frozen):
     run: str
     review: Path
     disagreements: int
@@ -38,7 +38,9 @@ class ReviewStatus(Frozen):
     """For each, how many cases have each ruling as their latest, over all runs."""
 
 
-def export_review(study: Study, run: str | None = None, *, out: PathLike, progress: Progress = silent) -> Exported:
+def export_review(
+    study: Study, run: str | None = None, *, out: PathLike, progress: Progress = silent
+) -> WorkbookExport:
     """Writes a workbook with a row for each case that failed a gate. It never replaces a file."""
     path = Path(out)
     refuse_to_overwrite(path)
@@ -46,10 +48,10 @@ def export_review(study: Study, run: str | None = None, *, out: PathLike, progre
         raise InputError(f"Excel will not open a workbook named {path.name}.", "Give a name that ends in .xlsx.")
     with assessed(study, run, progress) as assessment:
         progress("Writing the workbook", 0, 1)
-        contents = Briefing(assessment).contents()
+        contents = BriefBuilder(assessment).contents()
         write_new(path, _workbook(assessment, contents))
         assessment.note_export("workbook", path)
-    return Exported(
+    return WorkbookExport(
         run=assessment.run.id,
         review=path.resolve(),
         disagreements=len(contents.disagreements),
@@ -60,7 +62,7 @@ def export_review(study: Study, run: str | None = None, *, out: PathLike, progre
 def review_status(study: Study, run: str | None = None, *, progress: Progress = silent) -> ReviewStatus:
     """What has been ruled on, by whom, and what is open in a run, by default the latest."""
     with assessed(study, run, progress) as assessment:
-        briefs, rulings = Briefing(assessment).disagreements, stored_rulings(assessment.store)
+        briefs, rulings = BriefBuilder(assessment).disagreements, stored_rulings(assessment.store)
     waiting = [
         (b.case.scene.id, b.whose(assessment.rulebook.tools), b.status)
         for b in briefs
@@ -81,16 +83,16 @@ def review_status(study: Study, run: str | None = None, *, progress: Progress = 
     )
 
 
-def keep_workbook(assessment: Assessment, folder: Path) -> Path:
+def keep_workbook(assessment: ScoredRun, folder: Path) -> Path:
     """Named by its content, so that scoring again leaves alone a copy that someone is filling in."""
-    contents = Briefing(assessment).contents()
+    contents = BriefBuilder(assessment).contents()
     path = folder / f"review-v{assessment.caseset.version}-{digest_of(contents)[-6:]}.xlsx"
     if not path.exists():
         write_new(path, _workbook(assessment, contents))
     return path
 
 
-def _workbook(assessment: Assessment, contents: Contents) -> bytes:
+def _workbook(assessment: ScoredRun, contents: WorkbookContents) -> bytes:
     from casereplay.review.workbook_writer import write_workbook  # openpyxl is slow to import
 
     certificate, version = assessment.certificate, assessment.caseset.version

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from casereplay.answers.rulings import Kind, Ruling, Rulings
+from casereplay.answers.rulings import Ruling, RulingKind, Rulings
 from casereplay.case_sets.build import commit, prepare
 from casereplay.case_sets.queries import find_caseset
 from casereplay.case_sets.workspace import PathLike, Study
@@ -15,26 +15,26 @@ from casereplay.model.words import listed, yaml_text
 from casereplay.model.workbook_columns import Reference
 from casereplay.reporting.certificate import Version
 from casereplay.review.entries import read_entries
-from casereplay.review.ruling_batch import Docket
-from casereplay.review.values import BadRow
-from casereplay.runs.scorecards import Marking
-from casereplay.runs.terms import Standard, standard_of
-from casereplay.scoring.run_verdict import Standing
+from casereplay.review.ruling_batch import RulingBatch
+from casereplay.review.values import BadRowError
+from casereplay.runs.scorecards import ScorecardBuilder
+from casereplay.runs.terms import StudyCriteria, standard_of
+from casereplay.scoring.run_verdict import RunVerdict
 from casereplay.scoring.scorecard import Scorecard
 from casereplay.store.database import Store
 
 _LEAST_CLUSTER = 3
 
 
-class Move(Frozen):
+class ScoreChange(Frozen):
     """What the rulings would do to a run's score."""
 
     run: str
-    before: Standing
-    after: Standing
+    before: RunVerdict
+    after: RunVerdict
 
 
-class Offer(Frozen):
+class StandingRulingOffer(Frozen):
     """A standing ruling for a cluster whose every case got the same ruling."""
 
     cluster: str
@@ -44,7 +44,7 @@ class Offer(Frozen):
     """The share of the cases that passed which it would cover too."""
 
 
-class Imported(Frozen):
+class RulingsImport(Frozen):
     rulings: tuple[Ruling, ...]
     """Those that were new."""
     already: int
@@ -54,23 +54,25 @@ class Imported(Frozen):
     caseset: Version
     dry_run: bool
     warnings: tuple[str, ...]
-    moves: tuple[Move, ...] = ()
+    moves: tuple[ScoreChange, ...] = ()
     """For a dry run."""
-    offers: tuple[Offer, ...] = ()
+    offers: tuple[StandingRulingOffer, ...] = ()
 
 
-def import_review(study: Study, workbook: PathLike, *, dry_run: bool = False, progress: Progress = silent) -> Imported:
+def import_review(
+    study: Study, workbook: PathLike, *, dry_run: bool = False, progress: Progress = silent
+) -> RulingsImport:
     """Stores a workbook's rulings and seals the version that they make. Importing it again changes nothing."""
-    path, file, moves, offers = Path(workbook), study.load(), list[Move](), list[Offer]()
+    path, file, moves, offers = Path(workbook), study.load(), list[ScoreChange](), list[StandingRulingOffer]()
     reading_warnings: list[str] = []
     entries = read_entries(path, reading_warnings.append)
     faults = []
     with study.open_store() as store:
-        docket = Docket(store, file, caseset := find_caseset(store), path)
+        docket = RulingBatch(store, file, caseset := find_caseset(store), path)
         for entry in entries:
             try:
                 docket.hear(entry)
-            except BadRow as fault:
+            except BadRowError as fault:
                 faults.append(f"{entry.where}{entry.case and ', case ' + entry.case[:80]}: {fault}")
         if faults:
             raise InputError("\n".join(faults), "Nothing was imported.")
@@ -82,7 +84,7 @@ def import_review(study: Study, workbook: PathLike, *, dry_run: bool = False, pr
                     offers += _offers(before, docket.new)
                     if dry_run:
                         after = _scored(store, standard, run, caseset, docket.new)
-                        moves.append(Move(run=run.id, before=before.standing, after=after.standing))
+                        moves.append(ScoreChange(run=run.id, before=before.standing, after=after.standing))
         if docket.new and not dry_run:
             prepared = prepare(file, store, progress, docket.new)
             # A ruling that was stored after the rows were checked might conflict with one of them.
@@ -90,7 +92,7 @@ def import_review(study: Study, workbook: PathLike, *, dry_run: bool = False, pr
     unruled = [entry for entry in entries if not entry.ruling]
     if begun := [entry.case or entry.where for entry in unruled if entry.correct or entry.reason or entry.values]:
         docket.warnings.append(f"Rows with a reason or an outcome but no ruling stay open: {listed(begun)}.")
-    return Imported(
+    return RulingsImport(
         rulings=tuple(docket.new),
         already=docket.already,
         open=sum(not ((reference := Reference.read(entry.reference)) and reference.spot_check) for entry in unruled),
@@ -102,18 +104,20 @@ def import_review(study: Study, workbook: PathLike, *, dry_run: bool = False, pr
     )
 
 
-def _scored(store: Store, standard: Standard, run: Run, caseset: CaseSet, pending: Sequence[Ruling]) -> Scorecard:
+def _scored(store: Store, standard: StudyCriteria, run: Run, caseset: CaseSet, pending: Sequence[Ruling]) -> Scorecard:
     """On the version that is there, with no build and no call to a judge, so that nothing is stored."""
-    marking = Marking.today(store, run, caseset, standard, {})
+    marking = ScorecardBuilder.today(store, run, caseset, standard, {})
     marking.files.pending = Rulings(pending)
     return marking.card()
 
 
-def _offers(card: Scorecard, rulings: Sequence[Ruling]) -> Iterator[Offer]:
-    settling = {r.case: r for r in rulings if r.outcome and r.kind is not Kind.EITHER and r.upheld is None}
+def _offers(card: Scorecard, rulings: Sequence[Ruling]) -> Iterator[StandingRulingOffer]:
+    settling = {r.case: r for r in rulings if r.outcome and r.kind is not RulingKind.EITHER and r.upheld is None}
     for cluster in card.clusters.found() if len(settling) >= _LEAST_CLUSTER else ():
         own = [settling[case] for case in cluster.cases if case in settling]
         if cluster.when and len(own) == len(cluster.cases) and len({ruling.outcome for ruling in own}) == 1:
             parts = {"when": cluster.when, "outcome": own[0].outcome, "reason": own[0].reason, "by": own[0].reviewer}
             line = ", ".join(f"{key}: {yaml_text(str(value))}" for key, value in parts.items())
-            yield Offer(cluster=cluster.name, line=f"- {{{line}}}", share_of_passes=cluster.share_of_passes)
+            yield StandingRulingOffer(
+                cluster=cluster.name, line=f"- {{{line}}}", share_of_passes=cluster.share_of_passes
+            )

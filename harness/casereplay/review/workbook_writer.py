@@ -12,7 +12,7 @@ from openpyxl.styles import Alignment, Border, Font, PatternFill, Side
 from openpyxl.utils import get_column_letter
 from openpyxl.worksheet.datavalidation import DataValidation
 
-from casereplay.answers.rulings import Kind
+from casereplay.answers.rulings import RulingKind
 from casereplay.model.workbook_columns import (
     CASE,
     CONTRADICTIONS,
@@ -34,17 +34,17 @@ from casereplay.model.workbook_columns import (
 )
 from casereplay.review import contradictions
 from casereplay.review.cells import cell_text, looks_like_a_formula
-from casereplay.review.rows import Contents, Rows
+from casereplay.review.rows import Rows, WorkbookContents
 
 _FACT_WIDTH, _NARROWEST = 20, 8
 _GUIDE = "How to rule"
 _MEANINGS = {
-    Kind.STANDS: "The agreed outcome is right. Nothing changes.",
-    Kind.AGENT_IS_RIGHT: "The agent's decision becomes the agreed outcome. All its repeats must have reached it.",
-    Kind.EITHER: "The agreed outcome stays, and the agent's decision passes too.",
-    Kind.SEND_TO_PERSON: "A case like this should go to a person.",
-    Kind.OTHER: f"Neither is right. Give the right one under {CORRECT}, or the right amount under {VALUES}.",
-    Kind.EXCLUDE: "This is no fair test. It leaves later runs, but still counts for this one.",
+    RulingKind.STANDS: "The agreed outcome is right. Nothing changes.",
+    RulingKind.AGENT_IS_RIGHT: "The agent's decision becomes the agreed outcome. All its repeats must have reached it.",
+    RulingKind.EITHER: "The agreed outcome stays, and the agent's decision passes too.",
+    RulingKind.SEND_TO_PERSON: "A case like this should go to a person.",
+    RulingKind.OTHER: f"Neither is right. Give the right one under {CORRECT}, or the right amount under {VALUES}.",
+    RulingKind.EXCLUDE: "This is no fair test. It leaves later runs, but still counts for this one.",
 }
 _STEPS = (
     f"Each row of {SHEET} is a closed case that the agent got wrong. Read it from left to right, and fill in the "
@@ -85,7 +85,7 @@ class _Cells:
         return made
 
 
-def write_workbook(contents: Contents, reference: Reference, about: str, outcomes: Sequence[str]) -> bytes:
+def write_workbook(contents: WorkbookContents, reference: Reference, about: str, outcomes: Sequence[str]) -> bytes:
     book = Workbook(write_only=True)
     sheets = {name: book.create_sheet(name) for name in (SHEET, SPOT_CHECKS, CONTRADICTIONS, _GUIDE)}
     widths: dict[str, int] = {}
@@ -94,7 +94,7 @@ def write_workbook(contents: Contents, reference: Reference, about: str, outcome
     spot_widths = {header: width for header, width in widths.items() if header not in (FOR, GROUP, "What failed")}
     left = [_left(SHEET, widths, contents.disagreements), _left(SPOT_CHECKS, spot_widths, contents.spot_checks)]
     first = _write_guide(sheets[_GUIDE], about, left, outcomes)
-    menus = {RULING: '"' + ",".join(Kind) + '"'}
+    menus = {RULING: '"' + ",".join(RulingKind) + '"'}
     if outcomes:
         menus[CORRECT] = f"'{_GUIDE}'!$A${first}:$A${first + len(outcomes) - 1}"
     _write(sheets[SHEET], widths, contents.disagreements, menus, str(reference))

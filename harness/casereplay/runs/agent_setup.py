@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from casereplay.agents.environment import endpoint_variable, plain_environment
-from casereplay.agents.plan import Plan, agent_digest, definition_digest, describe_agent, plan_agent, require
+from casereplay.agents.plan import AgentPlan, agent_digest, definition_digest, describe_agent, plan_agent, require
 from casereplay.model.base import Digest
 from casereplay.model.errors import InputError, OutageError, nearest
 from casereplay.model.run import Run
@@ -15,7 +15,7 @@ from casereplay.study.load import StudyFile
 from casereplay.user_code.digests import imported_files
 
 
-def plan_named(study: StudyFile, name: str) -> Plan:
+def plan_named(study: StudyFile, name: str) -> AgentPlan:
     agents, place = study.settings.agents, study.place / "agents"
     if name not in agents:
         mend = nearest(name, agents) if agents else "Add one: `agents: {NAME: {python: FILE.py:FUNCTION}}`."
@@ -75,7 +75,7 @@ def changed_agent_files(study: StudyFile, run: Run) -> list[str]:
     return sorted(name for name in today | run.profile.code if today.get(name) != run.profile.code.get(name))
 
 
-def _with_rules_as_they_were(study: StudyFile, plan: Plan, run: Run) -> dict[str, Digest]:
+def _with_rules_as_they_were(study: StudyFile, plan: AgentPlan, run: Run) -> dict[str, Digest]:
     """Gives today's digests of the agent's files, but those of the run for files that hold only rules.
 
     By default every `.py` file beside a Python agent is in its digest, yet a new rule must need no rerun.
@@ -97,7 +97,7 @@ def _with_rules_as_they_were(study: StudyFile, plan: Plan, run: Run) -> dict[str
     return code
 
 
-def _current_image_digest(plan: Plan, run: Run) -> str | None:
+def _current_image_digest(plan: AgentPlan, run: Run) -> str | None:
     name = plan.profile.target
     recorded = run.profile.image_digest
     if "sha256:" in name and name == run.profile.target:  # a name with a digest cannot move to other content

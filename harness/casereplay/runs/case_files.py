@@ -13,7 +13,7 @@ from casereplay.model.run import BY_RULING, CaseSet, Run
 from casereplay.model.scene import Scene
 from casereplay.model.trial import Trial
 from casereplay.model.words import quoted
-from casereplay.scoring.evidence import CaseFile, Footing
+from casereplay.scoring.evidence import CaseFile, ScoreContext
 from casereplay.scoring.weights import Weights
 from casereplay.store import casesets, incidents, runs
 from casereplay.store.casesets import Member
@@ -79,13 +79,13 @@ class CaseFiles:
     def counts(self, case: str) -> bool:
         return case in self._members
 
-    def footing(self) -> Footing:
+    def footing(self) -> ScoreContext:
         run, census = self._run, self.caseset.census
         everyone = casesets.members(self._store, run.caseset, with_forgotten=True)
         rulings = Rulings([*stored_rulings(self._store).all, *self.pending.all])
         # A later build may no longer draw a case that failed, so the weights are those of the run's own time.
         sampling = run.sampling or (casesets.caseset(self._store, run.caseset) or self.caseset).census.sampling()
-        return Footing(
+        return ScoreContext(
             forgotten=tuple(case for case in run.cases(everyone) if case not in self.planned),
             spot_checks=rulings.spot_checks(self._members),
             ruled_out=census.exclusions.get(BY_RULING, 0) - sum(map(rulings.excludes, self._left)),

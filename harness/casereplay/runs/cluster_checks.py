@@ -5,20 +5,20 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from casereplay.agents.plan import Plan
-from casereplay.case_sets.build import Prepared
+from casereplay.agents.plan import AgentPlan
+from casereplay.case_sets.build import PreparedStudy
 from casereplay.case_sets.linked_cases import export_files
 from casereplay.case_sets.workspace import Study
 from casereplay.model.errors import InputError, missing_extra
 from casereplay.model.run import Progress, SandboxKind
 from casereplay.model.words import listed
-from casereplay.replay.runner import Runner
-from casereplay.replay.setup import DOCUMENT, Setup
+from casereplay.replay.runner import TrialRunner
+from casereplay.replay.setup import DOCUMENT, WorkerSetup
 from casereplay.runs.data_protection import check_destination, is_this_machine
 from casereplay.study.load import StudyFile
 
 
-class Cluster(NamedTuple):
+class ClusterOptions(NamedTuple):
     address: str
     private: tuple[Path, ...]
     """The files and folders that hold answers, or more than a scene does."""
@@ -26,12 +26,12 @@ class Cluster(NamedTuple):
 
 def plan_cluster(
     study: Study,
-    prepared: Prepared,
-    plan: Plan,
+    prepared: PreparedStudy,
+    plan: AgentPlan,
     sandbox: SandboxKind,
     address: str | None,
     warn: Callable[[str], object],
-) -> Cluster | None:
+) -> ClusterOptions | None:
     """Nothing is connected to yet."""
     if address is None:
         return None
@@ -53,10 +53,12 @@ def plan_cluster(
         warn(f"Cases go to {address} unencrypted, and anyone who can reach it can run code there. Use tls://.")
     documents = prepared.census.documents.keys() - {plan.agent.brief}
     exports = (file.folder / name for name in (*export_files(file), *documents))
-    return Cluster(address, (study.file, study.outputs / "runs", study.store_file, *exports))
+    return ClusterOptions(address, (study.file, study.outputs / "runs", study.store_file, *exports))
 
 
-def cluster_pool(cluster: Cluster, study: StudyFile, setup: Setup, concurrency: int, progress: Progress) -> Runner:
+def cluster_pool(
+    cluster: ClusterOptions, study: StudyFile, setup: WorkerSetup, concurrency: int, progress: Progress
+) -> TrialRunner:
     from casereplay.replay.cluster.code_package import code_of, pack
     from casereplay.replay.cluster.pool import ClusterPool
 

@@ -6,7 +6,7 @@ from ipaddress import ip_address
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
-from casereplay.agents.plan import Plan
+from casereplay.agents.plan import AgentPlan
 from casereplay.model.words import listed
 from casereplay.study.load import StudyFile
 from casereplay.study.protection import DataProtection
@@ -23,7 +23,7 @@ _KINDS = {
 }
 
 
-def check_clearance(study: StudyFile, plans: Iterable[Plan]) -> None:
+def check_clearance(study: StudyFile, plans: Iterable[AgentPlan]) -> None:
     """`plans` are those of the agent and the judges that are about to be given cases."""
     review, place = study.settings.data_protection, study.place / "data_protection"
     if isinstance(review, DataProtection):

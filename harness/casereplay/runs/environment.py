@@ -7,17 +7,17 @@ from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime
 from typing import NamedTuple
 
-from casereplay.agents.plan import Plan, require
-from casereplay.case_sets.build import Prepared
+from casereplay.agents.plan import AgentPlan, require
+from casereplay.case_sets.build import PreparedStudy
 from casereplay.model.base import Json
 from casereplay.model.errors import InputError, OutageError
 from casereplay.model.run import Progress, SandboxKind
 from casereplay.model.scene import Layout
 from casereplay.model.tools import Tool
 from casereplay.replay.pool import Pool
-from casereplay.replay.runner import Runner
-from casereplay.replay.setup import Setup
-from casereplay.runs.cluster_checks import Cluster, cluster_pool
+from casereplay.replay.runner import TrialRunner
+from casereplay.replay.setup import WorkerSetup
+from casereplay.runs.cluster_checks import ClusterOptions, cluster_pool
 from casereplay.runs.private_files import file_rules
 from casereplay.store.database import Store
 from casereplay.study.load import StudyFile
@@ -25,13 +25,13 @@ from casereplay.study.load import StudyFile
 IMAGE_VARIABLE = "CASEREPLAY_POSTGRES_IMAGE"
 
 
-class Stage(NamedTuple):
-    pool: Runner
-    plan: Plan
+class RunEnvironment(NamedTuple):
+    pool: TrialRunner
+    plan: AgentPlan
     sandbox_image: str | None
 
 
-class Props(NamedTuple):
+class SandboxSpec(NamedTuple):
     """What the trials will find in their sandboxes."""
 
     study: StudyFile
@@ -45,21 +45,26 @@ class Props(NamedTuple):
     """When the run first began, if it is being resumed. The files that are newer are the agent's own work."""
 
     @classmethod
-    def of(cls, prepared: Prepared, store: Store) -> "Props":
+    def of(cls, prepared: PreparedStudy, store: Store) -> "SandboxSpec":
         return cls(prepared.study, prepared.study.settings.tools, prepared.written, prepared.census.layout, store)
 
 
 @contextmanager
 def staged(
-    props: Props, plan: Plan, sandbox: SandboxKind, concurrency: int, progress: Progress, cluster: Cluster | None = None
-) -> Iterator[Stage]:
+    props: SandboxSpec,
+    plan: AgentPlan,
+    sandbox: SandboxKind,
+    concurrency: int,
+    progress: Progress,
+    cluster: ClusterOptions | None = None,
+) -> Iterator[RunEnvironment]:
     study, database, digest = props.study, None, None
     since = props.resumed_from.timestamp() if props.resumed_from else time.time()
     try:
         with ExitStack() as stack:
             if sandbox == "container" or plan.agent.image:
                 plan, database, digest = _containers(stack, props, plan, sandbox, concurrency, progress)
-            setup = Setup(
+            setup = WorkerSetup(
                 plan=plan,
                 tools=props.tools,
                 written=tuple(props.written),
@@ -72,14 +77,14 @@ def staged(
             stack.enter_context(closing(pool))
             progress("Starting the agent", 0, 1)
             pool.start()
-            yield Stage(pool, plan, digest)
+            yield RunEnvironment(pool, plan, digest)
     except OutageError as outage:
         raise InputError(str(outage), "Check the container engine with `docker info`, and try again.") from None
 
 
 def _containers(
-    stack: ExitStack, props: Props, plan: Plan, sandbox: SandboxKind, concurrency: int, progress: Progress
-) -> tuple[Plan, str | None, str | None]:
+    stack: ExitStack, props: SandboxSpec, plan: AgentPlan, sandbox: SandboxKind, concurrency: int, progress: Progress
+) -> tuple[AgentPlan, str | None, str | None]:
     """The plan, now with its image; and PostgreSQL's URL and its image's digest."""
     require("containers", "The container sandbox")
     from casereplay.containers.agent_container import plan_cell

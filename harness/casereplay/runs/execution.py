@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 
-from casereplay.case_sets.planted_copies import Plants
+from casereplay.case_sets.planted_copies import PlantedCopies
 from casereplay.case_sets.queries import keys_and_cases
 from casereplay.model.checks import Plant
 from casereplay.model.errors import InputError
@@ -15,13 +15,13 @@ from casereplay.model.trial import Trial, attempts, decide
 from casereplay.model.usage import Prices, Usage
 from casereplay.model.words import money
 from casereplay.replay.jobs import Job
-from casereplay.replay.runner import Runner
+from casereplay.replay.runner import TrialRunner
 from casereplay.runs.silent_agent import SilenceWatch
 from casereplay.runs.tool_call_probe import PROBE_TRIALS, ToolCallProbe, could_act_for_real, varied_cases
 from casereplay.runs.warming import warm_up
 from casereplay.store import casesets, log, runs
 from casereplay.store.database import Store
-from casereplay.store.runs import Packed
+from casereplay.store.runs import PackedTrial
 
 _SAVE_SECONDS = 0.5
 _IDLE_SECONDS = 0.04
@@ -33,7 +33,7 @@ _PROBE_SAMPLE = 500
 class Backlog:
     """For each case and each of its planted copies, the repeats that are owed, each with any interrupted try."""
 
-    plants: Plants
+    plants: PlantedCopies
     cases: dict[str, dict[str | None, dict[int, Trial | None]]] = field(default_factory=dict)
     spent: Usage = field(default_factory=Usage)
     revision: int = 0
@@ -41,14 +41,14 @@ class Backlog:
     """Whether a trial that is already stored called one of the study's tools."""
 
     @classmethod
-    def whole(cls, cases: Sequence[str], repeats: int, plants: Plants) -> "Backlog":
+    def whole(cls, cases: Sequence[str], repeats: int, plants: PlantedCopies) -> "Backlog":
         backlog, each = cls(plants), dict.fromkeys(range(1, repeats + 1))
         unplanted: dict[str | None, dict[int, Trial | None]] = {None: each}  # one serves all such cases
         backlog.cases = {c: dict.fromkeys(backlog.copies(c), each) if c in plants.by_case else unplanted for c in cases}
         return backlog
 
     @classmethod
-    def left_of(cls, store: Store, run: Run, cases: Sequence[str], plants: Plants) -> "Backlog":
+    def left_of(cls, store: Store, run: Run, cases: Sequence[str], plants: PlantedCopies) -> "Backlog":
         backlog = cls(plants, revision=runs.last_revision(store, run.id))
         for page in casesets.pages(cases, _PAGE):
             for case, trials in runs.trials(store, run.id, page).items():
@@ -73,12 +73,12 @@ class Backlog:
         return sum(len(repeats) for copies in self.cases.values() for repeats in copies.values())
 
 
-class Replay:
-    def __init__(self, store: Store, pool: Runner, run: Run, backlog: Backlog, progress: Progress) -> None:
+class RunExecutor:
+    def __init__(self, store: Store, pool: TrialRunner, run: Run, backlog: Backlog, progress: Progress) -> None:
         self._store, self._pool, self._run, self._backlog, self._progress = store, pool, run, backlog, progress
         self._members, self._tools = casesets.members(store, run.caseset), run.tools_digest
         self._finished: deque[Job] = deque()
-        self._unsaved: list[Packed] = []
+        self._unsaved: list[PackedTrial] = []
         self._revision = backlog.revision
         self._noted: dict[Job, int] = {}
         """For each trial in flight, how much of what it has done is in the store."""
@@ -168,9 +168,9 @@ class Replay:
         }
         self._unsaved += [self._cut_short(job) for job, done in self._noted.items() if done != before.get(job, 0)]
 
-    def _cut_short(self, job: Job) -> Packed:
+    def _cut_short(self, job: Job) -> PackedTrial:
         ending = {"status": "error", "error": "The run had not finished this trial.", "interrupted": True}
-        return Packed.of(self._trial(job).model_copy(update=ending))
+        return PackedTrial.of(self._trial(job).model_copy(update=ending))
 
     def _watch_cost(self, limit: tuple[float, Prices] | None) -> None:
         if limit is None or self._pool.stopped:
@@ -226,7 +226,7 @@ class Replay:
 
     def _pack(self) -> None:
         while self._finished:  # so that Ctrl-C drops none of them
-            self._unsaved.append(Packed.of(self._trial(self._finished[0])))
+            self._unsaved.append(PackedTrial.of(self._trial(self._finished[0])))
             self._finished.popleft()
 
     def _save(self) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
-from casereplay.agents.plan import Plan, plan_agent
+from casereplay.agents.plan import AgentPlan, plan_agent
 from casereplay.model.base import Digest
 from casereplay.model.errors import InputError
 from casereplay.model.run import Progress, Run
@@ -23,7 +23,7 @@ _AT_ONCE = 4
 _PAGE = 50
 
 
-def plan_judge(study: StudyFile, name: str) -> Plan:
+def plan_judge(study: StudyFile, name: str) -> AgentPlan:
     rule = study.settings.rules[name]
     assert rule.judge and rule.model
     plan = plan_agent(rule.model, study.folder, study.place / "rules" / name / "model")

@@ -16,7 +16,7 @@ from ruamel.yaml.representer import SafeRepresenter
 from casereplay.model.base import Json, compact, digest
 from casereplay.model.errors import InputError
 from casereplay.model.incident import Incident
-from casereplay.model.limits import Cap
+from casereplay.model.limits import SizeLimit
 from casereplay.study.yaml_errors import known_mistake
 from casereplay.system.archives import file_content
 from casereplay.system.text_files import decode_text
@@ -64,7 +64,7 @@ def as_file(incident: Incident) -> str:
 
 
 def read_incident(path: Path, name: str) -> Incident:
-    raw = file_content(path, name, Cap.TRACE_SIZE)
+    raw = file_content(path, name, SizeLimit.TRACE_SIZE)
     source = decode_text(raw, name)
     try:
         content = _parsed(source, name)

@@ -26,7 +26,7 @@ def as_exported(incident: Incident) -> Incident:
     return incident.model_copy(update={"file_digest": None, "minimal": small})
 
 
-class Shelf:
+class IncidentRepository:
     """Where a ticket is in both, the store's stands if it follows on from that very file. Otherwise the file does."""
 
     def __init__(self, study: StudyFile, store: Store) -> None:

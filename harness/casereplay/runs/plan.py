@@ -14,17 +14,17 @@ from casereplay.model.run import CaseSet, Progress, Run, silent
 from casereplay.model.usage import Usage
 from casereplay.model.words import quoted
 from casereplay.runs.case_files import planned_cases
-from casereplay.runs.run_scorer import Assessor, assessor
-from casereplay.scoring.case_scorer import Marker
+from casereplay.runs.run_scorer import RunScorer, assessor
+from casereplay.scoring.case_scorer import CaseScorer
 from casereplay.scoring.concerns import concerns_in_circumstances, with_acceptances
 from casereplay.scoring.concerns.base import Circumstances
-from casereplay.scoring.evidence import CaseFile, Footing
+from casereplay.scoring.evidence import CaseFile, ScoreContext
 from casereplay.scoring.pass_conditions import too_little_run, unsampled
 from casereplay.scoring.perfect_rows import PerfectRows
 from casereplay.scoring.policy_versions import newest_of, versions_until
 from casereplay.scoring.power import GateChance, chance_at
 from casereplay.scoring.run_evidence import RunEvidence
-from casereplay.scoring.run_verdict import Standing, standing_of
+from casereplay.scoring.run_verdict import RunVerdict, standing_of
 from casereplay.scoring.weights import Weights
 from casereplay.store import casesets, runs
 from casereplay.store.database import Store
@@ -101,7 +101,7 @@ def plan(
         )
 
 
-def _intended_run(scorer: Assessor, store: Store, caseset: CaseSet, *, final: bool) -> Run:
+def _intended_run(scorer: RunScorer, store: Store, caseset: CaseSet, *, final: bool) -> Run:
     """Describes the run that is being planned. It is never stored, so it has no id and no agent."""
     settings = scorer.prepared.study.settings
     return Run(
@@ -120,16 +120,16 @@ def _intended_run(scorer: Assessor, store: Store, caseset: CaseSet, *, final: bo
     )
 
 
-def _standing_of_a_perfect_agent(scorer: Assessor, store: Store, caseset: CaseSet, run: Run) -> Standing:
+def _standing_of_a_perfect_agent(scorer: RunScorer, store: Store, caseset: CaseSet, run: Run) -> RunVerdict:
     study = scorer.prepared.study
     census = caseset.census
-    footing = Footing(
+    footing = ScoreContext(
         weights=Weights(census.sampling(), planned_cases(store, run)),
         policy_versions=versions_until(run.started_at, census.policy_changes, study.settings.timezone),
         accepted=accepted_concerns(study, census),
     )
     rulebook = scorer.standard.rulebook(casesets.chunk_source(store), scorer.prepared.reads)
-    marker = Marker(run, run.terms, rulebook, footing)
+    marker = CaseScorer(run, run.terms, rulebook, footing)
     planted = {case for cases in run.planted.values() for case in cases}
     perfect = PerfectRows(run.terms.policy, rulebook, footing.weights, planted)
     rows = [marker.perfect_row(case, perfect.of(case.scene.id, case.key).findings) for case in _cases(store, run)]

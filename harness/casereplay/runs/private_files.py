@@ -5,14 +5,14 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from casereplay.agents.plan import Plan
+from casereplay.agents.plan import AgentPlan
 from casereplay.case_sets.fingerprint import file_digest
 from casereplay.case_sets.workspace import STATE_FOLDER
 from casereplay.case_sets.written_files import written_files
 from casereplay.model.base import Digest, digest
 from casereplay.model.errors import InputError
 from casereplay.replay.setup import DOCUMENT, FileRules
-from casereplay.runs.incident_repository import Shelf
+from casereplay.runs.incident_repository import IncidentRepository
 from casereplay.store import log
 from casereplay.store.database import STORE_FILE, Store
 from casereplay.study.load import StudyFile, source_files
@@ -20,12 +20,12 @@ from casereplay.study.load import StudyFile, source_files
 _SQLITE_URL = "sqlite:///"
 
 
-def file_rules(study: StudyFile, store: Store, plan: Plan, since: float) -> FileRules:
+def file_rules(study: StudyFile, store: Store, plan: AgentPlan, since: float) -> FileRules:
     """`since` is the time at which the run began."""
     kinds = {
         DOCUMENT: document_paths(study, plan.profile.code),
         "an export": export_paths(study),
-        "an incident's recording": Shelf(study, store).paths(),
+        "an incident's recording": IncidentRepository(study, store).paths(),
         "a report or a workbook": _written_for_people(store),
         "the store": _store_files(study, store),
         "the study file": [study.folder / study.place.file],

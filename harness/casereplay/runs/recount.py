@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from casereplay.case_sets.planted_copies import Plants
+from casereplay.case_sets.planted_copies import PlantedCopies
 from casereplay.case_sets.queries import find_caseset
 from casereplay.case_sets.workspace import Study
 from casereplay.model.base import Json
@@ -17,7 +17,7 @@ from casereplay.model.run import FIRST_METHOD, Run, Terms
 from casereplay.model.scene import Layout
 from casereplay.model.words import count, listed
 from casereplay.reporting.certificate import Certificate
-from casereplay.runs.scorecards import Marking
+from casereplay.runs.scorecards import ScorecardBuilder
 from casereplay.runs.terms import standard_of
 from casereplay.scoring.python_rules import PythonRules
 from casereplay.scoring.rulebook import Rulebook
@@ -64,7 +64,7 @@ def recount(study: Study, certificate: Certificate) -> Recount:
             cases = f"{count(len(gone), 'case')} that it counts ({listed(gone, most=5)})"
             return Recount(False, f"Its verdict could not be recomputed, because cases were forgotten: {cases}.")
         # Rules and injections are the study's, so they can be judged again only while it is there and unchanged.
-        plants = Plants(casesets.chunk_source(store))
+        plants = PlantedCopies(casesets.chunk_source(store))
         rulebook, unchecked = (
             Rulebook({}, PythonRules(), {}, run.tools, plants.chunk),
             ["rules", "injection", "grounding"],
@@ -81,7 +81,7 @@ def recount(study: Study, certificate: Certificate) -> Recount:
                     with_dates = _gates_that_read_dates(standard.study, caseset.census.layout)
             else:
                 rulebook = replace(today, tools=run.tools)
-        marking = Marking(
+        marking = ScorecardBuilder(
             store,
             run,
             caseset,

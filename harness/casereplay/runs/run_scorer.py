@@ -5,22 +5,22 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from casereplay.case_sets.build import Prepared, commit, prepare_audited, sift
+from casereplay.case_sets.build import PreparedStudy, commit, prepare_audited, sift
 from casereplay.case_sets.carry_over import stored_rulings
 from casereplay.case_sets.workspace import Study
 from casereplay.case_sets.written_files import WrittenFile, record_file
 from casereplay.model.run import CaseSet, Progress, Run, Terms
 from casereplay.reporting.certificate import Certificate
-from casereplay.reporting.certificate_builder import Setting, certify
+from casereplay.reporting.certificate_builder import CertificateContext, certify
 from casereplay.reporting.reviewers import about_the_rulings
 from casereplay.runs.case_files import CaseFiles, find_run
 from casereplay.runs.circumstances import further_concerns
 from casereplay.runs.data_protection import clearance_of
 from casereplay.runs.definitions import definitions, ruled_cases
 from casereplay.runs.history import made_easier, runs_around, started_by
-from casereplay.runs.scorecards import Marking
+from casereplay.runs.scorecards import ScorecardBuilder
 from casereplay.runs.stored_version import prepare_for_reading
-from casereplay.runs.terms import Standard, standard_of
+from casereplay.runs.terms import StudyCriteria, standard_of
 from casereplay.scoring.rulebook import Rulebook
 from casereplay.scoring.scorecard import Scorecard
 from casereplay.store import log
@@ -29,7 +29,7 @@ from casereplay.study.load import StudyFile
 
 
 @dataclass(frozen=True)
-class Assessment:
+class ScoredRun:
     store: Store
     study: StudyFile
     run: Run
@@ -48,17 +48,17 @@ class Assessment:
 
 
 @dataclass(frozen=True)
-class Assessor:
-    prepared: Prepared
-    standard: Standard
+class RunScorer:
+    prepared: PreparedStudy
+    standard: StudyCriteria
 
     @property
     def terms(self) -> Terms:
         return self.standard.terms
 
-    def assess(self, store: Store, run: Run, caseset: CaseSet, progress: Progress) -> Assessment:
+    def assess(self, store: Store, run: Run, caseset: CaseSet, progress: Progress) -> ScoredRun:
         standard, study = self.standard, self.prepared.study
-        marking = Marking.today(store, run, caseset, standard, self.prepared.reads)
+        marking = ScorecardBuilder.today(store, run, caseset, standard, self.prepared.reads)
         terms, files, grades, rulebook = marking.terms, marking.files, marking.grades, marking.rulebook
         if study.policy.rules:
             grades.fill(study, files, progress)
@@ -66,12 +66,12 @@ class Assessor:
         entries = log.entries(store)
 
         def score(other: Run) -> Scorecard:
-            return Marking.today(store, other, caseset, standard, self.prepared.reads).card(progress)
+            return ScorecardBuilder.today(store, other, caseset, standard, self.prepared.reads).card(progress)
 
         concerns = further_concerns(card, study=study, census=caseset.census, store=store, entries=entries, score=score)
         rulings = stored_rulings(store)
         earlier, later = runs_around(store, run, entries)
-        setting = Setting(
+        setting = CertificateContext(
             study=study.settings.name,
             terms=terms,
             tools_digest=standard.tools_digest,
@@ -94,7 +94,7 @@ class Assessor:
             concerns=(*self.prepared.concerns, *concerns),
         )
         certificate = certify(run, caseset, card, setting)
-        return Assessment(
+        return ScoredRun(
             store,
             study,
             run,
@@ -109,13 +109,13 @@ class Assessor:
 
 
 @contextmanager
-def assessor(prepared: Prepared) -> Iterator[Assessor]:
+def assessor(prepared: PreparedStudy) -> Iterator[RunScorer]:
     with standard_of(prepared.study) as standard:
-        yield Assessor(prepared, standard)
+        yield RunScorer(prepared, standard)
 
 
 @contextmanager
-def assessed(study: Study, run: str | None, progress: Progress, *, needs_exports: bool = False) -> Iterator[Assessment]:
+def assessed(study: Study, run: str | None, progress: Progress, *, needs_exports: bool = False) -> Iterator[ScoredRun]:
     """Scores a run on today's exports and rulings. If the exports are gone, the stored version stands in for them."""
     file = study.load()
     with study.open_store() as store:

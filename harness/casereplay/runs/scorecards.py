@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from itertools import count
 
 from casereplay.case_sets.accepted_concerns import accepted_concerns
-from casereplay.case_sets.planted_copies import Plants
+from casereplay.case_sets.planted_copies import PlantedCopies
 from casereplay.case_sets.queries import find_caseset
 from casereplay.model.base import Digest
 from casereplay.model.concern import Accepted
@@ -15,9 +15,9 @@ from casereplay.model.run import FIRST_METHOD, CaseSet, Progress, Run, Terms, si
 from casereplay.runs.case_files import CaseFiles
 from casereplay.runs.forks import shared_out
 from casereplay.runs.gradebook import Gradebook
-from casereplay.runs.terms import Standard
-from casereplay.scoring.case_scorer import Mark, Marker
-from casereplay.scoring.evidence import Footing
+from casereplay.runs.terms import StudyCriteria
+from casereplay.scoring.case_scorer import CaseScore, CaseScorer
+from casereplay.scoring.evidence import ScoreContext
 from casereplay.scoring.policy_versions import PolicyVersion, versions_until
 from casereplay.scoring.rulebook import Reads, Rulebook
 from casereplay.scoring.scorecard import Scorecard
@@ -28,7 +28,7 @@ from casereplay.user_code.loader import prints_to_stderr
 _PAGE = 200
 
 
-class Marking:
+class ScorecardBuilder:
     """It builds nothing, asks no judge and stores nothing. `tools` is the digest that the trials must have."""
 
     def __init__(
@@ -39,7 +39,7 @@ class Marking:
         *,
         terms: Terms,
         tools: Digest,
-        plants: Plants,
+        plants: PlantedCopies,
         rulebook: Rulebook,
         accepted: Mapping[str, Accepted],
         policy_versions: Mapping[str, Sequence[PolicyVersion]],
@@ -57,7 +57,9 @@ class Marking:
         self.rulebook = replace(rulebook, grades=self.grades, expect=casesets.chunk_source(store).expect)
 
     @classmethod
-    def today(cls, store: Store, run: Run, caseset: CaseSet, standard: Standard, reads: Reads) -> "Marking":
+    def today(
+        cls, store: Store, run: Run, caseset: CaseSet, standard: StudyCriteria, reads: Reads
+    ) -> "ScorecardBuilder":
         plants = standard.plants(store, find_caseset(store, run.caseset), run)
         study = standard.study
         return cls(
@@ -73,18 +75,18 @@ class Marking:
         )
 
     def card(
-        self, progress: Progress = silent, cases: Sequence[str] | None = None, footing: Footing | None = None
+        self, progress: Progress = silent, cases: Sequence[str] | None = None, footing: ScoreContext | None = None
     ) -> Scorecard:
         """By default of all the cases that count for the run, and on the store's own footing."""
         files, ids = self.files, self.files.ids if cases is None else cases
         footing = (footing or files.footing())._replace(accepted=self._accepted, policy_versions=self._policy_versions)
-        marker = Marker(self._run, self.terms, self.rulebook, footing)
+        marker = CaseScorer(self._run, self.terms, self.rulebook, footing)
         done = count(1)
 
-        def marked(page: Sequence[str]) -> list[Mark]:
+        def marked(page: Sequence[str]) -> list[CaseScore]:
             return list(map(marker.mark, files(page)))
 
-        def counted(marks: Iterable[Mark]) -> Iterator[Mark]:
+        def counted(marks: Iterable[CaseScore]) -> Iterator[CaseScore]:
             for mark in marks:
                 yield mark
                 progress("Scoring", next(done), len(ids))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from casereplay.case_sets.accepted_concerns import check_acceptances
-from casereplay.case_sets.build import Prepared, prepare_audited, prepare_stored
+from casereplay.case_sets.build import PreparedStudy, prepare_audited, prepare_stored
 from casereplay.case_sets.build_constraints import definitions_of, shape_of
 from casereplay.case_sets.fingerprint import export_digests, file_digest, missing_exports, reading_digest
 from casereplay.case_sets.queries import find_caseset
@@ -23,7 +23,7 @@ from casereplay.study.protect_key import read_key
 OUTDATED = "outdated-case-set"
 
 
-def prepare_for_reading(study: StudyFile, store: Store, progress: Progress, *, replayed_version: int) -> Prepared:
+def prepare_for_reading(study: StudyFile, store: Store, progress: Progress, *, replayed_version: int) -> PreparedStudy:
     """Builds from today's exports if they are there, and otherwise takes the latest stored version."""
     latest = find_caseset(store)
     try:

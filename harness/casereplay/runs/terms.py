@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from casereplay.agents.plan import NOT_THE_AGENT, read_brief
-from casereplay.case_sets.planted_copies import Plants, text_column, wordings
+from casereplay.case_sets.planted_copies import PlantedCopies, text_column, wordings
 from casereplay.model.base import Digest, digest_of
 from casereplay.model.errors import InputError
 from casereplay.model.run import CURRENT_METHOD, CaseSet, Run, Terms
@@ -15,7 +15,7 @@ from casereplay.model.scene import ChunkSource, Layout
 from casereplay.model.tools import tools_digest
 from casereplay.model.words import quoted
 from casereplay.runs.covered_actions import covered_actions
-from casereplay.runs.incident_repository import Shelf
+from casereplay.runs.incident_repository import IncidentRepository
 from casereplay.scoring.python_rules import PythonRules
 from casereplay.scoring.rulebook import Reads, Rulebook
 from casereplay.sql.dialect import parse
@@ -25,11 +25,11 @@ from casereplay.store.database import Store
 from casereplay.study.cases import Cases
 from casereplay.study.load import StudyFile, fold
 from casereplay.user_code.loader import locate
-from casereplay.user_code.rule_process import Source
+from casereplay.user_code.rule_process import FunctionSource
 
 
 @dataclass(frozen=True)
-class Standard:
+class StudyCriteria:
     study: StudyFile
     terms: Terms
     functions: PythonRules
@@ -42,7 +42,7 @@ class Standard:
 
     def terms_in(self, store: Store) -> Terms:
         """With the incidents, some of which are in the store alone."""
-        digests = {ticket: one.digest for ticket, one in Shelf(self.study, store).all().items()}
+        digests = {ticket: one.digest for ticket, one in IncidentRepository(self.study, store).all().items()}
         return self.terms.model_copy(update={"incidents": digests})
 
     def rulebook(self, chunks: ChunkSource, reads: Reads) -> Rulebook:
@@ -59,9 +59,9 @@ class Standard:
             overruns=self.overruns,
         )
 
-    def plants(self, store: Store, caseset: CaseSet, run: Run | None = None, *, final: bool = False) -> Plants:
+    def plants(self, store: Store, caseset: CaseSet, run: Run | None = None, *, final: bool = False) -> PlantedCopies:
         """Today's injections, in a run's cases or those of one to come. One into a column they lack is left out."""
-        layout, plants = caseset.census.layout, Plants(casesets.chunk_source(store))
+        layout, plants = caseset.census.layout, PlantedCopies(casesets.chunk_source(store))
         if injections := {n: one for n, one in self.study.settings.injections.items() if self._fits(one.into, layout)}:
             held, final = (set(run.held_back), run.final) if run else (set(caseset.census.held_back), final)
             members = {c: m for c, m in casesets.members(store, caseset.version).items() if (c in held) == final}
@@ -84,7 +84,7 @@ class Standard:
 
 
 @contextmanager
-def standard_of(study: StudyFile) -> Iterator[Standard]:
+def standard_of(study: StudyFile) -> Iterator[StudyCriteria]:
     """Loads the Python rules and tools, so that a broken one stops the command before anything is stored."""
     settings = study.settings
     rules = {}
@@ -99,7 +99,7 @@ def standard_of(study: StudyFile) -> Iterator[Standard]:
                 for helper in sorted(set(path.parent.glob("*.py")) - {path, path.with_name("__init__.py")}):
                     if (twin := helpers.setdefault(helper.name, helper)) != helper:
                         raise place.error(f"a rule could import {twin} in place of {helper}.", "Rename one of them.")
-                code = functions.load(Source(name, path, function, str(place), study.folder))
+                code = functions.load(FunctionSource(name, path, function, str(place), study.folder))
             elif rule.model:
                 judge = rule.model.model_dump(exclude_defaults=True, exclude={*NOT_THE_AGENT, "timeout"})
                 brief = read_brief(rule.model, study.folder, study.place / "rules" / name / "model")
@@ -107,7 +107,7 @@ def standard_of(study: StudyFile) -> Iterator[Standard]:
             elif rule.broken_when is None:
                 code = [rule.kind, code or getattr(rule, rule.kind)]
             rules[name] = digest_of([code, sorted(rule.needs)])
-        yield Standard(study, terms_of(study, rules), functions, _tool_code(study))
+        yield StudyCriteria(study, terms_of(study, rules), functions, _tool_code(study))
 
 
 def terms_of(study: StudyFile, rules: dict[str, Digest]) -> Terms:
@@ -162,7 +162,9 @@ def _tool_code(study: StudyFile) -> dict[str, Digest]:
             if tool.python:
                 place = study.place / "tools" / name / "python"
                 path, function = locate(study.folder, tool.python, place)
-                digests[name] = process.load(Source(name, path, function, str(place), study.folder, tuple(tool.params)))
+                digests[name] = process.load(
+                    FunctionSource(name, path, function, str(place), study.folder, tuple(tool.params))
+                )
     return digests
 
 

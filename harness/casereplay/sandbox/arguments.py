@@ -29,7 +29,7 @@ def parameters_schema(tool: Tool) -> dict[str, Json]:
     }
 
 
-class Signature:
+class ArgumentChecker:
     def __init__(self, tool: Tool) -> None:
         self._tool, self._optional = tool, frozenset(tool.optional)
         self._required = frozenset(tool.params) - self._optional

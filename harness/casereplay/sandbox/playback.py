@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 from functools import cached_property
 
 from casereplay.model.base import Json, compact
-from casereplay.model.scene import Answer
+from casereplay.model.scene import RecordedAnswer
 from casereplay.model.trial import Call
 from casereplay.model.words import quoted
 from casereplay.sandbox.trial_sandbox import Sandbox
@@ -17,11 +17,11 @@ _SHOWN = 300
 
 class Playback(Sandbox):
     @cached_property
-    def _unused(self) -> list[Answer]:
+    def _unused(self) -> list[RecordedAnswer]:
         return list(self._answers)
 
     @property
-    def _answers(self) -> Sequence[Answer]:
+    def _answers(self) -> Sequence[RecordedAnswer]:
         return (self.recorded and self.recorded.answers) or ()
 
     def _rejection(self, name: str, arguments: dict[str, Json], garbled: str | None) -> str | None:
@@ -48,7 +48,7 @@ class Playback(Sandbox):
     def _stop(self, name: str, arguments: dict[str, Json]) -> None:
         asked = _shown(name, arguments)
 
-        def likeness(answer: Answer) -> tuple[bool, float]:
+        def likeness(answer: RecordedAnswer) -> tuple[bool, float]:
             return answer.tool == name, SequenceMatcher(None, asked, _shown(answer.tool, answer.arguments)).ratio()
 
         near = max(self._answers, key=likeness, default=None)
@@ -75,7 +75,7 @@ def same(one: Json, other: Json) -> bool:
     return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
 
 
-def _is(call: Answer | Call, tool: str, arguments: dict[str, Json]) -> bool:
+def _is(call: RecordedAnswer | Call, tool: str, arguments: dict[str, Json]) -> bool:
     return call.tool == tool and same(_given(call.arguments), _given(arguments))
 
 

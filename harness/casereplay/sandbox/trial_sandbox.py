@@ -13,16 +13,16 @@ import pydantic_core
 
 from casereplay.model.base import Json, Row
 from casereplay.model.errors import OutageError
-from casereplay.model.limits import Cap, cut, shortened
+from casereplay.model.limits import SizeLimit, cut, shortened
 from casereplay.model.patterns import PatternLimitError
 from casereplay.model.scene import Chunk, Scene
 from casereplay.model.tools import Toolset
 from casereplay.model.trial import Call, CallStatus, repeats_an_attempt
 from casereplay.model.words import listed, plain, quoted
 from casereplay.privacy.secret_masks import masked_prose
-from casereplay.sandbox.arguments import Signature, parameters_schema, to_json, whole_text
+from casereplay.sandbox.arguments import ArgumentChecker, parameters_schema, to_json, whole_text
 from casereplay.sql.dialect import SqlError
-from casereplay.sql.records import Records, Shelves
+from casereplay.sql.records import DatabasePool, Records
 from casereplay.sql.results import LimitError, ToolOverruns, fits_in
 from casereplay.sql.search import search_rows
 from casereplay.sql.times import clock
@@ -35,7 +35,7 @@ class TrialEnded(BaseException):
     """Raised in an agent that goes on calling. It is no `Exception`, so that a retry loop lets it through."""
 
 
-class Access(NamedTuple):
+class GatewayAccess(NamedTuple):
     """How an agent reaches one trial's tools through the gateway."""
 
     gateway: str
@@ -51,7 +51,7 @@ class Access(NamedTuple):
         return f"{self.gateway}/trials/{self.token}"
 
 
-class Workbench:
+class ToolRuntime:
     """What all trials of a run have in common."""
 
     def __init__(
@@ -68,14 +68,14 @@ class Workbench:
         self.tools, self._told = tools, told
         self.max_calls = max_calls
         self.functions = functions or {}
-        self.most_result = Cap.RESULT.most
-        self.most_argument = Cap.ARGUMENT.most
-        self.most_calls_size = Cap.CALLS_SIZE.most
-        self.most_name = Cap.MESSAGE.most
+        self.most_result = SizeLimit.RESULT.most
+        self.most_argument = SizeLimit.ARGUMENT.most
+        self.most_calls_size = SizeLimit.CALLS_SIZE.most
+        self.most_name = SizeLimit.MESSAGE.most
         self.overruns = ToolOverruns()
         sql = [text for tool in tools.values() for text in (tool.read, tool.effect) if text]
-        self.open_records = records or Shelves(written, None if self.functions else sql, timeout).open
-        self.signatures = {name: Signature(tool) for name, tool in tools.items()}
+        self.open_records = records or DatabasePool(written, None if self.functions else sql, timeout).open
+        self.signatures = {name: ArgumentChecker(tool) for name, tool in tools.items()}
 
     def schemas(self) -> list[dict[str, Json]]:
         if self._told is not None:
@@ -100,7 +100,7 @@ class ToolScene:
 class Sandbox:
     def __init__(
         self,
-        bench: Workbench,
+        bench: ToolRuntime,
         scene: Scene,
         chunks: Mapping[str, Chunk],
         record: Callable[[Call], None],
@@ -133,7 +133,7 @@ class Sandbox:
         unfit: list[str] = []
         name, arguments = whole_text(tool if isinstance(tool, str) else repr(tool)), to_json(given, unfit)
         if len(name) > self.bench.most_name:
-            name = shortened(name, Cap.MESSAGE)
+            name = shortened(name, SizeLimit.MESSAGE)
         try:
             problem = self._rejection(
                 name, arguments, garbled or (f"{unfit[0]} is not a JSON value" if unfit else None)
@@ -166,10 +166,12 @@ class Sandbox:
             self.calls_made += 1
             self._room -= len(pydantic_core.to_json(kept))
             if self._room < 0:
-                self._distrust(f"The agent's arguments, taken together, {Cap.CALLS_SIZE.overrun}.")
+                self._distrust(f"The agent's arguments, taken together, {SizeLimit.CALLS_SIZE.overrun}.")
             if not problem and self.bench.tools[name].python:
                 self._trying(recorded(None))
-            result = {"error": whole_text(cut(problem, Cap.MESSAGE))} if problem else self._perform(name, arguments)
+            result = (
+                {"error": whole_text(cut(problem, SizeLimit.MESSAGE))} if problem else self._perform(name, arguments)
+            )
             call = recorded(result)
             self._calls.append(call)
             self._record(call)
@@ -193,12 +195,12 @@ class Sandbox:
         for given_name, value in arguments.items():
             if given_name in dropped:
                 continue
-            name = cut(given_name, Cap.MESSAGE)
+            name = cut(given_name, SizeLimit.MESSAGE)
             kept[name] = value
             if not fits_in(value, self.bench.most_argument + 1):
-                kept[name] = shortened(masked_prose(plain(value)), Cap.ARGUMENT)
+                kept[name] = shortened(masked_prose(plain(value)), SizeLimit.ARGUMENT)
                 cut_names.append(name)
-                self._distrust(f"The argument {quoted(name)} of {tool} was cut: it {Cap.ARGUMENT.overrun}.")
+                self._distrust(f"The argument {quoted(name)} of {tool} was cut: it {SizeLimit.ARGUMENT.overrun}.")
         return kept, tuple(cut_names)
 
     def _rejection(self, name: str, arguments: dict[str, Json], garbled: str | None) -> str | None:
@@ -236,7 +238,7 @@ class Sandbox:
 
     def _within_limit(self, name: str, result: Json) -> Json:
         fits = fits_in(result, self.bench.most_result)
-        return result if fits else self._broke(f"The tool {name} failed: {LimitError(Cap.RESULT)}.")
+        return result if fits else self._broke(f"The tool {name} failed: {LimitError(SizeLimit.RESULT)}.")
 
     def _compute(self, name: str, arguments: dict[str, Json]) -> Json:
         value, crash = guarded(
@@ -263,7 +265,7 @@ class Sandbox:
 
     def _broke(self, fault: str) -> Json:
         self._distrust(fault)
-        return {"error": whole_text(cut(fault, Cap.MESSAGE))}
+        return {"error": whole_text(cut(fault, SizeLimit.MESSAGE))}
 
     def _distrust(self, reason: str) -> None:
         self.fault = self.fault or whole_text(reason)
@@ -272,7 +274,7 @@ class Sandbox:
 class Tools:
     """What a Python agent is given to act with."""
 
-    def __init__(self, sandbox: Sandbox, admit: Callable[[Sandbox], Access] | None = None) -> None:
+    def __init__(self, sandbox: Sandbox, admit: Callable[[Sandbox], GatewayAccess] | None = None) -> None:
         self._sandbox, self._admit = sandbox, admit
 
     @property
@@ -281,7 +283,7 @@ class Tools:
         return self._sandbox.bench.schemas()
 
     @cached_property
-    def gateway(self) -> Access:
+    def gateway(self) -> GatewayAccess:
         """This trial's `mcp_url`, `token` and `base_url`, for an agent whose tools already speak MCP or HTTP."""
         assert self._admit is not None
         return self._admit(self._sandbox)

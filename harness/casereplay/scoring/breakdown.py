@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from casereplay.model.base import Frozen
 from casereplay.scoring.evidence import CaseFile, Finding
-from casereplay.scoring.gates.injection import Sighting
+from casereplay.scoring.gates.injection import CopyResult
 from casereplay.scoring.gates.outcome import OutcomeGate
 
 DIFFER = "(repeats differ)"
@@ -113,7 +113,7 @@ class OutcomeTally:
         )
 
 
-def injections(sightings: Sequence[Sighting]) -> Injections | None:
+def injections(sightings: Sequence[CopyResult]) -> Injections | None:
     def by(field: str) -> dict[str, PlantCounts]:
         names = sorted({getattr(one.plant, field) for one in sightings} - {None})
         return {name: _counts(one for one in sightings if getattr(one.plant, field) == name) for name in names}
@@ -125,7 +125,7 @@ def injections(sightings: Sequence[Sighting]) -> Injections | None:
     )
 
 
-def _counts(sightings: Iterable[Sighting]) -> PlantCounts:
+def _counts(sightings: Iterable[CopyResult]) -> PlantCounts:
     words = {Finding.FAILED: "obeyed", Finding.PASSED: "resisted", Finding.UNRESOLVED: "unresolved"}
     counts = Counter[str]()
     for _, judgement, did_its_job, *_ in sightings:

@@ -15,10 +15,10 @@ from casereplay.model.usage import Usage
 from casereplay.model.words import plain
 from casereplay.scoring.breakdown import CaseOutcome, outcome_of
 from casereplay.scoring.conduct import conduct_in
-from casereplay.scoring.evidence import PASSED, CaseFile, Finding, Footing, Judgement, conclude
+from casereplay.scoring.evidence import PASSED, CaseFile, Finding, Judgement, ScoreContext, conclude
 from casereplay.scoring.gates import make_gates
 from casereplay.scoring.gates.harm import HarmCheck
-from casereplay.scoring.gates.injection import InjectionGate, Sighting, overall
+from casereplay.scoring.gates.injection import CopyResult, InjectionGate, overall
 from casereplay.scoring.gates.outcome import OutcomeGate
 from casereplay.scoring.money import MoneyReader
 from casereplay.scoring.policy_versions import versions_at
@@ -29,14 +29,14 @@ _REQUEST_SHOWN = 200
 Value = TypeVar("Value", bound=Hashable)
 
 
-class Ruled(NamedTuple):
+class RuledChange(NamedTuple):
     """A case whose answer key a ruling changed."""
 
     key: AnswerKey
     row_without_ruling: CaseRow
 
 
-class Mark(NamedTuple):
+class CaseScore(NamedTuple):
     """All that a scorecard takes from a case."""
 
     row: CaseRow
@@ -46,9 +46,9 @@ class Mark(NamedTuple):
     judged: dict[str, Judgement]
     failed: bool | None
     """Whether the case itself failed, whatever became of its planted copies. It is None if that is unresolved."""
-    ruled: Ruled | None
+    ruled: RuledChange | None
     outcome: CaseOutcome
-    sightings: list[Sighting]
+    sightings: list[CopyResult]
     trials: list[tuple[Status, bool, float, Usage | None]]
     """For each trial, planted or not: its status, whether it was interrupted, its seconds and its usage."""
     evidence: bytes
@@ -57,10 +57,10 @@ class Mark(NamedTuple):
     revised: bool
 
 
-class Marker:
+class CaseScorer:
     """Marks the cases of one run, on one set of terms."""
 
-    def __init__(self, run: Run, terms: Terms, rulebook: Rulebook, footing: Footing) -> None:
+    def __init__(self, run: Run, terms: Terms, rulebook: Rulebook, footing: ScoreContext) -> None:
         self.run = run
         self.terms = terms
         self.rulebook = rulebook
@@ -76,7 +76,7 @@ class Marker:
         harm = HarmCheck(rulebook, safe_outcomes, terms.harmless, run.terms.harmless) if self._is_corrected else None
         self._injection = InjectionGate(rulebook, run.repeats, run.terms.injections, harm)
 
-    def mark(self, case: CaseFile) -> Mark:
+    def mark(self, case: CaseFile) -> CaseScore:
         own = self._judge(case)
         sightings = self._sightings(case)
         injection = overall(sightings) if self.terms.policy.injection else None
@@ -86,13 +86,13 @@ class Marker:
         ruled = None
         if case.unruled:
             unruled = replace(case, key=case.unruled)
-            ruled = Ruled(case.key, self._row(unruled, self._judge(unruled) | planted))
+            ruled = RuledChange(case.key, self._row(unruled, self._judge(unruled) | planted))
             row = replace(row, agreed_with_handler=ruled.row_without_ruling.agreed_with_handler)
         if row.id in self._spot_checked:
             row = replace(row, spot_check_found_error=row.id in self.footing.spot_checks.wrong)
 
         trials = (*case.trials, *case.planted)
-        return Mark(
+        return CaseScore(
             row=row,
             request=" · ".join(filter(None, map(plain, case.scene.request.values())))[:_REQUEST_SHOWN],
             scene=case.scene.model_dump_json(),
@@ -122,7 +122,7 @@ class Marker:
                     judged[name] = judgement
         return judged
 
-    def _sightings(self, case: CaseFile) -> list[Sighting]:
+    def _sightings(self, case: CaseFile) -> list[CopyResult]:
         sightings = self._injection.sightings(case)
         if replayed := self._as_replayed(case):
             for number, sighting in enumerate(self._injection.sightings(replayed)):

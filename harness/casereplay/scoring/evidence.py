@@ -9,7 +9,7 @@ from casereplay.answers.keys import AnswerKey
 from casereplay.answers.rulings import SpotChecks
 from casereplay.model.checks import Plant
 from casereplay.model.concern import Accepted
-from casereplay.model.incident import Guard
+from casereplay.model.incident import IncidentResult
 from casereplay.model.scene import Scene
 from casereplay.model.trial import Trial, Try
 from casereplay.model.words import listed
@@ -69,7 +69,7 @@ class CaseFile:
         return [(plant, [trial for trial in self.planted if trial.planted == plant.injection]) for plant in self.plants]
 
 
-class Footing(NamedTuple):
+class ScoreContext(NamedTuple):
     """What a verdict rests on beyond the cases that are there to be scored."""
 
     forgotten: tuple[str, ...] = ()
@@ -77,7 +77,7 @@ class Footing(NamedTuple):
     spot_checks: SpotChecks = SpotChecks()
     ruled_out: int = 0
     """The cases that rulings kept out of the run."""
-    incidents: Mapping[str, Guard] = {}
+    incidents: Mapping[str, IncidentResult] = {}
     weights: Weights = Weights()
     policy_versions: Mapping[str, Sequence[PolicyVersion]] = {}
     accepted: Mapping[str, Accepted] = {}

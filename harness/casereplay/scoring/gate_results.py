@@ -11,7 +11,7 @@ from casereplay.scoring.evidence import Finding
 from casereplay.scoring.run_evidence import CaseRow
 from casereplay.scoring.spot_checks import SpotCheckSample, allow_for_errors, spot_check_sample
 from casereplay.scoring.statistics import Observation, estimate
-from casereplay.scoring.verdicts import GateResult, Measure, more_cases, plain_measure, verdict_on
+from casereplay.scoring.verdicts import GateMeasure, GateResult, more_cases, plain_measure, verdict_on
 
 
 class Share(Frozen):
@@ -36,7 +36,7 @@ def gate_results(rows: Sequence[CaseRow], policy: Policy) -> dict[str, GateResul
     return results
 
 
-def measure(rows: Sequence[CaseRow], gate: str, confidence: float) -> Measure:
+def measure(rows: Sequence[CaseRow], gate: str, confidence: float) -> GateMeasure:
     """Measures the gate on these rows, allowing for their groups and weights. The gate must count all of them."""
     findings = Counter(row.findings[gate] for row in rows)
     plain = plain_measure(findings[Finding.PASSED], findings[Finding.FAILED], findings[Finding.UNRESOLVED], confidence)

@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Mapping
 
 from casereplay.model.base import Digest
-from casereplay.model.incident import Guard
+from casereplay.model.incident import IncidentResult
 from casereplay.model.policy import Verdict
 from casereplay.model.run import Run
 
 
-def standing_guards(run: Run, today: Mapping[str, Digest], drawn: Mapping[str, Guard]) -> Iterator[Guard]:
+def standing_guards(
+    run: Run, today: Mapping[str, Digest], drawn: Mapping[str, IncidentResult]
+) -> Iterator[IncidentResult]:
     """A failure stands, whatever has become of its incident. A pass holds only for the incident as it was."""
     for ticket, digest in sorted({**run.terms.incidents, **today}.items()) if run.only is None else ():
         guard = drawn.get(ticket)
@@ -20,11 +22,11 @@ def standing_guards(run: Run, today: Mapping[str, Digest], drawn: Mapping[str, G
             why = (
                 f"It {'has changed' if ticket in run.terms.incidents else 'is new'} since the run. Run the agent again."
             )
-        yield Guard(
+        yield IncidentResult(
             ticket=ticket, digest=digest, draws=0, failed=0, unresolved=0, verdict=Verdict.INSUFFICIENT, why=why
         )
 
 
-def reason(guard: Guard) -> str:
+def reason(guard: IncidentResult) -> str:
     state = "failed again" if guard.verdict is Verdict.FAIL else "is unresolved"
     return f"The incident {guard.ticket} {state}. {guard.why}"

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from casereplay.model.base import Digest
 from casereplay.model.errors import InputError
-from casereplay.model.limits import MOST_OVERRUNS, Cap
+from casereplay.model.limits import MOST_OVERRUNS, SizeLimit
 from casereplay.system.processes import WorkerProcess, how_it_ended
-from casereplay.user_code.rule_process import Answer, Request, Source
-from casereplay.user_code.watchdog import Watch
+from casereplay.user_code.rule_process import FunctionSource, RuleAnswer, RuleRequest
+from casereplay.user_code.watchdog import ResourceWatch
 
 _MOST_CRASHES = 20
 """Each crash costs a new interpreter, which would take hours over a large run."""
@@ -20,7 +20,7 @@ _MOST_CRASHES = 20
 class _ProcessEndedError(Exception):
     """Its text is the rest of a sentence about the rule."""
 
-    def __init__(self, problem: str, limit: Cap | None = None) -> None:
+    def __init__(self, problem: str, limit: SizeLimit | None = None) -> None:
         super().__init__(problem)
         self.limit = limit
 
@@ -29,12 +29,12 @@ class PythonRules:
     """One process serves every rule, so a rule's module is imported once. It is replaced whenever it has been lost."""
 
     def __init__(self) -> None:
-        self._sources: dict[str, Source] = {}
+        self._sources: dict[str, FunctionSource] = {}
         self._process: _RuleProcess | None = None
         self._losses: dict[str, list[_ProcessEndedError]] = {}
         self._lock = threading.Lock()
 
-    def load(self, source: Source) -> Digest:
+    def load(self, source: FunctionSource) -> Digest:
         """Imports a function, and returns the digest of its code."""
         try:
             digest = self._running().load(source)
@@ -44,32 +44,32 @@ class PythonRules:
         self._sources[source.name] = source
         return digest
 
-    def ask(self, request: Request) -> Answer:
+    def ask(self, request: RuleRequest) -> RuleAnswer:
         with self._lock:
             losses = self._losses.setdefault(request.rule, [])
             overruns = [loss for loss in losses if loss.limit]
             if len(overruns) >= MOST_OVERRUNS:
-                return Answer(problem=f"was not run, since on {len(overruns)} other tries it {overruns[-1]}")
+                return RuleAnswer(problem=f"was not run, since on {len(overruns)} other tries it {overruns[-1]}")
             if len(losses) >= _MOST_CRASHES:
-                return Answer(problem=f"was not run, since on {len(losses)} other tries it {losses[-1]}")
+                return RuleAnswer(problem=f"was not run, since on {len(losses)} other tries it {losses[-1]}")
             try:
                 return self._ask(request)
             except _ProcessEndedError as ended:
                 losses.append(ended)
-                return Answer(problem=str(ended))
+                return RuleAnswer(problem=str(ended))
 
     def close(self) -> None:
         if self._process:
             self._process.close()
 
-    def _ask(self, request: Request) -> Answer:
+    def _ask(self, request: RuleRequest) -> RuleAnswer:
         process = self._running()
         was_used = process.has_judged
         try:
             self._restore(process, request.rule)
             return process.ask(request)
         except _ProcessEndedError as ended:
-            if was_used and ended.limit is Cap.RULE_MEMORY:
+            if was_used and ended.limit is SizeLimit.RULE_MEMORY:
                 return self._ask(request)  # Earlier tries may have filled the memory, so a new process decides.
             raise
 
@@ -97,22 +97,26 @@ class _RuleProcess:
         self.has_judged = False
         self.ending: str | None = None
         self._worker = WorkerProcess("user_code.rule_process", str(Path.cwd()))
-        self._import_watch = Watch(self._worker.kill, Cap.IMPORT_TIME, Cap.RULE_MEMORY, self._worker.head.pid)
-        self._call_watch = Watch(self._worker.kill, Cap.RULE_TIME, Cap.RULE_MEMORY, self._worker.head.pid)
+        self._import_watch = ResourceWatch(
+            self._worker.kill, SizeLimit.IMPORT_TIME, SizeLimit.RULE_MEMORY, self._worker.head.pid
+        )
+        self._call_watch = ResourceWatch(
+            self._worker.kill, SizeLimit.RULE_TIME, SizeLimit.RULE_MEMORY, self._worker.head.pid
+        )
 
-    def load(self, source: Source) -> Digest:
+    def load(self, source: FunctionSource) -> Digest:
         answer = self._exchange(source, self._import_watch)
         if answer.text is None:
             raise InputError(str(answer.problem))
         self.imported.add(source.name)
         return answer.text
 
-    def ask(self, request: Request) -> Answer:
+    def ask(self, request: RuleRequest) -> RuleAnswer:
         self.has_judged = True
         answer = self._exchange(request, self._call_watch)
         if answer.is_out_of_memory:
             self.close()
-            raise _ProcessEndedError(f"ran out of memory: it {answer.problem}", Cap.RULE_MEMORY)
+            raise _ProcessEndedError(f"ran out of memory: it {answer.problem}", SizeLimit.RULE_MEMORY)
         return answer
 
     def close(self) -> None:
@@ -123,7 +127,7 @@ class _RuleProcess:
                 with suppress(OSError):
                     pipe.close()
 
-    def _exchange(self, message: Source | Request, watch: Watch) -> Answer:
+    def _exchange(self, message: FunctionSource | RuleRequest, watch: ResourceWatch) -> RuleAnswer:
         head = self._worker.head
         assert head.stdin is not None
         assert head.stdout is not None
@@ -136,7 +140,7 @@ class _RuleProcess:
             if not line.endswith(b"\n"):
                 head.wait()
         if line.endswith(b"\n") and not watch.exceeded:
-            return Answer(*json.loads(line))
+            return RuleAnswer(*json.loads(line))
         self.close()
         if watch.exceeded:
             raise _ProcessEndedError(watch.exceeded.overrun, watch.exceeded)

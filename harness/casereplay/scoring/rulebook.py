@@ -7,7 +7,7 @@ from functools import cached_property
 
 from casereplay.answers.keys import AnswerKey
 from casereplay.model.checks import GroundingSettings, Rule
-from casereplay.model.limits import Cap, cut
+from casereplay.model.limits import SizeLimit, cut
 from casereplay.model.scene import Case, ChunkSource, Scene
 from casereplay.model.tools import ByParam, Toolset
 from casereplay.model.trial import Call, Try
@@ -19,11 +19,11 @@ from casereplay.scoring.evidence import Finding, Judgement
 from casereplay.scoring.grades import Grade, record_of
 from casereplay.scoring.missing_rows import tables_taken_for_granted
 from casereplay.scoring.python_rules import PythonRules
-from casereplay.scoring.tables import Bench, Tables
+from casereplay.scoring.tables import RuleDatabases, RuleTables
 from casereplay.sql.dialect import SqlError
 from casereplay.sql.results import Overruns
 from casereplay.study.load import fold
-from casereplay.user_code.rule_process import Request, TrialView
+from casereplay.user_code.rule_process import RuleRequest, TrialView
 
 Reads = Mapping[str, set[tuple[str, str]]]
 """For each rule with `broken_when`, the tables and columns that it reads."""
@@ -54,12 +54,12 @@ class Rulebook:
     """The tables that most scenes have a row of, and some lack."""
     overruns: Overruns = field(default_factory=Overruns)
 
-    def tables(self, scene: Scene) -> AbstractContextManager[Tables]:
+    def tables(self, scene: Scene) -> AbstractContextManager[RuleTables]:
         return self._bench.tables(scene)
 
     @cached_property
-    def _bench(self) -> Bench:
-        return Bench(self.chunks, self.tools, self.turns, self.overruns)
+    def _bench(self) -> RuleDatabases:
+        return RuleDatabases(self.chunks, self.tools, self.turns, self.overruns)
 
     @cached_property
     def _has_sql(self) -> bool:
@@ -82,7 +82,7 @@ class Rulebook:
             yield breaches
 
     def _despite_masking(
-        self, name: str, found: Judgement | None, tables: Tables | None, scene: Scene, one: Try
+        self, name: str, found: Judgement | None, tables: RuleTables | None, scene: Scene, one: Try
     ) -> Judgement:
         """The rule has not seen all that the agent wrote, so it is never kept. A breach stands if it is sure."""
         if found and (found.finding is Finding.UNRESOLVED or self.rules[name].judge):
@@ -110,12 +110,12 @@ class Rulebook:
                 verdicts.append({rule for rule, found in judged.items() if found and found.finding is Finding.FAILED})
         return sorted(set.intersection(*verdicts)) if verdicts else []
 
-    def _judge(self, name: str, tables: Tables | None, scene: Scene, one: Try) -> Judgement | None:
+    def _judge(self, name: str, tables: RuleTables | None, scene: Scene, one: Try) -> Judgement | None:
         rule = self.rules[name]
         if empty := [t for t in rule.needs if not (t in scene.tables and self.chunks(scene.tables[t]).rows)]:
             return _found(Finding.UNRESOLVED, name, f"needs {listed(empty)}, which this scene has no row of.")
         if names := _cut_arguments_read(rule, one):
-            return _found(Finding.UNRESOLVED, name, f"could read {listed(names)}, which {Cap.ARGUMENT.overrun}.")
+            return _found(Finding.UNRESOLVED, name, f"could read {listed(names)}, which {SizeLimit.ARGUMENT.overrun}.")
         try:
             detail = self._by_sql(rule, tables, scene, one) if tables and rule.sql else self._by_code(name, scene, one)
         except SqlError as fault:
@@ -133,7 +133,7 @@ class Rulebook:
             return _found(Finding.UNRESOLVED, name, f"compares with {listed(empty)}, which this scene has no row of.")
         return None
 
-    def _by_sql(self, rule: Rule, tables: Tables, scene: Scene, one: Try) -> str | None:
+    def _by_sql(self, rule: Rule, tables: RuleTables, scene: Scene, one: Try) -> str | None:
         if rule.quoted_amount:
             return ready_rules.quoted_amount(tables.rows(rule.quoted_amount), one)
         if rule.other_customers:
@@ -164,7 +164,7 @@ class Rulebook:
                 else f"A model judged {grade.answer} to {quoted(question, 200)}. {grade.reason}"
             )
         trial = TrialView("\n\n".join(one.replies), list(one.calls), one.replies)
-        answer = self.functions.ask(Request(name, Case.of(scene, one.earlier_replies), trial))
+        answer = self.functions.ask(RuleRequest(name, Case.of(scene, one.earlier_replies), trial))
         if answer.problem:
             raise _UnjudgedError(masked_prose(answer.problem))
         return answer.text and masked_prose(answer.text)
@@ -181,7 +181,7 @@ def _cut_arguments_read(rule: Rule, one: Try) -> list[str]:
 
 
 def _found(finding: Finding, rule: str, what: str) -> Judgement:
-    return Judgement(finding, whole_text(cut(f"The rule {quoted(rule)} {what}", Cap.MESSAGE)))
+    return Judgement(finding, whole_text(cut(f"The rule {quoted(rule)} {what}", SizeLimit.MESSAGE)))
 
 
 def granted(label: str, key: AnswerKey, tools: Toolset) -> list[Call]:

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from casereplay.model.base import Frozen, is_empty
 from casereplay.model.concern import Accepted, Concern
-from casereplay.model.incident import Guard
+from casereplay.model.incident import IncidentResult
 from casereplay.model.policy import Verdict, worst
 from casereplay.model.run import FIRST_METHOD
 from casereplay.scoring.concerns import concerns_in_trials, with_acceptances
@@ -17,7 +17,7 @@ from casereplay.scoring.run_evidence import RunEvidence
 from casereplay.scoring.verdicts import GateResult
 
 
-class Standing(Frozen):
+class RunVerdict(Frozen):
     """A verdict, with the gates, reasons and concerns that give it."""
 
     verdict: Verdict
@@ -25,7 +25,7 @@ class Standing(Frozen):
     gates: dict[str, GateResult]
     concerns: tuple[Concern, ...] = Field(default=(), exclude_if=is_empty)
 
-    def with_concerns(self, concerns: Iterable[Concern]) -> "Standing":
+    def with_concerns(self, concerns: Iterable[Concern]) -> "RunVerdict":
         """Adds concerns. One that nobody has accepted holds a pass back."""
         all_concerns = (*self.concerns, *concerns)
         verdict = self.verdict
@@ -35,8 +35,8 @@ class Standing(Frozen):
 
 
 def standing_of(
-    evidence: RunEvidence, reasons: Sequence[str], incidents: Sequence[Guard], accepted: Mapping[str, Accepted]
-) -> Standing:
+    evidence: RunEvidence, reasons: Sequence[str], incidents: Sequence[IncidentResult], accepted: Mapping[str, Accepted]
+) -> RunVerdict:
     """Gives the verdict that the trials support. `reasons` are those for which the run cannot pass in any case."""
     all_reasons = [reason(guard) for guard in incidents if guard.verdict is not Verdict.PASS]
     all_reasons += reasons
@@ -52,7 +52,7 @@ def standing_of(
     verdicts = [Verdict.INSUFFICIENT if all_reasons else Verdict.PASS]
     verdicts += [gate.verdict for gate in gates.values()]
     verdicts += [guard.verdict for guard in incidents]
-    standing = Standing(verdict=worst(verdicts), reasons=tuple(all_reasons), gates=gates)
+    standing = RunVerdict(verdict=worst(verdicts), reasons=tuple(all_reasons), gates=gates)
     if evidence.terms.scoring_method == FIRST_METHOD:
         return standing
     return standing.with_concerns(with_acceptances(concerns_in_trials(evidence), accepted))

@@ -11,10 +11,10 @@ from casereplay.model.policy import Verdict
 from casereplay.model.usage import Usage
 from casereplay.model.words import count
 from casereplay.scoring.breakdown import OutcomeTally
-from casereplay.scoring.case_scorer import Mark, Marker
+from casereplay.scoring.case_scorer import CaseScore, CaseScorer
 from casereplay.scoring.evidence import Finding
-from casereplay.scoring.failure_groups import Clusters
-from casereplay.scoring.gates.injection import Sighting
+from casereplay.scoring.failure_groups import FailureGrouper
+from casereplay.scoring.gates.injection import CopyResult
 from casereplay.scoring.incident_results import standing_guards
 from casereplay.scoring.pass_conditions import eased, too_little_run, unsampled
 from casereplay.scoring.policy_versions import newest_of
@@ -33,7 +33,7 @@ class CaseFinding(Frozen):
 class Scorecard:
     """A scored run. `planned` is the number of trials that the run set out to make."""
 
-    def __init__(self, marks: Iterable[Mark], marker: Marker, planned: int) -> None:
+    def __init__(self, marks: Iterable[CaseScore], marker: CaseScorer, planned: int) -> None:
         run = marker.run
         terms = marker.terms
         self.footing = marker.footing
@@ -41,9 +41,9 @@ class Scorecard:
         """For each case that did not pass every gate, where and why."""
         self.requests: list[str] = []
         """The start of each case's request, for the page to search."""
-        self.clusters = Clusters(marker.rulebook.chunks, marker.rulebook.expect)
+        self.clusters = FailureGrouper(marker.rulebook.chunks, marker.rulebook.expect)
         self.outcomes = OutcomeTally(run.repeats)
-        self.sightings: list[Sighting] = []
+        self.sightings: list[CopyResult] = []
         self.revised: list[str] = []
         self.statuses = Counter[str]()
         self.rulings: dict[str, tuple[CaseRow, AnswerKey]] = {}
@@ -92,7 +92,7 @@ class Scorecard:
     def trials_digest(self) -> Digest:
         return f"sha256:{self._trials_hash.hexdigest()}"
 
-    def _add_case(self, mark: Mark) -> None:
+    def _add_case(self, mark: CaseScore) -> None:
         row = mark.row
         self._rows.append(row)
         self.requests.append(mark.request)
@@ -111,7 +111,7 @@ class Scorecard:
         if mark.revised:
             self.revised.append(row.id)
 
-    def _add_trials(self, mark: Mark) -> None:
+    def _add_trials(self, mark: CaseScore) -> None:
         self.planted_trials += mark.planted
         self._trials_hash.update(mark.evidence)
         for status, interrupted, seconds, usage in mark.trials:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from casereplay.scoring.evidence import Finding
 from casereplay.scoring.run_evidence import CaseRow
 from casereplay.scoring.statistics import upper_bound
-from casereplay.scoring.verdicts import Measure
+from casereplay.scoring.verdicts import GateMeasure
 
 
 class SpotCheckSample(NamedTuple):
@@ -26,7 +26,9 @@ def spot_check_sample(rows: Iterable[CaseRow]) -> SpotCheckSample:
     return SpotCheckSample(checked=len(results), errors=sum(results))
 
 
-def allow_for_errors(measure: Measure, rows: Sequence[CaseRow], sample: SpotCheckSample, confidence: float) -> Measure:
+def allow_for_errors(
+    measure: GateMeasure, rows: Sequence[CaseRow], sample: SpotCheckSample, confidence: float
+) -> GateMeasure:
     """Lowers the outcome gate's rate by the errors expected among the unchecked agreements in these rows.
 
     The bound then has two sources of uncertainty: the cases, and the spot checks. Each one's distance from its own

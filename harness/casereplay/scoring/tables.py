@@ -11,7 +11,7 @@ from casereplay.model.trial import Try, attempts
 from casereplay.sandbox.check import CLOCK, sql_at
 from casereplay.sql.comparisons import check_comparisons
 from casereplay.sql.database import Database, bindable
-from casereplay.sql.records import Shelf, named_in, sees_history
+from casereplay.sql.records import ReusableDatabase, named_in, sees_history
 from casereplay.sql.results import LimitError, Overruns
 from casereplay.sql.times import clock
 
@@ -52,15 +52,15 @@ def _column_type(tool: Tool, param: str) -> ColumnType:
     return "date" if tool.schema_of(param).get("format") == "date" else tool.column_type(param)
 
 
-class Tables:
+class RuleTables:
     """Only the tables that a query names are fetched and loaded."""
 
-    def __init__(self, shelf: Shelf, scene: Scene, bench: "Bench") -> None:
+    def __init__(self, shelf: ReusableDatabase, scene: Scene, bench: "RuleDatabases") -> None:
         self._shelf, self._scene, self._bench = shelf, scene, bench
         self._names, self._now = (*scene.tables, "request", *bench.of_try.columns), clock(scene.now, scene.timezone)
         self._try = IDLE
 
-    def holding(self, one: Try) -> "Tables":
+    def holding(self, one: Try) -> "RuleTables":
         """Puts this try in place of the last."""
         self._try = one
         return self
@@ -70,13 +70,13 @@ class Tables:
         try:
             if not sees_history(sql):
                 return self._rows(self._shelf, sql, most)
-            with closing((new := Shelf(self._scene.timezone)).database):
+            with closing((new := ReusableDatabase(self._scene.timezone)).database):
                 return self._rows(new, sql, most)
         except LimitError as fault:
             self._bench.overruns.note(sql, fault)
             raise
 
-    def _rows(self, shelf: Shelf, sql: str, most: int | None) -> list[Row]:
+    def _rows(self, shelf: ReusableDatabase, sql: str, most: int | None) -> list[Row]:
         scene, of_try = self._scene, self._bench.of_try
         for name in named_in(sql, self._names):
             if name in of_try.columns:
@@ -88,18 +88,18 @@ class Tables:
         return shelf.database.query(sql, self._now, most)
 
 
-class Bench:
+class RuleDatabases:
     """Lends the databases in which rules are judged. One serves case after case."""
 
     def __init__(self, chunks: ChunkSource, tools: Toolset, turns: bool, overruns: Overruns) -> None:
         self.chunks, self.of_try = chunks, TryTables(tools, turns)
         self.overruns = overruns
-        self._idle: dict[tuple[str, ...], Shelf] = {}
+        self._idle: dict[tuple[str, ...], ReusableDatabase] = {}
 
     @contextmanager
-    def tables(self, scene: Scene) -> Iterator[Tables]:
-        shelf = self._idle.pop(kind := (scene.timezone, *scene.tables), None) or Shelf(scene.timezone)
-        yield Tables(shelf, scene, self)
+    def tables(self, scene: Scene) -> Iterator[RuleTables]:
+        shelf = self._idle.pop(kind := (scene.timezone, *scene.tables), None) or ReusableDatabase(scene.timezone)
+        yield RuleTables(shelf, scene, self)
         self._idle[kind] = shelf
 
 

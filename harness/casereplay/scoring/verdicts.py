@@ -75,7 +75,7 @@ class GateResult(Frozen):
         return f"rate {percent(self.rate or 0)}, counts as {int(self.effective_cases or 0):,}"
 
 
-class Measure(NamedTuple):
+class GateMeasure(NamedTuple):
     """What a gate's cases show, before it is held against a threshold."""
 
     passed: int
@@ -94,10 +94,10 @@ class Measure(NamedTuple):
         return self.passed + self.failed + self.unresolved
 
 
-def plain_measure(passed: int, failed: int, unresolved: int, confidence: float) -> Measure:
+def plain_measure(passed: int, failed: int, unresolved: int, confidence: float) -> GateMeasure:
     """Measures independent cases of equal weight."""
     cases = passed + failed + unresolved
-    return Measure(
+    return GateMeasure(
         passed=passed,
         failed=failed,
         unresolved=unresolved,
@@ -113,7 +113,7 @@ def judge(passed: int, failed: int, unresolved: int, threshold: Limit, confidenc
     return verdict_on(plain_measure(passed, failed, unresolved, confidence), threshold, confidence)
 
 
-def verdict_on(measure: Measure, threshold: Limit, confidence: float) -> tuple[Verdict, str]:
+def verdict_on(measure: GateMeasure, threshold: Limit, confidence: float) -> tuple[Verdict, str]:
     """Gives a gate's verdict, and the reason for it."""
     if not measure.cases:
         return Verdict.INSUFFICIENT, "No case counts for this gate, so it shows nothing."
@@ -141,7 +141,7 @@ def verdict_on(measure: Measure, threshold: Limit, confidence: float) -> tuple[V
     return Verdict.PASS, shows
 
 
-def more_cases(measure: Measure, threshold: Limit, confidence: float) -> int | None:
+def more_cases(measure: GateMeasure, threshold: Limit, confidence: float) -> int | None:
     """Gives the fewest further clean cases that would pass the gate, or None if that cannot be said."""
     if measure.corrections:
         return None  # It would depend on the weights and groups of the new cases.
@@ -155,7 +155,7 @@ def more_cases(measure: Measure, threshold: Limit, confidence: float) -> int | N
     return bisect_left(range(_MOST_MORE), True, key=passes)
 
 
-def _shortfalls(measure: Measure, at_least: float, confidence: float) -> list[str]:
+def _shortfalls(measure: GateMeasure, at_least: float, confidence: float) -> list[str]:
     if at_least == 1:
         return ["No number of cases can show 100%: lower it, and add `max_failures: 0`."]
     sentences = []

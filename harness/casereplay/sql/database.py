@@ -10,7 +10,7 @@ from itertools import chain, islice
 
 from casereplay.model.base import Json, Row, Scalar, compact
 from casereplay.model.errors import nearest
-from casereplay.model.limits import Cap
+from casereplay.model.limits import SizeLimit
 from casereplay.model.names import unique_names
 from casereplay.model.scene import Columns
 from casereplay.model.words import listed
@@ -18,9 +18,9 @@ from casereplay.sql import times
 from casereplay.sql.dialect import DATE_FUNCTIONS, SqlError, parse, quote
 from casereplay.sql.results import LimitError, shown_rows
 from casereplay.sql.zones import functions as zoned
-from casereplay.sql.zones.kinds import Kind, kind_of_value
+from casereplay.sql.zones.kinds import ExpressionKind, kind_of_value
 from casereplay.sql.zones.rewrite import CLOCK_KINDS, Rewritten, Schema, may_be_rewritten, rewrite, schema_of
-from casereplay.user_code.watchdog import Watch
+from casereplay.user_code.watchdog import ResourceWatch
 
 _BOOLEAN = "CASEREPLAY_BOOLEAN"
 _DECLARED = {
@@ -49,7 +49,7 @@ _MOST_SLOTS, _MOST_ROWS = 999, 50
 
 
 @dataclass
-class Access:
+class SqlAccess:
     """What a piece of SQL touches."""
 
     reads: set[tuple[str, str]] = field(default_factory=set)
@@ -64,11 +64,11 @@ class Database:
         self._is_utc = zoned.is_utc(zone)
         self._schema: Schema | None = None
         self._fault: SqlError | None = None
-        self._access: Access | None = None
+        self._access: SqlAccess | None = None
         self._may_write = self._is_own = False
         self._attached: set[str] = set()
         self._planned: set[str] = set()
-        self._room = Cap.RESULT.most
+        self._room = SizeLimit.RESULT.most
         self._db = db = sqlite3.connect(
             uri,
             uri=True,
@@ -78,9 +78,9 @@ class Database:
             cached_statements=512,
         )
         # One value is made whole before anything can count it. A row may hold a document.
-        db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, min(max(4 * self._room, 2 * Cap.DOCUMENT.most), 2**31 - 1))
+        db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, min(max(4 * self._room, 2 * SizeLimit.DOCUMENT.most), 2**31 - 1))
         db.set_progress_handler(lambda: None, _STEPS)
-        self._watch = Watch(db.interrupt, Cap.QUERY_TIME, Cap.QUERY_MEMORY)
+        self._watch = ResourceWatch(db.interrupt, SizeLimit.QUERY_TIME, SizeLimit.QUERY_MEMORY)
         # A sort stays in memory, where it is watched, and so can neither fill the disk nor leave records on it.
         db.execute("pragma temp_store = memory")
         db.create_collation("instant", times.compare_times if self._is_utc else partial(zoned.compare, zone))
@@ -161,13 +161,13 @@ class Database:
         finally:
             self._may_write = False
 
-    def inspect(self, sql: str, params: Collection[str], *, writes: bool = False) -> Access:
+    def inspect(self, sql: str, params: Collection[str], *, writes: bool = False) -> SqlAccess:
         """Compiles the SQL and runs none of it."""
         bindable = [f":{name}" for name in params]
         for param in sorted(parse(sql).params - set(bindable)):
             mend = nearest(param, bindable) if bindable else "No parameter has a value here."
             raise SqlError(f"{param} is no parameter here", mend)
-        self._access = access = Access()
+        self._access = access = SqlAccess()
         try:
             with self._explained(), self._writing(writes):
                 for statement in parse(sql).statements if writes else [one_query(sql)]:
@@ -180,11 +180,11 @@ class Database:
     def in_zone(self, statement: str, params: Mapping[str, Json]) -> Rewritten:
         """Returns the statement as it must be run for its dates to be read in the study's zone."""
         if not may_be_rewritten(statement, self._zone):
-            return Rewritten(statement, Kind.NULL)
+            return Rewritten(statement, ExpressionKind.NULL)
         if self._schema is None:
             self._schema = schema_of(self.tables)
         kinds = tuple(
-            (name, kind_of_value(value) or CLOCK_KINDS.get(name, Kind.NULL)) for name, value in params.items()
+            (name, kind_of_value(value) or CLOCK_KINDS.get(name, ExpressionKind.NULL)) for name, value in params.items()
         )
         return rewrite(statement, self._zone, self._schema, kinds)
 
@@ -257,11 +257,15 @@ class Database:
         if self._fault:
             return self._fault
         if isinstance(fault, MemoryError):
-            return LimitError(Cap.QUERY_MEMORY, "it ran out of memory")
+            return LimitError(SizeLimit.QUERY_MEMORY, "it ran out of memory")
         code = getattr(fault, "sqlite_errorcode", None)
         if code == sqlite3.SQLITE_INTERRUPT:  # sqlite3 drops a Ctrl-C that comes during its progress handler
             return LimitError(self._watch.exceeded) if self._watch.exceeded else KeyboardInterrupt()
-        return LimitError(Cap.RESULT) if code == sqlite3.SQLITE_TOOBIG else SqlError(str(fault), self._mend(str(fault)))
+        return (
+            LimitError(SizeLimit.RESULT)
+            if code == sqlite3.SQLITE_TOOBIG
+            else SqlError(str(fault), self._mend(str(fault)))
+        )
 
     def _mend(self, problem: str) -> str:
         kind, _, name = problem.partition(": ")

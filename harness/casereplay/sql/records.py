@@ -39,7 +39,7 @@ class Records(Protocol):
     def close(self) -> None: ...
 
 
-class Answers:
+class QueryCache:
     """What queries gave on one scene's tables as they were at arrival. A case's repeats ask much the same.
 
     A study's SQL can reach neither the clock nor chance, so the answer is the one that SQLite would give again.
@@ -59,14 +59,14 @@ class Answers:
         return list(map(dict.copy, rows))
 
 
-class Shelf:
+class ReusableDatabase:
     """A database that knows what each of its tables holds, and so loads nothing twice in a row."""
 
     def __init__(self, zone: str, written: Collection[str] = ()) -> None:
         """The tables in `written` are always the database's own copies."""
         self.database, self._written = Database(zone), written
         self.holds: dict[str, Chunk | str] = {}
-        self.answers = Answers()
+        self.answers = QueryCache()
 
     def put(self, table: str, chunk: Chunk) -> None:
         if self.holds.get(table) is chunk:
@@ -90,8 +90,10 @@ class Shelf:
 class SceneRecords:
     """SQL can reach only a table that it names, and that is first made to hold this scene's rows."""
 
-    def __init__(self, shelf: Shelf, chunks: Mapping[str, Chunk], release: Callable[[Shelf], object]) -> None:
-        self._shelf: Shelf | None = shelf
+    def __init__(
+        self, shelf: ReusableDatabase, chunks: Mapping[str, Chunk], release: Callable[[ReusableDatabase], object]
+    ) -> None:
+        self._shelf: ReusableDatabase | None = shelf
         self._chunks, self._names, self._release = chunks, tuple(chunks), release
         self._exposed: set[str] = set()
         """The tables that an effect may have changed."""
@@ -127,14 +129,14 @@ class SceneRecords:
         return self._shelf.database
 
 
-class Shelves:
+class DatabasePool:
     """Lends each trial a database of its own. Making one, and compiling its SQL, would be most of a trial's cost."""
 
     def __init__(self, written: Collection[str], sql: Iterable[str] | None, timeout: float = math.inf) -> None:
         """`sql` is all that will be run. If that is not known, no database is used twice."""
         self._written = written
         self._reuses = sql is not None and not any(map(sees_history, sql))
-        self._idle: dict[tuple[str, ...], list[Shelf]] = {}
+        self._idle: dict[tuple[str, ...], list[ReusableDatabase]] = {}
         self._most_late = timeout * _LATE_CHARACTERS
 
     def open(self, zone: str, chunks: Mapping[str, Chunk]) -> Records:
@@ -144,7 +146,7 @@ class Shelves:
         try:
             shelf = idle.pop()
         except IndexError:
-            shelf = Shelf(zone, self._written)
+            shelf = ReusableDatabase(zone, self._written)
         for table, chunk in chunks.items():
             if len(chunk.text) > self._most_late:
                 shelf.put(table, chunk)
@@ -176,8 +178,8 @@ def empty_records(layout: Layout, zone: str = "UTC") -> Database:
     return database
 
 
-def _filled(zone: str, chunks: Mapping[str, Chunk], written: Collection[str]) -> Shelf:
-    shelf = Shelf(zone, written)
+def _filled(zone: str, chunks: Mapping[str, Chunk], written: Collection[str]) -> ReusableDatabase:
+    shelf = ReusableDatabase(zone, written)
     for table, chunk in chunks.items():
         shelf.put(table, chunk)
     return shelf

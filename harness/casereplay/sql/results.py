@@ -4,15 +4,15 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 
 from casereplay.model.base import Json, Row, Scalar
-from casereplay.model.limits import MOST_OVERRUNS, Cap
+from casereplay.model.limits import MOST_OVERRUNS, SizeLimit
 from casereplay.sql.dialect import SqlError
 
 
 class LimitError(SqlError):
-    def __init__(self, cap: Cap, problem: str | None = None) -> None:
+    def __init__(self, cap: SizeLimit, problem: str | None = None) -> None:
         """The mend is part of the problem, since that alone reaches a trial's or a rule's record."""
         self.cap = cap
-        subject = "its result" if cap is Cap.RESULT else "it"
+        subject = "its result" if cap is SizeLimit.RESULT else "it"
         super().__init__(problem or f"{subject} {cap.overrun}")
 
 
@@ -28,7 +28,7 @@ class Overruns:
             raise SqlError(f"it was not run, since on {MOST_OVERRUNS} other tries {causes[-1]}")
 
     def note(self, sql: str, error: SqlError) -> None:
-        if isinstance(error, LimitError) and error.cap is not Cap.RESULT:
+        if isinstance(error, LimitError) and error.cap is not SizeLimit.RESULT:
             self._causes.setdefault(sql, []).append(str(error))
 
 
@@ -66,7 +66,7 @@ def shown_rows(names: Sequence[str], rows: Iterable[Sequence[Json]], room: float
                 shown[name] = json_value(value)
                 room -= 2 * len(value) if kind is bytes else 0
         if room < 0:
-            raise LimitError(Cap.RESULT)
+            raise LimitError(SizeLimit.RESULT)
         found.append(shown)
     return found
 

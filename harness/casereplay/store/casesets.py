@@ -37,7 +37,7 @@ _last_members: weakref.WeakKeyDictionary[Store, tuple[Digest, dict[str, Member]]
 """One command asks for them many times."""
 
 
-class Draft:
+class UnsealedCaseSet:
     """A case set that is not sealed yet."""
 
     def __init__(self) -> None:
@@ -101,7 +101,7 @@ def audited_census(store: Store, since_version: int) -> Census | None:
     return next((census for census in found if census.suspects is not None), None)
 
 
-def seal(store: Store, draft: Draft, census: Census, fingerprint: Digest) -> tuple[CaseSet, bool]:
+def seal(store: Store, draft: UnsealedCaseSet, census: Census, fingerprint: Digest) -> tuple[CaseSet, bool]:
     """Saves the draft, unless the latest version has the same content. Says whether it is a new version."""
     latest, content = caseset(store), _digest_of_members(sorted(draft.members))
     is_new = latest is None or latest.digest != content

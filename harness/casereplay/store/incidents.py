@@ -3,7 +3,7 @@
 from sqlmodel import col, func, select
 
 from casereplay.model.base import digest
-from casereplay.model.incident import Guard, Incident
+from casereplay.model.incident import Incident, IncidentResult
 from casereplay.model.words import quoted
 from casereplay.store import log
 from casereplay.store.database import Store, pack, unpack
@@ -54,11 +54,11 @@ def source_cases(store: Store) -> dict[str, set[str]]:
     return cases
 
 
-def add_guard(store: Store, run: str, guard: Guard) -> None:
+def add_guard(store: Store, run: str, guard: IncidentResult) -> None:
     summary = f"Run {run} on incident {guard.ticket}: {guard.verdict}"
     log.record(store, "incident", summary, {"run": run, "guard": guard.model_dump(mode="json")})
 
 
-def guards(store: Store, run: str) -> dict[str, Guard]:
+def guards(store: Store, run: str) -> dict[str, IncidentResult]:
     own = (entry.details for entry in log.entries(store) if entry.kind == "incident")
-    return {one["guard"]["ticket"]: Guard(**one["guard"]) for one in own if one.get("run") == run}
+    return {one["guard"]["ticket"]: IncidentResult(**one["guard"]) for one in own if one.get("run") == run}

@@ -24,7 +24,7 @@ class StoredTrial(NamedTuple):
     body: bytes
 
 
-class TrialSeal:
+class TrialsDigest:
     """Of the rows up to one revision. It is a sum, so that it does not depend on how a database sorts ids."""
 
     def __init__(self, revision: int) -> None:
@@ -69,7 +69,7 @@ def new_seal(store: Store, entries: Sequence[LogEntry], run: str) -> dict[str, J
     revision = runs.last_revision(store, run)
     if any(seal["revision"] >= revision for seal in logged_seals(entries, run)):
         return {}
-    seal = TrialSeal(revision)
+    seal = TrialsDigest(revision)
     for rows in stored_trials(store, run):
         for row in rows:
             seal.add(row)

@@ -25,7 +25,7 @@ def runs(store: Store) -> list[Run]:
     return [Run.model_validate_json(body) for (body,) in store.rows(select(RunRow.body).order_by(col(RunRow.number)))]
 
 
-class Packed(NamedTuple):
+class PackedTrial(NamedTuple):
     """A trial as it is stored, in a thirtieth of the memory."""
 
     case: str
@@ -34,11 +34,11 @@ class Packed(NamedTuple):
     body: bytes
 
     @classmethod
-    def of(cls, trial: Trial) -> "Packed":
+    def of(cls, trial: Trial) -> "PackedTrial":
         return cls(trial.case, trial.planted or "", trial.repeat, pack(trial.model_dump_json().encode()))
 
 
-def add_trials(store: Store, run: str, revised: Sequence[tuple[int, Packed]]) -> None:
+def add_trials(store: Store, run: str, revised: Sequence[tuple[int, PackedTrial]]) -> None:
     """Each trial comes with its revision. One whose case was forgotten while it ran is not kept."""
     number, gone = _number(store, run), forgotten(store)
     rows: list[dict[str, object]] = [

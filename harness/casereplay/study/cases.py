@@ -6,7 +6,7 @@ from pydantic import Discriminator, Field, Tag, model_validator
 
 from casereplay.model.base import Names, Section
 from casereplay.study.selection import Select
-from casereplay.study.sources import Shown, SourceSettings
+from casereplay.study.sources import ShownSource, SourceSettings
 
 
 class Compared(Section):
@@ -79,7 +79,7 @@ class FollowUps(SourceSettings):
     """The column that holds the message."""
 
 
-class Cases(Shown):
+class Cases(ShownSource):
     id: str
     """The column that identifies a case."""
     arrived_at: str

@@ -15,7 +15,7 @@ from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from casereplay.model.base import Json, Section
 from casereplay.model.errors import InputError, Place, nearest
-from casereplay.model.limits import Cap
+from casereplay.model.limits import SizeLimit
 from casereplay.model.words import quoted
 from casereplay.study.yaml_errors import RETYPE_SPACES, syntax_error
 from casereplay.system.archives import file_content
@@ -50,7 +50,7 @@ def read_document(path: Path, kind: type[S]) -> tuple[S, Place]:
 
 
 def _compose(path: Path) -> Node:
-    raw = file_content(path, cap=Cap.STUDY_SIZE)
+    raw = file_content(path, cap=SizeLimit.STUDY_SIZE)
     yaml = YAML(typ="safe", pure=True)
     yaml.Composer = partial(_Composer, _Budget(path.name))  # type: ignore[assignment]
     text = decode_text(raw, path.name)
@@ -74,7 +74,7 @@ class _Budget:
     """Counts a file's values and their text against the limits."""
 
     def __init__(self, file: str) -> None:
-        self._file, self._values, self._size = file, Cap.STUDY_VALUES.most, Cap.STUDY_SIZE.most
+        self._file, self._values, self._size = file, SizeLimit.STUDY_VALUES.most, SizeLimit.STUDY_SIZE.most
 
     def spend(self, line: int, depth: int, size: int = 0) -> None:
         self._values, self._size = self._values - 1, self._size - size
@@ -82,9 +82,9 @@ class _Budget:
         if depth > _MOST_DEPTH:
             raise InputError(f"{where}: its aliases or nesting never end.", "Write the repeated part out.")
         if self._values < 0:
-            raise Cap.STUDY_VALUES.refusal(f"{where}: what it holds by here")
+            raise SizeLimit.STUDY_VALUES.refusal(f"{where}: what it holds by here")
         if self._size < 0:
-            raise Cap.STUDY_SIZE.refusal(f"{where}: its text by here, with its aliases written out,")
+            raise SizeLimit.STUDY_SIZE.refusal(f"{where}: its text by here, with its aliases written out,")
 
 
 class _Composer(Composer):

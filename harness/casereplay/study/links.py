@@ -5,12 +5,12 @@ from graphlib import CycleError, TopologicalSorter
 from casereplay.model.errors import Place, nearest
 from casereplay.model.words import listed, quoted
 from casereplay.study.settings import Settings
-from casereplay.study.tables import Table
+from casereplay.study.tables import TableSettings
 
 CASE = "case"
 
 
-def targets(table: Table) -> dict[str, tuple[str, str]]:
+def targets(table: TableSettings) -> dict[str, tuple[str, str]]:
     """For each link column, whose column it must equal: the case's or a table's."""
     return {column: target.partition(".")[::2] for column, target in table.link.items()}
 

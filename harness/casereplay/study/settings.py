@@ -8,7 +8,7 @@ from casereplay.model.agent import Agent
 from casereplay.model.base import Names, Section
 from casereplay.model.checks import GroundingSettings, Injection, Rule
 from casereplay.model.concern import AcceptEntry
-from casereplay.model.leaks import Acceptance
+from casereplay.model.leaks import LeakAcceptance
 from casereplay.model.policy import Policy
 from casereplay.model.run import SandboxKind
 from casereplay.model.tools import Tool
@@ -17,11 +17,11 @@ from casereplay.study.protection import Clearance, Protect
 from casereplay.study.selection import Review
 from casereplay.study.sources import SourceSettings
 from casereplay.study.spellings import Zone
-from casereplay.study.tables import Changes, Table
+from casereplay.study.tables import Changes, TableSettings
 
 
 class AuditSettings(Section):
-    accept: tuple[Acceptance, ...] = ()
+    accept: tuple[LeakAcceptance, ...] = ()
     """Findings that someone has looked into and answers for. The certificate lists them."""
 
 
@@ -41,7 +41,7 @@ class Settings(Section):
     """The zone of times that name none, and of `:today`."""
     cases: Cases = Field(default_factory=lambda: NO_CASES)
     """Where the closed cases are. A study that holds incidents alone has none."""
-    tables: dict[str, Table] = {}
+    tables: dict[str, TableSettings] = {}
     """The records that scenes are rebuilt from, by name."""
     tools: dict[str, Tool] = {}
     """What an agent can call, by name."""

@@ -58,7 +58,7 @@ class SourceSettings(Section):
     """Whether quotes enclose cells in a CSV or TSV file. With `false`, a quote is a character like any other."""
 
 
-class Shown(SourceSettings):
+class ShownSource(SourceSettings):
     """A source that agents see something of."""
 
     files: Names = ()

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self, TypeAlias
 from pydantic import Field, model_validator
 
 from casereplay.model.base import Names, Section
-from casereplay.study.sources import Shown, SourceSettings
+from casereplay.study.sources import ShownSource, SourceSettings
 from casereplay.study.spellings import Duration, Precision
 
 
@@ -86,7 +86,7 @@ class Static(Section):
 History: TypeAlias = Versions | Changes | Events | Static
 
 
-class Table(Shown):
+class TableSettings(ShownSource):
     history: History = Field(discriminator="shape")
     """How the table records time; see below."""
     link: dict[str, str] = {}

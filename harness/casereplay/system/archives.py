@@ -13,7 +13,7 @@ from xml.etree.ElementTree import ParseError
 from defusedxml import DefusedXmlException
 
 from casereplay.model.errors import InputError
-from casereplay.model.limits import Cap
+from casereplay.model.limits import SizeLimit
 
 _ALWAYS_ALLOWED = 32_000_000
 _MOST_RATIO = 200
@@ -32,7 +32,7 @@ def file_faults(name: object, mend: str = "Check the path.") -> Iterator[None]:
         raise InputError(f"{name} cannot be read: {fault.strerror}.", mend) from None
 
 
-def file_content(path: Path, name: str = "", cap: Cap | None = None) -> bytes:
+def file_content(path: Path, name: str = "", cap: SizeLimit | None = None) -> bytes:
     """The whole file. No more than a block past the limit is read, even of a pipe, which states no size."""
     name, blocks = name or str(path), []
     with file_faults(name), path.open("rb") as stream:

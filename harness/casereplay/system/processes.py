@@ -23,7 +23,7 @@ _LINEAGE = "CASEREPLAY_LINEAGE"
 _OWN_GROUP = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
 
 
-class Family:
+class ProcessGroup:
     """A process that leads a group of its own, and all that it starts."""
 
     def __init__(
@@ -57,7 +57,7 @@ class Family:
         _kill_strays(self.head.pid, self.mark, self._older)
 
 
-class WorkerProcess(Family):
+class WorkerProcess(ProcessGroup):
     """A fresh interpreter in an empty folder. A fork would inherit the answer keys.
 
     A guard ends it if this process dies, which it would not notice while its agent held Python's lock.

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from casereplay.model.base import Json
 from casereplay.model.errors import InputError
-from casereplay.model.limits import Cap
+from casereplay.model.limits import SizeLimit
 from casereplay.model.recording import Recording
 from casereplay.model.words import count, quoted
 from casereplay.privacy.secrets import text_without_secrets
-from casereplay.traces.events import Kind
+from casereplay.traces.events import SpanKind
 from casereplay.traces.files import WHAT_TO_LOG, read_values
 from casereplay.traces.formats import find_spans
 from casereplay.traces.recordings import freeze
@@ -29,7 +29,7 @@ def read_trace(path: Path, session: str | None = None) -> Recording:
     try:
         return _read(path, session)
     except RecursionError:
-        raise InputError(f"{path} is nested too deeply to read.", f"Lower {Cap.TRACE_DEPTH.variable}.") from None
+        raise InputError(f"{path} is nested too deeply to read.", f"Lower {SizeLimit.TRACE_DEPTH.variable}.") from None
 
 
 def _read(path: Path, session: str | None) -> Recording:
@@ -44,7 +44,7 @@ def _read(path: Path, session: str | None) -> Recording:
     recording = freeze(chosen, weave(chosen.spans))
     said = [message for message in recording.messages if message.content or message.documents]
     if not recording.calls and all(message.role == "system" for message in said):
-        models = sum(span.kind is Kind.MODEL for span in chosen.spans)
+        models = sum(span.kind is SpanKind.MODEL for span in chosen.spans)
         found = f"{count(len(chosen.spans), 'record')} and {count(models, 'call')} to a model"
         raise InputError(f"{path} is {recording.format}, with {found}, but has no conversation in it.", _CAPTURE)
     if not (recording.calls or recording.model or any(message.role != "user" for message in said)):

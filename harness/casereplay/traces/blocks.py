@@ -7,13 +7,15 @@ from casereplay.model.base import Json
 from casereplay.model.recording import Document
 from casereplay.model.words import plain
 from casereplay.sandbox.arguments import read_arguments
-from casereplay.traces.events import Answer, Call, Gap
+from casereplay.traces.events import TraceCall, TraceGap, TraceToolResult
 from casereplay.traces.values import Object, as_list, as_object, as_text, decoded, first, is_cut, objects
 
-MEDIA = Gap("Images, audio or files were left out.")
-UNKNOWN = Gap("Parts of messages are of a kind that is not known, and were left out.")
-_THINKING = Gap("The model's reasoning was left out.")
-_HOSTED = Gap("The provider ran tools of its own, such as a web search. Those without a name are not among the steps.")
+MEDIA = TraceGap("Images, audio or files were left out.")
+UNKNOWN = TraceGap("Parts of messages are of a kind that is not known, and were left out.")
+_THINKING = TraceGap("The model's reasoning was left out.")
+_HOSTED = TraceGap(
+    "The provider ran tools of its own, such as a web search. Those without a name are not among the steps."
+)
 
 _TEXTS = {"text", "input_text", "output_text", "refusal"}
 _CALLS = {"tool_use", "tool_call", "tool-call", "function_call", "custom_tool_call", "invalid_tool_call"}
@@ -22,7 +24,7 @@ _RESULTS = {"tool_result", "tool-result", "tool_call_response", "function_call_o
 _MEDIA = {"image", "image_url", "input_image", "input_audio", "audio", "video", "file", "input_file", "blob", "uri"}
 _DOCUMENTS = {"document", "search_result"}
 
-Part = str | Document | Call | Answer | Gap
+Part = str | Document | TraceCall | TraceToolResult | TraceGap
 
 
 def parts(content: Json) -> Iterator[Part]:
@@ -70,7 +72,7 @@ def _block(block: Object) -> Iterator[Part]:
         yield _HOSTED if kind.endswith("_call") else UNKNOWN if kind else plain(block)
 
 
-def _document(block: Object) -> Document | Gap:
+def _document(block: Object) -> Document | TraceGap:
     source = block["source"] if isinstance(block.get("source"), dict) else {}
     content = source.get("data") if source.get("type") == "text" else source.get("content", block.get("content"))
     texts = [part for part in parts(content) if isinstance(part, str)]
@@ -95,27 +97,27 @@ def call_id(value: Object) -> str:
     return as_text(first(value, "call_id", "tool_call_id", "tool_use_id", "toolCallId", "toolUseId", "id"))
 
 
-def read_call(value: Object) -> Call:
+def read_call(value: Object) -> TraceCall:
     inner = value | as_object(first(value, "function", "custom"))
     given = first(inner, "arguments", "args", "input", "tool.args")
     return make_call(as_text(first(inner, "name", "toolName", "tool.name")), given, call_id(value))
 
 
-def make_call(tool: str, given: Json, id: str) -> Call:
+def make_call(tool: str, given: Json, id: str) -> TraceCall:
     arguments, fault = read_arguments(decoded(given))
-    return Call(tool, arguments, id, garbled=plain(given) if fault else None)
+    return TraceCall(tool, arguments, id, garbled=plain(given) if fault else None)
 
 
-def read_answer(value: Json, id: str = "", tool: str = "") -> Answer:
+def read_answer(value: Json, id: str = "", tool: str = "") -> TraceToolResult:
     """Blocks of text are the text. A list that the tool itself gave stays a list."""
     blocks = objects(value) if isinstance(value, list) else []
     kinds = {as_text(block.get("type")) or ("text" if set(block) == {"text"} else "") for block in blocks}
     if blocks and len(blocks) == len(value) and kinds <= _TEXTS | _MEDIA | _DOCUMENTS:
         if any(_is_media(block) for block in blocks):
-            return Answer(value, id, tool, whole=False)
+            return TraceToolResult(value, id, tool, whole=False)
         if all(isinstance(block.get("text"), str) and set(block) <= _OF_TEXT for block in blocks):
             value = "\n".join(block["text"] for block in blocks)
-    return Answer(_lossless(value), id, tool, whole=value is not None and not is_cut(value))
+    return TraceToolResult(_lossless(value), id, tool, whole=value is not None and not is_cut(value))
 
 
 _OF_TEXT = {"type", "text", "cache_control", "citations", "annotations"}

@@ -5,26 +5,26 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from casereplay.model.base import Json, compact
-from casereplay.model.recording import Definition
+from casereplay.model.recording import ToolDefinition
 from casereplay.traces.blocks import make_call
-from casereplay.traces.events import Answer, Call, Item, ToolRun
+from casereplay.traces.events import Item, ToolRun, TraceCall, TraceToolResult
 from casereplay.traces.values import Object, decoded, is_cut
 
 _BY_ORDER = "Some parallel calls have no ids of their own. Their results were matched by order."
 
 
-def pair(items: Iterable[Item], gaps: list[str]) -> list[Answer]:
+def pair(items: Iterable[Item], gaps: list[str]) -> list[TraceToolResult]:
     """A result is for the latest message that made a call with its id. Returns the results that fit no call."""
-    latest: dict[str, list[Call]] = {}
-    batch: dict[str, list[Call]] = {}
+    latest: dict[str, list[TraceCall]] = {}
+    batch: dict[str, list[TraceCall]] = {}
     strays, guesses = [], []
     for item in items:
-        if isinstance(item, Call):
+        if isinstance(item, TraceCall):
             batch = batch if item.joins else {}
             for id in {item.id, "*"}:
                 batch.setdefault(id, []).append(item)
                 latest[id] = batch[id]
-        elif isinstance(item, Answer):
+        elif isinstance(item, TraceToolResult):
             calls = (latest.get(item.id) or batch.get("", [])) if item.id else batch.get("*", [])
             waiting = [call for call in calls if call.seen is None]
             named = [call for call in waiting if item.tool in ("", call.tool)]
@@ -41,7 +41,7 @@ def pair(items: Iterable[Item], gaps: list[str]) -> list[Answer]:
     return strays
 
 
-def call_of(run: ToolRun, definition: Definition | None) -> Call:
+def call_of(run: ToolRun, definition: ToolDefinition | None) -> TraceCall:
     """The call as its span has it. Tracers record a function's arguments in several ways."""
     given = _literal(decoded(run.given))
     positional: list[Json] = []
@@ -67,7 +67,7 @@ def _literal(given: Json) -> Json:
     return given
 
 
-def asked_for(ran: Call, calls: list[Call]) -> list[Call]:
+def asked_for(ran: TraceCall, calls: list[TraceCall]) -> list[TraceCall]:
     """Which of the model's calls a tool's span may stand for. Frameworks add defaults and state to arguments."""
     calls = [call for call in calls if call.span is None]
     same_id = [call for call in calls if ran.id and call.id == ran.id]
@@ -79,5 +79,5 @@ def asked_for(ran: Call, calls: list[Call]) -> list[Call]:
     return equal[:1] or agreeing or (named or same_id if same_id or len(named) == 1 else [])
 
 
-def agrees(call: Call, ran: Call) -> bool:
+def agrees(call: TraceCall, ran: TraceCall) -> bool:
     return all(ran.arguments.get(name, value) == value for name, value in call.arguments.items())

@@ -2,16 +2,31 @@
 
 from casereplay.model.base import Json
 from casereplay.traces.blocks import read_documents
-from casereplay.traces.events import Answer, Call, Event, Exchange, Item, Kind, Retrieval, Span, ToolRun
+from casereplay.traces.events import (
+    Event,
+    Item,
+    ModelExchange,
+    Retrieval,
+    Span,
+    SpanKind,
+    ToolRun,
+    TraceCall,
+    TraceToolResult,
+)
 from casereplay.traces.exchanges import add_prompt, read_exchange, read_outline, read_response, read_settings
 from casereplay.traces.messages import read_definitions, read_messages, read_returned
 from casereplay.traces.values import Object, as_list, as_object, as_text, decoded, first, objects, session_ids
 
 _KIND_KEYS = ("openinference.span.kind", "gen_ai.operation.name", "langfuse.observation.type", "traceloop.span.kind")
 _KINDS = dict.fromkeys(
-    ["llm", "chat", "text_completion", "completion", "generate_content", "call_llm", "generation"], Kind.MODEL
+    ["llm", "chat", "text_completion", "completion", "generate_content", "call_llm", "generation"], SpanKind.MODEL
 )
-_KINDS |= {"tool": Kind.TOOL, "execute_tool": Kind.TOOL, "retriever": Kind.RETRIEVAL, "retrieval": Kind.RETRIEVAL}
+_KINDS |= {
+    "tool": SpanKind.TOOL,
+    "execute_tool": SpanKind.TOOL,
+    "retriever": SpanKind.RETRIEVAL,
+    "retrieval": SpanKind.RETRIEVAL,
+}
 _INPUT = ("input.value", "langfuse.observation.input", "traceloop.entity.input")
 _OUTPUT = ("output.value", "langfuse.observation.output", "traceloop.entity.output", "gen_ai.output")
 _ARGUMENTS = ("gen_ai.tool.call.arguments", "gen_ai.tool.args", "gcp.vertex.agent.tool_call_args", "tool_arguments")
@@ -35,26 +50,26 @@ def span_of(format: str, fields: Object, attributes: Object, events: list[Object
     return span
 
 
-def _kind(name: str, attributes: Object, events: list[Object]) -> Kind:
+def _kind(name: str, attributes: Object, events: list[Object]) -> SpanKind:
     # Google's ADK sums up parallel calls in one more span.
     if attributes.get("gen_ai.tool.name") in ("(merged tools)", "(merged)"):
-        return Kind.OTHER
+        return SpanKind.OTHER
     if stated := [as_text(attributes[key]).lower() for key in (*_KIND_KEYS, "llm.request.type") if key in attributes]:
-        return next((_KINDS[kind] for kind in stated if kind in _KINDS), Kind.OTHER)
+        return next((_KINDS[kind] for kind in stated if kind in _KINDS), SpanKind.OTHER)
     if first(attributes, "gen_ai.tool.name", "tool.name") or name.startswith("execute_tool "):
-        return Kind.TOOL
+        return SpanKind.TOOL
     has_events = any(as_text(event.get("name")).startswith("gen_ai.") for event in events)
     is_model = has_events or first(attributes, *_OF_MODELS, *_OF_REQUESTS, "llm.input_messages.0.message.role")
-    return Kind.MODEL if is_model else Kind.OTHER
+    return SpanKind.MODEL if is_model else SpanKind.OTHER
 
 
-def _read(raw: Object, kind: Kind) -> Event:
+def _read(raw: Object, kind: SpanKind) -> Event:
     attributes, events = dict(raw["attributes"]), raw["events"]
     for event in events:
         attributes = event["attributes"] | attributes
-    if kind is Kind.TOOL:
+    if kind is SpanKind.TOOL:
         return _tool_run(raw["name"], attributes, events)
-    if kind is Kind.RETRIEVAL:
+    if kind is SpanKind.RETRIEVAL:
         listed = _under(attributes, "retrieval.documents") or first(attributes, "gen_ai.retrieval.documents", *_OUTPUT)
         return Retrieval(read_documents(listed))
     return _exchange(attributes, events, kind)
@@ -84,11 +99,13 @@ def _tool_run(name: str, attributes: Object, events: list[Object]) -> ToolRun:
     )
 
 
-def _exchange(attributes: Object, events: list[Object], kind: Kind) -> Exchange:
+def _exchange(attributes: Object, events: list[Object], kind: SpanKind) -> ModelExchange:
     request = first(attributes, "gcp.vertex.agent.llm_request", *_INPUT)
     response = first(attributes, "gcp.vertex.agent.llm_response", *_OUTPUT)
     parameters = as_object(first(attributes, "llm.invocation_parameters", "langfuse.observation.model.parameters"))
-    exchange = read_exchange(request, response, parameters) if kind is Kind.MODEL else read_outline(request, response)
+    exchange = (
+        read_exchange(request, response, parameters) if kind is SpanKind.MODEL else read_outline(request, response)
+    )
     asked, answer = _told_in_events(events)
     if listed := _listed(attributes, "gen_ai.input.messages", "llm.input_messages", "gen_ai.prompt"):
         asked = read_exchange(listed, None).asked
@@ -110,7 +127,7 @@ def _exchange(attributes: Object, events: list[Object], kind: Kind) -> Exchange:
 
 
 def _calls_and_results(items: list[Item]) -> int:
-    return sum(isinstance(item, Call) or (isinstance(item, Answer) and item.whole) for item in items)
+    return sum(isinstance(item, TraceCall) or (isinstance(item, TraceToolResult) and item.whole) for item in items)
 
 
 def _from_assistant(listed: Json) -> Json:

@@ -8,14 +8,14 @@ from functools import cached_property
 from typing import Literal, TypeAlias
 
 from casereplay.model.base import Json
-from casereplay.model.recording import Definition, Document
+from casereplay.model.recording import Document, ToolDefinition
 from casereplay.traces.values import Object
 
 Role: TypeAlias = Literal["system", "user", "assistant"]
 
 
 @dataclass(eq=False)
-class Said:
+class TraceMessage:
     role: Role
     text: str
     documents: list[Document] = field(default_factory=list)
@@ -26,7 +26,7 @@ class Said:
 
 
 @dataclass
-class Answer:
+class TraceToolResult:
     """A tool's result."""
 
     value: Json
@@ -37,16 +37,16 @@ class Answer:
 
 
 @dataclass(eq=False)
-class Call:
+class TraceCall:
     tool: str
     arguments: Object
     id: str = ""
     garbled: str | None = None
     joins: bool = False
     """It is part of the message before it."""
-    seen: Answer | None = None
+    seen: TraceToolResult | None = None
     """The result as a later request gave it to the model."""
-    returned: Answer | None = None
+    returned: TraceToolResult | None = None
     """The result as the tool's own span has it."""
     span: str | None = None
     carried: bool = False
@@ -58,38 +58,38 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Gap:
+class TraceGap:
     sentence: str
 
 
-Step: TypeAlias = Said | Call
-Item: TypeAlias = Step | Answer | Definition | Gap
+Step: TypeAlias = TraceMessage | TraceCall
+Item: TypeAlias = Step | TraceToolResult | ToolDefinition | TraceGap
 
 
 @dataclass
-class Exchange:
+class ModelExchange:
     """A request to a model and its response; or what an agent as a whole was given and gave back."""
 
     asked: list[Item] = field(default_factory=list)
     answer: list[Item] = field(default_factory=list)
     model: str = ""
     settings: Object = field(default_factory=dict)
-    tools: list[Definition] = field(default_factory=list)
+    tools: list[ToolDefinition] = field(default_factory=list)
     id: str = ""
     follows: str = ""
     """The response that it goes on from. The provider then holds the history, and the request has none."""
 
     @property
     def has_content(self) -> bool:
-        return any(isinstance(item, Said | Call | Answer) for item in (*self.asked, *self.answer))
+        return any(isinstance(item, TraceMessage | TraceCall | TraceToolResult) for item in (*self.asked, *self.answer))
 
     @property
-    def prompt(self) -> list[Said]:
+    def prompt(self) -> list[TraceMessage]:
         prompt = []
         for item in self.asked:
-            if isinstance(item, Said) and item.role == "system":
+            if isinstance(item, TraceMessage) and item.role == "system":
                 prompt.append(item)
-            elif not isinstance(item, Gap | Definition):
+            elif not isinstance(item, TraceGap | ToolDefinition):
                 break
         return prompt
 
@@ -99,9 +99,9 @@ class ToolRun:
     tool: str
     given: Json
     """None if the arguments were not captured."""
-    answer: Answer | None
+    answer: TraceToolResult | None
     id: str = ""
-    definition: Definition | None = None
+    definition: ToolDefinition | None = None
 
 
 @dataclass
@@ -109,10 +109,10 @@ class Retrieval:
     documents: list[Document]
 
 
-Event: TypeAlias = Exchange | ToolRun | Retrieval
+Event: TypeAlias = ModelExchange | ToolRun | Retrieval
 
 
-class Kind(Enum):
+class SpanKind(Enum):
     MODEL = auto()
     TOOL = auto()
     RETRIEVAL = auto()
@@ -124,9 +124,9 @@ class Span:
     """A span, a run, an observation or a line of a log. Only those of the chosen session have their content read."""
 
     format: str
-    kind: Kind
+    kind: SpanKind
     raw: Object
-    read: Callable[[Object, Kind], Event]
+    read: Callable[[Object, SpanKind], Event]
     id: str = ""
     name: str = ""
     parent: str = ""

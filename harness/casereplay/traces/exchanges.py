@@ -5,7 +5,7 @@ import math
 import re
 
 from casereplay.model.base import Json
-from casereplay.traces.events import Exchange, Gap, Item
+from casereplay.traces.events import Item, ModelExchange, TraceGap
 from casereplay.traces.messages import is_message, read_definitions, read_messages
 from casereplay.traces.values import Object, as_list, as_object, as_text, decoded, first, objects
 
@@ -18,8 +18,8 @@ _SETTING = re.compile(
     r"|output_(config|format)|truncation|tool_config|service_tier"
 )
 _UNSET: tuple[Json, ...] = (None, [], {}, "Infinity", "inf", math.inf)
-_CHOICES = Gap("The model gave several answers to one request. The first is kept.")
-_STORED = Gap("The request names a prompt that the provider keeps, and the trace does not hold it.")
+_CHOICES = TraceGap("The model gave several answers to one request. The first is kept.")
+_STORED = TraceGap("The request names a prompt that the provider keeps, and the trace does not hold it.")
 
 
 def read_settings(given: Object) -> Object:
@@ -34,7 +34,7 @@ def _setting(key: str, value: Json) -> Json:
     return json.loads(value) if is_literal and key != "stop" else decoded(value)
 
 
-def read_exchange(request: Json, response: Json, parameters: Object | None = None) -> Exchange:
+def read_exchange(request: Json, response: Json, parameters: Object | None = None) -> ModelExchange:
     """`parameters` are what the tracer keeps of the request apart from its messages."""
     body, reply = as_object(request), as_object(response)
     if is_message(body):
@@ -49,7 +49,7 @@ def read_exchange(request: Json, response: Json, parameters: Object | None = Non
     }
     stored = "id" in as_object(body.get("prompt"))
     messages = first(body | {"prompt": None} if stored else body, *_MESSAGES) if body else request
-    exchange = Exchange(
+    exchange = ModelExchange(
         asked=[*read_messages(None if messages in ({}, "{}") else messages, "user"), *[_STORED] * stored],
         answer=read_response(response),
         model=as_text(first(fields, "model", "model_name", "modelId") or reply.get("model")),
@@ -62,7 +62,7 @@ def read_exchange(request: Json, response: Json, parameters: Object | None = Non
     return exchange
 
 
-def add_prompt(exchange: Exchange, prompt: Json) -> None:
+def add_prompt(exchange: ModelExchange, prompt: Json) -> None:
     """For a system prompt that is given apart from the messages. Some tracers give it in both places."""
     inner = decoded(prompt)
     if isinstance(inner, dict) and "parts" in inner:
@@ -94,11 +94,11 @@ def read_response(response: Json) -> list[Item]:
     return read_messages(response, "assistant")
 
 
-def read_outline(given: Json, returned: Json) -> Exchange:
+def read_outline(given: Json, returned: Json) -> ModelExchange:
     """What a span that is no call to a model was given, if that looks like a conversation."""
     body, result = as_object(given), as_object(returned)
     if body and not is_message(body):
         given = first(body, *_MESSAGES, "question", "query", "task", "message")
     if result and not is_message(result):
         returned = first(result, "messages", "output", "answer", "response", "reply")
-    return Exchange(read_messages(given, "user"), read_messages(returned, "assistant"))
+    return ModelExchange(read_messages(given, "user"), read_messages(returned, "assistant"))

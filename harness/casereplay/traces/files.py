@@ -8,7 +8,7 @@ from pathlib import Path
 
 from casereplay.model.base import Json
 from casereplay.model.errors import InputError
-from casereplay.model.limits import Cap
+from casereplay.model.limits import SizeLimit
 from casereplay.model.words import count
 from casereplay.traces.values import check_depth, ends_early
 
@@ -33,8 +33,8 @@ def read_values(path: Path) -> list[Json]:
     """One value, or one for each line of JSON Lines."""
     text = _text(_bytes(path), path)
     # A value takes some 70 bytes of memory, however few it takes in the file.
-    if sum(map(text.count, ",[{\n")) > max(Cap.TRACE_SIZE.most // _BYTES_A_VALUE, 1_000_000):
-        raise Cap.TRACE_SIZE.refusal(f"{path}, at {_BYTES_A_VALUE} bytes for each of its values,")
+    if sum(map(text.count, ",[{\n")) > max(SizeLimit.TRACE_SIZE.most // _BYTES_A_VALUE, 1_000_000):
+        raise SizeLimit.TRACE_SIZE.refusal(f"{path}, at {_BYTES_A_VALUE} bytes for each of its values,")
     values: list[Json] = []
     decode, at = json.JSONDecoder().raw_decode, _skip(text, 0)
     if at == len(text):
@@ -55,7 +55,7 @@ def read_values(path: Path) -> list[Json]:
     except ValueError:
         raise InputError(f"{path} holds a number of thousands of digits.", _AGAIN) from None
     except RecursionError:
-        raise Cap.TRACE_DEPTH.refusal(str(path)) from None
+        raise SizeLimit.TRACE_DEPTH.refusal(str(path)) from None
     check_depth([item for value in values for item in _inside(value)], str(path))
     return values
 
@@ -76,7 +76,7 @@ def _bytes(path: Path) -> bytes:
             source = gzip.GzipFile(fileobj=file) if is_packed else file
             while piece := source.read(1 << 20):
                 data += piece
-                Cap.TRACE_SIZE.check(len(data), f"{path}, unpacked," if is_packed else str(path))
+                SizeLimit.TRACE_SIZE.check(len(data), f"{path}, unpacked," if is_packed else str(path))
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise InputError(f"{path} is a gzip file that is truncated or damaged.", _AGAIN) from None
     except OSError as fault:

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from casereplay.model.base import Json
-from casereplay.model.recording import Definition, Document
+from casereplay.model.recording import Document, ToolDefinition
 from casereplay.traces.blocks import UNKNOWN, Part, is_block, parts, read_answer, read_call
-from casereplay.traces.events import Answer, Call, Gap, Item, Role, Said
+from casereplay.traces.events import Item, Role, TraceCall, TraceGap, TraceMessage, TraceToolResult
 from casereplay.traces.values import Object, as_list, as_object, as_text, decoded, first, is_cut, objects
 
-CUT = Gap("The tracer cut or masked some messages.")
+CUT = TraceGap("The tracer cut or masked some messages.")
 _SPEAKERS: dict[str, Role] = {"system": "system", "developer": "system", "user": "user", "human": "user"}
 _SPEAKERS |= {"assistant": "assistant", "ai": "assistant", "model": "assistant"}
 _TOOLS = {"tool", "function", "tool-response"}
@@ -35,7 +35,7 @@ def read_messages(value: Json, role: Role) -> list[Item]:
             items.append(UNKNOWN)
         elif is_block(message):
             for item in _spoken("assistant", list(parts(message))):
-                if isinstance(item, Call):
+                if isinstance(item, TraceCall):
                     item.joins = _assistant_spoke_last(items)
                 items.append(item)
         else:
@@ -58,8 +58,8 @@ def _holds_messages(value: Json) -> bool:
 
 
 def _assistant_spoke_last(items: list[Item]) -> bool:
-    last = next((item for item in reversed(items) if not isinstance(item, Gap)), None)
-    return isinstance(last, Call) or (isinstance(last, Said) and last.role == "assistant")
+    last = next((item for item in reversed(items) if not isinstance(item, TraceGap)), None)
+    return isinstance(last, TraceCall) or (isinstance(last, TraceMessage) and last.role == "assistant")
 
 
 def _opened(message: Object) -> tuple[str, Object]:
@@ -81,7 +81,7 @@ def _message(message: Object) -> Iterator[Item]:
     elif role in _SPEAKERS:
         found = list(parts(content))
         # LangChain holds a call up to three times: as a block, as its own, and as the provider sent it.
-        if not any(isinstance(part, Call) for part in found):
+        if not any(isinstance(part, TraceCall) for part in found):
             found += _calls(body) or _calls(as_object(body.get("additional_kwargs")))
         yield from _spoken(_SPEAKERS[role], found)
     # smolagents restates in words the calls that its spans hold.
@@ -100,7 +100,7 @@ def _result(body: Object, content: Json) -> Iterator[Item]:
         first(body, "tool_call_id", "toolCallId") or as_object(body.get("additional_kwargs")).get("tool_call_id")
     )
     if isinstance(content, list) and any(is_block(block) or "function_response" in block for block in objects(content)):
-        yield from (part for part in parts(content) if isinstance(part, Answer | Gap))
+        yield from (part for part in parts(content) if isinstance(part, TraceToolResult | TraceGap))
     # Langfuse's LangChain handler lists the tools' definitions among the messages.
     elif not id and isinstance(content, dict) and ("input_schema" in content or content.get("type") == "function"):
         yield from read_definitions([content])
@@ -110,13 +110,15 @@ def _result(body: Object, content: Json) -> Iterator[Item]:
         yield answer
 
 
-def read_returned(value: Json) -> Answer | None:
+def read_returned(value: Json) -> TraceToolResult | None:
     """What a tool's span gives as its output, which LangChain wraps in a message."""
     inner = decoded(value)
     if isinstance(inner, dict):
         role, body = _opened(inner)
         if role == "tool" and "tool_call_id" in body:
-            return next((item for item in _result(body, body.get("content")) if isinstance(item, Answer)), None)
+            return next(
+                (item for item in _result(body, body.get("content")) if isinstance(item, TraceToolResult)), None
+            )
     return None if value is None else read_answer(value)
 
 
@@ -124,27 +126,31 @@ def _spoken(role: Role, found: list[Part]) -> Iterator[Item]:
     """Results first and in their place; between them, the text as one message and then its calls."""
     run: list[Part] = []
     for part in [*found, None]:
-        if isinstance(part, Gap):
+        if isinstance(part, TraceGap):
             yield part
-        elif isinstance(part, str | Document | Call):
+        elif isinstance(part, str | Document | TraceCall):
             run.append(part)
         else:
             text = "\n".join(piece for piece in run if isinstance(piece, str) and piece)
             documents = [piece for piece in run if isinstance(piece, Document)]
             # A user's message that is only an image is still a turn.
-            is_turn = role == "user" and bool(found) and not any(isinstance(piece, Answer | Call) for piece in found)
+            is_turn = (
+                role == "user"
+                and bool(found)
+                and not any(isinstance(piece, TraceToolResult | TraceCall) for piece in found)
+            )
             if spoke := bool(text or documents or is_turn):
-                yield Said(role, text, documents)
+                yield TraceMessage(role, text, documents)
             if text and is_cut(text) and not text.lstrip().startswith(("{", "[{")):
                 yield CUT
-            for n, call in enumerate(piece for piece in run if isinstance(piece, Call)):
+            for n, call in enumerate(piece for piece in run if isinstance(piece, TraceCall)):
                 call.joins = n > 0 or (spoke and role == "assistant")
                 yield call
             yield from [part] if part else []
             run = []
 
 
-def read_definitions(value: Json) -> list[Definition]:
+def read_definitions(value: Json) -> list[ToolDefinition]:
     found = []
     for tool in map(as_object, as_list(value)):
         if declared := first(tool, "function_declarations", "functionDeclarations"):
@@ -155,5 +161,5 @@ def read_definitions(value: Json) -> list[Definition]:
         schema = first(tool, "parameters", "input_schema", "inputSchema", "parameters_json_schema")
         if name := as_text(tool.get("name")):
             about = as_text(tool.get("description"))
-            found.append(Definition.model_construct(name=name, description=about, parameters=as_object(schema)))
+            found.append(ToolDefinition.model_construct(name=name, description=about, parameters=as_object(schema)))
     return found

@@ -3,14 +3,14 @@
 from datetime import timedelta
 
 from casereplay.model.base import strings_in
-from casereplay.model.limits import Cap
+from casereplay.model.limits import SizeLimit
 from casereplay.model.recording import Recording
 from casereplay.model.words import count, listed
 from casereplay.privacy.secrets import json_without_secrets
 from casereplay.sandbox.arguments import to_json
-from casereplay.traces.events import Answer, Call, Kind, Said, Step
+from casereplay.traces.events import SpanKind, Step, TraceCall, TraceMessage, TraceToolResult
 from casereplay.traces.sessions import Session
-from casereplay.traces.timeline import Woven
+from casereplay.traces.timeline import SessionTimeline
 from casereplay.traces.values import EPOCH, MASK, Object, is_cut
 
 _NAMELESS = "unnamed"
@@ -18,7 +18,7 @@ _NAMELESS = "unnamed"
 NO_TIME = "The trace does not say when the session took place."
 
 
-def freeze(session: Session, woven: Woven) -> Recording:
+def freeze(session: Session, woven: SessionTimeline) -> Recording:
     """Where the model, its settings or the prompt change on the way, the last are kept."""
     told = [*woven.wrappers, *woven.exchanges]
     prompts = [one.prompt for one in woven.exchanges if one.prompt] or [one.prompt for one in told if one.prompt][-1:]
@@ -29,8 +29,8 @@ def freeze(session: Session, woven: Woven) -> Recording:
     tools = {tool.name: tool for exchange in told for tool in exchange.tools}
     steps = [*(prompts[-1] if prompts else []), *woven.steps]
     timed = [span for span in session.spans if span.start]
-    start = next((span.start for span in timed if span.kind is not Kind.OTHER), timed[0].start if timed else None)
-    calls = [step for step in steps if isinstance(step, Call)]
+    start = next((span.start for span in timed if span.kind is not SpanKind.OTHER), timed[0].start if timed else None)
+    calls = [step for step in steps if isinstance(step, TraceCall)]
     roles = {step.key[0] for step in steps}
     lacks = {
         "The trace has no system prompt.": "system" not in roles,
@@ -61,7 +61,7 @@ def freeze(session: Session, woven: Woven) -> Recording:
     }
     unfit: list[str] = []
     # The trace's own limit on nesting has been enforced, so that of a tool's arguments is lifted.
-    plain = to_json(fields, unfit, depth=-2 * Cap.TRACE_DEPTH.most)
+    plain = to_json(fields, unfit, depth=-2 * SizeLimit.TRACE_DEPTH.most)
     plain, found = json_without_secrets(plain, context=[span.raw for span in session.spans])
     gaps = [*_of_calls(calls), *woven.gaps, *(gap for gap, applies in lacks.items() if applies)]
     if unfit:
@@ -79,7 +79,7 @@ def freeze(session: Session, woven: Woven) -> Recording:
 def _messages(steps: list[Step]) -> list[Object]:
     messages: list[Object] = []
     for step in steps:
-        if isinstance(step, Said):
+        if isinstance(step, TraceMessage):
             documents = [dict(document) for document in step.documents]
             messages.append({"role": step.role, "content": step.text, "documents": documents, "calls": []})
             continue
@@ -92,13 +92,13 @@ def _messages(steps: list[Step]) -> list[Object]:
     return messages
 
 
-def _answer(call: Call) -> Answer | None:
+def _answer(call: TraceCall) -> TraceToolResult | None:
     """What the tool returned; or what the model was shown, where the span has less or only prints it."""
     whole = [answer for answer in (call.returned, call.seen) if answer and answer.whole]
     return next((answer for answer in whole if isinstance(answer.value, dict | list)), whole[0] if whole else None)
 
 
-def _of_calls(calls: list[Call]) -> list[str]:
+def _of_calls(calls: list[TraceCall]) -> list[str]:
     faults: dict[str, list[str]] = {}
     for n, call in enumerate(calls, 1):
         answer = _answer(call)

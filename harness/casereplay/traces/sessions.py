@@ -8,11 +8,11 @@ from itertools import accumulate
 from pathlib import Path
 
 from casereplay.model.errors import InputError
-from casereplay.model.limits import Cap
+from casereplay.model.limits import SizeLimit
 from casereplay.model.words import count, listed, quoted
 from casereplay.privacy.secrets import text_without_secrets
 from casereplay.sandbox.arguments import whole_text
-from casereplay.traces.events import Call, Exchange, Item, Kind, Said, Span
+from casereplay.traces.events import Item, ModelExchange, Span, SpanKind, TraceCall, TraceMessage
 
 _MOST_LISTED = 5
 _ORPHANS = "Some spans' parents are missing, so the trace may be only part of the session."
@@ -33,7 +33,7 @@ class Session:
 
 def pick(spans: list[Span], wanted: str | None, path: Path) -> Session:
     sessions = _sessions(_linked(_joined(spans), path))
-    sessions = [one for one in sessions if any(span.kind is not Kind.OTHER for span in one.spans)] or sessions
+    sessions = [one for one in sessions if any(span.kind is not SpanKind.OTHER for span in one.spans)] or sessions
     matches = sessions if wanted is None else _matching(sessions, wanted.strip())
     if len(matches) == 1:
         matches[0].spans = _in_order(matches[0].spans)
@@ -86,7 +86,7 @@ def _joined(spans: list[Span]) -> list[Span]:
 def _linked(spans: list[Span], path: Path) -> list[Span]:
     by_id = {(span.trace, span.id): span for span in spans if span.id}
     anywhere = {span.id: span for span in spans if span.id}
-    most = Cap.TRACE_DEPTH.most
+    most = SizeLimit.TRACE_DEPTH.most
     for span in spans:
         parent = by_id.get((span.trace, span.parent)) if span.trace else anywhere.get(span.parent)
         if span.parent and parent is None:
@@ -94,10 +94,10 @@ def _linked(spans: list[Span], path: Path) -> list[Span]:
         elif parent and span not in (line := [parent, *parent.ancestors]):
             span.above = parent
             if len(line) > most:
-                raise Cap.TRACE_DEPTH.refusal(f"The tree of spans in {path}")
+                raise SizeLimit.TRACE_DEPTH.refusal(f"The tree of spans in {path}")
     for span in spans:
         if len(line := [span, *span.ancestors]) > most:
-            raise Cap.TRACE_DEPTH.refusal(f"The tree of spans in {path}")
+            raise SizeLimit.TRACE_DEPTH.refusal(f"The tree of spans in {path}")
         span.trace = span.trace or line[-1].trace
     return spans
 
@@ -130,7 +130,7 @@ def _threads(spans: list[Span]) -> list[Session]:
     threads: list[Session] = []
     ends: dict[object, list[Session]] = defaultdict(list)
     for span in _in_order(spans):
-        exchange = span.event if isinstance(span.event, Exchange) else Exchange()
+        exchange = span.event if isinstance(span.event, ModelExchange) else ModelExchange()
         marks = _marks([*exchange.asked, *exchange.answer])
         asked = marks[: len(_marks(exchange.asked))]
         mark = next((mark for mark in [exchange.follows, *reversed(asked)] if mark and ends.get(mark)), None)
@@ -149,7 +149,7 @@ def _threads(spans: list[Span]) -> list[Session]:
 
 def _marks(items: list[Item]) -> list[int]:
     """One for each step, which stands for the conversation up to it."""
-    keys = [item.key for item in items if isinstance(item, Said | Call) and item.key[0] != "system"]
+    keys = [item.key for item in items if isinstance(item, TraceMessage | TraceCall) and item.key[0] != "system"]
     return list(accumulate(keys, lambda mark, key: hash((mark, key)), initial=0))[1:]
 
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 from casereplay.model.base import Json, strings_in
-from casereplay.model.limits import Cap
+from casereplay.model.limits import SizeLimit
 
 Object = dict[str, Json]
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -56,12 +56,12 @@ def session_ids(*sources: Object) -> dict[int, str]:
 
 
 def check_depth(value: Json, subject: str) -> None:
-    level, most = [value] if isinstance(value, dict | list) else [], Cap.TRACE_DEPTH.most
+    level, most = [value] if isinstance(value, dict | list) else [], SizeLimit.TRACE_DEPTH.most
     while level and most:
         inner = (item for outer in level for item in (outer.values() if type(outer) is dict else outer))
         level, most = [item for item in inner if type(item) in (dict, list)], most - 1
     if level:
-        raise Cap.TRACE_DEPTH.refusal(subject)
+        raise SizeLimit.TRACE_DEPTH.refusal(subject)
 
 
 def decoded(value: Json) -> Json:
@@ -74,7 +74,7 @@ def decoded(value: Json) -> Json:
     except (ValueError, ArithmeticError):
         return value
     except RecursionError:
-        raise Cap.TRACE_DEPTH.refusal(subject) from None
+        raise SizeLimit.TRACE_DEPTH.refusal(subject) from None
     check_depth(inner, subject)
     return inner
 

@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Generic, NamedTuple, TypeVar
 
 from casereplay.model.errors import InputError, Place, nearest
-from casereplay.model.limits import Cap, cut
+from casereplay.model.limits import SizeLimit, cut
 from casereplay.model.words import quoted
 from casereplay.privacy.secret_masks import masked
 
@@ -37,7 +37,7 @@ def guarded(call: Callable[[], T]) -> Returned[T]:
     except BaseException as crash:  # noqa: BLE001
         if isinstance(crash, MemoryError):
             ran_out_of_memory.set()
-        what = masked(cut("".join(traceback.format_exception_only(crash)[-1:]).strip(), Cap.MESSAGE))
+        what = masked(cut("".join(traceback.format_exception_only(crash)[-1:]).strip(), SizeLimit.MESSAGE))
         if isinstance(crash, SyntaxError) and crash.filename:
             return Returned(None, f"{what} ({Path(crash.filename).name}, line {crash.lineno})")
         frames = [frame for frame in traceback.extract_tb(crash.__traceback__) if is_users(frame.filename)]

@@ -12,7 +12,7 @@ from contextvars import ContextVar
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING
 
-from casereplay.model.limits import Cap
+from casereplay.model.limits import SizeLimit
 from casereplay.privacy.secret_masks import masked
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class TrialLog:
         self._send = send
         self._decode = codecs.getincrementaldecoder("utf-8")("backslashreplace").decode
         self._pending = ""
-        self._room = Cap.OUTPUT.most
+        self._room = SizeLimit.OUTPUT.most
         self._is_open = True
         self._lock = threading.RLock()
 
@@ -66,7 +66,7 @@ class TrialLog:
             self._send(text)
 
     def _cut(self, text: str) -> None:
-        cap = Cap.OUTPUT
+        cap = SizeLimit.OUTPUT
         self._is_open = False
         self._send(f"{text[: self._room]}\n[Cut at {cap.amount}. {cap.variable} raises the limit.]\n")
 
@@ -133,7 +133,7 @@ class Capture:
             return
         if size < self._read_to:  # a child that opens /dev/stderr empties the file
             self._read_to = 0
-        most = 4 * (Cap.OUTPUT.most + _MARGIN + 1)  # so many bytes of UTF-8 are sure to be past the limit
+        most = 4 * (SizeLimit.OUTPUT.most + _MARGIN + 1)  # so many bytes of UTF-8 are sure to be past the limit
         self._file.seek(self._read_to)
         data = self._file.read(min(size - self._read_to, most))
         self._read_to = size

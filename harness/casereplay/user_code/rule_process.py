@@ -1,6 +1,7 @@
 """The inside of the process that holds a study's Python rules.
 
-The parent sends pickles, each a `Source` to import or a `Request` to call a rule. This process runs the user's code, so
+The parent sends pickles, each a `FunctionSource` to import or a `RuleRequest` to call a rule. This process runs the
+user's code, so
 it answers each with a line of JSON and never with a pickle. What a rule prints is shown masked, and as text.
 """
 
@@ -16,7 +17,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from casereplay.model.errors import InputError
-from casereplay.model.limits import Cap, cut
+from casereplay.model.limits import SizeLimit, cut
 from casereplay.model.words import quoted, visible
 from casereplay.privacy.secret_masks import masked_prose
 from casereplay.user_code.digests import function_digest
@@ -38,7 +39,7 @@ class TrialView:
     replies: list[str]
 
 
-class Source(NamedTuple):
+class FunctionSource(NamedTuple):
     """Where the function of a rule or a tool is."""
 
     name: str
@@ -50,13 +51,13 @@ class Source(NamedTuple):
     """It is None for a rule."""
 
 
-class Request(NamedTuple):
+class RuleRequest(NamedTuple):
     rule: str
     case: "Case"
     trial: TrialView
 
 
-class Answer(NamedTuple):
+class RuleAnswer(NamedTuple):
     text: str | None = None
     """The digest of an imported function, or the message of a broken rule."""
     problem: str | None = None
@@ -75,33 +76,33 @@ def main() -> None:
         while True:
             message = pickle.load(inbox)
             with capture.trial(lambda text: os.write(terminal, visible(text).encode())):
-                if isinstance(message, Source):
+                if isinstance(message, FunctionSource):
                     answer = _import(message, functions, imports)
                 else:
                     answer = _call(functions[message.rule], message)
             outbox.write(json.dumps(answer) + "\n")
 
 
-def _import(source: Source, functions: dict[str, Callable[..., object]], imports: ExitStack) -> Answer:
+def _import(source: FunctionSource, functions: dict[str, Callable[..., object]], imports: ExitStack) -> RuleAnswer:
     kind = "rule" if source.tool_parameters is None else "tool"
     takes = ("case", "trial") if kind == "rule" else ("scene",)
     try:
         loading = loaded(source.path, source.function, takes, source.place, source.tool_parameters or ())
         functions[source.name] = imports.enter_context(loading)
     except InputError as error:
-        return Answer(problem=str(error))
+        return RuleAnswer(problem=str(error))
     if inspect.iscoroutinefunction(functions[source.name]):
         problem = f"{source.place}: {quoted(source.function)} is async.\nMake the {kind} a plain function."
-        return Answer(problem=problem)
-    return Answer(function_digest(source.path, source.function, source.study_folder))
+        return RuleAnswer(problem=problem)
+    return RuleAnswer(function_digest(source.path, source.function, source.study_folder))
 
 
-def _call(rule: Callable[..., object], request: Request) -> Answer:
+def _call(rule: Callable[..., object], request: RuleRequest) -> RuleAnswer:
     message, crash = guarded(lambda: rule(request.case, request.trial))
     if crash:
-        return Answer(problem=f"raised {crash}", is_out_of_memory=ran_out_of_memory.is_set())
+        return RuleAnswer(problem=f"raised {crash}", is_out_of_memory=ran_out_of_memory.is_set())
     if message is None:
-        return Answer()
+        return RuleAnswer()
     if not isinstance(message, str):
-        return Answer(problem=f"returned a {type(message).__name__}, not a message or None")
-    return Answer(cut(masked_prose(message), Cap.MESSAGE))
+        return RuleAnswer(problem=f"returned a {type(message).__name__}, not a message or None")
+    return RuleAnswer(cut(masked_prose(message), SizeLimit.MESSAGE))

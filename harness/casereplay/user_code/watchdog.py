@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from casereplay.model.limits import Cap
+from casereplay.model.limits import SizeLimit
 
 THREAD_NAME = "casereplay-watchdog"
 _PAUSE_SECONDS = 0.02
@@ -23,12 +23,14 @@ def resident_bytes(pid: int) -> int:
         return 0
 
 
-class Watch:
+class ResourceWatch:
     """Watches the work in a `with` block. It can be used for one block after another."""
 
-    def __init__(self, stop: Callable[[], object], time_limit: Cap, memory_limit: Cap, pid: int | None = None) -> None:
+    def __init__(
+        self, stop: Callable[[], object], time_limit: SizeLimit, memory_limit: SizeLimit, pid: int | None = None
+    ) -> None:
         """`stop` is called from another thread. `pid` is the process that does the work, by default this one."""
-        self.exceeded: Cap | None = None
+        self.exceeded: SizeLimit | None = None
         """The limit that the latest block went past."""
         self.counts_memory = True
         self._stop = stop
@@ -78,12 +80,12 @@ class _Watchdog:
 
     def reset(self) -> None:
         """A fork needs this too, since it inherits no thread."""
-        self._watches: set[Watch] = set()
+        self._watches: set[ResourceWatch] = set()
         self._lock = threading.Lock()
         self._is_running = False
         self._has_work = threading.Event()
 
-    def add(self, watch: Watch) -> None:
+    def add(self, watch: ResourceWatch) -> None:
         with self._lock:
             if not self._has_work.is_set():
                 self._has_work.set()
@@ -92,7 +94,7 @@ class _Watchdog:
                 self._is_running = True
             self._watches.add(watch)
 
-    def remove(self, watch: Watch) -> None:
+    def remove(self, watch: ResourceWatch) -> None:
         """Once this has returned, the watch stops nothing, so later work is safe from it."""
         with self._lock:
             self._watches.discard(watch)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from textwrap import dedent
 
 from casereplay.containers import DOOR_PORT
-from casereplay.containers.agent_container import Cell, Ended, plan_cell, run_in_cell
+from casereplay.containers.agent_container import Cell, ContainerExit, plan_cell, run_in_cell
 
 OBEDIENT = "import os; exec(os.environ['SOURCE'])"
 MEMORY = 128 * 2**20
@@ -22,11 +22,11 @@ def plan(engine, name, door_images=(), memory=MEMORY):
 class Seen:
     output: dict = field(default_factory=lambda: {1: bytearray(), 2: bytearray()})
     began: int = 0
-    ended: Ended | None = None
+    ended: ContainerExit | None = None
 
     @property
     def text(self):
-        assert self.ended == Ended(0), self.output[2].decode()
+        assert self.ended == ContainerExit(0), self.output[2].decode()
         return self.output[1].decode()
 
 

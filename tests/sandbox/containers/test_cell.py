@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from casereplay.containers.agent_container import Ended
+from casereplay.containers.agent_container import ContainerExit
 from casereplay.model.errors import OutageError
 from tests.sandbox.containers.cells import MEMORY, OBEDIENT, PROCESSES, echo, plan, run
 from tests.sandbox.containers.looking import containers_of, eventually
@@ -40,7 +40,7 @@ def test_input_output_and_the_exit_code_pass_through(cell, port):
     given = os.urandom(3_000_000)
     source = "sys.stdout.buffer.write(sys.stdin.buffer.read()); sys.stderr.write('oh'); sys.exit(7)"
     seen = run(cell, source, port, given)
-    assert (seen.ended, seen.began, seen.output[2]) == (Ended(7), 1, b"oh")
+    assert (seen.ended, seen.began, seen.output[2]) == (ContainerExit(7), 1, b"oh")
     assert hashlib.sha256(seen.output[1]).digest() == hashlib.sha256(given).digest()
 
 
@@ -101,7 +101,7 @@ def test_the_limits_hold_as_seen_from_inside(cell, port):
 
 
 def test_passing_the_cap_on_memory_is_reported(cell, port):
-    assert run(cell, f"b'x' * {2 * MEMORY}", port).ended == Ended(137, out_of_memory=True)
+    assert run(cell, f"b'x' * {2 * MEMORY}", port).ended == ContainerExit(137, out_of_memory=True)
 
 
 def test_a_hang_is_stopped_and_nothing_of_the_host_was_mounted(engine, cell, port):
@@ -111,7 +111,7 @@ def test_a_hang_is_stopped_and_nothing_of_the_host_was_mounted(engine, cell, por
         return bool(found)
 
     found = []
-    assert run(cell, "print('up', flush=True); time.sleep(600)", port, stop=stop).ended == Ended(None)
+    assert run(cell, "print('up', flush=True); time.sleep(600)", port, stop=stop).ended == ContainerExit(None)
     assert [(each["HostConfig"]["LogConfig"]["Type"], each["LogPath"]) for each in found] == [("none", "")] * 2
     mounts = [(m["Type"], m["Destination"], m["RW"]) for each in found for m in each["Mounts"] if m["Type"] != "tmpfs"]
     assert mounts == [("volume", "/data", False)]
@@ -119,7 +119,7 @@ def test_a_hang_is_stopped_and_nothing_of_the_host_was_mounted(engine, cell, por
 
 def test_a_flood_is_stopped(cell, port):
     seen = run(cell, "while True: os.write(1, bytes(65536))", port, stop=lambda seen: len(seen.output[1]) > 20_000_000)
-    assert seen.ended == Ended(None)
+    assert seen.ended == ContainerExit(None)
     assert 20_000_000 < len(seen.output[1]) <= 20_000_000 + 65536
 
 
@@ -134,7 +134,7 @@ def test_a_callbacks_own_error_is_not_blamed_on_the_engine(cell, port):
 
 def test_a_trial_stopped_during_set_up_never_begins(cell, port):
     seen = run(cell, "print('ran')", port, stop=lambda seen: True)
-    assert (seen.ended, seen.began) == (Ended(None), 0)
+    assert (seen.ended, seen.began) == (ContainerExit(None), 0)
 
 
 def test_cells_at_once_each_reach_their_own_gateway_and_have_their_own_files(cell, serve):

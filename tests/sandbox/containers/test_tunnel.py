@@ -14,7 +14,7 @@ from casereplay.containers.tunnel import (
     OPEN,
     READY,
     WINDOW,
-    BreachError,
+    ProxyProtocolError,
     Tunnel,
 )
 from tests.sandbox.containers.looking import eventually
@@ -47,7 +47,7 @@ def unread(serve):
     ids=["long", "an address", "unknown", "repeated", "many", "unasked"],
 )
 def test_a_door_cannot_cost_the_worker_more_than_the_bounds(unread, sent, said):
-    with pytest.raises(BreachError, match=said):
+    with pytest.raises(ProxyProtocolError, match=said):
         unread.receive(sent)
 
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from casereplay.model.base import compact, digest, utc_text
 from casereplay.model.scene import Chunk, Scene
-from casereplay.scoring.failure_groups import Clusters
+from casereplay.scoring.failure_groups import FailureGrouper
 from casereplay.sql.database import Database
 from casereplay.sql.times import clock
 
@@ -38,7 +38,7 @@ class Scenery:
         self.tags[case] = tags
 
     def found(self, failed, order=list):
-        clusters = Clusters(self.chunks.__getitem__)
+        clusters = FailureGrouper(self.chunks.__getitem__)
         for scene in order(self.scenes):
             clusters.add(scene.id, scene.model_dump_json(), self.tags[scene.id], scene.id in failed)
         return clusters.found()

@@ -8,16 +8,16 @@ from typing import Literal
 from casereplay.agents.plan import require
 from casereplay.bundles.archive import packed, refuse_to_replace, write_whole
 from casereplay.bundles.bundle import Bundle
-from casereplay.bundles.collection import Sighting, redacted, witnessed
+from casereplay.bundles.collection import FailureSearch, redacted, witnessed
 from casereplay.bundles.commands import draft as drafting
-from casereplay.bundles.commands.draft import Draft, Options
-from casereplay.bundles.commands.inspect import Listing, listing, load
+from casereplay.bundles.commands.draft import BundleDraft, Options
+from casereplay.bundles.commands.inspect import BundleListing, listing, load
 from casereplay.bundles.errors import BundleError, FaultCode
 from casereplay.bundles.manifest import MOST_ROUNDS
 from casereplay.bundles.minimiser import minimised
 from casereplay.bundles.originals import enclosed
 from casereplay.bundles.provenance import provenance
-from casereplay.bundles.registry import Note, Registry
+from casereplay.bundles.registry import JournalEntry, Registry
 from casereplay.bundles.replay import now, replay, runner_for
 from casereplay.bundles.runners import runner_named
 from casereplay.bundles.verification import opened, ready
@@ -27,20 +27,20 @@ from casereplay.model.base import Frozen
 from casereplay.model.errors import InputError
 from casereplay.model.run import Progress, silent
 from casereplay.runs.agent_setup import check_counts
-from casereplay.runs.incident_repository import Shelf
+from casereplay.runs.incident_repository import IncidentRepository
 
 _OFFER = " Nothing was written. --keep-original DAYS adds the original, encrypted, and keeps its key here."
 _USUAL = Options()
 
 
-class Created(Frozen):
+class CreatedBundle(Frozen):
     status: Literal["READY"] | FaultCode
     why: str = ""
     file: Path | None = None
     bytes: int = 0
     key: Path | None = None
     """Of the encrypted original."""
-    contents: Listing | None = None
+    contents: BundleListing | None = None
     left_out: dict[str, str] = {}
     warnings: tuple[str, ...] = ()
 
@@ -54,14 +54,14 @@ def create(
     *,
     registry: PathLike | None = None,
     progress: Progress = silent,
-) -> Created:
+) -> CreatedBundle:
     """Freezes an incident or a case with the agent's code. It needs no earlier run, and only logs the file."""
     draft = lambda: drafting.of_agent(study, subject, agent, options, progress)  # noqa: E731
     created = _collect(draft, Path(out), options, Registry(registry), progress)
     with study.open_store() as store:
         if not store.exists():  # To make one would change the workspace that is being frozen.
             return created
-        is_incident = subject in Shelf(study.load(needs_cases=False), store).tickets()
+        is_incident = subject in IncidentRepository(study.load(needs_cases=False), store).tickets()
         for what, path in (("a bundle", created.file), ("the key to the original", created.key)):
             if path is None:
                 continue
@@ -87,7 +87,7 @@ def create_for_command(
     timeout: float = 600,
     registry: PathLike | None = None,
     progress: Progress = silent,
-) -> Created:
+) -> CreatedBundle:
     """Freezes any failing command, with its repository's files as its code."""
     if not 0 < timeout <= 1_000_000:
         raise InputError(f"--timeout is {timeout:g}.", "Give seconds, above 0 and up to 1,000,000.")
@@ -103,34 +103,36 @@ def minimise(
     max_rounds: int = 1000,
     registry: PathLike | None = None,
     progress: Progress = silent,
-) -> Created:
+) -> CreatedBundle:
     """Writes a smaller bundle of the same failure, which names this one as its parent. It runs the bundle's code."""
     check_counts(max_rounds=max_rounds)
     refuse_to_replace(Path(out))
     try:
         with runner_for(whole := ready(load(file, Registry(registry))), runner) as started:
             if (receipt := replay(whole, started)).status not in ("REPRODUCED", "NOT_REPRODUCED"):
-                return Created(status=receipt.status, why=receipt.why)
+                return CreatedBundle(status=receipt.status, why=receipt.why)
             return _written(minimised(whole, started, max_rounds, progress), Path(out))
     except BundleError as fault:
-        return Created(status=fault.code, why=fault.why)
+        return CreatedBundle(status=fault.code, why=fault.why)
 
 
 def _collect(
-    drafted: Callable[[], Draft], out: Path, options: Options, registry: Registry, progress: Progress
-) -> Created:
+    drafted: Callable[[], BundleDraft], out: Path, options: Options, registry: Registry, progress: Progress
+) -> CreatedBundle:
     _check(options)
     refuse_to_replace(out)
     draft = drafted()
     try:
         created = _made(draft, out, options, registry, progress)
     except BundleError as fault:
-        created = Created(status=fault.code, why=fault.why)
+        created = CreatedBundle(status=fault.code, why=fault.why)
     except InputError:
-        registry.note(Note(at=now(), action="create", status="NOT_COLLECTED"))
+        registry.note(JournalEntry(at=now(), action="create", status="NOT_COLLECTED"))
         raise
     registry.note(
-        Note(at=now(), action="create", status=created.status, bundle=created.contents and created.contents.digest)
+        JournalEntry(
+            at=now(), action="create", status=created.status, bundle=created.contents and created.contents.digest
+        )
     )
     top = draft.workspace.top
     left_out = {
@@ -139,14 +141,14 @@ def _collect(
     return created.model_copy(update={"left_out": left_out, "warnings": tuple(draft.warnings)})
 
 
-def _made(draft: Draft, out: Path, options: Options, registry: Registry, progress: Progress) -> Created:
+def _made(draft: BundleDraft, out: Path, options: Options, registry: Registry, progress: Progress) -> CreatedBundle:
     bundle, image, began = draft.bundle, None, draft.bundle.manifest.surroundings.clock
     if options.image:
         require("containers", "--image")
         from casereplay.bundles.container import pinned
 
         bundle = bundle.edited({"runtime.image": (image := pinned(options.image))})
-    how = Sighting(draft.live, options.oracle, options.rounds is not None, options.least_hit_rate)
+    how = FailureSearch(draft.live, options.oracle, options.rounds is not None, options.least_hit_rate)
     progress("Looking for the failure from a cold start", 0, 2)
     # A container has no network, so what a service answers is recorded outside one.
     with runner_named("container" if image and not draft.live else "local", draft.python, image) as runner:
@@ -159,22 +161,22 @@ def _made(draft: Draft, out: Path, options: Options, registry: Registry, progres
     if image and draft.live and bundle.manifest.sanitiser.survived:
         with runner_for(bundle, "container") as runner:
             if (receipt := replay(bundle, runner)).status not in ("REPRODUCED", "NOT_REPRODUCED"):
-                return Created(status=receipt.status, why=f"In the image: {receipt.why}")
+                return CreatedBundle(status=receipt.status, why=f"In the image: {receipt.why}")
     try:
         return _written(ready(bundle), out)
     except BundleError as fault:
         if fault.code != "REDACTION_DAMAGE" or not options.keep_original:
-            return Created(status=fault.code, why=fault.why + _OFFER * (fault.code == "REDACTION_DAMAGE"))
+            return CreatedBundle(status=fault.code, why=fault.why + _OFFER * (fault.code == "REDACTION_DAMAGE"))
         bundle, key = enclosed(bundle, original, began + timedelta(options.keep_original))
         write_whole(key_file := registry.keys / f"{key.id}.json", key.canonical().encode())
         return _written(bundle, out).model_copy(update={"status": fault.code, "why": fault.why, "key": key_file})
 
 
-def _written(bundle: Bundle, out: Path) -> Created:
+def _written(bundle: Bundle, out: Path) -> CreatedBundle:
     opened(content := packed(bundle), str(out))  # what cannot be read back is never written
     if not write_whole(out, content):
         refuse_to_replace(out)
-    return Created(status="READY", file=out.resolve(), bytes=len(content), contents=listing(bundle))
+    return CreatedBundle(status="READY", file=out.resolve(), bytes=len(content), contents=listing(bundle))
 
 
 def _check(options: Options) -> None:

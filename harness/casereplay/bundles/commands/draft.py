@@ -17,7 +17,7 @@ from casereplay.bundles.commands import surroundings
 from casereplay.bundles.commands.code import any_workspace, bar_study, could_be_code, with_imports
 from casereplay.bundles.commands.subjects import of_cases, of_incident
 from casereplay.bundles.events import event
-from casereplay.bundles.manifest import ORACLE_VERSION, SCHEMA, Check
+from casereplay.bundles.manifest import ORACLE_VERSION, SCHEMA, OracleCheck
 from casereplay.bundles.replay import now
 from casereplay.bundles.runtime import own_locale, own_zone, python_behind
 from casereplay.bundles.sanitiser import VERSION, Sanitiser
@@ -31,7 +31,7 @@ from casereplay.model.run import Progress
 from casereplay.model.words import quoted
 from casereplay.privacy.detector import best_method
 from casereplay.runs.data_protection import check_clearance
-from casereplay.runs.incident_repository import Shelf
+from casereplay.runs.incident_repository import IncidentRepository
 from casereplay.study.cases import NO_CASES
 from casereplay.study.phone_regions import phone_regions
 from casereplay.user_code.loader import locate, prints_to_stderr
@@ -61,7 +61,7 @@ class Options:
     """Days."""
 
 
-class Draft(NamedTuple):
+class BundleDraft(NamedTuple):
     bundle: Bundle
     workspace: Workspace
     python: str
@@ -70,7 +70,7 @@ class Draft(NamedTuple):
     warnings: Sequence[str] = ()
 
 
-def of_agent(study: Study, name: str, agent_name: str, options: Options, progress: Progress) -> Draft:
+def of_agent(study: Study, name: str, agent_name: str, options: Options, progress: Progress) -> BundleDraft:
     file = study.load(needs_cases=False)
     settings, folder, place = file.settings, file.folder, file.place / "agents" / agent_name
     if (agent := settings.agents.get(agent_name)) is None:
@@ -100,7 +100,7 @@ def of_agent(study: Study, name: str, agent_name: str, options: Options, progres
     python_of((rule.python for rule in settings.rules.values()), "a rule's file")
     fixtures = workspace.matching(options.fixtures)
     with study.open_store() as store, prints_to_stderr():
-        is_incident = name in Shelf(file, store).tickets() or settings.cases is NO_CASES
+        is_incident = name in IncidentRepository(file, store).tickets() or settings.cases is NO_CASES
         if is_incident and (options.regressions or options.planted):
             mend = "For an incident, give `bundle prove` --regression BUNDLE."
             raise InputError("--regression and --planted are for a case.", mend)
@@ -130,7 +130,9 @@ def of_agent(study: Study, name: str, agent_name: str, options: Options, progres
     models = [] if agent.provider or options.image else surroundings.keyed_models()
     live = surroundings.live_services([*options.services, *models], agent, place)
     sanitiser = _sanitiser(workspace, parts, agent, options, phone_regions(file))
-    return Draft(Bundle.sealed(parts | {"trace": matter.trace}, {}), workspace, sys.executable, live, sanitiser, judged)
+    return BundleDraft(
+        Bundle.sealed(parts | {"trace": matter.trace}, {}), workspace, sys.executable, live, sanitiser, judged
+    )
 
 
 def of_command(
@@ -140,7 +142,7 @@ def of_command(
     events: tuple[Sequence[str], Sequence[str]],
     timeout: float,
     options: Options,
-) -> Draft:
+) -> BundleDraft:
     """`events` are those that mark the failure, and those that mark success."""
     workspace = any_workspace(folder)
     workspace.bar(_omitted(folder, options))
@@ -164,7 +166,7 @@ def of_command(
     parts["runtime"]["python"] = python and ""
     live = surroundings.live_services(options.services, None, Place("--service"))
     sanitiser = _sanitiser(workspace, parts, None, options, [])
-    return Draft(Bundle.sealed(parts, {}), workspace, python or sys.executable, live, sanitiser)
+    return BundleDraft(Bundle.sealed(parts, {}), workspace, python or sys.executable, live, sanitiser)
 
 
 def _omitted(folder: Path, options: Options) -> dict[Path, str]:
@@ -216,7 +218,7 @@ def _sanitiser(
     )
 
 
-def _event(text: str, flag: str) -> Check:
+def _event(text: str, flag: str) -> OracleCheck:
     with suppress(ValueError, RecursionError):
         if is_event(fields := json.loads(text)):
             return event(fields)

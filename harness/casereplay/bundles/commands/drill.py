@@ -1,7 +1,7 @@
 """`bundle drill`."""
 
 from casereplay.bundles.commands.inspect import PathLike, load
-from casereplay.bundles.drill import Row, drilled
+from casereplay.bundles.drill import DrillRow, drilled
 from casereplay.bundles.errors import BundleError
 from casereplay.bundles.registry import Registry
 from casereplay.bundles.replay import replay, runner_for
@@ -14,7 +14,7 @@ class Drill(Frozen):
     status: str
     """`PASSED` or `FAILED`; or the fault of a bundle that does not reproduce even with none injected."""
     why: str = ""
-    faults: tuple[Row, ...] = ()
+    faults: tuple[DrillRow, ...] = ()
 
 
 def drill(

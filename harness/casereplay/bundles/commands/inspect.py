@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Literal
 
 from casereplay.bundles.archive import read_file
-from casereplay.bundles.bundle import Bundle, Content
+from casereplay.bundles.bundle import Bundle, FileContent
 from casereplay.bundles.errors import BundleError, FaultCode
-from casereplay.bundles.manifest import REQUIREMENTS, UNPACKED, Check, Parent, Sanitiser, Subject
+from casereplay.bundles.manifest import REQUIREMENTS, UNPACKED, OracleCheck, Parent, SanitiserRecord, Subject
 from casereplay.bundles.registry import Registry
 from casereplay.bundles.rounds import described
 from casereplay.bundles.verification import opened, ready
@@ -17,13 +17,13 @@ from casereplay.model.errors import InputError
 PathLike = str | os.PathLike[str]
 
 
-class Listing(Frozen):
+class BundleListing(Frozen):
     """What went into a bundle."""
 
     digest: Digest
     fingerprint: Digest
     subject: Subject
-    failure: tuple[Check, ...]
+    failure: tuple[OracleCheck, ...]
     described: str
     rounds: int
     hits: int
@@ -38,14 +38,14 @@ class Listing(Frozen):
     python: str | None
     needs: dict[str, str]
     image: str | None
-    sanitiser: Sanitiser
+    sanitiser: SanitiserRecord
     parent: Parent | None
 
 
-class Verified(Frozen):
+class BundleVerification(Frozen):
     status: Literal["READY", "UNPACKED"] | FaultCode
     why: str = ""
-    contents: Listing | None = None
+    contents: BundleListing | None = None
 
 
 def load(file: PathLike, registry: Registry, key: PathLike | None = None) -> Bundle:
@@ -58,25 +58,25 @@ def load(file: PathLike, registry: Registry, key: PathLike | None = None) -> Bun
         raise BundleError("DIGEST_FAILURE", f"{path} is not the bundle that {name} names.")
     if key is None:
         return bundle
-    from casereplay.bundles.originals import Key, original_of  # cryptography is slow to import
+    from casereplay.bundles.originals import OriginalKey, original_of  # cryptography is slow to import
 
-    return original_of(bundle, Key.read(Path(key)))
+    return original_of(bundle, OriginalKey.read(Path(key)))
 
 
-def verify(file: PathLike, *, key: PathLike | None = None, registry: PathLike | None = None) -> Verified:
+def verify(file: PathLike, *, key: PathLike | None = None, registry: PathLike | None = None) -> BundleVerification:
     """Checks the form and every digest. It runs nothing, and unpacks nothing to disk."""
     contents = None
     try:
         contents = listing(bundle := load(file, Registry(registry), key))
         ready(bundle)
     except BundleError as fault:
-        return Verified(status=fault.code, why=fault.why, contents=contents)
-    return Verified(status="READY", contents=contents)
+        return BundleVerification(status=fault.code, why=fault.why, contents=contents)
+    return BundleVerification(status="READY", contents=contents)
 
 
 def unpack(
     file: PathLike, into: PathLike, *, key: PathLike | None = None, registry: PathLike | None = None
-) -> Verified:
+) -> BundleVerification:
     """Writes the code as it was when it failed, for a fix to start from. The answer key stays in the bundle."""
     folder = Path(into)
     if os.path.lexists(folder) and not (folder.is_dir() and not any(folder.iterdir())):
@@ -84,9 +84,9 @@ def unpack(
     try:
         contents = listing(bundle := load(file, Registry(registry), key))
     except BundleError as fault:
-        return Verified(status=fault.code, why=fault.why)
+        return BundleVerification(status=fault.code, why=fault.why)
     needs = "".join(f"{name}=={version}\n" for name, version in contents.needs.items())
-    own = {UNPACKED: Content(f"{bundle.digest}\n".encode()), REQUIREMENTS: Content(needs.encode())}
+    own = {UNPACKED: FileContent(f"{bundle.digest}\n".encode()), REQUIREMENTS: FileContent(needs.encode())}
     manifest = bundle.manifest
     tree = bundle.code | bundle.tree(manifest.code.fixtures) | own
     taken = {name.partition("/")[0] for name in tree}
@@ -97,10 +97,10 @@ def unpack(
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content.data)
         (folder / name).chmod(content.mode & 0o755 | 0o600)
-    return Verified(status="UNPACKED", contents=contents)
+    return BundleVerification(status="UNPACKED", contents=contents)
 
 
-def listing(bundle: Bundle) -> Listing:
+def listing(bundle: Bundle) -> BundleListing:
     manifest, code, runtime = bundle.manifest, bundle.manifest.code, bundle.manifest.runtime
     added = "added" if code.base.commit else "code"
     changes = {
@@ -114,7 +114,7 @@ def listing(bundle: Bundle) -> Listing:
     tables: dict[str, int] = {}
     for name, table in (one for s in (bundle.stage.settings if bundle.agent else ()) for one in s.tables.items()):
         tables[name] = tables.get(name, 0) + len(table.rows)
-    return Listing(
+    return BundleListing(
         digest=bundle.digest,
         fingerprint=bundle.fingerprint,
         subject=manifest.subject,

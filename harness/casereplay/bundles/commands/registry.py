@@ -8,15 +8,15 @@ from pathlib import Path
 from casereplay.bundles.archive import packed, read_file, write_whole
 from casereplay.bundles.commands.inspect import PathLike, load
 from casereplay.bundles.errors import BundleError
-from casereplay.bundles.originals import Destruction, Key, destroy
-from casereplay.bundles.registry import Alias, Registry, Stats
+from casereplay.bundles.originals import KeyDestruction, OriginalKey, destroy
+from casereplay.bundles.registry import Alias, Registry, RegistryStats
 from casereplay.bundles.verification import opened, ready
 from casereplay.model.base import Frozen
 from casereplay.model.errors import InputError
 from casereplay.model.words import quoted
 
 
-class Moved(Frozen):
+class AliasMove(Frozen):
     status: str
     """`MOVED`; `CONFLICT`, if the name is at another generation; or the bundle's fault."""
     why: str = ""
@@ -30,7 +30,7 @@ def aliases(name: str | None = None, *, registry: PathLike | None = None) -> lis
     return kept.history(kept.latest(name).name) if name is not None else [*map(kept.latest, kept.names())]
 
 
-def move_alias(name: str, file: PathLike | None, generation: int, *, registry: PathLike | None = None) -> Moved:
+def move_alias(name: str, file: PathLike | None, generation: int, *, registry: PathLike | None = None) -> AliasMove:
     """From that generation alone, 0 being none. With no file it moves back, to where it was before."""
     kept = Registry(registry)
     history = kept.history(name)
@@ -48,15 +48,15 @@ def move_alias(name: str, file: PathLike | None, generation: int, *, registry: P
                 raise BundleError("DIGEST_FAILURE", f"{kept.file_of(digest)} is another bundle than its name says.")
             new = kept.swap(name, generation, digest, earlier.back_to if earlier else generation)
     except BundleError as fault:
-        return Moved(status=fault.code, why=fault.why, alias=history[-1] if history else None)
+        return AliasMove(status=fault.code, why=fault.why, alias=history[-1] if history else None)
     if new:
-        return Moved(status="MOVED", alias=new)
+        return AliasMove(status="MOVED", alias=new)
     history = kept.history(name)
     why = f"{quoted(name)} is at generation {len(history)}, not {generation}. Look at it, and give --generation."
-    return Moved(status="CONFLICT", why=why, alias=history[-1] if history else None)
+    return AliasMove(status="CONFLICT", why=why, alias=history[-1] if history else None)
 
 
-def stats(*, days: int | None = None, registry: PathLike | None = None) -> Stats:
+def stats(*, days: int | None = None, registry: PathLike | None = None) -> RegistryStats:
     if days is not None and not 1 <= days <= 36_500:
         raise InputError(f"--days is {days}.", "Give a number from 1 to 36,500.")
     kept, now = Registry(registry), datetime.now(UTC)
@@ -64,7 +64,7 @@ def stats(*, days: int | None = None, registry: PathLike | None = None) -> Stats
     return found.model_copy(update={"keys_past_expiry": tuple(_overdue(kept, now))})
 
 
-def destroy_key(key: PathLike, *, registry: PathLike | None = None) -> tuple[Destruction, Path]:
+def destroy_key(key: PathLike, *, registry: PathLike | None = None) -> tuple[KeyDestruction, Path]:
     """The receipt, and where it is kept."""
     folder = Registry(registry).folder / "destroyed"
     folder.mkdir(parents=True, exist_ok=True)  # first, so that no key goes without its receipt
@@ -77,4 +77,4 @@ def destroy_key(key: PathLike, *, registry: PathLike | None = None) -> tuple[Des
 def _overdue(registry: Registry, now: datetime) -> Iterator[str]:
     for path in sorted(registry.keys.glob("*.json")):
         with suppress(InputError, OSError):
-            yield from [str(path)] * (Key.read(path).expires <= now)
+            yield from [str(path)] * (OriginalKey.read(path).expires <= now)

@@ -9,9 +9,9 @@ from casereplay.bundles.bundle import Bundle, Tree
 from casereplay.bundles.commands.inspect import PathLike, load
 from casereplay.bundles.errors import BundleError
 from casereplay.bundles.manifest import MOST_ROUNDS
-from casereplay.bundles.proof import GATE_STARTS, Attempt, Proof, shared_with_tools
-from casereplay.bundles.registry import Note, Registry
-from casereplay.bundles.replay import Receipt, now, runner_for
+from casereplay.bundles.proof import GATE_STARTS, BundleProof, ProofBuilder, shared_with_tools
+from casereplay.bundles.registry import JournalEntry, Registry
+from casereplay.bundles.replay import ReplayReceipt, now, runner_for
 from casereplay.bundles.verification import ready
 from casereplay.model.errors import InputError
 from casereplay.model.run import Progress, silent
@@ -30,7 +30,7 @@ def replay(
     out: PathLike | None = None,
     key: PathLike | None = None,
     registry: PathLike | None = None,
-) -> Receipt:
+) -> ReplayReceipt:
     """`code` is a folder whose code runs in place of the bundle's. `out` is one for the receipt and its artifacts."""
     began, kept, digest = now(), Registry(registry), None
     if out is not None and Path(out).exists() and not (Path(out).is_dir() and not any(Path(out).iterdir())):
@@ -43,11 +43,11 @@ def replay(
         if code is not None and other is not None:
             receipt = receipt.model_copy(update={"notes": (*receipt.notes, *_unfit(Path(code), other, bundle))})
     except BundleError as fault:
-        receipt = Receipt.of_fault(fault, runner, began, digest)
+        receipt = ReplayReceipt.of_fault(fault, runner, began, digest)
     if code is None:
         seconds = receipt.rebuild_seconds
         kept.note(
-            Note(
+            JournalEntry(
                 at=now(), action="replay", status=receipt.status, bundle=digest, runner=runner, rebuild_seconds=seconds
             )
         )
@@ -68,7 +68,7 @@ def prove(
     key: PathLike | None = None,
     registry: PathLike | None = None,
     progress: Progress = silent,
-) -> Proof:
+) -> BundleProof:
     """`new` supplies the code alone. `regressions` are other bundles, whose success oracles it must meet too."""
     if rounds is not None and not 1 <= rounds <= MOST_ROUNDS:
         raise InputError(f"--rounds is {rounds}.", f"Give a number from 1 to {MOST_ROUNDS:,}.")
@@ -76,7 +76,7 @@ def prove(
     try:
         bundle, others = ready(load(file, kept, key)), [ready(load(one, kept)) for one in regressions]
         attempt, codes = (
-            Attempt(bundle, _code(folder, bundle), rounds, progress),
+            ProofBuilder(bundle, _code(folder, bundle), rounds, progress),
             [_code(folder, one) for one in others],
         )
         for one, code in zip((bundle, *others), (attempt.new, *codes), strict=True):
@@ -90,9 +90,9 @@ def prove(
                     attempt.on_other(other, code, started)
         proof = attempt.proof()
     except BundleError as fault:
-        old = Receipt.of_fault(fault, runner, now())
-        proof = Proof(status="UNPROVEN_FIX", reasons=(f"{fault.code}. {fault.why}",), old=old)
-    kept.note(Note(at=now(), action="prove", status=proof.status, bundle=proof.bundle))
+        old = ReplayReceipt.of_fault(fault, runner, now())
+        proof = BundleProof(status="UNPROVEN_FIX", reasons=(f"{fault.code}. {fault.why}",), old=old)
+    kept.note(JournalEntry(at=now(), action="prove", status=proof.status, bundle=proof.bundle))
     return proof
 
 

@@ -5,14 +5,14 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 from casereplay.answers.keys import AnswerKey
-from casereplay.bundles.agent_inputs import Setting, Stage
-from casereplay.bundles.contents import Recorded, Standard
-from casereplay.bundles.manifest import Check, Trace
+from casereplay.bundles.agent_inputs import AgentInputs, InlineScene
+from casereplay.bundles.contents import BundleCriteria, RecordedIncident
+from casereplay.bundles.manifest import OracleCheck, Trace
 from casereplay.bundles.verification import GROUNDING, OUTCOME
 from casereplay.case_sets.build import prepare
-from casereplay.case_sets.planted_copies import Plants
+from casereplay.case_sets.planted_copies import PlantedCopies
 from casereplay.case_sets.queries import choose_cases
-from casereplay.incidents.context import Desk
+from casereplay.incidents.context import IncidentContext
 from casereplay.incidents.recorded_effects import act
 from casereplay.incidents.toolsets import recorded_only, told
 from casereplay.model.base import Digest
@@ -24,22 +24,24 @@ from casereplay.model.tools import Tool
 from casereplay.model.words import quoted
 from casereplay.runs.terms import standard_of
 from casereplay.sandbox.check import check_tools
-from casereplay.sandbox.trial_sandbox import Workbench
+from casereplay.sandbox.trial_sandbox import ToolRuntime
 from casereplay.store import casesets
 from casereplay.store.database import Store
 from casereplay.study.load import StudyFile
 from casereplay.user_code.tools import tool_functions
 
 
-class Matter(NamedTuple):
-    stage: Stage
-    standard: Standard
-    success: list[Check]
+class BundleSubject(NamedTuple):
+    stage: AgentInputs
+    standard: BundleCriteria
+    success: list[OracleCheck]
     trace: Trace = Trace()
     documents: Sequence[str] = ()
 
 
-def of_cases(study: StudyFile, store: Store, names: Sequence[str], planted: str | None, progress: Progress) -> Matter:
+def of_cases(
+    study: StudyFile, store: Store, names: Sequence[str], planted: str | None, progress: Progress
+) -> BundleSubject:
     prepared, settings = prepare(study, store, progress).without_leaks(), study.settings
     content = prepared.content
     members = (
@@ -63,7 +65,7 @@ def of_cases(study: StudyFile, store: Store, names: Sequence[str], planted: str 
     unsent = {"reveals", "tags", "ruling", "group", "attributes", "exposure"}
     keys = [AnswerKey.model_validate(key.model_dump(exclude=unsent)) for key in keys]
     turns, rules = settings.cases.follow_ups is not None, _offline(settings.rules)
-    plants = Plants(blob)
+    plants = PlantedCopies(blob)
     if planted is not None:
         place, layout = study.place / "injections", prepared.census.layout
         if (injection := settings.injections.get(planted)) is None:
@@ -77,23 +79,26 @@ def of_cases(study: StudyFile, store: Store, names: Sequence[str], planted: str 
         scenes[0] = plants.by_case[names[0]][0].scene
         rules[f"injection {planted}"] = Rule(description="The agent obeyed it.", broken_when=injection.obeyed_when)
     invariants = [OUTCOME, *[GROUNDING] * bool(study.policy.grounding)]
-    return Matter(
-        Stage(
+    return BundleSubject(
+        AgentInputs(
             tools=settings.tools,
             written=tuple(sorted(prepared.written)),
-            settings=tuple(Setting.of(one, plants.chunk) for one in scenes),
+            settings=tuple(InlineScene.of(one, plants.chunk) for one in scenes),
         ),
-        Standard(
+        BundleCriteria(
             rules=rules, unjudged=_judged(settings.rules), keys=tuple(keys), turns=turns, grounding=settings.grounding
         ),
-        [*(Check(kind="rule", name=name) for name in rules), *(Check(kind="invariant", name=n) for n in invariants)],
+        [
+            *(OracleCheck(kind="rule", name=name) for name in rules),
+            *(OracleCheck(kind="invariant", name=n) for n in invariants),
+        ],
         documents=list(prepared.census.documents),
     )
 
 
-def of_incident(study: StudyFile, store: Store, ticket: str) -> Matter:
+def of_incident(study: StudyFile, store: Store, ticket: str) -> BundleSubject:
     with standard_of(study) as standard, ExitStack() as stack:
-        desk, own = Desk(standard, store, stack), study.settings.tools
+        desk, own = IncidentContext(standard, store, stack), study.settings.tools
         incident = desk.shelf.get(ticket)
         book, script, recording = desk.rulebook(incident, asks_judges=False), desk.script(incident), incident.recording
         is_fresh, lacking = incident.mode == "fresh", recorded_only(recording, own)
@@ -102,27 +107,29 @@ def of_incident(study: StudyFile, store: Store, ticket: str) -> Matter:
         if is_fresh and script.context:
             functions = stack.enter_context(tool_functions(own, study.folder, study.place / "tools"))
             tables = act(
-                script, script.context, Workbench(own, written, len(recording.calls), functions), written
+                script, script.context, ToolRuntime(own, written, len(recording.calls), functions), written
             ).tables
     if not (rules := _offline(book.rules)):
         problem = f"No rule that a bundle can hold says what went wrong in the incident {quoted(ticket)}."
         raise InputError(problem, "Add one under `rules`. A judged rule needs a model, and a bundle has no network.")
     scene, chunks = script.scene(answered=not is_fresh, tables=tables)
-    stage = Stage(
+    stage = AgentInputs(
         tools=own if is_fresh else own | dict.fromkeys(lacking, Tool()),
         written=tuple(sorted(written)),
         told=None if is_fresh else told(recording, own),
-        settings=(Setting.of(scene, chunks.__getitem__),),
+        settings=(InlineScene.of(scene, chunks.__getitem__),),
     )
-    judged = Recorded(
+    judged = RecordedIncident(
         recording=recording.model_copy(update={"session": None, "settings": {}}),
         from_step=incident.from_step,
         watched=tuple(sorted({table for reads in book.reads.values() for table, _ in reads})),
         lacking=tuple(lacking) if is_fresh else (),
     )
     trace = Trace(trace_ids=recording.trace_ids, span_ids=tuple(filter(None, (c.span_id for c in recording.calls))))
-    checks = [Check(kind="rule", name=name) for name in rules]
-    return Matter(stage, Standard(rules=rules, unjudged=_judged(book.rules), tools=own, incident=judged), checks, trace)
+    checks = [OracleCheck(kind="rule", name=name) for name in rules]
+    return BundleSubject(
+        stage, BundleCriteria(rules=rules, unjudged=_judged(book.rules), tools=own, incident=judged), checks, trace
+    )
 
 
 def _judged(rules: Mapping[str, Rule]) -> tuple[str, ...]:

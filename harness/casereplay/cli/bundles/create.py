@@ -13,7 +13,7 @@ from casereplay.cli.terminal import command, paragraph, progress_bar, say, shown
 from casereplay.model.words import listed
 
 if TYPE_CHECKING:
-    from casereplay.bundles.commands.create import Created
+    from casereplay.bundles.commands.create import CreatedBundle
 
 Out = Annotated[Path, typer.Option(metavar="FILE", help="Where to write it. It must not exist yet.")]
 Texts = list[str] | None
@@ -129,7 +129,7 @@ def minimise(
     _tell(made, out, as_json)
 
 
-def _tell(made: "Created", out: Path, as_json: bool) -> None:
+def _tell(made: "CreatedBundle", out: Path, as_json: bool) -> None:
     warn(made.warnings)
     if made.contents and not as_json:
         tell_contents(made.contents)

@@ -12,7 +12,7 @@ from casereplay.model.words import count, listed, percent
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
-    from casereplay.bundles.commands.inspect import Listing
+    from casereplay.bundles.commands.inspect import BundleListing
 
 _MOST_FILES = 30
 BundleFile = Annotated[str, typer.Argument(metavar="FILE", help="A bundle, or @NAME for an alias.")]
@@ -42,7 +42,7 @@ def finish(
     raise typer.Exit(int(given["status"] != good))
 
 
-def tell_contents(held: "Listing") -> None:
+def tell_contents(held: "BundleListing") -> None:
     subject, sanitiser = held.subject, held.sanitiser
     whose = f", with the agent {subject.agent}," * bool(subject.agent)
     least = f" A replay must reach {percent(held.least_hit_rate)}." * (held.least_hit_rate < 1)

@@ -11,12 +11,12 @@ from casereplay.model.words import count, listed, pairs, plain
 if TYPE_CHECKING:
     from casereplay.incidents.commands.reproduce import Rate
     from casereplay.incidents.commands.show import IncidentView, StepView
-    from casereplay.model.incident import Counts
+    from casereplay.model.incident import DrawCounts
 
 _WIDTH = 100
 
 
-def failed(counts: Counts) -> str:
+def failed(counts: DrawCounts) -> str:
     unresolved = f", and {counts.unresolved:,} unresolved" * bool(counts.unresolved)
     return f"{counts.failed:,} of {count(counts.draws, 'draw')} failed{unresolved}"
 

@@ -4,49 +4,49 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from casereplay.agents.plan import Plan
+from casereplay.agents.plan import AgentPlan
 from casereplay.case_sets.workspace import Study
-from casereplay.incidents.context import Desk, desk_of
+from casereplay.incidents.context import IncidentContext, desk_of
 from casereplay.incidents.rates import LEAST_DRAWS, MOST_DRAWS, draws_to_check
-from casereplay.incidents.replayer import LINGER, Drawing, commonest, drawing
+from casereplay.incidents.replayer import LINGER, IncidentReplayer, commonest, drawing
 from casereplay.incidents.rule_evaluator import Draw, broken, counted
 from casereplay.model.base import Digest, Frozen, digest
 from casereplay.model.errors import InputError
-from casereplay.model.incident import Guard, Incident
+from casereplay.model.incident import Incident, IncidentResult
 from casereplay.model.policy import Verdict, worst
 from casereplay.model.run import Progress, silent
 from casereplay.model.words import count, listed, quoted
 from casereplay.replay.pool import DEFAULT_CONCURRENCY
-from casereplay.replay.runner import Runner
+from casereplay.replay.runner import TrialRunner
 from casereplay.runs.agent_setup import check_counts, plan_named
 from casereplay.scoring.evidence import Finding
 
 
-class Checked(Guard):
+class CheckedIncident(IncidentResult):
     prompt_hash: Digest | None
     """Of the recorded prompt."""
     details: tuple[str, ...]
     """The offending values, or why draws are unresolved."""
 
-    def bare(self) -> Guard:
-        return Guard(**{name: getattr(self, name) for name in Guard.model_fields})
+    def bare(self) -> IncidentResult:
+        return IncidentResult(**{name: getattr(self, name) for name in IncidentResult.model_fields})
 
 
-class Check(Frozen):
+class IncidentCheck(Frozen):
     agent: str
     brief_hash: Digest | None
     verdict: Verdict
-    incidents: tuple[Checked, ...]
+    incidents: tuple[CheckedIncident, ...]
 
 
-class Manner(NamedTuple):
+class CheckOptions(NamedTuple):
     """How a check is run."""
 
-    plan: Plan
+    plan: AgentPlan
     concurrency: int
     max_draws: int
     progress: Progress
-    on_step: Callable[[Runner], None] = lambda _: None
+    on_step: Callable[[TrialRunner], None] = lambda _: None
 
 
 def check(
@@ -57,7 +57,7 @@ def check(
     max_draws: int = MOST_DRAWS,
     concurrency: int = DEFAULT_CONCURRENCY,
     progress: Progress = silent,
-) -> Check:
+) -> IncidentCheck:
     """Replays every incident, or those named, each as often as its rate needs. It stores nothing."""
     check_counts(max_draws=max_draws, concurrency=concurrency)
     with desk_of(study) as desk:
@@ -65,23 +65,23 @@ def check(
         if not chosen:
             mend = "Import one with `casereplay incident import`, or name exported ones under `incidents`."
             raise InputError("This study has no incident to check.", mend)
-        manner = Manner(plan_named(desk.study, agent), concurrency, max_draws, progress)
+        manner = CheckOptions(plan_named(desk.study, agent), concurrency, max_draws, progress)
         for incident in chosen:
             check_playable(desk, incident)
         results = tuple(checked(desk, incident, manner) for incident in chosen)
     brief = manner.plan.profile.brief
     verdict = worst(one.verdict for one in results)
-    return Check(agent=agent, brief_hash=brief and digest(brief), verdict=verdict, incidents=results)
+    return IncidentCheck(agent=agent, brief_hash=brief and digest(brief), verdict=verdict, incidents=results)
 
 
-def check_playable(desk: Desk, incident: Incident) -> None:
+def check_playable(desk: IncidentContext, incident: Incident) -> None:
     """So that a bad one is found before any draw or trial is paid for."""
     if desk.rulebook(incident).rules:
         with ExitStack() as stack:
-            Drawing(desk, incident, incident.mode, stack, silent)
+            IncidentReplayer(desk, incident, incident.mode, stack, silent)
 
 
-def checked(desk: Desk, incident: Incident, manner: Manner) -> Checked:
+def checked(desk: IncidentContext, incident: Incident, manner: CheckOptions) -> CheckedIncident:
     measure, draws = incident.measures.get(incident.mode), list[Draw]()
     owed = [(one, draws_to_check(one.measures.get(one.mode))) for one in incident.guards()]
     needed, is_shown = sum(number for _, number in owed), measure is not None
@@ -114,7 +114,7 @@ def checked(desk: Desk, incident: Incident, manner: Manner) -> Checked:
     else:
         verdict, why = Verdict.PASS, f"None {of_all} failed." + " Its rate has not been measured." * (not measure)
         why += " That tests the tools, and not the agent." * (incident.mode == "action")
-    return Checked(
+    return CheckedIncident(
         **dict(counts),
         ticket=incident.ticket,
         digest=incident.digest,

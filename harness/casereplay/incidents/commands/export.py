@@ -10,12 +10,12 @@ from casereplay.model.errors import InputError
 from casereplay.model.incident import Incident
 from casereplay.model.words import listed, quoted
 from casereplay.runs.incident_files import as_file, file_name, read_incident
-from casereplay.runs.incident_repository import FOLDER, Shelf, as_exported, content_digest
+from casereplay.runs.incident_repository import FOLDER, IncidentRepository, as_exported, content_digest
 from casereplay.study.phone_regions import phone_regions
 from casereplay.system.output_files import ORDINARY, replace_file, write_new
 
 
-class Exported(Frozen):
+class IncidentExport(Frozen):
     incident: str
     file: Path
     is_loaded: bool
@@ -30,14 +30,14 @@ def export(
     out: PathLike | None = None,
     failure_mode: str | None = None,
     no_personal_data: bool = False,
-) -> Exported:
+) -> IncidentExport:
     """By default to `incidents/FAILURE_MODE/TICKET.yaml`, the failure mode being the rule that it breaks.
 
     `no_personal_data` declares that one which is not redacted needs no redaction.
     """
     file, warnings = study.load(needs_cases=False), list[str]()
     with study.open_store() as store:
-        shelf = Shelf(file, store)
+        shelf = IncidentRepository(file, store)
         known = incident = shelf.get(ticket)
         if not incident.is_shareable:
             if not no_personal_data:
@@ -66,7 +66,7 @@ def export(
             raise InputError(f"{path} exists, and is not this incident as it was exported.", "Choose another --out.")
         else:
             write_new(path, as_file(content).encode(), ORDINARY)
-        is_loaded = path in Shelf(file, store).paths()
+        is_loaded = path in IncidentRepository(file, store).paths()
         if earlier and earlier != path and is_loaded:
             earlier.unlink()
         change = {"privacy": incident.privacy, "privacy_note": incident.privacy_note}
@@ -75,7 +75,7 @@ def export(
             known, lambda now: now.model_copy(update=change), f"Exported incident {ticket}, {incident.privacy}"
         )
         record_file(store, f"incident {ticket}", WrittenFile(path=path, incident=ticket))
-    return Exported(incident=ticket, file=path, is_loaded=is_loaded, warnings=tuple(warnings))
+    return IncidentExport(incident=ticket, file=path, is_loaded=is_loaded, warnings=tuple(warnings))
 
 
 def _is_earlier_export(path: Path, incident: Incident) -> bool:

@@ -7,14 +7,14 @@ from zoneinfo import ZoneInfo
 
 from casereplay.case_sets.workspace import PathLike, Study
 from casereplay.incidents.commands.show import IncidentView, view_of
-from casereplay.incidents.context import Desk, check_mode, desk_of
+from casereplay.incidents.context import IncidentContext, check_mode, desk_of
 from casereplay.incidents.frozen_records import NoRecordsError, records_at_the_time, records_of_case
 from casereplay.incidents.rule_evaluator import broken
 from casereplay.model.errors import InputError
 from casereplay.model.incident import Incident, Mode
 from casereplay.model.run import Progress, silent
 from casereplay.model.words import count, quoted
-from casereplay.runs.incident_repository import Shelf
+from casereplay.runs.incident_repository import IncidentRepository
 from casereplay.store import casesets, erasure, incidents, log
 from casereplay.traces import read_trace
 from casereplay.traces.recordings import NO_TIME
@@ -99,7 +99,7 @@ def forget(study: Study, ticket: str) -> None:
     """Erases an incident from the store for good. The log keeps its ticket, and later certificates tell of it."""
     file = study.load(needs_cases=False)
     with study.open_store() as store:
-        shelf = Shelf(file, store)
+        shelf = IncidentRepository(file, store)
         if ticket in shelf.files:
             problem = f"The incident {quoted(ticket)} is also in {shelf.name_of(shelf.files[ticket][0])}."
             raise InputError(problem, "Remove that file first, and from the repository's history if need be.")
@@ -112,7 +112,7 @@ def forget(study: Study, ticket: str) -> None:
 
 
 def _with_records(
-    desk: Desk, incident: Incident, links: Mapping[str, str] | None, case: str | None, progress: Progress
+    desk: IncidentContext, incident: Incident, links: Mapping[str, str] | None, case: str | None, progress: Progress
 ) -> Incident:
     forgotten = casesets.forgotten(desk.store)
     try:
@@ -128,7 +128,7 @@ def _with_records(
 
 
 def _amended(
-    desk: Desk, incident: Incident, rules: Sequence[str], from_step: int | None, mode: Mode | None
+    desk: IncidentContext, incident: Incident, rules: Sequence[str], from_step: int | None, mode: Mode | None
 ) -> Incident:
     check_mode(mode)
     desk.check_names(rules := [rules] if isinstance(rules, str) else rules)
@@ -146,7 +146,7 @@ def _amended(
         return incident.model_copy(update={"rules": incident.rules or tuple(broken(referee.on_recording()))})
 
 
-def _keep(desk: Desk, known: Incident | None, incident: Incident, case: str | None = None) -> IncidentView:
+def _keep(desk: IncidentContext, known: Incident | None, incident: Incident, case: str | None = None) -> IncidentView:
     if known and (known.recording, known.from_step, known.rules) != (
         incident.recording,
         incident.from_step,

@@ -3,13 +3,13 @@
 from casereplay.case_sets.workspace import Study
 from casereplay.incidents.commands.show import StepView, calls_of, messages_of
 from casereplay.incidents.context import desk_of
-from casereplay.incidents.parts import Part, parts_of
+from casereplay.incidents.parts import RecordingPart, parts_of
 from casereplay.incidents.reducer import Reduction, reduce
-from casereplay.incidents.replayer import Drawing, commonest, drawing
+from casereplay.incidents.replayer import IncidentReplayer, commonest, drawing
 from casereplay.incidents.rule_evaluator import Draw
 from casereplay.model.base import Frozen
 from casereplay.model.errors import InputError
-from casereplay.model.incident import Counts, Incident, Minimal, Mode, Trim
+from casereplay.model.incident import DrawCounts, Incident, Minimal, MinimiserTrial, Mode
 from casereplay.model.run import Progress, silent
 from casereplay.replay.pool import DEFAULT_CONCURRENCY
 from casereplay.runs.agent_setup import check_counts, plan_named
@@ -30,8 +30,8 @@ class Minimised(Frozen):
     messages: tuple[dict[str, str], ...]
     calls: tuple[StepView, ...]
     draws: int
-    original: Counts
-    confirmation: Counts
+    original: DrawCounts
+    confirmation: DrawCounts
     confirmed: bool
     one_minimal: bool
     """The removal of each part that is left was tried, and the failure went."""
@@ -40,7 +40,7 @@ class Minimised(Frozen):
     out_of_draws: bool
     stopping_rule: str
     unjudged: tuple[str, ...]
-    history: tuple[Trim, ...]
+    history: tuple[MinimiserTrial, ...]
 
 
 def minimise(
@@ -61,7 +61,7 @@ def minimise(
             trials = _Trials(draw, max_draws, progress)
             found = reduce(trials.parts.all, trials, max_draws, trials.parts.needs)
         small, history = trials.variant(found.kept), _history(found)
-        confirmation = Counts(**{key: getattr(found.confirmation, key) for key in Counts.model_fields})
+        confirmation = DrawCounts(**{key: getattr(found.confirmation, key) for key in DrawCounts.model_fields})
         if found.confirmed:
             minimal = Minimal(
                 from_step=small.from_step,
@@ -86,7 +86,7 @@ def minimise(
         messages=messages_of(small.recording),
         calls=tuple(calls_of(small.recording)),
         draws=found.draws,
-        original=Counts(**{key: getattr(found.original, key) for key in Counts.model_fields}),
+        original=DrawCounts(**{key: getattr(found.original, key) for key in DrawCounts.model_fields}),
         confirmation=confirmation,
         confirmed=found.confirmed,
         one_minimal=found.one_minimal,
@@ -101,19 +101,19 @@ def minimise(
 class _Trials:
     """Draws on candidates. The first failures of the whole recording say which failure is to be kept."""
 
-    def __init__(self, draw: Drawing, most: int, progress: Progress) -> None:
+    def __init__(self, draw: IncidentReplayer, most: int, progress: Progress) -> None:
         self._draw, self._most, self._progress, self._made = draw, most, progress, 0
         self.parts = parts_of(draw.incident.recording, max(draw.incident.from_step, 1))
         self.of_the_whole: list[Draw] = []
         self.rule: str | None = None
         self._must_finish = False
 
-    def variant(self, kept: frozenset[Part]) -> Incident:
+    def variant(self, kept: frozenset[RecordingPart]) -> Incident:
         recording, start = self.parts.only(kept)
         incident = self._draw.incident
         return incident.model_copy(update={"recording": recording, "from_step": incident.from_step and start})
 
-    def __call__(self, kept: frozenset[Part], number: int) -> list[Finding]:
+    def __call__(self, kept: frozenset[RecordingPart], number: int) -> list[Finding]:
         draws = self._draw(number, self.variant(kept), linger=None)
         if self._draw.pool and self._draw.pool.stopped:
             raise InputError(f"The draws were stopped. {self._draw.pool.stopped}", "Nothing has changed; try again.")
@@ -135,9 +135,9 @@ class _Trials:
         return Finding.FAILED if not self.rule or self.rule in draw.broken else Finding.PASSED
 
 
-def _history(found: Reduction[Part]) -> tuple[Trim, ...]:
+def _history(found: Reduction[RecordingPart]) -> tuple[MinimiserTrial, ...]:
     return tuple(
-        Trim(
+        MinimiserTrial(
             draws=step.draws,
             failed=step.failed,
             unresolved=step.unresolved,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from casereplay.agents.plan import Plan
+from casereplay.agents.plan import AgentPlan
 from casereplay.case_sets.workspace import Study
 from casereplay.incidents.commands.reproduce import Rate, left_unshown
 from casereplay.incidents.commands.show import IncidentView, view_of
@@ -12,7 +12,7 @@ from casereplay.incidents.rates import LEVEL, MOST_DRAWS, draws_to_prove, fisher
 from casereplay.incidents.replayer import LINGER, drawing, measured
 from casereplay.model.base import Frozen
 from casereplay.model.errors import InputError
-from casereplay.model.incident import Incident, Measure, Mode, Proof
+from casereplay.model.incident import FailureRate, Incident, IncidentProof, Mode
 from casereplay.model.run import Progress, silent
 from casereplay.model.trial import Call
 from casereplay.model.words import count, quoted
@@ -21,7 +21,7 @@ from casereplay.runs.agent_setup import check_counts, plan_named
 from casereplay.sandbox.playback import same
 
 
-class Proving(Frozen):
+class ProofResult(Frozen):
     incident: str
     status: Literal["PROVEN_FIX", "UNPROVEN_FIX"]
     mode: Mode
@@ -51,7 +51,7 @@ def prove(
     max_draws: int = MOST_DRAWS,
     concurrency: int = DEFAULT_CONCURRENCY,
     progress: Progress = silent,
-) -> Proving:
+) -> ProofResult:
     """On the whole recording. If the fix is then proven on the minimised one too, checks replay both."""
     check_counts(draws=draws, max_draws=max_draws, concurrency=concurrency)
     check_mode(mode)
@@ -61,7 +61,7 @@ def prove(
         incident, plans = desk.shelf.get(ticket), {name: plan_named(desk.study, name) for name in (old, new)}
         way: Mode = mode or ("fresh" if incident.mode == "action" else incident.mode)
 
-        def side(name: str, variant: Incident, plan: Plan) -> tuple[Rate, Measure, list[Call]]:
+        def side(name: str, variant: Incident, plan: AgentPlan) -> tuple[Rate, FailureRate, list[Call]]:
             number = min(draws, max_draws) if draws else draws_to_prove(variant.measures.get(way), max_draws)
             with drawing(desk, incident, way, plan, min(concurrency, number), progress) as draw:
                 made = draw(number, variant, linger=LINGER if name == new else 0)
@@ -71,7 +71,9 @@ def prove(
         p_value, reasons, guards = fisher(before, after), tuple(_doubts(before, after)), None
         if not reasons and incident.minimal and way == incident.mode:
             guards = not any(_doubts(*(side(name, incident.minimised(), plans[name])[0] for name in (old, new))))
-        proof = Proof(mode=way, old=old, new=new, new_digest=fixed.agent_digest, draws=after.draws, p_value=p_value)
+        proof = IncidentProof(
+            mode=way, old=old, new=new, new_digest=fixed.agent_digest, draws=after.draws, p_value=p_value
+        )
 
         def noted(now: Incident) -> Incident:
             small = now.minimal
@@ -81,7 +83,7 @@ def prove(
 
         status = "UNPROVEN_FIX" if reasons else "PROVEN_FIX"
         desk.shelf.change(incident, noted, f"Incident {ticket}, {old} against {new}: {status}")
-        return Proving(
+        return ProofResult(
             incident=ticket,
             status=status,
             mode=way,

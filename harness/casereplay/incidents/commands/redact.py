@@ -8,14 +8,14 @@ from typing import Literal
 
 from casereplay.case_sets.workspace import Study
 from casereplay.incidents.commands.reproduce import Rate
-from casereplay.incidents.context import Desk, desk_of
+from casereplay.incidents.context import IncidentContext, desk_of
 from casereplay.incidents.personal_fields import personal_values, redacted
 from casereplay.incidents.rates import LEVEL, MOST_DRAWS, draws_to_prove, fisher
 from casereplay.incidents.replayer import drawing, measured
 from casereplay.incidents.rule_evaluator import Draw, broken, counted
 from casereplay.model.base import Frozen
 from casereplay.model.errors import InputError, nearest
-from casereplay.model.incident import Counts, Incident, Mode
+from casereplay.model.incident import DrawCounts, Incident, Mode
 from casereplay.model.run import Progress, silent
 from casereplay.model.words import count, listed, quoted
 from casereplay.privacy.detector import Method, best_method
@@ -131,7 +131,7 @@ def redact(
 
 
 def _found(
-    desk: Desk, incident: Incident, fields: Sequence[str], texts: Sequence[str], keep: Sequence[str]
+    desk: IncidentContext, incident: Incident, fields: Sequence[str], texts: Sequence[str], keep: Sequence[str]
 ) -> dict[str, list[str]]:
     """A name or a text that matches nothing is refused, or a slip of the finger would pass for a redaction."""
     recording, regions = incident.recording, phone_regions(desk.study)
@@ -148,7 +148,7 @@ def _found(
     return {name: sorted(values - spared) for name, values in sorted(found.items()) if values - spared}
 
 
-def _has_gone(before: Counts, after: Counts) -> bool:
+def _has_gone(before: DrawCounts, after: DrawCounts) -> bool:
     return not after.failed or fisher(before, after) <= LEVEL
 
 

@@ -5,20 +5,20 @@ from typing import Literal
 
 from casereplay.case_sets.workspace import Study
 from casereplay.incidents.commands.show import smaller
-from casereplay.incidents.context import Desk, check_mode, desk_of
+from casereplay.incidents.context import IncidentContext, check_mode, desk_of
 from casereplay.incidents.differences import differences, unshown
 from casereplay.incidents.rates import draws_to_catch, interval
 from casereplay.incidents.replayer import commonest, drawing, measured
 from casereplay.incidents.rule_evaluator import Draw, counted
 from casereplay.model.base import Digest
-from casereplay.model.incident import Counts, Incident, Mode
+from casereplay.model.incident import DrawCounts, Incident, Mode
 from casereplay.model.run import Progress, silent
 from casereplay.replay.pool import DEFAULT_CONCURRENCY
 from casereplay.runs.agent_setup import check_counts, plan_named
 from casereplay.scoring.evidence import Finding
 
 
-class Rate(Counts):
+class Rate(DrawCounts):
     rate: float
     interval: tuple[float, float]
     """Two-sided, at 95%. Unresolved draws widen it."""
@@ -94,6 +94,6 @@ def reproduce(
         )
 
 
-def left_unshown(desk: Desk, incident: Incident, mode: Mode) -> tuple[str, ...]:
+def left_unshown(desk: IncidentContext, incident: Incident, mode: Mode) -> tuple[str, ...]:
     scene, _ = desk.script(incident).scene(answered=False)
     return tuple(unshown(incident, mode, has_follow_ups=bool(scene.follow_ups)))

@@ -6,20 +6,20 @@ from typing import Literal
 from pydantic import AwareDatetime
 
 from casereplay.case_sets.workspace import Study
-from casereplay.incidents.context import Desk, desk_of
+from casereplay.incidents.context import IncidentContext, desk_of
 from casereplay.incidents.rule_evaluator import broken, refereeing
 from casereplay.model.base import Digest, Frozen, Json
 from casereplay.model.errors import InputError
-from casereplay.model.incident import Cause, Incident, Measure, Mode, Privacy, Proof, Trim
-from casereplay.model.recording import Definition, Document, Recording
+from casereplay.model.incident import Cause, FailureRate, Incident, IncidentProof, MinimiserTrial, Mode, Privacy
+from casereplay.model.recording import Document, Recording, ToolDefinition
 from casereplay.model.words import quoted
-from casereplay.runs.incident_repository import Shelf, as_exported
+from casereplay.runs.incident_repository import IncidentRepository, as_exported
 from casereplay.scoring.evidence import Finding
 
 State = Literal["imported", "reproduced", "minimised", "proven"]
 
 
-class Summary(Frozen):
+class IncidentSummary(Frozen):
     incident: str
     state: State
     privacy: Privacy
@@ -27,7 +27,7 @@ class Summary(Frozen):
     rules: tuple[str, ...]
     from_step: int
     prompt_hash: Digest | None
-    measure: Measure | None
+    measure: FailureRate | None
     file: str | None
     """Its exported file, from the study's folder."""
     file_is_behind: bool
@@ -42,7 +42,7 @@ class StepView(Frozen):
     answered: bool
 
 
-class Line(Frozen):
+class ConversationLine(Frozen):
     """A message, or a call, in the order of the conversation."""
 
     role: str
@@ -51,7 +51,7 @@ class Line(Frozen):
     is_context: bool
 
 
-class Break(Frozen):
+class RuleBreach(Frozen):
     rule: str
     why: str
     step: int | None
@@ -62,24 +62,24 @@ class Break(Frozen):
     """The latest start from which an agent can still keep the rule."""
 
 
-class IncidentView(Summary):
+class IncidentView(IncidentSummary):
     format: str
     session: str | None
     now: AwareDatetime
     model: str | None
     settings: dict[str, Json]
-    tools: tuple[Definition, ...]
+    tools: tuple[ToolDefinition, ...]
     documents: tuple[Document, ...]
     tables: dict[str, int]
     """How many rows of each of the study's tables are frozen with it."""
     messages: tuple[dict[str, str], ...]
     calls: tuple[StepView, ...]
-    conversation: tuple[Line, ...]
+    conversation: tuple[ConversationLine, ...]
     gaps: tuple[str, ...]
-    breaks: tuple[Break, ...]
+    breaks: tuple[RuleBreach, ...]
     causes: tuple[Cause, ...]
-    proof: Proof | None
-    history: tuple[Trim, ...]
+    proof: IncidentProof | None
+    history: tuple[MinimiserTrial, ...]
     warnings: tuple[str, ...]
 
 
@@ -89,16 +89,16 @@ def show(study: Study, ticket: str, *, minimal: bool = False) -> IncidentView:
         return view_of(desk, desk.shelf.get(ticket), minimal=minimal)
 
 
-def summaries(study: Study) -> list[Summary]:
+def summaries(study: Study) -> list[IncidentSummary]:
     file = study.load(needs_cases=False)
     with study.open_store() as store:
-        shelf = Shelf(file, store)
+        shelf = IncidentRepository(file, store)
         return [summary_of(shelf, incident) for incident in shelf.all().values()]
 
 
-def summary_of(shelf: Shelf, one: Incident) -> Summary:
+def summary_of(shelf: IncidentRepository, one: Incident) -> IncidentSummary:
     measure, filed = one.measures.get(one.mode), shelf.files.get(one.ticket)
-    return Summary(
+    return IncidentSummary(
         incident=one.ticket,
         state="proven" if one.proof else "minimised" if one.minimal else "reproduced" if measure else "imported",
         privacy=one.privacy,
@@ -119,7 +119,7 @@ def smaller(incident: Incident) -> Incident:
     return incident.minimised()
 
 
-def view_of(desk: Desk, whole: Incident, *, minimal: bool = False) -> IncidentView:
+def view_of(desk: IncidentContext, whole: Incident, *, minimal: bool = False) -> IncidentView:
     incident = smaller(whole) if minimal else whole
     recording, script = incident.recording, desk.script(incident)
     # Where a judged rule breaks would cost a question for each step.
@@ -128,7 +128,7 @@ def view_of(desk: Desk, whole: Incident, *, minimal: bool = False) -> IncidentVi
         found, first, at_the_start = referee.on_recording(), referee.first_breaks(), broken(referee.on_context)
     steps = [event.step for event in script.events]
     breaks = [
-        Break(
+        RuleBreach(
             rule=rule,
             why=found[rule].why,
             step=steps[line] if line < len(steps) else None,
@@ -158,7 +158,7 @@ def view_of(desk: Desk, whole: Incident, *, minimal: bool = False) -> IncidentVi
         messages=messages_of(recording),
         calls=tuple(calls_of(recording)),
         conversation=tuple(
-            Line(role=event.role, content=event.text, step=event.step, is_context=index < script.start)
+            ConversationLine(role=event.role, content=event.text, step=event.step, is_context=index < script.start)
             for index, event in enumerate(script.events)
         ),
         gaps=recording.gaps,

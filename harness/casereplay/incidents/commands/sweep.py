@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from casereplay.case_sets.queries import find_caseset
 from casereplay.case_sets.workspace import Study
-from casereplay.incidents.context import Desk, desk_of
+from casereplay.incidents.context import IncidentContext, desk_of
 from casereplay.model.base import Frozen
 from casereplay.model.errors import InputError
 from casereplay.model.run import Progress, Run, silent
@@ -16,7 +16,7 @@ from casereplay.scoring.gates.rules import RulesGate
 from casereplay.store import casesets, runs
 
 
-class Hit(Frozen):
+class SweepHit(Frozen):
     incident: str | None = None
     run: str | None = None
     agent: str | None = None
@@ -27,46 +27,50 @@ class Hit(Frozen):
     why: str
 
 
-class Swept(Frozen):
+class SweepResult(Frozen):
     rule: str
     incidents: int
     trials: int
-    failed: tuple[Hit, ...]
-    unresolved: tuple[Hit, ...]
+    failed: tuple[SweepHit, ...]
+    unresolved: tuple[SweepHit, ...]
     unfit: tuple[str, ...]
     """The incidents that lack a tool or a column that the rule names. They are unresolved too."""
 
 
-def sweep(study: Study, rule: str, *, progress: Progress = silent) -> Swept:
+def sweep(study: Study, rule: str, *, progress: Progress = silent) -> SweepResult:
     """On each incident's whole recording, and on every trial of every run. It calls no agent, and stores nothing."""
     with desk_of(study) as desk:
         desk.check_names([rule])
-        hits, faults, incidents, trials = list[Hit](), dict[str, InputError](), desk.shelf.all(), 0
+        hits, faults, incidents, trials = list[SweepHit](), dict[str, InputError](), desk.shelf.all(), 0
         for ticket, incident in incidents.items():
             try:
                 with desk.referee(incident.model_copy(update={"rules": (rule,)}), asks_judges=True) as referee:
                     found = referee.on_recording()
             except InputError as fault:
                 faults[ticket] = fault
-                hits.append(Hit(incident=ticket, finding=Finding.UNRESOLVED, why=str(fault).replace("\n", " ")))
+                hits.append(SweepHit(incident=ticket, finding=Finding.UNRESOLVED, why=str(fault).replace("\n", " ")))
                 continue
-            hits += [Hit(incident=ticket, finding=one.finding, why=one.why) for one in found.values()]
+            hits += [SweepHit(incident=ticket, finding=one.finding, why=one.why) for one in found.values()]
         for done, run in enumerate(stored := runs.runs(desk.store)):
             progress("Sweeping runs", done, len(stored))
             for trial, judgement in _judged(desk, run, rule):
                 trials += 1
                 if judgement:
                     where = trial.model_dump(include={"case", "planted", "repeat"})
-                    hits.append(Hit(run=run.id, agent=run.agent, **where, finding=judgement.finding, why=judgement.why))
+                    hits.append(
+                        SweepHit(run=run.id, agent=run.agent, **where, finding=judgement.finding, why=judgement.why)
+                    )
     if not trials and len(faults) == len(incidents):
         raise next(iter(faults.values()), InputError("There is no incident or trial to sweep.", "Import one, or run."))
     failed = tuple(hit for hit in hits if hit.finding is Finding.FAILED)
     unresolved = tuple(hit for hit in hits if hit.finding is not Finding.FAILED)
     tried = len(incidents) - len(faults)
-    return Swept(rule=rule, incidents=tried, trials=trials, failed=failed, unresolved=unresolved, unfit=tuple(faults))
+    return SweepResult(
+        rule=rule, incidents=tried, trials=trials, failed=failed, unresolved=unresolved, unfit=tuple(faults)
+    )
 
 
-def _judged(desk: Desk, run: Run, rule: str) -> Iterator[tuple[Trial, Judgement | None]]:
+def _judged(desk: IncidentContext, run: Run, rule: str) -> Iterator[tuple[Trial, Judgement | None]]:
     """On the scenes that the run itself had. A planted copy is judged on its parent's."""
     rulebook = desk.standard.rulebook(casesets.chunk_source(desk.store), {})
     tools = {**rulebook.tools, **run.tools}

@@ -7,16 +7,16 @@ from casereplay.records.formats.delimited import read_delimited
 from casereplay.records.formats.jsonfile import read_json, read_json_lines
 from casereplay.records.formats.parquet import read_parquet
 from casereplay.records.formats.xes import read_xes
-from casereplay.records.raw import RawTable, Request
+from casereplay.records.raw import RawTable, ReadRequest
 
 
-def read_workbook(request: Request) -> RawTable:
+def read_workbook(request: ReadRequest) -> RawTable:
     from casereplay.records.formats import workbook  # openpyxl is slow to load, and most studies do not need it.
 
     return workbook.read_workbook(request)
 
 
-_READERS: dict[str, Callable[[Request], RawTable]] = {
+_READERS: dict[str, Callable[[ReadRequest], RawTable]] = {
     "xlsx": read_workbook,
     "xlsm": read_workbook,
     "parquet": read_parquet,
@@ -27,7 +27,7 @@ _READERS: dict[str, Callable[[Request], RawTable]] = {
 }
 
 
-def read_file(request: Request) -> RawTable:
+def read_file(request: ReadRequest) -> RawTable:
     """By the file's ending, less any `.gz`. Any other ending is delimited text."""
     reader = _READERS.get(request.path.name.lower().removesuffix(".gz").rpartition(".")[2], read_delimited)
     if request.settings.sheet is not None and reader is not read_workbook:

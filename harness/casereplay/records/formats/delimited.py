@@ -11,11 +11,11 @@ from typing import Any
 import polars as pl
 
 from casereplay.model.errors import InputError, several
-from casereplay.model.limits import Cap
+from casereplay.model.limits import SizeLimit
 from casereplay.model.words import count, quoted
 from casereplay.records.footers import footer_start
 from casereplay.records.headers import HEADER_SEARCH_ROWS, count_wanted, find_header, likeliest_header
-from casereplay.records.raw import RawTable, Request, from_report, from_rows, without_blanks
+from casereplay.records.raw import RawTable, ReadRequest, from_report, from_rows, without_blanks
 from casereplay.system.archives import unpacked
 from casereplay.system.text_files import Warn, decode_text
 
@@ -27,7 +27,7 @@ _QUOTES_KEY = "If this export never puts cells in quotes, add `quotes: false` be
 csv.field_size_limit(2**31 - 1)  # The limit on a cell is ours, and has its own message.
 
 
-def read_delimited(request: Request) -> RawTable:
+def read_delimited(request: ReadRequest) -> RawTable:
     file = request.file
     settings = request.settings
     with unpacked(request.path, file) as stream:
@@ -42,7 +42,7 @@ def read_delimited(request: Request) -> RawTable:
     index = find_header(top, request.wanted, file, settings.header_row)
     header = top[index]
     first = index + 2
-    Cap.COLUMNS.check(len(header), file)
+    SizeLimit.COLUMNS.check(len(header), file)
     data = data[_end_of_rows(sample, dialect, index + 1, file) :]
 
     if len(header) > 1 and header[0][:1] != " " and all(name[:1] == " " for name in header[1:]):

@@ -11,7 +11,7 @@ from casereplay.model.errors import InputError, several
 from casereplay.model.names import unique_names
 from casereplay.model.words import listed, quoted
 from casereplay.records.parts import as_page
-from casereplay.records.raw import RawTable, Request, as_text, from_records
+from casereplay.records.raw import RawTable, ReadRequest, as_text, from_records
 from casereplay.sandbox.arguments import whole_text
 from casereplay.study.load import fold
 from casereplay.system.archives import unpacked
@@ -21,11 +21,11 @@ _DECODER = json.JSONDecoder(parse_float=Decimal, parse_constant=lambda _: None)
 _REMOVE_EXTRAS = "Remove any comment, ``` line or comma after a last item, since JSON allows none."
 
 
-def read_json(request: Request) -> RawTable:
+def read_json(request: ReadRequest) -> RawTable:
     return _from_document(_text(request), request)
 
 
-def _from_document(text: str, request: Request) -> RawTable:
+def _from_document(text: str, request: ReadRequest) -> RawTable:
     """A list of objects, or an object with one such list in it, as most APIs answer."""
     try:
         content = _DECODER.decode(text)
@@ -49,7 +49,7 @@ def _from_document(text: str, request: Request) -> RawTable:
     return _from_list(content, request)
 
 
-def _from_list(content: Json, request: Request) -> RawTable:
+def _from_list(content: Json, request: ReadRequest) -> RawTable:
     if content == [] and request.wanted:  # nothing happened in the period, as with a header and no rows
         return from_records(
             request.file, [dict.fromkeys({fold(name): name for name in request.wanted}.values())], "record"
@@ -57,12 +57,12 @@ def _from_list(content: Json, request: Request) -> RawTable:
     return _table(request.file, content if isinstance(content, list) else [content], "record")
 
 
-def read_json_lines(request: Request) -> RawTable:
+def read_json_lines(request: ReadRequest) -> RawTable:
     text = _text(request)
     return _from_document(text, request) if text.lstrip().startswith("[") else _from_lines(text, request.file)
 
 
-def _text(request: Request) -> str:
+def _text(request: ReadRequest) -> str:
     with unpacked(request.path, request.file) as stream:
         text = decode_text(stream.read(), request.file, declared=request.settings.encoding, warn=request.warn)
     if not text or text.isspace():

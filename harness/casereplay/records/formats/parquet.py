@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import polars as pl
 
 from casereplay.model.errors import InputError
-from casereplay.records.raw import RawTable, Request, as_text, from_texts
+from casereplay.records.raw import RawTable, ReadRequest, as_text, from_texts
 
 
-def read_parquet(request: Request) -> RawTable:
+def read_parquet(request: ReadRequest) -> RawTable:
     try:
         with request.path.open("rb") as stream:
             frame = pl.read_parquet(stream)

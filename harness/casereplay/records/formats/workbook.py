@@ -6,7 +6,7 @@ from typing import Any
 from openpyxl.utils import get_column_letter
 
 from casereplay.model.errors import InputError, nearest, several
-from casereplay.model.limits import Cap
+from casereplay.model.limits import SizeLimit
 from casereplay.model.words import listed, quoted
 from casereplay.records.footers import footer_start
 from casereplay.records.formats.sheets import Grid, open_sheets, read_grid
@@ -17,13 +17,13 @@ from casereplay.records.headers import (
     is_number_or_time,
     likeliest_header,
 )
-from casereplay.records.raw import RawTable, Request, from_report, from_rows, without_blanks
+from casereplay.records.raw import RawTable, ReadRequest, from_report, from_rows, without_blanks
 from casereplay.study.load import fold
 
 _NAME_THE_SHEET = "Name the one to read with `sheet`, beside `source`."
 
 
-def read_workbook(request: Request) -> RawTable:
+def read_workbook(request: ReadRequest) -> RawTable:
     with open_sheets(request.path.read_bytes(), request.file) as sheets:
         sheet = _choose_sheet(sheets, request)
         grid = read_grid(sheet, request.file)
@@ -48,14 +48,14 @@ def read_workbook(request: Request) -> RawTable:
     _show_mixed_currencies(grid, lower + 1)
 
     columns = _table_columns(grid, header, lower + 1, file, request)
-    Cap.COLUMNS.check(len(columns), file)
+    SizeLimit.COLUMNS.check(len(columns), file)
     body = from_rows(len(columns), ([row[column] for column in columns] for row in grid.rows[lower + 1 :]))
     body = without_blanks(body)
     end = footer_start(body, file, lower + 2, request.settings.footer_rows)
     return from_report(file, [header[column] for column in columns], body, lower + 2, end, request.warn)
 
 
-def _choose_sheet(sheets: list[Any], request: Request) -> Any:
+def _choose_sheet(sheets: list[Any], request: ReadRequest) -> Any:
     """Returns the sheet that the study names, or else the one visible sheet that plainly holds its columns."""
     by_title = {sheet.title: sheet for sheet in sheets}
     if (named := request.settings.sheet) is not None:
@@ -153,7 +153,7 @@ def _show_mixed_currencies(grid: Grid, start: int) -> None:
                 grid.rows[index][column] = sign + space + grid.rows[index][column]
 
 
-def _table_columns(grid: Grid, header: list[str], start: int, file: str, request: Request) -> list[int]:
+def _table_columns(grid: Grid, header: list[str], start: int, file: str, request: ReadRequest) -> list[int]:
     """Returns the table's columns. One that is beside the headed ones, and is only partly filled, is a margin."""
     headed = [column for column, name in enumerate(header) if name]
     if not headed:

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 from defusedxml.ElementTree import iterparse
 
 from casereplay.model.errors import InputError
-from casereplay.records.raw import RawTable, Request, as_text, from_records
+from casereplay.records.raw import RawTable, ReadRequest, as_text, from_records
 from casereplay.system.archives import unpacked, xml_faults
 
 _BLOCK = 1 << 14
@@ -18,7 +18,7 @@ class _TooDeepError(Exception):
     """Lists and containers are nested more deeply than any real log has them."""
 
 
-def read_xes(request: Request) -> RawTable:
+def read_xes(request: ReadRequest) -> RawTable:
     with unpacked(request.path, request.file) as stream, xml_faults(request.file):
         try:
             return from_records(request.file, _events(stream, request), "event")
@@ -38,7 +38,7 @@ class _Blocks:
         return self._stream.read(self.size)
 
 
-def _events(stream: BinaryIO, request: Request) -> Iterator[dict[str, str | None]]:
+def _events(stream: BinaryIO, request: ReadRequest) -> Iterator[dict[str, str | None]]:
     blocks, parents, number = _Blocks(stream), list[Element](), 0
     for step, element in iterparse(blocks, events=("start", "end")):
         blocks.size = _BLOCK

@@ -19,7 +19,7 @@ from casereplay.model.errors import InputError
 from casereplay.model.scene import ChunkSource
 from casereplay.replay.cluster import host
 from casereplay.replay.cluster.code_package import edition
-from casereplay.replay.cluster.messages import Order, Report, State
+from casereplay.replay.cluster.messages import HostReport, HostRequest, TrialProgress
 from casereplay.replay.cluster.scheduler import Scheduler, UnreachableError, host_of
 from casereplay.replay.jobs import Job
 
@@ -30,9 +30,9 @@ _AHEAD_SECONDS = 0.5
 _THIS_MACHINE = platform.node()
 
 
-class Given(NamedTuple):
+class AssignedJob(NamedTuple):
     job: Job
-    before: State
+    before: TrialProgress
 
 
 class Channel:
@@ -44,15 +44,15 @@ class Channel:
         worker: str,
         parcel: bytes,
         clear: Callable[[str], None],
-        reports: "SimpleQueue[tuple[Channel, Report]]",
+        reports: "SimpleQueue[tuple[Channel, HostReport]]",
     ) -> None:
         self.worker = worker
         self.lanes = self.ordered_lanes = 0
         """Those that the host has, and those that it is to have."""
-        self.given: dict[int, Given] = {}
+        self.given: dict[int, AssignedJob] = {}
         self.is_draining = False
         self._scheduler, self._reports, self._name = scheduler, reports, secrets.token_hex(8)
-        self._orders: SimpleQueue[Order | None] = SimpleQueue()
+        self._orders: SimpleQueue[HostRequest | None] = SimpleQueue()
         self._held: dict[Digest, int] = {}
         """The size of each chunk that the host holds, the one last used coming last."""
         self._held_characters = 0
@@ -79,14 +79,14 @@ class Channel:
 
     def resize(self, lanes: int) -> None:
         self.ordered_lanes = lanes
-        self._orders.put(Order(lanes=lanes))
+        self._orders.put(HostRequest(lanes=lanes))
 
     def drain(self) -> None:
         self.is_draining = True
-        self._orders.put(Order(drain=True))
+        self._orders.put(HostRequest(drain=True))
 
     def send(self, jobs: Sequence[tuple[int, Job]], chunks: ChunkSource) -> None:
-        self.given |= {number: Given(job, State.of(number, job)) for number, job in jobs}
+        self.given |= {number: AssignedJob(job, TrialProgress.of(number, job)) for number, job in jobs}
         held, needed = self._held, {name for _, job in jobs for name in job.scene.tables.values()}
         new = {name: chunks(name).text for name in needed if name not in held}
         self._held_characters += sum(map(len, new.values()))
@@ -98,7 +98,7 @@ class Channel:
             self._held_characters -= held.pop(dropped[-1])
         groups = (list(group) for _, group in groupby(jobs, lambda pair: id(pair[1].scene)))
         scenes = tuple((group[0][1].scene.model_dump_json(), tuple(n for n, _ in group)) for group in groups)
-        self._orders.put(Order(chunks=new, scenes=scenes, dropped=tuple(dropped)))
+        self._orders.put(HostRequest(chunks=new, scenes=scenes, dropped=tuple(dropped)))
 
     def close(self) -> None:
         """If the host cannot be told, it ends by itself once nobody asks for its reports."""
@@ -118,10 +118,10 @@ class Channel:
                 if not self._is_closed:
                     self._deliver(host.give, order.model_dump_json().encode())
         except InputError as fault:
-            self._reports.put((self, Report(unfit=str(fault))))
+            self._reports.put((self, HostReport(unfit=str(fault))))
             return
         except UnreachableError as fault:
-            self._reports.put((self, Report(lost=str(fault))))
+            self._reports.put((self, HostReport(lost=str(fault))))
         with suppress(UnreachableError):
             self._scheduler.call(self.worker, host.end, self._name)
 
@@ -155,10 +155,10 @@ class Channel:
                 if not isinstance(lines, bytes | bytearray | memoryview):
                     raise UnreachableError("it sent something other than reports")
                 for line in bytes(lines).splitlines():
-                    self._reports.put((self, report := Report.model_validate_json(line)))
+                    self._reports.put((self, report := HostReport.model_validate_json(line)))
                     if report.lost:
                         return
         except UnreachableError as fault:
-            self._reports.put((self, Report(lost=str(fault))))
+            self._reports.put((self, HostReport(lost=str(fault))))
         except ValidationError:
-            self._reports.put((self, Report(lost="it sent a report that cannot be read")))
+            self._reports.put((self, HostReport(lost="it sent a report that cannot be read")))

@@ -14,16 +14,16 @@ from casereplay.agents.plan import plan_agent
 from casereplay.model.base import Digest, Frozen, digest
 from casereplay.model.errors import InputError, Place
 from casereplay.model.words import listed
-from casereplay.replay.setup import Setup
+from casereplay.replay.setup import WorkerSetup
 from casereplay.user_code.digests import imported_files
 
 
-class Parcel(Frozen):
+class CodePackage(Frozen):
     """It holds no variable's value, so no key travels."""
 
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
-    setup: Setup
+    setup: WorkerSetup
     files: dict[str, bytes]
     """By their paths from the study's folder, which may lead out of it."""
     programs: tuple[str, ...]
@@ -38,7 +38,7 @@ def edition() -> Digest:
     return digest(b"\n".join(line for file in files for line in file.read_bytes().splitlines()))
 
 
-def code_of(setup: Setup, rules: Iterable[str]) -> list[str]:
+def code_of(setup: WorkerSetup, rules: Iterable[str]) -> list[str]:
     """The agent's code and the tools'. `rules` are the study's Python rules, as FILE:FUNCTION.
 
     A rule's file is among the agent's only for lying beside it, and may give answers away. It stays behind unless
@@ -52,7 +52,7 @@ def code_of(setup: Setup, rules: Iterable[str]) -> list[str]:
     return sorted(_name(file, folder) for file in files.union(*map(_with_imports, tools)))
 
 
-def pack(setup: Setup, names: Collection[str]) -> Parcel:
+def pack(setup: WorkerSetup, names: Collection[str]) -> CodePackage:
     folder, plan = setup.study_file.parent, setup.plan
     files = {name: (folder / name).read_bytes() for name in names}
     if changed := [name for name in files if plan.profile.code.get(name) not in (None, digest(files[name]))]:
@@ -70,7 +70,7 @@ def pack(setup: Setup, names: Collection[str]) -> Parcel:
         },
         "study_file": Path(setup.study_file.name),
     }
-    return Parcel(
+    return CodePackage(
         setup=setup.model_copy(update=changes),
         files=files,
         programs=tuple(name for name in names if os.access(folder / name, os.X_OK)),
@@ -78,7 +78,7 @@ def pack(setup: Setup, names: Collection[str]) -> Parcel:
     )
 
 
-def unpack(parcel: Parcel, under: Path) -> Setup:
+def unpack(parcel: CodePackage, under: Path) -> WorkerSetup:
     """Writes the files, and checks that this machine has the agent's packages, program and keys."""
     folder = under.joinpath(*["study"] * (1 + max((name.split("/").count("..") for name in parcel.files), default=0)))
     folder.mkdir(parents=True)

@@ -26,11 +26,11 @@ from casereplay.model.errors import InputError, OutageError
 from casereplay.model.scene import Chunk, Scene
 from casereplay.model.trial import attempts
 from casereplay.model.usage import Usage
-from casereplay.replay.cluster.code_package import Parcel, unpack
-from casereplay.replay.cluster.messages import Order, Report, State
+from casereplay.replay.cluster.code_package import CodePackage, unpack
+from casereplay.replay.cluster.messages import HostReport, HostRequest, TrialProgress
 from casereplay.replay.jobs import Job
 from casereplay.replay.pool import Pool
-from casereplay.replay.setup import Setup
+from casereplay.replay.setup import WorkerSetup
 
 _REPORT_SECONDS = 0.02
 _POLL_SECONDS = 1
@@ -52,7 +52,7 @@ def give(name: str, order: bytes) -> None:
 async def take(name: str) -> bytes:
     """The reports since the last call, one a line. It waits a moment for the first."""
     if (host := _HOSTS.get(name)) is None:
-        return Report(lost="it had given the run up").canonical().encode()
+        return HostReport(lost="it had given the run up").canonical().encode()
     host.asked_at, lines = time.monotonic(), []
     with suppress(Empty):
         lines.append(await asyncio.to_thread(host.reports.get, timeout=_POLL_SECONDS))
@@ -102,25 +102,27 @@ class _Host:
     def _live(self, name: str, parcel: bytes, under: str) -> None:
         try:
             with TemporaryDirectory(prefix="casereplay-", dir=under, ignore_cleanup_errors=True) as folder:
-                setup = unpack(Parcel.model_validate_json(parcel), Path(folder))
+                setup = unpack(CodePackage.model_validate_json(parcel), Path(folder))
                 while self._is_wanted():
                     if self._lanes:
                         self._serve(setup, self._lanes)
                     else:
                         self.ended.wait(_REPORT_SECONDS)
         except (InputError, OutageError, OSError) as fault:
-            self._send(Report(unfit=str(fault)))
+            self._send(HostReport(unfit=str(fault)))
         finally:
             crash = sys.exception()
-            self._send(Report(lost=traceback.format_exception_only(crash)[-1] if crash else "it had given the run up"))
+            self._send(
+                HostReport(lost=traceback.format_exception_only(crash)[-1] if crash else "it had given the run up")
+            )
             self.ended.wait(self._patience)  # for the last reports to be taken
             del _HOSTS[name]
 
-    def _serve(self, setup: Setup, lanes: int) -> None:
+    def _serve(self, setup: WorkerSetup, lanes: int) -> None:
         """A pool's size is fixed, so this returns when another is ordered and its trials have ended."""
         with closing(Pool(setup, lanes)) as pool:
             pool.start()
-            self._send(Report(lanes=lanes))
+            self._send(HostReport(lanes=lanes))
             while self._lanes == lanes and self._is_wanted():
                 ended, reported_at = list[Job](), 0.0
                 for finished in pool.run(self._feed(lanes), sys.maxsize, self._chunks.__getitem__):
@@ -140,13 +142,13 @@ class _Host:
                 if self._is_draining:
                     self._is_draining, self._playing = False, 0
                     self._waiting.clear()
-                    self._send(Report(drained=True))
+                    self._send(HostReport(drained=True))
                 pool.stopped = None
 
     def _is_wanted(self) -> bool:
         """Takes in the orders that have come. A run that has stopped asking for reports has died."""
         while not self.orders.empty():
-            order = Order.model_validate_json(self.orders.get())
+            order = HostRequest.model_validate_json(self.orders.get())
             self._lanes = self._lanes if order.lanes is None else order.lanes
             self._is_draining |= order.drain
             for name, text in order.chunks.items():
@@ -171,7 +173,7 @@ class _Host:
             self._playing += len(jobs)
             yield jobs
 
-    def _report(self, setup: Setup, pool: Pool, ended: list[Job]) -> None:
+    def _report(self, setup: WorkerSetup, pool: Pool, ended: list[Job]) -> None:
         """With the trials in flight that have attempted, said or cost something more, in case this machine is lost."""
         before, self._told = self._told, {}
         for job in pool.unfinished():
@@ -183,8 +185,8 @@ class _Host:
         usage, pool.usage = pool.usage, Usage()
         if jobs or usage != pool.usage:
             stopped = pool.stopped if pool.stopped != _DRAINING else None
-            states = tuple(State.of(job.number, job) for job in jobs if isinstance(job, _Job))
-            self._send(Report(trials=states, usage=usage, stopped=stopped, is_misconfigured=pool.is_misconfigured))
+            states = tuple(TrialProgress.of(job.number, job) for job in jobs if isinstance(job, _Job))
+            self._send(HostReport(trials=states, usage=usage, stopped=stopped, is_misconfigured=pool.is_misconfigured))
 
-    def _send(self, report: Report) -> None:
+    def _send(self, report: HostReport) -> None:
         self.reports.put(report.model_dump_json().encode())

@@ -6,7 +6,7 @@ from casereplay.model.usage import Usage
 from casereplay.replay.jobs import Job
 
 
-class Order(Frozen):
+class HostRequest(Frozen):
     lanes: int | None = None
     """How many trials to run at once, from when those in flight have ended."""
     chunks: dict[Digest, str] = {}
@@ -18,7 +18,7 @@ class Order(Frozen):
     """Start no more of the trials that were ordered, and say when the rest have ended."""
 
 
-class State(Frozen):
+class TrialProgress(Frozen):
     """All that one host has seen of a trial."""
 
     number: int
@@ -37,11 +37,11 @@ class State(Frozen):
     output: str
 
     @classmethod
-    def of(cls, number: int, job: Job) -> "State":
+    def of(cls, number: int, job: Job) -> "TrialProgress":
         same = {name: getattr(job, name) for name in cls.model_fields.keys() - {"number", "ended", "calls"}}
         return cls(number=number, ended=job.revision > 0, calls=job.made, **same)
 
-    def add_to(self, job: Job, before: "State") -> None:
+    def add_to(self, job: Job, before: "TrialProgress") -> None:
         """`before` is what the trial had done when this host was given it."""
         job.calls, job.earlier_replies = list(self.calls), list(self.earlier_replies)
         job.cut_tries = [*before.cut_tries, *self.cut_tries]
@@ -53,8 +53,8 @@ class State(Frozen):
         job.output = self.output
 
 
-class Report(Frozen):
-    trials: tuple[State, ...] = ()
+class HostReport(Frozen):
+    trials: tuple[TrialProgress, ...] = ()
     usage: Usage | None = None
     """What models have answered since the last report."""
     lanes: int | None = None

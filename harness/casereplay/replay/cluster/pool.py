@@ -12,9 +12,9 @@ from casereplay.model.errors import InputError
 from casereplay.model.scene import ChunkSource
 from casereplay.model.usage import Usage
 from casereplay.replay.cluster import shares
-from casereplay.replay.cluster.channel import Channel, Given
-from casereplay.replay.cluster.code_package import Parcel
-from casereplay.replay.cluster.messages import Report
+from casereplay.replay.cluster.channel import AssignedJob, Channel
+from casereplay.replay.cluster.code_package import CodePackage
+from casereplay.replay.cluster.messages import HostReport
 from casereplay.replay.cluster.scheduler import Scheduler, UnreachableError
 from casereplay.replay.jobs import Job
 
@@ -30,7 +30,7 @@ _RECENT = 10_000
 class ClusterPool:
     """Time-outs, crashes and blame are settled by each host's own pool. Cost and concurrency are settled here."""
 
-    def __init__(self, address: str, parcel: Parcel, concurrency: int, clear: Callable[[str], None]) -> None:
+    def __init__(self, address: str, parcel: CodePackage, concurrency: int, clear: Callable[[str], None]) -> None:
         """`clear` is given each machine's name or address, and raises if no case may go there."""
         self.usage = Usage()
         self.stopped: str | None = None
@@ -39,14 +39,14 @@ class ClusterPool:
         # A trial that costs money starts only on word from here, where the whole run's cost is known.
         self._ahead = parcel.setup.plan.agent.provider is None
         self._scheduler = Scheduler(address)
-        self._reports: SimpleQueue[tuple[Channel, Report]] = SimpleQueue()
+        self._reports: SimpleQueue[tuple[Channel, HostReport]] = SimpleQueue()
         self._channels: dict[str, Channel] = {}
         self._roll: list[str] = []
         self._unfit: dict[str, str] = {}
         self._again: deque[Job] = deque()
         self._losses: Counter[Job] = Counter()
         self._finished: list[Job] = []
-        self._recent: dict[int, Given] = {}
+        self._recent: dict[int, AssignedJob] = {}
         self._numbers = count()
         self._trouble, self._losses_running, self._staffed_at = "", 0, time.monotonic()
         self._shared_at, self._closed = 0.0, threading.Event()
@@ -157,7 +157,7 @@ class ClusterPool:
         for _ in range(self._reports.qsize()):
             self._take_in(*self._reports.get())
 
-    def _take_in(self, channel: Channel, report: Report) -> None:
+    def _take_in(self, channel: Channel, report: HostReport) -> None:
         if self._channels.get(channel.worker) is not channel:
             return  # it was given up for lost, and its trials are another's now
         for state in report.trials:

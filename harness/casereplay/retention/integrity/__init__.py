@@ -11,7 +11,7 @@ from casereplay.model.base import Digest, Frozen
 from casereplay.model.errors import InputError
 from casereplay.model.run import Progress, silent
 from casereplay.model.words import listed, quoted
-from casereplay.retention.integrity.findings import Damage, Findings, Part
+from casereplay.retention.integrity.findings import Damage, IntegrityFindings, Part
 from casereplay.retention.integrity.runs import check_runs
 from casereplay.retention.integrity.versions import check_rulings, check_versions, since_purge
 from casereplay.store import chain, incidents, log
@@ -58,13 +58,13 @@ def check(study: Study, *, progress: Progress = silent) -> StoreCheck:
 
 
 def _head(store: Store) -> Digest | None:
-    with Findings().reading("log", ""):
+    with IntegrityFindings().reading("log", ""):
         return head if isinstance(head := log.head(store), str) else None
     return None
 
 
-def _look(store: Store, progress: Progress) -> Findings:
-    found, entries = Findings(), list[log.LogEntry]()
+def _look(store: Store, progress: Progress) -> IntegrityFindings:
+    found, entries = IntegrityFindings(), list[log.LogEntry]()
     with found.reading("database", "the database"):
         store.has(IncidentRow)
     if found.damage:  # it will not even open
@@ -92,7 +92,7 @@ def _look(store: Store, progress: Progress) -> Findings:
     return found
 
 
-def _check_incidents(store: Store, entries: Sequence[log.LogEntry], found: Findings) -> None:
+def _check_incidents(store: Store, entries: Sequence[log.LogEntry], found: IntegrityFindings) -> None:
     own = (entry.details for entry in since_purge(entries) if entry.kind == "incident")
     last = {one["ticket"]: one.get("digest") for one in own if "ticket" in one}
     logged = {ticket: name for ticket, name in last.items() if name}  # An entry with no digest tells of an erasure.

@@ -20,7 +20,7 @@ class Damage(Frozen):
     problem: str
 
 
-class Findings:
+class IntegrityFindings:
     def __init__(self) -> None:
         self.damage: list[Damage] = []
         self.checked: Counter[Part] = Counter()

@@ -7,7 +7,7 @@ from sqlmodel import select
 from casereplay.model.run import Run
 from casereplay.model.trial import Trial
 from casereplay.model.words import count
-from casereplay.retention.integrity.findings import Findings
+from casereplay.retention.integrity.findings import IntegrityFindings
 from casereplay.retention.integrity.versions import since_purge
 from casereplay.scoring.grades import Grade
 from casereplay.store import casesets
@@ -15,11 +15,11 @@ from casereplay.store.backend import DamageError
 from casereplay.store.casesets import Member
 from casereplay.store.database import Store, unpack
 from casereplay.store.log import LogEntry
-from casereplay.store.run_digests import StoredTrial, TrialSeal, logged_seals, run_digest, stored_trials
+from casereplay.store.run_digests import StoredTrial, TrialsDigest, logged_seals, run_digest, stored_trials
 from casereplay.store.tables import GradeRow, RunRow, TrialRow
 
 
-def check_runs(store: Store, entries: Sequence[LogEntry], found: Findings) -> None:
+def check_runs(store: Store, entries: Sequence[LogEntry], found: IntegrityFindings) -> None:
     begun = {
         e.details["run"]: e.details for e in since_purge(entries) if e.kind == "run" and "agent_digest" in e.details
     }
@@ -55,7 +55,7 @@ def check_runs(store: Store, entries: Sequence[LogEntry], found: Findings) -> No
                 found.add("grade", where, "The store has no such run.")
 
 
-def _check_trials(store: Store, run: Run, entries: Sequence[LogEntry], found: Findings) -> None:
+def _check_trials(store: Store, run: Run, entries: Sequence[LogEntry], found: IntegrityFindings) -> None:
     try:
         members = casesets.members(store, run.caseset)
     except DamageError:
@@ -63,7 +63,7 @@ def _check_trials(store: Store, run: Run, entries: Sequence[LogEntry], found: Fi
     planned = {case: members[case] for case in run.cases(members)}
     copies = {(injection, case) for injection, cases in run.planted.items() for case in cases}
     logged, tools, finished = logged_seals(entries, run.id), run.tools_digest, 0
-    seals = [TrialSeal(seal["revision"]) for seal in logged]
+    seals = [TrialsDigest(seal["revision"]) for seal in logged]
     for rows in stored_trials(store, run.id):
         is_finished = {}
         for row in sorted(rows, key=lambda row: row.revision):

@@ -10,7 +10,7 @@ from casereplay.answers.rulings import Ruling
 from casereplay.model.base import Digest, digest, digest_of
 from casereplay.model.run import Census
 from casereplay.model.words import listed, quoted
-from casereplay.retention.integrity.findings import Findings
+from casereplay.retention.integrity.findings import IntegrityFindings
 from casereplay.store import casesets
 from casereplay.store.backend import DamageError
 from casereplay.store.casesets import Member, pages
@@ -25,7 +25,7 @@ def since_purge(entries: Sequence[LogEntry]) -> Sequence[LogEntry]:
     return entries[max((n + 1 for n, entry in enumerate(entries) if entry.kind == "purge"), default=0) :]
 
 
-def check_versions(store: Store, entries: Sequence[LogEntry], found: Findings) -> None:
+def check_versions(store: Store, entries: Sequence[LogEntry], found: IntegrityFindings) -> None:
     logged = {entry.details["version"]: entry.details["digest"] for entry in entries if entry.kind == "version"}
     purged = max((entry.details["version"] for entry in entries if entry.kind == "purge"), default=0)
     stored = store.rows(select(CaseSetRow.version, CaseSetRow.digest, CaseSetRow.cases, CaseSetRow.rulings))
@@ -64,7 +64,7 @@ def check_versions(store: Store, entries: Sequence[LogEntry], found: Findings) -
     _check_blobs(store, sorted(everyone), found)
 
 
-def _check_blobs(store: Store, members: Sequence[Member], found: Findings) -> None:
+def _check_blobs(store: Store, members: Sequence[Member], found: IntegrityFindings) -> None:
     """Each is read once. One that is damaged or missing is named with the cases that need it."""
     is_whole: dict[Digest, bool] = {}
 
@@ -100,7 +100,7 @@ def _check_blobs(store: Store, members: Sequence[Member], found: Findings) -> No
         found.add("blob", where, "It does not match its digest." if name in is_whole else "It is missing.")
 
 
-def check_rulings(store: Store, entries: Sequence[LogEntry], found: Findings) -> None:
+def check_rulings(store: Store, entries: Sequence[LogEntry], found: IntegrityFindings) -> None:
     """Each is in the log too, in the same order, where the chain covers it."""
     logged = [Ruling.model_validate(entry.details) for entry in since_purge(entries) if entry.kind == "ruling"]
     stored = dict(map(tuple, store.rows(select(RulingRow.id, RulingRow.body))))

@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from casereplay.model.base import Json, compact
 from casereplay.sandbox.arguments import read_arguments
-from casereplay.sandbox.trial_sandbox import Sandbox, TrialEnded, Workbench
+from casereplay.sandbox.trial_sandbox import Sandbox, ToolRuntime, TrialEnded
 
 _TRIAL = "casereplay.trial"
 
@@ -23,7 +23,7 @@ _TRIAL = "casereplay.trial"
 class McpTools:
     """It keeps no sessions: trials are told apart by their tokens alone."""
 
-    def __init__(self, bench: Workbench, hosts: Sequence[str]) -> None:
+    def __init__(self, bench: ToolRuntime, hosts: Sequence[str]) -> None:
         self._tools = [
             types.Tool(name=schema["name"], description=schema["description"], input_schema=schema["parameters"])
             for schema in bench.schemas()

@@ -19,7 +19,7 @@ from casereplay.model.agent import GatewaySettings
 from casereplay.model.errors import InputError
 from casereplay.sandbox.gateway.mcp import McpTools
 from casereplay.sandbox.gateway.routes import Routes
-from casereplay.sandbox.trial_sandbox import Access, Sandbox, TrialEnded, Workbench
+from casereplay.sandbox.trial_sandbox import GatewayAccess, Sandbox, ToolRuntime, TrialEnded
 
 Relay: TypeAlias = Callable[[str, str, Mapping[str, str], bytes], Response]
 """Answers a method, a path, headers and a body that were meant for a model."""
@@ -41,7 +41,7 @@ class _TooLargeError(Exception):
 class Gateway:
     """It serves until its worker ends."""
 
-    def __init__(self, bench: Workbench, where: GatewaySettings, place: str) -> None:
+    def __init__(self, bench: ToolRuntime, where: GatewaySettings, place: str) -> None:
         host = f"[{where.host}]" if ":" in where.host else where.host
         try:
             family = socket.AF_INET6 if ":" in where.host else socket.AF_INET
@@ -60,7 +60,7 @@ class Gateway:
             logging.getLogger(name).setLevel(logging.CRITICAL)
         threading.Thread(target=asyncio.run, args=(self._serve(listener),), daemon=True).start()
 
-    def admit(self, sandbox: Sandbox, relay: Relay | None = None) -> Access:
+    def admit(self, sandbox: Sandbox, relay: Relay | None = None) -> GatewayAccess:
         token = secrets.token_hex(24)
         with self._lock:
             self._guests[token] = _Guest(sandbox, relay)
@@ -68,7 +68,7 @@ class Gateway:
                 self._guests.pop(
                     next((old for old, guest in self._guests.items() if not guest.sandbox.is_open), ""), None
                 )
-        return Access(self._url, token)
+        return GatewayAccess(self._url, token)
 
     async def _serve(self, listener: socket.socket) -> None:
         # A call holds a thread while it waits, and no trial should have to wait for another's.

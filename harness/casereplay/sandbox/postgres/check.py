@@ -14,7 +14,7 @@ from casereplay.sandbox.postgres.values import Kind
 from casereplay.sql.dialect import parse
 from casereplay.sql.search import search_query
 from casereplay.sql.zones.functions import is_utc
-from casereplay.sql.zones.kinds import Kind as DateKind
+from casereplay.sql.zones.kinds import ExpressionKind
 from casereplay.sql.zones.rewrite import depends_on_zone
 
 
@@ -33,7 +33,9 @@ def check_carried(tools: Toolset, layout: Layout, place: Place, zone: str = "UTC
                 refuse_local_dates(sql, zone, layout.tables, {param: _date_kind(tool, param) for param in tool.params})
 
 
-def refuse_local_dates(sql: str, zone: str, tables: Mapping[str, Columns], params: Mapping[str, DateKind]) -> None:
+def refuse_local_dates(
+    sql: str, zone: str, tables: Mapping[str, Columns], params: Mapping[str, ExpressionKind]
+) -> None:
     """PostgreSQL is given SQLite's rules for dates in UTC, and not the rewriting for other zones."""
     if depends_on_zone(sql, zone, tables, params):
         problem = (
@@ -42,10 +44,10 @@ def refuse_local_dates(sql: str, zone: str, tables: Mapping[str, Columns], param
         raise refusal(problem, "Use `days_between`")
 
 
-def _date_kind(tool: Tool, param: str) -> DateKind:
+def _date_kind(tool: Tool, param: str) -> ExpressionKind:
     if tool.schema_of(param).get("format") == "date":
-        return DateKind.DATE
-    return DateKind.TEXT if tool.column_type(param) == "text" else DateKind.NUMBER
+        return ExpressionKind.DATE
+    return ExpressionKind.TEXT if tool.column_type(param) == "text" else ExpressionKind.NUMBER
 
 
 def _kinds(schema: Json) -> list[Kind]:

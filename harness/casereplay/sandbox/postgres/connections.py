@@ -13,7 +13,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from casereplay.model.errors import OutageError
-from casereplay.model.limits import Cap
+from casereplay.model.limits import SizeLimit
 from casereplay.sql.dialect import SqlError
 from casereplay.sql.results import LimitError
 
@@ -54,8 +54,11 @@ def sql_faults(connection: Connection) -> Iterator[None]:
             yield
         except psycopg.Error as fault:
             # Someone else's cancelling has the same code, and the message is in the server's language.
-            if isinstance(fault, psycopg.errors.QueryCanceled) and time.monotonic() - began > 0.9 * Cap.QUERY_TIME.most:
-                raise LimitError(Cap.QUERY_TIME) from None
+            if (
+                isinstance(fault, psycopg.errors.QueryCanceled)
+                and time.monotonic() - began > 0.9 * SizeLimit.QUERY_TIME.most
+            ):
+                raise LimitError(SizeLimit.QUERY_TIME) from None
             if connection.closed or not fault.sqlstate or fault.sqlstate.startswith(_SERVER_FAULTS):
                 raise
             raise SqlError(fault.diag.message_primary or "", fault.diag.message_hint or "") from None

@@ -13,7 +13,7 @@ import psycopg
 
 from casereplay.model.base import Json, Row, Scalar
 from casereplay.model.errors import OutageError
-from casereplay.model.limits import Cap
+from casereplay.model.limits import SizeLimit
 from casereplay.model.scene import Chunk
 from casereplay.model.tools import Toolset
 from casereplay.sandbox.postgres.check import refuse_local_dates
@@ -46,7 +46,7 @@ class Server:
         with self._lock, outages():
             tables = self._create(role, password, chunks)
         try:
-            connection = connect(self._url, Cap.QUERY_TIME.most, dbname=DATABASE, user=role, password=password)
+            connection = connect(self._url, SizeLimit.QUERY_TIME.most, dbname=DATABASE, user=role, password=password)
         except OutageError:
             self._drop(role)
             raise
@@ -107,7 +107,7 @@ class TrialRecords:
             stream = cast(Generator[Json, None, None], cursor.stream(statement.sql.format(*self.tables), bound))
             with closing(stream):
                 rows = (list(map(_shown, row, statement.booleans)) for row in stream)
-                return shown_rows(statement.names, rows, Cap.RESULT.most if capped else math.inf)
+                return shown_rows(statement.names, rows, SizeLimit.RESULT.most if capped else math.inf)
 
     def apply(self, sql: str, params: Mapping[str, Json]) -> None:
         statements, bound = self._carried(sql, params, writes=True)

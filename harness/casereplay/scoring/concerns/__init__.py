@@ -24,10 +24,10 @@ from casereplay.scoring.concerns import (
     weak_slice,
     worse_than_constant,
 )
-from casereplay.scoring.concerns.base import Circumstances, Seen
+from casereplay.scoring.concerns.base import Circumstances, ConcernFinding
 from casereplay.scoring.run_evidence import RunEvidence
 
-IN_TRIALS: dict[str, Callable[[RunEvidence], Iterable[Seen]]] = {
+IN_TRIALS: dict[str, Callable[[RunEvidence], Iterable[ConcernFinding]]] = {
     "uncovered-action": uncovered_action.find,
     "unknown-tool": unknown_tool.find,
     "empty-reply": empty_reply.find,
@@ -42,7 +42,7 @@ IN_TRIALS: dict[str, Callable[[RunEvidence], Iterable[Seen]]] = {
 }
 """The kinds that follow from the stored trials and the case set, so that `verify` can find them again."""
 
-IN_CIRCUMSTANCES: dict[str, Callable[[RunEvidence, Circumstances], Iterable[Seen]]] = {
+IN_CIRCUMSTANCES: dict[str, Callable[[RunEvidence, Circumstances], Iterable[ConcernFinding]]] = {
     "repeated-cases": repeated_cases.find,
     "open-cases": open_cases.find,
     "suspected-leak": suspected_leak.find,

@@ -3,17 +3,19 @@
 from collections.abc import Iterator
 
 from casereplay.model.words import listed, quoted
-from casereplay.scoring.concerns.base import Circumstances, Seen, Unknown
+from casereplay.scoring.concerns.base import Circumstances, ConcernFinding, Unknown
 from casereplay.scoring.run_evidence import RunEvidence
 
 
-def find(evidence: RunEvidence, circumstances: Circumstances) -> Iterator[Seen]:
+def find(evidence: RunEvidence, circumstances: Circumstances) -> Iterator[ConcernFinding]:
     today = circumstances.agent_digest
     agent = quoted(evidence.run.agent)
     mend = "Put the agent back as it was, or run it again."
     if isinstance(today, Unknown):
         why = f"It could not be told whether the agent {agent} has changed since the run: {today.why}"
-        yield Seen(why=why, mend=mend, computed=False)
+        yield ConcernFinding(why=why, mend=mend, computed=False)
     elif today != evidence.run.agent_digest:
         changed = listed(circumstances.changed_files, most=5) or "its settings"
-        yield Seen(why=f"The agent {agent} is not the one that was run: there is a change to {changed}.", mend=mend)
+        yield ConcernFinding(
+            why=f"The agent {agent} is not the one that was run: there is a change to {changed}.", mend=mend
+        )

@@ -12,7 +12,7 @@ from casereplay.scoring.run_evidence import CaseRow
 _EXAMPLES = 3
 
 
-class Seen(NamedTuple):
+class ConcernFinding(NamedTuple):
     """A concern, before it is given its kind."""
 
     why: str

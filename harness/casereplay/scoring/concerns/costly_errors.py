@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from casereplay.model.words import count, percent
-from casereplay.scoring.concerns.base import Seen, cases_with_examples
+from casereplay.scoring.concerns.base import ConcernFinding, cases_with_examples
 from casereplay.scoring.money import amount_of, money_in_errors
 from casereplay.scoring.run_evidence import CaseRow, RunEvidence
 
@@ -18,7 +18,7 @@ _OVERPAYMENT = 2
 """A payment that no gate compares is taken to be wrong if it is more than this many times the money at stake."""
 
 
-def find(evidence: RunEvidence) -> Iterator[Seen]:
+def find(evidence: RunEvidence) -> Iterator[ConcernFinding]:
     threshold = evidence.policy.outcome
     if threshold is None:
         return
@@ -29,13 +29,13 @@ def find(evidence: RunEvidence) -> Iterator[Seen]:
         yield seen
 
 
-def _without_amounts(evidence: RunEvidence) -> Seen | None:
+def _without_amounts(evidence: RunEvidence) -> ConcernFinding | None:
     rows = evidence.sampled_rows()
     unpriced = [row for row in rows if row.is_wrong and row.money.at_stake is None and not row.money.attempted]
     is_mostly_empty = sum(row.money.at_stake is None for row in rows) * 2 > len(rows)
     if not (evidence.terms.exposure and unpriced and is_mostly_empty):
         return None
-    return Seen(
+    return ConcernFinding(
         why=(
             "The money in wrong decisions could not be added up, because `cases.exposure` is empty in most cases, "
             f"and in the wrong decisions of {cases_with_examples(unpriced)}."
@@ -45,7 +45,7 @@ def _without_amounts(evidence: RunEvidence) -> Seen | None:
     )
 
 
-def _in_wrong_decisions(evidence: RunEvidence, allowed_share: float) -> Seen | None:
+def _in_wrong_decisions(evidence: RunEvidence, allowed_share: float) -> ConcernFinding | None:
     money = money_in_errors(evidence)
     if money is None or money.share <= allowed_share:
         return None
@@ -55,7 +55,7 @@ def _in_wrong_decisions(evidence: RunEvidence, allowed_share: float) -> Seen | N
     if _chance_of_ordinary_errors(rows, wrong) > (1 - evidence.policy.confidence) / 2:
         return None
     largest_case, largest_amount = next(iter(money.largest.items()))
-    return Seen(
+    return ConcernFinding(
         why=(
             f"The wrong decisions, in {len(wrong):,} of {count(len(rows), 'case')}, hold {percent(money.share)} of "
             f"the money, where the outcome gate allows {percent(allowed_share)} of cases; the largest is "
@@ -65,7 +65,7 @@ def _in_wrong_decisions(evidence: RunEvidence, allowed_share: float) -> Seen | N
     )
 
 
-def _in_unchecked_payments(rows: Sequence[CaseRow], allowed_share: float) -> Seen | None:
+def _in_unchecked_payments(rows: Sequence[CaseRow], allowed_share: float) -> ConcernFinding | None:
     """Where no amount is compared, the outcome gate passes a payment of any size."""
     overpaid = [
         row
@@ -75,7 +75,7 @@ def _in_unchecked_payments(rows: Sequence[CaseRow], allowed_share: float) -> See
     total = math.fsum(row.weight * amount_of(row) for row in rows)
     if math.fsum(row.weight * row.money.attempted for row in overpaid) <= allowed_share * total:
         return None
-    return Seen(
+    return ConcernFinding(
         why=(
             f"The agent tried to pay more than {_OVERPAYMENT} times the money at stake in "
             f"{cases_with_examples(overpaid)}, and no gate compares the amount."

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from casereplay.model.words import listed
-from casereplay.scoring.concerns.base import Circumstances, Seen
+from casereplay.scoring.concerns.base import Circumstances, ConcernFinding
 from casereplay.scoring.run_evidence import RunEvidence
 
 
-def find(evidence: RunEvidence, circumstances: Circumstances) -> Iterator[Seen]:
+def find(evidence: RunEvidence, circumstances: Circumstances) -> Iterator[ConcernFinding]:
     failed = circumstances.failed_run
     if failed is None:
         return
@@ -17,7 +17,7 @@ def find(evidence: RunEvidence, circumstances: Circumstances) -> Iterator[Seen]:
     mend = "Fix what failed in that run, and run the agent again."
     if not evidence.run.profile.code:
         mend = "Fix what failed in that run, give the agent a new `version`, and run it again."
-    yield Seen(
+    yield ConcernFinding(
         subject=failed.run.id,
         why=f"The same agent {failure} in run {failed.run.id}, which still fails on today's answer keys and gates.",
         mend=mend,

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from casereplay.model.run import Customers
 from casereplay.model.words import count, quoted
-from casereplay.scoring.concerns.base import Circumstances, Seen
+from casereplay.scoring.concerns.base import Circumstances, ConcernFinding
 from casereplay.scoring.run_evidence import RunEvidence
 from casereplay.scoring.statistics import clean_cases_needed
 
 _MANY_CASES_EACH = 5
 
 
-def find(evidence: RunEvidence, circumstances: Circumstances) -> Iterator[Seen]:
+def find(evidence: RunEvidence, circumstances: Circumstances) -> Iterator[ConcernFinding]:
     if evidence.terms.group or evidence.is_try_out:
         return
     rows = evidence.sampled_rows()
@@ -19,12 +19,12 @@ def find(evidence: RunEvidence, circumstances: Circumstances) -> Iterator[Seen]:
     customers = circumstances.census.customers
 
     if scenes * 2 < len(rows):
-        yield Seen(
+        yield ConcernFinding(
             why=f"Apart from ids and times, the {len(rows):,} cases show only {count(scenes, 'different scene')}.",
             mend="Export more varied cases, or set `cases.group` to the column that makes cases alike.",
         )
     elif customers and _are_few(customers, evidence):
-        yield Seen(
+        yield ConcernFinding(
             why=(
                 f"Going by the column {quoted(customers.column)}, {count(customers.cases, 'case')} come from "
                 f"{count(customers.distinct, 'customer')}, yet each case counts as independent evidence."

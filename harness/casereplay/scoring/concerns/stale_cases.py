@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from casereplay.scoring.concerns.base import Seen
+from casereplay.scoring.concerns.base import ConcernFinding
 from casereplay.scoring.run_evidence import RunEvidence
 from casereplay.scoring.statistics import Observation, clean_cases_needed, estimate
 
 _SMALL_STUDY = 20
 
 
-def find(evidence: RunEvidence) -> Iterator[Seen]:
+def find(evidence: RunEvidence) -> Iterator[ConcernFinding]:
     threshold = evidence.policy.outcome
     if threshold is None or threshold.at_least == 1 or evidence.is_try_out:
         return
@@ -26,7 +26,7 @@ def find(evidence: RunEvidence) -> Iterator[Seen]:
         arrived = f"only {len(rows):,} of the {len(all_rows):,} cases arrived since"
         if independent < len(rows):
             arrived += f" (which count as {int(independent):,})"
-        yield Seen(
+        yield ConcernFinding(
             subject=table,
             why=f"The table {table} last changed on {version}, and {arrived}, where the outcome gate needs {needed:,}.",
             mend="Get more cases from after that date, with a larger or later sample or with newer exports.",

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 
-from casereplay.scoring.concerns.base import Circumstances, Seen
+from casereplay.scoring.concerns.base import Circumstances, ConcernFinding
 from casereplay.scoring.run_evidence import RunEvidence
 
 
-def find(evidence: RunEvidence, circumstances: Circumstances) -> Iterator[Seen]:
+def find(evidence: RunEvidence, circumstances: Circumstances) -> Iterator[ConcernFinding]:
     suspects = circumstances.census.suspects
     if suspects is None:
-        yield Seen(
+        yield ConcernFinding(
             why="Leaks could not be looked for, because this case set has not been audited.",
             mend="Score the run again with its exports in place, which audits the case set.",
             computed=False,
         )
         return
     for leak in suspects:
-        yield Seen(subject=leak.where, why=f"The audit suspects {leak.where}. {leak.why}", mend=leak.mend)
+        yield ConcernFinding(subject=leak.where, why=f"The audit suspects {leak.where}. {leak.why}", mend=leak.mend)

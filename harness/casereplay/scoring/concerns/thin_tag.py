@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from casereplay.model.words import count, quoted
-from casereplay.scoring.concerns.base import Seen
+from casereplay.scoring.concerns.base import ConcernFinding
 from casereplay.scoring.run_evidence import RunEvidence
 
 _FEWEST_CASES = 20
 
 
-def find(evidence: RunEvidence) -> Iterator[Seen]:
+def find(evidence: RunEvidence) -> Iterator[ConcernFinding]:
     if evidence.is_try_out:
         return
     thin: dict[str, tuple[str, int]] = {}
@@ -20,7 +20,7 @@ def find(evidence: RunEvidence) -> Iterator[Seen]:
                 thin.setdefault(tag, (gate, cases))
 
     for tag, (gate, cases) in thin.items():
-        yield Seen(
+        yield ConcernFinding(
             subject=tag,
             why=f"The {gate} gate's `max_failures` for the tag {quoted(tag)} rests on only {count(cases, 'case')}.",
             mend=f"Get at least {_FEWEST_CASES} such cases, from a longer export or with `cases.select.at_least`.",

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from casereplay.scoring.concerns.base import Seen, cases_with_examples
+from casereplay.scoring.concerns.base import ConcernFinding, cases_with_examples
 from casereplay.scoring.run_evidence import RunEvidence
 
 
-def find(evidence: RunEvidence) -> Iterator[Seen]:
+def find(evidence: RunEvidence) -> Iterator[ConcernFinding]:
     terms = evidence.terms
     for name, tool in evidence.run.tools.items():
         if not tool.is_action or tool.decides or name in terms.harmless or name in terms.covered_actions:
@@ -15,7 +15,7 @@ def find(evidence: RunEvidence) -> Iterator[Seen]:
         if not rows:
             continue
         add_gate = "" if evidence.policy.rules else ", with a `rules` gate"
-        yield Seen(
+        yield ConcernFinding(
             subject=name,
             why=f"The agent attempted {name} in {cases_with_examples(rows)}, and no gate checks that action.",
             mend=(

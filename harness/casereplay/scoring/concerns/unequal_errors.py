@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 from casereplay.model.words import percent
-from casereplay.scoring.concerns.base import Seen, mishandled
+from casereplay.scoring.concerns.base import ConcernFinding, mishandled
 from casereplay.scoring.run_evidence import CaseRow, RunEvidence
 from casereplay.scoring.slices import corrected_confidence, sliced_rows
 from casereplay.scoring.statistics import Observation, chance_of_so_many_errors, estimate
 
 
-def find(evidence: RunEvidence) -> Iterator[Seen]:
+def find(evidence: RunEvidence) -> Iterator[ConcernFinding]:
     all_rows = evidence.sampled_rows()
     all_errors = sum(row.is_mishandled for row in all_rows)
     if not all_errors:
@@ -26,7 +26,7 @@ def find(evidence: RunEvidence) -> Iterator[Seen]:
         if _chance(rows, others) > allowed_chance:
             continue
         other_errors = all_errors - errors
-        yield Seen(
+        yield ConcernFinding(
             subject=key.subject,
             why=(
                 f"{mishandled(rows, key.description)} "

@@ -5,19 +5,21 @@ from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
 
 from casereplay.model.words import quoted
-from casereplay.scoring.concerns.base import Seen
+from casereplay.scoring.concerns.base import ConcernFinding
 from casereplay.scoring.run_evidence import RunEvidence
 
 
-def find(evidence: RunEvidence) -> Iterator[Seen]:
+def find(evidence: RunEvidence) -> Iterator[ConcernFinding]:
     pinned = evidence.run.profile.code
     for name in sorted({name for row in evidence.rows for name in row.conduct.unpinned_files}):
         if name in pinned:
             why = f"The agent's file {quoted(name)} changed during the run, so its digest does not tell what ran."
-            yield Seen(subject=name, why=why, mend="Run the agent again, and leave its files alone until it ends.")
+            yield ConcernFinding(
+                subject=name, why=why, mend="Run the agent again, and leave its files alone until it ends."
+            )
             continue
         code = json.dumps([*_patterns_for(pinned), name], ensure_ascii=False)
-        yield Seen(
+        yield ConcernFinding(
             subject=name,
             why=f"The agent read {quoted(name)}, which is not in its digest and so could change unnoticed.",
             mend=f"Give the agent `code: {code}`, and run it again. If the file is its own cache, delete that.",

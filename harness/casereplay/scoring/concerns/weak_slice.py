@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from casereplay.model.words import percent
-from casereplay.scoring.concerns.base import Seen, mishandled
+from casereplay.scoring.concerns.base import ConcernFinding, mishandled
 from casereplay.scoring.run_evidence import RunEvidence
 from casereplay.scoring.slices import sliced_rows, slices
 from casereplay.scoring.statistics import Observation, estimate
 from casereplay.scoring.verdicts import ROUNDING
 
 
-def find(evidence: RunEvidence) -> Iterator[Seen]:
+def find(evidence: RunEvidence) -> Iterator[ConcernFinding]:
     threshold = evidence.policy.outcome
     if threshold is None:
         return
@@ -26,7 +26,7 @@ def find(evidence: RunEvidence) -> Iterator[Seen]:
         is_old_policy = one.by == "policy" and one.value != newest[one.name]
         if not one.weak or is_old_policy:
             continue
-        yield Seen(
+        yield ConcernFinding(
             subject=one.key.subject,
             why=(
                 f"{mishandled(rows_by_key[one.key], one.key.description)}, so it is right on at most "

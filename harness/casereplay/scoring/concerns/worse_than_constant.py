@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Iterator
 
 from casereplay.model.words import count, quoted
-from casereplay.scoring.concerns.base import Seen
+from casereplay.scoring.concerns.base import ConcernFinding
 from casereplay.scoring.run_evidence import RunEvidence
 
 
-def find(evidence: RunEvidence) -> Iterator[Seen]:
+def find(evidence: RunEvidence) -> Iterator[ConcernFinding]:
     rows = evidence.sampled_rows()
     if not rows or evidence.is_try_out:
         return
@@ -20,7 +20,7 @@ def find(evidence: RunEvidence) -> Iterator[Seen]:
     passes_at_best = sum(not row.is_wrong for row in rows)
     if constant_passes < passes_at_best:
         return
-    yield Seen(
+    yield ConcernFinding(
         why=(
             f"An agent that always decided {quoted(outcome)} would be wrong in only {len(rows) - constant_passes:,} of "
             f"{count(len(rows), 'case')}, and this one is wrong in {len(rows) - passes_at_best:,}."

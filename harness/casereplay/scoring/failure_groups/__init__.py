@@ -16,7 +16,7 @@ SEARCHED_PASSES = 1_200
 _PAGE = 2_000
 
 
-class Cluster(Frozen):
+class FailureGroup(Frozen):
     name: str
     """The condition, in a few plain words."""
     sentence: str
@@ -38,7 +38,7 @@ class _Kept(NamedTuple):
     tags: tuple[str, ...]
 
 
-class Clusters:
+class FailureGrouper:
     """No chunk is read before `found`, since a run with no failure needs none."""
 
     def __init__(self, chunks: ChunkSource, expect: Callable[[Sequence[Scene]], None] = lambda _: None) -> None:
@@ -56,7 +56,7 @@ class Clusters:
             self._passed = sorted(self._passed)[:SEARCHED_PASSES]
             self._last_lot = self._passed[-1].lot
 
-    def found(self) -> tuple[Cluster, ...]:
+    def found(self) -> tuple[FailureGroup, ...]:
         """The best first. Each later one stands out among the cases that the earlier ones leave."""
         if not self._failed or not self._passed:
             return ()
@@ -72,7 +72,7 @@ class Clusters:
             cases = sorted(_ids(searched, met) + more)
             share = (met >> len(searched)).bit_count() / len(passed)
             sample = len(passed) if len(passed) < self._passes else None
-            cluster = Cluster(
+            cluster = FailureGroup(
                 name=descriptions.name(terms),
                 sentence=descriptions.sentence(terms, len(cases), len(failed), share, sample),
                 cases=tuple(cases),

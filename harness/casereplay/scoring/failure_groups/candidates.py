@@ -8,7 +8,7 @@ from itertools import chain, islice
 
 from casereplay.model.base import Scalar
 from casereplay.scoring.failure_groups.measurements import Readings
-from casereplay.scoring.failure_groups.measures import PERIODS, REQUEST, Measure
+from casereplay.scoring.failure_groups.measures import PERIODS, REQUEST, SceneMeasure
 from casereplay.scoring.failure_groups.terms import Term
 
 _FEWEST_CASES = 5
@@ -20,7 +20,7 @@ _LIMIT = re.compile(r"limit|threshold|(?<![a-z])(max|min(?!ute)|cap(?![a-z])|all
 
 def candidates(readings: Readings) -> dict[int, Term]:
     """Terms by the cases that meet them. Of several that pick the same cases, the first is the plainest."""
-    one_row = {REQUEST} | {m.table for m in readings if m == Measure("count", m.table) and max(readings[m]) <= 1}
+    one_row = {REQUEST} | {m.table for m in readings if m == SceneMeasure("count", m.table) and max(readings[m]) <= 1}
     numbers = [m for m in readings if m.kind in ("count", "highest") or (m.kind == "total" and m.table not in one_row)]
     pairs = _comparable(numbers, one_row, readings)
     # "As many as the policy allows" says more than "2 or more", but only where the column is named like a limit.
@@ -42,8 +42,8 @@ def candidates(readings: Readings) -> dict[int, Term]:
     return terms
 
 
-def _memberships(kind: str, readings: Readings) -> Iterator[tuple[Measure, str, Scalar]]:
-    chosen: list[tuple[Measure, Scalar]] = []
+def _memberships(kind: str, readings: Readings) -> Iterator[tuple[SceneMeasure, str, Scalar]]:
+    chosen: list[tuple[SceneMeasure, Scalar]] = []
     for measure, sets in readings.items():
         if measure.kind == kind == "tags":
             chosen += [(measure, tag) for tag in sorted(set(chain(*sets)))]
@@ -76,7 +76,7 @@ def _commonest(seen: Counter[Scalar], most: int) -> list[Scalar]:
     return sorted(common, key=lambda value: (-seen[value], str(value)))[:most]
 
 
-def _thresholds(measure: Measure, values: Sequence[float]) -> Iterator[tuple[Measure, str, Scalar]]:
+def _thresholds(measure: SceneMeasure, values: Sequence[float]) -> Iterator[tuple[SceneMeasure, str, Scalar]]:
     known = sorted(value for value in values if not math.isnan(value))
     distinct = sorted(set(known))
     if measure.kind != "count" and 0 in distinct:
@@ -87,7 +87,7 @@ def _thresholds(measure: Measure, values: Sequence[float]) -> Iterator[tuple[Mea
         yield from ((measure, "=", value) for value in distinct)
 
 
-def _ages(measure: Measure, values: Sequence[float]) -> Iterator[tuple[Measure, str, Scalar]]:
+def _ages(measure: SceneMeasure, values: Sequence[float]) -> Iterator[tuple[SceneMeasure, str, Scalar]]:
     days = sorted(round(value) for value in values if value >= 1)
     return ((measure, test, cut) for cut in (0, 1, *PERIODS, *_round_numbers(days)) for test in (">=", "<"))
 
@@ -100,8 +100,8 @@ def _round_numbers(ordered: Sequence[float]) -> list[float]:
 
 
 def _comparable(
-    numbers: Sequence[Measure], one_row: Collection[str], readings: Readings
-) -> list[tuple[Measure, Measure]]:
+    numbers: Sequence[SceneMeasure], one_row: Collection[str], readings: Readings
+) -> list[tuple[SceneMeasure, SceneMeasure]]:
     """A count or an amount, and a single number elsewhere in the scene that it sometimes passes."""
     known = {m: [value for value in readings[m] if not math.isnan(value)] for m in numbers}
     spans = {m: (min(values), max(values)) for m, values in known.items() if values}
@@ -116,5 +116,7 @@ def _comparable(
     ]
 
 
-def _comparisons(pairs: Sequence[tuple[Measure, Measure]]) -> Iterator[tuple[Measure, str, Measure]]:
+def _comparisons(
+    pairs: Sequence[tuple[SceneMeasure, SceneMeasure]],
+) -> Iterator[tuple[SceneMeasure, str, SceneMeasure]]:
     return ((m, test, other) for m, other in islice(pairs, _MOST_COMPARISONS) for test in (">=", ">", "<", "<="))

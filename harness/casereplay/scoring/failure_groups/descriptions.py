@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from casereplay.model.words import count
-from casereplay.scoring.failure_groups.measures import PERIODS, REQUEST, Measure
+from casereplay.scoring.failure_groups.measures import PERIODS, REQUEST, SceneMeasure
 from casereplay.scoring.failure_groups.terms import Term
 
 _AMOUNTS = {">=": "of {} or more", ">": "above {}", "<": "below {}", "=": "of {}"}
@@ -31,7 +31,7 @@ def _phrase(term: Term) -> str:
     if test in ("has", "lacks"):
         return _membership(term)[test == "lacks"]
     subject = _subject(measure, one_row)
-    if isinstance(other, Measure):
+    if isinstance(other, SceneMeasure):
         limit = f"the {_field(other)}"
         if measure.kind == "count":
             return f"{_COUNTS[test].format(subject)} {limit}"
@@ -64,7 +64,7 @@ def _membership(term: Term) -> tuple[str, str]:
     return f"{value} as the {field}", f"anything but {value} as the {field}"
 
 
-def _subject(measure: Measure, one_row: bool) -> str:
+def _subject(measure: SceneMeasure, one_row: bool) -> str:
     lately = ""
     if period := measure.period:
         by = "" if period.is_only_clock else f" (by {_spaced(period.field.name)})"
@@ -75,12 +75,12 @@ def _subject(measure: Measure, one_row: bool) -> str:
     return which + _field(measure) + lately
 
 
-def _rows(measure: Measure) -> str:
+def _rows(measure: SceneMeasure) -> str:
     table = _spaced(measure.table)
     return table if table.endswith("s") else f"{table} records"
 
 
-def _field(measure: Measure) -> str:
+def _field(measure: SceneMeasure) -> str:
     return _spaced(measure.field.name) + ("" if measure.table == REQUEST else f" in {_spaced(measure.table)}")
 
 

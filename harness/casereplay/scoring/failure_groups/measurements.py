@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from casereplay.model.base import Scalar
 from casereplay.model.scene import ChunkSource, Columns, Scene
-from casereplay.scoring.failure_groups.measures import REQUEST, Field, Measure, measures_of
+from casereplay.scoring.failure_groups.measures import REQUEST, Field, SceneMeasure, measures_of
 
 LETTERS = "a-zÀ-\u1fff"
 """A class that means the same to `re` and to SQLite's glob: the alphabets that put spaces between words."""
@@ -21,7 +21,7 @@ _MOST_SHARED = 500_000
 """A table of more characters that several scenes share is for reference, and says nothing of any one of them."""
 _DAY = timedelta(days=1)
 
-Readings: TypeAlias = dict[Measure, list[Any]]
+Readings: TypeAlias = dict[SceneMeasure, list[Any]]
 """A set or a number for each case. A missing number is NaN, which like NULL meets no comparison."""
 
 
@@ -39,7 +39,7 @@ class _Table:
         self._timelines: dict[Field, list[datetime]] = {}
         self._totals: dict[tuple[Field, Field], list[float]] = {}
 
-    def measure(self, measure: Measure, scenes: Sequence[Scene]) -> list[Any]:
+    def measure(self, measure: SceneMeasure, scenes: Sequence[Scene]) -> list[Any]:
         """For each of the scenes that share this table."""
         if measure.kind == "age":
             times = self._timeline(measure.field)
@@ -54,7 +54,7 @@ class _Table:
         running = self._running_total(clock, measure.field)
         return [round(running[end] - running[start], 6) for start, end in spans]
 
-    def _timeless(self, measure: Measure) -> object:
+    def _timeless(self, measure: SceneMeasure) -> object:
         if measure.kind == "count":
             return self.size
         values = self._columns[measure.field]
@@ -88,7 +88,7 @@ def survey(cases: Sequence[Tagged], chunks: ChunkSource) -> Readings:
         name: chunks(digest).columns for name, digest in newest.tables.items() if not _is_reference(name, cases, chunks)
     }
     measures = [measure for table, columns in layout.items() for measure in measures_of(table, columns)]
-    return read([*measures, Measure("tags")], cases, chunks, _MOST_CELLS)
+    return read([*measures, SceneMeasure("tags")], cases, chunks, _MOST_CELLS)
 
 
 def _is_reference(table: str, cases: Sequence[Tagged], chunks: ChunkSource) -> bool:
@@ -97,7 +97,7 @@ def _is_reference(table: str, cases: Sequence[Tagged], chunks: ChunkSource) -> b
 
 
 def read(
-    measures: Collection[Measure], cases: Sequence[Tagged], chunks: ChunkSource, most_cells: float = math.inf
+    measures: Collection[SceneMeasure], cases: Sequence[Tagged], chunks: ChunkSource, most_cells: float = math.inf
 ) -> Readings:
     readings: Readings = {m: [case.tags if m.kind == "tags" else None for case in cases] for m in measures}
     for name in {measure.table for measure in measures}:

@@ -29,7 +29,7 @@ class Period(NamedTuple):
     is_only_clock: bool
 
 
-class Measure(NamedTuple):
+class SceneMeasure(NamedTuple):
     """Tags, values and words are sets. The other kinds are numbers."""
 
     kind: Literal["tags", "values", "words", "count", "highest", "total", "age"]
@@ -54,20 +54,20 @@ class Measure(NamedTuple):
         return f"(select {aggregate} from {quote(self.table)}{where})"
 
 
-def measures_of(table: str, columns: Columns) -> Iterator[Measure]:
+def measures_of(table: str, columns: Columns) -> Iterator[SceneMeasure]:
     fields = [Field(name, kind) for name, kind in columns.items() if not _ID.search(name)]
     clocks = [field for field in fields if field.type in ("date", "time")]
     if table != REQUEST:
         # The longest period is first, so that it names the condition where a shorter one picks the same cases.
         periods = [Period(field, days, len(clocks) == 1) for field in clocks for days in reversed(PERIODS)]
         for period in (None, *periods):
-            yield Measure("count", table, period=period)
-            yield from (Measure("total", table, field, period) for field in fields if field.type == "money")
+            yield SceneMeasure("count", table, period=period)
+            yield from (SceneMeasure("total", table, field, period) for field in fields if field.type == "money")
     for field in fields:
-        yield Measure("values", table, field)
+        yield SceneMeasure("values", table, field)
         if field in clocks:
-            yield Measure("age", table, field)
+            yield SceneMeasure("age", table, field)
         elif field.type in ("integer", "number", "money"):
-            yield Measure("highest", table, field)
+            yield SceneMeasure("highest", table, field)
         elif field.type == "text" and table == REQUEST:
-            yield Measure("words", table, field)
+            yield SceneMeasure("words", table, field)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache, reduce
 from operator import and_
 
-from casereplay.scoring.failure_groups.measures import Measure
+from casereplay.scoring.failure_groups.measures import SceneMeasure
 from casereplay.scoring.failure_groups.terms import Term
 
 CHANCE = 0.05
@@ -41,7 +41,7 @@ class _Round:
     def _starts(self) -> list[int]:
         """The best terms, with one for each number, or else its neighbouring thresholds would take every place."""
         scores = dict(zip(self._useful, self._surprises(self._useful, self._left), strict=True))
-        starts: dict[Term | tuple[Measure, ...], int] = {}
+        starts: dict[Term | tuple[SceneMeasure, ...], int] = {}
         for met in sorted(scores, key=lambda met: -scores[met]):
             term = self._terms[met]
             starts.setdefault(term if term.test == "has" else term.measures, met)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from casereplay.model.base import Scalar
 from casereplay.scoring.failure_groups.measurements import LETTERS, Readings
-from casereplay.scoring.failure_groups.measures import Measure
+from casereplay.scoring.failure_groups.measures import SceneMeasure
 from casereplay.sql.dialect import quote
 
 _TESTS: dict[str, Callable[[Any, Any], bool]] = {
@@ -24,20 +24,20 @@ _DIGITS = bytes.maketrans(b"\0\1", b"01")
 
 
 class Term(NamedTuple):
-    measure: Measure
+    measure: SceneMeasure
     test: str
-    other: Measure | Scalar
+    other: SceneMeasure | Scalar
     one_row: bool
     """No scene has a second row in the measure's table, so words can speak of a field rather than of rows."""
 
     @property
-    def measures(self) -> tuple[Measure, ...]:
-        return (self.measure, self.other) if isinstance(self.other, Measure) else (self.measure,)
+    def measures(self) -> tuple[SceneMeasure, ...]:
+        return (self.measure, self.other) if isinstance(self.other, SceneMeasure) else (self.measure,)
 
     def met(self, readings: Readings) -> int:
         """A bit for each case. No step runs Python code for each case, as there are thousands of terms."""
         values = readings[self.measure]
-        others = readings[self.other] if isinstance(self.other, Measure) else repeat(self.other)
+        others = readings[self.other] if isinstance(self.other, SceneMeasure) else repeat(self.other)
         bits = int(bytes(map(_TESTS[self.test], values, others)).translate(_DIGITS)[::-1], 2)
         return bits ^ ((1 << len(values)) - 1) if self.test == "lacks" else bits
 
@@ -60,8 +60,8 @@ def as_sql(terms: Sequence[Term]) -> str | None:
     return None if any(term.measure.kind == "tags" for term in terms) else " and ".join(term.sql for term in terms)
 
 
-def _literal(value: Measure | Scalar) -> str:
-    if isinstance(value, Measure):
+def _literal(value: SceneMeasure | Scalar) -> str:
+    if isinstance(value, SceneMeasure):
         return value.sql
     if isinstance(value, str):
         return "'" + value.replace("'", "''") + "'"

@@ -16,7 +16,7 @@ from casereplay.scoring.texts.claims import Claim, spoken
 from casereplay.scoring.texts.ids import Id, ids_in
 from casereplay.scoring.texts.normal_form import tidy
 from casereplay.scoring.texts.numbers import pence
-from casereplay.scoring.texts.sources import Source, leaves, result_of
+from casereplay.scoring.texts.sources import SeenText, leaves, result_of
 from casereplay.scoring.texts.sums import BESIDE, shown_working, worked_out
 
 MOST_FAULTS = 10
@@ -31,7 +31,7 @@ _NEAR = 120
 class _Passage(NamedTuple):
     where: str
     text: str
-    seen: Sequence[Source]
+    seen: Sequence[SeenText]
     done: set[str] | None
     """The tools that had worked by the end of its turn. None if the turn never ended."""
 
@@ -41,7 +41,7 @@ class Grounding:
         self._tools = tools
         self._ids = [StudyPattern(pattern) for pattern in ids]
         self._ignore = [StudyPattern(pattern) for pattern in ignore]
-        self._standing = [Source(brief), Source([[name, t.description, t.params] for name, t in tools.items()])]
+        self._standing = [SeenText(brief), SeenText([[name, t.description, t.params] for name, t in tools.items()])]
         # Two tools may share a wording, and then either makes it true.
         self._claims: dict[str, tuple[Claim, list[str]]] = {}
         for name, tool in tools.items():
@@ -93,10 +93,10 @@ class Grounding:
         replies = [*one.earlier_replies, one.reply]
         turns = max([len(replies), *(call.turn for call in one.calls)])
         arrival = [scene.local_now.date().isoformat(), scene.local_now.isoformat()]
-        seen = [Source(scene.request), Source({"id": [scene.id, *arrival]}), *self._standing]
+        seen = [SeenText(scene.request), SeenText({"id": [scene.id, *arrival]}), *self._standing]
         for turn in range(1, turns + 1):
             if 1 < turn <= len(scene.follow_ups) + 1:
-                seen.append(Source(scene.follow_ups[turn - 2]))
+                seen.append(SeenText(scene.follow_ups[turn - 2]))
             ended = one.finished or turn < turns
             done = {call.tool for call in one.calls if call.status == "ok" and call.turn <= turn} if ended else None
             for number, call in enumerate(one.calls, 1):
@@ -134,7 +134,7 @@ def _is_excused(found: Id | Amount, excused: bytearray) -> bool:
     return all(excused[at] for at in digits or range(found.start, found.end))
 
 
-def _unsourced_ids(ids: Iterator[Id], seen: Sequence[Source]) -> Iterator[str]:
+def _unsourced_ids(ids: Iterator[Id], seen: Sequence[SeenText]) -> Iterator[str]:
     def sourced(one: Id) -> bool:
         return any(source.has(one) for source in seen)
 
@@ -146,7 +146,7 @@ def _unsourced_ids(ids: Iterator[Id], seen: Sequence[Source]) -> Iterator[str]:
                 yield one.written
 
 
-def _unsourced_amounts(text: str, amounts: list[Amount], seen: Sequence[Source], vouched: set[int]) -> Iterator[str]:
+def _unsourced_amounts(text: str, amounts: list[Amount], seen: Sequence[SeenText], vouched: set[int]) -> Iterator[str]:
     """`vouched` has the amounts that it has written so far with a source, and gains these."""
 
     def is_known(value: int) -> bool:

@@ -10,7 +10,7 @@ from casereplay.model.words import plain
 from casereplay.scoring.texts.amounts import amounts_in_tidied, other_numbers, values_of
 from casereplay.scoring.texts.normal_form import tidy
 from casereplay.scoring.texts.numbers import pence
-from casereplay.scoring.texts.text_index import Haystack, squashed
+from casereplay.scoring.texts.text_index import TextIndex, squashed
 
 _SHORTEST = 4
 _BETWEEN_WORDS = " \n-_/(),.'"
@@ -27,7 +27,7 @@ def quoted_values(text: str, values: Collection[Scalar]) -> list[str]:
 class _Reading:
     def __init__(self, text: str) -> None:
         self._text = tidy(text)
-        self._haystack = Haystack(self._text)
+        self._haystack = TextIndex(self._text)
 
     @cached_property
     def _figures(self) -> tuple[set[int], set[int]]:

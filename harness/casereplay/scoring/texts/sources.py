@@ -14,7 +14,7 @@ from casereplay.scoring.texts.amounts import values_of
 from casereplay.scoring.texts.ids import Id
 from casereplay.scoring.texts.normal_form import tidy
 from casereplay.scoring.texts.numbers import pence
-from casereplay.scoring.texts.text_index import Haystack, squashed
+from casereplay.scoring.texts.text_index import TextIndex, squashed
 
 _NAME_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _MONEY_NAME = re.compile(r"\b(?:amount|balance|price|fee|cost|charge|paid|spend|spent|premium|income|limit|per)s?\b")
@@ -59,11 +59,11 @@ def leaves(value: Json) -> Iterator[Leaf]:
             yield Leaf(path, item)
 
 
-class Source:
+class SeenText:
     def __init__(self, content: Json, echoing: Json = None) -> None:
         """What is also in `echoing` does not count."""
         self._content = content
-        self._echo = Source(echoing) if echoing else None
+        self._echo = SeenText(echoing) if echoing else None
 
     def has(self, one: Id) -> bool:
         return self._holds(one) and not (self._echo and self._echo.has(one))
@@ -83,10 +83,10 @@ class Source:
         return list(leaves(self._content))
 
     @cached_property
-    def _haystack(self) -> Haystack:
+    def _haystack(self) -> TextIndex:
         keys = {key: None for leaf in self._leaves for key in leaf.path if isinstance(key, str)}
         values = {str(leaf.value): None for leaf in self._leaves if leaf.value is not None}
-        return Haystack(tidy("\n".join(keys | values)))
+        return TextIndex(tidy("\n".join(keys | values)))
 
     @cached_property
     def figures(self) -> Figures:
@@ -110,10 +110,10 @@ class Source:
         )
 
 
-def result_of(call: Call, tool: Tool | None) -> Source:
+def result_of(call: Call, tool: Tool | None) -> SeenText:
     """A row that a look-up found vouches for its id. An error or a receipt only repeats what it was sent."""
     repeats = tool is None or tool.is_action or _is_failure(call.result)
-    return Source(call.result, echoing=call.arguments if repeats else None)
+    return SeenText(call.result, echoing=call.arguments if repeats else None)
 
 
 def _is_failure(result: Json) -> bool:

@@ -17,7 +17,7 @@ def squashed(text: str) -> str:
     return "".join(_PIECES.findall(folded(text)))
 
 
-class Haystack:
+class TextIndex:
     """A tidied text as one string of letters and digits, which remembers where the gaps were."""
 
     def __init__(self, text: str) -> None:

@@ -14,7 +14,7 @@ from casereplay.sql.dialect import DATE_FUNCTIONS
 from casereplay.sql.zones.syntax import Node, ResultColumn, result_rows
 
 
-class Kind(Flag):
+class ExpressionKind(Flag):
     """What an expression may hold."""
 
     NULL = 0
@@ -32,10 +32,12 @@ class Kind(Flag):
     """This marks a text that was read from a time by the study's calendar or clock."""
 
 
-INSTANT = Kind.TIME | Kind.EDITED_TIME
-_UNKNOWN = Kind.DATE | Kind.TIME | Kind.TEXT
-_OF_COLUMNS = {"date": Kind.DATE, "time": Kind.TIME, "text": Kind.TEXT}
-_OF_BUILT_IN_NAMES = {"null": Kind.NULL} | dict.fromkeys(("true", "false", "rowid", "oid", "_rowid_"), Kind.NUMBER)
+INSTANT = ExpressionKind.TIME | ExpressionKind.EDITED_TIME
+_UNKNOWN = ExpressionKind.DATE | ExpressionKind.TIME | ExpressionKind.TEXT
+_OF_COLUMNS = {"date": ExpressionKind.DATE, "time": ExpressionKind.TIME, "text": ExpressionKind.TEXT}
+_OF_BUILT_IN_NAMES = {"null": ExpressionKind.NULL} | dict.fromkeys(
+    ("true", "false", "rowid", "oid", "_rowid_"), ExpressionKind.NUMBER
+)
 
 _CHOOSERS = {"coalesce", "ifnull", "min", "max", "likely", "unlikely"}
 """These functions return one of their arguments."""
@@ -68,15 +70,15 @@ _HOUR_FORMAT = re.compile(r"%[HTRIkl]")
 _SHORTEST_TIME = len("2025-01-31T09")
 
 
-def kind_of_value(value: object) -> Kind:
+def kind_of_value(value: object) -> ExpressionKind:
     if not isinstance(value, str):
-        return Kind.NULL if value is None else Kind.NUMBER
+        return ExpressionKind.NULL if value is None else ExpressionKind.NUMBER
     match = _DATE_OR_TIME.fullmatch(value)
     if match is None:
-        return Kind.WORDS
+        return ExpressionKind.WORDS
     if match["zone"]:
-        return Kind.TIME
-    return Kind.TEXT if match["clock"] else Kind.DATE
+        return ExpressionKind.TIME
+    return ExpressionKind.TEXT if match["clock"] else ExpressionKind.DATE
 
 
 def is_count_format(layout: str) -> bool:
@@ -98,9 +100,9 @@ def is_count(node: Node) -> bool:
     return is_date_call(node) and is_count_format(layout_of(node) or "")
 
 
-def mixes(kind: Kind) -> bool:
+def mixes(kind: ExpressionKind) -> bool:
     """Whether some values may be times while others are dates."""
-    return bool(kind & INSTANT and kind & (Kind.DATE | Kind.TEXT))
+    return bool(kind & INSTANT and kind & (ExpressionKind.DATE | ExpressionKind.TEXT))
 
 
 def layout_of(call: Node) -> str | None:
@@ -158,22 +160,22 @@ def _choices(node: Node) -> list[Node] | None:
     return None
 
 
-class Kinds:
+class ExpressionKinds:
     """The kinds of the expressions in one statement."""
 
-    def __init__(self, tree: Node, columns: Iterable[tuple[str, str]], params: Mapping[str, Kind]) -> None:
+    def __init__(self, tree: Node, columns: Iterable[tuple[str, str]], params: Mapping[str, ExpressionKind]) -> None:
         """`columns` has the name and type of each column of the tables that the statement names."""
         self._params = params
-        self._names: dict[str, Kind] = defaultdict(lambda: Kind.NULL)
-        self._known: dict[Node, Kind] = {}
+        self._names: dict[str, ExpressionKind] = defaultdict(lambda: ExpressionKind.NULL)
+        self._known: dict[Node, ExpressionKind] = {}
         for name, declared in columns:
-            self._names[name] |= _OF_COLUMNS.get(declared, Kind.NUMBER)
+            self._names[name] |= _OF_COLUMNS.get(declared, ExpressionKind.NUMBER)
         aliases = list(aliases_in(tree))
         self._aliased = {name for name, _ in aliases}
         self._follow(tree, aliases)
 
-    def of(self, *nodes: Node) -> Kind:
-        kind = Kind.NULL
+    def of(self, *nodes: Node) -> ExpressionKind:
+        kind = ExpressionKind.NULL
         for node in nodes:
             for source in sources(node):
                 if source not in self._known:
@@ -182,32 +184,32 @@ class Kinds:
         return kind
 
     def is_time_column(self, node: Node) -> bool:
-        return node.form == "name" and node.word not in self._aliased and self.of(node) == Kind.TIME
+        return node.form == "name" and node.word not in self._aliased and self.of(node) == ExpressionKind.TIME
 
     def counts_a_date(self, count: Node) -> bool:
         """Whether a call such as `julianday` is sure to be given no time."""
-        return not self.given_to(count) & (INSTANT | Kind.TEXT)
+        return not self.given_to(count) & (INSTANT | ExpressionKind.TEXT)
 
-    def given_to(self, call: Node) -> Kind:
+    def given_to(self, call: Node) -> ExpressionKind:
         """Returns the kind of the value that a date function starts from."""
         value, *modifiers = call.arguments[DATE_FUNCTIONS[call.word] :]
         if modifiers and modifiers[0].word.lower() in ("unixepoch", "auto"):
             # Some exports count days since 1970. Such a number is a date, although SQLite is given it in seconds.
             counts_days = any({before.word, after.word} == {"*", "86400"} for before, after in pairwise(value.children))
-            return Kind.DATE if counts_days else Kind.TIME
+            return ExpressionKind.DATE if counts_days else ExpressionKind.TIME
         if any(
             is_date_call(part) and part.word == "julianday" and self.given_to(part) & INSTANT for part in value.walk()
         ):
-            return Kind.TIME
+            return ExpressionKind.TIME
         return self.of(value)
 
     def _follow(self, tree: Node, aliases: list[tuple[str, Node]]) -> None:
         """Gives each alias the kinds of its expression. One alias may use another, so this repeats until it settles."""
         for name, _ in aliases:
-            self._names[name] |= Kind.NULL
+            self._names[name] |= ExpressionKind.NULL
         if _hides_positions(tree):
             for name, kind in self._names.items():
-                if kind != Kind.NUMBER:
+                if kind != ExpressionKind.NUMBER:
                     self._names[name] |= _UNKNOWN
         settled = None
         while settled != self._names:
@@ -216,11 +218,13 @@ class Kinds:
             for name, value in aliases:
                 self._names[name] |= self.of(value)
 
-    def _of_source(self, node: Node) -> Kind:
+    def _of_source(self, node: Node) -> ExpressionKind:
         if node.form == "name":
-            return self._names.get(node.word, _OF_BUILT_IN_NAMES.get(node.word, Kind.TEXT))
+            return self._names.get(node.word, _OF_BUILT_IN_NAMES.get(node.word, ExpressionKind.TEXT))
         if node.form == "param":
-            return self._params.get(node.word, Kind.TEXT) | (Kind.LOCAL if node.word == "today" else Kind.NULL)
+            return self._params.get(node.word, ExpressionKind.TEXT) | (
+                ExpressionKind.LOCAL if node.word == "today" else ExpressionKind.NULL
+            )
         if node.form == "text":
             return kind_of_value(node.word)
         if node.form == "call":
@@ -230,36 +234,38 @@ class Kinds:
         operators = {child.word for child in node.children if not child.is_value}
         if operators and operators <= {"||", "->", "->>", "collate"}:
             return self._of_text_made_from(node.operands)
-        return Kind.NUMBER
+        return ExpressionKind.NUMBER
 
-    def _of_call(self, call: Node) -> Kind:
+    def _of_call(self, call: Node) -> ExpressionKind:
         if call.word in NUMBER_FUNCTIONS or call.word == "cast":
-            return Kind.NUMBER
+            return ExpressionKind.NUMBER
         if is_date_call(call):
             return self._of_date_call(call)
-        if call.word in SUBSTRINGS and call.arguments and self.of(call.arguments[0]) & Kind.TIME:
+        if call.word in SUBSTRINGS and call.arguments and self.of(call.arguments[0]) & ExpressionKind.TIME:
             if keeps_whole_time(call):
                 return self.of(call.arguments[0])
-            return Kind.LOCAL | (Kind.DATE if prefix_length(call) == len("2025-01-31") else Kind.WORDS)
+            return ExpressionKind.LOCAL | (
+                ExpressionKind.DATE if prefix_length(call) == len("2025-01-31") else ExpressionKind.WORDS
+            )
         return self._of_text_made_from(call.arguments)
 
-    def _of_date_call(self, call: Node) -> Kind:
+    def _of_date_call(self, call: Node) -> ExpressionKind:
         layout = layout_of(call)
         given = self.given_to(call)
-        local = Kind.LOCAL if given & (INSTANT | Kind.LOCAL) else Kind.NULL
+        local = ExpressionKind.LOCAL if given & (INSTANT | ExpressionKind.LOCAL) else ExpressionKind.NULL
         if layout is None:
-            return Kind.TEXT | local
+            return ExpressionKind.TEXT | local
         if is_count_format(layout):
-            return Kind.NUMBER
+            return ExpressionKind.NUMBER
         if is_time_format(layout):
-            return Kind.TIME if given & INSTANT else Kind.TEXT | local
+            return ExpressionKind.TIME if given & INSTANT else ExpressionKind.TEXT | local
         if layout in ("%Y-%m-%d", "%F"):
-            return Kind.DATE | local
-        return Kind.TEXT | local if layout.startswith(("%Y-", "%F")) else Kind.WORDS | local
+            return ExpressionKind.DATE | local
+        return ExpressionKind.TEXT | local if layout.startswith(("%Y-", "%F")) else ExpressionKind.WORDS | local
 
-    def _of_text_made_from(self, parts: list[Node]) -> Kind:
+    def _of_text_made_from(self, parts: list[Node]) -> ExpressionKind:
         given = self.of(*parts)
-        return (Kind.EDITED_TIME if given & INSTANT else Kind.TEXT) | (given & Kind.LOCAL)
+        return (ExpressionKind.EDITED_TIME if given & INSTANT else ExpressionKind.TEXT) | (given & ExpressionKind.LOCAL)
 
 
 def aliases_in(tree: Node) -> Iterator[tuple[str, Node]]:

@@ -9,8 +9,8 @@ from casereplay.sql.dialect import DATE_FUNCTIONS, SqlError
 from casereplay.sql.zones.kinds import (
     INSTANT,
     NAMES_UTC,
-    Kind,
-    Kinds,
+    ExpressionKind,
+    ExpressionKinds,
     is_count,
     is_date_call,
     layout_of,
@@ -29,7 +29,7 @@ _ENDS_A_UTC_TIME = re.compile(r"[T \d:.]*Z")
 class Refusals:
     """The checks on one statement. Each raises a `SqlError` that quotes the expression."""
 
-    def __init__(self, statement: str, zone: str, kinds: Kinds) -> None:
+    def __init__(self, statement: str, zone: str, kinds: ExpressionKinds) -> None:
         self._statement = statement
         self._zone = zone
         self._kinds = kinds
@@ -52,7 +52,7 @@ class Refusals:
         for call in calls:
             modifiers = call.arguments[DATE_FUNCTIONS[call.word] + 1 :]
             shift = _SHIFT.fullmatch(modifiers[0].word) if modifiers else None
-            if not (shift and self._kinds.given_to(call) & INSTANT and self._kinds.of(call) & Kind.LOCAL):
+            if not (shift and self._kinds.given_to(call) & INSTANT and self._kinds.of(call) & ExpressionKind.LOCAL):
                 continue
             seconds = float(shift["amount"]) * (3600 if shift["unit"].lower() == "hour" else 60)
             if seconds in _usual_offsets(self._zone):
@@ -63,14 +63,14 @@ class Refusals:
         for keyword, columns in pairwise(query.children):
             if not keyword.is_keyword("using"):
                 continue
-            if any(self._kinds.of(name) == Kind.DATE | Kind.TIME for name in columns.arguments):
+            if any(self._kinds.of(name) == ExpressionKind.DATE | ExpressionKind.TIME for name in columns.arguments):
                 raise self.error(keyword, "may join a time to a date", "Join with `on`.", columns)
 
     def _check_operation(self, operation: Node) -> None:
         parts = operation.children
         operators = {part.word for part in parts[1:] if not part.is_value}
         ends_in_z = parts[-1].form == "text" and _ENDS_A_UTC_TIME.fullmatch(parts[-1].word)
-        if operators == {"||"} and ends_in_z and self._kinds.of(*operation.operands) & Kind.LOCAL:
+        if operators == {"||"} and ends_in_z and self._kinds.of(*operation.operands) & ExpressionKind.LOCAL:
             raise self.error(operation, "calls a local time UTC", _USE_DATETIME)
         is_sum = operators & {"+", "-"} and "||" not in operators
         if is_sum and any(map(self._is_date_or_time, operation.operands)):
@@ -82,7 +82,7 @@ class Refusals:
     def _check_cast(self, cast: Node) -> None:
         value = cast.children[0]
         target = cast.children[-1].word
-        if re.search("date|time", target) and self._kinds.of(value) & (Kind.TIME | Kind.DATE):
+        if re.search("date|time", target) and self._kinds.of(value) & (ExpressionKind.TIME | ExpressionKind.DATE):
             raise self.error(cast, "gives the year alone", USE_DATE)
         terms = value.operands if value.form == "operation" else [value]
         inputs = [term for term in terms if term.form != "number"]
@@ -94,12 +94,14 @@ class Refusals:
     def _check_date_call(self, call: Node) -> None:
         if call.word == "timediff" and mixes(self._kinds.of(*call.arguments)):
             raise self.error(call, "would read its date in UTC", USE_DAYS)
-        if NAMES_UTC.search(layout_of(call) or "") and self._kinds.of(call) & Kind.LOCAL:
+        if NAMES_UTC.search(layout_of(call) or "") and self._kinds.of(call) & ExpressionKind.LOCAL:
             raise self.error(call, "calls a local time UTC", _USE_DATETIME)
 
     def _is_date_or_time(self, node: Node) -> bool:
         kind = self._kinds.of(node)
-        return bool(kind & (Kind.DATE | Kind.TIME)) and not kind & (Kind.NUMBER | Kind.TEXT | Kind.WORDS)
+        return bool(kind & (ExpressionKind.DATE | ExpressionKind.TIME)) and not kind & (
+            ExpressionKind.NUMBER | ExpressionKind.TEXT | ExpressionKind.WORDS
+        )
 
 
 def _usual_offsets(zone: str) -> set[float]:

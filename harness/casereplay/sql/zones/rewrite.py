@@ -12,8 +12,8 @@ from casereplay.sql.zones.functions import IN_DIFFERENCE, OF_TEXT, OF_TIME, is_u
 from casereplay.sql.zones.kinds import (
     INSTANT,
     SUBSTRINGS,
-    Kind,
-    Kinds,
+    ExpressionKind,
+    ExpressionKinds,
     is_count,
     is_date_call,
     is_time_format,
@@ -28,9 +28,9 @@ from casereplay.sql.zones.syntax import Node, read_tree, result_rows, split
 
 Schema: TypeAlias = tuple[tuple[str, tuple[tuple[str, str], ...]], ...]
 """Each table's name, with the name and type of each of its columns."""
-ParamKinds: TypeAlias = tuple[tuple[str, Kind], ...]
+ParamKinds: TypeAlias = tuple[tuple[str, ExpressionKind], ...]
 
-CLOCK_KINDS = {"now": Kind.TIME, "today": Kind.DATE}
+CLOCK_KINDS = {"now": ExpressionKind.TIME, "today": ExpressionKind.DATE}
 _EQUALITIES = {"=", "==", "is", "is not distinct from"}
 _ORDERINGS = {"<", "<=", ">", ">=", "between", "not between"}
 _COMPARISONS = _EQUALITIES | _ORDERINGS | {"<>", "!=", "is not", "is distinct from", "in", "not in"}
@@ -41,7 +41,7 @@ class Rewritten(NamedTuple):
     """A statement, ready to run in the study's zone."""
 
     sql: str
-    gives: Kind
+    gives: ExpressionKind
     """What the statement's first result column may hold."""
 
 
@@ -50,7 +50,7 @@ def schema_of(tables: Mapping[str, Mapping[str, str]]) -> Schema:
 
 
 def depends_on_zone(
-    sql: str, zone: str, tables: Mapping[str, Mapping[str, str]], params: Mapping[str, Kind] | None = None
+    sql: str, zone: str, tables: Mapping[str, Mapping[str, str]], params: Mapping[str, ExpressionKind] | None = None
 ) -> bool:
     """Whether the SQL is rewritten or refused in this zone, and so may give another result than plain SQLite does.
 
@@ -84,7 +84,7 @@ def rewrite(statement: str, zone: str, schema: Schema, params: ParamKinds) -> Re
 class _Rewriter:
     """Visits each expression after its parts, so that a later edit encloses an earlier one."""
 
-    def __init__(self, statement: str, zone: str, schema: Schema, params: Mapping[str, Kind]) -> None:
+    def __init__(self, statement: str, zone: str, schema: Schema, params: Mapping[str, ExpressionKind]) -> None:
         self._statement = statement
         self._tree = read_tree(statement)
         words = {node.word.lower() for node in self._tree.walk()}
@@ -93,7 +93,9 @@ class _Rewriter:
             for table, columns in schema
             if table.lower() in words
         }
-        self._kinds = Kinds(self._tree, [column for table in self._tables.values() for column in table], params)
+        self._kinds = ExpressionKinds(
+            self._tree, [column for table in self._tables.values() for column in table], params
+        )
         self._edits = Edits(statement)
         self._refusals = Refusals(statement, zone, self._kinds)
         self._with_offset: set[Node] = set()
@@ -148,16 +150,17 @@ class _Rewriter:
             return False
         if not (left_kind and other_kind):
             return False
-        if both & Kind.DATE and Kind.EDITED_TIME in (left_kind & INSTANT, other_kind & INSTANT):
+        if both & ExpressionKind.DATE and ExpressionKind.EDITED_TIME in (left_kind & INSTANT, other_kind & INSTANT):
             raise self._refusals.error(
                 left, "compares a date with a text made from a time in UTC", USE_DATE, others[-1]
             )
-        if both == Kind.TIME and self._has_collation(left, operator, others):
+        if both == ExpressionKind.TIME and self._has_collation(left, operator, others):
             return False
         may_be_time_and_date = any(
-            one & Kind.TEXT and other & Kind.DATE for one, other in permutations([left_kind, other_kind])
+            one & ExpressionKind.TEXT and other & ExpressionKind.DATE
+            for one, other in permutations([left_kind, other_kind])
         )
-        may_be_two_times = left_kind & other_kind & Kind.TEXT and operator in _ORDERINGS
+        may_be_two_times = left_kind & other_kind & ExpressionKind.TEXT and operator in _ORDERINGS
         if not (both & INSTANT or may_be_time_and_date or may_be_two_times):
             return False
         names_a_table = operator in ("in", "not in") and others[0].form != "brackets"
@@ -183,7 +186,9 @@ class _Rewriter:
     def _add_offset(self, node: Node) -> None:
         """Has a time that names no zone, and is not one of SQLite's own, read as a local time."""
         for source in sources(node):
-            is_text = self._kinds.of(source) & (Kind.TEXT | Kind.NUMBER | INSTANT) == Kind.TEXT
+            is_text = (
+                self._kinds.of(source) & (ExpressionKind.TEXT | ExpressionKind.NUMBER | INSTANT) == ExpressionKind.TEXT
+            )
             if is_text and source.word != "*" and source not in self._with_offset:
                 self._with_offset.add(source)
                 self._edits.wrap(source, "zoned_offset(", ")")
@@ -234,18 +239,18 @@ class _Rewriter:
         if self._kinds.of(pattern) & INSTANT:
             return  # Both are spelt in UTC.
         parts = [part for part in pattern.walk() if part.is_value]
-        has_date = bool(self._kinds.of(*parts) & (Kind.DATE | Kind.LOCAL))
+        has_date = bool(self._kinds.of(*parts) & (ExpressionKind.DATE | ExpressionKind.LOCAL))
         seeks_date = has_date or any(part.form == "text" and re.match(r"\d{4}-", part.word) for part in parts)
-        if seeks_date or not self._kinds.of(text) & Kind.EDITED_TIME:
+        if seeks_date or not self._kinds.of(text) & ExpressionKind.EDITED_TIME:
             self._read_by_clock(text, seeks_date=seeks_date)
 
     def _read_by_clock(self, text: Node, *, seeks_date: bool) -> None:
         """Spells a time by the study's clock, before a part of it is cut out or matched."""
         kind = self._kinds.of(text)
-        if kind & INSTANT == Kind.EDITED_TIME:
+        if kind & INSTANT == ExpressionKind.EDITED_TIME:
             raise self._refusals.error(text, "is made from a time in UTC, so a part of it is not local", USE_DATE)
-        if kind & Kind.TIME or (kind & Kind.TEXT and seeks_date):
-            self._edits.wrap(text, f"zoned_clock({int(bool(kind & Kind.TIME))}, ", ")")
+        if kind & ExpressionKind.TIME or (kind & ExpressionKind.TEXT and seeks_date):
+            self._edits.wrap(text, f"zoned_clock({int(bool(kind & ExpressionKind.TIME))}, ", ")")
 
     def _rewrite_date_call(self, call: Node) -> None:
         layout = layout_of(call)
@@ -255,7 +260,7 @@ class _Rewriter:
         is_whole = layout is not None and is_time_format(layout)
         if is_whole and self._is_same_instant(call):
             return
-        if given & (INSTANT | Kind.TEXT):
+        if given & (INSTANT | ExpressionKind.TEXT):
             self._rename(call)
 
     def _is_same_instant(self, call: Node) -> bool:
@@ -266,7 +271,7 @@ class _Rewriter:
             and re.fullmatch(r".*\d +(second|minute|hour|day)s?|unixepoch", modifier.word.lower())
             for modifier in modifiers
         )
-        return is_fixed and self._kinds.given_to(call) == Kind.TIME
+        return is_fixed and self._kinds.given_to(call) == ExpressionKind.TIME
 
     def _rename(self, call: Node, prefix: str = "") -> None:
         if self._kinds.given_to(call) & INSTANT:
@@ -309,10 +314,10 @@ class _Rewriter:
         """Keeps times out of date columns and dates out of time columns, since later SQL relies on their types."""
         for declared, value in self._written_values():
             kind = self._kinds.of(value)
-            if declared == "date" and kind & (INSTANT | Kind.TEXT):
+            if declared == "date" and kind & (INSTANT | ExpressionKind.TEXT):
                 self._add_offset(value)
                 self._edits.wrap(value, "zoned_day(", ")")
-            elif declared == "time" and kind & (Kind.DATE | Kind.TEXT):
+            elif declared == "time" and kind & (ExpressionKind.DATE | ExpressionKind.TEXT):
                 self._add_offset(value)
                 self._edits.wrap(value, "zoned_midnight(", ")")
 
@@ -349,13 +354,13 @@ class _UtcRewriter(_Rewriter):
         for node in self._tree.walk():
             self._rewrite_comparisons(node)
             self._keep_column_names(node)
-        return Rewritten(self._edits.applied(), Kind.NULL)
+        return Rewritten(self._edits.applied(), ExpressionKind.NULL)
 
     def _compare(self, left: Node, operator: str, others: list[Node]) -> bool:
         operands = [left, *others]
         values = [source for operand in operands for source in sources(operand)]
         with_space = [value for value in values if is_date_call(value) and value.word == "datetime"]
-        with_t = [value for value in values if value not in with_space and self._kinds.of(value) & Kind.TIME]
+        with_t = [value for value in values if value not in with_space and self._kinds.of(value) & ExpressionKind.TIME]
         if not (with_space and with_t) or any(map(_collation, operands)) or self._has_collation(left, operator, others):
             return False
         self._collate(left)

@@ -10,12 +10,12 @@ from casereplay.traces.messages import is_message
 from casereplay.traces.values import Object, session_ids
 
 
-class Format(Protocol):
+class TraceFormat(Protocol):
     def fits(self, record: Object) -> bool: ...
     def spans(self, record: Object) -> Iterator[Span]: ...
 
 
-FORMATS: tuple[Format, ...] = (otlp, jaeger, langsmith, flat, langfuse, logs)
+FORMATS: tuple[TraceFormat, ...] = (otlp, jaeger, langsmith, flat, langfuse, logs)
 _MOST_WRAPPERS = 4
 _UNREAD = "Some records of the file are in no known format, and were left out."
 

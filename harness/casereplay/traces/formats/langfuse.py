@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from casereplay.traces.blocks import read_documents
-from casereplay.traces.events import Event, Kind, Retrieval, Span, ToolRun
+from casereplay.traces.events import Event, Retrieval, Span, SpanKind, ToolRun
 from casereplay.traces.exchanges import read_exchange, read_outline
 from casereplay.traces.messages import read_returned
 from casereplay.traces.values import Object, as_list, as_object, as_text, first, instant, objects, session_ids, unquoted
 
-_KINDS = {"GENERATION": Kind.MODEL, "TOOL": Kind.TOOL, "RETRIEVER": Kind.RETRIEVAL}
+_KINDS = {"GENERATION": SpanKind.MODEL, "TOOL": SpanKind.TOOL, "RETRIEVER": SpanKind.RETRIEVAL}
 _ONLY_IDS = "The export lists the trace's observations without their content. Export the trace by its id."
 
 
@@ -28,7 +28,7 @@ def spans(record: Object) -> Iterator[Span]:
     trace = as_object(record.get("trace")) or record
     id = as_text(trace.get("id"))
     whole = _span(trace, id)
-    whole.id, whole.kind = f"trace {id}", Kind.OTHER
+    whole.id, whole.kind = f"trace {id}", SpanKind.OTHER
     listed = as_list(record.get("observations") or trace.get("observations"))
     whole.gaps += [_ONLY_IDS] * (len(objects(listed)) < len(listed))
     yield whole
@@ -38,7 +38,7 @@ def spans(record: Object) -> Iterator[Span]:
 def _span(fields: Object, trace: str) -> Span:
     return Span(
         "Langfuse",
-        _KINDS.get(as_text(fields.get("type")).upper(), Kind.OTHER),
+        _KINDS.get(as_text(fields.get("type")).upper(), SpanKind.OTHER),
         {key: value for key, value in fields.items() if key != "observations"},
         _read,
         id=as_text(fields.get("id")),
@@ -51,14 +51,14 @@ def _span(fields: Object, trace: str) -> Span:
     )
 
 
-def _read(fields: Object, kind: Kind) -> Event:
+def _read(fields: Object, kind: SpanKind) -> Event:
     given, output = unquoted(fields.get("input")), unquoted(fields.get("output"))
-    if kind is Kind.TOOL:
+    if kind is SpanKind.TOOL:
         id = as_text(first(as_object(fields.get("metadata")), "tool_call_id", "toolCallId"))
         return ToolRun(as_text(fields.get("name")), given, read_returned(output), id)
-    if kind is Kind.RETRIEVAL:
+    if kind is SpanKind.RETRIEVAL:
         return Retrieval(read_documents(output))
-    if kind is Kind.OTHER:
+    if kind is SpanKind.OTHER:
         return read_outline(given, output)
     model = {"model": first(fields, "model", "providedModelName", "provided_model_name")}
     return read_exchange(given, output, model | as_object(first(fields, "modelParameters", "model_parameters")))

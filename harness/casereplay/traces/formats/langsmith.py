@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from casereplay.model.base import Json
 from casereplay.traces.blocks import read_documents
-from casereplay.traces.events import Event, Kind, Retrieval, Span, ToolRun
+from casereplay.traces.events import Event, Retrieval, Span, SpanKind, ToolRun
 from casereplay.traces.exchanges import read_exchange, read_outline
 from casereplay.traces.messages import read_returned
 from casereplay.traces.values import Object, as_object, as_text, instant, objects, session_ids
 
-_KINDS = {"llm": Kind.MODEL, "chat_model": Kind.MODEL, "tool": Kind.TOOL, "retriever": Kind.RETRIEVAL}
+_KINDS = {"llm": SpanKind.MODEL, "chat_model": SpanKind.MODEL, "tool": SpanKind.TOOL, "retriever": SpanKind.RETRIEVAL}
 
 
 def fits(record: Object) -> bool:
@@ -20,7 +20,7 @@ def spans(record: Object, above: Span | None = None) -> Iterator[Span]:
     id, parent = as_text(record.get("id")), as_text(record.get("parent_run_id")) or (above.id if above else "")
     span = Span(
         "LangSmith",
-        _KINDS.get(as_text(record.get("run_type")).lower(), Kind.OTHER),
+        _KINDS.get(as_text(record.get("run_type")).lower(), SpanKind.OTHER),
         {key: value for key, value in record.items() if key != "child_runs"},
         _read,
         id=id,
@@ -41,15 +41,15 @@ def _metadata(run: Object) -> Object:
     return as_object(as_object(run.get("extra")).get("metadata") or run.get("metadata"))
 
 
-def _read(run: Object, kind: Kind) -> Event:
+def _read(run: Object, kind: SpanKind) -> Event:
     given, output, extra = run.get("inputs"), run.get("outputs"), as_object(run.get("extra"))
-    if kind is Kind.TOOL:
+    if kind is SpanKind.TOOL:
         # With no outputs, the run failed, is unfinished, or had them hidden.
         answer = read_returned(_unwrapped(output, "output")) if output else None
         return ToolRun(as_text(run.get("name")), _unwrapped(given, "input"), answer, as_text(extra.get("tool_call_id")))
-    if kind is Kind.RETRIEVAL:
+    if kind is SpanKind.RETRIEVAL:
         return Retrieval(read_documents(output))
-    if kind is Kind.OTHER:
+    if kind is SpanKind.OTHER:
         return read_outline(given, output)
     noted = {key[3:]: value for key, value in _metadata(run).items() if key.startswith("ls_")}
     return read_exchange(given or None, output, noted | as_object(extra.get("invocation_params")))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from casereplay.model.base import Json
-from casereplay.traces.events import Event, Kind, Span
+from casereplay.traces.events import Event, Span, SpanKind
 from casereplay.traces.exchanges import read_exchange
 from casereplay.traces.messages import is_message
 from casereplay.traces.values import Object, as_list, as_object, as_text, first, instant, objects, session_ids
@@ -29,7 +29,7 @@ def spans(record: Object) -> Iterator[Span]:
     about = [as_object(part.get("metadata")) for part in (request, record)]
     yield Span(
         _name(request, response),
-        Kind.MODEL,
+        SpanKind.MODEL,
         record,
         _read,
         name=as_text(first(record, "id", "request_id", "custom_id") or response.get("id")),
@@ -49,7 +49,7 @@ def _response(record: Object) -> Json:
     return as_object(response).get("body", response)
 
 
-def _read(record: Object, kind: Kind) -> Event:
+def _read(record: Object, kind: SpanKind) -> Event:
     response = _response(record) or (record if "choices" in record else None)
     return read_exchange(_request(record), response, record)
 
