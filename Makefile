@@ -4,7 +4,9 @@ BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 READY := .venv/.ready
 
-.PHONY: demo test test-slow test-all images lint docs bench small-model
+LOWEST := .lowest_cache
+
+.PHONY: demo test test-slow test-lowest test-all images lint docs constraints bench small-model
 
 demo: $(READY)
 	$(BIN)/casereplay demo
@@ -16,7 +18,17 @@ test: $(READY)
 test-slow: .venv/.privacy images
 	$(BIN)/pytest -n auto --dist loadgroup -m slow
 
-test-all: test test-slow
+# Installs the lowest version that pyproject.toml allows of each dependency, and runs tests that use them all.
+# `make test-lowest TESTS=tests` runs every quick test there.
+test-lowest: TESTS = tests/formats tests/cli tests/study tests/records/test_formats.py tests/records/test_documents.py \
+	tests/review/test_workbook.py tests/reporting/test_signing.py tests/scoring/test_statistics.py tests/sandbox/test_gateway.py
+test-lowest: $(READY)
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --only-binary :all: -r pyproject.toml --extra all
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --editable . hypothesis playwright pytest pytest-xdist
+	$(LOWEST)/bin/pytest -n auto -m "not slow" $(TESTS)
+
+test-all: test test-slow test-lowest
 
 # Builds the container tests' images if they are missing or out of date. That needs root and debootstrap.
 images:
@@ -33,6 +45,11 @@ docs: $(READY)
 	$(BIN)/python -m tests.docs.reference
 	$(BIN)/python -m tests.bundles.schema
 
+# Pins what CI installs, for Python 3.11 and later. `make constraints ARGS=--upgrade` moves to the newest versions.
+constraints: $(READY)
+	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --universal --python-version 3.11 --no-annotate \
+		--custom-compile-command "make constraints" --output-file constraints.txt $(ARGS)
+
 # Each of tests/bench is a target too, such as bench-speed. The peers take about 2 GB in .peers_cache.
 bench: bench-speed bench-build bench-trials bench-cluster bench-bundles bench-minimiser bench-redaction bench-kills
 
@@ -46,13 +63,13 @@ bench-prose: .venv/.privacy
 small-model: $(READY)
 	$(BIN)/python -m tests.real.small_model
 
-$(READY): pyproject.toml
+$(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "casereplay needs Python 3.11 or later: try make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable ".[all,dev]"
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[all,dev]"
 	touch $@
 
 # The extra `privacy` is large, and only slow tests use it.
 .venv/.privacy: $(READY)
-	$(BIN)/python -m pip install --quiet --editable ".[privacy]"
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[privacy]"
 	touch $@

@@ -75,6 +75,7 @@ def root(
 
 
 def main() -> None:
+    """Sets this process up as the `casereplay` command, and runs its arguments."""
     gc.set_threshold(100_000)  # a command makes many small objects and few cycles
     for ending in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         if signal.getsignal(ending) is not signal.SIG_IGN:  # as it is under nohup
@@ -84,15 +85,21 @@ def main() -> None:
     sys.excepthook = show_crash
     show_logs_as_text()
     try:
-        app(start.spread_from(sys.argv[1:]), prog_name="casereplay")
-    except OSError as fault:
-        complain(f"{fault.filename or 'A file'} cannot be used: {fault.strerror}.\nCheck its path and permissions.")
-        sys.exit(2)
-    except Exception as fault:
-        # Looked up only now: naming it in the clause would import pydantic for `--help` too.
-        if not isinstance(fault, casereplay.InputError):
-            raise
-        complain(str(fault))
-        sys.exit(2)
+        run_command(sys.argv[1:])
     finally:
-        gc.freeze()  # spares the interpreter a last, slow search for cycles
+        gc.freeze()  # This spares the interpreter a last, slow search for cycles.
+
+
+def run_command(arguments: list[str]) -> None:
+    """Runs one command, and raises `SystemExit` with its exit code. Bad input is printed as one message."""
+    try:
+        app(start.spread_from(arguments), prog_name="casereplay")
+    except OSError as error:
+        complain(f"{error.filename or 'A file'} cannot be used: {error.strerror}.\nCheck its path and permissions.")
+        sys.exit(2)
+    except Exception as error:
+        # Naming InputError in the clause would import pydantic for `--help` too.
+        if not isinstance(error, casereplay.InputError):
+            raise
+        complain(str(error))
+        sys.exit(2)
