@@ -1,1 +1,1 @@
-"""Case sets, rulings, runs and the log, in one SQLite file or on PostgreSQL."""
+"""The store keeps case sets, rulings, runs and the log, in one SQLite file or on PostgreSQL."""

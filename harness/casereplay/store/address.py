@@ -1,4 +1,4 @@
-"""A store's URL, made fit to show. It imports nothing slow, so that any message can use it."""
+"""Recognises a store's address, and makes it safe to show. It imports nothing slow, so any message can use it."""
 
 import re
 
@@ -14,7 +14,13 @@ CONNECTION_STRING = re.compile(
 """Matches what is meant for a database server and is no URL. As a folder's name, it would be printed and stored."""
 
 
+_PASSWORD_PARAMETER = re.compile(r"(?<=[?&])(ssl)?password=.*", re.DOTALL)
+_PASSWORD_AFTER_USER = re.compile(r"(://[^:]*):.*@", re.DOTALL)
+
+
 def without_password(address: str) -> str:
-    """It errs towards leaving out too much, since a password may hold any character."""
-    address = re.sub(r"(?s)(?<=[?&])(ssl)?password=.*", "", address).rstrip("?&") if "://" in address else address
-    return re.sub(r"(?s)(://[^:]*):.*@", r"\1@", address)
+    """Removes the password from a URL. It may remove too much, since a password can hold any character."""
+    if "://" not in address:
+        return address
+    address = _PASSWORD_PARAMETER.sub("", address).rstrip("?&")
+    return _PASSWORD_AFTER_USER.sub(r"\1@", address)

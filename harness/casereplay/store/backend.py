@@ -1,4 +1,4 @@
-"""What differs between the databases that can hold a store."""
+"""Describes what a database must provide in order to hold a store, and the errors that it may raise."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -9,43 +9,51 @@ from sqlalchemy import Connection
 from casereplay.model.errors import InputError
 
 WAIT_SECONDS = 60
+"""How long a command waits for another one to release the store."""
 
 
 class Backend(Protocol):
+    """The operations that differ between SQLite and PostgreSQL."""
+
     name: str
-    """For messages. It holds no password."""
+    """The store's name in messages. It holds no password."""
     begin: tuple[str, ...]
-    """Statements that start a transaction, and wait until it is the only one that writes."""
+    """The statements that start a transaction, and wait until it is the only one that writes."""
 
-    def exists(self) -> bool: ...
+    def exists(self) -> bool:
+        """Says whether anything has been stored yet."""
 
-    def connect(self) -> Connection: ...
+    def connect(self) -> Connection:
+        """Opens a connection that commits each statement unless a transaction has been started."""
 
     def wait_for_ever(self, connection: Connection) -> None:
-        """From now on, no holder makes a statement give up."""
+        """Removes the limit on how long a statement waits for a lock."""
 
-    def announcing(self) -> AbstractContextManager[None]:
-        """Lets others find out who holds the write lock, which has just been taken."""
+    def announce_writer(self) -> AbstractContextManager[None]:
+        """Lets other commands find out that this process holds the write lock."""
 
-    def lock(self, connection: Connection, name: str) -> AbstractContextManager[str | None]:
-        """Gives None if it got the lock, and else who has it. It does not wait."""
+    def try_lock(self, connection: Connection, name: str) -> AbstractContextManager[str | None]:
+        """Takes a named lock without waiting. It gives None on success, and otherwise says who has the lock."""
 
     def compact(self, connection: Connection, tables: list[str]) -> None:
         """Rewrites the database's files without the rows that have been deleted."""
 
     def keep_copy(self, connection: Connection, schema: str, tables: list[str]) -> None:
-        """Of the store as it is, inside the transaction that will migrate it."""
+        """Copies the store as it is, inside the transaction that will migrate it."""
 
     def copies(self, connection: Connection) -> list[str]:
-        """Where those are."""
+        """Says where the copies from before each migration are."""
 
-    def remove_copies(self, connection: Connection) -> None: ...
+    def remove_copies(self, connection: Connection) -> None:
+        """Deletes the copies from before each migration."""
 
-    def faults(self, connection: Connection) -> list[str]:
-        """What the database finds wrong with its own pages and indexes."""
+    def check_integrity(self, connection: Connection) -> list[str]:
+        """Lists what the database finds wrong with its own pages and indexes."""
 
 
 class DamageError(InputError):
+    """Something in the store is missing, or is not as it was written."""
+
     def __init__(self, name: str, what: str) -> None:
         super().__init__(f"{name} is damaged: {what}.", "Restore it from a backup, or name another with --store.")
         self.what = what
@@ -55,9 +63,12 @@ class StoreOutageError(InputError):
     """The disk or the server has failed, and the store is as it was."""
 
 
-def held(name: str, holders: Sequence[str]) -> str:
-    return f"{name} is held by {'; or by '.join(holders) or 'a program of another user or machine'}."
+def describe_holders(store_name: str, holders: Sequence[str]) -> str:
+    """Says in a sentence who is keeping the store locked."""
+    who = "; or by ".join(holders) or "a program of another user or machine"
+    return f"{store_name} is held by {who}."
 
 
-def busy(name: str, holders: Sequence[str]) -> InputError:
-    return InputError(held(name, holders), "Try again when that has finished, or stop it.")
+def busy_error(store_name: str, holders: Sequence[str]) -> InputError:
+    """Makes the error for a command that has given up waiting for the store."""
+    return InputError(describe_holders(store_name, holders), "Try again when that has finished, or stop it.")

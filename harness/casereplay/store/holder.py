@@ -1,4 +1,4 @@
-"""Who is using the store, in words for someone whom that keeps waiting."""
+"""Describes the process that is using the store, for the message to someone who has to wait for it."""
 
 import getpass
 import os
@@ -12,39 +12,46 @@ from pathlib import Path
 
 import psutil
 
+_PROCESS_AND_MACHINE = re.compile(r"process (?P<pid>\d{1,9}) on (?P<machine>.*)$")
 
-def user() -> str:
+
+def current_user() -> str:
+    """Gives the name under which the log records this user."""
     try:
         return os.environ.get("CASEREPLAY_USER", "").strip() or getpass.getuser()
-    except (KeyError, OSError, ImportError):  # in a container, the user may have no name
+    except (KeyError, OSError, ImportError):  # In a container, the user may have no name.
         return "unknown"
 
 
-def this_process() -> str:
-    """The most telling part comes first, since PostgreSQL keeps 63 characters."""
-    return f"{user()}'s {_command(sys.argv)}, process {os.getpid()} on {platform.node()}"
+def describe_this_process() -> str:
+    """Names the user, the command and the process, in that order, since PostgreSQL keeps only 63 characters."""
+    return f"{current_user()}'s {_name_command(sys.argv)}, process {os.getpid()} on {platform.node()}"
 
 
 def has_ended(holder: str) -> bool:
-    """Of a process on another machine there is no telling."""
-    found = re.search(r"process (\d{1,9}) on (.*)$", holder)
-    return found is not None and found[2] == platform.node() and not psutil.pid_exists(int(found[1]))
+    """Says whether the process in a description has ended. One on another machine is taken to be running."""
+    match = _PROCESS_AND_MACHINE.search(holder)
+    if match is None or match["machine"] != platform.node():
+        return False
+    return not psutil.pid_exists(int(match["pid"]))
 
 
-def with_file_open(path: Path) -> list[str]:
-    """The other programs on this machine that have it open, as far as this user may see."""
-    found = []
+def find_programs_using(path: Path) -> list[str]:
+    """Describes the other programs on this machine that have the file open, as far as this user may see."""
+    programs = []
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
             if process.pid != os.getpid() and any(file.path == str(path) for file in process.open_files()):
-                found.append(f"{process.username()}'s {process.name()}, process {process.pid} on {platform.node()}")
-    return found
+                programs.append(f"{process.username()}'s {process.name()}, process {process.pid} on {platform.node()}")
+    return programs
 
 
-def _command(argv: Sequence[str]) -> str:
-    """Without its arguments, which may hold a password or a customer's id."""
-    program = Path(argv[0] if argv else "")
+def _name_command(argv: Sequence[str]) -> str:
+    """Names the command without its arguments, which may hold a password or a customer's id."""
+    program = Path(next(iter(argv), ""))
     if "casereplay" not in (program.stem, program.parent.name):
         return program.name if program.suffix else "Python"
-    words = (word for before, word in pairwise(argv) if before not in ("--study", "--store") and word.isalpha())
-    return f"casereplay {next(words, '')}".strip()
+    for previous, word in pairwise(argv):
+        if word.isalpha() and previous not in ("--study", "--store"):
+            return f"casereplay {word}"
+    return "casereplay"

@@ -1,4 +1,4 @@
-"""Incidents, and how each run fared on them."""
+"""Stores and reads incidents, and the result of each run on them."""
 
 from sqlmodel import col, func, select
 
@@ -11,22 +11,28 @@ from casereplay.store.tables import IncidentRow
 
 
 def revisions(store: Store) -> dict[str, int]:
-    """The latest of each ticket."""
+    """Gives the latest revision of each ticket, in order of ticket."""
+    if not store.has(IncidentRow):
+        return {}
     query = select(IncidentRow.ticket, func.max(IncidentRow.revision)).group_by(col(IncidentRow.ticket))
-    return dict(sorted(map(tuple, store.rows(query)))) if store.has(IncidentRow) else {}
+    return dict(sorted(tuple(row) for row in store.rows(query)))
 
 
 def incident(store: Store, ticket: str, revision: int) -> Incident:
+    """Reads one revision of an incident, and checks it against its digest."""
     query = select(IncidentRow.digest, IncidentRow.body)
-    for name, body in store.rows(query.where(IncidentRow.ticket == ticket, IncidentRow.revision == revision)):
-        if digest(content := unpack(store, body)) == name:
+    row = store.first_row(query.where(IncidentRow.ticket == ticket, IncidentRow.revision == revision))
+    if row is not None:
+        content = unpack(store, row.body)
+        if digest(content) == row.digest:
             return Incident.model_validate_json(content)
     raise store.damaged(f"the incident {quoted(ticket)} is missing or has been changed")
 
 
-def add(store: Store, one: Incident, revision: int) -> None:
-    content = one.canonical().encode()
-    row = {"ticket": one.ticket, "revision": revision, "digest": digest(content), "body": pack(content)}
+def add(store: Store, revised: Incident, revision: int) -> None:
+    """Stores a new revision of an incident."""
+    content = revised.canonical().encode()
+    row = {"ticket": revised.ticket, "revision": revision, "digest": digest(content), "body": pack(content)}
     store.insert(IncidentRow, [row])
 
 
@@ -54,11 +60,17 @@ def source_cases(store: Store) -> dict[str, set[str]]:
     return cases
 
 
-def add_guard(store: Store, run: str, guard: IncidentResult) -> None:
-    summary = f"Run {run} on incident {guard.ticket}: {guard.verdict}"
-    log.record(store, "incident", summary, {"run": run, "guard": guard.model_dump(mode="json")})
+def add_guard(store: Store, run: str, result: IncidentResult) -> None:
+    """Records in the log how a run's agent did on one incident."""
+    summary = f"Run {run} on incident {result.ticket}: {result.verdict}"
+    log.record(store, "incident", summary, {"run": run, "guard": result.model_dump(mode="json")})
 
 
 def guards(store: Store, run: str) -> dict[str, IncidentResult]:
-    own = (entry.details for entry in log.entries(store) if entry.kind == "incident")
-    return {one["guard"]["ticket"]: IncidentResult(**one["guard"]) for one in own if one.get("run") == run}
+    """Gives a run's latest result on each incident, by ticket."""
+    results = {}
+    for entry in log.entries(store):
+        if entry.kind == "incident" and entry.details.get("run") == run:
+            result = IncidentResult(**entry.details["guard"])
+            results[result.ticket] = result
+    return results

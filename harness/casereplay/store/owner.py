@@ -1,10 +1,10 @@
-"""What a store records about the study that it belongs to."""
+"""Identifies the study that a store belongs to."""
 
 from casereplay.model.base import Digest, Frozen
 
 
 class StudyIdentity(Frozen):
-    """A study as one of its commands found it."""
+    """The name, place and settings that a study had when one of its commands wrote to the store."""
 
     name: str
     path: str

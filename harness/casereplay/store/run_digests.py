@@ -1,4 +1,4 @@
-"""Digests of a run and of its stored trials. They are kept in the log, whose chain then covers those too."""
+"""Computes digests of a run and its trials. The log keeps them, so that its chain covers the trials too."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -8,15 +8,16 @@ from sqlmodel import col, select
 
 from casereplay.model.base import Digest, Json, digest
 from casereplay.store import runs
-from casereplay.store.casesets import pages
-from casereplay.store.database import Store
+from casereplay.store.database import Store, pages
 from casereplay.store.log import LogEntry
 from casereplay.store.tables import RunRow, TrialRow
 
-_PAGE = 200
+_CASES_IN_A_PAGE = 200
 
 
 class StoredTrial(NamedTuple):
+    """One row of the trials table, with its body still packed."""
+
     case: str
     planted: str
     repeat: int
@@ -25,52 +26,57 @@ class StoredTrial(NamedTuple):
 
 
 class TrialsDigest:
-    """Of the rows up to one revision. It is a sum, so that it does not depend on how a database sorts ids."""
+    """A digest of a run's trials up to one revision. It is a sum, so the order of the rows does not matter."""
 
     def __init__(self, revision: int) -> None:
-        self._revision, self._rows, self._sum = revision, 0, 0
+        self._revision = revision
+        self._rows = 0
+        self._sum = 0
 
     def add(self, row: StoredTrial) -> None:
         if row.revision <= self._revision:
             self._rows += 1
-            self._sum += int.from_bytes(hashlib.sha256(b"%d:%b" % (row.revision, row.body)).digest())
+            row_hash = hashlib.sha256(b"%d:%b" % (row.revision, row.body))
+            self._sum += int.from_bytes(row_hash.digest())
 
     def as_json(self) -> dict[str, Json]:
         return {"revision": self._revision, "rows": self._rows, "sum": f"{self._sum % 2**256:064x}"}
 
 
 def run_digest(store: Store, run: str) -> Digest:
-    """Of its settings as they are stored, among them the thresholds that it began with."""
-    return digest(store.rows(select(RunRow.body).where(RunRow.id == run))[0][0])
+    """Gives the digest of a run's stored settings, which include the thresholds that it began with."""
+    return digest(store.value(select(RunRow.body).where(RunRow.id == run)))
 
 
 def stored_trials(store: Store, run: str) -> Iterator[list[StoredTrial]]:
-    """Every revision, a page of cases at a time, so that no read keeps a writer waiting."""
-    own = col(TrialRow.run) == select(RunRow.number).where(RunRow.id == run).scalar_subquery()
-    columns = select(TrialRow.case_id, TrialRow.planted, TrialRow.repeat, TrialRow.revision)
-    for page in pages([case for (case,) in store.rows(select(TrialRow.case_id).where(own).distinct())], _PAGE):
-        query = columns.add_columns(col(TrialRow.body)).where(own, col(TrialRow.case_id).in_(page))
-        yield list(map(StoredTrial._make, store.rows(query)))
+    """Reads every revision of every trial, a page of cases at a time, so that no read keeps a writer waiting."""
+    is_in_run = col(TrialRow.run) == select(RunRow.number).where(RunRow.id == run).scalar_subquery()
+    cases = [case for (case,) in store.rows(select(TrialRow.case_id).where(is_in_run).distinct())]
+    query = select(TrialRow.case_id, TrialRow.planted, TrialRow.repeat, TrialRow.revision)
+    query = query.add_columns(col(TrialRow.body)).where(is_in_run)
+    for page in pages(cases, _CASES_IN_A_PAGE):
+        rows = store.rows(query.where(col(TrialRow.case_id).in_(page)))
+        yield [StoredTrial(*row) for row in rows]
 
 
 def logged_seals(entries: Sequence[LogEntry], run: str) -> list[dict[str, Json]]:
-    """Those that still stand: `forget` deletes trials, and the next score seals what is left."""
-    seals: list[dict[str, Json]] = []
+    """Gives the logged digests of a run's trials. `forget` deletes trials, so only those logged after it count."""
+    digests: list[dict[str, Json]] = []
     for entry in entries:
         if entry.kind == "forget" and run in entry.details["runs"]:
-            seals.clear()
+            digests.clear()
         elif entry.details.get("run") == run and "stored" in entry.details:
-            seals.append(entry.details["stored"])
-    return seals
+            digests.append(entry.details["stored"])
+    return digests
 
 
 def new_seal(store: Store, entries: Sequence[LogEntry], run: str) -> dict[str, Json]:
-    """What to add to the details of the run's next log entry. Nothing, if no trial has been stored since the last."""
+    """Gives the details that put the trials' digest in the run's next log entry. There are none if no trial is new."""
     revision = runs.last_revision(store, run)
-    if any(seal["revision"] >= revision for seal in logged_seals(entries, run)):
+    if any(logged["revision"] >= revision for logged in logged_seals(entries, run)):
         return {}
-    seal = TrialsDigest(revision)
+    trials_digest = TrialsDigest(revision)
     for rows in stored_trials(store, run):
         for row in rows:
-            seal.add(row)
-    return {"stored": seal.as_json()}
+            trials_digest.add(row)
+    return {"stored": trials_digest.as_json()}

@@ -1,4 +1,4 @@
-"""A store in one SQLite file."""
+"""Keeps a store in one SQLite file."""
 
 import logging
 import math
@@ -15,25 +15,32 @@ from sqlalchemy.engine import ExceptionContext
 
 from casereplay.model.errors import InputError
 from casereplay.store import holder
-from casereplay.store.backend import WAIT_SECONDS, DamageError, StoreOutageError, busy, held
+from casereplay.store.backend import WAIT_SECONDS, DamageError, StoreOutageError, busy_error, describe_holders
 
 _TRY_SECONDS = 0.25
-"""SQLite waits this long at a time. It hears no Ctrl-C meanwhile, so the longer wait is Python's."""
+"""SQLite waits this long for a lock at a time. It ignores Ctrl-C meanwhile, so the longer wait is done in Python."""
 _QUIET_SECONDS = 10
-_GONE = ("no such table", "no such column", "Could not decode")
-_NO_ROOM = "Check the disk's free space and the folder's permissions. What was saved before is intact."
+"""After waiting this long, a command says who it is waiting for."""
+_DAMAGE_MESSAGES = ("no such table", "no such column", "Could not decode")
+"""SQLite gives these errors no code of their own."""
+_HOLDER_SUFFIX = "-holder-"
+_COPY_SUFFIX = ".schema-"
+_DISK_FIX = "Check the disk's free space and the folder's permissions. What was saved before is intact."
 
 
 class Sqlite:
+    """The `Backend` for SQLite. A writer leaves a note beside the file, which tells others who it is."""
+
     begin: tuple[str, ...] = ("begin immediate",)
 
     def __init__(self, path: Path) -> None:
-        self._path, self.name = path, str(path)
-        self._patience: float = WAIT_SECONDS
-        self._note = path.with_name(f"{path.name}-holder-{os.getpid()}-{threading.get_native_id()}")
+        self._path = path
+        self.name = str(path)
+        self._wait_seconds: float = WAIT_SECONDS
+        self._note = path.with_name(f"{path.name}{_HOLDER_SUFFIX}{os.getpid()}-{threading.get_native_id()}")
 
     def exists(self) -> bool:
-        """An empty file is what a first command leaves if it is killed at once."""
+        """An empty file does not count, since a first command leaves one if it is killed at once."""
         return self._path.exists() and self._path.stat().st_size > 0
 
     def connect(self) -> Connection:
@@ -41,43 +48,44 @@ class Sqlite:
             if not self.exists():
                 make_private_folder(self._path.parent)
                 self._path.touch(mode=0o600)
-        except OSError as fault:
-            raise InputError(
-                f"{self.name} cannot be made: {fault.strerror}.", "Name another place with --store."
-            ) from None
+        except OSError as error:
+            problem = f"{self.name} cannot be made: {error.strerror}."
+            raise InputError(problem, "Name another place with --store.") from None
         url = URL.create("sqlite", database=self.name)
         engine = create_engine(
             url, poolclass=NullPool, isolation_level="AUTOCOMMIT", connect_args={"timeout": _TRY_SECONDS}
         )
-        event.listen(engine, "handle_error", self._explain)
+        event.listen(engine, "handle_error", self._translate_error)
         event.listen(engine, "do_execute", self._execute)
         event.listen(engine, "connect", lambda driver, _: driver.execute("pragma foreign_keys = on"))
         return engine.connect()
 
     def wait_for_ever(self, connection: Connection) -> None:
-        self._patience = math.inf
+        self._wait_seconds = math.inf
 
     @contextmanager
-    def announcing(self) -> Iterator[None]:
+    def announce_writer(self) -> Iterator[None]:
         with suppress(OSError):
-            for stale in self._beside("-holder-"):
+            for stale in self._find_files_beside(_HOLDER_SUFFIX):
                 stale.unlink(missing_ok=True)
-        with _noted(self._note):
+        with _leave_note(self._note):
             yield
 
     @contextmanager
-    def lock(self, connection: Connection, name: str) -> Iterator[str | None]:
-        from filelock import FileLock, Timeout  # slow to import, and few commands need it
+    def try_lock(self, connection: Connection, name: str) -> Iterator[str | None]:
+        from filelock import FileLock, Timeout  # It is slow to import, and few commands need it.
 
-        make_private_folder(folder := self._path.parent / "locks")
-        lock, note = FileLock(folder / name, blocking=False, mode=0o600), folder / f"{name}-holder"
+        folder = self._path.parent / "locks"
+        make_private_folder(folder)
+        lock = FileLock(folder / name, blocking=False, mode=0o600)
+        note = folder / f"{name}-holder"
         try:
             lock.acquire()
         except Timeout:
-            yield _read(note) or "another command"
+            yield _read_note(note) or "another command"
             return
         try:
-            with _noted(note):
+            with _leave_note(note):
                 yield None
         finally:
             lock.release()
@@ -86,98 +94,107 @@ class Sqlite:
         connection.exec_driver_sql("vacuum")
         # casereplay never turns on the write-ahead log, but another program that opened the file may have.
         if connection.exec_driver_sql("pragma wal_checkpoint(truncate)").scalar():
-            raise busy(self.name, self._holders())
+            raise busy_error(self.name, self._find_holders())
 
     def keep_copy(self, connection: Connection, schema: str, tables: list[str]) -> None:
-        copy = self._path.with_name(f"{self._path.name}.schema-{schema}")
+        copy = self._path.with_name(f"{self._path.name}{_COPY_SUFFIX}{schema}")
         partial = copy.with_name(f"{copy.name}.partial")
         try:
             partial.unlink(missing_ok=True)
             partial.touch(mode=0o600)
-            # Through SQLite: to close a file that was opened any other way would drop this process's locks on it.
+            # SQLite makes the copy. To open and close the file in any other way would drop this process's locks.
             with closing(sqlite3.connect(self._path)) as old, closing(sqlite3.connect(partial)) as new:
                 new.execute("pragma journal_mode = off")
                 old.backup(new)
             partial.replace(copy)
-        except (OSError, sqlite3.Error) as fault:
+        except (OSError, sqlite3.Error) as error:
             with suppress(OSError):
                 partial.unlink()
-            said = getattr(fault, "strerror", fault)
-            raise InputError(
-                f"{self.name} must be copied before it is migrated, and cannot be: {said}.", _NO_ROOM
-            ) from None
+            reason = getattr(error, "strerror", error)
+            problem = f"{self.name} must be copied before it is migrated, and cannot be: {reason}."
+            raise InputError(problem, _DISK_FIX) from None
 
     def copies(self, connection: Connection) -> list[str]:
-        return [str(path) for path in self._beside(".schema-")]
+        return [str(path) for path in self._find_files_beside(_COPY_SUFFIX)]
 
     def remove_copies(self, connection: Connection) -> None:
-        for path in self._beside(".schema-"):
+        for path in self._find_files_beside(_COPY_SUFFIX):
             try:
                 path.unlink(missing_ok=True)
-            except OSError as fault:
-                problem = f"{path} holds the same records, and cannot be removed: {fault.strerror}."
+            except OSError as error:
+                problem = f"{path} holds the same records, and cannot be removed: {error.strerror}."
                 raise InputError(problem, "Close it if it is open in another program, and try again.") from None
 
-    def faults(self, connection: Connection) -> list[str]:
-        said = connection.exec_driver_sql("pragma integrity_check(10)").scalars().all()
-        return [" ".join(line.split()) for line in said if line != "ok"]
+    def check_integrity(self, connection: Connection) -> list[str]:
+        lines = connection.exec_driver_sql("pragma integrity_check(10)").scalars().all()
+        return [" ".join(line.split()) for line in lines if line != "ok"]
 
-    def _beside(self, mark: str) -> list[Path]:
-        return sorted(path for path in self._path.parent.iterdir() if path.name.startswith(self._path.name + mark))
+    def _find_files_beside(self, suffix: str) -> list[Path]:
+        prefix = self._path.name + suffix
+        return sorted(path for path in self._path.parent.iterdir() if path.name.startswith(prefix))
 
-    def _holders(self) -> list[str]:
-        """A writer of ours leaves a note. Anything else shows only by having the file open."""
-        notes = (_read(path) for path in self._beside("-holder-") if path != self._note)
-        return [note for note in notes if note and not holder.has_ended(note)] or holder.with_file_open(self._path)
+    def _find_holders(self) -> list[str]:
+        """Finds who has the store. casereplay leaves a note, and other programs show only by having the file open."""
+        notes = (_read_note(path) for path in self._find_files_beside(_HOLDER_SUFFIX) if path != self._note)
+        writers = [note for note in notes if note and not holder.has_ended(note)]
+        return writers or holder.find_programs_using(self._path)
 
     def _execute(self, cursor: sqlite3.Cursor, statement: str, parameters: tuple[object, ...], _: object) -> bool:
-        """A read, `begin` and `commit` can each be tried again. Between the last two, nothing else is refused."""
-        began, is_told = time.monotonic(), False
+        """Runs a statement, and tries it again while the store is busy. True tells SQLAlchemy that it has been run.
+
+        That is safe, because only a read, `begin` and `commit` can find the store busy.
+        """
+        began = time.monotonic()
+        has_warned = False
         while True:
             try:
                 cursor.execute(statement, parameters)
-            except sqlite3.OperationalError as fault:
+            except sqlite3.OperationalError as error:
                 waited = time.monotonic() - began
-                if not getattr(fault, "sqlite_errorname", "").startswith("SQLITE_BUSY") or waited > self._patience:
+                is_busy = getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+                if not is_busy or waited > self._wait_seconds:
                     raise
-                if waited > _QUIET_SECONDS and not is_told:
-                    logging.getLogger("casereplay").warning("Waiting: %s", held(self.name, self._holders()))
-                    is_told = True
+                if waited > _QUIET_SECONDS and not has_warned:
+                    holders = describe_holders(self.name, self._find_holders())
+                    logging.getLogger("casereplay").warning("Waiting: %s", holders)
+                    has_warned = True
                 time.sleep(0.01)
             else:
                 return True
 
-    def _explain(self, context: ExceptionContext) -> None:
-        fault = context.original_exception
-        code = getattr(fault, "sqlite_errorname", "")
-        if code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")) or str(fault).startswith(_GONE):
-            raise DamageError(self.name, str(fault).partition(" with text")[0])
+    def _translate_error(self, context: ExceptionContext) -> None:
+        """Raises an error for the user in place of the driver's."""
+        error = context.original_exception
+        code = getattr(error, "sqlite_errorname", "")
+        if code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")) or str(error).startswith(_DAMAGE_MESSAGES):
+            # After "with text", the message quotes a stored value.
+            raise DamageError(self.name, str(error).partition(" with text")[0])
         if code.startswith("SQLITE_BUSY"):
-            raise busy(self.name, self._holders())
+            raise busy_error(self.name, self._find_holders())
         if code.startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN")):
-            raise StoreOutageError(f"{self.name} cannot be used: {fault}.", _NO_ROOM)
+            raise StoreOutageError(f"{self.name} cannot be used: {error}.", _DISK_FIX)
 
 
 @contextmanager
-def _noted(note: Path) -> Iterator[None]:
-    """It is a courtesy, so a full disk does not make it fail."""
+def _leave_note(note: Path) -> Iterator[None]:
+    """Keeps a note of who this process is. The note only improves a message, so a full disk is no error here."""
     try:
         with suppress(OSError):
-            note.write_text(holder.this_process(), encoding="utf-8", errors="replace")
+            note.write_text(holder.describe_this_process(), encoding="utf-8", errors="replace")
         yield
     finally:
         with suppress(OSError):
             note.unlink()
 
 
-def _read(note: Path) -> str:
+def _read_note(note: Path) -> str:
     with suppress(OSError):
         return note.read_text(encoding="utf-8", errors="replace")
     return ""
 
 
 def make_private_folder(folder: Path) -> None:
-    """A new folder is for its owner alone. Git passes over it, unless it already held someone's files."""
+    """Makes a folder that only its owner can open. Git is told to ignore it, unless it already holds files."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not any(folder.iterdir()):
         (folder / ".gitignore").touch(mode=0o600)

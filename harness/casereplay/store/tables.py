@@ -6,8 +6,8 @@ from sqlalchemy import Dialect, String, TypeDecorator
 from sqlmodel import Field, SQLModel
 
 
-class Name(TypeDecorator[str]):
-    """Text that the user chose. PostgreSQL cannot hold NUL, so there it is escaped. JSON escapes it by itself."""
+class UserText(TypeDecorator[str]):
+    """A column of text that the user chose. PostgreSQL cannot store a NUL character, so there it is escaped."""
 
     impl = String
     cache_ok = True
@@ -15,16 +15,16 @@ class Name(TypeDecorator[str]):
     def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
         if value is None or dialect.name == "sqlite":
             return value
-        return re.sub("[\0\1]", lambda found: f"\1{ord(found[0])}", value)
+        return re.sub("[\0\1]", lambda match: f"\1{ord(match[0])}", value)
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> str | None:
         if value is None or dialect.name == "sqlite":
             return value
-        return re.sub("\1([01])", lambda found: chr(int(found[1])), value)
+        return re.sub("\1([01])", lambda match: chr(int(match[1])), value)
 
 
 class BlobRow(SQLModel, table=True):
-    """A chunk, a scene or an answer key: canonical JSON, compressed, under the digest of its text."""
+    """A chunk, a scene or an answer key. It is stored as compressed canonical JSON, under the digest of that text."""
 
     __tablename__ = "blobs"
     digest: str = Field(primary_key=True)
@@ -32,6 +32,8 @@ class BlobRow(SQLModel, table=True):
 
 
 class CaseSetRow(SQLModel, table=True):
+    """One version of the case set."""
+
     __tablename__ = "casesets"
     version: int = Field(primary_key=True)
     digest: str
@@ -41,9 +43,11 @@ class CaseSetRow(SQLModel, table=True):
 
 
 class MemberRow(SQLModel, table=True):
+    """One case in one version, with the digests of its scene and its answer key."""
+
     __tablename__ = "members"
     version: int = Field(primary_key=True, foreign_key="casesets.version")
-    case_id: str = Field(primary_key=True, sa_type=Name)
+    case_id: str = Field(primary_key=True, sa_type=UserText)
     scene: str
     answer: str
 
@@ -59,33 +63,41 @@ class BuildRow(SQLModel, table=True):
 
 
 class RulingRow(SQLModel, table=True):
+    """One ruling, as JSON. The ids count up from 1 in the order in which the rulings were made."""
+
     __tablename__ = "rulings"
     id: int = Field(primary_key=True)
     body: str
 
 
 class RunRow(SQLModel, table=True):
+    """The settings with which one run started, as JSON."""
+
     __tablename__ = "runs"
     number: int | None = Field(default=None, primary_key=True)
     id: str = Field(unique=True)
-    agent: str = Field(sa_type=Name)
+    agent: str = Field(sa_type=UserText)
     version: int = Field(foreign_key="casesets.version")
     body: str
 
 
 class TrialRow(SQLModel, table=True):
+    """One revision of one trial, as JSON that may be compressed."""
+
     __tablename__ = "trials"
     run: int = Field(primary_key=True, foreign_key="runs.number")
-    case_id: str = Field(primary_key=True, sa_type=Name)
-    planted: str = Field(primary_key=True, sa_type=Name)
-    """Empty for the case itself."""
+    case_id: str = Field(primary_key=True, sa_type=UserText)
+    planted: str = Field(primary_key=True, sa_type=UserText)
+    """The name of the planted copy that was replayed. It is empty for the case itself."""
     repeat: int = Field(primary_key=True)
     revision: int = Field(primary_key=True)
-    """Nothing stored is changed, so a later revision holds all of an earlier one, and stands in its place."""
+    """Stored rows never change. A trial that grows is stored again in full, and its highest revision counts."""
     body: bytes
 
 
 class EventRow(SQLModel, table=True):
+    """One entry of the log, as JSON."""
+
     __tablename__ = "events"
     id: int | None = Field(default=None, primary_key=True)
     body: str
@@ -98,35 +110,41 @@ class GradeRow(SQLModel, table=True):
     run: int = Field(primary_key=True, foreign_key="runs.number")
     asked: str = Field(primary_key=True)
     body: str
-    case_id: str = Field(sa_type=Name)
-    """Whose trial was judged, so that `forget` can find it. Empty if that is not known."""
+    case_id: str = Field(sa_type=UserText)
+    """The case whose trial was judged, so that `forget` can find the grade. It is empty if that is not known."""
 
 
 class LinkRow(SQLModel, table=True):
-    """The seal of the log entry that has the same id."""
+    """The link in the log's chain that covers the entry with the same id."""
 
     __tablename__ = "links"
     id: int = Field(primary_key=True)
     salt: str
-    """Erased with the entry's content, so that `whole` cannot confirm a guess at it."""
+    """It is erased with the entry's content, so that `whole` cannot confirm a guess at that content."""
     whole: str
+    """The digest of the salt and the entry."""
     bare: str
     """The digest of what may be left of the entry once its content is erased."""
     link: str
+    """The digest of the previous link, the id, `whole` and `bare`."""
 
 
 class ForgottenRow(SQLModel, table=True):
+    """A case that `forget` has erased, and that may never be stored again."""
+
     __tablename__ = "forgotten"
-    case_id: str = Field(primary_key=True, sa_type=Name)
+    case_id: str = Field(primary_key=True, sa_type=UserText)
 
 
 class IncidentRow(SQLModel, table=True):
+    """One revision of one incident, as JSON that may be compressed."""
+
     __tablename__ = "incidents"
-    ticket: str = Field(primary_key=True, sa_type=Name)
+    ticket: str = Field(primary_key=True, sa_type=UserText)
     revision: int = Field(primary_key=True)
-    """The latest stands. Redaction erases those before it."""
+    """The highest revision counts. Redaction erases the revisions before its own."""
     digest: str
-    """Of the body, unpacked."""
+    """The digest of the uncompressed body."""
     body: bytes
 
 
@@ -144,4 +162,4 @@ TABLES = [
     "forgotten",
     "incidents",
 ]
-"""Named one by one, since SQLModel's own list is shared with any other code in the process."""
+"""The tables are listed here because SQLModel's own list is shared with any other code in the process."""
