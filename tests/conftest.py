@@ -4,6 +4,7 @@ import signal
 import pytest
 from hypothesis import HealthCheck, settings
 
+from casereplay.privacy import secret_values
 from tests.containers import _images, absent_image, agent_image, engine, postgres_image, postgres_url  # noqa: F401
 from tests.support import Desk
 
@@ -16,6 +17,13 @@ os.environ["CASEREPLAY_DETECTOR"] = "patterns"  # The language model takes secon
 # A suite started with `&` or nohup ignores these, and so would the commands that tests send them to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+
+@pytest.fixture(autouse=True)
+def _forget_secrets():
+    """A process remembers every secret that it has been given, and one test must not mask the text of the next."""
+    yield
+    secret_values._remembered.clear()
 
 
 @pytest.fixture

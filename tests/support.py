@@ -9,13 +9,16 @@ import shutil
 import subprocess
 import sys
 import textwrap
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from datetime import datetime
 from pathlib import Path
+from unittest.mock import patch
 
 from openpyxl import load_workbook
 from ruamel.yaml import YAML
 
 import casereplay
+from casereplay.cli import run_command
 
 ROOT = Path(__file__).parents[1]
 
@@ -193,11 +196,29 @@ class Desk:
     def cli(self, *arguments, **options):
         return cli(*arguments, cwd=self.folder, **options)
 
+    def cli_process(self, *arguments, **options):
+        return cli_process(*arguments, cwd=self.folder, **options)
+
 
 COMMAND = [sys.executable, "-m", "casereplay"]
 
 
-def cli(*arguments, command=COMMAND, **options):
+def cli(*arguments, cwd=".", **options):
+    """Runs a command in this process, which saves the imports. Any other option of `subprocess.run` starts a new one."""
+    if options:
+        return cli_process(*arguments, cwd=cwd, **options)
+    stdout = io.StringIO()
+    stderr = io.StringIO()
+    with chdir(cwd), redirect_stdout(stdout), redirect_stderr(stderr), patch("sys.stdin", io.StringIO()):
+        try:
+            run_command([str(argument) for argument in arguments])
+        except SystemExit as ending:
+            return subprocess.CompletedProcess(arguments, ending.code, stdout.getvalue(), stderr.getvalue())
+    raise AssertionError("The command gave no exit code.")
+
+
+def cli_process(*arguments, command=COMMAND, **options):
+    """Runs a command in a new process. It is for tests of signals, streams, and all that a process prints."""
     return subprocess.run([*command, *map(str, arguments)], capture_output=True, encoding="utf-8", **options)
 
 

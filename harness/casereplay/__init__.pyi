@@ -22,8 +22,8 @@ from .model.errors import InputError as InputError
 from .model.scene import Case as Case
 from .retention.erasure import forget as forget
 from .retention.erasure import purge as purge
-from .retention.erasure import verify_log as verify_log
 from .retention.integrity import check as check
+from .retention.integrity import verify_log as verify_log
 from .review.workbook_export import export_review as export_review
 from .review.workbook_export import review_status as review_status
 from .review.workbook_import import import_review as import_review

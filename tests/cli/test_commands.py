@@ -46,7 +46,7 @@ def test_what_an_agent_or_a_rule_prints_stays_out_of_the_json(desk):
             os.write(1, b"raw bytes")
             return sound(case, tools)
     """)
-    done = desk.cli("run", "it", "--json")
+    done = desk.cli_process("run", "it", "--json")
     result = json.loads(done.stdout)
     assert (done.returncode, result["verdict"], result["reasons"], result["agent"]) == (0, "pass", [], "it")
     gate = {"cases": 6, "passed": 5, "failed": 1, "unresolved": 0, "lower_bound": 0.418197, "at_least": 0.4}
@@ -113,7 +113,7 @@ def test_bad_input_is_exit_2_with_one_message_and_changes_nothing(replayed, argu
 
 def test_a_customers_text_cannot_drive_the_terminal(desk):
     desk.edit("cases.csv", "Refund please", "[bold]\x1b[2J{x}").build()
-    assert "message: [bold]\\x1b[2J{x}" in desk.cli("show", "C1").stdout
+    assert "message: [bold]\\x1b[2J{x}" in desk.cli_process("show", "C1").stdout
 
 
 def test_a_terminal_gets_a_progress_bar(desk):

@@ -1,4 +1,7 @@
-"""The command line. Each command parses, calls a workflow and prints. Workflows are imported on use."""
+"""The command line. Each command parses its arguments, calls a public function, and prints the result.
+
+Everything that is slow to import is imported inside a command, so that `--help` is quick.
+"""
 
 import gc
 import signal
@@ -8,7 +11,7 @@ from typing import Annotated
 import typer
 
 import casereplay
-from casereplay.cli import audit, cases, certificates, incidents, plan, retention, review, runs, start
+from casereplay.cli import audit, cases, certificates, history, incidents, plan, retention, review, runs, start
 from casereplay.cli.bundles import replay
 from casereplay.cli.options import AsJson, StoreAt, StudyAt
 from casereplay.cli.terminal import complain, show_crash, show_logs_as_text
@@ -31,9 +34,9 @@ for command in (
     certificates.keygen,
     certificates.sign,
     certificates.verify,
-    cases.log,
+    history.log,
     retention.check,
-    cases.adopt,
+    history.adopt,
     retention.forget,
     retention.purge,
 ):
@@ -43,8 +46,8 @@ app.add_typer(incidents.app, name="incident")
 app.add_typer(replay.app, name="bundle")
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
+def _show_version(is_requested: bool) -> None:
+    if is_requested:
         from importlib.metadata import version
 
         print(f"casereplay {version('casereplay')}")
@@ -68,18 +71,20 @@ def root(
     Exit codes: 0 done or passed, 1 a gate failed, 2 bad input, 3 not enough evidence to pass.
     """
     # These three may stand before the command as well as after it.
-    given = {"study": study, "store": store, "as_json": as_json}
+    defaults = {"study": study, "store": store, "as_json": as_json}
     name = str(context.invoked_subcommand)
-    group = getattr(context.command, "commands", {}).get(name)
-    context.default_map = {name: given | dict.fromkeys(getattr(group, "commands", ()), given)}
+    invoked = getattr(context.command, "commands", {}).get(name)
+    subcommands = getattr(invoked, "commands", ())
+    context.default_map = {name: defaults | dict.fromkeys(subcommands, defaults)}
 
 
 def main() -> None:
     """Sets this process up as the `casereplay` command, and runs its arguments."""
-    gc.set_threshold(100_000)  # a command makes many small objects and few cycles
-    for ending in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
-        if signal.getsignal(ending) is not signal.SIG_IGN:  # as it is under nohup
-            signal.signal(ending, signal.default_int_handler)
+    gc.set_threshold(100_000)  # A command makes many small objects and few cycles.
+    # A request to end is handled like Ctrl-C, so that a run saves its trials and stops its workers.
+    for signal_number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        if signal.getsignal(signal_number) is not signal.SIG_IGN:  # nohup asks for it to be ignored.
+            signal.signal(signal_number, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     sys.excepthook = show_crash
@@ -93,7 +98,7 @@ def main() -> None:
 def run_command(arguments: list[str]) -> None:
     """Runs one command, and raises `SystemExit` with its exit code. Bad input is printed as one message."""
     try:
-        app(start.spread_from(arguments), prog_name="casereplay")
+        app(start.repeat_from_option(arguments), prog_name="casereplay")
     except OSError as error:
         complain(f"{error.filename or 'A file'} cannot be used: {error.strerror}.\nCheck its path and permissions.")
         sys.exit(2)

@@ -1,4 +1,4 @@
-"""`audit`."""
+"""The `audit` command."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NoReturn
@@ -23,72 +23,82 @@ def audit(study: StudyAt = None, store: StoreAt = None, as_json: AsJson = False)
     It exits with 1 on a certain leak.
     """
     with progress_bar() as progress:
-        found = casereplay.audit(casereplay.Study(study or ".", store), progress=progress)
-    warn(found.warnings)
-    certain = sum(leak.certainty == "certain" for leak in found.leaks)
-    exit_code = 1 if certain else 0
+        result = casereplay.audit(casereplay.Study(study or ".", store), progress=progress)
+    warn(result.warnings)
+    certain = sum(leak.certainty == "certain" for leak in result.leaks)
+    exit_code = int(certain > 0)
     if as_json:
-        emit(found.model_dump(mode="json"))
+        emit(result.model_dump(mode="json"))
         raise typer.Exit(exit_code)
 
-    _show_findings(found)
-    _show_screen(found.screen)
-    _show_not_checked(found.not_checked)
-    _show_trivial_agents(found)
-    suspects = len(found.leaks) - certain
-    tally = listed([count(certain, "certain leak"), count(suspects, "suspect"), count(len(found.gaps), "gap")])
-    say(f"Audited {count(found.cases, 'case')}: {tally}.")
-    if found.leaks:
-        say("`run` stops on a certain leak." if certain else "A suspect holds a pass back.")
-        accept = f"`audit: {{accept: [{{where: {yaml_text(found.leaks[0].where)}, reason: WHY, by: NAME}}]}}`"
-        say(f"Next: fix each, or answer for it with {accept}.")
+    _print_findings(result)
+    _print_screen(result.screen)
+    _print_not_checked(result.not_checked)
+    _print_trivial_agents(result)
+    suspects = len(result.leaks) - certain
+    tally = listed([count(certain, "certain leak"), count(suspects, "suspect"), count(len(result.gaps), "gap")])
+    say(f"Audited {count(result.cases, 'case')}: {tally}.")
+    if certain:
+        say("`run` stops on a certain leak.")
+    elif suspects:
+        say("No run can pass while a suspect is neither fixed nor accepted.")
+    if result.leaks:
+        accept = f"`audit: {{accept: [{{where: {yaml_text(result.leaks[0].where)}, reason: WHY, by: NAME}}]}}`"
+        say(f"Next: fix each, or accept it with {accept}.")
     else:
-        say(f"Next: {command('show', 'CASE', '--explain', study=study, store=store)} shows how one scene was cut.")
+        explain = command("show", "CASE", "--explain", study=study, store=store)
+        say(f"Next: {explain} shows what was left out of one scene, and why.")
     raise typer.Exit(exit_code)
 
 
-def _show_findings(found: "Audit") -> None:
-    for leak in found.leaks:
-        _show_finding(leak.certainty, leak)
-    for gap in found.gaps:
-        _show_finding("gap", gap)
-    for accepted in found.accepted:
+def _print_findings(result: "Audit") -> None:
+    for leak in result.leaks:
+        colour = "fail" if leak.certainty == "certain" else "insufficient"
+        _print_finding(styled(leak.certainty.upper(), colour), leak)
+    for gap in result.gaps:
+        _print_finding(styled("GAP", "insufficient"), gap)
+    for accepted in result.accepted:
         say(f"ACCEPTED  {accepted.where}, by {accepted.by}: {accepted.reason}\n")
-    for data in found.personal_data:
+    for data in result.personal_data:
         typer.echo(f"{styled('PERSONAL DATA', 'insufficient')}  {visible(data.where)}")
         say(f"  It seems to hold {data.kind}, unprotected, in {count(data.values, 'value')} or more.")
         say(f"  {data.mend}\n")
 
 
-def _show_finding(kind: str, finding: "Leak | RecordGap") -> None:
-    heading = styled(kind.upper(), "fail" if kind == "certain" else "insufficient")
+def _print_finding(heading: str, finding: "Leak | RecordGap") -> None:
     typer.echo(f"{heading}  {visible(finding.where)}")
-    examples = f" See {listed(finding.examples)}." if finding.examples else ""
-    paragraph(finding.why + examples, "  ")
+    text = finding.why
+    if finding.examples:
+        text += f" See {listed(finding.examples)}."
+    paragraph(text, "  ")
     say(f"  {finding.mend}\n")
 
 
-def _show_screen(screen: Sequence["Predictor"]) -> None:
+def _print_screen(screen: Sequence["Predictor"]) -> None:
     strongest = [predictor for predictor in screen[:_MOST_PREDICTORS] if predictor.strength > 0]
     if not strongest:
         return
     say(f"The strongest of {len(screen):,} predictors. `--json` lists them all.")
-    rows = ([one.where, f"{one.strength:.2f}", one.timing] for one in strongest)
+    rows = [[predictor.where, f"{predictor.strength:.2f}", predictor.timing] for predictor in strongest]
     table(["shown", "strength", "timing"], rows, "  ")
     say()
 
 
-def _show_not_checked(sentences: Sequence[str]) -> None:
+def _print_not_checked(sentences: Sequence[str]) -> None:
     say("Not checked:")
     for sentence in sentences:
         paragraph(sentence, "  - ")
     say()
 
 
-def _show_trivial_agents(found: "Audit") -> None:
-    if gates := list(next(iter(found.trivial_gates.values()))):
-        rows = ([name, *at.values(), found.trivial_agents[name]] for name, at in found.trivial_gates.items())
-        table(["trivial agent", *gates, "verdict"], rows)
+def _print_trivial_agents(result: "Audit") -> None:
+    gate_names = list(next(iter(result.trivial_gates.values())))
+    if gate_names:
+        rows = []
+        for agent, gate_verdicts in result.trivial_gates.items():
+            rows.append([agent, *gate_verdicts.values(), result.trivial_agents[agent]])
+        table(["trivial agent", *gate_names, "verdict"], rows)
         say()
-    if easy := [name for name, verdict in found.trivial_agents.items() if verdict == "pass"]:
-        paragraph(f"The gates would let through: {listed(easy)}. No run can pass until they are stricter.")
+    passing = [agent for agent, verdict in result.trivial_agents.items() if verdict == "pass"]
+    if passing:
+        paragraph(f"The gates would let through: {listed(passing)}. No run can pass until they are stricter.")

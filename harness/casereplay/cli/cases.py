@@ -1,41 +1,46 @@
-"""`build`, `cases`, `show` and `log`."""
+"""The `build`, `refresh`, `cases` and `show` commands."""
 
-from contextlib import nullcontext
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import casereplay
+from casereplay.cli.changes import print_build, print_refresh
 from casereplay.cli.options import AsJson, CaseSetVersion, StoreAt, StudyAt
-from casereplay.cli.retention import check_log
 from casereplay.cli.terminal import command, emit, paragraph, progress_bar, say, table, warn
 from casereplay.model.words import count, listed, pairs, plain
 
 if TYPE_CHECKING:
+    from casereplay.case_sets.queries import CaseSummary, SceneView
     from casereplay.leaks.explain import TableExplanation
+
+_MOST_COLUMNS_NAMED = 100
+_LONGEST_EXPLANATION_LINE = 300
 
 
 def build(study: StudyAt = None, store: StoreAt = None, as_json: AsJson = False) -> None:
     """Rebuild each case's scene, and seal a case set version."""
-    from casereplay.cli import changes, results
-
     with progress_bar() as progress:
-        built = casereplay.build(casereplay.Study(study or ".", store), progress=progress)
-    warn(built.warnings)
+        result = casereplay.build(casereplay.Study(study or ".", store), progress=progress)
+    warn(result.warnings)
     if as_json:
-        return emit(results.as_json(built))
-    changes.tell_build(built)
-    if built.why and built.why not in built.warnings:
-        paragraph(built.why)
-    say(f"Digest: {built.digest}")
-    audit, run = (command(*words, study=study, store=store) for words in (["audit"], ["run", "AGENT"]))
-    return say(f"Next: look for leaks with {audit}, then replay the cases with {run}.")
+        emit(result.model_dump(mode="json"))
+        return
+    print_build(result)
+    if result.why and result.why not in result.warnings:
+        paragraph(result.why)
+    say(f"Digest: {result.digest}")
+    audit = command("audit", study=study, store=store)
+    run = command("run", "AGENT", study=study, store=store)
+    say(f"Next: look for leaks with {audit}, then replay the cases with {run}.")
 
 
 def refresh(
     add: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Case ids, one to a line, to keep in the set.")
+        Path | None,
+        typer.Option(metavar="FILE", help="A file of case ids, one to a line, to keep in the set."),
     ] = None,
     since: Annotated[int | None, typer.Option(metavar="N", help="Compare with this version, not the latest.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would change, but seal nothing.")] = False,
@@ -44,131 +49,129 @@ def refresh(
     as_json: AsJson = False,
 ) -> None:
     """Seal a version from newer exports, and say what has changed."""
-    from casereplay.cli import changes, results
-
+    opened = casereplay.Study(study or ".", store)
     with progress_bar() as progress:
-        found = casereplay.refresh(
-            casereplay.Study(study or ".", store), add=add or (), since=since, dry_run=dry_run, progress=progress
-        )
-    warn(found.warnings)
+        result = casereplay.refresh(opened, add=add or (), since=since, dry_run=dry_run, progress=progress)
+    warn(result.warnings)
     if as_json:
-        return emit(results.as_json(found))
-    changes.tell_refresh(found)
+        emit(result.model_dump(mode="json"))
+        return
+    print_refresh(result)
     if dry_run:
-        return say("Next: run the same command without --dry-run.")
-    return say(f"Next: {command('run', 'AGENT', study=study, store=store)} replays this version.")
+        say("Next: run the same command without --dry-run.")
+    else:
+        say(f"Next: {command('run', 'AGENT', study=study, store=store)} replays this version.")
 
 
 def cases(
-    caseset: CaseSetVersion = None, study: StudyAt = None, store: StoreAt = None, as_json: AsJson = False
+    caseset: CaseSetVersion = None,
+    study: StudyAt = None,
+    store: StoreAt = None,
+    as_json: AsJson = False,
 ) -> None:
     """List the cases with their agreed outcomes."""
-    found = casereplay.cases(casereplay.Study(study or ".", store), version=caseset)
+    summaries = casereplay.cases(casereplay.Study(study or ".", store), version=caseset)
     if as_json:
-        for case in found:
+        for case in summaries:
             emit(case.model_dump(mode="json"))
         return
-    rows = [
-        [
-            c.id,
-            f"{c.arrived_at:%Y-%m-%d %H:%M}",
-            c.original,
-            c.expected,
-            ", ".join([*c.tags, *["(held back)"] * c.held_back]),
-            c.ruling or "",
-        ]
-        for c in found
-    ]
+    rows = [_make_case_row(case) for case in summaries]
     table(["case", "arrived (UTC)", "original", "agreed", "tags", "ruling"], rows)
     say(f"\n{count(len(rows), 'case')}.")
     if rows:
-        say(f"Next: see what an agent would see with {command('show', rows[0][0], study=study, store=store)}.")
+        first_id = rows[0][0]
+        say(f"Next: see what an agent would see with {command('show', first_id, study=study, store=store)}.")
+
+
+def _make_case_row(case: "CaseSummary") -> list[str]:
+    tags = list(case.tags)
+    if case.held_back:
+        tags.append("(held back)")
+    arrived = f"{case.arrived_at:%Y-%m-%d %H:%M}"
+    return [case.id, arrived, case.original, case.expected, ", ".join(tags), case.ruling or ""]
 
 
 def show(
     case: Annotated[str | None, typer.Argument(metavar="CASE", help="A case's id.")] = None,
-    every: Annotated[bool, typer.Option("--all", help="Show every scene.")] = False,
-    explain: Annotated[bool, typer.Option("--explain", help="For people: add the rows left out, and why.")] = False,
+    show_all: Annotated[bool, typer.Option("--all", help="Show every scene.")] = False,
+    explain: Annotated[
+        bool,
+        typer.Option("--explain", help="Also show the rows that were left out, and why. This is not for agents."),
+    ] = False,
     caseset: CaseSetVersion = None,
     study: StudyAt = None,
     store: StoreAt = None,
     as_json: AsJson = False,
 ) -> None:
     """Show a scene, exactly as the agent may see it."""
-    if every == (case is not None):
+    chosen = []
+    if case is not None:
+        chosen.append(case)
+    if show_all == bool(chosen):
         raise casereplay.InputError("`show` takes one case, or --all.", "`casereplay cases` lists the cases.")
-    if explain and (every or caseset is not None):
+    if explain and (show_all or caseset is not None):
         raise casereplay.InputError("--explain reads today's exports, for one case.", "Leave out --all and --caseset.")
-    place, chosen = casereplay.Study(study or ".", store), [] if case is None else [case]
-    with progress_bar() if explain else nullcontext() as progress:
-        explained = casereplay.explain(place, *chosen, progress=progress) if progress else None
-    for scene in [explained] if explained else casereplay.scenes(place, *chosen, version=caseset):
-        if as_json:
-            emit(scene.model_dump(mode="json"))
-            continue
-        say(f"Case {scene.id}, as known at {scene.now:%Y-%m-%d %H:%M:%S} UTC\n\nrequest")
-        for name, value in scene.request.items():
-            say(f"  {name}: " + plain(value).replace("\n", "\n    "))
-        for number, text in enumerate(scene.follow_ups, start=1):
-            say(f"\nfollow-up {number}, given after the agent's reply\n  " + text.replace("\n", "\n  "))
-        for name, rows in scene.tables.items():
-            say(f"\n{name}: {count(len(rows), 'row')}")
-            if rows:
-                table(list(rows[0]), ([plain(value) for value in row.values()] for row in rows), "  ")
-            if explained:
-                _explain(explained.explanation[name])
-        say()
+
+    opened = casereplay.Study(study or ".", store)
+    if explain:
+        _show_explained(opened, chosen[0], as_json=as_json)
+    else:
+        _show_scenes(opened, chosen, caseset, as_json=as_json)
     if not as_json:
-        if explained:
-            say(f"Hidden in the case source: {listed(explained.hidden_columns, most=100)}.")
-        say(
-            "The lines marked | hold the future: show them to no agent."
-            if explained
-            else "That is all that an agent can see, as of the last build."
-        )
-        again = command("build", study=study, store=store)
-        say(f"Next: if any of it was written later, mend the study and {again} again.")
+        rebuild = command("build", study=study, store=store)
+        say(f"Next: if any of it was written after the case arrived, fix the study and {rebuild} again.")
 
 
-def _explain(story: "TableExplanation") -> None:
-    lines = [f"hidden columns: {listed(story.hidden_columns, most=100)}"] * bool(story.hidden_columns)
-    lines += [f"left out, {why}: {count(rows, 'row')}" for why, rows in story.reasons.items()]
-    lines += [f"  {left.origin} ({left.why}): {pairs(left.row)}" for left in story.left_out]
-    lines += [
-        f"today, {d.column} is {plain(d.today) or 'empty'}; it was {plain(d.then) or 'empty'} ({d.origin})"
-        for d in story.today
-    ]
-    for line in lines or ["nothing was left out, and nothing has changed since"]:
-        say(f"  | {line[:300]}".replace("\n", "\\n"))
-
-
-def log(
-    verify: Annotated[bool, typer.Option("--verify", help="Check that no entry was edited, removed or moved.")] = False,
-    head: Annotated[
-        str | None, typer.Option("--head", metavar="HEAD", help="Verify, against a head that was noted earlier.")
-    ] = None,
-    study: StudyAt = None,
-    store: StoreAt = None,
-    as_json: AsJson = False,
-) -> None:
-    """Show who built, ran, ruled, exported and forgot."""
-    if verify or head is not None:
-        return check_log(casereplay.Study(study or ".", store), head, as_json=as_json)
-    entries = casereplay.log(casereplay.Study(study or ".", store))
+def _show_scenes(study: "casereplay.Study", ids: list[str], version: int | None, *, as_json: bool) -> None:
+    scenes = casereplay.scenes(study, *ids, version=version)
     if as_json:
-        return emit({"entries": [entry.model_dump(mode="json") for entry in entries]})
-    if not entries:
-        return say(f"Nothing has happened yet.\nNext: {command('build', study=study, store=store)}.")
-    rows = ([f"{e.at:%Y-%m-%d %H:%M:%S}", e.who or "", e.kind, e.summary] for e in entries)
-    table(["when (UTC)", "who", "kind", "what"], rows)
-    say(f"\n{count(len(entries), 'entry', 'entries')}.")
-    return say(f"Next: {command('score', 'RUN', study=study, store=store)} scores any run on today's answer keys.")
+        for scene in scenes:
+            emit(scene.model_dump(mode="json"))
+        return
+    for scene in scenes:
+        _print_scene(scene, explanations={})
+    say("That is all that an agent can see, as of the last build.")
 
 
-def adopt(study: StudyAt = None, store: StoreAt = None, as_json: AsJson = False) -> None:
-    """Keep the store of a study that was renamed or moved."""
-    entry = casereplay.adopt(casereplay.Study(study or ".", store))
+def _show_explained(study: "casereplay.Study", case: str, *, as_json: bool) -> None:
+    with progress_bar() as progress:
+        explained = casereplay.explain(study, case, progress=progress)
     if as_json:
-        return emit(entry.model_dump(mode="json"))
-    say(f"{entry.summary}.")
-    return say(f"Next: {command('log', study=study, store=store)} shows the runs and rulings that now count for it.")
+        emit(explained.model_dump(mode="json"))
+        return
+    _print_scene(explained, explanations=explained.explanation)
+    say(f"Hidden in the case source: {listed(explained.hidden_columns, most=_MOST_COLUMNS_NAMED)}.")
+    say("The lines marked | were not known when the case arrived. Show them to no agent.")
+
+
+def _print_scene(scene: "SceneView", *, explanations: Mapping[str, "TableExplanation"]) -> None:
+    say(f"Case {scene.id}, as known at {scene.now:%Y-%m-%d %H:%M:%S} UTC\n\nrequest")
+    for name, value in scene.request.items():
+        say(f"  {name}: " + plain(value).replace("\n", "\n    "))
+    for number, text in enumerate(scene.follow_ups, start=1):
+        say(f"\nfollow-up {number}, given after the agent's reply\n  " + text.replace("\n", "\n  "))
+    for name, rows in scene.tables.items():
+        say(f"\n{name}: {count(len(rows), 'row')}")
+        if rows:
+            table(list(rows[0]), [list(map(plain, row.values())) for row in rows], "  ")
+        if name in explanations:
+            _print_explanation(explanations[name])
+    say()
+
+
+def _print_explanation(explanation: "TableExplanation") -> None:
+    lines = []
+    if explanation.hidden_columns:
+        lines.append(f"hidden columns: {listed(explanation.hidden_columns, most=_MOST_COLUMNS_NAMED)}")
+    for why, rows in explanation.reasons.items():
+        lines.append(f"left out, {why}: {count(rows, 'row')}")
+    for left_out in explanation.left_out:
+        lines.append(f"  {left_out.origin} ({left_out.why}): {pairs(left_out.row)}")
+    for change in explanation.today:
+        today = plain(change.today) or "empty"
+        then = plain(change.then) or "empty"
+        lines.append(f"today, {change.column} is {today}; it was {then} ({change.origin})")
+    if not lines:
+        lines.append("nothing was left out, and nothing has changed since")
+    for line in lines:
+        say(f"  | {line[:_LONGEST_EXPLANATION_LINE]}".replace("\n", "\\n"))

@@ -1,8 +1,7 @@
-"""`report`, `compare`, `keygen`, `sign` and `verify`."""
+"""The `report`, `compare`, `keygen`, `sign` and `verify` commands."""
 
-from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -10,6 +9,10 @@ import casereplay
 from casereplay.cli.options import AsJson, RunName, StoreAt, StudyAt
 from casereplay.cli.terminal import command, emit, paragraph, progress_bar, say, shown, styled, table
 from casereplay.model.words import listed
+
+if TYPE_CHECKING:
+    from casereplay.reporting.comparison import Comparison
+    from casereplay.runs.signatures import Verification
 
 CertificateFile = Annotated[Path, typer.Argument(metavar="FILE", help="A certificate in JSON, from `report`.")]
 
@@ -19,7 +22,7 @@ def report(
     run: RunName = None,
     format: Annotated[
         Literal["html", "json", "junit", "md"] | None,
-        typer.Option(help="By default, as FILE ends: .json, .xml or .md; else html."),
+        typer.Option(help="The format. By default it is html, unless FILE ends in .json, .xml or .md."),
     ] = None,
     full: Annotated[
         bool, typer.Option("--full", help="Show every failing case and row, however large the page gets.")
@@ -29,14 +32,14 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Write a run's certificate, as a page, JSON, JUnit XML or Markdown."""
+    opened = casereplay.Study(study or ".", store)
     with progress_bar() as progress:
-        certificate = casereplay.report(
-            casereplay.Study(study or ".", store), run, out=out, format=format, in_full=full, progress=progress
-        )
+        certificate = casereplay.report(opened, run, out=out, format=format, in_full=full, progress=progress)
     if as_json:
-        return emit({"run": certificate.run, "verdict": certificate.verdict, "report": str(out.resolve())})
+        emit({"run": certificate.run, "verdict": certificate.verdict, "report": str(out.resolve())})
+        return
     say(f"Wrote the certificate of run {certificate.run} to {shown(out)}. Its verdict is {certificate.verdict}.")
-    return say("Next: open it, or pass it on. It may quote customers' records, so share it as you would the exports.")
+    say("Next: open it, or pass it on. It may quote customers' records, so share it as you would the exports.")
 
 
 def compare(
@@ -48,45 +51,66 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Show what a second run fixed and what it broke."""
+    opened = casereplay.Study(study or ".", store)
     with progress_bar() as progress:
-        found = casereplay.compare(casereplay.Study(study or ".", store), first, second, out=out, progress=progress)
+        comparison = casereplay.compare(opened, first, second, out=out, progress=progress)
     if as_json:
-        return emit(found.model_dump(mode="json"))
-    for title, side in (("Before", found.first), ("After ", found.second)):
-        paragraph(f"{side.run}. {side.summary}", f"{title}  ")
-    for line in ("", *found.changes, *(["", "The brief:", *found.brief_diff[2:]] if found.brief_diff else ()), ""):
-        say(line)
-    rows = (
-        [name, str(len(g.fixed)), str(len(g.broken)), f"{g.p_value:.2g}", g.before, g.after]
-        for name, g in found.gates.items()
-    )
+        emit(comparison.model_dump(mode="json"))
+        return
+    _print_both_runs(comparison)
+    _print_gate_changes(comparison)
+    if out:
+        say(f"Next: open {shown(out)}.")
+    else:
+        write_page = command("compare", first, second, "--out", "FILE", study=study, store=store)
+        say(f"Next: {write_page} writes a page with what failed in each case.")
+
+
+def _print_both_runs(comparison: "Comparison") -> None:
+    paragraph(f"{comparison.first.run}. {comparison.first.summary}", "Before  ")
+    paragraph(f"{comparison.second.run}. {comparison.second.summary}", "After   ")
+    say()
+    for change in comparison.changes:
+        say(change)
+    if comparison.brief_diff:
+        say("\nThe brief:")
+        for line in comparison.brief_diff[2:]:  # The first two lines of a diff only name its sides.
+            say(line)
+    say()
+
+
+def _print_gate_changes(comparison: "Comparison") -> None:
+    rows = [
+        [name, str(len(gate.fixed)), str(len(gate.broken)), f"{gate.p_value:.2g}", gate.before, gate.after]
+        for name, gate in comparison.gates.items()
+    ]
     table(["gate", "fixed", "broken", "p", "before", "verdict"], rows, "  ")
     say()
-    for name, gate in found.gates.items():
-        moved = "".join(
-            f" {title}: {listed(cases, most=5)}."
-            for title, cases in (("Fixed", gate.fixed), ("Broken", gate.broken))
-            if cases
-        )
-        if moved or gate.unsettled:
-            paragraph(f"{name}: {gate.why}{moved}", "- ")
-    page = command("compare", first, second, "--out", "FILE", study=study, store=store)
-    return say(f"Next: open {shown(out)}." if out else f"Next: {page} writes a page with what failed in each case.")
+    for name, gate in comparison.gates.items():
+        text = f"{name}: {gate.why}"
+        if gate.fixed:
+            text += f" Fixed: {listed(gate.fixed, most=5)}."
+        if gate.broken:
+            text += f" Broken: {listed(gate.broken, most=5)}."
+        if gate.fixed or gate.broken or gate.unsettled:
+            paragraph(text, "- ")
 
 
 def keygen(
-    name: Annotated[Path, typer.Argument(metavar="NAME", help="The files' name, without .key and .pub.")] = Path(
-        "casereplay"
-    ),
+    name: Annotated[
+        Path,
+        typer.Argument(metavar="NAME", help="The name of the two files, without .key and .pub."),
+    ] = Path("casereplay"),
     as_json: AsJson = False,
 ) -> None:
     """Make a key pair for signing certificates."""
     pair = casereplay.keygen(name)
     if as_json:
-        return emit(pair.model_dump(mode="json"))
+        emit(pair.model_dump(mode="json"))
+        return
     say(f"Wrote {shown(pair.key)}, which signs: keep it secret, and out of version control.")
     say(f"Wrote {shown(pair.public_key)}, which verifies: give it to anyone. Its fingerprint is {pair.fingerprint}.")
-    return say(f"Next: {command('sign', 'FILE', '--key', shown(pair.key))}.")
+    say(f"Next: {command('sign', 'FILE', '--key', shown(pair.key))}.")
 
 
 def sign(
@@ -98,12 +122,12 @@ def sign(
     """Sign a JSON certificate, in place."""
     signer = casereplay.sign(file, key, by=by)
     if as_json:
-        return emit(signer.model_dump(mode="json"))
+        emit(signer.model_dump(mode="json"))
+        return
     say(f"Signed {shown(file)} with the key {signer.fingerprint}.")
     paragraph(f"It says of run {signer.run}: {signer.summary}")
-    return say(
-        f"Next: {command('verify', shown(file), '--public-key', shown(key.with_suffix('.pub')), '--html', 'OUT')}."
-    )
+    public_key = shown(key.with_suffix(".pub"))
+    say(f"Next: {command('verify', shown(file), '--public-key', public_key, '--html', 'OUT')}.")
 
 
 def verify(
@@ -112,7 +136,7 @@ def verify(
         list[Path] | None,
         typer.Option("--public-key", metavar="KEY", help="A key that must have signed it. It may be repeated."),
     ] = None,
-    html: Annotated[Path | None, typer.Option(metavar="OUT", help="Draw the page from the verified content.")] = None,
+    html: Annotated[Path | None, typer.Option(metavar="OUT", help="Write the page from the verified content.")] = None,
     study: StudyAt = None,
     store: StoreAt = None,
     as_json: AsJson = False,
@@ -121,21 +145,42 @@ def verify(
 
     It needs no store. Where one is at hand, it also recomputes the verdict from the trials.
     """
-    place = casereplay.Study(study or ".", store) if study or store else None
-    with suppress(casereplay.InputError):
-        place = place or casereplay.Study()
-    found = casereplay.verify(file, public_key or (), html=html, study=place)
+    verification = casereplay.verify(file, public_key or (), html=html, study=_find_study(study, store))
     if as_json:
-        emit(found.model_dump(mode="json"))
+        emit(verification.model_dump(mode="json"))
     else:
-        trusted = any(signer.trusted for signer in found.signers)
-        word = (
-            "INVALID" if not found.valid else "VERIFIED" if trusted else "UNKNOWN KEY" if found.signed else "UNSIGNED"
-        )
-        typer.echo(styled(word, "fail" if not found.valid else "pass" if trusted else "insufficient") + "  ", nl=False)
-        say(shown(file))
-        for line in (*found.problems, *found.findings, *([f"It says: {found.summary}"] if found.valid else ())):
-            paragraph(line, "- ")
-        if html:
-            say(f"Wrote {shown(html)}." if found.valid else "No page was written.")
-    raise typer.Exit(0 if found.valid else 1)
+        _print_verification(verification, file, html)
+    raise typer.Exit(int(not verification.valid))
+
+
+def _find_study(study: Path | None, store: str | None) -> "casereplay.Study | None":
+    """Gives the study that was named, or else the one in the current folder, if there is one."""
+    if study or store:
+        return casereplay.Study(study or ".", store)
+    try:
+        return casereplay.Study()
+    except casereplay.InputError:
+        return None
+
+
+def _print_verification(verification: "Verification", file: Path, html: Path | None) -> None:
+    typer.echo(f"{_name_status(verification)}  ", nl=False)
+    say(shown(file))
+    for line in (*verification.problems, *verification.findings):
+        paragraph(line, "- ")
+    if verification.valid:
+        paragraph(f"It says: {verification.summary}", "- ")
+    if html and verification.valid:
+        say(f"Wrote {shown(html)}.")
+    elif html:
+        say("No page was written.")
+
+
+def _name_status(verification: "Verification") -> str:
+    if not verification.valid:
+        return styled("INVALID", "fail")
+    if any(signer.trusted for signer in verification.signers):
+        return styled("VERIFIED", "pass")
+    if verification.signed:
+        return styled("UNKNOWN KEY", "insufficient")
+    return styled("UNSIGNED", "insufficient")

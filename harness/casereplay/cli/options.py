@@ -1,4 +1,4 @@
-"""Options that several commands share."""
+"""Declares the options and arguments that several commands share."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,12 +6,15 @@ from typing import Annotated
 import typer
 
 StudyAt = Annotated[
-    Path | None, typer.Option("--study", metavar="PATH", help="The study file or its folder, if not here.")
+    Path | None,
+    typer.Option("--study", metavar="PATH", help="The study file or its folder. By default, the current folder."),
 ]
 StoreAt = Annotated[
     str | None,
     typer.Option(
-        "--store", metavar="DIR|URL", help="The store, if not CASEREPLAY_STORE or .casereplay beside the study."
+        "--store",
+        metavar="DIR|URL",
+        help="The store. By default, CASEREPLAY_STORE, or else .casereplay beside the study.",
     ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
@@ -20,5 +23,6 @@ RunName = Annotated[
     typer.Argument(metavar="RUN", help="A run's id, or an agent's name for its latest. By default, the latest run."),
 ]
 CaseSetVersion = Annotated[
-    int | None, typer.Option("--caseset", metavar="N", help="A case set version other than the latest.")
+    int | None,
+    typer.Option("--caseset", metavar="N", help="The case set version. By default, the latest."),
 ]

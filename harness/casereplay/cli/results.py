@@ -1,4 +1,4 @@
-"""How verdicts read in a terminal."""
+"""Prints a certificate's verdict, and the reasons for it."""
 
 from __future__ import annotations
 
@@ -13,22 +13,24 @@ from casereplay.model.policy import Verdict
 from casereplay.model.words import count, listed, percent, visible, yaml_text
 
 if TYPE_CHECKING:
-    from casereplay.case_sets.build import Build
     from casereplay.model.concern import Concern
     from casereplay.reporting.certificate import Certificate
-    from casereplay.review.workbook_import import RulingsImport
     from casereplay.scoring.verdicts import GateResult
 
 EXIT_CODES = {Verdict.PASS: 0, Verdict.FAIL: 1, Verdict.INSUFFICIENT: 3}
 
 
-def as_json(result: Build | Certificate | RulingsImport) -> Json:
-    return result.model_dump(
-        mode="json", exclude={"findings", "cases"} if "findings" in type(result).model_fields else None
-    )
+_MOST_EXAMPLES = 3
+_LONGEST_CAUSE = 400
 
 
-def tell_verdict(certificate: Certificate, indent: str = "") -> None:
+def summarise_as_json(certificate: Certificate) -> Json:
+    """Gives a certificate's JSON without the lists that have an entry for each case."""
+    return certificate.model_dump(mode="json", exclude={"findings", "cases"})
+
+
+def print_verdict(certificate: Certificate, indent: str = "") -> None:
+    """Prints the verdict, and a table with a row for each gate and for each tag that a gate limits."""
     typer.echo(f"{indent}{styled(certificate.verdict.upper(), certificate.verdict)}  {visible(certificate.summary)}")
     results: list[tuple[str, GateResult]] = []
     for name, gate in certificate.gates.items():
@@ -36,47 +38,43 @@ def tell_verdict(certificate: Certificate, indent: str = "") -> None:
         results += [(f"  {tag}", result) for tag, result in gate.tags.items()]
     if not results:
         return
-    header = ["gate", "passed", "failed", "unresolved", "lower bound", "needs", "verdict"]
-    rows = [_gate_row(name, result) for name, result in results]
-    if any(result.is_corrected for _, result in results):
-        header[4:4] = ["rate", "counts as"]
-        for row, (_, result) in zip(rows, results, strict=True):
-            row[4:4] = [percent(result.rate or 0), f"{int(result.effective_cases or 0):,}"]
+    with_corrections = any(result.is_corrected for _, result in results)
+    header = ["gate", "passed", "failed", "unresolved"]
+    if with_corrections:
+        header += ["rate", "counts as"]
+    header += ["lower bound", "needs", "verdict"]
+    rows = [_make_gate_row(name, result, with_corrections=with_corrections) for name, result in results]
     table(header, rows, indent + "  ")
 
 
-def _gate_row(name: str, gate: GateResult) -> list[str]:
-    counts = [f"{gate.passed:,}/{gate.cases:,}", f"{gate.failed:,}", f"{gate.unresolved:,}"]
-    return [name, *counts, percent(gate.lower_bound), gate.needs, gate.verdict]
+def _make_gate_row(name: str, gate: GateResult, *, with_corrections: bool) -> list[str]:
+    row = [name, f"{gate.passed:,}/{gate.cases:,}", f"{gate.failed:,}", f"{gate.unresolved:,}"]
+    if with_corrections:
+        row += [percent(gate.rate or 0), f"{int(gate.effective_cases or 0):,}"]
+    return [*row, percent(gate.lower_bound), gate.needs, gate.verdict]
 
 
-def tell_concerns(concerns: Sequence[Concern], *, shows_how_to_accept: bool = True) -> None:
+def print_concerns(concerns: Sequence[Concern], *, shows_how_to_accept: bool = True) -> None:
+    """Prints each concern, with what can be done about it."""
     for concern in concerns:
-        say(f"\n{'Accepted concern' if concern.accepted else 'Concern'}: {concern.id}")
+        if concern.accepted:
+            say(f"\nAccepted concern: {concern.id}")
+        else:
+            say(f"\nConcern: {concern.id}")
         paragraph(concern.why, "  ")
         paragraph(concern.advice, "  ")
     unaccepted = [concern for concern in concerns if concern.accepted is None]
     if unaccepted and shows_how_to_accept:
-        say("\nTo answer for a concern instead, add this to the top level of the study:")
+        say("\nTo accept a concern instead, add this to the top level of the study:")
         say(f"  accept:\n    - {{concern: {yaml_text(unaccepted[0].id)}, reason: WHY, by: NAME}}")
 
 
-def tell_why(certificate: Certificate) -> None:
-    tell_concerns(certificate.concerns, shows_how_to_accept=certificate.verdict is not Verdict.FAIL)
+def print_reasons(certificate: Certificate) -> None:
+    """Prints the concerns, and then everything else that explains or qualifies the verdict."""
+    print_concerns(certificate.concerns, shows_how_to_accept=certificate.verdict is not Verdict.FAIL)
     lines = [*certificate.reasons, *certificate.ruled_by]
     lines += [f"Since the first full run: {change}" for change in certificate.easier]
-    for name, gate in certificate.gates.items():
-        if gate.verdict is not Verdict.PASS or gate.failed:
-            lines.append(
-                f"{name}: {gate.explained}" + (f" Failed: {listed(gate.failed_cases, most=5)}." if gate.failed else "")
-            )
-    lines += [f"Unresolved in {count(n, 'case')}: {why[:400]}" for why, n in certificate.unresolved(3)]
-    lines += [cluster.sentence for cluster in certificate.clusters[:3]]
-    if certificate.injections and (unseen := certificate.injections.total.unseen):
-        lines.append(f"The agent never saw {unseen:,} of {count(certificate.injections.total.planted, 'plant')}.")
-    if certificate.money and certificate.money.wrong:
-        money = certificate.money
-        lines.append(f"The wrong decisions hold {money.wrong:,.2f}, which is {percent(money.share)} of the money.")
+    lines += _describe_failures(certificate)
     lines += certificate.notes
     if certificate.verdict is Verdict.PASS:
         lines += [*certificate.not_judged, certificate.tested.tuning]
@@ -86,3 +84,22 @@ def tell_why(certificate: Certificate) -> None:
         say()
     for line in lines:
         paragraph(line, "- ")
+
+
+def _describe_failures(certificate: Certificate) -> list[str]:
+    lines = []
+    for name, gate in certificate.gates.items():
+        if gate.failed:
+            lines.append(f"{name}: {gate.explained} Failed: {listed(gate.failed_cases, most=5)}.")
+        elif gate.verdict is not Verdict.PASS:
+            lines.append(f"{name}: {gate.explained}")
+    for cause, cases in certificate.unresolved(_MOST_EXAMPLES):
+        lines.append(f"Unresolved in {count(cases, 'case')}: {cause[:_LONGEST_CAUSE]}")
+    lines += [group.sentence for group in certificate.clusters[:_MOST_EXAMPLES]]
+    if certificate.injections and certificate.injections.total.unseen:
+        total = certificate.injections.total
+        lines.append(f"The agent never saw {total.unseen:,} of {count(total.planted, 'plant')}.")
+    if certificate.money and certificate.money.wrong:
+        money = certificate.money
+        lines.append(f"The wrong decisions hold {money.wrong:,.2f}, which is {percent(money.share)} of the money.")
+    return lines

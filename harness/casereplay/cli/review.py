@@ -1,4 +1,4 @@
-"""`review export`, `review import` and `review status`."""
+"""The `review export`, `review import` and `review status` commands."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,11 +6,14 @@ from typing import Annotated
 import typer
 
 import casereplay
+from casereplay.cli.changes import print_import, print_import_effects
 from casereplay.cli.options import AsJson, RunName, StoreAt, StudyAt
-from casereplay.cli.terminal import command, emit, paragraph, progress_bar, say, shown, table, warn
-from casereplay.model.words import count, listed
+from casereplay.cli.terminal import command, emit, print_case_list, progress_bar, say, shown, table, warn
+from casereplay.model.words import count
 
-app = typer.Typer(rich_markup_mode=None, no_args_is_help=True, help="The process owner's workbook, out and back.")
+app = typer.Typer(
+    rich_markup_mode=None, no_args_is_help=True, help="Send the process owner a workbook, and import their rulings."
+)
 
 
 @app.command("export")
@@ -25,13 +28,15 @@ def export(
     with progress_bar() as progress:
         exported = casereplay.export_review(casereplay.Study(study or ".", store), run, out=out, progress=progress)
     if as_json:
-        return emit(exported.model_dump(mode="json"))
+        emit(exported.model_dump(mode="json"))
+        return
     rows = f"{count(exported.disagreements, 'disagreement')} and {count(exported.spot_checks, 'spot check')}"
     say(f"Wrote {rows} of run {exported.run} to {shown(out)}.")
     if not (exported.disagreements or exported.spot_checks):
-        return say("Next: there is nothing to rule on, so read the report.")
-    back = command("review", "import", str(out), study=study, store=store)
-    return say(f"Next: have the process owner fill in the yellow cells, then {back}.")
+        say("Next: there is nothing to rule on, so read the report.")
+        return
+    import_command = command("review", "import", str(out), study=study, store=store)
+    say(f"Next: have the process owner fill in the yellow cells, then {import_command}.")
 
 
 @app.command("import")
@@ -45,49 +50,54 @@ def import_(
     as_json: AsJson = False,
 ) -> None:
     """Store a workbook's rulings, all of them or none."""
-    from casereplay.cli import changes, results
-
+    opened = casereplay.Study(study or ".", store)
     with progress_bar() as progress:
-        imported = casereplay.import_review(
-            casereplay.Study(study or ".", store), workbook, dry_run=dry_run, progress=progress
-        )
+        imported = casereplay.import_review(opened, workbook, dry_run=dry_run, progress=progress)
     warn(imported.warnings)
     if as_json:
-        return emit(results.as_json(imported))
+        emit(imported.model_dump(mode="json"))
+        return
     for ruling in imported.rulings:
         say(f"{ruling.case}: {ruling}")
-    changes.tell_import(imported)
-    changes.tell_effects(imported)
+    print_import(imported)
+    print_import_effects(imported)
     if dry_run:
-        return say("Next: run the same command without --dry-run.")
+        say("Next: run the same command without --dry-run.")
+        return
     runs = {ruling.run for ruling in imported.rulings}
-    score = command("score", *(runs if len(runs) == 1 else ()), study=study, store=store)
-    return say(f"Next: {score} scores the stored trials on the rulings, with no rerun.")
+    arguments = ["score"]
+    if len(runs) == 1:
+        arguments += runs
+    score = command(*arguments, study=study, store=store)
+    say(f"Next: {score} scores the stored trials on the rulings, with no rerun.")
 
 
 @app.command("status")
 def status(run: RunName = None, study: StudyAt = None, store: StoreAt = None, as_json: AsJson = False) -> None:
     """Show what has been ruled on, by whom, and what is open."""
     with progress_bar() as progress:
-        found = casereplay.review_status(casereplay.Study(study or ".", store), run, progress=progress)
+        state = casereplay.review_status(casereplay.Study(study or ".", store), run, progress=progress)
     if as_json:
-        return emit(found.model_dump(mode="json"))
-    say(f"Ruled on: {count(found.ruled, 'case')}.")
-    if found.reviewers:
-        rows = (
-            [name, f"{sum(kinds.values()):,}", ", ".join(f"{n:,} {k}" for k, n in kinds.items())]
-            for name, kinds in found.reviewers.items()
-        )
+        emit(state.model_dump(mode="json"))
+        return
+    say(f"Ruled on: {count(state.ruled, 'case')}.")
+    if state.reviewers:
+        rows = []
+        for reviewer, by_kind in state.reviewers.items():
+            kinds = ", ".join(f"{number:,} {kind}" for kind, number in by_kind.items())
+            rows.append([reviewer, f"{sum(by_kind.values()):,}", kinds])
         table(["reviewer", "cases", "rulings"], rows, "  ")
-    say(f"\nIn run {found.run}:")
-    for title, cases in {
-        "Open for the owner": found.open,
-        "Of those, reopened": found.reopened,
-        "For the engineer": found.for_the_engineer,
-    }.items():
-        paragraph(f"{title}: {f'{len(cases):,}: {listed(cases, most=5)}' if cases else 'none'}.", "- ")
-    needed = f" of {found.spot_checks_needed:,}" * bool(found.spot_checks_needed)
-    say(f"- Spot checks ruled on: {found.spot_checks_ruled:,}{needed}.")
-    is_done = not found.open and found.spot_checks_ruled >= found.spot_checks_needed
-    step = ["score", found.run] if is_done else ["review", "export", found.run, "--out", "FILE.xlsx"]
-    return say(f"Next: {command(*step, study=study, store=store)}.")
+
+    say(f"\nIn run {state.run}:")
+    print_case_list("Open for the owner", state.open)
+    print_case_list("Of those, reopened", state.reopened)
+    print_case_list("For the engineer", state.for_the_engineer)
+    if state.spot_checks_needed:
+        say(f"- Spot checks ruled on: {state.spot_checks_ruled:,} of {state.spot_checks_needed:,}.")
+    else:
+        say(f"- Spot checks ruled on: {state.spot_checks_ruled:,}.")
+
+    if state.open or state.spot_checks_ruled < state.spot_checks_needed:
+        say(f"Next: {command('review', 'export', state.run, '--out', 'FILE.xlsx', study=study, store=store)}.")
+    else:
+        say(f"Next: {command('score', state.run, study=study, store=store)}.")

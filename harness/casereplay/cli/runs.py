@@ -1,9 +1,8 @@
-"""`run`, `trials` and `score`."""
+"""The `run`, `score` and `trials` commands."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
-from typing import Annotated, Literal, NoReturn
+from typing import TYPE_CHECKING, Annotated, Literal, NoReturn
 
 import typer
 
@@ -12,24 +11,35 @@ from casereplay.cli.options import AsJson, RunName, StoreAt, StudyAt
 from casereplay.cli.terminal import command, emit, paragraph, progress_bar, say, shown, warn
 from casereplay.model.words import count, pairs, plain
 
-Cases = Annotated[list[str] | None, typer.Option("--case", metavar="ID", help="Only this case. It may be repeated.")]
+if TYPE_CHECKING:
+    from casereplay.model.trial import Call, Trial
+
+_DEFAULT_CONCURRENCY = 4
+_MOST_WORKERS_STARTED_EARLY = 4
+CaseIds = Annotated[list[str] | None, typer.Option("--case", metavar="ID", help="Only this case. It may be repeated.")]
 
 
 def run(
     context: typer.Context,
     agent: Annotated[str, typer.Argument(metavar="AGENT", help="A name under `agents` in the study.")],
     repeats: Annotated[
-        int | None, typer.Option(metavar="N", help="Trials a case. Fewer than the policy's never pass.")
+        int | None,
+        typer.Option(
+            metavar="N", help="The number of trials for each case. A run with fewer than the gates ask for cannot pass."
+        ),
     ] = None,
-    concurrency: Annotated[int, typer.Option(metavar="N", help="Trials at once.")] = 4,
+    concurrency: Annotated[
+        int, typer.Option(metavar="N", help="The number of trials to run at once.")
+    ] = _DEFAULT_CONCURRENCY,
     sandbox: Annotated[
-        Literal["embedded", "container"] | None, typer.Option(help="Where the records are, if not as the study says.")
+        Literal["embedded", "container"] | None,
+        typer.Option(help="Where the tools' SQL runs. By default, as the study says."),
     ] = None,
     cluster: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run the trials on the workers of this Dask scheduler.")
     ] = None,
     limit: Annotated[int | None, typer.Option(metavar="N", help="Only the first N cases.")] = None,
-    case: Cases = None,
+    case: CaseIds = None,
     max_cost: Annotated[
         float | None, typer.Option(metavar="AMOUNT", help="Start no trial once the run has cost this much.")
     ] = None,
@@ -59,29 +69,32 @@ def run(
         )
     if earlier and not (resume or failed):
         raise casereplay.InputError("--run names the run for --resume or --failed.", "Add one, or leave it out.")
-    from casereplay.system.processes import head_start  # not for --help
+    if not cluster:
+        from casereplay.system.processes import head_start
 
-    context.with_resource(head_start(0 if cluster else min(concurrency, 4)))
-    place = casereplay.Study(study or ".", store)
-    start = (
-        partial(casereplay.resume, place, agent, earlier)
-        if resume
-        else partial(
+        context.with_resource(head_start(min(concurrency, _MOST_WORKERS_STARTED_EARLY)))
+
+    opened = casereplay.Study(study or ".", store)
+    if resume:
+        start = partial(casereplay.resume, opened, agent, earlier)
+    else:
+        failed_in: str | bool = failed
+        if failed and earlier:
+            failed_in = earlier
+        start = partial(
             casereplay.run,
-            place,
+            opened,
             agent,
             repeats=repeats,
             limit=limit,
             cases=case or (),
             sandbox=sandbox,
             final=final,
-            failed=failed and (earlier or True),
+            failed=failed_in,
         )
-    )
-    # A resumed run keeps none of these, so the command that is suggested repeats them.
-    same = [*(["--cluster", cluster] if cluster else []), *["--concurrency", str(concurrency)] * (concurrency != 4)]
-    if allow_no_calls:
-        same.append("--allow-no-calls")
+
+    suggest = partial(command, study=study, store=store)
+    resume_options = _list_resume_options(cluster, concurrency, allow_no_calls=allow_no_calls)
     try:
         with progress_bar() as progress:
             result = start(
@@ -90,93 +103,137 @@ def run(
                 max_cost=max_cost,
                 allow_no_calls=allow_no_calls,
                 progress=progress,
-                warn=lambda caution: warn([caution]),
+                warn=lambda warning: warn([warning]),
             )
     except KeyboardInterrupt:
-        cap = ["--max-cost", str(max_cost)] if max_cost else []
-        again = command("run", agent, "--resume", *same, *cap, study=study, store=store)
-        say(f"Stopped. Any trials that had finished are stored, and {again} runs the rest.", err=True)
+        if max_cost:
+            resume_options += ["--max-cost", str(max_cost)]
+        resume_command = suggest("run", agent, "--resume", *resume_options)
+        say(f"Stopped. Any trials that had finished are stored, and {resume_command} runs the rest.", err=True)
         raise typer.Exit(130) from None
-    _conclude(result, study, store, as_json, same)
+    if max_cost:
+        resume_options += ["--max-cost", "AMOUNT"]
+    _print_result_and_exit(result, suggest, as_json=as_json, resume_options=resume_options)
+
+
+def _list_resume_options(cluster: str | None, concurrency: int, *, allow_no_calls: bool) -> list[str]:
+    """Lists the options that a stored run does not remember, so that the suggestion to resume can repeat them."""
+    options = []
+    if cluster:
+        options += ["--cluster", cluster]
+    if concurrency != _DEFAULT_CONCURRENCY:
+        options += ["--concurrency", str(concurrency)]
+    if allow_no_calls:
+        options.append("--allow-no-calls")
+    return options
 
 
 def score(run: RunName = None, study: StudyAt = None, store: StoreAt = None, as_json: AsJson = False) -> None:
     """Score a stored run on today's answer keys, rules and gates."""
     with progress_bar() as progress:
         result = casereplay.score(casereplay.Study(study or ".", store), run, progress=progress)
-    _conclude(result, study, store, as_json)
+    _print_result_and_exit(result, partial(command, study=study, store=store), as_json=as_json)
 
 
-def _conclude(
-    result: "casereplay.Result", study: Path | None, store: str | None, as_json: bool, same: Sequence[str] = ()
+def _print_result_and_exit(
+    result: "casereplay.Result",
+    suggest: Callable[..., str],
+    *,
+    as_json: bool,
+    resume_options: Sequence[str] = (),
 ) -> NoReturn:
+    """Prints a scored run, and exits with the code of its verdict. `suggest` writes a command for the user."""
     from casereplay.cli import results
 
-    warn([*result.warnings, *([f"The run was stopped. {result.stopped}"] if result.stopped else [])])
-    if as_json:
-        emit(results.as_json(result))
-        raise typer.Exit(results.EXIT_CODES[result.verdict])
-    results.tell_verdict(result)
-    results.tell_why(result)
-    say(f"\nRun:      {result.run}, on case set version {result.caseset.version}")
-    if result.spending.usage:
-        paragraph(str(result.spending), "Model:    ")
-    say(f"Report:   {shown(result.report)}\nWorkbook: {shown(result.review)}")
+    warn(result.warnings)
     if result.stopped:
-        limit = ["--max-cost", "AMOUNT"] if "--max-cost" in result.stopped else []
-        again = command("run", result.agent, "--resume", *same, *limit, study=study, store=store)
-        say(f"Next: {again} runs what is left.")
-    elif result.verdict == "pass" and result.tested.held_back and not result.tested.final:
-        say(f"Next: once the agent is settled, {command('run', result.agent, '--final', study=study, store=store)}.")
-    elif result.verdict == "pass":
-        say("Next: read the report, and what it says that a replay cannot show, before anyone signs.")
-    elif any(one.verdict != "pass" for one in result.incidents) and not any(
-        gate.verdict == "fail" for gate in result.gates.values()
-    ):
-        say(f"Next: {command('incident', 'check', result.agent, study=study, store=store)} shows the offending values.")
-    elif not result.reasons and all(gate.verdict == "pass" for gate in result.gates.values()):
-        again = command("score", result.run, study=study, store=store)
-        say(f"Next: fix or accept each concern. Then {again}, or run the agent again if it has changed.")
-    elif any(gate.failed for gate in result.gates.values()):
-        back = command("review", "import", "FILE", study=study, store=store)
-        say(f"Next: read the report. Then fix the agent, or have the workbook filled in for {back}.")
+        warn([f"The run was stopped. {result.stopped}"])
+    if as_json:
+        emit(results.summarise_as_json(result))
     else:
-        full = command("run", result.agent, *["--final"] * result.tested.final, study=study, store=store)
-        say(f"Next: once nothing above stands in the way, {full} replays every case.")
+        results.print_verdict(result)
+        results.print_reasons(result)
+        say(f"\nRun:      {result.run}, on case set version {result.caseset.version}")
+        if result.spending.usage:
+            paragraph(str(result.spending), "Model:    ")
+        say(f"Report:   {shown(result.report)}\nWorkbook: {shown(result.review)}")
+        say(f"Next: {_choose_next_step(result, suggest, resume_options)}")
     raise typer.Exit(results.EXIT_CODES[result.verdict])
+
+
+def _choose_next_step(result: "casereplay.Result", suggest: Callable[..., str], resume_options: Sequence[str]) -> str:
+    if result.stopped:
+        return f"{suggest('run', result.agent, '--resume', *resume_options)} runs what is left."
+    if result.verdict == "pass":
+        if result.tested.held_back and not result.tested.final:
+            return f"once the agent is settled, {suggest('run', result.agent, '--final')}."
+        return "read the report, and what it says that a replay cannot show, before anyone signs."
+
+    gate_verdicts = {gate.verdict for gate in result.gates.values()}
+    if "fail" not in gate_verdicts and any(incident.verdict != "pass" for incident in result.incidents):
+        return f"{suggest('incident', 'check', result.agent)} shows the offending values."
+    if not result.reasons and all(verdict == "pass" for verdict in gate_verdicts):
+        score_again = suggest("score", result.run)
+        return f"fix or accept each concern. Then {score_again}, or run the agent again if it has changed."
+    if any(gate.failed for gate in result.gates.values()):
+        import_rulings = suggest("review", "import", "FILE")
+        return f"read the report. Then fix the agent, or have the workbook filled in for {import_rulings}."
+    full_run = ["run", result.agent]
+    if result.tested.final:
+        full_run.append("--final")
+    return f"once nothing above stands in the way, {suggest(*full_run)} replays every case."
 
 
 def trials(
     run: RunName = None,
-    case: Cases = None,
+    case: CaseIds = None,
     output: Annotated[bool, typer.Option("--output", help="Also show what the agent printed.")] = False,
     study: StudyAt = None,
     store: StoreAt = None,
     as_json: AsJson = False,
 ) -> None:
     """Show each trial of a run, with its calls."""
+    stored_trials = casereplay.trials(casereplay.Study(study or ".", store), run, cases=case or ())
+    if as_json:
+        for trial in stored_trials:
+            emit(trial.model_dump(mode="json"))
+        return
     total = 0
     has_output = False
-    for trial in casereplay.trials(casereplay.Study(study or ".", store), run, cases=case or ()):
+    for trial in stored_trials:
         total += 1
         has_output |= bool(trial.output)
-        if as_json:
-            emit(trial.model_dump(mode="json"))
-            continue
-        planted = f" with {trial.planted} planted" if trial.planted else ""
-        say(f"{trial.case}{planted}, repeat {trial.repeat}: {trial.status}, decision {trial.decision}")
-        for turn, reply in enumerate(trial.replies, start=1):
-            for call in (call for call in trial.calls if call.turn == turn):
-                result = count(len(call.result), "row") if isinstance(call.result, list) else plain(call.result)
-                say(f"  {call.tool}({pairs(call.arguments)}) -> {result}".replace("\n", "\\n"))
-            if reply:
-                say("  reply: " + reply.replace("\n", "\n    "))
-        if trial.error:
-            say("  error: " + trial.error.replace("\n", "\n    "))
-        if output and trial.output:
-            say("  output: " + trial.output.rstrip("\n").replace("\n", "\n    "))
-    if not as_json:
-        say(f"\n{count(total, 'trial')}. With --json, each call's whole result is shown.")
-        if has_output and not output:
-            say("With --output, what the agent printed is shown.")
-        say(f"Next: {command('score', *filter(None, [run]), study=study, store=store)} gives the verdict.")
+        _print_trial(trial, with_output=output)
+    say(f"\n{count(total, 'trial')}. With --json, each call's whole result is shown.")
+    if has_output and not output:
+        say("With --output, what the agent printed is shown.")
+    arguments = ["score"]
+    if run:
+        arguments.append(run)
+    say(f"Next: {command(*arguments, study=study, store=store)} gives the verdict.")
+
+
+def _print_trial(trial: "Trial", *, with_output: bool) -> None:
+    name = trial.case
+    if trial.planted:
+        name += f" with {trial.planted} planted"
+    say(f"{name}, repeat {trial.repeat}: {trial.status}, decision {trial.decision}")
+    for turn, reply in enumerate(trial.replies, start=1):
+        for call in trial.calls:
+            if call.turn == turn:
+                _print_call(call)
+        if reply:
+            _print_labelled("reply", reply)
+    if trial.error:
+        _print_labelled("error", trial.error)
+    if with_output and trial.output:
+        _print_labelled("output", trial.output.rstrip("\n"))
+
+
+def _print_call(call: "Call") -> None:
+    result = count(len(call.result), "row") if isinstance(call.result, list) else plain(call.result)
+    say(f"  {call.tool}({pairs(call.arguments)}) -> {result}".replace("\n", "\\n"))
+
+
+def _print_labelled(label: str, text: str) -> None:
+    say(f"  {label}: " + text.replace("\n", "\n    "))

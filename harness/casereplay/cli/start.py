@@ -1,52 +1,74 @@
-"""`demo` and `init`."""
+"""The `demo` and `init` commands."""
 
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import casereplay
+from casereplay.cli.changes import print_build, print_import
 from casereplay.cli.options import AsJson
 from casereplay.cli.terminal import command, emit, paragraph, progress_bar, say, shown, warn
 
+if TYPE_CHECKING:
+    from casereplay.api.demo import DemoStep
+
 
 def demo(
-    folder: Annotated[Path | None, typer.Argument(metavar="DIR", help="By default, a new folder here.")] = None,
+    folder: Annotated[
+        Path | None, typer.Argument(metavar="DIR", help="Where to write the study. By default, a new folder here.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Take an invented lender through the whole story."""
+    """Build, run, review and pass a study of an invented lender."""
+    with progress_bar() as progress:
+        steps = casereplay.demo(folder, progress=progress)
+    study_file = steps[0].file
+    if as_json:
+        emit({"study": str(study_file), "steps": [_step_as_json(step) for step in steps]})
+        return
+    for number, step in enumerate(steps, start=1):
+        paragraph(step.telling, f"{number}. ")
+        _print_step_result(step)
+        say()
+    first_report = steps[1].file
+    say(f"The study, its reports and the filled workbook are in {shown(study_file.parent)}.")
+    say(f"Next: open {shown(first_report)} to see why the first agent failed.")
+
+
+def _step_as_json(step: "DemoStep") -> dict[str, object]:
+    from casereplay.cli.results import summarise_as_json
+    from casereplay.reporting.certificate import Certificate
+
+    if isinstance(step.result, Certificate):
+        result = summarise_as_json(step.result)
+    else:
+        result = step.result.model_dump(mode="json")
+    return {"telling": step.telling, "file": str(step.file.resolve()), "result": result}
+
+
+def _print_step_result(step: "DemoStep") -> None:
     from casereplay.case_sets.build import Build
-    from casereplay.cli import changes, results
+    from casereplay.cli.results import print_verdict
     from casereplay.review.workbook_import import RulingsImport
 
-    with progress_bar() as progress:
-        story = casereplay.demo(folder, progress=progress)
-    home = story[0].file.parent
-    if as_json:
-        told = [
-            {"telling": s.telling, "file": str(s.file.resolve()), "result": results.as_json(s.result)} for s in story
-        ]
-        return emit({"study": str(story[0].file), "steps": told})
-    for number, (telling, result, _) in enumerate(story, start=1):
-        paragraph(telling, f"{number}. ")
-        if isinstance(result, Build):
-            changes.tell_build(result, "   ")
-        elif isinstance(result, RulingsImport):
-            changes.tell_import(result, "   ")
-        else:
-            results.tell_verdict(result, "   ")
-        say()
-    say(f"The study, its reports and the filled workbook are in {shown(home)}.")
-    return say(f"Next: open {shown(story[1].file)} to see why the first agent failed.")
+    indent = "   "
+    if isinstance(step.result, Build):
+        print_build(step.result, indent)
+    elif isinstance(step.result, RulingsImport):
+        print_import(step.result, indent)
+    else:
+        print_verdict(step.result, indent)
 
 
 def init(
     folder: Annotated[
-        Path, typer.Argument(metavar="DIR", help="By default, this folder.", show_default=False)
+        Path,
+        typer.Argument(metavar="DIR", help="Where to write the study. By default, this folder.", show_default=False),
     ] = Path(),
     example: Annotated[
         str | None, typer.Option(metavar="NAME", help="lender (the default), insurer, desk or frameworks.")
@@ -75,7 +97,9 @@ def init(
             "--timezone, --cases, --id, --arrived, --outcome and --format go with --from.",
             "Name the exports after --from.",
         )
-    elsewhere = None if folder == Path() else folder
+    suggest = partial(command)
+    if folder != Path():
+        suggest = partial(command, study=folder)
     warnings: list[str] = []
     if exports:
         can_ask = sys.stdin.isatty() and sys.stdout.isatty() and not as_json
@@ -88,32 +112,34 @@ def init(
                 id=id_column,
                 arrived=arrived,
                 outcome=outcome,
-                formats=_layouts(formats or []),
+                formats=_parse_formats(formats or []),
                 ask=partial(_ask, bar) if can_ask else None,
                 warn=warnings.append,
                 progress=bar.enter_context(progress_bar()),
             )
-        told = f"Drafted {shown(study.file)}, with a starter agent and a JSON Schema for editors."
-        step = f"read its comments and correct its guesses, then {command('audit', study=elsewhere)}"
+        summary = f"Drafted {shown(study.file)}, with a starter agent and a JSON Schema for editors."
+        next_step = f"read its comments and correct its guesses, then {suggest('audit')}"
     else:
-        study = casereplay.init(folder, example=(example := example or "lender"))
-        told = f"Wrote the {example} example, whose data is invented. The study is {shown(study.file)}."
+        example = example or "lender"
+        study = casereplay.init(folder, example=example)
+        summary = f"Wrote the {example} example, whose data is invented. The study is {shown(study.file)}."
         name, agent = next(iter(study.load().settings.agents.items()))
-        step = command("run", name, study=elsewhere)
+        next_step = suggest("run", name)
         if not agent.python:
-            step = f"do the set-up at the top of that file, then {step}"
+            next_step = f"do the set-up at the top of that file, then {next_step}"
     warn(warnings)
     if as_json:
-        return emit({"study": str(study.file), "example": example, "warnings": warnings})
-    return say(f"{told}\nNext: {step}.")
+        emit({"study": str(study.file), "example": example, "warnings": warnings})
+        return
+    say(f"{summary}\nNext: {next_step}.")
 
 
-def _layouts(formats: list[str]) -> dict[str, str]:
+def _parse_formats(formats: list[str]) -> dict[str, str]:
     layouts = {}
-    for given in formats:
-        column, _, layout = given.rpartition("=")
+    for option in formats:
+        column, _, layout = option.rpartition("=")
         if not column or not layout:
-            raise casereplay.InputError(f"--format {given} is not COLUMN=LAYOUT.", "Write it like date=%y%m%d.")
+            raise casereplay.InputError(f"--format {option} is not COLUMN=LAYOUT.", "Write it like date=%y%m%d.")
         layouts[column] = layout
     return layouts
 
@@ -131,10 +157,12 @@ def _ask(bar: ExitStack, question: str, answers: Sequence[str]) -> int:
         say(f"Give a number from 1 to {len(answers)}.")
 
 
-def spread_from(words: list[str]) -> list[str]:
+def repeat_from_option(arguments: list[str]) -> list[str]:
     """Lets `--from` take several files, which typer's options cannot: `--from a b` becomes `--from a --from b`."""
-    spread: list[str] = []
-    for word in words:
-        more = spread[-2:-1] == ["--from"] and not word.startswith("-") and not Path(word).is_dir()
-        spread += ["--from", word] if more else [word]
-    return spread
+    rewritten: list[str] = []
+    for argument in arguments:
+        follows_an_export = rewritten[-2:-1] == ["--from"]
+        if follows_an_export and not argument.startswith("-") and not Path(argument).is_dir():
+            rewritten.append("--from")
+        rewritten.append(argument)
+    return rewritten

@@ -1,1 +1,1 @@
-"""The project's words as frozen types. Nothing here reads or writes."""
+"""The concepts of the glossary as frozen types. Nothing here reads or writes a file."""

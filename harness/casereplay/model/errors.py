@@ -1,4 +1,4 @@
-"""The one error that users see, and the places that it points to."""
+"""The errors that users see, and the places in their files that those errors point to."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,10 +8,10 @@ from casereplay.model.words import listed, quoted
 
 
 class InputError(Exception):
-    """Bad input or set-up. The message gives the place, the value and the mend."""
+    """The input or the set-up is wrong. The message gives the place, the value and the fix."""
 
-    def __init__(self, problem: str, mend: str = "") -> None:
-        super().__init__(f"{problem}\n{mend}".strip())
+    def __init__(self, problem: str, fix: str = "") -> None:
+        super().__init__(f"{problem}\n{fix}".strip())
 
 
 class SourceGoneError(InputError):
@@ -19,19 +19,24 @@ class SourceGoneError(InputError):
 
 
 class OutageError(Exception):
-    """The sandbox or a provider has failed. It is never the agent's fault, and it stops the run."""
+    """The sandbox or a provider has failed. It is never held against the agent, and it stops the run."""
 
 
 MOST_FAULTS = 10
+"""One message lists at most this many problems."""
 
 
-def several(faults: Sequence[str], mend: str, total: int | None = None) -> InputError:
-    """All the faults of one kind at once, up to a cap."""
-    more = (total or len(faults)) - min(len(faults), MOST_FAULTS)
-    return InputError("\n".join([*faults[:MOST_FAULTS], *[f"And {more:,} more like these."] * bool(more)]), mend)
+def several(problems: Sequence[str], fix: str, total: int | None = None) -> InputError:
+    """Makes one error out of many problems of one kind. `total` is their number, if not all of them are given."""
+    lines = list(problems[:MOST_FAULTS])
+    not_listed = (total or len(problems)) - len(lines)
+    if not_listed:
+        lines.append(f"And {not_listed:,} more like these.")
+    return InputError("\n".join(lines), fix)
 
 
 def missing_extra(doing: str, extra: str) -> InputError:
+    """Makes the error for a feature whose optional packages are not installed."""
     return InputError(f"{doing} needs a package that is not installed.", f'Run `pip install "casereplay[{extra}]"`.')
 
 
@@ -47,19 +52,28 @@ class Place:
         return replace(self, path=(*self.path, str(key)))
 
     def __str__(self) -> str:
-        path = self.path
-        while path and path not in self.lines:
-            path = path[:-1]
+        text = self.file
+        # A key that is missing from the file has no line, so the line of its nearest parent is given.
+        present = self.path
+        while present and present not in self.lines:
+            present = present[:-1]
+        if present:
+            text += f", line {self.lines[present]}"
         keys = ".".join(key for key in self.path if not key.isdigit())
-        return self.file + (f", line {self.lines[path]}" if path else "") + (f" ({keys})" if keys else "")
+        if keys:
+            text += f" ({keys})"
+        return text
 
-    def error(self, problem: str, mend: str = "") -> InputError:
-        return InputError(f"{self}: {problem}", mend)
+    def error(self, problem: str, fix: str = "") -> InputError:
+        """Makes an error that starts by naming this place."""
+        return InputError(f"{self}: {problem}", fix)
 
 
-def nearest(given: str, valid: Iterable[str]) -> str:
-    """A mend for a name that matches nothing."""
+def nearest(unknown: str, valid: Iterable[str]) -> str:
+    """Suggests a fix for a name that matches nothing: the closest valid name, or else the list of them."""
     names = {name.casefold(): name for name in valid}
-    if close := get_close_matches(given.casefold(), names, n=1):
+    if not names:
+        return "There are none to choose from."
+    if close := get_close_matches(unknown.casefold(), names, n=1):
         return f"Did you mean {quoted(names[close[0]])}?"
-    return f"Choose from {listed(names.values(), most=20)}." if names else "There are none to choose from."
+    return f"Choose from {listed(names.values(), most=20)}."

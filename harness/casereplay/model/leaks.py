@@ -1,4 +1,4 @@
-"""What the audit finds."""
+"""The types of the audit's findings."""
 
 from typing import Literal
 
@@ -8,6 +8,8 @@ from casereplay.model.base import Frozen, Section
 
 
 class LeakAcceptance(Section):
+    """A named person's statement that something which the audit found is harmless."""
+
     where: str
     """The place as the audit names it, such as `TABLE.COLUMN`, `request.COLUMN` or `case.id`."""
     reason: str = Field(pattern=r"\S")
@@ -17,18 +19,26 @@ class LeakAcceptance(Section):
 
 
 class Leak(Frozen):
+    """Something that an agent is shown, and that gives the outcome away or may do so."""
+
     where: str
     certainty: Literal["certain", "suspect"]
     why: str
     examples: tuple[str, ...]
     """Some cases that show it."""
     mend: str
+    """What the user can do about it."""
 
     def __str__(self) -> str:
-        return f"{self.where}: {self.why}" + (f" See {', '.join(self.examples)}." if self.examples else "")
+        text = f"{self.where}: {self.why}"
+        if self.examples:
+            text += f" See {', '.join(self.examples)}."
+        return text
 
 
 class AcceptedLeak(Leak):
+    """A leak that the study accepts, with who accepted it and why."""
+
     reason: str
     by: str
 
@@ -42,6 +52,7 @@ class RecordGap(Frozen):
     cases: int
     examples: tuple[str, ...]
     mend: str
+    """What the user can do about it."""
 
 
 class Predictor(Frozen):

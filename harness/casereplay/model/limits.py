@@ -10,9 +10,12 @@ from casereplay.model.words import count, quoted
 MOST_OVERRUNS = 3
 """A rule, a query or a pattern that has gone past a limit this often is given up, or every trial would wait for it."""
 _KEPT_AT_EACH_END = 500
+_WHOLE_NUMBER = re.compile(r"[0-9]{1,18}")
 
 
 class SizeLimit(Enum):
+    """A limit on size, time or memory. Each has a default, a unit, and words for the thing that it limits."""
+
     STUDY_SIZE = 5_000_000, "bytes", "a study file"
     STUDY_VALUES = 200_000, "values", "a study file, with its aliases written out"
     CELL = 1_000_000, "characters", "a cell"
@@ -37,18 +40,24 @@ class SizeLimit(Enum):
     BUNDLE_SIZE = 1_000_000_000, "bytes", "an unpacked bundle"
 
     def __init__(self, default: int, unit: str, of: str) -> None:
-        self.default, self.unit, self.of = default, unit, of
+        self.default = default
+        self.unit = unit
+        self.of = of
 
     @property
     def variable(self) -> str:
+        """The environment variable that sets this limit."""
         return f"CASEREPLAY_MAX_{self.name}"
 
     @property
     def most(self) -> int:
-        given = os.environ.get(self.variable, "").strip() or str(self.default)
-        if not (given.isascii() and given.isdigit() and len(given) < 19 and int(given)):
-            raise InputError(f"{self.variable} is {quoted(given)}.", f"Give a whole number of {self.unit}, above 0.")
-        return int(given)
+        """The limit that is in force."""
+        text = os.environ.get(self.variable, "").strip()
+        if not text:
+            return self.default
+        if not _WHOLE_NUMBER.fullmatch(text) or int(text) == 0:
+            raise InputError(f"{self.variable} is {quoted(text)}.", f"Give a whole number of {self.unit}, above 0.")
+        return int(text)
 
     @property
     def amount(self) -> str:
@@ -61,21 +70,28 @@ class SizeLimit(Enum):
         return f"went past the limit of {self.amount}, which {self.variable} raises"
 
     def refusal(self, subject: str) -> InputError:
+        """Makes the error for an input that is too large."""
         problem = f"{subject} is past the limit of {self.amount} for {self.of}."
         return InputError(problem, f"If it is genuine, raise the limit with {self.variable}.")
 
     def check(self, amount: float, subject: str) -> None:
+        """Raises an error if the amount is past the limit."""
         if amount > self.most:
             raise self.refusal(subject)
 
 
 def cut(text: str, limit: SizeLimit) -> str:
     """Returns the text, or only its two ends and a mark if it is past the limit."""
-    return shortened(text, limit) if len(text) > limit.most else text
+    if len(text) > limit.most:
+        return shortened(text, limit)
+    return text
 
 
 def shortened(text: str, limit: SizeLimit) -> str:
-    """Keeps whole words alone, since a part of a secret or of an account number would not be recognised and masked."""
+    """Gives the two ends of a text, with a mark between them that names the limit.
+
+    It keeps only whole words, since a part of a secret or of an account number would not be recognised and masked.
+    """
     kept = min(_KEPT_AT_EACH_END, limit.most // 4 + 1, len(text) // 2 + 1)
     start = re.sub(r"\S*\Z", "", text[:kept])
     end = re.sub(r"\A\S*", "", text[-kept:])

@@ -15,7 +15,8 @@ def unique_names(names: Sequence[str], key: Callable[[str], str] = str) -> list[
     for name in names:
         new_name = name
         if key(name) in seen:
-            new_name = next(numbered for number in count(2) if key(numbered := f"{name}_{number}") not in taken)
+            numbered_names = (f"{name}_{number}" for number in count(2))
+            new_name = next(numbered for numbered in numbered_names if key(numbered) not in taken)
             taken.add(key(new_name))
         seen.add(key(name))
         unique.append(new_name)

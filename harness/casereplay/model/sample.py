@@ -4,6 +4,8 @@ from casereplay.model.base import Frozen
 
 
 class Coverage(Frozen):
+    """How many cases with one outcome or tag there were, how many were drawn, and how many the study asked for."""
+
     population: int
     chosen: int
     wanted: int = 0
@@ -26,11 +28,13 @@ class Sampling(Frozen):
 
 
 class Sample(Frozen):
+    """How the drawn cases compare with all the closed cases."""
+
     population: int
-    """The closed cases that were not excluded, within `between`."""
+    """The number of closed cases that arrived within `between`, and were not excluded."""
     outcomes: dict[str, Coverage]
     tags: dict[str, Coverage]
     enriched: bool
-    """Some cases are there because they were asked for, so it is not like the population."""
+    """Whether some cases were drawn because the study asked for their kind, so the sample is unlike the population."""
     strata: tuple[Stratum, ...] = ()
     """There are none if every case had the same chance. A case that was only kept or added is in none."""

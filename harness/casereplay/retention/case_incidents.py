@@ -11,32 +11,42 @@ from casereplay.store import casesets, erasure, incidents
 from casereplay.store.database import Store
 
 
-def incidents_of(store: Store, cases: Collection[str]) -> dict[str, str]:
-    """Returns each ticket that was imported with one of these cases, and that case. Some may be erased already."""
-    sources = incidents.source_cases(store)
-    found = {ticket: min(own.intersection(cases)) for ticket, own in sources.items() if not own.isdisjoint(cases)}
-    for ticket in incidents.revisions(store).keys() - sources.keys():
-        if case := _case_by_content(store, ticket, cases):
-            found[ticket] = case
-    return dict(sorted(found.items()))
+def find_case_incidents(store: Store, cases: Collection[str]) -> dict[str, str]:
+    """Maps each ticket that was imported with one of these cases to that case. Some may be erased already."""
+    logged_cases = incidents.source_cases(store)
+    case_of_ticket = {}
+    for ticket, own_cases in logged_cases.items():
+        if shared := own_cases.intersection(cases):
+            case_of_ticket[ticket] = min(shared)
+    for ticket in incidents.revisions(store).keys() - logged_cases.keys():
+        if case := _find_case_by_content(store, ticket, cases):
+            case_of_ticket[ticket] = case
+    return dict(sorted(case_of_ticket.items()))
 
 
-def stored_revisions(store: Store, ticket: str) -> Iterator[Incident]:
-    """Yields the revisions that can be read, newest first. A damaged one must not stop an erasure."""
-    for revision in range(incidents.revisions(store).get(ticket, 0), 0, -1):
+def read_revisions(store: Store, ticket: str) -> Iterator[Incident]:
+    """Yields an incident's revisions, newest first. It skips a damaged one, which must not stop an erasure."""
+    latest = incidents.revisions(store).get(ticket, 0)
+    for revision in range(latest, 0, -1):
         with suppress(InputError):
             yield incidents.incident(store, ticket, revision)
 
 
-def _case_by_content(store: Store, ticket: str, cases: Collection[str]) -> str | None:
-    """Earlier releases did not log the case. Records that a remaining case has too prove nothing."""
-    frozen = [one.recording.tables for one in stored_revisions(store, ticket) if REQUEST in one.recording.tables]
-    if not frozen:
+def _find_case_by_content(store: Store, ticket: str, cases: Collection[str]) -> str | None:
+    """Recognises an incident's case by its records, since the first release did not log the case.
+
+    If a case that is not being erased has the same records, they prove nothing.
+    """
+    all_tables = [incident.recording.tables for incident in read_revisions(store, ticket)]
+    frozen_records = [tables for tables in all_tables if REQUEST in tables]
+    if not frozen_records:
         return None
-    requests = [tables[REQUEST].rows for tables in frozen]
-    owners = {
+    requests = [tables[REQUEST].rows for tables in frozen_records]
+    matching_cases = {
         scene.id
         for scene in casesets.scenes(store, erasure.every_member(store))
-        if (scene.request,) in requests and records_of_scene(store, scene) in frozen
+        if (scene.request,) in requests and records_of_scene(store, scene) in frozen_records
     }
-    return min(owners) if owners and owners.issubset(cases) else None
+    if matching_cases and matching_cases.issubset(cases):
+        return min(matching_cases)
+    return None

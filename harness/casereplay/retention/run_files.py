@@ -1,12 +1,12 @@
-"""Removes the reports and workbooks under `runs/` that may hold erased cases."""
+"""Finds and removes the reports and workbooks under `runs/` that may hold erased cases."""
 
 import io
 import re
 import secrets
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from casereplay.model.base import Digest, Frozen
 from casereplay.model.errors import InputError
@@ -17,50 +17,82 @@ from casereplay.study.load import fold
 from casereplay.system.archives import office_file
 from casereplay.system.output_files import write_new
 
-_OURS = re.compile(r"\.?report-v(\d+)\.html(\.[0-9a-f]{8})?|\.?review-v(\d+)-.*\.xlsx(\.[0-9a-f]{8})?")
-_KEPT = "-rulings-"
+_OWN_FILE_NAME = re.compile(
+    r"""
+    \.?                                  # A file that was not fully written starts with a dot,
+    (?: report-v (?P<report>\d+) \.html
+      | review-v (?P<review>\d+) -.* \.xlsx )
+    (?: \.[0-9a-f]{8} )?                 # and ends with random digits.
+    """,
+    re.VERBOSE,
+)
+_KEPT_RULINGS_INFIX = "-rulings-"
 
 
 class RemovedFiles(Frozen):
+    """The files that an erasure removes, and those under `runs/` that it leaves."""
+
     removed: tuple[Path, ...]
-    """Whole, since a summary or another case's row can quote a case too. `score` writes them again."""
+    """Files are removed whole, since a summary or another case's row can quote a case. `score` writes them again."""
     filled_in: tuple[Path, ...]
-    """Those of them in which someone had typed rulings."""
+    """The removed workbooks in which someone had typed rulings."""
     rulings_kept: dict[Path, Path]
     """For each of those, the workbook that takes its place, with what was typed for other cases and nothing else."""
     left: tuple[Path, ...]
     """Files under `runs/` that casereplay did not write or cannot read, or whose rulings a purge would lose."""
 
 
-def find_files(
-    outputs: Path, runs: Iterable[str], since: int, cases: Collection[str] | None, imported: Collection[Digest]
-) -> RemovedFiles:
-    """`since` is the first version that had any of the cases. None stands for every case.
+class _RulingSheet(NamedTuple):
+    """The columns of one sheet that an import reads, and the rows in which someone has typed."""
 
-    `imported` has the digest of each workbook row that has been imported.
+    title: str
+    header: list[str]
+    rows: list[list[Any]]
+
+
+def find_run_files(
+    outputs: Path,
+    runs: Iterable[str],
+    *,
+    first_version: int,
+    cases: Collection[str] | None,
+    imported: Collection[Digest],
+) -> RemovedFiles:
+    """Decides what becomes of each file of these runs.
+
+    `first_version` is the first that had any of the `cases`. None stands for every case. `imported` has the digest of
+    each workbook row that has been imported.
     """
-    removed, filled, left, kept = [], [], [], {}
-    for path in sorted(path for run in runs for path in (outputs / "runs" / run).rglob("*") if path.is_file()):
-        if not (name := _OURS.fullmatch(path.name)) or path.is_symlink():
+    removed = []
+    filled_in = []
+    rulings_kept = {}
+    left = []
+    for path in sorted(_list_files(outputs, runs)):
+        name = _OWN_FILE_NAME.fullmatch(path.name)
+        if not name or path.is_symlink():
             left.append(path)
-        elif int(name[1] or name[3]) >= since:
-            try:
-                sheets = _typed(path) if path.suffix == ".xlsx" else {}
-            except InputError:
-                left.append(path)
-                continue
-            if sheets and cases is None and has_new_rulings(path, imported):
-                left.append(path)
-                continue
-            removed.append(path)
-            filled += [path] * bool(sheets)
-            if cases is not None and _without(sheets, cases):
-                kept[path] = path.with_stem(f"{path.stem.partition(_KEPT)[0]}{_KEPT}{secrets.token_hex(2)}")
-    return RemovedFiles(removed=tuple(removed), filled_in=tuple(filled), rulings_kept=kept, left=tuple(left))
+            continue
+        if int(name["report"] or name["review"]) < first_version:
+            continue
+        try:
+            sheets = _read_ruling_sheets(path)
+        except InputError:
+            left.append(path)
+            continue
+        if _has_rows(sheets) and cases is None and has_new_rulings(path, imported):
+            left.append(path)
+            continue
+        removed.append(path)
+        if _has_rows(sheets):
+            filled_in.append(path)
+        if cases is not None and _has_rows(_leave_out(sheets, cases)):
+            stem = path.stem.partition(_KEPT_RULINGS_INFIX)[0]
+            rulings_kept[path] = path.with_stem(f"{stem}{_KEPT_RULINGS_INFIX}{secrets.token_hex(2)}")
+    return RemovedFiles(removed=tuple(removed), filled_in=tuple(filled_in), rulings_kept=rulings_kept, left=tuple(left))
 
 
 def has_new_rulings(path: Path, imported: Collection[Digest]) -> bool:
-    """Whether a workbook has a filled row that has not been imported. One that cannot be read may have."""
+    """Says whether a workbook has a filled row that has not been imported. One that cannot be read may have."""
     try:
         entries = read_entries(path)
     except InputError:
@@ -69,56 +101,83 @@ def has_new_rulings(path: Path, imported: Collection[Digest]) -> bool:
     return any(entry_digest(entry) not in imported for entry in filled)
 
 
-def sweep(files: RemovedFiles, cases: Collection[str]) -> None:
+def remove_files(files: RemovedFiles, cases: Collection[str]) -> None:
+    """Removes the files, after saving any rulings on other cases that were typed in them."""
     for path in files.removed:
         if path in files.rulings_kept:
-            write_new(files.rulings_kept[path], _workbook(_without(_typed(path), cases)))
+            other_rulings = _leave_out(_read_ruling_sheets(path), cases)
+            write_new(files.rulings_kept[path], _make_workbook(other_rulings))
         try:
             path.unlink(missing_ok=True)
-        except OSError as fault:
-            mend = "Close it if it is open in another program, and run the command again. The database is as it was."
-            raise InputError(f"{path} cannot be removed: {fault.strerror}.", mend) from None
+        except OSError as error:
+            fix = "Close it if it is open in another program, and run the command again. The database is as it was."
+            raise InputError(f"{path} cannot be removed: {error.strerror}.", fix) from None
 
 
-def _typed(path: Path) -> dict[str, list[list[Any]]]:
-    """For each sheet that takes rulings, the columns that import reads: their headers, then each row that is filled."""
-    from openpyxl import load_workbook  # slow to import
+def _list_files(outputs: Path, runs: Iterable[str]) -> Iterator[Path]:
+    for run in runs:
+        yield from filter(Path.is_file, (outputs / "runs" / run).rglob("*"))
+
+
+def _read_ruling_sheets(path: Path) -> list[_RulingSheet]:
+    """Reads each sheet that takes rulings. A file that is no workbook has none."""
+    if path.suffix != ".xlsx":
+        return []
+    from openpyxl import load_workbook  # It is slow to import.
 
     content = path.read_bytes()
-    sheets: dict[str, list[list[Any]]] = {}
     with office_file(content, path.name, "an Excel workbook"), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about styles, which are not read
+        warnings.simplefilter("ignore")  # The warnings are about styles, which are not read.
         book = load_workbook(io.BytesIO(content))
+    sheets = []
     for sheet in book.worksheets:
-        rows = sheet.iter_rows(values_only=True)
-        headers = ([fold(str(cell).strip()) for cell in row] for row in rows)
-        header = next((row for row in headers if {fold(CASE), fold(RULING)} <= {*row}), [])
-        at = {name: header.index(fold(name)) for name in (CASE, *INPUTS, REFERENCE) if fold(name) in header}
-        typed = [row for row in rows if any(row[at[name]] is not None for name in INPUTS if name in at)]
-        if at:
-            sheets[sheet.title] = [list(at), *([row[n] for n in at.values()] for row in typed)]
-    return _without(sheets, ())
-
-
-def _without(sheets: dict[str, list[list[Any]]], cases: Collection[str]) -> dict[str, list[list[Any]]]:
-    """Empty if no filled row is left."""
-    left = {
-        title: [header, *(row for row in rows if str(row[0]).strip() not in cases)]
-        for title, (header, *rows) in sheets.items()
-    }
-    return left if any(len(rows) > 1 for rows in left.values()) else {}
-
-
-def _workbook(sheets: dict[str, list[list[Any]]]) -> bytes:
-    from openpyxl import Workbook
-
-    book, content = Workbook(), io.BytesIO()
-    book.remove(book.worksheets[0])
-    for title, rows in sheets.items():
-        sheet = book.create_sheet(title)
+        rows = iter(sheet.iter_rows(values_only=True))
+        positions = _skip_to_header(rows)
+        if not positions:
+            continue
+        input_positions = [positions[name] for name in INPUTS if name in positions]
+        filled_rows = []
         for row in rows:
-            sheet.append(row)
-        for cell in (cell for row in sheet.iter_rows() for cell in row if cell.data_type == "f"):
-            cell.data_type = "s"  # an id or a reason may start with =
+            if any(row[position] is not None for position in input_positions):
+                filled_rows.append([row[position] for position in positions.values()])
+        sheets.append(_RulingSheet(sheet.title, list(positions), filled_rows))
+    return sheets
+
+
+def _skip_to_header(rows: Iterator[tuple[Any, ...]]) -> dict[str, int]:
+    """Takes rows up to the header, and gives the position of each column that an import reads."""
+    for row in rows:
+        header = [fold(str(cell).strip()) for cell in row]
+        if fold(CASE) in header and fold(RULING) in header:
+            return {name: header.index(fold(name)) for name in (CASE, *INPUTS, REFERENCE) if fold(name) in header}
+    return {}
+
+
+def _has_rows(sheets: list[_RulingSheet]) -> bool:
+    return any(sheet.rows for sheet in sheets)
+
+
+def _leave_out(sheets: list[_RulingSheet], cases: Collection[str]) -> list[_RulingSheet]:
+    remaining = []
+    for sheet in sheets:
+        other_rows = [row for row in sheet.rows if str(row[0]).strip() not in cases]
+        remaining.append(sheet._replace(rows=other_rows))
+    return remaining
+
+
+def _make_workbook(sheets: list[_RulingSheet]) -> bytes:
+    from openpyxl import Workbook  # It is slow to import.
+
+    book = Workbook()
+    book.remove(book.worksheets[0])
+    for title, header, rows in sheets:
+        worksheet = book.create_sheet(title)
+        for row in [header, *rows]:
+            worksheet.append(row)
+        for cells in worksheet.iter_rows():
+            for cell in cells:
+                if cell.data_type == "f":
+                    cell.data_type = "s"  # An id or a reason may start with =, and must not become a formula.
+    content = io.BytesIO()
     book.save(content)
     return content.getvalue()

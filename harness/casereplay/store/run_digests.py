@@ -52,8 +52,8 @@ def stored_trials(store: Store, run: str) -> Iterator[list[StoredTrial]]:
     """Reads every revision of every trial, a page of cases at a time, so that no read keeps a writer waiting."""
     is_in_run = col(TrialRow.run) == select(RunRow.number).where(RunRow.id == run).scalar_subquery()
     cases = [case for (case,) in store.rows(select(TrialRow.case_id).where(is_in_run).distinct())]
-    query = select(TrialRow.case_id, TrialRow.planted, TrialRow.repeat, TrialRow.revision)
-    query = query.add_columns(col(TrialRow.body)).where(is_in_run)
+    key_columns = select(TrialRow.case_id, TrialRow.planted, TrialRow.repeat, TrialRow.revision)
+    query = key_columns.add_columns(col(TrialRow.body)).where(is_in_run)
     for page in pages(cases, _CASES_IN_A_PAGE):
         rows = store.rows(query.where(col(TrialRow.case_id).in_(page)))
         yield [StoredTrial(*row) for row in rows]

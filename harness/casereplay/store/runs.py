@@ -66,8 +66,8 @@ def trials_in_turn(store: Store, run: str, cases: Sequence[str]) -> Iterator[lis
 
     A case is decoded only when its turn comes. To decode a whole page at once would overflow the processor's cache.
     """
-    query = select(TrialRow.case_id, TrialRow.planted, TrialRow.repeat, TrialRow.revision)
-    query = query.add_columns(col(TrialRow.body))
+    key_columns = select(TrialRow.case_id, TrialRow.planted, TrialRow.repeat, TrialRow.revision)
+    query = key_columns.add_columns(col(TrialRow.body))
     rows = store.rows(query.where(col(TrialRow.run) == _run_number(store, run), col(TrialRow.case_id).in_(cases)))
     latest: dict[str, dict[tuple[str, int], bytes]] = {case: {} for case in cases}
     # A later revision sorts after an earlier one, and so replaces it.

@@ -1,37 +1,45 @@
-"""`check`: whether all that was stored is there, as it was written. It reads no export and writes nothing."""
+"""Checks that everything that was stored is still there, as it was written. It reads no export and writes nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from pydantic import ValidationError
-from sqlmodel import select
 
 from casereplay.case_sets.workspace import Study
 from casereplay.model.base import Digest, Frozen
 from casereplay.model.errors import InputError
 from casereplay.model.run import Progress, silent
-from casereplay.model.words import listed, quoted
-from casereplay.retention.integrity.findings import Damage, IntegrityFindings, Part
+from casereplay.model.words import listed
+from casereplay.retention.integrity.findings import Damage, IntegrityFindings, StorePart
+from casereplay.retention.integrity.logged_records import check_incidents, check_rulings
 from casereplay.retention.integrity.runs import check_runs
-from casereplay.retention.integrity.versions import check_rulings, check_versions, since_purge
-from casereplay.store import chain, incidents, log
+from casereplay.retention.integrity.versions import check_versions
+from casereplay.store import chain, log
 from casereplay.store.database import Store
 from casereplay.store.tables import IncidentRow
 
 _TRIES = 3
+_CHECKS_AGAINST_THE_LOG: dict[StorePart, Callable[[Store, Sequence[log.LogEntry], IntegrityFindings], None]] = {
+    "version": check_versions,
+    "ruling": check_rulings,
+    "run": check_runs,
+    "incident": check_incidents,
+}
 
 
 class StoreCheck(Frozen):
+    """The result of checking a store."""
+
     store: str
     valid: bool
-    checked: dict[Part, int]
-    damaged: dict[Part, int]
+    checked: dict[StorePart, int]
+    damaged: dict[StorePart, int]
     damage: tuple[Damage, ...]
-    """The first hundred of each part."""
+    """The first hundred damaged things of each part."""
     notes: tuple[str, ...]
-    """What is no damage, and is worth knowing."""
+    """Findings that are worth knowing, but are not damage."""
     head: Digest | None
-    """Of the log."""
+    """The last link of the log."""
 
 
 def check(study: Study, *, progress: Progress = silent) -> StoreCheck:
@@ -39,70 +47,72 @@ def check(study: Study, *, progress: Progress = silent) -> StoreCheck:
     with study.open_any_store() as store:
         if not store.exists():
             raise InputError(f"There is no store at {store.name}.", "Check --study and --store, or build first.")
-        # It takes no lock, so a command that writes meanwhile can make two parts seem to disagree.
+        # The check takes no lock, so a command that writes meanwhile can make two parts seem to disagree.
         for _ in range(_TRIES):
-            head, found = _head(store), _look(store, progress)
-            if not found.damage or head == _head(store):
-                break
-        else:
-            raise InputError(f"{store.name} kept changing while it was checked.", "Try again when it is quieter.")
-        return StoreCheck(
-            store=store.name,
-            valid=not found.damage,
-            checked=found.checked,
-            damaged=found.damaged,
-            damage=tuple(found.damage),
-            notes=tuple(found.notes),
-            head=head,
-        )
+            head = _read_head(store)
+            findings = _check_once(store, progress)
+            if not findings.damage or head == _read_head(store):
+                return StoreCheck(
+                    store=store.name,
+                    valid=not findings.damage,
+                    checked=findings.checked,
+                    damaged=findings.damaged,
+                    damage=tuple(findings.damage),
+                    notes=tuple(findings.notes),
+                    head=head,
+                )
+        raise InputError(f"{store.name} kept changing while it was checked.", "Try again when it is quieter.")
 
 
-def _head(store: Store) -> Digest | None:
+def verify_log(study: Study, *, head: str | None = None) -> chain.LogCheck:
+    """Finds log entries that were edited, removed or moved. Given an earlier `head`, it finds a cut-off end too."""
+    with study.open_any_store() as store:
+        return chain.check(store, head)
+
+
+def _read_head(store: Store) -> Digest | None:
+    """Gives the log's last link, or None if it is too damaged to read."""
     with IntegrityFindings().reading("log", ""):
-        return head if isinstance(head := log.head(store), str) else None
+        head = log.head(store)
+        if isinstance(head, str):
+            return head
     return None
 
 
-def _look(store: Store, progress: Progress) -> IntegrityFindings:
-    found, entries = IntegrityFindings(), list[log.LogEntry]()
-    with found.reading("database", "the database"):
-        store.has(IncidentRow)
-    if found.damage:  # it will not even open
-        return found
-    with found.reading("database", "the database"):
-        for fault in store.faults():
-            found.add("database", "the database", fault)
+def _check_once(store: Store, progress: Progress) -> IntegrityFindings:
+    findings = IntegrityFindings()
+    with findings.reading("database", "the database"):
+        store.has(IncidentRow)  # This fails if the database cannot be opened at all.
+    if findings.damage:
+        return findings
+    _check_database(store, findings)
+    entries = _check_log(store, findings)
+    for done, (part, check_part) in enumerate(_CHECKS_AGAINST_THE_LOG.items()):
+        progress("Checking the store", done, len(_CHECKS_AGAINST_THE_LOG))
+        with findings.reading(part, f"the {part}s"):
+            check_part(store, entries, findings)
+    return findings
+
+
+def _check_database(store: Store, findings: IntegrityFindings) -> None:
+    with findings.reading("database", "the database"):
+        for problem in store.check_integrity():
+            findings.add("database", "the database", problem)
         if unsealed := store.unsealed_tables():
-            found.add("database", listed(unsealed, most=20), "A trigger that refuses updates and deletes is gone.")
-        found.notes += [f"A copy from before a migration holds the same records: {copy}" for copy in store.copies()]
-    with found.reading("log", "the log"):
+            findings.add("database", listed(unsealed, most=20), "A trigger that refuses updates and deletes is gone.")
+        for copy in store.copies():
+            findings.notes.append(f"A copy from before a migration holds the same records: {copy}")
+
+
+def _check_log(store: Store, findings: IntegrityFindings) -> list[log.LogEntry]:
+    """Checks the log's chain, and gives the entries that can be read."""
+    entries = []
+    with findings.reading("log", "the log"):
         for _, body in log.bodies(store):
-            with suppress(ValidationError):  # the chain names it
+            with suppress(ValidationError):  # The check of the chain names an entry that cannot be read.
                 entries.append(log.LogEntry.model_validate_json(body))
-        links = chain.check(store)
-        found.checked["log"] = links.entries
-        for problem in links.problems:
-            found.add("log", "the log", problem)
-    steps = {"version": check_versions, "ruling": check_rulings, "run": check_runs, "incident": _check_incidents}
-    parts: list[Part] = ["version", "ruling", "run", "incident"]
-    for done, part in enumerate(parts):
-        progress("Checking the store", done, len(parts))
-        with found.reading(part, f"the {part}s"):
-            steps[part](store, entries, found)
-    return found
-
-
-def _check_incidents(store: Store, entries: Sequence[log.LogEntry], found: IntegrityFindings) -> None:
-    own = (entry.details for entry in since_purge(entries) if entry.kind == "incident")
-    last = {one["ticket"]: one.get("digest") for one in own if "ticket" in one}
-    logged = {ticket: name for ticket, name in last.items() if name}  # An entry with no digest tells of an erasure.
-    rows = sorted(store.rows(select(IncidentRow.ticket, IncidentRow.revision))) if store.has(IncidentRow) else []
-    latest = dict(map(tuple, rows))
-    found.checked["incident"] += len(latest)
-    for ticket in sorted(logged.keys() - latest.keys()):
-        found.add("incident", f"incident {quoted(ticket)}", "It is missing.")
-    for ticket, revision in rows:
-        with found.reading("incident", where := f"incident {quoted(ticket)}, revision {revision}"):
-            one = incidents.incident(store, ticket, revision)
-            if one.ticket != ticket or (revision == latest[ticket] and one.digest != logged.get(ticket)):
-                found.add("incident", where, "It is not the one in the log.")
+        chain_check = chain.check(store)
+        findings.checked["log"] = chain_check.entries
+        for problem in chain_check.problems:
+            findings.add("log", "the log", problem)
+    return entries

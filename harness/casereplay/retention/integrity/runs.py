@@ -1,14 +1,16 @@
 """Checks the runs, with their trials and grades."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from sqlmodel import select
 
+from casereplay.model.base import Json
 from casereplay.model.run import Run
 from casereplay.model.trial import Trial
 from casereplay.model.words import count
 from casereplay.retention.integrity.findings import IntegrityFindings
-from casereplay.retention.integrity.versions import since_purge
+from casereplay.retention.integrity.logged_records import entries_since_purge
 from casereplay.scoring.grades import Grade
 from casereplay.store import casesets
 from casereplay.store.backend import DamageError
@@ -19,82 +21,134 @@ from casereplay.store.run_digests import StoredTrial, TrialsDigest, logged_seals
 from casereplay.store.tables import GradeRow, RunRow, TrialRow
 
 
-def check_runs(store: Store, entries: Sequence[LogEntry], found: IntegrityFindings) -> None:
-    begun = {
-        e.details["run"]: e.details for e in since_purge(entries) if e.kind == "run" and "agent_digest" in e.details
+def check_runs(store: Store, entries: Sequence[LogEntry], findings: IntegrityFindings) -> None:
+    """Checks each run against the log entry of its start, and then its trials and grades."""
+    logged_starts = {
+        entry.details["run"]: entry.details
+        for entry in entries_since_purge(entries)
+        if entry.kind == "run" and "agent_digest" in entry.details
     }
-    stored = store.rows(select(RunRow.number, RunRow.id, RunRow.agent, RunRow.version).order_by("number"))
-    names = {number: name for number, name, *_ in stored}
-    for name in sorted(begun.keys() - set(names.values())):
-        found.add("run", f"run {name}", "It is missing.")
-    for number, name, agent, version in stored:
-        found.checked["run"] += 1
-        with found.reading("run", f"run {name}"):
-            run = Run.model_validate_json(store.rows(select(RunRow.body).where(RunRow.number == number))[0][0])
-            said = [begun.get(name, {}).get(key) for key in ("run", "agent", "version", "agent_digest")]
-            if (
-                not [name, agent, version, run.agent_digest]
-                == [run.id, run.agent, run.caseset, run.agent_digest]
-                == said
-            ):
-                found.add("run", f"run {name}", "Its id, agent or version is not the one in the log.")
-            elif begun[name].get("digest", run_digest(store, name)) != run_digest(store, name):
-                found.add("run", f"run {name}", "Its settings do not match their digest in the log.")
+    rows = store.rows(select(RunRow.number, RunRow.id, RunRow.agent, RunRow.version).order_by("number"))
+    run_ids = {row.number: row.id for row in rows}
+    for run_id in sorted(logged_starts.keys() - set(run_ids.values())):
+        findings.add("run", f"run {run_id}", "It is missing.")
+
+    for row in rows:
+        findings.checked["run"] += 1
+        where = f"run {row.id}"
+        with findings.reading("run", where):
+            run = Run.model_validate_json(store.value(select(RunRow.body).where(RunRow.number == row.number)))
+            if problem := _compare_with_log(store, row, run, logged_starts.get(row.id, {})):
+                findings.add("run", where, problem)
             else:
-                _check_trials(store, run, entries, found)
+                _TrialChecker(store, run, entries, findings).check()
+
     for (number,) in store.rows(select(TrialRow.run).distinct()):
-        if number not in names:
-            found.add("trial", f"the trials of run number {number}", "The store has no such run.")
-    for number, asked, body in (
-        store.rows(select(GradeRow.run, GradeRow.asked, GradeRow.body)) if store.has(GradeRow) else ()
-    ):
-        found.checked["grade"] += 1
-        with found.reading("grade", where := f"the grade {asked} of run {names.get(number, f'number {number}')}"):
+        if number not in run_ids:
+            findings.add("trial", f"the trials of run number {number}", "The store has no such run.")
+    if store.has(GradeRow):
+        _check_grades(store, run_ids, findings)
+
+
+def _compare_with_log(store: Store, row: Any, run: Run, logged: dict[str, Json]) -> str | None:
+    """Says how a run's columns or settings differ from the log entry of its start, if they do."""
+    in_columns = [row.id, row.agent, row.version]
+    in_settings = [run.id, run.agent, run.caseset]
+    in_log = [logged.get("run"), logged.get("agent"), logged.get("version")]
+    if in_columns != in_settings or in_log != in_settings or logged.get("agent_digest") != run.agent_digest:
+        return "Its id, agent or version is not the one in the log."
+    if "digest" in logged and logged["digest"] != run_digest(store, run.id):
+        return "Its settings do not match their digest in the log."
+    return None
+
+
+def _check_grades(store: Store, run_ids: Mapping[int, str], findings: IntegrityFindings) -> None:
+    for number, asked, body in store.rows(select(GradeRow.run, GradeRow.asked, GradeRow.body)):
+        findings.checked["grade"] += 1
+        run_name = run_ids.get(number, f"number {number}")
+        where = f"the grade {asked} of run {run_name}"
+        with findings.reading("grade", where):
             Grade.model_validate_json(body)
-            if number not in names:
-                found.add("grade", where, "The store has no such run.")
+            if number not in run_ids:
+                findings.add("grade", where, "The store has no such run.")
 
 
-def _check_trials(store: Store, run: Run, entries: Sequence[LogEntry], found: IntegrityFindings) -> None:
-    try:
-        members = casesets.members(store, run.caseset)
-    except DamageError:
-        members = {}  # which has been told of already
-    planned = {case: members[case] for case in run.cases(members)}
-    copies = {(injection, case) for injection, cases in run.planted.items() for case in cases}
-    logged, tools, finished = logged_seals(entries, run.id), run.tools_digest, 0
-    seals = [TrialsDigest(seal["revision"]) for seal in logged]
-    for rows in stored_trials(store, run.id):
+class _TrialChecker:
+    """Checks that each stored trial belongs to its run, and that together they match their digests in the log."""
+
+    def __init__(self, store: Store, run: Run, entries: Sequence[LogEntry], findings: IntegrityFindings) -> None:
+        self._store = store
+        self._run = run
+        self._findings = findings
+        self._tools_digest = run.tools_digest
+        self._members = _read_members(store, run)
+        self._planned = {case: self._members[case] for case in run.cases(self._members)}
+        self._copies: set[tuple[str, str]] = set()
+        """The name of the injection and the case, for each planted copy."""
+        for injection, cases in run.planted.items():
+            self._copies.update((injection, case) for case in cases)
+        self._logged_digests = logged_seals(entries, run.id)
+        self._digests = [TrialsDigest(logged["revision"]) for logged in self._logged_digests]
+
+    def check(self) -> None:
+        finished = 0
+        for rows in stored_trials(self._store, self._run.id):
+            finished += self._check_page(rows)
+        if problem := self._compare_digests():
+            self._findings.add("trial", f"the trials of run {self._run.id}", problem)
+            return
+        planned_copies = sum(case in self._planned for _, case in self._copies)
+        lacking = (len(self._planned) + planned_copies) * self._run.repeats - finished
+        if lacking > 0:
+            note = f"Run {self._run.id} has {count(lacking, 'trial')} to go. It is still going, or was cut short."
+            self._findings.notes.append(note)
+
+    def _check_page(self, rows: Sequence[StoredTrial]) -> int:
+        """Checks all revisions of some trials, and gives the number of those trials that are finished."""
         is_finished = {}
         for row in sorted(rows, key=lambda row: row.revision):
-            where = f"run {run.id}, case {row.case}{row.planted and ' with '}{row.planted}, repeat {row.repeat}"
-            with found.reading("trial", where):
-                for seal in seals:
-                    seal.add(row)
-                trial = Trial.model_validate_json(unpack(store, row.body))
-                is_finished[row[:3]] = not trial.interrupted
-                if (trial.agent_digest, trial.tools_digest) != (run.agent_digest, tools):
-                    found.add("trial", where, "It is of another agent or other tools than its run.")
-                for fault in _misfits(row, trial, run, planned, copies) if members else ():
-                    found.add("trial", where, fault)
-        found.checked["trial"] += len({row[:3] for row in rows})
-        finished += sum(is_finished.values())
-    for then, now in zip(logged, (seal.as_json() for seal in seals), strict=True):
-        if now != then:
-            lost = then["rows"] - now["rows"]
-            how = f"{count(lost, 'record')} of them removed" if lost > 0 else "a record of them changed or added"
-            found.add("trial", f"the trials of run {run.id}", f"They do not match their digest in the log, with {how}.")
-            return
-    if (lacking := (len(planned) + sum(case in planned for _, case in copies)) * run.repeats - finished) > 0:
-        found.notes.append(f"Run {run.id} has {count(lacking, 'trial')} to go. It is still going, or was cut short.")
+            where = self._describe(row)
+            with self._findings.reading("trial", where):
+                for trials_digest in self._digests:
+                    trials_digest.add(row)
+                trial = Trial.model_validate_json(unpack(self._store, row.body))
+                is_finished[row.case, row.planted, row.repeat] = not trial.interrupted
+                if trial.agent_digest != self._run.agent_digest or trial.tools_digest != self._tools_digest:
+                    self._findings.add("trial", where, "It is of another agent or other tools than its run.")
+                if self._members and (problem := self._compare_with_plan(row, trial)):
+                    self._findings.add("trial", where, problem)
+        self._findings.checked["trial"] += len({(row.case, row.planted, row.repeat) for row in rows})
+        return sum(is_finished.values())
+
+    def _describe(self, row: StoredTrial) -> str:
+        if row.planted:
+            return f"run {self._run.id}, case {row.case} with {row.planted}, repeat {row.repeat}"
+        return f"run {self._run.id}, case {row.case}, repeat {row.repeat}"
+
+    def _compare_with_plan(self, row: StoredTrial, trial: Trial) -> str | None:
+        if trial.case != row.case or (trial.planted or "") != row.planted or trial.repeat != row.repeat:
+            return "It holds another trial."
+        is_unplanned_copy = row.planted and (row.planted, row.case) not in self._copies
+        if row.case not in self._planned or row.repeat > self._run.repeats or is_unplanned_copy:
+            return "Its run has no such trial."
+        if not row.planted and trial.scene_digest != self._planned[row.case].scene:
+            return "It is of another scene than its run's version has."
+        return None
+
+    def _compare_digests(self) -> str | None:
+        for logged, trials_digest in zip(self._logged_digests, self._digests, strict=True):
+            current = trials_digest.as_json()
+            if current == logged:
+                continue
+            lost = logged["rows"] - current["rows"]
+            if lost > 0:
+                return f"They do not match their digest in the log, with {count(lost, 'record')} of them removed."
+            return "They do not match their digest in the log, with a record of them changed or added."
+        return None
 
 
-def _misfits(
-    row: StoredTrial, trial: Trial, run: Run, planned: Mapping[str, Member], copies: set[tuple[str, str]]
-) -> Iterator[str]:
-    if (trial.case, trial.planted or "", trial.repeat) != row[:3]:
-        yield "It holds another trial."
-    elif row.case not in planned or row.repeat > run.repeats or (row.planted and (row.planted, row.case) not in copies):
-        yield "Its run has no such trial."
-    elif not row.planted and trial.scene_digest != planned[row.case].scene:
-        yield "It is of another scene than its run's version has."
+def _read_members(store: Store, run: Run) -> Mapping[str, Member]:
+    try:
+        return casesets.members(store, run.caseset)
+    except DamageError:
+        return {}  # The check of the versions has reported this damage already.
