@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Every command and worker that a test starts would otherwise compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
+# uv then trusts the same certificates as the rest of the machine, as it must behind a company's proxy.
+export UV_SYSTEM_CERTS = 1
 READY := .venv/.ready
 
 LOWEST := .lowest_cache

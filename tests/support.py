@@ -222,6 +222,12 @@ def cli_process(*arguments, command=COMMAND, **options):
     return subprocess.run([*command, *map(str, arguments)], capture_output=True, encoding="utf-8", **options)
 
 
+def install_packages(environment, *arguments):
+    """Installs into a virtual environment with uv, which is much quicker than pip."""
+    command = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--python", environment, *arguments]
+    subprocess.run(command, check=True)
+
+
 def lines(text):
     return [json.loads(line) for line in text.splitlines()]
 

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.providers import provider
-from tests.support import GONE, ROOT, counts, example_desk
+from tests.support import GONE, ROOT, counts, example_desk, install_packages
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("frameworks")]
 each_agent = pytest.mark.parametrize("agent", ["pydantic-ai", "langgraph"])
@@ -58,8 +58,8 @@ def installed(pytestconfig):
     requirements, stamp = ROOT / "casesets" / "frameworks" / "requirements.txt", folder / "installed"
     wanted = sys.version + requirements.read_text()
     if not stamp.exists() or stamp.read_text() != wanted:
-        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-        subprocess.run([folder / "bin" / "python", "-m", "pip", "install", "--quiet", "-r", requirements], check=True)
+        subprocess.run([sys.executable, "-m", "venv", "--clear", "--without-pip", folder], check=True)
+        install_packages(folder, "--requirements", requirements)
         stamp.write_text(wanted)
     return folder
 

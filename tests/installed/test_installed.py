@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.docs.test_docs import blocks, matches
-from tests.support import ROOT, cli, fill, lines
+from tests.support import ROOT, cli, fill, install_packages, lines
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("installed")]
 
@@ -31,7 +31,8 @@ def home(tmp_path_factory):
         quietly("git", *command, cwd=home / "source")
     quietly(sys.executable, "-m", "venv", home / "env")
     quietly(home / "env/bin/pip", "wheel", "--no-deps", "--wheel-dir", home, home / "source")
-    quietly(home / "env/bin/pip", "install", f"{next(home.glob('*.whl'))}[all]")
+    wheel = next(home.glob("*.whl"))
+    install_packages(home / "env", "--constraints", ROOT / "constraints.txt", f"{wheel}[all]")
     return home
 
 
