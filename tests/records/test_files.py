@@ -59,7 +59,7 @@ def test_a_file_as_people_save_it_gives_the_clean_digest(desk, how):
     ("content", "message"),
     [
         (b"", "cases.csv is empty"),
-        (gzip.compress(CASES.encode())[:-30], "damaged gzip"),
+        (gzip.compress(CASES.encode())[:-30], "gzip file that is truncated or damaged"),
         (b"PK\x03\x04 and so on", "a format that is not read"),
         (CASES.replace("Refund again", "Refund, again"), "row 3: .* has 11 cells, but the header has 10"),
         (CASES.replace(",,,Had one", ""), "row 3: .* has 7 cells"),

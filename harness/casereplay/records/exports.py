@@ -12,7 +12,7 @@ from casereplay.model.limits import SizeLimit
 from casereplay.model.words import quoted
 from casereplay.records.debezium import decoded
 from casereplay.records.documents import document_text
-from casereplay.records.formats import read_file
+from casereplay.records.formats import format_of, read_file
 from casereplay.records.formats.query import read_query
 from casereplay.records.parts import check_pages, without_repeats
 from casereplay.records.raw import RawTable, ReadRequest, joined
@@ -70,7 +70,7 @@ class Exports:
         path = self.folder / name
         # With no `sheet`, the wanted columns choose among a workbook's.
         layout = settings.encoding, settings.header_row, settings.footer_rows, settings.quotes
-        key = path, layout, settings.sheet or (path.suffix.lower().startswith(".xls") and tuple(wanted))
+        key = path, layout, settings.sheet or (format_of(path).has_sheets and tuple(wanted))
         if key not in self._tables:
             with file_faults(
                 f"{place}: {quoted(name)}", f"{_nearest_file(path)} The path is relative to the study file.".strip()

@@ -16,7 +16,7 @@ from casereplay.model.words import count, quoted
 from casereplay.records.footers import footer_start
 from casereplay.records.headers import HEADER_SEARCH_ROWS, count_wanted, find_header, likeliest_header
 from casereplay.records.raw import RawTable, ReadRequest, from_report, from_rows, without_blanks
-from casereplay.system.archives import unpacked
+from casereplay.system.archives import open_unpacked
 from casereplay.system.text_files import Warn, decode_text
 
 _DELIMITERS = ",;\t|"
@@ -30,7 +30,7 @@ csv.field_size_limit(2**31 - 1)  # The limit on a cell is ours, and has its own 
 def read_delimited(request: ReadRequest) -> RawTable:
     file = request.file
     settings = request.settings
-    with unpacked(request.path, file) as stream:
+    with open_unpacked(request.path, file) as stream:
         data = _plain_text(stream.read(), file, settings.encoding, request.warn).encode()
     if not re.search(rb"\S", data):
         raise InputError(f"{file} is empty.", "Export it again, with a header row.")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
+from casereplay.records.formats import WORKBOOK, format_of
 from casereplay.records.formats.delimited import read_rows
 from casereplay.records.formats.sheets import Grid, open_sheets, read_grid
 from casereplay.system.archives import file_content
@@ -15,7 +16,7 @@ _MIDNIGHT = re.compile(r"^([0-9-]{10}) 00:00:00$")
 def read_sheets(path: Path, headings: Collection[str], warn: Warn) -> dict[str, list[list[str]]]:
     """Returns the rows of each sheet, by its title. A CSV file has one sheet, whose title is empty."""
     content = file_content(path)
-    if path.suffix.lower() not in (".xlsx", ".xlsm") and not content.startswith(b"PK\x03\x04"):
+    if format_of(path) is not WORKBOOK and not content.startswith(b"PK\x03\x04"):
         return {"": read_rows(content, path.name, headings, warn)}
     with open_sheets(content, path.name) as sheets:
         grids = {sheet.title: read_grid(sheet, path.name) for sheet in sheets}

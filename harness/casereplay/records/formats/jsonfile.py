@@ -14,7 +14,7 @@ from casereplay.records.parts import as_page
 from casereplay.records.raw import RawTable, ReadRequest, as_text, from_records
 from casereplay.sandbox.arguments import whole_text
 from casereplay.study.load import fold
-from casereplay.system.archives import unpacked
+from casereplay.system.archives import open_unpacked
 from casereplay.system.text_files import decode_text
 
 _DECODER = json.JSONDecoder(parse_float=Decimal, parse_constant=lambda _: None)
@@ -63,7 +63,7 @@ def read_json_lines(request: ReadRequest) -> RawTable:
 
 
 def _text(request: ReadRequest) -> str:
-    with unpacked(request.path, request.file) as stream:
+    with open_unpacked(request.path, request.file) as stream:
         text = decode_text(stream.read(), request.file, declared=request.settings.encoding, warn=request.warn)
     if not text or text.isspace():
         raise InputError(f"{request.file} is empty.", "Export it again.")

@@ -8,7 +8,7 @@ from defusedxml.ElementTree import iterparse
 
 from casereplay.model.errors import InputError
 from casereplay.records.raw import RawTable, ReadRequest, as_text, from_records
-from casereplay.system.archives import unpacked, xml_faults
+from casereplay.system.archives import explain_xml_errors, open_unpacked
 
 _BLOCK = 1 << 14
 _DEEPEST = 20
@@ -19,7 +19,7 @@ class _TooDeepError(Exception):
 
 
 def read_xes(request: ReadRequest) -> RawTable:
-    with unpacked(request.path, request.file) as stream, xml_faults(request.file):
+    with open_unpacked(request.path, request.file) as stream, explain_xml_errors(request.file):
         try:
             return from_records(request.file, _events(stream, request), "event")
         except _TooDeepError:
