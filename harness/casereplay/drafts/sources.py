@@ -12,6 +12,7 @@ from casereplay.model.errors import InputError
 from casereplay.model.run import Progress
 from casereplay.model.words import count
 from casereplay.records.exports import Exports
+from casereplay.records.formats import list_sheets
 from casereplay.records.headers import is_number_or_time
 from casereplay.records.source import Source
 from casereplay.study.load import fold, source_files
@@ -62,7 +63,8 @@ def _stem(source: str) -> str:
 def _tables_in(exports: Exports, path: Path, ask: Ask | None) -> list[ExportProfile]:
     """Returns the file's one table, or a table for each sheet that holds one."""
     name = source_name(exports, path)
-    sheets = _sheet_visibility(path, name)
+    with file_faults(name):
+        sheets = list_sheets(path, name)
     if len(sheets) < 2:
         profile = ExportProfile(exports, DraftSection(source=name), _stem(name))
         _open_below_title(profile, ask)
@@ -84,16 +86,6 @@ def _tables_in(exports: Exports, path: Path, ask: Ask | None) -> list[ExportProf
     if len(tables) == 1:
         tables[0].stem = _stem(name)
     return tables
-
-
-def _sheet_visibility(path: Path, name: str) -> dict[str, bool]:
-    """Says for each sheet, by its title, whether it is visible. Any file but a workbook has no sheets."""
-    if path.suffix.lower() not in (".xlsx", ".xlsm"):
-        return {}
-    from casereplay.records.formats.sheets import open_sheets  # openpyxl is slow to load.
-
-    with file_faults(name), open_sheets(path.read_bytes(), name) as sheets:
-        return {sheet.title: sheet.sheet_state == "visible" for sheet in sheets}
 
 
 def _why_no_table(sheet: ExportProfile, ask: Ask | None) -> str | None:
