@@ -1,15 +1,14 @@
 """From a file's bytes to its JSON values, or to one message that says what it is instead."""
 
-import gzip
 import json
 import re
-import zlib
 from pathlib import Path
 
 from casereplay.model.base import Json
 from casereplay.model.errors import InputError
 from casereplay.model.limits import SizeLimit
 from casereplay.model.words import count
+from casereplay.system.archives import unpacked_content
 from casereplay.traces.values import check_depth, ends_early
 
 WHAT_TO_LOG = (
@@ -69,19 +68,10 @@ def _skip(text: str, at: int) -> int:
 
 
 def _bytes(path: Path) -> bytes:
-    data = bytearray()
     try:
-        with path.open("rb") as file:
-            is_packed = file.peek(2).startswith(b"\x1f\x8b")
-            source = gzip.GzipFile(fileobj=file) if is_packed else file
-            while piece := source.read(1 << 20):
-                data += piece
-                SizeLimit.TRACE_SIZE.check(len(data), f"{path}, unpacked," if is_packed else str(path))
-    except (EOFError, zlib.error, gzip.BadGzipFile):
-        raise InputError(f"{path} is a gzip file that is truncated or damaged.", _AGAIN) from None
+        return unpacked_content(path, SizeLimit.TRACE_SIZE)
     except OSError as fault:
         raise InputError(f"{path} cannot be read: {fault.strerror}.", "Give the path of the trace's file.") from None
-    return bytes(data)
 
 
 def _text(data: bytes, path: Path) -> str:
