@@ -5,7 +5,6 @@ import json
 import lzma
 import os
 import re
-import secrets
 import stat
 import struct
 import zipfile
@@ -127,26 +126,3 @@ def _document(text: bytes) -> dict[str, Json]:
 def refuse_to_replace(path: Path) -> None:
     if os.path.lexists(path):
         raise InputError(f"{path} exists, and a bundle never changes.", "Choose another name, or move that file.")
-
-
-def write_whole(path: Path, content: bytes, mode: int = 0o600) -> bool:
-    """The file appears whole or not at all. False if the name is taken."""
-    partial = path.with_name(f".{secrets.token_hex(8)}.partial")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        try:
-            os.link(partial, path)  # unlike a rename, it fails if the name is taken
-        except OSError:
-            if os.path.lexists(path):
-                return False
-            partial.rename(path)  # a file system with no links
-    except OSError as fault:
-        raise InputError(f"{path} cannot be written: {fault.strerror}.", "Choose another place.") from None
-    finally:
-        if os.path.lexists(partial):
-            partial.unlink()
-    return True

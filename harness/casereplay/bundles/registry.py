@@ -12,11 +12,11 @@ from typing import Literal
 
 from pydantic import AwareDatetime, ValidationError
 
-from casereplay.bundles.archive import write_whole
 from casereplay.bundles.manifest import Sha
 from casereplay.model.base import Digest, Frozen
 from casereplay.model.errors import InputError, nearest
 from casereplay.model.words import quoted
+from casereplay.system.output_files import write_if_absent
 
 VARIABLE = "CASEREPLAY_BUNDLES"
 _NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,99}")
@@ -89,7 +89,7 @@ class Registry:
         is_current = len(self.history(name)) == generation
         return (
             new
-            if is_current and write_whole(self._generation(name, new.generation), new.canonical().encode(), 0o666)
+            if is_current and write_if_absent(self._generation(name, new.generation), new.canonical().encode(), 0o666)
             else None
         )
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from casereplay.agents.plan import require
-from casereplay.bundles.archive import packed, refuse_to_replace, write_whole
+from casereplay.bundles.archive import packed, refuse_to_replace
 from casereplay.bundles.bundle import Bundle
 from casereplay.bundles.collection import FailureSearch, redacted, witnessed
 from casereplay.bundles.commands import draft as drafting
@@ -28,6 +28,7 @@ from casereplay.model.errors import InputError
 from casereplay.model.run import Progress, silent
 from casereplay.runs.agent_setup import check_counts
 from casereplay.runs.incident_repository import IncidentRepository
+from casereplay.system.output_files import write_if_absent
 
 _OFFER = " Nothing was written. --keep-original DAYS adds the original, encrypted, and keeps its key here."
 _USUAL = Options()
@@ -168,13 +169,13 @@ def _made(draft: BundleDraft, out: Path, options: Options, registry: Registry, p
         if fault.code != "REDACTION_DAMAGE" or not options.keep_original:
             return CreatedBundle(status=fault.code, why=fault.why + _OFFER * (fault.code == "REDACTION_DAMAGE"))
         bundle, key = enclosed(bundle, original, began + timedelta(options.keep_original))
-        write_whole(key_file := registry.keys / f"{key.id}.json", key.canonical().encode())
+        write_if_absent(key_file := registry.keys / f"{key.id}.json", key.canonical().encode())
         return _written(bundle, out).model_copy(update={"status": fault.code, "why": fault.why, "key": key_file})
 
 
 def _written(bundle: Bundle, out: Path) -> CreatedBundle:
     opened(content := packed(bundle), str(out))  # what cannot be read back is never written
-    if not write_whole(out, content):
+    if not write_if_absent(out, content):
         refuse_to_replace(out)
     return CreatedBundle(status="READY", file=out.resolve(), bytes=len(content), contents=listing(bundle))
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from casereplay.bundles.archive import packed, read_file, write_whole
+from casereplay.bundles.archive import packed, read_file
 from casereplay.bundles.commands.inspect import PathLike, load
 from casereplay.bundles.errors import BundleError
 from casereplay.bundles.originals import KeyDestruction, OriginalKey, destroy
@@ -14,6 +14,7 @@ from casereplay.bundles.verification import opened, ready
 from casereplay.model.base import Frozen
 from casereplay.model.errors import InputError
 from casereplay.model.words import quoted
+from casereplay.system.output_files import write_if_absent
 
 
 class AliasMove(Frozen):
@@ -42,7 +43,7 @@ def move_alias(name: str, file: PathLike | None, generation: int, *, registry: P
             earlier = None if file is not None else history[history[-1].back_to - 1]
             if earlier is None:
                 bundle = ready(load(file or "", kept))
-                write_whole(kept.file_of(bundle.digest), packed(bundle), 0o640)
+                write_if_absent(kept.file_of(bundle.digest), packed(bundle), 0o640)
             digest = earlier.digest if earlier else bundle.digest
             if ready(opened(read_file(kept.file_of(digest)), str(kept.file_of(digest)))).digest != digest:
                 raise BundleError("DIGEST_FAILURE", f"{kept.file_of(digest)} is another bundle than its name says.")
@@ -70,7 +71,7 @@ def destroy_key(key: PathLike, *, registry: PathLike | None = None) -> tuple[Key
     folder.mkdir(parents=True, exist_ok=True)  # first, so that no key goes without its receipt
     receipt = destroy(Path(key))
     file = folder / f"{receipt.destroyed_at:%Y%m%d-%H%M%S-%f}.json"
-    write_whole(file, receipt.model_dump_json(indent=2).encode(), 0o666)
+    write_if_absent(file, receipt.model_dump_json(indent=2).encode(), 0o666)
     return receipt, file
 
 

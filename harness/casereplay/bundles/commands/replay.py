@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from casereplay.bundles import replay as replaying
-from casereplay.bundles.archive import write_whole
 from casereplay.bundles.bundle import Bundle, Tree
 from casereplay.bundles.commands.inspect import PathLike, load
 from casereplay.bundles.errors import BundleError
@@ -15,6 +14,7 @@ from casereplay.bundles.replay import ReplayReceipt, now, runner_for
 from casereplay.bundles.verification import ready
 from casereplay.model.errors import InputError
 from casereplay.model.run import Progress, silent
+from casereplay.system.output_files import write_if_absent
 
 _REDACTED_APART = (
     "The code and the data were redacted together, and the unredacted code does not fail on this data at all. "
@@ -53,7 +53,7 @@ def replay(
         )
     for name, content in (receipt.files | {"receipt.json": receipt.model_dump_json(indent=2).encode()}).items():
         if out is not None:
-            write_whole(Path(out) / name, content)
+            write_if_absent(Path(out) / name, content)
     return receipt
 
 
