@@ -94,7 +94,7 @@ def test_the_exit_code_is_the_verdict_and_each_command_says_what_comes_next(repl
         (["build", "--store", "cases.csv"], "is a file"),
         (["review", "import", "gone.xlsx"], "gone.xlsx cannot be read"),
         (["report", "--out", "cases.csv/r.html"], "cannot be written"),
-        (["report", "--out", "cases.csv"], "is no earlier report"),
+        (["report", "--out", "cases.csv"], "is not an earlier report"),
         (["init", "--example", "lendr"], 'Did you mean "lender"?'),
         (["init"], "already has agents.py and casereplay.yaml"),
         (["demo", "."], "Name a new folder"),
