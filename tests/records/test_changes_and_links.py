@@ -148,5 +148,5 @@ def test_a_log_whose_keys_find_no_record_does_not_pass_for_one_with_no_changes(t
     with pytest.raises(InputError, match=r"(?s)1 of 3 changes find no record.*has_other_records"):
         ticket.edit("log.csv", "1,2025-03-02", "7,2025-03-02").build()
     assert ticket.set({"tables.t.history.log.has_other_records": True}).build().cases == 1
-    with pytest.raises(InputError, match=r'log\.csv, row 2, column id: "T1" is no key of t\.csv'):
+    with pytest.raises(InputError, match=r'log\.csv, row 2, column id: "T1" is not a key of t\.csv'):
         ticket.edit("log.csv", "\n1,", "\nT1,").build()

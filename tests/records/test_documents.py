@@ -115,7 +115,7 @@ def test_a_path_that_leaves_the_studys_folder_is_refused(library, tmp_path, path
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("gone.txt", None, '"gone.txt" is no file'),
+        ("gone.txt", None, '"gone.txt" is not a file'),
         ("a.exe", b"MZ", "no kind of document"),
         ("a.pdf", INVOICE[:200], "not a PDF file"),
         ("a.docx", b"PK", "not a Word document"),

@@ -87,21 +87,25 @@ def test_a_source_option_says_how_a_column_is_read(column, cells, options, value
     ("cells", "options", "message"),
     [
         (["01/01/2025", "03/04/2025"], {}, r'row 3, column v: "03/04/2025" may be 3 April or 4 March.\nAdd `day_first'),
-        (["13/04/2025", "14/04/2025", "04/13/2025"], {}, 'row 4, column v: "04/13/2025" is no date with the day first'),
-        (["04/13/2025"], {"day_first": True}, "is no date with the day first"),
+        (
+            ["13/04/2025", "14/04/2025", "04/13/2025"],
+            {},
+            'row 4, column v: "04/13/2025" is not a date with the day first',
+        ),
+        (["04/13/2025"], {"day_first": True}, "is not a date with the day first"),
         (["25/03/12"], {}, "may start with its day or its year"),
         (["1.234"], {"delimiter": ";"}, r'"1.234" may be 1.234 or 1234.\nAdd `decimal'),
         (
             ["1", "free", "12A"],
             {"types": {"v": "money"}},
-            'row 3, column v: "free" is no money.\nt.csv, row 4, column v: "12A"',
+            'row 3, column v: "free" is not of the type money.\nt.csv, row 4, column v: "12A"',
         ),
         (["2025"], {"formats": {"v": "%Y%m%d"}}, "does not fit the format"),
         *(
             (["1"], {"formats": {"v": form}}, "is no format")
             for form in ("%Y", "%d%m%Y %H:%m", "%d%m%Y %H", "%d%m%Y %I:%M")
         ),
-        (["1" * 400 + ".5"], {}, "is no number"),
+        (["1" * 400 + ".5"], {}, "is not of the type number"),
         (["1"], {"columns": {"next": "lead(v) over ()"}}, "misuse of window function"),
         (["1"], {"columns": {"V": "1"}}, "already has a column"),
         (["1"], {"columns": {"age": ":now"}}, ":now is no parameter here"),

@@ -1,6 +1,7 @@
 """Reads the case source: which cases are closed, when each arrived, and what was decided."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import polars as pl
@@ -10,12 +11,12 @@ from casereplay.model.tools import NO_DECISION
 from casereplay.records.cells import first_of
 from casereplay.records.exports import Exports
 from casereplay.records.history_shapes.captured import check_readable
-from casereplay.records.history_shapes.order import order_fix, steps
+from casereplay.records.history_shapes.order import count_rises_and_falls, order_fix
 from casereplay.records.nulls import DATABASE_NULL
 from casereplay.records.source import ColumnReference, Role, Source, named
 from casereplay.records.spans import StampSettings
 from casereplay.records.stamps import iso_texts
-from casereplay.records.tables import linked_to
+from casereplay.records.tables import link_targets
 from casereplay.records.utc_stamps import check_zone
 from casereplay.study.cases import Cases, Outcome
 from casereplay.study.links import CASE
@@ -28,10 +29,15 @@ NEVER_ARRIVED = "never arrived"
 
 @dataclass(frozen=True)
 class ClosedCases:
+    """Holds the cases that have an outcome, and counts those that were left out."""
+
     source: Source
     rows: pl.DataFrame
-    """In order of `id`: the source's rows at which a case `arrives` and is `decided`; its `arrival`, also as
-    `now` and `today`; and the labels `original`, `overturned` and `also`."""
+    """One row for each case, sorted by `id`.
+
+    `arrives` and `decided` are the indices of the source's rows at which the case arrives and is decided. `arrival`
+    is the instant, which `now` and `today` give as text. `original`, `overturned` and `also` are its labels.
+    """
     open: pl.Series
     """A row of the source for each case that is still open."""
     open_arrivals: pl.Series
@@ -46,61 +52,113 @@ class ClosedCases:
 
 
 def open_case_source(exports: Exports, study: Settings, root: Place) -> Source:
-    cases, place = study.cases, root / "cases"
-    outcome, at = cases.outcome, place / "outcome"
-    names = named(place / "show", cases.show) + named(place / "id", cases.id, Role.KEY)
-    names += named(place / "arrived_at", cases.arrived_at, Role.ARRIVAL)
-    names += named(place / "closed_at", cases.closed_at, Role.STAMP)
-    names += named(place / "files", cases.files, Role.FILE) + named(place / "scheduled", cases.scheduled)
-    maps_null = any(re.match(DATABASE_NULL, written) for written in outcome.map or ())
-    for key in ("column", "overturned_to", "also_accept"):
-        names += named(at / key, getattr(outcome, key), Role.VALUE if maps_null else Role.LABEL)
-    for param, one in outcome.compared().items():
-        names += [ColumnReference(name, at / "arguments" / param) for name in (one.column, one.overturned_to) if name]
-    names += named(at / "reveals", outcome.reveals) + linked_to(CASE, study, root)
-    names += named(place / "group", cases.group) + named(place / "exposure", cases.exposure)
-    source = Source(exports, cases, place, names, StampSettings(cases.timezone or study.timezone, "earliest"))
+    """Opens the export that holds the cases, and checks the columns that the study names in it."""
+    cases = study.cases
+    place = root / "cases"
+    stamp_settings = StampSettings(cases.timezone or study.timezone, "earliest")
+    source = Source(exports, cases, place, _case_columns(study, root), stamp_settings)
     if exports.forgotten:
         source.forgotten_rows = source[cases.id].cells.is_in(list(exports.forgotten))
     check_zone(source, place)
-    check_readable(source, [*cases.show, *(one.column for one in outcome.compared().values())], place)
+    argument_columns = [argument.column for argument in cases.outcome.compared().values()]
+    check_readable(source, [*cases.show, *argument_columns], place)
     return source
 
 
-def closed_cases(source: Source, study: Settings, root: Place) -> ClosedCases:
-    settings, place = study.cases, root / "cases"
-    ids = source[settings.id]
-    if ids.cells.has_nulls():
-        fix = "Fill it in, or remove the row."
-        if settings.missing:
-            fix += " A real id must not be listed under `missing`."
-        raise ids.where(ids.cells.is_null(), "should hold the case's id", fix)
+def _case_columns(study: Settings, root: Place) -> list[ColumnReference]:
+    """Lists every column of the case source that the study names."""
+    cases = study.cases
+    place = root / "cases"
+    return [
+        *named(place / "show", cases.show),
+        *named(place / "id", cases.id, Role.KEY),
+        *named(place / "arrived_at", cases.arrived_at, Role.ARRIVAL),
+        *named(place / "closed_at", cases.closed_at, Role.STAMP),
+        *named(place / "files", cases.files, Role.FILE),
+        *named(place / "scheduled", cases.scheduled),
+        *_outcome_columns(cases.outcome, place / "outcome"),
+        *link_targets(CASE, study, root),
+        *named(place / "group", cases.group),
+        *named(place / "exposure", cases.exposure),
+    ]
 
-    rows = _from_log(source, settings, place) if settings.log else _from_rows(source, settings)
+
+def _outcome_columns(outcome: Outcome, place: Place) -> list[ColumnReference]:
+    # If the study maps a text such as NULL to a label, that text must not be read as "nothing was decided".
+    maps_null = any(re.match(DATABASE_NULL, written) for written in outcome.map or ())
+    role = Role.VALUE if maps_null else Role.LABEL
+    references = []
+    for key in ("column", "overturned_to", "also_accept"):
+        references += named(place / key, getattr(outcome, key), role)
+    for param, argument in outcome.compared().items():
+        for name in filter(None, [argument.column, argument.overturned_to]):
+            references.append(ColumnReference(name, place / "arguments" / param))
+    return references + named(place / "reveals", outcome.reveals)
+
+
+def closed_cases(source: Source, study: Settings, root: Place) -> ClosedCases:
+    """Finds the cases that have an outcome and are not excluded, with their arrivals and labels."""
+    settings = study.cases
+    place = root / "cases"
+    _check_ids_filled(source, settings)
+    rows = _find_cases(source, settings, place)
+
+    ids = source[settings.id].cells
     is_closed = source[settings.outcome.column].cells.gather(rows["decided"]).is_not_null()
     open_arrivals = rows["arrives"].filter(~is_closed)
-    still_open = (ids.cells.is_first_distinct() & ids.cells.is_in(rows["id"].filter(~is_closed).implode())).arg_true()
-    never_arrived = ids.cells.n_unique() - rows.height
+    open_ids = rows["id"].filter(~is_closed)
+    open_rows = (ids.is_first_distinct() & ids.is_in(open_ids.implode())).arg_true()
+
+    exclusions = {}
+    never_arrived = ids.n_unique() - rows.height
+    if never_arrived:
+        exclusions[NEVER_ARRIVED] = never_arrived
     rows = rows.filter(is_closed).sort("id")
     rows = with_clock(rows, source[settings.arrived_at].spans["start"], study.timezone)
-
-    exclusions = {NEVER_ARRIVED: never_arrived} if never_arrived else {}
     for name, sql in settings.exclude.items():
-        excluded = meets(source, rows, sql, place / "exclude" / name)
-        exclusions[name] = exclusions.get(name, 0) + int(excluded.sum())
-        rows = rows.filter(~excluded)
-    if (undated := source[settings.arrived_at].cells.is_null() & source.marked(rows["arrives"])).any():
+        is_excluded = meets(source, rows, sql, place / "exclude" / name)
+        exclusions[name] = exclusions.get(name, 0) + int(is_excluded.sum())
+        rows = rows.filter(~is_excluded)
+
+    _check_arrivals_filled(source, rows, settings, place)
+    rows = _with_labels(source, rows, settings.outcome, place / "outcome" / "map")
+    always = _always_selected(source, rows, settings, place)
+    return ClosedCases(source, rows, open_rows, open_arrivals, exclusions, always)
+
+
+def _check_ids_filled(source: Source, settings: Cases) -> None:
+    ids = source[settings.id]
+    if not ids.cells.has_nulls():
+        return
+    fix = "Fill it in, or remove the row."
+    if settings.missing:
+        fix += " A real id must not be listed under `missing`."
+    raise ids.error_at(ids.cells.is_null(), "should hold the case's id", fix)
+
+
+def _check_arrivals_filled(source: Source, rows: pl.DataFrame, settings: Cases, place: Place) -> None:
+    arrivals = source[settings.arrived_at]
+    is_undated = arrivals.cells.is_null() & source.mask_at(rows["arrives"])
+    if is_undated.any():
         fix = f"Fill it in, or leave such cases out under {place / 'exclude'}."
-        raise source[settings.arrived_at].where(undated, "should hold a time", fix)
-    outcome, at = settings.outcome, place / "outcome" / "map"
-    labelled = {"original": outcome.column, "overturned": outcome.overturned_to, "also": outcome.also_accept}
-    rows = rows.with_columns(
-        **{k: _labels(source, c, rows["decided"], outcome, at) if c else None for k, c in labelled.items()}
-    )
-    always = pl.repeat(False, rows.height, eager=True)
-    for index, sql in enumerate(settings.select.always if settings.select else ()):
-        always |= meets(source, rows, sql, place / "select" / "always" / index)
-    return ClosedCases(source, rows, still_open, open_arrivals, exclusions, always)
+        raise arrivals.error_at(is_undated, "should hold a time", fix)
+
+
+def _with_labels(source: Source, rows: pl.DataFrame, outcome: Outcome, place: Place) -> pl.DataFrame:
+    columns = {"original": outcome.column, "overturned": outcome.overturned_to, "also": outcome.also_accept}
+    labels: dict[str, pl.Series | None] = dict.fromkeys(columns)
+    for label, column in columns.items():
+        if column:
+            labels[label] = _read_labels(source, column, rows["decided"], outcome, place)
+    return rows.with_columns(**labels)
+
+
+def _always_selected(source: Source, rows: pl.DataFrame, settings: Cases, place: Place) -> pl.Series:
+    is_selected = pl.repeat(False, rows.height, eager=True)
+    if settings.select:
+        for index, sql in enumerate(settings.select.always):
+            is_selected |= meets(source, rows, sql, place / "select" / "always" / index)
+    return is_selected
 
 
 def meets(source: Source, rows: pl.DataFrame, sql: str, place: Place) -> pl.Series:
@@ -109,63 +167,98 @@ def meets(source: Source, rows: pl.DataFrame, sql: str, place: Place) -> pl.Seri
     return condition.holds(source.real(condition.reads, rows["arrives"]), rows.height, rows)
 
 
-def _from_rows(source: Source, settings: Cases) -> pl.DataFrame:
+def _find_cases(source: Source, settings: Cases, place: Place) -> pl.DataFrame:
+    """Returns each case's `id`, and the indices of the rows at which it `arrives` and is `decided`."""
+    if settings.log:
+        return _cases_from_log(source, settings, place)
+    return _cases_from_rows(source, settings)
+
+
+def _cases_from_rows(source: Source, settings: Cases) -> pl.DataFrame:
+    """Reads a source that has one row for each case, so a case arrives and is decided on the same row."""
     ids = source[settings.id]
-    if not (first := ids.cells.is_first_distinct()).all():
-        raise ids.where(
-            ~first,
+    is_first = ids.cells.is_first_distinct()
+    if not is_first.all():
+        raise ids.error_at(
+            ~is_first,
             "is already the id of an earlier case",
             "Give each case its own id. If the file has a row for each step of a case, add `log: true`.",
         )
     return ids.cells.to_frame("id").with_columns(arrives=pl.int_range(pl.len()), decided=pl.int_range(pl.len()))
 
 
-def _from_log(source: Source, settings: Cases, place: Place) -> pl.DataFrame:
-    def marks(sql: str | None, at: Place) -> pl.Series:
-        condition = source.expression(sql or "true", at, has_clock=False)
-        return condition.holds(source.typed(condition.reads), source.height)
+def _cases_from_log(source: Source, settings: Cases, place: Place) -> pl.DataFrame:
+    """Reads a source that has a row for each step of a case.
 
+    A case arrives at its first step that meets `arrives_when`, and is decided at the next that meets `outcome.when`.
+    """
     log = pl.DataFrame(
         {
             "id": source[settings.id].cells,
             "start": source.required_spans(settings.arrived_at)["start"],
-            "arriving": marks(settings.arrives_when, place / "arrives_when"),
-            "deciding": marks(settings.outcome.when, place / "outcome" / "when"),
+            "arriving": _steps_meeting(source, settings.arrives_when, place / "arrives_when"),
+            "deciding": _steps_meeting(source, settings.outcome.when, place / "outcome" / "when"),
         }
     )
     if settings.newest_first is None:
-        rises, falls = steps(log.select("id"), log["start"])
-        if falls > rises and (tied := log.select("id", "start").is_duplicated()).any():
-            problem = f"has two rows that tie on {settings.arrived_at}, in a file that does not run from old to new"
-            raise source[settings.id].where(first_of(tied), problem, order_fix(str(place)))
+        _check_tied_steps(source, log, settings, place)
     log = log.with_row_index("row").sort("start", "row", descending=[False, bool(settings.newest_first)])
     log = log.with_row_index("step")
     arrivals = log.filter("arriving").unique("id", keep="first").select("id", arrives="row", arrived="step")
-    later = (
-        log.filter("deciding").join(arrivals, on="id", maintain_order="left").filter(pl.col("step") > pl.col("arrived"))
-    )
-    decisions = later.unique("id", keep="first").select("id", decided="row")
+    deciding = log.filter("deciding").join(arrivals, on="id", maintain_order="left")
+    after_arrival = deciding.filter(pl.col("step") > pl.col("arrived"))
+    decisions = after_arrival.unique("id", keep="first").select("id", decided="row")
     return arrivals.select("id", "arrives").join(decisions, on="id", how="left")
 
 
+def _steps_meeting(source: Source, sql: str | None, place: Place) -> pl.Series:
+    condition = source.expression(sql or "true", place, has_clock=False)
+    return condition.holds(source.typed(condition.reads), source.height)
+
+
+def _check_tied_steps(source: Source, log: pl.DataFrame, settings: Cases, place: Place) -> None:
+    """Refuses two steps of a case at the same time, if the file does not run from old to new."""
+    rises, falls = count_rises_and_falls(log.select("id"), log["start"])
+    if falls <= rises:
+        return
+    is_tied = log.select("id", "start").is_duplicated()
+    if is_tied.any():
+        problem = f"has two rows that tie on {settings.arrived_at}, in a file that does not run from old to new"
+        raise source[settings.id].error_at(first_of(is_tied), problem, order_fix(str(place)))
+
+
 def with_clock(rows: pl.DataFrame, starts: pl.Series, zone: str) -> pl.DataFrame:
+    """Adds each case's `arrival`, and the texts `now` and `today` that SQL sees for it."""
     arrival = starts.gather(rows["arrives"])
     today = arrival.cast(pl.Datetime("us", "UTC")).dt.convert_time_zone(zone).dt.to_string("%Y-%m-%d")
     return rows.with_columns(arrival=arrival, now=iso_texts(arrival, "time"), today=today)
 
 
-def _labels(source: Source, name: str, rows: pl.Series, outcome: Outcome, place: Place) -> pl.Series:
+def _read_labels(source: Source, name: str, rows: pl.Series, outcome: Outcome, place: Place) -> pl.Series:
+    """Returns the labels in a column at the indices `rows`, after applying the study's `map`."""
     column = source[name]
     values = column.trimmed.gather(rows)
     labels = {value: value for value in values.drop_nulls().unique(maintain_order=True)}
-    if (known := outcome.map) is not None:
-        alike = {value: {label for key, label in known.items() if fold(key) == fold(value)} for value in labels}
-        if lacking := [value for value in labels if value not in known and len(alike[value]) != 1]:
-            mend = f"Add it at {place}, or leave such cases out under `exclude`. {nearest(lacking[0], known)}"
-            used = pl.select(pl.when(source.marked(rows)).then(column.trimmed)).to_series()
-            raise column.where(used.is_in(lacking) & used.is_first_distinct(), "is not in `map`", mend)
-        labels = {value: known.get(value) or alike[value].pop() for value in labels}
-    if kept := [value for value, label in labels.items() if label in NO_DECISION]:
+    if outcome.map is not None:
+        mapped = {value: _look_up_label(value, outcome.map) for value in labels}
+        unmapped = [value for value, label in mapped.items() if label is None]
+        if unmapped:
+            fix = f"Add it at {place}, or leave such cases out under `exclude`. {nearest(unmapped[0], outcome.map)}"
+            used = pl.select(pl.when(source.mask_at(rows)).then(column.trimmed)).to_series()
+            raise column.error_at(used.is_in(unmapped) & used.is_first_distinct(), "is not in `map`", fix)
+        labels = mapped
+    reserved = [value for value, label in labels.items() if label in NO_DECISION]
+    if reserved:
         problem = f"gives a label that is kept for trials that decide nothing ({' and '.join(NO_DECISION)})"
-        raise column.where(column.trimmed.is_in(kept), problem, f"Give it another label under {place}.")
+        raise column.error_at(column.trimmed.is_in(reserved), problem, f"Give it another label under {place}.")
     return values.replace(labels)
+
+
+def _look_up_label(value: str, labels: Mapping[str, str]) -> str | None:
+    """Finds a value's label. A key that differs only in letter case counts, if all such keys give the same label."""
+    if value in labels:
+        return labels[value]
+    candidates = {label for key, label in labels.items() if fold(key) == fold(value)}
+    if len(candidates) == 1:
+        return candidates.pop()
+    return None

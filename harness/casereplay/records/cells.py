@@ -1,4 +1,4 @@
-"""A column as texts: which are null, which are distinct, and where each stands in its file."""
+"""Cleans the texts of one column, and builds errors that name the row and the cell."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -13,16 +13,19 @@ from casereplay.records.bulk import DistinctTexts
 from casereplay.records.nulls import DATABASE_NULL, NO_VALUE, without, without_missing_keys
 
 _ROUNDED_ID = r"^[0-9][.,][0-9]+[eE]\+[0-9]+$"
+"""Matches a long id that a spreadsheet has written as a number such as 1.23E+15."""
+_WHOLE_NUMBER = r"^([0-9]+|[1-9][0-9]{0,2}(,[0-9]{3})+)([.,]00?)?$"
+"""Matches a whole number as a spreadsheet may format it, such as 1234, 1,234 or 1234.00."""
 
 
 def first_of(rows: pl.Series) -> pl.Series:
-    """Marks only the first of the marked rows."""
+    """Returns a mask that is true only at the first row at which `rows` is true."""
     rows = rows.fill_null(False)
     return rows & (rows.cum_sum() == 1)
 
 
 class Role(Enum):
-    """What the study uses a column for."""
+    """Says what the study uses a column for."""
 
     VALUE = auto()
     KEY = auto()
@@ -41,13 +44,15 @@ class Role(Enum):
 
 
 @dataclass(frozen=True)
-class Sheet:
-    """What a source's columns have in common."""
+class ColumnContext:
+    """Holds what all the columns of one source share."""
 
     missing: list[str]
+    """The texts that the study lists as meaning null."""
     row: Callable[[int], str]
+    """Names a row for a message, given its index."""
     warn: Callable[[str], None]
-    tested: list[str]
+    sql_literals: list[str]
     """The texts that the source's own SQL names, as `exclude` may name 'UNKNOWN'. They must not become null."""
     forgotten: frozenset[str]
     texts_of: Callable[[int], Iterable[str | None]]
@@ -59,20 +64,22 @@ class Sheet:
 
 @dataclass(eq=False)
 class Cells:
-    """The cells of one column."""
+    """Holds the cells of one column as texts. Its roles decide which texts count as null."""
 
     name: str
     _cells: pl.Series
-    _sheet: Sheet
+    _context: ColumnContext
     _roles: set[Role]
     is_protected: bool
     """No message may quote its values."""
 
     @cached_property
     def cells(self) -> pl.Series:
-        cells = self._cells.alias("cell")  # polars would take a header such as ^a$ for a pattern
-        if self._sheet.missing:
-            cells = cells.set(cells.str.strip_chars().is_in(self._sheet.missing).fill_null(False), None)
+        """The texts, with null in place of those that mean "no value" in a column with these roles."""
+        cells = self._cells.alias("cell")  # polars would take a header such as ^a$ for a pattern.
+        if self._context.missing:
+            is_missing = cells.str.strip_chars().is_in(self._context.missing).fill_null(False)
+            cells = cells.set(is_missing, None)
         if Role.STAMP in self._roles:
             cells = without(_stripped(cells), NO_VALUE)
         if Role.LABEL in self._roles:
@@ -80,8 +87,11 @@ class Cells:
         if Role.LINK in self._roles:
             cells = _stripped(cells)
             is_null = without_missing_keys(cells).is_null() & cells.str.contains(NO_VALUE).fill_null(False)
-            cells = cells.set(is_null & ~cells.is_in(self._sheet.tested).fill_null(False), None)
-        return self._as_ids(_stripped(cells)) if Role.KEY in self._roles else cells
+            is_named_in_sql = cells.is_in(self._context.sql_literals).fill_null(False)
+            cells = cells.set(is_null & ~is_named_in_sql, None)
+        if Role.KEY in self._roles:
+            cells = self._as_ids(_stripped(cells))
+        return cells
 
     @cached_property
     def placeholders(self) -> pl.Series:
@@ -99,25 +109,26 @@ class Cells:
         """Undoes what a spreadsheet does to an id that it takes for a number, where that can be undone."""
         if not cells.str.contains("[.,=]").any():
             return cells
-        if (rounded := cells.str.contains(_ROUNDED_ID)).any():
-            mend = "Export it again, with this column as text."
-            raise self._fault(cells, rounded, "is an id whose last digits a spreadsheet has rounded away", mend)
-        cells = cells.str.replace('^="(.*)"$', "$1")  # a way to make Excel keep the zeros
-        figures = cells.str.contains(r"^([0-9]+|[1-9][0-9]{0,2}(,[0-9]{3})+)([.,]00?)?$")
-        if (cells.str.contains("[.,]") & ~figures).any():  # such as the sections 1.0 and 1.1
+        is_rounded = cells.str.contains(_ROUNDED_ID)
+        if is_rounded.any():
+            fix = "Export it again, with this column as text."
+            raise self._error_for(cells, is_rounded, "is an id whose last digits a spreadsheet has rounded away", fix)
+        cells = cells.str.replace('^="(.*)"$', "$1")  # People write ="007" to make Excel keep the zeros.
+        has_meaningful_mark = cells.str.contains("[.,]") & ~cells.str.contains(_WHOLE_NUMBER)
+        if has_meaningful_mark.any():  # The sections 1.0 and 1.1 are an example.
             return cells
         return cells.str.replace("[.,]00?$", "").str.replace_all(",", "")
 
     def warn(self, rows: pl.Series, problem: str) -> None:
-        """At the first of the marked rows."""
-        if self._sheet.forgotten:  # A warning is stored, and the row may be about a forgotten case's customer.
-            place = self._sheet.row(first_of(rows).arg_true()[0])
-            self._sheet.warn(f"{place}, column {self.name}: a value {problem}.")
+        """Warns about the first row at which the mask `rows` is true."""
+        if self._context.forgotten:  # A warning is stored, and the row may be about a forgotten case's customer.
+            place = self._context.row(first_of(rows).arg_true()[0])
+            self._context.warn(f"{place}, column {self.name}: a value {problem}.")
         else:
-            self._sheet.warn(str(self.where(first_of(rows), problem, "")))
+            self._context.warn(str(self.error_at(first_of(rows), problem, "")))
 
     def pad(self, short: pl.Series, width: int, like: "Cells") -> None:
-        """Puts back the leading zeros of these ids."""
+        """Puts back the leading zeros of the ids in `short`, so that they are as wide as those in `like`."""
         problem = f"and its like have lost their leading zeros. They were padded to {width} digits, as in {like.name}"
         self.warn(self.cells.is_in(short.implode()), problem)
         self._cells = self.cells.replace(short, short.str.zfill(width))
@@ -136,33 +147,37 @@ class Cells:
     def _texts(self) -> DistinctTexts:
         return DistinctTexts(self.trimmed)
 
-    def where(self, faulty: pl.Series, problem: str, mend: str) -> InputError:
-        """An error that names the rows that `faulty` marks."""
-        return self._fault(self.cells.fill_null(self._cells), faulty, problem, mend)
+    def error_at(self, is_wrong: pl.Series, problem: str, fix: str) -> InputError:
+        """Returns an error that names the rows at which `is_wrong` is true. `problem` continues after the cell."""
+        return self._error_for(self.cells.fill_null(self._cells), is_wrong, problem, fix)
 
-    def _fault(self, cells: pl.Series, faulty: pl.Series, problem: str, mend: str) -> InputError:
-        rows = faulty.fill_null(False).arg_true()
+    def _error_for(self, cells: pl.Series, is_wrong: pl.Series, problem: str, fix: str) -> InputError:
+        rows = is_wrong.fill_null(False).arg_true()
         lines = [
-            f"{self._sheet.row(row)}, column {self.name}: {self._described(cells[row], row)} {problem}."
+            f"{self._context.row(row)}, column {self.name}: {self._describe_cell(cells[row], row)} {problem}."
             for row in rows[:MOST_FAULTS]
         ]
-        return several(lines, mend, len(rows))
+        return several(lines, fix, len(rows))
 
-    def _described(self, cell: str | None, row: int) -> str:
+    def _describe_cell(self, cell: str | None, row: int) -> str:
         if cell is None:
             return "the empty cell"
-        return "a value" if self.is_protected or self._sheet.names_forgotten_case(row) else quoted(cell)
+        if self.is_protected or self._context.names_forgotten_case(row):
+            return "a value"
+        return quoted(cell)
 
-    def _first(self, faulty: pl.Series) -> pl.Series:
-        """Of the rows with these texts, the first."""
-        return first_of(self._texts.spread(faulty))
+    def _first_row_with(self, is_wrong: pl.Series) -> pl.Series:
+        """Takes a mask over the distinct texts, and marks the first row that has a marked text."""
+        return first_of(self._texts.spread(is_wrong))
 
-    def _all_read(self, values: pl.Series, problem: str, mend: str) -> None:
+    def _check_all_read(self, values: pl.Series, problem: str, fix: str) -> None:
+        """Takes a value for each distinct text, and raises an error for the rows whose value is null."""
         if values.has_nulls():
-            raise self.where(self._texts.spread(values.is_null()), problem, mend)
+            raise self.error_at(self._texts.spread(values.is_null()), problem, fix)
 
 
 def _stripped(cells: pl.Series) -> pl.Series:
-    """The very same cells if none is padded, so that no second copy is held."""
-    is_padded = cells.str.contains(r"^\s").any() or cells.str.contains(r"\s$").any()
-    return cells.str.strip_chars() if is_padded else cells
+    """Strips white space. If no cell has any, it returns the same series, so that no second copy is held."""
+    if cells.str.contains(r"^\s").any() or cells.str.contains(r"\s$").any():
+        return cells.str.strip_chars()
+    return cells

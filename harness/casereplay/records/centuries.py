@@ -10,16 +10,24 @@ import polars as pl
 from casereplay.records.stamps import OPEN_END
 
 _POSIX_FIRST_YEAR = 1969
+_FAR_FROM_1999 = 2010
+"""If a column's other years are all this late, 31 December 99 stands for "still open"."""
+_LAST_LIKELY_END_YEAR = 2049
 _NEAR_YEARS = 10
 """A date that is at most this far ahead is ordinary, as a card's expiry is."""
 BIRTH_HEADING = re.compile(
-    r"birth|geburt|geboorte|naissance|nacimiento|nascita|(?<![a-z])(d[\W_]?o[\W_]?b|born)(?![a-z])"
+    r"""
+    birth | geburt | geboorte | naissance | nacimiento | nascita
+    | (?<![a-z]) (d[\W_]?o[\W_]?b | born) (?![a-z])
+    """,
+    re.VERBOSE,
 )
+"""Matches the lower-case heading of a column of dates of birth."""
 
 
 @dataclass(frozen=True)
 class DateUse:
-    """What the study says about a column's dates."""
+    """Holds what the study says about a column's dates."""
 
     is_stamp: bool = False
     """They place their rows in time."""
@@ -40,38 +48,47 @@ def in_their_century(stamps: pl.DataFrame, use: DateUse, born_by: int | None) ->
     years = times.dt.year().cast(pl.Int64)
     if born_by is not None and use.first_year is None:
         centuries = -(stamps["wall"] > born_by).cast(pl.Int64)
-        return _moved(times, centuries * is_short)
+        return _add_centuries(times, centuries, is_short)
 
     # A format with two digits for the year shows 9999-12-31 as 31-DEC-99.
     is_open = is_short & (times.dt.to_string("%F") == "1999-12-31")
-    stands_alone = use.first_year is None and (years.filter(~is_open) >= 2010).all()
+    stands_alone = use.first_year is None and (years.filter(~is_open) >= _FAR_FROM_1999).all()
     is_open &= use.may_lie_ahead or stands_alone
     first_year = use.first_year or _first_year(set(years.filter(is_short & ~is_open)), use)
     if first_year is None:
         is_doubtful = is_short & (years > datetime.now(UTC).year)
         return stamps["wall"].set(is_doubtful.fill_null(False), None)
     centuries = (first_year + 99 - years) // 100
-    return _moved(times, centuries * is_short).set(is_open.fill_null(False), OPEN_END)
+    return _add_centuries(times, centuries, is_short).set(is_open.fill_null(False), OPEN_END)
 
 
 def _first_year(years: set[int], use: DateUse) -> int | None:
-    """Decides whether the years that would lie ahead follow on from the present, or lead up to the column's 1900s."""
+    """Returns the earliest year that two digits stand for, or None if the column does not show it.
+
+    A year that would lie in the future either follows on from the present, or leads up to the column's years in the
+    1900s. The widest gap between the years shows which.
+    """
     present = datetime.now(UTC).year
     ahead = sorted(year for year in years if year > present)
-    if not ahead:
+    is_scheduled = use.may_lie_ahead and not use.is_stamp
+    if not ahead or is_scheduled:
         return _POSIX_FIRST_YEAR
     old = [year for year in years if year < 2000]
     recent = max((year for year in years if 2000 <= year <= present), default=present)
     gaps = [later - earlier for earlier, later in pairwise([recent, *ahead, min(old, default=2000) + 100])]
-    is_scheduled = use.may_lie_ahead and not use.is_stamp
-    if not is_scheduled and gaps[0] > max(gaps[1:]) and (old or (use.is_stamp and not use.may_lie_ahead)):
+
+    must_be_past = use.is_stamp and not use.may_lie_ahead
+    if gaps[0] > max(gaps[1:]) and (old or must_be_past):
         return ahead[0] - 100
     follows_on = ahead[0] <= present + _NEAR_YEARS and gaps[-1] > max(gaps[:-1])
-    is_far_end = use.may_lie_ahead and ahead[-1] < 2050
-    if is_scheduled or follows_on or is_far_end or (not old and ahead[-1] <= present + _NEAR_YEARS):
+    is_far_end = use.may_lie_ahead and ahead[-1] <= _LAST_LIKELY_END_YEAR
+    are_all_near = not old and ahead[-1] <= present + _NEAR_YEARS
+    if follows_on or is_far_end or are_all_near:
         return _POSIX_FIRST_YEAR
     return None
 
 
-def _moved(times: pl.Series, centuries: pl.Series) -> pl.Series:
-    return times.dt.offset_by((centuries.fill_null(0) * 100).cast(pl.String) + "y").cast(pl.Int64)
+def _add_centuries(times: pl.Series, centuries: pl.Series, is_short: pl.Series) -> pl.Series:
+    """Moves the times that `is_short` marks by their number of centuries."""
+    years = centuries.set(~is_short, 0).fill_null(0) * 100
+    return times.dt.offset_by(years.cast(pl.String) + "y").cast(pl.Int64)

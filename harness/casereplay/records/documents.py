@@ -1,4 +1,4 @@
-"""The text of a document. What a page hides from a person is kept, since an agent would read it."""
+"""Extracts the text of a document. Text that a page hides from a person is kept, since an agent would read it."""
 
 import codecs
 import email
@@ -19,30 +19,37 @@ from casereplay.system.archives import office_file
 from casereplay.system.text_files import Warn, decode_text
 
 _MOST_NESTING = 8
-_INLINE = ("a", "abbr", "b", "code", "em", "font", "i", "mark", "small", "span", "strong", "u", "wbr")
+_INLINE_TAGS = ("a", "abbr", "b", "code", "em", "font", "i", "mark", "small", "span", "strong", "u", "wbr")
+_TEXT_ATTRIBUTES = ("alt", "title", "aria-label", "value")
+_CHARSET_SEARCH_BYTES = 2048
+_MAIL_HEADERS = ("From", "To", "Cc", "Date", "Subject")
+_SUFFIX_BY_CONTENT_TYPE = {"application/pdf": ".pdf", "text/plain": ".txt"}
+_DOCX_SIDE_PART = re.compile(r"word/(header|footer|\w+notes|comments)\d*\.xml")
+_DOCX_CHARACTERS = {"p": "\n", "br": "\n", "cr": "\n", "tab": "\t", "noBreakHyphen": "-"}
 _NO_TEXT = "has no text that can be read, so the agent gets none. If it is a scan, run it through OCR."
 
 
 def document_text(content: bytes, name: str, warn: Warn) -> str:
-    text = _read(content, name, PurePosixPath(name).suffix.lower(), warn, 0)
+    """Returns the text of a document. The ending of `name` says what kind of document it is."""
+    text = _extract_text(content, name, PurePosixPath(name).suffix.lower(), warn, 0)
     if text is None:
         raise InputError(f"{name} is no kind of document that is read.", "Use text, Markdown, HTML, .eml, PDF or docx.")
     return whole_text(re.sub("\r\n?", "\n", text)).strip()
 
 
-def _read(content: bytes, name: str, suffix: str, warn: Warn, depth: int) -> str | None:
+def _extract_text(content: bytes, name: str, suffix: str, warn: Warn, depth: int) -> str | None:
+    """Returns a document's text, or None if its kind is not read. `depth` counts the e-mails that enclose it."""
     match suffix:
         case ".txt" | ".text" | ".md" | ".markdown" | ".csv" | "":
             text = decode_text(content, name, warn=warn)
         case ".html" | ".htm":
-            declared = re.search(rb"<meta[^>]+charset=[\"']?([\w-]+)", content[:2048], re.IGNORECASE)
-            text = _html(_decoded(content, declared[1].decode() if declared else "utf-8", name, warn))
+            text = _html_text(_decode_leniently(content, _page_charset(content), name, warn))
         case ".eml" if depth < _MOST_NESTING:
-            text = _mail(email.message_from_bytes(content.removeprefix(codecs.BOM_UTF8)), name, warn, depth)
+            text = _mail_text(email.message_from_bytes(content.removeprefix(codecs.BOM_UTF8)), name, warn, depth)
         case ".pdf":
-            text = _pdf(content, name, warn)
+            text = _pdf_text(content, name, warn)
         case ".docx":
-            text = _docx(content, name)
+            text = _docx_text(content, name)
         case ".png" | ".jpg" | ".jpeg" | ".tif" | ".tiff":
             text = ""
         case _:
@@ -52,8 +59,8 @@ def _read(content: bytes, name: str, suffix: str, warn: Warn, depth: int) -> str
     return text
 
 
-class _Page(HTMLParser):
-    """Comments and alternative texts too; all but style sheets."""
+class _PageTextParser(HTMLParser):
+    """Collects the text of a web page, with its comments and alternative texts. Only style sheets are left out."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -61,10 +68,10 @@ class _Page(HTMLParser):
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         self.handle_endtag(tag)
-        self.parts += [f" {text} " for key, text in attrs if text and key in ("alt", "title", "aria-label", "value")]
+        self.parts += [f" {text} " for key, text in attrs if text and key in _TEXT_ATTRIBUTES]
 
     def handle_endtag(self, tag: str) -> None:
-        if tag not in _INLINE:
+        if tag not in _INLINE_TAGS:
             self.parts.append(" " if tag in ("td", "th") else "\n")
 
     def handle_data(self, data: str) -> None:
@@ -75,61 +82,83 @@ class _Page(HTMLParser):
         self.parts.append(f"\n{data}\n")
 
 
-def _html(markup: str) -> str:
-    page = _Page()
-    page.feed(markup.replace("<![", "<!-["))  # the parser gives up on marked sections that it does not know
+def _page_charset(content: bytes) -> str:
+    declared = re.search(rb"<meta[^>]+charset=[\"']?([\w-]+)", content[:_CHARSET_SEARCH_BYTES], re.IGNORECASE)
+    if declared is None:
+        return "utf-8"
+    return declared[1].decode()
+
+
+def _html_text(markup: str) -> str:
+    page = _PageTextParser()
+    page.feed(markup.replace("<![", "<!-["))  # The parser gives up on marked sections that it does not know.
     page.close()
-    return "\n".join(filter(None, (" ".join(line.split()) for line in "".join(page.parts).split("\n"))))
+    lines = [" ".join(line.split()) for line in "".join(page.parts).split("\n")]
+    return "\n".join(line for line in lines if line)
 
 
-def _decoded(content: bytes, charset: str, name: str, warn: Warn) -> str:
-    """Pages and e-mails often declare a wrong or unknown charset, which their reader cannot correct."""
+def _decode_leniently(content: bytes, charset: str, name: str, warn: Warn) -> str:
+    """Decodes with the declared charset or, if that fails, with the detected one.
+
+    Pages and e-mails often declare a wrong or unknown charset, which the user cannot correct.
+    """
     try:
         return decode_text(content, name, declared=charset)
     except (InputError, LookupError, ValueError):
         return decode_text(content, name, warn=warn)
 
 
-def _header(written: str) -> str:
-    """As free text: Python's parsers of addresses raise on much that real mail has."""
+def _header_text(written: str) -> str:
+    """Decodes a header as free text, because Python's address parsers raise errors on much real mail."""
     text = " ".join(written.encode("utf-8", "surrogateescape").decode("utf-8", "replace").split())
     return str(email.policy.default.header_factory("X-Text", text))
 
 
-def _mail(message: Message, name: str, warn: Warn, depth: int) -> str:
+def _mail_text(message: Message, name: str, warn: Warn, depth: int) -> str:
     written = {key.title(): value for key, value in message.raw_items()}
-    headers = [f"{key}: {_header(written[key])}" for key in ("From", "To", "Cc", "Date", "Subject") if key in written]
+    headers = [f"{key}: {_header_text(written[key])}" for key in _MAIL_HEADERS if key in written]
     # The plain and the HTML form of a body are both kept, unless they say the same.
-    bodies = {" ".join(text.split()): text.strip() for text in _parts(message, name, warn, depth)}
+    bodies = {" ".join(text.split()): text.strip() for text in _part_texts(message, name, warn, depth)}
     return "\n\n".join(filter(None, ["\n".join(headers), *bodies.values()]))
 
 
-def _parts(part: Message, name: str, warn: Warn, depth: int) -> Iterator[str]:
-    payload, file, kind = part.get_payload(), _header(str(part.get_filename(""))), part.get_content_type()
-    if isinstance(payload, list):
-        for inner in payload:
-            assert isinstance(inner, Message)
-            if kind == "message/rfc822":
-                yield "[Attached e-mail]\n" + (_mail(inner, name, warn, depth + 1) if depth < _MOST_NESTING else "")
-            else:
-                yield from _parts(inner, name, warn, depth)
+def _part_texts(part: Message, name: str, warn: Warn, depth: int) -> Iterator[str]:
+    """Yields the text of each body and attachment in one part of an e-mail."""
+    payload = part.get_payload()
+    if not isinstance(payload, list):
+        yield _single_part_text(part, name, warn, depth)
         return
+    for inner in payload:
+        assert isinstance(inner, Message)
+        if part.get_content_type() != "message/rfc822":
+            yield from _part_texts(inner, name, warn, depth)
+        elif depth < _MOST_NESTING:
+            yield "[Attached e-mail]\n" + _mail_text(inner, name, warn, depth + 1)
+        else:
+            yield "[Attached e-mail]\n"
+
+
+def _single_part_text(part: Message, name: str, warn: Warn, depth: int) -> str:
+    file = _header_text(str(part.get_filename("")))
+    content_type = part.get_content_type()
     content = part.get_payload(decode=True)
     assert isinstance(content, bytes)
-    label = f"{name}, attachment {file or kind}"
-    if kind in ("text/plain", "text/html") and not file:
-        text = _decoded(content, part.get_content_charset("utf-8"), name, warn)
-        yield _html(text) if kind == "text/html" else text
-        return
-    suffix = PurePosixPath(file or "").suffix.lower() or {"application/pdf": ".pdf", "text/plain": ".txt"}.get(
-        kind, "?"
-    )
-    if (attached := _read(content, label, suffix, warn, depth + 1)) is None:
+    if content_type in ("text/plain", "text/html") and not file:
+        body = _decode_leniently(content, part.get_content_charset("utf-8"), name, warn)
+        if content_type == "text/html":
+            return _html_text(body)
+        return body
+
+    label = f"{name}, attachment {file or content_type}"
+    suffix = PurePosixPath(file).suffix.lower() or _SUFFIX_BY_CONTENT_TYPE.get(content_type, "?")
+    attached = _extract_text(content, label, suffix, warn, depth + 1)
+    if attached is None:
         warn(f"{label} is no kind of document that is read, so the agent gets only its name.")
-    yield f"[Attachment: {file or kind}]\n{attached or ''}"
+    return f"[Attachment: {file or content_type}]\n{attached or ''}"
 
 
-def _pdf(content: bytes, name: str, warn: Warn) -> str:
+def _pdf_text(content: bytes, name: str, warn: Warn) -> str:
+    """Returns the text of a PDF's pages, with their comments and the values of their form fields."""
     try:
         from pypdf import PdfReader
         from pypdf.errors import DependencyError, PyPdfError
@@ -140,7 +169,9 @@ def _pdf(content: bytes, name: str, warn: Warn) -> str:
         pages = []
         for page in PdfReader(io.BytesIO(content)).pages:
             notes = [note.get_object() for note in page.annotations or ()]
-            texts = [note[key] for note in notes for key in ("/Contents", "/V") if key in note]
+            texts = []
+            for note in notes:
+                texts += [note[key] for key in ("/Contents", "/V") if key in note]
             pages.append("\n".join([page.extract_text().strip(), *(text for text in texts if isinstance(text, str))]))
     except (PyPdfError, DependencyError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise InputError(
@@ -152,14 +183,18 @@ def _pdf(content: bytes, name: str, warn: Warn) -> str:
     return "\n\n".join(pages)
 
 
-def _docx(content: bytes, name: str) -> str:
-    marks = {"p": "\n", "br": "\n", "cr": "\n", "tab": "\t", "noBreakHyphen": "-"}
+def _docx_text(content: bytes, name: str) -> str:
+    """Returns the text of a Word document, with its headers, footers, notes, comments and deleted text."""
+    pieces = []
     with office_file(content, name, "a Word document") as archive:
-        others = (
-            p for p in sorted(archive.namelist()) if re.fullmatch(r"word/(header|footer|\w+notes|comments)\d*\.xml", p)
-        )
-        nodes = (node for part in ["word/document.xml", *others] for node in fromstring(archive.read(part)).iter())
-        tagged = ((node.tag.rpartition("}")[2], node.text or "") for node in nodes)
-        return "".join(
-            {"t": text, "delText": f"[deleted: {text}]"}.get(tag) or marks.get(tag, "") for tag, text in tagged
-        )
+        side_parts = sorted(filter(_DOCX_SIDE_PART.fullmatch, archive.namelist()))
+        for part in ["word/document.xml", *side_parts]:
+            for node in fromstring(archive.read(part)).iter():
+                tag = node.tag.rpartition("}")[2]
+                if tag == "t":
+                    pieces.append(node.text or "")
+                elif tag == "delText":
+                    pieces.append(f"[deleted: {node.text or ''}]")
+                else:
+                    pieces.append(_DOCX_CHARACTERS.get(tag, ""))
+    return "".join(pieces)

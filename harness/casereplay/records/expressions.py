@@ -21,10 +21,15 @@ _TABLE = "this row"
 
 
 class Expression:
-    """SQLite does the work, so the dialect is that of the tools. It sees each distinct set of inputs once."""
+    """Evaluates one SQL expression for each row of an export.
+
+    SQLite does the work, so the dialect is that of the tools. It evaluates each distinct set of inputs once.
+    """
 
     def __init__(self, sql: str, place: Place, columns: Iterable[str], zone: str, *, has_clock: bool) -> None:
-        self._sql, self._place, self._zone = sql, place, zone
+        self._sql = sql
+        self._place = place
+        self._zone = zone
         # The columns have no types yet, so what depends on the zone is checked when the SQL runs.
         with sql_at(place, sql), closing(Database("UTC")) as database:
             parsed = parse(sql)
@@ -34,11 +39,14 @@ class Expression:
             database.load(_TABLE, dict.fromkeys(columns, "text"))
             # In a `where`, SQLite refuses aggregates and windows, which would look at other rows.
             probe = f"select 1 from {quote(_TABLE)} where coalesce(({self._text}), null)"
-            access = database.inspect(probe, CLOCK if has_clock else ())
+            params = CLOCK if has_clock else ()
+            access = database.inspect(probe, params)
         self.reads = sorted({column for table, column in access.reads if table == _TABLE and column})
+        """The columns that the expression reads."""
         self.uses_clock = bool(parsed.params)
 
     def values(self, inputs: Mapping[str, TypedValues], height: int) -> list[Scalar]:
+        """Returns the expression's value for each of `height` rows."""
         distinct, index = self._run(self._text, inputs, height, None)
         return [distinct[i] for i in index]
 
@@ -49,35 +57,50 @@ class Expression:
             return database.in_zone(f"select ({self._text}) from {quote(_TABLE)}", {}).gives
 
     def holds(self, inputs: Mapping[str, TypedValues], height: int, clock: pl.DataFrame | None = None) -> pl.Series:
-        """`clock` has each row's `now` and `today`. A null does not hold."""
-        distinct, index = self._run(f"({self._text}) is true", inputs, height, clock if self.uses_clock else None)
+        """Says for each row whether the expression is true. Null is not true. `clock` has `now` and `today`."""
+        if not self.uses_clock:
+            clock = None
+        distinct, index = self._run(f"({self._text}) is true", inputs, height, clock)
         return pl.Series(distinct, dtype=pl.Int8).cast(pl.Boolean).gather(index)
 
     def _run(
         self, text: str, inputs: Mapping[str, TypedValues], height: int, clock: pl.DataFrame | None
     ) -> tuple[list[Scalar], pl.Series]:
-        types: dict[str, ColumnType] = {name: inputs[name].type for name in self.reads}
-        frame = pl.DataFrame(
-            [inputs[name].values.alias(f"c{n}") for n, name in enumerate(self.reads)]
-            + (clock.select(CLOCK).get_columns() if clock is not None else [])
-            or [pl.repeat(0, height, eager=True)]
-        )
+        """Returns the value for each distinct set of inputs, and for each row the index of its value."""
+        frame = self._input_frame(inputs, height, clock)
         distinct = frame.unique(maintain_order=True)
         numbered = distinct.with_row_index()
         index = frame.join(numbered, on=frame.columns, how="left", nulls_equal=True, maintain_order="left")["index"]
+
+        types: dict[str, ColumnType] = {name: inputs[name].type for name in self.reads}
+        # SQLite has three names for a row's number, and a column with one of those names hides it.
         rowid = next(name for name in ("_rowid_", "oid", "rowid") if name not in map(str.lower, types))
         query = f"select ({text}) as value from {quote(_TABLE)} where {rowid} = :row"
         with sql_at(self._place, self._sql), closing(Database(self._zone)) as database:
             filled = {name: kind for name, kind in types.items() if inputs[name].values.count()}
             check_comparisons(query, {_TABLE: filled})
             rows = distinct.rows()
-            database.load(_TABLE, types, (row[: len(types)] for row in rows))
-            params = (dict(zip(CLOCK, row[len(types) :], strict=False), row=n) for n, row in enumerate(rows, 1))
-            return _within_limit(database.query(query, bound)[0]["value"] for bound in params), index
+            width = len(types)
+            database.load(_TABLE, types, (row[:width] for row in rows))
+            params = (dict(zip(CLOCK, row[width:], strict=False), row=number) for number, row in enumerate(rows, 1))
+            values = _collect_within_limit(database.query(query, bound)[0]["value"] for bound in params)
+        return values, index
+
+    def _input_frame(self, inputs: Mapping[str, TypedValues], height: int, clock: pl.DataFrame | None) -> pl.DataFrame:
+        """Returns the columns that the expression reads, followed by those of the clock."""
+        columns = [inputs[name].values.alias(f"c{number}") for number, name in enumerate(self.reads)]
+        if clock is not None:
+            columns += clock.select(CLOCK).get_columns()
+        if not columns:  # A frame needs a column to have rows.
+            columns.append(pl.repeat(0, height, eager=True))
+        return pl.DataFrame(columns)
 
 
-def _within_limit(values: Iterable[Scalar]) -> list[Scalar]:
-    """A long cell is refused later, with its row. Many of them would fill the memory before then."""
+def _collect_within_limit(values: Iterable[Scalar]) -> list[Scalar]:
+    """Collects the values, and stops if too many of them are too long.
+
+    A single long cell is refused later, with its row. Many of them would fill the memory before then.
+    """
     kept = []
     longest = SizeLimit.CELL.most
     room = max(SizeLimit.RESULT.most, longest)

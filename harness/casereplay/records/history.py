@@ -1,7 +1,9 @@
-"""Rebuilds the past: the closed cases, and what each could see of every table."""
+"""Rebuilds a study's history: the closed cases, and the rows of every table that each case could see."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -14,8 +16,9 @@ from casereplay.privacy.kinds import IN_PROSE
 from casereplay.privacy.prose import require
 from casereplay.records.cases import ClosedCases, closed_cases, open_case_source
 from casereplay.records.exports import Exports
-from casereplay.records.followups import follow_ups
+from casereplay.records.followups import read_follow_ups
 from casereplay.records.ids import restore_zeros
+from casereplay.records.source import Source
 from casereplay.records.tables import open_table, read_timeline
 from casereplay.records.values import TypedValues
 from casereplay.records.views import Views
@@ -29,11 +32,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class RebuiltHistory:
+    """Holds the closed cases, and each table as it was known when each case arrived."""
+
     study: StudyFile
     exports: Exports
     cases: ClosedCases
     tables: dict[str, Views]
     real_follow_ups: dict[str, list[str]]
+    """Each case's later messages, before `protect` is applied."""
     shield: "Protector | None" = None
 
     @property
@@ -43,76 +49,107 @@ class RebuiltHistory:
 
     @cached_property
     def follow_ups(self) -> dict[str, list[str]]:
+        """Each case's later messages, with `protect` applied."""
         if self.shield is None:
             return self.real_follow_ups
         row_of = dict(self.cases.rows.select("id", "arrives").iter_rows())
-        texts = [text for own in self.real_follow_ups.values() for text in own]
-        rows = [row_of[case] for case, own in self.real_follow_ups.items() for _ in own]
-        protected = iter(
-            self.shield.in_texts(CASE, pl.Series(texts, dtype=pl.String), pl.Series(rows, dtype=pl.UInt32))
-        )
-        return {case: [next(protected) for _ in own] for case, own in self.real_follow_ups.items()}
+        texts = []
+        rows = []
+        for case, messages in self.real_follow_ups.items():
+            texts += messages
+            rows += [row_of[case]] * len(messages)
+        scrubbed = self.shield.in_texts(CASE, pl.Series(texts, dtype=pl.String), pl.Series(rows, dtype=pl.UInt32))
+        remaining = iter(scrubbed)
+        return {case: list(islice(remaining, len(messages))) for case, messages in self.real_follow_ups.items()}
 
     @cached_property
     def request(self) -> dict[str, TypedValues]:
+        """The columns that the agent is shown of each case, with `protect` applied."""
         return self.cases.source.typed(self.study.settings.cases.show, self.cases.rows["arrives"])
 
 
 def rebuild(
     study: StudyFile, progress: Progress, exports: Exports | None = None, *, forgotten: frozenset[str] = frozenset()
 ) -> RebuiltHistory:
-    settings, place = study.settings, study.place / "tables"
-    for kind in settings.protect.in_text:
-        if kind in IN_PROSE:
-            require(f"{study.place / 'protect' / 'in_text'}: finding anyone's `{kind}` in text")
+    """Reads a study's exports, and works out which rows each closed case could see when it arrived."""
+    settings = study.settings
+    place = study.place / "tables"
+    _require_prose_detection(study)
     exports = exports or Exports(study.folder, settings.timezone, forgotten)
     exports.is_protected = settings.protect.is_on
+
     steps = len(settings.tables) + 1
     progress("Reading the exports", 0, steps)
     sources = {CASE: open_case_source(exports, settings, study.place)}
-    sources |= {name: open_table(exports, settings, name, study.place) for name in settings.tables}
+    for name in settings.tables:
+        sources[name] = open_table(exports, settings, name, study.place)
     order = link_order(settings, place)
-    for name in (*order, *order):  # twice, as zeros that are put back may be passed on
-        for column, (owner, target) in targets(settings.tables[name]).items():
-            restore_zeros(sources[name][column], sources[owner][target])
+    _restore_zeros_in_links(study, sources, order)
     cases = closed_cases(sources[CASE], settings, study.place)
+
     tables: dict[str, Views] = {}
     for step, name in enumerate(order, start=1):
         progress(f"Rebuilding {name}", step, steps)
         timeline = read_timeline(exports, sources[name], settings, name, place / name)
         table = settings.tables[name]
-        tables[name] = Views(timeline, cases.rows, probes_of(table, cases, tables), list(table.link))
+        tables[name] = Views(timeline, cases.rows, link_values(table, cases, tables), list(table.link))
         _check_sizes(tables, cases, place)
-    later = follow_ups(exports, cases, settings.cases, study.place / "cases" / "follow_ups")
-    shield = None
-    if settings.protect.is_on:
-        from casereplay.records.protector import Protector  # its libraries are slow to import
+    follow_ups = read_follow_ups(exports, cases, settings.cases, study.place / "cases" / "follow_ups")
 
-        shield = Protector(study, cases.source, tables)
-        shield.cover(exports)
-    return RebuiltHistory(study, exports, cases, dict(sorted(tables.items())), later, shield)
+    protector = None
+    if settings.protect.is_on:
+        from casereplay.records.protector import Protector  # Its libraries are slow to import.
+
+        protector = Protector(study, cases.source, tables)
+        protector.install(exports)
+    return RebuiltHistory(study, exports, cases, dict(sorted(tables.items())), follow_ups, protector)
+
+
+def _require_prose_detection(study: StudyFile) -> None:
+    """Stops before any export is read if `protect.in_text` needs an extra that is not installed."""
+    for kind in study.settings.protect.in_text:
+        if kind in IN_PROSE:
+            require(f"{study.place / 'protect' / 'in_text'}: finding anyone's `{kind}` in text")
+
+
+def _restore_zeros_in_links(study: StudyFile, sources: dict[str, Source], order: Sequence[str]) -> None:
+    # Every table is visited twice, because zeros that are put back in one column may be passed on to another.
+    for name in (*order, *order):
+        for column, (owner, target) in targets(study.settings.tables[name]).items():
+            restore_zeros(sources[name][column], sources[owner][target])
 
 
 def _check_sizes(tables: dict[str, Views], cases: ClosedCases, place: Place) -> None:
-    """From the counts alone, before any scene is written."""
+    """Refuses a scene with too many rows. It uses the counts alone, before any scene is written."""
     sizes = pl.DataFrame([views.sizes.gather(views.of_case).alias(name) for name, views in tables.items()])
-    for case in (sizes.sum_horizontal() > SizeLimit.SCENE_ROWS.most).arg_true():
-        rows, name = max(zip(sizes.row(case), tables, strict=True))
-        scene = f"the scene of case {quoted(cases.rows['id'][case])}, with {count(rows, 'row')} of this table,"
-        refusal = SizeLimit.SCENE_ROWS.refusal(f"{place / name}: {scene}")
-        raise InputError(f"{refusal} Otherwise, narrow the table with `link`, `where` or `within`.")
+    too_large = (sizes.sum_horizontal() > SizeLimit.SCENE_ROWS.most).arg_true()
+    if too_large.is_empty():
+        return
+    case = too_large[0]
+    rows, name = max(zip(sizes.row(case), tables, strict=True))
+    scene = f"the scene of case {quoted(cases.rows['id'][case])}, with {count(rows, 'row')} of this table,"
+    refusal = SizeLimit.SCENE_ROWS.refusal(f"{place / name}: {scene}")
+    raise InputError(f"{refusal} Otherwise, narrow the table with `link`, `where` or `within`.")
 
 
-def probes_of(table: TableSettings, cases: ClosedCases, tables: dict[str, Views]) -> pl.DataFrame:
-    wanted: dict[str, dict[str, str]] = {CASE: {}}
-    for n, (owner, column) in enumerate(targets(table).values()):
-        wanted.setdefault(owner, {})[f"link{n}"] = column
-    own = {key: cases.source[column].cells.gather(cases.rows["arrives"]) for key, column in wanted.pop(CASE).items()}
-    probes = cases.rows.select(case=pl.int_range(pl.len(), dtype=pl.UInt32), **own)
-    for owner, columns in wanted.items():
-        probes = probes.join(tables[owner].values_by_case(columns), on="case", how="left")
-    for n, (owner, column) in enumerate(targets(table).values()):
+def link_values(table: TableSettings, cases: ClosedCases, tables: dict[str, Views]) -> pl.DataFrame:
+    """Returns the values that each `case` looks up in a table's link columns, as `link0`, `link1` and so on.
+
+    A case has several rows if it is linked through another table in which it sees several values.
+    """
+    links = {f"link{number}": target for number, target in enumerate(targets(table).values())}
+    columns_by_owner: dict[str, dict[str, str]] = {CASE: {}}
+    for key, (owner, column) in links.items():
+        columns_by_owner.setdefault(owner, {})[key] = column
+
+    case_columns = columns_by_owner.pop(CASE)
+    from_case = {key: cases.source[column].cells.gather(cases.rows["arrives"]) for key, column in case_columns.items()}
+    values = cases.rows.select(case=pl.int_range(pl.len(), dtype=pl.UInt32), **from_case)
+    for owner, columns in columns_by_owner.items():
+        values = values.join(tables[owner].values_by_case(columns), on="case", how="left")
+
+    for key, (owner, column) in links.items():
         source = cases.source if owner == CASE else tables[owner].timeline.source
-        key = pl.col(f"link{n}")
-        probes = probes.with_columns(pl.when(~key.is_in(source[column].placeholders.implode())).then(key))
-    return probes
+        is_placeholder = pl.col(key).is_in(source[column].placeholders.implode())
+        values = values.with_columns(pl.when(~is_placeholder).then(pl.col(key)))
+    return values

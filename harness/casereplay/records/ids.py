@@ -1,28 +1,42 @@
-"""Mends ids that a spreadsheet took for numbers in one export and not in another."""
+"""Repairs ids that a spreadsheet took for numbers in one export and not in another."""
+
+import polars as pl
 
 from casereplay.records.cells import first_of
 from casereplay.records.values import Column
 
 
 def restore_zeros(*columns: Column) -> None:
-    """Where one column writes 0042 and another, with no leading zero anywhere, writes 42, they are the same id."""
+    """Puts back the leading zeros that one of these columns has lost.
+
+    If one column writes 0042, and another that has no leading zero anywhere writes 42, they are the same id.
+    """
     for padded in columns:
-        zeroed = padded.distinct.filter(padded.distinct.str.contains("^0[0-9]+$"))
-        if zeroed.is_empty():
+        with_zeros = _distinct_matching(padded, "^0[0-9]+$")
+        if with_zeros.is_empty():
             continue
-        width, figures = len(zeroed[0]), padded.distinct.filter(padded.distinct.str.contains("^[0-9]+$"))
-        if (figures.str.len_chars() != width).any():
-            continue
-        for bare in columns:
-            short = bare.distinct.filter(bare.distinct.str.contains(f"^(0|[1-9][0-9]{{0,{width - 2}}})$"))
-            if not short.str.zfill(width).is_in(zeroed.implode()).any():
-                continue
-            if not bare.distinct.str.contains("^0[0-9]").any():
-                bare.pad(short, width, padded)
-            elif not bare.is_declared_text:  # It has both kinds, so they may be different ids.
-                unlinked = short.filter(short.str.zfill(width).is_in(zeroed.implode()))
-                raise bare.where(
-                    first_of(bare.cells.is_in(unlinked.implode())),
-                    f"links to nothing, but would with the leading zeros of {padded.name}",
-                    f"Write the ids alike. If they are different ids, add `types: {{{bare.name}: text}}`.",
-                )
+        lengths = _distinct_matching(padded, "^[0-9]+$").str.len_chars()
+        if (lengths == len(with_zeros[0])).all():
+            for column in columns:
+                _pad_like(column, padded, with_zeros)
+
+
+def _pad_like(column: Column, padded: Column, with_zeros: pl.Series) -> None:
+    """Pads a column's short ids if any then equals one of `with_zeros`, which are ids of `padded`."""
+    width = len(with_zeros[0])
+    short = _distinct_matching(column, f"^(0|[1-9][0-9]{{0,{width - 2}}})$")
+    would_link = short.filter(short.str.zfill(width).is_in(with_zeros.implode()))
+    if would_link.is_empty():
+        return
+    if not column.distinct.str.contains("^0[0-9]").any():
+        column.pad(short, width, padded)
+    elif not column.is_declared_text:  # It has ids with and without zeros, so they may be different ids.
+        raise column.error_at(
+            first_of(column.cells.is_in(would_link.implode())),
+            f"links to nothing, but would with the leading zeros of {padded.name}",
+            f"Write the ids alike. If they are different ids, add `types: {{{column.name}: text}}`.",
+        )
+
+
+def _distinct_matching(column: Column, pattern: str) -> pl.Series:
+    return column.distinct.filter(column.distinct.str.contains(pattern))

@@ -24,18 +24,23 @@ _NO_ID = r"""^(-1|""|''|0{15}(AAA)?|0{8}(-0{4}){3}-0{12})$"""
 """Matches a warehouse's unknown member, an empty string in quotes, Salesforce's empty id and the nil UUID."""
 _FILLER_NUMBER = "^(0+|9{4,})$"
 _MOST_CATEGORIES = 20
+_SAMPLE_SIZE = 1000
+_NEIGHBOUR_DISTANCE = 10
+_CROWDED_FACTOR = 3
 
 
 def without(cells: pl.Series, pattern: str) -> pl.Series:
     """Returns the cells, with null in place of those that match."""
     matches = cells.str.contains(pattern).fill_null(False)
-    return cells.set(matches, None) if matches.any() else cells
+    if not matches.any():
+        return cells
+    return cells.set(matches, None)
 
 
 def without_missing_keys(keys: pl.Series) -> pl.Series:
     """Returns the keys, with null in place of each placeholder. Two strangers with no key must not be linked."""
     known = without(without(keys, NO_VALUE), _NO_ID)
-    sample = without(known.drop_nulls().head(1000), NO_CUSTOMER).drop_nulls()
+    sample = without(known.drop_nulls().head(_SAMPLE_SIZE), NO_CUSTOMER).drop_nulls()
     if sample.is_empty() or sample.str.contains(r"[0-9@]|^\p{Lu}\S+ \p{Lu}").any():
         # Among ids or names, a word such as "guest" is a placeholder. Among other words, it may be a category.
         return _without_fillers(without(known, NO_CUSTOMER))
@@ -58,8 +63,8 @@ def _without_fillers(ids: pl.Series) -> pl.Series:
     rows_of_each = others.unique_counts().to_list()
     for filler in ids.filter(is_filler).unique():
         is_this = (ids == filler).fill_null(False)
-        has_neighbour = ((numbers - float(filler)).abs() <= 10).any()
-        is_crowded = len(rows_of_each) > _MOST_CATEGORIES and is_this.sum() > 3 * max(rows_of_each)
+        has_neighbour = ((numbers - float(filler)).abs() <= _NEIGHBOUR_DISTANCE).any()
+        is_crowded = len(rows_of_each) > _MOST_CATEGORIES and is_this.sum() > _CROWDED_FACTOR * max(rows_of_each)
         if is_crowded or not has_neighbour:
             ids = ids.set(is_this, None)
     return ids

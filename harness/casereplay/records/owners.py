@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping
-from typing import cast
+from typing import NamedTuple, cast
 
 import polars as pl
 
@@ -10,7 +10,7 @@ from casereplay.privacy.headings import is_category, is_quantity, kind_of
 from casereplay.privacy.kinds import Kind
 from casereplay.privacy.people import ProtectedValue
 from casereplay.privacy.spellings import name_words
-from casereplay.records.protected import How, Where
+from casereplay.records.protected import Treatment, Where
 from casereplay.records.source import Role, Source
 from casereplay.study.links import targets
 from casereplay.study.load import StudyFile
@@ -22,8 +22,11 @@ _NEXT_VALUE = "\x1e"
 _AFTER_KIND = "\x1f"
 _SAMPLE = 200
 _NAME = r"^(\p{Lu}[\p{L}\p{M}'\u2019.-]*,?)( [\p{L}\p{M}'\u2019.,-]+){0,5}$"
+"""Matches one to six words, of which the first starts with a capital."""
+_PACKED_KINDS = ("names", "addresses", "birth dates", "named values", "cards", "accounts")
+_NAME_PART_HEADING = re.compile(r"first|last|middle|given|family|sur|fore", re.IGNORECASE)
 _FULL_NAME = r"^\p{Lu}\S*( \S+)* \p{Lu}\S*$"
-_SHAPES: dict[Kind, str] = {
+_PATTERNS_BY_KIND: dict[Kind, str] = {
     "emails": "@",
     "phones": r"^(\+|\(?0[1-9])[\d ().-]{8,17}$",
     "addresses": r"^\d+[A-Za-z]?,? \p{L}{3,}.* \p{L}",
@@ -32,16 +35,25 @@ _SHAPES: dict[Kind, str] = {
 """These tell the kind of a column whose heading does not."""
 
 
+class _DirectedLink(NamedTuple):
+    """A link between two sources, as it is followed from one to the other."""
+
+    owner: str
+    columns: tuple[str, ...]
+    other: str
+    other_columns: tuple[str, ...]
+
+
 class Owners:
     """Holds the protected values by row. Those of one row are packed into one text, which is cheap to join."""
 
-    def __init__(self, study: StudyFile, sources: Mapping[str, Source], columns: Mapping[Where, How]) -> None:
+    def __init__(self, study: StudyFile, sources: Mapping[str, Source], columns: Mapping[Where, Treatment]) -> None:
         self._sources = sources
         self._links = list(_links(study))
         self._by_key: dict[tuple[str, tuple[str, ...], frozenset[str]], pl.DataFrame | None] = {}
         self._cells: dict[str, list[tuple[Kind, pl.Series]]] = {}
         for owner, source in sources.items():
-            own = {name: how for (table, name), how in columns.items() if table == owner}
+            own = {name: treatment for (table, name), treatment in columns.items() if table == owner}
             self._cells[owner] = list(_personal_cells(owner, source, own))
 
     def everyone(self) -> Iterator[ProtectedValue]:
@@ -52,21 +64,16 @@ class Owners:
 
     def packed(self, owner: str, rows: pl.Series, visited: frozenset[str] = frozenset()) -> pl.Series:
         """Returns the values that belong to each of these rows, for `unpacked` to read."""
-        parts = [
-            kind + _AFTER_KIND + cells.gather(rows)
-            for kind, cells in self._cells[owner]
-            if kind in ("names", "addresses", "birth dates", "named values", "cards", "accounts")
-        ]
+        parts = [kind + _AFTER_KIND + cells.gather(rows) for kind, cells in self._cells[owner] if kind in _PACKED_KINDS]
         visited |= {owner}
-        for table, columns, other, other_columns in self._links:
-            if table == owner and other not in visited:
-                linked = self._linked(other, other_columns, visited)
-                if linked is not None:
-                    keys = self._keys(owner, columns).gather(rows).to_frame("key")
-                    parts.append(keys.join(linked, on="key", how="left", maintain_order="left")["values"])
+        for link in self._links_from(owner, visited):
+            linked = self._values_by_key(link.other, link.other_columns, visited)
+            if linked is not None:
+                keys = self._keys(owner, link.columns).gather(rows).to_frame("key")
+                parts.append(keys.join(linked, on="key", how="left", maintain_order="left")["values"])
         if not parts:
             return pl.repeat("", len(rows), dtype=pl.String, eager=True)
-        frame = pl.DataFrame({str(n): part for n, part in enumerate(parts)})
+        frame = pl.DataFrame({str(number): part for number, part in enumerate(parts)})
         return frame.select(pl.concat_str(pl.all(), separator=_NEXT_VALUE, ignore_nulls=True)).to_series()
 
     def rows_named(self, owner: str, words: Collection[str]) -> pl.Series:
@@ -79,7 +86,7 @@ class Owners:
                 rows += cells.is_in(named).arg_true().to_list()
         return pl.Series(rows, dtype=pl.UInt32)
 
-    def _linked(self, owner: str, columns: tuple[str, ...], visited: frozenset[str]) -> pl.DataFrame | None:
+    def _values_by_key(self, owner: str, columns: tuple[str, ...], visited: frozenset[str]) -> pl.DataFrame | None:
         """Returns the values that each key of a source leads to, or None if it leads to none."""
         entry = (owner, columns, visited)
         if entry not in self._by_key:
@@ -92,13 +99,18 @@ class Owners:
                 self._by_key[entry] = pairs.group_by("key").agg(pl.col("values").sort().str.join(_NEXT_VALUE))
         return self._by_key[entry]
 
+    def _links_from(self, owner: str, visited: frozenset[str]) -> list[_DirectedLink]:
+        return [link for link in self._links if link.owner == owner and link.other not in visited]
+
     def _leads_to_values(self, owner: str, visited: frozenset[str]) -> bool:
-        others = (other for table, _, other, _ in self._links if table == owner and other not in visited)
-        return bool(self._cells[owner]) or any(self._leads_to_values(other, visited | {owner}) for other in others)
+        """Says whether this source, or any that it leads to, has protected values."""
+        if self._cells[owner]:
+            return True
+        return any(self._leads_to_values(link.other, visited | {owner}) for link in self._links_from(owner, visited))
 
     def _keys(self, owner: str, columns: tuple[str, ...]) -> pl.Series:
         source = self._sources[owner]
-        frame = pl.DataFrame({str(n): source[name].trimmed for n, name in enumerate(columns)})
+        frame = pl.DataFrame({str(number): source[name].trimmed for number, name in enumerate(columns)})
         return frame.select(pl.concat_str(pl.all(), separator=_NEXT_VALUE)).to_series()
 
 
@@ -108,21 +120,21 @@ def unpacked(packed: str) -> list[ProtectedValue]:
     return [ProtectedValue(cast("Kind", kind), text) for kind, _, text in parts if text]
 
 
-def _links(study: StudyFile) -> Iterator[tuple[str, tuple[str, ...], str, tuple[str, ...]]]:
-    """Yields each link in both directions: a source, its columns, the other source and that one's columns."""
+def _links(study: StudyFile) -> Iterator[_DirectedLink]:
+    """Yields each of the study's links in both directions."""
     for name, table in study.settings.tables.items():
         linked = targets(table)
         for other in dict.fromkeys(owner for owner, _ in linked.values()):
             ours = tuple(column for column, (owner, _) in linked.items() if owner == other)
             theirs = tuple(linked[column][1] for column in ours)
-            yield name, ours, other, theirs
-            yield other, theirs, name, ours
+            yield _DirectedLink(name, ours, other, theirs)
+            yield _DirectedLink(other, theirs, name, ours)
 
 
-def _personal_cells(owner: str, source: Source, protected: Mapping[str, How]) -> Iterator[tuple[Kind, pl.Series]]:
+def _personal_cells(owner: str, source: Source, protected: Mapping[str, Treatment]) -> Iterator[tuple[Kind, pl.Series]]:
     """Yields the cells that could tell who someone is, with their kind. Amounts and categories could not."""
     name_parts = []
-    for name, how in protected.items():
+    for name, treatment in protected.items():
         column = source[name]
         if column.type in ("date", "time"):
             yield "birth dates", column.typed.values.cast(pl.String).str.head(len("YYYY-MM-DD"))
@@ -135,17 +147,17 @@ def _personal_cells(owner: str, source: Source, protected: Mapping[str, How]) ->
             if is_category(column.name) or is_quantity(column.name):
                 continue
             is_repeated = len(column.distinct) <= min(MOST_CATEGORIES, cells.count() / 2)
-            if how == "drop" and is_repeated and not cells.str.contains(r"\d{3}|@").any():
-                yield "named values", _only(cells, cells.str.contains(_FULL_NAME))
+            if treatment == "drop" and is_repeated and not cells.str.contains(r"\d{3}|@").any():
+                yield "named values", _null_unless(cells, cells.str.contains(_FULL_NAME))
                 continue
-        kind = kind or _kind_by_shape(column.distinct.head(_SAMPLE))
+        kind = kind or _kind_by_pattern(column.distinct.head(_SAMPLE))
         if kind == "names":
             is_code = cells.str.contains(r"[\d@]")
-            name_parts.append((column.name, _only(cells, ~is_code)))
-            yield "ids", _only(cells, is_code)
+            name_parts.append((column.name, _null_unless(cells, ~is_code)))
+            yield "ids", _null_unless(cells, is_code)
             continue
         if kind in ("phones", "birth dates") or (kind == "addresses" and is_key):
-            yield "ids", _only(cells, cells.str.contains(r"\d"))
+            yield "ids", _null_unless(cells, cells.str.contains(r"\d"))
         yield kind, cells
     yield from (("names", names) for names in _whole_names(name_parts))
 
@@ -154,8 +166,9 @@ def _whole_names(columns: list[tuple[str, pl.Series]]) -> Iterator[pl.Series]:
     """Joins the columns that hold the parts of one name, such as `first_name` and `surname`."""
     parts = {}
     for heading, cells in columns:
-        is_part = re.search(r"(?i)first|last|middle|given|family|sur|fore", heading)
-        if is_part or cells.str.contains(" ").sum() * 2 < cells.count():
+        is_part = _NAME_PART_HEADING.search(heading)
+        is_mostly_single_words = cells.str.contains(" ").sum() * 2 < cells.count()
+        if is_part or is_mostly_single_words:
             parts[heading] = cells
         else:
             yield cells
@@ -163,12 +176,12 @@ def _whole_names(columns: list[tuple[str, pl.Series]]) -> Iterator[pl.Series]:
         yield pl.DataFrame(parts).select(pl.concat_str(pl.all(), separator=" ", ignore_nulls=True)).to_series()
 
 
-def _kind_by_shape(sample: pl.Series) -> Kind:
-    for kind, pattern in _SHAPES.items():
+def _kind_by_pattern(sample: pl.Series) -> Kind:
+    for kind, pattern in _PATTERNS_BY_KIND.items():
         if sample.str.contains(pattern).sum() * 2 > len(sample):
             return kind
     return "named values"
 
 
-def _only(cells: pl.Series, is_kept: pl.Series) -> pl.Series:
+def _null_unless(cells: pl.Series, is_kept: pl.Series) -> pl.Series:
     return pl.select(pl.when(is_kept).then(cells)).to_series()

@@ -14,7 +14,11 @@ from casereplay.study.sources import SourceSettings
 from casereplay.study.tables import Events, TableSettings
 
 # The fields by which APIs describe a page. They are in lower case, without punctuation.
-_NEXT_PAGE = r"(odata)?next(records|page)?(url|uri|link|token|cursor|href|after)?|continuationtoken|lastevaluatedkey.*"
+_NEXT_PAGE = r"""(?x)
+    (odata)? next (records|page)? (url|uri|link|token|cursor|href|after)?
+    | continuationtoken
+    | lastevaluatedkey.*
+"""
 _HAS_MORE = r"(has)?more(records|results)?|hasnext(page)?"
 _IS_LAST = r"done|(is)?last(page)?|endofstream"
 _TOTAL = r"total(size|count|results|records|elements|items|entries|rows)|odatacount"
@@ -35,26 +39,42 @@ class Page(RawTable):
 
 def as_page(table: RawTable, envelope: Mapping[str, str | None]) -> Page:
     """Reads the fields that stand beside an answer's list of records, such as `done` and `totalSize`."""
-
-    def values(pattern: str) -> list[str]:
-        found = []
-        for path, text in envelope.items():
-            names = re.sub(r"[^a-z.]", "", path.lower()).split(".")
-            if text and any(re.fullmatch(pattern, "".join(names[start:])) for start in range(len(names))):
-                found.append(text)
-        return found
-
-    def highest(pattern: str) -> int | None:
-        return max((int(text) for text in values(pattern) if re.fullmatch("[0-9]{1,15}", text)), default=None)
-
     # A bare `total` may be a sum of money, so it counts records only beside a page's position.
-    is_paged = values(_POSITION) or highest("limit") == table.cells.height
-    total = highest(f"{_TOTAL}|total|count" if is_paged else _TOTAL) or 0
-    flags = [text == "true" for text in values(_HAS_MORE)] + [text == "false" for text in values(_IS_LAST)]
+    total_names = _TOTAL
+    if _field_values(envelope, _POSITION) or _highest_number(envelope, "limit") == table.cells.height:
+        total_names += "|total|count"
+    return Page(
+        **vars(table),
+        has_more=_has_more_pages(envelope),
+        total=_highest_number(envelope, total_names) or 0,
+        number=_highest_number(envelope, _PAGE_NUMBER),
+        total_pages=_highest_number(envelope, _PAGES) or 0,
+    )
+
+
+def _field_values(envelope: Mapping[str, str | None], pattern: str) -> list[str]:
+    """Returns the values of the fields whose dotted path ends in a name that matches the pattern."""
+    values = []
+    for path, text in envelope.items():
+        names = re.sub(r"[^a-z.]", "", path.lower()).split(".")
+        endings = ("".join(names[start:]) for start in range(len(names)))
+        if text and any(re.fullmatch(pattern, ending) for ending in endings):
+            values.append(text)
+    return values
+
+
+def _highest_number(envelope: Mapping[str, str | None], pattern: str) -> int | None:
+    numbers = [int(text) for text in _field_values(envelope, pattern) if re.fullmatch("[0-9]{1,15}", text)]
+    return max(numbers, default=None)
+
+
+def _has_more_pages(envelope: Mapping[str, str | None]) -> bool:
+    more_flags = _field_values(envelope, _HAS_MORE)
+    last_flags = _field_values(envelope, _IS_LAST)
     # Some APIs give a cursor on the last page too, so a flag outranks it.
-    has_more = any(flags) if flags else any(text not in ("false", "0") for text in values(_NEXT_PAGE))
-    number = highest(_PAGE_NUMBER)
-    return Page(**vars(table), has_more=has_more, total=total, number=number, total_pages=highest(_PAGES) or 0)
+    if more_flags or last_flags:
+        return "true" in more_flags or "false" in last_flags
+    return any(text not in ("false", "0") for text in _field_values(envelope, _NEXT_PAGE))
 
 
 def check_pages(parts: Sequence[RawTable]) -> None:
@@ -62,23 +82,26 @@ def check_pages(parts: Sequence[RawTable]) -> None:
     fix = 'Save every page, and name them all with a glob, as in `source: "history-*.json"`.'
     pages = [part for part in parts if isinstance(part, Page)]
     partial = [page for page in pages if page.total > page.cells.height]
-    found = sum(page.cells.height for page in partial) - _rows_in_two(partial)
+    row_count = sum(page.cells.height for page in partial) - _count_repeated_rows(partial)
     total = max((page.total for page in partial), default=0)
-    if found < total:
-        problem = f"{partial[-1].file} is one page of {count(total, 'record')}, and the source has only {found:,}."
+    if row_count < total:
+        problem = f"{partial[-1].file} is one page of {count(total, 'record')}, and the source has only {row_count:,}."
         raise InputError(problem, fix)
     if pages and not partial and all(page.has_more and not page.total for page in pages):
         raise InputError(f"{pages[-1].file} is one page of a longer answer, and the next page is missing.", fix)
     numbers = {page.number for page in pages if page.number is not None}
     # Pages count from 0 or from 1, and an empty answer may be the first of none.
-    needed = max([page.total_pages for page in pages] + [max(numbers, default=0) + (0 in numbers)])
+    pages_implied = max(numbers, default=0)
+    if 0 in numbers:
+        pages_implied += 1
+    needed = max([pages_implied, *(page.total_pages for page in pages)])
     if len(pages) < needed:
         raise InputError(
             f"{pages[-1].file} is one of {needed:,} pages or more, and the source has {len(pages):,}.", fix
         )
 
 
-def _rows_in_two(pages: Sequence[RawTable]) -> int:
+def _count_repeated_rows(pages: Sequence[RawTable]) -> int:
     """Counts the rows that an earlier page has too. Each of them has pushed another row off the last page."""
     hashes = pl.concat([pl.Series(dtype=pl.UInt64), *(_row_hashes(page).unique() for page in pages)])
     return len(hashes) - hashes.n_unique()
@@ -109,8 +132,7 @@ def without_repeats(
                     f"Add `repeated_rows: drop` or `repeated_rows: keep` beside {place}.",
                 )
             if repeated.any():
-                kept.append(replace(part, cells=part.cells.filter(~repeated), origins=part.origins.filter(~repeated)))
-                continue
+                part = replace(part, cells=part.cells.filter(~repeated), origins=part.origins.filter(~repeated))
         kept.append(part)
     return kept
 

@@ -1,4 +1,4 @@
-"""Stands between the rebuilt past and all that reads it, so that no reader has to remember to protect a value."""
+"""Replaces personal data as values leave the rebuilt history, so that no reader has to remember to do it."""
 
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -26,7 +26,9 @@ from casereplay.study.protect_key import keyed_digest, read_key
 from casereplay.study.protected_sql import check_queries
 
 _QUOTED_CELL = re.compile(r'(, column .+?: |for the header, and )"(?:[^"\\]|\\.)*"')
+"""Matches a cell's value where a warning or an error quotes it."""
 _FEWEST_FOR_A_PREFIX = 3
+_MIN_ID_DIGITS = 6
 _SAMPLED_TEXTS = 20_000
 _SAMPLED_DATES = 200
 _FEWEST_ORDINARY_USES = 20
@@ -52,14 +54,14 @@ class Protector:
             stand_ins=StandIns(self._key, set(self._prefixes())),
             people=self.people(),
             detector=Detector(kinds, regions, "presidio"),
-            spared={*cases[study.settings.cases.id].distinct, *self._open_ids()},
+            spared={*cases[study.settings.cases.id].distinct, *self._unprotected_ids()},
             shown_dates=set(self._pseudonymised_dates()),
         )
         self.quick_scrubber = replace(self.scrubber, detector=Detector(kinds, regions))
         """It does without the language model, for texts that no scene holds."""
-        self._in_messages = replace(self.scrubber, detector=Detector({*BY_FORM, *kinds}, regions), is_strict=True)
+        self._message_scrubber = replace(self.scrubber, detector=Detector({*BY_FORM, *kinds}, regions), is_strict=True)
         self._stand_in = cache(self.scrubber.stand_ins.of)
-        self._scrubbed = cache(self._scrub_packed)
+        self._scrub_cached = cache(self._scrub_packed)
         self._depends_on_owner = cache(self.scrubber.depends_on_owner)
         check_queries(study, self.columns, replace(self.quick_scrubber, is_strict=True).scrub)
 
@@ -67,15 +69,15 @@ class Protector:
         """Returns the people of the protected columns, with any more values that the exports lack."""
         return People([*self.owners.everyone(), *more], spared=self._not_names, ordinary=self._ordinary)
 
-    def cover(self, exports: Exports) -> None:
-        """From here on, the sources give protected values, and the exports' notes for the census hold none."""
+    def install(self, exports: Exports) -> None:
+        """Makes the sources give protected values from now on, and censors the exports' stored warnings."""
         for owner, source in self.sources.items():
-            source.protect = partial(self._protected, owner)
+            source.protect = partial(self._protect_column, owner)
         exports.censor(self.in_message, partial(keyed_digest, self._key))
 
     def in_message(self, message: str) -> str:
         """Returns a warning or an error's text without the cells that it quotes, and without anyone's values."""
-        return self._in_messages.scrub(_QUOTED_CELL.sub(r"\1a value", message))
+        return self._message_scrubber.scrub(_QUOTED_CELL.sub(r"\1a value", message))
 
     def in_texts(self, owner: str, texts: pl.Series, rows: pl.Series | None) -> pl.Series:
         """Returns texts with stand-ins. Each belongs to the source's row at the same place in `rows`.
@@ -83,60 +85,63 @@ class Protector:
         Without `rows`, they are a whole column, which is only measured or tested, and which no scene holds.
         """
         if rows is None:
-            return _mapped(texts, self.quick_scrubber.scrub)
+            return _map_distinct(texts, self.quick_scrubber.scrub)
         distinct = texts.drop_nulls().unique()
         self.scrubber.read_ahead(distinct)
         personal = pl.Series([text for text in distinct if self._depends_on_owner(text)], dtype=pl.String)
         is_personal = texts.is_in(personal.implode()).fill_null(False)
-        result = _mapped(texts.set(is_personal, None), lambda text: self._scrubbed(text, ""))
+        result = _map_distinct(texts.set(is_personal, None), lambda text: self._scrub_cached(text, ""))
         if personal.is_empty():
             return result
         places = is_personal.arg_true()
         pairs = zip(texts.gather(places), self.owners.packed(owner, rows.gather(places)), strict=True)
-        scrubbed = pl.Series([self._scrubbed(text, packed) for text, packed in pairs], dtype=pl.String)
+        scrubbed = pl.Series([self._scrub_cached(text, packed) for text, packed in pairs], dtype=pl.String)
         return result.scatter(places, scrubbed)
 
     def _scrub_packed(self, text: str, packed: str) -> str:
         return self.scrubber.scrub(text, unpacked(packed))
 
-    def _protected(self, owner: str, name: str, column: TypedValues, rows: pl.Series | None) -> TypedValues:
-        how = self.columns.get((owner, fold(name)))
-        if how == "drop":
+    def _protect_column(self, owner: str, name: str, column: TypedValues, rows: pl.Series | None) -> TypedValues:
+        """Returns a column's values dropped, replaced by stand-ins, or scrubbed as free text."""
+        treatment = self.columns.get((owner, fold(name)))
+        if treatment == "drop":
             return TypedValues(column.type, column.values.clear(len(column.values)))
-        if how:
-            stand_ins = _mapped(column.values.cast(pl.String), self._stand_in)
+        if treatment:
+            stand_ins = _map_distinct(column.values.cast(pl.String), self._stand_in)
             return TypedValues(column.type, stand_ins.cast(column.values.dtype))
         if column.type == "text":
             return TypedValues("text", self.in_texts(owner, column.values, rows))
         return column
 
-    def is_derived(self, where: Where) -> bool:
+    def is_derived(self, column: Where) -> bool:
         """Says whether a column is made from a protected column."""
-        owner, name = where
+        owner, name = column
         return owner in self.sources and any((owner, part) in self.columns for part in self.sources[owner].parts(name))
 
-    def _open_columns(self) -> Iterator[Where]:
+    def _unprotected_columns(self) -> Iterator[Where]:
         for owner, names in self._shown.items():
             yield from ((owner, name) for name in names if (owner, fold(name)) not in self.columns)
 
-    def _open_ids(self) -> Iterator[str]:
-        for owner, name in self._open_columns():
+    def _unprotected_ids(self) -> Iterator[str]:
+        """Yields the ids in shown columns that are not protected. They are left as they are in free text."""
+        for owner, name in self._unprotected_columns():
             column = self.sources[owner][name]
             if self.sources[owner].has(column.name, Role.KEY):
                 yield from column.distinct.filter(~column.distinct.str.contains("@"))
             elif column.type == "integer":
-                yield from column.distinct.filter(column.distinct.str.len_chars() >= 6)
+                yield from column.distinct.filter(column.distinct.str.len_chars() >= _MIN_ID_DIGITS)
 
     def _pseudonymised_dates(self) -> Iterator[str]:
-        for (owner, name), how in self.columns.items():
+        """Yields the values of each pseudonymised column of text or integers that holds dates."""
+        for (owner, name), treatment in self.columns.items():
             column = self.sources[owner][name]
-            is_shown = how != "drop" and column.type in ("text", "integer")
+            is_shown = treatment != "drop" and column.type in ("text", "integer")
             if is_shown and any(map(as_date, column.distinct.head(_SAMPLED_DATES))):
                 yield from column.distinct
 
     def _ordinary_words(self) -> Iterator[str]:
         """Yields the words that many texts have in lower case. They are words of the business, whoever is called so."""
-        for owner, name in self._open_columns():
+        for owner, name in self._unprotected_columns():
             column = self.sources[owner][name]
             if column.type == "text" and not self.is_derived((owner, fold(name))):
                 texts = column.distinct.head(_SAMPLED_TEXTS)
@@ -157,6 +162,13 @@ class Protector:
                     yield from starts.drop_nulls()
 
 
-def _mapped(texts: pl.Series, change: Callable[[str], str]) -> pl.Series:
-    changed = {old: new for old in texts.drop_nulls().unique() if (new := change(old)) != old}
-    return texts.replace(changed) if changed else texts
+def _map_distinct(texts: pl.Series, change: Callable[[str], str]) -> pl.Series:
+    """Applies `change` once to each distinct text."""
+    replacements = {}
+    for old in texts.drop_nulls().unique():
+        new = change(old)
+        if new != old:
+            replacements[old] = new
+    if not replacements:
+        return texts
+    return texts.replace(replacements)

@@ -1,6 +1,10 @@
-"""An export as texts, before any value has a type. Every format comes through here, so all give the same scenes."""
+"""Holds an export as texts, before any value has a type.
+
+Every format's reader builds its table with a function from here, so that all formats give the same scenes.
+"""
 
 import json
+import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, time
@@ -20,11 +24,14 @@ from casereplay.study.sources import SourceSettings
 
 MOST_EMPTY_CELLS = 50_000_000
 """A small file with scattered values must not become a grid that fills the memory."""
-_PYTHON_ROWS = 50_000
+_MAX_CELLS_PER_VALUE = 200
+_PYTHON_BATCH_ROWS = 50_000
+_MAX_PLAIN_EXPONENT = 400
+"""A decimal with a larger exponent keeps it, since its plain form could be enormous."""
 
 
 class ReadRequest(NamedTuple):
-    """What a reader is asked for."""
+    """Tells a format's reader which file to read, and how."""
 
     path: Path
     file: str
@@ -37,6 +44,8 @@ class ReadRequest(NamedTuple):
 
 @dataclass(frozen=True)
 class RawTable:
+    """Holds the cells of one export as texts, and remembers where each row came from."""
+
     file: str
     cells: pl.DataFrame
     """Texts under the file's own headers. Empty rows are gone, and an empty cell is null."""
@@ -45,11 +54,12 @@ class RawTable:
     decimal_hint: str | None = "."
     """The decimal mark that the format implies."""
     has_numbers: bool = True
-    """The format has numbers of its own, so its hint outranks anything in its texts."""
+    """Whether the format has numbers of its own. If so, its hint outranks anything in its texts."""
     has_header: bool = True
-    """If not, a column that no row fills is simply absent."""
+    """Whether the file lists its columns. If not, a column that no row fills is simply absent."""
 
     def row(self, index: int) -> str:
+        """Names the row at this index for a message, as in "loans.csv, row 7"."""
         label, number = self.origins.select("label", "number").row(index)
         return f"{label} {number}"
 
@@ -57,7 +67,10 @@ class RawTable:
 def from_report(
     file: str, header: Sequence[str], body: pl.DataFrame, first: int, end: int, warn: Callable[[str], None]
 ) -> RawTable:
-    """For a table that is laid out for people. Its footer starts at the index `end`, and is left out."""
+    """Builds a table from a layout that was made for people, such as a workbook or a CSV report.
+
+    `first` is the number in the file of the body's first row. The footer starts at the index `end`, and is left out.
+    """
     if end < body.height:
         warn(f"{file}: the totals or notes from row {first + end} on are a footer, and were left out.")
         body = body.head(end)
@@ -79,7 +92,9 @@ def _without_repeated_header(body: pl.DataFrame, header: Sequence[str]) -> pl.Da
     if len(headings) < 2:
         return body
     repeats = body.select(pl.all_horizontal(pl.col(column).eq_missing(name) for column, name in headings)).to_series()
-    return body.select(pl.when(~repeats).then(pl.all()).name.keep()) if repeats.any() else body
+    if not repeats.any():
+        return body
+    return body.select(pl.when(~repeats).then(pl.all()).name.keep())
 
 
 def _as_lists(columns: list[pl.Series]) -> pl.Series:
@@ -93,98 +108,134 @@ def tabulate(file: str, header: Sequence[str], body: pl.DataFrame, first: int, u
     if not header:
         raise InputError(f"{file} is empty.", "Export it again.")
     columns: dict[str, pl.Series] = {}
-    for number, (given, column) in enumerate(zip(header, body.iter_columns(), strict=True), start=1):
-        name = given.strip() or unique_names([*header, f"column_{number}"], key=fold)[-1]
+    for number, (heading, column) in enumerate(zip(header, body.iter_columns(), strict=True), start=1):
+        name = heading.strip() or unique_names([*header, f"column_{number}"], key=fold)[-1]
         SizeLimit.CELL.check(len(name), f"{file}, the header of column {number}")
         check_lengths(column, name, lambda row: f"{file}, {unit} {first + row}")
         if fold(name) in columns:
             raise InputError(f"{file}: two columns are headed {quoted(name)}.", "Rename one.")
-        if given.strip() or column.null_count() < len(column):
+        if heading.strip() or column.null_count() < len(column):
             columns[fold(name)] = column.alias(name)
     filled = body.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
     origins = pl.DataFrame({"number": filled.arg_true().cast(pl.Int64) + first})
     origins = origins.with_columns(label=pl.lit(f"{file}, {unit}"))
     cells = pl.DataFrame(list(columns.values()))
-    return RawTable(file, cells if filled.all() else cells.filter(filled), origins)
+    if not filled.all():
+        cells = cells.filter(filled)
+    return RawTable(file, cells, origins)
 
 
 def check_lengths(cells: pl.Series, column: str, row: Callable[[int], str]) -> None:
+    """Refuses a cell that is longer than the limit. `row` names a row for the message."""
     most = SizeLimit.CELL.most
-    if (cells.str.len_bytes() > most).any():  # far quicker than counting characters
-        for index in (cells.str.len_chars() > most).arg_true():
-            raise SizeLimit.CELL.refusal(f"{row(index)}, column {column}")
+    if not (cells.str.len_bytes() > most).any():  # Counting bytes is far quicker than counting characters.
+        return
+    too_long = (cells.str.len_chars() > most).arg_true()
+    if len(too_long):
+        raise SizeLimit.CELL.refusal(f"{row(too_long[0])}, column {column}")
 
 
 def without_blanks(body: pl.DataFrame) -> pl.DataFrame:
     """Makes each blank cell null."""
     columns = []
     for cells in body:
-        blank = ~cells.str.contains(r"^\s*\S")
-        columns.append(cells.set(blank.fill_null(False), None) if blank.any() else cells)
+        is_blank = ~cells.str.contains(r"^\s*\S")
+        if is_blank.any():
+            cells = cells.set(is_blank.fill_null(False), None)
+        columns.append(cells)
     return pl.DataFrame(columns)
 
 
-def from_rows(width: int, rows: Iterator[Sequence[str | None]]) -> pl.DataFrame:
-    """A batch at a time, since Python's own texts take several times the memory."""
-    schema = {str(n): pl.String for n in range(width)}
-    batches = iter(lambda: list(islice(rows, _PYTHON_ROWS)), [])
-    return pl.concat([pl.DataFrame(schema=schema), *(pl.DataFrame(batch, schema, orient="row") for batch in batches)])
+def frame_from_rows(width: int, rows: Iterator[Sequence[str | None]]) -> pl.DataFrame:
+    """Collects rows of texts into a frame, a batch at a time, since Python's texts take several times the memory."""
+    schema = {str(number): pl.String for number in range(width)}
+    frames = [pl.DataFrame(schema=schema)]
+    while batch := list(islice(rows, _PYTHON_BATCH_ROWS)):
+        frames.append(pl.DataFrame(batch, schema, orient="row"))
+    return pl.concat(frames)
 
 
 def from_texts(file: str, header: Sequence[str], body: pl.DataFrame, first: int, unit: str = "row") -> RawTable:
-    """For a format whose texts may hold any line ends."""
+    """Builds a table from a header and a frame of texts, which may hold any kind of line end."""
     SizeLimit.COLUMNS.check(len(header), file)
-    texts = (column.cast(pl.String) for column in body)
-    alike = [c.str.replace_all("\r\n?", "\n") if c.str.contains("\r", literal=True).any() else c for c in texts]
-    return tabulate(file, header, without_blanks(pl.DataFrame(alike)), first, unit)
+    columns = [_with_unix_line_ends(column.cast(pl.String)) for column in body]
+    return tabulate(file, header, without_blanks(pl.DataFrame(columns)), first, unit)
+
+
+def _with_unix_line_ends(texts: pl.Series) -> pl.Series:
+    if texts.str.contains("\r", literal=True).any():
+        return texts.str.replace_all("\r\n?", "\n")
+    return texts
 
 
 def from_records(file: str, records: Iterable[Mapping[str, str | None]], unit: str) -> RawTable:
-    """For a format in which each row names its own columns."""
+    """Builds a table from records that each name their own columns.
+
+    `unit` is the word for a record in messages, such as "line". Use `as_text` for values that are not texts.
+    """
     columns: dict[str, list[str | None]] = {}
-    height = given = 0
+    height = 0
+    value_count = 0
     for height, record in enumerate(records, start=1):
-        given += len(record)
-        if height * len(columns) > max(MOST_EMPTY_CELLS, given * 200):
+        value_count += len(record)
+        if height * len(columns) > max(MOST_EMPTY_CELLS, value_count * _MAX_CELLS_PER_VALUE):
             problem = f"{file}, {unit} {height}: by here it has {len(columns):,} columns, nearly all of them empty."
             raise InputError(problem, "Export it with the same fields in each record, and no ids among their names.")
         for name, text in record.items():
             cells = columns.setdefault(name, [])
             cells += [None] * (height - 1 - len(cells))
             cells.append(text)
-    body = [pl.Series(str(n), c + [None] * (height - len(c)), pl.String) for n, c in enumerate(columns.values())]
-    return replace(from_texts(file, list(columns), pl.DataFrame(body), 1, unit), has_header=False)
+    body = []
+    for number, cells in enumerate(columns.values()):
+        cells += [None] * (height - len(cells))
+        body.append(pl.Series(str(number), cells, pl.String))
+    table = from_texts(file, list(columns), pl.DataFrame(body), 1, unit)
+    return replace(table, has_header=False)
 
 
 def as_text(value: object) -> str | None:
-    """A typed value, as a clean CSV file would have it."""
+    """Returns a typed value as a clean CSV file would write it."""
     if value is None or isinstance(value, str):
         return value
     if isinstance(value, float):
-        return None if value != value else format(Decimal(repr(value)), "f").removesuffix(".0")
-    if isinstance(value, Decimal):
-        return format(value, "f") if abs(value.adjusted()) < 400 else str(value)
+        if math.isnan(value):
+            return None
+        return format(Decimal(repr(value)), "f").removesuffix(".0")
+    if isinstance(value, Decimal) and abs(value.adjusted()) < _MAX_PLAIN_EXPONENT:
+        return format(value, "f")
     if isinstance(value, date | time):
         return value.isoformat()
     if isinstance(value, bool | list | dict):
-        return json.dumps(value, ensure_ascii=False, default=lambda v: float(v) if isinstance(v, Decimal) else str(v))
-    return value.hex() if isinstance(value, bytes) else str(value)
+        return json.dumps(value, ensure_ascii=False, default=_as_json_value)
+    if isinstance(value, bytes):
+        return value.hex()
+    return str(value)
 
 
-def joined(pattern: str, parts: Sequence[RawTable]) -> RawTable:
-    """The parts of a split export, one after another. Their columns may be in any order."""
-    spellings = {fold(name): name for part in reversed(parts) for name in part.cells.columns}
+def _as_json_value(value: object) -> float | str:
+    if isinstance(value, Decimal):
+        return float(value)
+    return str(value)
+
+
+def join_parts(pattern: str, parts: Sequence[RawTable]) -> RawTable:
+    """Joins the parts of a split export, one after another. Their columns may be in any order."""
+    spellings: dict[str, str] = {}
+    for part in reversed(parts):  # The first part's spelling of a name is kept.
+        spellings |= {fold(name): name for name in part.cells.columns}
+    frames = []
     for part in parts:
-        if part.has_header and (lacking := spellings.keys() - set(map(fold, part.cells.columns))):
+        lacking = spellings.keys() - set(map(fold, part.cells.columns))
+        if part.has_header and lacking:
             names = listed(quoted(spellings[name]) for name in sorted(lacking))
             problem = f"{part.file} lacks {names}, which other parts have."
             raise InputError(problem, f"Export every part with the same columns, or narrow {quoted(pattern)}.")
-    frames = [pl.DataFrame([c.alias(spellings[fold(c.name)]) for c in part.cells.iter_columns()]) for part in parts]
+        frames.append(pl.DataFrame([column.alias(spellings[fold(column.name)]) for column in part.cells]))
     hints = {part.decimal_hint for part in parts}
     return RawTable(
-        pattern,
-        pl.concat(frames, how="diagonal"),
-        pl.concat([part.origins for part in parts]),
-        hints.pop() if len(hints) == 1 else None,
-        all(part.has_numbers for part in parts),
+        file=pattern,
+        cells=pl.concat(frames, how="diagonal"),
+        origins=pl.concat([part.origins for part in parts]),
+        decimal_hint=hints.pop() if len(hints) == 1 else None,
+        has_numbers=all(part.has_numbers for part in parts),
     )

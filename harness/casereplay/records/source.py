@@ -1,4 +1,4 @@
-"""One export as a study reads it: its columns by the study's names, typed only when they are needed."""
+"""Presents one export as a study reads it: with the study's names for its columns, each typed on first use."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -12,7 +12,7 @@ import polars as pl
 from casereplay.model.base import strings_in
 from casereplay.model.errors import InputError, Place, SourceGoneError, nearest
 from casereplay.model.words import plain, quoted
-from casereplay.records.cells import Role, Sheet
+from casereplay.records.cells import ColumnContext, Role
 from casereplay.records.centuries import DateUse
 from casereplay.records.exports import Exports
 from casereplay.records.expressions import Expression
@@ -30,77 +30,105 @@ __all__ = ["ColumnReference", "Role", "Source", "named"]
 
 Setting = TypeVar("Setting")
 _WIDER_ROLES = {Role.LINK: Role.KEY, Role.END: Role.STAMP, Role.ARRIVAL: Role.STAMP}
+"""A column with one of these roles also has the wider one."""
+_DECIMAL_SAMPLE_SIZE = 1000
 
 
 class ColumnReference(NamedTuple):
-    """A column that a study names, and where it does."""
+    """Records that a study names a column, at which key, and for what use."""
 
     name: str
     place: Place
     role: Role = Role.VALUE
 
 
-def named(place: Place, given: str | Iterable[str] | None, role: Role = Role.VALUE) -> list[ColumnReference]:
-    if given is None or isinstance(given, str):
-        return [] if given is None else [ColumnReference(given, place, role)]
-    return [
-        ColumnReference(name, place / (name if isinstance(given, dict) else n), role) for n, name in enumerate(given)
-    ]
+def named(place: Place, setting: str | Iterable[str] | None, role: Role = Role.VALUE) -> list[ColumnReference]:
+    """Lists the columns that one key of the study names. Its value is a name, a list, or a mapping from names."""
+    if setting is None:
+        return []
+    if isinstance(setting, str):
+        return [ColumnReference(setting, place, role)]
+    if isinstance(setting, dict):
+        return [ColumnReference(name, place / name, role) for name in setting]
+    return [ColumnReference(name, place / index, role) for index, name in enumerate(setting)]
 
 
-def _setting(by_column: Mapping[str, Setting], name: str) -> Setting | None:
+def _setting_for(by_column: Mapping[str, Setting], name: str) -> Setting | None:
     return next((setting for column, setting in by_column.items() if fold(column) == fold(name)), None)
 
 
 class Source:
+    """Holds the columns of one export, and those that the study derives from them.
+
+    `source[name]` returns a `Column`, whatever the letter case of the name.
+    """
+
     def __init__(
         self,
         exports: Exports,
         settings: SourceSettings,
         place: Place,
         names: list[ColumnReference],
-        reading: StampSettings,
+        stamp_settings: StampSettings,
         raw: RawTable | None = None,
     ) -> None:
-        self._named = [*names, *named(place / "types", settings.types), *named(place / "formats", settings.formats)]
-        self._named += named(place / "first_year", settings.first_year)
-        self.raw = raw or exports.read(settings, place, [one.name for one in self._named])
-        self._exports, self._settings, self._place = exports, settings, place
-        self.reading = reading
-        self.protect: Callable[[str, TypedValues, pl.Series | None], TypedValues] = lambda _name, column, _rows: column
+        """Reads the export, unless `raw` gives its cells, and checks that it has every column in `names`."""
+        self._exports = exports
+        self._settings = settings
+        self._place = place
+        self._references = [
+            *names,
+            *named(place / "types", settings.types),
+            *named(place / "formats", settings.formats),
+            *named(place / "first_year", settings.first_year),
+        ]
+        self.raw = raw or exports.read(settings, place, [reference.name for reference in self._references])
         self.height = self.raw.cells.height
+        self.reading = stamp_settings
+        self.protect: Callable[[str, TypedValues, pl.Series | None], TypedValues] = lambda _name, column, _rows: column
+        """Applies the study's `protect` to a column's values. `Protector.install` sets it."""
         self.forgotten_rows: pl.Series | None = None
         """In the case source, it marks the rows of forgotten cases. In a table, it is not known which those are."""
-        self._habits = ValueConventions(
+        self._conventions = ValueConventions(
             place=place / "source",
-            reading=reading,
+            stamp_settings=stamp_settings,
             day_first=settings.day_first,
             decimal=settings.decimal,
             usual_decimal=cache(self._usual_decimal),
             last_arrival=self.last_arrival,
         )
-        tested = re.findall(r"'([^'\s]*)'", "\n".join(strings_in(settings.model_dump(mode="json"))))
-        self._sheet = Sheet(
-            [text.strip() for text in settings.missing],
-            self.raw.row,
-            exports.warn,
-            tested,
-            exports.forgotten,
-            self.raw.cells.row,
+        settings_text = "\n".join(strings_in(settings.model_dump(mode="json")))
+        self._context = ColumnContext(
+            missing=[text.strip() for text in settings.missing],
+            row=self.raw.row,
+            warn=exports.warn,
+            sql_literals=re.findall(r"'([^'\s]*)'", settings_text),
+            forgotten=exports.forgotten,
+            texts_of=self.raw.cells.row,
         )
         self._columns: dict[str, Column] = {}
         self._inputs: dict[str, list[str]] = {}
-        spellings = {fold(one.name): one.name for one in reversed(self._named)}
-        for cells in self.raw.cells.iter_columns():
-            name = spellings.get(fold(cells.name), cells.name.lower() if cells.name.isupper() else cells.name)
-            self._add(name, cells, self._sheet, self._habits)
-        for name, at, _ in self._named:
-            if fold(name) not in (*self._columns, *map(fold, settings.columns)):
-                known = [*self.names, *settings.columns]
-                raise at.error(f"{self.raw.file} has no column {quoted(name)}.", nearest(name, known))
+        """For each derived column, the columns that its SQL reads."""
+
+        self._add_exported_columns()
+        self._check_named_columns_exist()
         for name, sql in settings.columns.items():
-            self._derive(name, sql, place / "columns" / name)
+            self._derive_column(name, sql, place / "columns" / name)
         self._check_stamps()
+
+    def _add_exported_columns(self) -> None:
+        """Adds each column under the study's spelling of its name. Any other name in capitals is put in lower case."""
+        spellings = {fold(reference.name): reference.name for reference in reversed(self._references)}
+        for cells in self.raw.cells.iter_columns():
+            heading = cells.name.lower() if cells.name.isupper() else cells.name
+            self._add_column(spellings.get(fold(cells.name), heading), cells, self._context, self._conventions)
+
+    def _check_named_columns_exist(self) -> None:
+        derived = self._settings.columns
+        for name, place, _ in self._references:
+            if fold(name) not in self._columns and fold(name) not in map(fold, derived):
+                suggestion = nearest(name, [*self.names, *derived])
+                raise place.error(f"{self.raw.file} has no column {quoted(name)}.", suggestion)
 
     @property
     def names(self) -> list[str]:
@@ -113,53 +141,65 @@ class Source:
     def __getitem__(self, name: str) -> Column:
         return self._columns[fold(name)]
 
-    def restated(self, raw: RawTable) -> "Source":
-        """The same source, with other cells."""
-        return Source(self._exports, self._settings, self._place, self._named, self.reading, raw)
+    def with_cells(self, raw: RawTable) -> "Source":
+        """Returns a source with the same settings and other cells."""
+        return Source(self._exports, self._settings, self._place, self._references, self.reading, raw)
 
     def typed(self, names: Iterable[str], rows: pl.Series | None = None) -> dict[str, TypedValues]:
-        """The columns' values as they may be stored or shown: with the study's `protect` applied."""
+        """Returns the columns' values as they may be stored or shown, with the study's `protect` applied."""
         return {name: self.protect(name, column, rows) for name, column in self.real(names, rows).items()}
 
     def real(self, names: Iterable[str], rows: pl.Series | None = None) -> dict[str, TypedValues]:
-        """The unprotected values, in all rows or at these indices. There, a document's path gives way to its text."""
-        if rows is None:
-            return {name: self[name].typed for name in names}
-        return {
-            name: self._documents(name, rows) if self.has(name, Role.FILE) else self[name].at(rows) for name in names
-        }
+        """Returns the unprotected values of all rows, or of those at the indices `rows`.
+
+        With `rows`, a column of documents has their texts in place of their paths.
+        """
+        columns = {}
+        for name in names:
+            if rows is None:
+                columns[name] = self[name].typed
+            elif self.has(name, Role.FILE):
+                columns[name] = self._read_documents(name, rows)
+            else:
+                columns[name] = self[name].at(rows)
+        return columns
 
     def parts(self, name: str) -> set[str]:
-        """The column and all that it is derived from, folded."""
+        """Returns the folded names of a column and of all the columns that it is derived from."""
         return {fold(name)}.union(*map(self.parts, self._inputs.get(fold(name), ())))
 
     def origins(self, name: str) -> set[str]:
-        """Those of its parts that the export itself has."""
+        """Returns those of a column's `parts` that the export itself has."""
         return self.parts(name) - self._inputs.keys()
 
-    def marked(self, rows: pl.Series) -> pl.Series:
-        """True at these indices."""
+    def mask_at(self, rows: pl.Series) -> pl.Series:
+        """Returns a mask over all rows that is true at these indices."""
         return pl.repeat(False, self.height, eager=True).scatter(rows, True)
 
     def expression(self, sql: str, place: Place, *, has_clock: bool) -> Expression:
+        """Compiles a SQL expression over this source's columns."""
         return Expression(sql, place, self.names, self._exports.zone, has_clock=has_clock)
 
     def required_spans(self, name: str, rows: pl.Series | None = None) -> pl.DataFrame:
-        """The spans of a column that must be filled, in all rows or in those that `rows` marks."""
+        """Returns a column's spans of time. It must be filled in all rows, or in those that the mask `rows` marks."""
         column = self[name]
-        empty = column.cells.is_null() if rows is None else column.cells.is_null() & rows
-        if empty.any():
-            raise column.where(empty, "should hold a time", "Fill it in: without it, the row has no place in time.")
+        is_empty = column.cells.is_null()
+        if rows is not None:
+            is_empty &= rows
+        if is_empty.any():
+            fix = "Fill it in: without it, the row has no place in time."
+            raise column.error_at(is_empty, "should hold a time", fix)
         return column.spans
 
     def has(self, name: str, role: Role) -> bool:
+        """Says whether the study uses a column in this role."""
         return role in self._roles(name)
 
     def _roles(self, name: str) -> set[Role]:
-        roles = {one.role for one in self._named if fold(one.name) == fold(name)}
+        roles = {reference.role for reference in self._references if fold(reference.name) == fold(name)}
         return roles | {_WIDER_ROLES[role] for role in roles & _WIDER_ROLES.keys()}
 
-    def _add(self, name: str, cells: pl.Series, sheet: Sheet, habits: ValueConventions) -> None:
+    def _add_column(self, name: str, cells: pl.Series, context: ColumnContext, conventions: ValueConventions) -> None:
         key = fold(name)
         settings = self._settings
         roles = self._roles(name)
@@ -167,85 +207,101 @@ class Source:
         use = DateUse(
             is_stamp=Role.STAMP in roles,
             may_lie_ahead=Role.END in roles or key in map(fold, scheduled),
-            first_year=_setting(settings.first_year, name),
+            first_year=_setting_for(settings.first_year, name),
         )
-        declared = _setting(settings.types, name)
-        pattern = _setting(settings.formats, name)
-        column = Column(name, cells, sheet, roles, self._exports.is_protected, habits, declared, pattern, use)
+        declared = _setting_for(settings.types, name)
+        pattern = _setting_for(settings.formats, name)
+        column = Column(name, cells, context, roles, self._exports.is_protected, conventions, declared, pattern, use)
         self._columns[key] = column
         if Role.ARRIVAL in roles:
             self._exports.arrivals = lambda: column.spans["start"]
 
     def last_arrival(self) -> int:
-        """Returns the day after the last arrival. While a study is drafted, it has no arrivals yet."""
+        """Returns the day after the last arrival. A study that is being drafted has none, so the present is used."""
         latest = self._exports.arrivals().max()
-        return DAY + (latest if isinstance(latest, int) else int(datetime.now(UTC).timestamp()) * SECOND)
+        if not isinstance(latest, int):
+            latest = int(datetime.now(UTC).timestamp()) * SECOND
+        return latest + DAY
 
     def _check_stamps(self) -> None:
-        """All at once, so that a user does not mend one column only to be told of the next."""
-        faults = []
+        """Checks every column of stamps, and reports all errors together, so that the user can fix them at once."""
+        problems: list[str] = []
+        fixes = []
         for column in self._columns.values():
+            if not self.has(column.name, Role.STAMP):
+                continue
             try:
-                if self.has(column.name, Role.STAMP):
-                    column.check_stamps()
-            except InputError as fault:
-                faults.append(str(fault).split("\n"))
-        if faults:
-            lines = [*(line for fault in faults for line in fault[:-1]), *dict.fromkeys(fault[-1] for fault in faults)]
-            raise InputError("\n".join(lines))
+                column.check_stamps()
+            except InputError as error:
+                *lines, fix = str(error).split("\n")
+                problems += lines
+                fixes.append(fix)
+        if fixes:
+            raise InputError("\n".join([*problems, *dict.fromkeys(fixes)]))
 
-    def _documents(self, name: str, rows: pl.Series) -> TypedValues:
+    def _read_documents(self, name: str, rows: pl.Series) -> TypedValues:
+        """Returns the texts of the documents whose paths a column holds at the indices `rows`."""
         column = self[name]
         paths = column.cells.gather(rows)
+        known_as = {}
         if self.forgotten_rows is not None:
             paths = paths.set(self.forgotten_rows.gather(rows).fill_null(False), None)
-        known_as = {}
-        if self._exports.forgotten and self.forgotten_rows is None:
-            places = zip(paths, rows, strict=True)
-            known_as = {
-                path: f"{self.raw.row(row)}, column {column.name}: the document" for path, row in places if path
-            }
-        faults = {path: self._exports.path_fault(path) for path in paths.drop_nulls().unique(maintain_order=True)}
-        for fault in filter(None, faults.values()):
-            alike = column.cells.is_in([path for path in faults if faults[path] == fault])
-            fix = "Keep documents under the study's folder, by paths from there."
-            raise SourceGoneError(str(column.where(self.marked(rows) & alike, fault, fix)))
-        texts = {path: self._exports.document(path, known_as.get(path)) or None for path in faults}
-        return TypedValues(
-            "text", paths.replace_strict(texts, default=None, return_dtype=pl.String) if texts else paths
-        )
+        elif self._exports.forgotten:  # Any document may concern a forgotten case, so its name must not be stored.
+            for path, row in zip(paths, rows, strict=True):
+                if path:
+                    known_as[path] = f"{self.raw.row(row)}, column {column.name}: the document"
+        distinct_paths = paths.drop_nulls().unique(maintain_order=True).to_list()
+        if not distinct_paths:
+            return TypedValues("text", paths)
+        self._check_paths(column, distinct_paths, rows)
+        texts = {path: self._exports.document(path, known_as.get(path)) or None for path in distinct_paths}
+        return TypedValues("text", paths.replace_strict(texts, default=None, return_dtype=pl.String))
 
-    def _derive(self, name: str, sql: str, place: Place) -> None:
+    def _check_paths(self, column: Column, paths: list[str], rows: pl.Series) -> None:
+        """Refuses the first path that leads to no document, together with all that have the same problem."""
+        problems = {path: self._exports.path_fault(path) for path in paths}
+        problem = next(filter(None, problems.values()), None)
+        if problem is None:
+            return
+        has_problem = column.cells.is_in([path for path in paths if problems[path] == problem])
+        fix = "Keep documents under the study's folder, and give their paths from there."
+        raise SourceGoneError(str(column.error_at(self.mask_at(rows) & has_problem, problem, fix)))
+
+    def _derive_column(self, name: str, sql: str, place: Place) -> None:
+        """Adds a column that the study defines with a SQL expression."""
         if fold(name) in self._columns:
             raise place.error(f"{self.raw.file} already has a column {quoted(name)}.", "Give the new one another name.")
         expression = self.expression(sql, place, has_clock=False)
         inputs = self.real(expression.reads)
         values = expression.values(inputs, self.height)
         self._inputs[fold(name)] = expression.reads
-        cells = pl.Series([text if (text := plain(value)).strip() else None for value in values], dtype=pl.String)
+        cells = pl.Series([text if text.strip() else None for text in map(plain, values)], dtype=pl.String)
         check_lengths(cells, name, self.raw.row)
+
         times = tuple(self[read] for read in expression.reads if self[read].type == "time")
-        habits = replace(
-            self._habits,
-            decimal="." if any(isinstance(value, float) for value in values) else self._habits.decimal,
-            in_utc=bool(times) or re.search("'(unixepoch|auto)'", sql, re.IGNORECASE) is not None,
-            made_from=times + tuple(self[read] for read in expression.reads if self[read].has_months),
-        )
-        gives = expression.gives(inputs)
-        if ExpressionKind.LOCAL in gives:
+        months = tuple(self[read] for read in expression.reads if self[read].has_months)
+        reads_epoch = re.search("'(unixepoch|auto)'", sql, re.IGNORECASE) is not None
+        conventions = replace(self._conventions, in_utc=bool(times) or reads_epoch, made_from=times + months)
+        if any(isinstance(value, float) for value in values):
+            conventions = replace(conventions, decimal=".")
+        result_kind = expression.gives(inputs)
+        if ExpressionKind.LOCAL in result_kind:
             # SQL read this from a time by the study's calendar, so any other zone would shift it a second time.
-            reading = replace(habits.reading, zone=self._exports.zone)
-            habits = replace(habits, reading=reading, in_utc=ExpressionKind.TIME in gives)
-        self._add(name, cells, replace(self._sheet, missing=[]), habits)
+            stamp_settings = replace(conventions.stamp_settings, zone=self._exports.zone)
+            conventions = replace(conventions, stamp_settings=stamp_settings, in_utc=ExpressionKind.TIME in result_kind)
+        self._add_column(name, cells, replace(self._context, missing=[]), conventions)
 
     def _usual_decimal(self) -> str | None:
+        """Returns the decimal mark that the file as a whole points to, or None if that is unclear."""
         if self.raw.has_numbers:
             return self.raw.decimal_hint
-        samples = (
-            without(self[name].trimmed.drop_nulls().head(1000), NO_VALUE).drop_nulls()
-            for name in self.raw.cells.columns
-        )
-        marks = set(map(sole_decimal_mark, samples)) - {None}
+        marks = set()
+        for name in self.raw.cells.columns:
+            sample = self[name].trimmed.drop_nulls().head(_DECIMAL_SAMPLE_SIZE)
+            marks.add(sole_decimal_mark(without(sample, NO_VALUE).drop_nulls()))
+        marks.discard(None)
+        if not marks:
+            return self.raw.decimal_hint
         if len(marks) == 1:
             return marks.pop()
-        return None if marks else self.raw.decimal_hint
+        return None

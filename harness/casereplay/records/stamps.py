@@ -14,20 +14,30 @@ MINUTE = 60 * SECOND
 DAY = 24 * 60 * MINUTE
 MICROSECOND = timedelta(microseconds=1)
 
-_READING = ("day_first", "month_first", "offset", "bare", "short", "code", "serial", "no_century")
-_FIRST, _LAST = -62_135_596_800 * SECOND, 253_402_300_799 * SECOND
-"""The first and the last second of the years 1 to 9999."""
-OPEN_END = _LAST + SECOND - DAY
+_STAMP_COLUMNS = ("day_first", "month_first", "offset", "bare", "short", "code", "serial", "no_century")
+_FIRST_SECOND = -62_135_596_800 * SECOND
+"""The first second of the year 1."""
+_LAST_SECOND = 253_402_300_799 * SECOND
+"""The last second of the year 9999."""
+_FIRST_SHORT_YEAR_IN_1900S = 69
+"""As in POSIX, the years 69 to 99 are in the last century."""
+OPEN_END = _LAST_SECOND + SECOND - DAY
 """31 December 9999, which stands for "still open"."""
-_STAMP = (
-    r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
-    r"(?P<a>[0-9]{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?(?P<mark>[-/.]|\.? )"
-    r"(?P<b>[0-9]{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?(?:[-/.]|[.,]? )(?P<c>[0-9]{1,4})"
-    r"(?:(?:T|,? +)(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})"
-    r"(?::(?P<second>[0-9]{2})(?:[.,:](?P<fraction>[0-9]+))?)?(?:\s?(?P<half>[ap]m))?"
-    r" ?(?P<offset>Z|UTC|GMT|[-+](?:[01][0-9])(?::?[0-5][0-9])?)?(?: UTC)?)?$"
-)
+_STAMP = r"""(?xi)^
+    (?: (?:mon|tue|wed|thu|fri|sat|sun)[a-z]* ,? \ + )?
+    (?P<a> [0-9]{1,4} | [a-z]{3,9} ) (?:st|nd|rd|th)? (?P<mark> [-/.] | \.?\  )
+    (?P<b> [0-9]{1,2} | [a-z]{3,9} ) (?:st|nd|rd|th)? (?: [-/.] | [.,]?\  )
+    (?P<c> [0-9]{1,4} )
+    (?:
+        (?: T | ,?\ + ) (?P<hour> [0-9]{1,2} ) : (?P<minute> [0-9]{2} )
+        (?: : (?P<second> [0-9]{2} ) (?: [.,:] (?P<fraction> [0-9]+ ) )? )?
+        (?: \s? (?P<half> [ap]m ) )?
+        \ ? (?P<offset> Z | UTC | GMT | [-+] (?:[01][0-9]) (?: :?[0-5][0-9] )? )? (?: \ UTC )?
+    )?
+$"""
+"""Matches an optional weekday, the three parts `a`, `b` and `c` of a date in any order, and an optional time."""
 _USUAL = r"^[0-9]{1,4}[-/][0-9]{1,2}[-/][0-9]{1,4}([ T][0-9]{1,2}:|$)"
+"""Matches a stamp that needs none of the respellings below."""
 _COMPACT = r"^((?:19|20)[0-9]{2})([01][0-9])([0-3][0-9])"
 _RESPELLINGS = {
     _COMPACT + "$": "$1-$2-$3",
@@ -42,6 +52,7 @@ _RESPELLINGS = {
     "(?i)^infinity$": "9999-12-31",  # PostgreSQL
     "(?i)^-infinity$": "0001-01-01",
 }
+"""Rewrites the stamps of particular systems into a form that `_STAMP` matches."""
 _DAYS = {
     "[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}": ["%Y-%m-%d"],
     "[0-9]{2}/[0-9]{2}/[1-9][0-9]{3}": ["%d/%m/%Y", "%m/%d/%Y"],
@@ -52,78 +63,105 @@ _ZONE = "(?:Z|[-+][01][0-9](?::?[0-5][0-9])?)?"
 _CLOCKS = {"": ""}
 _CLOCKS |= {f"{mark}{_MINUTE}{_ZONE}": f"{mark}%H:%M" for mark in " T"}
 _CLOCKS |= {rf"{mark}{_MINUTE}:[0-5][0-9](?:\.[0-9]+)?{_ZONE}": f"{mark}%H:%M:%S" for mark in " T"}
-_LAYOUTS = {f"^{day}{clock}$": [form + _CLOCKS[clock] for form in _DAYS[day]] for day in _DAYS for clock in _CLOCKS}
-"""How programs write stamps, each with its format if the day comes first and any other if the month does."""
+
+
+def _machine_layouts() -> dict[str, list[str]]:
+    layouts = {}
+    for day_pattern, day_formats in _DAYS.items():
+        for clock_pattern, clock_format in _CLOCKS.items():
+            layouts[f"^{day_pattern}{clock_pattern}$"] = [day_format + clock_format for day_format in day_formats]
+    return layouts
+
+
+_LAYOUTS = _machine_layouts()
+"""Maps the pattern of a stamp that programs write to its format with the day first, and any with the month first."""
+_UTC_NAMES = ("Z", "UTC", "GMT")
 _MONTH_NAMES = "january february march april may june july august september october november december"
-_MONTHS = {name[:n]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for n in (3, 4, 9)}
+_MONTHS = {name: number for number, name in enumerate(_MONTH_NAMES.split(), start=1)}
+_MONTHS |= {name[:3]: number for name, number in _MONTHS.items()}
+_MONTHS |= {name[:4]: number for name, number in _MONTHS.items()}
 
 
 def read_stamps(texts: pl.Series) -> pl.DataFrame:
-    """For each text: its wall time if the day comes first, and if the month does; and its offset, if written.
+    """Reads each text as a date or a time, and returns a frame with these columns.
 
-    A wall time is null where the text cannot be read that way. `bare` marks a date with no time.
-    `short` marks a two-digit year with a month
-    in figures, and `code` one that may as well be a sort code or a version, such as 20-11-22.
-    `no_century` marks any two-digit year, which is given as one of 1969 to 2068.
+    - `day_first` and `month_first` are its wall time in each order, or null where it cannot be read that way.
+    - `offset` is its offset from UTC, if one is written.
+    - `bare` marks a date with no time.
+    - `short` marks a two-digit year with a month in figures.
+    - `code` marks a `short` date that may as well be a sort code or a version, such as 20-11-22.
+    - `serial` marks one of Excel's day numbers.
+    - `no_century` marks any two-digit year, which is given as one of 1969 to 2068.
     """
-    return in_batches(_read, texts)
+    return in_batches(_read_batch, texts)
 
 
-def _read(texts: pl.Series) -> pl.DataFrame:
-    """Those in the first text's layout are read the quick way, which gives the same as the general pattern."""
+def _read_batch(texts: pl.Series) -> pl.DataFrame:
+    """Reads the texts that share the first text's layout in a quick way, which gives the same result as `_read_any`."""
     layout = next((layout for layout in _LAYOUTS if len(texts) and re.match(layout, texts[0] or "")), None)
     if layout is None:
         return _read_any(texts)
-    if (fits := texts.str.contains(layout).fill_null(False)).all():
+    fits = texts.str.contains(layout).fill_null(False)
+    if fits.all():
         return _read_laid_out(texts, _LAYOUTS[layout])
-    both = pl.concat([_read_laid_out(texts.filter(fits), _LAYOUTS[layout]), _read_any(texts.filter(~fits))])
-    return both[pl.concat([fits.arg_true(), (~fits).arg_true()]).arg_sort()]
+    readings = pl.concat([_read_laid_out(texts.filter(fits), _LAYOUTS[layout]), _read_any(texts.filter(~fits))])
+    original_positions = pl.concat([fits.arg_true(), (~fits).arg_true()])
+    return readings[original_positions.arg_sort()]
 
 
 def _read_laid_out(texts: pl.Series, formats: list[str]) -> pl.DataFrame:
-    width = len(formats[0]) + len("YY")
-    late, offset = pl.lit(0, pl.Int64), pl.lit(None, pl.Int64)
+    """Reads texts of one fixed layout, which a fraction of a second and an offset may follow."""
+    width = len(formats[0]) + len("YY")  # %Y stands for four characters.
+    fraction = pl.lit(0, pl.Int64)
+    offset = pl.lit(None, pl.Int64)
     if (texts.str.len_bytes() > width).any():
-        texts, tails = texts.str.head(width), texts.str.slice(width)
-        zones = tails.str.strip_chars_start(".0123456789")
-        figures = tails.str.head(tails.str.len_bytes() - zones.str.len_bytes()).str.slice(1)
-        late = _microseconds(pl.lit(figures))
-        written = zones.unique().replace("", None).drop_nulls().to_frame("offset")
-        sizes = dict(written.with_columns(size=_offset()).iter_rows())
-        offset = pl.lit(zones).replace_strict(sizes, default=None, return_dtype=pl.Int64) if sizes else offset
+        fraction, offset = _fraction_and_offset(texts.str.slice(width))
+        texts = texts.str.head(width)
     walls = [texts.str.to_datetime(form, time_unit="us", strict=False, cache=False).cast(pl.Int64) for form in formats]
-    frame = pl.DataFrame({"day_first": walls[0], "month_first": walls[-1]}).with_columns(pl.all() + late)
+    frame = pl.DataFrame({"day_first": walls[0], "month_first": walls[-1]}).with_columns(pl.all() + fraction)
     flags = {"short": False, "bare": "%H" not in formats[0], "serial": False, "code": False, "no_century": False}
-    return frame.with_columns(offset=offset, **flags).select(_READING)
+    return frame.with_columns(offset=offset, **flags).select(_STAMP_COLUMNS)
+
+
+def _fraction_and_offset(tails: pl.Series) -> tuple[pl.Expr, pl.Expr]:
+    """Reads the ends of stamps, such as ".250+01:00"."""
+    zones = tails.str.strip_chars_start(".0123456789")
+    digits = tails.str.head(tails.str.len_bytes() - zones.str.len_bytes()).str.slice(1)
+    fraction = _microseconds(pl.lit(digits))
+    written = zones.unique().replace("", None).drop_nulls().to_frame("offset")
+    offsets = dict(written.with_columns(size=_offset_from_utc()).iter_rows())
+    if not offsets:
+        return fraction, pl.lit(None, pl.Int64)
+    return fraction, pl.lit(zones).replace_strict(offsets, default=None, return_dtype=pl.Int64)
 
 
 def _read_any(texts: pl.Series) -> pl.DataFrame:
+    """Reads texts of any layout with the general pattern."""
     if not texts.str.contains(_USUAL).all():
         for spelling, usual in _RESPELLINGS.items():
             texts = texts.str.replace(spelling, usual)
     parts = texts.str.extract_groups(_STAMP).struct.unnest().with_columns(serial=_excel_days(texts))
-    a, b, c = (pl.col(name).cast(pl.Int64, strict=False) for name in "abc")
-    named_a, named_b = (
-        pl.col(n).str.to_lowercase().replace_strict(_MONTHS, default=None, return_dtype=pl.Int64) for n in "ab"
-    )
+    first = pl.col("a").cast(pl.Int64, strict=False)
+    second = pl.col("b").cast(pl.Int64, strict=False)
+    third = pl.col("c").cast(pl.Int64, strict=False)
+    first_as_month = _month_number(pl.col("a"))
+    second_as_month = _month_number(pl.col("b"))
+
     year_first = pl.col("a").str.contains("^[0-9]{4}$")
     digits = pl.col("c").str.len_chars()
-    # As in POSIX: 69 to 99 are in the last century.
-    year = (
-        pl.when(year_first)
-        .then(None)
-        .when(digits == 4)
-        .then(c)
-        .when(digits == 2)
-        .then(c + pl.when(c < 69).then(2000).otherwise(1900))
+    century = pl.when(third < _FIRST_SHORT_YEAR_IN_1900S).then(2000).otherwise(1900)
+    year = pl.when(year_first).then(None).when(digits == 4).then(third).when(digits == 2).then(third + century)
+
+    # The order is not in doubt if the year comes first, or if the month is a name.
+    with_year_first = _start_of_day(first, pl.coalesce(second, second_as_month), third)
+    with_named_month = pl.coalesce(
+        _start_of_day(year, first_as_month, second), _start_of_day(year, second_as_month, first)
     )
     parts = parts.with_columns(
         time=_time_of_day(),
-        offset=_offset(),
-        fixed=pl.when(year_first)
-        .then(_day(a, pl.coalesce(b, named_b), c))
-        .otherwise(pl.coalesce(_day(year, named_a, b), _day(year, named_b, a))),
-        short=~year_first & (digits == 2) & a.is_not_null() & b.is_not_null(),
+        offset=_offset_from_utc(),
+        fixed=pl.when(year_first).then(with_year_first).otherwise(with_named_month),
+        short=~year_first & (digits == 2) & first.is_not_null() & second.is_not_null(),
     )
     return parts.select(
         "offset",
@@ -131,16 +169,20 @@ def _read_any(texts: pl.Series) -> pl.DataFrame:
         bare=pl.col("hour").is_null() & (pl.col("serial").fill_null(0) % DAY == 0),
         serial=pl.col("serial").is_not_null(),
         no_century=~year_first & (digits == 2),
-        day_first=pl.coalesce("serial", pl.coalesce("fixed", _day(year, b, a)) + pl.col("time")),
-        month_first=pl.coalesce("serial", pl.coalesce("fixed", _day(year, a, b)) + pl.col("time")),
+        day_first=pl.coalesce("serial", pl.coalesce("fixed", _start_of_day(year, second, first)) + pl.col("time")),
+        month_first=pl.coalesce("serial", pl.coalesce("fixed", _start_of_day(year, first, second)) + pl.col("time")),
         code=pl.col("short") & (pl.col("mark") != "/") & pl.col("hour").is_null(),
-    ).select(_READING)
+    ).select(_STAMP_COLUMNS)
+
+
+def _month_number(name: pl.Expr) -> pl.Expr:
+    return name.str.to_lowercase().replace_strict(_MONTHS, default=None, return_dtype=pl.Int64)
 
 
 def iso_texts(times: pl.Series, kind: str) -> pl.Series:
-    """As JSON has a `date`, or a `time` in UTC."""
+    """Writes times as a scene has them: as ISO dates if `kind` is "date", and otherwise as ISO times in UTC."""
     # In UTC, the end of 9999 in New York is in the year +10000, which as a text sorts before every other.
-    times = times.clip(_FIRST).set((times >= _LAST + SECOND).fill_null(False), _LAST)
+    times = times.clip(_FIRST_SECOND).set((times >= _LAST_SECOND + SECOND).fill_null(False), _LAST_SECOND)
     stamps = times.cast(pl.Datetime("us"))
     if kind == "date":
         return stamps.dt.to_string("%Y-%m-%d")
@@ -150,22 +192,26 @@ def iso_texts(times: pl.Series, kind: str) -> pl.Series:
 
 
 def _excel_days(texts: pl.Series) -> pl.Series:
-    """Only Excel's day numbers from 1954 to 2091, and its last, may be dates."""
+    """Reads Excel's day numbers. Only those from 1954 to 2091, and its very last, are taken for dates."""
     return _counted_days(texts.str.extract(r"^([2-6][0-9]{4}(?:[.,][0-9]+)?|2958465)$"), "excel_days")
 
 
 def _counted_days(texts: pl.Series, pattern: str) -> pl.Series:
+    """Reads counts of days as wall times, rounded to the second."""
     days = texts.str.replace(",", ".").cast(pl.Float64, strict=False) - DAY_COUNTS[pattern]
     return (_within_calendar(days * DAY) + SECOND // 2) // SECOND * SECOND
 
 
 def _within_calendar(times: pl.Series) -> pl.Series:
-    is_valid = times.is_between(_FIRST, _LAST + SECOND).fill_null(False)
+    is_valid = times.is_between(_FIRST_SECOND, _LAST_SECOND + SECOND).fill_null(False)
     return times.set(~is_valid, None).round().cast(pl.Int64)
 
 
 def read_formatted(texts: pl.Series, pattern: str) -> pl.DataFrame:
-    """The wall time and offset of each text, by a `strptime` format or as a count of days or seconds."""
+    """Reads each text by a `strptime` format, or as a count of days or seconds.
+
+    The result has the `wall` time, and `offset`, `bare` and `no_century` as `read_stamps` gives them.
+    """
     if pattern in DAY_COUNTS:
         days = _counted_days(texts, pattern).to_frame("wall")
         return days.with_columns(offset=pl.lit(None, pl.Int64), bare=pl.col("wall") % DAY == 0, no_century=False)
@@ -175,25 +221,36 @@ def read_formatted(texts: pl.Series, pattern: str) -> pl.DataFrame:
     if "%f" in pattern:
         texts = texts.str.replace(r"([.,][0-9]{6})[0-9]{1,3}\b", "$1")  # Python reads no more than six decimals.
 
-    def read(text: str) -> tuple[int | None, int | None]:
-        if text and text.lower() in ("infinity", "-infinity"):
-            return _FIRST if text.startswith("-") else OPEN_END, None
-        try:
-            parsed = datetime.strptime(text, pattern)  # noqa: DTZ007 - the source's zone is applied later
-        except ValueError:
-            return None, None
-        wall, offset = parsed.replace(tzinfo=None) - datetime(1970, 1, 1), parsed.utcoffset()  # noqa: DTZ001
-        if offset is None and pattern.endswith(("Z", "UTC", "GMT")):
-            offset = timedelta() if text.upper().endswith(("Z", "UTC", "GMT")) else None
-        return wall // MICROSECOND, None if offset is None else offset // MICROSECOND
+    def read_batch(batch: pl.Series) -> pl.DataFrame:
+        rows = [_parse_with_format(text, pattern) for text in batch]
+        return pl.DataFrame(rows, {"wall": pl.Int64, "offset": pl.Int64}, orient="row")
 
-    schema = {"wall": pl.Int64, "offset": pl.Int64}
-    stamps = in_batches(lambda batch: pl.DataFrame(list(map(read, batch)), schema, orient="row"), texts)
-    no_century = pl.col("wall").is_between(_FIRST, OPEN_END, closed="none") & ("%y" in pattern)
+    stamps = in_batches(read_batch, texts)
+    no_century = pl.col("wall").is_between(_FIRST_SECOND, OPEN_END, closed="none") & ("%y" in pattern)
     return stamps.with_columns(bare=not re.search("%[HIXc]", pattern), no_century=no_century)
 
 
-def _day(year: pl.Expr, month: pl.Expr, day: pl.Expr) -> pl.Expr:
+def _parse_with_format(text: str, pattern: str) -> tuple[int | None, int | None]:
+    """Returns a text's wall time and its offset. Both are None if it does not fit the format."""
+    if text and text.lower() == "infinity":
+        return OPEN_END, None
+    if text and text.lower() == "-infinity":
+        return _FIRST_SECOND, None
+    try:
+        parsed = datetime.strptime(text, pattern)  # noqa: DTZ007 - the source's zone is applied later
+    except ValueError:
+        return None, None
+    wall = (parsed.replace(tzinfo=None) - datetime(1970, 1, 1)) // MICROSECOND  # noqa: DTZ001
+    offset = parsed.utcoffset()
+    if offset is not None:
+        return wall, offset // MICROSECOND
+    if pattern.endswith(_UTC_NAMES) and text.upper().endswith(_UTC_NAMES):
+        return wall, 0
+    return wall, None
+
+
+def _start_of_day(year: pl.Expr, month: pl.Expr, day: pl.Expr) -> pl.Expr:
+    """Returns the wall time at which a date starts, or null if there is no such date."""
     figures = pl.when((year > 0) & (month < 100) & (day < 100)).then(year * 10_000 + month * 100 + day)
     text = figures.cast(pl.String).str.zfill(8)
     return text.str.to_date("%Y%m%d", strict=False).cast(pl.Int64) * DAY
@@ -212,7 +269,8 @@ def _microseconds(fraction: pl.Expr) -> pl.Expr:
     return fraction.str.slice(0, 6).str.pad_end(6, "0").cast(pl.Int64).fill_null(0)
 
 
-def _offset() -> pl.Expr:
+def _offset_from_utc() -> pl.Expr:
+    """Reads the column `offset`, which holds texts such as -05:00 or Z, as a length of time."""
     written = pl.col("offset")
     figures = written.str.replace_all("[^0-9]", "").str.pad_end(4, "0").cast(pl.Int64)
     size = (figures // 100 * 60 + figures % 100) * MINUTE

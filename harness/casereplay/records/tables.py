@@ -20,8 +20,14 @@ from casereplay.study.load import fold
 from casereplay.study.settings import Settings
 from casereplay.study.tables import Changes, Events, TableSettings, Versions
 
+_HISTORY_KEYS_WITHOUT_COLUMNS = ("shape", "log", "deleted_when", "newest_first")
+_HISTORY_ROLES = {"key": Role.KEY, "tracked": Role.VALUE, "constant": Role.VALUE, "valid_to": Role.END}
+"""The role of the columns under each key of `history`. Any other key names a stamp."""
+
 
 class Condition(NamedTuple):
+    """Holds a table's `where` or `deleted_when` expression."""
+
     key: str
     """`where`, which a row must meet, or `deleted_when`, which it must not."""
     test: Expression
@@ -29,34 +35,42 @@ class Condition(NamedTuple):
 
 @dataclass(frozen=True)
 class Timeline:
-    """A table cut into pieces. Each is one row as it looks to the arrivals from `since` up to `until`, if any."""
+    """Holds a table cut into pieces.
+
+    A piece is one row as it looks to the cases that arrive from `since` up to, but not including, `until`.
+    """
 
     source: Source
     rows: pl.DataFrame
-    """As its shape gives them, before `within` and `known_at`."""
+    """The rows as the table's shape of history gives them, before `within` and `known_at` are applied."""
     pieces: pl.DataFrame
     shown: list[str]
     blanked: dict[str, list[str]]
     """For each back-filled column, the columns of `pieces` that say where it is still blank."""
     conditions: list[Condition]
     log_start: int | None
-    """When a change log begins."""
+    """The time of the earliest change, if the table has a change log."""
 
     def meeting(
         self, conditions: list[Condition], pieces: pl.DataFrame, clocks: pl.DataFrame | None = None
     ) -> pl.DataFrame:
+        """Returns the pieces that these conditions keep. `clocks` has `now` and `today` for each piece."""
         kept = pl.repeat(True, pieces.height, eager=True)
         for key, test in conditions:
-            kept &= test.holds(self.real_values(test.reads, pieces), pieces.height, clocks) == (key == "where")
+            holds = test.holds(self.real_values(test.reads, pieces), pieces.height, clocks)
+            if key == "where":
+                kept &= holds
+            else:
+                kept &= ~holds
         return pieces.filter(kept)
 
     def values(self, names: list[str], pieces: pl.DataFrame) -> dict[str, TypedValues]:
-        """As they may be stored or shown."""
+        """Returns these columns of the pieces as they may be stored or shown, with `protect` applied."""
         real = self.real_values(names, pieces)
         return {name: self.source.protect(name, column, pieces["row"]) for name, column in real.items()}
 
     def real_values(self, names: list[str], pieces: pl.DataFrame) -> dict[str, TypedValues]:
-        """Unprotected, for links and conditions."""
+        """Returns these columns of the pieces unprotected, for links and conditions."""
         columns = self.source.real(names, pieces["row"])
         for name, column in columns.items():
             if flags := self.blanked.get(fold(name)):
@@ -65,102 +79,146 @@ class Timeline:
         return columns
 
 
-def linked_to(owner: str, study: Settings, root: Place) -> list[ColumnReference]:
-    """The columns of the case source, or of a table, that other tables are linked to."""
-    return [
-        ColumnReference(target, root / "tables" / name / "link" / column, Role.LINK)
-        for name, table in study.tables.items()
-        for column, (other, target) in targets(table).items()
-        if other == owner
-    ]
+def link_targets(owner: str, study: Settings, root: Place) -> list[ColumnReference]:
+    """Lists the columns of the case source, or of a table, that other tables are linked to."""
+    references = []
+    for name, table in study.tables.items():
+        for column, (other, target) in targets(table).items():
+            if other == owner:
+                references.append(ColumnReference(target, root / "tables" / name / "link" / column, Role.LINK))
+    return references
 
 
 def open_table(exports: Exports, study: Settings, name: str, root: Place) -> Source:
-    table, place = study.tables[name], root / "tables" / name
-    names = [one for key in ("show", "hide", "scheduled") for one in named(place / key, getattr(table, key))]
-    for key, given in table.history:
-        if key not in ("shape", "log", "deleted_when", "newest_first"):
-            role = {"key": Role.KEY, "tracked": Role.VALUE, "constant": Role.VALUE}.get(key, Role.STAMP)
-            names += named(place / "history" / key, given, Role.END if key == "valid_to" else role)
-    names += named(place / "scale", table.scale)
-    names += named(place / "link", table.link, Role.KEY) + named(place / "files", table.files, Role.FILE)
-    names += named(place / "known_at", table.known_at) + linked_to(name, study, root)
-    names += [ColumnReference(time, place / "known_at" / column, Role.STAMP) for column, time in table.known_at.items()]
-    source = Source(
-        exports, table, place, names, StampSettings(table.timezone or exports.zone, "latest", table.precision)
-    )
+    """Opens a table's export, and checks the columns that the study names in it."""
+    table = study.tables[name]
+    place = root / "tables" / name
+    stamp_settings = StampSettings(table.timezone or exports.zone, "latest", table.precision)
+    source = Source(exports, table, place, _table_columns(study, name, root), stamp_settings)
     check_zone(source, place)
     if isinstance(table.history, Versions):
         return captured.without_placeholders(source, table.history)
     return source
 
 
-def read_timeline(exports: Exports, source: Source, study: Settings, name: str, place: Place) -> Timeline:
+def _table_columns(study: Settings, name: str, root: Place) -> list[ColumnReference]:
+    """Lists every column of a table that the study names."""
     table = study.tables[name]
-    history, log_start = table.history, None
+    place = root / "tables" / name
+    references = []
+    for key in ("show", "hide", "scheduled"):
+        references += named(place / key, getattr(table, key))
+    for key, setting in table.history:
+        if key not in _HISTORY_KEYS_WITHOUT_COLUMNS:
+            references += named(place / "history" / key, setting, _HISTORY_ROLES.get(key, Role.STAMP))
+    references += named(place / "scale", table.scale)
+    references += named(place / "link", table.link, Role.KEY)
+    references += named(place / "files", table.files, Role.FILE)
+    references += named(place / "known_at", table.known_at)
+    references += link_targets(name, study, root)
+    for column, time in table.known_at.items():
+        references.append(ColumnReference(time, place / "known_at" / column, Role.STAMP))
+    return references
+
+
+def read_timeline(exports: Exports, source: Source, study: Settings, name: str, place: Place) -> Timeline:
+    """Works out when each row of a table was known, and which of its columns may be shown."""
+    table = study.tables[name]
+    history = table.history
+    log_start = None
     if isinstance(history, Versions):
-        rows = versions.visible(source, history, table.ties)
+        rows = versions.visible_rows(source, history, table.ties)
     elif isinstance(history, Changes):
         source, rows, log_start = changes.visible(source, history, table.ties, exports, place / "history")
     elif isinstance(history, Events):
-        rows = events.visible(source, history, table.ties)
+        rows = events.visible_rows(source, history, table.ties)
     else:
-        rows = static.visible(source)
-    until = pl.col("until")
-    if table.within is not None:
-        until = pl.min_horizontal(until, pl.col("start") + table.within // MICROSECOND + 1)
-    pieces = rows.select("row", "since", until=until)
+        rows = static.visible_rows(source)
+    pieces, blanked = _cut_into_pieces(source, table, rows)
 
-    flags = {fold(time): f"before{n}" for n, time in enumerate(table.known_at.values())}
-    for time, flag in flags.items():
-        spans = source[time].spans
-        pieces = _cut(pieces, known_from(spans).set(are_zero_dates(spans), NEVER), flag)
-    own = {fold(column): flags[fold(time)] for column, time in table.known_at.items()}
-    blanked = {fold(name): [own[part] for part in source.parts(name) if part in own] for name in source.names}
-
-    tests = [("where", table.where, place), ("deleted_when", getattr(history, "deleted_when", None), place / "history")]
-    conditions = [Condition(key, source.expression(sql, at / key, has_clock=True)) for key, sql, at in tests if sql]
-    withheld, why = _withheld(table, source)
-    used = [
-        ColumnReference(read, at / key)
-        for key, _, at in tests
-        for c in conditions
-        if c.key == key
-        for read in c.test.reads
-    ]
-    used += named(place / "link", table.link) + linked_to(name, study, replace(place, path=()))
-    for column, at, _ in used:
-        if fold(column) in withheld:
-            raise at.error(f"{quoted(column)} {why}.", "Use only what was known at arrival.")
-    for column in table.show or ():
-        if fold(column) in withheld:
-            exports.warn(f"{place / 'show'}: {quoted(column)} is left out, since it {why}.")
-    names = source.names if table.show is None else dict.fromkeys(source[column].name for column in table.show)
-    shown = [column for column in names if fold(column) not in (*withheld, *map(fold, table.hide))]
-    if not shown:
-        raise place.error("this table shows no column.", "Show at least one, or remove the table.")
-    in_use = list(dict.fromkeys([*shown, *(one.name for one in used)]))
+    conditions, used = _read_conditions(source, table, place)
+    used += named(place / "link", table.link)
+    used += link_targets(name, study, replace(place, path=()))
+    shown = _shown_columns(exports, source, table, used, place)
+    in_use = list(dict.fromkeys([*shown, *(reference.name for reference in used)]))
     captured.check_readable(source, in_use, place)
     if isinstance(history, Versions):
         versions.check_ties(source, history, rows, in_use, place / "history")
     return Timeline(source, rows, pieces, shown, blanked, conditions, log_start)
 
 
-def _cut(pieces: pl.DataFrame, known: pl.Series, flag: str) -> pl.DataFrame:
-    """Splits each piece where a back-filled value becomes known."""
-    at, pieces = known.gather(pieces["row"]), pieces.with_row_index("order")
-    before = pieces.with_columns(pl.lit(True).alias(flag), until=pl.min_horizontal("until", at))
-    after = pieces.with_columns(pl.lit(False).alias(flag), since=pl.max_horizontal("since", at))
-    return (
-        pl.concat([before, after])
-        .filter(pl.col("since") < pl.col("until"))
-        .sort("order", maintain_order=True)
-        .drop("order")
-    )
+def _cut_into_pieces(
+    source: Source, table: TableSettings, rows: pl.DataFrame
+) -> tuple[pl.DataFrame, dict[str, list[str]]]:
+    """Applies `within` and `known_at`, and returns the `pieces` and `blanked` of a timeline."""
+    until = pl.col("until")
+    if table.within is not None:
+        until = pl.min_horizontal(until, pl.col("start") + table.within // MICROSECOND + 1)
+    pieces = rows.select("row", "since", until=until)
+
+    flag_by_time = {fold(time): f"before{number}" for number, time in enumerate(table.known_at.values())}
+    for time, flag in flag_by_time.items():
+        spans = source[time].spans
+        known = known_from(spans).set(are_zero_dates(spans), NEVER)
+        pieces = _split_where_known(pieces, known, flag)
+    flag_by_column = {fold(column): flag_by_time[fold(time)] for column, time in table.known_at.items()}
+    blanked = {}
+    for name in source.names:
+        blanked[fold(name)] = [flag_by_column[part] for part in source.parts(name) if part in flag_by_column]
+    return pieces, blanked
 
 
-def _withheld(table: TableSettings, source: Source) -> tuple[set[str], str]:
-    """The columns that the shape itself shows to have been written later, and why."""
+def _read_conditions(
+    source: Source, table: TableSettings, place: Place
+) -> tuple[list[Condition], list[ColumnReference]]:
+    """Compiles a table's `where` and `deleted_when`, and lists the columns that they read."""
+    settings = [
+        ("where", table.where, place),
+        ("deleted_when", getattr(table.history, "deleted_when", None), place / "history"),
+    ]
+    conditions = []
+    references = []
+    for key, sql, section in settings:
+        if sql:
+            test = source.expression(sql, section / key, has_clock=True)
+            conditions.append(Condition(key, test))
+            references += [ColumnReference(column, section / key) for column in test.reads]
+    return conditions, references
+
+
+def _shown_columns(
+    exports: Exports, source: Source, table: TableSettings, used: list[ColumnReference], place: Place
+) -> list[str]:
+    """Returns the columns that scenes have. It refuses a link or a condition that uses a value written later."""
+    withheld, reason = _withheld_columns(table, source)
+    for reference in used:
+        if fold(reference.name) in withheld:
+            raise reference.place.error(f"{quoted(reference.name)} {reason}.", "Use only what was known at arrival.")
+    names = source.names
+    if table.show is not None:
+        names = list(dict.fromkeys(source[column].name for column in table.show))
+        for column in table.show:
+            if fold(column) in withheld:
+                exports.warn(f"{place / 'show'}: {quoted(column)} is left out, since it {reason}.")
+    left_out = withheld.union(map(fold, table.hide))
+    shown = [column for column in names if fold(column) not in left_out]
+    if not shown:
+        raise place.error("this table shows no column.", "Show at least one, or remove the table.")
+    return shown
+
+
+def _split_where_known(pieces: pl.DataFrame, known: pl.Series, flag: str) -> pl.DataFrame:
+    """Splits each piece at the time when a back-filled value becomes known. `flag` marks the part before that."""
+    known_at = known.gather(pieces["row"])
+    pieces = pieces.with_row_index("order")
+    before = pieces.with_columns(pl.lit(True).alias(flag), until=pl.min_horizontal("until", known_at))
+    after = pieces.with_columns(pl.lit(False).alias(flag), since=pl.max_horizontal("since", known_at))
+    not_empty = pl.concat([before, after]).filter(pl.col("since") < pl.col("until"))
+    return not_empty.sort("order", maintain_order=True).drop("order")
+
+
+def _withheld_columns(table: TableSettings, source: Source) -> tuple[set[str], str]:
+    """Returns the columns that the shape of history shows to have been written later, and the reason."""
     history = table.history
     if isinstance(history, Changes):
         safe = set(map(fold, [*history.key, history.created_at, *history.tracked, *history.constant]))
@@ -174,6 +232,7 @@ def _withheld(table: TableSettings, source: Source) -> tuple[set[str], str]:
     ends -= {fold(history.recorded_at or "")}
     # What an end is made from tells it too, unless the row needs that to say what it is and when it began.
     starts = [*history.key, *table.link, history.valid_from, *filter(None, [history.recorded_at])]
-    ends |= set().union(*map(source.parts, ends)).difference(*map(source.parts, starts))
-    told = {fold(name) for name in source.names if ends & source.parts(name)}
-    return told, "tells when a version ends, which was written later"
+    parts_of_ends = set[str]().union(*map(source.parts, ends))
+    ends |= parts_of_ends.difference(*map(source.parts, starts))
+    revealing = {fold(name) for name in source.names if ends & source.parts(name)}
+    return revealing, "tells when a version ends, which was written later"

@@ -8,8 +8,15 @@ from casereplay.model.errors import Place
 from casereplay.records.cells import first_of
 from casereplay.records.source import Role, Source
 from casereplay.records.stamps import DAY
+from casereplay.records.values import Column
 
-_SAYS_UTC = re.compile(r"(?<![a-zA-Z])(?i:utc|gmt)(?![a-z])|(?<=[a-z])(Utc|UTC|Gmt|GMT)(?![a-z])")
+_SAYS_UTC = re.compile(
+    r"""
+    (?<![a-zA-Z]) (?i:utc|gmt) (?![a-z])        # a word of its own, as in created_utc
+    | (?<=[a-z]) (Utc|UTC|Gmt|GMT) (?![a-z])    # a word in camel case, as in CreatedUtc
+    """,
+    re.VERBOSE,
+)
 _WRITTEN_IN_UTC = re.compile(
     r"""
     dbt_(valid_from|valid_to|updated_at)    # dbt's snapshots
@@ -34,19 +41,25 @@ def check_zone(source: Source, place: Place) -> None:
             continue
         names = [source[part].name for part in sorted(source.parts(stamp))]
         says_utc = any(_SAYS_UTC.search(name) for name in names)
-        if not (says_utc or is_servicenow or any(_WRITTEN_IN_UTC.fullmatch(name.lower()) for name in names)):
-            continue
-        for column in (source[name] for name in names if source[name].type == "time"):
-            wall = pl.col("wall")
-            is_shifted = pl.col("offset").is_null() & (wall % DAY != 0) & (pl.col("instant") != wall)
-            doubtful = column.spans.select(is_shifted).to_series()
-            if not says_utc:
-                # These systems store the year first. Any other layout was made for a person, in local time.
-                doubtful &= column.trimmed.str.contains("^[0-9]{4}-")
-            if doubtful.any():
-                zone = source.reading.zone
-                raise column.where(
-                    first_of(doubtful),
-                    f"names no zone and would be read as {zone} time, but such a column is usually in UTC",
-                    f"Add `timezone: UTC` or `timezone: {zone}` beside `source` in {place}.",
-                )
+        is_from_utc_system = is_servicenow or any(_WRITTEN_IN_UTC.fullmatch(name.lower()) for name in names)
+        if says_utc or is_from_utc_system:
+            for name in names:
+                _check_not_shifted(source[name], source.reading.zone, place, says_utc=says_utc)
+
+
+def _check_not_shifted(column: Column, zone: str, place: Place, *, says_utc: bool) -> None:
+    """Refuses a column of times if one of them is another instant in `zone` than it would be in UTC."""
+    if column.type != "time":
+        return
+    wall = pl.col("wall")
+    is_shifted = pl.col("offset").is_null() & (wall % DAY != 0) & (pl.col("instant") != wall)
+    is_doubtful = column.spans.select(is_shifted).to_series()
+    if not says_utc:
+        # These systems store the year first. Any other layout was made for a person, in local time.
+        is_doubtful &= column.trimmed.str.contains("^[0-9]{4}-")
+    if is_doubtful.any():
+        raise column.error_at(
+            first_of(is_doubtful),
+            f"names no zone and would be read as {zone} time, but such a column is usually in UTC",
+            f"Add `timezone: UTC` or `timezone: {zone}` beside `source` in {place}.",
+        )

@@ -1,4 +1,4 @@
-"""The study file's keys that say where an export is, and how it is written."""
+"""Defines the study file's keys that say where an export is, and how it is written."""
 
 from typing import Annotated, Literal
 
@@ -10,6 +10,8 @@ from casereplay.study.spellings import Encoding, TimeFormat, Url, Zone
 
 
 class Query(Section):
+    """Names a database, and the query whose result is the export."""
+
     url: Url
     """A SQLAlchemy URL, such as `sqlite:///FILE` or `postgresql://USER@HOST/NAME`. `${VARIABLE}` is taken from the
     environment."""
@@ -17,10 +19,19 @@ class Query(Section):
     """One query, in that database's own dialect. Give it an `order by` if the order of rows matters."""
 
 
+def _source_tag(source: object) -> str:
+    """Tells pydantic whether a `source` is a query or a file, so that it reports the errors of that form only."""
+    if isinstance(source, dict | Query):
+        return "<query>"
+    return "<file>"
+
+
 class SourceSettings(Section):
+    """Says where an export is, and how its values are written."""
+
     source: Annotated[
         Annotated[str, Tag("<file>")] | Annotated[Query, Tag("<query>")],
-        Discriminator(lambda given: "<query>" if isinstance(given, dict | Query) else "<file>"),
+        Discriminator(_source_tag),
     ]
     """A file, a glob of the parts of a split export, or `{url, query}` for a database."""
     sheet: str | None = None
@@ -59,7 +70,7 @@ class SourceSettings(Section):
 
 
 class ShownSource(SourceSettings):
-    """A source that agents see something of."""
+    """Describes a source of which agents are shown some columns."""
 
     files: Names = ()
     """Columns that hold a document's path. The scene has the document's text instead."""

@@ -1,1 +1,1 @@
-"""Files and processes, with nothing in them that is particular to a study."""
+"""Handles files and processes. Nothing here is particular to a study."""

@@ -5,6 +5,9 @@ from typing import Literal
 
 
 def bundled(folder: Literal["casesets", "gates", "reports"]) -> Path:
+    """Returns the path of a folder that ships inside the wheel, or that lies at the top of a source checkout."""
     package = Path(__file__).resolve().parents[1]
     in_wheel = package / "_bundled" / folder
-    return in_wheel if in_wheel.is_dir() else package.parents[1] / folder
+    if in_wheel.is_dir():
+        return in_wheel
+    return package.parents[1] / folder

@@ -15,19 +15,23 @@ from casereplay.model.limits import SizeLimit
 from casereplay.model.words import count, quoted
 from casereplay.records.footers import footer_start
 from casereplay.records.headers import HEADER_SEARCH_ROWS, count_wanted, find_header, likeliest_header
-from casereplay.records.raw import RawTable, ReadRequest, from_report, from_rows, without_blanks
+from casereplay.records.raw import RawTable, ReadRequest, frame_from_rows, from_report, without_blanks
 from casereplay.system.archives import open_unpacked
 from casereplay.system.text_files import Warn, decode_text
 
 _DELIMITERS = ",;\t|"
-_SAMPLE = 1 << 18
+_SAMPLE_BYTES = 1 << 18
 _BLOCK = 1 << 24
 _MARKUP = re.compile(r"\s*(<!doctype html|<html|<table|<head|<meta|<\?xml|mime-version:)", re.IGNORECASE)
+"""Matches the start of a web page or an XML file, which some systems save with the ending .csv or .xls."""
+_BINARY_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1", b"%PDF")
+"""The first bytes of zip, old Office, Parquet and PDF files."""
 _QUOTES_KEY = "If this export never puts cells in quotes, add `quotes: false` beside `source`."
 csv.field_size_limit(2**31 - 1)  # The limit on a cell is ours, and has its own message.
 
 
 def read_delimited(request: ReadRequest) -> RawTable:
+    """Reads the table in a CSV or TSV file, without any title above it or footer below it."""
     file = request.file
     settings = request.settings
     with open_unpacked(request.path, file) as stream:
@@ -35,8 +39,8 @@ def read_delimited(request: ReadRequest) -> RawTable:
     if not re.search(rb"\S", data):
         raise InputError(f"{file} is empty.", "Export it again, with a header row.")
 
-    sample = data[:_SAMPLE].decode(errors="ignore")
-    dialect = _dialect(sample, request.wanted, has_quotes=settings.quotes is not False)
+    sample = data[:_SAMPLE_BYTES].decode(errors="ignore")
+    dialect = _detect_dialect(sample, request.wanted, has_quotes=settings.quotes is not False)
     delimiter = dialect["delimiter"]
     top = list(islice(csv.reader(io.StringIO(sample), **dialect), settings.header_row or HEADER_SEARCH_ROWS))
     index = find_header(top, request.wanted, file, settings.header_row)
@@ -45,29 +49,43 @@ def read_delimited(request: ReadRequest) -> RawTable:
     SizeLimit.COLUMNS.check(len(header), file)
     data = data[_end_of_rows(sample, dialect, index + 1, file) :]
 
-    if len(header) > 1 and header[0][:1] != " " and all(name[:1] == " " for name in header[1:]):
+    if _has_space_after_delimiters(header):
         dialect["skipinitialspace"] = True
         header = [name.strip().strip('"') for name in header]
-    misfits: dict[int, int] = {}
-    body = _parse_quickly(data, delimiter, len(header)) if list(dialect) == ["delimiter"] else None
-    if body is None:
-        rows = _strict_rows(io.TextIOWrapper(io.BytesIO(data), "utf-8"), dialect, file, first)
-        body = from_rows(len(header), _fitted(rows, len(header), misfits))
-    del data
+    body, misfits = _parse_body(data, dialect, len(header), file, first)
+    del data  # The file may be large.
     if settings.quotes is None:
         _check_quotes(body, delimiter, file, first)
 
     body = without_blanks(body)
     end = footer_start(body, file, first, settings.footer_rows)
-    faults = [
+    problems = [
         f"{file}, row {first + row}: this row has {count(cells, 'cell')}, but the header has {len(header)}."
         for row, cells in misfits.items()
         if row < end
     ]
-    if faults:
-        raise several(faults, f"Quote any cell that holds {quoted(delimiter)} or a line break.")
+    if problems:
+        raise several(problems, f"Quote any cell that holds {quoted(delimiter)} or a line break.")
     table = from_report(file, header, body, first, end, request.warn)
     return replace(table, decimal_hint=None if delimiter == ";" else ".", has_numbers=False)
+
+
+def _has_space_after_delimiters(header: list[str]) -> bool:
+    return len(header) > 1 and not header[0].startswith(" ") and all(name.startswith(" ") for name in header[1:])
+
+
+def _parse_body(
+    data: bytes, dialect: dict[str, Any], width: int, file: str, first: int
+) -> tuple[pl.DataFrame, dict[int, int]]:
+    """Returns the rows below the header, and the length of each row, by index, that does not fit the header."""
+    if list(dialect) == ["delimiter"]:
+        body = _parse_quickly(data, dialect["delimiter"], width)
+        if body is not None:
+            return body, {}
+    misfits: dict[int, int] = {}
+    rows = _strict_rows(io.TextIOWrapper(io.BytesIO(data), "utf-8"), dialect, file, first)
+    body = frame_from_rows(width, _fit_to_width(rows, width, misfits))
+    return body, misfits
 
 
 def read_rows(content: bytes, file: str, wanted: Collection[str], warn: Warn) -> list[list[str]]:
@@ -75,7 +93,7 @@ def read_rows(content: bytes, file: str, wanted: Collection[str], warn: Warn) ->
     text = _plain_text(content, file, None, warn)
     if not text.strip():
         return []
-    dialect = _dialect(text[:_SAMPLE], wanted, has_quotes=True)
+    dialect = _detect_dialect(text[:_SAMPLE_BYTES], wanted, has_quotes=True)
     rows = list(_strict_rows(io.StringIO(text), dialect, file, 1))
     for number, row in enumerate(rows, start=1):
         _check_row_quotes(row, dialect["delimiter"], f"{file}, row {number}")
@@ -83,7 +101,8 @@ def read_rows(content: bytes, file: str, wanted: Collection[str], warn: Warn) ->
 
 
 def _plain_text(content: bytes, file: str, encoding: str | None, warn: Warn) -> str:
-    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1", b"%PDF")):
+    """Decodes a file, gives it Unix line ends, and refuses one that is not delimited text."""
+    if content.startswith(_BINARY_SIGNATURES):
         problem = f"{file} is in a format that is not read, such as an old .xls workbook, or has the wrong ending."
         raise InputError(problem, "Save it as .xlsx or CSV, or give it the ending of its format.")
     text = decode_text(content, file, declared=encoding, warn=warn)
@@ -93,18 +112,24 @@ def _plain_text(content: bytes, file: str, encoding: str | None, warn: Warn) -> 
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     text = text.removesuffix("\x1a")  # Old Windows tools mark the end of a file with this.
     hint = re.match(r'"?sep=."?\n', text)  # This is meant for Excel, which does not show it as a row.
-    return text[hint.end() :] if hint else text
+    if hint:
+        return text[hint.end() :]
+    return text
 
 
-def _dialect(sample: str, wanted: Collection[str], *, has_quotes: bool) -> dict[str, Any]:
+def _detect_dialect(sample: str, wanted: Collection[str], *, has_quotes: bool) -> dict[str, Any]:
     """Returns the options for `csv.reader`, with the delimiter that best shows the header and rows of its width."""
-    quoting: dict[str, Any] = {} if has_quotes else {"quoting": csv.QUOTE_NONE}
+    quoting: dict[str, Any] = {}
+    if not has_quotes:
+        quoting["quoting"] = csv.QUOTE_NONE
 
     def fit(delimiter: str) -> tuple[int, int, int]:
         rows = list(islice(csv.reader(io.StringIO(sample), delimiter=delimiter, **quoting), HEADER_SEARCH_ROWS))
         index = likeliest_header(rows, wanted)
         header = rows[index]
-        alike = sum(len(row) == len(header) for row in rows[index:]) if len(header) > 1 else 0
+        alike = 0
+        if len(header) > 1:
+            alike = sum(len(row) == len(header) for row in rows[index:])
         return count_wanted(header, wanted), alike, len(header)
 
     return {"delimiter": max(_DELIMITERS, key=fit), **quoting}
@@ -115,31 +140,39 @@ def _end_of_rows(sample: str, dialect: dict[str, Any], rows: int, file: str) -> 
     stream = io.StringIO(sample)
     list(islice(csv.reader(stream, **dialect), rows))
     end = len(sample[: stream.tell()].encode())
-    if end > _SAMPLE - 4:  # The sample may end within a character.
-        problem = f"{file}: no header row ends within its first {_SAMPLE:,} bytes."
+    if end > _SAMPLE_BYTES - 4:  # The sample may end within a character.
+        problem = f"{file}: no header row ends within its first {_SAMPLE_BYTES:,} bytes."
         raise InputError(problem, "Start the file with a row of column names, and close any quote in it.")
     return end
 
 
 def _parse_quickly(data: bytes, delimiter: str, width: int) -> pl.DataFrame | None:
-    """polars pads a short row and reads on past a stray quote, so it gets only text that is shown to be regular."""
-    mark = re.escape(delimiter) if delimiter == "|" else delimiter
+    """Parses the rows with polars, or returns None if they are not shown to be regular.
+
+    polars would pad a short row, and would read on past a stray quote.
+    """
+    mark = delimiter.replace("|", r"\|")
     cell = f'(?:"(?:[^"]|"")*"|[^"\\n{mark}]*)'
     row = f"{cell}(?:{mark}{cell}){{{width - 1}}}"
     quotes = b'"' in data
     try:
-        if data[:1] in (b"", b"\n") or (quotes and not _matches(data, rf"\A(?:{row}\n)*(?:{row})?\z")):
+        if data[:1] in (b"", b"\n") or (quotes and not _all_rows_match(data, rf"\A(?:{row}\n)*(?:{row})?\z")):
             return None
         schema = {str(n): pl.String for n in range(width)}
         body = pl.read_csv(data, separator=delimiter, has_header=False, schema=schema)
     except pl.exceptions.PolarsError:
         return None
-    # polars refuses a long row, so with no quotes about, the right total means that none is short.
-    return body if quotes or data.count(delimiter.encode()) == body.height * (width - 1) else None
+    # polars refuses a long row, so in a file with no quotes, the right number of delimiters means that none is short.
+    if quotes or data.count(delimiter.encode()) == body.height * (width - 1):
+        return body
+    return None
 
 
-def _matches(data: bytes, pattern: str) -> bool:
-    """Some rows at a time, since polars copies what it is given. A line end outside quotes ends a row."""
+def _all_rows_match(data: bytes, pattern: str) -> bool:
+    """Says whether all the rows match a pattern. A line end outside quotes ends a row.
+
+    The rows are tested a block at a time, since polars copies what it is given.
+    """
     start = 0
     while start < len(data):
         end = data.find(b"\n", start + _BLOCK) + 1 or len(data)
@@ -167,15 +200,18 @@ def _strict_rows(lines: Iterator[str], dialect: dict[str, Any], file: str, first
         ) from None
 
 
-def _fitted(rows: Iterator[list[str]], width: int, misfits: dict[int, int]) -> Iterator[list[str]]:
+def _fit_to_width(rows: Iterator[list[str]], width: int, misfits: dict[int, int]) -> Iterator[list[str]]:
     """Cuts or pads each row to the width. `misfits` gets the index and length of each that lacks or loses a cell."""
     for index, row in enumerate(rows):
-        if len(row) != width and "".join(row if len(row) < width else row[width:]).strip():
+        is_short = len(row) < width and "".join(row).strip()
+        is_long = len(row) > width and "".join(row[width:]).strip()
+        if is_short or is_long:
             misfits[index] = len(row)
         yield row[:width] + [""] * (width - len(row))
 
 
 def _check_quotes(body: pl.DataFrame, delimiter: str, file: str, first: int) -> None:
+    """Checks each row that has a cell with a line break and enough delimiters to hide another row."""
     for cells in body:
         if cells.str.contains("\n", literal=True).any():
             has_enough_delimiters = cells.str.count_matches(delimiter, literal=True) >= body.width - 1
@@ -194,8 +230,10 @@ def _check_row_quotes(row: list[str], delimiter: str, where: str) -> None:
         if len(first_row) != len(row) or len(last_row) != len(row):
             continue
         # Prose may have the right number of commas by chance, but not its dates and numbers in the right places.
-        shapes = ([re.sub(r"\d+", "0", text) for text in cells] for cells in (first_row, last_row))
-        if delimiter == "\t" or any(one == other and "0" in one for one, other in zip(*shapes, strict=True)):
+        patterns = ([re.sub(r"\d+", "0", text) for text in cells] for cells in (first_row, last_row))
+        if delimiter == "\t" or any(
+            first_cell == last_cell and "0" in first_cell for first_cell, last_cell in zip(*patterns, strict=True)
+        ):
             swallowed = count(len(lines) - 1, "more row")
             raise InputError(
                 f"{where}, column {column + 1}: a quote opens a cell that swallows {swallowed}.",

@@ -24,7 +24,7 @@ def read_sheets(path: Path, headings: Collection[str], warn: Warn) -> dict[str, 
 
 
 def _shown_rows(grid: Grid) -> list[list[str]]:
-    """A cell that is merged over several rows counts for each of them."""
+    """Returns the rows as a person sees them. A cell that is merged over several rows counts for each."""
     rows = [[_MIDNIGHT.sub(r"\1", cell) for cell in row] for row in grid.rows]
     for merged in grid.merged:
         column = merged.min_col - 1

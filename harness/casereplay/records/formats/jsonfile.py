@@ -18,51 +18,63 @@ from casereplay.system.archives import open_unpacked
 from casereplay.system.text_files import decode_text
 
 _DECODER = json.JSONDecoder(parse_float=Decimal, parse_constant=lambda _: None)
+_MAX_FLATTENED_DEPTH = 20
 _REMOVE_EXTRAS = "Remove any comment, ``` line or comma after a last item, since JSON allows none."
 
 
 def read_json(request: ReadRequest) -> RawTable:
-    return _from_document(_text(request), request)
+    return _from_document(_read_text(request), request)
 
 
 def _from_document(text: str, request: ReadRequest) -> RawTable:
-    """A list of objects, or an object with one such list in it, as most APIs answer."""
+    """Reads a list of objects, or an object that holds one such list, as most APIs answer."""
     try:
         content = _DECODER.decode(text)
-    except json.JSONDecodeError as fault:
-        if fault.msg == "Extra data":
+    except json.JSONDecodeError as error:
+        if error.msg == "Extra data":
             return _from_lines(text, request.file)
-        problem = f"{request.file}, line {fault.lineno}: this is not JSON: {fault.msg}."
+        problem = f"{request.file}, line {error.lineno}: this is not JSON: {error.msg}."
         raise InputError(problem, f"{_REMOVE_EXTRAS} If it has none, it may be cut short: export it again.") from None
     except (ValueError, RecursionError):
-        raise InputError(f"{request.file} is nested too deeply, or has an endless number.", "Export it flat.") from None
-    if isinstance(content, dict):
-        lists = [
-            key for key, value in content.items() if value and isinstance(value, list) and isinstance(value[0], dict)
-        ]
-        lists = lists or [key for key, value in content.items() if value == []]
-        if len(lists) != 1:
-            found = f"it has {listed(map(quoted, lists))}" if lists else "it has none"
-            raise InputError(f"{request.file} should hold one list of records, but {found}.", "Save that list alone.")
-        records = content.pop(lists[0])
-        return as_page(_from_list(records, request), _flattened(content))
-    return _from_list(content, request)
+        problem = f"{request.file} is nested too deeply, or has a number of thousands of digits."
+        raise InputError(problem, "Export it with flat records.") from None
+    if not isinstance(content, dict):
+        return _from_list(content, request)
+    records = content.pop(_key_of_records(content, request.file))
+    return as_page(_from_list(records, request), _flatten(content))
+
+
+def _key_of_records(answer: dict[str, Json], file: str) -> str:
+    """Returns the key of the one list of objects in an API's answer or, if it has none, of its one empty list."""
+    lists = {key: value for key, value in answer.items() if isinstance(value, list)}
+    keys = [key for key, items in lists.items() if items and isinstance(items[0], dict)]
+    if not keys:
+        keys = [key for key, items in lists.items() if not items]
+    if len(keys) == 1:
+        return keys[0]
+    held = listed(map(quoted, keys)) if keys else "none"
+    raise InputError(f"{file} should hold one list of records, but it has {held}.", "Save that list alone.")
 
 
 def _from_list(content: Json, request: ReadRequest) -> RawTable:
-    if content == [] and request.wanted:  # nothing happened in the period, as with a header and no rows
-        return from_records(
-            request.file, [dict.fromkeys({fold(name): name for name in request.wanted}.values())], "record"
-        )
-    return _table(request.file, content if isinstance(content, list) else [content], "record")
+    if content == [] and request.wanted:
+        # Nothing happened in the period. The table gets the wanted columns, like a CSV file with only a header.
+        spellings = {fold(name): name for name in request.wanted}
+        return from_records(request.file, [dict.fromkeys(spellings.values())], "record")
+    if not isinstance(content, list):
+        content = [content]
+    return _to_table(request.file, content, "record")
 
 
 def read_json_lines(request: ReadRequest) -> RawTable:
-    text = _text(request)
-    return _from_document(text, request) if text.lstrip().startswith("[") else _from_lines(text, request.file)
+    """Reads a file with one object on each line. One that holds a JSON list is accepted too."""
+    text = _read_text(request)
+    if text.lstrip().startswith("["):
+        return _from_document(text, request)
+    return _from_lines(text, request.file)
 
 
-def _text(request: ReadRequest) -> str:
+def _read_text(request: ReadRequest) -> str:
     with open_unpacked(request.path, request.file) as stream:
         text = decode_text(stream.read(), request.file, declared=request.settings.encoding, warn=request.warn)
     if not text or text.isspace():
@@ -71,29 +83,37 @@ def _text(request: ReadRequest) -> str:
 
 
 def _from_lines(text: str, file: str) -> RawTable:
-    records, faults = [], []
+    records = []
+    problems = []
     for number, line in enumerate(re.split("\r\n?|\n", text), start=1):
         try:
             records.append(_DECODER.decode(line) if line.strip() else None)
         except (ValueError, RecursionError):
-            faults.append(f"{file}, line {number}: this is not JSON.")
-    if faults:
-        raise several(faults, f"Put one whole JSON object on each line. {_REMOVE_EXTRAS}")
-    return _table(file, records, "line")
+            problems.append(f"{file}, line {number}: this is not JSON.")
+    if problems:
+        raise several(problems, f"Put one whole JSON object on each line. {_REMOVE_EXTRAS}")
+    return _to_table(file, records, "line")
 
 
-def _table(file: str, records: list[Json], unit: str) -> RawTable:
-    odd = (n for n, record in enumerate(records) if not isinstance(record, dict | None))
-    if faults := [f"{file}, {unit} {n + 1}: this is not an object." for n in odd]:
-        raise several(faults, 'Give each record as {"column": value}.')
-    table = from_records(file, (_flattened(record or {}) for record in records), unit)
+def _to_table(file: str, records: list[Json], unit: str) -> RawTable:
+    """Builds a table from objects. A null among them is an empty row, which keeps the other rows' numbers right."""
+    problems = [
+        f"{file}, {unit} {number}: this is not an object."
+        for number, record in enumerate(records, start=1)
+        if not isinstance(record, dict | None)
+    ]
+    if problems:
+        raise several(problems, 'Give each record as {"column": value}.')
+    table = from_records(file, (_flatten(record or {}) for record in records), unit)
     # Where an object is null in one record and filled in another, its fields are the columns.
-    parents = {name.rsplit(".", depth)[0] for name in table.cells.columns for depth in range(1, name.count(".") + 1)}
-    empty = [c.name for c in table.cells.iter_columns() if c.name in parents and c.null_count() == len(c)]
+    parents: set[str] = set()
+    for name in table.cells.columns:
+        parents.update(name.rsplit(".", depth)[0] for depth in range(1, name.count(".") + 1))
+    empty = [column.name for column in table.cells if column.name in parents and column.null_count() == len(column)]
     return replace(table, cells=table.cells.drop(empty))
 
 
-def _flattened(record: dict[str, Json]) -> dict[str, str | None]:
+def _flatten(record: dict[str, Json]) -> dict[str, str | None]:
     fields = list(_fields(record, ""))
     flat = dict(fields)
     if len(flat) == len(fields):
@@ -105,8 +125,10 @@ def _flattened(record: dict[str, Json]) -> dict[str, str | None]:
 
 def _fields(record: dict[str, Json], prefix: str) -> Iterator[tuple[str, str | None]]:
     for key, value in record.items():
-        if isinstance(value, dict) and prefix.count(".") < 20:
+        if isinstance(value, dict) and prefix.count(".") < _MAX_FLATTENED_DEPTH:
             yield from _fields(value, f"{prefix}{key}.")
         else:
             text = as_text(value)
-            yield whole_text(prefix + key), text if text is None or text.isascii() else whole_text(text)
+            if text is not None and not text.isascii():
+                text = whole_text(text)
+            yield whole_text(prefix + key), text

@@ -18,8 +18,10 @@ def read_parquet(request: ReadRequest) -> RawTable:
                 frame = pl.read_parquet(stream, schema=schema)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
         raise InputError(f"{request.file} is not a Parquet file, or is damaged.", "Export it again.") from None
-    columns = dict(pair for column in frame.iter_columns() for pair in _texts(column.name, column))
-    body = pl.DataFrame([column.alias(str(n)) for n, column in enumerate(columns.values())])
+    columns: dict[str, pl.Series] = {}
+    for column in frame.iter_columns():
+        columns.update(_as_text_columns(column.name, column))
+    body = pl.DataFrame([column.alias(str(number)) for number, column in enumerate(columns.values())])
     return from_texts(request.file, list(columns), body, 1)
 
 
@@ -36,23 +38,36 @@ def _is_clipped(column: pl.Series) -> bool:
 def _in_microseconds(kind: "pl.DataType | type[pl.DataType]") -> "pl.DataType | type[pl.DataType]":
     if isinstance(kind, pl.Struct):
         return pl.Struct({field.name: _in_microseconds(field.dtype) for field in kind.fields})  # type: ignore[arg-type]
-    return pl.Datetime("us") if kind == pl.Datetime("ns") else kind
+    if kind == pl.Datetime("ns"):
+        return pl.Datetime("us")
+    return kind
 
 
-def _texts(name: str, column: pl.Series) -> Iterator[tuple[str, pl.Series]]:
-    kind, column = column.dtype, column.alias("value")
+def _as_text_columns(name: str, column: pl.Series) -> Iterator[tuple[str, pl.Series]]:
+    """Yields a column's name and its values as texts. A struct yields a column for each of its fields."""
+    kind = column.dtype
+    column = column.alias("value")
     if isinstance(kind, pl.Struct):
         for field in column.struct.unnest().iter_columns():
-            yield from _texts(f"{name}.{field.name}", field)
+            yield from _as_text_columns(f"{name}.{field.name}", field)
     elif isinstance(kind, pl.Datetime):
-        yield name, column.dt.to_string("%Y-%m-%dT%H:%M:%S%.f" + "%:z" * bool(kind.time_zone))
+        time_format = "%Y-%m-%dT%H:%M:%S%.f"
+        if kind.time_zone:
+            time_format += "%:z"
+        yield name, column.dt.to_string(time_format)
     elif kind.is_float():
-        # By way of text, so that a 32-bit 41.9 stays 41.9.
-        texts = column.fill_nan(None).cast(pl.String)
-        odd = texts.filter(~texts.str.contains(r"^-?[0-9]{1,11}\.(?:0|[0-9]{0,3}[1-9])$"))  # such as 1e-7
-        plain = {text: as_text(float(text)) for text in odd.unique()}
-        yield name, (texts.replace(plain) if plain else texts).str.strip_suffix(".0")
+        yield name, _float_texts(column)
     elif kind.is_nested() or kind in (pl.Binary, pl.Duration, pl.Time):
         yield name, pl.Series(list(map(as_text, column.to_list())), dtype=pl.String)
     else:
         yield name, column.cast(pl.String)
+
+
+def _float_texts(column: pl.Series) -> pl.Series:
+    """Writes floats as plain numbers. They are cast straight to text, so that a 32-bit 41.9 stays 41.9."""
+    texts = column.fill_nan(None).cast(pl.String)
+    is_plain = texts.str.contains(r"^-?[0-9]{1,11}\.(?:0|[0-9]{0,3}[1-9])$")  # 1e-7, for example, is not.
+    rewritten = {text: as_text(float(text)) for text in texts.filter(~is_plain).unique()}
+    if rewritten:
+        texts = texts.replace(rewritten)
+    return texts.str.strip_suffix(".0")

@@ -25,15 +25,23 @@ from casereplay.sandbox.arguments import whole_text
 from casereplay.system.archives import office_file
 
 _MOST_SPARSE_CELLS = 10_000_000
-_CURRENCY = re.compile(r'\[\$([^-\]]+)|([£$€¥₹₩₽₺₪])(?!-)|"\s*([A-Z]{3}|kr\.?|zł|Kč|Ft)\s*"')
-"""Matches the currency of a number format: [$€-407], a bare sign, or a quoted code."""
+_MAX_CELLS_PER_VALUE = 100
+_CURRENCY = re.compile(
+    r"""
+    \[\$([^-\]]+)                           # a locale's currency, as in [$€-407]
+    | ([£$€¥₹₩₽₺₪])(?!-)                    # a bare sign
+    | "\s*([A-Z]{3}|kr\.?|zł|Kč|Ft)\s*"     # a quoted code
+    """,
+    re.VERBOSE,
+)
+"""Matches the currency of a number format."""
 _CODE_FORMAT = re.compile(r'(?:"[^"0]*"|\\[^0]|[- ])*(?:0(?:\\?[- /])*){2,}')
 """Matches a number format that pads a code with zeros, such as 000000, 00-00-00 or "AC"0000."""
 
 
 @dataclass
 class Grid:
-    """One sheet's cells. Rows and columns count from 0, and a row ends at its last filled cell."""
+    """Holds one sheet's cells. Rows and columns count from 0, and a row ends at its last filled cell."""
 
     rows: list[list[str]] = field(default_factory=list)
     merged: list[CellRange] = field(default_factory=list)
@@ -43,8 +51,8 @@ class Grid:
     """The addresses of formulas that have no saved result. Their cells hold the formula."""
 
 
-class _Parser(WorkSheetParser):
-    """The parser behind openpyxl's read-only mode, which itself gives neither merged ranges nor unsaved formulas."""
+class _SheetParser(WorkSheetParser):
+    """Extends the parser behind openpyxl's read-only mode, which hides merged ranges and unsaved formulas."""
 
     def parse_cell(self, element: Any) -> dict[str, Any]:
         cell: dict[str, Any] = super().parse_cell(element)
@@ -74,17 +82,20 @@ def read_grid(sheet: Any, file: str, *, most_rows: float = math.inf) -> Grid:
     grid = Grid()
     width = filled_cells = filled_rows = 0
     with sheet._get_source() as source:
-        parser = _Parser(source, sheet._shared_strings, True, book.epoch, book._date_formats, book._timedelta_formats)
+        parser = _SheetParser(
+            source, sheet._shared_strings, True, book.epoch, book._date_formats, book._timedelta_formats
+        )
         for _, parsed in parser.parse():
             cells = [ReadOnlyCell(sheet, **cell) for cell in parsed if cell["value"] is not None]
             for cell in cells:
                 width = max(width, cell.column)
                 filled_cells += 1
-                if cell.row * width > max(_MOST_SPARSE_CELLS, filled_cells * 100):
+                if cell.row * width > max(_MOST_SPARSE_CELLS, filled_cells * _MAX_CELLS_PER_VALUE):
                     problem = f"{file}, sheet {sheet.title}, cell {cell.coordinate} makes a huge grid of empty cells."
                     raise InputError(problem, "Delete the stray cells far from the table.")
                 _add_cell(grid, cell)
-            filled_rows += bool(cells)
+            if cells:
+                filled_rows += 1
             if filled_rows >= most_rows:
                 break
     if parser.merged_cells:
@@ -100,15 +111,15 @@ def _add_cell(grid: Grid, cell: Any) -> None:
     if cell.data_type == "f":
         grid.uncalculated.append(cell.coordinate)
     if cell.data_type != "n":
-        row[cell.column - 1] = _text(cell.value)
-    elif currency := _currency(cell.number_format):
+        row[cell.column - 1] = _cell_text(cell.value)
+    elif currency := _currency_of(cell.number_format):
         grid.currencies[cell.column - 1][cell.row - 1] = currency
-        row[cell.column - 1] = _number(cell.value)
+        row[cell.column - 1] = _number_text(cell.value)
     else:
-        row[cell.column - 1] = _padded(_number(cell.value), cell.number_format)
+        row[cell.column - 1] = _apply_code_format(_number_text(cell.value), cell.number_format)
 
 
-def _text(value: object) -> str:
+def _cell_text(value: object) -> str:
     if isinstance(value, str):
         return whole_text(unescape(value)).replace("\r\n", "\n").replace("\r", "\n")
     if isinstance(value, datetime | time):
@@ -121,7 +132,7 @@ def _text(value: object) -> str:
     return as_text(value) or ""
 
 
-def _number(value: float) -> str:
+def _number_text(value: float) -> str:
     if abs(value) >= 1e15:
         return f"{value:.14E}"  # Excel keeps fifteen digits, so any more would be invented.
     text = as_text(value) or ""
@@ -132,12 +143,15 @@ def _number(value: float) -> str:
 
 
 @cache
-def _currency(number_format: str) -> str:
+def _currency_of(number_format: str) -> str:
     match = _CURRENCY.search(number_format)
-    return "".join(match.groups("")) if match else ""
+    if match is None:
+        return ""
+    return "".join(match.groups(""))
 
 
-def _padded(number: str, number_format: str) -> str:
+def _apply_code_format(number: str, number_format: str) -> str:
+    """Writes a number as a format such as 00-00-00 shows it. Any other format leaves the number as it is."""
     if not (_CODE_FORMAT.fullmatch(number_format) and number.isdigit()):
         return number
     before, *between = re.sub(r'["\\]', "", number_format).split("0")

@@ -17,20 +17,21 @@ from casereplay.records.headers import (
     is_number_or_time,
     likeliest_header,
 )
-from casereplay.records.raw import RawTable, ReadRequest, from_report, from_rows, without_blanks
+from casereplay.records.raw import RawTable, ReadRequest, frame_from_rows, from_report, without_blanks
 from casereplay.study.load import fold
 
 _NAME_THE_SHEET = "Name the one to read with `sheet`, beside `source`."
 
 
 def read_workbook(request: ReadRequest) -> RawTable:
+    """Reads the table on the chosen sheet, without any title, margin notes or footer."""
     with open_sheets(request.path.read_bytes(), request.file) as sheets:
         sheet = _choose_sheet(sheets, request)
         grid = read_grid(sheet, request.file)
     file = f"{request.file}, sheet {sheet.title}"
     if grid.uncalculated:
-        faults = [f"{file}, cell {cell}: this formula has no saved result." for cell in grid.uncalculated]
-        raise several(faults, "Open the workbook in a spreadsheet and save it, or paste the formulas as values.")
+        problems = [f"{file}, cell {cell}: this formula has no saved result." for cell in grid.uncalculated]
+        raise several(problems, "Open the workbook in a spreadsheet and save it, or paste the formulas as values.")
     if not grid.rows:
         raise InputError(f"{file} is empty.", _NAME_THE_SHEET)
     width = max(map(len, grid.rows))
@@ -43,13 +44,13 @@ def read_workbook(request: ReadRequest) -> RawTable:
     if declared or _heading_rows(grid, index) == (index, index):
         index = find_header(top, request.wanted, file, declared)
     upper, lower = _heading_rows(grid, index)
-    header = _header(grid, upper, lower)
+    header = _column_names(grid, upper, lower)
     _fill_merged(grid, header, lower + 1)
     _show_mixed_currencies(grid, lower + 1)
 
     columns = _table_columns(grid, header, lower + 1, file, request)
     SizeLimit.COLUMNS.check(len(columns), file)
-    body = from_rows(len(columns), ([row[column] for column in columns] for row in grid.rows[lower + 1 :]))
+    body = frame_from_rows(len(columns), ([row[column] for column in columns] for row in grid.rows[lower + 1 :]))
     body = without_blanks(body)
     end = footer_start(body, file, lower + 2, request.settings.footer_rows)
     return from_report(file, [header[column] for column in columns], body, lower + 2, end, request.warn)
@@ -58,25 +59,28 @@ def read_workbook(request: ReadRequest) -> RawTable:
 def _choose_sheet(sheets: list[Any], request: ReadRequest) -> Any:
     """Returns the sheet that the study names, or else the one visible sheet that plainly holds its columns."""
     by_title = {sheet.title: sheet for sheet in sheets}
-    if (named := request.settings.sheet) is not None:
+    wanted_title = request.settings.sheet
+    if wanted_title is not None:
         for title, sheet in by_title.items():
-            if fold(title) == fold(named):
+            if fold(title) == fold(wanted_title):
                 return sheet
-        raise InputError(f"{request.file} has no sheet {quoted(named)}.", nearest(named, by_title))
+        raise InputError(f"{request.file} has no sheet {quoted(wanted_title)}.", nearest(wanted_title, by_title))
 
     headers = {}
     for title, sheet in by_title.items():
-        if rows := read_grid(sheet, request.file, most_rows=HEADER_SEARCH_ROWS).rows[:HEADER_SEARCH_ROWS]:
+        rows = read_grid(sheet, request.file, most_rows=HEADER_SEARCH_ROWS).rows[:HEADER_SEARCH_ROWS]
+        if rows:
             headers[title] = rows[likeliest_header(rows, request.wanted)]
     if not headers:
         raise InputError(f"{request.file} is empty.", "Export it again.")
     hidden = {title for title in headers if by_title[title].sheet_state != "visible"}
-    found = {title: count_wanted(header, request.wanted) for title, header in headers.items()}
-    best = max(headers, key=lambda title: (found[title], title not in hidden))
+    wanted_counts = {title: count_wanted(header, request.wanted) for title, header in headers.items()}
+    best = max(headers, key=lambda title: (wanted_counts[title], title not in hidden))
     rivals = [
         title
         for title in headers
-        if title not in hidden and (found[title] == found[best] or _is_alike(headers[title], headers[best]))
+        if title not in hidden
+        and (wanted_counts[title] == wanted_counts[best] or _is_alike(headers[title], headers[best]))
     ]
     if rivals == [best]:
         return by_title[best]
@@ -112,7 +116,7 @@ def _heading_rows(grid: Grid, index: int) -> tuple[int, int]:
     return upper, min(lower, len(grid.rows) - 1)
 
 
-def _header(grid: Grid, upper: int, lower: int) -> list[str]:
+def _column_names(grid: Grid, upper: int, lower: int) -> list[str]:
     """Names each column by its lowest heading. Where that is repeated, the headings above go before it."""
     rows = [list(row) for row in grid.rows[upper : lower + 1]]
     for merged in grid.merged:
@@ -120,9 +124,18 @@ def _header(grid: Grid, upper: int, lower: int) -> list[str]:
             row = rows[merged.min_row - 1 - upper]
             for column in range(merged.min_col, min(merged.max_col, len(row))):
                 row[column] = row[merged.min_col - 1]
-    stacks = [[cell.strip() for cell in column if cell.strip()] or [""] for column in zip(*rows, strict=True)]
+    stacks = []
+    for cells in zip(*rows, strict=True):
+        headings = [cell.strip() for cell in cells if cell.strip()]
+        stacks.append(headings or [""])
     uses = Counter(fold(stack[-1]) for stack in stacks)
-    return [stack[-1] if uses[fold(stack[-1])] == 1 else " ".join(stack) for stack in stacks]
+    names = []
+    for stack in stacks:
+        if uses[fold(stack[-1])] == 1:
+            names.append(stack[-1])
+        else:
+            names.append(" ".join(stack))
+    return names
 
 
 def _fill_merged(grid: Grid, header: list[str], start: int) -> None:
@@ -144,7 +157,7 @@ def _fill_merged(grid: Grid, header: list[str], start: int) -> None:
 
 
 def _show_mixed_currencies(grid: Grid, start: int) -> None:
-    """In a column with several currencies, a number means nothing without its sign."""
+    """Writes the currency before each number in a column that has several currencies."""
     for column, by_row in grid.currencies.items():
         signs = {index: sign for index, sign in by_row.items() if index >= start}
         if len(set(signs.values())) > 1:

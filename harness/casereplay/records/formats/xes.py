@@ -11,7 +11,7 @@ from casereplay.records.raw import RawTable, ReadRequest, as_text, from_records
 from casereplay.system.archives import explain_xml_errors, open_unpacked
 
 _BLOCK = 1 << 14
-_DEEPEST = 20
+_MAX_DEPTH = 20
 
 
 class _TooDeepError(Exception):
@@ -23,15 +23,19 @@ def read_xes(request: ReadRequest) -> RawTable:
         try:
             return from_records(request.file, _events(stream, request), "event")
         except _TooDeepError:
-            problem = f"{request.file} has attributes that are nested more than {_DEEPEST} deep."
+            problem = f"{request.file} has attributes that are nested more than {_MAX_DEPTH} deep."
             raise InputError(problem, "Export it with flat attributes.") from None
 
 
-class _Blocks:
-    """The parser starts a tag again with each block until it has the whole, so blocks grow while none ends."""
+class _GrowingBlocks:
+    """Feeds the parser blocks that grow for as long as no tag ends.
+
+    The parser starts an unfinished tag again with each block, so blocks of one size would make a long tag very slow.
+    """
 
     def __init__(self, stream: BinaryIO) -> None:
-        self._stream, self.size = stream, _BLOCK
+        self._stream = stream
+        self.size = _BLOCK
 
     def read(self, _: int = -1) -> bytes:
         self.size *= 2
@@ -39,7 +43,10 @@ class _Blocks:
 
 
 def _events(stream: BinaryIO, request: ReadRequest) -> Iterator[dict[str, str | None]]:
-    blocks, parents, number = _Blocks(stream), list[Element](), 0
+    """Yields the cells of each event, together with the attributes of its trace."""
+    blocks = _GrowingBlocks(stream)
+    parents: list[Element] = []
+    number = 0
     for step, element in iterparse(blocks, events=("start", "end")):
         blocks.size = _BLOCK
         if step == "start":
@@ -57,7 +64,7 @@ def _events(stream: BinaryIO, request: ReadRequest) -> Iterator[dict[str, str | 
                 yield from (_row(case + _attributes(event, "")) for event in element if _tag(event) == "event")
             elif _tag(element) == "event":
                 yield _row(_attributes(element, ""))
-            parents[0].remove(element)  # so that only one trace is held at a time
+            parents[0].remove(element)  # Only one trace is held in memory at a time.
 
 
 def _tag(element: Element) -> str:
@@ -66,20 +73,20 @@ def _tag(element: Element) -> str:
 
 def _attributes(element: Element, prefix: str, depth: int = 0) -> list[tuple[str, object]]:
     """Returns an element's attributes. A container's are dotted names, and other children only describe a value."""
-    found: list[tuple[str, object]] = []
+    attributes: list[tuple[str, object]] = []
     for child in element:
         if "key" not in child.attrib:
             continue
         name = prefix + child.attrib["key"]
-        if _tag(child) == "container" and depth < _DEEPEST:
-            found += _attributes(child, f"{name}.", depth + 1)
+        if _tag(child) == "container" and depth < _MAX_DEPTH:
+            attributes += _attributes(child, f"{name}.", depth + 1)
         else:
-            found.append((name, _value(child, depth)))
-    return found
+            attributes.append((name, _value(child, depth)))
+    return attributes
 
 
 def _value(attribute: Element, depth: int) -> object:
-    if depth >= _DEEPEST:
+    if depth >= _MAX_DEPTH:
         raise _TooDeepError
     if _tag(attribute) == "container":
         return dict(_attributes(attribute, "", depth + 1))
@@ -96,4 +103,10 @@ def _row(attributes: list[tuple[str, object]]) -> dict[str, str | None]:
     for name, value in attributes:
         if value not in values.setdefault(name, []):
             values[name].append(value)
-    return {name: as_text(found[0] if len(found) == 1 else found) for name, found in values.items()}
+    cells = {}
+    for name, distinct in values.items():
+        if len(distinct) == 1:
+            cells[name] = as_text(distinct[0])
+        else:
+            cells[name] = as_text(distinct)
+    return cells

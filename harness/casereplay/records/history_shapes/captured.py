@@ -16,8 +16,18 @@ from casereplay.study.load import fold
 from casereplay.study.tables import Versions
 
 _SHORT_BASE64 = r"^([A-Za-z0-9+/]{4}){0,4}[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]{2}$"
+"""Matches base64 text that is short enough to be an encoded decimal."""
 _UNLIKE_A_WORD = r"=$|^.{0,2}[a-z0-9+/][A-Z].{0,2}$|^[A-Z]{2,3}[a-z+].?$"
-_DATE_NAME = r"(?i)date|(^|[._])(due|dob|born|birth\w*|day|on|at|start\w*|end|expir\w+|maturity|since|until|time\w*)$"
+"""Matches base64 text whose padding or mix of capitals shows that it is not an ordinary word."""
+_DATE_NAME = re.compile(
+    r"""
+    date
+    | (^|[._]) (due|dob|born|birth\w*|day|on|at|start\w*|end|expir\w+|maturity|since|until|time\w*) $
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+"""Matches the name of a column that probably holds dates."""
+_LARGEST_PLAIN_COUNT = 3000
 _COUNTS_SINCE_1970 = {
     "epoch_days": (-25_000, 50_000),
     "epoch_ms": (10**11, 10**13),
@@ -37,12 +47,16 @@ def without_placeholders(source: Source, history: Versions) -> Source:
     previous = pl.when(~pl.col("unchanged")).then("row").shift().forward_fill().over(keys.columns)
     filled = dict(columns)
     for name in names:
-        after = on_side(name, "after") if on_side(name, "after") in columns else name
+        after = on_side(name, "after")
+        if after not in columns:
+            after = name
         in_order = versions.with_columns(unchanged=unchanged[after])
         in_order = in_order.sort("start", "row", descending=[False, bool(history.newest_first)])
-        donors = in_order.with_columns(donor=previous).sort("row")["donor"]
-        filled[name] = columns[name].zip_with(~unchanged[name] | donors.is_null(), columns[after].gather(donors))
-    return source.restated(replace(source.raw, cells=pl.DataFrame(filled)))
+        earlier_rows = in_order.with_columns(donor=previous).sort("row")["donor"]
+        filled[name] = columns[name].zip_with(
+            ~unchanged[name] | earlier_rows.is_null(), columns[after].gather(earlier_rows)
+        )
+    return source.with_cells(replace(source.raw, cells=pl.DataFrame(filled)))
 
 
 def check_readable(source: Source, used: Iterable[str], place: Place) -> None:
@@ -57,7 +71,7 @@ def check_readable(source: Source, used: Iterable[str], place: Place) -> None:
         if unavailable.any():
             problem = "stands for a value that did not change, and no earlier version of the record has that value"
             fix = f"Export the topic from its first snapshot as `versions`, or leave the column out of {place}."
-            errors.append(column.where(first_of(unavailable), problem, fix))
+            errors.append(column.error_at(first_of(unavailable), problem, fix))
         elif origins and not source.has(name, Role.KEY) and declared.isdisjoint(source.parts(name)):
             for origin in origins:
                 if error := _encoding_error(source[origin], column, place):
@@ -75,13 +89,13 @@ def _encoding_error(origin: Column, used: Column, place: Place) -> InputError | 
         return None
     if texts.str.contains(_SHORT_BASE64).all() and texts.str.contains(_UNLIKE_A_WORD).any():
         fix = f"Give its decimal places in {place}, as in `scale: {{{origin.name}: 2}}`, or say `text` under `types`."
-        return origin.where(first, "looks like a decimal that Debezium wrote in base64", fix)
+        return origin.error_at(first, "looks like a decimal that Debezium wrote in base64", fix)
     counts = texts.cast(pl.Int64, strict=False)
-    if counts.has_nulls() or used.type != "integer" or not re.search(_DATE_NAME, origin.name):
+    if counts.has_nulls() or used.type != "integer" or not _DATE_NAME.search(origin.name):
         return None
     for layout, (least, most) in _COUNTS_SINCE_1970.items():
         # Small numbers alone are more likely a day of the month, or a count of days.
-        if counts.is_between(least, most).all() and (counts.abs() > 3000).any():
+        if counts.is_between(least, most).all() and (counts.abs() > _LARGEST_PLAIN_COUNT).any():
             fix = f"Add `formats: {{{used.name}: {layout}}}` in {place}, or say `integer` under `types`."
-            return origin.where(first, "looks like a date that Debezium wrote as a count since 1970", fix)
+            return origin.error_at(first, "looks like a date that Debezium wrote as a count since 1970", fix)
     return None

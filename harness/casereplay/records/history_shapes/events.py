@@ -1,4 +1,4 @@
-"""Rows that each record something that happened."""
+"""Handles a table of events, in which each row records something that happened and never changes."""
 
 from typing import Literal
 
@@ -9,8 +9,8 @@ from casereplay.records.spans import NEVER, are_zero_dates, known_from
 from casereplay.study.tables import Events
 
 
-def stamped(source: Source, at: str, recorded_at: str | None, ties: Literal["hide", "show"]) -> pl.DataFrame:
-    """Each row, in the file's order, from when both its own time and its recording are known."""
+def stamp_rows(source: Source, at: str, recorded_at: str | None, ties: Literal["hide", "show"]) -> pl.DataFrame:
+    """Returns the rows in the file's order, each visible from when both its time and its recording are known."""
     own = source.required_spans(at)
     known = known_from(own, ties)
     rows = own.select("start", row=pl.int_range(pl.len()), own=known, since=known, until=NEVER, recorded=0)
@@ -21,14 +21,18 @@ def stamped(source: Source, at: str, recorded_at: str | None, ties: Literal["hid
 
 
 def oldest_first(rows: pl.DataFrame, *times: str) -> pl.Series:
-    """The rows' indices. Those with equal times stay in the file's order."""
+    """Returns the rows' indices, sorted by these times. Rows with equal times stay in the file's order."""
     return rows.select(pl.arg_sort_by(times, maintain_order=True)).to_series()
 
 
-def visible(source: Source, history: Events, ties: Literal["hide", "show"]) -> pl.DataFrame:
+def visible_rows(source: Source, history: Events, ties: Literal["hide", "show"]) -> pl.DataFrame:
+    """Returns the events oldest first, each with the time from which it is visible."""
     for name in filter(None, [history.at, history.recorded_at]):
-        if (undated := are_zero_dates(source[name].spans)).any():
+        is_undated = are_zero_dates(source[name].spans)
+        if is_undated.any():
             fix = "Give the row its time, or remove it: every case would otherwise see it."
-            raise source[name].where(undated, 'is what a database writes for "no date"', fix)
-    rows = stamped(source, history.at, history.recorded_at, ties).drop("recorded")
-    return rows if rows["start"].is_sorted() else rows[oldest_first(rows, "start")]
+            raise source[name].error_at(is_undated, 'is what a database writes for "no date"', fix)
+    rows = stamp_rows(source, history.at, history.recorded_at, ties).drop("recorded")
+    if rows["start"].is_sorted():
+        return rows
+    return rows[oldest_first(rows, "start")]

@@ -25,6 +25,7 @@ def old_values(
     """Returns the whole value that a field had before each of its changes, which are given oldest first."""
     separator = next((mark for field, mark in history.log.lists.items() if fold(field) == fold(name)), None)
     changes = changes.with_columns(today=today[name].trimmed.gather(changes["row"]))
+    # The column of new values is usually named like that of the old ones, as in `old_value` or `fromString`.
     new_column = history.log.new or re.sub("^from", "to", fold(history.log.old).replace("old", "new"))
     if fold(new_column) != fold(history.log.old) and fold(new_column) in map(fold, log.names):
         changes = changes.with_columns(new=log[new_column].trimmed.gather(changes["line"]))
@@ -36,17 +37,19 @@ def old_values(
     if changes["old"].is_null().all():
         return changes["old"]
     lines = changes["line"]
-    of_field = log.restated(replace(log.raw, cells=log.raw.cells[lines], origins=log.raw.origins[lines]))
+    of_field = log.with_cells(replace(log.raw, cells=log.raw.cells[lines], origins=log.raw.origins[lines]))
     _check_same_kind(name, today, of_field, history, place)
     return _in_the_tables_spelling(name, today, of_field, history)
 
 
 def _members(text: str | None, separator: str) -> list[str]:
+    """Splits a list that is written as JSON, or with a separator between its members."""
     try:
-        listed = json.loads(text or "[]")
+        members = json.loads(text or "[]")
     except (ValueError, RecursionError):
-        listed = None
-    members = listed if isinstance(listed, list) else (text or "").split(separator.strip() or None)
+        members = None
+    if not isinstance(members, list):
+        members = (text or "").split(separator.strip() or None)
     return [str(member).strip() for member in members]
 
 
@@ -54,7 +57,9 @@ def _list_text(members: list[str], separator: str, *, is_json: bool) -> str | No
     # The members are sorted, since the place of one that was put back would tell that it is about to be removed.
     if not members:
         return None
-    return json.dumps(sorted(members), ensure_ascii=False) if is_json else separator.join(sorted(members))
+    if is_json:
+        return json.dumps(sorted(members), ensure_ascii=False)
+    return separator.join(sorted(members))
 
 
 def sorted_lists(cells: pl.Series, separator: str) -> pl.Series:
@@ -88,8 +93,8 @@ def _check_single_valued(changes: pl.DataFrame, name: str, log: Source, history:
     is_added_twice = new.is_not_null() & new.shift(-1).over("row").is_not_null()
     lines = changes.filter(is_member | is_added_twice | (new.is_null() & following.is_not_null()))["line"]
     if len(lines):
-        raise log[history.log.field].where(
-            first_of(log.marked(lines)),
+        raise log[history.log.field].error_at(
+            first_of(log.mask_at(lines)),
             "seems to hold several values, of which this change adds or removes only one",
             f'Under {place / "log"}, add `lists: {{{name}: ", "}}` with the text between its values, and name the '
             "column of added values as `new`. If it holds one value, the log lacks a change: export it again.",
@@ -100,18 +105,28 @@ def _check_last_values(changes: pl.DataFrame, name: str, new: Column, today: Sou
     """Refuses a log that does not lead to today's value, which scenes would show from its last change on."""
     last = changes.unique("row", keep="last", maintain_order=True).drop_nulls("new")
     last = last.filter(pl.col("known") <= today.last_arrival())
-    # Exports write one number in several ways, and Salesforce logs only the start of a long text.
-    logged, current = (pl.col(side).str.to_lowercase().str.replace_all(r"[.,]0+$|\W", "") for side in ("new", "today"))
-    if today[name].type in _NUMBERS:
-        logged, current = (side.str.replace_all(r"\D", "").str.strip_chars("0") for side in (logged, current))
-    lines = last.filter(logged.str.head(_COMPARED_LENGTH).ne_missing(current.str.head(_COMPARED_LENGTH)))["line"]
+    is_number = today[name].type in _NUMBERS
+    logged = _comparable(pl.col("new"), is_number=is_number)
+    current = _comparable(pl.col("today"), is_number=is_number)
+    lines = last.filter(logged.ne_missing(current))["line"]
     if len(lines):
-        raise new.where(
+        raise new.error_at(
             pl.int_range(len(new.cells), eager=True) == lines[0],
             f"is the last value of {quoted(name)} in the log, but {today.raw.file} has another",
             "Export both at the same time, and with values written alike. To show today's value from the last "
             f"logged change on, although it may be later, add `has_gaps: true` under {place / 'log'}.",
         )
+
+
+def _comparable(value: pl.Expr, *, is_number: bool) -> pl.Expr:
+    """Reduces a value to the part that a log and its table write alike.
+
+    Exports write one number in several ways, and Salesforce logs only the start of a long text.
+    """
+    value = value.str.to_lowercase().str.replace_all(r"[.,]0+$|\W", "")
+    if is_number:
+        value = value.str.replace_all(r"\D", "").str.strip_chars("0")
+    return value.str.head(_COMPARED_LENGTH)
 
 
 def _check_same_kind(name: str, today: Source, log: Source, history: Changes, place: Place) -> None:
@@ -124,7 +139,7 @@ def _check_same_kind(name: str, today: Source, log: Source, history: Changes, pl
     are_labels = not has_figures.any() and today[name].trimmed.str.contains("^[0-9]+$").all()
     are_codes = not has_figures_today.any() and old.trimmed.str.contains("^[0-9]+$").all()
     if are_labels or are_codes:
-        raise old.where(
+        raise old.error_at(
             first_of(old.cells.is_not_null()),
             f"is an old value of {quoted(name)}, which {today.raw.file} writes in another way",
             f"Export codes in both files or labels in both. If both are right, say `text` for {name} under the "

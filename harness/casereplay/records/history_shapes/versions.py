@@ -1,4 +1,4 @@
-"""Rows that are each one state of a record."""
+"""Handles a table of versions, in which each row is one state of a record."""
 
 from collections.abc import Sequence
 from datetime import date
@@ -8,7 +8,7 @@ import polars as pl
 
 from casereplay.model.errors import Place
 from casereplay.records.bulk import in_batches, positions
-from casereplay.records.history_shapes.events import oldest_first, stamped
+from casereplay.records.history_shapes.events import oldest_first, stamp_rows
 from casereplay.records.history_shapes.order import is_oldest_first, order_fix
 from casereplay.records.source import Source
 from casereplay.records.spans import NEVER, known_from
@@ -16,50 +16,65 @@ from casereplay.records.stamps import DAY
 from casereplay.study.tables import Versions
 
 _NO_END = (date(9999, 1, 1) - date(1970, 1, 1)).days * DAY
+"""An end in the year 9999 stands for "still open"."""
+_MAX_ROWS = 2**32
 
 
 def keys_of(source: Source, key: Sequence[str]) -> pl.DataFrame:
+    """Returns the columns of a table's key as `key0`, `key1` and so on, and refuses a row that has no key."""
     keys = pl.DataFrame({f"key{n}": source[name].cells for n, name in enumerate(key)})
     keyless = keys.select(pl.all_horizontal(pl.all().is_null())).to_series()
     if keyless.any():
-        raise source[key[0]].where(keyless, "should hold the row's key", "Fill it in, or remove the row.")
+        raise source[key[0]].error_at(keyless, "should hold the row's key", "Fill it in, or remove the row.")
     return keys
 
 
-def visible(source: Source, history: Versions, ties: Literal["hide", "show"]) -> pl.DataFrame:
+def visible_rows(source: Source, history: Versions, ties: Literal["hide", "show"]) -> pl.DataFrame:
+    """Returns the versions by key and newest first. Each is visible until it ends or a newer one is known."""
     keys = keys_of(source, history.key)
-    rows = stamped(source, history.valid_from, history.recorded_at, ties)
-    ends = _removed_from(source, history, history.valid_to, ties) if history.valid_to else None
-    # With the best row of each key first, a row is chosen until any row above it is known.
-    order, record = _ranked(keys, _oldest_first(source, history, rows).reverse())
-    since = rows["since"].gather(order)
-    own = rows["own"].gather(order) if history.recorded_at else since
-    rows = pl.DataFrame(
-        {"row": order, "since": since, "start": rows["start"].gather(order), "own": own, "record": record}
-    )
+    stamps = stamp_rows(source, history.valid_from, history.recorded_at, ties)
+    ends = None
+    if history.valid_to:
+        ends = _end_known_from(source, history, history.valid_to, ties)
+    # With the newest row of each key first, a row is chosen until any row above it is known.
+    order, record = _sort_by_key(keys, _oldest_first(source, history, stamps).reverse())
+    since = stamps["since"].gather(order)
+    own = since
+    if history.recorded_at:
+        own = stamps["own"].gather(order)
+    start = stamps["start"].gather(order)
+    del stamps  # A table may have millions of rows.
+    rows = pl.DataFrame({"row": order, "since": since, "start": start, "own": own, "record": record})
     rows = rows.with_columns(outranked=pl.col("since").cum_min().shift(fill_value=NEVER).over("record"))
-    return rows.with_columns(until="outranked" if ends is None else pl.min_horizontal(ends.gather(order), "outranked"))
+    if ends is None:
+        return rows.with_columns(until="outranked")
+    return rows.with_columns(until=pl.min_horizontal(ends.gather(order), "outranked"))
 
 
 def _oldest_first(source: Source, history: Versions, rows: pl.DataFrame) -> pl.Series:
-    times = ["start", "recorded"] if history.recorded_at else ["start"]
+    """Returns the rows' indices from the oldest version to the newest."""
+    times = ["start"]
+    if history.recorded_at:
+        times.append("recorded")
     if history.newest_first:
         return rows.height - 1 - oldest_first(rows.reverse(), *times)
     if history.newest_first is None and history.valid_to:
-        return oldest_first(rows.with_columns(lasts=_lasts(source, history)), *times, "lasts")
+        return oldest_first(rows.with_columns(lasts=_has_duration(source, history)), *times, "lasts")
     return oldest_first(rows, *times)
 
 
-def _lasts(source: Source, history: Versions) -> pl.Series:
+def _has_duration(source: Source, history: Versions) -> pl.Series:
     """Marks the versions that do not end as they start. Of two with the same start, such a one is the later."""
     starts = source[history.valid_from].spans["start"]
-    return starts.ne_missing(source[history.valid_to].spans["start"]) if history.valid_to else starts.is_not_null()
+    if not history.valid_to:
+        return starts.is_not_null()
+    return starts.ne_missing(source[history.valid_to].spans["start"])
 
 
 def check_ties(source: Source, history: Versions, rows: pl.DataFrame, used: Sequence[str], place: Place) -> None:
     """Refuses two versions that only the file's order tells apart, if they differ and that order means nothing.
 
-    `rows` are those that `visible` gives, so the chosen version comes first among those with its stamps.
+    `rows` are those that `visible_rows` gives, so the chosen version comes first among those with its stamps.
     """
     repeats = (pl.col("record").diff() == 0) & (pl.col("start").diff() == 0)
     tied = rows.select("row", "record", "start").filter(repeats | repeats.shift(-1))
@@ -69,7 +84,9 @@ def check_ties(source: Source, history: Versions, rows: pl.DataFrame, used: Sequ
     # A table with ends is updated in place, so its order is not that in which its rows were written.
     if not history.valid_to and is_oldest_first(keys_of(source, history.key), written):
         return
-    tied = tied.with_columns(written=written.gather(tied["row"]), lasts=_lasts(source, history).gather(tied["row"]))
+    tied = tied.with_columns(
+        written=written.gather(tied["row"]), lasts=_has_duration(source, history).gather(tied["row"])
+    )
     tied = tied.with_columns(chosen=pl.first("row").over("record", "start", "written"))
     tied = tied.filter(pl.col("lasts") == pl.first("lasts").over("chosen"))
     for name in used:
@@ -77,15 +94,15 @@ def check_ties(source: Source, history: Versions, rows: pl.DataFrame, used: Sequ
         differing = tied.filter(cells.gather(tied["row"]).ne_missing(cells.gather(tied["chosen"])))
         if differing.height:
             other = source.raw.row(differing["chosen"][0])
-            raise source[history.key[0]].where(
-                source.marked(differing["row"].head(1)),
+            raise source[history.key[0]].error_at(
+                source.mask_at(differing["row"].head(1)),
                 f"has two versions that tie on {history.valid_from} and differ in {name}. The other is at {other}",
                 f"Remove the wrong row, give `recorded_at`, or let the file's order decide. {order_fix(str(place))}",
             )
 
 
-def _ranked(keys: pl.DataFrame, order: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """The rows by key, and within a key in the order given; and a number for each one's key.
+def _sort_by_key(keys: pl.DataFrame, order: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Sorts the row indices in `order` by key, keeping their order within a key. It also numbers each row's key.
 
     Sorting one number that holds both the key's rank and the row's place takes a fraction of the time and memory
     of sorting by texts.
@@ -93,22 +110,28 @@ def _ranked(keys: pl.DataFrame, order: pl.Series) -> tuple[pl.Series, pl.Series]
     ranks = pl.DataFrame([(positions(key, key.unique().drop_nulls().sort()) + 1).fill_null(0) for key in keys])
     places = pl.int_range(len(order), dtype=pl.UInt64, eager=True)
     for rank in reversed(ranks.get_columns()):
-        order = order.gather((rank.gather(order).cast(pl.UInt64) * 2**32 + places).sort() % 2**32)
+        rank_and_place = rank.gather(order).cast(pl.UInt64) * _MAX_ROWS + places
+        order = order.gather(rank_and_place.sort() % _MAX_ROWS)
+        del rank_and_place
     changes = ranks[order].select(pl.any_horizontal(pl.all() != pl.all().shift()).fill_null(False))
     return order, changes.to_series().cum_sum()
 
 
-def _removed_from(source: Source, history: Versions, valid_to: str, ties: Literal["hide", "show"]) -> pl.Series | None:
-    ends, starts = source[valid_to].spans, source[history.valid_from].spans["start"]
+def _end_known_from(
+    source: Source, history: Versions, valid_to: str, ties: Literal["hide", "show"]
+) -> pl.Series | None:
+    """Returns the first arrival that knows of each version's end, or None if the table does not show that."""
+    ends = source[valid_to].spans
+    starts = source[history.valid_from].spans["start"]
     backwards = (ends["start"] < starts) & (ends["end"] <= starts)
     if backwards.any():
-        mend = "Mend the row: a version cannot end before it starts."
-        raise source[valid_to].where(backwards, f"is earlier than its {history.valid_from}", mend)
+        fix = "Fix the row: a version cannot end before it starts."
+        raise source[valid_to].error_at(backwards, f"is earlier than its {history.valid_from}", fix)
     if history.recorded_at and not history.valid_to_recorded_at:
         return None
     # Waiting for a stamp at the end of the span gives a successor time to show, and looks at no later row:
     # a gap that opened only where no successor comes would tell the agent the future.
-    removed = in_batches(lambda some: known_from(source.reading.following(some), ties).to_frame(), ends).to_series()
+    removed = in_batches(lambda batch: known_from(source.reading.following(batch), ties).to_frame(), ends).to_series()
     removed = removed.set((ends["wall"] >= _NO_END).fill_null(False), NEVER)
     if history.valid_to_recorded_at:
         return removed.clip(lower_bound=pl.lit(known_from(source[history.valid_to_recorded_at].spans)))
