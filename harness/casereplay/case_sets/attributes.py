@@ -100,7 +100,7 @@ def exposures(past: RebuiltHistory) -> list[float | None]:
         not_numbers = column.not_numbers()
         if not_numbers.any():
             fix = f"{place} needs an amount in each filled cell. Fix the cell, or list it under `missing`."
-            raise column.where(not_numbers, "is not a number", fix)
+            raise column.error_at(not_numbers, "is not a number", fix)
         raise place.error(
             f"{quoted(name)} is not read as numbers, since it has several currencies, leading zeros or another type.",
             f"If it holds amounts in one currency, add `types: {{{name}: money}}`.",
