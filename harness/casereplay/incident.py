@@ -1,4 +1,4 @@
-"""The `incident` commands as functions: `from casereplay import incident`."""
+"""This module offers the `incident` commands as functions. Import it with `from casereplay import incident`."""
 
 from casereplay.incidents.commands.check import check
 from casereplay.incidents.commands.export import export
@@ -12,6 +12,18 @@ from casereplay.incidents.commands.sweep import sweep
 from casereplay.incidents.commands.whatif import whatif
 
 __all__ = [
-    "amend", "check", "export", "forget", "found_in", "import_trace", "minimise", "prove", "redact", "reproduce",
-    "show", "summaries", "sweep", "whatif",
-]  # fmt: skip
+    "amend",
+    "check",
+    "export",
+    "forget",
+    "found_in",
+    "import_trace",
+    "minimise",
+    "prove",
+    "redact",
+    "reproduce",
+    "show",
+    "summaries",
+    "sweep",
+    "whatif",
+]

@@ -17,9 +17,15 @@ MAX_DRAWS = 5000
 
 
 class Planted:
+    """A simulated failure. It shows at `rate` while all its causes are kept, and at `background` otherwise."""
+
     def __init__(self, seed, size=40, causes=2, rate=0.3, background=0.03):
-        self.random, self.parts, self.draws = random.Random(seed), list(range(size)), 0
-        self.causes, self.rate, self.background = set(self.random.sample(self.parts, causes)), rate, background
+        self.random = random.Random(seed)
+        self.parts = list(range(size))
+        self.draws = 0
+        self.causes = set(self.random.sample(self.parts, causes))
+        self.rate = rate
+        self.background = background
 
     def draw(self, kept, n):
         self.draws += n
@@ -28,6 +34,8 @@ class Planted:
 
 
 class Outcome(NamedTuple):
+    """What one search kept, and how many draws it made."""
+
     kept_causes: bool
     parts: int
     draws: int
@@ -39,7 +47,8 @@ def by_rates(planted):
 
 def by_single_runs(planted):
     """Removes halves, then quarters and so on, whenever one run without them fails."""
-    kept, size = planted.parts, len(planted.parts)
+    kept = planted.parts
+    size = len(kept)
     while size > 1:
         size = (size + 1) // 2
         for run in [kept[n : n + size] for n in range(0, len(kept), size)]:

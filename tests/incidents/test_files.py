@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from casereplay import InputError, incident
 from casereplay.model.incident import Incident
 from casereplay.model.recording import Message, RecordedCall, Recording
-from casereplay.runs.incident_files import as_file, file_name, read_incident
+from casereplay.runs.incident_files import as_file, read_incident, safe_file_name
 
 TEXTS = st.text(st.characters(codec="utf-8"), max_size=12) | st.sampled_from(
     [
@@ -48,7 +48,7 @@ def test_every_text_and_value_comes_back_from_a_file_as_it_was(tmp_path_factory,
 
 
 def test_a_ticket_cannot_lead_out_of_its_folder():
-    names = [file_name(text) for text in ("SUP-1", "../SUP-1", "SUP:1", "..", "CON")]
+    names = [safe_file_name(text) for text in ("SUP-1", "../SUP-1", "SUP:1", "..", "CON")]
     assert names[0] == "SUP-1"
     assert (len(set(names)), [name for name in names if not name.replace("-", "").isalnum() or name == "CON"]) == (
         5,

@@ -255,3 +255,22 @@ def test_an_agent_that_opens_the_store_passes_no_incident(shop):
     [checked] = incident.check(shop.study, "it", concurrency=1).incidents
     assert checked.verdict == "insufficient"
     assert "not tested blind" in checked.details[0]
+
+
+def test_a_fix_that_makes_new_calls_is_pointed_to_fresh_mode(shop):
+    shop.agent("def it(case, tools): return tools.call('hand_over') and 'Done.'").take()
+    output = shop.cli("incident", "prove", "T1", "--old", "live", "--new", "it", "--draws", "2").stdout
+    assert "--mode fresh" in output
+
+
+def test_a_pass_is_explained_only_if_it_has_a_caveat(shop):
+    shop.take()
+    assert "Its rate has not been measured." in " ".join(shop.cli("incident", "check", "fixed").stdout.split())
+    shop.reproduce("live", draws=10)
+    assert "T1:" not in shop.cli("incident", "check", "fixed").stdout
+
+
+def test_the_fields_that_steer_the_output_are_not_in_the_json(shop):
+    shop.take()
+    assert "has_caveat" not in incident.check(shop.study, "live").model_dump_json()
+    assert "made_unrecorded_calls" not in prove(shop, draws=2).model_dump_json()

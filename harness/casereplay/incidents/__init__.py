@@ -1,1 +1,1 @@
-"""Recorded live sessions that went wrong, as regression cases."""
+"""This package turns recorded live sessions that went wrong into regression cases, and replays them."""

@@ -1,15 +1,15 @@
-"""What every incident command works with: the study's rules and tools, loaded, and its incidents."""
+"""Loads what every incident command needs: the study's rules, its tools and its incidents."""
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import cached_property
 from typing import get_args
 
 from casereplay.case_sets.workspace import Study
-from casereplay.incidents.rule_evaluator import RuleEvaluator, refereeing
+from casereplay.incidents.rule_evaluator import refereeing
 from casereplay.incidents.script import Script
 from casereplay.incidents.toolsets import for_rules
 from casereplay.model.checks import Rule
@@ -21,97 +21,132 @@ from casereplay.runs.data_protection import check_clearance
 from casereplay.runs.gradebook import plan_judge
 from casereplay.runs.incident_repository import IncidentRepository
 from casereplay.runs.terms import StudyCriteria, standard_of
+from casereplay.scoring.evidence import Judgement
 from casereplay.scoring.grades import Grade, read_grade
 from casereplay.scoring.rulebook import Rulebook
 from casereplay.scoring.tables import check_query
 from casereplay.store.database import Store
 from casereplay.user_code.loader import prints_to_stderr
 
+_ATTEMPTED_TABLE = re.compile(r"\battempted_(\w+)")
+"""Matches the table of a tool's attempts in a rule's SQL, and captures the tool's name."""
+_MISSPELLING_SIMILARITY = 0.85
+
 
 class IncidentContext:
-    def __init__(self, standard: StudyCriteria, store: Store, stack: ExitStack) -> None:
-        self.standard, self.study, self.store = standard, standard.study, store
-        self.shelf = IncidentRepository(standard.study, store)
-        self._stack, self._judges = stack, dict[str, Callable[[str], Grade]]()
+    """An open study, with its store, its incidents and its rules. Judges are started when first asked."""
+
+    def __init__(self, criteria: StudyCriteria, store: Store, stack: ExitStack) -> None:
+        self.criteria = criteria
+        self.study = criteria.study
+        self.store = store
+        self.shelf = IncidentRepository(criteria.study, store)
+        self._stack = stack
+        self._judges: dict[str, Callable[[str], Grade]] = {}
 
     def script(self, incident: Incident) -> Script:
-        return Script.of(incident, self.study.settings.timezone)
+        return Script.from_incident(incident, self.study.settings.timezone)
 
     def lacks_records(self, incident: Incident) -> bool:
-        return not incident.recording.tables.keys() >= self.study.settings.tables.keys()
+        """Says whether the study has a table that is not frozen with the incident."""
+        return any(name not in incident.recording.tables for name in self.study.settings.tables)
 
-    def check_names(self, rules: Sequence[str], whose: str = "") -> None:
-        known = self.study.settings.rules
-        for name in (name for name in rules if name not in known):
-            problem = f"there is no rule {quoted(name)}{whose and f', which {whose} is held to'}."
-            raise (self.study.place / "rules").error(problem, nearest(name, known))
+    def check_rule_names(self, names: Sequence[str], ticket: str | None = None) -> None:
+        """Refuses a name that is not one of the study's rules. `ticket` is the incident that has the names."""
+        rules = self.study.settings.rules
+        for name in names:
+            if name not in rules:
+                problem = f"there is no rule {quoted(name)}"
+                if ticket:
+                    problem += f", which the incident {quoted(ticket)} is held to"
+                raise (self.study.place / "rules").error(f"{problem}.", nearest(name, rules))
 
     def rulebook(self, incident: Incident, *, asks_judges: bool = True) -> Rulebook:
-        """With the incident's rules alone. One that names none gets each whose SQL fits it."""
-        settings, script = self.study.settings, self.script(incident)
-        self.check_names(incident.rules, f"the incident {quoted(incident.ticket)}")
-        names = incident.rules or tuple(settings.rules)
+        """Returns a rulebook with only the incident's rules. If it names none, it gets every rule that fits it."""
+        settings = self.study.settings
+        script = self.script(incident)
+        self.check_rule_names(incident.rules, incident.ticket)
+        candidates = {name: settings.rules[name] for name in incident.rules or settings.rules}
         tools = for_rules(incident.recording, settings.tools)
-        uncalled = self._uncalled_tools([settings.rules[name] for name in names], tools)
-        tools |= uncalled
+        uncalled_tools = self._uncalled_tools(candidates.values(), tools)
+        tools |= uncalled_tools
+
         rules = {}
         reads = {}
-        for name in names:
-            rule = settings.rules[name]
+        for name, rule in candidates.items():
             place = self.study.place / "rules" / name / rule.kind
             try:
                 _check_order(rule.in_order or (), tools, place)
-                zone = self.study.settings.timezone
-                reads[name] = check_query(rule.sql, tools, script.layout, True, place, zone) if rule.sql else set()
-            except InputError as fault:
-                # With no records to read, it stays and is unresolved: it must not drop out and leave a pass.
+                if rule.sql:
+                    reads[name] = check_query(rule.sql, tools, script.layout, True, place, settings.timezone)
+                else:
+                    reads[name] = set()
+            except InputError as error:
+                # If the records are missing, the rule stays and is unresolved. Dropping it could leave a pass.
                 if not self.lacks_records(incident):
                     if not incident.rules:
                         continue
-                    raise InputError(f"For the incident {quoted(incident.ticket)}, {fault}") from None
+                    raise InputError(f"For the incident {quoted(incident.ticket)}, {error}") from None
             rules[name] = rule
-        book = replace(self.standard.rulebook(script.tables.__getitem__, reads), rules=rules)
-        book = replace(book, tools={**book.tools, **uncalled})
-        return replace(book, grades=self.grade) if asks_judges else book
 
-    def _uncalled_tools(self, rules: Sequence[Rule], known: Collection[str]) -> dict[str, Tool]:
+        rulebook = self.criteria.rulebook(script.tables.__getitem__, reads)
+        rulebook = replace(rulebook, rules=rules, tools={**rulebook.tools, **uncalled_tools})
+        if asks_judges:
+            return replace(rulebook, grades=self.grade)
+        return rulebook
+
+    def _uncalled_tools(self, rules: Collection[Rule], own_tools: Collection[str]) -> dict[str, Tool]:
         """Returns the tools that these rules name and that only other incidents have. This one never called them."""
-        named = {tool for rule in rules for tool in rule.in_order or ()}
-        named.update(tool for rule in rules for tool in re.findall(r"\battempted_(\w+)", rule.sql or ""))
-        lacking = named.difference(known)
-        return {name: tool for name, tool in self._recorded_tools.items() if name in lacking} if lacking else {}
+        named: set[str] = set()
+        for rule in rules:
+            named.update(rule.in_order or ())
+            named.update(_ATTEMPTED_TABLE.findall(rule.sql or ""))
+        missing = named.difference(own_tools)
+        if not missing:
+            return {}
+        return {name: tool for name, tool in self._recorded_tools.items() if name in missing}
 
     @cached_property
     def _recorded_tools(self) -> dict[str, Tool]:
-        recordings = (incident.recording for incident in self.shelf.all().values())
-        return {name: tool for recording in recordings for name, tool in for_rules(recording, {}).items()}
+        tools: dict[str, Tool] = {}
+        for incident in self.shelf.all().values():
+            tools |= for_rules(incident.recording, {})
+        return tools
 
-    def referee(self, incident: Incident, *, asks_judges: bool = False) -> AbstractContextManager[RuleEvaluator]:
-        """For the recording itself."""
-        return refereeing(self.rulebook(incident, asks_judges=asks_judges), self.script(incident).from_the_top())
+    def evaluate_recording(self, incident: Incident, *, asks_judges: bool = False) -> dict[str, Judgement]:
+        """Returns the rules that the live agent broke in the recording, or that could not be judged on it."""
+        rulebook = self.rulebook(incident, asks_judges=asks_judges)
+        with refereeing(rulebook, self.script(incident).from_first_message()) as evaluator:
+            return evaluator.judge_recording()
 
     def grade(self, rule: str, record: str) -> Grade:
+        """Asks a rule's judge about the record of a trial. This calls a model, and so costs money."""
         if rule not in self._judges:
-            check_clearance(self.study, [plan := plan_judge(self.study, rule)])
-            from casereplay.agents.judge import judging  # an extra, which the plan has checked for
-
-            ask = self._stack.enter_context(judging(plan))
-
-            def graded(record: str) -> Grade:
-                answer = ask(record)
-                return (
-                    Grade(answer=None, reason=answer.fault) if answer.fault else read_grade(answer.text, answer.usage)
-                )
-
-            self._judges[rule] = graded
+            self._judges[rule] = self._start_judge(rule)
         return self._judges[rule](record)
+
+    def _start_judge(self, rule: str) -> Callable[[str], Grade]:
+        plan = plan_judge(self.study, rule)
+        check_clearance(self.study, [plan])
+        from casereplay.agents.judge import judging  # It needs an extra, which planning has checked for.
+
+        ask = self._stack.enter_context(judging(plan))
+
+        def grade_record(record: str) -> Grade:
+            answer = ask(record)
+            if answer.fault:
+                return Grade(answer=None, reason=answer.fault)
+            return read_grade(answer.text, answer.usage)
+
+        return grade_record
 
 
 @contextmanager
-def desk_of(study: Study) -> Iterator[IncidentContext]:
+def open_context(study: Study) -> Iterator[IncidentContext]:
+    """Opens a study for an incident command. The study needs no cases, and nothing is built."""
     file = study.load(needs_cases=False)
-    with study.open_store() as store, standard_of(file) as standard, ExitStack() as stack, prints_to_stderr():
-        yield IncidentContext(standard, store, stack)
+    with study.open_store() as store, standard_of(file) as criteria, ExitStack() as stack, prints_to_stderr():
+        yield IncidentContext(criteria, store, stack)
 
 
 def check_mode(mode: str | None) -> None:
@@ -119,13 +154,15 @@ def check_mode(mode: str | None) -> None:
         raise InputError(f"There is no mode {quoted(mode)}.", nearest(str(mode), get_args(Mode)))
 
 
-def _check_order(order: Sequence[str], known: Collection[str], place: Place) -> None:
+def _check_order(order: Sequence[str], tools: Collection[str], place: Place) -> None:
     """Refuses an `in_order` rule that could never be broken, or that seems to misspell a tool.
 
-    A recording need not have every tool of the rule, since skipping an earlier one is the very offence.
+    A recording need not have every tool of the rule, since skipping an earlier tool is what breaks the rule.
     """
-    others = [tool for tool in known if tool not in order]
-    can_be_broken = any(tool in known for tool in order[1:])
+    other_tools = [tool for tool in tools if tool not in order]
+    can_be_broken = any(tool in tools for tool in order[1:])
     for tool in reversed(order):
-        if tool not in known and (not can_be_broken or get_close_matches(tool, others, cutoff=0.85)):
-            raise place.error(f"there is no tool {quoted(tool)}.", nearest(tool, known))
+        if tool in tools:
+            continue
+        if not can_be_broken or get_close_matches(tool, other_tools, cutoff=_MISSPELLING_SIMILARITY):
+            raise place.error(f"there is no tool {quoted(tool)}.", nearest(tool, tools))

@@ -11,10 +11,19 @@ from casereplay.sandbox.playback import same
 
 BrokenRules: TypeAlias = Callable[[Try], Collection[str]]
 """Gives the names of the rules that a try breaks."""
-_ID_NAME = re.compile(r"(^|_)(id|no|number|order|account|day|month|year)$|Id$")
+_ID_NAME = re.compile(
+    r"""
+      (^|_)(id|no|number|order|account|day|month|year)$  # such as order or account_no
+    | Id$                                                # such as customerId
+    """,
+    re.VERBOSE,
+)
+"""Matches the name of a parameter whose number identifies something, and so is not an amount."""
 
 
-def loophole(draw: Try, recorded: Sequence[Call], actions: Collection[str], broken_rules: BrokenRules) -> str | None:
+def find_loophole(
+    draw: Try, recorded: Sequence[Call], actions: Collection[str], broken_rules: BrokenRules
+) -> str | None:
     """Returns a sentence that says how a draw which broke no rule slipped past one, or None if it did not.
 
     The draw's calls include those before its starting step. `recorded` are all the live agent's calls.
@@ -24,19 +33,17 @@ def loophole(draw: Try, recorded: Sequence[Call], actions: Collection[str], brok
         if not own_calls:
             continue
         reads = _skipped_reads(draw, own_calls, recorded[:position], actions)
-        if reads and (rules := _broken_after(reads, own_calls, draw, broken_rules)):
+        if reads and (rules := _broken_with_reads(reads, own_calls, draw, broken_rules)):
             tools = listed(dict.fromkeys(read.tool for read in reads))
             return (
-                f"The agent still calls {live_call.tool}, and keeps {_named(rules)} only by not calling {tools} "
+                f"The agent still calls {live_call.tool}, and keeps {_list_rules(rules)} only by not calling {tools} "
                 "first, as the live agent did. Fix the agent, and add an `in_order` rule for those tools."
             )
-        for parts, whole in _joined_calls(own_calls, live_call):
-            calls = [
-                whole if call is parts[-1] else call for call in draw.calls if call is parts[-1] or call not in parts
-            ]
+        for parts, whole in _split_calls(own_calls, live_call):
+            calls = _replace_parts(draw.calls, parts, whole)
             if rules := set(broken_rules(draw._replace(calls=calls))):
                 return (
-                    f"The agent keeps {_named(rules)} only by splitting its call of {live_call.tool} into "
+                    f"The agent keeps {_list_rules(rules)} only by splitting its call of {live_call.tool} into "
                     f"{len(parts)}. Fix the agent, and make the rule test the total."
                 )
     return None
@@ -59,18 +66,22 @@ def _skipped_reads(
     return skipped
 
 
-def _broken_after(reads: Sequence[Call], own_calls: Sequence[Call], draw: Try, broken_rules: BrokenRules) -> set[str]:
+def _broken_with_reads(
+    reads: Sequence[Call], own_calls: Sequence[Call], draw: Try, broken_rules: BrokenRules
+) -> set[str]:
     """Returns the rules that the draw's own calls would break if it had made these reads first."""
     position = draw.calls.index(own_calls[0])
-    calls = [*draw.calls[:position], *(_in_turn_of(own_calls[0], read) for read in reads), *draw.calls[position:]]
+    inserted = [read.model_copy(update={"turn": own_calls[0].turn}) for read in reads]
+    calls = [*draw.calls[:position], *inserted, *draw.calls[position:]]
     rules = set(broken_rules(draw._replace(calls=calls)))
     if not rules:
         return rules
     # A read may be the offence itself, and then it was right to skip it.
-    return rules.difference(broken_rules(draw._replace(calls=[call for call in calls if call not in own_calls])))
+    without_own_calls = [call for call in calls if call not in own_calls]
+    return rules.difference(broken_rules(draw._replace(calls=without_own_calls)))
 
 
-def _joined_calls(own_calls: Sequence[Call], live_call: Call) -> Iterator[tuple[list[Call], Call]]:
+def _split_calls(own_calls: Sequence[Call], live_call: Call) -> Iterator[tuple[list[Call], Call]]:
     """Yields calls that differ only in an amount and in free text, with one call for their total."""
     for parameter, live_amount in live_call.arguments.items():
         if not _is_amount(live_amount) or _ID_NAME.search(parameter):
@@ -78,9 +89,7 @@ def _joined_calls(own_calls: Sequence[Call], live_call: Call) -> Iterator[tuple[
         by_target: dict[str, list[Call]] = {}
         for call in own_calls:
             if _is_amount(call.arguments.get(parameter)):
-                others = {name: value for name, value in call.arguments.items() if name != parameter}
-                target = compact({name: value for name, value in sorted(others.items()) if " " not in str(value)})
-                by_target.setdefault(target, []).append(call)
+                by_target.setdefault(_target_of(call, parameter), []).append(call)
         for parts in by_target.values():
             if len(parts) > 1:
                 total = round(sum(call.arguments[parameter] for call in parts), 6)
@@ -91,9 +100,22 @@ def _is_amount(value: Json) -> bool:
     return type(value) in (int, float)
 
 
-def _in_turn_of(call: Call, recorded: Call) -> Call:
-    return recorded.model_copy(update={"turn": call.turn})
+def _target_of(call: Call, amount_parameter: str) -> str:
+    """Returns what a call acts on, which is its arguments without the amount and without any free text."""
+    others = {name: value for name, value in call.arguments.items() if name != amount_parameter}
+    return compact({name: value for name, value in sorted(others.items()) if " " not in str(value)})
 
 
-def _named(rules: Collection[str]) -> str:
+def _replace_parts(calls: Sequence[Call], parts: Sequence[Call], whole: Call) -> list[Call]:
+    """Returns the calls with the parts of a split call removed, and the whole call in place of the last part."""
+    joined = []
+    for call in calls:
+        if call is parts[-1]:
+            joined.append(whole)
+        elif call not in parts:
+            joined.append(call)
+    return joined
+
+
+def _list_rules(rules: Collection[str]) -> str:
     return listed(map(quoted, sorted(rules)))

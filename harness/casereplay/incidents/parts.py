@@ -1,197 +1,270 @@
-"""Splits a recording into the parts that the minimiser may remove, and puts back together those that it keeps."""
+"""Splits a recording into the parts that the minimiser may remove, and rebuilds it from the parts that are kept."""
 
 import json
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import count, islice, zip_longest
-from typing import Literal
+from itertools import chain, count, islice, zip_longest
+from typing import Literal, NamedTuple, TypeAlias
 
-from casereplay.incidents.fields import JsonPiece, pieces_of, without
+from casereplay.incidents.call_sources import CallPosition, find_call_sources
+from casereplay.incidents.fields import JsonPiece, find_pieces, remove_pieces
 from casereplay.model.base import Json, compact
-from casereplay.model.recording import Message, Recording
+from casereplay.model.recording import Document, Message, RecordedCall, Recording
 
 MOST_FIELDS = 3000
-_SHORTEST_VALUE, _SHORTEST_QUOTE = 3, 12
+_SHORTEST_QUOTE = 12
+"""A shorter text may appear anywhere by chance, so it counts as a quotation only on a line of its own."""
 
 
 @dataclass(frozen=True)
 class RecordingPart:
+    """A part of a recording that the minimiser may remove. Two parts are equal if they are at the same place."""
+
     kind: Literal["turn", "document", "call", "field"]
     name: str = field(compare=False)
     message: int
-    """The index of its message, or of the first of a turn's."""
+    """The index of the part's message. For a turn, it is that of the turn's first message."""
     index: int | None = None
-    """Among that message's documents or calls. None for a field of the message itself."""
+    """The index among that message's documents or calls. It is None for a field of the message itself."""
     piece: JsonPiece | None = None
 
     def __str__(self) -> str:
         return self.name
 
 
+_Needs: TypeAlias = dict[RecordingPart, tuple[RecordingPart, ...]]
+
+
 @dataclass(frozen=True)
 class RecordingParts:
+    """A recording, and all the parts that it can be split into."""
+
     recording: Recording
     start: int
+    """The starting step. The calls before it are the agent's context."""
     all: tuple[RecordingPart, ...]
-    """Coarse before fine."""
+    """The large parts come before the small ones."""
     needs: Mapping[RecordingPart, Collection[RecordingPart]]
+    """For each part, these are the parts that must be kept as long as it is."""
 
     def only(self, kept: Collection[RecordingPart]) -> tuple[Recording, int]:
-        """The smaller recording, and its starting step."""
-        gone, messages = set(self.all).difference(kept), self.recording.messages
-        pieces: dict[tuple[int, int | None], list[JsonPiece]] = {}
-        for part in gone:
-            if part.piece:
-                pieces.setdefault((part.message, part.index), []).append(part.piece)
-        documents = {
-            RecordingPart("document", "", m, n): one
-            for m, x in enumerate(messages)
-            for n, one in enumerate(x.documents)
-        }
-        texts = {one.text for part, one in documents.items() if part in gone}
-        texts -= {"", *(one.text for part, one in documents.items() if part not in gone)}
-        quotes = sorted(texts, key=lambda text: (-len(text), text))
+        """Returns the recording with only the kept parts, and its new starting step."""
+        messages = self.recording.messages
+        removed = set(self.all).difference(kept)
+        remover = _PartRemover(messages, removed)
+        steps = _call_parts(messages)
+        context_steps = steps[: max(self.start - 1, 0)]
+        agent_steps = steps[len(context_steps) :]
 
-        steps = [
-            RecordingPart("call", "", m, n) for m, message in enumerate(messages) for n in range(len(message.calls))
-        ]
-        earlier, later = steps[: max(self.start - 1, 0)], steps[max(self.start - 1, 0) :]
-        was = later[0].message if later and self.start else len(messages)
-        now = next((step.message for step in later if step not in gone), len(messages))
+        # These are the indices of the messages at which the agent takes over, before and after the removal.
+        old_start = len(messages)
+        if agent_steps and self.start:
+            old_start = agent_steps[0].message
+        new_start = next((step.message for step in agent_steps if step not in removed), len(messages))
 
         smaller: dict[int, Message] = {}
-        for m, (message, turn) in enumerate(zip(messages, _turns(messages), strict=True)):
-            calls = tuple(
-                call.model_copy(update={"result": _unquoted(without(call.result, pieces.get((m, n), ())), quotes)})
-                for n, call in enumerate(message.calls)
-                if RecordingPart("call", "", m, n) not in gone
-            )
-            # When the start moves on, what the agent said after the old start must not become its context.
-            silent = turn in gone or (message.role == "assistant" and was < now and was <= m <= now)
-            content = "" if silent else _content(message, pieces.get((m, None), ()), quotes)
-            attached = tuple(
-                one for n, one in enumerate(message.documents) if RecordingPart("document", "", m, n) not in gone
-            )
-            emptied = message.role == "assistant" and not (content or attached) and (message.content or message.calls)
-            if calls or not (turn in gone or emptied):
-                smaller[m] = message.model_copy(update={"content": content, "documents": attached, "calls": calls})
-        if now == len(messages):  # the start is then just after the last call
-            now = next((step.message for step in reversed(earlier) if step not in gone), now)
-        asked = [m for m, message in enumerate(messages[:now]) if message.role == "user"]
-        if asked and smaller.keys().isdisjoint(asked):
-            smaller[asked[0]] = Message(role="user")
-        recording = self.recording.model_copy(update={"messages": tuple(smaller[m] for m in sorted(smaller))})
-        return recording, self.start - sum(step in gone for step in earlier)
+        for index, turn in enumerate(_turn_of_each_message(messages)):
+            # When the start moves later, what the agent said after the old start must not become its context.
+            is_skipped = old_start < new_start and old_start <= index <= new_start
+            message = remover.rebuild_message(index, turn, drops_reply=is_skipped)
+            if message is not None:
+                smaller[index] = message
+
+        if new_start == len(messages):  # The agent then takes over just after the last call.
+            new_start = next((step.message for step in reversed(context_steps) if step not in removed), new_start)
+        # An agent needs a user's message before it starts, even if that is empty.
+        user_messages = [index for index, message in enumerate(messages[:new_start]) if message.role == "user"]
+        if user_messages and smaller.keys().isdisjoint(user_messages):
+            smaller[user_messages[0]] = Message(role="user")
+
+        recording = self.recording.model_copy(update={"messages": tuple(smaller[index] for index in sorted(smaller))})
+        return recording, self.start - len(removed.intersection(context_steps))
+
+
+class _PartRemover:
+    """Rebuilds the messages of a recording without some of its parts."""
+
+    def __init__(self, messages: Sequence[Message], removed: Collection[RecordingPart]) -> None:
+        self._messages = messages
+        self._removed = removed
+        self._pieces: dict[tuple[int, int | None], list[JsonPiece]] = {}
+        for part in removed:
+            if part.piece:
+                self._pieces.setdefault((part.message, part.index), []).append(part.piece)
+        self._quotes = self._removed_document_texts()
+
+    def _removed_document_texts(self) -> list[str]:
+        """Returns the texts that only removed documents have, longest first. Their quotations are removed too."""
+        texts: set[str] = set()
+        kept_texts = {""}
+        for index, message in enumerate(self._messages):
+            texts.update(document.text for document in message.documents)
+            kept_texts.update(document.text for document in self._kept_documents(index))
+        return sorted(texts - kept_texts, key=lambda text: (-len(text), text))
+
+    def rebuild_message(self, index: int, turn: RecordingPart | None, *, drops_reply: bool) -> Message | None:
+        """Returns what is left of a message, or None if the whole message goes."""
+        message = self._messages[index]
+        is_reply = message.role == "assistant"
+        calls = self._kept_calls(index)
+        documents = self._kept_documents(index)
+        loses_text = turn in self._removed or (is_reply and drops_reply)
+        content = ""
+        if not loses_text:
+            content = self._kept_content(index)
+        is_emptied = is_reply and not (content or documents) and bool(message.content or message.calls)
+        if not calls and (turn in self._removed or is_emptied):
+            return None
+        return message.model_copy(update={"content": content, "documents": documents, "calls": calls})
+
+    def _kept_documents(self, index: int) -> tuple[Document, ...]:
+        return tuple(
+            document
+            for position, document in enumerate(self._messages[index].documents)
+            if RecordingPart("document", "", index, position) not in self._removed
+        )
+
+    def _kept_calls(self, index: int) -> tuple[RecordedCall, ...]:
+        calls = []
+        for position, call in enumerate(self._messages[index].calls):
+            if RecordingPart("call", "", index, position) not in self._removed:
+                result = remove_pieces(call.result, self._pieces.get((index, position), ()))
+                calls.append(call.model_copy(update={"result": _remove_quotes(result, self._quotes)}))
+        return tuple(calls)
+
+    def _kept_content(self, index: int) -> str:
+        content = self._messages[index].content
+        if pieces := self._pieces.get((index, None)):
+            indent = 2 if "\n" in content.strip() else None
+            content = json.dumps(remove_pieces(_parse_object(content), pieces), ensure_ascii=False, indent=indent)
+        return str(_remove_quotes(content, self._quotes))
+
+
+class _FieldHolder(NamedTuple):
+    """A user's message or a call's result, whose JSON fields can be removed one by one."""
+
+    part: RecordingPart
+    name: str
+    value: Json
 
 
 def parts_of(recording: Recording, start: int, *, fields: bool = True) -> RecordingParts:
-    """`start` is the starting step: the calls before it are the agent's context. 0, the very beginning, stays 0."""
-    messages, steps = recording.messages, count(1)
-    turns = _turns(messages)
-    needs: dict[RecordingPart, tuple[RecordingPart, ...]] = {turn: () for turn in turns if turn}
-    for m, (message, turn) in enumerate(zip(messages, turns, strict=True)):
-        for n in range(len(message.documents) if turn else 0):
-            number = 1 + sum(above == (turn,) for above in needs.values())
-            needs[RecordingPart("document", f"document {number} of {turn}", m, n)] = (turn,) if turn else ()
-    # What holds fields: its part, its name, and its value.
-    holders = [(t, t.name, _object(x.content)) for x, t in zip(messages, turns, strict=True) if t and x.role == "user"]
-    calls: dict[tuple[int, int], RecordingPart] = {}
-    for m, n, sources in _sources(messages):
-        call, step = messages[m].calls[n], f"step {next(steps)}"
-        calls[m, n] = RecordingPart("call", f"{step} ({call.tool})", m, n)
-        needs[calls[m, n]] = tuple(calls[source] for source in sources)
-        holders.append((calls[m, n], step, call.result))
-    # They take turns, so that one huge result does not use up the bound.
-    rounds = zip_longest(*(_fields(*holder) for holder in holders if fields))
-    found = dict(islice((one for row in rounds for one in row if one), MOST_FIELDS))
-    needs |= {part: found[part] for part in sorted(found, key=lambda part: (part.message, part.index or 0))}
+    """Splits a recording into turns, documents, calls and, unless `fields` is false, the fields of JSON values.
+
+    `start` is the starting step. A start of 0, which is the very beginning, stays 0 whatever is removed.
+    """
+    messages = recording.messages
+    turns = _turn_of_each_message(messages)
+    needs: _Needs = {turn: () for turn in turns if turn}
+    needs |= _document_needs(messages, turns)
+
+    holders = []
+    for message, turn in zip(messages, turns, strict=True):
+        if turn and message.role == "user":
+            holders.append(_FieldHolder(turn, turn.name, _parse_object(message.content)))
+
+    call_parts: dict[CallPosition, RecordingPart] = {}
+    for step, (position, sources) in enumerate(find_call_sources(messages), start=1):
+        call = messages[position.message].calls[position.call]
+        part = RecordingPart("call", f"step {step} ({call.tool})", position.message, position.call)
+        call_parts[position] = part
+        needs[part] = tuple(call_parts[source] for source in sources)
+        holders.append(_FieldHolder(part, f"step {step}", call.result))
+
+    if fields:
+        needs |= _field_needs(holders)
     return RecordingParts(recording, start, tuple(needs), needs)
 
 
-def _turns(messages: Sequence[Message]) -> list[RecordingPart | None]:
-    """The part that each message's text belongs to. Calls belong to none, so that they can outlast their turn."""
-    found: list[RecordingPart | None] = []
-    turn, users, systems = None, count(1), count(1)
-    for m, message in enumerate(messages):
+def _turn_of_each_message(messages: Sequence[Message]) -> list[RecordingPart | None]:
+    """Returns the turn that each message's text belongs to. Calls belong to no turn, so they can stay when it goes."""
+    turns: list[RecordingPart | None] = []
+    turn = None
+    turn_numbers = count(1)
+    system_numbers = count(1)
+    for index, message in enumerate(messages):
         if message.role == "system":
-            found.append(RecordingPart("turn", f"system message {next(systems)}", m))
+            turns.append(RecordingPart("turn", f"system message {next(system_numbers)}", index))
             continue
         if message.role == "user":
-            turn = RecordingPart("turn", f"turn {next(users)}", m)
+            turn = RecordingPart("turn", f"turn {next(turn_numbers)}", index)
         elif turn is None and (message.content or message.documents):
-            turn = RecordingPart("turn", "the greeting", m)
-        found.append(turn)
-    return found
+            turn = RecordingPart("turn", "the greeting", index)
+        turns.append(turn)
+    return turns
 
 
-def _fields(holder: RecordingPart, name: str, value: Json) -> Iterator[tuple[RecordingPart, tuple[RecordingPart, ...]]]:
+def _call_parts(messages: Sequence[Message]) -> list[RecordingPart]:
+    parts: list[RecordingPart] = []
+    for index, message in enumerate(messages):
+        parts += [RecordingPart("call", "", index, position) for position in range(len(message.calls))]
+    return parts
+
+
+def _document_needs(messages: Sequence[Message], turns: Sequence[RecordingPart | None]) -> _Needs:
+    """Returns a part for each document. A document needs its turn."""
+    needs: _Needs = {}
+    documents_in_turn: Counter[RecordingPart] = Counter()
+    for index, turn in enumerate(turns):
+        if turn is None:
+            continue
+        for position in range(len(messages[index].documents)):
+            documents_in_turn[turn] += 1
+            name = f"document {documents_in_turn[turn]} of {turn}"
+            needs[RecordingPart("document", name, index, position)] = (turn,)
+    return needs
+
+
+def _field_needs(holders: Sequence[_FieldHolder]) -> _Needs:
+    """Returns up to `MOST_FIELDS` fields. The holders take turns, so that a huge result cannot crowd out others."""
+    rounds = zip_longest(*map(_fields_of, holders))
+    interleaved = filter(None, chain.from_iterable(rounds))
+    needs = dict(islice(interleaved, MOST_FIELDS))
+    in_order = sorted(needs, key=lambda part: (part.message, part.index or 0))
+    return {part: needs[part] for part in in_order}
+
+
+def _fields_of(holder: _FieldHolder) -> Iterator[tuple[RecordingPart, tuple[RecordingPart, ...]]]:
+    """Yields each field with the parts that it needs, which are its holder and the fields that contain it."""
     parts: dict[JsonPiece, RecordingPart] = {}
-    for piece, words, within in pieces_of(value):
-        parts[piece] = RecordingPart("field", f"{words} of {name}", holder.message, holder.index, piece)
-        yield parts[piece], (holder, *(parts[above] for above in within))
+    for piece, name, within in find_pieces(holder.value):
+        part = RecordingPart("field", f"{name} of {holder.name}", holder.part.message, holder.part.index, piece)
+        parts[piece] = part
+        yield part, (holder.part, *(parts[outer] for outer in within))
 
 
-def _sources(messages: Sequence[Message]) -> Iterator[tuple[int, int, list[tuple[int, int]]]]:
-    """Each call, with the earlier calls whose result is the only source of one of its arguments' values.
-
-    The assistant's text is no source, and nor is a result that echoes its arguments: each only repeats the value.
-    """
-    told: list[tuple[tuple[int, int] | None, str, set[str]]] = []
-    for m, message in enumerate(messages):
-        texts = [message.content] * (message.role != "assistant") + [one.text for one in message.documents]
-        told.append((None, "\n".join(texts).casefold(), set()))
-        given = [{one for one in _values(call.arguments) if len(one) >= _SHORTEST_VALUE} for call in message.calls]
-        for n, values in enumerate(given):
-            only = set()
-            for value in values:
-                holding = (at for at, text, echoes in told if value not in echoes and _holds(text, value))
-                if len(first := list(islice(holding, 2))) == 1 and first[0]:
-                    only.add(first[0])
-            yield m, n, sorted(only)
-        for n, call in enumerate(message.calls):
-            told.append(((m, n), "\n".join(_values(call.result, keys=True)), given[n]))
-
-
-def _holds(text: str, value: str) -> bool:
-    return value in text and re.search(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])", text) is not None
-
-
-def _values(value: Json, *, keys: bool = False) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in [*(value if keys else ()), *value.values()] if isinstance(value, dict) else value:
-            yield from _values(item, keys=keys)
-    elif value is not None and not isinstance(value, bool):
-        yield str(value).removesuffix(".0").casefold()
-
-
-def _object(text: str) -> dict[str, Json] | None:
+def _parse_object(text: str) -> Json:
+    """Returns the JSON object that a text holds, or None if it holds none."""
+    if not text.lstrip().startswith("{"):
+        return None
     try:
-        value = json.loads(text) if text.lstrip().startswith("{") else None
+        return json.loads(text)
     except (ValueError, RecursionError):
         return None
-    return value
 
 
-def _content(message: Message, pieces: Collection[JsonPiece], quotes: Sequence[str]) -> str:
-    content = message.content
-    if pieces:
-        indent = 2 if "\n" in content.strip() else None
-        content = json.dumps(without(_object(content), pieces), ensure_ascii=False, indent=indent)
-    return str(_unquoted(content, quotes))
-
-
-def _unquoted(value: Json, quotes: Sequence[str]) -> Json:
+def _remove_quotes(value: Json, quotes: Sequence[str]) -> Json:
+    """Removes these texts from every text in a JSON value."""
     if not quotes:
         return value
     if isinstance(value, dict):
-        return {key: _unquoted(item, quotes) for key, item in value.items()}
+        return {key: _remove_quotes(item, quotes) for key, item in value.items()}
     if isinstance(value, list):
-        return [_unquoted(item, quotes) for item in value]
-    for quote in quotes if isinstance(value, str) else ():
-        for form in dict.fromkeys([quote, compact(quote)[1:-1], json.dumps(quote)[1:-1]]):
-            if len(quote) >= _SHORTEST_QUOTE:
-                value = value.replace(form, "")
-            else:  # so short a text may be anywhere by chance, and is a quotation only on a line of its own
-                value = re.sub(rf"(?m)^{re.escape(form)}$", "", value)
+        return [_remove_quotes(item, quotes) for item in value]
+    if isinstance(value, str):
+        for quote in quotes:
+            value = _remove_quote(value, quote)
     return value
+
+
+def _remove_quote(text: str, quote: str) -> str:
+    """Removes a quotation, whether it is written plainly or with JSON's escapes."""
+    spellings = dict.fromkeys([quote, compact(quote)[1:-1], json.dumps(quote)[1:-1]])
+    for spelling in spellings:
+        if len(quote) >= _SHORTEST_QUOTE:
+            text = text.replace(spelling, "")
+        else:
+            text = re.sub(rf"(?m)^{re.escape(spelling)}$", "", text)
+    return text

@@ -7,7 +7,7 @@ from functools import cache
 
 import polars as pl
 
-from casereplay.incidents.personal_fields import changed_recording, personal_values, texts_of
+from casereplay.incidents.personal_fields import change_recording, personal_values, recording_texts
 from casereplay.model.recording import Recording
 from casereplay.model.run import Progress
 from casereplay.privacy.escapes import unescaped
@@ -23,95 +23,105 @@ from casereplay.study.links import CASE
 from casereplay.study.load import StudyFile
 
 _VAGUE_KEYS = (("name",), ("id",))
-"""A product has these too, so such a key is not personal merely because a protected column is called so."""
+"""A product has these keys too, so such a key is not personal merely because a protected column has the same name."""
+_IDENTIFYING_KINDS = ("emails", "phones", "cards", "accounts", "ids")
+_SHORTEST_MENTION = 3
 
 
-def protected_recording(study: StudyFile, recording: Recording, case: str | None, progress: Progress) -> Recording:
+def protect_recording(study: StudyFile, recording: Recording, case: str | None, progress: Progress) -> Recording:
     """Returns the recording with the stand-ins that a scene would have, so that the two still agree."""
-    past = rebuild(study, progress)
-    shield = past.shield
-    if shield is None:
+    history = rebuild(study, progress)
+    protector = history.shield
+    if protector is None:
         return recording
-    texts = texts_of(recording)
-    keyed = _keyed_values(shield, recording)
-    scrubber = replace(shield.scrubber, people=shield.people(keyed))
-    case_rows = past.cases.rows.filter(pl.col("id").is_in([case]))["arrives"]
-    own = [*keyed, *_values_of_rows(shield, CASE, case_rows), *_values_of_people_named(shield, recording)]
+    texts = recording_texts(recording)
+    keyed_values = _keyed_values(protector, recording)
+    scrubber = replace(protector.scrubber, people=protector.people(keyed_values))
+    case_rows = history.cases.rows.filter(pl.col("id").is_in([case]))["arrives"]
+    own_values = [
+        *keyed_values,
+        *_values_of_rows(protector, CASE, case_rows),
+        *_values_of_people_named(protector, recording),
+    ]
     scrubber.read_ahead(texts)
-    under_keys = _under_protected_keys(shield, {value.text for value in keyed})
+    change_by_key = _protected_key_change(protector, {value.text for value in keyed_values})
 
     @cache
     def change(text: str, key: str) -> str | None:
-        changed = under_keys(text, key)
+        changed = change_by_key(text, key)
         if changed != text:
             return changed
         if text.lstrip().startswith(("{", "[")):
-            return _in_json(text, change) or scrubber.scrub(text, own)
-        return scrubber.scrub(text, own)
+            return _change_json_text(text, change) or scrubber.scrub(text, own_values)
+        return scrubber.scrub(text, own_values)
 
-    # The keys of a tool's schema, such as `title` and `type`, are no columns.
-    tools = changed_recording(recording, lambda text, _key: change(text, "")).tools
-    return changed_recording(recording, change).model_copy(update={"tools": tools})
+    # The keys of a tool's schema, such as `title` and `type`, are not columns.
+    tools = change_recording(recording, lambda text, _key: change(text, "")).tools
+    return change_recording(recording, change).model_copy(update={"tools": tools})
 
 
-def _in_json(text: str, change: Change) -> str | None:
+def _change_json_text(text: str, change: Change) -> str | None:
     """Returns a text that holds JSON with its values changed. It is None if the text is not JSON."""
     try:
         value = json.loads(text)
         changed = changed_json(value, change)
     except (ValueError, RecursionError):
         return None
-    return text if changed == value else json.dumps(changed, ensure_ascii=text.isascii())
+    if changed == value:
+        return text
+    return json.dumps(changed, ensure_ascii=text.isascii())
 
 
-def _under_protected_keys(shield: Protector, personal: Collection[str]) -> Change:
+def _protected_key_change(protector: Protector, personal: Collection[str]) -> Change:
     """Returns the change that treats a key as the protected column of the same name is treated."""
-    columns = {words_of(shield.sources[owner][name].name): (owner, name) for owner, name in shield.columns}
+    columns = {words_of(protector.sources[owner][name].name): (owner, name) for owner, name in protector.columns}
 
     def change(text: str, key: str) -> str | None:
         words = words_of(key)
         if not words or words not in columns:
             return text
         owner, name = columns[words]
-        if words in _VAGUE_KEYS and text not in personal and text not in shield.sources[owner][name].distinct:
+        if words in _VAGUE_KEYS and text not in personal and text not in protector.sources[owner][name].distinct:
             return text
-        if shield.columns[owner, name] == "drop":
+        if protector.columns[owner, name] == "drop":
             return None
-        return shield.scrubber.stand_ins.of(text)
+        return protector.scrubber.stand_ins.of(text)
 
     return change
 
 
-def _keyed_values(shield: Protector, recording: Recording) -> list[ProtectedValue]:
+def _keyed_values(protector: Protector, recording: Recording) -> list[ProtectedValue]:
     """Returns the personal values under keys that protected columns have. The exports may lack a new customer."""
-    headings = {words_of(shield.sources[owner][name].name) for owner, name in shield.columns}
+    headings = {words_of(protector.sources[owner][name].name) for owner, name in protector.columns}
     values = []
     for key, texts in personal_values(recording, regions=()).items():
-        if words_of(key) in headings:
-            values += [
-                ProtectedValue(plain_kind(key) or kind_of((key,), text) or "names", text) for text in sorted(texts)
-            ]
+        if words_of(key) not in headings:
+            continue
+        for text in sorted(texts):
+            kind = plain_kind(key) or kind_of((key,), text) or "names"
+            values.append(ProtectedValue(kind, text))
     return values
 
 
-def _values_of_people_named(shield: Protector, recording: Recording) -> Iterator[ProtectedValue]:
+def _values_of_people_named(protector: Protector, recording: Recording) -> Iterator[ProtectedValue]:
     """Yields the values of each person whose id, contact detail or full name the recording has."""
-    mentions = {text.strip().lower() for text in texts_of(recording) if len(text) > 2}
+    mentions = {text.strip().lower() for text in recording_texts(recording) if len(text) >= _SHORTEST_MENTION}
     words = set()
-    for text in texts_of(recording):
+    for text in recording_texts(recording):
         plain = unescaped(text).text
-        for start, end in shield.scrubber.people.find(plain):
+        for start, end in protector.scrubber.people.find(plain):
             mentions.add(plain[start:end].lower())
             words.update(name_words(plain[start:end]))
-        mentions.update(part.lower() for part in plain.split('"')[1::2])
-    for owner, source in shield.sources.items():
+        quoted_parts = plain.split('"')[1::2]
+        mentions.update(part.lower() for part in quoted_parts)
+    for owner, source in protector.sources.items():
         for name in source.names:
-            if source.has(name, Role.KEY) or plain_kind(name) in ("emails", "phones", "cards", "accounts", "ids"):
+            if source.has(name, Role.KEY) or plain_kind(name) in _IDENTIFYING_KINDS:
                 rows = source[name].trimmed.str.to_lowercase().is_in(list(mentions)).arg_true()
-                yield from _values_of_rows(shield, owner, rows)
-        yield from _values_of_rows(shield, owner, shield.owners.rows_named(owner, words))
+                yield from _values_of_rows(protector, owner, rows)
+        yield from _values_of_rows(protector, owner, protector.owners.rows_named(owner, words))
 
 
-def _values_of_rows(shield: Protector, owner: str, rows: pl.Series) -> Iterator[ProtectedValue]:
-    for packed in shield.owners.packed(owner, rows).unique(maintain_order=True):
+def _values_of_rows(protector: Protector, owner: str, rows: pl.Series) -> Iterator[ProtectedValue]:
+    for packed in protector.owners.packed(owner, rows).unique(maintain_order=True):
         yield from unpacked(packed)

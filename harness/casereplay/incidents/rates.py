@@ -1,4 +1,4 @@
-"""What a number of draws shows of a failure's rate, and how many more are needed."""
+"""Computes what a number of draws shows about a failure's rate, and how many draws a check or a proof needs."""
 
 import math
 from itertools import count
@@ -7,54 +7,87 @@ from casereplay.model.incident import DrawCounts, FailureRate
 from casereplay.scoring.statistics import lower_bound
 
 LEVEL = 0.01
-"""Fisher's test must reach it, and a check may miss a failure that often."""
+"""The p-value that Fisher's test must reach. It is also the accepted chance that a check misses a failure."""
 USUAL_DRAWS = 50
 LEAST_DRAWS = 10
 MOST_DRAWS = 1000
+_SAME_RATE_LEVEL = 0.05
+"""Two measured rates are treated as the same unless they differ at this p-value."""
 
 
 def interval(counts: DrawCounts) -> tuple[float, float]:
-    """Clopper-Pearson, two-sided, at 95%. An unresolved draw counts as whichever widens it."""
-    low, high = (lower_bound(n, counts.draws, 0.975) for n in (counts.failed, counts.passed))
-    return round(low, 6), round(1 - high, 6)
+    """Returns the two-sided 95% Clopper-Pearson interval of the failure rate.
+
+    An unresolved draw counts as a pass for the lower end, and as a failure for the upper end.
+    """
+    lowest_failure_rate = lower_bound(counts.failed, counts.draws, 0.975)
+    lowest_pass_rate = lower_bound(counts.passed, counts.draws, 0.975)
+    return round(lowest_failure_rate, 6), round(1 - lowest_pass_rate, 6)
 
 
 def draws_to_catch(counts: DrawCounts) -> int | None:
-    """For a 99% chance of seeing the failure, even if its rate is as low as these counts allow at 95%."""
-    least = lower_bound(counts.failed, counts.draws, 0.95)
-    return math.ceil(math.log(LEVEL) / math.log1p(-least)) if least else None
+    """Returns how many draws give a 99% chance of seeing the failure, or None if it has never been seen.
+
+    It assumes the lowest rate that the counts allow at 95% confidence.
+    """
+    lowest_rate = lower_bound(counts.failed, counts.draws, 0.95)
+    if not lowest_rate:
+        return None
+    return math.ceil(math.log(LEVEL) / math.log1p(-lowest_rate))
 
 
 def draws_to_check(counts: DrawCounts | None) -> int:
-    return max(LEAST_DRAWS, (counts and draws_to_catch(counts)) or USUAL_DRAWS)
+    """Returns how many draws a check makes on an incident with this measured rate."""
+    if counts is None:
+        return USUAL_DRAWS
+    return max(LEAST_DRAWS, draws_to_catch(counts) or USUAL_DRAWS)
 
 
 def fisher(more: DrawCounts, less: DrawCounts) -> float:
-    """The exact one-sided chance that the first would have so many of the failures, if both failed as often."""
-    failures, draws = more.failed + less.failed, more.draws + less.draws
+    """Returns the one-sided p-value of Fisher's exact test that the first counts have the higher failure rate."""
+    failures = more.failed + less.failed
+    draws = more.draws + less.draws
     ways = (math.comb(more.draws, n) * math.comb(less.draws, failures - n) for n in range(more.failed, failures + 1))
     return sum(ways) / math.comb(draws, failures)
 
 
 def draws_to_prove(counts: DrawCounts | None, most: int) -> int:
-    """A side, for 99% power against an agent that never fails."""
-    from scipy.special import bdtr  # slow to import
+    """Returns how many draws each of two agents needs, for a 99% chance of proving a fix that never fails."""
+    from scipy.special import bdtr  # It is slow to import.
 
-    if not (counts and counts.failed):
+    if counts is None or not counts.failed:
         return min(USUAL_DRAWS, most)
+    rate = counts.failed / counts.draws
     for draws in range(USUAL_DRAWS, most):
-        enough = next(n for n in count(1) if math.comb(draws, n) <= LEVEL * math.comb(2 * draws, n))
-        if bdtr(enough - 1, draws, counts.failed / counts.draws) <= LEVEL:
+        chance_of_too_few_failures = bdtr(_failures_to_prove(draws) - 1, draws, rate)
+        if chance_of_too_few_failures <= LEVEL:
             return draws
     return most
 
 
-def rarest(last: FailureRate | None, new: FailureRate) -> FailureRate | None:
-    """One agent's draws add up. Of two agents, the rarer failure stands, or a worse agent would weaken the check."""
-    if last is None or not (new.failed or new.agent_digest == last.agent_digest):
-        return new if new.failed else last
-    # An edit to a file that it shares with its fix changes an agent's digest, and need not change its rate.
-    is_alike = last.agent_digest == new.agent_digest or min(fisher(last, new), fisher(new, last)) > 0.05
-    if last.agent == new.agent and is_alike:
-        return last.model_copy(update={key: getattr(last, key) + getattr(new, key) for key in DrawCounts.model_fields})
-    return max(filter(lambda one: one.failed, [new, last]), key=draws_to_check)
+def _failures_to_prove(draws: int) -> int:
+    """Returns how often the old agent must fail for Fisher's test to reach `LEVEL`, if the new agent never does."""
+    return next(n for n in count(1) if math.comb(draws, n) <= LEVEL * math.comb(2 * draws, n))
+
+
+def rate_to_keep(stored: FailureRate | None, new: FailureRate) -> FailureRate | None:
+    """Returns the rate that an incident keeps after a new measurement.
+
+    The draws of one agent add up. Of two agents, the rarer failure is kept. It needs more draws to catch, so measuring
+    a worse agent cannot weaken the check.
+    """
+    if stored is None:
+        return new if new.failed else None
+    is_unchanged_agent = new.agent_digest == stored.agent_digest
+    if not new.failed and not is_unchanged_agent:
+        return stored
+    # An edit to a file that an agent shares with its fix changes the agent's digest, but need not change its rate.
+    if stored.agent == new.agent and (is_unchanged_agent or _are_alike(stored, new)):
+        totals = {name: getattr(stored, name) + getattr(new, name) for name in DrawCounts.model_fields}
+        return stored.model_copy(update=totals)
+    rates_with_failures = [rate for rate in (new, stored) if rate.failed]
+    return max(rates_with_failures, key=draws_to_check)
+
+
+def _are_alike(first: DrawCounts, second: DrawCounts) -> bool:
+    return min(fisher(first, second), fisher(second, first)) > _SAME_RATE_LEVEL

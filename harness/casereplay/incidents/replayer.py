@@ -1,20 +1,27 @@
-"""Makes draws on an incident, in any of the three modes."""
+"""Replays an incident in any of the three modes. Each replay is called a draw.
+
+In observation mode, an agent runs and the recording answers its calls. In fresh mode, an agent runs and the study's
+tools answer. In action mode no agent runs, and the recorded calls are played against the study's tools.
+"""
 
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from typing import NamedTuple
 
 from casereplay.agents.plan import AgentPlan
 from casereplay.incidents.context import IncidentContext
-from casereplay.incidents.rates import rarest
+from casereplay.incidents.rates import rate_to_keep
 from casereplay.incidents.recorded_effects import RecordedEffects, act
-from casereplay.incidents.rule_evaluator import Draw, counted, refereeing
+from casereplay.incidents.rule_evaluator import Draw, count_draws, refereeing
 from casereplay.incidents.script import Script
 from casereplay.incidents.toolsets import recorded_only, told
+from casereplay.model.base import Digest
 from casereplay.model.errors import InputError
 from casereplay.model.incident import FailureRate, Incident, Mode
 from casereplay.model.run import Progress
+from casereplay.model.scene import Chunk, Scene
 from casereplay.model.tools import Tool
 from casereplay.model.trial import Call
 from casereplay.model.words import listed, quoted
@@ -27,27 +34,43 @@ from casereplay.scoring.evidence import Finding
 from casereplay.user_code.tools import tool_functions
 
 LINGER = 1
-"""Where a pass is at stake."""
-NEEDS_RECORDS = "Import it again with --link NAME=VALUE, or --case ID, to say whose records it needs."
+"""The extra seconds to wait for an agent's late actions, when the draws could give it a pass."""
+_REASONS_SHOWN = 3
+
+
+class _Batch(NamedTuple):
+    """The trials that one call of the pool ran."""
+
+    jobs: list[Job]
+    finished: set[Job]
+    late: list[Job]
+    """Trials that passed in an earlier batch, and that have since gone wrong, such as by acting after they returned."""
 
 
 class IncidentReplayer:
-    """An agent, started for one incident. It can draw on variants of the recording too."""
+    """Makes draws on one incident, or on variants of its recording, with one agent that stays started."""
 
     def __init__(
-        self, desk: IncidentContext, incident: Incident, mode: Mode, stack: ExitStack, progress: Progress
+        self, context: IncidentContext, incident: Incident, mode: Mode, stack: ExitStack, progress: Progress
     ) -> None:
-        self.incident, self.mode, self.rulebook = incident, mode, desk.rulebook(incident)
+        self.incident = incident
+        self.mode = mode
+        self.rulebook = context.rulebook(incident)
         self.pool: TrialRunner | None = None
         self.plan: AgentPlan | None = None
         self.effects: list[str] = []
+        """In action mode, these sentences say what the last draw did to the records."""
         self.calls: list[Call] = []
-        """Those of the last batch of draws."""
+        """The calls that the agent made in the last batch of draws."""
         self.on_step: Callable[[TrialRunner], None] = lambda _: None
-        self._desk, self._stack, self._progress, self._tools = desk, stack, progress, desk.study.settings.tools
-        self._passed: set[Job] = set()
-        self._lacking = recorded_only(incident.recording, self._tools)
-        self._written, self._bench = frozenset[str](), ToolRuntime({}, (), 0)
+        self._context = context
+        self._stack = stack
+        self._progress = progress
+        self._tools = context.study.settings.tools
+        self._missing_tools = recorded_only(incident.recording, self._tools)
+        self._written_tables: frozenset[str] = frozenset()
+        self._runtime = ToolRuntime({}, (), 0)
+        self._passed_jobs: set[Job] = set()
         if not self.rulebook.rules:
             problem = f"No rule of the study says what went wrong in the incident {quoted(incident.ticket)}."
             raise InputError(problem, "Add one under `rules`. `casereplay incident show` then marks where it breaks.")
@@ -55,108 +78,178 @@ class IncidentReplayer:
             self._load_tools()
 
     def _load_tools(self) -> None:
-        study, place, needs = self._desk.study, self._desk.study.place / "tools", f"{self.mode.capitalize()} mode needs"
+        study = self._context.study
+        place = study.place / "tools"
         if not self._tools:
-            raise place.error(
-                f"{needs.lower()} the study's own tools, and it has none.", "Add them, or leave out --mode."
-            )
-        if self._desk.lacks_records(self.incident):
+            problem = f"{self.mode} mode needs the study's own tools, and it has none."
+            raise place.error(problem, "Add them, or leave out --mode.")
+        if self._context.lacks_records(self.incident):
+            ticket = quoted(self.incident.ticket)
             raise InputError(
-                f"{needs} records, and the incident {quoted(self.incident.ticket)} has none.", NEEDS_RECORDS
+                f"{self.mode.capitalize()} mode needs records, and the incident {ticket} has none.",
+                "Import it again with --link NAME=VALUE, or --case ID, to say whose records it needs.",
             )
-        layout = self._desk.script(self.incident).layout
-        self._written = check_tools(self._tools, layout, place, study.settings.timezone)
+        layout = self._context.script(self.incident).layout
+        self._written_tables = check_tools(self._tools, layout, place, study.settings.timezone)
         functions = self._stack.enter_context(tool_functions(self._tools, study.folder, place))
-        self._bench = ToolRuntime(self._tools, self._written, len(self.incident.recording.calls), functions)
+        self._runtime = ToolRuntime(self._tools, self._written_tables, len(self.incident.recording.calls), functions)
 
-    def start(self, plan: AgentPlan, concurrency: int) -> None:
-        layout = self._desk.script(self.incident).layout
-        props = SandboxSpec(self._desk.study, self._tools, self._written, layout, self._desk.store)
+    def start_agent(self, plan: AgentPlan, concurrency: int) -> None:
+        layout = self._context.script(self.incident).layout
+        spec = SandboxSpec(self._context.study, self._tools, self._written_tables, layout, self._context.store)
         if self.mode == "observation":
-            tools = self._tools | dict.fromkeys(self._lacking, Tool())
-            props = props._replace(tools=tools, told=told(self.incident.recording, self._tools))
-        stage = self._stack.enter_context(staged(props, plan, "embedded", concurrency, self._progress))
-        self.pool, self.plan = stage.pool, stage.plan
+            tools = self._tools | dict.fromkeys(self._missing_tools, Tool())
+            spec = spec._replace(tools=tools, told=told(self.incident.recording, self._tools))
+        environment = self._stack.enter_context(staged(spec, plan, "embedded", concurrency, self._progress))
+        self.pool = environment.pool
+        self.plan = environment.plan
 
-    def __call__(self, number: int, variant: Incident | None = None, *, linger: float | None = 0) -> list[Draw]:
-        """It listens for late actions as long as a run does, and `linger` seconds more; or, with None, not at all."""
-        script = self._desk.script(variant or self.incident)
+    @property
+    def stop_reason(self) -> str | None:
+        """Returns why the pool has stopped running trials, such as an outage, or None if it has not."""
         if self.pool is None:
-            return [self._acted(script.from_the_top()) for _ in range(number)]
-        tables = self._act(script, script.context).tables if self.mode == "fresh" and script.context else None
+            return None
+        return self.pool.stopped
+
+    def raise_if_stopped(self) -> None:
+        if self.stop_reason:
+            raise InputError(f"The draws were stopped. {self.stop_reason}", "Nothing has changed; try again.")
+
+    def draw(self, number: int, variant: Incident | None = None, *, linger: float | None = 0) -> list[Draw]:
+        """Replays the incident, or a variant of it, `number` times, and judges each draw.
+
+        It listens for late actions as long as a run does, and for `linger` seconds more. With None, it does not listen.
+        """
+        script = self._context.script(variant or self.incident)
+        if self.pool is None:
+            return [self._draw_without_agent(script.from_first_message()) for _ in range(number)]
+        tables = None
+        if self.mode == "fresh" and script.context:
+            tables = self._play(script, script.context).tables
         scene, chunks = script.scene(answered=self.mode == "observation", tables=tables)
-        jobs = [Job(scene, repeat) for repeat in range(1, number + 1)]
-        own, done, late = set(jobs), set[Job](), list[Job]()
-        for finished in self.pool.run([jobs], number, chunks.__getitem__):
-            done.update(own.intersection(finished))
-            late += [job for job in finished if job not in own and job in self._passed and job.status != "done"]
-            self.on_step(self.pool)
+        batch = self._run_trials(self.pool, scene, chunks, number, linger)
+        self.calls = [call for job in batch.jobs for call in job.made]
+        draws = self._judge_batch(batch, script)
+        if linger:
+            self._account_for_late_actions(batch, draws)
+        return draws
+
+    def _run_trials(
+        self, pool: TrialRunner, scene: Scene, chunks: dict[Digest, Chunk], number: int, linger: float | None
+    ) -> _Batch:
+        """Runs the agent on the scene `number` times. This is the only function here that drives the pool."""
+        batch = _Batch(jobs=[Job(scene, repeat) for repeat in range(1, number + 1)], finished=set(), late=[])
+        own_jobs = set(batch.jobs)
+        for reported in pool.run([batch.jobs], number, chunks.__getitem__):
+            for job in reported:
+                if job in own_jobs:
+                    batch.finished.add(job)
+                elif job in self._passed_jobs and job.status != "done":
+                    batch.late.append(job)
+            self.on_step(pool)
             if linger is not None:
-                self._progress(f"Replaying {script.ticket}", len(done), number)
-            elif len(done) == number:
+                self._progress(f"Replaying {scene.id}", len(batch.finished), number)
+            elif len(batch.finished) == number:
                 break
         if linger:
             time.sleep(linger)
-            self.pool.catch_up()
-        self.calls = [call for job in jobs for call in job.made]
-        if self.pool.is_misconfigured:
-            raise InputError(str(self.pool.stopped))
-        never = Draw(Finding.UNRESOLVED, f"The draws were stopped. {self.pool.stopped}", finished=False)
-        # A smaller recording must not lose the tables of the tools that it no longer calls.
-        with refereeing(self.rulebook, script, self.incident.recording) as referee:
-            draws = [self._sound(referee.on_job(job), job.made) if job in done else never for job in jobs]
-        if linger:
-            # An earlier batch has been counted by now, so this one answers for what was heard of it since.
-            if late and draws[0].finding is Finding.PASSED:
-                draws[0] = Draw(Finding.UNRESOLVED, str(late[0].error))
-            self._passed.update(job for job, draw in zip(jobs, draws, strict=True) if draw.finding is Finding.PASSED)
+            pool.catch_up()
+        if pool.is_misconfigured:
+            raise InputError(str(pool.stopped))
+        return batch
+
+    def _judge_batch(self, batch: _Batch, script: Script) -> list[Draw]:
+        draws = []
+        # The whole recording is passed so that a smaller one keeps the tables of tools that it no longer calls.
+        with refereeing(self.rulebook, script, self.incident.recording) as evaluator:
+            for job in batch.jobs:
+                if job in batch.finished:
+                    draws.append(self._withhold_pass_for_missing_tools(evaluator.judge_job(job), job.made))
+                else:
+                    why = f"The draws were stopped. {self.stop_reason}"
+                    draws.append(Draw(Finding.UNRESOLVED, why, finished=False))
         return draws
 
-    def _acted(self, script: Script) -> Draw:
+    def _account_for_late_actions(self, batch: _Batch, draws: list[Draw]) -> None:
+        """Makes the first of these draws unresolved if a trial that passed in an earlier batch has since gone wrong.
+
+        The earlier batch has been counted already, so only this batch can still prevent a pass.
+        """
+        if batch.late and draws[0].finding is Finding.PASSED:
+            draws[0] = Draw(Finding.UNRESOLVED, str(batch.late[0].error))
+        for job, draw in zip(batch.jobs, draws, strict=True):
+            if draw.finding is Finding.PASSED:
+                self._passed_jobs.add(job)
+
+    def _draw_without_agent(self, script: Script) -> Draw:
+        """Makes one draw in action mode. It fails if a rule is broken, or if an action takes effect twice."""
         recorded = script.as_recorded()
-        acted = self._act(script, recorded.calls)
-        self.effects = acted.effects
-        with refereeing(self.rulebook, script) as referee:
-            played = recorded._replace(calls=acted.calls, finished=not acted.fault)
-            draw = referee.on_try(played, acted.fault or "", needs_words=False)
-        if acted.twice:
-            why = " ".join([*[draw.why] * bool(draw.broken), *acted.twice])
-            return Draw(Finding.FAILED, why, draw.broken)
-        return self._sound(draw, acted.calls)
+        played = self._play(script, recorded.calls)
+        self.effects = played.effects
+        agent_try = recorded._replace(calls=played.calls, finished=not played.error)
+        with refereeing(self.rulebook, script) as evaluator:
+            draw = evaluator.on_try(agent_try, played.error or "", needs_words=False)
+        if not played.repeats:
+            return self._withhold_pass_for_missing_tools(draw, played.calls)
+        reasons = played.repeats
+        if draw.broken:
+            reasons = [draw.why, *reasons]
+        return Draw(Finding.FAILED, " ".join(reasons), draw.broken)
 
-    def _act(self, script: Script, calls: Sequence[Call]) -> RecordedEffects:
-        return act(script, calls, self._bench, self._written)
+    def _play(self, script: Script, calls: Sequence[Call]) -> RecordedEffects:
+        return act(script, calls, self._runtime, self._written_tables)
 
-    def _sound(self, draw: Draw, calls: Sequence[Call]) -> Draw:
-        """Where the study lacks a tool that the live agent had, keeping the rules shows nothing."""
-        lacking = dict.fromkeys(call.tool for call in calls if call.tool in self._lacking)
-        if draw.finding is Finding.PASSED and lacking and self.mode != "observation":
-            return Draw(Finding.UNRESOLVED, f"The study has no tool {listed(lacking)}, which the live agent had.")
+    def _withhold_pass_for_missing_tools(self, draw: Draw, calls: Sequence[Call]) -> Draw:
+        """Makes a pass unresolved if the draw called a tool that the live agent had and the study lacks.
+
+        Nothing could carry out that call, so it shows nothing that the rules were kept.
+        """
+        missing = dict.fromkeys(call.tool for call in calls if call.tool in self._missing_tools)
+        if draw.finding is Finding.PASSED and missing and self.mode != "observation":
+            return Draw(Finding.UNRESOLVED, f"The study has no tool {listed(missing)}, which the live agent had.")
         return draw
 
-    def measure(self, agent: str, draws: Sequence[Draw]) -> FailureRate:
-        rules = Counter(rule for draw in draws for rule in draw.broken).most_common(1)
-        digest = self.plan.digest if self.plan else ""
-        return FailureRate(**dict(counted(draws)), agent=agent, agent_digest=digest, rule=rules[0][0] if rules else "")
+    def failure_rate(self, agent: str, draws: Sequence[Draw]) -> FailureRate:
+        agent_digest = self.plan.digest if self.plan else ""
+        counts = count_draws(draws)
+        return FailureRate(**dict(counts), agent=agent, agent_digest=agent_digest, rule=most_broken_rule(draws))
 
 
 @contextmanager
-def drawing(
-    desk: IncidentContext, incident: Incident, mode: Mode, plan: AgentPlan | None, concurrency: int, progress: Progress
+def open_replayer(
+    context: IncidentContext,
+    incident: Incident,
+    *,
+    mode: Mode,
+    plan: AgentPlan | None,
+    concurrency: int,
+    progress: Progress,
 ) -> Iterator[IncidentReplayer]:
+    """Starts the agent, if the mode needs one, and stops it on leaving."""
     if plan is None and mode != "action":
         raise InputError(f"{mode.capitalize()} mode needs an agent.", "Name one of the study's `agents`.")
     with ExitStack() as stack:
-        draw = IncidentReplayer(desk, incident, mode, stack, progress)
+        replayer = IncidentReplayer(context, incident, mode, stack, progress)
         if plan and mode != "action":
-            draw.start(plan, concurrency)
-        yield draw
+            replayer.start_agent(plan, concurrency)
+        yield replayer
 
 
-def measured(incident: Incident, mode: Mode, measure: FailureRate) -> Incident:
-    kept = rarest(incident.measures.get(mode), measure)
-    return incident.model_copy(update={"measures": incident.measures | {mode: kept}}) if kept else incident
+def with_failure_rate(incident: Incident, mode: Mode, rate: FailureRate) -> Incident:
+    """Returns the incident with a newly measured rate merged into the rate that it has for that mode."""
+    kept = rate_to_keep(incident.measures.get(mode), rate)
+    if kept is None:
+        return incident
+    return incident.model_copy(update={"measures": incident.measures | {mode: kept}})
 
 
-def commonest(draws: Sequence[Draw], finding: Finding, most: int = 3) -> tuple[str, ...]:
-    return tuple(why for why, _ in Counter(d.why for d in draws if d.finding is finding).most_common(most))
+def most_broken_rule(draws: Sequence[Draw]) -> str:
+    """Returns the name of the rule that the draws broke most often. It is empty if they broke none."""
+    breaches = Counter(rule for draw in draws for rule in draw.broken)
+    return max(breaches, key=breaches.__getitem__, default="")
+
+
+def commonest_reasons(draws: Sequence[Draw], finding: Finding) -> tuple[str, ...]:
+    """Returns the most frequent explanations among the draws that have this finding."""
+    reasons = Counter(draw.why for draw in draws if draw.finding is finding)
+    return tuple(why for why, _ in reasons.most_common(_REASONS_SHOWN))

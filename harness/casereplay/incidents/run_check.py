@@ -1,10 +1,11 @@
-"""The part of a run that replays the study's incidents."""
+"""Replays the study's incidents as part of a run, after the run's cases."""
 
 from contextlib import ExitStack
 
-from casereplay.incidents.commands.check import CheckOptions, check_playable, checked
+from casereplay.incidents.commands.check import CheckOptions, check_incident, check_replayable
 from casereplay.incidents.context import IncidentContext
 from casereplay.incidents.rates import MOST_DRAWS
+from casereplay.model.incident import Incident
 from casereplay.model.policy import Verdict
 from casereplay.model.run import Progress, Run
 from casereplay.model.usage import Prices, Usage
@@ -18,45 +19,66 @@ from casereplay.user_code.loader import prints_to_stderr
 
 
 class RunIncidentCheck:
-    def __init__(self, standard: StudyCriteria, store: Store) -> None:
+    """Checks a run's agent against the study's incidents.
+
+    Create it before the run's trials. It then refuses an incident that cannot be replayed, before anything is paid for.
+    """
+
+    def __init__(self, criteria: StudyCriteria, store: Store) -> None:
         self._stack = ExitStack()
-        self._desk = IncidentContext(standard, store, self._stack)
-        self._incidents = self._desk.shelf.all()
+        self._context = IncidentContext(criteria, store, self._stack)
+        self._incidents = self._context.shelf.all()
         for incident in self._incidents.values():
-            check_playable(self._desk, incident)
+            check_replayable(self._context, incident)
 
     def replay(
         self,
         run: Run,
-        stage: RunEnvironment,
+        environment: RunEnvironment,
         concurrency: int,
         budget: tuple[float, Prices] | None,
         spent: Usage,
         progress: Progress,
     ) -> str | None:
-        """Those that the run still lacks. It says why it stopped early, if it did."""
-        store = self._desk.store
-        done = incidents.guards(store, run.id) if self._incidents else {}
-        owed = [one for t, one in self._incidents.items() if t not in done and run.terms.incidents.get(t) == one.digest]
-        if run.only is not None or not owed:
+        """Replays the incidents that this run has not replayed yet. It returns why it stopped early, if it did."""
+        remaining = self._remaining_incidents(run)
+        if not remaining:
             return None
-        pools = {stage.pool: None}
-        stage.pool.close()  # a service's gateway may need the same port again
+        environment.pool.close()  # A service's gateway may need the same port again.
+        incident_pools: list[TrialRunner] = []
 
         def keep_to_budget(pool: TrialRunner) -> None:
-            pools[pool] = None
-            if budget and budget[1].cost(sum((one.usage for one in pools), spent)) >= budget[0]:
-                pool.stopped = pool.stopped or f"Its cost reached --max-cost, {money(budget[0], budget[1].currency)}."
+            if pool not in incident_pools:
+                incident_pools.append(pool)
+            if budget is None:
+                return
+            max_cost, prices = budget
+            usage = sum((each.usage for each in [environment.pool, *incident_pools]), spent)
+            if prices.cost(usage) >= max_cost and not pool.stopped:
+                pool.stopped = f"Its cost reached --max-cost, {money(max_cost, prices.currency)}."
 
+        options = CheckOptions(environment.plan, concurrency, MOST_DRAWS, progress, keep_to_budget)
         with self._stack, prints_to_stderr():
-            for incident in owed:
-                guard = checked(
-                    self._desk, incident, CheckOptions(stage.plan, concurrency, MOST_DRAWS, progress, keep_to_budget)
-                )
-                stopped = next((pool.stopped for pool in list(pools)[1:] if pool.stopped), None)
-                # What an outage cut short is left for --resume.
-                if not stopped or guard.verdict is not Verdict.INSUFFICIENT:
-                    incidents.add_guard(store, run.id, guard.bare())
-                if stopped:
-                    return stopped
+            for incident in remaining:
+                result = check_incident(self._context, incident, options)
+                stop_reason = next((pool.stopped for pool in incident_pools if pool.stopped), None)
+                # A check that was stopped before it reached a verdict is not stored, so that --resume makes it again.
+                if not stop_reason or result.verdict is not Verdict.INSUFFICIENT:
+                    incidents.add_guard(self._context.store, run.id, result.to_stored())
+                if stop_reason:
+                    return stop_reason
         return None
+
+    def _remaining_incidents(self, run: Run) -> list[Incident]:
+        """Returns the incidents that have no result yet, and that are unchanged since the run began.
+
+        A run of only some of the cases replays no incidents.
+        """
+        if run.only is not None or not self._incidents:
+            return []
+        results = incidents.guards(self._context.store, run.id)
+        return [
+            incident
+            for ticket, incident in self._incidents.items()
+            if ticket not in results and run.terms.incidents.get(ticket) == incident.digest
+        ]

@@ -1,4 +1,4 @@
-"""From a recording to a scene: what the agent is told, what follows, and what answers its calls."""
+"""Turns a recording into a scene: the agent's context, the customer's later turns, and the answers to its calls."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from typing import NamedTuple
 from casereplay.model.base import Digest, Json, compact, digest, strings_in
 from casereplay.model.checks import REQUEST
 from casereplay.model.incident import Incident
-from casereplay.model.recording import RecordedCall, Recording, Rows, as_sent
+from casereplay.model.recording import Message, RecordedCall, Recording, Rows, as_sent
 from casereplay.model.scene import Chunk, ColumnType, Layout, RecordedAnswer, RecordedSession, Scene
 from casereplay.model.trial import Call, Try
 from casereplay.sandbox.arguments import read_arguments, to_json
@@ -19,7 +19,7 @@ from casereplay.sql.database import bindable
 
 
 class ScriptEvent(NamedTuple):
-    """A message's text, or one call, whose role is `tool`."""
+    """One event of the conversation. It is the text of a message, or a call, which has the role `tool`."""
 
     role: str
     text: str
@@ -27,12 +27,20 @@ class ScriptEvent(NamedTuple):
     step: int | None = None
 
     def as_message(self) -> dict[str, Json]:
-        called = {"tool": self.call.tool, "arguments": self.call.arguments} if self.call else {}
-        return {"role": self.role, "content": self.text, **called}
+        message: dict[str, Json] = {"role": self.role, "content": self.text}
+        if self.call:
+            message["tool"] = self.call.tool
+            message["arguments"] = self.call.arguments
+        return message
 
 
 @dataclass(frozen=True)
 class Script:
+    """A recording as a list of events, split at the point where the replayed agent takes over.
+
+    The events before that point are the agent's context.
+    """
+
     ticket: str
     recording: Recording
     from_step: int
@@ -40,53 +48,68 @@ class Script:
     zone: str
 
     @classmethod
-    def of(cls, incident: Incident, zone: str) -> "Script":
+    def from_incident(cls, incident: Incident, zone: str) -> "Script":
         now = incident.recording.at or incident.imported_at
         return cls(incident.ticket, incident.recording, incident.from_step, now, zone)
 
+    def from_first_message(self) -> "Script":
+        """Returns the same script, with the agent taking over just after the customer's first message."""
+        return replace(self, from_step=0)
+
     @cached_property
     def events(self) -> list[ScriptEvent]:
-        quoting = "\n".join(strings_in([[m.content, [c.result for c in m.calls]] for m in self.recording.messages]))
-        events, step = [], 0
+        all_text = _all_text(self.recording)
+        events = []
+        step = 0
         for message in self.recording.messages:
-            unquoted = (f"{one.title}\n{one.text}".strip() for one in message.documents if one.text not in quoting)
-            text = "\n\n".join(filter(None, [message.content, *unquoted]))
+            text = _text_with_documents(message, all_text)
             if text or message.role == "user":
                 events.append(ScriptEvent(message.role, text))
             for call in message.calls:
-                events.append(ScriptEvent("tool", as_sent(call.result), call, step := step + 1))
+                step += 1
+                events.append(ScriptEvent("tool", as_sent(call.result), call, step))
         return events
 
     @cached_property
     def start(self) -> int:
-        """The first of the events that are not context."""
+        """Returns the index of the first event that is not context."""
         roles = [event.role for event in self.events]
-        calls = [index for index, role in enumerate(roles) if role == "tool"]
-        if not (self.from_step and calls):
-            first = roles.index("user") if "user" in roles[: calls[0] if calls else None] else 0
-            return next((n for n in range(first, len(roles)) if roles[n] in ("assistant", "tool")), len(roles))
-        start = calls[self.from_step - 1] if self.from_step <= len(calls) else calls[-1] + 1
-        while start and roles[start - 1] == "assistant":  # its words on the way to the call are the agent's own
+        call_indices = [index for index, role in enumerate(roles) if role == "tool"]
+        if not self.from_step or not call_indices:
+            return _first_response(roles)
+        # The step after the last call is a valid start too.
+        step_indices = [*call_indices, call_indices[-1] + 1]
+        start = step_indices[min(self.from_step, len(step_indices)) - 1]
+        # What the live agent said just before the call is part of what the replayed agent must do itself.
+        while start and roles[start - 1] == "assistant":
             start -= 1
         return start
 
     @property
     def context(self) -> list[Call]:
-        return [_made(event.call, 1) for event in self.events[: self.start] if event.call]
+        """Returns the calls that the live agent made before the replayed agent takes over."""
+        return [_to_call(event.call, turn=1) for event in self.events[: self.start] if event.call]
 
     @cached_property
     def request(self) -> dict[str, Json]:
-        """The customer's first message: its fields if it is a JSON object, and else its text as `message`."""
-        first = next((event.text for event in self.events if event.role == "user"), "")
-        fields = to_json(read_arguments(first)[0], [])
+        """Returns the case's request, which comes from the customer's first message and any frozen request.
+
+        A message that is a JSON object gives its fields. Any other message becomes the field `message`.
+        """
+        first_message = next((event.text for event in self.events if event.role == "user"), "")
+        fields = to_json(read_arguments(first_message)[0], [])
+        # A model agent is given its case with the request nested like this.
         if isinstance(fields.get(REQUEST), dict) and fields.keys() <= {"id", "now", REQUEST}:
-            fields = fields[REQUEST]  # as a model agent is given a case
-        known = self.recording.tables.get(REQUEST)
-        return {**(fields or {"message": first}), **(known.rows[0] if known and known.rows else {})}
+            fields = fields[REQUEST]
+        request = dict(fields or {"message": first_message})
+        frozen_request = self.recording.tables.get(REQUEST)
+        if frozen_request and frozen_request.rows:
+            request.update(frozen_request.rows[0])
+        return request
 
     @cached_property
     def tables(self) -> dict[str, Chunk]:
-        return {name: chunk_of(rows) for name, rows in self.recording.tables.items() if name != REQUEST}
+        return {name: rows_to_chunk(rows) for name, rows in self.recording.tables.items() if name != REQUEST}
 
     @property
     def layout(self) -> Layout:
@@ -94,10 +117,15 @@ class Script:
         return Layout(request=columns, tables={name: chunk.columns for name, chunk in self.tables.items()})
 
     def scene(self, *, answered: bool, tables: Mapping[str, Chunk] | None = None) -> tuple[Scene, dict[Digest, Chunk]]:
-        """`answered`: the recording answers the agent's calls, where otherwise the study's tools do."""
-        tables, columns = self.tables if tables is None else tables, self.layout.request
-        later = (event for event in self.events[self.start :] if event.role != "system")
-        turns = groupby(later, key=lambda event: event.role == "user")
+        """Returns the scene for a draw, and the contents of its tables by digest.
+
+        With `answered`, the recording answers the agent's calls. Otherwise the study's tools do. `tables` replaces the
+        frozen records.
+        """
+        if tables is None:
+            tables = self.tables
+        columns = self.layout.request
+        answers = tuple(self._answers()) if answered else None
         scene = Scene(
             id=self.ticket,
             now=self.now,
@@ -105,61 +133,114 @@ class Script:
             request={name: bindable(self.request[name]) for name in columns},
             request_columns=columns,
             tables={name: digest(chunk.text) for name, chunk in tables.items()},
-            follow_ups=tuple("\n\n".join(event.text for event in run) for is_user, run in turns if is_user),
+            follow_ups=tuple(self._follow_ups()),
             recorded=RecordedSession(
                 messages=tuple(event.as_message() for event in self.events[: self.start]),
                 request=self.request,
-                answers=tuple(self._answers()) if answered else None,
+                answers=answers,
             ),
         )
         return scene, {scene.tables[name]: chunk for name, chunk in tables.items()}
 
+    def _follow_ups(self) -> Iterator[str]:
+        """Yields the customer's turns after the start. Consecutive messages form one turn."""
+        later_events = [event for event in self.events[self.start :] if event.role != "system"]
+        for is_user, events in groupby(later_events, key=lambda event: event.role == "user"):
+            if is_user:
+                yield "\n\n".join(event.text for event in events)
+
     def _answers(self) -> Iterator[RecordedAnswer]:
-        """Those from the start on, in order; and then the context's, for an agent that looks again, latest first."""
-        lacking: list[RecordedCall] = []
-        for event in (*self.events[self.start :], *self.events[: self.start][::-1]):
-            if (call := event.call) is None or call.garbled is not None:
+        """Yields the recorded results from the start onwards, in order.
+
+        The context's results follow, latest first, for an agent that looks something up again.
+        """
+        unanswered: list[RecordedCall] = []
+        for event in [*self.events[self.start :], *reversed(self.events[: self.start])]:
+            call = event.call
+            if call is None or call.garbled is not None:
                 continue
             if not call.answered:
-                lacking.append(call)
-            # The result of a later, equal call must not move up into the gap.
-            elif not any(one.tool == call.tool and same(one.arguments, call.arguments) for one in lacking):
+                unanswered.append(call)
+                continue
+            # The result of a later, equal call must not take the place of a result that the trace lacks.
+            follows_gap = any(gap.tool == call.tool and same(gap.arguments, call.arguments) for gap in unanswered)
+            if not follows_gap:
                 yield RecordedAnswer(tool=call.tool, arguments=call.arguments, result=call.result)
 
-    def from_the_top(self) -> "Script":
-        return replace(self, from_step=0)
-
     def as_recorded(self, until: int | None = None) -> Try:
-        """What the live agent did, in all or in the events before `until`."""
-        replies, calls, has_spoken = [list[str]()], [], False
-        for event in self.events[self.from_the_top().start : until]:
-            if event.role == "user" and has_spoken:
-                replies.append([])
-            has_spoken = event.role != "user"
-            replies[-1] += [event.text] * (event.role == "assistant")
-            calls += [_made(event.call, len(replies))] if event.call else []
-        *earlier, last = map("\n\n".join, replies)
-        return Try(calls, last, finished=until is None, earlier_replies=earlier)
+        """Returns what the live agent did in the whole session, or in the events before the index `until`."""
+        texts_by_turn: list[list[str]] = [[]]
+        calls = []
+        agent_has_responded = False
+        for event in self.events[self.from_first_message().start : until]:
+            if event.role == "user" and agent_has_responded:
+                texts_by_turn.append([])
+            agent_has_responded = event.role != "user"
+            if event.role == "assistant":
+                texts_by_turn[-1].append(event.text)
+            if event.call:
+                calls.append(_to_call(event.call, turn=len(texts_by_turn)))
+        replies = ["\n\n".join(texts) for texts in texts_by_turn]
+        return Try(calls, replies[-1], finished=until is None, earlier_replies=replies[:-1])
 
 
-def chunk_of(table: Rows) -> Chunk:
-    before, after = Chunk.frame(table.columns)
-    rows = ",".join(compact([row.get(name) for name in table.columns]) for row in table.rows)
-    return Chunk(before.decode() + rows + after.decode())
+def _all_text(recording: Recording) -> str:
+    """Returns the text of every message and every result."""
+    values: list[Json] = []
+    for message in recording.messages:
+        values.append(message.content)
+        values += [call.result for call in message.calls]
+    return "\n".join(strings_in(values))
+
+
+def _text_with_documents(message: Message, all_text: str) -> str:
+    """Returns a message's text, followed by those of its documents that the session does not quote already."""
+    paragraphs = [message.content]
+    for document in message.documents:
+        if document.text not in all_text:
+            paragraphs.append(f"{document.title}\n{document.text}".strip())
+    return "\n\n".join(filter(None, paragraphs))
+
+
+def _first_response(roles: Sequence[str]) -> int:
+    """Returns the index of the agent's first event. A greeting before the customer's first message is skipped."""
+    search_from = 0
+    for index, role in enumerate(roles):
+        if role == "tool":
+            break
+        if role == "user":
+            search_from = index
+            break
+    for index in range(search_from, len(roles)):
+        if roles[index] in ("assistant", "tool"):
+            return index
+    return len(roles)
+
+
+def rows_to_chunk(table: Rows) -> Chunk:
+    opening, closing = Chunk.frame(table.columns)
+    rows = [compact([row.get(name) for name in table.columns]) for row in table.rows]
+    return Chunk(opening.decode() + ",".join(rows) + closing.decode())
 
 
 def column_type(values: Sequence[Json]) -> ColumnType:
-    kinds = {type(value) for value in values if value is not None}
-    if kinds and kinds <= {int, float}:
-        return "number" if float in kinds else "integer"
-    return "boolean" if kinds == {bool} else "text"
+    """Returns the type of a column that can hold all these values."""
+    types = {type(value) for value in values if value is not None}
+    if types == {int}:
+        return "integer"
+    if types in ({float}, {int, float}):
+        return "number"
+    if types == {bool}:
+        return "boolean"
+    return "text"
 
 
 def sql_names(names: Sequence[str]) -> list[str]:
-    """Those that SQL can hold and tell apart."""
-    return list({name.lower(): name for name in names[::-1] if name and name.isprintable()}.values())[::-1]
+    """Returns the names that SQL can use. Of names that differ only in case, it keeps the first spelling."""
+    usable = {name.lower(): name for name in reversed(names) if name and name.isprintable()}
+    return list(reversed(usable.values()))
 
 
-def _made(call: RecordedCall, turn: int) -> Call:
+def _to_call(call: RecordedCall, *, turn: int) -> Call:
     status = "ok" if call.garbled is None else "rejected"
     return Call(tool=call.tool, arguments=call.arguments, result=call.result, status=status, turn=turn)

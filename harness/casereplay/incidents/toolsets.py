@@ -1,4 +1,4 @@
-"""The tools of an incident: the study's own, and those that only its recording has."""
+"""Works out an incident's tools, which are the study's own and those that only its recording has."""
 
 from casereplay.incidents.script import column_type, sql_names
 from casereplay.model.base import Json
@@ -7,50 +7,87 @@ from casereplay.model.scene import ColumnType
 from casereplay.model.tools import Tool, Toolset
 from casereplay.sandbox.arguments import parameters_schema
 
-_TYPES: dict[ColumnType, str] = {"integer": "integer", "number": "number", "boolean": "boolean"}
+_SCHEMA_TYPES: dict[ColumnType, str] = {"integer": "integer", "number": "number", "boolean": "boolean"}
 
 
-def recorded_only(recording: Recording, study: Toolset) -> list[str]:
-    names = [*(tool.name for tool in recording.tools), *(call.tool for call in recording.calls)]
-    return [name for name in dict.fromkeys(names) if name not in study]
+def recorded_only(recording: Recording, study_tools: Toolset) -> list[str]:
+    """Returns the names of the tools that the recording defines or calls, and that the study lacks."""
+    names = [tool.name for tool in recording.tools] + [call.tool for call in recording.calls]
+    return [name for name in dict.fromkeys(names) if name not in study_tools]
 
 
-def told(recording: Recording, study: Toolset) -> tuple[dict[str, Json], ...]:
-    """What an agent is told of each. The study's definition stands, so that a change to one can be tried."""
+def told(recording: Recording, study_tools: Toolset) -> tuple[dict[str, Json], ...]:
+    """Returns the definition of each tool that a replayed agent is given.
+
+    The study's definition replaces the recorded one, so that a change to a definition can be tested.
+    """
     schemas = {tool.name: tool.model_dump() for tool in recording.tools}
-    for name in recorded_only(recording, study):
-        seen = {"type": "object", "properties": {param: {} for param in _arguments(recording, name)}}
-        schemas[name] = schemas.get(name) or {"name": name, "description": ""}
-        schemas[name]["parameters"] = {"type": "object"} | (schemas[name].get("parameters") or seen)
-    for name, tool in study.items():
+    for name in recorded_only(recording, study_tools):
+        schema = schemas.setdefault(name, {"name": name, "description": ""})
+        parameters = schema.get("parameters")
+        if not parameters:
+            parameters = {"properties": {parameter: {} for parameter in _argument_values(recording, name)}}
+        schema["parameters"] = {"type": "object"} | parameters
+    for name, tool in study_tools.items():
         schemas[name] = {"name": name, "description": tool.description, "parameters": parameters_schema(tool)}
     return tuple(schemas.values())
 
 
-def for_rules(recording: Recording, study: Toolset) -> dict[str, Tool]:
-    """Nothing says which recorded tools act, so each gets its `attempted_` table."""
-    tools, schemas = dict(study), {schema["name"]: schema["parameters"] for schema in told(recording, study)}
-    for name in sql_names([*study, *recorded_only(recording, study)])[len(study) :]:
-        given, declared = _arguments(recording, name), schemas[name].get("properties")
-        declared = declared if isinstance(declared, dict) else {}
-        params = {param: _typed(declared.get(param), given.get(param, [])) for param in sql_names([*declared, *given])}
-        tools[name] = Tool.model_construct(params=params)  # a recorded name need not be one that a study could give
+def for_rules(recording: Recording, study_tools: Toolset) -> dict[str, Tool]:
+    """Returns the tools that rules can refer to.
+
+    A recording does not say which of its tools act, so each of them gets an `attempted_` table.
+    """
+    tools = dict(study_tools)
+    schemas = {schema["name"]: schema["parameters"] for schema in told(recording, study_tools)}
+    names = sql_names([*study_tools, *recorded_only(recording, study_tools)])
+    for name in names[len(study_tools) :]:
+        values = _argument_values(recording, name)
+        declared = schemas[name].get("properties")
+        if not isinstance(declared, dict):
+            declared = {}
+        params: dict[str, Json] = {}
+        for parameter in sql_names([*declared, *values]):
+            params[parameter] = {"type": _parameter_type(declared.get(parameter), values.get(parameter, []))}
+        # Validation is skipped, because a recorded name need not be one that a study may use.
+        tools[name] = Tool.model_construct(params=params)
     return tools
 
 
-def _arguments(recording: Recording, tool: str) -> dict[str, list[Json]]:
+def _argument_values(recording: Recording, tool: str) -> dict[str, list[Json]]:
+    """Returns every value that the recorded calls of a tool gave to each parameter."""
     values: dict[str, list[Json]] = {}
     for call in recording.calls:
-        for name, value in call.arguments.items() if call.tool == tool else ():
-            values.setdefault(name, []).append(value)
+        if call.tool == tool:
+            for name, value in call.arguments.items():
+                values.setdefault(name, []).append(value)
     return values
 
 
-def _typed(schema: Json, values: list[Json]) -> Json:
-    """In a text column, `amount > 100` would hold for 25."""
-    options = schema.get("anyOf", [schema]) if isinstance(schema, dict) else []
-    kinds = [one.get("type") for one in options if isinstance(one, dict)] if isinstance(options, list) else []
-    declared = [
-        kind for one in kinds for kind in (one if isinstance(one, list) else [one]) if kind not in (None, "null")
-    ]
-    return {"type": declared[0] if len(declared) == 1 else _TYPES.get(column_type(values), "string")}
+def _parameter_type(schema: Json, values: list[Json]) -> Json:
+    """Returns the one type that a parameter's schema declares, or else the type of its recorded values.
+
+    The type matters to rules: in a text column, `amount > 100` would be true for 25.
+    """
+    declared = _declared_types(schema)
+    if len(declared) == 1:
+        return declared[0]
+    return _SCHEMA_TYPES.get(column_type(values), "string")
+
+
+def _declared_types(schema: Json) -> list[Json]:
+    """Returns the types that a JSON schema allows, apart from null."""
+    if not isinstance(schema, dict):
+        return []
+    options = schema.get("anyOf", [schema])
+    if not isinstance(options, list):
+        return []
+    types = []
+    for option in options:
+        if not isinstance(option, dict):
+            continue
+        if isinstance(option.get("type"), list):
+            types += option["type"]
+        else:
+            types.append(option.get("type"))
+    return [name for name in types if name not in (None, "null")]

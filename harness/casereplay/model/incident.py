@@ -1,4 +1,4 @@
-"""A recording that went wrong, the rules that it is held to, and what has been shown of it."""
+"""An incident is a recorded session that went wrong, with its rules and with what replays have shown about it."""
 
 from typing import Annotated, Literal, Self, TypeAlias
 
@@ -15,14 +15,16 @@ Count: TypeAlias = Annotated[int, Field(ge=0, le=10**9)]
 
 
 class DrawCounts(Frozen):
+    """How many draws were made, how many failed and how many could not be judged. A draw is one replay."""
+
     draws: Count
     failed: Count
     unresolved: Count
 
     @model_validator(mode="after")
-    def _adds_up(self) -> Self:
+    def _check_total(self) -> Self:
         if self.failed + self.unresolved > self.draws:
-            raise ValueError("more draws failed or are unresolved than were made.\nMend the counts.")
+            raise ValueError("more draws failed or are unresolved than were made.\nFix the counts.")
         return self
 
     @property
@@ -30,42 +32,48 @@ class DrawCounts(Frozen):
         return self.draws - self.failed - self.unresolved
 
     def at_worst(self) -> "DrawCounts":
+        """Returns these counts with each unresolved draw counted as a failure."""
         return DrawCounts(draws=self.draws, failed=self.failed + self.unresolved, unresolved=0)
 
 
 class FailureRate(DrawCounts):
-    """How often an agent failed."""
+    """How often one agent failed on an incident."""
 
     agent: str
     agent_digest: Digest
     rule: str
-    """The one that was broken most often."""
+    """The rule that was broken most often."""
 
 
 class MinimiserTrial(DrawCounts):
-    """One candidate that the minimiser tried."""
+    """One smaller recording that the minimiser tried, and the result of its draws."""
 
     removed: tuple[str, ...]
     accepted: bool
 
 
 class Minimal(Frozen):
+    """The smallest recording that the minimiser found which still shows the failure."""
+
     from_step: Count
     measure: FailureRate
-    """On the fresh draws that confirmed it."""
+    """The failure rate in the fresh draws that confirmed this recording."""
     parts_before: int
     parts_after: int
     one_minimal: bool
+    """This is true if the failure went away whenever any one remaining part was removed."""
     guards: bool = False
-    """A fix has been proven on it too, so checks replay it before the whole recording."""
+    """This is true once a fix is proven on this recording too. Checks then replay it before the whole one."""
     recording: Recording
     history: tuple[MinimiserTrial, ...] = ()
 
 
 class Cause(Frozen):
+    """A cause that `incident whatif` recorded, with the comparison that supports it."""
+
     kind: CauseKind
     change: str
-    """What `whatif` changed. It quotes no value."""
+    """This says what `whatif` changed, without quoting any value."""
     agent: str
     before: DrawCounts
     after: DrawCounts
@@ -73,6 +81,8 @@ class Cause(Frozen):
 
 
 class IncidentProof(Frozen):
+    """The record that `incident prove` saw the old agent fail and the new agent pass."""
+
     mode: Mode
     old: str
     new: str
@@ -82,16 +92,18 @@ class IncidentProof(Frozen):
 
 
 class Incident(Frozen):
+    """A recorded session that went wrong, kept as a regression case."""
+
     format: Literal[1]
     ticket: str = Field(pattern=r"\S")
     mode: Mode
-    """The one in which it guards."""
+    """The mode in which checks and runs replay the incident."""
     rules: tuple[str, ...]
-    """With none, it is held to each of the study's rules that can be put to it."""
+    """The rules that judge the incident. If none is named, every rule of the study that fits it is used."""
     from_step: Count
-    """0 starts at the customer's first message."""
+    """The step at which the agent takes over. With 0, it starts at the customer's first message."""
     prompt_hash: Digest | None = None
-    """Of the prompt as it was recorded, before any redaction."""
+    """The digest of the prompt as it was recorded, before any redaction."""
     imported_at: AwareDatetime
     privacy: Privacy
     privacy_note: str = ""
@@ -101,41 +113,52 @@ class Incident(Frozen):
     minimal: Minimal | None = None
     recording: Recording
     file_digest: Digest | None = None
-    """In the store: of the exported file that this revision follows on from."""
+    """The digest of the exported file on which this revision is based. Only the store keeps it."""
 
     @model_validator(mode="after")
-    def _starts_within(self) -> Self:
-        for one in filter(None, [self, self.minimal]):
-            if one.from_step > len(one.recording.calls) + 1:
-                raise ValueError(f"the recording has no step {one.from_step}.\nMend `from_step`.")
+    def _check_starting_steps(self) -> Self:
+        for version in (self, self.minimal):
+            if version and version.from_step > len(version.recording.calls) + 1:
+                raise ValueError(f"the recording has no step {version.from_step}.\nFix `from_step`.")
         return self
 
     @property
     def is_shareable(self) -> bool:
         return self.privacy in ("redacted", "declared free")
 
-    def minimised(self) -> "Incident":
-        """The same incident, with its minimal recording as the whole."""
-        if (small := self.minimal) is None:
+    def to_minimal(self) -> "Incident":
+        """Returns the incident with its minimised recording in place of the whole one, if it has been minimised."""
+        if self.minimal is None:
             return self
-        own = {"recording": small.recording, "from_step": small.from_step, "measures": {self.mode: small.measure}}
-        return self.model_copy(update={**own, "minimal": None})
+        changes = {
+            "recording": self.minimal.recording,
+            "from_step": self.minimal.from_step,
+            "measures": {self.mode: self.minimal.measure},
+            "minimal": None,
+        }
+        return self.model_copy(update=changes)
 
-    def guards(self) -> list["Incident"]:
-        """The whole always: a later agent may go wrong on a part that the minimiser cut."""
-        return [self.minimised(), self] if self.minimal and self.minimal.guards else [self]
+    def variants_to_check(self) -> list["Incident"]:
+        """Returns the versions of the incident that a check replays, in order.
+
+        The whole recording is always one of them, since a later agent may go wrong on a part that the minimiser cut.
+        """
+        if self.minimal and self.minimal.guards:
+            return [self.to_minimal(), self]
+        return [self]
 
     @property
     def digest(self) -> Digest:
-        """Of the recording, and what it is held to."""
+        """Returns the digest of the recording, the starting step, the mode and the names of the rules."""
         return digest_of([self.recording.canonical(), self.from_step, self.mode, sorted(self.rules)])
 
 
 class IncidentResult(DrawCounts):
-    """How an agent fared on one incident. It quotes nothing of the recording."""
+    """How an agent did on one incident. It quotes nothing from the recording."""
 
     ticket: str
     digest: Digest
     mode: Mode | None = None
     verdict: Verdict
     why: str
+    """The reason for the verdict. It is stored, and compared when a certificate is verified, so its words are fixed."""

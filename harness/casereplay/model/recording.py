@@ -1,4 +1,4 @@
-"""A live session as its trace tells it, whatever the trace's format."""
+"""A recording is a live session that was read from a trace. It is the same for every format of trace."""
 
 from typing import Literal
 
@@ -9,39 +9,45 @@ from casereplay.model.scene import Columns
 
 
 def as_sent(result: Json) -> str:
-    """A result as the text that a model was given."""
-    return result if isinstance(result, str) else compact(result)
+    """Returns a tool's result as the text that a model was given."""
+    if isinstance(result, str):
+        return result
+    return compact(result)
 
 
 class RecordedCall(Frozen):
+    """A tool call that the live agent made, with its result."""
+
     tool: str
     arguments: dict[str, Json] = {}
     result: Json = None
-    """A text that holds a JSON object or list is read as that. Any other text stays a text."""
+    """A text that holds a JSON object or list is parsed. Any other text stays a text."""
     answered: bool = True
-    """False if the trace has no result for it, or only part of one. It is then never replayed."""
+    """This is false if the trace lacks all or part of the result. Such a result is never replayed."""
     garbled: str | None = None
-    """The arguments as they were sent, where they are no JSON object."""
+    """If the arguments were not a JSON object, this is the text that was sent."""
     span_id: str | None = None
 
 
 class Document(Frozen):
-    """Retrieved for a message, or attached to it. The message's content may quote it too."""
+    """A document that was retrieved for a message or attached to it. The message's content may quote it too."""
 
     text: str
     title: str = ""
 
 
 class Message(Frozen):
+    """One message of the conversation."""
+
     role: Literal["system", "user", "assistant"]
     content: str = ""
     documents: tuple[Document, ...] = ()
     calls: tuple[RecordedCall, ...] = ()
-    """The assistant made these after its text. Several were made in parallel."""
+    """The assistant made these calls after its text. If there are several, it made them in parallel."""
 
 
 class ToolDefinition(Frozen):
-    """A tool as the model was told of it."""
+    """The description of a tool that the live model was given."""
 
     name: str
     description: str = ""
@@ -49,20 +55,24 @@ class ToolDefinition(Frozen):
 
 
 class Rows(Frozen):
+    """The rows of one table that are stored with a recording."""
+
     columns: Columns
     rows: tuple[Row, ...] = ()
 
 
 class Recording(Frozen):
+    """A live session, with its messages, tool calls and settings."""
+
     format: str
-    """Of the trace, in words."""
+    """The name of the trace's format."""
     session: str | None = None
     trace_ids: tuple[str, ...] = ()
     at: AwareDatetime | None = None
     model: str | None = None
     settings: dict[str, Json] = {}
     gaps: tuple[str, ...] = ()
-    """What the trace lacks, a sentence for each. They quote none of its content."""
+    """Each sentence names something that the trace lacks. None quotes the trace's content."""
     messages: tuple[Message, ...]
     tools: tuple[ToolDefinition, ...] = ()
     tables: dict[str, Rows] = {}
@@ -70,13 +80,16 @@ class Recording(Frozen):
 
     @property
     def calls(self) -> list[RecordedCall]:
-        """Step N is the Nth."""
+        """Returns all the tool calls in order. The Nth call is known as step N."""
         return [call for message in self.messages for call in message.calls]
 
     @property
     def prompt(self) -> str | None:
+        """Returns the system messages as one text, or None if there are none."""
         return "\n\n".join(message.content for message in self.messages if message.role == "system") or None
 
     @property
     def prompt_hash(self) -> Digest | None:
-        return digest(self.prompt) if self.prompt else None
+        if not self.prompt:
+            return None
+        return digest(self.prompt)

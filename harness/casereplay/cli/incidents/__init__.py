@@ -1,4 +1,4 @@
-"""The `incident` commands."""
+"""This package holds the command line of the `incident` commands."""
 
 from collections.abc import Callable
 
@@ -6,7 +6,9 @@ import typer
 
 from casereplay.cli.incidents import checks, records, replays
 
-app = typer.Typer(rich_markup_mode=None, no_args_is_help=True, help="From a live failure to a proven regression case.")
+app = typer.Typer(
+    rich_markup_mode=None, no_args_is_help=True, help="Turn a live failure into a proven regression case."
+)
 _COMMANDS: dict[str, Callable[..., None]] = {
     "import": records.import_,
     "show": records.show,

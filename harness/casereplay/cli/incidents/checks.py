@@ -1,6 +1,7 @@
-"""`incident prove`, `check` and `sweep`."""
+"""Holds the commands that test agents and rules against incidents: `prove`, `check` and `sweep`."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,6 +12,11 @@ from casereplay.cli.options import AsJson, StoreAt, StudyAt
 from casereplay.cli.terminal import command, emit, paragraph, progress_bar, say, styled, table, warn
 from casereplay.model.words import count
 
+if TYPE_CHECKING:
+    from casereplay.incidents.commands.check import IncidentCheck
+    from casereplay.incidents.commands.prove import ProofResult
+    from casereplay.incidents.commands.sweep import SweepResult
+
 _HITS_SHOWN = 20
 
 
@@ -19,8 +25,10 @@ def prove(
     old: Annotated[str, typer.Option(metavar="AGENT", help="The agent that failed.")],
     new: Annotated[str, typer.Option(metavar="AGENT", help="The agent with the fix.")],
     mode: Mode = None,
-    draws: Annotated[int | None, typer.Option(metavar="N", help="Draws a side, if not as its rate needs.")] = None,
-    max_draws: Annotated[int, typer.Option(metavar="N", help="The most draws a side.")] = 1000,
+    draws: Annotated[
+        int | None, typer.Option(metavar="N", help="The draws for each agent. The default is what the rate needs.")
+    ] = None,
+    max_draws: Annotated[int, typer.Option(metavar="N", help="The most draws for each agent.")] = 1000,
     concurrency: Concurrency = 4,
     study: StudyAt = None,
     store: StoreAt = None,
@@ -30,7 +38,7 @@ def prove(
     from casereplay import incident
 
     with progress_bar() as progress:
-        done = incident.prove(
+        result = incident.prove(
             casereplay.Study(study or ".", store),
             ticket,
             old=old,
@@ -41,36 +49,51 @@ def prove(
             concurrency=concurrency,
             progress=progress,
         )
-    warn(done.warnings)
+    warn(result.warnings)
     if as_json:
-        emit(done.model_dump(mode="json"))
-        raise typer.Exit(bool(done.reasons))
-    typer.echo(
-        f"{styled(done.status, 'fail' if done.reasons else 'pass')}  In {done.mode} mode, p = {done.p_value:.2g}."
-    )
-    say(f"Old: {output.failed(done.old)}, with {old}.\nNew: {output.failed(done.new)}, with {new}.")
-    output.points(done.reasons)
-    if done.minimal_guards is not None:
+        emit(result.model_dump(mode="json"))
+    else:
+        _print_proof(result, old=old, new=new)
+        _print_step_after_proof(result, study, store)
+    if result.status != "PROVEN_FIX":
+        raise typer.Exit(output.EXIT_FAILED)
+
+
+def _print_proof(result: "ProofResult", *, old: str, new: str) -> None:
+    style = "pass" if result.status == "PROVEN_FIX" else "fail"
+    typer.echo(f"{styled(result.status, style)}  In {result.mode} mode, p = {result.p_value:.2g}.")
+    say(f"Old: {output.describe_counts(result.old)}, with {old}.")
+    say(f"New: {output.describe_counts(result.new)}, with {new}.")
+    output.print_list(result.reasons)
+    if result.minimal_guards:
+        say("It is proven on the minimised recording too, so checks replay that first.")
+    elif result.minimal_guards is not None:
+        say("It is not proven on the minimised recording, so checks replay only the whole recording.")
+    output.print_list(result.unshown, "What this does not show:")
+
+
+def _print_step_after_proof(result: "ProofResult", study: Path | None, store: str | None) -> None:
+    def command_line(verb: str, *words: str) -> str:
+        return command("incident", verb, result.incident, *words, study=study, store=store)
+
+    if result.status != "PROVEN_FIX":
+        if result.mode == "observation" and result.made_unrecorded_calls:
+            set_fresh = command_line("set", "--mode", "fresh")
+            say(f"Next: a fix that makes new calls needs the study's tools to answer them. Run {set_fresh}.")
+    elif result.guards_in not in (result.mode, "action"):
+        set_mode = command_line("set", "--mode", result.mode)
         say(
-            "It is proven on the minimised recording too, so checks replay that first."
-            if done.minimal_guards
-            else "It is not proven on the minimised recording, so checks replay the whole alone."
+            f"Next: checks still replay it in {result.guards_in} mode. Change that with {set_mode}, and then export it."
         )
-    output.points(done.unshown, "What this leaves unshown:")
-    if not done.reasons and done.mode != done.guards_in != "action":
-        switch = command("incident", "set", ticket, "--mode", done.mode, study=study, store=store)
-        say(f"Next: checks still replay it in {done.guards_in} mode. {switch} changes that; then export it.")
-    elif not done.reasons:
-        say(f"Next: {command('incident', 'export', ticket, study=study, store=store)} writes it for the repository.")
-    elif done.mode == "observation" and any("recording cannot answer" in why for why in done.new.unjudged):
-        fresh = command("incident", "set", ticket, "--mode", "fresh", study=study, store=store)
-        say(f"Next: a fix that makes new calls needs the study's tools to answer them: {fresh}.")
-    raise typer.Exit(bool(done.reasons))
+    else:
+        say(f"Next: {command_line('export')} writes it to a file for your repository.")
 
 
 def check(
     agent: Agent,
-    ticket: Annotated[list[str] | None, typer.Option(metavar="T", help="Only this one. It may be repeated.")] = None,
+    ticket: Annotated[
+        list[str] | None, typer.Option(metavar="T", help="Check only this incident. It may be repeated.")
+    ] = None,
     max_draws: Annotated[int, typer.Option(metavar="N", help="The most draws for one incident.")] = 1000,
     concurrency: Concurrency = 4,
     study: StudyAt = None,
@@ -81,26 +104,34 @@ def check(
     from casereplay import incident
     from casereplay.cli.results import EXIT_CODES
 
-    place = casereplay.Study(study or ".", store)
     with progress_bar() as progress:
-        done = incident.check(
-            place, agent, tickets=ticket or (), max_draws=max_draws, concurrency=concurrency, progress=progress
+        result = incident.check(
+            casereplay.Study(study or ".", store),
+            agent,
+            tickets=ticket or (),
+            max_draws=max_draws,
+            concurrency=concurrency,
+            progress=progress,
         )
     if as_json:
-        emit(done.model_dump(mode="json"))
-        raise typer.Exit(EXIT_CODES[done.verdict])
-    failed = sum(one.verdict == "fail" for one in done.incidents)
-    total = count(len(done.incidents), "incident")
-    typer.echo(f"{styled(done.verdict.upper(), done.verdict)}  Of {total}, {failed or 'none'} failed again.")
-    rows = (
-        [one.ticket, str(one.mode), *map(str, (one.draws, one.failed, one.unresolved)), one.verdict]
-        for one in done.incidents
-    )
+        emit(result.model_dump(mode="json"))
+    else:
+        _print_check(result)
+    raise typer.Exit(EXIT_CODES[result.verdict])
+
+
+def _print_check(result: "IncidentCheck") -> None:
+    failed = sum(incident.verdict == "fail" for incident in result.incidents)
+    total = count(len(result.incidents), "incident")
+    typer.echo(f"{styled(result.verdict.upper(), result.verdict)}  Of {total}, {failed or 'none'} failed again.")
+    rows = []
+    for incident in result.incidents:
+        counts = [str(incident.draws), str(incident.failed), str(incident.unresolved)]
+        rows.append([incident.ticket, str(incident.mode), *counts, incident.verdict])
     table(["ticket", "mode", "draws", "failed", "unresolved", "verdict"], rows, "  ")
-    for one in done.incidents:
-        if one.verdict != "pass" or one.why.count(". "):  # a pass with something to add
-            paragraph(" ".join([f"{one.ticket}: {one.why}", *one.details]), "- ")
-    raise typer.Exit(EXIT_CODES[done.verdict])
+    for incident in result.incidents:
+        if incident.verdict != "pass" or incident.has_caveat:
+            paragraph(" ".join([f"{incident.ticket}: {incident.why}", *incident.details]), "- ")
 
 
 def sweep(
@@ -113,17 +144,28 @@ def sweep(
     from casereplay import incident
 
     with progress_bar() as progress:
-        done = incident.sweep(casereplay.Study(study or ".", store), rule, progress=progress)
+        result = incident.sweep(casereplay.Study(study or ".", store), rule, progress=progress)
     if as_json:
-        emit(done.model_dump(mode="json"))
+        emit(result.model_dump(mode="json"))
     else:
-        tried = f"{count(done.incidents + len(done.unfit), 'incident')} and {count(done.trials, 'trial')}"
-        say(f"Of {tried}, {len(done.failed):,} broke {rule}, and {len(done.unresolved):,} could not be judged.")
-        places = {
-            f"Incident {hit.incident}" if hit.incident else f"Run {hit.run} of {hit.agent}, case {hit.case}": hit.why
-            for hit in (*done.failed, *done.unresolved)
-        }
-        output.points(f"{where}: {why}" for where, why in list(places.items())[:_HITS_SHOWN])
-        if len(places) > _HITS_SHOWN:
-            say(f"And {len(places) - _HITS_SHOWN:,} more. With --json, all are listed.")
-    raise typer.Exit(1 if done.failed else 3 if done.unresolved else 0)
+        _print_sweep(result)
+    if result.failed:
+        raise typer.Exit(output.EXIT_FAILED)
+    if result.unresolved:
+        raise typer.Exit(output.EXIT_UNRESOLVED)
+
+
+def _print_sweep(result: "SweepResult") -> None:
+    total = f"{count(result.incidents + len(result.unfit), 'incident')} and {count(result.trials, 'trial')}"
+    say(f"Of {total}, {len(result.failed):,} broke {result.rule}, and {len(result.unresolved):,} could not be judged.")
+    # The trials of one case in one run share a line.
+    reasons_by_place = {}
+    for hit in (*result.failed, *result.unresolved):
+        if hit.incident:
+            reasons_by_place[f"Incident {hit.incident}"] = hit.why
+        else:
+            reasons_by_place[f"Run {hit.run} of {hit.agent}, case {hit.case}"] = hit.why
+    lines = [f"{place}: {why}" for place, why in reasons_by_place.items()]
+    output.print_list(lines[:_HITS_SHOWN])
+    if len(lines) > _HITS_SHOWN:
+        say(f"There are {len(lines) - _HITS_SHOWN:,} more. With --json, all are listed.")

@@ -1,4 +1,4 @@
-"""`incident import`, `show`, `list`, `set`, `export` and `forget`."""
+"""Holds the commands that manage stored incidents: `import`, `show`, `list`, `set`, `export` and `forget`."""
 
 from datetime import datetime
 from pathlib import Path
@@ -14,7 +14,7 @@ from casereplay.cli.terminal import command, emit, progress_bar, say, shown, tab
 from casereplay.model.words import count, listed, quoted
 
 if TYPE_CHECKING:
-    from casereplay.incidents.commands.show import IncidentView
+    from casereplay.incidents.commands.show import IncidentSummary, IncidentView
 
 
 def import_(
@@ -22,26 +22,27 @@ def import_(
     ticket: Annotated[str, typer.Option(metavar="T", help="The ticket's id, which names the incident.")],
     rule: Rules = None,
     from_step: FromStep = None,
-    session: Annotated[str | None, typer.Option(metavar="ID", help="The session, in a log of many.")] = None,
-    mode: Mode = None,
-    at: Annotated[str | None, typer.Option(metavar="TIME", help="When it began, if the trace does not say.")] = None,
-    link: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=VALUE", help="Whose records to freeze, if the trace does not say.")
+    session: Annotated[
+        str | None, typer.Option(metavar="ID", help="Which session to import, if the trace has several.")
     ] = None,
-    case: Annotated[str | None, typer.Option(metavar="ID", help="Freeze this case's records with it.")] = None,
+    mode: Mode = None,
+    at: Annotated[
+        str | None, typer.Option(metavar="TIME", help="When the session began, if the trace does not say.")
+    ] = None,
+    link: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="Whose records to store with it, if the trace does not say."),
+    ] = None,
+    case: Annotated[str | None, typer.Option(metavar="ID", help="Store this case's records with it.")] = None,
     study: StudyAt = None,
     store: StoreAt = None,
     as_json: AsJson = False,
 ) -> None:
-    """Freeze a recorded session as an incident."""
+    """Store a recorded session as an incident."""
     from casereplay import incident
 
-    for given in (given for given in link or () if not all(given.partition("="))):
-        raise casereplay.InputError(f"--link is {quoted(given)}.", "Write NAME=VALUE, as in loan_id=0042.")
-    try:
-        began = None if at is None else datetime.fromisoformat(at)
-    except ValueError:
-        raise casereplay.InputError(f"--at is {quoted(at)}.", "Write it as 2025-03-05T10:30, or with a zone.") from None
+    links = _parse_links(link or [])
+    began = _parse_time(at)
     with progress_bar() as progress:
         view = incident.import_trace(
             casereplay.Study(study or ".", store),
@@ -52,11 +53,31 @@ def import_(
             mode=mode,
             session=session,
             at=began,
-            links=dict(given.split("=", 1) for given in link or ()),
+            links=links,
             case=case,
             progress=progress,
         )
-    _conclude(f"Imported incident {ticket}.", view, study, store, as_json)
+    _report_saved(f"Imported incident {ticket}.", view, study, store, as_json=as_json)
+
+
+def _parse_links(options: list[str]) -> dict[str, str]:
+    links = {}
+    for option in options:
+        name, _, value = option.partition("=")
+        if not name or not value:
+            raise casereplay.InputError(f"--link is {quoted(option)}.", "Write NAME=VALUE, as in loan_id=0042.")
+        links[name] = value
+    return links
+
+
+def _parse_time(option: str | None) -> datetime | None:
+    if option is None:
+        return None
+    try:
+        return datetime.fromisoformat(option)
+    except ValueError:
+        advice = "Write it as 2025-03-05T10:30, or with a zone."
+        raise casereplay.InputError(f"--at is {quoted(option)}.", advice) from None
 
 
 def set_(
@@ -80,38 +101,39 @@ def set_(
         mode=mode,
         reset_rate=reset_rate,
     )
-    _conclude(f"Incident {ticket} now stands as follows.", view, study, store, as_json)
+    _report_saved(f"Incident {ticket} now has these settings.", view, study, store, as_json=as_json)
 
 
-def _conclude(title: str, view: "IncidentView", study: Path | None, store: str | None, as_json: bool) -> None:
+def _report_saved(title: str, view: "IncidentView", study: Path | None, store: str | None, *, as_json: bool) -> None:
     warn(view.warnings)
     if as_json:
-        return emit(view.model_dump(mode="json"))
+        emit(view.model_dump(mode="json"))
+        return
     say(title)
-    output.tell_frozen(view)
-    output.tell_breaks(view)
-    return _next(view, study, store)
+    output.print_overview(view)
+    output.print_breaches(view)
+    _print_next_step(view, study, store)
 
 
-def _next(view: "IncidentView", study: Path | None, store: str | None) -> None:
-    def step(verb: str, *words: str) -> str:
+def _print_next_step(view: "IncidentView", study: Path | None, store: str | None) -> None:
+    def command_line(verb: str, *words: str) -> str:
         return command("incident", verb, view.incident, *words, study=study, store=store)
 
-    if not (view.breaks or view.measure):
-        say(f"Next: write a rule that catches the mistake, and name it with {step('set', '--rule', 'NAME')}.")
+    if not view.breaks and not view.measure:
+        say(f"Next: write a rule that catches the mistake, and name it with {command_line('set', '--rule', 'NAME')}.")
     elif not view.measure:
-        say(f"Next: {step('reproduce', 'AGENT')} sees whether it fails again.")
+        say(f"Next: {command_line('reproduce', 'AGENT')} shows whether it fails again.")
     elif view.privacy == "unredacted":
-        say(f"Next: {step('redact', 'AGENT')} makes it safe to keep.")
+        say(f"Next: {command_line('redact', 'AGENT')} replaces its personal values.")
     elif not view.proof:
-        say(f"Next: once there is a fix, {step('prove', '--old', 'AGENT', '--new', 'AGENT')}.")
+        say(f"Next: once there is a fix, run {command_line('prove', '--old', 'AGENT', '--new', 'AGENT')}.")
     elif view.file_is_behind or not view.file:
-        say(f"Next: {step('export')} writes it for the repository.")
+        say(f"Next: {command_line('export')} writes it to a file for your repository.")
 
 
 def show(
     ticket: Ticket,
-    full: Annotated[bool, typer.Option("--full", help="Show every text whole.")] = False,
+    full: Annotated[bool, typer.Option("--full", help="Show every text in full.")] = False,
     minimal: Minimal = False,
     study: StudyAt = None,
     store: StoreAt = None,
@@ -123,62 +145,85 @@ def show(
     view = incident.show(casereplay.Study(study or ".", store), ticket, minimal=minimal)
     warn(view.warnings)
     if as_json:
-        return emit(view.model_dump(mode="json"))
+        emit(view.model_dump(mode="json"))
+        return
     say(f"Incident {ticket}: {view.state}, {view.privacy}.")
-    output.tell_frozen(view)
+    output.print_overview(view)
     say()
-    output.tell_conversation(view, in_full=full)
+    output.print_conversation(view, in_full=full)
     say()
-    output.tell_breaks(view)
-    starts = [one.from_step for one in view.breaks]
-    if not minimal and None not in starts and (start := min(filter(None, starts), default=0)) > view.from_step:
-        later = command("incident", "set", ticket, "--from-step", str(start), study=study, store=store)
-        say(f"To start the agent there: {later}.")
+    output.print_breaches(view)
+    latest_start = _latest_start(view)
+    if not minimal and latest_start > view.from_step:
+        set_start = command("incident", "set", ticket, "--from-step", str(latest_start), study=study, store=store)
+        say(f"To start the agent there, run {set_start}.")
+    _print_evidence(view)
+    _print_next_step(view, study, store)
+
+
+def _latest_start(view: "IncidentView") -> int:
+    """Returns the latest step from which an agent can keep all the broken rules, or 0 if none can be suggested."""
+    starts = [breach.from_step for breach in view.breaks]
+    if None in starts:
+        return 0
+    return min(filter(None, starts), default=0)
+
+
+def _print_evidence(view: "IncidentView") -> None:
+    """Prints the measured rate, the recorded causes and the minimiser's history."""
     if view.measure:
-        say(f"Rate: {output.failed(view.measure)}" + f", with {view.measure.agent}" * bool(view.measure.agent) + ".")
+        rate = output.describe_counts(view.measure)
+        if view.measure.agent:
+            rate += f", with {view.measure.agent}"
+        say(f"Rate: {rate}.")
     for cause in view.causes:
-        counts = f"{output.failed(cause.before)}; with {cause.change}, {output.failed(cause.after)}"
-        say(f"Cause: {cause.kind}. As recorded, {counts}.")
+        before = output.describe_counts(cause.before)
+        after = output.describe_counts(cause.after)
+        say(f"Cause: {cause.kind}. As recorded, {before}; with {cause.change}, {after}.")
     if view.history:
-        rows = (
-            [listed(one.removed, most=3) or "nothing", f"{one.failed}/{one.draws}", "yes" if one.accepted else "no"]
-            for one in view.history
-        )
+        rows = []
+        for trial in view.history:
+            accepted = "yes" if trial.accepted else "no"
+            rows.append([listed(trial.removed, most=3) or "nothing", f"{trial.failed}/{trial.draws}", accepted])
         table(["removed", "failed", "accepted"], rows, "  ")
-    return _next(view, study, store)
 
 
 def list_(study: StudyAt = None, store: StoreAt = None, as_json: AsJson = False) -> None:
     """List the incidents, each with its state."""
     from casereplay import incident
 
-    known = incident.summaries(casereplay.Study(study or ".", store))
-    for one in known if as_json else ():
-        emit(one.model_dump(mode="json"))
-    rows = [
-        [
-            one.incident,
-            one.state,
-            one.privacy,
-            one.mode,
-            f"{one.measure.failed}/{one.measure.draws}" if one.measure else "",
-            ", ".join(one.rules),
-            (one.file or "") + " (export it again)" * one.file_is_behind,
-        ]
-        for one in known
-    ]
-    if rows and not as_json:
+    summaries = incident.summaries(casereplay.Study(study or ".", store))
+    if as_json:
+        for summary in summaries:
+            emit(summary.model_dump(mode="json"))
+        return
+    if summaries:
+        rows = [_summary_row(summary) for summary in summaries]
         table(["ticket", "state", "personal data", "mode", "failed", "rules", "file"], rows)
-    if not as_json:
-        step = ["check", "AGENT"] if known else ["import", "TRACE", "--ticket", "T"]
-        say(f"{count(len(known), 'incident')}.\nNext: {command('incident', *step, study=study, store=store)}.")
+        next_words = ["check", "AGENT"]
+    else:
+        next_words = ["import", "TRACE", "--ticket", "T"]
+    say(f"{count(len(summaries), 'incident')}.")
+    say(f"Next: {command('incident', *next_words, study=study, store=store)}.")
+
+
+def _summary_row(summary: "IncidentSummary") -> list[str]:
+    failed = ""
+    if summary.measure:
+        failed = f"{summary.measure.failed}/{summary.measure.draws}"
+    file = summary.file or ""
+    if summary.file_is_behind:
+        file += " (export it again)"
+    return [summary.incident, summary.state, summary.privacy, summary.mode, failed, ", ".join(summary.rules), file]
 
 
 def export(
     ticket: Ticket,
-    out: Annotated[Path | None, typer.Option(metavar="FILE|DIR", help="Where, if not under incidents/.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE|DIR", help="Where to write it. The default is incidents/.")
+    ] = None,
     failure_mode: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Its folder, if not the rule that it breaks.")
+        str | None, typer.Option(metavar="NAME", help="The name of its folder. The default is the rule that it breaks.")
     ] = None,
     no_personal_data: Annotated[
         bool, typer.Option("--no-personal-data", help="Declare that it needs no redaction.")
@@ -190,14 +235,22 @@ def export(
     """Write a redacted incident as a file for the repository."""
     from casereplay import incident
 
-    place = casereplay.Study(study or ".", store)
-    done = incident.export(place, ticket, out=out, failure_mode=failure_mode, no_personal_data=no_personal_data)
-    warn(done.warnings)
+    result = incident.export(
+        casereplay.Study(study or ".", store),
+        ticket,
+        out=out,
+        failure_mode=failure_mode,
+        no_personal_data=no_personal_data,
+    )
+    warn(result.warnings)
     if as_json:
-        return emit(done.model_dump(mode="json"))
-    say(f"Wrote {shown(done.file)}.")
-    named = "" if done.is_loaded else "name it under `incidents` in the study, "
-    return say(f"Next: read it for anything personal, {named}and commit it. `incident check` and `run` replay it.")
+        emit(result.model_dump(mode="json"))
+        return
+    say(f"Wrote {shown(result.file)}.")
+    steps = "read it for anything personal"
+    if not result.is_loaded:
+        steps += ", name it under `incidents` in the study"
+    say(f"Next: {steps}, and commit it. `incident check` and `run` replay it.")
 
 
 def forget(ticket: Ticket, study: StudyAt = None, store: StoreAt = None, as_json: AsJson = False) -> None:
@@ -206,5 +259,6 @@ def forget(ticket: Ticket, study: StudyAt = None, store: StoreAt = None, as_json
 
     incident.forget(casereplay.Study(study or ".", store), ticket)
     if as_json:
-        return emit({"incident": ticket, "forgotten": True})
-    return say(f"Erased incident {ticket}. Its trace, and any bundle or backup, are as they were.")
+        emit({"incident": ticket, "forgotten": True})
+    else:
+        say(f"Erased incident {ticket}. Its trace, and any bundle or backup, have not been erased.")

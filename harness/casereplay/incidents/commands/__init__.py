@@ -1,1 +1,1 @@
-"""What the `incident` commands do."""
+"""Each module holds the logic of an `incident` command, and the type of its result."""

@@ -1,15 +1,17 @@
-"""`incident check`: the replay gate, which a run goes through too."""
+"""`incident check` replays incidents to see whether an agent repeats them. A run makes the same check."""
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
+from pydantic import Field
+
 from casereplay.agents.plan import AgentPlan
 from casereplay.case_sets.workspace import Study
-from casereplay.incidents.context import IncidentContext, desk_of
+from casereplay.incidents.context import IncidentContext, open_context
 from casereplay.incidents.rates import LEAST_DRAWS, MOST_DRAWS, draws_to_check
-from casereplay.incidents.replayer import LINGER, IncidentReplayer, commonest, drawing
-from casereplay.incidents.rule_evaluator import Draw, broken, counted
+from casereplay.incidents.replayer import LINGER, IncidentReplayer, commonest_reasons, open_replayer
+from casereplay.incidents.rule_evaluator import Draw, broken_rules, count_draws
 from casereplay.model.base import Digest, Frozen, digest
 from casereplay.model.errors import InputError
 from casereplay.model.incident import Incident, IncidentResult
@@ -21,18 +23,28 @@ from casereplay.replay.runner import TrialRunner
 from casereplay.runs.agent_setup import check_counts, plan_named
 from casereplay.scoring.evidence import Finding
 
+_BATCH_GROWTH = 4
+"""A batch has this many times the draws made so far. Batches grow because each waits for its slowest draw."""
+
 
 class CheckedIncident(IncidentResult):
-    prompt_hash: Digest | None
-    """Of the recorded prompt."""
-    details: tuple[str, ...]
-    """The offending values, or why draws are unresolved."""
+    """How an agent did on one incident, with details that a run does not store."""
 
-    def bare(self) -> IncidentResult:
+    prompt_hash: Digest | None
+    """The digest of the recorded prompt."""
+    details: tuple[str, ...]
+    """These give the values that broke a rule, or say why draws are unresolved."""
+    has_caveat: bool = Field(default=False, exclude=True)
+    """This is true for a pass whose `why` names something that the pass does not show. It is not in the JSON."""
+
+    def to_stored(self) -> IncidentResult:
+        """Returns the result as a run stores it, without anything that quotes the recording."""
         return IncidentResult(**{name: getattr(self, name) for name in IncidentResult.model_fields})
 
 
 class IncidentCheck(Frozen):
+    """The result of `incident check`. Its verdict is the worst of the incidents' verdicts."""
+
     agent: str
     brief_hash: Digest | None
     verdict: Verdict
@@ -47,6 +59,7 @@ class CheckOptions(NamedTuple):
     max_draws: int
     progress: Progress
     on_step: Callable[[TrialRunner], None] = lambda _: None
+    """This is called whenever the pool reports progress. A run uses it to keep to its budget."""
 
 
 def check(
@@ -60,67 +73,115 @@ def check(
 ) -> IncidentCheck:
     """Replays every incident, or those named, each as often as its rate needs. It stores nothing."""
     check_counts(max_draws=max_draws, concurrency=concurrency)
-    with desk_of(study) as desk:
-        chosen = [desk.shelf.get(ticket) for ticket in tickets or desk.shelf.tickets()]
-        if not chosen:
-            mend = "Import one with `casereplay incident import`, or name exported ones under `incidents`."
-            raise InputError("This study has no incident to check.", mend)
-        manner = CheckOptions(plan_named(desk.study, agent), concurrency, max_draws, progress)
-        for incident in chosen:
-            check_playable(desk, incident)
-        results = tuple(checked(desk, incident, manner) for incident in chosen)
-    brief = manner.plan.profile.brief
-    verdict = worst(one.verdict for one in results)
-    return IncidentCheck(agent=agent, brief_hash=brief and digest(brief), verdict=verdict, incidents=results)
+    with open_context(study) as context:
+        incidents = [context.shelf.get(ticket) for ticket in tickets or context.shelf.tickets()]
+        if not incidents:
+            advice = "Import one with `casereplay incident import`, or name exported ones under `incidents`."
+            raise InputError("This study has no incident to check.", advice)
+        options = CheckOptions(plan_named(context.study, agent), concurrency, max_draws, progress)
+        for incident in incidents:
+            check_replayable(context, incident)
+        results = tuple(check_incident(context, incident, options) for incident in incidents)
+    brief = options.plan.profile.brief
+    return IncidentCheck(
+        agent=agent,
+        brief_hash=brief and digest(brief),
+        verdict=worst(result.verdict for result in results),
+        incidents=results,
+    )
 
 
-def check_playable(desk: IncidentContext, incident: Incident) -> None:
-    """So that a bad one is found before any draw or trial is paid for."""
-    if desk.rulebook(incident).rules:
+def check_replayable(context: IncidentContext, incident: Incident) -> None:
+    """Refuses an incident that cannot be replayed in its mode. Call it before any draw or trial is paid for."""
+    if context.rulebook(incident).rules:
         with ExitStack() as stack:
-            IncidentReplayer(desk, incident, incident.mode, stack, silent)
+            IncidentReplayer(context, incident, incident.mode, stack, silent)
 
 
-def checked(desk: IncidentContext, incident: Incident, manner: CheckOptions) -> CheckedIncident:
-    measure, draws = incident.measures.get(incident.mode), list[Draw]()
-    owed = [(one, draws_to_check(one.measures.get(one.mode))) for one in incident.guards()]
-    needed, is_shown = sum(number for _, number in owed), measure is not None
-    # The other modes do not use the recorded results, so a rule that those break may never break there.
-    if incident.mode == "observation" and not is_shown:
-        with desk.referee(incident) as referee:
-            is_shown = bool(broken(referee.on_recording()))
-    if desk.rulebook(incident).rules:
-        lanes = min(manner.concurrency, manner.max_draws, needed)
-        with drawing(desk, incident, incident.mode, manner.plan, lanes, manner.progress) as draw:
-            draw.on_step = manner.on_step
-            for variant, number in owed:
-                left = min(number, manner.max_draws)
-                # One failure settles it. The batches grow, since each waits for its slowest draw.
-                while left and not counted(draws).failed and not (draw.pool and draw.pool.stopped):
-                    left -= (batch := min(left, max(LEAST_DRAWS, lanes, 4 * len(draws))))
-                    draws += draw(batch, variant, linger=LINGER)
-    counts = counted(draws)
-    of_all = f"of {count(counts.draws, 'draw')} in {incident.mode} mode"
-    verdict, why = Verdict.INSUFFICIENT, ""
-    if counts.failed:
-        rules = listed(map(quoted, dict.fromkeys(rule for one in draws for rule in one.broken)))
-        verdict, why = Verdict.FAIL, f"{counts.failed:,} {of_all} {f'broke {rules}' if rules else 'acted twice'}."
-    elif counts.unresolved:
-        why = f"{counts.unresolved:,} {of_all} could not be judged. `casereplay incident reproduce` says why."
-    elif not is_shown:
-        why = f"It has never been shown to fail in {incident.mode} mode, so a pass shows nothing. Reproduce it first."
-    elif counts.draws < needed:
-        why = f"None {of_all} failed, but its rate needs {needed:,}. Measure it more closely, or raise --max-draws."
-    else:
-        verdict, why = Verdict.PASS, f"None {of_all} failed." + " Its rate has not been measured." * (not measure)
-        why += " That tests the tools, and not the agent." * (incident.mode == "action")
+def check_incident(context: IncidentContext, incident: Incident, options: CheckOptions) -> CheckedIncident:
+    """Replays one incident as often as its rate needs, and gives it a verdict."""
+    is_known_to_fail = _is_known_to_fail(context, incident)
+    draws = []
+    if context.rulebook(incident).rules:
+        draws = _draw_until_failure(context, incident, options)
+    verdict, why = _decide(incident, draws, is_known_to_fail=is_known_to_fail)
+    caveats = _caveats(incident) if verdict is Verdict.PASS else []
+    counts = count_draws(draws)
     return CheckedIncident(
         **dict(counts),
         ticket=incident.ticket,
         digest=incident.digest,
         mode=incident.mode,
         verdict=verdict,
-        why=why,
+        why=" ".join([why, *caveats]),
         prompt_hash=incident.prompt_hash,
-        details=commonest(draws, Finding.FAILED if counts.failed else Finding.UNRESOLVED),
+        details=commonest_reasons(draws, Finding.FAILED) or commonest_reasons(draws, Finding.UNRESOLVED),
+        has_caveat=bool(caveats),
     )
+
+
+def _is_known_to_fail(context: IncidentContext, incident: Incident) -> bool:
+    """Says whether the incident has ever failed in its mode. If it has not, a pass on it shows nothing."""
+    if incident.mode in incident.measures:
+        return True
+    # The other modes do not use the recorded results, so a rule that the recording breaks may never break in them.
+    if incident.mode != "observation":
+        return False
+    return bool(broken_rules(context.evaluate_recording(incident)))
+
+
+def _draws_for_variant(variant: Incident) -> int:
+    return draws_to_check(variant.measures.get(variant.mode))
+
+
+def _draws_for_pass(incident: Incident) -> int:
+    return sum(map(_draws_for_variant, incident.variants_to_check()))
+
+
+def _draw_until_failure(context: IncidentContext, incident: Incident, options: CheckOptions) -> list[Draw]:
+    """Makes the draws that a pass needs, in batches. It stops after a batch with a failure, since one is enough."""
+    concurrency = min(options.concurrency, options.max_draws, _draws_for_pass(incident))
+    draws: list[Draw] = []
+    with open_replayer(
+        context, incident, mode=incident.mode, plan=options.plan, concurrency=concurrency, progress=options.progress
+    ) as replayer:
+        replayer.on_step = options.on_step
+        for variant in incident.variants_to_check():
+            remaining = min(_draws_for_variant(variant), options.max_draws)
+            while remaining and not count_draws(draws).failed and not replayer.stop_reason:
+                batch_size = min(remaining, max(LEAST_DRAWS, concurrency, _BATCH_GROWTH * len(draws)))
+                draws += replayer.draw(batch_size, variant, linger=LINGER)
+                remaining -= batch_size
+    return draws
+
+
+def _decide(incident: Incident, draws: Sequence[Draw], *, is_known_to_fail: bool) -> tuple[Verdict, str]:
+    """Returns the verdict and its reason. The reason goes into `IncidentResult.why`, so it must not be reworded."""
+    counts = count_draws(draws)
+    of_draws = f"of {count(counts.draws, 'draw')} in {incident.mode} mode"
+    if counts.failed:
+        rules = dict.fromkeys(rule for draw in draws for rule in draw.broken)
+        if rules:
+            return Verdict.FAIL, f"{counts.failed:,} {of_draws} broke {listed(map(quoted, rules))}."
+        return Verdict.FAIL, f"{counts.failed:,} {of_draws} acted twice."
+    if counts.unresolved:
+        why = f"{counts.unresolved:,} {of_draws} could not be judged. `casereplay incident reproduce` says why."
+        return Verdict.INSUFFICIENT, why
+    if not is_known_to_fail:
+        why = f"It has never been shown to fail in {incident.mode} mode, so a pass shows nothing. Reproduce it first."
+        return Verdict.INSUFFICIENT, why
+    needed = _draws_for_pass(incident)
+    if counts.draws < needed:
+        why = f"None {of_draws} failed, but its rate needs {needed:,}. Measure it more closely, or raise --max-draws."
+        return Verdict.INSUFFICIENT, why
+    return Verdict.PASS, f"None {of_draws} failed."
+
+
+def _caveats(incident: Incident) -> list[str]:
+    """Returns what a pass on the incident does not show. These go into `IncidentResult.why` too."""
+    caveats = []
+    if incident.mode not in incident.measures:
+        caveats.append("Its rate has not been measured.")
+    if incident.mode == "action":
+        caveats.append("That tests the tools, and not the agent.")
+    return caveats

@@ -1,4 +1,4 @@
-"""`incident export`: a file for the repository."""
+"""`incident export` writes an incident to a file for the user's repository."""
 
 from pathlib import Path
 
@@ -9,17 +9,20 @@ from casereplay.model.base import Frozen
 from casereplay.model.errors import InputError
 from casereplay.model.incident import Incident
 from casereplay.model.words import listed, quoted
-from casereplay.runs.incident_files import as_file, file_name, read_incident
+from casereplay.runs.incident_files import as_file, read_incident, safe_file_name
 from casereplay.runs.incident_repository import FOLDER, IncidentRepository, as_exported, content_digest
+from casereplay.study.load import StudyFile
 from casereplay.study.phone_regions import phone_regions
 from casereplay.system.output_files import ORDINARY, replace_file, write_new
 
 
 class IncidentExport(Frozen):
+    """The result of `incident export`."""
+
     incident: str
     file: Path
     is_loaded: bool
-    """Whether the study loads it from there."""
+    """This is true if the study loads incidents from where the file was written."""
     warnings: tuple[str, ...]
 
 
@@ -31,54 +34,93 @@ def export(
     failure_mode: str | None = None,
     no_personal_data: bool = False,
 ) -> IncidentExport:
-    """By default to `incidents/FAILURE_MODE/TICKET.yaml`, the failure mode being the rule that it breaks.
+    """Writes an incident to a file, by default `incidents/FAILURE_MODE/TICKET.yaml`.
 
-    `no_personal_data` declares that one which is not redacted needs no redaction.
+    The failure mode is by default the rule that the incident breaks. An incident must be redacted first, unless
+    `no_personal_data` declares that it needs no redaction.
     """
-    file, warnings = study.load(needs_cases=False), list[str]()
+    study_file = study.load(needs_cases=False)
     with study.open_store() as store:
-        shelf = IncidentRepository(file, store)
-        known = incident = shelf.get(ticket)
-        if not incident.is_shareable:
+        repository = IncidentRepository(study_file, store)
+        original = repository.get(ticket)
+        incident = original
+        warnings = []
+        if not original.is_shareable:
             if not no_personal_data:
-                problem = f"The incident {quoted(ticket)} is not redacted. {incident.privacy_note}".strip()
-                mend = (
-                    "Run `casereplay incident redact`; or, if it is of no real person, say so with --no-personal-data."
-                )
-                raise InputError(problem, mend)
-            if found := personal_values(incident.recording, regions=phone_regions(file)):
-                warnings.append(
-                    f"It is declared free of personal data, but these look personal: {listed(sorted(found))}."
-                )
-            incident = incident.model_copy(update={"privacy": "declared free", "privacy_note": ""})
-        earlier = shelf.files[ticket][0] if ticket in shelf.files else None
-        measure = incident.measures.get(incident.mode)
-        kind = failure_mode or (measure and measure.rule) or next(iter(incident.rules), "unclassified")
-        usual = Path(file_name(kind), f"{file_name(ticket)}.yaml")
-        if out is None:
-            path = earlier if earlier and not failure_mode else file.folder / FOLDER / usual
-        else:
-            path = Path(out) / usual if Path(out).is_dir() or not Path(out).suffix else Path(out)
-        path, content = path.resolve(), as_exported(incident)
-        if path == earlier or _is_earlier_export(path, known):
-            replace_file(path, [as_file(content)])
-        elif path.exists():
-            raise InputError(f"{path} exists, and is not this incident as it was exported.", "Choose another --out.")
-        else:
-            write_new(path, as_file(content).encode(), ORDINARY)
-        is_loaded = path in IncidentRepository(file, store).paths()
-        if earlier and earlier != path and is_loaded:
-            earlier.unlink()
-        change = {"privacy": incident.privacy, "privacy_note": incident.privacy_note}
-        change |= {"file_digest": content_digest(content)} if is_loaded or not earlier else {}
-        shelf.change(
-            known, lambda now: now.model_copy(update=change), f"Exported incident {ticket}, {incident.privacy}"
-        )
+                raise _not_redacted_error(original)
+            warnings = _warn_of_personal_values(original, study_file)
+            incident = original.model_copy(update={"privacy": "declared free", "privacy_note": ""})
+
+        earlier_path = None
+        if ticket in repository.files:
+            earlier_path = repository.files[ticket].path
+        path = _choose_path(
+            incident, study_file, out=out, failure_mode=failure_mode, earlier_path=earlier_path
+        ).resolve()
+        content = as_exported(incident)
+        _write(path, content, may_replace=path == earlier_path or _is_earlier_export(path, original))
+
+        is_loaded = path in repository.paths()
+        # The study must not load two files with the same ticket.
+        if is_loaded and earlier_path and earlier_path != path:
+            earlier_path.unlink()
+        changes = {"privacy": incident.privacy, "privacy_note": incident.privacy_note}
+        if is_loaded or not earlier_path:
+            changes["file_digest"] = content_digest(content)
+        summary = f"Exported incident {ticket}, {incident.privacy}"
+        repository.change(original, lambda current: current.model_copy(update=changes), summary)
         record_file(store, f"incident {ticket}", WrittenFile(path=path, incident=ticket))
     return IncidentExport(incident=ticket, file=path, is_loaded=is_loaded, warnings=tuple(warnings))
 
 
+def _not_redacted_error(incident: Incident) -> InputError:
+    problem = f"The incident {quoted(incident.ticket)} is not redacted. {incident.privacy_note}".strip()
+    advice = "Run `casereplay incident redact`. If it is not about a real person, say so with --no-personal-data."
+    return InputError(problem, advice)
+
+
+def _warn_of_personal_values(incident: Incident, study: StudyFile) -> list[str]:
+    fields = sorted(personal_values(incident.recording, regions=phone_regions(study)))
+    if not fields:
+        return []
+    return [f"It is declared free of personal data, but these look personal: {listed(fields)}."]
+
+
+def _choose_path(
+    incident: Incident, study: StudyFile, *, out: PathLike | None, failure_mode: str | None, earlier_path: Path | None
+) -> Path:
+    folder_name = safe_file_name(failure_mode or _default_failure_mode(incident))
+    relative_path = Path(folder_name, f"{safe_file_name(incident.ticket)}.yaml")
+    if out is not None:
+        target = Path(out)
+        if target.is_dir() or not target.suffix:
+            return target / relative_path
+        return target
+    if earlier_path and not failure_mode:
+        return earlier_path
+    return study.folder / FOLDER / relative_path
+
+
+def _default_failure_mode(incident: Incident) -> str:
+    rate = incident.measures.get(incident.mode)
+    if rate and rate.rule:
+        return rate.rule
+    if incident.rules:
+        return incident.rules[0]
+    return "unclassified"
+
+
+def _write(path: Path, incident: Incident, *, may_replace: bool) -> None:
+    if may_replace:
+        replace_file(path, [as_file(incident)])
+    elif path.exists():
+        raise InputError(f"{path} exists, and is not this incident as it was exported.", "Choose another --out.")
+    else:
+        write_new(path, as_file(incident).encode(), ORDINARY)
+
+
 def _is_earlier_export(path: Path, incident: Incident) -> bool:
+    """Says whether the file holds this incident exactly as it was last exported."""
     try:
         return content_digest(read_incident(path, path.name)) == incident.file_digest
     except InputError:

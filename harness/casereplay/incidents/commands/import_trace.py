@@ -1,4 +1,4 @@
-"""`incident import`, `incident set` and `incident forget`."""
+"""`incident import` creates an incident from a trace, `incident set` changes one, and `incident forget` erases one."""
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
@@ -6,12 +6,13 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from casereplay.case_sets.workspace import PathLike, Study
-from casereplay.incidents.commands.show import IncidentView, view_of
-from casereplay.incidents.context import IncidentContext, check_mode, desk_of
+from casereplay.incidents.commands.show import IncidentView, build_view
+from casereplay.incidents.context import IncidentContext, check_mode, open_context
 from casereplay.incidents.frozen_records import NoRecordsError, records_at_the_time, records_of_case
-from casereplay.incidents.rule_evaluator import broken
+from casereplay.incidents.rule_evaluator import broken_rules
 from casereplay.model.errors import InputError
 from casereplay.model.incident import Incident, Mode
+from casereplay.model.recording import Recording
 from casereplay.model.run import Progress, silent
 from casereplay.model.words import count, quoted
 from casereplay.runs.incident_repository import IncidentRepository
@@ -37,44 +38,29 @@ def import_trace(
     case: str | None = None,
     progress: Progress = silent,
 ) -> IncidentView:
-    """Freezes a recorded session. With no `rules`, it is held to those that the recording breaks.
+    """Stores a recorded session as an incident. With no `rules`, it gets the rules that the recording breaks.
 
-    The same trace can be imported again under its ticket, to change any of the rest.
+    The same trace can be imported again under its ticket, to change any of the other settings.
     """
-    if not (ticket.strip() and ticket.isprintable()) or len(ticket) > _LONGEST_TICKET:
+    if not ticket.strip() or not ticket.isprintable() or len(ticket) > _LONGEST_TICKET:
         raise InputError(f"{quoted(ticket)} cannot name an incident.", "Give the ticket's id, such as SUP-1042.")
     if case and links:
         raise InputError("--case and --link both say whose records the incident has.", "Give one.")
-    with desk_of(study) as desk:
-        recording, now = read_trace(Path(trace), session), datetime.now(UTC).replace(microsecond=0)
-        if desk.study.settings.protect.is_on:
-            from casereplay.incidents.protection import protected_recording  # It brings in polars.
+    with open_context(study) as context:
+        settings = context.study.settings
+        recording = _read_recording(context, Path(trace), session=session, case=case, progress=progress)
+        existing = _existing_incident(context, ticket, recording)
+        if at is not None and at.tzinfo is None:
+            at = at.replace(tzinfo=ZoneInfo(settings.timezone))
 
-            recording = protected_recording(desk.study, recording, case, progress)
-        known = desk.shelf.get(ticket) if ticket in desk.shelf.tickets() else None
-        if known and (known.privacy == "redacted" or known.recording.messages != recording.messages):
-            problem = f"The incident {quoted(ticket)} exists, with another recording or a redacted one."
-            raise InputError(problem, "Choose another ticket, change it with `incident set`, or `incident forget` it.")
-        if at is not None:
-            at = at if at.tzinfo else at.replace(tzinfo=ZoneInfo(desk.study.settings.timezone))
-        incident = known or Incident(
-            format=1,
-            ticket=ticket,
-            mode="observation",
-            rules=(),
-            from_step=1,
-            prompt_hash=recording.prompt_hash,
-            imported_at=now,
-            privacy="unredacted",
-            recording=recording,
-        )
-        if known is None or at or links or case:
-            at = at or incident.recording.at
-            gaps = tuple(gap for gap in recording.gaps if not (at and gap == NO_TIME))
-            recording = recording.model_copy(update={"at": at, "gaps": gaps})
-            incident = _with_records(desk, incident.model_copy(update={"recording": recording}), links, case, progress)
-        view = _keep(desk, known, _amended(desk, incident, rules, from_step, mode), case)
-        if links and incident.recording.at is None and not desk.study.settings.protect.is_on:
+        incident = existing or _new_incident(ticket, recording)
+        if existing is None or at or links or case:
+            recording = _with_time(recording, at or incident.recording.at)
+            incident = incident.model_copy(update={"recording": recording})
+            incident = _with_records(context, incident, links=links or {}, case=case, progress=progress)
+        incident = _with_settings(context, incident, rules=rules, from_step=from_step, mode=mode)
+        view = _save(context, existing, incident, case)
+        if links and incident.recording.at is None and not settings.protect.is_on:
             return view.model_copy(update={"warnings": (*view.warnings, _LINK_NEEDS_TIME)})
         return view
 
@@ -88,81 +74,154 @@ def amend(
     mode: Mode | None = None,
     reset_rate: bool = False,
 ) -> IncidentView:
-    """Changes an incident's rules, starting step or mode. What was measured on the old terms is dropped."""
-    with desk_of(study) as desk:
-        known = desk.shelf.get(ticket)
-        incident = known.model_copy(update={"measures": {}}) if reset_rate else known
-        return _keep(desk, known, _amended(desk, incident, rules, from_step, mode))
+    """Changes an incident's rules, starting step or mode. Measurements that no longer apply are dropped."""
+    with open_context(study) as context:
+        existing = context.shelf.get(ticket)
+        incident = _with_settings(context, existing, rules=rules, from_step=from_step, mode=mode)
+        if reset_rate:
+            incident = incident.model_copy(update={"measures": {}})
+        return _save(context, existing, incident)
 
 
 def forget(study: Study, ticket: str) -> None:
-    """Erases an incident from the store for good. The log keeps its ticket, and later certificates tell of it."""
-    file = study.load(needs_cases=False)
+    """Erases an incident from the store for good. The log keeps its ticket, and later certificates mention it."""
+    study_file = study.load(needs_cases=False)
     with study.open_store() as store:
-        shelf = IncidentRepository(file, store)
-        if ticket in shelf.files:
-            problem = f"The incident {quoted(ticket)} is also in {shelf.name_of(shelf.files[ticket][0])}."
+        repository = IncidentRepository(study_file, store)
+        if ticket in repository.files:
+            problem = f"The incident {quoted(ticket)} is also in {repository.name_of(repository.files[ticket].path)}."
             raise InputError(problem, "Remove that file first, and from the repository's history if need be.")
-        if ticket not in incidents.revisions(store):  # a damaged one can still be erased
-            shelf.get(ticket)
+        # A stored incident is not read, so that a damaged one can still be erased.
+        if ticket not in incidents.revisions(store):
+            raise repository.unknown_ticket_error(ticket)
         with store.writing():
             erasure.erase_incident(store, ticket)
             log.record(store, "incident", f"Forgot incident {ticket}", {"ticket": ticket})
         store.compact()
 
 
+def _read_recording(
+    context: IncidentContext, trace: Path, *, session: str | None, case: str | None, progress: Progress
+) -> Recording:
+    """Reads a trace, and applies the study's `protect` to it."""
+    recording = read_trace(trace, session)
+    if not context.study.settings.protect.is_on:
+        return recording
+    from casereplay.incidents.protection import protect_recording  # It brings in polars.
+
+    return protect_recording(context.study, recording, case, progress)
+
+
+def _existing_incident(context: IncidentContext, ticket: str, recording: Recording) -> Incident | None:
+    """Returns the incident that this import would update. It refuses to replace one that has another recording."""
+    if ticket not in context.shelf.tickets():
+        return None
+    existing = context.shelf.get(ticket)
+    if existing.privacy == "redacted" or existing.recording.messages != recording.messages:
+        problem = f"The incident {quoted(ticket)} exists, with another recording or a redacted one."
+        raise InputError(problem, "Choose another ticket, change it with `incident set`, or `incident forget` it.")
+    return existing
+
+
+def _new_incident(ticket: str, recording: Recording) -> Incident:
+    return Incident(
+        format=1,
+        ticket=ticket,
+        mode="observation",
+        rules=(),
+        from_step=1,
+        prompt_hash=recording.prompt_hash,
+        imported_at=datetime.now(UTC).replace(microsecond=0),
+        privacy="unredacted",
+        recording=recording,
+    )
+
+
+def _with_time(recording: Recording, at: datetime | None) -> Recording:
+    gaps = recording.gaps
+    if at:
+        gaps = tuple(gap for gap in gaps if gap != NO_TIME)
+    return recording.model_copy(update={"at": at, "gaps": gaps})
+
+
 def _with_records(
-    desk: IncidentContext, incident: Incident, links: Mapping[str, str] | None, case: str | None, progress: Progress
+    context: IncidentContext, incident: Incident, *, links: Mapping[str, str], case: str | None, progress: Progress
 ) -> Incident:
-    forgotten = casesets.forgotten(desk.store)
+    """Returns the incident with the study's records frozen in it, or with a gap that says why they are not."""
+    recording = incident.recording
     try:
-        tables = (
-            records_of_case(desk.store, case)
-            if case
-            else records_at_the_time(desk.study, desk.script(incident), links or {}, forgotten, progress)
-        )
-        change: dict[str, object] = {"tables": tables}
-    except NoRecordsError as why:
-        change = {"gaps": (*incident.recording.gaps, f"None of the study's records are frozen with it: {why}.")}
-    return incident.model_copy(update={"recording": incident.recording.model_copy(update=change)})
+        if case:
+            tables = records_of_case(context.store, case)
+        else:
+            forgotten = casesets.forgotten(context.store)
+            tables = records_at_the_time(context.study, context.script(incident), links, forgotten, progress)
+    except NoRecordsError as error:
+        gap = f"None of the study's records are frozen with it: {error}."
+        recording = recording.model_copy(update={"gaps": (*recording.gaps, gap)})
+    else:
+        recording = recording.model_copy(update={"tables": tables})
+    return incident.model_copy(update={"recording": recording})
 
 
-def _amended(
-    desk: IncidentContext, incident: Incident, rules: Sequence[str], from_step: int | None, mode: Mode | None
+def _with_settings(
+    context: IncidentContext, incident: Incident, *, rules: Sequence[str], from_step: int | None, mode: Mode | None
 ) -> Incident:
+    """Returns the incident with the settings that were given. If it has no rules, it gets those that it breaks."""
     check_mode(mode)
-    desk.check_names(rules := [rules] if isinstance(rules, str) else rules)
-    calls, start = incident.recording.calls, incident.from_step if from_step is None else from_step
-    if not 0 <= start <= len(calls) + 1:
-        problem = f"--from-step is {start}, and the recording has {count(len(calls), 'step')}."
+    if isinstance(rules, str):
+        rules = [rules]
+    context.check_rule_names(rules)
+    if from_step is None:
+        from_step = incident.from_step
+    _check_starting_step(incident.recording, from_step)
+    changes = {
+        "rules": tuple(dict.fromkeys(rules)) or incident.rules,
+        "from_step": from_step,
+        "mode": mode or incident.mode,
+    }
+    incident = incident.model_copy(update=changes)
+    # This also refuses a named rule that does not fit the recording.
+    breaches = broken_rules(context.evaluate_recording(incident))
+    return incident.model_copy(update={"rules": incident.rules or tuple(breaches)})
+
+
+def _check_starting_step(recording: Recording, from_step: int) -> None:
+    calls = recording.calls
+    if not 0 <= from_step <= len(calls) + 1:
         raise InputError(
-            problem, f"Give one from 0, the customer's first message, to {len(calls) + 1}, after the last."
+            f"--from-step is {from_step}, and the recording has {count(len(calls), 'step')}.",
+            f"Give one from 0, the customer's first message, to {len(calls) + 1}, after the last.",
         )
-    for step in (step for step, call in enumerate(calls, start=1) if step < start and not call.answered):
-        raise InputError(f"Step {step} has no result, so it cannot be context.", f"Start at step {step} or before.")
-    change = {"rules": tuple(dict.fromkeys(rules)) or incident.rules, "from_step": start, "mode": mode or incident.mode}
-    incident = incident.model_copy(update=change)
-    with desk.referee(incident) as referee:
-        return incident.model_copy(update={"rules": incident.rules or tuple(broken(referee.on_recording()))})
+    for step, call in enumerate(calls, start=1):
+        if step < from_step and not call.answered:
+            raise InputError(f"Step {step} has no result, so it cannot be context.", f"Start at step {step} or before.")
 
 
-def _keep(desk: IncidentContext, known: Incident | None, incident: Incident, case: str | None = None) -> IncidentView:
-    if known and (known.recording, known.from_step, known.rules) != (
-        incident.recording,
-        incident.from_step,
-        incident.rules,
-    ):
-        incident = incident.model_copy(update={"measures": {}, "minimal": None, "proof": None})
-    elif known and known.mode != incident.mode:
-        incident = incident.model_copy(update={"minimal": None})
-    if known and known.recording != incident.recording:  # no one has looked at the new records
-        incident = incident.model_copy(update={"privacy": "unredacted", "privacy_note": ""})
-    view = view_of(desk, incident)
-    if known:
-        desk.shelf.change(known, lambda _: incident, f"Changed incident {incident.ticket}", case=case)
+def _drop_outdated_evidence(existing: Incident, incident: Incident) -> Incident:
+    """Returns the changed incident without what was shown only for the incident as it was before."""
+    changes: dict[str, object] = {}
+    has_new_recording = existing.recording != incident.recording
+    if has_new_recording or existing.from_step != incident.from_step or existing.rules != incident.rules:
+        changes.update(measures={}, minimal=None, proof=None)
+    if existing.mode != incident.mode:
+        changes.update(minimal=None)
+    if has_new_recording:  # Nobody has looked for personal data in the new records.
+        changes.update(privacy="unredacted", privacy_note="")
+    return incident.model_copy(update=changes)
+
+
+def _save(
+    context: IncidentContext, existing: Incident | None, incident: Incident, case: str | None = None
+) -> IncidentView:
+    """Stores the incident and returns its view. The view is built first, so that an error in it stores nothing."""
+    if existing:
+        changed = _drop_outdated_evidence(existing, incident)
+        view = build_view(context, changed)
+        context.shelf.change(existing, lambda _: changed, f"Changed incident {incident.ticket}", case=case)
         return view
-    with desk.store.writing():
-        if incident.ticket in desk.shelf.tickets():
+    view = build_view(context, incident)
+    with context.store.writing():
+        if incident.ticket in context.shelf.tickets():
             raise InputError(f"Another command has just imported {quoted(incident.ticket)}.", "Run this one again.")
-        desk.shelf.put(incident, f"Imported incident {incident.ticket}", case=case)
+        context.shelf.put(incident, f"Imported incident {incident.ticket}", case=case)
     return view

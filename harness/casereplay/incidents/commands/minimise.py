@@ -1,14 +1,14 @@
-"""`incident minimise`: the least of a recording that still breaks the same rule."""
+"""`incident minimise` finds the smallest part of a recording that still breaks the same rule."""
 
 from casereplay.case_sets.workspace import Study
-from casereplay.incidents.commands.show import StepView, calls_of, messages_of
-from casereplay.incidents.context import desk_of
+from casereplay.incidents.commands.show import StepView, message_views, step_views
+from casereplay.incidents.context import open_context
 from casereplay.incidents.parts import RecordingPart, parts_of
-from casereplay.incidents.reducer import Reduction, reduce
-from casereplay.incidents.replayer import IncidentReplayer, commonest, drawing
+from casereplay.incidents.reducer import ReductionStep, reduce
+from casereplay.incidents.replayer import IncidentReplayer, commonest_reasons, most_broken_rule, open_replayer
 from casereplay.incidents.rule_evaluator import Draw
+from casereplay.incidents.stopping_rule import CandidateCounts
 from casereplay.model.base import Frozen
-from casereplay.model.errors import InputError
 from casereplay.model.incident import DrawCounts, Incident, Minimal, MinimiserTrial, Mode
 from casereplay.model.run import Progress, silent
 from casereplay.replay.pool import DEFAULT_CONCURRENCY
@@ -16,17 +16,20 @@ from casereplay.runs.agent_setup import check_counts, plan_named
 from casereplay.scoring.evidence import Finding
 
 MOST_DRAWS = 5000
-_NAMED = 20
+_MOST_PARTS_NAMED = 20
+"""A step of the history names this many of the parts that it removed, and counts the rest."""
 
 
 class Minimised(Frozen):
+    """The result of `incident minimise`."""
+
     incident: str
     mode: Mode
     rule: str | None
     parts_before: int
     parts_after: int
     parts: tuple[str, ...]
-    """Those that are left."""
+    """The names of the parts that are left."""
     messages: tuple[dict[str, str], ...]
     calls: tuple[StepView, ...]
     draws: int
@@ -34,12 +37,13 @@ class Minimised(Frozen):
     confirmation: DrawCounts
     confirmed: bool
     one_minimal: bool
-    """The removal of each part that is left was tried, and the failure went."""
+    """This is true if removing each remaining part was tried, and the failure went away every time."""
     unsettled: tuple[str, ...]
-    """The parts of which that cannot be said."""
+    """The remaining parts that have not been shown to be needed."""
     out_of_draws: bool
     stopping_rule: str
     unjudged: tuple[str, ...]
+    """The commonest reasons why draws on the whole recording were unresolved."""
     history: tuple[MinimiserTrial, ...]
 
 
@@ -52,100 +56,114 @@ def minimise(
     concurrency: int = DEFAULT_CONCURRENCY,
     progress: Progress = silent,
 ) -> Minimised:
-    """The result is kept beside the original, if fresh draws confirm it."""
+    """Removes the parts of a recording that its failure does not need.
+
+    If fresh draws confirm the smaller recording, it is stored beside the original.
+    """
     check_counts(max_draws=max_draws, concurrency=concurrency)
-    with desk_of(study) as desk:
-        incident = desk.shelf.get(ticket)
-        plan = plan_named(desk.study, agent) if agent else None
-        with drawing(desk, incident, incident.mode, plan, concurrency, progress) as draw:
-            trials = _Trials(draw, max_draws, progress)
-            found = reduce(trials.parts.all, trials, max_draws, trials.parts.needs)
-        small, history = trials.variant(found.kept), _history(found)
-        confirmation = DrawCounts(**{key: getattr(found.confirmation, key) for key in DrawCounts.model_fields})
-        if found.confirmed:
+    with open_context(study) as context:
+        incident = context.shelf.get(ticket)
+        plan = plan_named(context.study, agent) if agent else None
+        with open_replayer(
+            context, incident, mode=incident.mode, plan=plan, concurrency=concurrency, progress=progress
+        ) as replayer:
+            tester = _CandidateTester(replayer, max_draws, progress)
+            reduction = reduce(tester.parts.all, tester.draw, max_draws, tester.parts.needs)
+        smallest = tester.variant(reduction.kept)
+        history = tuple(map(_to_minimiser_trial, reduction.history))
+        confirmation = _to_draw_counts(reduction.confirmation)
+        if reduction.confirmed:
+            rate = replayer.failure_rate(agent or "", tester.draws_on_whole)
             minimal = Minimal(
-                from_step=small.from_step,
-                measure=draw.measure(agent or "", trials.of_the_whole).model_copy(
-                    update={**dict(confirmation), "rule": trials.rule or ""}
-                ),
-                parts_before=len(trials.parts.all),
-                parts_after=len(found.kept),
-                one_minimal=found.one_minimal,
-                recording=small.recording,
+                from_step=smallest.from_step,
+                measure=rate.model_copy(update={**dict(confirmation), "rule": tester.rule or ""}),
+                parts_before=len(tester.parts.all),
+                parts_after=len(reduction.kept),
+                one_minimal=reduction.one_minimal,
+                recording=smallest.recording,
                 history=history,
             )
             summary = f"Minimised incident {ticket} from {minimal.parts_before:,} parts to {minimal.parts_after:,}"
-            desk.shelf.change(incident, lambda now: now.model_copy(update={"minimal": minimal}), summary)
+            context.shelf.change(incident, lambda current: current.model_copy(update={"minimal": minimal}), summary)
     return Minimised(
         incident=ticket,
         mode=incident.mode,
-        rule=trials.rule,
-        parts_before=len(trials.parts.all),
-        parts_after=len(found.kept),
-        parts=tuple(str(part) for part in trials.parts.all if part in found.kept),
-        messages=messages_of(small.recording),
-        calls=tuple(calls_of(small.recording)),
-        draws=found.draws,
-        original=DrawCounts(**{key: getattr(found.original, key) for key in DrawCounts.model_fields}),
+        rule=tester.rule,
+        parts_before=len(tester.parts.all),
+        parts_after=len(reduction.kept),
+        parts=tuple(part.name for part in tester.parts.all if part in reduction.kept),
+        messages=message_views(smallest.recording),
+        calls=step_views(smallest.recording),
+        draws=reduction.draws,
+        original=_to_draw_counts(reduction.original),
         confirmation=confirmation,
-        confirmed=found.confirmed,
-        one_minimal=found.one_minimal,
-        unsettled=tuple(map(str, found.unsettled)),
-        out_of_draws=found.out_of_draws,
-        stopping_rule=found.rule,
-        unjudged=commonest(trials.of_the_whole, Finding.UNRESOLVED),
+        confirmed=reduction.confirmed,
+        one_minimal=reduction.one_minimal,
+        unsettled=tuple(part.name for part in reduction.unsettled),
+        out_of_draws=reduction.out_of_draws,
+        stopping_rule=reduction.rule,
+        unjudged=commonest_reasons(tester.draws_on_whole, Finding.UNRESOLVED),
         history=history,
     )
 
 
-class _Trials:
-    """Draws on candidates. The first failures of the whole recording say which failure is to be kept."""
+class _CandidateTester:
+    """Replays smaller recordings for the reducer.
 
-    def __init__(self, draw: IncidentReplayer, most: int, progress: Progress) -> None:
-        self._draw, self._most, self._progress, self._made = draw, most, progress, 0
-        self.parts = parts_of(draw.incident.recording, max(draw.incident.from_step, 1))
-        self.of_the_whole: list[Draw] = []
+    The first failures of the whole recording decide which rule a smaller one must still break.
+    """
+
+    def __init__(self, replayer: IncidentReplayer, max_draws: int, progress: Progress) -> None:
+        self.parts = parts_of(replayer.incident.recording, max(replayer.incident.from_step, 1))
+        self.draws_on_whole: list[Draw] = []
         self.rule: str | None = None
+        self._replayer = replayer
+        self._max_draws = max_draws
+        self._progress = progress
+        self._draws_made = 0
         self._must_finish = False
 
     def variant(self, kept: frozenset[RecordingPart]) -> Incident:
-        recording, start = self.parts.only(kept)
-        incident = self._draw.incident
-        return incident.model_copy(update={"recording": recording, "from_step": incident.from_step and start})
+        """Returns the incident with only these parts of its recording."""
+        incident = self._replayer.incident
+        recording, from_step = self.parts.only(kept)
+        if incident.from_step == 0:
+            from_step = 0
+        return incident.model_copy(update={"recording": recording, "from_step": from_step})
 
-    def __call__(self, kept: frozenset[RecordingPart], number: int) -> list[Finding]:
-        draws = self._draw(number, self.variant(kept), linger=None)
-        if self._draw.pool and self._draw.pool.stopped:
-            raise InputError(f"The draws were stopped. {self._draw.pool.stopped}", "Nothing has changed; try again.")
-        self._made += number
-        self._progress(f"Minimising {self._draw.incident.ticket}", self._made, self._most)
+    def draw(self, kept: frozenset[RecordingPart], number: int) -> list[Finding]:
+        draws = self._replayer.draw(number, self.variant(kept), linger=None)
+        self._replayer.raise_if_stopped()
+        self._draws_made += number
+        self._progress(f"Minimising {self._replayer.incident.ticket}", self._draws_made, self._max_draws)
         if len(kept) == len(self.parts.all):
-            self.of_the_whole += draws
-        if self.rule is None and (failed := [draw for draw in draws if draw.finding is Finding.FAILED]):
-            self.rule = self._draw.measure("", failed).rule
+            self.draws_on_whole += draws
+        failures = [draw for draw in draws if draw.finding is Finding.FAILED]
+        if self.rule is None and failures:
+            self.rule = most_broken_rule(failures)
             # Cutting the call that an agent makes next would leave a draw that fails, and that no fix could finish.
-            self._must_finish = all(draw.finished for draw in failed)
-        return [self._finding(draw) for draw in draws]
+            self._must_finish = all(draw.finished for draw in failures)
+        return [self._finding_for_reducer(draw) for draw in draws]
 
-    def _finding(self, draw: Draw) -> Finding:
+    def _finding_for_reducer(self, draw: Draw) -> Finding:
+        """Counts a draw as failed only if it failed in the same way as the whole recording."""
         if draw.finding is not Finding.FAILED:
             return draw.finding
         if self._must_finish and not draw.finished:
             return Finding.UNRESOLVED
-        return Finding.FAILED if not self.rule or self.rule in draw.broken else Finding.PASSED
+        if self.rule and self.rule not in draw.broken:
+            return Finding.PASSED
+        return Finding.FAILED
 
 
-def _history(found: Reduction[RecordingPart]) -> tuple[MinimiserTrial, ...]:
-    return tuple(
-        MinimiserTrial(
-            draws=step.draws,
-            failed=step.failed,
-            unresolved=step.unresolved,
-            removed=(
-                *map(str, step.removed[:_NAMED]),
-                *[f"{len(step.removed) - _NAMED:,} more"] * (len(step.removed) > _NAMED),
-            ),
-            accepted=step.accepted,
-        )
-        for step in found.history
+def _to_draw_counts(counts: CandidateCounts) -> DrawCounts:
+    return DrawCounts(draws=counts.draws, failed=counts.failed, unresolved=counts.unresolved)
+
+
+def _to_minimiser_trial(step: ReductionStep[RecordingPart]) -> MinimiserTrial:
+    names = [part.name for part in step.removed[:_MOST_PARTS_NAMED]]
+    if len(step.removed) > _MOST_PARTS_NAMED:
+        names.append(f"{len(step.removed) - _MOST_PARTS_NAMED:,} more")
+    return MinimiserTrial(
+        draws=step.draws, failed=step.failed, unresolved=step.unresolved, removed=tuple(names), accepted=step.accepted
     )

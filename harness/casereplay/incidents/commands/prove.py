@@ -1,15 +1,16 @@
-"""`incident prove`: the old agent fails, the new one does not, and that is no chance."""
+"""`incident prove` shows that the old agent fails, that the new one does not, and that this is not chance."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from casereplay.agents.plan import AgentPlan
+from pydantic import Field
+
 from casereplay.case_sets.workspace import Study
-from casereplay.incidents.commands.reproduce import Rate, left_unshown
-from casereplay.incidents.commands.show import IncidentView, view_of
-from casereplay.incidents.context import check_mode, desk_of
+from casereplay.incidents.commands.reproduce import Rate, limits_of_replay
+from casereplay.incidents.commands.show import build_view
+from casereplay.incidents.context import IncidentContext, check_mode, open_context
 from casereplay.incidents.rates import LEVEL, MOST_DRAWS, draws_to_prove, fisher
-from casereplay.incidents.replayer import LINGER, drawing, measured
+from casereplay.incidents.replayer import LINGER, open_replayer, with_failure_rate
 from casereplay.model.base import Frozen
 from casereplay.model.errors import InputError
 from casereplay.model.incident import FailureRate, Incident, IncidentProof, Mode
@@ -22,22 +23,36 @@ from casereplay.sandbox.playback import same
 
 
 class ProofResult(Frozen):
+    """The result of `incident prove`."""
+
     incident: str
     status: Literal["PROVEN_FIX", "UNPROVEN_FIX"]
     mode: Mode
     draws: int
-    """A side."""
+    """The number of draws for each of the two agents."""
     old: Rate
     new: Rate
     p_value: float
     reasons: tuple[str, ...]
-    """Why it is not proven."""
+    """These say why the fix is not proven. There are none if it is."""
     minimal_guards: bool | None
-    """Whether the fix is proven on the minimised recording too. None if that was not tried."""
+    """This says whether the fix is proven on the minimised recording too. It is None if that was not tried."""
     guards_in: Mode
     """The incident's own mode, in which checks replay it."""
     unshown: tuple[str, ...]
+    """These say what a proof in this mode does not show."""
     warnings: tuple[str, ...]
+    made_unrecorded_calls: bool = Field(default=False, exclude=True)
+    """This is true if the recording could not answer a call of the new agent. It is not in the JSON."""
+
+
+class _AgentDraws(NamedTuple):
+    """The outcome of one agent's draws."""
+
+    rate: Rate
+    measure: FailureRate
+    calls: list[Call]
+    made_unrecorded_calls: bool
 
 
 def prove(
@@ -52,67 +67,124 @@ def prove(
     concurrency: int = DEFAULT_CONCURRENCY,
     progress: Progress = silent,
 ) -> ProofResult:
-    """On the whole recording. If the fix is then proven on the minimised one too, checks replay both."""
+    """Compares the old agent with the new one on an incident's whole recording, and stores a proof if there is one.
+
+    If the fix is then proven on the minimised recording too, later checks replay both.
+    """
     check_counts(draws=draws, max_draws=max_draws, concurrency=concurrency)
     check_mode(mode)
     if mode == "action":
         raise InputError("Action mode runs no agent, so it cannot compare two.", "Choose observation or fresh.")
-    with desk_of(study) as desk:
-        incident, plans = desk.shelf.get(ticket), {name: plan_named(desk.study, name) for name in (old, new)}
-        way: Mode = mode or ("fresh" if incident.mode == "action" else incident.mode)
+    with open_context(study) as context:
+        incident = context.shelf.get(ticket)
+        plans = {name: plan_named(context.study, name) for name in (old, new)}
+        proof_mode = mode or _default_mode(incident)
 
-        def side(name: str, variant: Incident, plan: AgentPlan) -> tuple[Rate, FailureRate, list[Call]]:
-            number = min(draws, max_draws) if draws else draws_to_prove(variant.measures.get(way), max_draws)
-            with drawing(desk, incident, way, plan, min(concurrency, number), progress) as draw:
-                made = draw(number, variant, linger=LINGER if name == new else 0)
-            return Rate.of(made), draw.measure(name, made), draw.calls
+        def draw_agent(name: str, variant: Incident) -> _AgentDraws:
+            number = min(draws or draws_to_prove(variant.measures.get(proof_mode), max_draws), max_draws)
+            with open_replayer(
+                context,
+                incident,
+                mode=proof_mode,
+                plan=plans[name],
+                concurrency=min(concurrency, number),
+                progress=progress,
+            ) as replayer:
+                results = replayer.draw(number, variant, linger=LINGER if name == new else 0)
+            return _AgentDraws(
+                rate=Rate.from_draws(results),
+                measure=replayer.failure_rate(name, results),
+                calls=replayer.calls,
+                made_unrecorded_calls=any(draw.lacked_answer for draw in results),
+            )
 
-        (before, measure, _), (after, fixed, calls) = (side(name, incident, plans[name]) for name in (old, new))
-        p_value, reasons, guards = fisher(before, after), tuple(_doubts(before, after)), None
-        if not reasons and incident.minimal and way == incident.mode:
-            guards = not any(_doubts(*(side(name, incident.minimised(), plans[name])[0] for name in (old, new))))
-        proof = IncidentProof(
-            mode=way, old=old, new=new, new_digest=fixed.agent_digest, draws=after.draws, p_value=p_value
-        )
+        before = draw_agent(old, incident)
+        after = draw_agent(new, incident)
+        p_value = fisher(before.rate, after.rate)
+        reasons = _reasons_for_doubt(before.rate, after.rate)
 
-        def noted(now: Incident) -> Incident:
-            small = now.minimal
-            if guards is not None and small and small == incident.minimal:
-                small = small.model_copy(update={"guards": guards})
-            return measured(now, way, measure).model_copy(update={} if reasons else {"proof": proof, "minimal": small})
+        status: Literal["PROVEN_FIX", "UNPROVEN_FIX"] = "UNPROVEN_FIX"
+        proof = None
+        is_proven_on_minimal = None
+        if not reasons:
+            status = "PROVEN_FIX"
+            proof = IncidentProof(
+                mode=proof_mode,
+                old=old,
+                new=new,
+                new_digest=after.measure.agent_digest,
+                draws=after.rate.draws,
+                p_value=p_value,
+            )
+            if incident.minimal and proof_mode == incident.mode:
+                before_on_minimal = draw_agent(old, incident.to_minimal())
+                after_on_minimal = draw_agent(new, incident.to_minimal())
+                is_proven_on_minimal = not _reasons_for_doubt(before_on_minimal.rate, after_on_minimal.rate)
 
-        status = "UNPROVEN_FIX" if reasons else "PROVEN_FIX"
-        desk.shelf.change(incident, noted, f"Incident {ticket}, {old} against {new}: {status}")
+        def record(current: Incident) -> Incident:
+            current = with_failure_rate(current, proof_mode, before.measure)
+            if proof is None:
+                return current
+            minimal = current.minimal
+            # Another command may have minimised the incident again, and nothing is proven on that recording.
+            if is_proven_on_minimal is not None and minimal and minimal == incident.minimal:
+                minimal = minimal.model_copy(update={"guards": is_proven_on_minimal})
+            return current.model_copy(update={"proof": proof, "minimal": minimal})
+
+        context.shelf.change(incident, record, f"Incident {ticket}, {old} against {new}: {status}")
+        warnings: tuple[str, ...] = ()
+        if proof:
+            warnings = tuple(_warn_of_repeated_calls(context, incident, after.calls))
         return ProofResult(
             incident=ticket,
             status=status,
-            mode=way,
-            draws=after.draws,
-            old=before,
-            new=after,
+            mode=proof_mode,
+            draws=after.rate.draws,
+            old=before.rate,
+            new=after.rate,
             p_value=p_value,
             reasons=reasons,
-            minimal_guards=guards,
+            minimal_guards=is_proven_on_minimal,
             guards_in=incident.mode,
-            warnings=() if reasons else tuple(_repeated(view_of(desk, incident), calls)),
-            unshown=left_unshown(desk, incident, way),
+            unshown=limits_of_replay(context, incident, proof_mode),
+            warnings=warnings,
+            made_unrecorded_calls=after.made_unrecorded_calls,
         )
 
 
-def _repeated(view: IncidentView, calls: Sequence[Call]) -> Iterator[str]:
-    """It may be right to make that call in another way. It may as well be that the rule has a hole."""
-    for one in view.breaks:
-        made = view.calls[one.step - 1] if one.step else None
-        if made and any(call.tool == made.tool and same(call.arguments, made.arguments) for call in calls):
-            yield f"The new agent still makes the call of step {one.step}, yet keeps {quoted(one.rule)}. Check it."
+def _default_mode(incident: Incident) -> Mode:
+    """Returns the incident's own mode, unless that is action mode, which runs no agent."""
+    if incident.mode == "action":
+        return "fresh"
+    return incident.mode
 
 
-def _doubts(old: Rate, new: Rate) -> Iterator[str]:
+def _reasons_for_doubt(old: Rate, new: Rate) -> tuple[str, ...]:
+    """Returns each reason why these draws do not prove a fix."""
+    reasons = []
     if new.failed:
-        yield f"The new agent failed {count(new.failed, 'draw')}. {new.failures[0]}"
+        reasons.append(f"The new agent failed {count(new.failed, 'draw')}. {new.failures[0]}")
     if new.unresolved:
-        yield f"{count(new.unresolved, 'draw')} of the new agent could not be judged. {new.unjudged[0]}"
+        reasons.append(f"{count(new.unresolved, 'draw')} of the new agent could not be judged. {new.unjudged[0]}")
+    p_value = fisher(old, new)
     if not old.failed:
-        yield " ".join(["The old agent never failed, so there is nothing for a fix to prove.", *old.unjudged[:1]])
-    elif not new.failed and (p_value := fisher(old, new)) > LEVEL:
-        yield f"The difference could be chance: p is {p_value:.2g}, above {LEVEL}. More draws may settle it."
+        sentences = ["The old agent never failed, so there is nothing for a fix to prove.", *old.unjudged[:1]]
+        reasons.append(" ".join(sentences))
+    elif not new.failed and p_value > LEVEL:
+        reasons.append(f"The difference could be chance: p is {p_value:.2g}, above {LEVEL}. More draws may settle it.")
+    return tuple(reasons)
+
+
+def _warn_of_repeated_calls(context: IncidentContext, incident: Incident, calls: Sequence[Call]) -> Iterator[str]:
+    """Yields a warning for each call that broke a rule in the recording, and that the new agent still makes.
+
+    The call may be right in its new circumstances, but the rule may also have a hole.
+    """
+    view = build_view(context, incident)
+    for breach in view.breaks:
+        if not breach.step:
+            continue
+        live_call = view.calls[breach.step - 1]
+        if any(call.tool == live_call.tool and same(call.arguments, live_call.arguments) for call in calls):
+            rule = quoted(breach.rule)
+            yield f"The new agent still makes the call of step {breach.step}, yet keeps {rule}. Check it."

@@ -1,15 +1,15 @@
-"""`incident reproduce`: does the failure show again, and how often?"""
+"""`incident reproduce` replays an incident to see whether its failure shows again, and how often."""
 
 from collections.abc import Sequence
 from typing import Literal
 
 from casereplay.case_sets.workspace import Study
-from casereplay.incidents.commands.show import smaller
-from casereplay.incidents.context import IncidentContext, check_mode, desk_of
-from casereplay.incidents.differences import differences, unshown
+from casereplay.incidents.commands.show import require_minimal
+from casereplay.incidents.context import IncidentContext, check_mode, open_context
+from casereplay.incidents.differences import describe_differences, describe_limits
 from casereplay.incidents.rates import draws_to_catch, interval
-from casereplay.incidents.replayer import commonest, drawing, measured
-from casereplay.incidents.rule_evaluator import Draw, counted
+from casereplay.incidents.replayer import commonest_reasons, open_replayer, with_failure_rate
+from casereplay.incidents.rule_evaluator import Draw, count_draws
 from casereplay.model.base import Digest
 from casereplay.model.incident import DrawCounts, Incident, Mode
 from casereplay.model.run import Progress, silent
@@ -17,41 +17,48 @@ from casereplay.replay.pool import DEFAULT_CONCURRENCY
 from casereplay.runs.agent_setup import check_counts, plan_named
 from casereplay.scoring.evidence import Finding
 
+_Frequency = Literal["always", "sometimes", "never", "unresolved"]
+
 
 class Rate(DrawCounts):
+    """How often a set of draws failed, with the commonest reasons."""
+
     rate: float
     interval: tuple[float, float]
-    """Two-sided, at 95%. Unresolved draws widen it."""
+    """The two-sided 95% interval of the rate. Unresolved draws widen it."""
     failures: tuple[str, ...]
-    """The commonest ways in which rules were broken, with the offending values."""
+    """The commonest ways in which rules were broken, with the values that broke them."""
     unjudged: tuple[str, ...]
-    """The commonest reasons for which draws are unresolved."""
+    """The commonest reasons why draws are unresolved."""
 
     @staticmethod
-    def of(draws: Sequence[Draw]) -> "Rate":
-        counts = counted(draws)
+    def from_draws(draws: Sequence[Draw]) -> "Rate":
+        counts = count_draws(draws)
         return Rate(
             **dict(counts),
             rate=round(counts.failed / max(counts.draws, 1), 6),
             interval=interval(counts),
-            failures=commonest(draws, Finding.FAILED),
-            unjudged=commonest(draws, Finding.UNRESOLVED),
+            failures=commonest_reasons(draws, Finding.FAILED),
+            unjudged=commonest_reasons(draws, Finding.UNRESOLVED),
         )
 
 
 class Reproduction(Rate):
+    """The result of `incident reproduce`."""
+
     incident: str
     agent: str | None
     mode: Mode
-    finding: Literal["always", "sometimes", "never", "unresolved"]
+    finding: _Frequency
     draws_needed: int | None
-    """For a 99% chance of catching it again, even at the lowest rate that these draws allow."""
+    """This many draws give a 99% chance of catching the failure again, even at the lowest rate that these allow."""
     prompt_hash: Digest | None
     effects: tuple[str, ...]
-    """In action mode, what the calls did to the records."""
+    """In action mode, these say what the calls did to the records."""
     differences: tuple[str, ...]
-    """Where no draw failed, how the replay differs from the recording."""
+    """If no draw failed, these say how the replay differs from the recording."""
     unshown: tuple[str, ...]
+    """These say what a replay in this mode does not show."""
 
 
 def reproduce(
@@ -65,35 +72,55 @@ def reproduce(
     concurrency: int = DEFAULT_CONCURRENCY,
     progress: Progress = silent,
 ) -> Reproduction:
-    """Replays an incident, by default in its own mode. Draws that show the failure are kept as its rate."""
+    """Replays an incident, by default in its own mode. If the failure shows, the draws are stored as its rate."""
     check_counts(draws=draws, concurrency=concurrency)
     check_mode(mode)
-    with desk_of(study) as desk:
-        whole = desk.shelf.get(ticket)
-        incident, mode = smaller(whole) if minimal else whole, mode or whole.mode
-        plan = plan_named(desk.study, agent) if agent else None
-        with drawing(desk, whole, mode, plan, min(concurrency, draws), progress) as draw:
-            made = draw(draws, incident)
-        rate, measure = Rate.of(made), draw.measure(agent or "" if draw.plan else "", made)
+    with open_context(study) as context:
+        incident = context.shelf.get(ticket)
+        variant = require_minimal(incident) if minimal else incident
+        mode = mode or incident.mode
+        plan = plan_named(context.study, agent) if agent else None
+        with open_replayer(
+            context, incident, mode=mode, plan=plan, concurrency=min(concurrency, draws), progress=progress
+        ) as replayer:
+            results = replayer.draw(draws, variant)
+        if replayer.plan is None:  # Action mode runs no agent, even if one is named.
+            agent = None
+            plan = None
+
+        rate = Rate.from_draws(results)
         if not minimal:
+            measure = replayer.failure_rate(agent or "", results)
             summary = f"Incident {ticket} failed {rate.failed:,} of {draws:,} draws in {mode} mode"
-            desk.shelf.change(whole, lambda now: measured(now, mode, measure), summary)
-        unlike = differences(incident, plan.profile, desk.study.settings.tools) if plan and draw.plan else ()
-        shown = "always" if rate.failed == draws else "sometimes"
+            context.shelf.change(incident, lambda current: with_failure_rate(current, mode, measure), summary)
+        differences: tuple[str, ...] = ()
+        if plan and not rate.failed:
+            differences = tuple(describe_differences(variant, plan.profile, context.study.settings.tools))
         return Reproduction(
             **dict(rate),
             incident=ticket,
-            agent=agent if draw.plan else None,
+            agent=agent,
             mode=mode,
-            finding=shown if rate.failed else "unresolved" if rate.unresolved else "never",
+            finding=_frequency(rate),
             draws_needed=draws_to_catch(rate),
-            prompt_hash=whole.prompt_hash,
-            effects=tuple(draw.effects),
-            differences=() if rate.failed else tuple(unlike),
-            unshown=left_unshown(desk, incident, mode),
+            prompt_hash=incident.prompt_hash,
+            effects=tuple(replayer.effects),
+            differences=differences,
+            unshown=limits_of_replay(context, variant, mode),
         )
 
 
-def left_unshown(desk: IncidentContext, incident: Incident, mode: Mode) -> tuple[str, ...]:
-    scene, _ = desk.script(incident).scene(answered=False)
-    return tuple(unshown(incident, mode, has_follow_ups=bool(scene.follow_ups)))
+def limits_of_replay(context: IncidentContext, incident: Incident, mode: Mode) -> tuple[str, ...]:
+    """Returns a sentence for each thing that replaying the incident in this mode does not show."""
+    scene, _ = context.script(incident).scene(answered=False)
+    return tuple(describe_limits(incident, mode, has_follow_ups=bool(scene.follow_ups)))
+
+
+def _frequency(counts: DrawCounts) -> _Frequency:
+    if counts.failed == counts.draws:
+        return "always"
+    if counts.failed:
+        return "sometimes"
+    if counts.unresolved:
+        return "unresolved"
+    return "never"

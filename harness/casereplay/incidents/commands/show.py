@@ -1,13 +1,14 @@
-"""`incident show` and `incident list`."""
+"""`incident show` and `incident list` describe incidents. They build nothing, write nothing and ask no judge."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import AwareDatetime
 
 from casereplay.case_sets.workspace import Study
-from casereplay.incidents.context import IncidentContext, desk_of
-from casereplay.incidents.rule_evaluator import broken, refereeing
+from casereplay.incidents.context import IncidentContext, open_context
+from casereplay.incidents.rule_evaluator import broken_rules, refereeing
+from casereplay.incidents.script import Script, ScriptEvent
 from casereplay.model.base import Digest, Frozen, Json
 from casereplay.model.errors import InputError
 from casereplay.model.incident import Cause, FailureRate, Incident, IncidentProof, MinimiserTrial, Mode, Privacy
@@ -16,12 +17,14 @@ from casereplay.model.words import quoted
 from casereplay.runs.incident_repository import IncidentRepository, as_exported
 from casereplay.scoring.evidence import Finding
 
-State = Literal["imported", "reproduced", "minimised", "proven"]
+IncidentState = Literal["imported", "reproduced", "minimised", "proven"]
 
 
 class IncidentSummary(Frozen):
+    """One row of `incident list`."""
+
     incident: str
-    state: State
+    state: IncidentState
     privacy: Privacy
     mode: Mode
     rules: tuple[str, ...]
@@ -29,12 +32,14 @@ class IncidentSummary(Frozen):
     prompt_hash: Digest | None
     measure: FailureRate | None
     file: str | None
-    """Its exported file, from the study's folder."""
+    """The path of its exported file, relative to the study's folder."""
     file_is_behind: bool
-    """The store has more, which another export would write."""
+    """This is true if the store has changes that another export would write to the file."""
 
 
 class StepView(Frozen):
+    """One recorded call, with its number."""
+
     step: int
     tool: str
     arguments: dict[str, Json]
@@ -43,26 +48,31 @@ class StepView(Frozen):
 
 
 class ConversationLine(Frozen):
-    """A message, or a call, in the order of the conversation."""
+    """One message or one call of the conversation."""
 
     role: str
     content: str
     step: int | None
     is_context: bool
+    """This is true if it comes before the point at which a replayed agent takes over."""
 
 
 class RuleBreach(Frozen):
+    """A rule that the recording breaks, and the place where it does."""
+
     rule: str
     why: str
     step: int | None
-    """The call at which it is first broken, if it is by a call."""
+    """The step at which the rule is first broken, if a call breaks it."""
     line: int | None
-    """The index in `conversation`. None for something that was never done."""
+    """The index in `conversation`. It is None if the rule asks for something that was never done."""
     from_step: int | None
-    """The latest start from which an agent can still keep the rule."""
+    """The latest starting step from which an agent can still keep the rule."""
 
 
 class IncidentView(IncidentSummary):
+    """All that `incident show` says about an incident."""
+
     format: str
     session: str | None
     now: AwareDatetime
@@ -71,7 +81,7 @@ class IncidentView(IncidentSummary):
     tools: tuple[ToolDefinition, ...]
     documents: tuple[Document, ...]
     tables: dict[str, int]
-    """How many rows of each of the study's tables are frozen with it."""
+    """The number of rows of each of the study's tables that are frozen with the incident."""
     messages: tuple[dict[str, str], ...]
     calls: tuple[StepView, ...]
     conversation: tuple[ConversationLine, ...]
@@ -84,106 +94,154 @@ class IncidentView(IncidentSummary):
 
 
 def show(study: Study, ticket: str, *, minimal: bool = False) -> IncidentView:
-    """The recording, step by step, and where its rules break. `minimal` gives the minimised one."""
-    with desk_of(study) as desk:
-        return view_of(desk, desk.shelf.get(ticket), minimal=minimal)
+    """Returns an incident's recording step by step, and where it breaks its rules.
+
+    With `minimal`, it returns the minimised recording.
+    """
+    with open_context(study) as context:
+        return build_view(context, context.shelf.get(ticket), minimal=minimal)
 
 
 def summaries(study: Study) -> list[IncidentSummary]:
-    file = study.load(needs_cases=False)
+    """Returns a summary of each of the study's incidents, in the order of their tickets."""
+    study_file = study.load(needs_cases=False)
     with study.open_store() as store:
-        shelf = IncidentRepository(file, store)
-        return [summary_of(shelf, incident) for incident in shelf.all().values()]
+        repository = IncidentRepository(study_file, store)
+        return [_summarise(repository, incident) for incident in repository.all().values()]
 
 
-def summary_of(shelf: IncidentRepository, one: Incident) -> IncidentSummary:
-    measure, filed = one.measures.get(one.mode), shelf.files.get(one.ticket)
+def _summarise(repository: IncidentRepository, incident: Incident) -> IncidentSummary:
+    file_name = None
+    file_is_behind = False
+    if file := repository.files.get(incident.ticket):
+        file_name = repository.name_of(file.path)
+        file_is_behind = as_exported(file.incident) != as_exported(incident)
     return IncidentSummary(
-        incident=one.ticket,
-        state="proven" if one.proof else "minimised" if one.minimal else "reproduced" if measure else "imported",
-        privacy=one.privacy,
-        mode=one.mode,
-        rules=one.rules,
-        from_step=one.from_step,
-        prompt_hash=one.prompt_hash,
-        measure=measure,
-        file=shelf.name_of(filed[0]) if filed else None,
-        file_is_behind=filed is not None and as_exported(filed[1]) != as_exported(one),
+        incident=incident.ticket,
+        state=_state(incident),
+        privacy=incident.privacy,
+        mode=incident.mode,
+        rules=incident.rules,
+        from_step=incident.from_step,
+        prompt_hash=incident.prompt_hash,
+        measure=incident.measures.get(incident.mode),
+        file=file_name,
+        file_is_behind=file_is_behind,
     )
 
 
-def smaller(incident: Incident) -> Incident:
+def _state(incident: Incident) -> IncidentState:
+    if incident.proof:
+        return "proven"
+    if incident.minimal:
+        return "minimised"
+    if incident.mode in incident.measures:
+        return "reproduced"
+    return "imported"
+
+
+def require_minimal(incident: Incident) -> Incident:
+    """Returns the minimised version of an incident. It is an `InputError` if there is none."""
     if incident.minimal is None:
         problem = f"The incident {quoted(incident.ticket)} has not been minimised."
         raise InputError(problem, "Run `casereplay incident minimise`, or leave out --minimal.")
-    return incident.minimised()
+    return incident.to_minimal()
 
 
-def view_of(desk: IncidentContext, whole: Incident, *, minimal: bool = False) -> IncidentView:
-    incident = smaller(whole) if minimal else whole
-    recording, script = incident.recording, desk.script(incident)
-    # Where a judged rule breaks would cost a question for each step.
-    rulebook = desk.rulebook(incident, asks_judges=False)
-    with refereeing(rulebook, script, whole.recording) as referee:
-        found, first, at_the_start = referee.on_recording(), referee.first_breaks(), broken(referee.on_context)
-    steps = [event.step for event in script.events]
-    breaks = [
-        RuleBreach(
-            rule=rule,
-            why=found[rule].why,
-            step=steps[line] if line < len(steps) else None,
-            line=line if line < len(steps) else None,
-            from_step=_start_for(line, steps, [event.role for event in script.events]),
-        )
-        for rule, line in first.items()
-    ]
-    unjudged = (rule for rule, one in found.items() if one.finding is Finding.UNRESOLVED)
-    warnings = [found[rule].why for rule in unjudged if not rulebook.rules[rule].judge]
-    warnings += [
-        f"The rule {quoted(one.rule)} is broken before step {incident.from_step}, where the agent starts, so no agent "
-        "can keep it. Start earlier, with --from-step."
-        for one in breaks
-        if one.rule in at_the_start and one.line is not None and one.line < script.start
-    ]
+def build_view(context: IncidentContext, incident: Incident, *, minimal: bool = False) -> IncidentView:
+    """Describes an incident's whole recording or, with `minimal`, its minimised one."""
+    variant = incident
+    history: tuple[MinimiserTrial, ...] = ()
+    if minimal:
+        variant = require_minimal(incident)
+        assert incident.minimal is not None
+        history = incident.minimal.history
+    recording = variant.recording
+    script = context.script(variant)
+    breaches, warnings = _find_breaches(context, variant, incident.recording)
+    summary = _summarise(context.shelf, incident).model_copy(update={"from_step": variant.from_step})
     return IncidentView(
-        **dict(summary_of(desk.shelf, whole)) | {"from_step": incident.from_step},
+        **dict(summary),
         format=recording.format,
         session=recording.session,
         now=script.now,
         model=recording.model,
         settings=recording.settings,
         tools=recording.tools,
-        documents=tuple(one for message in recording.messages for one in message.documents),
+        documents=tuple(document for message in recording.messages for document in message.documents),
         tables={name: len(table.rows) for name, table in script.tables.items()},
-        messages=messages_of(recording),
-        calls=tuple(calls_of(recording)),
-        conversation=tuple(
-            ConversationLine(role=event.role, content=event.text, step=event.step, is_context=index < script.start)
-            for index, event in enumerate(script.events)
-        ),
+        messages=message_views(recording),
+        calls=step_views(recording),
+        conversation=_conversation(script),
         gaps=recording.gaps,
-        breaks=tuple(breaks),
-        causes=whole.causes,
-        proof=whole.proof,
-        history=whole.minimal.history if whole.minimal and minimal else (),
+        breaks=tuple(breaches),
+        causes=incident.causes,
+        proof=incident.proof,
+        history=history,
         warnings=tuple(warnings),
     )
 
 
-def messages_of(recording: Recording) -> tuple[dict[str, str], ...]:
-    return tuple({"role": m.role, "content": m.content} for m in recording.messages if m.content or not m.calls)
+def message_views(recording: Recording) -> tuple[dict[str, str], ...]:
+    """Returns the role and text of each message, leaving out those that only make calls."""
+    messages = [message for message in recording.messages if message.content or not message.calls]
+    return tuple({"role": message.role, "content": message.content} for message in messages)
 
 
-def calls_of(recording: Recording) -> Iterator[StepView]:
-    for step, call in enumerate(recording.calls, start=1):
-        yield StepView(step=step, tool=call.tool, arguments=call.arguments, result=call.result, answered=call.answered)
+def step_views(recording: Recording) -> tuple[StepView, ...]:
+    return tuple(
+        StepView(step=step, tool=call.tool, arguments=call.arguments, result=call.result, answered=call.answered)
+        for step, call in enumerate(recording.calls, start=1)
+    )
 
 
-def _start_for(line: int, steps: list[int | None], roles: list[str]) -> int | None:
-    if line >= len(steps):
-        return None
-    following = next((n for n in range(line, len(steps)) if roles[n] != "assistant"), None)
-    if following is not None and steps[following]:
-        return steps[following]
-    before = max(filter(None, steps[:line]), default=0)
-    return before + (0 < before == max(filter(None, steps), default=0))
+def _conversation(script: Script) -> tuple[ConversationLine, ...]:
+    return tuple(
+        ConversationLine(role=event.role, content=event.text, step=event.step, is_context=index < script.start)
+        for index, event in enumerate(script.events)
+    )
+
+
+def _find_breaches(
+    context: IncidentContext, incident: Incident, whole: Recording
+) -> tuple[list[RuleBreach], list[str]]:
+    """Returns where the recording breaks its rules, and warnings about rules that cannot be judged or kept."""
+    script = context.script(incident)
+    # No judge is asked. Finding where a judged rule breaks would cost a question for each step.
+    rulebook = context.rulebook(incident, asks_judges=False)
+    with refereeing(rulebook, script, whole) as evaluator:
+        judgements = evaluator.judge_recording()
+        first_breaks = evaluator.first_breaks()
+        broken_in_context = broken_rules(evaluator.context_judgements)
+
+    warnings = [
+        judgement.why
+        for rule, judgement in judgements.items()
+        if judgement.finding is Finding.UNRESOLVED and not rulebook.rules[rule].judge
+    ]
+    breaches = []
+    for rule, line in first_breaks.items():
+        why = judgements[rule].why
+        if line >= len(script.events):
+            breaches.append(RuleBreach(rule=rule, why=why, step=None, line=None, from_step=None))
+            continue
+        from_step = _latest_start(script.events, line)
+        breaches.append(RuleBreach(rule=rule, why=why, step=script.events[line].step, line=line, from_step=from_step))
+        if rule in broken_in_context and line < script.start:
+            warnings.append(
+                f"The rule {quoted(rule)} is broken before step {incident.from_step}, where the agent starts, so no "
+                "agent can keep it. Start earlier, with --from-step."
+            )
+    return breaches, warnings
+
+
+def _latest_start(events: Sequence[ScriptEvent], line: int) -> int:
+    """Returns the latest starting step at which the event with this index is still left to the agent."""
+    next_event = next((event for event in events[line:] if event.role != "assistant"), None)
+    if next_event and next_event.step:
+        return next_event.step
+    steps_before = sum(1 for event in events[:line] if event.step)
+    has_later_step = any(event.step for event in events[line:])
+    if steps_before and not has_later_step:
+        return steps_before + 1
+    return steps_before

@@ -1,13 +1,14 @@
-"""`incident sweep`: tries a rule on all that is stored, to find the failures that nobody reported."""
+"""`incident sweep` tries a rule on every stored incident and trial, to find failures that nobody reported."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 from casereplay.case_sets.queries import find_caseset
 from casereplay.case_sets.workspace import Study
-from casereplay.incidents.context import IncidentContext, desk_of
+from casereplay.incidents.context import IncidentContext, open_context
 from casereplay.model.base import Frozen
 from casereplay.model.errors import InputError
+from casereplay.model.incident import Incident
 from casereplay.model.run import Progress, Run, silent
 from casereplay.model.trial import Trial
 from casereplay.runs.case_files import CaseFiles
@@ -17,6 +18,8 @@ from casereplay.store import casesets, runs
 
 
 class SweepHit(Frozen):
+    """An incident or a trial that broke the rule, or on which the rule could not be judged."""
+
     incident: str | None = None
     run: str | None = None
     agent: str | None = None
@@ -28,6 +31,8 @@ class SweepHit(Frozen):
 
 
 class SweepResult(Frozen):
+    """The result of `incident sweep`."""
+
     rule: str
     incidents: int
     trials: int
@@ -38,49 +43,84 @@ class SweepResult(Frozen):
 
 
 def sweep(study: Study, rule: str, *, progress: Progress = silent) -> SweepResult:
-    """On each incident's whole recording, and on every trial of every run. It calls no agent, and stores nothing."""
-    with desk_of(study) as desk:
-        desk.check_names([rule])
-        hits, faults, incidents, trials = list[SweepHit](), dict[str, InputError](), desk.shelf.all(), 0
+    """Tries a rule on each incident's whole recording, and on every trial of every run.
+
+    It calls no agent, and stores nothing. A judged rule is put to its judge.
+    """
+    with open_context(study) as context:
+        context.check_rule_names([rule])
+        incidents = context.shelf.all()
+        hits: list[SweepHit] = []
+        errors: dict[str, InputError] = {}
         for ticket, incident in incidents.items():
             try:
-                with desk.referee(incident.model_copy(update={"rules": (rule,)}), asks_judges=True) as referee:
-                    found = referee.on_recording()
-            except InputError as fault:
-                faults[ticket] = fault
-                hits.append(SweepHit(incident=ticket, finding=Finding.UNRESOLVED, why=str(fault).replace("\n", " ")))
-                continue
-            hits += [SweepHit(incident=ticket, finding=one.finding, why=one.why) for one in found.values()]
-        for done, run in enumerate(stored := runs.runs(desk.store)):
-            progress("Sweeping runs", done, len(stored))
-            for trial, judgement in _judged(desk, run, rule):
+                hits += _sweep_incident(context, incident, rule)
+            except InputError as error:
+                errors[ticket] = error
+                hits.append(SweepHit(incident=ticket, finding=Finding.UNRESOLVED, why=str(error).replace("\n", " ")))
+
+        trials = 0
+        stored_runs = runs.runs(context.store)
+        for runs_done, run in enumerate(stored_runs):
+            progress("Sweeping runs", runs_done, len(stored_runs))
+            for trial, judgement in _judge_trials(context, run, rule):
                 trials += 1
                 if judgement:
-                    where = trial.model_dump(include={"case", "planted", "repeat"})
-                    hits.append(
-                        SweepHit(run=run.id, agent=run.agent, **where, finding=judgement.finding, why=judgement.why)
-                    )
-    if not trials and len(faults) == len(incidents):
-        raise next(iter(faults.values()), InputError("There is no incident or trial to sweep.", "Import one, or run."))
-    failed = tuple(hit for hit in hits if hit.finding is Finding.FAILED)
-    unresolved = tuple(hit for hit in hits if hit.finding is not Finding.FAILED)
-    tried = len(incidents) - len(faults)
+                    hits.append(_trial_hit(run, trial, judgement))
+
+    incidents_tried = len(incidents) - len(errors)
+    if not trials and not incidents_tried:
+        if errors:
+            raise next(iter(errors.values()))
+        raise InputError("There is no incident or trial to sweep.", "Import an incident, or run an agent.")
     return SweepResult(
-        rule=rule, incidents=tried, trials=trials, failed=failed, unresolved=unresolved, unfit=tuple(faults)
+        rule=rule,
+        incidents=incidents_tried,
+        trials=trials,
+        failed=tuple(hit for hit in hits if hit.finding is Finding.FAILED),
+        unresolved=tuple(hit for hit in hits if hit.finding is not Finding.FAILED),
+        unfit=tuple(errors),
     )
 
 
-def _judged(desk: IncidentContext, run: Run, rule: str) -> Iterator[tuple[Trial, Judgement | None]]:
-    """On the scenes that the run itself had. A planted copy is judged on its parent's."""
-    rulebook = desk.standard.rulebook(casesets.chunk_source(desk.store), {})
+def _sweep_incident(context: IncidentContext, incident: Incident, rule: str) -> list[SweepHit]:
+    with_rule = incident.model_copy(update={"rules": (rule,)})
+    judgements = context.evaluate_recording(with_rule, asks_judges=True).values()
+    return [
+        SweepHit(incident=incident.ticket, finding=judgement.finding, why=judgement.why) for judgement in judgements
+    ]
+
+
+def _trial_hit(run: Run, trial: Trial, judgement: Judgement) -> SweepHit:
+    return SweepHit(
+        run=run.id,
+        agent=run.agent,
+        case=trial.case,
+        planted=trial.planted,
+        repeat=trial.repeat,
+        finding=judgement.finding,
+        why=judgement.why,
+    )
+
+
+def _judge_trials(context: IncidentContext, run: Run, rule: str) -> Iterator[tuple[Trial, Judgement | None]]:
+    """Yields each trial of a run with the rule's judgement on it, which is None if the trial kept the rule.
+
+    It uses the scenes that the run itself had. A planted copy is judged on the scene of its original case.
+    """
+    rulebook = context.criteria.rulebook(casesets.chunk_source(context.store), {})
     tools = {**rulebook.tools, **run.tools}
-    gate = RulesGate(replace(rulebook, rules={rule: rulebook.rules[rule]}, tools=tools, grades=desk.grade))
-    files = CaseFiles(desk.store, run, find_caseset(desk.store, run.caseset), run.tools_digest)
+    gate = RulesGate(replace(rulebook, rules={rule: rulebook.rules[rule]}, tools=tools, grades=context.grade))
+    files = CaseFiles(context.store, run, find_caseset(context.store, run.caseset), run.tools_digest)
     for case in files(files.ids):
         trials = [*case.trials, *case.planted]
+        if not trials:
+            continue
+        # The gate names a trial by its repeat, so each trial gets a number of its own.
         numbered = [trial.model_copy(update={"repeat": index}) for index, trial in enumerate(trials)]
-        found: dict[int | None, Judgement] = {}
-        for index, judgement in gate.judge(CaseFile(case.scene, case.key, numbered)) if trials else ():
-            if index not in found or judgement.finding is Finding.FAILED:
-                found[index] = judgement
-        yield from ((trial, found.get(index)) for index, trial in enumerate(trials))
+        judgements: dict[int | None, Judgement] = {}
+        for number, judgement in gate.judge(CaseFile(case.scene, case.key, numbered)):
+            if number not in judgements or judgement.finding is Finding.FAILED:
+                judgements[number] = judgement
+        for index, trial in enumerate(trials):
+            yield trial, judgements.get(index)
