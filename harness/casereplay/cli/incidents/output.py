@@ -63,7 +63,7 @@ def print_overview(view: IncidentView) -> None:
     if view.from_step and view.calls:
         start = f"step {view.from_step}"
     say(f"Replay:  {view.mode} mode, from {start}, judged by {listed(view.rules) or 'any rule that fits it'}")
-    print_list(view.gaps, "What the recording lacks:")
+    print_list(view.gaps, "What it lacks:")
 
 
 def print_breaches(view: IncidentView) -> None:
