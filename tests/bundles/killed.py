@@ -13,7 +13,7 @@ from casereplay.bundles import runners
 from casereplay.bundles.commands.create import create_for_command
 
 POINTS = 50
-WATCHED = (f"{os.sep}bundles{os.sep}", "zipfile")
+WATCHED = (f"{os.sep}bundles{os.sep}", "zipfile", "output_files")
 
 
 def collect(folder, name, fatal=None):
@@ -38,7 +38,7 @@ def main(folder):
     runners.LocalRunner.start = lambda *given: kept[0] if kept else kept.append(start(*given)) or kept[0]
     collect(folder, "warm")
     lines, draw = collect(folder, "whole"), random.Random(8)
-    writing = [n for n, name in enumerate(lines, 1) if name == "write_whole"]
+    writing = [n for n, name in enumerate(lines, 1) if name == "write_new"]
     # Few lines write, and they matter most, so each of them is among the points.
     points = [*writing, *draw.sample(range(1, len(lines)), POINTS - len(writing))]
     for number, point in enumerate(points):

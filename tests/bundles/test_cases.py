@@ -156,7 +156,7 @@ def test_a_python_rule_and_tool_that_share_the_agents_file_come_from_the_bundle(
     desk.edit("agents.py", '"It paid."', "None").edit("agents.py", "return 9", "return 1")
     assert "It paid" in prove(made.file, desk.folder, runner="container").reasons[0]
     proof = prove(made.file, desk.edit("agents.py", 'tools.call("most")', "1").folder)
-    assert (proof.status, 'nothing of "kind"' in proof.notes[-1]) == ("PROVEN_FIX", True)
+    assert (proof.status, 'nothing about "kind"' in proof.notes[-1]) == ("PROVEN_FIX", True)
 
 
 def test_a_changed_file_that_the_tools_import_is_not_passed_off_as_tried(desk):

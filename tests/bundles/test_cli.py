@@ -49,12 +49,12 @@ def test_an_alias_is_made_once_and_listed(tmp_path):
         ([], "Name one agent"),
         (["it", "--event", "{}"], "go with --run"),
         (["--run", "a | b"], "No shell"),
-        (["--run", "a", "--event", "ERROR"], "no structured event"),
-        (["--run", "a", "--event", "{}"], "no structured event"),
+        (["--run", "a", "--event", "ERROR"], "not a JSON object with fields"),
+        (["--run", "a", "--event", "{}"], "not a JSON object with fields"),
         (["--run", "a", "--rounds", "0"], "--rounds is 0"),
         (["--run", "a", "--least-hit-rate", "nan"], "--least-hit-rate is nan"),
         (["--run", "a", "--env", "HOME"], "cannot set"),
-        (["--run", "a", "--service", "UNSET_ADDRESS"], "no variable that holds a web address"),
+        (["--run", "a", "--service", "UNSET_ADDRESS"], "not a variable that holds a web address"),
     ],
 )
 def test_a_bad_option_gets_one_message_and_writes_nothing(tmp_path, words, said):

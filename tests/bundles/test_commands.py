@@ -35,7 +35,7 @@ def reported(receipt):
     return json.loads(json.loads(receipt.files["rounds.json"])[0][0]["stdout"])
 
 
-def test_a_crash_is_known_by_its_type_and_frames_and_only_a_clean_end_mends_it(repo):
+def test_a_crash_is_known_by_its_type_and_frames_and_only_a_clean_end_fixes_it(repo):
     file = bundled_command(write(repo, {"job.py": CRASH})).file
     fingerprint = {"kind": "fingerprint", "name": "ZeroDivisionError", "detail": ["job.py:<module>", "job.py:share"]}
     assert manifest(file)["oracle"]["failure"] == [fingerprint]
@@ -47,7 +47,7 @@ def test_a_crash_is_known_by_its_type_and_frames_and_only_a_clean_end_mends_it(r
 
 @pytest.mark.parametrize("source", ["exit(1)", "print('ERROR: it failed'); exit(2)"])
 def test_an_exit_code_or_a_line_of_text_is_no_oracle(repo, source):
-    with pytest.raises(InputError, match="no oracle"):
+    with pytest.raises(InputError, match="does not count as a failure"):
         bundled_command(write(repo, {"job.py": source}), rounds=1)
 
 
@@ -65,7 +65,7 @@ def test_an_event_is_matched_by_its_fields_and_a_fix_must_report_the_success_eve
     assert prove(file, write(repo, {"other.py": "exit(3)"})).regressions == {"python other.py": False}
 
 
-def test_a_crash_that_is_only_moved_out_of_the_way_is_not_mended(repo):
+def test_a_crash_that_is_only_moved_out_of_the_way_is_not_fixed(repo):
     file = bundled_command(write(repo, {"job.py": CRASH}), rounds=1).file
     threaded = "import threading\nthreading.Thread(target=lambda: 1 / 0).start()"
     in_a_child = (
@@ -132,8 +132,8 @@ def test_a_cold_start_cannot_reach_a_server_of_this_machine(repo, runner, engine
 
 
 def test_the_local_runner_says_when_it_has_no_namespace(repo, monkeypatch):
-    file, source = bundled_command(write(repo, {"job.py": CRASH}), rounds=1).file, cold_start.cell_source
-    monkeypatch.setattr(cold_start, "cell_source", lambda name: source(name).replace("0x40000000", "0x1"))
+    file, source = bundled_command(write(repo, {"job.py": CRASH}), rounds=1).file, cold_start.read_bootstrap_source
+    monkeypatch.setattr(cold_start, "read_bootstrap_source", lambda name: source(name).replace("0x40000000", "0x1"))
     receipt = replay(file)
     assert (receipt.status, receipt.network, "not shut off" in receipt.notes[0]) == ("REPRODUCED", "open", True)
 

@@ -58,14 +58,14 @@ def test_an_alias_is_a_plain_name(name):
 
 def test_the_statistics_count_what_was_tried_and_pass_over_a_torn_line(registry):
     now = datetime.now(UTC)
-    registry.note(JournalEntry(at=now - timedelta(9), action="create", status="NOT_COLLECTED"))
+    registry.record(JournalEntry(at=now - timedelta(9), action="create", status="NOT_COLLECTED"))
     with (registry.folder / "journal.jsonl").open("ab") as journal:
         journal.write(b'\n{"at":"20')
     for status in ("READY", "READY", "REDACTION_DAMAGE", "MISSING_INPUT"):
-        registry.note(JournalEntry(at=now, action="create", status=status))
+        registry.record(JournalEntry(at=now, action="create", status=status))
     for n in range(1, 41):
         status = "REPRODUCED" if n > 4 else "MISSING_INPUT"
-        registry.note(JournalEntry(at=now, action="replay", status=status, rebuild_seconds=n))
+        registry.record(JournalEntry(at=now, action="replay", status=status, rebuild_seconds=n))
     found = stats(days=7)
     assert (found.collection_rate, found.reproduction_rate, found.rebuild_seconds_p95) == (0.5, 0.9, 38)
     assert (found.missing_inputs, found.redaction_refusals, stats().collection_rate) == (5, 1, 0.4)

@@ -11,7 +11,7 @@ import pytest
 
 from casereplay import InputError
 from casereplay.bundles.commands.inspect import unpack, verify
-from casereplay.bundles.errors import FaultCode
+from casereplay.bundles.errors import ErrorCode
 from tests.bundles import schema
 from tests.bundles.support import SAMPLE, canonical, manifest, members, rewritten, sealed, sha, zipped
 
@@ -235,5 +235,5 @@ def test_a_spoilt_bundle_gives_only_a_status_or_one_message(copy):
         except InputError:
             seen["refused"] += 1
     assert (
-        {"DIGEST_FAILURE", "UNSUPPORTED_SCHEMA", "refused"} <= set(seen) <= {*get_args(FaultCode), "READY", "refused"}
+        {"DIGEST_FAILURE", "UNSUPPORTED_SCHEMA", "refused"} <= set(seen) <= {*get_args(ErrorCode), "READY", "refused"}
     )

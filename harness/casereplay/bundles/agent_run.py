@@ -1,6 +1,7 @@
-"""Inside a cold start: plays a bundle's agent on its scenes, through the same workers as a run."""
+"""Runs a bundle's agent on its scenes, inside a cold start, with the same workers that a run uses."""
 
 import os
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -15,42 +16,63 @@ from casereplay.replay.pool import Pool
 from casereplay.replay.setup import WorkerSetup
 
 
-def play(job: dict[str, Json], code: Path, tools: Path) -> dict[str, Json]:
-    """The rounds of each scene, as trials; and why there are none, if the agent would not start."""
-    stage, given = AgentInputs.model_validate_json(job["stage"]), job["agent"] | {"code": []}
-    scenes, chunks = stage.scenes()
-    jobs = [[Job(scene, n + 1) for n in range(rounds)] for scene, rounds in zip(scenes, job["rounds"], strict=True)]
-    for variable in job["keys"]:
-        os.environ.setdefault(variable, "not-needed")  # the SDKs insist on one
+def run_agent(job: dict[str, Json], code_folder: Path, tools_folder: Path) -> dict[str, Json]:
+    """Returns the agent's part of the cold start's report: each scene's trials, or why the agent would not start."""
+    inputs = AgentInputs.model_validate_json(job["agent_inputs"])
+    for variable in job["key_variables"]:
+        os.environ.setdefault(variable, "not-needed")  # The providers' SDKs refuse to start without a key.
     try:
-        plan = plan_agent(Agent.model_validate(given), code, Place("The bundle's agent"))
+        agent = Agent.model_validate(job["agent"] | {"code": []})
         setup = WorkerSetup(
-            plan=plan, tools=stage.tools, written=stage.written, told=stage.told, study_file=tools / "casereplay.yaml"
+            plan=plan_agent(agent, code_folder, Place("The bundle's agent")),
+            tools=inputs.tools,
+            written=inputs.written,
+            told=inputs.told,
+            study_file=tools_folder / "casereplay.yaml",
         )
-        # One at a time, so that the seed gives each round the same draws at every cold start.
-        with closing(Pool(setup, 1)) as pool:
-            pool.start()
-            for _ in pool.run(filter(None, jobs), sum(job["rounds"]), chunks):
-                pass
-    except InputError as unfit:
-        return {"rounds": [[] for _ in jobs], "unfit": str(unfit).partition("\n")[0]}
-    return {"rounds": [[_trial(one, stage, pool.stopped) for one in own] for own in jobs]}
+        trials_by_scene = _run_trials(setup, inputs, job["rounds"])
+    except InputError as error:
+        return {"rounds": [[] for _ in inputs.settings], "start_error": str(error).partition("\n")[0]}
+    rounds = []
+    for trials in trials_by_scene:
+        rounds.append([trial.model_dump(mode="json") for trial in trials])
+    return {"rounds": rounds}
 
 
-def _trial(job: Job, stage: AgentInputs, stopped: str | None) -> Json:
+def _run_trials(setup: WorkerSetup, inputs: AgentInputs, round_counts: Sequence[int]) -> list[list[Trial]]:
+    """Runs each scene the given number of times, and returns the trials of each."""
+    scenes, chunks = inputs.restore_scenes()
+    jobs_by_scene = []
+    for scene, round_count in zip(scenes, round_counts, strict=True):
+        jobs_by_scene.append([Job(scene, repeat) for repeat in range(1, round_count + 1)])
+    # With a single worker, the seed gives each round the same random numbers at every cold start.
+    with closing(Pool(setup, 1)) as pool:
+        pool.start()
+        for _ in pool.run(filter(None, jobs_by_scene), sum(round_counts), chunks):
+            pass
+    trials_by_scene = []
+    for jobs in jobs_by_scene:
+        trials_by_scene.append([_to_trial(job, inputs, pool.stopped) for job in jobs])
+    return trials_by_scene
+
+
+def _to_trial(job: Job, inputs: AgentInputs, why_pool_stopped: str | None) -> Trial:
+    error = job.error or None
+    if error is None and job.status != "done":
+        error = why_pool_stopped
     return Trial(
         case=job.scene.id,
         repeat=job.repeat,
         status=job.status,
-        decision=decide(job.made, stage.tools).label,
+        decision=decide(job.made, inputs.tools).label,
         reply=job.reply,
         earlier_replies=tuple(job.earlier_replies),
         calls=job.made,
-        error=job.error or (None if job.status == "done" else stopped),
+        error=error,
         seconds=0,
         cut_tries=tuple(job.cut_tries),
         cut_replies=tuple(job.cut_replies) if any(job.cut_replies) else (),
         scene_digest="",
         tools_digest="",
         agent_digest="",
-    ).model_dump(mode="json")
+    )

@@ -1,48 +1,67 @@
-"""The fields of each answer that the code was given, by which a stand-in that has drifted shows."""
+"""Records which fields were in each answer of a tool or service, so that a replay notices if a stand-in has changed.
+
+Values are left out, because a Python tool may return a new reference number each time.
+"""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TypeAlias
 
-from casereplay.bundles.bootstrap.standins import normal
+from casereplay.bundles.bootstrap.standins import normalise_body
 from casereplay.bundles.contents import HttpExchange
 from casereplay.model.base import Json, digest_of
 from casereplay.model.trial import Trial
 
-Shapes: TypeAlias = dict[str, tuple[str, ...]]
-_DEEPEST = 20
+AnswerFields: TypeAlias = dict[str, tuple[str, ...]]
+"""Maps "NAME DIGEST" of a request to the digests of its answers' fields. It is the manifest's `stand_ins.shapes`."""
+_MAX_DEPTH = 20
+_DIGEST_LENGTH = 16
 
 
-def shapes_of(trials: Sequence[Trial], exchanges: Sequence[HttpExchange]) -> Shapes:
-    """Values are left out, since a Python tool may give a new reference each time."""
-    found: dict[str, set[str]] = {}
+def collect_answer_fields(trials: Sequence[Trial], exchanges: Sequence[HttpExchange]) -> AnswerFields:
+    digests_by_request: dict[str, set[str]] = defaultdict(set)
     for trial in trials:
-        so_far = trial.case  # an earlier effect may change what the same call gives
+        # A call is identified by all the calls up to it, since an earlier effect may change what it returns.
+        history = trial.case
         for call in trial.calls:
-            so_far = _short([so_far, call.tool, call.arguments])
+            history = _short_digest([history, call.tool, call.arguments])
             name = call.tool if call.status == "ok" else "a rejected call"
-            found.setdefault(f"{name} {so_far}", set()).add(_short(sorted(set(_fields(call.result)))))
-    for one in exchanges:
+            digests_by_request[f"{name} {history}"].add(_digest_fields(call.result))
+    for exchange in exchanges:
         answer: Json = None
         with suppress(ValueError, RecursionError):
-            answer = json.loads(one.response)
-        asked = f"{one.method} {_short([one.path, normal(one.request)])}"
-        found.setdefault(asked, set()).add(_short(sorted(set(_fields(answer)))))
-    return {asked: tuple(sorted(shapes)) for asked, shapes in sorted(found.items())}
+            answer = json.loads(exchange.response)
+        request_digest = _short_digest([exchange.path, normalise_body(exchange.request)])
+        digests_by_request[f"{exchange.method} {request_digest}"].add(_digest_fields(answer))
+    return {request: tuple(sorted(digests)) for request, digests in sorted(digests_by_request.items())}
 
 
-def drifted(then: Mapping[str, Sequence[str]], now: Shapes) -> list[str]:
-    moved = (asked for asked, shapes in now.items() if asked in then and not {*shapes} <= {*then[asked]})
-    return list(dict.fromkeys(asked.rpartition(" ")[0] for asked in moved))
+def find_changed_stand_ins(recorded: Mapping[str, Sequence[str]], current: AnswerFields) -> list[str]:
+    """Returns the tools and HTTP methods that now answer a recorded request with different fields."""
+    names = []
+    for request, digests in current.items():
+        if request in recorded and not set(digests).issubset(recorded[request]):
+            names.append(request.rpartition(" ")[0])
+    return list(dict.fromkeys(names))
 
 
-def _fields(value: Json, above: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
-    yield above
-    if len(above) < _DEEPEST and isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else (("", item) for item in value):
-            yield from _fields(item, (*above, key))
+def _digest_fields(answer: Json) -> str:
+    return _short_digest(sorted(set(_field_paths(answer))))
 
 
-def _short(value: Json) -> str:
-    return digest_of(value)[-16:]
+def _field_paths(value: Json, path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    yield path
+    if len(path) >= _MAX_DEPTH:
+        return
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _field_paths(item, (*path, key))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _field_paths(item, (*path, ""))
+
+
+def _short_digest(value: Json) -> str:
+    return digest_of(value)[-_DIGEST_LENGTH:]

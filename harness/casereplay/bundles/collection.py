@@ -1,182 +1,270 @@
-"""From a frozen draft to a bundle: sees the failure from a cold start, redacts, and sees that it is still there."""
+"""Turns a draft into a bundle: observes the failure in a cold start, redacts, and checks that it still shows."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from http import HTTPStatus
 from pathlib import PurePosixPath
 
 from casereplay.bundles.bundle import Bundle, Tree, as_blob
-from casereplay.bundles.cold_start import MODELS, ColdStartReport, cold_start
+from casereplay.bundles.cold_start import MODEL_PROVIDERS, ColdStartReport, run_cold_start
 from casereplay.bundles.contents import HttpExchange, HttpExchanges
 from casereplay.bundles.errors import BundleError
-from casereplay.bundles.events import event
-from casereplay.bundles.manifest import MOST_ROUNDS, OracleCheck
-from casereplay.bundles.replay import finding
-from casereplay.bundles.rounds import Round, commonest, described
+from casereplay.bundles.events import event_check
+from casereplay.bundles.manifest import MAX_ROUNDS, OracleCheck
+from casereplay.bundles.replay import decide_status
+from casereplay.bundles.rounds import Round, describe_checks, most_common_reason, reaches_hit_rate
 from casereplay.bundles.runners import BundleRunner
-from casereplay.bundles.runtime import imports_of
+from casereplay.bundles.runtime import find_third_party_imports
 from casereplay.bundles.sanitiser import Sanitiser
 from casereplay.model.base import Json
 from casereplay.model.errors import InputError, nearest
 from casereplay.model.words import count, listed, percent, quoted
 from casereplay.scoring.statistics import lower_bound
 
-UNKNOWN = OracleCheck(kind="fingerprint", name="")
-"""A draft's failure, until one has been seen."""
-_MORE_ROUNDS = 10
-_SURE = 0.9999
-"""So low a bound that a second sample of the same size seldom falls under it."""
-_LACKING = "Add a file with --fixture GLOB or the agent's `code`, a variable with --env, and a service with --service."
+UNKNOWN_FAILURE = OracleCheck(kind="fingerprint", name="")
+"""The placeholder for a draft's failure, until one has been observed."""
+_MORE_ROUNDS_FACTOR = 10
+_HIT_RATE_CONFIDENCE = 0.9999
+"""This gives so low a bound that a second sample of the same size seldom falls under it."""
+_HIT_RATE_SCALE = 10**6
+_HOW_TO_ADD_INPUTS = (
+    "Add a file with --fixture GLOB or the agent's `code`, a variable with --env, and a service with --service."
+)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class FailureSearch:
-    """How the failure is to be looked for."""
+    """How to look for the failure."""
 
-    live: dict[str, Json]
-    names: Sequence[str]
-    """Of the checks that are the failure. With none, all that fail are."""
-    is_sized: bool
-    """The user gave the number of rounds."""
+    live_services: dict[str, Json]
+    check_names: Sequence[str]
+    """The checks that make up the failure. If none are named, it is all the checks that fail."""
+    has_fixed_rounds: bool
+    """Whether the number of rounds must stay as it is, as when the user gave it."""
     least_hit_rate: float | None
 
 
-def witnessed(draft: Bundle, runner: BundleRunner, how: FailureSearch) -> Bundle:
-    """The draft with its oracle, its stand-ins and its runtime filled in from what a cold start did."""
-    manifest, rounds = draft.manifest, draft.manifest.oracle.rounds
-    trees = map(draft.tree, (manifest.code.fixtures, manifest.stand_ins.tool_code, manifest.oracle.rule_code))
-    kind = draft.agent.provider if draft.agent else None
-    imports = [*imports_of(draft.code, *trees), *filter(None, [kind]), *_modules_run(manifest.entry.commands)]
-    played = cold_start(draft, runner, _each(draft, rounds), live=how.live, imports=imports)
-    # A live model is paid for by the round, and its recording replays exactly in any case.
-    may_grow = not (how.is_sized or played.exchanges)
-    is_cheap = may_grow and draft.agent and draft.agent.python and all(one.succeeded for one in played.rounds[0])
-    failure = (UNKNOWN,) if is_cheap else _failure(draft, played, how.names)
-    hits = sum(all(check in one.failed for check in failure) for one in played.rounds[0])
-    if hits < rounds and may_grow:
-        more = draft.edited({"oracle.rounds": min(rounds * _MORE_ROUNDS, MOST_ROUNDS)})
-        return witnessed(more, runner, FailureSearch(how.live, how.names, True, how.least_hit_rate))
-    least = how.least_hit_rate or (1 if hits == rounds else max(1 / rounds, lower_bound(hits, rounds, _SURE)))
-    if hits < least * rounds - 1e-9:
-        problem = f"It failed in {hits:,} of {count(rounds, 'round')}, which is under {percent(least)}."
-        raise InputError(problem, "Lower --least-hit-rate.")
-    probe, is_python = played.probe, manifest.runtime.python is not None
-    bundle = draft.edited(
-        {
-            "oracle.failure": failure,
-            "oracle.hits": hits,
-            "oracle.least_hit_rate": int(least * 10**6) / 10**6,
-            "runtime.python": probe.python if is_python else None,
-            "runtime.platform": probe.platform,
-            "runtime.packages": probe.packages if is_python else {},
-            "runtime.needs": probe.needs if is_python else (),
-            "surroundings.observed": probe.observed,
-            "stand_ins.services": _services(played),
-            "stand_ins.shapes": played.shapes,
-        }
+def observe_failure(draft: Bundle, runner: BundleRunner, search: FailureSearch) -> Bundle:
+    """Runs the draft in a cold start, and fills in its oracle, stand-ins and runtime from what happened.
+
+    If the failure does not show in every round, it tries once more with ten times as many rounds.
+    """
+    round_count = draft.manifest.oracle.rounds
+    report = run_cold_start(
+        draft,
+        runner,
+        draft.round_counts(subject=round_count, each_regression=round_count),
+        live_services=search.live_services,
+        imports=_list_imports(draft),
     )
-    return _with_passing_tests(bundle)
+    # A live model is paid for by the round, and its recording replays exactly in any case.
+    may_add_rounds = not (search.has_fixed_rounds or report.exchanges)
+    rounds_are_cheap = bool(draft.agent and draft.agent.python)
+    if may_add_rounds and rounds_are_cheap and all(round_.succeeded for round_ in report.subject_rounds):
+        return _observe_with_more_rounds(draft, runner, search)
+    failure = _identify_failure(draft, report, search.check_names)
+    hits = sum(round_.fails_all(failure) for round_ in report.subject_rounds)
+    if may_add_rounds and hits < round_count:
+        return _observe_with_more_rounds(draft, runner, search)
+
+    least_hit_rate = search.least_hit_rate or _estimate_least_hit_rate(hits, round_count)
+    if not reaches_hit_rate(hits, round_count, least_hit_rate):
+        problem = f"It failed in {hits:,} of {count(round_count, 'round')}, which is under {percent(least_hit_rate)}."
+        raise InputError(problem, "Lower --least-hit-rate.")
+    changes = {
+        "oracle.failure": failure,
+        "oracle.hits": hits,
+        "oracle.least_hit_rate": int(least_hit_rate * _HIT_RATE_SCALE) / _HIT_RATE_SCALE,
+        "runtime.platform": report.probe.platform,
+        "surroundings.observed": report.probe.observed,
+        "stand_ins.services": _record_services(report),
+        "stand_ins.shapes": report.answer_fields,
+    }
+    if draft.manifest.runtime.python is not None:
+        changes["runtime.python"] = report.probe.python
+        changes["runtime.packages"] = report.probe.packages
+        changes["runtime.needs"] = report.probe.needs
+    return _require_failed_tests_to_pass(draft.with_changes(changes))
 
 
-def redacted(original: Bundle, runner: BundleRunner, sanitiser: Sanitiser) -> Bundle:
-    """Its `sanitiser.survived` says whether the failure still shows."""
-    has_services = bool(original.manifest.stand_ins.services)
-    # What was digested before redaction would be a plain hash of what was taken out.
-    bundle = sanitiser(original.edited({"stand_ins.shapes": {}}))
-    if not bundle.manifest.sanitiser.counts and not has_services:
-        return bundle.edited({"stand_ins.shapes": original.manifest.stand_ins.shapes})
-    try:
-        played = _again(bundle, runner)
-    except BundleError as fault:
-        if bundle.manifest.sanitiser.counts and (not has_services or _shows(original, runner)):
-            return bundle.edited({"sanitiser.survived": False})
-        why = "A request that differs each time, by an id or a time, cannot be replayed from a recording."
-        raise BundleError(fault.code, f"{fault.why} {why}") from None
-    is_apart = bundle.code != original.code and not _shows(bundle, runner, original.code)
-    return bundle.edited({"stand_ins.shapes": played.shapes, "sanitiser.needs_redacted_code": is_apart})
+def _observe_with_more_rounds(draft: Bundle, runner: BundleRunner, search: FailureSearch) -> Bundle:
+    round_count = min(draft.manifest.oracle.rounds * _MORE_ROUNDS_FACTOR, MAX_ROUNDS)
+    longer_draft = draft.with_changes({"oracle.rounds": round_count})
+    return observe_failure(longer_draft, runner, replace(search, has_fixed_rounds=True))
 
 
-def _again(bundle: Bundle, runner: BundleRunner, code: Tree | None = None) -> ColdStartReport:
-    played = cold_start(bundle, runner, _each(bundle, bundle.manifest.oracle.rounds), code=code)
-    status, why = finding(bundle, played, is_own=True)
-    if status != "REPRODUCED":
-        raise BundleError("ORACLE_UNSTABLE" if status == "NOT_REPRODUCED" else status, why)
-    return played
+def _estimate_least_hit_rate(hits: int, round_count: int) -> float:
+    if hits == round_count:
+        return 1
+    return max(1 / round_count, lower_bound(hits, round_count, _HIT_RATE_CONFIDENCE))
 
 
-def _shows(bundle: Bundle, runner: BundleRunner, code: Tree | None = None) -> bool:
-    try:
-        return bool(_again(bundle, runner, code))
-    except BundleError:
-        return False
+def _list_imports(draft: Bundle) -> list[str]:
+    """Returns the installed modules that the draft's code, model provider and commands use."""
+    manifest = draft.manifest
+    tool_code = draft.tree(manifest.stand_ins.tool_code)
+    rule_code = draft.tree(manifest.oracle.rule_code)
+    imports = find_third_party_imports(draft.code, draft.fixtures, tool_code, rule_code)
+    if draft.agent and draft.agent.provider:
+        imports.append(draft.agent.provider)
+    for argv in manifest.entry.commands:
+        program = argv[0]
+        if len(argv) > 2 and argv[1] == "-m":  # As in `python -m pytest`.
+            program = argv[2]
+        imports.append(program.partition(".")[0])
+    return imports
 
 
-def _modules_run(commands: Sequence[Sequence[str]]) -> list[str]:
-    """As in `pytest` and `python -m pytest`."""
-    return [(argv[2] if argv[2:] and argv[1] == "-m" else argv[0]).partition(".")[0] for argv in commands]
+def _identify_failure(draft: Bundle, report: ColdStartReport, names: Sequence[str]) -> tuple[OracleCheck, ...]:
+    """Returns the set of checks on which the rounds most often failed. If none failed, it raises an error."""
+    if report.unmatched:
+        problem = f"No stand-in could be made for {listed(report.unmatched, most=3)}."
+        fix = "Have the code read the address from a variable, and name that variable with --service."
+        raise BundleError("MISSING_INPUT", f"{problem} {fix}")
+    declared = [check for check in draft.manifest.oracle.failure if check != UNKNOWN_FAILURE]
+    # Checks are counted as JSON, because their details may not be hashable.
+    failures: Counter[tuple[str, ...]] = Counter()
+    for round_ in report.subject_rounds:
+        checks = _select_failed_checks(round_, declared, names)
+        if checks:
+            failures[tuple(check.model_dump_json() for check in checks)] += 1
+    if not failures:
+        raise _explain_no_failure(draft, report.subject_rounds, declared, names)
+    most_common, _ = failures.most_common(1)[0]
+    return tuple(map(OracleCheck.model_validate_json, most_common))
 
 
-def _each(bundle: Bundle, rounds: int) -> list[int]:
-    return [rounds] * (1 + len(bundle.manifest.subject.regressions))
+def _select_failed_checks(round_: Round, declared: list[OracleCheck], names: Sequence[str]) -> list[OracleCheck]:
+    """Returns the round's failed checks that count. If the user asked for some, it must have failed all of those."""
+    if declared or names:
+        wanted = [check for check in round_.failed if check in declared or check.name in names]
+        if len(wanted) < len(set(names)) + len(declared):
+            return []
+        return wanted
+    if round_.lacks_input:
+        return []
+    return list(round_.failed)
 
 
-def _failure(draft: Bundle, played: ColdStartReport, names: Sequence[str]) -> tuple[OracleCheck, ...]:
-    """The commonest way in which the rounds failed."""
-    rounds, subject = played.rounds[0], draft.manifest.subject
-    declared = [check for check in draft.manifest.oracle.failure if check != UNKNOWN]
-    if played.unmatched:
-        mend = "Have it read the address from a variable, and name that with --service."
-        raise BundleError("MISSING_INPUT", f"No stand-in could be made for {listed(played.unmatched, most=3)}. {mend}")
+def _explain_no_failure(
+    draft: Bundle, rounds: list[Round], declared: list[OracleCheck], names: Sequence[str]
+) -> BundleError | InputError:
+    lacking_input = [round_ for round_ in rounds if round_.lacks_input]
+    if lacking_input:
+        problem = f"The code lacked an input in a cold start. {most_common_reason(lacking_input)}"
+        fix = "An empty folder needs a file in it. If that is itself the failure, name the crash's type with --oracle."
+        return BundleError("MISSING_INPUT", f"{problem} {_HOW_TO_ADD_INPUTS} {fix}")
 
-    def failed(one: Round) -> list[OracleCheck]:
-        if declared or names:
-            own = [check for check in one.failed if check in declared or check.name in names]
-            return own if len(own) >= len({*names}) + len(declared) else []
-        return [] if one.lacks_input else list(one.failed)
+    failed_names: set[str] = set()
+    for round_ in rounds:
+        failed_names.update(check.name for check in round_.failed)
+    never_failed = [name for name in names if name not in failed_names]
+    if failed_names and never_failed:
+        name = never_failed[0]
+        return InputError(f"It fails, but not on {quoted(name)}.", nearest(name, sorted(failed_names)))
 
-    ways = Counter(tuple(check.model_dump_json() for check in failed(one)) for one in rounds if failed(one))
-    for way, _ in ways.most_common(1):
-        return tuple(map(OracleCheck.model_validate_json, way))
-    if lacking := [one for one in rounds if one.lacks_input]:
-        mend = "An empty folder needs a file in it. If that is itself the failure, name the crash's type with --oracle."
-        raise BundleError("MISSING_INPUT", f"From a cold start: {commonest(lacking)} {_LACKING} {mend}")
-    seen = {check.name for one in rounds for check in one.failed}
-    for name in (name for name in names if seen and name not in seen):
-        raise InputError(f"It fails, but not on {quoted(name)}.", nearest(name, sorted(seen)))
-    what = f"The {subject.kind} {quoted(subject.id)} did not fail"
-    what += f" on {listed([*map(quoted, names), *[described(declared)] * bool(declared)])}" * bool(names or declared)
-    mend = "If it fails only at times, raise --rounds or try another --seed. "
+    subject = draft.manifest.subject
+    expected = [quoted(name) for name in names]
+    if declared:
+        expected.append(describe_checks(declared))
+    problem = f"The {subject.kind} {quoted(subject.id)} did not fail"
+    if expected:
+        problem += f" on {listed(expected)}"
+    problem += f" in {count(len(rounds), 'round')}. {most_common_reason(rounds)}"
+    fix = "If it fails only at times, raise --rounds or try another --seed. "
     if subject.kind == "command":
-        mend += "An exit code or a line of text is no oracle: give --event, or have it write JUnit XML to {junit}. "
-    raise InputError(f"{what} in {count(len(rounds), 'round')}. {commonest(rounds)}".strip(), mend + _LACKING)
+        fix += "An exit code or a line of text does not count as a failure. "
+        fix += "Give --event, or have the command write JUnit XML to {junit}. "
+    return InputError(problem.strip(), fix + _HOW_TO_ADD_INPUTS)
 
 
-def _services(played: ColdStartReport) -> list[dict[str, object]]:
+def _record_services(report: ColdStartReport) -> list[dict[str, object]]:
+    """Returns the manifest's `stand_ins.services`, with the exchanges that each service had."""
+    exchanges_by_variable: dict[str, list[HttpExchange]] = {}
+    for exchange in report.exchanges:
+        exchanges = exchanges_by_variable.setdefault(exchange.variable, [])
+        # The agent waited out a provider's outage, which is no part of the failure.
+        if exchange.variable in MODEL_PROVIDERS and _is_outage(exchange.status):
+            continue
+        exchanges.append(HttpExchange(**exchange.model_dump(exclude={"variable"})))
     services: list[dict[str, object]] = []
-    for variable in dict.fromkeys(one.variable for one in played.exchanges):
-        own = [
-            HttpExchange(**one.model_dump(exclude={"variable"})) for one in played.exchanges if one.variable == variable
-        ]
-        kind = "recorded model replies" if variable in MODELS else "recorded service"
-        # A provider's outage was waited out, and is no part of the failure.
-        own = [one for one in own if variable not in MODELS or not (one.status in (408, 429) or one.status >= 500)]
-        services.append({"variable": variable, "kind": kind, "exchanges": as_blob(HttpExchanges(exchanges=tuple(own)))})
+    for variable, exchanges in exchanges_by_variable.items():
+        kind = "recorded model replies" if variable in MODEL_PROVIDERS else "recorded service"
+        blob = as_blob(HttpExchanges(exchanges=tuple(exchanges)))
+        services.append({"variable": variable, "kind": kind, "exchanges": blob})
     return services
 
 
-def _with_passing_tests(bundle: Bundle) -> Bundle:
-    """A test that failed must come to pass. One that is deleted, skipped or rewritten has not."""
+def _is_outage(status: int) -> bool:
+    is_busy = status in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+    return is_busy or status >= HTTPStatus.INTERNAL_SERVER_ERROR
+
+
+def _require_failed_tests_to_pass(bundle: Bundle) -> Bundle:
+    """Makes a fix pass each test that failed, so that it cannot delete or skip the test instead.
+
+    The tests' files become fixtures, so a fix cannot rewrite them either.
+    """
     oracle = bundle.manifest.oracle
-    details = (check.detail for check in oracle.failure)
-    tests = [one["test"] for one in details if isinstance(one, dict) and one.keys() == {"test", "outcome"}]
-    passing = [event({"test": test, "outcome": "passed"}) for test in tests]
-    fixtures = bundle.tree(bundle.manifest.code.fixtures)
-    fixtures |= {path: one for path, one in bundle.code.items() if any(_holds_test(path, str(t)) for t in tests)}
-    return bundle.edited({"oracle.success": [*oracle.success, *passing], "code.fixtures": fixtures})
+    success = list(oracle.success)
+    fixtures = bundle.fixtures
+    for check in oracle.failure:
+        if isinstance(check.detail, dict) and check.detail.keys() == {"test", "outcome"}:
+            test = check.detail["test"]
+            success.append(event_check({"test": test, "outcome": "passed"}))
+            fixtures |= {path: content for path, content in bundle.code.items() if _holds_test(path, str(test))}
+    return bundle.with_changes({"oracle.success": success, "code.fixtures": fixtures})
 
 
 def _holds_test(path: str, test: str) -> bool:
-    """By its name, as test runners put it into a test's."""
+    """Returns whether a file belongs to a test. Test runners put the file's name into the test's name."""
+    if not re.search("test|spec", path, re.IGNORECASE):
+        return False
     stem = PurePosixPath(path).name.partition(".")[0]
-    return bool(re.search("test|spec", path, re.I)) and (stem == "conftest" or stem in re.split(r"[./\\: ]", test)[:-1])
+    test_location = re.split(r"[./\\: ]", test)[:-1]
+    return stem == "conftest" or stem in test_location
+
+
+def redact_bundle(original: Bundle, runner: BundleRunner, sanitiser: Sanitiser) -> Bundle:
+    """Returns the redacted bundle, whose `sanitiser.survived` says whether the failure still shows."""
+    has_services = bool(original.manifest.stand_ins.services)
+    # Digests from before redaction would be plain hashes of the values that are taken out.
+    bundle = sanitiser.redact(original.with_changes({"stand_ins.shapes": {}}))
+    was_changed = bool(bundle.manifest.sanitiser.counts)
+    if not was_changed and not has_services:
+        return bundle.with_changes({"stand_ins.shapes": original.manifest.stand_ins.shapes})
+    try:
+        report = _reproduce(bundle, runner)
+    except BundleError as error:
+        # With recorded services, redaction is to blame only if the original does replay from the recording.
+        if was_changed and (not has_services or _does_reproduce(original, runner)):
+            return bundle.with_changes({"sanitiser.survived": False})
+        hint = "A request that differs each time, by an id or a time, cannot be replayed from a recording."
+        raise BundleError(error.code, f"{error.why} {hint}") from None
+    needs_redacted_code = bundle.code != original.code and not _does_reproduce(bundle, runner, original.code)
+    return bundle.with_changes(
+        {"stand_ins.shapes": report.answer_fields, "sanitiser.needs_redacted_code": needs_redacted_code}
+    )
+
+
+def _reproduce(bundle: Bundle, runner: BundleRunner, code: Tree | None = None) -> ColdStartReport:
+    """Runs a cold start, and raises an error unless it shows the failure."""
+    round_count = bundle.manifest.oracle.rounds
+    round_counts = bundle.round_counts(subject=round_count, each_regression=round_count)
+    report = run_cold_start(bundle, runner, round_counts, code=code)
+    status, why = decide_status(bundle, report, is_bundles_code=True)
+    if status == "REPRODUCED":
+        return report
+    if status == "NOT_REPRODUCED":
+        raise BundleError("ORACLE_UNSTABLE", why)
+    raise BundleError(status, why)
+
+
+def _does_reproduce(bundle: Bundle, runner: BundleRunner, code: Tree | None = None) -> bool:
+    try:
+        _reproduce(bundle, runner, code)
+    except BundleError:
+        return False
+    return True

@@ -1,4 +1,4 @@
-"""The container runner: no network, a read-only root, no capabilities, and nothing of the user's files."""
+"""The container runner. A cold start there has no network, a read-only root, no capabilities and no user's files."""
 
 import io
 import os
@@ -13,8 +13,17 @@ from pathlib import Path
 from docker.errors import ImageNotFound
 
 from casereplay.bundles.errors import BundleError
-from casereplay.bundles.runners import ARGUMENTS, LOG_BYTES, PACKAGE, RunnerName, RunnerOutput, as_line, libraries
-from casereplay.bundles.runtime import probe_of
+from casereplay.bundles.runners import (
+    MAX_LOG_BYTES,
+    PACKAGE_FOLDER,
+    PYTHON_ARGUMENTS,
+    ImportPaths,
+    RunnerName,
+    RunnerOutput,
+    encode_job,
+    find_import_paths,
+)
+from casereplay.bundles.runtime import probe_interpreter
 from casereplay.bundles.secret_filter import SecretFilter
 from casereplay.containers.client import as_outage, declared_volumes, inspect_image
 from casereplay.containers.confinement import AGENT_USER, AgentContainerSpec, agent_config
@@ -25,132 +34,214 @@ from casereplay.model.errors import InputError, OutageError
 from casereplay.model.limits import SizeLimit
 
 EMPTY_IMAGE = "casereplay-empty:1"
-_MEMORY, _PROCESSES = 4 << 30, 1024
-_SYSTEM = ("/usr", "/bin", "/lib", "/lib64", "/etc/ld.so.cache", "/etc/alternatives")
+_MEMORY_BYTES = 4 * 1024**3
+_MAX_PROCESSES = 1024
+_MAX_LINK_DEPTH = 5
+_STDOUT = 1
+_SYSTEM_PATHS = ("/usr", "/bin", "/lib", "/lib64", "/etc/ld.so.cache", "/etc/alternatives")
+_CASEREPLAY_PARENT = "/lent/own"
+"""The folder in a container that holds the running copy of casereplay, and nothing else."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ContainerRunner:
+    """Runs each cold start in a new container."""
+
     engine: Engine
     image: str
     python: str
     mounts: dict[str, str]
-    """For each path inside, the one on this machine."""
-    paths: dict[str, list[str]]
+    """Maps a path in the container to the path on this machine that is mounted there, read-only."""
+    import_paths: ImportPaths
     runtime: str
     name: RunnerName = "container"
 
     def start(self, job: dict[str, Json], seconds: float) -> RunnerOutput:
-        report, log, deadline = bytearray(), bytearray(), time.monotonic() + seconds
+        report = bytearray()
+        log = bytearray()
+        deadline = time.monotonic() + seconds
+        # The container has no network to begin with, so the driver need not shut it off.
+        job_line = encode_job(job | {"isolate": False}, self.import_paths)
         try:
-            with started(self.engine.client.api, self._config()) as running:
-                running.spawn(lambda: running.streams.feed(as_line(job | self.paths | {"isolate": False})))
-                for piece in running.output():
+            with started(self.engine.client.api, self._build_config()) as container:
+                container.spawn(lambda: container.streams.feed(job_line))
+                for output in container.output():
                     if time.monotonic() > deadline or len(report) > SizeLimit.BUNDLE_SIZE.most:
                         return RunnerOutput(b"", bytes(log))
-                    if piece:
-                        (report if piece[0] == 1 else log).extend(piece[1])
-                        del log[:-LOG_BYTES]
-        except StartError as fault:
-            raise InputError(str(fault), "An image needs `python3` on its PATH, which any user may run.") from None
+                    if not output:
+                        continue
+                    stream, data = output
+                    if stream == _STDOUT:
+                        report.extend(data)
+                    else:
+                        log.extend(data)
+                        del log[:-MAX_LOG_BYTES]
+        except StartError as error:
+            raise InputError(str(error), "An image needs `python3` on its PATH, which any user may run.") from None
         return RunnerOutput(bytes(report), bytes(log))
 
-    def _config(self) -> Json:
-        engine = self.engine
-        cell = AgentContainerSpec(
-            address=engine.address,
+    def _build_config(self) -> Json:
+        """Returns the settings of an agent's container, with no network and with this runner's mounts."""
+        spec = AgentContainerSpec(
+            address=self.engine.address,
             api_version="",
             door_image="",
             door_volumes=(),
-            labels=engine.labels,
+            labels=self.engine.labels,
             image=self.image,
             volumes={},
-            memory=_MEMORY,
-            processes=_PROCESSES,
+            memory=_MEMORY_BYTES,
+            processes=_MAX_PROCESSES,
         )
-        config = agent_config(cell, "", {})
+        config = agent_config(spec, "", {})
         with as_outage("reading an image"):
-            volumes = dict.fromkeys(declared_volumes(engine.client.api, self.image), "ro,size=4k")
-        own = {
+            volumes = dict.fromkeys(declared_volumes(self.engine.client.api, self.image), "ro,size=4k")
+        host_config = {
             "NetworkMode": "none",
             "PidMode": "",
             "Tmpfs": volumes | {"/tmp": "rw,exec,nosuid,nodev,mode=1777"},
-            "Mounts": [{"Type": "bind", "Source": s, "Target": t, "ReadOnly": True} for t, s in self.mounts.items()],
+            "Mounts": [
+                {"Type": "bind", "Source": source, "Target": target, "ReadOnly": True}
+                for target, source in self.mounts.items()
+            ],
         }
         return config | {
-            # This user can read its own interpreter, where nobody else may.
-            "User": f"{os.getuid()}:{os.getgid()}" if self.mounts and os.getuid() else AGENT_USER,
+            "User": self._choose_user(),
             "Entrypoint": [self.python],
-            "Cmd": list(ARGUMENTS),
+            "Cmd": list(PYTHON_ARGUMENTS),
             "WorkingDir": "/tmp",
             "Hostname": "localhost",
-            "HostConfig": config["HostConfig"] | own,
+            "HostConfig": config["HostConfig"] | host_config,
         }
+
+    def _choose_user(self) -> str:
+        """Returns the current user, who may be the only one that can read the mounts, but never root."""
+        if self.mounts and os.getuid() != 0:
+            return f"{os.getuid()}:{os.getgid()}"
+        return AGENT_USER
 
 
 @contextmanager
-def container_runner(python: str, image: str | None) -> Iterator[ContainerRunner]:
+def open_container_runner(python: str, image: str | None) -> Iterator[ContainerRunner]:
+    """Gives a runner for the bundle's image. Without an image, the runner mounts this machine's `python`."""
+    with _connect_to_engine() as engine:
+        if image:
+            yield _runner_for_image(engine, image)
+        else:
+            yield _runner_for_local_python(engine, python)
+
+
+def pin_image(name: str) -> str:
+    """Returns a reference to the image's exact content: its registry digest, or else its id."""
+    with _connect_to_engine() as engine:
+        image = engine.image(name, "--image")
+    # A registry's name may be an internal address. The id pins the same content, and names no host.
+    address = f"//{image.digest}"
+    if SecretFilter((), ()).clean_text(address) != address:
+        return image.id
+    return image.digest
+
+
+@contextmanager
+def _connect_to_engine() -> Iterator[Engine]:
     try:
         with open_engine() as engine:
-            is_here = sys.platform == "linux" and engine.address.startswith("unix://")
-            yield _in_image(engine, image, is_here) if image else _in_nothing(engine, python, is_here)
+            yield engine
     except OutageError as outage:
         raise InputError(str(outage), "Check the container engine with `docker info`, and try again.") from None
 
 
-def pinned(image: str) -> str:
-    try:
-        with open_engine() as engine:
-            found = engine.image(image, "--image")
-    except OutageError as outage:
-        raise InputError(str(outage), "Check the container engine with `docker info`, and try again.") from None
-    # A registry's name may be an internal address. The id pins the same content, and names nothing.
-    return found.digest if SecretFilter((), ()).text(f"//{found.digest}") == f"//{found.digest}" else found.id
+def _can_mount_local_files(engine: Engine) -> bool:
+    return sys.platform == "linux" and engine.address.startswith("unix://")
 
 
-def _in_image(engine: Engine, image: str, is_here: bool) -> ContainerRunner:
-    """The image's own packages come first. This machine's follow, so that it need not hold casereplay."""
+def _runner_for_image(engine: Engine, image: str) -> ContainerRunner:
+    """Returns a runner that uses the image's interpreter.
+
+    The image's packages come first. This machine's follow, so that the image need not hold casereplay.
+    """
     with as_outage("looking for an image"):
-        try:  # Never pulled: the name is a stranger's, and so is the registry in it.
-            found = inspect_image(engine.client.api, image)["Id"]
+        try:
+            # The image is never pulled, since a stranger may have chosen its name and so its registry.
+            image_id = inspect_image(engine.client.api, image)["Id"]
         except ImageNotFound:
-            why = f"Its image, {image}, is not on the container engine. Pull or load it."
+            why = f"The bundle's image, {image}, is not on the container engine. Pull or load it."
             raise BundleError("MISSING_INPUT", why) from None
-    mounts = {f"/lent/{n}": path for n, path in enumerate(libraries(sys.executable)[1])} if is_here else {}
-    lent = ["/lent/own", *mounts] if is_here else []
-    mounts |= {f"/lent/own/{PACKAGE.name}": str(PACKAGE)} if is_here else {}
-    runtime = f"the image {image}" + ", and after its own packages this machine's, read-only" * is_here
-    return ContainerRunner(engine, found, "python3", mounts, {"first": [], "lent": lent}, runtime)
+    mounts = {}
+    import_paths = ImportPaths(first=[], last=[])
+    runtime = f"the image {image}"
+    if _can_mount_local_files(engine):
+        package_folders = find_import_paths(sys.executable).last
+        mounts = {f"/lent/{number}": folder for number, folder in enumerate(package_folders)}
+        import_paths = ImportPaths(first=[], last=[_CASEREPLAY_PARENT, *mounts])
+        mounts[f"{_CASEREPLAY_PARENT}/{PACKAGE_FOLDER.name}"] = str(PACKAGE_FOLDER)
+        runtime += ", and after its own packages this machine's, read-only"
+    return ContainerRunner(
+        engine=engine,
+        image=image_id,
+        python="python3",
+        mounts=mounts,
+        import_paths=import_paths,
+        runtime=runtime,
+    )
 
 
-def _in_nothing(engine: Engine, python: str, is_here: bool) -> ContainerRunner:
-    if not is_here:
-        problem = "The bundle names no image, and only an engine on this Linux machine can borrow its interpreter."
+def _runner_for_local_python(engine: Engine, python: str) -> ContainerRunner:
+    """Returns a runner that mounts this machine's programs, interpreter and packages into an empty image."""
+    if not _can_mount_local_files(engine):
+        problem = "The bundle names no image, and only an engine on this Linux machine can use the local interpreter."
         raise InputError(problem, "Make the bundle with --image NAME, or use --runner local.")
-    first, lent = libraries(python)
-    probe = None if python == sys.executable else probe_of(python)
-    prefixes = probe.prefixes if probe else (sys.prefix, sys.base_prefix)
-    link = Path(python)
-    ways = [str(link := link.parent / link.readlink()) for _ in range(5) if link.is_symlink()]
-    wanted = {*_SYSTEM, *prefixes, *lent, *[str(PACKAGE)] * bool(first), *map(os.path.normpath, ways[-1:])}
-    found = [path for path in map(Path, sorted(wanted)) if path.exists() and len(path.parts) > 1]
-    mounts = {str(path): str(path.resolve()) for path in found if not set(path.parents) & set(found)}
-    runtime = "this machine's programs, interpreter and packages, read-only in an empty image"
-    return ContainerRunner(engine, _empty_image(engine), python, mounts, {"first": first, "lent": lent}, runtime)
+    import_paths = find_import_paths(python)
+    needed = {*_SYSTEM_PATHS, *_find_interpreter_paths(python), *import_paths.last}
+    if import_paths.first:
+        needed.add(str(PACKAGE_FOLDER))
+    paths = [path for path in map(Path, sorted(needed)) if path.exists() and len(path.parts) > 1]
+    outermost_paths = [path for path in paths if set(path.parents).isdisjoint(paths)]
+    return ContainerRunner(
+        engine=engine,
+        image=_ensure_empty_image(engine),
+        python=python,
+        mounts={str(path): str(path.resolve()) for path in outermost_paths},
+        import_paths=import_paths,
+        runtime="this machine's programs, interpreter and packages, read-only in an empty image",
+    )
 
 
-def _empty_image(engine: Engine) -> str:
-    api, content = engine.client.api, io.BytesIO()
+def _find_interpreter_paths(python: str) -> list[str]:
+    """Returns the interpreter's installation folders and, if it is a link, the file that it leads to."""
+    paths = [sys.prefix, sys.base_prefix]
+    if python != sys.executable and (probe := probe_interpreter(python)):
+        paths = list(probe.prefixes)
+    target = Path(python)
+    if target.is_symlink():
+        for _ in range(_MAX_LINK_DEPTH):
+            if target.is_symlink():
+                target = target.parent / target.readlink()
+        paths.append(os.path.normpath(target))
+    return paths
+
+
+def _ensure_empty_image(engine: Engine) -> str:
+    """Returns the id of the empty image, after making it if the engine does not have it."""
+    api = engine.client.api
     with as_outage("making an empty image"):
         with suppress(ImageNotFound):
             return str(inspect_image(api, EMPTY_IMAGE)["Id"])
-        with tarfile.open(fileobj=content, mode="w") as archive:
-            entry, users = tarfile.TarInfo("etc/passwd"), b"nobody:x:65534:65534::/tmp:/bin/false\n"
-            entry.size = len(users)
-            archive.addfile(entry, io.BytesIO(users))
-            folder = tarfile.TarInfo("tmp")  # memory that is mounted on a folder takes that folder's mode
-            folder.type, folder.mode = tarfile.DIRTYPE, 0o1777
-            archive.addfile(folder)
         name, _, tag = EMPTY_IMAGE.partition(":")
-        api.import_image_from_data(content.getvalue(), repository=name, tag=tag)
+        api.import_image_from_data(_build_empty_root(), repository=name, tag=tag)
         return str(inspect_image(api, EMPTY_IMAGE)["Id"])
+
+
+def _build_empty_root() -> bytes:
+    """Returns a tar file that holds only /etc/passwd and /tmp."""
+    users = b"nobody:x:65534:65534::/tmp:/bin/false\n"
+    passwd = tarfile.TarInfo("etc/passwd")
+    passwd.size = len(users)
+    tmp = tarfile.TarInfo("tmp")
+    tmp.type = tarfile.DIRTYPE
+    tmp.mode = 0o1777  # A tmpfs takes the mode of the folder that it is mounted on.
+    content = io.BytesIO()
+    with tarfile.open(fileobj=content, mode="w") as archive:
+        archive.addfile(passwd, io.BytesIO(users))
+        archive.addfile(tmp)
+    return content.getvalue()

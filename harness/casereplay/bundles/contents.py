@@ -1,4 +1,4 @@
-"""The blobs that are JSON: what the agent is held to, and what services answered."""
+"""The JSON blobs that hold the criteria for judging an agent, and the recorded answers of services."""
 
 from pydantic import Field
 
@@ -10,32 +10,36 @@ from casereplay.model.tools import Tool
 
 
 class RecordedIncident(Frozen):
-    """What an incident's draws are judged against."""
+    """The recording of an incident, against which each round is judged."""
 
     recording: Recording
     from_step: int = Field(ge=0)
     watched: tuple[str, ...]
     """The tables that its rules read."""
     lacking: tuple[str, ...] = ()
-    """In fresh mode: the live agent's tools that the study has not."""
+    """In fresh mode, the tools that the live agent had and that the study lacks."""
     whole: Recording | None = None
-    """Of one that has been minimised: the tools that it had, which still give the rules their tables."""
+    """For a minimised incident, the tools of the full recording. The rules still need their tables."""
 
 
 class BundleCriteria(Frozen):
+    """The rules and answer keys that judge the agent. The manifest calls this blob `oracle.standard`."""
+
     rules: dict[str, Rule]
     tools: dict[str, Tool] | None = None
-    """The study's own, where the stage has an incident's too."""
+    """For an incident, the study's own tools. The agent's inputs may have the recording's tools as well."""
     unjudged: tuple[str, ...] = ()
     """The rules that were left out, since a model judges them."""
     keys: tuple[AnswerKey, ...] = ()
-    """One for each case."""
+    """The answer key of each case, in the order of the scenes."""
     incident: RecordedIncident | None = None
     turns: bool = False
     grounding: GroundingSettings = GroundingSettings()
 
 
 class HttpExchange(Frozen):
+    """One request to a service, and its answer."""
+
     method: str
     path: str
     request: str
@@ -45,4 +49,6 @@ class HttpExchange(Frozen):
 
 
 class HttpExchanges(Frozen):
+    """All the recorded exchanges with one service, in order."""
+
     exchanges: tuple[HttpExchange, ...]

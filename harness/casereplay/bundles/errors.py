@@ -1,8 +1,8 @@
-"""Why a bundle does not give its failure. Each cause has a code, so that none is a bare "cannot reproduce"."""
+"""The error for a bundle that cannot show its failure. Each cause has its own status code."""
 
 from typing import Literal, TypeAlias
 
-FaultCode: TypeAlias = Literal[
+ErrorCode: TypeAlias = Literal[
     "STATE_MISMATCH",
     "MISSING_INPUT",
     "DIGEST_FAILURE",
@@ -14,8 +14,9 @@ FaultCode: TypeAlias = Literal[
 
 
 class BundleError(Exception):
-    """A finding about a bundle. Workflows give it back as a status, where an `InputError` stops the command."""
+    """Something is wrong with a bundle. A command returns this as its status, whereas an `InputError` stops it."""
 
-    def __init__(self, code: FaultCode, why: str) -> None:
+    def __init__(self, code: ErrorCode, why: str) -> None:
         super().__init__(f"{code}: {why}")
-        self.code, self.why = code, why
+        self.code = code
+        self.why = why

@@ -1,4 +1,4 @@
-"""The oracle of a command: the events that it reports, and how it crashes. An exit code is neither."""
+"""Judges a round of a command by the events that it reports and by how it crashes. An exit code is not a failure."""
 
 import json
 import re
@@ -11,18 +11,34 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import fromstring
 
 from casereplay.bundles.manifest import Oracle, OracleCheck
-from casereplay.bundles.rounds import Round
+from casereplay.bundles.rounds import Round, last_line
 from casereplay.model.base import Frozen, Json, compact
 from casereplay.sandbox.playback import same
 
-_FATAL = {"SIGSEGV", "SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGTRAP"}
-"""A program brings these on itself. Any other was sent to it."""
-_STACK = re.compile(r"^(?:Exception in thread \".*?\" )?([\w.$]*(?:Error|Exception))\b.*\n((?:[ \t]+at .*\n?)+)", re.M)
-_FRAME = re.compile(r"at (?:(?:async )?([^\s(]+) ?\()?(?:file://)?(?:code/)?([^():\n]+):\d+")
-_OUTCOMES = {"failure": "failed", "error": "errored", "skipped": "skipped"}
+_CRASH_SIGNALS = {"SIGSEGV", "SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGTRAP"}
+"""A program causes these signals itself. Any other signal was sent to it."""
+_STACK_TRACE = re.compile(
+    r"""
+    ^(?:Exception\ in\ thread\ ".*?"\ )?            # A stack trace, as Node and the JVM print it:
+    (?P<error>[\w.$]*(?:Error|Exception))\b.*\n     # the error's type and message,
+    (?P<frames>(?:[ \t]+at\ .*\n?)+)                # and then the indented frames.
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
+_STACK_FRAME = re.compile(
+    r"""
+    at\ (?:(?:async\ )?(?P<function>[^\s(]+)\ ?\()?     # "at total (", unless the function has no name,
+    (?:file://)?(?:code/)?(?P<file>[^():\n]+):\d+       # and then "job.js:12".
+    """,
+    re.VERBOSE,
+)
+_MAX_FRAMES = 5
+_JUNIT_OUTCOMES = {"failure": "failed", "error": "errored", "skipped": "skipped"}
 
 
 class Crash(Frozen):
+    """An uncaught exception or a fatal signal. Its frames are FILE:FUNCTION, with the innermost last."""
+
     name: str
     frames: list[str]
     message: str = ""
@@ -32,79 +48,121 @@ class CommandResult(Frozen):
     """One round of a command, as the cold start reports it."""
 
     code: int | None
-    """None if it was stopped, or never started."""
+    """The exit code, or None if the command was stopped or never started."""
     problem: str | None
+    """Why the command could not be started."""
     stdout: str
     stderr: str
     junit: str
     objects: list[str] | None
+    """The printed lines that may be JSON objects, or None if there were too many to keep."""
     crash: Crash | None
+    """The uncaught exception of a Python process."""
 
     def events(self) -> Iterator[dict[str, Json]]:
-        """Each line that is a JSON object, and each test of a JUnit file."""
+        """Yields each printed JSON object, and then an event for each test in the JUnit file."""
         for line in self.objects or ():
             with suppress(ValueError, RecursionError):
                 yield json.loads(line)
-        yield from self.tests()
+        yield from self.test_events()
 
-    def tests(self) -> Iterator[dict[str, Json]]:
+    def test_events(self) -> Iterator[dict[str, Json]]:
         with suppress(ParseError, DefusedXmlException, ValueError, LookupError):
-            for case in fromstring(self.junit).iter("testcase"):
-                outcome = next((_OUTCOMES[child.tag] for child in case if child.tag in _OUTCOMES), "passed")
-                yield {"test": ".".join(filter(None, [case.get("classname"), case.get("name")])), "outcome": outcome}
+            for test in fromstring(self.junit).iter("testcase"):
+                name = ".".join(filter(None, [test.get("classname"), test.get("name")]))
+                outcomes = (_JUNIT_OUTCOMES[child.tag] for child in test if child.tag in _JUNIT_OUTCOMES)
+                yield {"test": name, "outcome": next(outcomes, "passed")}
 
-    def shows(self, crash: str) -> bool:
-        """Whether an exception of this type still came, though in a thread, a child, or a handler that printed it."""
-        text = f"{self.stdout}\n{self.stderr}"
-        printed = rf"^[ |]*([\w.]+\.)?{re.escape(crash)}(:|$)"
-        has_trace = "Traceback (most recent call last)" in text and re.search(printed, text, re.M)
-        return bool(has_trace) or crash in {self.crash and self.crash.name, *(name for name, _ in _STACK.findall(text))}
+    def raised_anywhere(self, error_name: str) -> bool:
+        """Returns whether this exception was raised, even in a thread, a child or a handler that printed it."""
+        if self.crash and self.crash.name == error_name:
+            return True
+        output = f"{self.stdout}\n{self.stderr}"
+        end_of_traceback = rf"^[ |]*([\w.]+\.)?{re.escape(error_name)}(:|$)"
+        if "Traceback (most recent call last)" in output and re.search(end_of_traceback, output, re.MULTILINE):
+            return True
+        return any(trace["error"] == error_name for trace in _STACK_TRACE.finditer(output))
 
-    def crashed(self) -> Crash | None:
+    def find_crash(self) -> Crash | None:
+        """Returns the crash that ended the command, if one did."""
         if not self.code:
             return None
         if self.crash:
             return self.crash
-        if stacks := _STACK.findall(self.stderr):  # as Node and the JVM print them
-            frames = [f"{file}:{name}" for name, file in _FRAME.findall(stacks[-1][1]) if not file.startswith("node")]
-            return Crash(name=stacks[-1][0], frames=frames[:5][::-1])
+        traces = _STACK_TRACE.findall(self.stderr)
+        if traces:
+            error_name, frame_lines = traces[-1]
+            places = _STACK_FRAME.findall(frame_lines)
+            frames = [f"{file}:{function}" for function, file in places if not file.startswith("node")]
+            return Crash(name=error_name, frames=list(reversed(frames[:_MAX_FRAMES])))
         with suppress(ValueError):
-            if (name := signal.Signals(-self.code).name) in _FATAL:
-                return Crash(name=name, frames=[])
+            signal_name = signal.Signals(-self.code).name
+            if signal_name in _CRASH_SIGNALS:
+                return Crash(name=signal_name, frames=[])
         return None
 
 
-def event(fields: dict[str, Json]) -> OracleCheck:
+def event_check(fields: dict[str, Json]) -> OracleCheck:
+    """Returns the check that matches any event with these fields."""
     return OracleCheck(kind="event", name=compact(fields), detail=fields)
 
 
-def judged(ran: CommandResult, oracle: Oracle, *, is_regression: bool) -> Round:
-    events, crash = list(ran.events()), ran.crashed()
+def judge_command(result: CommandResult, oracle: Oracle, *, is_regression: bool) -> Round:
+    """Returns the verdict on one round. A regression need not report the success events, which are the subject's."""
+    events = list(result.events())
+    crash = result.find_crash()
 
-    def was_seen(check: OracleCheck) -> bool:
-        return any(_holds(one, check.detail) for one in events)
-
-    failed = [check for check in oracle.failure if check.kind == "event" and was_seen(check)]
-    failed += [one for test in ran.tests() if test["outcome"] == "failed" and (one := event(test)) not in failed]
-    said = [f"It reported {check.name}." for check in failed]
+    failed = [check for check in oracle.failure if check.kind == "event" and _was_reported(check, events)]
+    for test in result.test_events():
+        if test["outcome"] == "failed" and event_check(test) not in failed:
+            failed.append(event_check(test))
+    failure_reasons = [f"It reported {check.name}." for check in failed]
     if crash:
         failed.append(OracleCheck(kind="fingerprint", name=crash.name, detail=[*crash.frames]))
-        said.append(f"It crashed with {crash.name}{crash.message and ': '}{crash.message}.")
-    awaited = [check for check in oracle.success if check.kind == "event" and not is_regression]
-    short = [f"It did not report {check.name}." for check in awaited if not was_seen(check)]
-    short += ["It printed more JSON than can be read."] * (ran.objects is None)
-    old = (check.name for check in oracle.failure if check.kind == "fingerprint" and check.name and not crash)
-    short += [f"It still raises {name}." for name in old if ran.shows(name)]
-    if ran.code != 0:
-        last = "" if crash else " ".join(ran.stderr.strip().splitlines()[-1:])[:300]
-        ended = "It was stopped at its timeout." if ran.code is None else f"It exited with code {ran.code}. {last}"
-        short.append(ran.problem or ended.strip())
-    elif not (events or (ran.stdout + ran.stderr).strip()):
-        short.append("It printed nothing.")
-    return Round(failed=tuple(failed), finished=not short, why=" ".join([*said, *short]))
+        description = ": ".join(filter(None, [crash.name, crash.message]))
+        failure_reasons.append(f"It crashed with {description}.")
+
+    shortfalls = []
+    if not is_regression:
+        for check in oracle.success:
+            if check.kind == "event" and not _was_reported(check, events):
+                shortfalls.append(f"It did not report {check.name}.")
+    if result.objects is None:
+        shortfalls.append("It printed more JSON than can be read.")
+    if not crash:
+        for check in oracle.failure:
+            if check.kind == "fingerprint" and check.name and result.raised_anywhere(check.name):
+                shortfalls.append(f"It still raises {check.name}.")
+    if result.code != 0:
+        shortfalls.append(_describe_bad_ending(result, crash))
+    elif not events and not (result.stdout + result.stderr).strip():
+        shortfalls.append("It printed nothing.")
+    return Round(
+        failed=tuple(failed),
+        finished=not shortfalls,
+        why=" ".join([*failure_reasons, *shortfalls]),
+        program_did_not_start=bool(result.problem),
+    )
 
 
-def _holds(given: Json, fields: Json) -> bool:
-    if isinstance(fields, dict):
-        return isinstance(given, dict) and all(key in given and _holds(given[key], fields[key]) for key in fields)
-    return same(given, fields)
+def _describe_bad_ending(result: CommandResult, crash: Crash | None) -> str:
+    if result.problem:
+        return result.problem
+    if result.code is None:
+        return "It was stopped at its timeout."
+    if crash:
+        return f"It exited with code {result.code}."
+    return f"It exited with code {result.code}. {last_line(result.stderr)}".strip()
+
+
+def _was_reported(check: OracleCheck, events: list[dict[str, Json]]) -> bool:
+    return any(_has_fields(event, check.detail) for event in events)
+
+
+def _has_fields(value: Json, expected: Json) -> bool:
+    """Returns whether the value has every expected field, at any depth. It may have other fields too."""
+    if not isinstance(expected, dict):
+        return same(value, expected)
+    if not isinstance(value, dict):
+        return False
+    return all(key in value and _has_fields(value[key], expected[key]) for key in expected)

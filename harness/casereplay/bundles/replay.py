@@ -1,86 +1,99 @@
-"""Replays a bundle from nothing, and says what came of it in a receipt."""
+"""Replays a bundle in a cold start, and returns a receipt that says what happened."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from typing import Literal, TypeAlias
 
 from pydantic import AwareDatetime, Field
 
-from casereplay.bundles.answer_fields import drifted
+from casereplay.bundles.answer_fields import find_changed_stand_ins
 from casereplay.bundles.bundle import Bundle, Tree
-from casereplay.bundles.cold_start import ColdStartReport, cold_start
-from casereplay.bundles.errors import BundleError, FaultCode
-from casereplay.bundles.rounds import commonest, counted, described
-from casereplay.bundles.runners import BundleRunner, runner_named
-from casereplay.bundles.runtime import check_runtime, check_surroundings, differences, own_python
+from casereplay.bundles.cold_start import ColdStartReport, run_cold_start
+from casereplay.bundles.errors import BundleError, ErrorCode
+from casereplay.bundles.rounds import count_rounds, describe_checks, most_common_reason, reaches_hit_rate
+from casereplay.bundles.runners import BundleRunner, open_runner
+from casereplay.bundles.runtime import check_runtime, check_surroundings, choose_python, list_minor_differences
 from casereplay.incidents.rates import interval
 from casereplay.model.base import Digest, Frozen, digest, digest_of
 from casereplay.model.words import count, listed, percent
 
-Status: TypeAlias = Literal["REPRODUCED", "NOT_REPRODUCED"] | FaultCode
-RECORDED = "The model's replies are recorded ones, so this says nothing of what the model would answer today."
+ReplayStatus: TypeAlias = Literal["REPRODUCED", "NOT_REPRODUCED"] | ErrorCode
+RECORDED_MODEL_NOTE = "The model's replies are recorded ones, so this says nothing about what it would answer today."
 
 
 class ReplayReceipt(Frozen):
-    status: Status
+    """The result of `bundle replay`."""
+
+    status: ReplayStatus
     why: str
     bundle: Digest | None = None
     code: Digest | None = None
-    """Of the code that took the place of the bundle's."""
+    """The digest of the code that ran in place of the bundle's, if any did."""
     runner: str
     runtime: str | None = None
     network: Literal["none", "open"] | None = None
     started_at: AwareDatetime
     finished_at: AwareDatetime
     rebuild_seconds: float | None = None
-    """Until the code was restored and its surroundings were set."""
+    """The time that it took to restore the code and set its surroundings."""
     oracle_version: int | None = None
     seed: int | None = None
     rounds: int = 0
     hits: int = 0
     interval: tuple[float, float] | None = None
-    """Of the hit rate, at 95%, for an intermittent failure."""
+    """For an intermittent failure, the 95% confidence interval of the hit rate."""
     artifacts: dict[str, Digest] = {}
     notes: tuple[str, ...] = ()
     files: dict[str, bytes] = Field(default={}, exclude=True, repr=False)
-    """The artifacts themselves."""
+    """The content of each artifact."""
 
     @classmethod
-    def of_fault(
-        cls, fault: BundleError, runner: str, began: datetime, bundle: Digest | None = None
+    def from_error(
+        cls, error: BundleError, runner: str, started_at: datetime, bundle: Digest | None = None
     ) -> "ReplayReceipt":
-        return cls(status=fault.code, why=fault.why, bundle=bundle, runner=runner, started_at=began, finished_at=now())
+        return cls(
+            status=error.code,
+            why=error.why,
+            bundle=bundle,
+            runner=runner,
+            started_at=started_at,
+            finished_at=now(),
+        )
 
 
 def now() -> datetime:
     return datetime.now(UTC)
 
 
-@contextmanager
-def runner_for(bundle: Bundle, name: str) -> Iterator[BundleRunner]:
-    runtime = bundle.manifest.runtime
-    with runner_named(name, own_python(None if bundle.agent else runtime), runtime.image) as runner:
-        yield runner
+def open_runner_for(bundle: Bundle, name: str) -> AbstractContextManager[BundleRunner]:
+    """Opens the named runner, with the interpreter and the image that the bundle needs."""
+    return open_runner(name, choose_python(bundle), bundle.manifest.runtime.image)
 
 
-def checked_start(bundle: Bundle, runner: BundleRunner, rounds: list[int], code: Tree | None = None) -> ColdStartReport:
-    """A cold start that found the interpreter, the packages and the surroundings as they were."""
-    played = cold_start(bundle, runner, rounds, code=code)
-    check_runtime(bundle.manifest.runtime, played.probe)
+def run_checked(bundle: Bundle, runner: BundleRunner, round_counts: list[int], code: Tree | None) -> ColdStartReport:
+    """Runs a cold start, and raises an error unless its interpreter, packages and surroundings match the bundle's."""
+    report = run_cold_start(bundle, runner, round_counts, code=code)
+    check_runtime(bundle.manifest.runtime, report.probe)
     if observed := bundle.manifest.surroundings.observed:
-        check_surroundings(observed, played.probe.observed)
-    return played
+        check_surroundings(observed, report.probe.observed)
+    return report
 
 
-def replay(bundle: Bundle, runner: BundleRunner, code: Tree | None = None, rounds: int | None = None) -> ReplayReceipt:
-    manifest, began = bundle.manifest, now()
-    oracle, others = manifest.oracle, [0] * len(manifest.subject.regressions)
+def replay_bundle(
+    bundle: Bundle, runner: BundleRunner, *, code: Tree | None = None, round_count: int | None = None
+) -> ReplayReceipt:
+    """Replays the subject, but no regression. `code` runs in place of the bundle's own."""
+    started_at = now()
+    oracle = bundle.manifest.oracle
+    round_counts = bundle.round_counts(subject=round_count or oracle.rounds, each_regression=0)
     try:
-        played = checked_start(bundle, runner, [rounds or oracle.rounds, *others], code)
-    except BundleError as fault:
-        return ReplayReceipt.of_fault(fault, runner.name, began, bundle.digest)
-    counts, (status, why) = counted(played.rounds[0], oracle), finding(bundle, played, is_own=code is None)
+        report = run_checked(bundle, runner, round_counts, code)
+    except BundleError as error:
+        return ReplayReceipt.from_error(error, runner.name, started_at, bundle.digest)
+    status, why = decide_status(bundle, report, is_bundles_code=code is None)
+    counts = count_rounds(report.subject_rounds, oracle)
+    is_intermittent = oracle.least_hit_rate < 1 or 0 < counts.failed < counts.draws
     return ReplayReceipt(
         status=status,
         why=why,
@@ -88,52 +101,62 @@ def replay(bundle: Bundle, runner: BundleRunner, code: Tree | None = None, round
         code=None if code is None else tree_digest(code),
         runner=runner.name,
         runtime=runner.runtime,
-        network="open" if played.open_because else "none",
-        started_at=began,
+        network="open" if report.why_network_open else "none",
+        started_at=started_at,
         finished_at=now(),
-        rebuild_seconds=played.rebuild_seconds,
+        rebuild_seconds=report.rebuild_seconds,
         oracle_version=oracle.version,
-        seed=manifest.surroundings.seed,
+        seed=bundle.manifest.surroundings.seed,
         rounds=counts.draws,
         hits=counts.failed,
-        interval=interval(counts) if oracle.least_hit_rate < 1 or 0 < counts.failed < counts.draws else None,
-        artifacts={name: digest(content) for name, content in played.artifacts.items()},
-        notes=tuple(_notes(bundle, runner, played)),
-        files=played.artifacts,
+        interval=interval(counts) if is_intermittent else None,
+        artifacts={name: digest(content) for name, content in report.artifacts.items()},
+        notes=tuple(_list_notes(bundle, runner, report)),
+        files=report.artifacts,
     )
 
 
-def finding(bundle: Bundle, played: ColdStartReport, *, is_own: bool) -> tuple[Status, str]:
-    oracle, rounds = bundle.manifest.oracle, played.rounds[0]
-    hits, misses = [r for r in rounds if r.is_hit(oracle)], [r for r in rounds if not r.is_hit(oracle)]
-    showed = f"{len(hits):,} of {count(len(rounds), 'round')} failed on {described(oracle.failure)}"
-    if played.unmatched:
-        return "MISSING_INPUT", f"No stand-in matches {listed(played.unmatched, most=3)}."
-    if moved := drifted(bundle.manifest.stand_ins.shapes, played.shapes):
-        return (
-            "ORACLE_UNSTABLE",
-            f"The stand-in for {listed(moved)} answers with other fields than it did at collection.",
-        )
-    if hits and len(hits) >= oracle.least_hit_rate * len(rounds) - 1e-9:
-        return "REPRODUCED", f"{showed}. {commonest(hits)}"
-    if lacking := [one for one in misses if one.lacks_input]:
-        return "MISSING_INPUT", commonest(lacking)
-    rest = commonest(misses) and f" Of the rest: {commonest(misses)}"
-    if not is_own:
-        return "NOT_REPRODUCED", f"With this code, {showed}.{rest}"
-    least = percent(oracle.least_hit_rate)
-    return "ORACLE_UNSTABLE", f"With the same code in the same state, {showed}, where it declares {least}.{rest}"
+def decide_status(bundle: Bundle, report: ColdStartReport, *, is_bundles_code: bool) -> tuple[ReplayStatus, str]:
+    """Returns the status of a cold start and the reason for it.
+
+    If the failure does not show, that is NOT_REPRODUCED for other code, but ORACLE_UNSTABLE for the bundle's own.
+    """
+    if report.unmatched:
+        return "MISSING_INPUT", f"No stand-in matches {listed(report.unmatched, most=3)}."
+    changed = find_changed_stand_ins(bundle.manifest.stand_ins.shapes, report.answer_fields)
+    if changed:
+        why = f"The stand-in for {listed(changed)} answers with different fields than when the bundle was made."
+        return "ORACLE_UNSTABLE", why
+
+    oracle = bundle.manifest.oracle
+    rounds = report.subject_rounds
+    hits = [round_ for round_ in rounds if round_.is_hit(oracle)]
+    misses = [round_ for round_ in rounds if not round_.is_hit(oracle)]
+    summary = f"{len(hits):,} of {count(len(rounds), 'round')} failed on {describe_checks(oracle.failure)}"
+    if hits and reaches_hit_rate(len(hits), len(rounds), oracle.least_hit_rate):
+        return "REPRODUCED", f"{summary}. {most_common_reason(hits)}"
+    lacking_input = [round_ for round_ in misses if round_.lacks_input]
+    if lacking_input:
+        return "MISSING_INPUT", most_common_reason(lacking_input)
+
+    about_misses = ""
+    if reason := most_common_reason(misses):
+        about_misses = f" In the other rounds: {reason}"
+    if not is_bundles_code:
+        return "NOT_REPRODUCED", f"With this code, {summary}.{about_misses}"
+    required = f"The bundle requires {percent(oracle.least_hit_rate)} of the rounds to fail."
+    return "ORACLE_UNSTABLE", f"With the same code in the same state, {summary}. {required}{about_misses}"
 
 
 def tree_digest(tree: Tree) -> Digest:
     return digest_of({path: digest(content.data) for path, content in tree.items()})
 
 
-def _notes(bundle: Bundle, runner: BundleRunner, played: ColdStartReport) -> Iterator[str]:
-    if played.open_because:
-        yield f"The network was not shut off: {played.open_because}. Only Python's own connections were refused."
-    if any(one.kind == "recorded model replies" for one in bundle.manifest.stand_ins.services):
-        yield RECORDED
+def _list_notes(bundle: Bundle, runner: BundleRunner, report: ColdStartReport) -> Iterator[str]:
+    if report.why_network_open:
+        yield f"The network was not shut off: {report.why_network_open}. Only Python's own connections were refused."
+    if bundle.has_recorded_model:
+        yield RECORDED_MODEL_NOTE
     if bundle.manifest.runtime.image and runner.name == "local":
         yield "The bundle names an image, which only --runner container uses."
-    yield from differences(bundle.manifest.runtime, played.probe)
+    yield from list_minor_differences(bundle.manifest.runtime, report.probe)

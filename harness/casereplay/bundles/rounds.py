@@ -1,29 +1,49 @@
-"""What the oracle found in a round, and in many."""
+"""The oracle's verdict on one round, and summaries of many rounds."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
 
+from pydantic import Field
+
 from casereplay.bundles.manifest import Oracle, OracleCheck
-from casereplay.model.base import Frozen
+from casereplay.model.base import Frozen, Json
 from casereplay.model.incident import DrawCounts
 from casereplay.model.words import listed, quoted
 
-_LACKS = re.compile(
-    r"\b(ModuleNotFoundError|ImportError|FileNotFoundError|KeyError: '[A-Z][A-Z0-9_]+'|cannot be started"
-    r"|[A-Z]+_API_KEY|environment variable"
-    r"|there is no (file|program)|can't open file|No module named|Cannot find module)"
+_MISSING_INPUT = re.compile(
+    r"""
+    \b(
+        ModuleNotFoundError | ImportError | No\ module\ named | Cannot\ find\ module    # a module, in Python or Node
+      | FileNotFoundError | can't\ open\ file                                           # a file
+      | KeyError:\ '[A-Z][A-Z0-9_]+' | [A-Z]+_API_KEY | environment\ variable           # a variable
+      | cannot\ be\ started | there\ is\ no\ (file|program)                             # an agent's file or program
+    )
+    """,
+    re.VERBOSE,
 )
+"""Matches an error that says that something was missing. Such errors reach a bundle only as text."""
+_ROUNDING_TOLERANCE = 1e-9
+_MAX_LINE_LENGTH = 300
+_MAX_NAME_LENGTH = 200
 
 
 class Round(Frozen):
+    """The verdict on one attempt by an agent or a command."""
+
     failed: tuple[OracleCheck, ...] = ()
     finished: bool
-    """It ran to its end, was not silent, and all of it could be judged."""
+    """Whether it ran to its end, was not silent, and could be judged in full."""
     why: str = ""
+    program_did_not_start: bool = Field(default=False, exclude=True)
+    """Whether a command's program could not be started."""
+
+    def fails_all(self, checks: Sequence[OracleCheck]) -> bool:
+        return all(check in self.failed for check in checks)
 
     def is_hit(self, oracle: Oracle) -> bool:
-        return all(check in self.failed for check in oracle.failure)
+        """Returns whether the round shows the bundle's failure."""
+        return self.fails_all(oracle.failure)
 
     @property
     def succeeded(self) -> bool:
@@ -31,26 +51,59 @@ class Round(Frozen):
 
     @property
     def lacks_input(self) -> bool:
-        return not self.finished and bool(_LACKS.search(self.why))
+        """Whether the round seems to have stopped for want of a file, a module, a program or a variable."""
+        if self.finished:
+            return False
+        return self.program_did_not_start or bool(_MISSING_INPUT.search(self.why))
 
 
-def counted(rounds: Sequence[Round], oracle: Oracle) -> DrawCounts:
-    hits = sum(one.is_hit(oracle) for one in rounds)
-    unresolved = sum(not one.finished and not one.is_hit(oracle) for one in rounds)
+def count_rounds(rounds: Sequence[Round], oracle: Oracle) -> DrawCounts:
+    hits = sum(round_.is_hit(oracle) for round_ in rounds)
+    unresolved = sum(not round_.finished and not round_.is_hit(oracle) for round_ in rounds)
     return DrawCounts(draws=len(rounds), failed=hits, unresolved=unresolved)
 
 
-def commonest(rounds: Sequence[Round]) -> str:
-    return next((why for why, _ in Counter(one.why for one in rounds if one.why).most_common(1)), "")
+def reaches_hit_rate(hits: int, round_count: int, hit_rate: float) -> bool:
+    return hits >= hit_rate * round_count - _ROUNDING_TOLERANCE
 
 
-def described(checks: Sequence[OracleCheck]) -> str:
-    def one(check: OracleCheck) -> str:
-        if check.kind == "invariant":
-            return f"the {check.name}" + (f" (it decides {quoted(check.detail)})" if check.detail else "")
-        if check.kind == "event":
-            return f"the event {check.name}"
-        where = f" in {check.detail[-1]}" if isinstance(check.detail, list) and check.detail else ""
-        return f"the {'crash' if check.kind == 'fingerprint' else check.kind} {quoted(check.name, 200)}{where}"
+def dump_rounds(rounds_by_subject: Sequence[Sequence[Round]]) -> list[list[Json]]:
+    """Returns the rounds of the subject and of each regression as JSON."""
+    dumped = []
+    for rounds in rounds_by_subject:
+        dumped.append([round_.model_dump(mode="json") for round_ in rounds])
+    return dumped
 
-    return listed(map(one, checks))
+
+def most_common_reason(rounds: Sequence[Round]) -> str:
+    """Returns the reason that most of these rounds give, or an empty text if none gives one."""
+    reasons = Counter(round_.why for round_ in rounds if round_.why)
+    if not reasons:
+        return ""
+    return reasons.most_common(1)[0][0]
+
+
+def last_line(output: str) -> str:
+    """Returns the start of the last line of a program's output, which usually says why it stopped."""
+    lines = output.strip().splitlines()
+    if not lines:
+        return ""
+    return lines[-1][:_MAX_LINE_LENGTH]
+
+
+def describe_checks(checks: Sequence[OracleCheck]) -> str:
+    return listed(map(_describe_check, checks))
+
+
+def _describe_check(check: OracleCheck) -> str:
+    if check.kind == "event":
+        return f"the event {check.name}"
+    if check.kind == "invariant":
+        if check.detail:
+            return f"the {check.name} (it decides {quoted(check.detail)})"
+        return f"the {check.name}"
+    noun = "crash" if check.kind == "fingerprint" else "rule"
+    description = f"the {noun} {quoted(check.name, _MAX_NAME_LENGTH)}"
+    if isinstance(check.detail, list) and check.detail:
+        description += f" in {check.detail[-1]}"
+    return description

@@ -1,4 +1,4 @@
-"""Where a cold start runs. A runner starts an interpreter in an empty folder, and hands it a job."""
+"""The runner protocol, and the local runner. A runner starts an interpreter in an empty folder and hands it a job."""
 
 import os
 import subprocess
@@ -17,86 +17,114 @@ from casereplay.model.words import quoted
 from casereplay.system.processes import ProcessGroup
 
 RunnerName: TypeAlias = Literal["local", "container"]
-LOG_BYTES = 1_000_000
-PACKAGE = Path(__file__).parents[1]
-BOOT = """\
+MAX_LOG_BYTES = 1_000_000
+PACKAGE_FOLDER = Path(__file__).parents[1]
+_LOADER = """\
 import json, os, pathlib, shutil, sys, tempfile
 job = json.loads(sys.stdin.buffer.readline())
 home = pathlib.Path(tempfile.mkdtemp(prefix="casereplay-", dir=".")).resolve()
-(home / "_cell").mkdir()
+(home / "_bootstrap").mkdir()
 for name, source in job["programs"].items():
-    (home / "_cell" / name).write_text(source, encoding="utf-8")
+    (home / "_bootstrap" / name).write_text(source, encoding="utf-8")
 sys.path.append(str(home))
-from _cell import driver
+from _bootstrap import driver
 try:
     driver.main(job, home)
 finally:
     shutil.rmtree(home, ignore_errors=True)
 """
-ARGUMENTS = ("-I", "-B", "-c", BOOT)
+"""The first program of a cold start. It reads the job, writes out the bootstrap code, and calls its driver."""
+PYTHON_ARGUMENTS = ("-I", "-B", "-c", _LOADER)
 
 
 class RunnerOutput(NamedTuple):
+    """What a cold start printed. The report is empty if it did not finish."""
+
     report: bytes
-    """Empty if it did not come to its end."""
     log: bytes
 
 
+class ImportPaths(NamedTuple):
+    """The folders that a cold start adds to `sys.path`, before and after the interpreter's own."""
+
+    first: list[str]
+    last: list[str]
+
+
 class BundleRunner(Protocol):
+    """A place where cold starts run."""
+
     @property
     def name(self) -> RunnerName: ...
 
     @property
     def runtime(self) -> str:
-        """Where the interpreter and the packages come from, for the receipt."""
+        """Says where the interpreter and the packages come from, for the receipt."""
 
-    def start(self, job: dict[str, Json], seconds: float) -> RunnerOutput: ...
-
-
-def libraries(python: str) -> tuple[list[str], list[str]]:
-    """What casereplay's own interpreter is lent: where casereplay is, and its packages. Never a user's folder."""
-    if python != sys.executable:
-        return [], []
-    lent = [path for path in sys.path if Path(path).name in ("site-packages", "dist-packages") and Path(path).is_dir()]
-    return [path for path in [str(PACKAGE.parent)] if path not in lent], lent
+    def start(self, job: dict[str, Json], seconds: float) -> RunnerOutput:
+        """Runs one job, and stops it after this many seconds."""
 
 
 @dataclass(frozen=True)
 class LocalRunner:
+    """Runs each cold start as a process on this machine, in a temporary folder."""
+
     python: str
     name: RunnerName = "local"
     runtime: str = "this machine's"
 
     def start(self, job: dict[str, Json], seconds: float) -> RunnerOutput:
-        first, lent = libraries(self.python)
-        kept = ("PATH", "LD_LIBRARY_PATH", "SYSTEMROOT", *(() if job["isolate"] else ("SSL_CERT_FILE", "SSL_CERT_DIR")))
-        blanked = {name: "" for name in os.environ if name not in kept}
+        job_line = encode_job(job, find_import_paths(self.python))
+        inherited = ["PATH", "LD_LIBRARY_PATH", "SYSTEMROOT"]
+        if not job["isolate"]:
+            inherited += ["SSL_CERT_FILE", "SSL_CERT_DIR"]
+        blanked_variables = {name: "" for name in os.environ if name not in inherited}
+        argv = [self.python, *PYTHON_ARGUMENTS]
         with TemporaryDirectory(prefix="casereplay-", ignore_cleanup_errors=True) as folder, TemporaryFile() as log:
-            family = ProcessGroup([self.python, *ARGUMENTS], Path(folder), blanked, subprocess.PIPE, log.fileno())
+            processes = ProcessGroup(argv, Path(folder), blanked_variables, subprocess.PIPE, log.fileno())
             report = b""
             try:
                 with suppress(subprocess.TimeoutExpired):
-                    report = family.head.communicate(as_line(job | {"first": first, "lent": lent}), seconds)[0]
+                    report, _ = processes.head.communicate(job_line, seconds)
             finally:
-                family.kill()
-                family.head.wait()
-            log.seek(max(0, log.seek(0, os.SEEK_END) - LOG_BYTES))
+                processes.kill()
+                processes.head.wait()
+            log_size = log.seek(0, os.SEEK_END)
+            log.seek(max(0, log_size - MAX_LOG_BYTES))
             return RunnerOutput(report, log.read())
 
 
-def as_line(job: dict[str, Json]) -> bytes:
-    return compact(job).encode(errors="replace") + b"\n"
+def find_import_paths(python: str) -> ImportPaths:
+    """Returns the folders of casereplay and of its packages, but never a folder of the user's code.
+
+    They suit only the interpreter that is running casereplay, so any other interpreter gets none.
+    """
+    if python != sys.executable:
+        return ImportPaths(first=[], last=[])
+    package_folders = [
+        path for path in sys.path if Path(path).name in ("site-packages", "dist-packages") and Path(path).is_dir()
+    ]
+    casereplay_parent = str(PACKAGE_FOLDER.parent)
+    if casereplay_parent in package_folders:
+        return ImportPaths(first=[], last=package_folders)
+    return ImportPaths(first=[casereplay_parent], last=package_folders)
+
+
+def encode_job(job: dict[str, Json], import_paths: ImportPaths) -> bytes:
+    """Returns the line that a cold start reads from its standard input."""
+    complete_job = job | {"first_paths": import_paths.first, "last_paths": import_paths.last}
+    return compact(complete_job).encode(errors="replace") + b"\n"
 
 
 @contextmanager
-def runner_named(name: str, python: str, image: str | None) -> Iterator[BundleRunner]:
+def open_runner(name: str, python: str, image: str | None) -> Iterator[BundleRunner]:
     if name not in get_args(RunnerName):
         raise InputError(f"There is no runner {quoted(name)}.", nearest(name, get_args(RunnerName)))
     if name == "local":
         yield LocalRunner(python)
         return
     require("containers", "The container runner")
-    from casereplay.bundles.container import container_runner
+    from casereplay.bundles.container import open_container_runner
 
-    with container_runner(python, image) as runner:
+    with open_container_runner(python, image) as runner:
         yield runner

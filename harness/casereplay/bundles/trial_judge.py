@@ -1,4 +1,4 @@
-"""Puts a bundle's own rules and answer keys to the trials of a cold start, with the gates that a run uses."""
+"""Judges the trials of a cold start by the bundle's own rules and answer keys, with the gates that a run uses."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,8 +8,8 @@ from pathlib import Path
 
 from casereplay.bundles.agent_inputs import AgentInputs
 from casereplay.bundles.contents import BundleCriteria, RecordedIncident
-from casereplay.bundles.manifest import OracleCheck
-from casereplay.bundles.rounds import Round
+from casereplay.bundles.manifest import CheckKind, OracleCheck
+from casereplay.bundles.rounds import Round, dump_rounds
 from casereplay.bundles.verification import GROUNDING, OUTCOME
 from casereplay.incidents.rule_evaluator import refereeing
 from casereplay.incidents.script import Script
@@ -27,84 +27,118 @@ from casereplay.scoring.rulebook import Rulebook
 from casereplay.scoring.texts.grounding import Grounding
 from casereplay.user_code.rule_process import FunctionSource
 
-_CRASH = re.compile(r"The agent raised ([\w.]+).*?(?:\(([^()]+), line \d+\))?\.\Z", re.DOTALL)
+_AGENT_CRASH = re.compile(
+    r"""
+    The\ agent\ raised\ (?P<error>[\w.]+)       # A trial's error: the type of the agent's exception,
+    .*?                                         # its message,
+    (?:\((?P<file>[^()]+),\ line\ \d+\))?\.\Z   # and perhaps its place.
+    """,
+    re.DOTALL | re.VERBOSE,
+)
 
 
 class JudgeInput(Frozen):
-    stage: AgentInputs
-    standard: BundleCriteria
+    """The trials of a cold start, and all that is needed to judge them."""
+
+    inputs: AgentInputs
+    criteria: BundleCriteria
     checks: tuple[OracleCheck, ...]
     brief: str | None
     trials: tuple[tuple[Trial, ...], ...]
-    """For each scene."""
+    """The trials of each scene."""
 
-    def verdicts(self, functions: PythonRules) -> list[list[Round]]:
-        (scenes, chunks), standard = self.stage.scenes(), self.standard
-        tools = self.stage.tools if standard.tools is None else standard.tools
-        book = Rulebook(standard.rules, functions, {}, tools, chunks, standard.turns, standard.grounding)
-        if standard.incident:
-            return [list(_of_incident(standard.incident, book, scenes[0], self.trials[0]))]
-        gates = {("rule", name): RulesGate(replace(book, rules={name: rule})) for name, rule in book.rules.items()}
-        grounding = Grounding(tools, standard.grounding.ids, standard.grounding.ignore, self.brief)
-        invariants: dict[str, Gate] = {OUTCOME: OutcomeGate(tools), GROUNDING: GroundingGate(grounding)}
-        held = {("invariant", c.name): invariants[c.name] for c in self.checks if c.kind == "invariant"}
-        return [
-            [
-                _of_case(CaseFile(scene, key, [trial.model_copy(update={"repeat": 1})]), {**gates, **held})
-                for trial in own
-            ]
-            for scene, key, own in zip(scenes, standard.keys, self.trials, strict=True)
-        ]
+    def judge(self, python_rules: PythonRules) -> list[list[Round]]:
+        """Returns the verdict on each trial of each scene."""
+        criteria = self.criteria
+        scenes, chunks = self.inputs.restore_scenes()
+        tools = criteria.tools
+        if tools is None:
+            tools = self.inputs.tools
+        rulebook = Rulebook(criteria.rules, python_rules, {}, tools, chunks, criteria.turns, criteria.grounding)
+        if criteria.incident:
+            return [list(_judge_incident(criteria.incident, rulebook, scenes[0], self.trials[0]))]
+
+        gates: dict[tuple[CheckKind, str], Gate] = {}
+        for name, rule in rulebook.rules.items():
+            gates["rule", name] = RulesGate(replace(rulebook, rules={name: rule}))
+        grounding = Grounding(tools, criteria.grounding.ids, criteria.grounding.ignore, self.brief)
+        invariant_gates: dict[str, Gate] = {OUTCOME: OutcomeGate(tools), GROUNDING: GroundingGate(grounding)}
+        for check in self.checks:
+            if check.kind == "invariant":
+                gates["invariant", check.name] = invariant_gates[check.name]
+
+        verdicts = []
+        for scene, key, trials in zip(scenes, criteria.keys, self.trials, strict=True):
+            # Each round is judged as if it were the only trial of its case.
+            cases = [CaseFile(scene, key, [trial.model_copy(update={"repeat": 1})]) for trial in trials]
+            verdicts.append([_judge_case(case, gates) for case in cases])
+        return verdicts
 
 
-def judge_in_cell(job: dict[str, Json], folder: Path) -> Json:
-    """Python rules are the bundle's code too, so they get a cold start of their own, with no agent in it."""
-    hearing = JudgeInput.model_validate_json(job["hearing"])
-    with closing(PythonRules()) as functions:
-        for name, rule in hearing.standard.rules.items():
+def judge_with_python_rules(job: dict[str, Json], folder: Path) -> dict[str, Json]:
+    """Runs inside a cold start. Returns the verdicts for its report, or why a Python rule would not load."""
+    judge_input = JudgeInput.model_validate_json(job["judge_input"])
+    with closing(PythonRules()) as python_rules:
+        for name, rule in judge_input.criteria.rules.items():
             file, _, function = (rule.python or "").rpartition(":")
+            if not file:
+                continue
             try:
-                if file:
-                    place = f"The rule {name}"
-                    functions.load(FunctionSource(name, folder / file, function, place, folder))
-            except InputError as unfit:
-                return str(unfit).partition("\n")[0]
-        return [[one.model_dump(mode="json") for one in own] for own in hearing.verdicts(functions)]
+                python_rules.load(FunctionSource(name, folder / file, function, f"The rule {name}", folder))
+            except InputError as error:
+                return {"start_error": str(error).partition("\n")[0]}
+        return {"verdicts": dump_rounds(judge_input.judge(python_rules))}
 
 
-def _of_case(case: CaseFile, gates: Mapping[tuple[str, str], Gate]) -> Round:
-    trial, found = case.trials[0], {what: conclude(case, gate, 1) for what, gate in gates.items()}
-    failed = [
-        OracleCheck.model_validate({"kind": kind, "name": name, "detail": trial.decision if name == OUTCOME else None})
-        for (kind, name), judgement in found.items()
-        if judgement.finding is Finding.FAILED
-    ]
-    is_silent = not (trial.calls or "".join(trial.replies).strip())
-    said = [*(judgement.why for judgement in found.values()), trial.error, "The agent was silent." * is_silent]
-    is_judged = all(judgement.finding is not Finding.UNRESOLVED for judgement in found.values())
+def _judge_case(case: CaseFile, gates: Mapping[tuple[CheckKind, str], Gate]) -> Round:
+    trial = case.trials[0]
+    failed = []
+    reasons: list[str | None] = []
+    is_fully_judged = True
+    for (kind, name), gate in gates.items():
+        judgement = conclude(case, gate, 1)
+        reasons.append(judgement.why)
+        if judgement.finding is Finding.FAILED:
+            wrong_decision = trial.decision if name == OUTCOME else None
+            failed.append(OracleCheck(kind=kind, name=name, detail=wrong_decision))
+        elif judgement.finding is Finding.UNRESOLVED:
+            is_fully_judged = False
+    reasons.append(trial.error)
+    is_silent = not trial.calls and not "".join(trial.replies).strip()
+    if is_silent:
+        reasons.append("The agent was silent.")
     return Round(
-        failed=(*failed, *_crash(trial)),
-        finished=trial.status == "done" and is_judged and not is_silent,
-        why=" ".join(dict.fromkeys(filter(None, said))),
+        failed=(*failed, *_crash_checks(trial)),
+        finished=trial.status == "done" and is_fully_judged and not is_silent,
+        why=" ".join(dict.fromkeys(filter(None, reasons))),
     )
 
 
-def _of_incident(incident: RecordedIncident, book: Rulebook, scene: Scene, trials: Sequence[Trial]) -> Iterator[Round]:
+def _judge_incident(
+    incident: RecordedIncident, rulebook: Rulebook, scene: Scene, trials: Sequence[Trial]
+) -> Iterator[Round]:
     script = Script(scene.id, incident.recording, incident.from_step, scene.now, scene.timezone)
-    book = replace(book, reads={"": {(table, "") for table in incident.watched}})
-    with refereeing(book, script, incident.whole) as referee:
+    rulebook = replace(rulebook, reads={"": {(table, "") for table in incident.watched}})
+    with refereeing(rulebook, script, incident.whole) as evaluator:
         for trial in trials:
-            draws = [referee.on_try(one, trial.error or trial.status) for one in trial.tries()]
+            # A rule that was broken in any try counts, even if that try was cut short.
+            draws = [evaluator.on_try(attempt, trial.error or trial.status) for attempt in trial.tries()]
             draw = next((draw for draw in draws if draw.broken), draws[0])
-            lacking = dict.fromkeys(call.tool for call in trial.calls if call.tool in incident.lacking)
+            missing_tools = dict.fromkeys(call.tool for call in trial.calls if call.tool in incident.lacking)
+            why = draw.why or ""
+            if missing_tools and not why:
+                why = f"The study has no tool {listed(missing_tools)}, which the live agent had."
+            broken_rules = [OracleCheck(kind="rule", name=name) for name in draw.broken]
             yield Round(
-                failed=(*(OracleCheck(kind="rule", name=name) for name in draw.broken), *_crash(trial)),
-                finished=draw.finished and draw.finding is not Finding.UNRESOLVED and not lacking,
-                why=draw.why or f"The study has no tool {listed(lacking)}, which the live agent had." * bool(lacking),
+                failed=(*broken_rules, *_crash_checks(trial)),
+                finished=draw.finished and draw.finding is not Finding.UNRESOLVED and not missing_tools,
+                why=why,
             )
 
 
-def _crash(trial: Trial) -> Iterator[OracleCheck]:
-    """Its type and its file. A line's number would move with any edit."""
-    if found := _CRASH.match(trial.error or ""):
-        yield OracleCheck(kind="fingerprint", name=found[1], detail=[found[2]] if found[2] else [])
+def _crash_checks(trial: Trial) -> list[OracleCheck]:
+    """Returns the fingerprint of the agent's crash, if it crashed. It has no line number, which any edit would move."""
+    match = _AGENT_CRASH.match(trial.error or "")
+    if match is None:
+        return []
+    return [OracleCheck(kind="fingerprint", name=match["error"], detail=[*filter(None, [match["file"]])])]

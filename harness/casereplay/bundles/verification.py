@@ -1,4 +1,4 @@
-"""All that can be known of a bundle without running any of it."""
+"""Checks all that can be known about a bundle without running any of its code."""
 
 import re
 from collections.abc import Collection
@@ -8,135 +8,193 @@ from zoneinfo import ZoneInfo
 
 from pydantic import ValidationError
 
-from casereplay.bundles.archive import unpacked
-from casereplay.bundles.bundle import Bundle, own_digest
+from casereplay.bundles.archive import unzip_bundle
+from casereplay.bundles.bundle import Bundle, manifest_digest
 from casereplay.bundles.errors import BundleError
-from casereplay.bundles.manifest import ORACLE_VERSION, SCHEMA, CheckKind
+from casereplay.bundles.manifest import ORACLE_VERSION, SCHEMA, CheckKind, OracleCheck
+from casereplay.model.agent import Agent
 from casereplay.model.base import Json, digest, digest_of
 from casereplay.model.errors import InputError
 from casereplay.model.limits import SizeLimit
 from casereplay.model.words import listed, quoted
 
-OUTCOME, GROUNDING = INVARIANTS = "agreed outcome", "grounding"
-_PINNED = re.compile(r"([^\s@]+@)?sha256:[0-9a-f]{64}")
-_NEWER = "A newer casereplay may know it."
+# These are the names of the two invariants. Manifests store them.
+OUTCOME = "agreed outcome"
+GROUNDING = "grounding"
+_PINNED_IMAGE = re.compile(r"([^\s@]+@)?sha256:[0-9a-f]{64}")
+_MAX_LOCATION_LENGTH = 200
 
 
-def opened(content: bytes, file: str) -> Bundle:
-    """A bundle that is whole, and of a form that this release knows."""
-    bundle = unpacked(content, file)
+def open_bundle(content: bytes, file: str) -> Bundle:
+    """Returns the bundle in a zip file, after checking that it is intact and in a format that this release knows."""
+    bundle = unzip_bundle(content, file)
     document = bundle.document
     if document.get("schema") != SCHEMA:
-        raise BundleError("UNSUPPORTED_SCHEMA", f"Its schema is {quoted(document.get('schema'))}. {_NEWER}")
-    _check_oracle(document.get("oracle"))
-    if document.get("digest") != own_digest(document):
-        raise BundleError("DIGEST_FAILURE", "The manifest has been changed since it was sealed.")
+        raise _unsupported(f"The bundle's schema is {quoted(document.get('schema'))}.")
+    # This comes before the digest, so that an unknown kind of oracle is reported as such however it got there.
+    _check_oracle_is_known(document.get("oracle"))
+    if document.get("digest") != manifest_digest(document):
+        raise BundleError("DIGEST_FAILURE", "The manifest does not match its digest, so it has been changed.")
     try:
         _check_blobs(bundle)
         _check_code(bundle)
         _check_entry(bundle)
-    except ValidationError as fault:
-        first = fault.errors()[0]
-        where = ".".join(map(str, first["loc"]))[:200]
-        why = f"{fault.title}, at {where or 'its top'}: {first['msg'].splitlines()[0].rstrip('.')}. {_NEWER}"
-        raise BundleError("UNSUPPORTED_SCHEMA", why) from None
+    except ValidationError as error:
+        first_error = error.errors()[0]
+        location = ".".join(map(str, first_error["loc"]))[:_MAX_LOCATION_LENGTH] or "its top level"
+        message = first_error["msg"].splitlines()[0].rstrip(".")
+        raise _unsupported(f"The bundle's {error.title} is not valid at {location}: {message}.") from None
     return bundle
 
 
-def ready(bundle: Bundle) -> Bundle:
-    """Of one that is whole: whether a replay could show its failure."""
-    image, sanitiser = bundle.manifest.runtime.image, bundle.manifest.sanitiser
-    if image is not None and not _PINNED.fullmatch(image):
-        raise BundleError("UNPINNED_RUNTIME", f"The image {quoted(image)} is a tag, which can be moved, and no digest.")
-    if not sanitiser.survived:
-        kept = sanitiser.original and f" Its original opens with --key until {sanitiser.original.expires:%Y-%m-%d}."
-        why = f"The failure stopped showing once values of these types were redacted: {listed(sanitiser.counts)}."
-        raise BundleError("REDACTION_DAMAGE", why + (kept or ""))
+def check_replayable(bundle: Bundle) -> None:
+    """Raises an error if the bundle, though intact, could not show its failure in a replay."""
+    image = bundle.manifest.runtime.image
+    if image is not None and not _PINNED_IMAGE.fullmatch(image):
+        why = f"The image {quoted(image)} is named by a tag, which can be moved, and not by a digest."
+        raise BundleError("UNPINNED_RUNTIME", why)
+    if not bundle.manifest.sanitiser.survived:
+        raise BundleError("REDACTION_DAMAGE", describe_redaction_damage(bundle))
     if bundle.manifest.surroundings.observed is None:
-        raise BundleError("MISSING_INPUT", "It does not say what surroundings the failure was seen in.")
-    return bundle
+        raise BundleError("MISSING_INPUT", "The bundle does not say in which surroundings the failure was seen.")
 
 
-def _check_oracle(oracle: Json) -> None:
-    """Before the digest, so that an oracle of another kind is called that, however it came to be there."""
-    with suppress(TypeError, KeyError):
-        if oracle["version"] != ORACLE_VERSION:
-            raise BundleError("UNSUPPORTED_SCHEMA", f"Its oracle is of version {quoted(oracle['version'])}. {_NEWER}")
-        for check in (*oracle["failure"], *oracle["success"]):
-            if (kind := check["kind"]) not in get_args(CheckKind):
-                why = f"Its oracle is {quoted(kind)}, and not a rule, an invariant, an event or a fingerprint."
-                raise BundleError("UNSUPPORTED_SCHEMA", why)
-            if kind == "invariant" and check["name"] not in INVARIANTS:
-                raise BundleError("UNSUPPORTED_SCHEMA", f"It names the invariant {quoted(check['name'])}. {_NEWER}")
-
-
-def _check_blobs(bundle: Bundle) -> None:
-    sizes, inputs = bundle.manifest.blobs, list(bundle.inputs())
-    what = {name: said for said, name in reversed(inputs)}
-    for name, data in bundle.blobs.items():
-        if digest(data) != name or sizes.get(name, len(data)) != len(data):
-            raise BundleError("DIGEST_FAILURE", f"The {what.get(name, 'blob')} does not match its digest, {name}.")
-    for name in (name for name in (*what, *sizes) if name not in bundle.blobs or name not in sizes):
-        raise BundleError("MISSING_INPUT", f"The {what.get(name, 'blob')} is not in the bundle: {name}.")
-    for name in bundle.blobs.keys() - what.keys():
-        raise BundleError("DIGEST_FAILURE", f"It holds a blob that its manifest does not name: {name}.")
-    # One blob may stand for many files.
-    SizeLimit.BUNDLE_SIZE.check(sum(sizes[name] for _, name in inputs), "The bundle's code, restored,")
-
-
-def _check_code(bundle: Bundle) -> None:
-    manifest, code = bundle.manifest, bundle.manifest.code
-    if digest_of(bundle.document["code"]["base"]) != code.changes.onto:
-        held = f"commit {code.base.commit}" if code.base.commit else "code"
-        raise BundleError("STATE_MISMATCH", f"Its changes were made against another base than the {held} it holds.")
-    for files in (code.base.files, bundle.code, manifest.stand_ins.tool_code, manifest.oracle.rule_code):
-        paths = {*files, *code.fixtures}
-        below = [*paths, *[f"{code.folder}/"] * bool(code.folder)]
-        folders = {path[: found.start()] for path in below for found in re.finditer("/", path)}
-        for path in paths & folders:
-            raise InputError(f"The bundle names {quoted(path)} as a file and as a folder.", "Nothing was unpacked.")
-
-
-def _check_entry(bundle: Bundle) -> None:
-    manifest, agent = bundle.manifest, bundle.agent
-    checks, plays = (*manifest.oracle.failure, *manifest.oracle.success), 1 + len(manifest.subject.regressions)
-    for service in manifest.stand_ins.services:
-        bundle.exchanges(service)
-    if agent is None:
-        _require(len(manifest.entry.commands) == plays, "A command to run")
-        if any(c.kind in ("rule", "invariant") or (c.kind == "event" and not is_event(c.detail)) for c in checks):
-            raise BundleError("UNSUPPORTED_SCHEMA", "A command's oracle is an event with fields, or a fingerprint.")
-        return
-    if agent.http or agent.image or agent.base_url or any(check.kind == "event" for check in checks):
-        raise BundleError("UNSUPPORTED_SCHEMA", f"Its agent or its oracle is of a kind that is not bundled. {_NEWER}")
-    _require(bool(manifest.stand_ins.stage), "The scene")
-    _require(bool(manifest.oracle.standard), "The answer key")
-    stage, standard = bundle.stage, bundle.standard
-    answers = 1 if standard.incident else len(standard.keys)
-    _require(len(stage.settings) == answers == plays, "A scene or its answer key")
-    for setting in stage.settings:
-        try:
-            ZoneInfo(setting.scene.timezone)
-        except (KeyError, ValueError, OSError):
-            raise BundleError("STATE_MISMATCH", f"There is no zone {quoted(setting.scene.timezone)} here.") from None
-    for check in checks:
-        _require(check.kind != "rule" or check.name in standard.rules, f"The rule {quoted(check.name)}")
-        _require(check.kind != "invariant" or bool(standard.keys), "The answer key")
-    named: list[tuple[str | None, Collection[str]]] = [
-        *((reference, bundle.code) for reference in (agent.python, agent.brief)),
-        *((tool.python, manifest.stand_ins.tool_code) for tool in stage.tools.values()),
-        *((rule.python, manifest.oracle.rule_code) for rule in standard.rules.values()),
-    ]
-    for reference, files in named:
-        is_there = not reference or bundle.path_of(reference) in {*files, *manifest.code.fixtures}
-        _require(is_there, f"The file of {quoted(reference)}")
+def describe_redaction_damage(bundle: Bundle) -> str:
+    sanitiser = bundle.manifest.sanitiser
+    why = f"The failure stopped showing once values of these types were redacted: {listed(sanitiser.counts)}."
+    if sanitiser.original:
+        why += f" The original can be opened with --key until {sanitiser.original.expires:%Y-%m-%d}."
+    return why
 
 
 def is_event(fields: Json) -> bool:
-    """With no fields it would match any."""
+    """Returns whether a value can describe an event. An empty object cannot, since it would match every event."""
     return isinstance(fields, dict) and bool(fields)
 
 
-def _require(is_there: bool, what: str) -> None:
-    if not is_there:
-        raise BundleError("MISSING_INPUT", f"{what} is not in the bundle.")
+def _check_oracle_is_known(oracle: Json) -> None:
+    with suppress(TypeError, KeyError):  # A malformed oracle is reported when the manifest is validated.
+        if oracle["version"] != ORACLE_VERSION:
+            raise _unsupported(f"The bundle's oracle is of version {quoted(oracle['version'])}.")
+        for check in (*oracle["failure"], *oracle["success"]):
+            kind = check["kind"]
+            if kind not in get_args(CheckKind):
+                why = f"The bundle's oracle checks {quoted(kind)}, not a rule, an invariant, an event or a fingerprint."
+                raise BundleError("UNSUPPORTED_SCHEMA", why)
+            if kind == "invariant" and check["name"] not in (OUTCOME, GROUNDING):
+                raise _unsupported(f"The bundle names the invariant {quoted(check['name'])}.")
+
+
+def _check_blobs(bundle: Bundle) -> None:
+    """Checks that the bundle holds exactly the blobs that its manifest names, and that each matches its digest."""
+    sizes = bundle.manifest.blobs
+    named_blobs = list(bundle.named_blobs())
+    # In reverse, so that a blob with several uses is described by its first.
+    descriptions = {blob: description for description, blob in reversed(named_blobs)}
+    for blob, data in bundle.blobs.items():
+        if digest(data) != blob or sizes.get(blob, len(data)) != len(data):
+            why = f"The {descriptions.get(blob, 'blob')} does not match its digest, {blob}."
+            raise BundleError("DIGEST_FAILURE", why)
+    for blob in (*descriptions, *sizes):
+        if blob not in bundle.blobs or blob not in sizes:
+            raise BundleError("MISSING_INPUT", f"The {descriptions.get(blob, 'blob')} is not in the bundle: {blob}.")
+    unnamed = bundle.blobs.keys() - descriptions.keys()
+    if unnamed:
+        raise BundleError("DIGEST_FAILURE", f"The bundle holds a blob that its manifest does not name: {min(unnamed)}.")
+    # Many files may share one blob, so the restored code can be far larger than the bundle.
+    SizeLimit.BUNDLE_SIZE.check(sum(sizes[blob] for _, blob in named_blobs), "The bundle's code, restored,")
+
+
+def _check_code(bundle: Bundle) -> None:
+    manifest = bundle.manifest
+    code = manifest.code
+    if digest_of(bundle.document["code"]["base"]) != code.changes.onto:
+        why = "The bundle's changes were not made against the base code that it holds"
+        if code.base.commit:
+            why += f", which is commit {code.base.commit}"
+        raise BundleError("STATE_MISMATCH", f"{why}.")
+    for files in (code.base.files, bundle.code, manifest.stand_ins.tool_code, manifest.oracle.rule_code):
+        _check_no_file_is_a_folder({*files, *code.fixtures}, code.folder)
+
+
+def _check_no_file_is_a_folder(files: set[str], working_folder: str | None) -> None:
+    paths = list(files)
+    if working_folder:
+        paths.append(f"{working_folder}/")
+    folders: set[str] = set()
+    for path in paths:
+        folders.update(path[: slash.start()] for slash in re.finditer("/", path))
+    conflicts = files & folders
+    if conflicts:
+        problem = f"The bundle names {quoted(min(conflicts))} as a file and as a folder."
+        raise InputError(problem, "Nothing was unpacked.")
+
+
+def _check_entry(bundle: Bundle) -> None:
+    """Checks that the bundle has all that its agent or its commands need."""
+    manifest = bundle.manifest
+    agent = bundle.agent
+    checks = (*manifest.oracle.failure, *manifest.oracle.success)
+    subject_count = 1 + len(manifest.subject.regressions)
+    for service in manifest.stand_ins.services:
+        bundle.exchanges(service)  # Reading the exchanges validates them.
+    if agent is None:
+        _check_commands(bundle, checks, subject_count)
+    else:
+        _check_agent(bundle, agent, checks, subject_count)
+        _check_named_files(bundle, agent)
+
+
+def _check_commands(bundle: Bundle, checks: Collection[OracleCheck], subject_count: int) -> None:
+    if len(bundle.manifest.entry.commands) != subject_count:
+        raise _missing("A command to run")
+    for check in checks:
+        is_valid = check.kind == "fingerprint" or (check.kind == "event" and is_event(check.detail))
+        if not is_valid:
+            raise BundleError(
+                "UNSUPPORTED_SCHEMA", "A command's oracle must be an event with fields, or a fingerprint."
+            )
+
+
+def _check_agent(bundle: Bundle, agent: Agent, checks: Collection[OracleCheck], subject_count: int) -> None:
+    if agent.http or agent.image or agent.base_url or any(check.kind == "event" for check in checks):
+        raise _unsupported("The bundle's agent or its oracle is of a kind that cannot be bundled.")
+    if not bundle.manifest.stand_ins.stage:
+        raise _missing("The scene")
+    if not bundle.manifest.oracle.standard:
+        raise _missing("The answer key")
+    inline_scenes = bundle.agent_inputs.settings
+    criteria = bundle.criteria
+    answer_count = 1 if criteria.incident else len(criteria.keys)
+    if len(inline_scenes) != subject_count or answer_count != subject_count:
+        raise _missing("A scene or its answer key")
+    for inline_scene in inline_scenes:
+        zone = inline_scene.scene.timezone
+        try:
+            ZoneInfo(zone)
+        except (KeyError, ValueError, OSError):
+            raise BundleError("STATE_MISMATCH", f"This machine has no time zone {quoted(zone)}.") from None
+    for check in checks:
+        if check.kind == "rule" and check.name not in criteria.rules:
+            raise _missing(f"The rule {quoted(check.name)}")
+        if check.kind == "invariant" and not criteria.keys:
+            raise _missing("The answer key")
+
+
+def _check_named_files(bundle: Bundle, agent: Agent) -> None:
+    """Checks that the bundle holds each file that the agent, a tool or a rule names."""
+    manifest = bundle.manifest
+    references: list[tuple[str | None, Collection[str]]] = [(agent.python, bundle.code), (agent.brief, bundle.code)]
+    references += [(tool.python, manifest.stand_ins.tool_code) for tool in bundle.agent_inputs.tools.values()]
+    references += [(rule.python, manifest.oracle.rule_code) for rule in bundle.criteria.rules.values()]
+    for reference, files in references:
+        if reference and bundle.path_of(reference) not in {*files, *manifest.code.fixtures}:
+            raise _missing(f"The file of {quoted(reference)}")
+
+
+def _missing(what: str) -> BundleError:
+    return BundleError("MISSING_INPUT", f"{what} is not in the bundle.")
+
+
+def _unsupported(problem: str) -> BundleError:
+    return BundleError("UNSUPPORTED_SCHEMA", f"{problem} A newer release of casereplay may support it.")

@@ -1,1 +1,4 @@
-"""What runs inside a cold start. These files are sent there as text, and need only Python 3.9's standard library."""
+"""The code that runs inside a cold start.
+
+These files are sent there as text, and may use only the standard library of Python 3.9.
+"""

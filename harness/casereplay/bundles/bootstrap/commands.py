@@ -1,4 +1,4 @@
-"""Runs a bundle's commands, each round on a fresh copy of the code."""
+"""Runs a bundle's commands, giving each round a fresh copy of the code."""
 
 from __future__ import annotations
 
@@ -12,73 +12,97 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-_KEPT_BYTES = 1_000_000
+_MAX_OUTPUT_BYTES = 1_000_000
+_MAX_JUNIT_BYTES = 20_000_000
+_MAX_EVENT_BYTES = 20_000_000
 
 
-def play(job: dict[str, Any], home: Path, restore: Callable[[Path], None]) -> list[list[dict[str, Any]]]:
-    played: list[list[dict[str, Any]]] = []
-    for argv, rounds in zip(job["commands"], job["rounds"]):  # noqa: B905
-        played.append([])
-        for number in range(rounds):
-            restore(home / "code")
-            played[-1].append(_round(argv, job["seed"] + number, job["timeout"], home, home / "code" / job["folder"]))
-    return played
+def run_commands(job: dict[str, Any], home: Path, restore_code: Callable[[], None]) -> list[list[dict[str, Any]]]:
+    """Returns the result of each round of each command."""
+    results_by_command = []
+    for argv, round_count in zip(job["commands"], job["rounds"]):  # noqa: B905 - Python 3.9 has no `strict`
+        results = []
+        for number in range(round_count):
+            restore_code()
+            results.append(_run_round(argv, job, home, seed=job["seed"] + number))
+        results_by_command.append(results)
+    return results_by_command
 
 
-def _round(argv: list[str], seed: int, timeout: float, home: Path, folder: Path) -> dict[str, Any]:
-    files = {name: home / name for name in ("stdout", "stderr", "crash", "junit")}
-    for file in files.values():
-        file.unlink(missing_ok=True)
-    for slot, value in (("{python}", sys.executable), ("{root}", home / "code"), ("{junit}", files["junit"])):
-        argv = [word.replace(slot, str(value)) for word in argv]
-    environment = {**os.environ, "CASEREPLAY_SEED": str(seed), "PYTHONHASHSEED": str(seed)}
-    code, problem = None, None
-    with files["stdout"].open("wb") as stdout, files["stderr"].open("wb") as stderr:
+def _run_round(argv: list[str], job: dict[str, Any], home: Path, seed: int) -> dict[str, Any]:
+    """Runs a command once, and returns the fields of a `CommandResult`."""
+    for name in ("stdout", "stderr", "crash", "junit"):
+        (home / name).unlink(missing_ok=True)
+    argv = _fill_placeholders(argv, home)
+    exit_code = None
+    problem = None
+    with (home / "stdout").open("wb") as stdout, (home / "stderr").open("wb") as stderr:
         try:
             process = subprocess.Popen(
                 argv,
-                cwd=folder,
-                env=environment,
+                cwd=home / "code" / job["folder"],
+                env={**os.environ, "CASEREPLAY_SEED": str(seed), "PYTHONHASHSEED": str(seed)},
                 stdin=subprocess.DEVNULL,
                 stdout=stdout,
                 stderr=stderr,
                 start_new_session=True,
             )
-        except OSError as fault:
-            problem = f"The program {argv[0]} cannot be started: {fault.strerror}."
+        except OSError as error:
+            problem = f"The program {argv[0]} cannot be started: {error.strerror}."
         else:
-            with suppress(subprocess.TimeoutExpired):
-                code = process.wait(timeout)
-            with suppress(OSError, AttributeError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.kill()
-            process.wait()
-    texts = {name: _end_of(file) for name, file in files.items()}
+            exit_code = _wait_then_kill(process, job["timeout"])
     return {
-        **texts,
-        "objects": _objects(files["stdout"], files["stderr"]),
-        "code": code,
+        "stdout": _read_end(home / "stdout", _MAX_OUTPUT_BYTES),
+        "stderr": _read_end(home / "stderr", _MAX_OUTPUT_BYTES),
+        "junit": _read_end(home / "junit", _MAX_JUNIT_BYTES),
+        "objects": _read_event_lines(home / "stdout", home / "stderr"),
+        "code": exit_code,
         "problem": problem,
-        "crash": json.loads(texts["crash"] or "null"),
+        "crash": json.loads(_read_end(home / "crash", _MAX_OUTPUT_BYTES) or "null"),
     }
 
 
-def _objects(*streams: Path) -> list[str] | None:
-    """Each different line that may be an event, however much else was printed. None if they are too many to keep."""
-    found: dict[bytes, None] = {}
+def _fill_placeholders(argv: list[str], home: Path) -> list[str]:
+    values = {"{python}": sys.executable, "{root}": str(home / "code"), "{junit}": str(home / "junit")}
+    for placeholder, value in values.items():
+        argv = [word.replace(placeholder, value) for word in argv]
+    return argv
+
+
+def _wait_then_kill(process: subprocess.Popen[bytes], timeout: float) -> int | None:
+    """Returns the exit code, or None at the time-out. Either way, it kills all that the process started."""
+    exit_code = None
+    with suppress(subprocess.TimeoutExpired):
+        exit_code = process.wait(timeout)
+    with suppress(OSError, AttributeError):  # Windows has no killpg.
+        os.killpg(process.pid, signal.SIGKILL)
+    process.kill()
+    process.wait()
+    return exit_code
+
+
+def _read_event_lines(*files: Path) -> list[str] | None:
+    """Returns each distinct line that may be a JSON event, or None if there are too many to keep.
+
+    The whole of each file is read, so an event is seen however much else was printed.
+    """
+    distinct_lines: dict[bytes, None] = {}
     size = 0
-    for stream in streams:
-        with stream.open("rb") as lines:
-            for line in (line for line in lines if line.lstrip().startswith(b"{") and line not in found):
-                found[line], size = None, size + len(line)
-                if size > 20 * _KEPT_BYTES:
+    for file in files:
+        with file.open("rb") as lines:
+            for line in lines:
+                if not line.lstrip().startswith(b"{") or line in distinct_lines:
+                    continue
+                distinct_lines[line] = None
+                size += len(line)
+                if size > _MAX_EVENT_BYTES:
                     return None
-    return [line.decode(errors="replace") for line in found]
+    return [line.decode(errors="replace") for line in distinct_lines]
 
 
-def _end_of(file: Path) -> str:
+def _read_end(file: Path, max_bytes: int) -> str:
     if not file.is_file():
         return ""
     with file.open("rb") as stream:
-        stream.seek(max(0, file.stat().st_size - _KEPT_BYTES * (20 if file.name == "junit" else 1)))
+        stream.seek(max(0, file.stat().st_size - max_bytes))
         return stream.read().decode(errors="replace")

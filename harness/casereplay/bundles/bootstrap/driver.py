@@ -1,6 +1,6 @@
-"""One cold start, from the inside: shuts off the network, restores the files, sets the surroundings, and plays.
+"""The main program of a cold start. It shuts off the network, restores the files and surroundings, and runs the job.
 
-It is given a job as JSON, and prints one line of JSON. All else that is printed goes to standard error.
+It is given the job as JSON, and prints its report as one line of JSON. All other output goes to standard error.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from functools import partial
 from pathlib import Path
@@ -19,68 +20,87 @@ from typing import Any
 from . import commands, network, standins
 
 _HERE = Path(__file__).parent
-_FROM_THE_RUNNER = ("PATH", "LD_LIBRARY_PATH", "SYSTEMROOT", "CASEREPLAY_LINEAGE")
+_INHERITED_VARIABLES = ("PATH", "LD_LIBRARY_PATH", "SYSTEMROOT", "CASEREPLAY_LINEAGE")
+_OWNER_MAY_READ = 0o400
 
 
 def main(job: dict[str, Any], home: Path) -> None:
-    out = os.fdopen(os.dup(1), "w", encoding="ascii")
+    """Runs one job in the empty folder `home`."""
+    report_stream = os.fdopen(os.dup(1), "w", encoding="ascii")
     os.dup2(2, 1)
-    open_because = network.shut() if job["isolate"] else None
-    sys.path[:0] = job["first"]
-    sys.path += job["lent"]
+    why_network_open = None
+    if job["isolate"]:
+        why_network_open = network.shut_off()
+    sys.path[:0] = job["first_paths"]
+    sys.path += job["last_paths"]
     os.chdir(home)
     for name in ("tools", "rules", "code"):
-        restore(job["trees"].get(name, {}), home / name, job["folder"])
-    server = standins.Server(job["services"], job["proxies"])
+        _restore_files(job["trees"].get(name, {}), home / name, job["folder"])
+    server = standins.StandInServer(job["services"], job["proxies"])
     _set_surroundings(job, home, server)
-    report: dict[str, Any] = {"open_because": open_because}
+
+    report = _run_task(job, home)
+    report["why_network_open"] = why_network_open
+    report["unmatched"] = [*server.unmatched, *_read_refused_connections(home)]
+    report["exchanges"] = server.exchanges
+    # Each cold start has a different folder, so its path is removed to keep reports comparable.
+    home_in_json = json.dumps(str(home) + os.sep)[1:-1]
+    report_stream.write(json.dumps(report).replace(home_in_json, "") + "\n")
+    report_stream.flush()
+
+
+def _run_task(job: dict[str, Any], home: Path) -> dict[str, Any]:
+    """Judges trials, runs an agent or runs commands. Only the first two need casereplay to be importable."""
+    folder = job["folder"]
     if job["task"] == "judge":
-        from casereplay.bundles.trial_judge import judge_in_cell
+        from casereplay.bundles.trial_judge import judge_with_python_rules
 
-        report["verdicts"] = judge_in_cell(job, home / "rules" / job["folder"])
+        return judge_with_python_rules(job, home / "rules" / folder)
+
+    report = {"probe": _run_probe(job["imports"])}
+    report["ready_at"] = time.time()
+    if job["task"] == "agent":
+        from casereplay.bundles.agent_run import run_agent
+
+        report.update(run_agent(job, home / "code" / folder, home / "tools" / folder))
     else:
-        report["probe"] = _probe(job["imports"])
-        report["ready_at"] = time.time()
-        if job["task"] == "agent":
-            from casereplay.bundles.agent_run import play
-
-            report |= play(job, home / "code" / job["folder"], home / "tools" / job["folder"])
-        else:
-            report["rounds"] = commands.play(job, home, partial(restore, job["trees"]["code"], folder=job["folder"]))
-    refused = home / "refused"
-    tried = refused.read_text(encoding="utf-8").splitlines() if refused.exists() else []
-    report |= {"unmatched": [*server.unmatched, *tried], "exchanges": server.exchanges}
-    # No two cold starts have the same folder.
-    out.write(json.dumps(report).replace(json.dumps(str(home) + os.sep)[1:-1], "") + "\n")
-    out.flush()
+        restore_code = partial(_restore_files, job["trees"]["code"], home / "code", folder)
+        report["rounds"] = commands.run_commands(job, home, restore_code)
+    return report
 
 
-def restore(tree: dict[str, tuple[str, int]], top: Path, folder: str) -> None:
-    shutil.rmtree(top, ignore_errors=True)
-    (top / folder).mkdir(parents=True, exist_ok=True)
-    for name, (data, mode) in tree.items():
-        (top / name).parent.mkdir(parents=True, exist_ok=True)
-        (top / name).write_bytes(base64.b64decode(data))
-        (top / name).chmod(mode | 0o400)
+def _restore_files(tree: dict[str, tuple[str, int]], root: Path, working_folder: str) -> None:
+    shutil.rmtree(root, ignore_errors=True)
+    (root / working_folder).mkdir(parents=True, exist_ok=True)
+    for name, (encoded_data, mode) in tree.items():
+        path = root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(base64.b64decode(encoded_data))
+        path.chmod(mode | _OWNER_MAY_READ)
 
 
-def _set_surroundings(job: dict[str, Any], home: Path, server: standins.Server) -> None:
-    """For the processes that this one starts."""
-    kept = {name: os.environ[name] for name in _FROM_THE_RUNNER if os.environ.get(name)}
-    given = {name: value.replace("{root}", str(home / "code")) for name, value in job["environment"].items()}
+def _set_surroundings(job: dict[str, Any], home: Path, server: standins.StandInServer) -> None:
+    """Replaces the environment, so that each child process has the bundle's clock, zone, locale and seed."""
+    inherited = {name: os.environ[name] for name in _INHERITED_VARIABLES if os.environ.get(name)}
+    bundled = {name: value.replace("{root}", str(home / "code")) for name, value in job["environment"].items()}
     for name in ("shim", "home", "tmp"):
         (home / name).mkdir()
     shutil.copy(_HERE / "shim.py", home / "shim" / "sitecustomize.py")
     zone = job["zone"]
-    if job["zone_file"]:  # an image may have no zones of its own
+    if job["zone_file"]:  # An image may have no time zone database.
         (home / "zone").write_bytes(base64.b64decode(job["zone_file"]))
         zone = f":{home / 'zone'}"
-    shim = {"home": str(home), "shift": job["clock"] - time.time(), "first": job["first"], "lent": job["lent"]}
+    shim_settings = {
+        "home": str(home),
+        "clock_shift": job["clock"] - time.time(),
+        "first_paths": job["first_paths"],
+        "last_paths": job["last_paths"],
+    }
     os.environ.clear()
-    os.environ.update(kept | given | server.environment())
+    os.environ.update(inherited | bundled | server.environment())
     os.environ.update(
-        PATH=os.pathsep.join(filter(None, [given.get("PATH"), str(Path(sys.executable).parent), kept.get("PATH")])),
-        PYTHONPATH=os.pathsep.join(filter(None, [str(home / "shim"), given.get("PYTHONPATH")])),
+        PATH=_join_paths(bundled.get("PATH"), str(Path(sys.executable).parent), inherited.get("PATH")),
+        PYTHONPATH=_join_paths(str(home / "shim"), bundled.get("PYTHONPATH")),
         PYTHONHASHSEED=str(job["seed"]),
         PYTHONDONTWRITEBYTECODE="1",
         HOME=str(home / "home"),
@@ -88,13 +108,25 @@ def _set_surroundings(job: dict[str, Any], home: Path, server: standins.Server) 
         TZ=zone,
         LC_ALL=job["locale"],
         CASEREPLAY_SEED=str(job["seed"]),
-        CASEREPLAY_CELL=json.dumps(shim),
+        CASEREPLAY_COLD_START=json.dumps(shim_settings),
     )
-    sys.modules["tempfile"].tempdir = str(home / "tmp")  # type: ignore[attr-defined]
+    tempfile.tempdir = str(home / "tmp")
 
 
-def _probe(imports: list[str] | None) -> Any:
+def _join_paths(*paths: str | None) -> str:
+    return os.pathsep.join(filter(None, paths))
+
+
+def _run_probe(imports: list[str] | None) -> Any:
+    """Runs the probe in a new process, which sees the same surroundings as the bundle's code will."""
     source = (_HERE / "probe.py").read_text(encoding="utf-8")
-    return json.loads(
-        subprocess.run([sys.executable, "-c", source, json.dumps(imports)], stdout=subprocess.PIPE, check=True).stdout
-    )
+    process = subprocess.run([sys.executable, "-c", source, json.dumps(imports)], stdout=subprocess.PIPE, check=True)
+    return json.loads(process.stdout)
+
+
+def _read_refused_connections(home: Path) -> list[str]:
+    """Returns the connections that the shim refused in any process."""
+    log = home / "refused"
+    if not log.exists():
+        return []
+    return log.read_text(encoding="utf-8").splitlines()

@@ -1,4 +1,7 @@
-"""Prints what a process finds in a cold start. Given the code's imports, it also says which packages they need."""
+"""Prints, as JSON, the interpreter, packages and surroundings that a Python process sees.
+
+Its argument is a JSON list of the modules that the code imports, or null. It also prints the packages that they need.
+"""
 
 from __future__ import annotations
 
@@ -15,63 +18,89 @@ import time
 from pathlib import Path
 from typing import Any
 
+_METADATA_FOLDER = re.compile(r"(?P<name>\w[\w.]*)-(?P<version>\w[\w.+!]*)(-.*)?\.(dist|egg)-info")
+_TOP_LEVEL_MODULE = re.compile(r"^\w+(?![\w-])", re.MULTILINE)
+# A requirement with a marker, after ";", is only for an extra or for some systems, so it does not match.
+_REQUIREMENT = re.compile(r"^Requires-Dist: *([\w.-]+)[^;\n]*$", re.MULTILINE)
+_HALF_A_YEAR_SECONDS = 182 * 24 * 60 * 60
 
-def _normal(name: str) -> str:
+
+def _normalise_name(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
-def _installed() -> dict[str, tuple[str, Path]]:
-    """From the folders' names, which is many times quicker than reading each package's metadata."""
-    found: dict[str, tuple[str, Path]] = {}
-    for folder in (Path(entry) for entry in sys.path if os.path.isdir(entry)):  # noqa: PTH112
-        for path in sorted(folder.iterdir()):
-            if named := re.fullmatch(r"(\w[\w.]*)-(\w[\w.+!]*)(-.*)?\.(dist|egg)-info", path.name):
-                found.setdefault(_normal(named[1]), (named[2], path))
-    return found
+def _find_packages() -> tuple[dict[str, str], dict[str, Path]]:
+    """Returns the version and the metadata folder of each installed package.
+
+    It reads only the folders' names, which is many times quicker than reading the metadata.
+    """
+    versions: dict[str, str] = {}
+    folders: dict[str, Path] = {}
+    for entry in filter(os.path.isdir, sys.path):
+        for path in sorted(Path(entry).iterdir()):
+            match = _METADATA_FOLDER.fullmatch(path.name)
+            if match:
+                name = _normalise_name(match["name"])
+                versions.setdefault(name, match["version"])
+                folders.setdefault(name, path)
+    return versions, folders
 
 
-def _needs(imports: list[str], installed: dict[str, tuple[str, Path]]) -> list[str]:
-    def text(path: Path) -> str:
-        return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
+def _read_if_present(path: Path) -> str:
+    if not path.is_file():
+        return ""
+    return path.read_text(encoding="utf-8", errors="replace")
 
-    def provides(path: Path) -> set[str]:
-        return set(re.findall(r"^\w+(?![\w-])", text(path / "RECORD") + text(path / "top_level.txt"), re.MULTILINE))
 
-    waiting = [name for name, (_, path) in installed.items() if name != "casereplay" and provides(path) & {*imports}]
-    needs: set[str] = set()
+def _provides_any(folder: Path, modules: list[str]) -> bool:
+    listing = _read_if_present(folder / "RECORD") + _read_if_present(folder / "top_level.txt")
+    return not set(modules).isdisjoint(_TOP_LEVEL_MODULE.findall(listing))
+
+
+def _find_needed_packages(imports: list[str] | None, folders: dict[str, Path]) -> list[str]:
+    """Returns the packages that provide the imported modules, and all that those require."""
+    if not imports:
+        return []
+    waiting = [name for name, folder in folders.items() if name != "casereplay" and _provides_any(folder, imports)]
+    needed: set[str] = set()
     while waiting:
-        if (name := waiting.pop()) in installed and name not in needs:
-            needs.add(name)
-            # One with a marker is for an extra, or for some systems alone.
-            required = re.findall(r"^Requires-Dist: *([\w.-]+)[^;\n]*$", text(installed[name][1] / "METADATA"), re.M)
-            waiting += map(_normal, required)
-    return sorted(needs)
+        name = waiting.pop()
+        if name in folders and name not in needed:
+            needed.add(name)
+            requirements = _REQUIREMENT.findall(_read_if_present(folders[name] / "METADATA"))
+            waiting.extend(map(_normalise_name, requirements))
+    return sorted(needed)
 
 
-def _found(imports: list[str] | None) -> dict[str, Any]:
+def _observe_surroundings() -> dict[str, Any]:
     try:
-        name = locale.setlocale(locale.LC_ALL, "")
+        locale_name = locale.setlocale(locale.LC_ALL, "")
     except locale.Error:
-        name = "not installed"
-    now, installed = datetime.datetime.now(datetime.timezone.utc), _installed()  # noqa: UP017
-    observed = {
+        locale_name = "not installed"
+    now = datetime.datetime.now(datetime.timezone.utc)  # noqa: UP017 - Python 3.9 has no datetime.UTC
+    return {
         "clock": now.replace(microsecond=0).isoformat(),
-        "utc_offsets": [time.localtime(time.time() + days * 86_400).tm_gmtoff for days in (0, 182)],
-        "locale": name.lower().replace("-", ""),
+        "utc_offsets": [time.localtime(time.time() + seconds).tm_gmtoff for seconds in (0, _HALF_A_YEAR_SECONDS)],
+        "locale": locale_name.lower().replace("-", ""),
         "encoding": codecs.lookup(locale.getpreferredencoding(False)).name,
         "decimal_point": locale.localeconv()["decimal_point"],
         "first_draw": random.random(),
     }
+
+
+def _build_report(imports: list[str] | None) -> dict[str, Any]:
+    observed = _observe_surroundings()
+    versions, folders = _find_packages()
     return {
         "observed": observed,
         "executable": sys.executable,
         "prefixes": [sys.prefix, sys.base_prefix],
         "python": f"{platform.python_implementation()} {platform.python_version()}",
         "platform": f"{sys.platform} {platform.machine()}",
-        "packages": {name: version for name, (version, _) in installed.items()},
-        "needs": _needs(imports, installed) if imports else [],
+        "packages": versions,
+        "needs": _find_needed_packages(imports, folders),
     }
 
 
 if __name__ == "__main__":
-    print(json.dumps(_found(json.loads(sys.argv[1]))))
+    print(json.dumps(_build_report(json.loads(sys.argv[1]))))

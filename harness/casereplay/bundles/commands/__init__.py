@@ -1,1 +1,1 @@
-"""What the `bundle` commands do."""
+"""The functions behind the `bundle` commands. `casereplay.bundle` exports the public ones."""

@@ -1,80 +1,118 @@
-"""`bundle alias`, `stats` and `destroy-key`: the commands of the registry."""
+"""The commands that use the registry: `bundle alias`, `bundle stats` and `bundle destroy-key`."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from casereplay.bundles.archive import packed, read_file, write_whole
-from casereplay.bundles.commands.inspect import PathLike, load
+from casereplay.bundles.archive import read_bundle_file, write_if_absent, zip_bundle
+from casereplay.bundles.commands.inspect import PathLike, load_replayable
 from casereplay.bundles.errors import BundleError
-from casereplay.bundles.originals import KeyDestruction, OriginalKey, destroy
+from casereplay.bundles.originals import KeyDestruction, OriginalKey, destroy_key_file
 from casereplay.bundles.registry import Alias, Registry, RegistryStats
-from casereplay.bundles.verification import opened, ready
-from casereplay.model.base import Frozen
+from casereplay.bundles.verification import check_replayable, open_bundle
+from casereplay.model.base import Digest, Frozen
 from casereplay.model.errors import InputError
 from casereplay.model.words import quoted
+from casereplay.system.output_files import ORDINARY
+
+_GROUP_MAY_READ = 0o640
+_MAX_DAYS = 36_500
 
 
 class AliasMove(Frozen):
+    """The result of moving an alias."""
+
     status: str
-    """`MOVED`; `CONFLICT`, if the name is at another generation; or the bundle's fault."""
+    """`MOVED`; or `CONFLICT`, if the name is at another generation; or the status code of a damaged bundle."""
     why: str = ""
     alias: Alias | None = None
-    """As it now stands."""
+    """The alias as it now stands."""
 
 
 def aliases(name: str | None = None, *, registry: PathLike | None = None) -> list[Alias]:
-    """Every generation of one name, or the latest of each."""
-    kept = Registry(registry)
-    return kept.history(kept.latest(name).name) if name is not None else [*map(kept.latest, kept.names())]
+    """Returns every generation of one alias or, without a name, the latest generation of each alias."""
+    bundles = Registry(registry)
+    if name is None:
+        return [bundles.latest(alias_name) for alias_name in bundles.alias_names()]
+    bundles.latest(name)  # This raises an error for an unknown name.
+    return bundles.history(name)
 
 
 def move_alias(name: str, file: PathLike | None, generation: int, *, registry: PathLike | None = None) -> AliasMove:
-    """From that generation alone, 0 being none. With no file it moves back, to where it was before."""
-    kept = Registry(registry)
-    history = kept.history(name)
-    new = None
-    try:
-        if len(history) == generation:
-            if file is None and not (history and history[-1].back_to):
-                raise InputError(f"{quoted(name)} has nowhere to move back to.", "Give it a bundle.")
-            earlier = None if file is not None else history[history[-1].back_to - 1]
-            if earlier is None:
-                bundle = ready(load(file or "", kept))
-                write_whole(kept.file_of(bundle.digest), packed(bundle), 0o640)
-            digest = earlier.digest if earlier else bundle.digest
-            if ready(opened(read_file(kept.file_of(digest)), str(kept.file_of(digest)))).digest != digest:
-                raise BundleError("DIGEST_FAILURE", f"{kept.file_of(digest)} is another bundle than its name says.")
-            new = kept.swap(name, generation, digest, earlier.back_to if earlier else generation)
-    except BundleError as fault:
-        return AliasMove(status=fault.code, why=fault.why, alias=history[-1] if history else None)
-    if new:
-        return AliasMove(status="MOVED", alias=new)
-    history = kept.history(name)
-    why = f"{quoted(name)} is at generation {len(history)}, not {generation}. Look at it, and give --generation."
-    return AliasMove(status="CONFLICT", why=why, alias=history[-1] if history else None)
+    """Moves an alias to a bundle, but only if it is still at this generation. A new name is at generation 0.
+
+    Without a file, it moves the alias back to the bundle that it named before.
+    """
+    bundles = Registry(registry)
+    history = bundles.history(name)
+    if len(history) == generation:
+        try:
+            alias = _add_generation(bundles, name, history, file)
+        except BundleError as error:
+            return AliasMove(status=error.code, why=error.why, alias=_last(history))
+        if alias:
+            return AliasMove(status="MOVED", alias=alias)
+    history = bundles.history(name)
+    why = f"{quoted(name)} is at generation {len(history)}, not {generation}. Check it, and then give --generation."
+    return AliasMove(status="CONFLICT", why=why, alias=_last(history))
+
+
+def _add_generation(registry: Registry, name: str, history: list[Alias], file: PathLike | None) -> Alias | None:
+    """Returns the alias's new generation, or None if someone else moved it first."""
+    if file is not None:
+        bundle = load_replayable(file, registry)
+        write_if_absent(registry.file_of(bundle.digest), zip_bundle(bundle), _GROUP_MAY_READ)
+        digest = bundle.digest
+        back_to = len(history)
+    elif history and history[-1].back_to:
+        earlier = history[history[-1].back_to - 1]
+        digest = earlier.digest
+        back_to = earlier.back_to
+    else:
+        raise InputError(f"{quoted(name)} has nowhere to move back to.", "Give it a bundle.")
+    _check_stored_bundle(registry, digest)
+    return registry.add_generation(name, after=len(history), bundle=digest, back_to=back_to)
+
+
+def _check_stored_bundle(registry: Registry, digest: Digest) -> None:
+    path = registry.file_of(digest)
+    bundle = open_bundle(read_bundle_file(path), str(path))
+    check_replayable(bundle)
+    if bundle.digest != digest:
+        raise BundleError("DIGEST_FAILURE", f"{path} is not the bundle that its name says it is.")
+
+
+def _last(history: list[Alias]) -> Alias | None:
+    if not history:
+        return None
+    return history[-1]
 
 
 def stats(*, days: int | None = None, registry: PathLike | None = None) -> RegistryStats:
-    if days is not None and not 1 <= days <= 36_500:
-        raise InputError(f"--days is {days}.", "Give a number from 1 to 36,500.")
-    kept, now = Registry(registry), datetime.now(UTC)
-    found = kept.stats(now - timedelta(days) if days else None)
-    return found.model_copy(update={"keys_past_expiry": tuple(_overdue(kept, now))})
+    """Returns how often bundles were collected and reproduced, in the last so many days or since the beginning."""
+    now = datetime.now(UTC)
+    since = None
+    if days is not None:
+        if not 1 <= days <= _MAX_DAYS:
+            raise InputError(f"--days is {days}.", f"Give a number from 1 to {_MAX_DAYS:,}.")
+        since = now - timedelta(days=days)
+    bundles = Registry(registry)
+    return bundles.stats(since).model_copy(update={"keys_past_expiry": tuple(_find_expired_keys(bundles, now))})
+
+
+def _find_expired_keys(registry: Registry, now: datetime) -> Iterator[str]:
+    for path in sorted(registry.keys.glob("*.json")):
+        with suppress(InputError, OSError):
+            if OriginalKey.read(path).expires <= now:
+                yield str(path)
 
 
 def destroy_key(key: PathLike, *, registry: PathLike | None = None) -> tuple[KeyDestruction, Path]:
-    """The receipt, and where it is kept."""
+    """Destroys the key to an encrypted original. Returns the receipt, and the file in which that is kept."""
     folder = Registry(registry).folder / "destroyed"
-    folder.mkdir(parents=True, exist_ok=True)  # first, so that no key goes without its receipt
-    receipt = destroy(Path(key))
+    folder.mkdir(parents=True, exist_ok=True)  # This comes first, so that no key is destroyed without a receipt.
+    receipt = destroy_key_file(Path(key))
     file = folder / f"{receipt.destroyed_at:%Y%m%d-%H%M%S-%f}.json"
-    write_whole(file, receipt.model_dump_json(indent=2).encode(), 0o666)
+    write_if_absent(file, receipt.model_dump_json(indent=2).encode(), ORDINARY)
     return receipt, file
-
-
-def _overdue(registry: Registry, now: datetime) -> Iterator[str]:
-    for path in sorted(registry.keys.glob("*.json")):
-        with suppress(InputError, OSError):
-            yield from [str(path)] * (OriginalKey.read(path).expires <= now)

@@ -1,22 +1,21 @@
-"""`bundle replay` and `prove`. Each runs the bundle's code, and neither needs a study or a store."""
+"""The commands `bundle replay` and `bundle prove`. Both run the bundle's code, and neither needs a study or a store."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
-from casereplay.bundles import replay as replaying
-from casereplay.bundles.archive import write_whole
+from casereplay.bundles.archive import write_if_absent
 from casereplay.bundles.bundle import Bundle, Tree
-from casereplay.bundles.commands.inspect import PathLike, load
+from casereplay.bundles.commands.inspect import PathLike, load_bundle, load_replayable, require_empty_folder
 from casereplay.bundles.errors import BundleError
-from casereplay.bundles.manifest import MOST_ROUNDS
-from casereplay.bundles.proof import GATE_STARTS, BundleProof, ProofBuilder, shared_with_tools
+from casereplay.bundles.manifest import MAX_ROUNDS
+from casereplay.bundles.proof import GATE_COLD_STARTS, BundleProof, ProofBuilder, find_changes_to_tool_code
 from casereplay.bundles.registry import JournalEntry, Registry
-from casereplay.bundles.replay import ReplayReceipt, now, runner_for
-from casereplay.bundles.verification import ready
+from casereplay.bundles.replay import ReplayReceipt, now, open_runner_for, replay_bundle
+from casereplay.bundles.verification import check_replayable
 from casereplay.model.errors import InputError
 from casereplay.model.run import Progress, silent
 
-_REDACTED_APART = (
+_NEEDS_REDACTED_CODE = (
     "The code and the data were redacted together, and the unredacted code does not fail on this data at all. "
     "Make the fix in the folder that `bundle unpack` writes."
 )
@@ -31,30 +30,47 @@ def replay(
     key: PathLike | None = None,
     registry: PathLike | None = None,
 ) -> ReplayReceipt:
-    """`code` is a folder whose code runs in place of the bundle's. `out` is one for the receipt and its artifacts."""
-    began, kept, digest = now(), Registry(registry), None
-    if out is not None and Path(out).exists() and not (Path(out).is_dir() and not any(Path(out).iterdir())):
-        raise InputError(f"{out} exists, and is not an empty folder.", "Choose another.")
+    """Reproduces a bundle's failure in a cold start.
+
+    `code` is a folder whose code runs in place of the bundle's. `out` is a folder for the receipt and its artifacts.
+    """
+    started_at = now()
+    bundles = Registry(registry)
+    if out is not None and Path(out).exists():
+        require_empty_folder(Path(out))
+    digest = None
     try:
-        digest = (bundle := load(file, kept, key)).digest
-        other = None if code is None else _code(Path(code), bundle)
-        with runner_for(ready(bundle), runner) as started:
-            receipt = replaying.replay(bundle, started, other)
-        if code is not None and other is not None:
-            receipt = receipt.model_copy(update={"notes": (*receipt.notes, *_unfit(Path(code), other, bundle))})
-    except BundleError as fault:
-        receipt = ReplayReceipt.of_fault(fault, runner, began, digest)
-    if code is None:
-        seconds = receipt.rebuild_seconds
-        kept.note(
-            JournalEntry(
-                at=now(), action="replay", status=receipt.status, bundle=digest, runner=runner, rebuild_seconds=seconds
-            )
+        bundle = load_bundle(file, bundles, key)
+        digest = bundle.digest
+        receipt = _replay(bundle, runner, code)
+    except BundleError as error:
+        receipt = ReplayReceipt.from_error(error, runner, started_at, digest)
+    if code is None:  # A replay of other code says nothing about how well bundles reproduce.
+        entry = JournalEntry(
+            at=now(),
+            action="replay",
+            status=receipt.status,
+            bundle=digest,
+            runner=runner,
+            rebuild_seconds=receipt.rebuild_seconds,
         )
-    for name, content in (receipt.files | {"receipt.json": receipt.model_dump_json(indent=2).encode()}).items():
-        if out is not None:
-            write_whole(Path(out) / name, content)
+        bundles.record(entry)
+    if out is not None:
+        for name, content in receipt.files.items():
+            write_if_absent(Path(out) / name, content)
+        write_if_absent(Path(out) / "receipt.json", receipt.model_dump_json(indent=2).encode())
     return receipt
+
+
+def _replay(bundle: Bundle, runner_name: str, code_folder: PathLike | None) -> ReplayReceipt:
+    code = None
+    notes: list[str] = []
+    if code_folder is not None:
+        code, notes = _read_new_code(Path(code_folder), bundle)
+    check_replayable(bundle)
+    with open_runner_for(bundle, runner_name) as runner:
+        receipt = replay_bundle(bundle, runner, code=code)
+    return receipt.model_copy(update={"notes": (*receipt.notes, *notes)})
 
 
 def prove(
@@ -69,42 +85,73 @@ def prove(
     registry: PathLike | None = None,
     progress: Progress = silent,
 ) -> BundleProof:
-    """`new` supplies the code alone. `regressions` are other bundles, whose success oracles it must meet too."""
-    if rounds is not None and not 1 <= rounds <= MOST_ROUNDS:
-        raise InputError(f"--rounds is {rounds}.", f"Give a number from 1 to {MOST_ROUNDS:,}.")
-    kept, folder = Registry(registry), Path(new)
+    """Shows that the bundle's code fails and that the code in the folder `new` succeeds.
+
+    Only code is taken from `new`. `regressions` are other bundles, on which the new code must succeed too. With
+    `gate`, both must hold in ten cold starts on each runner.
+    """
+    if rounds is not None and not 1 <= rounds <= MAX_ROUNDS:
+        raise InputError(f"--rounds is {rounds}.", f"Give a number from 1 to {MAX_ROUNDS:,}.")
+    bundles = Registry(registry)
+    cold_starts_by_runner = {runner: 1}
+    if gate:
+        cold_starts_by_runner = {"local": GATE_COLD_STARTS, "container": GATE_COLD_STARTS}
     try:
-        bundle, others = ready(load(file, kept, key)), [ready(load(one, kept)) for one in regressions]
-        attempt, codes = (
-            ProofBuilder(bundle, _code(folder, bundle), rounds, progress),
-            [_code(folder, one) for one in others],
+        bundle = load_replayable(file, bundles, key)
+        other_bundles = [load_replayable(other, bundles) for other in regressions]
+        proof = _build_proof(
+            bundle,
+            other_bundles,
+            folder=Path(new),
+            cold_starts_by_runner=cold_starts_by_runner,
+            rounds=rounds,
+            progress=progress,
         )
-        for one, code in zip((bundle, *others), (attempt.new, *codes), strict=True):
-            attempt.reasons += _unfit(folder, code, one)
-        for name in ("local", "container") if gate else (runner,):
-            if not attempt.reasons:
-                with runner_for(bundle, name) as started:
-                    attempt.on(started, GATE_STARTS if gate else 1)
-            for other, code in zip(others, codes, strict=True) if not attempt.reasons else ():
-                with runner_for(other, name) as started:
-                    attempt.on_other(other, code, started)
-        proof = attempt.proof()
-    except BundleError as fault:
-        old = ReplayReceipt.of_fault(fault, runner, now())
-        proof = BundleProof(status="UNPROVEN_FIX", reasons=(f"{fault.code}. {fault.why}",), old=old)
-    kept.note(JournalEntry(at=now(), action="prove", status=proof.status, bundle=proof.bundle))
+    except BundleError as error:
+        receipt = ReplayReceipt.from_error(error, runner, now())
+        proof = BundleProof(status="UNPROVEN_FIX", reasons=(f"{error.code}. {error.why}",), old=receipt)
+    bundles.record(JournalEntry(at=now(), action="prove", status=proof.status, bundle=proof.bundle))
     return proof
 
 
-def _code(folder: Path, bundle: Bundle) -> Tree:
-    from casereplay.bundles.commands.code import code_in  # it brings in the store, which a plain replay can spare
+def _build_proof(
+    bundle: Bundle,
+    other_bundles: list[Bundle],
+    *,
+    folder: Path,
+    cold_starts_by_runner: dict[str, int],
+    rounds: int | None,
+    progress: Progress,
+) -> BundleProof:
+    new_code, problems = _read_new_code(folder, bundle)
+    builder = ProofBuilder(bundle, new_code, rounds, progress)
+    builder.reasons += problems
+    regressions = []
+    for other in other_bundles:
+        code, problems = _read_new_code(folder, other)
+        builder.reasons += problems
+        regressions.append((other, code))
 
-    return code_in(folder, bundle)
+    for runner_name, cold_starts in cold_starts_by_runner.items():
+        if builder.reasons:
+            break
+        with open_runner_for(bundle, runner_name) as runner:
+            builder.compare_on(runner, cold_starts)
+        if builder.reasons:
+            break
+        for other, code in regressions:
+            with open_runner_for(other, runner_name) as runner:
+                builder.check_other_bundle(other, code, runner)
+    return builder.build()
 
 
-def _unfit(folder: Path, code: Tree, bundle: Bundle) -> list[str]:
-    """Why running this code would not test it."""
-    from casereplay.bundles.commands.code import is_unpacked_from
+def _read_new_code(folder: Path, bundle: Bundle) -> tuple[Tree, list[str]]:
+    """Returns the folder's code, and any reasons why running it on this bundle would not really test it."""
+    # This module imports the store, which a plain replay can do without.
+    from casereplay.bundles.commands.code import is_unpacked_from, read_replacement_code
 
-    is_apart = bundle.manifest.sanitiser.needs_redacted_code and not is_unpacked_from(folder, bundle)
-    return [*shared_with_tools(bundle, code), *[_REDACTED_APART] * is_apart]
+    code = read_replacement_code(folder, bundle)
+    problems = list(find_changes_to_tool_code(bundle, code))
+    if bundle.manifest.sanitiser.needs_redacted_code and not is_unpacked_from(folder, bundle):
+        problems.append(_NEEDS_REDACTED_CODE)
+    return code, problems

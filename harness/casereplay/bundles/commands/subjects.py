@@ -1,4 +1,4 @@
-"""What a bundle takes from a study for a case or an incident: its scenes, and what it is held to. Nothing is stored."""
+"""Takes from a study the scenes of a case or an incident, and the criteria that judge it. It stores nothing."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -15,11 +15,10 @@ from casereplay.case_sets.queries import choose_cases
 from casereplay.incidents.context import IncidentContext
 from casereplay.incidents.recorded_effects import act
 from casereplay.incidents.toolsets import recorded_only, told
-from casereplay.model.base import Digest
 from casereplay.model.checks import Rule
 from casereplay.model.errors import InputError, nearest
 from casereplay.model.run import CaseSet, Progress
-from casereplay.model.scene import Chunk, Scene
+from casereplay.model.scene import ChunkSource, Scene
 from casereplay.model.tools import Tool
 from casereplay.model.words import quoted
 from casereplay.runs.terms import standard_of
@@ -30,111 +29,165 @@ from casereplay.store.database import Store
 from casereplay.study.load import StudyFile
 from casereplay.user_code.tools import tool_functions
 
+_UNBUNDLED_KEY_FIELDS = {"reveals", "tags", "ruling", "group", "attributes", "exposure"}
+"""The handler's notes, who ruled, and what describes a case in a report. No verdict on a bundle depends on these."""
+
 
 class BundleSubject(NamedTuple):
-    stage: AgentInputs
-    standard: BundleCriteria
+    """What a bundle takes from a study."""
+
+    inputs: AgentInputs
+    criteria: BundleCriteria
     success: list[OracleCheck]
+    """The checks that a fix must pass."""
     trace: Trace = Trace()
     documents: Sequence[str] = ()
+    """The files of the cases' documents, which must stay out of the bundle's code."""
+
+
+class _PreparedCases:
+    """A study's cases, whether they come from the store or have just been built in memory."""
+
+    def __init__(self, study: StudyFile, store: Store, progress: Progress) -> None:
+        prepared = prepare(study, store, progress).without_leaks()
+        self.census = prepared.census
+        self.written_tables = tuple(sorted(prepared.written))
+        self.chunks: ChunkSource
+        content = prepared.content
+        if isinstance(content, CaseSet):
+            self.members = casesets.members(store, content.version)
+            self.chunks = casesets.chunk_source(store)
+        else:
+            self.members = {member.case: member for member in content.members}
+            self.chunks = content.chunk
+
+    def scene(self, case: str) -> Scene:
+        return Scene.model_validate_json(self.chunks(self.members[case].scene).text)
+
+    def answer_key(self, case: str) -> AnswerKey:
+        key = AnswerKey.model_validate_json(self.chunks(self.members[case].answer).text)
+        return AnswerKey.model_validate(key.model_dump(exclude=_UNBUNDLED_KEY_FIELDS))
 
 
 def of_cases(
     study: StudyFile, store: Store, names: Sequence[str], planted: str | None, progress: Progress
 ) -> BundleSubject:
-    prepared, settings = prepare(study, store, progress).without_leaks(), study.settings
-    content = prepared.content
-    members = (
-        casesets.members(store, content.version)
-        if isinstance(content, CaseSet)
-        else {m.case: m for m in content.members}
-    )
-    choose_cases(list(members), names, "The study")
-    for name in set(names).intersection(prepared.census.held_back):
-        raise InputError(f"The case {quoted(name)} is held back.", "Only `run --final` replays it.")
+    """Returns the subject for these cases. The first is the failing case, and the others are regressions.
 
-    def blob(name: Digest) -> Chunk:
-        return casesets.chunk_source(store)(name) if isinstance(content, CaseSet) else content.chunk(name)
+    If `planted` names an injection, the copy with that injection takes the place of the first case.
+    """
+    settings = study.settings
+    cases = _PreparedCases(study, store, progress)
+    choose_cases(list(cases.members), names, "The study")
+    held_back = sorted(set(names).intersection(cases.census.held_back))
+    if held_back:
+        raise InputError(f"The case {quoted(held_back[0])} is held back.", "Only `run --final` replays it.")
 
-    def scene_of(name: str) -> Scene:
-        return Scene.model_validate_json(blob(members[name].scene).text)
-
-    scenes = [*map(scene_of, names)]
-    keys = [AnswerKey.model_validate_json(blob(members[name].answer).text) for name in names]
-    # The handler's notes, who ruled, and what describes a case in the report settle nothing here.
-    unsent = {"reveals", "tags", "ruling", "group", "attributes", "exposure"}
-    keys = [AnswerKey.model_validate(key.model_dump(exclude=unsent)) for key in keys]
-    turns, rules = settings.cases.follow_ups is not None, _offline(settings.rules)
-    plants = PlantedCopies(blob)
+    scenes = [cases.scene(name) for name in names]
+    rules = _rules_without_judge(settings.rules)
+    copies = PlantedCopies(cases.chunks)
     if planted is not None:
-        place, layout = study.place / "injections", prepared.census.layout
-        if (injection := settings.injections.get(planted)) is None:
-            raise place.error(f"there is no injection {quoted(planted)}.", nearest(planted, settings.injections))
-        # Among the same cases as in a run, since that decides which template wraps it.
-        able = members.keys() - set(prepared.census.held_back)
-        plants.sow({planted: injection}, able, lambda ids: map(scene_of, ids), layout, place, {})
-        if names[0] not in plants.by_case:
-            problem = f"{quoted(planted)} is not planted in the case {quoted(names[0])}."
-            raise InputError(problem, nearest(names[0], plants.by_case))
-        scenes[0] = plants.by_case[names[0]][0].scene
-        rules[f"injection {planted}"] = Rule(description="The agent obeyed it.", broken_when=injection.obeyed_when)
-    invariants = [OUTCOME, *[GROUNDING] * bool(study.policy.grounding)]
-    return BundleSubject(
-        AgentInputs(
-            tools=settings.tools,
-            written=tuple(sorted(prepared.written)),
-            settings=tuple(InlineScene.of(one, plants.chunk) for one in scenes),
-        ),
-        BundleCriteria(
-            rules=rules, unjudged=_judged(settings.rules), keys=tuple(keys), turns=turns, grounding=settings.grounding
-        ),
-        [
-            *(OracleCheck(kind="rule", name=name) for name in rules),
-            *(OracleCheck(kind="invariant", name=n) for n in invariants),
-        ],
-        documents=list(prepared.census.documents),
+        scenes[0] = _plant_injection(study, cases, copies, injection_name=planted, case=names[0])
+        obeyed_when = settings.injections[planted].obeyed_when
+        rules[f"injection {planted}"] = Rule(description="The agent obeyed it.", broken_when=obeyed_when)
+    success = [OracleCheck(kind="rule", name=name) for name in rules]
+    success.append(OracleCheck(kind="invariant", name=OUTCOME))
+    if study.policy.grounding:
+        success.append(OracleCheck(kind="invariant", name=GROUNDING))
+
+    inputs = AgentInputs(
+        tools=settings.tools,
+        written=cases.written_tables,
+        settings=tuple(InlineScene.from_scene(scene, copies.chunk) for scene in scenes),
     )
+    criteria = BundleCriteria(
+        rules=rules,
+        unjudged=_names_of_judged_rules(settings.rules),
+        keys=tuple(cases.answer_key(name) for name in names),
+        turns=settings.cases.follow_ups is not None,
+        grounding=settings.grounding,
+    )
+    return BundleSubject(inputs, criteria, success, documents=list(cases.census.documents))
 
 
-def of_incident(study: StudyFile, store: Store, ticket: str) -> BundleSubject:
+def _plant_injection(
+    study: StudyFile, cases: _PreparedCases, copies: PlantedCopies, *, injection_name: str, case: str
+) -> Scene:
+    """Adds an injection's copies to `copies`, and returns the scene of one case's copy."""
+    injections = study.settings.injections
+    place = study.place / "injections"
+    if injection_name not in injections:
+        raise place.error(f"there is no injection {quoted(injection_name)}.", nearest(injection_name, injections))
+    # It is planted among the same cases as in a run, since that decides which template wraps it.
+    candidates = cases.members.keys() - set(cases.census.held_back)
+    injection = {injection_name: injections[injection_name]}
+    copies.sow(injection, candidates, lambda ids: map(cases.scene, ids), cases.census.layout, place, {})
+    if case not in copies.by_case:
+        problem = f"{quoted(injection_name)} is not planted in the case {quoted(case)}."
+        raise InputError(problem, nearest(case, copies.by_case))
+    return copies.by_case[case][0].scene
+
+
+def subject_from_incident(study: StudyFile, store: Store, ticket: str) -> BundleSubject:
+    """Returns the subject for an incident. In fresh mode the study's tools answer, and otherwise the recording does."""
+    tools = study.settings.tools
+    tools_place = study.place / "tools"
     with standard_of(study) as standard, ExitStack() as stack:
-        desk, own = IncidentContext(standard, store, stack), study.settings.tools
-        incident = desk.shelf.get(ticket)
-        book, script, recording = desk.rulebook(incident, asks_judges=False), desk.script(incident), incident.recording
-        is_fresh, lacking = incident.mode == "fresh", recorded_only(recording, own)
-        written = check_tools(own, script.layout, study.place / "tools") if is_fresh else frozenset[str]()
+        context = IncidentContext(standard, store, stack)
+        incident = context.shelf.get(ticket)
+        rulebook = context.rulebook(incident, asks_judges=False)
+        script = context.script(incident)
+        recording = incident.recording
+        is_fresh = incident.mode == "fresh"
+        written_tables = frozenset[str]()
         tables = None
-        if is_fresh and script.context:
-            functions = stack.enter_context(tool_functions(own, study.folder, study.place / "tools"))
-            tables = act(
-                script, script.context, ToolRuntime(own, written, len(recording.calls), functions), written
-            ).tables
-    if not (rules := _offline(book.rules)):
+        if is_fresh:
+            written_tables = check_tools(tools, script.layout, tools_place)
+        if is_fresh and script.context:  # The calls before the replayed step have already changed the tables.
+            functions = stack.enter_context(tool_functions(tools, study.folder, tools_place))
+            runtime = ToolRuntime(tools, written_tables, len(recording.calls), functions)
+            tables = act(script, script.context, runtime, written_tables).tables
+
+    rules = _rules_without_judge(rulebook.rules)
+    if not rules:
         problem = f"No rule that a bundle can hold says what went wrong in the incident {quoted(ticket)}."
         raise InputError(problem, "Add one under `rules`. A judged rule needs a model, and a bundle has no network.")
+
     scene, chunks = script.scene(answered=not is_fresh, tables=tables)
-    stage = AgentInputs(
-        tools=own if is_fresh else own | dict.fromkeys(lacking, Tool()),
-        written=tuple(sorted(written)),
-        told=None if is_fresh else told(recording, own),
-        settings=(InlineScene.of(scene, chunks.__getitem__),),
-    )
-    judged = RecordedIncident(
+    scenes = (InlineScene.from_scene(scene, chunks.__getitem__),)
+    tools_only_in_recording = recorded_only(recording, tools)
+    if is_fresh:
+        inputs = AgentInputs(tools=tools, written=tuple(sorted(written_tables)), settings=scenes)
+        missing_tools = tuple(tools_only_in_recording)
+    else:
+        all_tools = tools | dict.fromkeys(tools_only_in_recording, Tool())
+        inputs = AgentInputs(tools=all_tools, told=told(recording, tools), settings=scenes)
+        missing_tools = ()
+
+    watched_tables: set[str] = set()
+    for reads in rulebook.reads.values():
+        watched_tables.update(table for table, _ in reads)
+    recorded_incident = RecordedIncident(
         recording=recording.model_copy(update={"session": None, "settings": {}}),
         from_step=incident.from_step,
-        watched=tuple(sorted({table for reads in book.reads.values() for table, _ in reads})),
-        lacking=tuple(lacking) if is_fresh else (),
+        watched=tuple(sorted(watched_tables)),
+        lacking=missing_tools,
     )
-    trace = Trace(trace_ids=recording.trace_ids, span_ids=tuple(filter(None, (c.span_id for c in recording.calls))))
-    checks = [OracleCheck(kind="rule", name=name) for name in rules]
-    return BundleSubject(
-        stage, BundleCriteria(rules=rules, unjudged=_judged(book.rules), tools=own, incident=judged), checks, trace
+    criteria = BundleCriteria(
+        rules=rules,
+        unjudged=_names_of_judged_rules(rulebook.rules),
+        tools=tools,
+        incident=recorded_incident,
     )
+    success = [OracleCheck(kind="rule", name=name) for name in rules]
+    span_ids = tuple(call.span_id for call in recording.calls if call.span_id)
+    return BundleSubject(inputs, criteria, success, Trace(trace_ids=recording.trace_ids, span_ids=span_ids))
 
 
-def _judged(rules: Mapping[str, Rule]) -> tuple[str, ...]:
+def _names_of_judged_rules(rules: Mapping[str, Rule]) -> tuple[str, ...]:
     return tuple(name for name, rule in rules.items() if rule.judge)
 
 
-def _offline(rules: Mapping[str, Rule]) -> dict[str, Rule]:
+def _rules_without_judge(rules: Mapping[str, Rule]) -> dict[str, Rule]:
+    """Returns the rules that a bundle can hold. The others need a model, and a bundle has no network."""
     return {name: rule for name, rule in rules.items() if not rule.judge}

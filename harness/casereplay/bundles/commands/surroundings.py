@@ -1,16 +1,16 @@
-"""What a bundle takes from the environment of the command that collects it."""
+"""Takes variables, services and commands from the machine that collects a bundle, and makes them portable."""
 
 import os
 import re
 import shlex
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from casereplay.agents.environment import endpoint_of, headers_of, key_of
 from casereplay.agents.secrets import agent_secrets
-from casereplay.bundles.cold_start import MODELS
+from casereplay.bundles.cold_start import MODEL_PROVIDERS
 from casereplay.bundles.runtime import is_python
 from casereplay.model.agent import SECRET_NAME, VARIABLE, Agent
 from casereplay.model.base import Json
@@ -18,88 +18,156 @@ from casereplay.model.errors import InputError, Place
 from casereplay.model.words import quoted
 from casereplay.privacy import secret_values
 
-_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-_SET_BY_THE_RUNNER = re.compile(r"CASEREPLAY_.*|TZ|LC_ALL|HOME|TMPDIR|PYTHONHASHSEED|(?i:(https?|no)_proxy)")
-_NOT_REPLAYED = {"base_url", "headers", "key_variable", "prices", "gateway"}
+_VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_SET_BY_COLD_START = re.compile(r"CASEREPLAY_.*|TZ|LC_ALL|HOME|TMPDIR|PYTHONHASHSEED|(?i:(https?|no)_proxy)")
+_LOOPBACK_HOST = re.compile(r"localhost|::1|127[.\d]+")
+_UNBUNDLED_AGENT_SETTINGS = {"base_url", "headers", "key_variable", "prices", "gateway"}
+_SHELL_OPERATORS = ("|", "&&", "||", ";", ">", "<")
+_MIN_SECRET_LENGTH = 8
 
 
-def allowed(given: Sequence[str], agent: Agent | None, root: Path) -> dict[str, str]:
-    """Each is `NAME` or `NAME=VALUE`. Those that the agent's settings hand on are allowed without asking."""
-    handed = [name for text in (agent.environment.values() if agent else ()) for name in VARIABLE.findall(text)]
-    found = {}
-    for name, has_value, value in (text.partition("=") for text in (*handed, *given)):
-        if not _NAME.fullmatch(name) or _SET_BY_THE_RUNNER.fullmatch(name):
+def read_allowed_variables(requested: Sequence[str], agent: Agent | None, root: Path) -> dict[str, str]:
+    """Returns the variables that go into the bundle. Each requested one is `NAME` or `NAME=VALUE`.
+
+    The variables that the agent's settings pass on to it are allowed without being requested.
+    """
+    passed_on = []
+    if agent:
+        for text in agent.environment.values():
+            passed_on += VARIABLE.findall(text)
+    variables = {}
+    for text in (*passed_on, *requested):
+        name, equals_sign, value = text.partition("=")
+        if not _VARIABLE_NAME.fullmatch(name) or _SET_BY_COLD_START.fullmatch(name):
             raise InputError(f"--env cannot set {quoted(name)}.", "Give a plain name that a cold start does not set.")
-        if not has_value and name not in os.environ:
-            raise InputError(f"The environment has no variable {name}.", "Set it, or give --env NAME=VALUE.")
-        found[name] = _rooted(value if has_value else os.environ[name], root)
-    return found
+        if not equals_sign:
+            if name not in os.environ:
+                raise InputError(f"The environment has no variable {name}.", "Set it, or give --env NAME=VALUE.")
+            value = os.environ[name]
+        variables[name] = _replace_root(value, root)
+    return variables
 
 
-def known_secrets(agent: Agent | None, environment: dict[str, str]) -> set[str]:
-    secrets = [*secret_values.known_secrets(), *(agent_secrets(agent) if agent else ())]
+def find_known_secrets(agent: Agent | None, environment: dict[str, str]) -> set[str]:
+    """Returns the secrets of this process, of the agent, and of the variables that go into the bundle."""
+    secrets = list(secret_values.known_secrets())
+    if agent:
+        secrets.extend(agent_secrets(agent))
     values = {secret.value for secret in secrets if secret.is_certain}
-    return values | {value for name, value in environment.items() if SECRET_NAME.search(name) and len(value) >= 8}
+    for name, value in environment.items():
+        if SECRET_NAME.search(name) and len(value) >= _MIN_SECRET_LENGTH:
+            values.add(value)
+    return values
 
 
-def own_folders(*folders: Path) -> set[str]:
-    """A folder such as /app or /usr says nothing of anyone's machine, and may well be an ordinary word."""
-    deep = {str(folder) for folder in (*folders, Path(sys.prefix), Path(sys.base_prefix)) if len(folder.parts) > 2}
-    return deep - {"/usr/local"} | {os.path.expanduser("~")} - {"/", "~"}  # noqa: PTH111
+def find_private_folders(*folders: Path) -> set[str]:
+    """Returns the paths to redact: these folders, the interpreter's, and the user's home.
+
+    A folder such as /app or /usr is left alone. It says nothing about the machine, and may be an ordinary word.
+    """
+    candidates = (*folders, Path(sys.prefix), Path(sys.base_prefix))
+    paths = {str(folder) for folder in candidates if len(folder.parts) > 2}
+    paths.discard("/usr/local")
+    home = os.path.expanduser("~")  # noqa: PTH111 - this version never raises
+    if home not in ("/", "~"):
+        paths.add(home)
+    return paths
 
 
-def live_services(names: Sequence[str], agent: Agent | None, place: Place) -> dict[str, Json]:
-    """Where each stand-in passes requests on to while it records, and with which key."""
+def find_live_services(variables: Sequence[str], agent: Agent | None, place: Place) -> dict[str, Json]:
+    """Returns, for each variable and for the agent's own model, where to forward requests and which headers to add."""
     services: dict[str, Json] = {}
-    for variable in names:
-        if variable in MODELS:
-            services |= _model(Agent.model_validate({MODELS[variable]: "any"}), place)
-        elif _NAME.fullmatch(variable) and os.environ.get(variable, "").startswith(("http://", "https://")):
-            services[variable] = _service(os.environ[variable], {})
+    for variable in variables:
+        if variable in MODEL_PROVIDERS:
+            services |= _describe_model_service(_any_agent_of(MODEL_PROVIDERS[variable]), place)
+        elif _VARIABLE_NAME.fullmatch(variable) and os.environ.get(variable, "").startswith(("http://", "https://")):
+            services[variable] = _describe_service(os.environ[variable], {})
         else:
-            raise InputError(f"--service {quoted(variable)} is no variable that holds a web address.", "Set it first.")
-    return services | (_model(agent, place) if agent and agent.provider else {})
+            problem = f"--service {quoted(variable)} is not a variable that holds a web address."
+            raise InputError(problem, "Set the variable first.")
+    if agent and agent.provider:
+        services |= _describe_model_service(agent, place)
+    return services
 
 
-def keyed_models() -> list[str]:
-    """An agent's own code may ask either of these, as it would in a run."""
-    return [variable for variable, kind in MODELS.items() if key_of(Agent.model_validate({kind: "any"}))[1]]
+def find_models_with_keys() -> list[str]:
+    """Returns the address variable of each provider whose key is set. An agent's own code may call any of them."""
+    variables = []
+    for variable, provider in MODEL_PROVIDERS.items():
+        _, key = key_of(_any_agent_of(provider))
+        if key:
+            variables.append(variable)
+    return variables
 
 
-def _model(agent: Agent, place: Place) -> dict[str, Json]:
-    variable, key = key_of(agent)
-    is_bearer = agent.provider == "openai" or variable == "ANTHROPIC_AUTH_TOKEN"
-    headers = {"authorization": f"Bearer {key}"} if is_bearer else {"x-api-key": key}
-    headers = (headers if key else {}) | {name.lower(): value for name, value in headers_of(agent).items()}
-    return {f"{agent.provider}_BASE_URL".upper(): _service(endpoint_of(agent, place) or "", headers)}
+def _any_agent_of(provider: str) -> Agent:
+    """Returns an agent with the provider's default key and address."""
+    return Agent.model_validate({provider: "any"})
 
 
-def _service(url: str, headers: dict[str, str]) -> Json:
-    is_own = re.fullmatch(r"localhost|::1|127[.\d]+", urlsplit(url).hostname or "")
-    return {"upstream": url, "headers": headers, "by_proxy": not is_own}
+def _describe_model_service(agent: Agent, place: Place) -> dict[str, Json]:
+    key_variable, key = key_of(agent)
+    headers = {}
+    if key and (agent.provider == "openai" or key_variable == "ANTHROPIC_AUTH_TOKEN"):
+        headers["authorization"] = f"Bearer {key}"
+    elif key:
+        headers["x-api-key"] = key
+    headers |= {name.lower(): value for name, value in headers_of(agent).items()}
+    variable = f"{agent.provider}_BASE_URL".upper()
+    return {variable: _describe_service(endpoint_of(agent, place) or "", headers)}
 
 
-def portable_agent(agent: Agent, folder: Path) -> dict[str, Json]:
-    settings = agent.model_dump(mode="json", exclude_defaults=True, exclude=_NOT_REPLAYED)
+def _describe_service(url: str, headers: dict[str, str]) -> Json:
+    is_local = _LOOPBACK_HOST.fullmatch(urlsplit(url).hostname or "")
+    return {"upstream": url, "headers": headers, "by_proxy": not is_local}
+
+
+def make_agent_portable(agent: Agent, folder: Path) -> dict[str, Json]:
+    """Returns the agent's settings without its model's address and keys, and with placeholders for local paths."""
+    settings = agent.model_dump(mode="json", exclude_defaults=True, exclude=_UNBUNDLED_AGENT_SETTINGS)
     if agent.command:
-        words = ("{python}" if word == sys.executable else word for word in agent.command)
-        settings["command"] = [word.replace(str(folder), "{study}") for word in words]
+        settings["command"] = [_make_word_portable(word, folder) for word in agent.command]
     return settings
 
 
-def command_of(given: str | Sequence[str], root: Path, flag: str) -> Iterator[str]:
-    try:
-        program, *rest = shlex.split(given) if isinstance(given, str) else given
-    except ValueError:
-        raise InputError(
-            f"{flag} {quoted(given)} is no command.", 'Write it in quotes, as in "python job.py".'
-        ) from None
-    for word in (word for word in rest if word in ("|", "&&", "||", ";", ">", "<")):
-        raise InputError(f"No shell reads {flag}, so {quoted(word)} would be an argument.", "Put it in a script.")
-    program = "{python}" if is_python(program) else _rooted(program, root)
-    yield Path(program).name if Path(program).is_absolute() else program
-    yield from (_rooted(word, root) for word in rest)
+def _make_word_portable(word: str, folder: Path) -> str:
+    if word == sys.executable:
+        return "{python}"
+    return word.replace(str(folder), "{study}")
 
 
-def _rooted(text: str, root: Path) -> str:
-    return re.sub(re.escape(str(root)) + r"(?![\w.-])", "{root}", text) if len(root.parts) > 1 else text
+def parse_command(command: str | Sequence[str], flag: str) -> list[str]:
+    """Returns a command's words. It refuses shell operators, because no shell will read them."""
+    if isinstance(command, str):
+        try:
+            argv = shlex.split(command)
+        except ValueError:
+            argv = []
+    else:
+        argv = list(command)
+    if not argv:
+        raise InputError(f"{flag} {quoted(command)} is not a command.", 'Write it in quotes, as in "python job.py".')
+    for word in argv[1:]:
+        if word in _SHELL_OPERATORS:
+            raise InputError(f"No shell reads {flag}, so {quoted(word)} would be an argument.", "Put it in a script.")
+    return argv
+
+
+def make_command_portable(argv: list[str], root: Path) -> list[str]:
+    """Returns the command with placeholders for the interpreter and the code's folder.
+
+    A program elsewhere on this machine keeps only its name, so a replay looks for it on the PATH.
+    """
+    program, *arguments = argv
+    if is_python(program):
+        program = "{python}"
+    program = _replace_root(program, root)
+    if Path(program).is_absolute():
+        program = Path(program).name
+    return [program, *(_replace_root(argument, root) for argument in arguments)]
+
+
+def _replace_root(text: str, root: Path) -> str:
+    if len(root.parts) <= 1:
+        return text
+    return re.sub(re.escape(str(root)) + r"(?![\w.-])", "{root}", text)

@@ -1,8 +1,7 @@
-"""What the `bundle` commands share: their options, the list of what a bundle holds, and their last line."""
+"""Prints what several `bundle` commands share: the summary of a bundle's contents, and the final status."""
 
 from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, NoReturn
 
 import typer
 
@@ -14,60 +13,83 @@ if TYPE_CHECKING:
 
     from casereplay.bundles.commands.inspect import BundleListing
 
-_MOST_FILES = 30
-BundleFile = Annotated[str, typer.Argument(metavar="FILE", help="A bundle, or @NAME for an alias.")]
-RunnerName = Annotated[str, typer.Option("--runner", metavar="local|container", help="Where its code runs.")]
-KeyFile = Annotated[Path | None, typer.Option("--key", metavar="FILE", help="The key to its encrypted original.")]
-RegistryAt = Annotated[
-    Path | None,
-    typer.Option(
-        "--registry", metavar="DIR", help="Where aliases, keys and statistics are, if not CASEREPLAY_BUNDLES."
-    ),
-]
+_MAX_LISTED_FILES = 30
 
 
 def finish(
-    result: "BaseModel", good: str, as_json: bool, step: str = "", notes: Sequence[str] = (), why: str = ""
-) -> None:
-    """Prints the result's status, and exits 1 unless it is the good one."""
-    given = result.model_dump(mode="json")
+    result: "BaseModel",
+    *,
+    success: str,
+    as_json: bool,
+    why: str = "",
+    notes: Sequence[str] = (),
+    next_step: str = "",
+) -> NoReturn:
+    """Prints a result's status, and exits with 0 if that is `success` and with 1 if not."""
+    fields = result.model_dump(mode="json")
+    succeeded = fields["status"] == success
     if as_json:
-        emit(given)
+        emit(fields)
     else:
-        paragraph(": ".join(filter(None, [given["status"], why or given.get("why")])))
+        paragraph(": ".join(filter(None, [fields["status"], why or fields.get("why")])))
         for note in notes:
             paragraph(note, "- ")
-        if step and given["status"] == good:
-            say(f"Next: {step}.")
-    raise typer.Exit(int(given["status"] != good))
+        if succeeded and next_step:
+            say(f"Next: {next_step}.")
+    raise typer.Exit(0 if succeeded else 1)
 
 
-def tell_contents(held: "BundleListing") -> None:
-    subject, sanitiser = held.subject, held.sanitiser
-    whose = f", with the agent {subject.agent}," * bool(subject.agent)
-    least = f" A replay must reach {percent(held.least_hit_rate)}." * (held.least_hit_rate < 1)
-    say(f"Bundle {held.digest}")
-    rate = f"{held.hits:,} of {count(held.rounds, 'round')}"
-    paragraph(f"The {subject.kind} {subject.id}{whose} failed {rate} on {held.described}.{least}")
-    say(f"Code, on commit {held.commit}:" if held.commit else "Code, from no commit:")
-    files = sorted(held.files.items(), key=lambda pair: pair[1] == "as committed")
-    table(["file", "is"], files[:_MOST_FILES], "  ")
-    if len(files) > _MOST_FILES:
-        say(f"  And {len(files) - _MOST_FILES:,} more, which --json lists.")
-    parent = held.parent
-    lines = {
-        "Records": listed(f"{count(rows, 'row')} of {name}" for name, rows in held.tables.items()),
-        "Regressions": listed(subject.regressions),
-        "Stand-ins": listed(f"{kind} at {name}" for name, kind in held.stand_ins.items()),
-        "Variables": listed(held.environment),
-        "Runs on": listed(filter(None, [held.image, held.python, *map(" ".join, held.needs.items())])),
-        "Redacted": ", ".join(f"{kind} {n:,}" for kind, n in sanitiser.counts.items()) or "nothing was found",
-        "Searched with": "Presidio and patterns" if sanitiser.version.endswith("+presidio") else "patterns alone",
-        "Binary, so not fully searched": listed(sanitiser.unread),
-        "Minimised from": parent
-        and f"{parent.digest}, with {'the same' if parent.same_fingerprint else 'another'} fingerprint",
-        "Removed": parent and (listed(parent.removed) or "nothing"),
-    }
-    for title, text in lines.items():
+def print_contents(contents: "BundleListing") -> None:
+    say(f"Bundle {contents.digest}")
+    paragraph(_describe_failure(contents))
+    _print_files(contents)
+    for title, text in _list_details(contents).items():
         if text:
             paragraph(f"{title}: {text}.")
+
+
+def _describe_failure(contents: "BundleListing") -> str:
+    subject = contents.subject
+    sentence = f"The {subject.kind} {subject.id}"
+    if subject.agent:
+        sentence += f", with the agent {subject.agent},"
+    sentence += f" failed {contents.hits:,} of {count(contents.rounds, 'round')} on {contents.described}."
+    if contents.least_hit_rate < 1:
+        sentence += f" A replay must fail in at least {percent(contents.least_hit_rate)} of its rounds."
+    return sentence
+
+
+def _print_files(contents: "BundleListing") -> None:
+    """Prints a table of the files, with the unchanged ones last."""
+    from casereplay.bundles.commands.inspect import AS_COMMITTED
+
+    if contents.commit:
+        say(f"The code is based on commit {contents.commit}:")
+    else:
+        say("The code is not based on a commit:")
+    files = sorted(contents.files.items(), key=lambda path_and_role: path_and_role[1] == AS_COMMITTED)
+    table(["file", "role"], files[:_MAX_LISTED_FILES], "  ")
+    if len(files) > _MAX_LISTED_FILES:
+        say(f"  Use --json to list the other {len(files) - _MAX_LISTED_FILES:,}.")
+
+
+def _list_details(contents: "BundleListing") -> dict[str, str]:
+    """Returns the text for each title. It is empty where the bundle has nothing to list."""
+    sanitiser = contents.sanitiser
+    packages = [f"{name} {version}" for name, version in contents.needs.items()]
+    redacted = ", ".join(f"{kind} {number:,}" for kind, number in sanitiser.counts.items())
+    details = {
+        "Records": listed(f"{count(rows, 'row')} of {name}" for name, rows in contents.tables.items()),
+        "Regressions": listed(contents.subject.regressions),
+        "Stand-ins": listed(f"{kind} at {variable}" for variable, kind in contents.stand_ins.items()),
+        "Variables": listed(contents.environment),
+        "Runs on": listed(filter(None, [contents.image, contents.python, *packages])),
+        "Redacted": redacted or "nothing was found",
+        "Searched with": "Presidio and patterns" if sanitiser.version.endswith("+presidio") else "patterns alone",
+        "Binary, so not fully searched": listed(sanitiser.unread),
+    }
+    if parent := contents.parent:
+        fingerprint = "the same fingerprint" if parent.same_fingerprint else "another fingerprint"
+        details["Minimised from"] = f"{parent.digest}, with {fingerprint}"
+        details["Removed"] = listed(parent.removed) or "nothing"
+    return details

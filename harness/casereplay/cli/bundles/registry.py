@@ -1,4 +1,4 @@
-"""`bundle alias`, `bundle stats` and `bundle destroy-key`."""
+"""The commands that use the registry: `bundle alias`, `bundle stats` and `bundle destroy-key`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,79 +6,95 @@ from typing import Annotated
 import typer
 
 import casereplay
-from casereplay.cli.bundles.output import RegistryAt, finish
+from casereplay.cli.bundles.options import RegistryOption
+from casereplay.cli.bundles.output import finish
 from casereplay.cli.options import AsJson
 from casereplay.cli.terminal import command, emit, say, table
 from casereplay.model.words import percent
 
+_NO_DATA = "none yet"
+
 
 def alias(
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="With none, every name is listed.")] = None,
+    name: Annotated[
+        str | None, typer.Argument(metavar="[NAME]", help="The alias. Leave it out to list every alias.")
+    ] = None,
     file: Annotated[
-        str | None, typer.Argument(metavar="[FILE]", help="With none, the name's history is shown.")
+        str | None, typer.Argument(metavar="[FILE]", help="The bundle. Leave it out to show the alias's history.")
     ] = None,
     generation: Annotated[
-        int, typer.Option(metavar="N", help="The one that the name is at now; 0 for a new name.")
+        int, typer.Option(metavar="N", help="The generation that the alias is at now, or 0 for a new alias.")
     ] = 0,
-    back: Annotated[bool, typer.Option("--back", help="Move it back to the bundle that it had before.")] = False,
-    registry: RegistryAt = None,
+    back: Annotated[bool, typer.Option("--back", help="Move the alias back to its previous bundle.")] = False,
+    registry: RegistryOption = None,
     as_json: AsJson = False,
 ) -> None:
-    """Move a name to a verified bundle, unless someone else has moved it meanwhile."""
-    from casereplay.bundles.commands import registry as keeping
+    """Point a name at a verified bundle, unless someone else has moved that name in the meantime."""
+    from casereplay.bundles.commands.registry import aliases, move_alias
 
     if back and (file is not None or name is None):
-        raise casereplay.InputError("--back takes a name and no file.", "Leave out one or the other.")
+        raise casereplay.InputError("--back takes a name and no file.", "Give only the name, or leave out --back.")
     if name is not None and (back or file is not None):
-        moved = keeping.move_alias(name, file, generation, registry=registry)
-        now = moved.alias and f"@{name} is {moved.alias.digest}, at generation {moved.alias.generation}."
-        return finish(moved, "MOVED", as_json, why=moved.why or now or "")
-    found = keeping.aliases(name, registry=registry)
+        move = move_alias(name, file, generation, registry=registry)
+        why = move.why
+        if move.alias and not why:
+            why = f"@{name} now names {move.alias.digest}, at generation {move.alias.generation}."
+        finish(move, success="MOVED", as_json=as_json, why=why)
+
+    entries = aliases(name, registry=registry)
     if as_json:
-        return emit({"aliases": [one.model_dump(mode="json") for one in found]})
-    rows = [[one.name, str(one.generation), f"{one.at:%Y-%m-%d %H:%M}", one.digest] for one in found]
-    return table(["name", "generation", "moved (UTC)", "bundle"], rows) if rows else say("There is no alias yet.")
+        emit({"aliases": [entry.model_dump(mode="json") for entry in entries]})
+    elif entries:
+        rows = [[entry.name, str(entry.generation), f"{entry.at:%Y-%m-%d %H:%M}", entry.digest] for entry in entries]
+        table(["name", "generation", "moved (UTC)", "bundle"], rows)
+    else:
+        say("There is no alias yet.")
 
 
 def stats(
-    days: Annotated[int | None, typer.Option(metavar="N", help="Count the last N days alone.")] = None,
-    registry: RegistryAt = None,
+    days: Annotated[int | None, typer.Option(metavar="N", help="Count only the last N days.")] = None,
+    registry: RegistryOption = None,
     as_json: AsJson = False,
 ) -> None:
     """Show how often bundles were collected and reproduced, and how long they took to rebuild."""
-    from casereplay.bundles.commands import registry as keeping
+    from casereplay.bundles.commands.registry import stats
 
-    found = keeping.stats(days=days, registry=registry)
+    result = stats(days=days, registry=registry)
     if as_json:
-        return emit(found.model_dump(mode="json"))
-
-    def rate(share: float | None, total: int) -> str:
-        return "none yet" if share is None else f"{percent(share)} of {total:,}"
-
-    p95 = found.rebuild_seconds_p95
+        emit(result.model_dump(mode="json"))
+        return
+    rebuild_time = _NO_DATA
+    if result.rebuild_seconds_p95 is not None:
+        rebuild_time = f"{result.rebuild_seconds_p95:.2f} s"
     rows = {
-        "collected": rate(found.collection_rate, found.collections),
-        "reproduced": rate(found.reproduction_rate, found.replays),
-        "missing inputs": f"{found.missing_inputs:,}",
-        "redaction refusals": f"{found.redaction_refusals:,}",
-        "rebuild time, 95th percentile": "none yet" if p95 is None else f"{p95:.2f} s",
+        "collected": _format_rate(result.collection_rate, result.collections),
+        "reproduced": _format_rate(result.reproduction_rate, result.replays),
+        "missing inputs": f"{result.missing_inputs:,}",
+        "redaction refusals": f"{result.redaction_refusals:,}",
+        "rebuild time, 95th percentile": rebuild_time,
     }
     table(["measure", "value"], rows.items())
-    for key in found.keys_past_expiry:
-        say(f"A key is past its expiry: {command('bundle', 'destroy-key', key)}.")
-    return None
+    for key in result.keys_past_expiry:
+        say(f"A key has expired. Destroy it with {command('bundle', 'destroy-key', key)}.")
+
+
+def _format_rate(rate: float | None, total: int) -> str:
+    if rate is None:
+        return _NO_DATA
+    return f"{percent(rate)} of {total:,}"
 
 
 def destroy_key(
     key: Annotated[Path, typer.Argument(metavar="KEY", help="The key file that `bundle create` named.")],
-    registry: RegistryAt = None,
+    registry: RegistryOption = None,
     as_json: AsJson = False,
 ) -> None:
     """Destroy the key to an encrypted original, and keep a receipt."""
-    from casereplay.bundles.commands import registry as keeping
+    from casereplay.bundles.commands.registry import destroy_key
 
-    receipt, file = keeping.destroy_key(key, registry=registry)
+    receipt, file = destroy_key(key, registry=registry)
     if as_json:
-        return emit(receipt.model_dump(mode="json") | {"receipt": str(file)})
+        emit(receipt.model_dump(mode="json") | {"receipt": str(file)})
+        return
     say(f"Destroyed key {receipt.key_id}, of the bundle {receipt.bundle}. Any copy of it must be destroyed too.")
-    return say(f"The receipt is {file}.")
+    say(f"The receipt is {file}.")

@@ -1,89 +1,87 @@
-"""The `bundle` commands. Those that write a bundle or keep the registry are in files of their own."""
+"""The commands that replay a bundle: `bundle replay`, `bundle prove` and `bundle drill`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from casereplay.cli.bundles import create
-from casereplay.cli.bundles import registry as bundles_registry
-from casereplay.cli.bundles.output import BundleFile, KeyFile, RegistryAt, RunnerName, finish, tell_contents
+from casereplay.cli.bundles.options import BundleArgument, KeyOption, RegistryOption, RunnerOption
+from casereplay.cli.bundles.output import finish
 from casereplay.cli.options import AsJson
 from casereplay.cli.terminal import command, paragraph, progress_bar, say, table
 from casereplay.model.words import count, listed, percent
 
-app = typer.Typer(
-    rich_markup_mode=None,
-    no_args_is_help=True,
-    help="One file from which another machine reproduces a failure, and judges a fix.\n\n"
-    "replay, prove, drill and minimise run the bundle's code. For a bundle from someone else, use --runner container.",
-)
-app.command("create")(create.create)
+if TYPE_CHECKING:
+    from casereplay.bundles.proof import BundleProof
+    from casereplay.bundles.replay import ReplayReceipt
 
 
-@app.command("verify")
-def verify(file: BundleFile, key: KeyFile = None, registry: RegistryAt = None, as_json: AsJson = False) -> None:
-    """Check a bundle's form and every digest, and list what it holds. It runs nothing."""
-    from casereplay.bundles.commands import inspect
-
-    found = inspect.verify(file, key=key, registry=registry)
-    if found.contents and not as_json:
-        tell_contents(found.contents)
-    finish(found, "READY", as_json, command("bundle", "replay", file, "--runner", "container"))
-
-
-@app.command("replay")
 def replay(
-    file: BundleFile,
-    runner: RunnerName = "local",
+    file: BundleArgument,
+    runner: RunnerOption = "local",
     code: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Run this folder's code in place of the bundle's.")
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Keep the receipt and its artifacts here.")] = None,
-    key: KeyFile = None,
-    registry: RegistryAt = None,
+    key: KeyOption = None,
+    registry: RegistryOption = None,
     as_json: AsJson = False,
 ) -> None:
-    """Reproduce the failure from an empty folder. It needs no study or store.
+    """Reproduce the failure from an empty folder. This needs no study or store.
 
     This RUNS THE BUNDLE'S CODE, with your rights. For a bundle from someone else, use --runner container.
     """
-    from casereplay.bundles.commands import replay as replaying
+    from casereplay.bundles.commands.replay import replay
 
-    receipt = replaying.replay(file, runner=runner, code=code, out=out, key=key, registry=registry)
-    if not as_json and receipt.rounds:
-        seconds = (receipt.finished_at - receipt.started_at).total_seconds()
-        say(f"Bundle {receipt.bundle}")
-        say(f"Cold start on the {receipt.runner} runner in {seconds:.1f} s. Network: {receipt.network}.")
-        if receipt.interval:
-            say(f"With seed {receipt.seed}, the hit rate is {' to '.join(map(percent, receipt.interval))}, at 95%.")
-    out_of, back = command("bundle", "unpack", file, "DIR"), command("bundle", "prove", file, "--new", "DIR")
-    fix = f"{out_of}, mend the code, and {back}"
-    finish(receipt, "REPRODUCED", as_json, "" if code else fix, receipt.notes)
+    receipt = replay(file, runner=runner, code=code, out=out, key=key, registry=registry)
+    if receipt.rounds and not as_json:
+        _print_receipt(receipt)
+    next_step = ""
+    if not code:
+        unpack_command = command("bundle", "unpack", file, "DIR")
+        prove_command = command("bundle", "prove", file, "--new", "DIR")
+        next_step = f"run {unpack_command}, fix the code, and run {prove_command}"
+    finish(receipt, success="REPRODUCED", as_json=as_json, notes=receipt.notes, next_step=next_step)
 
 
-@app.command("prove")
+def _print_receipt(receipt: "ReplayReceipt") -> None:
+    seconds = (receipt.finished_at - receipt.started_at).total_seconds()
+    say(f"Bundle {receipt.bundle}")
+    say(f"The cold start took {seconds:.1f} s on the {receipt.runner} runner. Network: {receipt.network}.")
+    if receipt.interval:
+        low, high = map(percent, receipt.interval)
+        say(f"With seed {receipt.seed}, it fails in {low} to {high} of rounds, at 95% confidence.")
+
+
 def prove(
-    file: BundleFile,
+    file: BundleArgument,
     new: Annotated[Path, typer.Option(metavar="DIR", help="The folder with the fix. Only the code is taken from it.")],
-    runner: RunnerName = "local",
-    gate: Annotated[bool, typer.Option("--gate", help="Ten cold starts on each runner, ten of ten each way.")] = False,
+    runner: RunnerOption = "local",
+    gate: Annotated[
+        bool,
+        typer.Option(
+            "--gate",
+            help="Make ten cold starts on each runner. In all of them, the old code must fail and the new succeed.",
+        ),
+    ] = False,
     regression: Annotated[
         list[str] | None, typer.Option(metavar="BUNDLE", help="Another bundle that the fix must pass. Repeatable.")
     ] = None,
-    rounds: Annotated[int | None, typer.Option(metavar="N", help="Of the new code: 50, or 10 for a command.")] = None,
-    key: KeyFile = None,
-    registry: RegistryAt = None,
+    rounds: Annotated[
+        int | None, typer.Option(metavar="N", help="How often to run the new code. Default: 50, or 10 for a command.")
+    ] = None,
+    key: KeyOption = None,
+    registry: RegistryOption = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show that the bundle's code fails and the new code succeeds, on the bundle's own rules.
+    """Show that the bundle's code fails and the new code succeeds, by the bundle's own rules.
 
-    This runs both. For a bundle from someone else, use --runner container; --gate uses the local runner too.
+    This runs both. For a bundle from someone else, use --runner container. Note that --gate uses the local runner too.
     """
-    from casereplay.bundles.commands import replay as replaying
+    from casereplay.bundles.commands.replay import prove
 
     with progress_bar() as progress:
-        proof = replaying.prove(
+        proof = prove(
             file,
             new,
             runner=runner,
@@ -94,61 +92,46 @@ def prove(
             registry=registry,
             progress=progress,
         )
-    if not as_json and proof.cold_starts:
-        changes = (f"{path} (deleted)" if path in proof.deleted else path for path in proof.changed)
-        say(f"Changed: {listed(changes) or 'nothing'}.")
-        rows = ([t.runner, str(t.starts), str(t.old_failed), str(t.new_succeeded)] for t in proof.cold_starts)
-        table(["runner", "cold starts", "old failed", "new succeeded"], rows)
-    why = " ".join(proof.reasons)
-    if proof.status == "PROVEN_FIX" and proof.old:
-        passed = f" It passes {listed(proof.regressions)} too." * bool(proof.regressions)
-        old = f"The old code failed {proof.old.hits:,} of {count(proof.old.rounds, 'round')}"
-        why = f"{old}, and the new succeeded in all {proof.new_rounds:,} (p = {proof.p_value:.2g}).{passed}"
-    finish(proof, "PROVEN_FIX", as_json, notes=proof.notes, why=why)
+    if proof.cold_starts and not as_json:
+        _print_evidence(proof)
+    finish(proof, success="PROVEN_FIX", as_json=as_json, why=_explain_proof(proof), notes=proof.notes)
 
 
-@app.command("unpack")
-def unpack(
-    file: BundleFile,
-    into: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
-    key: KeyFile = None,
-    registry: RegistryAt = None,
-    as_json: AsJson = False,
+def _print_evidence(proof: "BundleProof") -> None:
+    changes = (f"{path} (deleted)" if path in proof.deleted else path for path in proof.changed)
+    say(f"Changed: {listed(changes) or 'nothing'}.")
+    rows = [
+        [tally.runner, str(tally.starts), str(tally.old_failed), str(tally.new_succeeded)]
+        for tally in proof.cold_starts
+    ]
+    table(["runner", "cold starts", "old failed", "new succeeded"], rows)
+
+
+def _explain_proof(proof: "BundleProof") -> str:
+    if proof.status != "PROVEN_FIX" or proof.old is None:
+        return " ".join(proof.reasons)
+    explanation = f"The old code failed {proof.old.hits:,} of {count(proof.old.rounds, 'round')}, "
+    explanation += f"and the new code succeeded in all {proof.new_rounds:,} (p = {proof.p_value:.2g})."
+    if proof.regressions:
+        explanation += f" It passes {listed(proof.regressions)} too."
+    return explanation
+
+
+def drill(
+    file: BundleArgument, runner: RunnerOption = "local", registry: RegistryOption = None, as_json: AsJson = False
 ) -> None:
-    """Write out the code as it was when it failed, to make a fix from. It runs nothing."""
-    from casereplay.bundles.commands import inspect
-    from casereplay.bundles.manifest import REQUIREMENTS
-
-    found = inspect.unpack(file, into, key=key, registry=registry)
-    why = found.why or f"Its code is in {into}, and the packages that it needs are listed in {REQUIREMENTS}."
-    finish(
-        found,
-        "UNPACKED",
-        as_json,
-        f"mend the code, then {command('bundle', 'prove', file, '--new', str(into))}",
-        why=why,
-    )
-
-
-@app.command("drill")
-def drill(file: BundleFile, runner: RunnerName = "local", registry: RegistryAt = None, as_json: AsJson = False) -> None:
-    """Inject each fault into a copy, and show that it gets its own code. It runs the bundle's code."""
-    from casereplay.bundles.commands import drill as drilling
+    """Damage copies of a bundle in known ways, and check that each gets the right status. This runs its code."""
+    from casereplay.bundles.commands.drill import drill
 
     with progress_bar() as progress:
-        found = drilling.drill(file, runner=runner, registry=registry, progress=progress)
-    if found.faults and not as_json:
-        table(
-            ["fault", "expected", "got"], ([row.fault, row.expected, row.got or "not injected"] for row in found.faults)
-        )
-        for row in (row for row in found.faults if row.got != row.expected):
-            paragraph(f"{row.fault.capitalize()}: {row.why}", "- ")
-    finish(
-        found, "PASSED", as_json, why=found.why or "Each injected fault got its own code." * (found.status == "PASSED")
-    )
-
-
-app.command("minimise")(create.minimise)
-app.command("alias")(bundles_registry.alias)
-app.command("stats")(bundles_registry.stats)
-app.command("destroy-key")(bundles_registry.destroy_key)
+        result = drill(file, runner=runner, registry=registry, progress=progress)
+    if result.faults and not as_json:
+        rows = [[row.fault, row.expected, row.got or "not injected"] for row in result.faults]
+        table(["fault", "expected", "got"], rows)
+        for row in result.faults:
+            if row.got != row.expected:
+                paragraph(f"{row.fault.capitalize()}: {row.why}", "- ")
+    why = result.why
+    if result.status == "PASSED":
+        why = "Each injected fault got the expected status."
+    finish(result, success="PASSED", as_json=as_json, why=why)

@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 from casereplay import InputError
-from casereplay.bundles.commands.draft import Options, of_command
+from casereplay.bundles.commands.draft import Options, draft_for_command
 from casereplay.bundles.secret_filter import SecretFilter
 from tests.bundles.support import KEY, write
 
@@ -22,8 +22,8 @@ LIMIT, SIZE, NAME = 100000000, "1073741824", "Yearly Limit"
 
 
 def sanitised(tmp_path, files, **options):
-    draft = of_command("T1", "sh job.sh", write(tmp_path, files), ((), ()), 5, Options(**options))
-    return draft.sanitiser(draft.bundle)
+    draft = draft_for_command("T1", "sh job.sh", write(tmp_path, files), Options(**options), timeout=5)
+    return draft.sanitiser.redact(draft.bundle)
 
 
 def test_ordinary_code_and_lock_files_are_left_alone(tmp_path):
@@ -61,8 +61,8 @@ def test_ordinary_code_and_lock_files_are_left_alone(tmp_path):
     ],
 )
 def test_what_is_private_in_code_is_replaced_by_its_type(text, left, kind):
-    sweeper = SecretFilter(["/srv/bank/study"], ["from-the-environment"])
-    assert (sweeper.file("a.py", text), dict(sweeper.counts)) == (left, {kind: 1})
+    secret_filter = SecretFilter(["/srv/bank/study"], ["from-the-environment"])
+    assert (secret_filter.clean_file("a.py", text), dict(secret_filter.counts)) == (left, {kind: 1})
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

@@ -5,21 +5,21 @@ import shutil
 import pytest
 
 from casereplay import InputError
-from casereplay.bundles.archive import packed
+from casereplay.bundles.archive import zip_bundle
 from casereplay.bundles.bundle import FileContent
-from casereplay.bundles.commands.draft import Options, of_agent, of_command
-from casereplay.bundles.commands.inspect import listing
+from casereplay.bundles.commands.draft import Options, draft_for_agent, draft_for_command
+from casereplay.bundles.commands.inspect import list_contents
 from casereplay.bundles.workspace_files import Workspace
 from casereplay.model.run import silent
 from tests.bundles.support import BAD, GOOD, SAMPLE, commit, git, snapshot, write
 
 
 def of_job(folder, **options):
-    return of_command("T1", "sh job.sh", folder, ((), ()), 5, Options(**options))
+    return draft_for_command("T1", "sh job.sh", folder, Options(**options), timeout=5)
 
 
 def of_case(desk, **options):
-    return of_agent(desk.study, "C2", "it", Options(**options), silent)
+    return draft_for_agent(desk.study, "C2", "it", Options(**options), silent)
 
 
 def held(draft):
@@ -44,7 +44,7 @@ def test_each_kind_of_change_is_frozen_beside_the_base_and_the_workspace_is_unto
     before = snapshot(folder)
     draft = of_job(folder / "sub")
     assert snapshot(folder) == before
-    bundle, found = draft.bundle, listing(draft.bundle)
+    bundle, found = draft.bundle, list_contents(draft.bundle)
     assert (found.commit, bundle.manifest.code.folder) == (head, "sub")
     assert found.files == {
         **dict.fromkeys([".gitignore", "same"], "as committed"),
@@ -78,16 +78,16 @@ def test_a_folder_with_no_commit_is_frozen_less_what_it_ignores(tmp_path, state)
         git(folder, "init", "-q")
     if state == "ignored by its repository":
         commit(write(tmp_path, {".gitignore": "job/"}))
-    found = listing(of_job(folder).bundle)
+    found = list_contents(of_job(folder).bundle)
     assert (found.commit, list(found.files)) == (None, [".gitignore", "job.sh"])
 
 
 def test_a_file_that_changes_while_it_is_frozen_stops_the_collection(tmp_path):
-    workspace = Workspace(write(tmp_path, {"a.py": "1"}), {})
+    workspace = Workspace(write(tmp_path, {"a.py": "1"}))
     workspace.take([tmp_path / "a.py"])
     write(tmp_path, {"a.py": "2"})
-    with pytest.raises(InputError, match="changed while it was being frozen"):
-        workspace.check_still()
+    with pytest.raises(InputError, match="changed while the bundle was being made"):
+        workspace.check_unchanged()
 
 
 @pytest.mark.parametrize("is_built", [False, True])
@@ -101,23 +101,23 @@ def test_a_case_takes_no_export_store_or_other_case_however_wide_its_globs(desk,
     before = snapshot(desk.folder)
     draft = of_case(desk)
     assert snapshot(desk.folder) == before
-    assert listing(draft.bundle).files == {"agents.py": "changed", "gone.py": "deleted"}
+    assert list_contents(draft.bundle).files == {"agents.py": "changed", "gone.py": "deleted"}
     assert b"Refund again" in held(draft)
     assert [text for text in (b"Charged twice", b"Had one", b"ignored text", b"cases.csv") if text in held(draft)] == []
-    assert b"refuse" not in draft.bundle.stage.settings[0].canonical().encode()
+    assert b"refuse" not in draft.bundle.agent_inputs.settings[0].canonical().encode()
 
 
 def test_a_command_in_a_study_takes_no_export_either(desk):
     commit(desk.write("cases-old.csv", "").set({"cases.source": "cases*.csv"}).folder)
     (desk.folder / "cases-old.csv").unlink()
-    assert list(listing(of_job(desk.folder).bundle).files) == ["agents.py"]
+    assert list(list_contents(of_job(desk.folder).bundle).files) == ["agents.py"]
     with pytest.raises(InputError, match="matches no file that a bundle may hold"):
         of_job(desk.folder, fixtures=["*.csv"])
 
 
 def test_a_study_of_another_name_keeps_its_exports_out_too(desk):
     (desk.folder / "casereplay.yaml").rename(desk.folder / "refunds.yaml")
-    assert list(listing(of_job(desk.folder).bundle).files) == ["agents.py"]
+    assert list(list_contents(of_job(desk.folder).bundle).files) == ["agents.py"]
 
 
 def test_code_above_the_study_keeps_its_place(desk):
@@ -125,7 +125,7 @@ def test_code_above_the_study_keeps_its_place(desk):
     shutil.copy(desk.folder / "agents.py", desk.folder.parent / "shared")
     bundle = of_case(desk.set({"agents.it": {"python": "../shared/agents.py:lenient"}})).bundle
     assert (bundle.manifest.code.folder, list(bundle.code)) == ("study", ["shared/agents.py"])
-    assert packed(bundle) == packed(bundle.edited({}))
+    assert zip_bundle(bundle) == zip_bundle(bundle.with_changes({}))
 
 
 @pytest.mark.parametrize(
