@@ -8,8 +8,7 @@ from typing import Annotated
 import typer
 
 import casereplay
-from casereplay.cli import audit, cases, certificates, incidents, plan, retention, review, runs, start
-from casereplay.cli.bundles import replay
+from casereplay.cli import audit, bundles, cases, certificates, incidents, plan, retention, review, runs, start
 from casereplay.cli.options import AsJson, StoreAt, StudyAt
 from casereplay.cli.terminal import complain, show_crash, show_logs_as_text
 
@@ -40,7 +39,7 @@ for command in (
     app.command()(command)
 app.add_typer(review.app, name="review")
 app.add_typer(incidents.app, name="incident")
-app.add_typer(replay.app, name="bundle")
+app.add_typer(bundles.app, name="bundle")
 
 
 def _show_version(wanted: bool) -> None:
