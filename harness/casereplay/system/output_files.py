@@ -125,6 +125,8 @@ def write_new(path: Path, content: bytes, mode: int = PRIVATE) -> None:
         try:
             with open(partial, "xb", opener=_opener(mode)) as file:
                 file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
             try:
                 os.link(partial, path)  # unlike a rename, it never takes another file's place
             except OSError:  # the name is taken, which shows again here; or this disk has no links
