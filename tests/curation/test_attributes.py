@@ -192,5 +192,5 @@ def test_no_scene_trial_or_workbook_has_an_attribute(shop):
 def test_a_bundle_of_a_case_has_no_attribute_group_or_exposure(shop):
     shop.set({"cases.attributes.it": "select region from people", "cases.group": "who", "cases.exposure": "amount"})
     with shop.study.open_store() as store:
-        [key] = of_cases(shop.study.load(), store, ["C000"], None, silent).standard.keys
+        [key] = of_cases(shop.study.load(), store, ["C000"], None, silent).criteria.keys
     assert json.loads(key.canonical()) == {"original": "pay", "expected": "pay"}
