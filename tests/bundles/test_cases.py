@@ -226,3 +226,16 @@ def test_what_is_unpacked_is_the_code_without_the_answers(refund, tmp_path):
     assert (tmp_path / "out" / "agents.py").read_bytes() == (
         Desk(tmp_path / "d").agent(BAD).folder / "agents.py"
     ).read_bytes()
+
+
+def test_the_running_casereplay_comes_before_an_images_own_but_no_other_package_of_this_machine_does(desk, agent_image):
+    packages = "/usr/lib/python3/dist-packages"
+    decoys = {
+        f"{packages}/casereplay/__init__.py": "raise RuntimeError('This is an older casereplay.')",
+        f"{packages}/jsonschema/__init__.py": "LIMIT = 9",  # This machine's jsonschema has no such name.
+    }
+    desk.agent("import jsonschema\ndef it(case, tools):\n    return sound(case, tools, jsonschema.LIMIT)")
+    made = bundled(desk, image=agent_image("", decoys), rounds=1)
+    assert made.status == "READY", made.why
+    assert made.contents.failure[0].name == "one-a-year"
+    assert replay(made.file, runner="container").status == "REPRODUCED"

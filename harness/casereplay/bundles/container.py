@@ -158,7 +158,8 @@ def _can_mount_local_files(engine: Engine) -> bool:
 def _runner_for_image(engine: Engine, image: str) -> ContainerRunner:
     """Returns a runner that uses the image's interpreter.
 
-    The image's packages come first. This machine's follow, so that the image need not hold casereplay.
+    The running copy of casereplay comes first on the path, because the image may hold an older release whose modules
+    differ. The image's packages come next. This machine's packages come last, to supply what casereplay needs.
     """
     with as_outage("looking for an image"):
         try:
@@ -173,9 +174,9 @@ def _runner_for_image(engine: Engine, image: str) -> ContainerRunner:
     if _can_mount_local_files(engine):
         package_folders = find_import_paths(sys.executable).last
         mounts = {f"/lent/{number}": folder for number, folder in enumerate(package_folders)}
-        import_paths = ImportPaths(first=[], last=[_CASEREPLAY_PARENT, *mounts])
+        import_paths = ImportPaths(first=[_CASEREPLAY_PARENT], last=list(mounts))
         mounts[f"{_CASEREPLAY_PARENT}/{PACKAGE_FOLDER.name}"] = str(PACKAGE_FOLDER)
-        runtime += ", and after its own packages this machine's, read-only"
+        runtime += ", with this machine's casereplay before its packages and this machine's packages after, read-only"
     return ContainerRunner(
         engine=engine,
         image=image_id,
