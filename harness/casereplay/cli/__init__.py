@@ -11,8 +11,7 @@ from typing import Annotated
 import typer
 
 import casereplay
-from casereplay.cli import audit, cases, certificates, history, incidents, plan, retention, review, runs, start
-from casereplay.cli.bundles import replay
+from casereplay.cli import audit, bundles, cases, certificates, history, incidents, plan, retention, review, runs, start
 from casereplay.cli.options import AsJson, StoreAt, StudyAt
 from casereplay.cli.terminal import complain, show_crash, show_logs_as_text
 
@@ -43,7 +42,7 @@ for command in (
     app.command()(command)
 app.add_typer(review.app, name="review")
 app.add_typer(incidents.app, name="incident")
-app.add_typer(replay.app, name="bundle")
+app.add_typer(bundles.app, name="bundle")
 
 
 def _show_version(is_requested: bool) -> None:
