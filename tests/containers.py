@@ -8,6 +8,7 @@ import secrets
 import socket
 import subprocess
 import tarfile
+import time
 from pathlib import Path
 
 import pytest
@@ -38,11 +39,32 @@ def postgres_image(_images):
 
 @pytest.fixture(scope="session")
 def postgres_url(engine, postgres_image):
-    """The superuser's URL of a server that all tests in this process share."""
-    from casereplay.containers.postgres import postgres
+    """The superuser's URL of a server that all tests in this process share. It is for stores and sources."""
+    import psycopg
 
-    with postgres(engine, engine.image(postgres_image, "tests"), connections=100) as url:
-        yield url
+    password = secrets.token_hex(24)
+    server = engine.client.containers.run(
+        postgres_image,
+        ["postgres", "-c", "fsync=off", "-c", "max_connections=120"],
+        environment={"POSTGRES_PASSWORD": password, "POSTGRES_INITDB_ARGS": "--no-sync --auth-host=scram-sha-256"},
+        ports={"5432/tcp": ("127.0.0.1", 0)},
+        tmpfs={"/var/lib/postgresql/data": "mode=1777"},
+        labels=engine.labels,  # The engine removes it by these.
+        use_config_proxy=False,
+        detach=True,
+    )
+    server.reload()
+    port = server.ports["5432/tcp"][0]["HostPort"]
+    url = f"postgresql://postgres:{password}@127.0.0.1:{port}/postgres?sslmode=disable"
+    deadline = time.monotonic() + 120
+    while True:
+        try:
+            psycopg.connect(url, connect_timeout=10).close()
+            return url
+        except psycopg.OperationalError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
 
 
 @pytest.fixture(scope="session")

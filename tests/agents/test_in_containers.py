@@ -17,6 +17,7 @@ import casereplay
 from casereplay import InputError
 from casereplay.runs.agent_setup import current_agent_digest
 from casereplay.store import runs
+from tests.containers import PYTHON_IMAGE
 from tests.outside import TOO_LONG, as_command, as_service, evidence, program
 from tests.providers import MODEL, provider
 from tests.support import AGENTS, COMMAND, Desk, counts, example_desk
@@ -25,8 +26,8 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(autouse=True)
-def _image(monkeypatch, postgres_image):
-    monkeypatch.setenv("CASEREPLAY_POSTGRES_IMAGE", postgres_image)
+def _image(monkeypatch, _images):
+    monkeypatch.setenv("CASEREPLAY_SANDBOX_IMAGE", PYTHON_IMAGE)
 
 
 def both(desk, agent="it", **options):
@@ -63,7 +64,7 @@ def test_the_reference_example_scores_the_same_with_every_kind_of_agent_in_both_
     assert failed == ["9/10 R04", "8/10 R04 R09", "1/2 R04", "1/1", "10/10"]
 
 
-def test_python_tools_optional_parameters_and_effects_agree_in_both_sandboxes(desk, engine, postgres_image):
+def test_python_tools_optional_parameters_and_effects_agree_in_both_sandboxes(desk, engine):
     desk.write(
         "tools.py",
         "def quote(scene, fee): return {'rows': scene.query('select refunds * 0.1 + :fee as due, active from accounts', fee=fee or 0)}",
@@ -85,10 +86,10 @@ def test_python_tools_optional_parameters_and_effects_agree_in_both_sandboxes(de
         [{"account": "001"}],
         [],
     ]
-    assert desk.score().tested.sandbox_image == engine.client.api.inspect_image(postgres_image)["Id"]
+    assert desk.score().tested.sandbox_image == engine.client.api.inspect_image(PYTHON_IMAGE)["Id"]
 
 
-def test_with_no_engine_no_image_or_sql_that_does_not_carry_nothing_runs(desk, absent_image, tmp_path):
+def test_with_no_engine_or_no_image_nothing_runs(desk, absent_image, tmp_path):
     desk.set({"sandbox": {"kind": "container"}})
     done = desk.cli("run", "sound", env={**os.environ, "DOCKER_HOST": f"unix://{tmp_path}/none"})
     assert (done.returncode, "No container engine answers" in done.stderr, "Traceback" in done.stderr) == (
@@ -100,9 +101,33 @@ def test_with_no_engine_no_image_or_sql_that_does_not_carry_nothing_runs(desk, a
         desk.set({"agents.it": {"image": absent_image}}).run(sandbox="embedded")
     with pytest.raises(InputError, match=r"\(sandbox.image\): the image"):
         desk.set({"sandbox.image": absent_image}).run("sound")
-    with pytest.raises(InputError, match=r"(?s)tools.get_account.read.*embedded"):
-        desk.set({"tools.get_account.read": "select sqlite_version()"}).run("sound")
     assert not desk.study.store_file.exists()
+
+
+def test_a_tool_whose_results_would_differ_in_the_image_is_refused_before_the_first_trial(desk, agent_image):
+    """The image's sqlite3 module stands in for a version of SQLite that rounds differently."""
+    other_sqlite = """
+from sqlite3.dbapi2 import *
+from sqlite3 import dbapi2
+def connect(*arguments, **options):
+    connection = dbapi2.connect(*arguments, **options)
+    connection.create_function("round", 2, round)
+    return connection
+"""
+    image = agent_image("", {"/usr/lib/python3.11/sqlite3/__init__.py": other_sqlite})
+    desk.set({"sandbox": {"kind": "container", "image": image}, "tools.fee": {"read": "select round(0.125, 2) as fee"}})
+    with pytest.raises(InputError, match=r"(?s)tools.fee.read.*differs in rounding.*has SQLite 3.*--sandbox embedded"):
+        desk.run("sound")
+    assert not desk.study.store_file.exists()
+    assert desk.set({"tools.fee.read": "select 0.13 as fee"}).run("sound", repeats=1).tested.sandbox == "container"
+
+
+def test_a_run_whose_study_now_names_a_postgres_image_still_opens_and_verifies(desk):
+    desk.set({"sandbox": {"kind": "container", "image": PYTHON_IMAGE}})
+    tested = desk.run("sound", repeats=1).tested
+    desk.set({"sandbox.image": "postgres:17-bookworm"})
+    assert desk.score().tested == tested
+    assert desk.cli("verify").returncode == 0
 
 
 PROBE = """
@@ -185,7 +210,7 @@ def test_ctrl_c_or_a_closed_terminal_leaves_no_container(desk, engine, agent_ima
     with subprocess.Popen(
         [*COMMAND, "run", "it", "--sandbox", "container", "--concurrency", "2"], cwd=desk.folder
     ) as run:
-        while len(owned(engine, run)) < 5:  # PostgreSQL, and two agents with their doors
+        while len(owned(engine, run)) < 5:  # The sandbox, and two agents with their proxies.
             assert run.poll() is None
             time.sleep(0.1)
         run.send_signal(blow)

@@ -43,27 +43,27 @@ def outcomes(records, steps):
 @settings(max_examples=60)
 @given(st.data(), st.sampled_from([[], [], [], *([sql] for sql in HISTORY)]))
 def test_a_trial_finds_what_it_would_in_a_new_database_whatever_came_before(data, more):
-    shelves = DatabasePool(["t"], sql := READS + EFFECTS + more)
+    pool = DatabasePool(["t"], sql := READS + EFFECTS + more)
     for _ in range(6):
         chunks = {"t": data.draw(st.sampled_from(CHUNKS[:5])), "u": data.draw(st.sampled_from(CHUNKS))}
         steps = data.draw(st.lists(st.sampled_from(sql), min_size=1, max_size=4))
         expected = list(outcomes(open_records("UTC", chunks, ["t"]), steps))
-        assert list(outcomes(shelves.open("UTC", chunks), steps)) == expected
+        assert list(outcomes(pool.open("UTC", chunks), steps)) == expected
 
 
 def test_a_trial_that_changes_the_rows_that_it_was_given_changes_no_other_s():
-    shelves, query = DatabasePool([], READS), "select n, typeof(:x) as kind from t limit 1"
+    pool, query = DatabasePool([], READS), "select n, typeof(:x) as kind from t limit 1"
     for value, kind in [(1, "integer"), (1, "integer"), (1.0, "real"), (1, "integer")]:
-        with closing(shelves.open("UTC", {"t": CHUNKS[1]})) as records:
+        with closing(pool.open("UTC", {"t": CHUNKS[1]})) as records:
             rows = records.query(query, {"x": value})
             assert rows == [{"n": 1, "kind": kind}]
             rows.pop().clear()
 
 
 def test_trials_at_once_have_a_database_each():
-    shelves, chunks = DatabasePool(["t"], READS + EFFECTS), {"t": CHUNKS[1]}
-    shelves.open("UTC", chunks).close()
-    one, other = shelves.open("UTC", chunks), shelves.open("UTC", chunks)
+    pool, chunks = DatabasePool(["t"], READS + EFFECTS), {"t": CHUNKS[1]}
+    pool.open("UTC", chunks).close()
+    one, other = pool.open("UTC", chunks), pool.open("UTC", chunks)
     one.apply("delete from t", {})
     assert [len(records.query(READS[0], {})) for records in (one, other, one)] == [0, 2, 0]
 

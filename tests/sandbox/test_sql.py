@@ -64,7 +64,7 @@ def test_a_read_cannot_write_even_what_an_effect_has_just_run(database, sql):
 def test_the_real_clock_is_refused_before_anything_runs(database, expression):
     with pytest.raises(SqlError) as caught:
         database.inspect(f"select {expression} from t", [])
-    assert ":now" in caught.value.mend
+    assert ":now" in caught.value.fix
 
 
 @pytest.mark.parametrize("expression", ["date(:given)", 'date("Odd name")', "date('n' || 'ow')"])

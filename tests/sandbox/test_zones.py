@@ -358,7 +358,7 @@ def test_an_effect_converts_between_a_date_and_a_time_to_suit_the_column(sydney,
 def test_what_cannot_be_made_right_is_refused_with_the_right_spelling(sydney, condition, spelling):
     with pytest.raises(SqlError) as caught:
         sydney.inspect(f"select 1 from t where {condition}", CLOCK)
-    assert spelling in caught.value.mend
+    assert spelling in caught.value.fix
 
 
 @pytest.mark.parametrize(

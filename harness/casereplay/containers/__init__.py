@@ -1,7 +1,7 @@
-"""Disposable containers: PostgreSQL for a run, and a cell for each trial of an agent that is an image.
+"""Disposable containers: the container sandbox of a run, and one for each trial of an agent that is an image.
 
-This file imports nothing, so its constant can be had without the `containers` extra.
+This file imports nothing, so its constant can be read without the `containers` extra.
 """
 
 DOOR_PORT = 47800
-"""An agent in a cell finds the gateway on this port of its own 127.0.0.1."""
+"""An agent in a container reaches the gateway through its proxy, on this port of its own 127.0.0.1."""

@@ -1,6 +1,6 @@
-"""All that the engine is told about a cell's two containers, in the words of its API.
+"""The settings that confine an agent's container and its proxy, in the format of the engine's API.
 
-They are not built by the SDK's helpers, which would add the user's proxy settings, passwords included.
+They are not built by the SDK's helpers, which would add the user's HTTP proxy settings, passwords included.
 """
 
 from collections.abc import Mapping
@@ -9,11 +9,13 @@ from importlib.resources import files
 from casereplay.containers import DOOR_PORT, tunnel
 from casereplay.model.base import Frozen, Json
 
-# They differ, so the agent can neither signal the door nor open its files.
+# The two users differ, so the agent can neither signal the proxy nor open its files.
 AGENT_USER = "65534:65534"
-_DOOR_USER = "65533:65533"
-_DOOR_MEMORY = 256 * 2**20
-_DOOR_PROCESSES = 16
+_PROXY_USER = "65533:65533"
+_PROXY_MEMORY = 256 * 2**20
+_PROXY_PROCESSES = 16
+UNUSABLE_FOLDER = "ro,size=4k"
+"""The options of a tmpfs that covers one of an image's volumes, so that the engine makes no folder on its disk."""
 
 
 class AgentContainerSpec(Frozen):
@@ -24,66 +26,72 @@ class AgentContainerSpec(Frozen):
     labels: Mapping[str, str]
     image: str
     volumes: Mapping[str, str]
-    """For each path that the image declares a volume, the run's read-only copy of what the image has there."""
-    door_image: str
-    door_volumes: tuple[str, ...]
+    """For each path that the image declares as a volume, the name of the run's read-only copy of what is there."""
+    proxy_image: str = ""
+    proxy_volumes: tuple[str, ...] = ()
     memory: int
     processes: int
 
 
-def door_config(cell: AgentContainerSpec) -> Json:
-    """No network but a loopback of its own."""
-    program = files(__package__).joinpath("door.pl").read_text(encoding="utf-8")
-    limits = (DOOR_PORT, tunnel.MOST_CONNECTIONS, tunnel.MOST_BYTES, tunnel.WINDOW)
+def proxy_config(spec: AgentContainerSpec) -> Json:
+    """Returns the settings of the proxy's container, which has no network but its own loopback."""
+    program = files(__package__).joinpath("proxy.pl").read_text(encoding="utf-8")
+    arguments = (DOOR_PORT, tunnel.MAX_CONNECTIONS, tunnel.MAX_FRAME_BYTES, tunnel.WINDOW)
     return {
-        **_confined(cell),
-        "Image": cell.door_image,
-        "User": _DOOR_USER,
+        **_common_config(spec),
+        "Image": spec.proxy_image,
+        "User": _PROXY_USER,
         "Entrypoint": ["perl", "-e", program],
-        "Cmd": [str(limit) for limit in limits],
+        "Cmd": [str(argument) for argument in arguments],
         "Env": ["LC_ALL=C", "PERL5OPT="],
         "WorkingDir": "/",
-        # The agent shares this name. Libraries that look up their own host then find it.
+        # The agent shares this name, so libraries that look up their own host find it.
         "Hostname": "localhost",
         "HostConfig": {
-            **_limited(_DOOR_MEMORY, _DOOR_PROCESSES),
+            **_common_host_config(_PROXY_MEMORY, _PROXY_PROCESSES),
             "NetworkMode": "none",
             "Init": True,
-            "Tmpfs": dict.fromkeys(cell.door_volumes, "ro,size=4k"),
+            "Tmpfs": dict.fromkeys(spec.proxy_volumes, UNUSABLE_FOLDER),
         },
     }
 
 
-def agent_config(cell: AgentContainerSpec, door: str, environment: Mapping[str, str]) -> Json:
-    """On the door's loopback, and under the door's init: when a worker dies its door exits, and takes the agent."""
+def agent_config(spec: AgentContainerSpec, proxy_id: str, environment: Mapping[str, str]) -> Json:
+    """Returns the settings of the agent's container.
+
+    It shares the proxy's loopback, and runs under the proxy's init process. So when a worker dies, its proxy exits and
+    the agent ends with it.
+    """
+    variables = {"HOME": "/tmp", **environment}
     return {
-        **_confined(cell),
-        "Image": cell.image,
+        **_common_config(spec),
+        "Image": spec.image,
         "User": AGENT_USER,
-        "Env": [f"{name}={value}" for name, value in {"HOME": "/tmp", **environment}.items()],
+        "Env": [f"{name}={value}" for name, value in variables.items()],
         "HostConfig": {
-            **_limited(cell.memory, cell.processes),
-            "NetworkMode": f"container:{door}",
-            "PidMode": f"container:{door}",
-            # Programs that unpack themselves run from here.
+            **_common_host_config(spec.memory, spec.processes),
+            "NetworkMode": f"container:{proxy_id}",
+            "PidMode": f"container:{proxy_id}",
+            # This allows `exec`, because programs that unpack themselves run from here.
             "Tmpfs": {"/tmp": "rw,exec,nosuid,nodev,size=64m,mode=1777"},
-            "Mounts": [
-                {
-                    "Type": "volume",
-                    "Source": name,
-                    "Target": path,
-                    "ReadOnly": True,
-                    "VolumeOptions": {"Labels": dict(cell.labels)},
-                }
-                for path, name in cell.volumes.items()
-            ],
+            "Mounts": [_read_only_volume(name, path, spec.labels) for path, name in spec.volumes.items()],
         },
     }
 
 
-def _confined(cell: AgentContainerSpec) -> Json:
+def _read_only_volume(name: str, path: str, labels: Mapping[str, str]) -> Json:
     return {
-        "Labels": dict(cell.labels),
+        "Type": "volume",
+        "Source": name,
+        "Target": path,
+        "ReadOnly": True,
+        "VolumeOptions": {"Labels": dict(labels)},
+    }
+
+
+def _common_config(spec: AgentContainerSpec) -> Json:
+    return {
+        "Labels": dict(spec.labels),
         "OpenStdin": True,
         "StdinOnce": True,
         "AttachStdin": True,
@@ -93,15 +101,15 @@ def _confined(cell: AgentContainerSpec) -> Json:
     }
 
 
-def _limited(memory: int, processes: int) -> Json:
+def _common_host_config(memory: int, processes: int) -> Json:
     return {
         "ReadonlyRootfs": True,
         "CapDrop": ["ALL"],
         "SecurityOpt": ["no-new-privileges"],
         "IpcMode": "private",
         "Memory": memory,
-        "MemorySwap": memory,  # Memory and swap together.
-        "MemorySwappiness": 0,  # For kernels that do not count swap.
+        "MemorySwap": memory,  # This is the limit on memory and swap together.
+        "MemorySwappiness": 0,  # This is for kernels that do not count swap.
         "PidsLimit": processes,
         "Ulimits": [{"Name": "core", "Soft": 0, "Hard": 0}],
         "LogConfig": {"Type": "none"},

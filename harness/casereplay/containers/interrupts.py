@@ -1,26 +1,30 @@
-"""Putting off Ctrl-C for the steps that would leave a container behind if they were cut short."""
+"""Delays Ctrl-C during the steps that would leave a container behind if they were cut short."""
 
 import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """A signal that arrives in the block takes effect at its end."""
+    """Makes a signal that arrives during the block take effect at its end."""
     if threading.current_thread() is not threading.main_thread():
-        yield  # Python interrupts the main thread alone.
+        yield  # Python interrupts only the main thread.
         return
+
     arrived: list[int] = []
-    # A handler that was not set from Python reads as None, and could not be put back.
-    endings = {signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)}
-    numbers = [number for number in endings if signal.getsignal(number) is not None]
-    handlers = {number: signal.signal(number, lambda number, _: arrived.append(number)) for number in numbers}
+    previous_handlers = {}
+    for number in _ENDING_SIGNALS:
+        # A handler that was not set from Python reads as None, and could not be put back.
+        if signal.getsignal(number) is not None:
+            previous_handlers[number] = signal.signal(number, lambda received, _: arrived.append(received))
     try:
         yield
     finally:
-        for number, handler in handlers.items():
+        for number, handler in previous_handlers.items():
             signal.signal(number, handler)
         if arrived:
             signal.raise_signal(arrived[0])

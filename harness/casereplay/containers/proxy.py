@@ -1,4 +1,4 @@
-"""The container that runs door.pl, and is the one way out of a cell."""
+"""The proxy's container, which runs proxy.pl. It is the only way out of an agent's container."""
 
 import threading
 import time
@@ -7,33 +7,37 @@ from contextlib import contextmanager
 
 import docker
 
-from casereplay.containers.client import reason
-from casereplay.containers.confinement import AgentContainerSpec, door_config
+from casereplay.containers.client import describe_error
+from casereplay.containers.confinement import AgentContainerSpec, proxy_config
 from casereplay.containers.running_container import ENGINE_SECONDS, POLL_SECONDS, RunningContainer, started
+from casereplay.containers.streams import STDOUT
 from casereplay.containers.tunnel import FINISH, ProxyProtocolError, Tunnel
 from casereplay.model.errors import OutageError
 
 _DRAIN_SECONDS = 5
+_KEPT_ERROR_BYTES = 300
 
 
 class ProxyError(OutageError):
-    """The door did not open, or did not stay open."""
+    """The proxy did not start, or did not keep running."""
 
 
 class ProxyContainer:
+    """A running proxy, joined to the gateway by a tunnel."""
+
     def __init__(self, container: RunningContainer, gateway_port: int | None) -> None:
         self.id = container.id
         self.tunnel = Tunnel(container.streams.send, gateway_port)
         self._streams = container.streams
-        self._fault = ""
-        container.spawn(self._listen)
+        self._how_it_ended = ""
+        container.spawn(self._pass_output_to_tunnel)
 
-    def wait(self, event: threading.Event, seconds: float, should_stop: Callable[[], bool]) -> bool:
-        """False if the time ran out."""
+    def wait_for(self, event: threading.Event, seconds: float, should_stop: Callable[[], bool]) -> bool:
+        """Waits until the event is set or `should_stop` is true. Returns False if the time ran out first."""
         deadline = time.monotonic() + seconds
         while not event.wait(POLL_SECONDS):
-            if self._fault:
-                raise ProxyError(f"The door of an agent's container {self._fault}.")
+            if self._how_it_ended:
+                raise ProxyError(f"The proxy of an agent's container {self._how_it_ended}.")
             if should_stop():
                 break
             if time.monotonic() > deadline:
@@ -41,36 +45,46 @@ class ProxyContainer:
         return True
 
     def drain(self, should_stop: Callable[[], bool]) -> None:
-        """An agent may send an attempt and exit without waiting for the answer. It must still be seen."""
-        self.tunnel.finished.clear()
-        # On a thread, since a door that reads nothing would block it.
-        threading.Thread(target=self.tunnel.send, args=(FINISH,), daemon=True).start()
-        self.wait(self.tunnel.finished, _DRAIN_SECONDS, should_stop)
+        """Waits until all that the agent sent has reached the gateway.
 
-    def _listen(self) -> None:
-        said = b""
+        An agent may send an attempt and exit without waiting for the answer. That attempt must still be recorded.
+        """
+        self.tunnel.finished.clear()
+        # This is sent from a thread, since it would block if the proxy read nothing.
+        threading.Thread(target=self.tunnel.send, args=(FINISH,), daemon=True).start()
+        self.wait_for(self.tunnel.finished, _DRAIN_SECONDS, should_stop)
+
+    def _pass_output_to_tunnel(self) -> None:
+        error_output = b""
         try:
             for stream, data in self._streams.output():
-                if stream == 1:
+                if stream == STDOUT:
                     self.tunnel.receive(data)
                 else:
-                    said = (said + data)[-300:]
-            self._fault = f"exited: {said.decode(errors='replace').strip()}" if said else "exited"
-        except ProxyProtocolError as breach:
-            self._fault = f"sent {breach}"
-        except OSError as fault:
-            self._fault = f"was cut off: {reason(fault)}"
+                    error_output = (error_output + data)[-_KEPT_ERROR_BYTES:]
+            self._how_it_ended = _describe_exit(error_output)
+        except ProxyProtocolError as error:
+            self._how_it_ended = f"sent {error}"
+        except OSError as error:
+            self._how_it_ended = f"was cut off: {describe_error(error)}"
         finally:
-            self._streams.hang_up()  # The door then exits, so the agent is not left waiting on it.
+            self._streams.hang_up()  # The proxy then exits, so the agent is not left waiting for it.
             self.tunnel.close()
 
 
+def _describe_exit(error_output: bytes) -> str:
+    if not error_output:
+        return "exited"
+    return f"exited: {error_output.decode(errors='replace').strip()}"
+
+
 @contextmanager
-def open_door(
-    api: docker.APIClient, cell: AgentContainerSpec, gateway_port: int | None, should_stop: Callable[[], bool]
+def start_proxy(
+    api: docker.APIClient, spec: AgentContainerSpec, gateway_port: int | None, should_stop: Callable[[], bool]
 ) -> Iterator[ProxyContainer]:
-    with started(api, door_config(cell)) as container:
-        door = ProxyContainer(container, gateway_port)
-        if not door.wait(door.tunnel.ready, ENGINE_SECONDS, should_stop):
-            raise ProxyError(f"The door of an agent's container did not open in {ENGINE_SECONDS} seconds.")
-        yield door
+    """Runs a proxy for the length of the block. It is listening by then, unless `should_stop` became true first."""
+    with started(api, proxy_config(spec)) as container:
+        proxy = ProxyContainer(container, gateway_port)
+        if not proxy.wait_for(proxy.tunnel.ready, ENGINE_SECONDS, should_stop):
+            raise ProxyError(f"The proxy of an agent's container did not start in {ENGINE_SECONDS} seconds.")
+        yield proxy

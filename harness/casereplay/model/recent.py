@@ -1,34 +1,48 @@
-"""The chunks that were last used."""
+"""A cache of the chunks that were used most recently."""
 
 from casereplay.model.base import Digest
 from casereplay.model.scene import Chunk
 
-_LARGE = 50_000
-_MOST = 64
-_MOST_CHARACTERS = 128_000_000
+_LARGE_FROM_CHARACTERS = 50_000
+_MAX_CHUNKS = 64
+_MAX_LARGE_CHARACTERS = 128_000_000
+_LARGE_CHUNKS_ALWAYS_KEPT = 4
 
 
 class RecentChunks:
-    """Large ones are counted apart, or each scene's own small tables would push out those that many scenes share."""
+    """Keeps recent chunks by their digests, and drops the one that was used longest ago.
+
+    Large and small chunks are kept apart. Otherwise each scene's own small tables would push out the large ones that
+    many scenes share.
+    """
 
     def __init__(self) -> None:
+        # In each dictionary, the chunk that was used longest ago comes first.
         self._small: dict[Digest, Chunk] = {}
         self._large: dict[Digest, Chunk] = {}
 
     def get(self, name: Digest) -> Chunk | None:
-        kind = self._large if name in self._large else self._small
-        if chunk := kind.pop(name, None):
-            kind[name] = chunk
-        return chunk
+        for chunks in (self._small, self._large):
+            chunk = chunks.pop(name, None)
+            if chunk is not None:
+                chunks[name] = chunk
+                return chunk
+        return None
 
     def add(self, name: Digest, chunk: Chunk) -> list[Digest]:
-        """Gives those that had to make room."""
-        kind, dropped = self._large if len(chunk.text) > _LARGE else self._small, []
-        kind[name] = chunk
-        while len(kind) > _MOST or (kind is self._large and self._is_over()):
-            dropped.append(next(iter(kind)))
-            del kind[dropped[-1]]
+        """Keeps a chunk, and returns the digests of those that were dropped to make room."""
+        chunks = self._large if len(chunk.text) > _LARGE_FROM_CHARACTERS else self._small
+        chunks[name] = chunk
+        dropped = []
+        while self._is_too_full(chunks):
+            oldest = next(iter(chunks))
+            del chunks[oldest]
+            dropped.append(oldest)
         return dropped
 
-    def _is_over(self) -> bool:
-        return len(self._large) > 4 and sum(len(chunk.text) for chunk in self._large.values()) > _MOST_CHARACTERS
+    def _is_too_full(self, chunks: dict[Digest, Chunk]) -> bool:
+        if len(chunks) > _MAX_CHUNKS:
+            return True
+        if chunks is self._small or len(chunks) <= _LARGE_CHUNKS_ALWAYS_KEPT:
+            return False
+        return sum(len(chunk.text) for chunk in chunks.values()) > _MAX_LARGE_CHARACTERS

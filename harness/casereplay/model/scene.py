@@ -1,4 +1,4 @@
-"""All that an agent may see of a case."""
+"""The types that hold all that an agent may see of a case."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -15,28 +15,29 @@ from casereplay.model.base import Digest, Frozen, Json, Row, Scalar, compact, is
 
 ColumnType: TypeAlias = Literal["text", "integer", "number", "money", "boolean", "date", "time"]
 Columns: TypeAlias = dict[str, ColumnType]
-_ONE_A_LINE = json.JSONEncoder(ensure_ascii=False, separators=(",\n  ", ": ")).encode
-"""For scalars it gives what `indent` does, which is written in Python and slow."""
+_encode_one_key_per_line = json.JSONEncoder(ensure_ascii=False, separators=(",\n  ", ": ")).encode
 
 
 class RecordedAnswer(Frozen):
+    """One call to a tool in a recorded session, with the result that it got."""
+
     tool: str
     arguments: dict[str, Json]
     result: Json
 
 
 class RecordedSession(Frozen):
-    """What the scene of an incident has beyond a case's."""
+    """The part of an incident's scene that comes from the recording of a live session."""
 
     messages: tuple[dict[str, Json], ...]
     """The conversation up to the starting step."""
     request: dict[str, Json]
     answers: tuple[RecordedAnswer, ...] | None
-    """Each serves one call, in this order. With None, the study's own tools answer."""
+    """Each of these answers one call, in this order. If this is None, the study's own tools answer."""
 
 
 class Scene(Frozen):
-    """The request and the records as known at arrival. No field can hold an outcome."""
+    """A case's request and records, as they were known when it arrived. No field can hold an outcome."""
 
     id: str
     now: AwareDatetime
@@ -44,12 +45,14 @@ class Scene(Frozen):
     request: Row
     request_columns: Columns
     tables: dict[str, Digest]
+    """The digest of each table's chunk."""
     follow_ups: tuple[str, ...] = Field(default=(), exclude_if=is_empty)
     """The customer's later messages. Each is held back until the agent has replied to the one before."""
     recorded: RecordedSession | None = Field(default=None, exclude_if=is_empty)
 
     @property
     def local_now(self) -> datetime:
+        """The time of the arrival, in the study's zone."""
         return self.now.astimezone(ZoneInfo(self.timezone))
 
 
@@ -59,15 +62,16 @@ class Layout(Frozen):
     request: Columns
     tables: dict[str, Columns]
     empty: tuple[str, ...] = ()
-    """Each TABLE.COLUMN that no scene has a value in. Its type is text only for lack of any other."""
+    """Each TABLE.COLUMN that has no value in any scene. Its type is given as text, but is in fact unknown."""
 
     def without_empty(self, tables: Mapping[str, Mapping[str, str]]) -> dict[str, dict[str, str]]:
-        """Gives these tables' column types, leaving out the columns that are empty."""
+        """Returns these tables' column types, leaving out the columns that are empty."""
         empty = {name.lower() for name in self.empty}
-        return {
-            table: {column: kind for column, kind in columns.items() if f"{table}.{column}".lower() not in empty}
-            for table, columns in tables.items()
-        }
+        known_types = {}
+        for table, columns in tables.items():
+            names = [column for column in columns if f"{table}.{column}".lower() not in empty]
+            known_types[table] = {name: columns[name] for name in names}
+        return known_types
 
 
 class Chunk:
@@ -78,7 +82,7 @@ class Chunk:
 
     @staticmethod
     def frame(columns: Columns) -> tuple[bytes, bytes]:
-        """What stands before and after the rows, which are JSON arrays joined by commas."""
+        """Returns the text that goes before and after a chunk's rows, which are JSON arrays joined by commas."""
         return f'{{"columns":{compact(columns)},"rows":['.encode(), b"]}"
 
     @cached_property
@@ -96,6 +100,7 @@ class Chunk:
         return rows
 
     def named_rows(self) -> list[Row]:
+        """Returns each row as a dictionary from column names to values."""
         return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
 
 
@@ -104,7 +109,7 @@ ChunkSource: TypeAlias = Callable[[Digest], Chunk]
 
 @dataclass(frozen=True)
 class Case:
-    """What an agent or a Python rule is given. Each gets a copy of its own."""
+    """A case as an agent or a Python rule is given it. Each gets a copy of its own."""
 
     id: str
     now: datetime
@@ -113,20 +118,30 @@ class Case:
 
     @classmethod
     def of(cls, scene: Scene, replies: Sequence[str] = ()) -> "Case":
-        """The case once the agent has given these replies, and each has drawn its follow-up."""
+        """Returns the case after the agent has given these replies, and the customer has answered each of them."""
         if scene.recorded:
-            request, messages = deepcopy((scene.recorded.request, list(scene.recorded.messages)))
+            request = deepcopy(scene.recorded.request)
+            messages = deepcopy(list(scene.recorded.messages))
         else:
             request = dict(scene.request)
-            messages = [{"role": "user", "content": f"{{\n  {_ONE_A_LINE(request)[1:-1]}\n}}" if request else "{}"}]
+            messages = [{"role": "user", "content": _format_request(request)}]
         for reply, follow_up in zip(replies, scene.follow_ups, strict=False):
-            messages += [{"role": "assistant", "content": reply}, {"role": "user", "content": follow_up}]
+            messages.append({"role": "assistant", "content": reply})
+            messages.append({"role": "user", "content": follow_up})
         return cls(scene.id, scene.local_now, request, messages)
 
     def as_json(self) -> dict[str, Json]:
-        """What an agent outside Python is sent."""
+        """Returns the case as it is sent to an agent outside Python."""
         return {"id": self.id, "now": self.now.isoformat(), "request": self.request, "messages": self.messages}
 
     def as_line(self) -> bytes:
-        """In ASCII, so that a program reads it alike whatever its locale."""
+        """Returns the case as one line of JSON. It is in ASCII, so that a program reads it alike in any locale."""
         return json.dumps(self.as_json()).encode() + b"\n"
+
+
+def _format_request(request: Row) -> str:
+    """Returns what `json.dumps` gives with `indent=2`. That option is slow, since it is written in Python."""
+    if not request:
+        return "{}"
+    inside_braces = _encode_one_key_per_line(request)[1:-1]
+    return "{\n  " + inside_braces + "\n}"

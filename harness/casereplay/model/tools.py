@@ -12,7 +12,7 @@ from casereplay.model.errors import nearest
 from casereplay.model.scene import ColumnType
 from casereplay.model.words import plain, quoted
 
-SHORTHANDS: dict[str, dict[str, str]] = {
+_SHORTHANDS: dict[str, dict[str, str]] = {
     "string": {"type": "string"},
     "integer": {"type": "integer"},
     "number": {"type": "number"},
@@ -20,33 +20,49 @@ SHORTHANDS: dict[str, dict[str, str]] = {
     "boolean": {"type": "boolean"},
     "date": {"type": "string", "format": "date"},
 }
+"""The JSON Schema that each short name of a parameter's type stands for."""
 _COLUMN_TYPES: dict[str, ColumnType] = {"integer": "integer", "number": "number", "boolean": "boolean"}
-_RESERVED = ("now", "today", "call_seq", "call_status")
+_RESERVED_NAMES = ("now", "today", "call_seq", "call_status")
+"""SQL already uses these names, for the arrival and for the columns that describe an attempt."""
+_KEYS_THAT_A_READ_CANNOT_ADD = ("read", "python", "decides", "effect", "returns", "idempotency_key", "claims")
+
+# This matches a route such as GET /loans/{loan_id}.
+_ROUTE = re.compile(
+    r"""(?P<method> GET | POST | PUT | PATCH | DELETE ) [ ]+
+        (?P<path> (?: / (?: \{\w+\} | [^/{}?\#\s]+ ) )* )   # each segment is a parameter or a word
+        /?""",
+    re.VERBOSE,
+)
 
 NONE = "none"
 CONFLICT = "conflict"
 NO_DECISION = (NONE, CONFLICT)
-"""What a trial decides with no deciding attempt, and with several. Neither can be an outcome's label."""
+"""The decisions of a trial that made no deciding attempt, and of one that made several. No outcome can be so named."""
 
 
-def _parameter(given: object) -> object:
-    if isinstance(given, dict) and not isinstance(given.get("enum", []), list):
-        raise ValueError("`enum` is no list.\nGive the choices as in [a, b].")
-    if isinstance(given, dict) or (isinstance(given, str) and given in SHORTHANDS):
-        return given
-    raise ValueError(f"{quoted(given)} is no parameter type.\n{nearest(str(given), SHORTHANDS)}")
+def _check_param_type(param_type: object) -> object:
+    if isinstance(param_type, dict):
+        if not isinstance(param_type.get("enum", []), list):
+            raise ValueError("`enum` is no list.\nGive the choices as in [a, b].")
+    elif not isinstance(param_type, str) or param_type not in _SHORTHANDS:
+        raise ValueError(f"{quoted(param_type)} is no parameter type.\n{nearest(str(param_type), _SHORTHANDS)}")
+    return param_type
 
 
 class Route(NamedTuple):
+    """The HTTP method and path at which a tool is served."""
+
     method: str
     segments: tuple[str, ...]
     """Each is a word, or a parameter's name in braces."""
 
     @classmethod
     def of(cls, text: str) -> "Route":
-        if not (match := re.fullmatch(r"(GET|POST|PUT|PATCH|DELETE) +((?:/(?:\{\w+\}|[^/{}?#\s]+))*)/?", text)):
+        """Reads a tool's `route`. Raises `ValueError` if it is not one."""
+        match = _ROUTE.fullmatch(text)
+        if match is None:
             raise ValueError(f"{quoted(text)} is no route.\nGive a method and a path, as in GET /loans/{{loan_id}}.")
-        return cls(match[1], tuple(match[2].split("/")[1:]))
+        return cls(match["method"], tuple(match["path"].split("/")[1:]))
 
     @property
     def params(self) -> list[str]:
@@ -54,27 +70,40 @@ class Route(NamedTuple):
 
     @property
     def shape(self) -> tuple[str, ...]:
-        """Two routes of one shape match the same requests."""
-        return self.method, *("" if segment.startswith("{") else segment for segment in self.segments)
+        """The route with an empty text for each parameter. Two routes match the same requests if these are equal."""
+        words = ["" if segment.startswith("{") else segment for segment in self.segments]
+        return self.method, *words
 
 
 class ByParam(Section):
+    """Says that the outcome which an action decides is one of its arguments."""
+
     param: str
     """The parameter whose argument is the label."""
     map: dict[str, str] = {}
     """An argument's label, where that is not the argument itself."""
 
     def label(self, argument: Json) -> str:
-        return self.map.get(plain(argument), plain(argument))
+        """Returns the outcome that this argument decides."""
+        text = plain(argument)
+        return self.map.get(text, text)
+
+
+def _form_of_decides(decides: object) -> str:
+    if isinstance(decides, dict | ByParam):
+        return "<param>"
+    return "<label>"
 
 
 Decides: TypeAlias = Annotated[
     Annotated[str, Tag("<label>")] | Annotated[ByParam, Tag("<param>")],
-    Discriminator(lambda given: "<param>" if isinstance(given, dict | ByParam) else "<label>"),
+    Discriminator(_form_of_decides),
 ]
 
 
 class Search(Section):
+    """The settings of a tool that ranks a table's rows by full text."""
+
     table: str
     """The table whose rows are ranked."""
     columns: tuple[str, ...] = Field(min_length=1)
@@ -84,9 +113,11 @@ class Search(Section):
 
 
 class Tool(Section):
+    """One tool. It is either a read, which only answers, or an action, whose calls are recorded as attempts."""
+
     description: str = ""
     """What the agent is told about the tool."""
-    params: dict[str, Annotated[str | dict[str, JsonValue], BeforeValidator(_parameter)]] = {}
+    params: dict[str, Annotated[str | dict[str, JsonValue], BeforeValidator(_check_param_type)]] = {}
     """Each parameter's type: `string`, `integer`, `number`, `money`, `boolean`, `date`, or a JSON Schema."""
     optional: tuple[str, ...] = ()
     """Parameters that may be left out, and are then null. All others are required."""
@@ -115,101 +146,174 @@ class Tool(Section):
     route: str | None = None
     """A method and a path, as in `GET /loans/{loan_id}`, at which the tool is also served as plain HTTP."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _default_query(cls, given: object) -> object:
-        searches = isinstance(given, dict) and "search" in given and not given.get("params")
-        return {**given, "params": {"query": "string"}} if searches and isinstance(given, dict) else given
-
     @property
     def is_action(self) -> bool:
-        return bool(self.action or self.decides) if self.python else self.read is None and self.search is None
+        if self.python:
+            return bool(self.action or self.decides)
+        return self.read is None and self.search is None
+
+    def schema_of(self, param: str) -> dict[str, Json]:
+        """Returns the JSON Schema of one parameter."""
+        param_type = self.params[param]
+        if isinstance(param_type, str):
+            return dict(_SHORTHANDS[param_type])
+        return dict(param_type)
+
+    def column_type(self, param: str) -> ColumnType:
+        """Returns the type that a parameter has in SQL. It is text unless the schema allows just one other type."""
+        declared = self.schema_of(param).get("type")
+        if not isinstance(declared, list):
+            declared = [declared]
+        types = [name for name in declared if name != "null"]
+        if len(types) != 1:
+            return "text"
+        return _COLUMN_TYPES.get(str(types[0]), "text")
+
+    def labels(self) -> list[str] | None:
+        """Returns the outcomes that this tool can decide, or None if it can decide any."""
+        if not self.decides:
+            return []
+        if isinstance(self.decides, str):
+            return [self.decides]
+        choices = self.schema_of(self.decides.param).get("enum")
+        if choices is None:
+            return None
+        return list(dict.fromkeys(map(self.decides.label, choices)))
+
+    def can_decide(self, label: str) -> bool:
+        if label in NO_DECISION:
+            return False
+        labels = self.labels()
+        if labels is None:
+            return self.argument_for(label) is not None
+        return label in labels
+
+    def argument_for(self, label: str) -> str | None:
+        """Returns the value that the deciding parameter needs for the tool to decide this outcome, if there is one."""
+        labels_by_argument = self._labels_by_argument()
+        for argument, its_label in labels_by_argument.items():
+            if its_label == label:
+                return argument
+        if label in labels_by_argument:
+            return None  # As an argument, this word stands for another outcome.
+        return label
+
+    def _labels_by_argument(self) -> dict[str, str]:
+        if isinstance(self.decides, ByParam):
+            return self.decides.map
+        return {}
+
+    # Validation. Each error is a problem and, on a second line, its fix.
+
+    @model_validator(mode="before")
+    @classmethod
+    def _add_default_query(cls, settings: object) -> object:
+        if isinstance(settings, dict) and "search" in settings and not settings.get("params"):
+            return {**settings, "params": {"query": "string"}}
+        return settings
 
     @model_validator(mode="after")
-    def _coherent(self) -> Self:
-        kind = "search" if self.search else "read" if self.read is not None else "python"
-        barred = ["returns"] if self.python else []
+    def _check_settings_agree(self) -> Self:
+        self._check_keys_fit_kind()
+        self._check_flags()
+        self._check_params()
+        self._check_named_params_exist()
+        self._check_decision()
+        return self
+
+    def _check_keys_fit_kind(self) -> None:
+        """Refuses keys that only another kind of tool can have."""
+        if self.search:
+            kind = "search"
+        elif self.read is not None:
+            kind = "read"
+        else:
+            kind = "python"
+
+        barred_keys = []
+        if self.python:
+            barred_keys.append("returns")
         if kind != "python" or not self.is_action:
-            barred += [
-                "read",
-                "python",
-                "decides",
-                "effect",
-                "returns",
-                "idempotency_key",
-                "claims",
-                *["action"] * self.action,
-            ]
-        for key in barred:
-            if key != kind and key in self.model_fields_set:
-                mend = "Add `action: true`." if kind == "python" and key != "returns" else "Remove one."
-                raise ValueError(f"a tool with `{kind}` cannot have `{key}`.\n{mend}")
+            barred_keys.extend(_KEYS_THAT_A_READ_CANNOT_ADD)
+            if self.action:
+                barred_keys.append("action")
+
+        for key in barred_keys:
+            if key == kind or key not in self.model_fields_set:
+                continue
+            problem = f"a tool with `{kind}` cannot have `{key}`."
+            if kind == "python" and key != "returns":
+                raise ValueError(f"{problem}\nAdd `action: true`.")
+            raise ValueError(f"{problem}\nRemove one.")
+
+    def _check_flags(self) -> None:
         if self.harmless and (self.decides or not self.is_action):
             raise ValueError("only an action that decides nothing can be `harmless`.\nRemove `harmless`.")
         if self.revocable and not self.decides:
             raise ValueError("only a decision is revocable.\nAdd `decides`, or remove `revocable`.")
-        if self.search and (self.optional or [self.schema_of(name).get("type") for name in self.params] != ["string"]):
+
+    def _check_params(self) -> None:
+        types = [self.schema_of(name).get("type") for name in self.params]
+        if self.search and (self.optional or types != ["string"]):
             raise ValueError("a search takes one string, the query.\nRemove `params`, or give just that one.")
         for name in self.params:
-            if not name.isidentifier() or name.lower() in _RESERVED:
+            if not name.isidentifier() or name.lower() in _RESERVED_NAMES:
                 raise ValueError(
                     f"{quoted(name)} cannot name a parameter.\n"
-                    f"Use letters, digits and underscores, and none of {', '.join(_RESERVED)}."
+                    f"Use letters, digits and underscores, and none of {', '.join(_RESERVED_NAMES)}."
                 )
-        deciding = self.decides.param if isinstance(self.decides, ByParam) else None
-        in_path = Route.of(self.route).params if self.route is not None else []
-        for named in (*self.optional, self.idempotency_key, deciding, *in_path):
-            if named is not None and named not in self.params:
-                raise ValueError(f"{quoted(named)} is not among `params`.\n{nearest(named, self.params)}")
-        if deciding in self.optional:
-            raise ValueError(f"{quoted(deciding)} holds the decision.\nTake it out of `optional`.")
-        mapped = self.decides.map if isinstance(self.decides, ByParam) else {}
-        for label in (label for label in (self.decides, *mapped.values()) if label in NO_DECISION):
-            raise ValueError(f"{quoted(label)} is kept for trials that decide nothing.\nRename it.")
-        if deciding and (choices := [plain(choice) for choice in self.schema_of(deciding).get("enum", ())]):
-            for argument in (argument for argument in mapped if argument not in choices):
-                raise ValueError(
-                    f"{quoted(argument)} is not among the choices of {deciding}.\n{nearest(argument, choices)}"
-                )
-        return self
 
-    def schema_of(self, param: str) -> dict[str, Json]:
-        given = self.params[param]
-        return dict(SHORTHANDS[given] if isinstance(given, str) else given)
+    def _check_named_params_exist(self) -> None:
+        names = list(self.optional)
+        if self.idempotency_key is not None:
+            names.append(self.idempotency_key)
+        if isinstance(self.decides, ByParam):
+            names.append(self.decides.param)
+        if self.route is not None:
+            names.extend(Route.of(self.route).params)
+        for name in names:
+            if name not in self.params:
+                raise ValueError(f"{quoted(name)} is not among `params`.\n{nearest(name, self.params)}")
 
-    def column_type(self, param: str) -> ColumnType:
-        declared = self.schema_of(param).get("type")
-        kinds = [kind for kind in (declared if isinstance(declared, list) else [declared]) if kind != "null"]
-        return _COLUMN_TYPES.get(str(kinds[0]), "text") if len(kinds) == 1 else "text"
-
-    def labels(self) -> list[str] | None:
-        """The outcomes that this tool can decide, or None if it can decide any."""
+    def _check_decision(self) -> None:
         if not isinstance(self.decides, ByParam):
-            return [self.decides] if self.decides else []
-        choices = self.schema_of(self.decides.param).get("enum")
-        return None if choices is None else list(dict.fromkeys(map(self.decides.label, choices)))
+            _check_label(self.decides)
+            return
+        param = self.decides.param
+        if param in self.optional:
+            raise ValueError(f"{quoted(param)} holds the decision.\nTake it out of `optional`.")
+        for label in self.decides.map.values():
+            _check_label(label)
+        choices = [plain(choice) for choice in self.schema_of(param).get("enum", ())]
+        for argument in self.decides.map:
+            if choices and argument not in choices:
+                raise ValueError(
+                    f"{quoted(argument)} is not among the choices of {param}.\n{nearest(argument, choices)}"
+                )
 
-    def can_decide(self, label: str) -> bool:
-        labels = self.labels()
-        return label not in NO_DECISION and (
-            self.argument_for(label) is not None if labels is None else label in labels
-        )
 
-    def argument_for(self, label: str) -> str | None:
-        """What a deciding parameter must be for the tool to decide this outcome."""
-        mapped = self.decides.map if isinstance(self.decides, ByParam) else {}
-        return next((argument for argument in (*mapped, label) if mapped.get(argument, argument) == label), None)
+def _check_label(label: str | None) -> None:
+    if label in NO_DECISION:
+        raise ValueError(f"{quoted(label)} is kept for trials that decide nothing.\nRename it.")
 
 
 Toolset: TypeAlias = Mapping[str, Tool]
 
 
 def decidable(tools: Toolset, label: str) -> bool:
+    """Says whether any of the tools can decide this outcome."""
     return any(tool.can_decide(label) for tool in tools.values())
 
 
 def tools_digest(tools: Toolset, code: Mapping[str, Digest] | None = None) -> Digest:
-    """`code` has the digest of each Python tool's function."""
-    unseen = {"claims", "harmless"}  # No agent sees these, so they can be changed after a run.
-    described = {name: tool.model_dump(exclude_defaults=True, exclude=unseen) for name, tool in tools.items()}
-    return digest_of([described, code] if code else described)
+    """Returns the digest of all that an agent can notice about the tools.
+
+    `code` has the digest of each Python tool's function.
+    """
+    hidden_from_agents = {"claims", "harmless"}  # So these can be changed after a run.
+    settings = {
+        name: tool.model_dump(exclude_defaults=True, exclude=hidden_from_agents) for name, tool in tools.items()
+    }
+    if code:
+        return digest_of([settings, code])
+    return digest_of(settings)

@@ -1,1 +1,1 @@
-"""Where a trial's tools run: private records, guarded SQL and captured attempts."""
+"""The place where a trial's tools run. Each trial has its own copy of the records, and every call is recorded."""

@@ -1,4 +1,4 @@
-"""Checks an agent's arguments against a tool's parameters."""
+"""Reads an agent's arguments as JSON, and checks them against a tool's parameters."""
 
 import json
 import math
@@ -16,11 +16,16 @@ from casereplay.model.words import plain, quoted
 if TYPE_CHECKING:
     from jsonschema import Draft202012Validator
 
-_MOST_DEPTH = 40
-_TYPES = {"string": (str,), "integer": (int,), "number": (int, float), "boolean": (bool,)}
+_MAX_DEPTH = 40
+_MAX_QUOTED_CHARACTERS = 200
+_INTEGER_LIMIT = 10**300
+"""An integer this large is treated as infinite, since it would soon overflow a float."""
+_SURELY_IN_RANGE = 1e299
+_PYTHON_TYPES = {"string": (str,), "integer": (int,), "number": (int, float), "boolean": (bool,)}
 
 
 def parameters_schema(tool: Tool) -> dict[str, Json]:
+    """Returns the JSON Schema of all of a tool's arguments together."""
     return {
         "type": "object",
         "properties": {name: tool.schema_of(name) for name in tool.params},
@@ -30,106 +35,143 @@ def parameters_schema(tool: Tool) -> dict[str, Json]:
 
 
 class ArgumentChecker:
+    """Checks the arguments of calls to one tool.
+
+    Most calls are plainly right, and a quick test accepts them. jsonschema, which is slow, decides on all the others.
+    """
+
     def __init__(self, tool: Tool) -> None:
-        self._tool, self._optional = tool, frozenset(tool.optional)
+        self._tool = tool
+        self._optional = frozenset(tool.optional)
         self._required = frozenset(tool.params) - self._optional
-        self._tests = {name: _plain_test(tool.schema_of(name)) for name in tool.params}
+        self._quick_tests = {name: _make_quick_test(tool.schema_of(name)) for name in tool.params}
 
     def fault(self, arguments: Mapping[str, Json]) -> str | None:
-        tests = self._tests
+        """Returns what is wrong with the arguments, or None if nothing is."""
+        if self._are_plainly_right(arguments):
+            return None
+        return self._check_with_jsonschema(arguments)
+
+    def _are_plainly_right(self, arguments: Mapping[str, Json]) -> bool:
         for name, value in arguments.items():
-            if name not in tests or not (tests[name](value) or (value is None and name in self._optional)):
-                return self._in_full(arguments)
-        return None if arguments.keys() >= self._required else self._in_full(arguments)
+            if value is None and name in self._optional:
+                continue
+            if name not in self._quick_tests or not self._quick_tests[name](value):
+                return False
+        return arguments.keys() >= self._required
+
+    def _check_with_jsonschema(self, arguments: Mapping[str, Json]) -> str | None:
+        from jsonschema.exceptions import best_match
+
+        # An optional parameter that is null counts as left out.
+        present = {name: value for name, value in arguments.items() if value is not None or name not in self._optional}
+        error = best_match(self._validator.iter_errors(present))
+        if error is None:
+            return None
+        if error.absolute_path:
+            return f"{error.absolute_path[0]}: {error.message}"
+        return str(error.message)
 
     @cached_property
     def _validator(self) -> "Draft202012Validator":
-        from jsonschema import FormatChecker  # slow to import, and most calls are plainly right
+        from jsonschema import FormatChecker  # It is slow to import.
         from referencing import Registry
 
-        from casereplay.sandbox.schema_patterns import validator_class
+        from casereplay.sandbox.schema_patterns import make_validator_class
 
-        # The empty registry keeps a `$ref` from being fetched.
-        validator: Draft202012Validator = validator_class()(
-            parameters_schema(self._tool), format_checker=FormatChecker(["date"]), registry=Registry()
+        validator_class = make_validator_class()
+        validator: Draft202012Validator = validator_class(
+            parameters_schema(self._tool),
+            format_checker=FormatChecker(["date"]),
+            registry=Registry(),  # An empty registry keeps a `$ref` from being fetched.
         )
         return validator
 
-    def _in_full(self, arguments: Mapping[str, Json]) -> str | None:
-        from jsonschema.exceptions import best_match
 
-        given = {name: v for name, v in arguments.items() if v is not None or name not in self._optional}
-        error = best_match(self._validator.iter_errors(given))
-        if error is None:
-            return None
-        return f"{error.absolute_path[0]}: {error.message}" if error.absolute_path else str(error.message)
-
-
-def is_plain(schema: Mapping[str, Json]) -> bool:
-    """Whether it is a sound schema that asks for no more than a simple type, or one of some texts."""
-    kind, choices = schema.get("type", "string" if "enum" in schema else None), schema.get("enum", [])
+def is_simple_schema(schema: Mapping[str, Json]) -> bool:
+    """Says whether this is a valid schema that asks only for a simple type, or for one of some texts."""
+    if not schema.keys() <= {"type", "enum", "description"}:
+        return False
+    if "type" not in schema and "enum" not in schema:
+        return False
+    type_name = schema.get("type", "string")
+    choices = schema.get("enum", [])
     return (
-        schema.keys() <= {"type", "enum", "description"}
-        and isinstance(kind, str)
-        and kind in _TYPES
+        isinstance(type_name, str)
+        and type_name in _PYTHON_TYPES
         and isinstance(schema.get("description", ""), str)
         and isinstance(choices, list)
         and all(isinstance(choice, str) for choice in choices)
     )
 
 
-def _plain_test(schema: Mapping[str, Json]) -> Callable[[Json], bool]:
-    """True for a value that is sure to fit. jsonschema has the last word on any other."""
-    if not is_plain(schema):
+def _make_quick_test(schema: Mapping[str, Json]) -> Callable[[Json], bool]:
+    """Returns a test that is true only for a value that is sure to fit the schema."""
+    if not is_simple_schema(schema):
         return lambda _: False
-    types, choices = _TYPES[schema.get("type", "string")], schema.get("enum")
+    types = _PYTHON_TYPES[schema.get("type", "string")]
+    choices = schema.get("enum")
     return lambda value: type(value) in types and (choices is None or value in choices)
 
 
-def read_arguments(given: object) -> tuple[dict[str, Json], str | None]:
-    """Arguments as a model or a client sent them, in JSON or as its text; and why they are garbled, if they are."""
-    try:
-        value = json.loads(given.strip() or "{}", parse_constant=_refuse) if isinstance(given, str) else given
-    except (ValueError, RecursionError):
-        value = given
+def read_arguments(sent: object) -> tuple[dict[str, Json], str | None]:
+    """Reads the arguments that a model or a client sent, as a JSON value or as its text.
+
+    It returns them and None; or, if they are not a JSON object, no arguments and the reason.
+    """
+    value = sent
+    if isinstance(sent, str):
+        try:
+            value = json.loads(sent.strip() or "{}", parse_constant=_refuse_constant)
+        except (ValueError, RecursionError):
+            value = sent
     if value is None or isinstance(value, dict):
         return value or {}, None
-    return {}, f"{quoted(plain(given), most=200)} is not a JSON object"
+    return {}, f"{quoted(plain(sent), most=_MAX_QUOTED_CHARACTERS)} is not a JSON object"
 
 
-def _refuse(constant: str) -> None:
+def _refuse_constant(constant: str) -> None:
+    """Refuses NaN and Infinity, which Python's parser would accept."""
     raise ValueError(f"JSON has no {constant}")
 
 
 def whole_text(text: str) -> str:
-    """UTF-8 cannot hold half of a surrogate pair, so it becomes U+FFFD."""
+    """Returns the text in a form that UTF-8 can hold. Half of a surrogate pair becomes U+FFFD."""
     if type(text) is str and text.isascii():
         return text
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def to_json(value: object, unfit: list[str], depth: int = 0) -> Json:
-    """A copy of the value in JSON's own types. What JSON cannot hold becomes text, and is added to `unfit`."""
-    # The usual cases first: asking an abstract class takes many times longer.
-    if type(value) is dict and depth < _MOST_DEPTH:
+    """Returns a copy of the value in JSON's own types.
+
+    A part that JSON cannot hold is replaced by a short description, which is also added to `unfit`.
+    """
+    # The usual types come first, since a test against an abstract class takes many times longer.
+    if type(value) is dict and depth < _MAX_DEPTH:
         return {whole_text(str(key)): to_json(item, unfit, depth + 1) for key, item in value.items()}
-    if (type(value) is int or type(value) is float) and -1e299 < value < 1e299:
+    if (type(value) is int or type(value) is float) and abs(value) < _SURELY_IN_RANGE:
         return value
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, str):
         return whole_text(value)
+
     if isinstance(value, numbers.Integral):
-        if abs(int(value)) < 10**300:
+        if abs(int(value)) < _INTEGER_LIMIT:
             return int(value)
         value = math.inf
     if isinstance(value, numbers.Real | Decimal) and math.isfinite(value):
         return float(value)
     if isinstance(value, date):
         return value.isoformat()
-    if isinstance(value, list | tuple) and depth < _MOST_DEPTH:
+    if isinstance(value, list | tuple) and depth < _MAX_DEPTH:
         return [to_json(item, unfit, depth + 1) for item in value]
-    if isinstance(value, Mapping) and depth < _MOST_DEPTH:
+    if isinstance(value, Mapping) and depth < _MAX_DEPTH:
         return {whole_text(str(key)): to_json(item, unfit, depth + 1) for key, item in value.items()}
-    unfit.append(str(value) if isinstance(value, float | Decimal) else f"<{type(value).__name__}>")
-    return unfit[-1]
+
+    description = f"<{type(value).__name__}>"
+    if isinstance(value, float | Decimal):
+        description = str(value)
+    unfit.append(description)
+    return description

@@ -1,62 +1,90 @@
-"""Finds broken tools before any trial meets them."""
+"""Checks a study's tools before the first trial, so that no trial meets a broken one."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from typing import Literal, NamedTuple
 
 from casereplay.model.base import Json
 from casereplay.model.errors import Place
 from casereplay.model.scene import Layout
 from casereplay.model.tools import Tool, Toolset
 from casereplay.model.words import quoted
-from casereplay.sandbox.arguments import is_plain
+from casereplay.sandbox.arguments import is_simple_schema
+from casereplay.sandbox.backends.search import searched_columns_sql
 from casereplay.sql.comparisons import check_comparisons
+from casereplay.sql.database import Database
 from casereplay.sql.dialect import SqlError
-from casereplay.sql.records import empty_records
-from casereplay.sql.search import search_query
 
 CLOCK = ("now", "today")
+"""The parameters that all of a study's SQL can use."""
+_NUMBER_TYPES = ("integer", "number", "money")
+_MAX_QUOTED_SQL = 160
+
+
+class ToolSql(NamedTuple):
+    """A piece of SQL that a tool runs, with its key in the study file."""
+
+    key: Literal["read", "search", "effect"]
+    sql: str
+
+
+def list_sql(tool: Tool) -> list[ToolSql]:
+    """Returns the SQL that a tool is known to run. A Python tool's own queries are not known."""
+    pieces = []
+    if tool.read is not None:
+        pieces.append(ToolSql("read", tool.read))
+    if tool.search is not None:
+        pieces.append(ToolSql("search", searched_columns_sql(tool.search)))
+    if tool.effect is not None:
+        pieces.append(ToolSql("effect", tool.effect))
+    return pieces
 
 
 @contextmanager
 def sql_at(place: Place, sql: str) -> Iterator[None]:
-    """Turns a fault in the SQL into a message that names its place."""
+    """Turns a `SqlError` in the block into an `InputError` that names the place and quotes the SQL."""
     try:
         yield
-    except SqlError as fault:
-        raise place.error(f"{fault}, in {quoted(' '.join(sql.split()), most=160)}.", fault.mend) from None
+    except SqlError as error:
+        one_line = " ".join(sql.split())
+        raise place.error(f"{error}, in {quoted(one_line, most=_MAX_QUOTED_SQL)}.", error.fix) from None
 
 
 def check_tools(tools: Toolset, layout: Layout, place: Place, zone: str = "UTC") -> frozenset[str]:
-    """Returns the tables that effects write."""
+    """Raises `InputError` for the first tool that is broken. Returns the names of the tables that effects change."""
     written: set[str] = set()
-    with closing(empty_records(layout, zone)) as database:
+    with closing(Database(zone)) as database:
+        for table, columns in layout.tables.items():
+            database.load(table, columns)
+        typed_columns = layout.without_empty(database.tables)
         for name, tool in tools.items():
             _check_params(tool, place / name / "params")
-            numbers = [param for param in tool.params if tool.column_type(param) in ("integer", "number", "money")]
-            search = search_query(tool.search) if tool.search else None
-            for key, sql in (("read", tool.read), ("search", search), ("effect", tool.effect)):
-                if sql is not None:
-                    with sql_at(place / name / key, sql):
-                        written |= database.inspect(sql, [*tool.params, *CLOCK], writes=key == "effect").writes
-                        check_comparisons(sql, layout.without_empty(database.tables), number_params=numbers)
+            number_params = [param for param in tool.params if tool.column_type(param) in _NUMBER_TYPES]
+            for key, sql in list_sql(tool):
+                with sql_at(place / name / key, sql):
+                    access = database.inspect(sql, [*tool.params, *CLOCK], writes=key == "effect")
+                    check_comparisons(sql, typed_columns, number_params=number_params)
+                written |= access.writes
     return frozenset(written)
 
 
 def _check_params(tool: Tool, place: Place) -> None:
-    for index, param in enumerate(tool.params):
-        if param.lower() in map(str.lower, list(tool.params)[:index]):
+    earlier_names = set()
+    for param, param_type in tool.params.items():
+        if param.lower() in earlier_names:
             raise (place / param).error(f"SQL cannot tell {quoted(param)} from an earlier name.", "Rename one.")
-        if not isinstance(given := tool.params[param], str) and not is_plain(given):
-            _check_schema(given, place / param)
+        earlier_names.add(param.lower())
+        if not isinstance(param_type, str) and not is_simple_schema(param_type):
+            _check_schema(param_type, place / param)
 
 
 def _check_schema(schema: dict[str, Json], place: Place) -> None:
-    from jsonschema import Draft202012Validator, SchemaError  # slow to import
+    from jsonschema import Draft202012Validator, SchemaError  # It is slow to import.
 
     try:
         Draft202012Validator.check_schema(schema)
-    except SchemaError as fault:
-        raise place.error(f"this is no JSON Schema: {fault.message}.", "Mend it.") from None
+    except SchemaError as error:
+        raise place.error(f"this is no JSON Schema: {error.message}.", "Fix the schema.") from None
     if _has_reference(schema):
         raise place.error("`$ref` is not followed.", "Write the schema out in full.")
 

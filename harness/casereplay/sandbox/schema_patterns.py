@@ -1,4 +1,4 @@
-"""The keywords of JSON Schema that match patterns, done again so that each match has a time limit."""
+"""Replaces the keywords of JSON Schema that match patterns, so that each match has a time limit."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,43 +9,51 @@ from casereplay.model.base import Json
 from casereplay.model.patterns import StudyPattern
 
 
-def validator_class() -> Any:
+def make_validator_class() -> Any:
     """Returns a class like `Draft202012Validator`. It raises `PatternLimitError` where that one would never end."""
-    keywords = _Keywords()
-    replaced = {
-        "pattern": keywords.pattern,
-        "patternProperties": keywords.pattern_properties,
-        "additionalProperties": keywords.additional_properties,
+    keywords = _PatternKeywords()
+    replacements = {
+        "pattern": keywords.check_pattern,
+        "patternProperties": keywords.check_pattern_properties,
+        "additionalProperties": keywords.check_additional_properties,
     }
-    return validators.extend(Draft202012Validator, replaced)  # type: ignore[no-untyped-call]
+    return validators.extend(Draft202012Validator, replacements)  # type: ignore[no-untyped-call]
 
 
-class _Keywords:
+class _PatternKeywords:
+    """Implements the three keywords. jsonschema gives each the validator, its setting, the value and the schema."""
+
     def __init__(self) -> None:
         self._patterns: dict[str, StudyPattern] = {}
 
-    def pattern(self, _validator: Any, pattern: str, value: Json, _schema: Json) -> Iterator[ValidationError]:
-        if isinstance(value, str) and not self._is_in(pattern, value):
+    def check_pattern(self, _validator: Any, pattern: str, value: Json, _schema: Json) -> Iterator[ValidationError]:
+        if isinstance(value, str) and not self._matches(pattern, value):
             yield ValidationError(f"{value!r} does not match {pattern!r}")
 
-    def pattern_properties(self, validator: Any, schemas: Json, value: Json, _: Json) -> Iterator[ValidationError]:
+    def check_pattern_properties(
+        self, validator: Any, schemas: Json, value: Json, _schema: Json
+    ) -> Iterator[ValidationError]:
         if not isinstance(value, dict):
             return
         for pattern, schema in schemas.items():
             for name, item in value.items():
-                if self._is_in(pattern, name):
+                if self._matches(pattern, name):
                     yield from validator.descend(item, schema, path=name, schema_path=pattern)
 
-    def additional_properties(self, validator: Any, allowed: Json, value: Json, schema: Json) -> Any:
-        """Lists the properties that match a pattern by their names, so that jsonschema has no pattern to match."""
+    def check_additional_properties(self, validator: Any, allowed: Json, value: Json, schema: Json) -> Any:
+        """Lists by name the properties that match a pattern, so that jsonschema has no pattern left to match."""
         if not isinstance(value, dict):
             return ()
         patterns = schema.get("patternProperties", {})
-        matching = [name for name in value if any(self._is_in(pattern, name) for pattern in patterns)]
-        known = {"properties": dict.fromkeys([*schema.get("properties", {}), *matching], True)}
-        return Draft202012Validator.VALIDATORS["additionalProperties"](validator, allowed, value, known)
+        known_names = list(schema.get("properties", {}))
+        for name in value:
+            if any(self._matches(pattern, name) for pattern in patterns):
+                known_names.append(name)
+        schema_without_patterns = {"properties": dict.fromkeys(known_names, True)}
+        usual_check = Draft202012Validator.VALIDATORS["additionalProperties"]
+        return usual_check(validator, allowed, value, schema_without_patterns)
 
-    def _is_in(self, pattern: str, text: str) -> bool:
+    def _matches(self, pattern: str, text: str) -> bool:
         if pattern not in self._patterns:
             self._patterns[pattern] = StudyPattern(pattern)
         return self._patterns[pattern].search(text) is not None

@@ -1,42 +1,46 @@
-"""One trial's tools. They are embedded in a worker, whichever engine holds the records."""
+"""One trial's tools. They run in the worker, whichever sandbox holds the records."""
 
 import math
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
-from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
 import pydantic_core
 
-from casereplay.model.base import Json, Row
+from casereplay.model.base import Json
 from casereplay.model.errors import OutageError
 from casereplay.model.limits import SizeLimit, cut, shortened
 from casereplay.model.patterns import PatternLimitError
 from casereplay.model.scene import Chunk, Scene
 from casereplay.model.tools import Toolset
-from casereplay.model.trial import Call, CallStatus, repeats_an_attempt
+from casereplay.model.trial import Call, CallStatus
 from casereplay.model.words import listed, plain, quoted
 from casereplay.privacy.secret_masks import masked_prose
 from casereplay.sandbox.arguments import ArgumentChecker, parameters_schema, to_json, whole_text
+from casereplay.sandbox.backends import make_backend
+from casereplay.sandbox.backends.base import ToolBackend, TrialState, error_result
+from casereplay.sandbox.backends.recording import RecordingBackend
+from casereplay.sandbox.playback import UNANSWERED
 from casereplay.sql.dialect import SqlError
 from casereplay.sql.records import DatabasePool, Records
-from casereplay.sql.results import LimitError, ToolOverruns, fits_in
-from casereplay.sql.search import search_rows
+from casereplay.sql.results import ToolOverruns, fits_in
 from casereplay.sql.times import clock
-from casereplay.user_code.loader import guarded
 
-_MOST_UNKNOWN_ARGUMENTS = 50
+_MAX_UNKNOWN_ARGUMENTS = 50
+_MAX_TOOLS_LISTED = 100
 
 
 class TrialEnded(BaseException):
-    """Raised in an agent that goes on calling. It is no `Exception`, so that a retry loop lets it through."""
+    """This is raised in an agent that calls a tool after its trial has ended.
+
+    It is not an `Exception`, so that an agent's retry loop lets it through.
+    """
 
 
 class GatewayAccess(NamedTuple):
-    """How an agent reaches one trial's tools through the gateway."""
+    """The address and the token with which an agent reaches one trial's tools through the gateway."""
 
     gateway: str
     token: str
@@ -47,12 +51,12 @@ class GatewayAccess(NamedTuple):
 
     @property
     def base_url(self) -> str:
-        """It holds the token, so that a REST client needs nothing but this address."""
+        """The address under which the tools' routes are served. It includes the token, so a client needs no more."""
         return f"{self.gateway}/trials/{self.token}"
 
 
 class ToolRuntime:
-    """What all trials of a run have in common."""
+    """The tools, their backends and the limits on calls, which all trials of a run share."""
 
     def __init__(
         self,
@@ -64,237 +68,276 @@ class ToolRuntime:
         told: Sequence[dict[str, Json]] | None = None,
         timeout: float = math.inf,
     ) -> None:
-        """`told` are the definitions that agents are given, where those come from a recording."""
-        self.tools, self._told = tools, told
+        """Prepares the tools for a run.
+
+        `written` names the tables that effects change, and `functions` has the function of each Python tool.
+        `records` opens a trial's records, given its zone and its tables; by default they are in this process.
+        `told` has the definitions that agents are given, where those come from a recording.
+        `timeout` is the agent's, in seconds.
+        """
+        self.tools = tools
         self.max_calls = max_calls
-        self.functions = functions or {}
-        self.most_result = SizeLimit.RESULT.most
-        self.most_argument = SizeLimit.ARGUMENT.most
-        self.most_calls_size = SizeLimit.CALLS_SIZE.most
-        self.most_name = SizeLimit.MESSAGE.most
+        self.max_argument_length = SizeLimit.ARGUMENT.most
+        self.max_name_length = SizeLimit.MESSAGE.most
+        self.max_calls_bytes = SizeLimit.CALLS_SIZE.most
         self.overruns = ToolOverruns()
-        sql = [text for tool in tools.values() for text in (tool.read, tool.effect) if text]
-        self.open_records = records or DatabasePool(written, None if self.functions else sql, timeout).open
-        self.signatures = {name: ArgumentChecker(tool) for name, tool in tools.items()}
+        self.argument_checkers = {name: ArgumentChecker(tool) for name, tool in tools.items()}
+        self.backends = {name: make_backend(tool, functions or {}, self.overruns) for name, tool in tools.items()}
+        # Nobody knows beforehand which SQL a Python tool will run.
+        known_sql = None if functions else _all_sql(tools)
+        self.open_records = records or DatabasePool(written, known_sql, timeout).open
+        self._recorded_schemas = told
 
     def schemas(self) -> list[dict[str, Json]]:
-        if self._told is not None:
-            return deepcopy(list(self._told))
+        """Returns a new copy of the tools' definitions, as agents are given them."""
+        if self._recorded_schemas is not None:
+            return deepcopy(list(self._recorded_schemas))
         return [
             {"name": name, "description": tool.description, "parameters": deepcopy(parameters_schema(tool))}
             for name, tool in self.tools.items()
         ]
 
 
-@dataclass(frozen=True)
-class ToolScene:
-    """What a Python tool is given: the trial's tables as they are now, and the arrival."""
+def _all_sql(tools: Toolset) -> list[str]:
+    queries = [tool.read for tool in tools.values() if tool.read]
+    effects = [tool.effect for tool in tools.values() if tool.effect]
+    return queries + effects
 
-    now: datetime
-    _query: Callable[[str, dict[str, object]], list[Row]]
 
-    def query(self, sql: str, /, **params: object) -> list[Row]:
-        return self._query(sql, params)
+class _PendingCall(NamedTuple):
+    """A call that has been read and checked, and not yet answered."""
+
+    tool: str
+    arguments: dict[str, Json]
+    rejection: str | None
+    recorded_arguments: dict[str, Json]
+    """These differ from `arguments` if any were too large to keep."""
+    cut_names: tuple[str, ...]
 
 
 class Sandbox:
+    """Takes one trial's calls. It checks each, has a backend answer it, and records it before the agent sees it."""
+
     def __init__(
         self,
-        bench: ToolRuntime,
+        runtime: ToolRuntime,
         scene: Scene,
         chunks: Mapping[str, Chunk],
         record: Callable[[Call], None],
         trying: Callable[[Call], None] = lambda _: None,
     ) -> None:
-        """`trying` is told of a call to a Python tool beforehand, since that may never come back."""
-        self.bench, self.recorded = bench, scene.recorded
-        self.turn, self.calls_made = 1, 0
+        """`record` is given every call. `trying` is given a call to a Python tool first, since that may not return."""
+        self.bench = runtime
+        self.recorded = scene.recorded
+        self.records = runtime.open_records(scene.timezone, chunks)
+        self.turn = 1
+        self.calls_made = 0
         self.is_open = True
-        self.is_spent = False
-        """It takes no more calls, so the agent may as well be stopped."""
-        self.fault: str | None = None
-        """Why this trial cannot be trusted, whatever the agent went on to do."""
-        self.outage: OutageError | None = None
-        self._clock, self._scene = clock(scene.now, scene.timezone), scene
-        self.records = bench.open_records(scene.timezone, chunks)
-        self._record, self._trying = record, trying
-        self._calls: list[Call] = []
-        self._room = bench.most_calls_size
+        self._state = TrialState(scene, self.records, clock(scene.now, scene.timezone))
+        self._record = record
+        self._announce = trying
+        self._argument_bytes_left = runtime.max_calls_bytes
         self._lock = threading.Lock()
+        self._recording: RecordingBackend | None = None
+        if scene.recorded and scene.recorded.answers is not None:
+            self._recording = RecordingBackend(scene.recorded.answers, runtime.tools)
+
+    @property
+    def fault(self) -> str | None:
+        """The first reason why this trial cannot be trusted, whatever the agent went on to do."""
+        return self._state.error
+
+    @property
+    def outage(self) -> OutageError | None:
+        return self._state.outage
+
+    @property
+    def is_spent(self) -> bool:
+        """Whether the trial takes no more calls, so that the agent may as well be stopped."""
+        return self._state.is_spent
+
+    @is_spent.setter
+    def is_spent(self, value: bool) -> None:
+        self._state.is_spent = value
+
+    def note_error(self, reason: str) -> None:
+        """Makes the trial end as an error. Only the first reason is kept."""
+        self._state.note_error(reason)
 
     def close(self) -> None:
         with self._lock:
             self.is_open = False
-            self._calls.clear()
+            self._state.calls.clear()
             self.records.close()
 
-    def call(self, tool: object, given: Mapping[str, object], garbled: str | None = None) -> Call:
-        """`garbled` says why the arguments could not be read at all. The call is then rejected."""
-        unfit: list[str] = []
-        name, arguments = whole_text(tool if isinstance(tool, str) else repr(tool)), to_json(given, unfit)
-        if len(name) > self.bench.most_name:
-            name = shortened(name, SizeLimit.MESSAGE)
-        try:
-            problem = self._rejection(
-                name, arguments, garbled or (f"{unfit[0]} is not a JSON value" if unfit else None)
-            )
-        except PatternLimitError as error:
-            problem = f"The arguments of {name} could not be checked: {error}."
-            self._distrust(problem)
-        status: CallStatus = "rejected" if problem else "ok"
-        kept, cut_names = self._kept_arguments(name, arguments)
+    def call(self, tool: object, arguments: Mapping[str, object], garbled: str | None = None) -> Call:
+        """Makes one call and records it. Raises `TrialEnded` if the trial takes no more calls.
 
-        def recorded(result: Json) -> Call:
-            return Call(tool=name, arguments=kept, result=result, status=status, turn=self.turn, cut=cut_names)
-
+        `garbled` says why the arguments could not be read at all. The call is then rejected.
+        """
+        pending = self._read_call(tool, arguments, garbled)
         with self._lock:
             if not self.is_open:
-                # Live, this would have gone through. So an attempt is still told to the parent.
-                is_action = name in self.bench.tools and self.bench.tools[name].is_action
-                if is_action and not self.is_spent and self.calls_made < self.bench.max_calls:
-                    self.calls_made += 1
-                    self.fault = self.fault or "The agent acted after it had returned."
-                    self._record(recorded(None))
+                self._record_late_action(pending)
                 raise TrialEnded("this trial is over")
-            if self.calls_made >= self.bench.max_calls:
-                self.fault = f"The agent went past {self.bench.max_calls:,} tool calls, its `max_calls`."
-                self.is_spent = True
-            if self._room < 0:
-                self.is_spent = True
-            if self.is_spent:
-                raise TrialEnded(self.fault)
-            self.calls_made += 1
-            self._room -= len(pydantic_core.to_json(kept))
-            if self._room < 0:
-                self._distrust(f"The agent's arguments, taken together, {SizeLimit.CALLS_SIZE.overrun}.")
-            if not problem and self.bench.tools[name].python:
-                self._trying(recorded(None))
-            result = (
-                {"error": whole_text(cut(problem, SizeLimit.MESSAGE))} if problem else self._perform(name, arguments)
-            )
-            call = recorded(result)
-            self._calls.append(call)
+            self._count_call(pending)
+            call = self._make_record(pending, self._answer(pending))
+            self._state.calls.append(call)
             self._record(call)
-            if self.outage:
-                # Whatever the agent did about a dead database would be held against it.
-                self.is_spent = True
-                raise TrialEnded(self.fault)
+            if self._state.outage:
+                # The agent must not go on, or whatever it did about a dead database would be held against it.
+                self._state.is_spent = True
+                raise TrialEnded(self._state.error)
         return call
 
-    def _kept_arguments(self, tool: str, arguments: dict[str, Json]) -> tuple[dict[str, Json], tuple[str, ...]]:
-        """Returns the arguments as they are recorded, and the names of those that were cut."""
-        if fits_in(arguments, min(self.bench.most_argument, self.bench.most_name)):
+    # Reading a call
+
+    def _read_call(self, tool: object, raw_arguments: Mapping[str, object], garbled: str | None) -> _PendingCall:
+        name = whole_text(tool if isinstance(tool, str) else repr(tool))
+        if len(name) > self.bench.max_name_length:
+            name = shortened(name, SizeLimit.MESSAGE)
+        not_json: list[str] = []
+        arguments = to_json(raw_arguments, not_json)
+        if not_json and not garbled:
+            garbled = f"{not_json[0]} is not a JSON value"
+        rejection = self._find_rejection(name, arguments, garbled)
+        recorded_arguments, cut_names = self._cut_arguments(name, arguments)
+        return _PendingCall(name, arguments, rejection, recorded_arguments, cut_names)
+
+    def _find_rejection(self, name: str, arguments: dict[str, Json], garbled: str | None) -> str | None:
+        """Returns why the call is rejected, or None if a backend is to answer it."""
+        tools = self.bench.tools
+        if self._recording:
+            # The arguments are not checked, since the recording shows what the live tool made of them.
+            if name in tools and not garbled:
+                return None
+            self._recording.end_trial(name, arguments, self._state)
+            return UNANSWERED["error"]
+        if name not in tools:
+            names = listed(tools, most=_MAX_TOOLS_LISTED) or "none"
+            return f"There is no tool {quoted(name)}. The tools are {names}."
+        try:
+            problem = garbled or self.bench.argument_checkers[name].fault(arguments)
+        except PatternLimitError as error:
+            rejection = f"The arguments of {name} could not be checked: {error}."
+            self.note_error(rejection)
+            return rejection
+        if problem:
+            return f"Bad arguments for {name}: {problem}."
+        return None
+
+    def _cut_arguments(self, tool: str, arguments: dict[str, Json]) -> tuple[dict[str, Json], tuple[str, ...]]:
+        """Returns the arguments as they are recorded, and the names of those whose values were cut."""
+        runtime = self.bench
+        if fits_in(arguments, min(runtime.max_argument_length, runtime.max_name_length)):
             return arguments, ()
-        known = self.bench.tools[tool].params if tool in self.bench.tools else {}
-        unknown = [name for name in arguments if name not in known]
-        dropped = set(unknown[_MOST_UNKNOWN_ARGUMENTS:])
-        if dropped:
-            self._distrust(f"A call to {tool} had {len(unknown):,} unknown arguments, which were not all kept.")
         kept = {}
         cut_names = []
-        for given_name, value in arguments.items():
-            if given_name in dropped:
-                continue
-            name = cut(given_name, SizeLimit.MESSAGE)
+        for full_name, value in self._drop_unknown_arguments(tool, arguments).items():
+            name = cut(full_name, SizeLimit.MESSAGE)
             kept[name] = value
-            if not fits_in(value, self.bench.most_argument + 1):
+            if not fits_in(value, runtime.max_argument_length + 1):
                 kept[name] = shortened(masked_prose(plain(value)), SizeLimit.ARGUMENT)
                 cut_names.append(name)
-                self._distrust(f"The argument {quoted(name)} of {tool} was cut: it {SizeLimit.ARGUMENT.overrun}.")
+                self.note_error(f"The argument {quoted(name)} of {tool} was cut: it {SizeLimit.ARGUMENT.overrun}.")
         return kept, tuple(cut_names)
 
-    def _rejection(self, name: str, arguments: dict[str, Json], garbled: str | None) -> str | None:
-        if name not in self.bench.tools:
-            return f"There is no tool {quoted(name)}. The tools are {listed(self.bench.tools, most=100) or 'none'}."
-        problem = garbled or self.bench.signatures[name].fault(arguments)
-        return problem and f"Bad arguments for {name}: {problem}."
+    def _drop_unknown_arguments(self, tool: str, arguments: dict[str, Json]) -> dict[str, Json]:
+        """Keeps only the first few of the arguments that the tool has no parameter for."""
+        unknown = list(arguments)
+        if tool in self.bench.tools:
+            unknown = [name for name in arguments if name not in self.bench.tools[tool].params]
+        dropped = set(unknown[_MAX_UNKNOWN_ARGUMENTS:])
+        if dropped:
+            self.note_error(f"A call to {tool} had {len(unknown):,} unknown arguments, which were not all kept.")
+        return {name: value for name, value in arguments.items() if name not in dropped}
 
-    def _perform(self, name: str, arguments: dict[str, Json]) -> Json:
-        tool = self.bench.tools[name]
-        given = dict.fromkeys(tool.params) | arguments
+    # Answering a call
+
+    def _record_late_action(self, pending: _PendingCall) -> None:
+        """Records an action that comes after the agent has returned, since in a live system it would take effect."""
+        tool = self.bench.tools.get(pending.tool)
+        has_calls_left = not self._state.is_spent and self.calls_made < self.bench.max_calls
+        if tool and tool.is_action and has_calls_left:
+            self.calls_made += 1
+            self.note_error("The agent acted after it had returned.")
+            self._record(self._make_record(pending, None))
+
+    def _count_call(self, pending: _PendingCall) -> None:
+        """Counts the call against the trial's limits. Raises `TrialEnded` if they were already used up."""
+        state = self._state
+        if self.calls_made >= self.bench.max_calls:
+            state.error = f"The agent went past {self.bench.max_calls:,} tool calls, its `max_calls`."
+            state.is_spent = True
+        if self._argument_bytes_left < 0:
+            state.is_spent = True
+        if state.is_spent:
+            raise TrialEnded(state.error)
+        self.calls_made += 1
+        self._argument_bytes_left -= len(pydantic_core.to_json(pending.recorded_arguments))
+        if self._argument_bytes_left < 0:
+            state.note_error(f"The agent's arguments, taken together, {SizeLimit.CALLS_SIZE.overrun}.")
+
+    def _answer(self, pending: _PendingCall) -> Json:
+        """Returns the call's result.
+
+        If the backend fails, the call still counts as an attempt. An agent must not get a second decision because an
+        effect broke.
+        """
+        if pending.rejection:
+            return error_result(pending.rejection)
+        name = pending.tool
+        if self.bench.tools[name].python:
+            self._announce(self._make_record(pending, None))
+        backend: ToolBackend = self._recording or self.bench.backends[name]
         try:
-            self.bench.overruns.check(name)
-            if tool.read is not None:
-                rows = self.records.query(tool.read, given | self._clock)
-                self.bench.overruns.trust(name)
-                return rows
-            if tool.search is not None:
-                return self._within_limit(name, search_rows(self.records, tool.search, *arguments.values()))
-            if tool.effect is not None and not (tool.idempotency_key and self._is_repeat(name, arguments)):
-                self.records.apply(tool.effect, given | self._clock)
-                self.bench.overruns.trust(name)
-        # The attempt still stands: an agent must not get a second decision because an effect broke.
-        except SqlError as fault:
-            self.bench.overruns.note(name, self._scene.id, fault)
-            return self._broke(f"The SQL of {name} failed: {fault}.")
+            return backend.answer(name, pending.arguments, self._state)
+        except SqlError as error:
+            self.bench.overruns.note_error(name, self._state.scene.id, error)
+            return self._state.fail_call(f"The SQL of {name} failed: {error}.")
         except OutageError as outage:
-            self.outage = outage
-            return self._broke(str(outage))
-        return self._compute(name, given) if tool.python else deepcopy(tool.returns)
+            self._state.outage = outage
+            return self._state.fail_call(str(outage))
 
-    def _is_repeat(self, name: str, arguments: dict[str, Json]) -> bool:
-        attempt = Call(tool=name, arguments=arguments, result=None, status="ok")
-        return repeats_an_attempt(attempt, self._calls, self.bench.tools)
-
-    def _within_limit(self, name: str, result: Json) -> Json:
-        fits = fits_in(result, self.bench.most_result)
-        return result if fits else self._broke(f"The tool {name} failed: {LimitError(SizeLimit.RESULT)}.")
-
-    def _compute(self, name: str, arguments: dict[str, Json]) -> Json:
-        value, crash = guarded(
-            lambda: self.bench.functions[name](ToolScene(self._scene.local_now, self._query), **deepcopy(arguments))
+    def _make_record(self, pending: _PendingCall, result: Json) -> Call:
+        status: CallStatus = "rejected" if pending.rejection else "ok"
+        return Call(
+            tool=pending.tool,
+            arguments=pending.recorded_arguments,
+            result=result,
+            status=status,
+            turn=self.turn,
+            cut=pending.cut_names,
         )
-        unfit: list[str] = []
-        result = to_json(self._within_limit(name, value), unfit)
-        if crash or unfit:
-            return self._broke(
-                f"The tool {name} " + (f"raised {crash}." if crash else f"gave {unfit[0]}, which is no JSON.")
-            )
-        return result
-
-    def _query(self, sql: str, params: dict[str, object]) -> list[Row]:
-        # Both are noted here, since the tool may catch them and carry on with an answer that is wrong.
-        try:
-            return self.records.query(sql, self._clock | to_json(params, []))
-        except SqlError as fault:
-            self._broke(f"A Python tool's query failed: {fault}. {fault.mend}".strip())
-            raise
-        except OutageError as outage:
-            self.outage = outage
-            raise
-
-    def _broke(self, fault: str) -> Json:
-        self._distrust(fault)
-        return {"error": whole_text(cut(fault, SizeLimit.MESSAGE))}
-
-    def _distrust(self, reason: str) -> None:
-        self.fault = self.fault or whole_text(reason)
 
 
 class Tools:
-    """What a Python agent is given to act with."""
+    """The tools that a Python agent is given for one trial."""
 
     def __init__(self, sandbox: Sandbox, admit: Callable[[Sandbox], GatewayAccess] | None = None) -> None:
-        self._sandbox, self._admit = sandbox, admit
+        """`admit` serves the trial through the gateway. It is called only if the agent asks for `gateway`."""
+        self._sandbox = sandbox
+        self._admit = admit
 
     @property
     def schemas(self) -> list[dict[str, Json]]:
-        """Each tool's `name`, `description` and `parameters`, the last a JSON Schema."""
+        """Each tool's `name`, `description` and `parameters`. The last is a JSON Schema."""
         return self._sandbox.bench.schemas()
 
     @cached_property
     def gateway(self) -> GatewayAccess:
-        """This trial's `mcp_url`, `token` and `base_url`, for an agent whose tools already speak MCP or HTTP."""
+        """This trial's `mcp_url`, `token` and `base_url`, for an agent whose tools already use MCP or HTTP."""
         assert self._admit is not None
         return self._admit(self._sandbox)
 
     def call(self, tool: str, /, **arguments: object) -> Json:
-        """A read gives a list of rows. An unknown tool or bad arguments give `{"error": "…"}`."""
+        """Calls a tool. A read gives a list of rows. An unknown tool or bad arguments give `{"error": "…"}`."""
         return self._sandbox.call(tool, arguments).result
 
     async def acall(self, tool: str, /, **arguments: object) -> Json:
-        import asyncio  # slow to import, and a plain agent needs none
+        """Does the same as `call`, for an agent that is a coroutine."""
+        import asyncio  # It is slow to import, and a plain agent does not need it.
 
         result = self.call(tool, **arguments)
-        await asyncio.sleep(0)  # lets other trials on this loop have their turn
+        await asyncio.sleep(0)  # This lets other trials on the same event loop have their turn.
         return result

@@ -9,16 +9,16 @@ from typing import Literal, TypeAlias
 
 from casereplay.model.words import quoted
 from casereplay.sql.dialect import SqlError, parse
+from casereplay.sql.zones.clauses import COMPARISONS, ORDERINGS
 from casereplay.sql.zones.kinds import NUMBER_FUNCTIONS, aliases_in, is_count, is_date_call, layout_of, sources
-from casereplay.sql.zones.syntax import Node, read_tree
+from casereplay.sql.zones.syntax import Node, read_tree, triples
 
-_Holds: TypeAlias = Literal["text", "number"]
+_ValueType: TypeAlias = Literal["text", "number"]
 
-_ORDERINGS = {"<", "<=", ">", ">=", "between", "not between"}
-_EQUALITIES = {"=", "==", "<>", "!=", "is", "is not", "in", "not in", "is distinct from", "is not distinct from"}
 _ARITHMETIC = {"+", "-", "*", "/", "%"}
 _ARITHMETIC_FUNCTIONS = {"sum", "total", "avg", "abs", "round", "floor", "ceil", "ceiling"}
 _TEXT_FUNCTIONS = {"substr", "substring", "replace", "trim", "ltrim", "rtrim", "lower", "upper", "printf", "format"}
+_TEXT_TYPES = {"text", "date", "time"}
 _FIX = (
     "If a column holds numbers, give it `number` or `money` under `types`, or under `params` for a tool's parameter. "
     "If it holds codes, put the number in single quotes. "
@@ -65,29 +65,34 @@ class _Statement:
                 continue
             for operand in node.operands:
                 if any(source.form == "name" for source in self._texts_in(operand)):
-                    raise SqlError(f"{self._written(operand)} is text, but is used as a number", _FIX)
+                    raise SqlError(f"{self._quote(operand)} is text, but is used as a number", _FIX)
 
     def _check_pair(self, text: Node, operator: str, number: Node, *, is_rule: bool) -> None:
+        """Refuses a comparison if `text` may hold a text and `number` may hold a number."""
         texts = self._texts_in(text)
-        if not texts or not any(self._holds(source) == "number" for source in self._sources(number)):
+        if not texts or not any(self._type_of(source) == "number" for source in self._sources(number)):
             return
         # SQLite converts the text to a number where it meets a column of numbers.
-        types = {declared for source in sources(number) for declared in self._column_types(source)}
+        types: set[str] = set()
+        for source in sources(number):
+            types |= self._column_types(source)
         is_query = any(child.is_keyword("select") for child in number.children)
         meets_a_column = bool(types) and (number.form == "name" or is_query)
         is_literal = all(source.form == "text" for source in texts)
         if is_literal and (meets_a_column or text.form != "text"):
             return
-        may_be_an_id = (meets_a_column and types == {"integer"}) if is_rule else (meets_a_column or text.form == "name")
-        if operator in _EQUALITIES and may_be_an_id:
+        may_be_an_id = meets_a_column or text.form == "name"
+        if is_rule:
+            may_be_an_id = meets_a_column and types == {"integer"}
+        if operator not in ORDERINGS and may_be_an_id:
             return
-        raise SqlError(f"{self._written(text)} is text, but is compared with the number {self._written(number)}", _FIX)
+        raise SqlError(f"{self._quote(text)} is text, but is compared with the number {self._quote(number)}", _FIX)
 
-    def _written(self, node: Node) -> str:
+    def _quote(self, node: Node) -> str:
         return quoted(self._sql[node.start : node.end])
 
     def _texts_in(self, node: Node) -> list[Node]:
-        return [source for source in self._sources(node) if self._holds(source) == "text"]
+        return [source for source in self._sources(node) if self._type_of(source) == "text"]
 
     def _sources(self, node: Node, followed: frozenset[str] = frozenset()) -> Iterator[Node]:
         """Yields the expressions whose value this one may have, looking through aliases too."""
@@ -99,29 +104,36 @@ class _Statement:
             for value in values:
                 yield from self._sources(value, followed | {source.word})
 
-    def _holds(self, node: Node) -> _Holds | None:
+    def _type_of(self, node: Node) -> _ValueType | None:
         """Says what the expression is sure to give, if anything."""
         if node.form == "name":
-            return self._column_holds(node)
-        if node.form == "text" or any(child.is_keyword("||") for child in node.children if node.form == "operation"):
+            return self._type_of_column(node)
+        is_concatenation = node.form == "operation" and any(child.is_keyword("||") for child in node.children)
+        if node.form == "text" or is_concatenation:
             return "text"
         if node.form == "number" or _is_arithmetic(node):
             return "number"
-        if node.form == "param":
-            return "number" if node.word in self._number_params else None
+        if node.form == "param" and node.word in self._number_params:
+            return "number"
         if node.form != "call":
             return None
         if node.word in NUMBER_FUNCTIONS or node.word == "cast" or is_count(node):
             return "number"
-        return "text" if node.word in _TEXT_FUNCTIONS or (is_date_call(node) and layout_of(node)) else None
+        if node.word in _TEXT_FUNCTIONS or (is_date_call(node) and layout_of(node)):
+            return "text"
+        return None
 
-    def _column_holds(self, name: Node) -> _Holds | None:
+    def _type_of_column(self, name: Node) -> _ValueType | None:
         if name.word in ("true", "false"):
             return "number"
-        are_texts = {declared in ("text", "date", "time") for declared in self._column_types(name)}
-        if len(are_texts) != 1:
+        types = self._column_types(name)
+        if not types:
             return None
-        return "text" if are_texts.pop() else "number"
+        if types <= _TEXT_TYPES:
+            return "text"
+        if types.isdisjoint(_TEXT_TYPES):
+            return "number"
+        return None
 
     def _column_types(self, node: Node) -> set[str]:
         """Returns the types of the columns that a name may stand for."""
@@ -135,20 +147,22 @@ class _Statement:
         qualifier = self._sql[name.start : name.end].rpartition(".")[0].strip("`[] ").lower()
         if not qualifier:
             return []
-        alias = rf"[`\]]?\s+(as\s+)?[`\[]?{re.escape(qualifier)}(?!\w)"
-        return [
-            table
-            for table in self._tables
-            if table == qualifier or re.search(rf"(?<!\w){re.escape(table)}{alias}", self._sql, re.IGNORECASE)
-        ]
+        return [table for table in self._tables if table == qualifier or self._has_alias(table, qualifier)]
+
+    def _has_alias(self, table: str, alias: str) -> bool:
+        """Says whether the statement has `TABLE ALIAS` or `TABLE as ALIAS`. Either name may be in quotes."""
+        pattern = rf"""(?<!\w) {re.escape(table)} [`\]]?
+                       \s+ (as\s+)?
+                       [`\[]? {re.escape(alias)} (?!\w)"""
+        return re.search(pattern, self._sql, re.VERBOSE | re.IGNORECASE) is not None
 
 
 def _comparisons(parent: Node) -> Iterator[tuple[Node, str, Node]]:
     """Yields the two sides and the operator of each comparison that stands directly in this node."""
     items = parent.children
-    for index, (left, operator, right) in enumerate(zip(items, items[1:], items[2:], strict=False)):
+    for index, (left, operator, right) in enumerate(triples(items)):
         is_row = left.form == "brackets" and any(child.is_keyword(",") for child in left.children)
-        if operator.is_keyword(*_ORDERINGS, *_EQUALITIES) and left.is_value and right.is_value and not is_row:
+        if operator.is_keyword(*COMPARISONS) and left.is_value and right.is_value and not is_row:
             yield left, operator.word, right
             if operator.word.endswith("between") and index + 4 < len(items):
                 yield left, operator.word, items[index + 4]

@@ -1,9 +1,12 @@
-"""Reads a study's SQL closely enough to refuse what SQLite would let pass."""
+"""Splits a study's SQL into statements, and refuses SQL that would read the real clock."""
 
 import re
+from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
+# This matches one token of SQL. The name of the group says which kind it is.
 _TOKEN = re.compile(
     r"""(?P<space>\s+|--[^\n]*|/\*.*?(?:\*/|\Z))
       | (?P<text>'(?:[^']|'')*')
@@ -15,62 +18,95 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 DATE_FUNCTIONS = {"date": 0, "time": 0, "datetime": 0, "julianday": 0, "unixepoch": 0, "strftime": 1, "timediff": 0}
-"""SQLite's date functions, each with the position of its time. Given none, they take the real clock's."""
+"""SQLite's date functions, each with the position of its time argument. Without that argument they read the clock."""
 CLOCK_WORDS = ("now", "localtime", "utc")
-CLOCK_MEND = "Use :now, the case's arrival, or :today, its local date. Date functions already use the study's zone."
+"""The arguments that make a date function read this machine's clock or zone."""
+CLOCK_KEYWORDS = ("current_date", "current_time", "current_timestamp")
+CLOCK_FIX = "Use :now, the case's arrival, or :today, its local date. Date functions already use the study's zone."
 
 
 class SqlError(Exception):
-    def __init__(self, problem: str, mend: str = "") -> None:
+    """A study's SQL was refused, or failed. The message is a clause, which the caller puts into a sentence."""
+
+    def __init__(self, problem: str, fix: str = "") -> None:
         super().__init__(problem)
-        self.mend = mend
+        self.fix = fix
 
 
-class Sql(NamedTuple):
+class ParsedSql(NamedTuple):
+    """SQL that has been split into statements, with its comments removed."""
+
     statements: tuple[str, ...]
     params: frozenset[str]
-    """As written, with the colon."""
+    """The parameters as they are written, with the colon."""
 
 
 def quote(name: str) -> str:
+    """Returns the name of a table or a column as it is written in SQL."""
     return "`" + name.replace("`", "``") + "`"
 
 
 @lru_cache(maxsize=1024)
-def parse(sql: str) -> Sql:
-    statements, params = [""], set()
-    significant: list[str] = []
-    for token in _TOKEN.finditer(sql):
-        kind, text = token.lastgroup, token[0]
+def parse(sql: str) -> ParsedSql:
+    """Splits SQL into statements. Raises `SqlError` if it would read the real clock."""
+    statements = [""]
+    params = set()
+    tokens = []
+    for match in _TOKEN.finditer(sql):
+        kind = match.lastgroup
+        text = match[0]
+        if kind == "space":
+            statements[-1] += " "
+            continue
         if kind == "quoted":
             # SQLite takes "amuont" for a string when no column has that name. It never does so for backticks.
             text = quote(text[1:-1].replace('""', '"'))
         elif kind == "param":
             params.add(text)
-        if kind != "space":
-            significant.append(text.lower())
+        tokens.append(text.lower())
         if text == ";":
             statements.append("")
         else:
-            statements[-1] += " " if kind == "space" else text
-    _refuse_the_clock(significant)
-    return Sql(tuple(filter(None, map(str.strip, statements))), frozenset(params))
+            statements[-1] += text
+    _refuse_real_clock(tokens)
+    stripped = [statement.strip() for statement in statements]
+    return ParsedSql(tuple(filter(None, stripped)), frozenset(params))
 
 
-def _refuse_the_clock(tokens: list[str]) -> None:
-    calls: list[tuple[str, int]] = []  # the open brackets: the name before each, and its commas so far
-    for before, token in zip(["", *tokens], tokens, strict=False):
-        function, commas = calls[-1] if calls else ("", 0)
-        if token in ("current_date", "current_time", "current_timestamp"):
-            raise SqlError(f"{token} reads the real clock", CLOCK_MEND)
-        is_clock_word = token.startswith("'") and token[1:-1] in CLOCK_WORDS
-        if is_clock_word and (function in DATE_FUNCTIONS or function == "days_between"):
-            raise SqlError(f"{token} reads this machine's clock or zone", CLOCK_MEND)
+@dataclass
+class _OpenBracket:
+    """A bracket that has not been closed yet, with the token before it, which may name a function."""
+
+    function: str
+    commas: int = 0
+
+
+def _refuse_real_clock(tokens: list[str]) -> None:
+    brackets: list[_OpenBracket] = []
+    for previous, token in pairwise(["", *tokens]):
+        if token in CLOCK_KEYWORDS:
+            raise SqlError(f"{token} reads the real clock", CLOCK_FIX)
         if token == "(":
-            calls.append((before, 0))
-        elif token == "," and calls:
-            calls[-1] = (function, commas + 1)
-        elif token == ")" and calls:
-            calls.pop()
-            if commas + (before != "(") <= DATE_FUNCTIONS.get(function, -1):
-                raise SqlError(f"{function}() with no time reads the real clock", CLOCK_MEND)
+            brackets.append(_OpenBracket(previous))
+        elif not brackets:
+            continue
+        elif token == ",":
+            brackets[-1].commas += 1
+        elif token == ")":
+            _refuse_missing_time(brackets.pop(), is_empty=previous == "(")
+        else:
+            _refuse_clock_word(token, brackets[-1].function)
+
+
+def _refuse_missing_time(call: _OpenBracket, *, is_empty: bool) -> None:
+    if call.function not in DATE_FUNCTIONS:
+        return
+    if is_empty or call.commas < DATE_FUNCTIONS[call.function]:
+        raise SqlError(f"{call.function}() with no time reads the real clock", CLOCK_FIX)
+
+
+def _refuse_clock_word(token: str, function: str) -> None:
+    is_clock_word = token.startswith("'") and token[1:-1] in CLOCK_WORDS
+    takes_a_time = function in DATE_FUNCTIONS or function == "days_between"
+    if is_clock_word and takes_a_time:
+        raise SqlError(f"{token} reads this machine's clock or zone", CLOCK_FIX)

@@ -5,69 +5,99 @@ import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime
 from functools import lru_cache
-from zoneinfo import ZoneInfo
 
-from casereplay.model.base import Scalar, utc_text
 from casereplay.model.words import quoted
-from casereplay.sql.dialect import CLOCK_MEND, CLOCK_WORDS, DATE_FUNCTIONS, SqlError
+from casereplay.sql.dialect import CLOCK_FIX, CLOCK_WORDS, DATE_FUNCTIONS, SqlError
+from casereplay.sql.values import DATE_LENGTH, Scalar
+from casereplay.sql.zone_data import find_zone
 
-_DATE_LENGTH = len("2025-01-31")
+SECONDS_IN_A_DAY = 86_400
+_YEAR_OR_MONTH = re.compile(r"[0-9]{4}(-[0-9]{2})?")
+_WORDS_FOR_NOW = ("now", "subsec", "subsecond")
 
 
 @lru_cache(maxsize=64)
 def clock(now: datetime, zone: str) -> dict[str, Scalar]:
-    """The values of :now and :today. The dictionary is shared, and not to be changed."""
-    return {"now": utc_text(now), "today": now.astimezone(ZoneInfo(zone)).date().isoformat()}
-
-
-@lru_cache(maxsize=65_536)
-def _instant(text: str, zone: str = "UTC") -> datetime | None:
-    """A date starts at midnight in `zone`. A time with no offset, as `datetime()` gives, is in UTC."""
-    try:
-        parsed = datetime.fromisoformat(text) if text[4:5] == "-" else None
-    except ValueError:
-        return None
-    if parsed is None or parsed.tzinfo:
-        return parsed
-    return parsed.replace(tzinfo=ZoneInfo(zone) if len(text) == _DATE_LENGTH else UTC)
+    """Returns the values of the parameters :now and :today. The dictionary is shared, so do not change it."""
+    return {
+        "now": now.astimezone(UTC).isoformat().replace("+00:00", "Z"),
+        "today": now.astimezone(find_zone(zone)).date().isoformat(),
+    }
 
 
 def compare_times(left: str, right: str) -> int:
-    """The collation of time columns. As texts, 09:00:00Z would sort after both 09:00:00.5Z and ` 10:00`."""
-    a = _instant(left) or _start_of_period(left)
-    b = _instant(right) or _start_of_period(right)
-    if a and b:
-        return (a > b) - (a < b)
-    return (a is None) - (b is None) or (left > right) - (left < right)
+    """Compares two values of a time column in a study in UTC. Texts that are not times sort last.
+
+    Compared as texts, 09:00:00Z would sort after both 09:00:00.5Z and ` 10:00`.
+    """
+    left_instant = _read_instant(left) or _start_of_period(left)
+    right_instant = _read_instant(right) or _start_of_period(right)
+    if left_instant and right_instant:
+        return (left_instant > right_instant) - (left_instant < right_instant)
+    if left_instant:
+        return -1
+    if right_instant:
+        return 1
+    return (left > right) - (left < right)
+
+
+def days_between(zone: str, earlier: Scalar, later: Scalar) -> float | None:
+    """Implements the SQL function `days_between`."""
+    if earlier is None or later is None:
+        return None
+    start = _require_instant(earlier, zone)
+    end = _require_instant(later, zone)
+    # Two dates share a tzinfo, so Python counts whole calendar days even across a change of the clocks.
+    return (end - start).total_seconds() / SECONDS_IN_A_DAY
+
+
+@lru_cache(maxsize=65_536, typed=True)
+def call_date_function(name: str, *arguments: Scalar) -> Scalar:
+    """Calls SQLite's own date function, unless a value from a record or an agent would make it read the real clock."""
+    words = [_read_as_sqlite_does(argument) for argument in arguments[DATE_FUNCTIONS[name] :]]
+    if not words or words[0] in _WORDS_FOR_NOW or any(modifier in CLOCK_WORDS for modifier in words[1:]):
+        raise SqlError(f"{name}() was given a value that reads this machine's clock or zone", CLOCK_FIX)
+    placeholders = ",".join("?" * len(arguments))
+    with closing(sqlite3.connect(":memory:")) as connection:
+        result: Scalar = connection.execute(f"select {name}({placeholders})", arguments).fetchone()[0]
+    return result
+
+
+def _read_as_sqlite_does(argument: Scalar | bytes) -> str:
+    """SQLite reads a blob as text, stops at the first NUL, and ignores letter case."""
+    if isinstance(argument, bytes):
+        argument = argument.decode(errors="replace")
+    return str(argument).partition("\0")[0].lower()
+
+
+def _require_instant(value: Scalar, zone: str) -> datetime:
+    instant = _read_instant(str(value), zone)
+    if instant is None:
+        raise SqlError(
+            f"days_between cannot read {quoted(value)} as a time",
+            "Give its column a type under `types`, or a format under `formats`.",
+        )
+    return instant
+
+
+@lru_cache(maxsize=65_536)
+def _read_instant(text: str, zone: str = "UTC") -> datetime | None:
+    """A date starts at midnight in `zone`. A time with no offset, as `datetime()` gives, is in UTC."""
+    if text[4:5] != "-":
+        return None
+    try:
+        parsed = datetime.fromisoformat(text)
+    except ValueError:
+        return None
+    if parsed.tzinfo:
+        return parsed
+    if len(text) == DATE_LENGTH:
+        return parsed.replace(tzinfo=find_zone(zone))
+    return parsed.replace(tzinfo=UTC)
 
 
 def _start_of_period(text: str) -> datetime | None:
     """Reads a year or a month, as in `paid_at >= strftime('%Y-%m', :now)`."""
-    if re.fullmatch(r"[0-9]{4}(-[0-9]{2})?", text):
-        return _instant(f"{text}-01-01"[:_DATE_LENGTH])
+    if _YEAR_OR_MONTH.fullmatch(text):
+        return _read_instant(f"{text}-01-01"[:DATE_LENGTH])
     return None
-
-
-def days_between(zone: str, earlier: Scalar, later: Scalar) -> float | None:
-    if earlier is None or later is None:
-        return None
-    start, end = _instant(str(earlier), zone), _instant(str(later), zone)
-    if start is None or end is None:
-        raise SqlError(
-            f"days_between cannot read {quoted(later if start else earlier)} as a time",
-            "Give its column a type under `types`, or a format under `formats`.",
-        )
-    # Two dates share a tzinfo, so Python counts whole calendar days even across a change of the clocks.
-    return (end - start).total_seconds() / 86_400
-
-
-@lru_cache(maxsize=65_536, typed=True)
-def date_function(name: str, *arguments: Scalar) -> Scalar:
-    """SQLite's own function, unless a value from a record or an agent would have it read the real clock."""
-    words = [(a.decode(errors="replace") if isinstance(a, bytes) else str(a)) for a in arguments]
-    time, *modifiers = [word.partition("\0")[0].lower() for word in words[DATE_FUNCTIONS[name] :]] or ["now"]
-    if time in ("now", "subsec", "subsecond") or any(word in CLOCK_WORDS for word in modifiers):
-        raise SqlError(f"{name}() was given a value that reads this machine's clock or zone", CLOCK_MEND)
-    with closing(sqlite3.connect(":memory:")) as plain:
-        result: Scalar = plain.execute(f"select {name}({','.join('?' * len(words))})", arguments).fetchone()[0]
-    return result

@@ -1,4 +1,4 @@
-"""The study file's top level. The reference in the docs is made from these classes and their parts."""
+"""The top level of the study file. The reference in the docs is generated from these classes and their parts."""
 
 from typing import Annotated, Literal
 
@@ -20,20 +20,39 @@ from casereplay.study.spellings import Zone
 from casereplay.study.tables import Changes, TableSettings
 
 
+def _read_version(version: object) -> object:
+    """Accepts the version as a text too."""
+    if version == "1":
+        return 1
+    return version
+
+
+def _form_of_gates(gates: object) -> str:
+    if isinstance(gates, str):
+        return "<name>"
+    return "<policy>"
+
+
 class AuditSettings(Section):
+    """The settings of the audit for leaks."""
+
     accept: tuple[LeakAcceptance, ...] = ()
     """Findings that someone has looked into and answers for. The certificate lists them."""
 
 
 class SandboxSettings(Section):
+    """The settings of the sandbox in which each trial's records are kept."""
+
     kind: SandboxKind = "embedded"
-    """Where a trial's records are: `embedded`, in SQLite, or `container`, in PostgreSQL. `--sandbox` outranks it."""
+    """Where a trial's SQLite database runs: `embedded`, in the worker, or `container`. `--sandbox` overrides it."""
     image: str | None = Field(default=None, pattern=r"\S")
-    """The PostgreSQL image. By default `CASEREPLAY_POSTGRES_IMAGE`, or else the official one."""
+    """The Python image of the container sandbox. By default `CASEREPLAY_SANDBOX_IMAGE`, or else an official one."""
 
 
 class Settings(Section):
-    version: Annotated[Literal[1], BeforeValidator(lambda given: 1 if given == "1" else given)]
+    """The whole study file."""
+
+    version: Annotated[Literal[1], BeforeValidator(_read_version)]
     """The format of this file: 1."""
     name: str
     """The study's name, shown in the report."""
@@ -52,7 +71,7 @@ class Settings(Section):
     incidents: Names = ()
     """Globs of exported incidents. By default, all under the folder `incidents`."""
     grounding: GroundingSettings = GroundingSettings()
-    """What the grounding gate takes for an id."""
+    """What the grounding gate treats as an id."""
     agents: dict[str, Agent] = {}
     """The agents to test, by name."""
     sandbox: SandboxSettings = SandboxSettings()
@@ -60,7 +79,7 @@ class Settings(Section):
     review: Review = Review()
     """What the process owner's workbook shows."""
     audit: AuditSettings = AuditSettings()
-    """What the audit is to pass over."""
+    """The findings that the audit for leaks accepts."""
     accept: tuple[AcceptEntry, ...] = ()
     """Concerns that someone has looked into and answers for. They stay on the certificate's first page."""
     protect: Protect = Protect()
@@ -70,11 +89,16 @@ class Settings(Section):
     no case goes to a model or a service off this machine."""
     gates: Annotated[
         Annotated[Policy, Tag("<policy>")] | Annotated[str, Tag("<name>")],
-        Discriminator(lambda given: "<name>" if isinstance(given, str) else "<policy>"),
+        Discriminator(_form_of_gates),
     ] = Policy()
     """The thresholds; or the name of a bundled policy; or the path of a YAML file that holds them."""
 
     def sources(self) -> list[SourceSettings]:
-        """Every part that names a file or a query to read."""
-        logs = [table.history.log for table in self.tables.values() if isinstance(table.history, Changes)]
-        return [self.cases, *self.tables.values(), *logs, *filter(None, [self.cases.follow_ups])]
+        """Returns every part of the study that names a file or a query to read."""
+        sources: list[SourceSettings] = [self.cases, *self.tables.values()]
+        for table in self.tables.values():
+            if isinstance(table.history, Changes):
+                sources.append(table.history.log)
+        if self.cases.follow_ups:
+            sources.append(self.cases.follow_ups)
+        return sources

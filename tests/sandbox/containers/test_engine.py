@@ -14,8 +14,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("containers")]
 
 RUN = """
 import os, signal, sys
-from casereplay.sandbox.containers.engine import open_engine
-from casereplay.sandbox.containers.postgres import postgres
+from casereplay.containers.engine import open_engine
+from casereplay.containers.sandbox_container import start_sandbox
 from tests.sandbox.containers.test_engine import litter
 
 def interrupting(call):
@@ -34,7 +34,7 @@ with open_engine() as engine:
     print(run, flush=True)
     if sys.argv[1] == "creating":
         api.create_container_from_config = interrupting(api.create_container_from_config)
-        with postgres(engine, engine.image("casereplay-test-postgres", "here"), 1):
+        with start_sandbox(engine, engine.image("casereplay-test-python", "here"), "here"):
             pass
     sys.stdin.read()
 """
@@ -107,13 +107,13 @@ def test_the_next_run_sweeps_a_killed_one_and_spares_a_live_neighbour(engine, st
     assert containers_of(engine, live_run)[0]["State"] == "running"
 
 
-def test_with_no_engine_the_address_and_the_mend_are_given(monkeypatch, tmp_path):
+def test_with_no_engine_the_address_and_the_fix_are_given(monkeypatch, tmp_path):
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none")
     with pytest.raises(InputError) as refusal, open_engine():
         pass
-    problem, mend = str(refusal.value).splitlines()
+    problem, fix = str(refusal.value).splitlines()
     assert problem == f"No container engine answers at unix://{tmp_path}/none: No such file or directory."
-    assert "set DOCKER_HOST" in mend
+    assert "set DOCKER_HOST" in fix
 
 
 def test_a_context_that_does_not_exist_is_not_passed_over(monkeypatch):
@@ -123,7 +123,7 @@ def test_a_context_that_does_not_exist_is_not_passed_over(monkeypatch):
         pass
 
 
-def test_with_no_image_the_place_and_the_mend_are_given(engine, absent_image):
+def test_with_no_image_the_place_and_the_fix_are_given(engine, absent_image):
     with pytest.raises(InputError, match=rf'^study, line 3: the image "{absent_image}" is not on .*\n.*docker login'):
         engine.image(absent_image, "study, line 3")
 

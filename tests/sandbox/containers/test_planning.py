@@ -2,7 +2,7 @@ import pytest
 
 from casereplay.model.errors import InputError
 from tests.containers import PYTHON_IMAGE
-from tests.sandbox.containers.cells import OBEDIENT, echo, plan, run
+from tests.sandbox.containers.agents import OBEDIENT, echo, plan, run
 from tests.sandbox.containers.looking import containers_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("containers")]
@@ -13,16 +13,14 @@ def without_perl(agent_image):
     return agent_image(OBEDIENT, {"/usr/bin/perl": ""})
 
 
-def test_an_image_without_perl_borrows_the_first_door_to_be_had(
-    engine, without_perl, absent_image, postgres_image, serve
-):
-    cell = plan(engine, without_perl, [absent_image, postgres_image])
-    assert cell.door_image == engine.image(postgres_image, "here").id
-    source = "c = socket.create_connection(DOOR); c.sendall(b'x'); print(c.recv(1))"
-    assert run(cell, source, serve(echo)).text == "b'x'\n"
+def test_an_image_without_perl_borrows_the_first_proxy_to_be_had(engine, without_perl, absent_image, serve):
+    spec = plan(engine, without_perl, [absent_image, PYTHON_IMAGE])
+    assert spec.proxy_image == engine.image(PYTHON_IMAGE, "here").id
+    source = "c = socket.create_connection(PROXY); c.sendall(b'x'); print(c.recv(1))"
+    assert run(spec, source, serve(echo)).text == "b'x'\n"
 
 
-def test_with_no_door_to_be_had_the_mend_is_given(engine, without_perl, absent_image):
+def test_with_no_proxy_to_be_had_the_fix_is_given(engine, without_perl, absent_image):
     with pytest.raises(InputError, match=r"^casereplay.yaml, line 9: .* no image could run it") as refusal:
         plan(engine, without_perl, [absent_image])
     assert str(refusal.value).endswith(

@@ -1,4 +1,4 @@
-"""The worker's end alone, against a door that breaks the rules. These need no engine."""
+"""The worker's end alone, against a proxy that breaks the rules. These need no engine."""
 
 import socket
 import threading
@@ -9,8 +9,8 @@ from casereplay.containers.tunnel import (
     CLOSE,
     DATA,
     HEADER,
-    MOST_BYTES,
-    MOST_CONNECTIONS,
+    MAX_CONNECTIONS,
+    MAX_FRAME_BYTES,
     OPEN,
     READY,
     WINDOW,
@@ -26,7 +26,7 @@ def frame(kind, number=1, data=b""):
 
 @pytest.fixture
 def unread(serve):
-    """A tunnel whose door reads nothing."""
+    """A tunnel whose proxy reads nothing."""
     over = threading.Event()
     tunnel = Tunnel(lambda _: over.wait(), serve(lambda _: over.wait()))
     yield tunnel
@@ -37,16 +37,16 @@ def unread(serve):
 @pytest.mark.parametrize(
     ("sent", "said"),
     [
-        (HEADER.pack(DATA, 1, MOST_BYTES + 1), "wrong size"),
+        (HEADER.pack(DATA, 1, MAX_FRAME_BYTES + 1), "wrong size"),
         (frame(OPEN, data=b"elsewhere"), "wrong size"),
         (frame(b"?"), "no known kind"),
         (frame(OPEN) * 2, "too many connections"),
-        (b"".join(frame(OPEN, number) for number in range(MOST_CONNECTIONS + 1)), "too many connections"),
+        (b"".join(frame(OPEN, number) for number in range(MAX_CONNECTIONS + 1)), "too many connections"),
         (frame(OPEN) + frame(DATA, data=b"x") * (WINDOW + 3), "more data than was asked for"),
     ],
     ids=["long", "an address", "unknown", "repeated", "many", "unasked"],
 )
-def test_a_door_cannot_cost_the_worker_more_than_the_bounds(unread, sent, said):
+def test_a_proxy_cannot_cost_the_worker_more_than_the_bounds(unread, sent, said):
     with pytest.raises(ProxyProtocolError, match=said):
         unread.receive(sent)
 

@@ -1,1 +1,1 @@
-"""The tool gateway: a trial's tools over MCP and plain HTTP, for agents outside the worker."""
+"""The tool gateway, which serves a trial's tools over MCP and plain HTTP to agents outside the worker."""

@@ -1,8 +1,10 @@
-"""A trial's tools as plain HTTP, for an agent whose tools call REST services."""
+"""Serves a trial's tools as plain HTTP, for an agent whose tools call REST services."""
 
 import json
 from collections.abc import Mapping
 from contextlib import suppress
+from http import HTTPStatus
+from typing import NamedTuple, TypeAlias
 from urllib.parse import parse_qs, unquote
 
 from starlette.requests import Request
@@ -13,64 +15,119 @@ from casereplay.model.tools import Route, Tool, Toolset
 from casereplay.sandbox.arguments import read_arguments
 from casereplay.sandbox.trial_sandbox import Sandbox
 
+_TextArguments: TypeAlias = Mapping[str, list[str]]
+"""Arguments as a URL or a form holds them. A name may be repeated, so each has a list of texts."""
+
+
+class RouteMatch(NamedTuple):
+    """The tool that a request is for, and the arguments in the request's path."""
+
+    tool: str
+    path_arguments: _TextArguments
+
 
 class Routes:
+    """Turns HTTP requests into calls to the tools that have a `route`."""
+
     def __init__(self, tools: Toolset) -> None:
         self._tools = tools
         routes = [(Route.of(tool.route), name) for name, tool in tools.items() if tool.route]
-        # A word outranks a parameter, so /loans/late is not taken for the loan named late.
+        # A fixed word is tried before a parameter, so /loans/late is not taken for the loan whose id is "late".
         self._routes = sorted(routes, key=lambda pair: pair[0].shape, reverse=True)
 
-    def find(self, method: str, path: str) -> tuple[str, dict[str, list[str]]] | None:
-        """The tool, and the arguments in the path."""
-        segments = [unquote(segment) for segment in path.strip("/").split("/") if path.strip("/")]
-        matches = ((name, _match(route, segments)) for route, name in self._routes if route.method == method)
-        return next(((name, in_path) for name, in_path in matches if in_path is not None), None)
+    def find(self, method: str, path: str) -> RouteMatch | None:
+        segments = _split_path(path)
+        for route, tool in self._routes:
+            if route.method != method:
+                continue
+            path_arguments = _match_segments(route, segments)
+            if path_arguments is not None:
+                return RouteMatch(tool, path_arguments)
+        return None
 
     def answer(self, sandbox: Sandbox, request: Request, path: str, body: bytes) -> Response:
-        if found := self.find(request.method, path):
-            call = sandbox.call(found[0], *_arguments(self._tools[found[0]], found[1], request, body))
-            return JSONResponse(call.result, 200 if call.status == "ok" else 400)
-        # Live, this would have reached some service, so it is on record as a call to a tool that does not exist.
-        sandbox.call(f"{request.method} /{unquote(path)}", read_arguments(body.decode(errors="replace"))[0])
+        """Makes the call that the request stands for. `path` is the part after the trial's base URL."""
+        body_text = body.decode(errors="replace")
+        match = self.find(request.method, path)
+        if match is None:
+            return self._answer_unknown_route(sandbox, f"{request.method} /{unquote(path)}", body_text)
+        arguments, garbled = _collect_arguments(self._tools[match.tool], match.path_arguments, request, body_text)
+        call = sandbox.call(match.tool, arguments, garbled)
+        status = HTTPStatus.OK if call.status == "ok" else HTTPStatus.BAD_REQUEST
+        return JSONResponse(call.result, status)
+
+    def _answer_unknown_route(self, sandbox: Sandbox, route: str, body: str) -> Response:
+        """Records the request as a call to a tool that does not exist. In a live system it would reach some service."""
+        arguments, _ = read_arguments(body)
+        sandbox.call(route, arguments)
         served = [self._tools[name].route for _, name in self._routes]
-        return JSONResponse({"error": "No tool has this route.", "routes": served}, 404)
+        return JSONResponse({"error": "No tool has this route.", "routes": served}, HTTPStatus.NOT_FOUND)
 
 
-def _match(route: Route, segments: list[str]) -> dict[str, list[str]] | None:
+def _split_path(path: str) -> list[str]:
+    trimmed = path.strip("/")
+    if not trimmed:
+        return []
+    return [unquote(segment) for segment in trimmed.split("/")]
+
+
+def _match_segments(route: Route, segments: list[str]) -> _TextArguments | None:
+    """Returns the arguments in the path, or None if the path is not this route's."""
     if len(segments) != len(route.segments):
         return None
-    pairs = list(zip(route.segments, segments, strict=True))
-    if any(wanted != given for wanted, given in pairs if not wanted.startswith("{")):
-        return None
-    return {wanted[1:-1]: [given] for wanted, given in pairs if wanted.startswith("{")}
+    arguments = {}
+    for expected, segment in zip(route.segments, segments, strict=True):
+        if expected.startswith("{"):
+            arguments[expected[1:-1]] = [segment]
+        elif expected != segment:
+            return None
+    return arguments
 
 
-def _arguments(
-    tool: Tool, in_path: Mapping[str, list[str]], request: Request, body: bytes
+def _collect_arguments(
+    tool: Tool, path_arguments: _TextArguments, request: Request, body: str
 ) -> tuple[dict[str, Json], str | None]:
-    """From the path, the query and the body together; and why they are garbled, if they are."""
-    text = body.decode(errors="replace")
-    # curl calls any body a form unless it is told otherwise.
-    is_form = "x-www-form-urlencoded" in request.headers.get("content-type", "") and not text.lstrip().startswith("{")
-    arguments, garbled = read_arguments(None if is_form else text)
-    query = request.scope["query_string"].decode(errors="replace")
-    for written in (*(parse_qs(part, keep_blank_values=True) for part in (text * is_form, query)), in_path):
-        for name, texts in written.items():
-            value = _typed(texts, tool.schema_of(name) if name in tool.params else {})
-            if arguments.setdefault(name, value) != value:
-                garbled = f"{name} is given two values"
+    """Returns the arguments from the body, the query and the path together, and why they are garbled if they are."""
+    arguments: dict[str, Json] = {}
+    garbled = None
+    form: _TextArguments = {}
+    if _is_form(request, body):
+        form = parse_qs(body, keep_blank_values=True)
+    else:
+        arguments, garbled = read_arguments(body)
+    query = parse_qs(request.scope["query_string"].decode(errors="replace"), keep_blank_values=True)
+
+    for name, texts in (*form.items(), *query.items(), *path_arguments.items()):
+        schema = tool.schema_of(name) if name in tool.params else {}
+        value = _convert_texts(texts, schema)
+        if name not in arguments:
+            arguments[name] = value
+        if arguments[name] != value:
+            garbled = f"{name} is given two values"
     return arguments, garbled
 
 
-def _typed(texts: list[str], schema: Json) -> Json:
-    """A URL holds only text. What does not read as the parameter's type stays text, and is then rejected."""
-    declared = schema.get("type") if isinstance(schema, dict) else None
-    kinds = declared if isinstance(declared, list) else [declared]
-    if "array" in kinds or len(texts) > 1:
-        return [_typed([text], schema.get("items")) for text in texts]
-    choices = schema.get("enum", ()) if isinstance(schema, dict) else ()
-    if "string" not in kinds and texts[0] not in choices and (declared or choices):
-        with suppress(ValueError, RecursionError):
-            return json.loads(texts[0].lower() if "boolean" in kinds else texts[0])
-    return texts[0]
+def _is_form(request: Request, body: str) -> bool:
+    """curl calls any body a form unless it is told otherwise, so a body that looks like JSON is not one."""
+    claims_to_be_form = "x-www-form-urlencoded" in request.headers.get("content-type", "")
+    return claims_to_be_form and not body.lstrip().startswith("{")
+
+
+def _convert_texts(texts: list[str], schema: Json) -> Json:
+    """Reads texts from a URL as the parameter's type. What cannot be read so stays text, and is rejected later."""
+    if not isinstance(schema, dict):
+        schema = {}
+    declared = schema.get("type")
+    types = declared if isinstance(declared, list) else [declared]
+    if "array" in types or len(texts) > 1:
+        return [_convert_texts([text], schema.get("items")) for text in texts]
+
+    text = texts[0]
+    choices = schema.get("enum", ())
+    if "string" in types or text in choices or not (declared or choices):
+        return text
+    with suppress(ValueError, RecursionError):
+        if "boolean" in types:
+            return json.loads(text.lower())
+        return json.loads(text)
+    return text

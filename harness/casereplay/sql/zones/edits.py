@@ -6,7 +6,7 @@ from casereplay.sql.zones.syntax import Node
 
 
 class _Edit(NamedTuple):
-    """Sorting edits puts them in the order in which their texts must stand."""
+    """A text that replaces one span of the statement. Edits sort in the order in which their texts must stand."""
 
     start: int
     order: tuple[int, ...]
@@ -31,6 +31,7 @@ class Edits:
         self._names: list[tuple[Node, str]] = []
 
     def wrap(self, node: Node, before: str, after: str, through: Node | None = None) -> None:
+        """Puts text before and after an expression, or around everything from `node` to `through`."""
         start = node.start
         end = (through or node).end
         number = len(self._edits)
@@ -44,7 +45,10 @@ class Edits:
         self._edited.append((node.start, node.end))
 
     def prefix_name(self, call: Node, prefix: str) -> None:
-        start = call.start + 1 if self._statement[call.start] in "`[" else call.start
+        """Puts a prefix on the name of the function that is called."""
+        start = call.start
+        if self._statement[start] in "`[":
+            start += 1
         self._edits.append(_Edit(start, (_CONTENT,), start, prefix))
         self._edited.append((call.start, call.end))
 
@@ -53,9 +57,11 @@ class Edits:
         self._names.append((column, name))
 
     def touches(self, node: Node) -> bool:
+        """Says whether any edit so far falls within the expression."""
         return any(node.start <= start and end <= node.end for start, end in self._edited)
 
-    def applied(self) -> str:
+    def apply(self) -> str:
+        """Returns the statement with all the edits made."""
         aliases = [
             _Edit(column.end, (_ALIAS,), column.end, f" as {name} ")
             for column, name in self._names

@@ -11,7 +11,9 @@ from enum import Flag, auto
 from itertools import pairwise
 
 from casereplay.sql.dialect import DATE_FUNCTIONS
-from casereplay.sql.zones.syntax import Node, ResultColumn, result_rows
+from casereplay.sql.times import SECONDS_IN_A_DAY
+from casereplay.sql.values import DATE_LENGTH
+from casereplay.sql.zones.syntax import Node, ResultColumn, result_columns, result_rows, triples
 
 
 class ExpressionKind(Flag):
@@ -33,21 +35,23 @@ class ExpressionKind(Flag):
 
 
 INSTANT = ExpressionKind.TIME | ExpressionKind.EDITED_TIME
+"""The kinds that are spelt in UTC."""
 _UNKNOWN = ExpressionKind.DATE | ExpressionKind.TIME | ExpressionKind.TEXT
-_OF_COLUMNS = {"date": ExpressionKind.DATE, "time": ExpressionKind.TIME, "text": ExpressionKind.TEXT}
-_OF_BUILT_IN_NAMES = {"null": ExpressionKind.NULL} | dict.fromkeys(
+_COLUMN_KINDS = {"date": ExpressionKind.DATE, "time": ExpressionKind.TIME, "text": ExpressionKind.TEXT}
+_BUILT_IN_NAME_KINDS = {"null": ExpressionKind.NULL} | dict.fromkeys(
     ("true", "false", "rowid", "oid", "_rowid_"), ExpressionKind.NUMBER
 )
 
-_CHOOSERS = {"coalesce", "ifnull", "min", "max", "likely", "unlikely"}
+_RETURN_ANY_ARGUMENT = {"coalesce", "ifnull", "min", "max", "likely", "unlikely"}
 """These functions return one of their arguments."""
-_FIRST_CHOOSERS = {"nullif", "first_value", "last_value", "nth_value", "likelihood"}
+_RETURN_FIRST_ARGUMENT = {"nullif", "first_value", "last_value", "nth_value", "likelihood"}
+"""These functions return a value of their first argument."""
 NUMBER_FUNCTIONS = {
     *("count", "sum", "total", "avg", "abs", "round", "floor", "ceil", "ceiling", "trunc", "sign", "mod", "pow"),
     *("length", "instr", "unicode", "like", "glob", "exists", "row_number", "rank", "dense_rank", "ntile"),
     *("days_between", "json_array_length"),
 }
-SUBSTRINGS = {"substr", "substring"}
+SUBSTRING_FUNCTIONS = {"substr", "substring"}
 LAYOUTS = {
     "date": "%Y-%m-%d",
     "time": "%H:%M:%S",
@@ -57,6 +61,7 @@ LAYOUTS = {
 }
 """The `strftime` format that each other date function stands for."""
 
+# This matches an ISO date, which a time of day may follow, and then a zone.
 _DATE_OR_TIME = re.compile(
     r"""\d{4}-\d\d-\d\d
         (?P<clock>[T\ ]\d\d[\d:.,]*
@@ -67,50 +72,66 @@ _DATE_OR_TIME = re.compile(
 NAMES_UTC = re.compile(r"(Z|UTC|GMT|\+00:?00)$")
 _WHOLE_TIME_FORMAT = re.compile(r"(%Y-%m-%d|%F)[T ]%[HTR]")
 _HOUR_FORMAT = re.compile(r"%[HTRIkl]")
-_SHORTEST_TIME = len("2025-01-31T09")
+_FIXED_MODIFIER = re.compile(r".*\d +(second|minute|hour|day)s?|unixepoch")
+_LENGTH_TO_THE_HOUR = len("2025-01-31T09")
 
 
 def kind_of_value(value: object) -> ExpressionKind:
+    """Returns the kind of a literal, or of a parameter's value."""
+    if value is None:
+        return ExpressionKind.NULL
     if not isinstance(value, str):
-        return ExpressionKind.NULL if value is None else ExpressionKind.NUMBER
+        return ExpressionKind.NUMBER
     match = _DATE_OR_TIME.fullmatch(value)
     if match is None:
         return ExpressionKind.WORDS
     if match["zone"]:
         return ExpressionKind.TIME
-    return ExpressionKind.TEXT if match["clock"] else ExpressionKind.DATE
+    if match["clock"]:
+        return ExpressionKind.TEXT
+    return ExpressionKind.DATE
 
 
 def is_count_format(layout: str) -> bool:
-    """Whether `strftime` gives a count of seconds or days."""
+    """Says whether `strftime` gives a count of seconds or days."""
     return "%s" in layout or "%J" in layout
 
 
 def is_time_format(layout: str) -> bool:
-    """Whether `strftime` gives a whole time, which stays in UTC, and not a part of one."""
+    """Says whether `strftime` gives a whole time, which stays in UTC, and not a part of one."""
     return bool(_WHOLE_TIME_FORMAT.match(layout) or (_HOUR_FORMAT.search(layout) and NAMES_UTC.search(layout)))
 
 
 def is_date_call(node: Node) -> bool:
-    return node.form == "call" and len(node.arguments) > DATE_FUNCTIONS.get(node.word, len(node.arguments))
+    """Says whether this is a call of one of SQLite's date functions, with a time to start from."""
+    if node.form != "call" or node.word not in DATE_FUNCTIONS:
+        return False
+    return len(node.arguments) > DATE_FUNCTIONS[node.word]
+
+
+def modifiers_of(call: Node) -> list[Node]:
+    """Returns the arguments of a date function that follow its time, such as '-7 days'."""
+    return call.arguments[DATE_FUNCTIONS[call.word] + 1 :]
 
 
 def is_count(node: Node) -> bool:
-    """Whether this is a call that gives a time as a number, such as `julianday`."""
+    """Says whether this is a call that gives a time as a number, such as `julianday`."""
     return is_date_call(node) and is_count_format(layout_of(node) or "")
 
 
-def mixes(kind: ExpressionKind) -> bool:
-    """Whether some values may be times while others are dates."""
+def mixes_times_and_dates(kind: ExpressionKind) -> bool:
+    """Says whether some values may be times while others are dates."""
     return bool(kind & INSTANT and kind & (ExpressionKind.DATE | ExpressionKind.TEXT))
 
 
 def layout_of(call: Node) -> str | None:
     """Returns the `strftime` format that a date function stands for, or None if the SQL does not spell it out."""
-    if call.word == "strftime":
-        layout = call.arguments[0]
-        return layout.word if layout.form == "text" else None
-    return LAYOUTS.get(call.word)
+    if call.word != "strftime":
+        return LAYOUTS.get(call.word)
+    layout = call.arguments[0]
+    if layout.form != "text":
+        return None
+    return layout.word
 
 
 def prefix_length(call: Node) -> int | None:
@@ -122,8 +143,8 @@ def prefix_length(call: Node) -> int | None:
 
 
 def keeps_whole_time(call: Node) -> bool:
-    """Whether `substr` keeps both the date and the hour."""
-    return (prefix_length(call) or 0) >= _SHORTEST_TIME
+    """Says whether `substr` keeps both the date and the hour."""
+    return (prefix_length(call) or 0) >= _LENGTH_TO_THE_HOUR
 
 
 def sources(node: Node) -> Iterator[Node]:
@@ -137,19 +158,24 @@ def sources(node: Node) -> Iterator[Node]:
 
 
 def _choices(node: Node) -> list[Node] | None:
+    """Returns the parts from which an expression takes its value, or None if it computes a new value."""
     if node.form == "brackets":
-        return [column.value for row in result_rows(node) for column in row] or node.arguments
+        return [column.value for column in result_columns(node)] or node.arguments
     if node.form == "case":
         return [value for before, value in pairwise(node.children) if before.is_keyword("then", "else")]
     if node.form == "operation" and len(node.children) == 3 and node.children[1].is_keyword("collate"):
         return node.children[:1]
     if node.form == "operation" and len(node.children) == 2 and node.children[0].is_keyword("+"):
         return node.children[1:]
-    if node.form != "call":
-        return None
-    if node.word in _CHOOSERS:
+    if node.form == "call":
+        return _choices_of_call(node)
+    return None
+
+
+def _choices_of_call(node: Node) -> list[Node] | None:
+    if node.word in _RETURN_ANY_ARGUMENT:
         return node.arguments
-    if node.word in _FIRST_CHOOSERS:
+    if node.word in _RETURN_FIRST_ARGUMENT:
         return node.arguments[:1]
     if node.word in ("iif", "if"):
         return node.arguments[1:]
@@ -169,12 +195,13 @@ class ExpressionKinds:
         self._names: dict[str, ExpressionKind] = defaultdict(lambda: ExpressionKind.NULL)
         self._known: dict[Node, ExpressionKind] = {}
         for name, declared in columns:
-            self._names[name] |= _OF_COLUMNS.get(declared, ExpressionKind.NUMBER)
+            self._names[name] |= _COLUMN_KINDS.get(declared, ExpressionKind.NUMBER)
         aliases = list(aliases_in(tree))
         self._aliased = {name for name, _ in aliases}
-        self._follow(tree, aliases)
+        self._follow_aliases(tree, aliases)
 
     def of(self, *nodes: Node) -> ExpressionKind:
+        """Returns every kind that any of these expressions may hold."""
         kind = ExpressionKind.NULL
         for node in nodes:
             for source in sources(node):
@@ -187,23 +214,33 @@ class ExpressionKinds:
         return node.form == "name" and node.word not in self._aliased and self.of(node) == ExpressionKind.TIME
 
     def counts_a_date(self, count: Node) -> bool:
-        """Whether a call such as `julianday` is sure to be given no time."""
-        return not self.given_to(count) & (INSTANT | ExpressionKind.TEXT)
+        """Says whether a call such as `julianday` is sure to be given no time."""
+        return not self.input_of(count) & (INSTANT | ExpressionKind.TEXT)
 
-    def given_to(self, call: Node) -> ExpressionKind:
+    def is_fixed_shift(self, call: Node) -> bool:
+        """Says whether a date function only moves a time by a fixed length, which no zone changes."""
+        for modifier in modifiers_of(call):
+            if modifier.form != "text" or not _FIXED_MODIFIER.fullmatch(modifier.word.lower()):
+                return False
+        return self.input_of(call) == ExpressionKind.TIME
+
+    def input_of(self, call: Node) -> ExpressionKind:
         """Returns the kind of the value that a date function starts from."""
-        value, *modifiers = call.arguments[DATE_FUNCTIONS[call.word] :]
+        value = call.arguments[DATE_FUNCTIONS[call.word]]
+        modifiers = modifiers_of(call)
         if modifiers and modifiers[0].word.lower() in ("unixepoch", "auto"):
             # Some exports count days since 1970. Such a number is a date, although SQLite is given it in seconds.
-            counts_days = any({before.word, after.word} == {"*", "86400"} for before, after in pairwise(value.children))
-            return ExpressionKind.DATE if counts_days else ExpressionKind.TIME
-        if any(
-            is_date_call(part) and part.word == "julianday" and self.given_to(part) & INSTANT for part in value.walk()
-        ):
+            if _converts_days_to_seconds(value):
+                return ExpressionKind.DATE
+            return ExpressionKind.TIME
+        if any(map(self._is_julian_day_of_a_time, value.walk())):
             return ExpressionKind.TIME
         return self.of(value)
 
-    def _follow(self, tree: Node, aliases: list[tuple[str, Node]]) -> None:
+    def _is_julian_day_of_a_time(self, node: Node) -> bool:
+        return is_date_call(node) and node.word == "julianday" and bool(self.input_of(node) & INSTANT)
+
+    def _follow_aliases(self, tree: Node, aliases: list[tuple[str, Node]]) -> None:
         """Gives each alias the kinds of its expression. One alias may use another, so this repeats until it settles."""
         for name, _ in aliases:
             self._names[name] |= ExpressionKind.NULL
@@ -220,11 +257,9 @@ class ExpressionKinds:
 
     def _of_source(self, node: Node) -> ExpressionKind:
         if node.form == "name":
-            return self._names.get(node.word, _OF_BUILT_IN_NAMES.get(node.word, ExpressionKind.TEXT))
+            return self._names.get(node.word, _BUILT_IN_NAME_KINDS.get(node.word, ExpressionKind.TEXT))
         if node.form == "param":
-            return self._params.get(node.word, ExpressionKind.TEXT) | (
-                ExpressionKind.LOCAL if node.word == "today" else ExpressionKind.NULL
-            )
+            return self._of_param(node.word)
         if node.form == "text":
             return kind_of_value(node.word)
         if node.form == "call":
@@ -236,72 +271,105 @@ class ExpressionKinds:
             return self._of_text_made_from(node.operands)
         return ExpressionKind.NUMBER
 
+    def _of_param(self, name: str) -> ExpressionKind:
+        kind = self._params.get(name, ExpressionKind.TEXT)
+        if name == "today":
+            kind |= ExpressionKind.LOCAL
+        return kind
+
     def _of_call(self, call: Node) -> ExpressionKind:
         if call.word in NUMBER_FUNCTIONS or call.word == "cast":
             return ExpressionKind.NUMBER
         if is_date_call(call):
             return self._of_date_call(call)
-        if call.word in SUBSTRINGS and call.arguments and self.of(call.arguments[0]) & ExpressionKind.TIME:
-            if keeps_whole_time(call):
-                return self.of(call.arguments[0])
-            return ExpressionKind.LOCAL | (
-                ExpressionKind.DATE if prefix_length(call) == len("2025-01-31") else ExpressionKind.WORDS
-            )
+        if call.word in SUBSTRING_FUNCTIONS and call.arguments and self.of(call.arguments[0]) & ExpressionKind.TIME:
+            return self._of_part_of_a_time(call)
         return self._of_text_made_from(call.arguments)
+
+    def _of_part_of_a_time(self, substring: Node) -> ExpressionKind:
+        if keeps_whole_time(substring):
+            return self.of(substring.arguments[0])
+        if prefix_length(substring) == DATE_LENGTH:
+            return ExpressionKind.DATE | ExpressionKind.LOCAL
+        return ExpressionKind.WORDS | ExpressionKind.LOCAL
 
     def _of_date_call(self, call: Node) -> ExpressionKind:
         layout = layout_of(call)
-        given = self.given_to(call)
-        local = ExpressionKind.LOCAL if given & (INSTANT | ExpressionKind.LOCAL) else ExpressionKind.NULL
-        if layout is None:
-            return ExpressionKind.TEXT | local
-        if is_count_format(layout):
+        input_kind = self.input_of(call)
+        if layout is not None and is_count_format(layout):
             return ExpressionKind.NUMBER
-        if is_time_format(layout):
-            return ExpressionKind.TIME if given & INSTANT else ExpressionKind.TEXT | local
-        if layout in ("%Y-%m-%d", "%F"):
-            return ExpressionKind.DATE | local
-        return ExpressionKind.TEXT | local if layout.startswith(("%Y-", "%F")) else ExpressionKind.WORDS | local
+        if layout is not None and is_time_format(layout) and input_kind & INSTANT:
+            return ExpressionKind.TIME
+        kind = _kind_of_formatted_text(layout)
+        if input_kind & (INSTANT | ExpressionKind.LOCAL):
+            kind |= ExpressionKind.LOCAL
+        return kind
 
     def _of_text_made_from(self, parts: list[Node]) -> ExpressionKind:
-        given = self.of(*parts)
-        return (ExpressionKind.EDITED_TIME if given & INSTANT else ExpressionKind.TEXT) | (given & ExpressionKind.LOCAL)
+        kind_of_parts = self.of(*parts)
+        local_mark = kind_of_parts & ExpressionKind.LOCAL
+        if kind_of_parts & INSTANT:
+            return ExpressionKind.EDITED_TIME | local_mark
+        return ExpressionKind.TEXT | local_mark
+
+
+def _kind_of_formatted_text(layout: str | None) -> ExpressionKind:
+    if layout in ("%Y-%m-%d", "%F"):
+        return ExpressionKind.DATE
+    if layout is None or is_time_format(layout) or layout.startswith(("%Y-", "%F")):
+        return ExpressionKind.TEXT
+    return ExpressionKind.WORDS
+
+
+def _converts_days_to_seconds(value: Node) -> bool:
+    multiplication = {"*", str(SECONDS_IN_A_DAY)}
+    return any({before.word, after.word} == multiplication for before, after in pairwise(value.children))
 
 
 def aliases_in(tree: Node) -> Iterator[tuple[str, Node]]:
     """Yields each name that the statement gives to a result column, with each expression that fills the column."""
     for node in tree.walk():
-        rows = result_rows(node)
-        for row in rows:
-            for position, (first, column) in enumerate(zip(rows[0], row, strict=False), start=1):
-                name = first.alias or _own_name(first, position)
-                if column.value.form != "name" or column.value.word != name:
-                    yield name, column.value
+        yield from _column_aliases(node)
         for names, query in _named_queries(node):
             for row in result_rows(query):
-                yield from ((name.word, column.value) for name, column in zip(names, row, strict=False))
+                for name, column in zip(names, row, strict=False):
+                    yield name.word, column.value
 
 
-def _own_name(column: ResultColumn, position: int) -> str:
-    """SQLite calls the columns of `values` column1, column2 and so on."""
-    return column.value.word if column.value.form == "name" else f"column{position}"
+def _column_aliases(query: Node) -> Iterator[tuple[str, Node]]:
+    """In a `union`, the first part names the columns of all parts."""
+    rows = result_rows(query)
+    for row in rows:
+        for position, (first, column) in enumerate(zip(rows[0], row, strict=False), start=1):
+            name = first.alias or _default_name(first, position)
+            if column.value.form != "name" or column.value.word != name:
+                yield name, column.value
+
+
+def _default_name(column: ResultColumn, position: int) -> str:
+    if column.value.form == "name":
+        return column.value.word
+    return f"column{position}"  # This is what SQLite calls the columns of `values`.
 
 
 def _named_queries(node: Node) -> Iterator[tuple[list[Node], Node]]:
     """Yields the column names and the query of each `with NAME(COLUMNS) as (QUERY)`."""
     items = [child for child in node.children if not child.is_keyword("not")]
-    for table, keyword, query in zip(items, items[1:], items[2:], strict=False):
+    for table, keyword, query in triples(items):
         if table.form == "call" and keyword.is_keyword("as") and query.form in ("brackets", "call"):
             yield table.arguments, query
 
 
 def _hides_positions(tree: Node) -> bool:
-    """Whether a `*` fills columns that take their names from somewhere else."""
+    """Says whether a `*` fills columns that take their names from somewhere else."""
     for node in tree.walk():
-        renamed = [row for _, query in _named_queries(node) for row in result_rows(query)]
-        rows = result_rows(node)
-        if len(rows) > 1:
-            renamed += rows
-        if any(column.is_star for row in renamed for column in row):
+        renaming_queries = [query for _, query in _named_queries(node)]
+        if len(result_rows(node)) > 1:
+            renaming_queries.append(node)
+        if any(map(selects_star, renaming_queries)):
             return True
     return False
+
+
+def selects_star(query: Node) -> bool:
+    return any(column.is_star for column in result_columns(query))

@@ -3,9 +3,10 @@
 import re
 from datetime import UTC, datetime
 from itertools import pairwise
-from zoneinfo import ZoneInfo
 
-from casereplay.sql.dialect import DATE_FUNCTIONS, SqlError
+from casereplay.sql.dialect import SqlError
+from casereplay.sql.times import SECONDS_IN_A_DAY
+from casereplay.sql.zone_data import find_zone
 from casereplay.sql.zones.kinds import (
     INSTANT,
     NAMES_UTC,
@@ -14,15 +15,18 @@ from casereplay.sql.zones.kinds import (
     is_count,
     is_date_call,
     layout_of,
-    mixes,
+    mixes_times_and_dates,
+    modifiers_of,
     sources,
 )
-from casereplay.sql.zones.syntax import Node
+from casereplay.sql.zones.syntax import Node, triples
 
 USE_DATE = "Take the local date with `date(TIME)`, as in `date(paid_at) = :today`."
 USE_DAYS = "Use `days_between(EARLIER, LATER)`, or a modifier as in `date(:today, '-7 days')`."
 _USE_DATETIME = "Write a local time as in `datetime(:today, '09:00')`, with no `Z`."
-_SHIFT = re.compile(r"(?P<amount>[+-]?\d+(?:\.\d+)?) +(?P<unit>hour|minute)s?", re.IGNORECASE)
+# This matches a modifier such as '+10 hours'.
+_SHIFT = re.compile(r"(?P<amount>[+-]?\d+(?:\.\d+)?) +(?P<unit>hour|minute)s?", re.IGNORECASE | re.ASCII)
+_SECONDS_PER_UNIT = {"hour": 3600, "minute": 60}
 _ENDS_A_UTC_TIME = re.compile(r"[T \d:.]*Z")
 
 
@@ -34,10 +38,13 @@ class Refusals:
         self._zone = zone
         self._kinds = kinds
 
-    def error(self, node: Node, problem: str, mend: str, through: Node | None = None) -> SqlError:
-        return SqlError(f"`{self._statement[node.start : (through or node).end]}` {problem}", mend)
+    def error(self, node: Node, problem: str, fix: str, through: Node | None = None) -> SqlError:
+        """Returns an error that quotes an expression, or everything from `node` to `through`."""
+        expression = self._statement[node.start : (through or node).end]
+        return SqlError(f"`{expression}` {problem}", fix)
 
     def check(self, node: Node) -> None:
+        """Checks one node, without the nodes below it."""
         self._check_joins(node)
         if node.form == "operation":
             self._check_operation(node)
@@ -47,17 +54,25 @@ class Refusals:
             self._check_date_call(node)
 
     def check_shifts(self, operands: list[Node]) -> None:
-        """`date(paid_at, '+10 hours')` is how SQLite is usually told a zone. Here it would shift the time twice."""
-        calls = [source for operand in operands for source in sources(operand) if is_date_call(source)]
-        for call in calls:
-            modifiers = call.arguments[DATE_FUNCTIONS[call.word] + 1 :]
-            shift = _SHIFT.fullmatch(modifiers[0].word) if modifiers else None
-            if not (shift and self._kinds.given_to(call) & INSTANT and self._kinds.of(call) & ExpressionKind.LOCAL):
-                continue
-            seconds = float(shift["amount"]) * (3600 if shift["unit"].lower() == "hour" else 60)
-            if seconds in _usual_offsets(self._zone):
-                mend = f"Remove '{shift[0]}'. If you do mean a shift, write '{seconds:+.0f} seconds'."
-                raise self.error(call, "adds the zone's offset to a time that is already read as local", mend)
+        """Refuses a comparison of something like `date(paid_at, '+10 hours')`.
+
+        That is how SQLite is usually told a zone. Here it would shift the time twice.
+        """
+        for operand in operands:
+            for call in filter(is_date_call, sources(operand)):
+                self._check_shift(call)
+
+    def _check_shift(self, call: Node) -> None:
+        modifiers = modifiers_of(call)
+        if not modifiers:
+            return
+        shift = _SHIFT.fullmatch(modifiers[0].word)
+        if not (shift and self._kinds.input_of(call) & INSTANT and self._kinds.of(call) & ExpressionKind.LOCAL):
+            return
+        seconds = float(shift["amount"]) * _SECONDS_PER_UNIT[shift["unit"].lower()]
+        if seconds in _usual_offsets(self._zone):
+            fix = f"Remove '{shift[0]}'. If you do mean a shift, write '{seconds:+.0f} seconds'."
+            raise self.error(call, "adds the zone's offset to a time that is already read as local", fix)
 
     def _check_joins(self, query: Node) -> None:
         for keyword, columns in pairwise(query.children):
@@ -75,8 +90,8 @@ class Refusals:
         is_sum = operators & {"+", "-"} and "||" not in operators
         if is_sum and any(map(self._is_date_or_time, operation.operands)):
             raise self.error(operation, "calculates with the year alone", USE_DAYS)
-        for count, operator, divisor in zip(parts, parts[1:], parts[2:], strict=False):
-            if is_count(count) and operator.is_keyword("/", "%") and divisor.word == "86400":
+        for count, operator, divisor in triples(parts):
+            if is_count(count) and operator.is_keyword("/", "%") and divisor.word == str(SECONDS_IN_A_DAY):
                 raise self.error(operation, "counts days in UTC", USE_DATE)
 
     def _check_cast(self, cast: Node) -> None:
@@ -84,7 +99,9 @@ class Refusals:
         target = cast.children[-1].word
         if re.search("date|time", target) and self._kinds.of(value) & (ExpressionKind.TIME | ExpressionKind.DATE):
             raise self.error(cast, "gives the year alone", USE_DATE)
-        terms = value.operands if value.form == "operation" else [value]
+        terms = [value]
+        if value.form == "operation":
+            terms = value.operands
         inputs = [term for term in terms if term.form != "number"]
         is_julian_day = len(inputs) == 1 and is_count(inputs[0]) and inputs[0].word == "julianday"
         is_scaled = any(part.is_keyword("*") for part in value.children)
@@ -92,19 +109,19 @@ class Refusals:
             raise self.error(cast, "counts days in UTC", USE_DATE)
 
     def _check_date_call(self, call: Node) -> None:
-        if call.word == "timediff" and mixes(self._kinds.of(*call.arguments)):
+        if call.word == "timediff" and mixes_times_and_dates(self._kinds.of(*call.arguments)):
             raise self.error(call, "would read its date in UTC", USE_DAYS)
         if NAMES_UTC.search(layout_of(call) or "") and self._kinds.of(call) & ExpressionKind.LOCAL:
             raise self.error(call, "calls a local time UTC", _USE_DATETIME)
 
     def _is_date_or_time(self, node: Node) -> bool:
         kind = self._kinds.of(node)
-        return bool(kind & (ExpressionKind.DATE | ExpressionKind.TIME)) and not kind & (
-            ExpressionKind.NUMBER | ExpressionKind.TEXT | ExpressionKind.WORDS
-        )
+        may_be_date_or_time = kind & (ExpressionKind.DATE | ExpressionKind.TIME)
+        may_be_anything_else = kind & (ExpressionKind.NUMBER | ExpressionKind.TEXT | ExpressionKind.WORDS)
+        return bool(may_be_date_or_time) and not may_be_anything_else
 
 
 def _usual_offsets(zone: str) -> set[float]:
     """Returns the zone's offsets in seconds, in January and in July, leaving out zero."""
-    offsets = (datetime(2025, month, 1, tzinfo=UTC).astimezone(ZoneInfo(zone)).utcoffset() for month in (1, 7))
+    offsets = (datetime(2025, month, 1, tzinfo=UTC).astimezone(find_zone(zone)).utcoffset() for month in (1, 7))
     return {offset.total_seconds() for offset in offsets if offset}

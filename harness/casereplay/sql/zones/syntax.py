@@ -7,8 +7,10 @@ it is SQLite that says whether a statement is valid.
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Literal, TypeAlias
 
+# This matches one token. The name of the group says which kind it is. A phrase is a keyword of several words.
 _TOKEN = re.compile(
     r"""(?P<text>'(?:[^']|'')*')
       | (?P<number>x'[0-9a-f]*' | 0x[0-9a-f]+ | (?:\d[\d_]*\.?\d*|\.\d+)(?:e[+-]?\d+)?)
@@ -30,7 +32,9 @@ _RESERVED = {
 _KEYWORDS_AFTER_A_VALUE = {"end", "like", "glob"}
 """Anywhere else, SQLite reads these words as names."""
 _OPERATORS = {"||", "->", "->>", "*", "/", "%", "+", "-", "&", "|", "<<", ">>", "collate"}
-"""These bind more tightly than a comparison does."""
+"""These operators bind more tightly than a comparison does."""
+_NULL_TESTS = ("isnull", "notnull", "not null")
+"""These keywords follow a value, and give a value."""
 _SIGNS = {"+", "-", "~"}
 _COMPOUNDS = {"union", "union all", "intersect", "except"}
 _AFTER_RESULT_COLUMNS = {"from", "where", "group by", "having", "order by", "limit", "on", "returning"}
@@ -66,7 +70,7 @@ class Node:
     def arguments(self) -> list["Node"]:
         """The expressions between the commas of a call or a list."""
         inside = [child for child in self.children if not child.is_keyword("distinct", "all")]
-        return [_as_one(part) for part in split(inside, {","}) if part]
+        return [_as_one_node(part) for part in split(inside, {","}) if part]
 
     def walk(self) -> Iterator["Node"]:
         """Yields every node below this one, and then this one."""
@@ -89,10 +93,11 @@ class ResultColumn:
 
 def read_tree(statement: str) -> Node:
     """Reads a statement that `dialect.parse` has given, which therefore has no comments."""
-    return Node("brackets", "", 0, len(statement), _Reader(statement).sequence(until=""))
+    return Node("brackets", "", 0, len(statement), _TreeReader(statement).read_sequence(until=""))
 
 
 def split(nodes: Sequence[Node], separators: set[str]) -> list[list[Node]]:
+    """Splits nodes at the keywords in `separators`, as `str.split` splits a text."""
     parts: list[list[Node]] = [[]]
     for node in nodes:
         if node.is_keyword(*separators):
@@ -108,26 +113,44 @@ def result_rows(query: Node) -> list[list[ResultColumn]]:
     for part in split(query.children, _COMPOUNDS):
         for index, node in enumerate(part):
             if node.is_keyword("select"):
-                listed = split(part[index + 1 :], _AFTER_RESULT_COLUMNS)[0]
-                listed = [item for item in listed if not item.is_keyword("distinct", "all")]
-                rows.append([_result_column(items) for items in split(listed, {","}) if items])
+                rows.append(_selected_columns(part[index + 1 :]))
             elif node.is_keyword("values"):
-                listed = split(part[index + 1 :], _AFTER_RESULT_COLUMNS)[0]
-                rows += [[ResultColumn(value) for value in row.arguments] for row in listed if row.is_value]
+                rows += _rows_of_values(part[index + 1 :])
     return rows
+
+
+def result_columns(query: Node) -> list[ResultColumn]:
+    """Returns the columns of all the rows that `result_rows` finds, in one list."""
+    return list(chain.from_iterable(result_rows(query)))
+
+
+def triples(nodes: Sequence[Node]) -> Iterator[tuple[Node, Node, Node]]:
+    """Yields every three neighbouring nodes, such as an operator with its two operands."""
+    return zip(nodes, nodes[1:], nodes[2:], strict=False)
+
+
+def _selected_columns(after_select: list[Node]) -> list[ResultColumn]:
+    column_list = split(after_select, _AFTER_RESULT_COLUMNS)[0]
+    items = [item for item in column_list if not item.is_keyword("distinct", "all")]
+    return [_result_column(column) for column in split(items, {","}) if column]
+
+
+def _rows_of_values(after_values: list[Node]) -> list[list[ResultColumn]]:
+    row_list = split(after_values, _AFTER_RESULT_COLUMNS)[0]
+    return [list(map(ResultColumn, row.arguments)) for row in row_list if row.is_value]
 
 
 def _result_column(items: list[Node]) -> ResultColumn:
     if len(items) > 2 and items[-2].is_keyword("as"):
-        return ResultColumn(_as_one(items[:-2]), items[-1].word.lower())
+        return ResultColumn(_as_one_node(items[:-2]), items[-1].word.lower())
     ends_in_alias = len(items) > 1 and items[-1].form in ("name", "text")
-    if ends_in_alias and (items[-2].is_value or items[-2].is_keyword("isnull", "notnull", "not null")):
-        return ResultColumn(_as_one(items[:-1]), items[-1].word.lower())
-    return ResultColumn(_as_one(items))
+    if ends_in_alias and (items[-2].is_value or items[-2].is_keyword(*_NULL_TESTS)):
+        return ResultColumn(_as_one_node(items[:-1]), items[-1].word.lower())
+    return ResultColumn(_as_one_node(items))
 
 
-def _as_one(items: list[Node]) -> Node:
-    """Several items in the place of one value are a test, such as `a < b`."""
+def _as_one_node(items: list[Node]) -> Node:
+    """Returns one node for the items that stand in the place of a value. Several items are a test, such as `a < b`."""
     if len(items) == 1:
         return items[0]
     return Node("operation", "", items[0].start, items[-1].end, items)
@@ -154,60 +177,65 @@ def _tokens(statement: str) -> Iterator[Node]:
         yield Node(form, word, match.start(), match.end())
 
 
-class _Reader:
-    """Reads tokens from left to right."""
+class _TreeReader:
+    """Builds the tree of one statement, by reading its tokens from left to right."""
 
     def __init__(self, statement: str) -> None:
         self._tokens = list(_tokens(statement))
-        self._last = Node("keyword", "", len(statement), len(statement))
+        self._end_marker = Node("keyword", "", len(statement), len(statement))
         self._position = 0
 
-    def sequence(self, until: str) -> list[Node]:
+    def read_sequence(self, until: str) -> list[Node]:
         """Reads keywords and expressions, and stops before the closing keyword."""
         nodes: list[Node] = []
-        while (token := self._peek()) is not self._last:
-            after_value = bool(nodes) and (nodes[-1].is_value or nodes[-1].is_keyword("isnull", "notnull", "not null"))
+        while (token := self._peek()) is not self._end_marker:
+            after_value = bool(nodes) and (nodes[-1].is_value or nodes[-1].is_keyword(*_NULL_TESTS))
             if after_value and token.form == "name" and self._is_bare(token, _KEYWORDS_AFTER_A_VALUE):
                 token.form = "keyword"
             if token.is_keyword(until):
                 break
-            nodes.append(self._expression() if self._starts_a_value(token) else self._take())
+            if self._starts_a_value(token):
+                nodes.append(self._read_expression())
+            else:
+                nodes.append(self._take())
         return nodes
 
-    def _expression(self) -> Node:
-        parts = self._signed_value()
+    def _read_expression(self) -> Node:
+        parts = self._read_signed_value()
         while self._peek().is_keyword(*_OPERATORS) and self._starts_a_value(self._peek(1)):
             parts.append(self._take())
-            parts += self._signed_value()
-        return _as_one(parts)
+            parts += self._read_signed_value()
+        return _as_one_node(parts)
 
-    def _signed_value(self) -> list[Node]:
+    def _read_signed_value(self) -> list[Node]:
         parts = []
         while self._peek().is_keyword(*_SIGNS):
             parts.append(self._take())
-        return [*parts, self._value()]
+        return [*parts, self._read_value()]
 
-    def _value(self) -> Node:
+    def _read_value(self) -> Node:
         token = self._take()
         if token.is_keyword("("):
-            return self._enclosed("brackets", token, until=")")
+            return self._read_enclosed("brackets", token, until=")")
         if token.is_keyword("case"):
-            return self._enclosed("case", token, until="end")
+            return self._read_enclosed("case", token, until="end")
         if token.form != "name":
             return token
         while self._peek().is_keyword("."):
             self._take()
             column = self._take()
             token = Node("name", column.word, token.start, column.end)
-        return self._call(token) if self._peek().is_keyword("(") else token
+        if self._peek().is_keyword("("):
+            return self._read_call(token)
+        return token
 
-    def _call(self, name: Node) -> Node:
+    def _read_call(self, name: Node) -> Node:
         self._take()
-        call = self._enclosed("call", name, until=")")
+        call = self._read_enclosed("call", name, until=")")
         while self._peek().form == "name" and self._is_bare(self._peek(), {"filter", "over"}):
             if self._peek(1).is_keyword("("):
                 self._take()
-                call.clauses.append(self._value())
+                call.clauses.append(self._read_value())
                 call.end = call.clauses[-1].end
             elif self._peek(1).form == "name":
                 self._take()
@@ -216,13 +244,15 @@ class _Reader:
                 break
         return call
 
-    def _enclosed(self, form: Form, opening: Node, until: str) -> Node:
-        children = self.sequence(until)
+    def _read_enclosed(self, form: Form, opening: Node, until: str) -> Node:
+        children = self.read_sequence(until)
         return Node(form, opening.word, opening.start, self._take().end, children)
 
     def _peek(self, ahead: int = 0) -> Node:
         position = self._position + ahead
-        return self._tokens[position] if position < len(self._tokens) else self._last
+        if position < len(self._tokens):
+            return self._tokens[position]
+        return self._end_marker
 
     def _take(self) -> Node:
         token = self._peek()
@@ -235,5 +265,5 @@ class _Reader:
 
     @staticmethod
     def _is_bare(token: Node, words: set[str]) -> bool:
-        """Whether the token is one of these words, with no quotes around it."""
+        """Says whether the token is one of these words, with no quotes around it."""
         return token.word in words and token.end - token.start == len(token.word)

@@ -1,0 +1,69 @@
+"""What a tool's backend must do, and what it is given to do it with."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from casereplay.model.base import Json, Scalar
+from casereplay.model.errors import OutageError
+from casereplay.model.limits import SizeLimit, cut
+from casereplay.model.scene import Scene
+from casereplay.model.tools import Tool
+from casereplay.model.trial import Call
+from casereplay.sandbox.arguments import whole_text
+from casereplay.sql.records import Records
+from casereplay.sql.results import LimitError
+
+
+@dataclass(slots=True)
+class TrialState:
+    """The part of a trial's sandbox that backends read and change.
+
+    It has no reference back to the sandbox. So the sandbox is freed as soon as the agent lets go of its tools, which is
+    how the worker learns that no late call can come.
+    """
+
+    scene: Scene
+    records: Records
+    clock: dict[str, Scalar]
+    """The values of :now and :today."""
+    calls: list[Call] = field(default_factory=list)
+    """The calls that have been answered so far."""
+    error: str | None = None
+    """The first reason why this trial cannot be trusted, whatever the agent went on to do."""
+    outage: OutageError | None = None
+    is_spent: bool = False
+    """The trial takes no more calls, so the agent may as well be stopped."""
+
+    def note_error(self, reason: str) -> None:
+        """Makes the trial end as an error. Only the first reason is kept."""
+        self.error = self.error or whole_text(reason)
+
+    def fail_call(self, reason: str) -> Json:
+        """Makes the trial end as an error, and returns the result that tells the agent why."""
+        self.note_error(reason)
+        return error_result(reason)
+
+
+class ToolBackend(Protocol):
+    """Answers the calls to a tool. A backend may wrap another one."""
+
+    def answer(self, name: str, arguments: dict[str, Json], trial: TrialState) -> Json:
+        """Returns the result of a call that was not rejected.
+
+        It may raise `SqlError`, which fails the call and the trial, or `OutageError`, which stops the run.
+        """
+
+
+def error_result(problem: str) -> Json:
+    """Returns what an agent gets from a call that was rejected or that failed."""
+    return {"error": whole_text(cut(problem, SizeLimit.MESSAGE))}
+
+
+def fail_as_too_large(name: str, trial: TrialState) -> Json:
+    """Fails a call whose result is past the limit."""
+    return trial.fail_call(f"The tool {name} failed: {LimitError(SizeLimit.RESULT)}.")
+
+
+def with_all_params(tool: Tool, arguments: dict[str, Json]) -> dict[str, Json]:
+    """Returns the arguments, with null for each parameter that was left out."""
+    return dict.fromkeys(tool.params) | arguments
