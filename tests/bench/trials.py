@@ -1,4 +1,4 @@
-"""Times a trial in each sandbox and for each kind of agent, beside the start of a PostgreSQL container.
+"""Times a trial in each sandbox and for each kind of agent, beside the start of the container sandbox.
 
 python -m tests.bench.trials
 """
@@ -11,8 +11,8 @@ from tempfile import TemporaryDirectory
 
 import casereplay
 from casereplay.containers.engine import open_engine
-from casereplay.containers.postgres import postgres
-from tests.containers import POSTGRES_IMAGE, PYTHON_IMAGE
+from casereplay.containers.sandbox_container import start_sandbox
+from tests.containers import PYTHON_IMAGE
 from tests.outside import as_command, as_service, program
 from tests.providers import provider, sound
 from tests.support import AGENTS, Desk
@@ -23,8 +23,8 @@ SOURCE = AGENTS.replace("asyncio, ", "")  # which would be a third of a command'
 
 
 def container_start(engine):
-    image, began = engine.image(POSTGRES_IMAGE, "the benchmark"), time.perf_counter()
-    with postgres(engine, image, connections=2):
+    image, began = engine.image(PYTHON_IMAGE, "the benchmark"), time.perf_counter()
+    with start_sandbox(engine, image, "the benchmark"):
         return time.perf_counter() - began
 
 
@@ -43,7 +43,7 @@ def trial_seconds(desk, agent, sandbox):
 
 
 def main():
-    os.environ.update(CASEREPLAY_POSTGRES_IMAGE=POSTGRES_IMAGE, OPENAI_API_KEY="none", ANTHROPIC_API_KEY="none")
+    os.environ.update(CASEREPLAY_SANDBOX_IMAGE=PYTHON_IMAGE, OPENAI_API_KEY="none", ANTHROPIC_API_KEY="none")
     with ExitStack() as stack:
         engine, desk = stack.enter_context(open_engine()), Desk(stack.enter_context(TemporaryDirectory()))
         url, _ = stack.enter_context(provider(sound))
@@ -67,7 +67,7 @@ def main():
             for pair, taken in times.items():
                 taken.append(trial_seconds(desk, *pair))
     start = statistics.median(starts)
-    print(f"starting PostgreSQL: median {start:.2f} s, from {min(starts):.2f} to {max(starts):.2f}")
+    print(f"starting the container sandbox: median {start:.2f} s, from {min(starts):.2f} to {max(starts):.2f}")
     for (kind, sandbox), taken in times.items():
         median = statistics.median(taken)
         spread = f"from {1000 * min(taken):.1f} to {1000 * max(taken):.1f}"

@@ -27,7 +27,7 @@ _EXTRAS = {
     "http": ["mcp"],
     "image": ["mcp", "containers"],
 }
-_PACKAGES = {"mcp": ["mcp", "uvicorn", "httpx2"], "containers": ["testcontainers", "psycopg", "sqlglot"]}
+_PACKAGES = {"mcp": ["mcp", "uvicorn", "httpx2"], "containers": ["testcontainers"]}
 _SCRIPTS = (".py", ".js", ".mjs", ".ts", ".sh", ".rb", ".jar", ".dll")
 NOT_THE_AGENT = {"prices", "retries", "gateway", "key_variable"}
 """Settings that cannot change what an agent does, and so are not in its digest."""

@@ -234,7 +234,7 @@ def _refuse_changes(store: Store, run: Run, version: int, stage: RunEnvironment,
         "the agent": stage.plan.digest != run.agent_digest,
         "the tools": judge.standard.tools_digest != run.tools_digest,
         "the injections": judge.terms.injections != run.terms.injections,
-        "the PostgreSQL image": stage.sandbox_image != run.sandbox_image,
+        "the sandbox's image": stage.sandbox_image != run.sandbox_image,
         f"the scene of {listed(moved, most=5)}": bool(moved),
     }
     if changed := [what for what, has_changed in changes.items() if has_changed]:

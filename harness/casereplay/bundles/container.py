@@ -60,8 +60,6 @@ class ContainerRunner:
         cell = AgentContainerSpec(
             address=engine.address,
             api_version="",
-            door_image="",
-            door_volumes=(),
             labels=engine.labels,
             image=self.image,
             volumes={},

@@ -159,7 +159,7 @@ class Run(Frozen):
     """For each injection, the cases that got a copy, in the order in which they took its templates."""
     sandbox: SandboxKind
     sandbox_image: str | None = None
-    """The digest of the PostgreSQL image."""
+    """The digest of the container sandbox's image."""
     tools: dict[str, Tool]
     tool_code: dict[str, Digest] = {}
     profile: AgentProfile = AgentProfile()

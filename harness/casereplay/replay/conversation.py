@@ -12,7 +12,6 @@ from casereplay.model.limits import SizeLimit, cut
 from casereplay.model.scene import Case, Chunk, Scene
 from casereplay.model.trial import Status
 from casereplay.sandbox.arguments import whole_text
-from casereplay.sandbox.playback import Playback
 from casereplay.sandbox.trial_sandbox import Sandbox, ToolRuntime, TrialEnded
 from casereplay.sql.dialect import SqlError
 
@@ -44,9 +43,8 @@ def converse(
     let_go: Callable[[], object],
 ) -> TrialEnding:
     """`tell` sends the parent a message about this trial. `let_go` is called when one that was held no longer is."""
-    kind = Playback if scene.recorded and scene.recorded.answers is not None else Sandbox
     try:
-        sandbox = kind(
+        sandbox = Sandbox(
             bench, scene, chunks, lambda call: tell("call", vars(call)), lambda call: tell("trying", vars(call))
         )
     except OutageError as outage:

@@ -30,7 +30,7 @@ class WorkerSetup(Frozen):
     study_file: Path
     """Python tools are found from here."""
     database: str | None = None
-    """The URL of the container's PostgreSQL. With none, records are in SQLite."""
+    """The address of the container sandbox. With none, the records are in the worker."""
     told: tuple[dict[str, Json], ...] | None = None
     """The tools' definitions, where those come from a recording."""
     file_rules: FileRules | None = None

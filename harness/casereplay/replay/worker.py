@@ -161,9 +161,9 @@ def _with_reads(ending: TrialEnding, reads: OpenedFiles) -> TrialEnding:
 def _bench(setup: WorkerSetup, functions: Mapping[str, Callable[..., object]]) -> ToolRuntime:
     records = None
     if setup.database:
-        from casereplay.sandbox.postgres.server import Server  # an extra
+        from casereplay.containers.sandbox_connection import connect_to_sandbox  # an extra
 
-        records = Server(setup.database, setup.tools, setup.written).open
+        records = connect_to_sandbox(setup.database, setup.written).open
     return ToolRuntime(
         setup.tools, setup.written, setup.plan.agent.max_calls, functions, records, setup.told, setup.plan.agent.timeout
     )

@@ -2,10 +2,12 @@
 
 import math
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 from casereplay.model.limits import SizeLimit
 
@@ -15,6 +17,13 @@ _PAUSE_SECONDS = 0.02
 
 def resident_bytes(pid: int) -> int:
     """Returns the memory that a process holds, which is none once it has ended."""
+    if sys.platform == "linux":  # The container sandbox runs this module, and has no psutil.
+        try:
+            resident_pages = int(Path(f"/proc/{pid}/statm").read_bytes().split()[1])
+        except OSError:
+            return 0
+        return resident_pages * os.sysconf("SC_PAGE_SIZE")
+
     import psutil  # slow to import, and quick work is never measured
 
     try:
