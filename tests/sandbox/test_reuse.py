@@ -60,6 +60,20 @@ def test_a_trial_that_changes_the_rows_that_it_was_given_changes_no_other_s():
             rows.pop().clear()
 
 
+def test_a_join_on_times_in_one_trial_does_not_change_the_order_of_rows_in_the_next():
+    columns = {"id": "integer", "name": "text", "at": "time"}
+    sent = Chunk(json.dumps({"columns": columns, "rows": [[1, "sent", "2025-01-01T10:00:00Z"]]}))
+    paid = Chunk(json.dumps({"columns": columns, "rows": [[1, "z", "2025-01-01T10:00:00.000Z"], [1, "a", None]]}))
+    on_ids, on_times = (f"select paid.name from sent join paid using ({column})" for column in ("id", "at"))
+    chunks, pool = {"sent": sent, "paid": paid}, DatabasePool([], [on_ids, on_times])
+    expected = open_records("UTC", chunks).query(on_ids, {})
+    for attempt in range(3):  # The parameter keeps the results out of the cache.
+        with closing(pool.open("UTC", chunks)) as records:
+            assert records.query(on_times, {"attempt": attempt}) == [{"name": "z"}]
+        with closing(pool.open("UTC", chunks)) as records:
+            assert records.query(on_ids, {"attempt": attempt}) == expected
+
+
 def test_trials_at_once_have_a_database_each():
     pool, chunks = DatabasePool(["t"], READS + EFFECTS), {"t": CHUNKS[1]}
     pool.open("UTC", chunks).close()

@@ -80,7 +80,8 @@ class Database:
         self._zone = zone
         self._schema: Schema | None = None
         self._attached_tables: set[str] = set()
-        self._checked_for_index_bug: set[str] = set()
+        self._meets_index_bug: dict[str, bool] = {}
+        self._uses_automatic_indexes = True
         self._max_result = SizeLimit.RESULT.most
 
         # These describe the statement that is running, for the callbacks that SQLite makes.
@@ -141,6 +142,7 @@ class Database:
             self._execute_internal(f"drop table {quote(table)}")
         self.tables.pop(table, None)
         self._schema = None
+        self._meets_index_bug.clear()
 
     def _execute_internal(self, sql: str, values: Sequence[Json] = ()) -> None:
         """Runs one of casereplay's own statements, which the authoriser allows to do anything."""
@@ -212,13 +214,23 @@ class Database:
         return rewrite(statement, self._zone, self._schema, param_kinds)
 
     def _avoid_index_bug(self, statement: str, values: Mapping[str, Scalar]) -> None:
-        """Stops SQLite from making an index of times for a join, in the versions where that loses rows."""
-        if not _HAS_INDEX_BUG or statement in self._checked_for_index_bug:
+        """Stops SQLite from making an index of times for a join, in the versions where that loses rows.
+
+        This is decided for each statement. Automatic indexes change the order of rows, and a trial's rows must not
+        depend on what an earlier trial ran in the same database.
+        """
+        if not _HAS_INDEX_BUG:
             return
-        program = self._connection.execute(f"explain {statement.removeprefix(EXPLAIN_PLAN)}", values).fetchall()
-        self._checked_for_index_bug.add(statement)
-        if any(map(_makes_index_of_times, program)):
-            self._execute_internal("pragma automatic_index = off")
+        if statement not in self._meets_index_bug:
+            self._set_automatic_indexes(enabled=True)
+            program = self._connection.execute(f"explain {statement.removeprefix(EXPLAIN_PLAN)}", values).fetchall()
+            self._meets_index_bug[statement] = any(map(_makes_index_of_times, program))
+        self._set_automatic_indexes(enabled=not self._meets_index_bug[statement])
+
+    def _set_automatic_indexes(self, *, enabled: bool) -> None:
+        if enabled != self._uses_automatic_indexes:
+            self._execute_internal(f"pragma automatic_index = {int(enabled)}")
+            self._uses_automatic_indexes = enabled
 
     @contextmanager
     def _record_access(self, *, may_write: bool) -> Iterator[SqlAccess]:
