@@ -238,13 +238,13 @@ class Tool(Section):
             if self.action:
                 barred_keys.append("action")
 
-        for key in barred_keys:
-            if key == kind or key not in self.model_fields_set:
-                continue
-            problem = f"a tool with `{kind}` cannot have `{key}`."
-            if kind == "python" and key != "returns":
-                raise ValueError(f"{problem}\nAdd `action: true`.")
-            raise ValueError(f"{problem}\nRemove one.")
+        conflicts = [key for key in barred_keys if key != kind and key in self.model_fields_set]
+        if not conflicts:
+            return
+        problem = f"a tool with `{kind}` cannot have `{conflicts[0]}`."
+        if kind == "python" and conflicts[0] != "returns":
+            raise ValueError(f"{problem}\nAdd `action: true`.")
+        raise ValueError(f"{problem}\nRemove one.")
 
     def _check_flags(self) -> None:
         if self.harmless and (self.decides or not self.is_action):

@@ -39,7 +39,7 @@ class Seen:
 
 
 def run(spec, source, port, stdin=b"", stop=lambda seen: False):
-    # The limit is only so that a fault fails the test instead of hanging it.
+    # The limit is only so that a bug fails the test instead of hanging it.
     seen, deadline = Seen(), time.monotonic() + 120
 
     def began():

@@ -12,7 +12,7 @@ def volumes_of(engine, run=None):
 
 
 def eventually(condition):
-    """The limit is only so that a fault fails the test instead of hanging it."""
+    """The limit is only so that a bug fails the test instead of hanging it."""
     deadline = time.monotonic() + 60
     while not condition() and time.monotonic() < deadline:
         time.sleep(0.05)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from functools import lru_cache
-from itertools import chain, pairwise, permutations
+from itertools import chain, pairwise
 from typing import NamedTuple, TypeAlias
 
 from casereplay.sql.dialect import DATE_FUNCTIONS, SqlError, parse, quote
@@ -135,9 +135,8 @@ class _Rewriter:
     def _rewrite_comparisons(self, parent: Node) -> None:
         items = parent.children
         if parent.form == "case" and items and items[0].is_value:
-            self._rewrite_comparison(
-                items[0], "=", [value for before, value in pairwise(items) if before.is_keyword("when")]
-            )
+            alternatives = [value for before, value in pairwise(items) if before.is_keyword("when")]
+            self._rewrite_comparison(items[0], "=", alternatives)
         assigned = {column for column, _ in assignments_in(parent)}
         for index, (left, operator, right) in enumerate(triples(items)):
             if operator.is_value or not (left.is_value and right.is_value) or left in assigned:
@@ -163,24 +162,17 @@ class _Rewriter:
         own_collation = next(filter(None, map(collation_of, [left, *others])), None)
         if own_collation:
             if self._edits.touches(left) and not collation_of(left):
-                self._edits.wrap(
-                    left, "", f" collate {own_collation}"
-                )  # Otherwise one that was added within would win.
+                # Otherwise a collation that an edit added inside the left operand would win.
+                self._edits.wrap(left, "", f" collate {own_collation}")
             return False
         if not (left_kind and other_kind):
             return False
         if both & ExpressionKind.DATE and ExpressionKind.EDITED_TIME in (left_kind & INSTANT, other_kind & INSTANT):
-            raise self._refusals.error(
-                left, "compares a date with a text made from a time in UTC", USE_DATE, others[-1]
-            )
+            problem = "compares a date with a text made from a time in UTC"
+            raise self._refusals.error(left, problem, USE_DATE, through=others[-1])
         if both == ExpressionKind.TIME and self._has_collation(left, operator, others):
             return False
-        may_be_time_and_date = any(
-            first & ExpressionKind.TEXT and second & ExpressionKind.DATE
-            for first, second in permutations([left_kind, other_kind])
-        )
-        may_be_two_times = left_kind & other_kind & ExpressionKind.TEXT and operator in ORDERINGS
-        if not (both & INSTANT or may_be_time_and_date or may_be_two_times):
+        if not _may_involve_a_time(left_kind, operator, other_kind):
             return False
         names_a_table = operator in ("in", "not in") and others[0].form != "brackets"
         self._add_offset(left)
@@ -318,6 +310,17 @@ class _Rewriter:
             if column.alias is None:
                 name = self._statement[column.value.start : column.value.end]
                 self._edits.name_if_edited(column.value, quote(name))
+
+
+def _may_involve_a_time(left: ExpressionKind, operator: str, right: ExpressionKind) -> bool:
+    """Says whether a comparison has a time in it, or has a text that would matter if it held a time."""
+    if (left | right) & INSTANT:
+        return True
+    if left & ExpressionKind.TEXT and right & ExpressionKind.DATE:
+        return True
+    if left & ExpressionKind.DATE and right & ExpressionKind.TEXT:
+        return True
+    return bool(left & right & ExpressionKind.TEXT) and operator in ORDERINGS
 
 
 class _UtcRewriter(_Rewriter):
