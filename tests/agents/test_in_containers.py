@@ -122,14 +122,6 @@ def connect(*arguments, **options):
     assert desk.set({"tools.fee.read": "select 0.13 as fee"}).run("sound", repeats=1).tested.sandbox == "container"
 
 
-def test_a_run_whose_study_now_names_a_postgres_image_still_opens_and_verifies(desk):
-    desk.set({"sandbox": {"kind": "container", "image": PYTHON_IMAGE}})
-    tested = desk.run("sound", repeats=1).tested
-    desk.set({"sandbox.image": "postgres:17-bookworm"})
-    assert desk.score().tested == tested
-    assert desk.cli("verify").returncode == 0
-
-
 PROBE = """
 import socket
 def it(case, tools):

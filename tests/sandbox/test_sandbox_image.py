@@ -4,9 +4,11 @@ import sys
 
 import pytest
 
+import casereplay
 from casereplay import InputError
 from casereplay.containers.sandbox_image import choose_image, refuse_postgres_settings
 from casereplay.model.errors import Place
+from casereplay.runs import environment
 
 PLACE = Place("casereplay.yaml") / "sandbox" / "image"
 UPGRADE = r"is a PostgreSQL image, .*\nRemove that setting to use python:.* CASEREPLAY_SANDBOX_IMAGE, which replaces"
@@ -44,3 +46,18 @@ def test_a_study_that_names_a_postgres_image_is_refused_only_for_the_container_s
     with pytest.raises(InputError, match=UPGRADE):
         desk.run("sound")
     assert desk.run("sound", sandbox="embedded", limit=1, repeats=1).tested.sandbox == "embedded"
+
+
+def test_a_stored_run_and_its_certificate_that_name_a_postgres_image_still_open_and_verify(desk, monkeypatch, tmp_path):
+    digest = "postgres@sha256:" + "1" * 64
+    desk.set({"sandbox": {"kind": "container", "image": "postgres:17-bookworm"}})
+    with monkeypatch.context() as as_first_release:
+        as_first_release.setattr(
+            environment, "_start_containers", lambda _, spec, plan, *rest: environment._Containers(plan, None, digest)
+        )
+        desk.run("sound", repeats=1)
+    certificate = casereplay.report(desk.study, out=tmp_path / "certificate.json")
+    assert certificate.tested.sandbox_image == digest
+    verification = casereplay.verify(tmp_path / "certificate.json", study=desk.study)
+    assert verification.valid
+    assert verification.recomputed
