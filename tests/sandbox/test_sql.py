@@ -120,3 +120,11 @@ def test_a_join_finds_equal_times_that_are_spelt_differently(zone):
     database.load("sent", {"at": "time"}, [["2025-01-01T10:00:00Z"]])
     database.load("paid", {"at": "time"}, [["2025-01-01T10:00:00.000Z"]])
     assert database.query("select count(*) as n from sent join paid using (at)", {}) == [{"n": 1}]
+
+
+def test_a_join_finds_equal_times_after_its_tables_have_held_texts():
+    database = Database("UTC")
+    for column_type, matches in [("text", 0), ("time", 1), ("text", 0)]:
+        database.load("sent", {"at": column_type}, [["2025-01-01T10:00:00Z"]])
+        database.load("paid", {"at": column_type}, [["2025-01-01T10:00:00.000Z"]])
+        assert database.query("select count(*) as n from sent join paid using (at)", {}) == [{"n": matches}]

@@ -143,6 +143,12 @@ class Database:
         self.tables.pop(table, None)
         self._schema = None
         self._meets_index_bug.clear()
+        # SQLite does not compile a kept `explain` again by itself, and that would go on to describe the old table.
+        self._discard_compiled_statements()
+
+    def _discard_compiled_statements(self) -> None:
+        """Makes SQLite compile again the statements that it has kept, which setting the authoriser does."""
+        self._connection.set_authorizer(self._authorise)
 
     def _execute_internal(self, sql: str, values: Sequence[Json] = ()) -> None:
         """Runs one of casereplay's own statements, which the authoriser allows to do anything."""
@@ -238,8 +244,7 @@ class Database:
         self._callback_error = None
         self._access = SqlAccess()
         self._may_write = may_write
-        # Setting the authoriser makes SQLite compile again the statements that it has kept.
-        self._connection.set_authorizer(self._authorise)
+        self._discard_compiled_statements()
         try:
             with self._watch:
                 yield self._access
@@ -248,7 +253,7 @@ class Database:
         finally:
             self._access = None
             self._may_write = False
-            self._connection.set_authorizer(self._authorise)
+            self._discard_compiled_statements()
 
     # Callbacks from SQLite
 

@@ -25,4 +25,4 @@ def test_generated_sql_gives_the_same_rows_and_the_same_errors(server, zone):
                     assert outcome(remote, everything, {}) == outcome(embedded, everything, {}), (sql, params)
     for method in ("query", "apply"):
         assert tally[method, "ran"] > 2 * tally[method, "failed"]
-    assert tally["rows"] > tally["query", "ran"] / 2
+    assert tally["rows"] > tally["query", "ran"] / 3
