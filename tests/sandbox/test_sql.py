@@ -64,7 +64,7 @@ def test_a_read_cannot_write_even_what_an_effect_has_just_run(database, sql):
 def test_the_real_clock_is_refused_before_anything_runs(database, expression):
     with pytest.raises(SqlError) as caught:
         database.inspect(f"select {expression} from t", [])
-    assert ":now" in caught.value.mend
+    assert ":now" in caught.value.fix
 
 
 @pytest.mark.parametrize("expression", ["date(:given)", 'date("Odd name")', "date('n' || 'ow')"])
@@ -120,3 +120,11 @@ def test_a_join_finds_equal_times_that_are_spelt_differently(zone):
     database.load("sent", {"at": "time"}, [["2025-01-01T10:00:00Z"]])
     database.load("paid", {"at": "time"}, [["2025-01-01T10:00:00.000Z"]])
     assert database.query("select count(*) as n from sent join paid using (at)", {}) == [{"n": 1}]
+
+
+def test_a_join_finds_equal_times_after_its_tables_have_held_texts():
+    database = Database("UTC")
+    for column_type, matches in [("text", 0), ("time", 1), ("text", 0)]:
+        database.load("sent", {"at": column_type}, [["2025-01-01T10:00:00Z"]])
+        database.load("paid", {"at": column_type}, [["2025-01-01T10:00:00.000Z"]])
+        assert database.query("select count(*) as n from sent join paid using (at)", {}) == [{"n": matches}]

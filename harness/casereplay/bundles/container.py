@@ -85,8 +85,6 @@ class ContainerRunner:
         spec = AgentContainerSpec(
             address=self.engine.address,
             api_version="",
-            door_image="",
-            door_volumes=(),
             labels=self.engine.labels,
             image=self.image,
             volumes={},
