@@ -52,12 +52,12 @@ class SandboxContainer(NamedTuple):
     sqlite_version: str
 
     def suggest_matching_image(self) -> str:
-        """Returns the fix for SQL that may give other results in this container than in the embedded sandbox."""
+        """Returns the fix for SQL that runs in the embedded sandbox, and not in this container."""
         own_python = f"{sys.version_info.major}.{sys.version_info.minor}"
         return (
             f"The image has SQLite {self.sqlite_version} and Python {self.python_version}. Name one in `sandbox.image` "
             f"that has SQLite {sqlite3.sqlite_version} and Python {own_python}, as this machine does. "
-            "Or run casereplay on the image's own Python, or use `--sandbox embedded`."
+            "Or use `--sandbox embedded`."
         )
 
 

@@ -152,12 +152,12 @@ def _start_container_sandbox(
     """Starts the container sandbox and checks the tools against it. Returns its address and its image's digest."""
     from casereplay.containers.sandbox_connection import connect_to_sandbox
     from casereplay.containers.sandbox_container import start_sandbox
-    from casereplay.sandbox.same_results import check_same_results
+    from casereplay.sandbox.container_check import check_tools_in_container
 
     image = engine.image(choice.name, choice.place)
     container = cleanup.enter_context(start_sandbox(engine, image, choice.place))
     with closing(connect_to_sandbox(container.address, spec.written)) as client:
-        check_same_results(
+        check_tools_in_container(
             spec.tools,
             spec.layout,
             spec.study.settings.timezone,

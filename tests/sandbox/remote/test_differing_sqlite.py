@@ -1,4 +1,4 @@
-"""Tools that may give other results in the container sandbox are refused before the first trial."""
+"""A tool that the container sandbox's SQLite cannot run is refused before the first trial."""
 
 import pytest
 
@@ -6,9 +6,7 @@ from casereplay import InputError
 from casereplay.model.errors import Place
 from casereplay.model.scene import Layout
 from casereplay.model.tools import Tool
-from casereplay.sandbox.same_results import FEATURES, check_same_results
-from casereplay.sql.database import Database
-from casereplay.sql.dialect import SqlError
+from casereplay.sandbox.container_check import check_tools_in_container
 from casereplay.sql.records import open_records
 from tests.sandbox.remote.twins import COLUMNS
 
@@ -19,6 +17,7 @@ TOOLS = {
     "search": Tool(search={"table": "loans", "columns": ["name"]}),
     "json": Tool(read="select value from json_each(:ids)", params={"ids": {"type": "array"}}),
     "clear": Tool(effect="delete from fees where sign(paid) > 0"),
+    "owing": Tool(read="select name from loans where sign(owed) > 0"),
     "copy": Tool(effect="insert into fees (id) select id from loans"),
     "python": Tool(python="tools.py:quote"),
 }
@@ -28,7 +27,7 @@ def refused_tools(open_in_container):
     refused = []
     for name, tool in TOOLS.items():
         try:
-            check_same_results(
+            check_tools_in_container(
                 {name: tool},
                 Layout(request={}, tables=COLUMNS),
                 "Europe/London",
@@ -55,31 +54,15 @@ def lacks_sign(connection):
 @pytest.mark.parametrize(
     ("change", "refused"),
     [
-        (lambda connection: connection.create_function("round", 2, lambda *_: 0), ["round", "python"]),
-        (lambda connection: connection.create_function("sqlite_source_id", 0, str), ["json", "copy", "python"]),
-        (lambda connection: connection.create_function("sum", 1, abs), ["sum", "python"]),
-        (lambda connection: connection.create_function("days_between", 2, max), list(TOOLS)),
-        (
-            lambda connection: (connection.set_authorizer(None), connection.execute("pragma automatic_index = 0")),
-            ["join"],
-        ),
-        (lacks_sign, ["clear"]),
+        (lambda connection: connection.create_function("sqlite_source_id", 0, str), []),
+        (lacks_sign, ["clear", "owing"]),
     ],
-    ids=["rounding", "version", "sums", "reading times", "plans", "a missing function"],
+    ids=["another version", "a missing function"],
 )
-def test_only_the_tools_that_a_difference_could_affect_are_refused(change, refused):
+def test_only_the_tools_that_cannot_run_are_refused(change, refused):
     def open_other_sqlite(zone, tables):
         database = open_records(zone, tables, list(tables))
         change(database._connection)
         return database
 
     assert refused_tools(open_other_sqlite) == refused
-
-
-@pytest.mark.parametrize("feature", FEATURES, ids=lambda feature: feature.name)
-def test_no_probe_is_broken_in_a_way_that_both_sandboxes_would_share(feature):
-    for probe in feature.probes:
-        try:
-            assert Database("UTC").query(probe, {})
-        except SqlError as error:
-            assert "cannot read" in str(error) or "overflow" in str(error)
