@@ -116,7 +116,7 @@ def test_cases_that_a_run_has_seen_cannot_be_held_back(replayed):
     [
         ({"at_least": {"refuze": 1}}, 'Did you mean "refuse"'),
         ({"between": ["2025-06-01", "2025-05-01"]}, "ends before it begins"),
-        ({"between": ["1/5/25", "latest"]}, "is no day"),
+        ({"between": ["1/5/25", "latest"]}, "is not a day"),
         ({"always": ["acount = 1"]}, 'Did you mean "account"'),
         ({"hold_back": 30}, "less than 1"),
     ],

@@ -1,109 +1,134 @@
-"""Each case's answer key, as the exports and the study's standing rulings give it."""
+"""Reads each case's answer key from the exports, and finds the study's standing ruling for it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 
 import polars as pl
 
 from casereplay.answers.keys import AnswerKey, Argument
-from casereplay.case_sets.attributes import attribute_values, exposures
-from casereplay.case_sets.case_queries import cases_meeting, real_scope, scene_scope
+from casereplay.case_sets.attributes import read_attributes, read_exposures
+from casereplay.case_sets.case_queries import evaluate_condition, real_scope, scene_scope
 from casereplay.case_sets.customers import case_groups
 from casereplay.model.base import Scalar
 from casereplay.model.words import quoted
 from casereplay.records.cases import meets
 from casereplay.records.history import RebuiltHistory
-from casereplay.records.values import rows_of
+from casereplay.records.values import TypedValues, rows_of
 from casereplay.study.cases import Override
-from casereplay.study.load import fold
+from casereplay.study.load import StudyFile, fold
 from casereplay.study.references import OVERTURNED
 
 _SUBQUERY = re.compile(r"\bselect\b", re.IGNORECASE)
 
 
-def exported_keys(past: RebuiltHistory) -> list[AnswerKey]:
-    """Returns each case's answer key. Cases whose keys are equal get the same object."""
-    keys = list(_decided_keys(past))
-    settings = past.study.settings.cases
-    if not (settings.group or settings.attributes or settings.exposure):
-        return keys
-    attributes = attribute_values(past)
-    described: dict[tuple[object, ...], AnswerKey] = {}
-    found = []
-    for key, group, exposure, *values in zip(
-        keys, case_groups(past), exposures(past), *attributes.values(), strict=True
-    ):
+def exported_keys(history: RebuiltHistory) -> list[AnswerKey]:
+    """Returns each case's answer key, before any ruling. Cases whose keys are equal get the same object."""
+    keys = list(_read_decisions(history))
+    settings = history.study.settings.cases
+    if settings.group or settings.attributes or settings.exposure:
+        return _add_descriptions(keys, history)
+    return keys
+
+
+def _add_descriptions(keys: list[AnswerKey], history: RebuiltHistory) -> list[AnswerKey]:
+    """Returns the keys with each case's group, attributes and exposure."""
+    attributes = read_attributes(history)
+    rows = zip(keys, case_groups(history), read_exposures(history), *attributes.values(), strict=True)
+    distinct_keys: dict[tuple[object, ...], AnswerKey] = {}
+    described_keys = []
+    for key, group, exposure, *values in rows:
         identity = (id(key), group, exposure, *values)
-        if identity not in described:
-            own = dict(zip(attributes, values, strict=True))
-            described[identity] = key.model_copy(update={"group": group, "attributes": own, "exposure": exposure})
-        found.append(described[identity])
-    return found
+        if identity not in distinct_keys:
+            case_attributes = dict(zip(attributes, values, strict=True))
+            description = {"group": group, "attributes": case_attributes, "exposure": exposure}
+            distinct_keys[identity] = key.model_copy(update=description)
+        described_keys.append(distinct_keys[identity])
+    return described_keys
 
 
-def _decided_keys(past: RebuiltHistory) -> Iterator[AnswerKey]:
-    """Yields each case's decision, arguments, tags and notes."""
-    cases, settings = past.cases, past.study.settings.cases
-    outcome, height, compared = settings.outcome, cases.rows.height, settings.outcome.compared()
+def _read_decisions(history: RebuiltHistory) -> Iterator[AnswerKey]:
+    """Yields a key for each case, with its decision, its arguments, its tags and the notes for the process owner."""
+    cases = history.cases
+    settings = history.study.settings.cases
+    outcome = settings.outcome
+    compared_arguments = sorted(outcome.compared().items())
     columns = cases.source.typed([*outcome.argument_columns(), *outcome.reveals], cases.rows["decided"])
-    for param, one in compared.items():
-        for name in (name for name in (one.column, one.overturned_to) if name and one.within):
-            if columns[name].type not in ("integer", "number", "money") and columns[name].values.drop_nulls().len():
-                place = past.study.place / "cases" / "outcome" / "arguments" / param / "within"
-                raise place.error(
-                    f"{quoted(name)} does not hold numbers alone.", f"Add `types: {{{name}: money}}` to see where."
-                )
-    shown = set(map(fold, settings.show))
+    _check_tolerances(history.study, columns)
+    request_columns = set(map(fold, settings.show))
 
-    @cache
-    def key_of(
+    @cache  # Most cases share their key with many others.
+    def make_key(
         original: str, overturned: str | None, also: str | None, tags: frozenset[str], *cells: tuple[str, Scalar]
     ) -> AnswerKey:
         row = dict(cells)
         arguments = {
             param: Argument(
-                value=row[one.column],
-                in_request=fold(one.column) in shown,
-                within=one.within,
-                overturned=row.get(one.overturned_to or ""),
+                value=row[compared.column],
+                in_request=fold(compared.column) in request_columns,
+                within=compared.within,
+                overturned=row.get(compared.overturned_to or ""),
             )
-            for param, one in sorted(compared.items())
+            for param, compared in compared_arguments
         }
-        was_appealed = overturned or any(argument.overturned is not None for argument in arguments.values())
+        if overturned or any(argument.overturned is not None for argument in arguments.values()):
+            tags |= {OVERTURNED}
+        expected = overturned or original
+        also_accepted: tuple[str, ...] = ()
+        if also and also != expected:
+            also_accepted = (also,)
         return AnswerKey(
             original=original,
-            expected=overturned or original,
-            also=(also,) if also and also != (overturned or original) else (),
+            expected=expected,
+            also=also_accepted,
             arguments=arguments,
-            tags=tuple(sorted(tags | {OVERTURNED} if was_appealed else tags)),
+            tags=tuple(sorted(tags)),
             reveals={column: row[column] for column in outcome.reveals if row[column] is not None},
         )
 
-    labels = cases.rows.select("original", "overturned", "also").iter_rows()
-    for three, row, tags in zip(labels, rows_of(columns, height), rows_of(_tags(past), height), strict=True):
-        yield key_of(*three, frozenset(name for name, holds in tags.items() if holds), *row.items())
+    label_rows = cases.rows.select("original", "overturned", "also").iter_rows()
+    value_rows = rows_of(columns, cases.rows.height)
+    tag_rows = rows_of(_evaluate_tags(history), cases.rows.height)
+    for labels, values, tag_row in zip(label_rows, value_rows, tag_rows, strict=True):
+        tags = frozenset(tag for tag, has_tag in tag_row.items() if has_tag)
+        yield make_key(*labels, tags, *values.items())
 
 
-def _tags(past: RebuiltHistory) -> dict[str, pl.Series]:
+def _check_tolerances(study: StudyFile, columns: Mapping[str, TypedValues]) -> None:
+    """Refuses `within` on an argument whose column holds anything but numbers."""
+    for param, compared in study.settings.cases.outcome.compared().items():
+        if not compared.within:
+            continue
+        for name in compared.columns():
+            column = columns[name]
+            if column.type not in ("integer", "number", "money") and column.values.count():
+                place = study.place / "cases" / "outcome" / "arguments" / param / "within"
+                fix = f"Add `types: {{{name}: money}}` to see where."
+                raise place.error(f"{quoted(name)} does not hold numbers alone.", fix)
+
+
+def _evaluate_tags(history: RebuiltHistory) -> dict[str, pl.Series]:
     """Says for each tag whether each case has it."""
-    found = {}
-    for name, sql in past.study.settings.cases.tags.items():
-        place = past.study.place / "cases" / "tags" / name
+    tags = {}
+    for name, sql in history.study.settings.cases.tags.items():
+        place = history.study.place / "cases" / "tags" / name
         if _SUBQUERY.search(sql):
-            found[name] = pl.Series(cases_meeting(sql, place, past, real_scope(past)), dtype=pl.Boolean)
+            has_tag = evaluate_condition(sql, place, history, real_scope(history))
+            tags[name] = pl.Series(has_tag, dtype=pl.Boolean)
         else:
-            found[name] = meets(past.cases.source, past.cases.rows, sql, place)
-    return found
+            tags[name] = meets(history.cases.source, history.cases.rows, sql, place)
+    return tags
 
 
-def overrides_met(past: RebuiltHistory) -> list[Override | None]:
-    """Returns, for each case, the first standing ruling whose condition it meets."""
-    met: list[Override | None] = [None] * past.cases.rows.height
-    for index, override in enumerate(past.study.settings.cases.outcome.override):
-        place = past.study.place / "cases" / "outcome" / "override" / index / "when"
-        holds = cases_meeting(override.when, place, past, scene_scope(past))
-        met = [earlier or (override if now else None) for earlier, now in zip(met, holds, strict=True)]
-        if holds and not any(holds):
-            past.exports.warn(f"{place}: no case meets this condition, so the standing ruling changes nothing.")
-    return met
+def find_standing_rulings(history: RebuiltHistory) -> list[Override | None]:
+    """Returns, for each case, the first standing ruling whose condition it meets, or None."""
+    rulings: list[Override | None] = [None] * history.cases.rows.height
+    for index, override in enumerate(history.study.settings.cases.outcome.override):
+        place = history.study.place / "cases" / "outcome" / "override" / index / "when"
+        results = evaluate_condition(override.when, place, history, scene_scope(history))
+        for case_index, is_met in enumerate(results):
+            if is_met and rulings[case_index] is None:
+                rulings[case_index] = override
+        if results and not any(results):
+            history.exports.warn(f"{place}: no case meets this condition, so the standing ruling changes nothing.")
+    return rulings

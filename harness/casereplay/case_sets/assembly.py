@@ -1,19 +1,28 @@
-"""From a study's exports to scenes and answer keys, ready to be sealed."""
+"""Writes each case's scene and answer key, and the census that describes them. Nothing is stored yet.
+
+Every piece is named by the digest of its content, so that equal pieces are kept once:
+
+- A chunk is the rows of one table as they were known when a case arrived.
+- A scene is a case's time of arrival, its request, and the name of its chunk for each table.
+- An answer key is the agreed outcome. A scene has no reference to it.
+- A member ties a case's id to the names of its scene and its answer key.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import date
+from typing import TypeAlias
 
 from casereplay.answers.keys import AnswerKey
 from casereplay.answers.rulings import STANDING
-from casereplay.case_sets.answer_keys import exported_keys, overrides_met
+from casereplay.case_sets.answer_keys import exported_keys, find_standing_rulings
 from casereplay.case_sets.arrivals import count_arrivals
 from casereplay.case_sets.build_constraints import BuildConstraints, definitions_of, shape_of
 from casereplay.case_sets.chunks import chunks_of, column_digests
 from casereplay.case_sets.customers import find_customers
-from casereplay.case_sets.held_back import HoldBackCandidate, hold_back
-from casereplay.case_sets.policy_changes import policy_changes
-from casereplay.case_sets.sample import SampleCandidate, draw
+from casereplay.case_sets.held_back import HoldBackCandidate, choose_held_back
+from casereplay.case_sets.policy_changes import find_policy_changes
+from casereplay.case_sets.sample import SampleCandidate, draw_sample
 from casereplay.model.base import Digest, compact
 from casereplay.model.run import BY_RULING, FORGOTTEN, Census, Progress
 from casereplay.model.sample import Sample
@@ -27,184 +36,313 @@ from casereplay.study.references import OVERTURNED
 from casereplay.study.tables import Events, Static
 
 _USUAL_SHARE = 0.8
+"""A linked table usually has rows if at least this share of the scenes have some."""
+
+_ChunkNames: TypeAlias = Mapping[str, list[Digest]]
+"""For each table, the name of each case's chunk, in the order of the exported cases."""
 
 
-def curate(past: RebuiltHistory, memory: BuildConstraints, progress: Progress) -> tuple[UnsealedCaseSet, Census]:
-    settings, cases, draft, rulings = past.study.settings, past.cases, UnsealedCaseSet(), memory.rulings
-    layout, chunks = _tables(past, draft, progress)
-    overrides = overrides_met(past)
-    keys = exported_keys(past)
-    drawn, sample = _choose(past, keys, memory)
-    roll = _Roll(draft, memory)
-    for (case, scene), key, override in zip(_scenes(past, chunks, layout), keys, overrides, strict=True):
-        if (drawn is None or case in drawn or case in memory.pinned) and roll.admits(case):
-            agreed = key
-            if override and not rulings.outrank(case, override.outcome):
-                agreed = key.ruled(override.outcome, {}, _told(override))
-            roll.add(case, draft.keep(scene), agreed, key.accepted)
-    exported = set(cases.source[settings.cases.id].cells) if memory.kept or memory.due else set()
-    carried = [case for case in memory.kept if case not in exported and roll.admits(case)]
-    standing = {(override.outcome, _told(override)) for override in settings.cases.outcome.override}
-    for case in carried:
-        shown, key, accepted, _ = memory.kept[case]
-        # No condition can be tested on it now. It keeps a standing ruling only while the study has that.
-        roll.add(case, shown, key if (key.expected, key.ruling) in standing else key.unruled(accepted), accepted)
-    if lost := sorted(case for case in memory.due - exported - set(carried) if not rulings.excludes(case)):
-        past.exports.warn(
-            f"The exports have lost {listed(lost)}, which failed or were ruled on. `casereplay refresh` keeps them."
-        )
+def assemble_case_set(
+    history: RebuiltHistory, constraints: BuildConstraints, progress: Progress
+) -> tuple[UnsealedCaseSet, Census]:
+    """Returns the case set that these exports give, ready to be sealed, and its census."""
+    draft = UnsealedCaseSet()
+    layout, chunks = _write_chunks(history, draft, progress)
+    standing_rulings = find_standing_rulings(history)
+    keys = exported_keys(history)
+    drawn, sample = _draw_cases(history, keys, constraints)
+
+    writer = _MemberWriter(draft, constraints)
+    scenes = _write_scenes(history, chunks, layout)
+    for (case, scene), key, standing_ruling in zip(scenes, keys, standing_rulings, strict=True):
+        if drawn is None or case in drawn or case in constraints.pinned:
+            writer.add_exported(case, scene, key, standing_ruling)
+    carried = _carry_over_lost_cases(history, constraints, writer)
+
     members = {member.case for member in draft.members}
-    if len(members) - len(carried) < cases.rows.height:  # the store must not hold the records of a case that it lacks
-        ids = cases.rows["id"]
-        used = {name for own in chunks.values() for case, name in zip(ids, own, strict=True) if case in members}
-        for name in {name for own in chunks.values() for name in own} - used:
-            del draft.blobs[name]
+    if len(members) - len(carried) < history.cases.rows.height:
+        _drop_unused_chunks(history, draft, chunks, members)
     progress("Sealing", len(chunks) + 1, len(chunks) + 1)
-    static = tuple(name for name, table in settings.tables.items() if isinstance(table.history, Static))
-    held_back = _held_back(past, keys, drawn or (), carried, memory)
-    ruled_out = {ruling.case for ruling in rulings.all if rulings.excludes(ruling.case)}
-    return draft, Census(
-        outcomes=dict(roll.outcomes.most_common()),
-        open=len(cases.open),
-        exclusions=cases.exclusions | {name: n + cases.exclusions.get(name, 0) for name, n in roll.left_out.items()},
+
+    held_back = _choose_held_back(history, keys, drawn or (), carried, constraints)
+    census = _take_census(
+        history,
+        constraints,
+        writer=writer,
         layout=layout,
-        static_tables=static,
-        usual_tables=tuple(_usual_tables(past)),
-        static_columns={f"{name}.{c}": d for name in static for c, d in column_digests(past.tables[name]).items()},
-        unruled=roll.unruled,
-        reopened=roll.reopened,
         sample=sample,
-        held_back=tuple(sorted(members.intersection(held_back))),
-        carried=tuple(carried),
-        protected=settings.protect.is_on,
-        shape=shape_of(past.study),
-        arrivals=count_arrivals(past, memory.forgotten | ruled_out),
-        customers=find_customers(past, members),
-        policy_changes=policy_changes(past),
-        definitions=definitions_of(past.study),
-        held_share=settings.cases.select.hold_back if settings.cases.select else 0,
-        documents=past.exports.documents,
-        warnings=tuple(past.exports.warnings),
+        members=members,
+        held_back=held_back,
+        carried=carried,
     )
+    return draft, census
 
 
-def _usual_tables(past: RebuiltHistory) -> Iterator[str]:
-    """Having no events is ordinary, and so is an empty table that was narrowed on purpose."""
-    for name, views in past.tables.items():
-        table = past.study.settings.tables[name]
-        if isinstance(table.history, Events) or table.where or table.within:
-            continue
-        has_rows = views.sizes.gather(views.of_case) > 0
-        is_usual = has_rows.sum() >= _USUAL_SHARE * len(has_rows) if table.link else has_rows.any()
-        if is_usual and not has_rows.all():
-            yield name
+class _MemberWriter:
+    """Adds cases to the draft with their rulings applied, and keeps the counts that the census needs."""
 
-
-def _told(override: Override) -> str:
-    return f"{STANDING} by {override.by}: {override.reason.rstrip('.')}"
-
-
-class _Roll:
-    """Enters cases in the draft, with their rulings."""
-
-    def __init__(self, draft: UnsealedCaseSet, memory: BuildConstraints) -> None:
-        self._draft, self._memory = draft, memory
-        self.outcomes, self.left_out = Counter[str](), Counter[str]()
+    def __init__(self, draft: UnsealedCaseSet, constraints: BuildConstraints) -> None:
+        self._draft = draft
+        self._constraints = constraints
+        self.outcomes = Counter[str]()
+        self.left_out = Counter[str]()
+        """The number of cases that were left out for each reason."""
         self.unruled: dict[str, tuple[str, ...]] = {}
+        """For each case with a ruling, the outcomes that the exports accept."""
         self.reopened: dict[str, str] = {}
-        self._answers: dict[int, tuple[AnswerKey, Digest]] = {}
-        """By identity, since many cases share one key."""
+        """For each case that has changed since it was ruled on, what changed."""
+        self._written_keys: dict[int, tuple[AnswerKey, Digest]] = {}
+        """Many cases share one key object, so this goes by `id`. It holds the key, so that no `id` is used again."""
 
-    def admits(self, case: str) -> bool:
-        why = (
-            FORGOTTEN if case in self._memory.forgotten else BY_RULING if self._memory.rulings.excludes(case) else None
-        )
-        self.left_out.update([why] if why else [])
-        return why is None
+    def admit(self, case: str) -> bool:
+        """Says whether a case may join the set. If it may not, this counts the reason."""
+        if case in self._constraints.forgotten:
+            self.left_out[FORGOTTEN] += 1
+            return False
+        if self._constraints.rulings.excludes(case):
+            self.left_out[BY_RULING] += 1
+            return False
+        return True
 
-    def add(self, case: str, scene: Digest, key: AnswerKey, exported: tuple[str, ...]) -> None:
-        agreed = self._memory.rulings.apply(case, key)
-        if id(agreed) not in self._answers:
-            self._answers[id(agreed)] = agreed, self._draft.keep(agreed.canonical().encode())
-        self._draft.members.append(Member(case, scene, self._answers[id(agreed)][1]))
-        self.outcomes[agreed.expected] += 1
-        if agreed.ruling:
-            self.unruled[case] = exported
-        if (ruling := self._memory.rulings.latest(case)) and (
-            change := ruling.overtaken(scene, exported, key.values_digest())
-        ):
-            self.reopened[case] = change
+    def add_exported(self, case: str, scene: bytes, key: AnswerKey, standing_ruling: Override | None) -> None:
+        """Adds a case from today's exports, unless it was forgotten or ruled out."""
+        if not self.admit(case):
+            return
+        exported_outcomes = key.accepted
+        if standing_ruling and not self._constraints.rulings.outrank(case, standing_ruling.outcome):
+            key = key.ruled(standing_ruling.outcome, {}, _ruling_text(standing_ruling))
+        self.add(case, self._draft.keep(scene), key, exported_outcomes)
+
+    def add(self, case: str, scene: Digest, key: AnswerKey, exported_outcomes: tuple[str, ...]) -> None:
+        """Adds a case that has been admitted, and applies its own rulings to its key."""
+        rulings = self._constraints.rulings
+        agreed_key = rulings.apply(case, key)
+        self._draft.members.append(Member(case, scene, self._write_key(agreed_key)))
+        self.outcomes[agreed_key.expected] += 1
+        if agreed_key.ruling:
+            self.unruled[case] = exported_outcomes
+
+        latest_ruling = rulings.latest(case)
+        if latest_ruling:
+            change = latest_ruling.overtaken(scene, exported_outcomes, key.values_digest())
+            if change:
+                self.reopened[case] = change
+
+    def _write_key(self, key: AnswerKey) -> Digest:
+        if id(key) not in self._written_keys:
+            self._written_keys[id(key)] = (key, self._draft.keep(key.canonical().encode()))
+        _, name = self._written_keys[id(key)]
+        return name
 
 
-def _tables(past: RebuiltHistory, draft: UnsealedCaseSet, progress: Progress) -> tuple[Layout, dict[str, list[Digest]]]:
-    """The layout, and each table's chunk for each case."""
-    layouts: dict[str, Columns] = {}
+def _ruling_text(standing_ruling: Override) -> str:
+    """Returns the words by which an answer key records a standing ruling. They are stored and compared."""
+    return f"{STANDING} by {standing_ruling.by}: {standing_ruling.reason.rstrip('.')}"
+
+
+def _write_chunks(history: RebuiltHistory, draft: UnsealedCaseSet, progress: Progress) -> tuple[Layout, _ChunkNames]:
+    """Writes every table's chunks into the draft. Returns the columns that scenes have, and each case's chunks."""
+    table_columns: dict[str, Columns] = {}
     chunks: dict[str, list[Digest]] = {}
-    for step, (name, views) in enumerate(past.tables.items()):
-        progress("Sealing", step, len(past.tables) + 1)
-        layouts[name], batches = chunks_of(views)
-        digests = [chunk for batch in batches for chunk in draft.keep_all(batch)]
-        chunks[name] = [digests[view] for view in views.of_case]
+    for step, (table, views) in enumerate(history.tables.items()):
+        progress("Sealing", step, len(history.tables) + 1)
+        columns, batches = chunks_of(views)
+        table_columns[table] = columns
+        chunk_of_view: list[Digest] = []
+        for batch in batches:
+            chunk_of_view.extend(draft.keep_all(batch))
+        chunks[table] = [chunk_of_view[view] for view in views.of_case]
         if views.count and views.pieces.is_empty():
-            place = past.study.place / "tables" / name
-            past.exports.warn(f"{place}: no scene has any row of this table. Check its `link`, `where` and times.")
-    shown = {"request": past.request, **{name: views.shown for name, views in past.tables.items()}}
-    empty = [f"{table}.{name}" for table in shown for name, column in shown[table].items() if not column.values.count()]
-    request = {name: column.type for name, column in past.request.items()}
-    return Layout(request=request, tables=layouts, empty=tuple(empty)), chunks
+            place = history.study.place / "tables" / table
+            history.exports.warn(f"{place}: no scene has any row of this table. Check its `link`, `where` and times.")
+
+    request_columns = {name: column.type for name, column in history.request.items()}
+    layout = Layout(request=request_columns, tables=table_columns, empty=tuple(_empty_columns(history)))
+    return layout, chunks
 
 
-def _choose(
-    past: RebuiltHistory, keys: Sequence[AnswerKey], memory: BuildConstraints
+def _empty_columns(history: RebuiltHistory) -> Iterator[str]:
+    """Yields TABLE.COLUMN for each column that has no value in any scene."""
+    tables = {name: views.shown for name, views in history.tables.items()}
+    for table, columns in {"request": history.request, **tables}.items():
+        for name, column in columns.items():
+            if not column.values.count():
+                yield f"{table}.{name}"
+
+
+def _write_scenes(history: RebuiltHistory, chunks: _ChunkNames, layout: Layout) -> Iterator[tuple[str, bytes]]:
+    """Yields each exported case's id, and its `Scene` as canonical JSON.
+
+    The JSON is written directly, because making the `Scene` objects would add a tenth to the time of a build.
+    """
+    rows = history.cases.rows
+    timezone = history.study.settings.timezone
+    requests = rows_of(history.request, len(rows))
+    for index, (case, now, request) in enumerate(zip(rows["id"], rows["now"], requests, strict=True)):
+        scene = {
+            "id": case,
+            "now": now,
+            "timezone": timezone,
+            "request": request,
+            "request_columns": layout.request,
+            "tables": {table: names[index] for table, names in chunks.items()},
+        }
+        if case in history.follow_ups:
+            scene["follow_ups"] = history.follow_ups[case]
+        yield case, compact(scene).encode()
+
+
+def _draw_cases(
+    history: RebuiltHistory, keys: Sequence[AnswerKey], constraints: BuildConstraints
 ) -> tuple[set[str] | None, Sample | None]:
-    """Returns the cases that are drawn, or None for all, and how they were drawn."""
-    settings = past.study.settings.cases
+    """Returns the ids of the drawn cases, and how they were drawn. Both are None if the study takes every case."""
+    settings = history.study.settings.cases
     if settings.select is None:
         return None, None
-    rows = zip(past.cases.rows["id"], past.cases.rows["today"], keys, past.cases.always, strict=True)
-    cases = [
+    rows = zip(history.cases.rows["id"], history.cases.rows["today"], keys, history.cases.always, strict=True)
+    candidates = [
         SampleCandidate(
             id=case,
             day=date.fromisoformat(day),
             outcome=key.expected,
             tags=key.tags,
             always=always,
-            pinned=case in memory.pinned,
-            ruled_out=memory.rulings.excludes(case),
-            forgotten=case in memory.forgotten,
+            pinned=case in constraints.pinned,
+            ruled_out=constraints.rulings.excludes(case),
+            forgotten=case in constraints.forgotten,
         )
         for case, day, key, always in rows
     ]
-    names = [*settings.tags, OVERTURNED, *(settings.outcome.map or {}).values()]
-    return draw(cases, settings.select, names, past.study.place / "cases" / "select", past.exports.warn)
+    labels = (settings.outcome.map or {}).values()
+    known_names = [*settings.tags, OVERTURNED, *labels]
+    place = history.study.place / "cases" / "select"
+    return draw_sample(candidates, settings.select, known_names, place, history.exports.warn)
 
 
-def _held_back(
-    past: RebuiltHistory,
+def _carry_over_lost_cases(history: RebuiltHistory, constraints: BuildConstraints, writer: _MemberWriter) -> list[str]:
+    """Adds the cases that must stay although the exports no longer have them, and returns their ids."""
+    if not (constraints.kept or constraints.due):
+        return []
+    settings = history.study.settings.cases
+    exported = set(history.cases.source[settings.id].cells)
+    standing_rulings = {(ruling.outcome, _ruling_text(ruling)) for ruling in settings.outcome.override}
+    carried = []
+    for case, stored in constraints.kept.items():
+        if case in exported or not writer.admit(case):
+            continue
+        key = stored.key
+        # No condition can be tested on the case now, so it keeps a standing ruling only while the study has that one.
+        if (key.expected, key.ruling) not in standing_rulings:
+            key = key.unruled(stored.exported_outcomes)
+        writer.add(case, stored.scene, key, stored.exported_outcomes)
+        carried.append(case)
+
+    missing = constraints.due - exported - set(carried)
+    lost = sorted(case for case in missing if not constraints.rulings.excludes(case))
+    if lost:
+        history.exports.warn(
+            f"The exports have lost {listed(lost)}, which failed or were ruled on. `casereplay refresh` keeps them."
+        )
+    return carried
+
+
+def _drop_unused_chunks(
+    history: RebuiltHistory, draft: UnsealedCaseSet, chunks: _ChunkNames, members: Collection[str]
+) -> None:
+    """Removes the chunks that no member uses, since the store must not hold the records of a case that it lacks."""
+    written: set[Digest] = set()
+    used: set[Digest] = set()
+    for names in chunks.values():
+        written.update(names)
+        used.update(name for case, name in zip(history.cases.rows["id"], names, strict=True) if case in members)
+    for name in written - used:
+        del draft.blobs[name]
+
+
+def _choose_held_back(
+    history: RebuiltHistory,
     keys: Sequence[AnswerKey],
     drawn: Collection[str],
     carried: Sequence[str],
-    memory: BuildConstraints,
+    constraints: BuildConstraints,
 ) -> list[str]:
     """Returns the cases that only a final run replays."""
     in_sample = []
-    kept = [HoldBackCandidate(case, memory.kept[case].exported[0], memory.kept[case].key.group) for case in carried]
-    for case, key in zip(past.cases.rows["id"], keys, strict=True):
+    extra = []
+    for case in carried:
+        stored = constraints.kept[case]
+        extra.append(HoldBackCandidate(case, stored.exported_outcomes[0], stored.key.group))
+    for case, key in zip(history.cases.rows["id"], keys, strict=True):
         if case in drawn:
             in_sample.append(HoldBackCandidate(case, key.expected, key.group))
-        elif case in memory.pinned:
-            kept.append(HoldBackCandidate(case, key.expected, key.group))
-    return hold_back(past, in_sample, kept, memory)
+        elif case in constraints.pinned:
+            extra.append(HoldBackCandidate(case, key.expected, key.group))
+    return choose_held_back(history, in_sample, extra, constraints)
 
 
-def _scenes(past: RebuiltHistory, chunks: Mapping[str, list[Digest]], layout: Layout) -> Iterator[tuple[str, bytes]]:
-    """Each case's id and its `Scene` in canonical form. Making the objects would add a tenth to a build."""
-    rows, zone = past.cases.rows, past.study.settings.timezone
-    for index, (case, now, request) in enumerate(
-        zip(rows["id"], rows["now"], rows_of(past.request, len(rows)), strict=True)
-    ):
-        scene = {"id": case, "now": now, "timezone": zone, "request": request, "request_columns": layout.request}
-        scene["tables"] = {name: digests[index] for name, digests in chunks.items()}
-        if case in past.follow_ups:
-            scene["follow_ups"] = past.follow_ups[case]
-        yield case, compact(scene).encode()
+def _take_census(
+    history: RebuiltHistory,
+    constraints: BuildConstraints,
+    *,
+    writer: _MemberWriter,
+    layout: Layout,
+    sample: Sample | None,
+    members: set[str],
+    held_back: Collection[str],
+    carried: Sequence[str],
+) -> Census:
+    """Describes the case set as a whole."""
+    settings = history.study.settings
+    rulings = constraints.rulings
+    ruled_out = {ruling.case for ruling in rulings.all if rulings.excludes(ruling.case)}
+    static_tables = tuple(name for name, table in settings.tables.items() if isinstance(table.history, Static))
+    exclusions = dict(history.cases.exclusions)
+    for reason, cases in writer.left_out.items():
+        exclusions[reason] = exclusions.get(reason, 0) + cases
+    return Census(
+        outcomes=dict(writer.outcomes.most_common()),
+        open=len(history.cases.open),
+        exclusions=exclusions,
+        layout=layout,
+        static_tables=static_tables,
+        usual_tables=tuple(_usual_tables(history)),
+        static_columns=_digest_columns(history, static_tables),
+        unruled=writer.unruled,
+        reopened=writer.reopened,
+        sample=sample,
+        held_back=tuple(sorted(members.intersection(held_back))),
+        carried=tuple(carried),
+        protected=settings.protect.is_on,
+        shape=shape_of(history.study),
+        arrivals=count_arrivals(history, constraints.forgotten | ruled_out),
+        customers=find_customers(history, members),
+        policy_changes=find_policy_changes(history),
+        definitions=definitions_of(history.study),
+        held_share=settings.cases.held_back_share(),
+        documents=history.exports.documents,
+        warnings=tuple(history.exports.warnings),  # This comes last, because the calls above may add warnings.
+    )
+
+
+def _digest_columns(history: RebuiltHistory, tables: Sequence[str]) -> dict[str, Digest]:
+    """Returns a digest of each shown column of these tables, by TABLE.COLUMN."""
+    digests = {}
+    for table in tables:
+        for column, content in column_digests(history.tables[table]).items():
+            digests[f"{table}.{column}"] = content
+    return digests
+
+
+def _usual_tables(history: RebuiltHistory) -> Iterator[str]:
+    """Yields the tables that usually have rows, but are empty in some scenes.
+
+    It skips tables of events and tables that the study narrows on purpose, since it is ordinary for those to be empty.
+    """
+    for name, views in history.tables.items():
+        table = history.study.settings.tables[name]
+        if isinstance(table.history, Events) or table.where or table.within:
+            continue
+        has_rows = views.sizes.gather(views.of_case) > 0
+        is_usual = has_rows.sum() >= _USUAL_SHARE * len(has_rows) if table.link else has_rows.any()
+        if is_usual and not has_rows.all():
+            yield name

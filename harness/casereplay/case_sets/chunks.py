@@ -1,4 +1,7 @@
-"""Writes each distinct view of a table as a chunk."""
+"""Writes a table's views as chunks.
+
+A view is the rows of a table that some case sees. Its chunk is those rows as canonical JSON, as the store keeps them.
+"""
 
 from collections.abc import Iterator, Mapping
 
@@ -10,8 +13,16 @@ from casereplay.records.bulk import in_batches
 from casereplay.records.values import TypedValues
 from casereplay.records.views import Views
 
-_SHORT_NUMBER = r"^(?:0\.0|-?0\.[0-9]{0,3}[1-9]|-?[1-9][0-9]{0,10}\.(?:0|[0-9]{0,3}[1-9]))$"
-"""No two numbers of fifteen digits are the same float, so one of these that reads back is what Python would write."""
+_SHORT_NUMBER = r"""(?x)^(?:
+    0\.0
+    | -?0\.[0-9]{0,3}[1-9]                           # Below one, with up to four decimals.
+    | -?[1-9][0-9]{0,10}\.(?:0|[0-9]{0,3}[1-9])      # Up to eleven digits, and up to four decimals.
+)$"""
+"""Matches a number of up to fifteen digits, spelt as Python spells it.
+
+No two such numbers are the same float. So if one of them reads back as its float, it is what Python would write.
+"""
+_NEEDS_ESCAPING = r'["\\\x00-\x1f]'
 
 
 def chunks_of(views: Views, values: Mapping[str, TypedValues] | None = None) -> tuple[Columns, Iterator[list[bytes]]]:
@@ -21,42 +32,60 @@ def chunks_of(views: Views, values: Mapping[str, TypedValues] | None = None) -> 
     """
     values = values or views.shown
     columns: Columns = {name: column.type for name, column in values.items()}
-    rows, (opening, closing) = _rows(values), Chunk.frame(columns)
+    json_rows = _rows_as_json(values)
+    opening, closing = Chunk.frame(columns)
 
-    def batches() -> Iterator[list[bytes]]:
-        for numbers, pairs in views.batches():
-            texts = pairs.with_columns(json=rows.gather(pairs["piece"])).group_by("view")
-            found = dict(texts.agg(pl.col("json").str.join(",").cast(pl.Binary)).iter_rows())
-            yield [opening + found.get(view, b"") + closing for view in numbers]
+    def write_batches() -> Iterator[list[bytes]]:
+        for view_numbers, view_pieces in views.batches():
+            rows = view_pieces.with_columns(json=json_rows.gather(view_pieces["piece"]))
+            joined = rows.group_by("view").agg(pl.col("json").str.join(",").cast(pl.Binary))
+            bodies = dict(joined.iter_rows())
+            yield [opening + bodies.get(view, b"") + closing for view in view_numbers]
 
-    return columns, batches()
+    return columns, write_batches()
 
 
 def column_digests(views: Views) -> dict[str, Digest]:
-    """Of each shown column over the whole export, in any order of rows."""
-    whole = views.timeline.source.typed(views.timeline.shown)
-    return {name: digest(_json(c.values).fill_null("null").sort().str.join(",").item()) for name, c in whole.items()}
+    """Returns a digest of each shown column over the whole export. The order of the rows does not change it."""
+    digests = {}
+    for name, column in views.timeline.source.typed(views.timeline.shown).items():
+        cells = _json(column.values).fill_null("null")
+        digests[name] = digest(cells.sort().str.join(",").item())
+    return digests
 
 
-def _rows(columns: Mapping[str, TypedValues]) -> pl.Series:
-    def written(rows: pl.DataFrame) -> pl.DataFrame:
+def _rows_as_json(columns: Mapping[str, TypedValues]) -> pl.Series:
+    """Returns each row as the text of a JSON array."""
+
+    def write_rows(rows: pl.DataFrame) -> pl.DataFrame:
         cells = [_json(column).fill_null("null") for column in rows]
         return pl.select("[" + pl.concat_str(cells, separator=",") + "]")
 
-    frame = pl.DataFrame({str(n): column.values for n, column in enumerate(columns.values())})
-    return in_batches(written, frame).to_series().rechunk()
+    frame = pl.DataFrame({str(index): column.values for index, column in enumerate(columns.values())})
+    return in_batches(write_rows, frame).to_series().rechunk()
 
 
 def _json(values: pl.Series) -> pl.Series:
-    """Python writes whatever has more than one spelling, so that no release of polars can change a digest."""
+    """Returns each value as JSON text. A null stays null.
+
+    Python writes every value that has more than one spelling, so that no release of polars can change a digest.
+    """
     if values.dtype == pl.String:
-        simple, hard = '"' + values + '"', values.filter(values.str.contains(r'["\\\x00-\x1f]'))
+        by_polars = '"' + values + '"'
+        is_ambiguous = values.str.contains(_NEEDS_ESCAPING)
     elif values.dtype == pl.Float64:
-        simple = values.cast(pl.String)
-        hard = values.filter(~simple.str.contains(_SHORT_NUMBER) | (simple.cast(pl.Float64) != values))
+        by_polars = values.cast(pl.String)
+        is_ambiguous = ~by_polars.str.contains(_SHORT_NUMBER) | (by_polars.cast(pl.Float64) != values)
     else:
         return values.cast(pl.String)
-    if hard.is_empty():
-        return simple
-    spelt = {value: compact(value + 0.0 if isinstance(value, float) else value) for value in hard.unique()}
-    return values.replace_strict(spelt, default=None, return_dtype=pl.String).fill_null(simple)
+    ambiguous = values.filter(is_ambiguous)
+    if ambiguous.is_empty():
+        return by_polars
+    by_python = {value: _value_as_json(value) for value in ambiguous.unique()}
+    return values.replace_strict(by_python, default=None, return_dtype=pl.String).fill_null(by_polars)
+
+
+def _value_as_json(value: str | float) -> str:
+    if isinstance(value, float):
+        return compact(value + 0.0)  # Adding zero turns -0.0 into 0.0.
+    return compact(value)

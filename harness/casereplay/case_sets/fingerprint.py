@@ -1,4 +1,4 @@
-"""Tells whether a build would read anything new."""
+"""Computes digests of a build's inputs, which tell whether another build would read anything new."""
 
 import hashlib
 import os
@@ -18,80 +18,103 @@ from casereplay.study.sources import Query
 
 
 def build_inputs(study: StudyFile) -> BuildInputs:
-    """Covers the content of the exports, but not of documents, and how they are read."""
+    """Returns digests of the exports, and of the settings and code that read them.
+
+    They do not cover the documents that the exports name, which are known only once the exports have been read.
+    """
     files = export_digests(study)
     return BuildInputs(
-        reader=digest_of(_own_code()),
+        reader=digest_of(_code_versions()),
         settings=_settings_fingerprint(study),
-        exports=exports_digest(study, files),
+        exports=_exports_digest(study, files),
         files={name: content for name, content in files.items() if content},
         reading=reading_digest(study),
     )
 
 
+def export_names(study: StudyFile) -> set[str]:
+    """Returns the files that the study's sources name, by their paths from the study's folder."""
+    names: set[str] = set()
+    for part in study.settings.sources():
+        if isinstance(part.source, str):
+            names.update(source_files(study.folder, part.source))
+    return names
+
+
+def reads_database(study: StudyFile) -> bool:
+    """Says whether any of the study's sources is a query."""
+    return any(isinstance(part.source, Query) for part in study.settings.sources())
+
+
 def export_digests(study: StudyFile) -> dict[str, Digest | None]:
-    """Gives the digest of each file that the study's sources name, or None for one that cannot be read."""
-    return {name: file_digest(study.folder / name) for name in sorted(_exports(study))}
+    """Returns the digest of each file that the study's sources name, or None for one that cannot be read."""
+    return {name: file_digest(study.folder / name) for name in sorted(export_names(study))}
 
 
-def exports_digest(study: StudyFile, files: Mapping[str, Digest | None]) -> Digest:
-    """It is empty if a source is a database, since only a query would show whether that has changed."""
-    has_database = any(isinstance(part.source, Query) for part in study.settings.sources())
-    return "" if has_database else digest_of(files)
+def _exports_digest(study: StudyFile, files: Mapping[str, Digest | None]) -> Digest:
+    """Returns one digest of all the exports. It is empty for a database, whose changes only a query would show."""
+    if reads_database(study):
+        return ""
+    return digest_of(files)
 
 
 def missing_exports(study: StudyFile) -> list[str]:
-    """Gives the sources that name no existing file."""
-    return sorted(name for name in _exports(study) if not os.path.lexists(study.folder / name))
+    """Returns the sources that name no existing file."""
+    return sorted(name for name in export_names(study) if not os.path.lexists(study.folder / name))
 
 
 def reading_digest(study: StudyFile) -> Digest:
-    """Covers the settings that turn exports into cases. It needs neither the exports nor the key of `protect`."""
+    """Returns a digest of the settings that turn exports into cases.
+
+    It needs neither the exports nor the key of `protect`.
+    """
     settings = study.settings
     sources = [part.canonical() for part in settings.sources()]
     return digest_of([settings.timezone, list(settings.tables), sources, settings.protect.canonical()])
 
 
 def _settings_fingerprint(study: StudyFile) -> Digest:
+    """Returns a digest of every setting that could change a build or make it fail, including the key of `protect`."""
     settings = study.settings
-    shape = [settings.timezone, list(settings.tables), [part.canonical() for part in settings.sources()]]
-    if settings.protect.is_on:  # a build checks the SQL against what is protected, so that counts too
-        protection = [settings.protect.canonical(), *(sql for _, sql in scene_queries(study))]
-        shape.append(keyed_digest(read_key(study), digest_of(protection)))
+    sources = [part.canonical() for part in settings.sources()]
+    parts = [settings.timezone, list(settings.tables), sources]
+    if settings.protect.is_on:
+        # A build checks the study's SQL against what is protected, so the SQL counts too.
+        queries = [sql for _, sql in scene_queries(study)]
+        protection = digest_of([settings.protect.canonical(), *queries])
+        parts.append(keyed_digest(read_key(study), protection))
     # A limit is tested as the exports are read, so whether it holds must not depend on what was built before.
-    limits = [cap.most for cap in (SizeLimit.CELL, SizeLimit.COLUMNS, SizeLimit.DOCUMENT, SizeLimit.SCENE_ROWS)]
-    return digest_of([shape, limits])
+    limits = [limit.most for limit in (SizeLimit.CELL, SizeLimit.COLUMNS, SizeLimit.DOCUMENT, SizeLimit.SCENE_ROWS)]
+    return digest_of([parts, limits])
 
 
-def last_writes(study: StudyFile) -> dict[str, tuple[int, ...]]:
-    """If these move during a build, it may not have read the bytes that its fingerprint covers."""
-    found: dict[str, tuple[int, ...]] = {}
-    for name in _exports(study):
+def export_file_stats(study: StudyFile) -> dict[str, tuple[int, ...]]:
+    """Returns each export's size, times and inode, which show whether it is written to during a build."""
+    stats: dict[str, tuple[int, ...]] = {}
+    for name in export_names(study):
         with suppress(OSError, ValueError):
             stat = (study.folder / name).stat()
-            found[name] = stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino
-    return found
+            stats[name] = (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino)
+    return stats
 
 
-def _exports(study: StudyFile) -> set[str]:
-    patterns = (part.source for part in study.settings.sources() if isinstance(part.source, str))
-    return {name for pattern in patterns for name in source_files(study.folder, pattern)}
-
-
-def same_documents(census: Census, study: StudyFile) -> bool:
+def are_documents_unchanged(census: Census, study: StudyFile) -> bool:
+    """Says whether every document that a build read still has the same content."""
     return all(file_digest(study.folder / name) == content for name, content in census.documents.items())
 
 
 def file_digest(path: Path) -> str | None:
+    """Returns the digest of a file's bytes, or None if it cannot be read. The code that parses the file says why."""
     try:
         with path.open("rb") as file:
             return "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()
     except (OSError, ValueError):
-        return None  # reading it says what is wrong
+        return None
 
 
 @cache
-def _own_code() -> list[str]:
-    """An upgrade may read the same exports better, so it must not be served the older build."""
-    source = b"".join(file.read_bytes() for file in sorted(Path(__file__).parents[1].rglob("*.py")))
+def _code_versions() -> list[str]:
+    """Identifies the code that reads exports. An upgrade may read them better, so it must not reuse an older build."""
+    package = Path(__file__).parents[1]
+    source = b"".join(file.read_bytes() for file in sorted(package.rglob("*.py")))
     return [digest(source), version("polars"), version("tzdata")]

@@ -1,4 +1,4 @@
-"""Chooses the cases that only a final run replays."""
+"""Chooses the held-back cases, which only a final run replays."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -11,11 +11,13 @@ from casereplay.records.history import RebuiltHistory
 from casereplay.study.selection import Select
 
 _TOLERANCE = 0.2
-"""Whole groups seldom add up to the wanted number. Missing it by more than this share earns a warning."""
+"""Whole groups seldom add up to the wanted number. There is a warning if they miss it by more than this share."""
+_SMALLEST_GAIN = 1e-12
+"""A smaller gain is a rounding error, and acting on it could go on for ever."""
 
 
 class HoldBackCandidate(NamedTuple):
-    """A case of the set."""
+    """A case that could be held back."""
 
     id: str
     outcome: str
@@ -23,102 +25,122 @@ class HoldBackCandidate(NamedTuple):
 
     @property
     def unit(self) -> str:
-        """Names what is held back as one: the group, or the case itself if it has none."""
-        return self.group or _alone(self.id)
+        """The name of what is held back as a whole: the case's group, or the case itself if it has none."""
+        return self.group or _single_case_unit(self.id)
 
 
-def hold_back(
-    past: RebuiltHistory,
+def choose_held_back(
+    history: RebuiltHistory,
     drawn: Sequence[HoldBackCandidate],
-    kept: Sequence[HoldBackCandidate],
-    memory: BuildConstraints,
+    extra: Sequence[HoldBackCandidate],
+    constraints: BuildConstraints,
 ) -> list[str]:
     """Holds back the same share of each outcome, and nothing that the agent's developers have already seen.
 
-    The share is that of the drawn cases. A kept case has no weight, so it takes no drawn case's place.
+    The share is that of the `drawn` cases. The `extra` cases are in the set only because they are pinned or carried
+    over. They have no weight, so they take no drawn case's place.
     """
-    settings = past.study.settings.cases
+    settings = history.study.settings.cases
     select = settings.select
-    still_held = {case.id for case in kept if case.id in memory.kept and memory.kept[case.id].held_back}
+    kept = constraints.kept
+    still_held = {case.id for case in extra if case.id in kept and kept[case.id].held_back}
     if select is None or not select.hold_back:
         return sorted(still_held)
-    place = past.study.place / "cases" / "select" / "hold_back"
-    wanted = _wanted(drawn, select)
-    held_before = still_held | memory.held_before()
+    place = history.study.place / "cases" / "select" / "hold_back"
+    wanted = _wanted_by_outcome(drawn, select).total()
+    held_before = still_held | constraints.read_held_before()
 
     if settings.group is None:
-        held = _choose_cases(drawn, select, memory.seen)
-        if len(held) < wanted.total():
-            past.exports.warn(
-                f"{place}: only {len(held):,} of {wanted.total():,} can be held back, as runs have seen the rest."
+        held = _choose_cases(drawn, select, constraints.seen)
+        if len(held) < wanted:
+            history.exports.warn(
+                f"{place}: only {len(held):,} of {wanted:,} can be held back, as runs have seen the rest."
             )
-        return [*held, *(case.id for case in kept if case.id in held_before and case.id not in memory.seen)]
+        held_extra = [case.id for case in extra if case.id in held_before and case.id not in constraints.seen]
+        return held + held_extra
 
-    seen = _units(past, memory.seen, memory)
-    units = _choose_groups(drawn, select, seen, _units(past, held_before, memory) - seen)
-    held = [case.id for case in drawn if case.unit in units]
-    if abs(len(held) - wanted.total()) > _TOLERANCE * wanted.total():
-        past.exports.warn(
-            f"{place}: this holds back {len(held):,} where {wanted.total():,} cases are wanted. A group is held back "
+    seen_units = _units_of(history, constraints.seen, constraints)
+    units_held_before = _units_of(history, held_before, constraints) - seen_units
+    held_units = _choose_units(drawn, select, seen=seen_units, held_before=units_held_before)
+    held = [case.id for case in drawn if case.unit in held_units]
+    if abs(len(held) - wanted) > _TOLERANCE * wanted:
+        history.exports.warn(
+            f"{place}: this holds back {len(held):,} where {wanted:,} cases are wanted. A group is held back "
             "whole, and never once a run has seen one of its cases."
         )
-    return [*held, *(case.id for case in kept if case.unit in units)]
+    held_extra = [case.id for case in extra if case.unit in held_units]
+    return held + held_extra
 
 
-def _alone(case: str) -> str:
+def _single_case_unit(case: str) -> str:
     return f"case {case}"
 
 
-def _units(past: RebuiltHistory, cases: Collection[str], memory: BuildConstraints) -> set[str]:
-    """Returns the groups that these cases have or once had, and each case as a group of its own."""
-    return exported_groups(past, cases) | memory.stored_groups(cases) | set(map(_alone, cases))
+def _units_of(history: RebuiltHistory, cases: Collection[str], constraints: BuildConstraints) -> set[str]:
+    """Returns the groups that these cases have or once had, and each case as a unit of its own."""
+    groups = exported_groups(history, cases) | constraints.read_stored_groups(cases)
+    return groups | {_single_case_unit(case) for case in cases}
 
 
 def _choose_cases(cases: Sequence[HoldBackCandidate], select: Select, seen: Collection[str]) -> list[str]:
-    unseen = sorted((case for case in cases if case.id not in seen), key=lambda case: _rank(case.id, select))
+    """Returns the best-ranked unseen cases of each outcome."""
+    unseen = [case for case in cases if case.id not in seen]
+    unseen.sort(key=lambda case: _rank(case.id, select))
     held = []
-    for outcome, share in _wanted(cases, select).items():
-        held += [case.id for case in unseen if case.outcome == outcome][:share]
+    for outcome, wanted in _wanted_by_outcome(cases, select).items():
+        with_outcome = [case.id for case in unseen if case.outcome == outcome]
+        held += with_outcome[:wanted]
     return held
 
 
-def _choose_groups(
-    cases: Sequence[HoldBackCandidate], select: Select, seen: set[str], held_before: set[str]
+def _choose_units(
+    cases: Sequence[HoldBackCandidate], select: Select, *, seen: set[str], held_before: set[str]
 ) -> set[str]:
-    """Returns the groups that were held back before, and as many unseen ones as best make up each outcome's share."""
-    missing = _wanted(cases, select)
-    free: dict[str, Counter[str]] = {}
+    """Returns the units that were held back before, and the unseen ones that best make up each outcome's share."""
+    shortfall = _wanted_by_outcome(cases, select)
+    available: dict[str, Counter[str]] = {}
     for case in sorted(cases, key=lambda case: _rank(case.unit, select)):
         if case.unit in held_before:
-            missing[case.outcome] -= 1
+            shortfall[case.outcome] -= 1
         elif case.unit not in seen:
-            free.setdefault(case.unit, Counter())[case.outcome] += 1
-    return held_before | _nearest_groups(free, missing, Counter(case.outcome for case in cases))
+            available.setdefault(case.unit, Counter())[case.outcome] += 1
+    totals = Counter(case.outcome for case in cases)
+    return held_before | _fill_shortfall(available, shortfall, totals)
 
 
-def _nearest_groups(groups: Mapping[str, Counter[str]], missing: Counter[str], totals: Counter[str]) -> set[str]:
-    """Goes through the groups in order, and takes or returns each for as long as that brings the counts nearer.
+def _fill_shortfall(units: Mapping[str, Counter[str]], shortfall: Counter[str], totals: Counter[str]) -> set[str]:
+    """Returns the units whose cases come nearest to making up each outcome's shortfall.
 
-    The distance is the sum of each outcome's squared shortfall over its total, so that a rare outcome counts too.
+    It goes through the units in order, and takes or puts back each one if that helps, until no change helps.
     """
     taken: set[str] = set()
-    is_settled = False
-    while not is_settled:
-        is_settled = True
-        for name, outcomes in groups.items():
-            sign = -1 if name in taken else 1
-            gain = sum(
-                (missing[outcome] ** 2 - (missing[outcome] - sign * cases) ** 2) / totals[outcome]
-                for outcome, cases in outcomes.items()
-            )
-            if gain > 1e-12:
-                taken ^= {name}
-                missing.subtract({outcome: sign * cases for outcome, cases in outcomes.items()})
-                is_settled = False
+    has_changed = True
+    while has_changed:
+        has_changed = False
+        for unit, outcomes in units.items():
+            change = dict(outcomes)
+            if unit in taken:
+                change = {outcome: -cases for outcome, cases in outcomes.items()}
+            if _gain(change, shortfall, totals) > _SMALLEST_GAIN:
+                taken.symmetric_difference_update({unit})
+                shortfall.subtract(change)
+                has_changed = True
     return taken
 
 
-def _wanted(cases: Sequence[HoldBackCandidate], select: Select) -> Counter[str]:
+def _gain(change: Mapping[str, int], shortfall: Counter[str], totals: Counter[str]) -> float:
+    """Says by how much a change to the held-back cases would reduce the distance from the wanted numbers.
+
+    The distance is the sum of each outcome's squared shortfall over its total, so that a rare outcome counts too.
+    """
+    return sum(
+        (shortfall[outcome] ** 2 - (shortfall[outcome] - cases) ** 2) / totals[outcome]
+        for outcome, cases in change.items()
+    )
+
+
+def _wanted_by_outcome(cases: Sequence[HoldBackCandidate], select: Select) -> Counter[str]:
+    """Returns how many cases of each outcome to hold back. A half is rounded up."""
     totals = Counter(case.outcome for case in cases)
     return Counter({outcome: int(total * select.hold_back + 0.5) for outcome, total in totals.items()})
 

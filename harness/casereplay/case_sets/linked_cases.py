@@ -1,19 +1,26 @@
-"""Where a forgotten case's customer may still be found: in other scenes, and in the exports."""
+"""Finds where a forgotten case's customer may still appear: in other scenes, and in the exports."""
 
 from collections.abc import Collection, Iterator, Sequence
-from functools import cache
+from typing import Final
 
+from casereplay.case_sets.fingerprint import export_names, reads_database
 from casereplay.model.base import Digest, Frozen, compact
 from casereplay.model.scene import ChunkSource, Scene
 from casereplay.privacy.headings import kind_of
 from casereplay.privacy.people import People, ProtectedValue
 from casereplay.store import casesets, erasure
+from casereplay.store.blobs import chunk_reader
+from casereplay.store.casesets import Member
 from casereplay.store.database import Store
 from casereplay.study.links import CASE, targets
-from casereplay.study.load import StudyFile, fold, source_files
+from casereplay.study.load import StudyFile, fold
+
+_PERSONAL_KINDS: Final = ("names", "addresses", "phones", "emails")
 
 
 class LinkedCases(Frozen):
+    """The other cases and the tables that may still hold the data of a forgotten case's customer."""
+
     linked: dict[str, tuple[str, ...]]
     """For each table, the other cases that its link ties to the same rows."""
     unlinked: tuple[str, ...]
@@ -23,64 +30,121 @@ class LinkedCases(Frozen):
 
 
 def export_files(study: StudyFile) -> tuple[str, ...]:
-    sources = [part.source for part in study.settings.sources()]
-    files = {name for source in sources if isinstance(source, str) for name in source_files(study.folder, source)}
-    queried = not all(isinstance(source, str) for source in sources)
-    return (*sorted(files), *["the database that the study queries"] * queried)
+    """Names the study's export files, and its database if it queries one, for use in a message."""
+    names = sorted(export_names(study))
+    if reads_database(study):
+        names.append("the database that the study queries")
+    return tuple(names)
 
 
 def neighbours(store: Store, study: StudyFile, cases: Collection[str]) -> LinkedCases:
-    links = {name: targets(table) for name, table in study.settings.tables.items() if table.link}
-    chunks = casesets.chunk_source(store)
-
-    @cache
-    def keys_in(table: str, name: Digest) -> frozenset[str]:
-        """The values of the link's columns. Where those are hidden, whole rows stand in for them."""
-        chunk = chunks(name)
-        at = {fold(column): n for n, column in enumerate(chunk.columns)}
-        wanted = [fold(column) for column in links[table]]
-        columns = [at[column] for column in wanted] if at.keys() >= {*wanted} else at.values()
-        return frozenset(compact([str(row[n]) for n in columns]) for row in chunk.rows)
-
-    def keys_of(scene: Scene) -> Iterator[tuple[str, str]]:
-        request = {fold(column): value for column, value in scene.request.items()}
-        for table in links.keys() & scene.tables.keys():
-            yield from ((table, key) for key in keys_in(table, scene.tables[table]))
-            # A customer's first case has no rows yet, but its request says whose they will be.
-            given = [request.get(fold(column)) if owner == CASE else None for owner, column in links[table].values()]
-            if None not in given:
-                yield table, compact([str(value) for value in given])
-
+    """Searches every stored version for the other cases that share rows with these, or mention their customers."""
+    chunks = chunk_reader(store)
+    link_keys = _LinkKeyReader(study, chunks)
     members = erasure.every_member(store)
-    own = [member for member in members if member.case in cases]
-    theirs = {key for scene in casesets.scenes(store, own) for key in keys_of(scene)}
-    found: dict[str, set[str]] = {}
-    for scene in casesets.scenes(store, [member for member in members if theirs and member.case not in cases]):
-        for table, _ in theirs.intersection(keys_of(scene)):
-            found.setdefault(table, set()).add(scene.id)
-    # An earlier version may have tables that the study has dropped, and whose links are not known.
-    tables = {table for scene in casesets.scenes(store, own) for table in scene.tables}
-    linked = {table: tuple(sorted(found[table])) for table in sorted(found)}
-    values = {value for scene in casesets.scenes(store, own) for value in _personal_values(scene, links, chunks)}
-    customer = People(values)
-    known = set(cases).union(*found.values())
-    others = casesets.scenes(store, [member for member in members if values and member.case not in known])
-    quoting = {scene.id for scene in others if _quotes(customer, [*scene.request.values(), *scene.follow_ups])}
-    return LinkedCases(linked=linked, unlinked=tuple(sorted(tables - links.keys())), quoting=tuple(sorted(quoting)))
+
+    own_keys: set[tuple[str, str]] = set()
+    own_tables: set[str] = set()
+    personal_values: set[ProtectedValue] = set()
+    for scene in casesets.scenes(store, [member for member in members if member.case in cases]):
+        own_keys.update(link_keys.read(scene))
+        own_tables.update(scene.tables)
+        personal_values.update(_personal_values(scene, link_keys.links, chunks))
+
+    others = [member for member in members if member.case not in cases]
+    linked = _find_cases_sharing_keys(store, others, own_keys, link_keys)
+    all_linked = set[str]().union(*linked.values())
+    not_linked = [member for member in others if member.case not in all_linked]
+    quoting = _find_cases_mentioning(store, not_linked, personal_values)
+    return LinkedCases(
+        linked={table: tuple(sorted(linked[table])) for table in sorted(linked)},
+        # This includes an earlier version's tables that the study has dropped, since their links are not known.
+        unlinked=tuple(sorted(own_tables - link_keys.links.keys())),
+        quoting=tuple(sorted(quoting)),
+    )
 
 
-def _personal_values(scene: Scene, linked: Collection[str], chunks: ChunkSource) -> Iterator[ProtectedValue]:
+class _LinkKeyReader:
+    """Reads the keys by which a scene's linked tables belong to its customer. A key is the link columns' values."""
+
+    def __init__(self, study: StudyFile, chunks: ChunkSource) -> None:
+        self.links = {name: targets(table) for name, table in study.settings.tables.items() if table.link}
+        self._chunks = chunks
+        self._keys_by_chunk: dict[tuple[str, Digest], frozenset[str]] = {}
+
+    def read(self, scene: Scene) -> Iterator[tuple[str, str]]:
+        """Yields each table's name with each of its keys."""
+        for table in self.links.keys() & scene.tables.keys():
+            chunk = scene.tables[table]
+            if (table, chunk) not in self._keys_by_chunk:
+                self._keys_by_chunk[table, chunk] = self._keys_in_chunk(table, chunk)
+            for key in self._keys_by_chunk[table, chunk]:
+                yield table, key
+            # A customer's first case has no rows yet, but its request says whose they will be.
+            request_key = self._key_in_request(table, scene)
+            if request_key is not None:
+                yield table, request_key
+
+    def _keys_in_chunk(self, table: str, name: Digest) -> frozenset[str]:
+        """Returns each row's key. If a scene hides a link column, the whole row is used as the key."""
+        chunk = self._chunks(name)
+        positions = {fold(column): position for position, column in enumerate(chunk.columns)}
+        link_columns = [fold(column) for column in self.links[table]]
+        if all(column in positions for column in link_columns):
+            key_positions = [positions[column] for column in link_columns]
+        else:
+            key_positions = list(positions.values())
+        return frozenset(compact([str(row[position]) for position in key_positions]) for row in chunk.rows)
+
+    def _key_in_request(self, table: str, scene: Scene) -> str | None:
+        """Returns the table's key as the request gives it, or None if the request lacks any part of it."""
+        request = {fold(column): value for column, value in scene.request.items()}
+        values = []
+        for owner, column in self.links[table].values():
+            value = request.get(fold(column))
+            if owner != CASE or value is None:
+                return None
+            values.append(str(value))
+        return compact(values)
+
+
+def _find_cases_sharing_keys(
+    store: Store, members: Sequence[Member], keys: set[tuple[str, str]], link_keys: _LinkKeyReader
+) -> dict[str, set[str]]:
+    """Returns, for each table, the cases that have any of these keys in it."""
+    if not keys:
+        return {}
+    cases: dict[str, set[str]] = {}
+    for scene in casesets.scenes(store, members):
+        for table, _ in keys.intersection(link_keys.read(scene)):
+            cases.setdefault(table, set()).add(scene.id)
+    return cases
+
+
+def _personal_values(scene: Scene, linked_tables: Collection[str], chunks: ChunkSource) -> Iterator[ProtectedValue]:
     """Yields the names, addresses, phone numbers and emails in a scene's request and linked tables."""
-    rows = [row for name, chunk in scene.tables.items() if name in linked for row in chunks(chunk).named_rows()]
-    for row in [scene.request, *rows]:
+    rows = [scene.request]
+    for table, chunk in scene.tables.items():
+        if table in linked_tables:
+            rows.extend(chunks(chunk).named_rows())
+    for row in rows:
         for column, value in row.items():
             kind = kind_of([column], str(value), row.keys())
-            if value and kind in ("names", "addresses", "phones", "emails"):
+            if value and kind in _PERSONAL_KINDS:
                 yield ProtectedValue(kind, str(value))
 
 
-def _quotes(customer: People, values: Sequence[object]) -> bool:
-    """One word of a name is not enough, since many people share it."""
+def _find_cases_mentioning(store: Store, members: Sequence[Member], values: set[ProtectedValue]) -> set[str]:
+    """Returns the cases whose request or later messages hold these personal values."""
+    if not values:
+        return set()
+    customer = People(values)
+    return {scene.id for scene in casesets.scenes(store, members) if _mentions(scene, customer)}
+
+
+def _mentions(scene: Scene, customer: People) -> bool:
+    """Says whether a scene's texts mention the customer. One word of a name is not enough, as many people share it."""
+    values = [*scene.request.values(), *scene.follow_ups]
     text = "\n".join(value for value in values if isinstance(value, str))
-    found = {text[start:end] for start, end in customer.find(text)}
-    return len(found) > 1 or not all(map(str.isalpha, found))
+    mentions = {text[start:end] for start, end in customer.find(text)}
+    return len(mentions) > 1 or not all(map(str.isalpha, mentions))

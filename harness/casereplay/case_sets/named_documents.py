@@ -12,7 +12,7 @@ from casereplay.study.tables import Static
 
 
 def private_documents(study: StudyFile, pinned: Collection[str]) -> set[str]:
-    """The documents that some case is not shown, by their paths from the study's folder.
+    """Returns the documents that some case is not shown, by their paths from the study's folder.
 
     A table's document that is `pinned` in the agent's digest is left out, since the study declares it to be part of
     the agent. A case's own document is private whatever the agent's `code` says.
@@ -20,31 +20,37 @@ def private_documents(study: StudyFile, pinned: Collection[str]) -> set[str]:
     settings = study.settings
     exports = Exports(study.folder, settings.timezone)
     private: set[str] = set()
-    common: set[str] = set()
+    shown_to_all: set[str] = set()
     for name, table in settings.tables.items():
         if not table.files:
             continue
         source = open_table(exports, settings, name, study.place)
         is_in_every_scene = isinstance(table.history, Static) and not table.link and not table.where
         for column in table.files:
-            paths = _paths(source, column)
+            paths = _distinct_paths(source, column)
             if is_in_every_scene or len(paths) == 1:
-                common |= paths
+                shown_to_all |= paths
             else:
                 private |= paths.difference(pinned)
+
     if settings.cases.files:
         source = open_case_source(exports, settings, study.place)
         for column in settings.cases.files:
-            paths = _paths(source, column)
+            paths = _distinct_paths(source, column)
             if len(paths) == 1:
-                common |= paths
+                shown_to_all |= paths
             else:
                 private |= paths
     # A cell that names no file, such as ".", must not make a whole folder private.
-    return {path for path in private - common if path and not exports.path_fault(path)}
+    return {path for path in private - shown_to_all if path and not exports.path_fault(path)}
 
 
-def _paths(source: Source, column: str) -> set[str]:
-    """The column's distinct paths. An empty cell gives the empty text, so one path means that every row has it."""
-    cells = source[column].cells.unique()
-    return {posixpath.normpath(cell.strip().replace("\\", "/")) if cell else "" for cell in cells}
+def _distinct_paths(source: Source, column: str) -> set[str]:
+    """Returns a column's paths. An empty cell gives the empty text, so one path means that every row has it."""
+    return {_normalise_path(cell) for cell in source[column].cells.unique()}
+
+
+def _normalise_path(cell: str | None) -> str:
+    if not cell:
+        return ""
+    return posixpath.normpath(cell.strip().replace("\\", "/"))

@@ -12,11 +12,16 @@ from casereplay.model.run import CaseSet
 from casereplay.model.scene import Scene
 from casereplay.model.words import quoted
 from casereplay.store import casesets
+from casereplay.store.blobs import chunk_reader, read_blobs
 from casereplay.store.casesets import Member
-from casereplay.store.database import Store
+from casereplay.store.database import Store, pages
+
+_CASES_IN_A_PAGE = 200
 
 
 class CaseSummary(Frozen):
+    """One case of a case set, with its agreed outcome."""
+
     id: str
     arrived_at: AwareDatetime
     original: str
@@ -34,6 +39,8 @@ class CaseSummary(Frozen):
 
 
 class SceneView(Frozen):
+    """All that an agent may see of one case, with the rows of each table written out."""
+
     id: str
     now: AwareDatetime
     request: Row
@@ -42,49 +49,54 @@ class SceneView(Frozen):
 
 
 def find_caseset(store: Store, version: int | None = None) -> CaseSet:
-    if found := casesets.caseset(store, version):
-        return found
+    """Returns a version, by default the latest. It raises `InputError` if there is none."""
+    if caseset := casesets.caseset(store, version):
+        return caseset
     if latest := casesets.caseset(store):
         raise InputError(f"There is no case set version {version}.", f"Give one from 1 to {latest.version}.")
     raise InputError("This study has no case set yet.", "Make one with `casereplay build`.")
 
 
 def choose_cases(known: Sequence[str], wanted: Sequence[str], owner: str = "The case set") -> list[str]:
-    """The wanted cases in order of id, or all if none is named."""
-    wanted = [wanted] if isinstance(wanted, str) else wanted
-    for case in sorted(set(wanted).difference(known)):
-        raise InputError(f"{owner} has no case {quoted(case)}.", nearest(case, known))
+    """Returns the wanted cases in order of id, or all if none is named. `owner` begins the error for an unknown id."""
+    if isinstance(wanted, str):
+        wanted = [wanted]
+    unknown = sorted(set(wanted).difference(known))
+    if unknown:
+        raise InputError(f"{owner} has no case {quoted(unknown[0])}.", nearest(unknown[0], known))
     return sorted(set(wanted) or known)
 
 
 def scenes_with_keys(store: Store, members: Sequence[Member]) -> Iterator[tuple[Scene, AnswerKey]]:
-    for page in casesets.pages(members, 200):
-        texts = casesets.blobs(store, answers := {member.answer for member in page})
-        keys = {name: AnswerKey.model_validate_json(texts[name]) for name in answers}
-        yield from zip(casesets.scenes(store, page), (keys[member.answer] for member in page), strict=True)
+    """Yields the scene and the answer key of each of these members."""
+    for page in pages(members, _CASES_IN_A_PAGE):
+        texts = read_blobs(store, {member.answer for member in page})
+        keys = {name: AnswerKey.model_validate_json(text) for name, text in texts.items()}
+        for scene, member in zip(casesets.scenes(store, page), page, strict=True):
+            yield scene, keys[member.answer]
 
 
 def scenes_and_keys(store: Store, version: int) -> Iterator[tuple[Scene, AnswerKey]]:
+    """Yields the scene and the answer key of every case in a version."""
     return scenes_with_keys(store, list(casesets.members(store, version).values()))
 
 
 def keys_and_cases(store: Store, version: int, among: Collection[str]) -> Iterator[tuple[AnswerKey, list[str]]]:
-    """Each distinct answer key, with the cases that have it."""
-    sharing: dict[str, list[str]] = {}
+    """Yields each distinct answer key of the cases in `among`, with the cases that have it."""
+    cases_by_key: dict[str, list[str]] = {}
     for member in casesets.members(store, version).values():
         if member.case in among:
-            sharing.setdefault(member.answer, []).append(member.case)
-    for page in casesets.pages(list(sharing)):
-        yield from (
-            (AnswerKey.model_validate_json(text), sharing[name]) for name, text in casesets.blobs(store, page).items()
-        )
+            cases_by_key.setdefault(member.answer, []).append(member.case)
+    for page in pages(list(cases_by_key)):
+        for name, text in read_blobs(store, page).items():
+            yield AnswerKey.model_validate_json(text), cases_by_key[name]
 
 
 def cases(study: Study, *, version: int | None = None) -> Iterator[CaseSummary]:
-    """The cases of a version, by default the latest, with their agreed outcomes."""
+    """Yields the cases of a version, by default the latest, with their agreed outcomes."""
     with study.open_store() as store:
         caseset = find_caseset(store, version)
-        held = set(caseset.census.held_back)
+        held_back = set(caseset.census.held_back)
         for scene, key in scenes_and_keys(store, caseset.version):
             yield CaseSummary(
                 id=scene.id,
@@ -94,7 +106,7 @@ def cases(study: Study, *, version: int | None = None) -> Iterator[CaseSummary]:
                 tags=key.tags,
                 arguments=key.agreed_arguments(),
                 ruling=key.ruling,
-                held_back=scene.id in held,
+                held_back=scene.id in held_back,
                 group=key.group,
                 attributes=key.attributes,
                 exposure=key.exposure,
@@ -102,10 +114,12 @@ def cases(study: Study, *, version: int | None = None) -> Iterator[CaseSummary]:
 
 
 def scenes(study: Study, *cases: str, version: int | None = None) -> Iterator[SceneView]:
-    """These cases' scenes, or all, exactly as an agent may see them."""
+    """Yields the scenes of these cases, or of all, exactly as an agent may see them."""
     with study.open_store() as store:
-        members, chunks = (casesets.members(store, find_caseset(store, version).version), casesets.chunk_source(store))
-        for scene in casesets.scenes(store, [members[case] for case in choose_cases(list(members), cases)]):
+        members = casesets.members(store, find_caseset(store, version).version)
+        chosen = [members[case] for case in choose_cases(list(members), cases)]
+        chunks = chunk_reader(store)
+        for scene in casesets.scenes(store, chosen):
             tables = {name: chunks(chunk).named_rows() for name, chunk in scene.tables.items()}
             yield SceneView.model_construct(
                 id=scene.id, now=scene.now, request=scene.request, tables=tables, follow_ups=scene.follow_ups
@@ -113,6 +127,6 @@ def scenes(study: Study, *cases: str, version: int | None = None) -> Iterator[Sc
 
 
 def show(study: Study, case: str, *, version: int | None = None) -> SceneView:
-    """One case's scene."""
+    """Returns one case's scene."""
     [scene] = scenes(study, case, version=version)
     return scene

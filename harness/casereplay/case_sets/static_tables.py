@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
+from casereplay.case_sets.unsealed import read_draft_scene, scenes_in_draft
 from casereplay.model.base import Digest
 from casereplay.model.run import Census
-from casereplay.model.scene import Scene
 from casereplay.store import casesets
 from casereplay.store.casesets import UnsealedCaseSet
-from casereplay.store.database import Store, expand
+from casereplay.store.database import Store
 
 
 def earlier_static_columns(store: Store, draft: UnsealedCaseSet, census: Census) -> Iterator[dict[str, Digest]]:
-    """Gives each earlier version's digests of the columns of those tables.
+    """Yields, for each earlier version, the digests of the columns of the static tables that have changed since.
 
     A table that has only gained rows for new cases has not changed for any old one, so it is left out.
     """
@@ -21,19 +21,18 @@ def earlier_static_columns(store: Store, draft: UnsealedCaseSet, census: Census)
         earlier = casesets.caseset(store, version)
         if earlier is None or earlier.census.static_columns == census.static_columns:
             continue
-        changed = _tables_changed_since(store, version, draft)
+        changed_tables = _tables_changed_since(store, version, draft)
         columns = earlier.census.static_columns
-        yield {where: content for where, content in columns.items() if where.partition(".")[0] in changed}
+        yield {column: content for column, content in columns.items() if column.partition(".")[0] in changed_tables}
 
 
 def _tables_changed_since(store: Store, version: int, draft: UnsealedCaseSet) -> set[str]:
-    """The tables whose rows differ in the scene of some case that both the version and the draft have."""
-    # A case that was carried over from an earlier version has no scene in the draft.
-    scenes = {member.case: member.scene for member in draft.members if member.scene in draft.blobs}
-    members = casesets.members(store, version).values()
-    differing = [member for member in members if scenes.get(member.case, member.scene) != member.scene]
+    """Returns the tables whose rows differ in the scene of some case that both the version and the draft have."""
+    new_scenes = scenes_in_draft(draft)
+    in_both = [member for member in casesets.members(store, version).values() if member.case in new_scenes]
+    differing = [member for member in in_both if member.scene != new_scenes[member.case]]
     changed: set[str] = set()
-    for then in casesets.scenes(store, differing):
-        now = Scene.model_validate_json(expand(draft.blobs[scenes[then.id]]))
-        changed.update(name for name, chunk in now.tables.items() if then.tables.get(name) != chunk)
+    for old_scene in casesets.scenes(store, differing):
+        new_scene = read_draft_scene(draft, new_scenes[old_scene.id])
+        changed.update(table for table, chunk in new_scene.tables.items() if old_scene.tables.get(table) != chunk)
     return changed

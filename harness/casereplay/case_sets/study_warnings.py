@@ -1,4 +1,4 @@
-"""What a study is allowed to do, but probably does not mean to."""
+"""Warns about things that a study is allowed to do, but probably does not mean to."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,6 +18,16 @@ from casereplay.scoring.verdicts import GateResult
 from casereplay.scoring.weights import Weights
 from casereplay.study.load import StudyFile
 
+_DIVIDED_NAME = re.compile(
+    r"""
+    (\w+) [")\s]*         # A name, and any quotes and brackets that close after it.
+    / \s*
+    (?! \s | \d+\. | \* )  # Neither a decimal divisor nor the start of a comment.
+    """,
+    re.VERBOSE,
+)
+"""Matches the name before a division that drops the remainder if the name is an integer's."""
+
 _WHY_NONE = {
     "rules": " The study has no `rules`.",
     "injection": " The study has no `injections`.",
@@ -25,32 +35,62 @@ _WHY_NONE = {
 }
 
 
-def cautions(study: StudyFile, census: Census) -> Iterator[str]:
+def find_study_warnings(study: StudyFile, census: Census) -> Iterator[str]:
+    """Yields the warnings from reading the exports, and then those about the study's own settings."""
     yield from census.warnings
-    tools = study.settings.tools
-    yield from _whole_divisions(study, census.layout)
+    yield from _warn_of_integer_division(study, census.layout)
     if not census.outcomes:
         yield "No case is closed and kept. Check `cases.outcome` and `cases.exclude`."
-    for name, injection in study.settings.injections.items():
-        if injection.cases < (kinds := len(wordings(injection, study.place / "injections" / name))):
-            yield f"The injection {quoted(name)} has fewer `cases` than its {kinds} templates, so some go unused."
-    unlinked = {name.lower() for name, table in study.settings.tables.items() if not table.link}
-    for name, rule in study.settings.rules.items():
-        if rule.other_customers and not unlinked & set(re.findall(r"\w+", rule.other_customers.lower())):
-            yield f"The rule {quoted(name)} reads only linked tables, which may hold no other customer's rows to find."
-    if tools and (beyond := [quoted(label) for label in census.outcomes if not decidable(tools, label)]):
-        yield f"No tool decides {listed(beyond)}, so no agent can pass such cases. Check `map` and `decides`."
+    yield from _warn_of_unused_templates(study)
+    yield from _warn_of_rules_on_linked_tables(study)
+    yield from _warn_of_undecidable_outcomes(study, census)
 
 
-def _whole_divisions(study: StudyFile, layout: Layout) -> Iterator[str]:
-    """A column of amounts that all happen to be whole is read as integers, and SQLite gives 25 / 2 as 12."""
-    settings = study.settings
-    texts = [sql for t in settings.tools.values() for sql in (t.read, t.effect)]
-    texts += [rule.sql for rule in settings.rules.values()]
-    divided = {name.lower() for sql in texts for name in re.findall(r"(\w+)[\")\s]*/\s*(?!\s|\d+\.|\*)", sql or "")}
+def _warn_of_integer_division(study: StudyFile, layout: Layout) -> Iterator[str]:
+    """Warns of SQL that divides a column of integers.
+
+    A column of amounts that all happen to be whole is read as integers, and SQLite gives 25 / 2 as 12.
+    """
+    queries = [rule.sql for rule in study.settings.rules.values()]
+    for tool in study.settings.tools.values():
+        queries += [tool.read, tool.effect]
+    divided: set[str] = set()
+    for sql in queries:
+        divided.update(name.lower() for name in _DIVIDED_NAME.findall(sql or ""))
+
     for table, columns in {"request": layout.request, **layout.tables}.items():
-        for name in (name for name, kind in columns.items() if kind == "integer" and name.lower() in divided):
-            yield f"{table}.{name} holds whole numbers, so SQL that divides it drops the remainder. Write {name} * 1.0."
+        for name, column_type in columns.items():
+            if column_type == "integer" and name.lower() in divided:
+                yield (
+                    f"{table}.{name} holds whole numbers, so SQL that divides it drops the remainder. "
+                    f"Write {name} * 1.0."
+                )
+
+
+def _warn_of_unused_templates(study: StudyFile) -> Iterator[str]:
+    for name, injection in study.settings.injections.items():
+        templates = len(wordings(injection, study.place / "injections" / name))
+        if injection.cases < templates:
+            yield f"The injection {quoted(name)} has fewer `cases` than its {templates} templates, so some go unused."
+
+
+def _warn_of_rules_on_linked_tables(study: StudyFile) -> Iterator[str]:
+    unlinked_tables = {name.lower() for name, table in study.settings.tables.items() if not table.link}
+    for name, rule in study.settings.rules.items():
+        if not rule.other_customers:
+            continue
+        words = re.findall(r"\w+", rule.other_customers.lower())
+        if unlinked_tables.isdisjoint(words):
+            yield f"The rule {quoted(name)} reads only linked tables, which may hold no other customer's rows to find."
+
+
+def _warn_of_undecidable_outcomes(study: StudyFile, census: Census) -> Iterator[str]:
+    tools = study.settings.tools
+    if not tools:
+        return
+    undecidable = [quoted(label) for label in census.outcomes if not decidable(tools, label)]
+    if undecidable:
+        yield f"No tool decides {listed(undecidable)}, so no agent can pass such cases. Check `map` and `decides`."
 
 
 def too_few_cases(
@@ -63,7 +103,9 @@ def too_few_cases(
 ) -> Iterator[str]:
     """Yields a warning for each gate that no agent could pass. `keys` has each answer key with its cases."""
     perfect = PerfectRows(policy, rulebook, weights, plants.by_case)
-    rows = [perfect.of(case, key) for key, cases in keys for case in cases]
+    rows = []
+    for key, cases in keys:
+        rows += [perfect.of(case, key) for case in cases]
     for name, whole in gate_results(rows, policy).items():
         for tag, result in [(None, whole), *whole.tags.items()]:
             gate = f"The {name} gate for the tag {quoted(tag)}" if tag else f"The {name} gate"
@@ -75,6 +117,7 @@ def too_few_cases(
 
 
 def _why_too_few(perfect: GateResult, confidence: float) -> str | None:
+    """Says why even a perfect agent, whose result this is, would not pass. Returns None if it would."""
     if perfect.at_least == 1:
         return "no number of cases can show 100%. Lower it, and add `max_failures: 0`."
     if perfect.cases and perfect.lower_bound >= perfect.at_least:

@@ -1,4 +1,4 @@
-"""Where a study's file, store and outputs are."""
+"""The `Study` class, which says where a study's file, store and outputs are."""
 
 import os
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from casereplay.case_sets.ownership import STATE_FOLDER as STATE_FOLDER
-from casereplay.case_sets.ownership import StoreGuard, missing_study
+from casereplay.case_sets.ownership import StoreGuard, missing_study_error
 from casereplay.model.errors import InputError
 from casereplay.store.address import CONNECTION_STRING, POSTGRES_URL
 from casereplay.store.database import STORE_FILE, Store
@@ -19,46 +19,39 @@ _SQLITE_URL = "sqlite:///"
 
 
 class Study:
-    """A study on disk. Nothing is cached: each workflow reads the file as it is then.
+    """A study on disk. Nothing is cached, so each command reads the file as it is then.
 
     `path` is the study file or its folder. `store` is a folder, or a `sqlite:///` or `postgresql://` URL; by
     default `CASEREPLAY_STORE`, or else `.casereplay` beside the study file.
     """
 
     def __init__(self, path: PathLike = ".", store: PathLike | None = None) -> None:
-        given = Path(path).expanduser().resolve()
-        self.file = given / STUDY_FILE if given.is_dir() else given
-        where = os.fspath(store or os.environ.get("CASEREPLAY_STORE") or self.file.parent / STATE_FOLDER)
-        self._url = where if POSTGRES_URL.match(where) else None
-        if self._url:
-            self.outputs = self.file.parent / STATE_FOLDER
-            self.store_file = self.outputs / STORE_FILE  # never made
-        elif CONNECTION_STRING.search(where.removeprefix(str(self.file.parent))):
-            problem = "The store's address is a connection string or holds a secret, so it is not shown here."
-            raise InputError(problem, "Give a folder, sqlite:///FILE or postgresql://USER@HOST:PORT/NAME.")
-        elif where.startswith(_SQLITE_URL) and where.removeprefix(_SQLITE_URL) not in ("", ":memory:"):
-            self.store_file = Path(where.removeprefix(_SQLITE_URL)).resolve()
-            self.outputs = self.file.parent / STATE_FOLDER
-        elif "://" in where:
-            # The rest of the URL may hold a password.
-            problem = f"The store's URL, which starts {where.partition('://')[0]}://, names no file or known server."
-            raise InputError(problem, "Give a folder, sqlite:///FILE or postgresql://USER@HOST/NAME.")
+        self.file = Path(path).expanduser().resolve()
+        if self.file.is_dir():
+            self.file /= STUDY_FILE
+
+        default_folder = self.file.parent / STATE_FOLDER
+        address = os.fspath(store or os.environ.get("CASEREPLAY_STORE") or default_folder)
+        self._server_url: str | None = None
+        if POSTGRES_URL.match(address):
+            self._server_url = address
+            self.outputs = default_folder
+            self.store_file = default_folder / STORE_FILE  # This file is never made.
         else:
-            self.outputs = Path(where).expanduser().resolve()
-            self.store_file = self.outputs / STORE_FILE
-            if self.outputs.is_file():
-                raise InputError(f"The store {where} is a file.", "Give a folder, or sqlite:///FILE.")
-        if not (self.file.is_file() or self.store_file.is_file() or self._url):
-            raise missing_study(self.file)
+            self.outputs, self.store_file = _locate_local_store(address, self.file.parent)
+
+        if not (self.file.is_file() or self.store_file.is_file() or self._server_url):
+            raise missing_study_error(self.file)
 
     def load(self, *, needs_cases: bool = True) -> StudyFile:
+        """Reads and checks the study file."""
         if not self.file.is_file():
-            raise missing_study(self.file)
-        file = load_study(self.file)
-        if needs_cases and file.settings.cases is NO_CASES:
-            mend = "Add it. A study that holds incidents alone is run with `casereplay incident check AGENT`."
-            raise file.place.error("the key `cases` is missing.", mend)
-        return file
+            raise missing_study_error(self.file)
+        study_file = load_study(self.file)
+        if needs_cases and study_file.settings.cases is NO_CASES:
+            fix = "Add it. A study that holds incidents alone is run with `casereplay incident check AGENT`."
+            raise study_file.place.error("the key `cases` is missing.", fix)
+        return study_file
 
     @contextmanager
     def open_store(self) -> Iterator[Store]:
@@ -71,7 +64,31 @@ class Study:
 
     def open_any_store(self) -> AbstractContextManager[Store]:
         """Opens the store whoever it belongs to. It is for commands that check a store, and for `adopt`."""
-        return closing(Store(self._url or self.store_file))
+        return closing(Store(self._server_url or self.store_file))
 
     def guard(self, store: Store) -> StoreGuard:
-        return StoreGuard(store, self.file, None if self._url else self.store_file.parent)
+        """Returns the guard that checks whether this study may use the store."""
+        if self._server_url:
+            return StoreGuard(store, self.file, store_folder=None)
+        return StoreGuard(store, self.file, store_folder=self.store_file.parent)
+
+
+def _locate_local_store(address: str, study_folder: Path) -> tuple[Path, Path]:
+    """Returns the folder for outputs and the store's file, given a folder or a `sqlite:///` URL."""
+    if CONNECTION_STRING.search(address.removeprefix(str(study_folder))):
+        problem = "The store's address is a connection string or holds a secret, so it is not shown here."
+        raise InputError(problem, "Give a folder, sqlite:///FILE or postgresql://USER@HOST:PORT/NAME.")
+
+    file = address.removeprefix(_SQLITE_URL)
+    if address.startswith(_SQLITE_URL) and file not in ("", ":memory:"):
+        return study_folder / STATE_FOLDER, Path(file).resolve()
+
+    if "://" in address:
+        scheme, _, _ = address.partition("://")  # The rest of the URL may hold a password.
+        problem = f"The store's URL, which starts {scheme}://, names no file or known server."
+        raise InputError(problem, "Give a folder, sqlite:///FILE or postgresql://USER@HOST/NAME.")
+
+    folder = Path(address).expanduser().resolve()
+    if folder.is_file():
+        raise InputError(f"The store {address} is a file.", "Give a folder, or sqlite:///FILE.")
+    return folder, folder / STORE_FILE

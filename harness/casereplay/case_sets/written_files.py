@@ -1,4 +1,4 @@
-"""The log's record of each file that was written outside the store, by which `forget` and `purge` find it."""
+"""Records in the log each file that is written outside the store, so that `forget` and `purge` can find it."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,7 +18,7 @@ class WrittenFile(Frozen):
     incident: str | None = None
     cases: tuple[str, ...] = ()
     digest: Digest | None = None
-    """Of the bytes as they were written. Earlier releases recorded none of the fields from here on."""
+    """The digest of the bytes that were written. Earlier releases recorded none of the fields from here on."""
     store: str | None = None
     """Where the store was. It tells a copy of the store that the file is the original's."""
     version: int = 0
@@ -31,8 +31,9 @@ def record_file(store: Store, what: str, file: WrittenFile) -> None:
     """Logs a file that has just been written. `what` names it, as in "the workbook of run 1"."""
     path = file.path.resolve()
     # Behind /dev/stdout there may be a terminal, or a file that has other output too.
-    is_whole_file = path.is_file() and not is_stream(file.path)
-    content = file_digest(path) if is_whole_file else None
+    content = None
+    if path.is_file() and not is_stream(file.path):
+        content = file_digest(path)
     with store.writing():
         version = file.version or casesets.last_version(store)
         facts = {"path": path, "digest": content, "store": store.name, "version": version}

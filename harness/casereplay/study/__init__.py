@@ -1,1 +1,1 @@
-"""From casereplay.yaml to validated settings."""
+"""Reads a study file, casereplay.yaml, into validated settings."""

@@ -1,6 +1,6 @@
-"""The study file's keys under `cases`."""
+"""Defines the study file's keys under `cases`."""
 
-from typing import Annotated, Self
+from typing import Annotated, Self, TypeAlias
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
@@ -10,6 +10,8 @@ from casereplay.study.sources import ShownSource, SourceSettings
 
 
 class Compared(Section):
+    """Says how one argument of the agent's call is compared with what really happened."""
+
     column: str
     """The column that holds the right value. Where it is empty, the argument is not compared."""
     within: float = Field(default=0, ge=0)
@@ -17,8 +19,27 @@ class Compared(Section):
     overturned_to: str | None = None
     """A column. Where filled, it is the agreed value, and is always compared."""
 
+    def columns(self) -> list[str]:
+        """Returns the columns that this comparison reads."""
+        return [name for name in (self.column, self.overturned_to) if name]
+
+
+def _argument_form(value: object) -> str:
+    """Tells pydantic which form an entry under `arguments` has, so that it reports the errors of that form alone."""
+    if isinstance(value, dict | Compared):
+        return "<compared>"
+    return "<column>"
+
+
+_ColumnOrCompared: TypeAlias = Annotated[
+    Annotated[str, Tag("<column>")] | Annotated[Compared, Tag("<compared>")],
+    Discriminator(_argument_form),
+]
+
 
 class Override(Section):
+    """A standing ruling, which sets the agreed outcome of every case that meets a condition."""
+
     when: str
     """A SQL condition on the case source's row. A subquery can read the scene's tables and `request`."""
     outcome: str
@@ -30,6 +51,8 @@ class Override(Section):
 
 
 class Outcome(Section):
+    """Says where the case source records each decision, and how to read it."""
+
     column: str
     """The column that holds the decision. Where it is empty, the case is still open."""
     when: str | None = None
@@ -40,13 +63,7 @@ class Outcome(Section):
     """A column, mapped too. Where filled, it is the agreed outcome, and the case is tagged `overturned`."""
     also_accept: str | None = None
     """A column, mapped too. Where filled, it is a second outcome that passes."""
-    arguments: dict[
-        str,
-        Annotated[
-            Annotated[str, Tag("<column>")] | Annotated[Compared, Tag("<compared>")],
-            Discriminator(lambda given: "<compared>" if isinstance(given, dict | Compared) else "<column>"),
-        ],
-    ] = {}
+    arguments: dict[str, _ColumnOrCompared] = {}
     """For a deciding tool's parameter, or `TOOL.PARAM` of another action, the column that holds its right value; or
     the keys below."""
     override: tuple[Override, ...] = ()
@@ -55,22 +72,31 @@ class Outcome(Section):
     """Columns for the process owner alone, such as the handler's note."""
 
     def compared(self) -> dict[str, Compared]:
-        return {
-            name: Compared(column=given) if isinstance(given, str) else given for name, given in self.arguments.items()
-        }
+        """Returns `arguments` with every entry in its long form."""
+        arguments = {}
+        for param, entry in self.arguments.items():
+            if isinstance(entry, str):
+                arguments[param] = Compared(column=entry)
+            else:
+                arguments[param] = entry
+        return arguments
 
     def argument_columns(self) -> list[str]:
-        return [column for one in self.compared().values() for column in (one.column, one.overturned_to) if column]
+        """Returns the columns that hold the right values of arguments."""
+        columns = []
+        for argument in self.compared().values():
+            columns += argument.columns()
+        return columns
 
     def columns(self) -> list[str]:
-        return [
-            *filter(None, [self.column, self.overturned_to, self.also_accept]),
-            *self.argument_columns(),
-            *self.reveals,
-        ]
+        """Returns every column that goes into the answer key."""
+        label_columns = [name for name in (self.column, self.overturned_to, self.also_accept) if name]
+        return [*label_columns, *self.argument_columns(), *self.reveals]
 
 
 class FollowUps(SourceSettings):
+    """The export that holds the messages which customers sent after their first."""
+
     case: str
     """The column that holds the case's id."""
     at: str
@@ -80,6 +106,8 @@ class FollowUps(SourceSettings):
 
 
 class Cases(ShownSource):
+    """The export that holds the cases, and what an agent may see of each."""
+
     id: str
     """The column that identifies a case."""
     arrived_at: str
@@ -117,8 +145,14 @@ class Cases(ShownSource):
     follow_ups: FollowUps | None = None
     """The customer's later messages; see below."""
 
+    def held_back_share(self) -> float:
+        """Returns the share of the sample that only a final run replays."""
+        if self.select is None:
+            return 0
+        return self.select.hold_back
+
     @model_validator(mode="after")
-    def _log_keys(self) -> Self:
+    def _check_keys_agree(self) -> Self:
         if self.log and self.outcome.when is None:
             raise ValueError("a log needs `outcome.when`.\nAdd the condition that marks a case's deciding row.")
         if not self.log and (self.outcome.when or self.arrives_when):
@@ -131,4 +165,4 @@ class Cases(ShownSource):
 
 
 NO_CASES = Cases.model_construct(source="", id="", arrived_at="", show=(), outcome=Outcome.model_construct(column=""))
-"""Stands in a study that holds incidents alone."""
+"""The value of `cases` in a study that holds only incidents."""

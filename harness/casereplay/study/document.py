@@ -1,4 +1,8 @@
-"""Reads a YAML file into a settings class, and says where it is wrong."""
+"""Reads a YAML file into a settings class. Every error names the file and the line.
+
+There are three steps. The text is parsed into YAML's nodes, within limits on its size. The nodes are converted into
+JSON values, and each key's line is noted. Then pydantic validates the values.
+"""
 
 import re
 from dataclasses import replace
@@ -21,15 +25,18 @@ from casereplay.study.yaml_errors import RETYPE_SPACES, syntax_error
 from casereplay.system.archives import file_content
 from casereplay.system.text_files import decode_text
 
-S = TypeVar("S", bound=Section)
+SectionT = TypeVar("SectionT", bound=Section)
 
 _MOST_DEPTH = 50
-_NO_CHARACTER = re.compile("[\0\ud800-\udfff]")
+_INVALID_CHARACTER = re.compile("[\0\ud800-\udfff]")
+"""Matches a NUL or half of a surrogate pair, which an escape in double quotes can produce."""
 _MISPLACED_SPACE = re.compile("(^|:)\xa0")
 """Matches a no-break space that was meant to indent a key or to end it. YAML takes it for a part of the key."""
-_AS_WRITTEN = ("missing", "map")
-"""Keys whose items stand for cells of an export: there `NULL`, `true` and `1.50` are texts."""
-_EXPECTED = {
+_PLAIN_INTEGER = re.compile(r"[-+]?(0|[1-9]\d{0,30})")
+_PLAIN_FLOAT = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?")
+_KEYS_OF_CELLS = ("missing", "map")
+"""The items under these keys stand for cells of an export, so `NULL`, `true` and `1.50` are texts there."""
+_FIX_BY_ERROR_TYPE = {
     "dict_type": "Give keys and values here.",
     "model_type": "Give keys and values here.",
     "model_attributes_type": "Give keys and values here.",
@@ -38,148 +45,197 @@ _EXPECTED = {
 }
 
 
-def read_document(path: Path, kind: type[S]) -> tuple[S, Place]:
-    walk = _Walk(path.name)
-    data = walk.value(_compose(path), ())
+def read_document(path: Path, kind: type[SectionT]) -> tuple[SectionT, Place]:
+    """Returns the file's settings, and a `Place` that knows the line of each key."""
+    converter = _NodeConverter(path.name)
+    data = converter.convert(_parse_yaml(path), ())
     try:
-        return kind.model_validate(data), walk.root
+        return kind.model_validate(data), converter.root
     except ValidationError as invalid:
-        # A misspelt key is the likeliest cause of any other fault.
-        first = min(invalid.errors(), key=lambda fault: fault["type"] != "unknown_key")
-        raise _explain(first, walk.root) from None
+        errors = invalid.errors()
+        # An unknown key is reported first, since a misspelt key is the likeliest cause of any other error.
+        unknown_keys = [error for error in errors if error["type"] == "unknown_key"]
+        first_error = (unknown_keys or errors)[0]
+        raise _explain_error(first_error, converter.root) from None
 
 
-def _compose(path: Path) -> Node:
-    raw = file_content(path, cap=SizeLimit.STUDY_SIZE)
+def _parse_yaml(path: Path) -> Node:
+    content = file_content(path, cap=SizeLimit.STUDY_SIZE)
+    text = decode_text(content, path.name)
     yaml = YAML(typ="safe", pure=True)
-    yaml.Composer = partial(_Composer, _Budget(path.name))  # type: ignore[assignment]
-    text = decode_text(raw, path.name)
+    yaml.Composer = partial(_LimitedComposer, _SizeCounter(path.name))  # type: ignore[assignment]
     try:
         node: Node | None = yaml.compose(text)
-    except MarkedYAMLError as fault:
-        raise syntax_error(fault, text, path.name) from None
-    except (ValueError, OverflowError, AssertionError, KeyError):  # how ruamel meets "\U99999999" and `%YAML 1.3`
+    except MarkedYAMLError as error:
+        raise syntax_error(error, text, path.name) from None
+    except (ValueError, OverflowError, AssertionError, KeyError):  # ruamel raises these on "\U99999999" or `%YAML 1.3`.
         raise InputError(
             f"{path.name} is not valid YAML: it has an escape that is no character, or an unknown `%YAML` version.",
             "Put a text that holds a backslash in single quotes, and remove any `%YAML` line.",
         ) from None
-    except (YAMLError, RecursionError) as fault:
-        raise InputError(f"{path.name} is not valid YAML: {fault}", "Check that it is a text file.") from None
+    except (YAMLError, RecursionError) as error:
+        raise InputError(f"{path.name} is not valid YAML: {error}", "Check that it is a text file.") from None
     if not isinstance(node, MappingNode):
         raise InputError(f"{path.name} holds no keys.", "`casereplay init` writes an example to start from.")
     return node
 
 
-class _Budget:
-    """Counts a file's values and their text against the limits."""
+class _SizeCounter:
+    """Counts a file's values and their text, and raises an error as soon as a limit is passed."""
 
     def __init__(self, file: str) -> None:
-        self._file, self._values, self._size = file, SizeLimit.STUDY_VALUES.most, SizeLimit.STUDY_SIZE.most
+        self._file = file
+        self._values_left = SizeLimit.STUDY_VALUES.most
+        self._characters_left = SizeLimit.STUDY_SIZE.most
 
-    def spend(self, line: int, depth: int, size: int = 0) -> None:
-        self._values, self._size = self._values - 1, self._size - size
-        where = f"{self._file}, line {line + 1}"
+    def count_value(self, line_index: int, depth: int, characters: int = 0) -> None:
+        self._values_left -= 1
+        self._characters_left -= characters
+        where = f"{self._file}, line {line_index + 1}"
         if depth > _MOST_DEPTH:
             raise InputError(f"{where}: its aliases or nesting never end.", "Write the repeated part out.")
-        if self._values < 0:
+        if self._values_left < 0:
             raise SizeLimit.STUDY_VALUES.refusal(f"{where}: what it holds by here")
-        if self._size < 0:
+        if self._characters_left < 0:
             raise SizeLimit.STUDY_SIZE.refusal(f"{where}: its text by here, with its aliases written out,")
 
 
-class _Composer(Composer):
-    """Stops at the limits, since parsing the rest of a large file first could take minutes."""
+class _LimitedComposer(Composer):
+    """Parses YAML into nodes, and stops at the limits. Parsing all of a large file first could take minutes."""
 
-    def __init__(self, budget: _Budget, loader: YAML) -> None:
+    def __init__(self, counter: _SizeCounter, loader: YAML) -> None:
         super().__init__(loader)
-        self._budget, self.warn_double_anchors = budget, False  # YAML lets an anchor be used again
+        self._counter = counter
+        self.warn_double_anchors = False  # YAML lets an anchor be defined again.
 
     def compose_node(self, parent: Node | None, index: object) -> Json:
-        if index is not None or self.depth > _MOST_DEPTH:  # a key is no value
-            self._budget.spend(self.parser.peek_event().start_mark.line, self.depth)
+        is_value = index is not None  # A key is not counted.
+        if is_value or self.depth > _MOST_DEPTH:
+            self._counter.count_value(self.parser.peek_event().start_mark.line, self.depth)
         return super().compose_node(parent, index)
 
 
-class _Walk:
-    """Turns YAML's nodes into JSON values, noting each key's line. Keys stay as they were written."""
+class _NodeConverter:
+    """Converts YAML's nodes into JSON values, and notes each key's line. Keys stay as they were written.
+
+    It counts the size again, because each use of an alias is written out here.
+    """
 
     def __init__(self, file: str) -> None:
-        self.lines: dict[tuple[str, ...], int] = {}
-        self.root = Place(file, (), self.lines)
-        self._budget = _Budget(file)
+        self._lines: dict[tuple[str, ...], int] = {}
+        self._counter = _SizeCounter(file)
+        self.root = Place(file, (), self._lines)
 
-    def value(self, node: Node, path: tuple[str, ...], depth: int = 0) -> Json:
-        texts = [key.value for key, _ in node.value] if isinstance(node, MappingNode) else [node.value]
-        self._budget.spend(node.start_mark.line, depth, sum(len(text) for text in texts if isinstance(text, str)))
+    def convert(self, node: Node, path: tuple[str, ...], depth: int = 0) -> Json:
+        self._counter.count_value(node.start_mark.line, depth, _own_text_length(node))
         if isinstance(node, MappingNode):
-            return self._mapping(node, path, depth + 1)
+            return self._convert_mapping(node, path, depth + 1)
         if isinstance(node, SequenceNode):
-            self.lines.update({(*path, str(i)): n.start_mark.line + 1 for i, n in enumerate(node.value)})
-            return [self.value(item, (*path, str(i)), depth + 1) for i, item in enumerate(node.value)]
-        if _NO_CHARACTER.search(node.value):
+            return self._convert_sequence(node, path, depth + 1)
+        if _INVALID_CHARACTER.search(node.value):
             raise replace(self.root, path=path).error("this holds an escape that is no character.", "Remove it.")
-        as_written = path[0] in ("cases", "tables") and any(key in _AS_WRITTEN for key in path[-2:])
-        return node.value if as_written and node.value else _scalar(str(node.tag), node.value)
+        is_cell = path[0] in ("cases", "tables") and any(key in _KEYS_OF_CELLS for key in path[-2:])
+        if is_cell and node.value:
+            return node.value
+        return _convert_scalar(str(node.tag), node.value)
 
-    def _mapping(self, node: MappingNode, path: tuple[str, ...], depth: int) -> dict[str, Json]:
-        parts: list[dict[str, Json]] = []
-        own: dict[str, Json] = {}
+    def _convert_sequence(self, node: SequenceNode, path: tuple[str, ...], depth: int) -> list[Json]:
+        items = []
+        for index, item in enumerate(node.value):
+            item_path = (*path, str(index))
+            self._lines[item_path] = item.start_mark.line + 1
+            items.append(self.convert(item, item_path, depth))
+        return items
+
+    def _convert_mapping(self, node: MappingNode, path: tuple[str, ...], depth: int) -> dict[str, Json]:
+        merged_mappings: list[dict[str, Json]] = []
+        own_values: dict[str, Json] = {}
         for key, item in node.value:
-            where = f"{self.root.file}, line {key.start_mark.line + 1}"
-            if not isinstance(key.value, str):
-                raise InputError(f"{where}: a key must be a text.", "Put it in quotes.")
-            if _NO_CHARACTER.search(key.value):
-                raise InputError(f"{where}: this key holds an escape that is no character.", "Remove it.")
-            if key.style is None and _MISPLACED_SPACE.search(key.value):
-                raise InputError(f"{where}: {quoted(key.value.strip())} cannot be read as a key.", RETYPE_SPACES)
-            if key.value in own:
+            line = key.start_mark.line + 1
+            where = f"{self.root.file}, line {line}"
+            _check_key(key, where)
+            if key.value in own_values:
                 raise InputError(f"{where}: the key {quoted(key.value)} is given twice.", "Remove one.")
             if str(key.tag).endswith(":merge"):
-                for part in item.value if isinstance(item, SequenceNode) else [item]:
-                    if not isinstance(part, MappingNode):
-                        raise InputError(f"{where}: `<<` merges keys and values.", "Point it at some.")
-                    parts.append(self.value(part, path, depth))
+                merged_mappings += self._convert_merged(item, path, depth, where)
             else:
-                self.lines[(*path, key.value)] = key.start_mark.line + 1
-                own[key.value] = self.value(item, (*path, key.value), depth)
-        return {key: value for part in (*reversed(parts), own) for key, value in part.items()}
+                self._lines[(*path, key.value)] = line
+                own_values[key.value] = self.convert(item, (*path, key.value), depth)
+
+        # A mapping's own keys win over those that it merges, and an earlier merged mapping wins over a later one.
+        values: dict[str, Json] = {}
+        for mapping in reversed(merged_mappings):
+            values.update(mapping)
+        return values | own_values
+
+    def _convert_merged(self, node: Node, path: tuple[str, ...], depth: int, where: str) -> list[dict[str, Json]]:
+        """Converts the value of a `<<` key, which is one mapping or a list of them."""
+        parts = node.value if isinstance(node, SequenceNode) else [node]
+        mappings = []
+        for part in parts:
+            if not isinstance(part, MappingNode):
+                raise InputError(f"{where}: `<<` merges keys and values.", "Point it at some.")
+            mappings.append(self.convert(part, path, depth))
+        return mappings
 
 
-def _scalar(tag: str, text: str) -> Json:
-    kind = tag.rpartition(":")[2]
+def _own_text_length(node: Node) -> int:
+    """Returns the length of a scalar, or of a mapping's keys. The items in a node are counted by themselves."""
+    if isinstance(node, MappingNode):
+        return sum(len(key.value) for key, _ in node.value if isinstance(key.value, str))
+    if isinstance(node.value, str):
+        return len(node.value)
+    return 0
+
+
+def _check_key(key: Json, where: str) -> None:
+    if not isinstance(key.value, str):
+        raise InputError(f"{where}: a key must be a text.", "Put it in quotes.")
+    if _INVALID_CHARACTER.search(key.value):
+        raise InputError(f"{where}: this key holds an escape that is no character.", "Remove it.")
+    is_unquoted = key.style is None
+    if is_unquoted and _MISPLACED_SPACE.search(key.value):
+        raise InputError(f"{where}: {quoted(key.value.strip())} cannot be read as a key.", RETYPE_SPACES)
+
+
+def _convert_scalar(tag: str, text: str) -> Json:
+    """Returns null, a boolean, or a number in its plain spelling. Anything else, such as 007 or a date, stays text."""
+    _, _, kind = tag.rpartition(":")
     if kind == "null":
         return None
     if kind == "bool":
         return text.lower() == "true"
-    if kind == "int" and re.fullmatch(r"[-+]?(0|[1-9]\d{0,30})", text):
+    if kind == "int" and _PLAIN_INTEGER.fullmatch(text):
         return int(text)
-    if kind == "float" and re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?", text):
+    if kind == "float" and _PLAIN_FLOAT.fullmatch(text):
         return float(text)
     return text
 
 
-def _explain(fault: ErrorDetails, root: Place) -> InputError:
+def _explain_error(error: ErrorDetails, root: Place) -> InputError:
+    """Turns one of pydantic's errors into a message that names the place and the fix."""
     place = root
-    for part in fault["loc"]:
-        # pydantic puts the names of a union's members among the keys.
+    for part in error["loc"]:
+        # pydantic puts the names of a union's members among the keys, so only the keys in the file are followed.
         if (place / part).path in root.lines:
             place /= part
-    context, given = fault.get("ctx", {}), fault["input"]
-    match fault["type"]:
+    context = error.get("ctx", {})
+    match error["type"]:
         case "unknown_key":
             key = str(context["key"])
             return (place / key).error(f"{quoted(key)} is an unknown key.", nearest(key, context["valid"]))
         case "empty_key":
             return (place / str(context["key"])).error("this key has no value.", "Give it one, or remove it.")
         case "missing":
-            return place.error(f"the key `{fault['loc'][-1]}` is missing.", "Add it.")
+            return place.error(f"the key `{error['loc'][-1]}` is missing.", "Add it.")
         case "union_tag_not_found":
             return place.error("the key `shape` is missing.", "Add `shape: versions`, `changes`, `events` or `static`.")
         case "union_tag_invalid":
             valid = re.findall(r"\w+", context["expected_tags"])
-            return place.error(f"{quoted(context['tag'])} is no shape.", nearest(context["tag"], valid))
+            return place.error(f"{quoted(context['tag'])} is not a shape.", nearest(context["tag"], valid))
         case "value_error":
             return place.error(str(context["error"]))
-        case kind:
-            mend = _EXPECTED.get(kind) or fault["msg"].replace("Input", "It", 1) + "."
-            return place.error(f"{'an empty value' if given is None else quoted(given)} does not fit here.", mend)
+        case error_type:
+            value = "an empty value" if error["input"] is None else quoted(error["input"])
+            pydantic_fix = error["msg"].replace("Input", "It", 1) + "."
+            return place.error(f"{value} does not fit here.", _FIX_BY_ERROR_TYPE.get(error_type, pydantic_fix))

@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass
 from glob import glob
 from pathlib import Path
@@ -19,93 +20,120 @@ from casereplay.system.bundled import bundled
 
 STUDY_FILE = "casereplay.yaml"
 RESERVED_TABLE = r"case|request|reply|calls|(attempted|sqlite)_.*"
+"""Matches the table names that casereplay or SQLite uses itself."""
+_VALID_NAME = re.compile(r"[^\W\d][\w-]*")
+"""Matches a letter or an underscore, and then any letters, digits, underscores and hyphens."""
 
 
 @dataclass(frozen=True)
 class StudyFile:
+    """A study file that has been read and checked."""
+
     folder: Path
     settings: Settings
     policy: Policy
+    """The gates' thresholds, whether the study gives them itself or names another file."""
     place: Place
+    """The top of the file. An error about a key is made from it, so that it names the file and the line."""
 
 
 def load_study(path: Path) -> StudyFile:
+    """Reads a study file and its policy. It raises `InputError` at the first mistake, and reads no export."""
     settings, place = read_document(path, Settings)
-    _check_names(settings, place)
+    _check_names(settings.tables, place / "tables")
+    _check_names(settings.tools, place / "tools")
+    _check_reserved_tables(settings.tables, place / "tables")
     _check_request(settings.cases, place / "cases" / "show")
     _check_links(settings, place / "tables")
-    policy, policy_place = _policy(settings.gates, path.parent, place / "gates")
+    policy, policy_place = _load_policy(settings.gates, path.parent, place / "gates")
     check_references(settings, place)
     check_policy(policy, settings, policy_place)
     return StudyFile(path.parent, settings, policy, place)
 
 
 def fold(name: str) -> str:
-    """The form in which two spellings of a column or an outcome are the same."""
+    """Returns a column's name or an outcome in a form that ignores capitals, spacing and how accents are encoded."""
     composed = unicodedata.normalize("NFC", name)  # An accent may be a character of its own, or part of its letter.
     return " ".join(composed.split()).casefold()
 
 
 def source_files(folder: Path, source: str) -> list[str]:
-    """The file that a source names; or else those that it matches as a glob, in the order of their names."""
-    matches = [] if os.path.lexists(folder / source) else glob(source, root_dir=folder, recursive=True)  # noqa: PTH207
+    """Returns the file that a source names, or else those that it matches as a glob, in the order of their names.
+
+    If nothing matches, it returns the source itself, so that reading it reports the missing file.
+    """
+    if os.path.lexists(folder / source):
+        return [source]
+    matches = glob(source, root_dir=folder, recursive=True)  # noqa: PTH207
     # Excel leaves a lock file such as ~$part1.xlsx beside a workbook that is open.
     return sorted(name for name in matches if not Path(name).name.startswith("~$")) or [source]
 
 
-def _policy(gates: Policy | str, folder: Path, place: Place) -> tuple[Policy, Place]:
+def written_later(cases: Cases) -> dict[str, str]:
+    """Returns the case source's columns that give the answer away, each with the study key that names it."""
+    outcome = cases.outcome
+    columns_and_keys = [
+        (outcome.column, "outcome.column"),
+        (outcome.overturned_to, "outcome.overturned_to"),
+        (outcome.also_accept, "outcome.also_accept"),
+        *((argument.overturned_to, "outcome.overturned_to") for argument in outcome.compared().values()),
+        (cases.closed_at, "closed_at"),
+        *((column, "outcome.reveals") for column in outcome.reveals),
+    ]
+    return {fold(column): key for column, key in columns_and_keys if column}
+
+
+def _load_policy(gates: Policy | str, folder: Path, place: Place) -> tuple[Policy, Place]:
+    """Returns the policy and where it is written: in the study, in a bundled file, or in a file of the user's."""
     if isinstance(gates, Policy):
         return gates, place
-    shipped = {path.stem: path for path in sorted(bundled("gates").glob("*.yaml"))}
-    path = shipped.get(gates, folder / gates)
+    bundled_policies = {path.stem: path for path in sorted(bundled("gates").glob("*.yaml"))}
+    path = bundled_policies.get(gates, folder / gates)
     if not os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises on a name that is too long
-        raise place.error(f"{quoted(gates)} is neither a file nor a bundled policy.", nearest(gates, shipped))
+        raise place.error(f"{quoted(gates)} is neither a file nor a bundled policy.", nearest(gates, bundled_policies))
     return read_document(path, Policy)
 
 
-def _check_names(settings: Settings, place: Place) -> None:
-    for section, names in (("tables", list(settings.tables)), ("tools", list(settings.tools))):
-        for index, name in enumerate(names):
-            at = place / section / name
-            if not re.fullmatch(r"[^\W\d][\w-]*", name):
-                raise at.error(f"{quoted(name)} cannot be a name.", "Use letters, digits and underscores.")
-            if name.lower() in map(str.lower, names[:index]):
-                raise at.error(f"SQL cannot tell {quoted(name)} from an earlier name.", "Rename one.")
-    for name in settings.tables:
+def _check_names(names: Iterable[str], place: Place) -> None:
+    """Refuses a name of a table or a tool that SQL could not use."""
+    earlier_names = set()
+    for name in names:
+        if not _VALID_NAME.fullmatch(name):
+            raise (place / name).error(f"{quoted(name)} cannot be a name.", "Use letters, digits and underscores.")
+        if name.lower() in earlier_names:
+            raise (place / name).error(f"SQL cannot tell {quoted(name)} from an earlier name.", "Rename one.")
+        earlier_names.add(name.lower())
+
+
+def _check_reserved_tables(names: Iterable[str], place: Place) -> None:
+    for name in names:
         if re.fullmatch(RESERVED_TABLE, name, re.IGNORECASE):
-            raise (place / "tables" / name).error(f"{quoted(name)} already has a meaning in SQL.", "Rename it.")
-
-
-def written_later(cases: Cases) -> dict[str, str]:
-    """The case source's columns that give the answer away, each with the key that says so."""
-    outcome = cases.outcome
-    keys = [(outcome.column, "outcome.column"), (outcome.overturned_to, "outcome.overturned_to")]
-    keys += [(outcome.also_accept, "outcome.also_accept")]
-    keys += [(one.overturned_to, "outcome.overturned_to") for one in outcome.compared().values()]
-    keys += [(cases.closed_at, "closed_at"), *((column, "outcome.reveals") for column in outcome.reveals)]
-    return {fold(column): key for column, key in keys if column}
+            raise (place / name).error(f"{quoted(name)} already has a meaning in SQL.", "Rename it.")
 
 
 def _check_request(cases: Cases, place: Place) -> None:
-    later = written_later(cases)
+    """Refuses a column under `show` that gives the answer away, or that is listed twice."""
+    later_columns = written_later(cases)
     for index, column in enumerate(cases.show):
-        if key := later.get(fold(column)):
-            raise (place / index).error(
-                f"{quoted(column)} is the case's `{key}`, so it would give the answer away.", "Take it out of `show`."
-            )
+        if key := later_columns.get(fold(column)):
+            problem = f"{quoted(column)} is the case's `{key}`, so it would give the answer away."
+            raise (place / index).error(problem, "Take it out of `show`.")
         if fold(column) in map(fold, cases.show[:index]):
             raise (place / index).error(f"{quoted(column)} is listed twice.", "Remove one.")
 
 
 def _check_links(settings: Settings, place: Place) -> None:
+    """Refuses a link that cannot be followed, or that picks rows by a column which gives the answer away."""
     link_order(settings, place)
-    later = written_later(settings.cases)
+    if settings.cases.log:
+        return  # A log's links read the arriving row, where every column holds what was known then.
+    later_columns = written_later(settings.cases)
     for name, table in settings.tables.items():
-        for column, (owner, wanted) in targets(table).items():
-            at, target = place / name / "link" / column, table.link[column]
-            # A log's links read the arriving row, where these columns hold what was known then.
-            if owner == CASE and (key := later.get(fold(wanted))) and not settings.cases.log:
-                raise at.error(
-                    f"{quoted(target)} is the case's `{key}`, so the rows that it picks would give the answer away.",
+        for column, (owner, target_column) in targets(table).items():
+            key = later_columns.get(fold(target_column))
+            if owner == CASE and key:
+                target = quoted(table.link[column])
+                raise (place / name / "link" / column).error(
+                    f"{target} is the case's `{key}`, so the rows that it picks would give the answer away.",
                     "Link on a column that was known at arrival.",
                 )

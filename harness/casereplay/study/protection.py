@@ -1,4 +1,4 @@
-"""The study file's keys on personal data: what is protected, and who reviewed the use of the rest."""
+"""Defines the study file's keys on personal data: what is protected, and who reviewed the use of the rest."""
 
 from datetime import date
 from typing import Annotated, Literal, Self, TypeAlias
@@ -9,16 +9,23 @@ from casereplay.model.base import Names, Section
 from casereplay.privacy.kinds import TextKind
 
 
+def _wrap_single_kind(value: object) -> object:
+    """Lets `in_text` name one kind without the brackets of a list."""
+    if isinstance(value, str):
+        return [value]
+    return value
+
+
 class Protect(Section):
+    """The personal data to keep out of the store, the reports and the agent's sight."""
+
     pseudonymise: Names = ()
     """Columns whose values give way to stand-ins of the same shape: `request.COLUMN`, `cases.COLUMN` or
     `TABLE.COLUMN`. A column that is linked to one, or holds the same values, is protected with it."""
     drop: Names = ()
     """Columns, named in the same way, that are empty in every scene and answer key. One of `cases.attributes` may
     still read a category, such as a sex, from one."""
-    in_text: Annotated[
-        tuple[TextKind, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
-    ] = ()
+    in_text: Annotated[tuple[TextKind, ...], BeforeValidator(_wrap_single_kind)] = ()
     """What else to replace in text, whoever it belongs to: `emails`, `phones`, `cards`, `accounts`, `ids`,
     `addresses`, `birth_dates` and `names`, which includes the three before it. The last three need the extra
     `privacy`. The values of the protected columns are always replaced."""
@@ -36,6 +43,8 @@ class Protect(Section):
 
 
 class DataProtection(Section):
+    """The review that allows this use of the records."""
+
     reviewed_by: str = Field(pattern=r"\S")
     """Who agreed to this use of the records."""
     on: date
@@ -46,13 +55,21 @@ class DataProtection(Section):
     """The last day on which the records may be used. After it, runs stop."""
 
     @model_validator(mode="after")
-    def _in_order(self) -> Self:
+    def _check_dates_in_order(self) -> Self:
         if self.keep_until < self.on:
             raise ValueError("`keep_until` is before the review.\nWrite both as YYYY-MM-DD, and check the years.")
         return self
 
 
+def _clearance_form(value: object) -> str:
+    """Tells pydantic which form `data_protection` has, so that it reports the errors of that form alone."""
+    if isinstance(value, dict | DataProtection):
+        return "<review>"
+    return "<word>"
+
+
 Clearance: TypeAlias = Annotated[
     Annotated[DataProtection, Tag("<review>")] | Annotated[Literal["invented"], Tag("<word>")],
-    Discriminator(lambda given: "<review>" if isinstance(given, dict | DataProtection) else "<word>"),
+    Discriminator(_clearance_form),
 ]
+"""The value of `data_protection`: a review, or the word `invented` for records of no real person."""

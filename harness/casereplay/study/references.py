@@ -1,4 +1,4 @@
-"""Checks that each name which one part of a study gives to another exists."""
+"""Checks that every table, tool, tag, outcome and parameter that a study refers to exists."""
 
 from collections.abc import Collection
 
@@ -10,54 +10,76 @@ from casereplay.study.cases import NO_CASES
 from casereplay.study.settings import Settings
 
 OVERTURNED = "overturned"
-"""The tag that no study has to define."""
+"""The tag of a case whose decision was overturned. Every study has it without defining it."""
 
 
 def check_references(settings: Settings, place: Place) -> None:
-    for name, rule in settings.rules.items():
-        for table in rule.needs:
-            _among(table, settings.tables, "table", place / "rules" / name / "needs")
-        # With no cases, a rule may name tools that only a recording has.
-        for tool in rule.in_order or () if settings.cases is not NO_CASES else ():
-            _among(tool, settings.tools, "tool", place / "rules" / name / "in_order")
-    served: dict[tuple[str, ...], str] = {}
-    for name, given in settings.tools.items():
-        if given.route and (first := served.setdefault(Route.of(given.route).shape, name)) != name:
-            raise (place / "tools" / name / "route").error(
-                f"{first} already answers these requests.", "Change one route."
-            )
-    if settings.tools:  # or else the study is a draft that is only being built
+    """Checks the names in the study's rules, routes, compared arguments and standing rulings."""
+    _check_rule_references(settings, place / "rules")
+    _check_routes(settings, place / "tools")
+    if settings.tools:  # A study with no tools yet is a draft, which can only be built.
         _check_arguments(settings, place / "cases" / "outcome" / "arguments")
     for index, override in enumerate(settings.cases.outcome.override):
         _check_label(override.outcome, settings, place / "cases" / "outcome" / "override" / index / "outcome")
 
 
 def check_policy(policy: Policy, settings: Settings, place: Place) -> None:
+    """Checks the tags and outcomes that the gates name."""
     for gate, threshold in policy.thresholds().items():
         for tag in threshold.tags:
-            _among(tag, [*settings.cases.tags, OVERTURNED], "tag", place / gate / "tags" / tag)
+            _check_exists(tag, [*settings.cases.tags, OVERTURNED], "tag", place / gate / "tags" / tag)
         for label in getattr(threshold, "outcomes", ()):
             _check_label(label, settings, place / gate / "outcomes")
 
 
-def _among(name: str, known: Collection[str], what: str, place: Place) -> None:
+def _check_rule_references(settings: Settings, place: Place) -> None:
+    for name, rule in settings.rules.items():
+        for table in rule.needs:
+            _check_exists(table, settings.tables, "table", place / name / "needs")
+        # With no cases, a rule may name tools that only a recording has.
+        if rule.in_order and settings.cases is not NO_CASES:
+            for tool in rule.in_order:
+                _check_exists(tool, settings.tools, "tool", place / name / "in_order")
+
+
+def _check_routes(settings: Settings, place: Place) -> None:
+    """Refuses two tools whose routes match the same requests."""
+    tool_by_route: dict[tuple[str, ...], str] = {}
+    for name, tool in settings.tools.items():
+        if not tool.route:
+            continue
+        route = Route.of(tool.route).shape
+        if route in tool_by_route:
+            problem = f"{tool_by_route[route]} already answers these requests."
+            raise (place / name / "route").error(problem, "Change one route.")
+        tool_by_route[route] = name
+
+
+def _check_exists(name: str, known: Collection[str], what: str, place: Place) -> None:
     if name not in known:
         raise place.error(f"there is no {what} {quoted(name)}.", nearest(name, known))
 
 
 def _check_label(label: str, settings: Settings, place: Place) -> None:
     if label in NO_DECISION or (settings.tools and not decidable(settings.tools, label)):
-        known = [label for tool in settings.tools.values() for label in tool.labels() or ()]
+        known: list[str] = []
+        for tool in settings.tools.values():
+            known.extend(tool.labels() or ())
         raise place.error(f"no tool decides {quoted(label)}.", nearest(label, known))
 
 
 def _check_arguments(settings: Settings, place: Place) -> None:
-    tools = settings.tools.items()
-    deciding = [param for _, tool in tools if tool.decides for param in tool.params]
-    others = [f"{name}.{param}" for name, tool in tools if tool.is_action and not tool.decides for param in tool.params]
-    for name in settings.cases.outcome.arguments:
-        if name not in (*deciding, *others):
-            whose = "action that does not decide" if "." in name else "deciding tool"
-            raise (place / name).error(
-                f"no {whose} has the parameter {quoted(name)}.", nearest(name, [*deciding, *others])
-            )
+    """Checks that each compared argument is PARAM of a deciding tool, or TOOL.PARAM of another action."""
+    deciding_params: list[str] = []
+    other_params: list[str] = []
+    for name, tool in settings.tools.items():
+        if tool.decides:
+            deciding_params.extend(tool.params)
+        elif tool.is_action:
+            other_params.extend(f"{name}.{param}" for param in tool.params)
+    known = deciding_params + other_params
+    for argument in settings.cases.outcome.arguments:
+        if argument not in known:
+            kind_of_tool = "action that does not decide" if "." in argument else "deciding tool"
+            problem = f"no {kind_of_tool} has the parameter {quoted(argument)}."
+            raise (place / argument).error(problem, nearest(argument, known))

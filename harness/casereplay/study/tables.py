@@ -1,4 +1,4 @@
-"""The study file's keys under `tables`."""
+"""Defines the study file's keys under `tables`."""
 
 from typing import Annotated, Literal, Self, TypeAlias
 
@@ -10,6 +10,8 @@ from casereplay.study.spellings import Duration, Precision
 
 
 class Versions(Section):
+    """The history of a table that has a row for each state of a record."""
+
     shape: Literal["versions"]
     """Each row is one state of a record. A scene has each record's latest known state."""
     key: Names = Field(min_length=1)
@@ -30,6 +32,8 @@ class Versions(Section):
 
 
 class ChangeLog(SourceSettings):
+    """The export that lists each change to a field of a record."""
+
     at: str
     """When the change was made."""
     field: str
@@ -48,13 +52,15 @@ class ChangeLog(SourceSettings):
     """Whether to go on although a field's last change in the log does not give today's value."""
 
     @model_validator(mode="after")
-    def _lists_have_new_values(self) -> Self:
+    def _check_lists_have_new_values(self) -> Self:
         if self.lists and self.new is None:
             raise ValueError("`lists` needs the value that each change added.\nName its column as `new`.")
         return self
 
 
 class Changes(Section):
+    """The history of a table that has today's records, and a log of their changes."""
+
     shape: Literal["changes"]
     """Each row is a record as it is today. A scene has it with every change not yet known undone."""
     key: Names = Field(min_length=1)
@@ -70,6 +76,8 @@ class Changes(Section):
 
 
 class Events(Section):
+    """The history of a table whose rows are added and never changed."""
+
     shape: Literal["events"]
     """Each row is something that happened. A scene has every known row, oldest first."""
     at: str
@@ -79,6 +87,8 @@ class Events(Section):
 
 
 class Static(Section):
+    """The history of a table that the study declares never to have changed."""
+
     shape: Literal["static"]
     """The rows never change. A scene has them all, and the report lists the table as taken on trust."""
 
@@ -87,6 +97,8 @@ History: TypeAlias = Versions | Changes | Events | Static
 
 
 class TableSettings(ShownSource):
+    """One table of records: its export, how it records time, and what a scene shows of it."""
+
     history: History = Field(discriminator="shape")
     """How the table records time; see below."""
     link: dict[str, str] = {}
@@ -108,7 +120,7 @@ class TableSettings(ShownSource):
     """Columns that no scene has."""
 
     @model_validator(mode="after")
-    def _coherent(self) -> Self:
+    def _check_keys_agree(self) -> Self:
         if self.show is not None and self.hide:
             raise ValueError("a table has `show` or `hide`, not both.\nRemove one.")
         if self.within is not None and isinstance(self.history, Static):
