@@ -102,7 +102,7 @@ def test_a_source_option_says_how_a_column_is_read(column, cells, options, value
         ),
         (["2025"], {"formats": {"v": "%Y%m%d"}}, "does not fit the format"),
         *(
-            (["1"], {"formats": {"v": form}}, "is no format")
+            (["1"], {"formats": {"v": form}}, "is not a format")
             for form in ("%Y", "%d%m%Y %H:%m", "%d%m%Y %H", "%d%m%Y %I:%M")
         ),
         (["1" * 400 + ".5"], {}, "is not of the type number"),
