@@ -29,19 +29,27 @@ TITLE = re.compile(r"(?:Mr|Mrs|Ms|Miss|Dr|Prof|Professor|Judge)\.? ")
 
 
 def positions(spans):
-    return {position for start, end in spans for position in range(start, end)}
+    covered = set()
+    for start, end in spans:
+        covered.update(range(start, end))
+    return covered
 
 
-def count(sample, spans, show):
+def count(sample, spans, *, show):
     """Counts the values and the other words of one text, and how many of each the spans cover."""
-    text = sample["text"]
     covered = positions((start, end) for _, start, end in spans)
     values = [value for value in sample["pii"] if value["label"] in KIND_OF_LABEL]
+    value_counts = count_values(sample["text"], values, covered, show=show)
+    return value_counts + count_other_words(sample, values, covered, show=show)
+
+
+def count_values(text, values, covered, *, show):
     counts = Counter()
     for value in values:
         kind = KIND_OF_LABEL[value["label"]]
-        title = TITLE.match(text, value["start"], value["end"]) if kind == "names" else None
-        start = title.end() if title else value["start"]
+        start = value["start"]
+        if kind == "names" and (title := TITLE.match(text, start, value["end"])):
+            start = title.end()
         needed = {position for position in range(start, value["end"]) if text[position].isalnum()}
         counts[kind] += 1
         if needed <= covered:
@@ -49,7 +57,12 @@ def count(sample, spans, show):
         elif show:
             left = "".join("_" if at in covered else text[at] for at in range(value["start"], value["end"]))
             print(f"missed {kind}: {left!r} after {text[max(value['start'] - 30, 0) : value['start']]!r}")
+    return counts
 
+
+def count_other_words(sample, values, covered, *, show):
+    text = sample["text"]
+    counts = Counter()
     in_values = positions((value["start"], value["end"]) for value in values)
     labelled = positions((value["start"], value["end"]) for value in sample["pii"])
     for word in re.finditer(r"\w+", text):
@@ -81,13 +94,13 @@ def main():
     find_in_prose(["This loads the model."], KINDS)
     started = time.perf_counter()
     cpu_started = time.process_time()
-    found = find_in_prose(texts, KINDS)
+    spans_of_each = find_in_prose(texts, KINDS)
     seconds = time.perf_counter() - started
     cpu_seconds = time.process_time() - cpu_started
 
     counts = Counter()
-    for sample, spans in zip(samples, found, strict=True):
-        counts += count(sample, spans, arguments.show)
+    for sample, spans in zip(samples, spans_of_each, strict=True):
+        counts += count(sample, spans, show=arguments.show)
     for kind in KINDS:
         print(f"{kind}: {share(counts[f'{kind} found'], counts[kind])}")
     print(f"all: {share(sum(counts[f'{kind} found'] for kind in KINDS), sum(counts[kind] for kind in KINDS))}")

@@ -11,7 +11,7 @@ import time
 
 from casereplay.incidents.personal_fields import personal_values, redacted
 from casereplay.model.recording import Message, RecordedCall, Recording
-from casereplay.privacy.texts import redacted_text
+from casereplay.privacy.texts import redact_text
 
 KEY = b"k" * 32
 SAMPLES = {
@@ -72,20 +72,26 @@ SAMPLES = {
 }
 
 
-def judged(sample):
-    """The personal values that are left, and the other words that are not."""
+def score_sample(sample):
+    """Returns the personal values that redaction left, and the other words that it changed."""
     pieces = re.split("[«»]", sample)
-    new, missed, harmed = redacted_text("".join(pieces), KEY, regions=["GB"])[0], [], []
-    for n, piece in enumerate(pieces):
-        here, new = new[: len(piece)], new[len(piece) :]
-        if n % 2:
-            missed += [piece] * (here == piece)
-        else:
-            harmed += [old for old, word in zip(piece.split(), here.split(), strict=True) if old != word]
+    redacted_sample, _ = redact_text("".join(pieces), KEY, regions=["GB"])
+    missed = []
+    harmed = []
+    position = 0
+    for index, old in enumerate(pieces):
+        new = redacted_sample[position : position + len(old)]
+        position += len(old)
+        is_personal = index % 2 == 1
+        if not is_personal:
+            harmed += [before for before, after in zip(old.split(), new.split(), strict=True) if before != after]
+        elif new == old:
+            missed.append(old)
     return missed, harmed
 
 
 def seconds_for(people):
+    """Returns the CPU time that it takes to redact a tool's result with this many people in it."""
     rows = [
         {"customer_id": 100_000 + n, "email": f"p{n}@post.org", "dob": f"{1940 + n % 60}-03-{1 + n % 28:02}", "sum": n}
         for n in range(people)
@@ -99,7 +105,12 @@ def seconds_for(people):
 
 def main():
     for group, samples in SAMPLES.items():
-        missed, harmed = ([one for found in side for one in found] for side in zip(*map(judged, samples), strict=True))
+        missed = []
+        harmed = []
+        for sample in samples:
+            sample_missed, sample_harmed = score_sample(sample)
+            missed += sample_missed
+            harmed += sample_harmed
         values = sum(sample.count("«") for sample in samples)
         print(f"{group}: {values - len(missed)} of {values} values replaced, and {len(harmed)} other words")
         print(f"  missed: {missed}\n  wrongly replaced: {harmed}")

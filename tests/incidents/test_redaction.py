@@ -15,7 +15,7 @@ from stdnum import iban, luhn
 
 from casereplay.incidents.personal_fields import personal_values, redacted
 from casereplay.model.recording import Document, Message, RecordedCall, Recording, Rows, ToolDefinition
-from casereplay.privacy.texts import redacted_text, redacted_texts
+from casereplay.privacy.texts import redact_text, redact_texts
 from casereplay.traces import read_trace
 
 KEY = b"k" * 32
@@ -213,7 +213,7 @@ def test_a_value_is_listed_under_its_key_or_else_its_kind(result, field, value):
 )
 def test_in_free_text_what_is_personal_goes_and_the_rest_stays(marked):
     pieces = re.split(r"[\[\]]", marked)
-    new, _ = redacted_text("".join(pieces), KEY, regions=["GB"])
+    new, _ = redact_text("".join(pieces), KEY, regions=["GB"])
     assert shape(new) == shape("".join(pieces))
     for n, piece in enumerate(pieces):
         here, new = new[: len(piece)], new[len(piece) :]
@@ -243,7 +243,7 @@ def test_different_people_stay_different():
 
 def test_texts_share_their_values_and_json_stays_as_it_was_laid_out():
     old = ['{\n "surname":  "N\\u00fa\\u00f1ez", "customer_id": 42, "n": 42}', "Núñez, at a@post.org"]
-    new, counts = redacted_texts(old, KEY)
+    new, counts = redact_texts(old, KEY)
     assert counts == {"emails": 1, "ids": 1, "names": 1}
     assert list(map(len, new)) == list(map(len, old))
     read = json.loads(new[0])

@@ -1,1 +1,5 @@
-"""What personal data and secrets look like, and what takes their place. It takes plain settings, and no study."""
+"""Finds personal data and secrets, and makes the stand-ins that replace them.
+
+`Scrubber` protects a study's records. `Finder` and `Replacer` redact incidents and bundles. Both rely on `Detector`.
+The `secret*` modules mask keys and passwords. This package takes plain settings, and never imports a study.
+"""

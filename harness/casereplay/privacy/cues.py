@@ -26,7 +26,8 @@ _CALLED = (
     r"|mi chiamo|mein name ist|ich hei(?:ß|ss)e|meu nome é|mijn naam is|nazywam się|меня зовут|мене звати|ονομάζομαι"
     r"|με λένε|اسمي|שמי|मेरा नाम)):? "
 )
-_NAMES = [
+# After a strong cue, such as "my name is", a title, a greeting or a sign-off, the first group is a name.
+_STRONG_NAME_CUES = [
     rf"{_CALLED}(?:{_TITLE})?{_NAME}",
     rf"{_CALLED}(?!{_UPPER})({_WORD}(?: (?!है){_WORD})?)",
     rf"\b(?:{_TITLE})+{_NAME}",
@@ -44,7 +45,8 @@ _NAMES = [
     rf"이름은 ({_HANGUL}{{2,4}}?)(?:입니다|이에요|예요|이고)",
     rf"(?<!{_HANGUL})({_HANGUL}{{3}}) (?:고객)?님",
 ]
-_PERHAPS_NAMES = [
+# After a weak cue, such as "hello" or "this is", the first group is a name unless it is an ordinary word.
+_WEAK_NAME_CUES = [
     rf"\b(?i:hi|hello|hey|thanks|thank you|sorry|good (?:morning|afternoon|evening)|bonjour|hola|hallo"
     rf"|здравствуйте),? {_NAME}",
     rf"\b(?i:I am|I['\u2019]m|this is|on behalf of|spoke (?:to|with)|in the name of|signed(?: by)?|named) {_NAME}",
@@ -57,25 +59,30 @@ _STREET = (
 )
 _HOUSE = r"\d{1,5}[A-Za-z]?"
 _VALUE = r"(?: is| was|[ :#=*.])+((?=[\w-]{0,30}\d)\w(?:[\w-]{0,40}\w)?(?:(?<=\d{3})(?: \d{3,6}\b)+)?)(?![.,]\d)"
-_OTHERS: list[tuple[Kind, str]] = [
+# In each of these, the last group that matches is the value.
+_CUES_WITH_DIGITS: list[tuple[Kind, str]] = [
+    # Streets: 14 Cardigan Road, then the same in lower case after a cue, then the forms of other languages.
     ("addresses", rf"\b({_HOUSE},? (?:{_PROPER} |\d+(?:st|nd|rd|th) ){{1,3}}(?:{_STREET}|{_STREET.upper()}))\b"),
     ("addresses", rf"(?i)\b(?:live at|address is|moved to) ({_HOUSE},? (?:{_WORD} ){{1,3}}(?:{_STREET}))\b"),
     ("addresses", rf"\b({_HOUSE},? (?i:rue|avenue|boulevard|chemin) (?:(?:de|du|des|la) )*{_PROPER}(?: {_PROPER})?)"),
     ("addresses", rf"\b((?:Calle|Avenida|Via|Rua|ул\.|улица|проспект) (?:{_WORD},? ){{1,4}}(?:д\. ?)?{_HOUSE})\b"),
     ("addresses", rf"\b({_UPPER}{LETTER}{{2,30}}(?:straße|strasse|str\.|weg|platz|gasse|straat|laan) {_HOUSE})\b"),
     ("addresses", rf"({_HAN}{{2,3}}[市区]{_HAN}{{1,12}}\d[\d-]{{0,10}}(?:号|丁目[\d-]*)?)|〒 ?(\d{{3}}-\d{{4}})"),
+    # A British or Canadian postcode, a town between a street and a postcode, a ZIP code, and a labelled postcode.
     ("addresses", r"\b([A-Z]{1,2}\d[A-Z\d]? ?\d[ABD-HJLNP-UW-Z]{2}|[A-Z]\d[A-Z] \d[A-Z]\d)\b"
                   r"(?<!\d[GM]B)(?<! \d[AP]M)"),
     ("addresses", rf"\b(?:{_STREET})\.?,\s({_PROPER}(?: {_PROPER})?),?\s(?:[A-Z]{{2}},? \d{{5}}|[A-Z]{{1,2}}\d)"),
     ("addresses", r", [A-Z]{2},? (\d{5}(?:-\d{4})?)\b"),
     ("addresses", r"(?i)\b(?:post ?code|postal code|zip(?: code)?)(?: is|[ :])+"
                   r"(\d{4,6}|[a-z]{1,2}\d\w? ?\d[a-z]{2})\b"),
+    # A Social Security or National Insurance number, a labelled id, and a number plate with and without a label.
     ("ids", r"\b(\d{3}-\d\d-\d{4}|[A-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-D])\b"),
     ("ids", rf"(?i)\b(?:(?:customer|client|user|member|membership|tax|national|passport|licen[cs]e|NHS"
             rf"|insurance|security) (?:id|number|no|ref|reference)|username|passport|SSN)\b{_VALUE}"),
     ("ids", r"(?i)\b(?:reg|registration|(?:number|licen[cs]e) plate|plate)(?: number| no| is| was|[ :.#])+"
             r"([a-z]{2}\d\d ?[a-z]{3}|[a-z]\d{1,3} ?[a-z]{3})\b"),
     ("ids", r"\b([A-Z]{2}[0-7]\d (?!GBP|USD|EUR|VAT|APR)[A-HJ-PR-Z]{3})\b"),
+    # Numbers that only their label identifies: "PIN 1234", "policy no 123", "ending in 1234", "call me on ...".
     ("credentials", rf"(?i)\b(?:PIN(?: code| number)?|OTP|(?:one.time|verification|security) code)\b{_VALUE}"),
     ("accounts", rf"(?i)\b(?:account|policy) (?:id|number|no)\b{_VALUE}"),
     ("cards", r"(?i)(?:\b(?:ending|ends)(?: in| with)?|\blast (?:four|4)(?: digits)?(?: are| is)?|[*•x]{4})"
@@ -84,9 +91,15 @@ _OTHERS: list[tuple[Kind, str]] = [
                r"(\+?\(?\d[\d ()-]{6,18}\d)"),
 ]  # fmt: skip
 _BORN = re.compile(
-    r"(?i)(?:\bborn|\bbirth(?:day|date)?|\bd\.?o\.?b|\bnée? le|geboren|nacimiento|родил(?:ся|ась)|рождения"
-    r"|出生|生年月日)[^\d.\n]{0,20}\.?\s*\Z"
+    r"""
+    (?: \bborn | \bbirth(?:day|date)? | \bd\.?o\.?b
+      | \bnée?\ le | geboren | nacimiento | родил(?:ся|ась) | рождения | 出生 | 生年月日
+    )
+    [^\d.\n]{0,20} \.? \s* \Z    # A few words may follow the cue, but no number and no new sentence.
+    """,
+    re.IGNORECASE | re.VERBOSE,
 )
+# An IPv4 or IPv6 address, but not a number after the word "version".
 _IP = re.compile(
     r"(?<![\w.:])(?<!ersion )(?:\d{1,3}(?:\.\d{1,3}){3}|[\da-fA-F]{4}(?::[\da-fA-F]{0,4}){2,7})(?!\w|\.\d)"
 )
@@ -95,19 +108,19 @@ _IP = re.compile(
 def find(text: str, kinds: Collection[Kind], ordinary: Collection[str]) -> Iterator[FoundValue]:
     """Yields the values of these kinds. After a weak cue, such as "this is", an `ordinary` word is no name."""
     if "names" in kinds:
-        yield from _names(text, ordinary)
+        yield from _find_names(text, ordinary)
     if not re.search(r"\d", text):
         return
-    for kind, cue in _OTHERS:
+    for kind, cue in _CUES_WITH_DIGITS:
         if kind in kinds:
-            spans = (found.span(found.lastindex or 0) for found in re.finditer(cue, text))
+            spans = (match.span(match.lastindex or 0) for match in re.finditer(cue, text))
             yield from (FoundValue(kind, start, end) for start, end in spans if not is_day_or_amount(text[start:end]))
     if "birth dates" in kinds:
         for written in dates_in(text):
             if follows_birth_cue(text, written.match.start()):
                 yield FoundValue("birth dates", *written.match.span())
     if "IP addresses" in kinds:
-        yield from (FoundValue("IP addresses", *found.span()) for found in _IP.finditer(text) if is_ip(found[0]))
+        yield from (FoundValue("IP addresses", *match.span()) for match in _IP.finditer(text) if is_ip(match[0]))
 
 
 def follows_birth_cue(text: str, start: int) -> bool:
@@ -115,18 +128,19 @@ def follows_birth_cue(text: str, start: int) -> bool:
     return _BORN.search(text[max(start - 40, 0) : start]) is not None
 
 
-def _names(text: str, ordinary: Collection[str]) -> Iterator[FoundValue]:
-    for cue in (*_NAMES, *_PERHAPS_NAMES):
-        for found in re.finditer(cue, text):
-            words = dropwhile(lambda word: folded(word) in TITLES, found[1].split(" "))
+def _find_names(text: str, ordinary: Collection[str]) -> Iterator[FoundValue]:
+    for cue in (*_STRONG_NAME_CUES, *_WEAK_NAME_CUES):
+        for match in re.finditer(cue, text):
+            words = dropwhile(lambda word: folded(word) in TITLES, match[1].split(" "))
             name = " ".join(takewhile(lambda word: folded(word) not in NOT_NAMES, words))
-            is_ordinary = cue in _PERHAPS_NAMES and all(word in ordinary for word in name.lower().split())
+            is_ordinary = cue in _WEAK_NAME_CUES and all(word in ordinary for word in name.lower().split())
             if name and not is_ordinary:
-                start = found.start(1) + found[1].index(name)
+                start = match.start(1) + match[1].index(name)
                 yield FoundValue("names", start, start + len(name))
 
 
 def is_ip(text: str) -> bool:
+    """Says whether a text is an IPv4 or IPv6 address."""
     try:
         ip_address(text)
     except ValueError:

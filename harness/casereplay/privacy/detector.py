@@ -40,9 +40,11 @@ class Detector:
         unread = [text for text in dict.fromkeys(texts) if text not in self._in_prose and not _CODE.fullmatch(text)]
         for first in range(0, len(unread), _BATCH):
             batch = unread[first : first + _BATCH]
-            for text, found in zip(batch, prose.find_in_prose(batch, self._prose_kinds), strict=True):
-                values = (FoundValue(IN_PROSE[kind], start, end) for kind, start, end in found)
-                self._in_prose[text] = [part for value in values for part in _without_plain_words(value, text)]
+            for text, spans in zip(batch, prose.find_in_prose(batch, self._prose_kinds), strict=True):
+                values: list[FoundValue] = []
+                for kind, start, end in spans:
+                    values.extend(_without_plain_words(FoundValue(IN_PROSE[kind], start, end), text))
+                self._in_prose[text] = values
 
     def find(self, text: str, ordinary: Collection[str] = ()) -> list[FoundValue]:
         """Returns the values in a text, which may overlap. A weak cue does not make an `ordinary` word a name."""

@@ -4,46 +4,55 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-_ESCAPE = re.compile(r'\\{1,8}(?:u([0-9a-fA-F]{4})|([nrt"/]))|%(40|20|2[bB])')
+_ESCAPE = re.compile(r'\\{1,8}(?:u(?P<unicode>[0-9a-fA-F]{4})|(?P<short>[nrt"/]))|%(?P<url>40|20|2[bB])')
+_SURROGATES = range(0xD800, 0xE000)
 _SHORT = {"n": "\n", "r": "\r", "t": "\t"}
 
 
 class Unescaped(NamedTuple):
+    """A text whose escapes have been decoded, with the source that it came from."""
+
     text: str
     source: str
 
-    def changes(self, letters: Mapping[int, str]) -> dict[int, str]:
-        """Changes to the characters of the text, as changes to those of its source."""
-        found = {}
-        ahead = 0
+    def changes_in_source(self, changes: Mapping[int, str]) -> dict[int, str]:
+        """Translates changes to the decoded text into changes to its source.
+
+        A character that the source has as a Unicode escape is written as one again. Other escapes are left alone.
+        """
+        source_changes = {}
+        offset = 0
         escapes = _ESCAPE.finditer(self.source)
         escape = next(escapes, None)
-        for at in sorted(letters):
-            while escape and escape.start() < at + ahead:
-                ahead += len(escape[0]) - 1
+        for position in sorted(changes):
+            while escape and escape.start() < position + offset:
+                offset += len(escape[0]) - 1
                 escape = next(escapes, None)
-            if not escape or escape.start() > at + ahead:
-                found[at + ahead] = letters[at]
-            elif escape[1]:
-                opening = self.source[escape.start() : escape.start(1)]
-                found.update(dict.fromkeys(range(*escape.span()), ""))
-                found[escape.start()] = "".join(f"{opening}{ord(letter):04x}" for letter in letters[at])
-        return found
+            if not escape or escape.start() > position + offset:
+                source_changes[position + offset] = changes[position]
+            elif escape["unicode"]:
+                opening = self.source[escape.start() : escape.start("unicode")]
+                source_changes.update(dict.fromkeys(range(*escape.span()), ""))
+                source_changes[escape.start()] = "".join(f"{opening}{ord(new):04x}" for new in changes[position])
+        return source_changes
 
 
 def unescaped(text: str) -> Unescaped:
-    return Unescaped(_ESCAPE.sub(_character, text), text)
+    """Decodes the escapes in a text."""
+    return Unescaped(_ESCAPE.sub(_decode_escape, text), text)
 
 
-def with_letters(text: str, letters: Mapping[int, str]) -> str:
+def apply_changes(text: str, changes: Mapping[int, str]) -> str:
     """Returns the text with new characters at these positions."""
-    if not letters:
+    if not changes:
         return text
-    return "".join(letters.get(position, letter) for position, letter in enumerate(text))
+    return "".join(changes.get(position, letter) for position, letter in enumerate(text))
 
 
-def _character(escape: re.Match[str]) -> str:
-    if escape[2]:
-        return _SHORT.get(escape[2], escape[2])
-    code = int(escape[1] or escape[3], 16)
-    return "\ufffd" if 0xD800 <= code < 0xE000 else chr(code)
+def _decode_escape(escape: re.Match[str]) -> str:
+    if escape["short"]:
+        return _SHORT.get(escape["short"], escape["short"])
+    code = int(escape["unicode"] or escape["url"], 16)
+    if code in _SURROGATES:
+        return "\ufffd"
+    return chr(code)

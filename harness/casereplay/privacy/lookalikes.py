@@ -12,8 +12,13 @@ from casereplay.privacy.words import ALSO_WORDS, NOT_NAMES
 
 _KEY = re.compile(r"""(\w+)["']?\s*[:=][\s"'\[]*\Z""")
 _ID_CUE = re.compile(
-    r"(?i)(?:\b(?:id|number|no|ref|customer|client|user|member|account|card|cvv|cvc|ending(?: in| with)?|zip|postcode)"
-    r"s?(?: is)?[\s:#*./-]*|[*•x]{2}[ -]?)\Z"
+    r"""
+    (?: \b (?:id|number|no|ref|customer|client|user|member|account|card|cvv|cvc|ending(?:\ in|\ with)?|zip|postcode)
+        s? (?:\ is)? [\s:#*./-]*      # a label that announces an id
+      | [*•x]{2} [ -]?                # the hidden digits of a card
+    ) \Z
+    """,
+    re.IGNORECASE | re.VERBOSE,
 )
 _MONEY = "[£$€¥₹]|GBP|USD|EUR"
 _BEFORE_AMOUNT = re.compile(rf"(?:(?:{_MONEY}) ?|\d\.)\Z")
@@ -24,8 +29,10 @@ _MONTHS = ("march", "april", "may", "june", "august")
 _VERBS = ("will", "may", "can", "do")
 _BEFORE_MONTH = re.compile(r"(\d\w* (of )?|\b(?i:in|since|until|last|next) )\Z")
 _NEAR = 40
-LONG, SURE = 8, 5
-"""How many digits make a number no amount at all, and how many make it no coincidence."""
+TOO_LONG_FOR_AN_AMOUNT = 8
+"""A known number with this many digits is replaced even beside a currency sign."""
+TOO_LONG_FOR_CHANCE = 5
+"""A known number with this many digits is not taken for a coincidence."""
 
 
 def is_amount(before: str, after: str) -> bool:
@@ -47,50 +54,77 @@ class Occurrence(NamedTuple):
     text: str
     after: str
     key: str
-    """The one that it stands under, if any."""
+    """The JSON key or the label whose value this is, if any."""
     is_whole: bool
+    """Whether the value fills its field, and is not part of a longer text."""
 
     @classmethod
     def at(cls, text: str, start: int, end: int, key: str) -> Self:
-        before, found, after = text[max(start - _NEAR, 0) : start], text[start:end], text[end : end + _NEAR]
+        """Returns the occurrence at a place in a text. `key` counts only if nothing else is near the value."""
+        before = text[max(start - _NEAR, 0) : start]
+        value = text[start:end]
+        after = text[end : end + _NEAR]
         if not (before.strip() or after.strip()):
-            return cls(before, found, after, key, True)
-        label = _KEY.search(before)
-        return cls(before, found, after, label[1] if label else "", bool(label) and after[:1] in "\"'")
+            return cls(before, value, after, key, is_whole=True)
+        if label := _KEY.search(before):
+            return cls(before, value, after, label[1], is_whole=after[:1] in "\"'")
+        return cls(before, value, after, "", is_whole=False)
 
     @property
     def is_in_a_figure(self) -> bool:
-        """As 42 is in 10:42."""
+        """Says whether the value is part of a longer figure, as 42 is in 10:42."""
         return bool(re.search(r"\d[.,:/-]\Z", self.before) or re.match(r"[:/-]\d", self.after))
 
     def is_personal(self, values: Collection[str], names: Collection[str]) -> bool:
-        """`values` are as they were found. `names` are the folded words of names."""
-        tokens, is_exact = tokens_of(self.text), self.text in values
-        is_keyed = bool(self.key) and (kind_of((self.key,), self.text) is not None or self.key.lower() == "id")
+        """Says whether the text means the personal value here.
+
+        `values` are the personal values as they were found. `names` are the folded words of the names among them.
+        """
+        tokens = tokens_of(self.text)
+        is_exact = self.text in values
+        has_personal_key = self._has_personal_key()
         if "".join(tokens).isdigit():
-            return (is_keyed and not re.match(r"[.:/-]\d", self.after)) or self._is_the_number()
+            if has_personal_key and not re.match(r"[.:/-]\d", self.after):
+                return True
+            return self._is_the_number()
         if len(tokens) > 1:
-            return is_exact or not (self.text.islower() and " " in self.text and ALSO_WORDS.issuperset(tokens))
+            is_ordinary_phrase = self.text.islower() and " " in self.text and ALSO_WORDS.issuperset(tokens)
+            return is_exact or not is_ordinary_phrase
         if len(self.text) == 1:
-            return (self.is_whole and is_keyed) or (not self.text.isascii() and bool(_HONORIFIC.match(self.after)))
-        # Beside another name it is one too, unless that is an ordinary word in a sentence: "the price will rise".
-        near = re.findall(r"[^\W\d_]+,?[ ._]\Z", self.before) + re.findall(r"\A,?[ ._][^\W\d_]+", self.after)
-        beside = [word.strip(", ._") for word in near if word.strip(", ") not in ALSO_WORDS]
-        return is_keyed or any(folded(word) in names for word in beside) or self._is_the_name(tokens[0], is_exact)
+            if self.is_whole and has_personal_key:
+                return True
+            return not self.text.isascii() and _HONORIFIC.match(self.after) is not None
+        return has_personal_key or self._is_beside_a_name(names) or self._is_the_name(tokens[0], is_exact=is_exact)
+
+    def _has_personal_key(self) -> bool:
+        if not self.key:
+            return False
+        return kind_of((self.key,), self.text) is not None or self.key.lower() == "id"
+
+    def _is_beside_a_name(self, names: Collection[str]) -> bool:
+        """A neighbour does not count if it is an ordinary word in a sentence, as in "the price will rise"."""
+        previous_words = re.findall(r"[^\W\d_]+,?[ ._]\Z", self.before)
+        next_words = re.findall(r"\A,?[ ._][^\W\d_]+", self.after)
+        neighbours = [word.strip(", ._") for word in previous_words + next_words if word.strip(", ") not in ALSO_WORDS]
+        return any(folded(word) in names for word in neighbours)
 
     def _is_the_number(self) -> bool:
-        """The shorter it is, the more it takes to show that."""
-        digits = sum(map(str.isdigit, self.text))
-        if is_day_or_amount(self.text) or digits >= LONG:
-            return not is_day_or_amount(self.text)
+        """Says whether digits are the personal number. The fewer they are, the more evidence that takes."""
+        if is_day_or_amount(self.text):
+            return False
+        digit_count = sum(map(str.isdigit, self.text))
+        if digit_count >= TOO_LONG_FOR_AN_AMOUNT:
+            return True
         if is_quantity(self.key) or is_amount(self.before, self.after):
             return False
-        if digits >= SURE or self.is_in_a_figure:
-            return digits >= SURE
-        is_last_four = digits == 4 and not (self.before[-1:].isalpha() or _YEAR_OR_ROUND.fullmatch(self.text))
+        if digit_count >= TOO_LONG_FOR_CHANCE:
+            return True
+        if self.is_in_a_figure:
+            return False
+        is_last_four = digit_count == 4 and not (self.before[-1:].isalpha() or _YEAR_OR_ROUND.fullmatch(self.text))
         return is_last_four or _ID_CUE.search(self.before) is not None
 
-    def _is_the_name(self, word: str, is_exact: bool) -> bool:
+    def _is_the_name(self, word: str, *, is_exact: bool) -> bool:
         is_ordinary = word in ALSO_WORDS or word in NOT_NAMES
         if self.text.isupper() and not is_exact and (is_ordinary or len(word) <= 3):
             # MIA is an airport, LI a country and PASS a status.

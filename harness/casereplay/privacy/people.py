@@ -28,7 +28,7 @@ from casereplay.privacy.spellings import (
     word_key,
     word_spellings,
 )
-from casereplay.privacy.words import COMMON_WORDS, FRAME, TITLES
+from casereplay.privacy.words import COMMON_WORDS, GENERIC_WORDS, TITLES
 
 _BETWEEN_NAMES = re.compile(r"\s{1,3}|\s?,\s?|[._/-]")
 _AFTER_INITIAL = re.compile(r"\.?\s?")
@@ -36,6 +36,7 @@ _AFTER_TITLE = re.compile(rf"(?i)\b({'|'.join(sorted(TITLES))}|dear)\.? \Z")
 _DIGIT_GROUPS = re.compile(r"(?<![\w.-])(?:\+ ?)?\(?\d[\d \xa0()./-]{5,}\d|(?<=[a-z][.-])\d[\d ]{7,}\d")
 _FEWEST_PHONE_DIGITS = 7
 _MOST_PHONE_DIGITS = 17
+_MOST_DIGITS_WITHOUT_PREFIX = 12
 _MOST_NAME_WORDS = 12
 _SHORTEST_LONE_WORD = 4
 _SHORTEST_JOINED_NAME = 9
@@ -70,9 +71,10 @@ class Spellings:
         self.parts: dict[str, ValuePart] = {}
         """The parts of addresses and the last digits of cards and accounts, by their tokens joined together."""
         self.codes: set[str] = set()
-        self.telling_phrases: set[str] = set()
+        self.distinctive_phrases: set[str] = set()
         """These belong to one person, whichever text has them."""
         self.phrases: set[str] = set()
+        """These could mean something else, so they are looked for only in their owner's texts."""
         for value in values:
             self._add(value)
 
@@ -83,129 +85,145 @@ class Spellings:
         elif kind == "addresses":
             self._add_address(text)
         elif kind == "birth dates":
-            self.dates.update(day for written in dates_in(text) for day in written.readings)
+            for written in dates_in(text):
+                self.dates.update(written.readings)
         elif kind == "phones":
-            if len(key := phone_key(text)) >= _FEWEST_PHONE_DIGITS:
+            key = phone_key(text)
+            if len(key) >= _FEWEST_PHONE_DIGITS:
                 self.phones.setdefault(key, []).append(text)
         elif is_identifier(text):
             self.codes.add(text)
             digits = re.sub(r"\D", "", text)
             if kind in ("cards", "accounts") and len(digits) > _LAST_DIGITS:
                 self._add_part(digits[-_LAST_DIGITS:], ValuePart(text, len(digits) - _LAST_DIGITS))
-        elif not COMMON_WORDS.issuperset(tokens := tokens_of(text)) and not text.isdigit():
-            phrases = self.telling_phrases if len(tokens) > 1 or kind == "ids" else self.phrases
-            phrases.add(" ".join(tokens))
+        else:
+            self._add_phrase(kind, text)
+
+    def _add_phrase(self, kind: Kind, text: str) -> None:
+        tokens = tokens_of(text)
+        if COMMON_WORDS.issuperset(tokens) or text.isdigit():
+            return
+        if len(tokens) > 1 or kind == "ids":
+            self.distinctive_phrases.add(" ".join(tokens))
+        else:
+            self.phrases.add(" ".join(tokens))
 
     def _add_part(self, key: str, part: ValuePart) -> None:
         """Of several values with this part, the shortest is kept, since a column may hold the part by itself."""
-        self.parts[key] = min(part, self.parts.get(key, part), key=lambda one: (len(one.whole), one))
+        self.parts[key] = min(part, self.parts.get(key, part), key=lambda candidate: (len(candidate.whole), candidate))
 
     def _add_name(self, name: str) -> None:
         if not name.isascii() and re.search(UNSPACED, name):
             parts = [name, "".join(reversed(name.split()))]
-            self.telling_phrases.update(" ".join(tokens_of(part)) for part in parts if len(part) > 1)
+            self.distinctive_phrases.update(" ".join(tokens_of(part)) for part in parts if len(part) > 1)
             self.phrases.update(" ".join(tokens_of(part)) for part in name.split() if len(part) > 1)
             return
         words = name_words(name)[:_MOST_NAME_WORDS]
         self.words.update(word for word in words if len(word) > 1)
-        if len(words) > 1 and len(joined := words[0] + words[-1]) >= _SHORTEST_JOINED_NAME:
-            self.words.add(joined)
+        if len(words) > 1 and len(words[0] + words[-1]) >= _SHORTEST_JOINED_NAME:
+            self.words.add(words[0] + words[-1])
         self.words.update(joined_surnames(name))
         for key, piece in word_spellings(name):
-            if key in self.words and piece not in (known := self.in_columns.get(key, ())):
+            known = self.in_columns.get(key, ())
+            if key in self.words and piece not in known:
                 self.in_columns[key] = (*known, piece)
         for first, second in permutations(words, 2):
             self.pairs.update((f"{first} {second}", f"{first[0]} {second}"))
 
     def _add_address(self, address: str) -> None:
-        whole = _joined(address)
+        whole = _join_tokens(address)
         for part in dict.fromkeys(address_parts(address)):
             tokens = tokens_of(part)
             keys = phrase_keys(part)
-            before = whole[: whole.find(_joined(part))]
+            before = whole[: whole.find(_join_tokens(part))]
             place = ValuePart(address, sum(map(str.isdigit, before)))
             for key in keys:
                 self._add_part(key.replace(" ", ""), place)
-            words = [token for token in tokens if not token.isdigit() and token not in FRAME]
+            words = [token for token in tokens if not token.isdigit() and token not in GENERIC_WORDS]
             has_number = any(map(str.isdigit, tokens))
             if has_number and words and max(map(len, words)) <= 2 and len(tokens) > 2:  # This is a postcode.
                 self.codes.add(part)
             elif has_number and words:
-                self.telling_phrases.update(keys)
+                self.distinctive_phrases.update(keys)
             elif len(tokens) > 1 or (len(part) >= _SHORTEST_LONE_WORD and tokens and tokens[0] not in COMMON_WORDS):
                 self.phrases.update(keys)
 
 
 class People:
-    """Everyone whose values are protected."""
+    """Finds the protected values of everyone in a study."""
 
     def __init__(
         self, values: Iterable[ProtectedValue], *, spared: Iterable[str] = (), ordinary: Collection[str] = ()
     ) -> None:
         """`spared` words are never names. `ordinary` words are those that the study's texts often use in lower case."""
-        self._all = Spellings(values)
+        self._everyone = Spellings(values)
         self._spared = {word_key(word) for text in spared for word in WORD.findall(text)}
         self._ordinary = COMMON_WORDS.union(ordinary)
-        self._identifiers = Identifiers(self._all.codes)
-        self._phrases = sorted(self._all.telling_phrases)
-        self._owned_phrases = sorted(self._all.phrases)
+        self._identifiers = Identifiers(self._everyone.codes)
+        self._phrases = sorted(self._everyone.distinctive_phrases)
+        self._owned_phrases = sorted(self._everyone.phrases)
 
     def find(self, text: str) -> Iterator[Span]:
         """Yields the values that are personal whoever the text is about."""
         yield from self._identifiers.find(text)
         yield from matches(text, self._phrases, " ")
-        yield from self._names(text, self._all, is_own=False)
-        if self._all.phones:
-            yield from self._phones(text)
-        for start, end in _dates(text, self._all.dates):
+        yield from self._find_names(text, self._everyone, is_own=False)
+        if self._everyone.phones:
+            yield from self._find_phones(text)
+        for start, end in _find_dates(text, self._everyone.dates):
             if follows_birth_cue(text, start):
                 yield start, end
 
     def depends_on_owner(self, text: str) -> bool:
         """Says whether more could be found in a text by knowing whom it is about."""
         return (
-            not self._all.words.isdisjoint(map(word_key, WORD.findall(text)))
+            not self._everyone.words.isdisjoint(map(word_key, WORD.findall(text)))
             or self._may_have_phrase(text)
-            or any(_dates(text, self._all.dates))
+            or any(_find_dates(text, self._everyone.dates))
             or self._has_a_part(text)
         )
 
     def _has_a_part(self, text: str) -> bool:
         """Neighbours share a postcode, and it has another stand-in in the address of each."""
-        if not self._all.parts or not re.search(r"\d", text):
+        if not self._everyone.parts or not re.search(r"\d", text):
             return False
-        spans = [*self._identifiers.find(text), *matches(text, self._phrases, " "), *_last_digits(text)]
-        return any(_joined(text[start:end]) in self._all.parts for start, end in spans)
+        spans = [*self._identifiers.find(text), *matches(text, self._phrases, " "), *_find_last_digits(text)]
+        return any(_join_tokens(text[start:end]) in self._everyone.parts for start, end in spans)
 
     def part(self, written: str, own: Sequence[ProtectedValue]) -> ValuePart | None:
         """Returns the place that a piece of text has in a protected value. An owner's value comes first."""
-        key = _joined(written)
-        if key not in self._all.parts:
+        key = _join_tokens(written)
+        if key not in self._everyone.parts:
             return None
         if part := _spellings(tuple(own)).parts.get(key):
             return part
-        return None if key.isdigit() else self._all.parts[key]
+        if key.isdigit():
+            return None
+        return self._everyone.parts[key]
 
     def name_in_columns(self, word: str, own: Sequence[ProtectedValue]) -> Sequence[str]:
         """Returns how the columns spell a word of a name. An owner's name comes first."""
         key = word_key(word)
         names = tuple(value for value in own if value.kind == "names")
-        return _spellings(names).in_columns.get(key) or self._all.in_columns.get(key, ())
+        return _spellings(names).in_columns.get(key) or self._everyone.in_columns.get(key, ())
 
     def phone_in_columns(self, written: str) -> Sequence[str]:
         """Returns the protected phone numbers that end as this one does."""
-        return self._all.phones.get(phone_key(written), ())
+        return self._everyone.phones.get(phone_key(written), ())
 
     def is_phrase(self, written: str) -> bool:
         """Says whether a piece of text is a protected value of several words, such as an employer."""
-        return " ".join(tokens_of(written)) in self._all.telling_phrases
+        return " ".join(tokens_of(written)) in self._everyone.distinctive_phrases
 
     def birth_date(self, written: WrittenDate, own: Sequence[ProtectedValue]) -> date | None:
         """Returns the reading of a date on which an owner was born, or else anyone if the text says "born"."""
-        known = [_spellings(tuple(value for value in own if value.kind == "birth dates")).dates]
+        own_dates = _spellings(tuple(value for value in own if value.kind == "birth dates")).dates
+        for day in written.readings:
+            if day in own_dates:
+                return day
         if follows_birth_cue(written.match.string, written.match.start()):
-            known.append(self._all.dates)
-        return next((day for days in known for day in written.readings if day in days), None)
+            return next((day for day in written.readings if day in self._everyone.dates), None)
+        return None
 
     def _may_have_phrase(self, text: str) -> bool:
         return any(matches(text, self._owned_phrases, " "))
@@ -216,9 +234,9 @@ class People:
             values = [value for value in values if value.kind != "addresses"]
         own = _spellings(tuple(values))
         if own.parts:
-            yield from (span for span in _last_digits(text) if text[slice(*span)] in own.parts)
-        yield from self._names(text, own, is_own=True)
-        yield from _dates(text, own.dates)
+            yield from (span for span in _find_last_digits(text) if text[slice(*span)] in own.parts)
+        yield from self._find_names(text, own, is_own=True)
+        yield from _find_dates(text, own.dates)
         for start, end in matches(text, sorted(own.phrases), " "):
             if not (text[start:end].isdigit() and is_amount(text[:start], text[end:])):
                 yield start, end
@@ -228,21 +246,23 @@ class People:
         for word in WORD.finditer(text):
             key = word_key(word[0])
             is_rare = key not in self._ordinary and key not in self._spared and len(key) >= _SHORTEST_LONE_WORD
-            if is_rare and key in self._all.words:
+            if is_rare and key in self._everyone.words:
                 yield word.span()
 
-    def _names(self, text: str, known: Spellings, *, is_own: bool) -> Iterator[Span]:
+    def _find_names(self, text: str, known: Spellings, *, is_own: bool) -> Iterator[Span]:
         if not known.words:
             return
         words = [word for word in WORD.finditer(text) if len(word[0]) == 1 or word_key(word[0]) in known.words]
-        found = [word.span() for word in words if self._is_name_alone(word, is_own=is_own)]
+        spans = [word.span() for word in words if self._is_name_alone(word, is_own=is_own)]
         for first, second in pairwise(words):
             if self._are_one_name(first, second, known, is_own=is_own):
-                found += [first.span(), second.span()]
-        yield from (span for span in found if word_key(text[slice(*span)]) not in self._spared)
+                spans += [first.span(), second.span()]
+        yield from (span for span in spans if word_key(text[slice(*span)]) not in self._spared)
 
     def _is_name_alone(self, word: re.Match[str], *, is_own: bool) -> bool:
-        written, text = word[0], word.string
+        """Says whether a word of a known name is used as a name here, without help from its neighbours."""
+        written = word[0]
+        text = word.string
         if len(written) == 1:
             return False
         key = word_key(written)
@@ -252,13 +272,14 @@ class People:
                 return is_own and _AFTER_TITLE.search(before) is not None
             return is_own
         if _AFTER_TITLE.search(before):
-            return is_own or key not in FRAME
+            return is_own or key not in GENERIC_WORDS
         if is_own:
             return not is_month_or_verb(key, before, text[word.end() : word.end() + 20])
         # A cell of one word is a town, a shop or a status more often than it is a stranger's name.
         return key not in self._ordinary and len(key) >= _SHORTEST_LONE_WORD and written != text.strip()
 
     def _are_one_name(self, first: re.Match[str], second: re.Match[str], known: Spellings, *, is_own: bool) -> bool:
+        """Says whether two neighbouring words, of which one may be an initial, are parts of one known name."""
         gap = first.string[first.end() : second.start()]
         if len(first[0]) == 1:
             return bool(_AFTER_INITIAL.fullmatch(gap)) and self._is_initial_of(first, second, known, is_own=is_own)
@@ -275,6 +296,7 @@ class People:
         return is_own or not all(plain)
 
     def _is_initial_of(self, initial: re.Match[str], word: re.Match[str], known: Spellings, *, is_own: bool) -> bool:
+        """Says whether a letter is an initial of the name beside it. "A" and "I" need more evidence than others."""
         key = word_key(word[0])
         if f"{word_key(initial[0])} {key}" not in known.pairs or len(key) == 1:
             return False
@@ -288,16 +310,16 @@ class People:
             return is_own and key not in self._ordinary
         return is_own or has_stop or key not in self._ordinary
 
-    def _phones(self, text: str) -> Iterator[Span]:
+    def _find_phones(self, text: str) -> Iterator[Span]:
         """Another number may stand next to a phone number, so each group of digits may be its first or its last."""
         for run in _DIGIT_GROUPS.finditer(text):
             groups = list(re.compile(r"\+?\(?\d+").finditer(text, *run.span()))
-            for n, first in enumerate(groups):
-                for last in groups[n : n + _FEWEST_PHONE_DIGITS]:
+            for index, first in enumerate(groups):
+                for last in groups[index : index + _FEWEST_PHONE_DIGITS]:
                     written = text[first.start() : last.end()]
                     is_short = sum(map(str.isdigit, written)) <= _MOST_PHONE_DIGITS
-                    has_prefix = written[0] in "+(0" or len(re.sub(r"\D", "", written)) <= 12
-                    is_known = is_short and has_prefix and phone_key(written) in self._all.phones
+                    has_prefix = written[0] in "+(0" or len(re.sub(r"\D", "", written)) <= _MOST_DIGITS_WITHOUT_PREFIX
+                    is_known = is_short and has_prefix and phone_key(written) in self._everyone.phones
                     if is_known and not is_day_or_amount(written):
                         yield first.start(), last.end()
 
@@ -307,16 +329,16 @@ def _spellings(values: tuple[ProtectedValue, ...]) -> Spellings:
     return Spellings(values)
 
 
-def _joined(text: str) -> str:
+def _join_tokens(text: str) -> str:
     return "".join(tokens_of(text))
 
 
-def _last_digits(text: str) -> list[Span]:
+def _find_last_digits(text: str) -> list[Span]:
     """Returns the places of four digits after words such as "ending in"."""
     return [(start, end) for _, start, end in cues.find(text, ["cards"], ())]
 
 
-def _dates(text: str, days: set[date]) -> Iterator[Span]:
+def _find_dates(text: str, days: set[date]) -> Iterator[Span]:
     if days:
         yield from (written.match.span() for written in _written_dates(text) if not days.isdisjoint(written.readings))
 

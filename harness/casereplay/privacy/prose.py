@@ -32,5 +32,5 @@ def find_in_prose(texts: Sequence[str], kinds: Collection[str]) -> list[list[tup
     from casereplay.privacy.prose_analyzer import analyze
 
     distinct = list(dict.fromkeys(texts))
-    found = dict(zip(distinct, analyze(distinct, wanted), strict=True))
-    return [list(found[text]) for text in texts]
+    spans_by_text = dict(zip(distinct, analyze(distinct, wanted), strict=True))
+    return [list(spans_by_text[text]) for text in texts]

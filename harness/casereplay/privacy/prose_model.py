@@ -30,6 +30,7 @@ _HOW_TO_CHOOSE = (
 # a line break after a word, since the model would otherwise read the lines of a form as one phrase.
 _WORD = re.compile(r"(?:[^\W_]|[\u0300-\u036f])+|(?<=\w)[ \r]{0,4}\n|\S")
 _MOST_PIECES_OF_A_WORD = 12
+_LONGEST_PIECE = 20
 _WINDOW = 160
 """The most word pieces that the model tags at once."""
 _CONTEXT = 8
@@ -101,7 +102,7 @@ class WordTagger:
         ids: list[int] = []
         while word and len(ids) < _MOST_PIECES_OF_A_WORD:
             prefix = "##" if ids else ""
-            lengths = range(min(len(word), 20), 0, -1)
+            lengths = range(min(len(word), _LONGEST_PIECE), 0, -1)
             length = next((length for length in lengths if prefix + word[:length] in self._vocabulary), 0)
             if not length:
                 break

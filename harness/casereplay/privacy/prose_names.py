@@ -17,7 +17,7 @@ _FORM_WORDS = frozenset({"acct", "ask", "attn", "cc", "cheers", "dear", "dob", "
 _DISEASE = re.compile(r"(?i)(?:['\u2019]s?)? (?:disease|syndrome|lymphoma|palsy)\b")
 
 
-def name_words(tagger: WordTagger, text: str, words: list[TaggedWord], cued: Collection[int]) -> list[TaggedWord]:
+def find_name_words(tagger: WordTagger, text: str, words: list[TaggedWord], cued: Collection[int]) -> list[TaggedWord]:
     """Returns the words that are parts of names. `cued` has the positions that follow a cue such as "Mrs"."""
     words = [word for word in words if not _DISEASE.match(text, word.end)]
     names = {word for word in words if word.person >= LIKELY or word.start in cued}
@@ -70,7 +70,7 @@ def _is_name_alone(tagger: WordTagger, phrase: str) -> bool:
 def _continues_name(text: str, name: TaggedWord, word: TaggedWord) -> bool:
     """Says whether a word just before or after a word of a name is part of that name."""
     is_after = word.start > name.start
-    first = name if is_after else word
+    first = min(word, name, key=lambda tagged: tagged.start)
     gap = text[first.end : max(name.start, word.start)]
     is_capitalised = word.text[0].isupper()
     if gap in _JOINERS:

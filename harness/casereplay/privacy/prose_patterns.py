@@ -106,6 +106,7 @@ _NUMBERED_NAME = rf"""
 """
 _HOME = r"(?:Cottages?|Farm|Farmhouse|Lodge|Manor|Bungalow|Mansions|(?:Care|Nursing|Residential|Retirement)[ ]Home)\b"
 _ADDRESS_PART = rf"(?:{_HOUSE}|{_POSTCODE}|{_PROPER_STREET_WORD}(?![ ]?:))"
+# Each pattern is named by an example of what it matches.
 _STREETS = {
     "14 cardigan road": rf"{_HOUSE},?[ ](?:{_STREET_WORD}[ ]){{1,3}}{_ROAD}(?![ ](?i:tax|traffic|accident|closure))",
     "14 Cardigan Close": rf"""

@@ -8,7 +8,7 @@ from presidio_analyzer.nlp_engine import NlpArtifacts
 
 from casereplay.privacy import prose_patterns
 from casereplay.privacy.prose_model import TaggedWord, chosen_tagger
-from casereplay.privacy.prose_names import LIKELY, name_words
+from casereplay.privacy.prose_names import LIKELY, find_name_words
 
 PLACES = "places"
 """A town or a region. It is personal only as the rest of an address."""
@@ -49,8 +49,10 @@ class ModelRecognizer(EntityRecognizer):
         words = [word for word in tagger.tag(text) if without_codes[word.start].isalpha()]
         results = [_result(PLACES, word) for word in words if word.place >= LIKELY]
         if "names" in entities:
-            cued = {index for cue in self._cues.analyze(text, ["names"]) for index in range(cue.start, cue.end)}
-            results.extend(_result("names", word) for word in name_words(tagger, text, words, cued))
+            cued: set[int] = set()
+            for cue in self._cues.analyze(text, ["names"]):
+                cued.update(range(cue.start, cue.end))
+            results.extend(_result("names", word) for word in find_name_words(tagger, text, words, cued))
         return results
 
 

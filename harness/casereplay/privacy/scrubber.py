@@ -1,14 +1,13 @@
 """Replaces the personal data in free text with the stand-ins that a study's key gives."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 
-from casereplay.privacy.counterparts import Changes, as_birth_date, as_part, as_phone, as_word
+from casereplay.privacy.counterparts import Changes, replace_birth_date, replace_part, replace_phone, replace_word
 from casereplay.privacy.dates import LOOSE_FORMS, dates_in
 from casereplay.privacy.detector import Detector
-from casereplay.privacy.escapes import unescaped, with_letters
+from casereplay.privacy.escapes import apply_changes, unescaped
 from casereplay.privacy.patterns import Span
 from casereplay.privacy.people import People, ProtectedValue
 from casereplay.privacy.spellings import WORD
@@ -45,17 +44,15 @@ class Scrubber:
     def scrub(self, text: str, own: Sequence[ProtectedValue] = ()) -> str:
         """Returns the text with stand-ins. `own` are the values of the people whom it is about. JSON stays valid."""
         plain = unescaped(text)
-        letters: dict[int, str] = {}
+        changes: dict[int, str] = {}
         # Outside quotes, a backslash may be no escape: DOMAIN\tom has no tab.
         if plain.text != text and '"' not in text:
-            letters.update(self._letters(text, own))
-        letters.update(plain.changes(dict(self._letters(plain.text, own))))
-        if letters and text.lstrip().startswith(("{", "[")):
-            for literal in _JSON_LITERAL.finditer(text):
-                for position in range(*literal.span(1)):
-                    letters.pop(position, None)
-            letters.update(dict.fromkeys(list(_leading_zeros(text, letters)), ""))
-        return with_letters(text, letters)
+            changes.update(self._changes(text, own))
+        plain_changes = dict(self._changes(plain.text, own))
+        changes.update(plain.changes_in_source(plain_changes))
+        if changes and text.lstrip().startswith(("{", "[")):
+            _keep_json_valid(text, changes)
+        return apply_changes(text, changes)
 
     def spans(self, text: str, own: Sequence[ProtectedValue] = ()) -> list[Span]:
         """Returns the places that it replaces, which may overlap."""
@@ -75,37 +72,37 @@ class Scrubber:
                 spans += [again.span() for again in re.finditer(rf"\b{re.escape(value)}\b", text)]
         return spans
 
-    def _letters(self, text: str, own: Sequence[ProtectedValue]) -> Changes:
+    def _changes(self, text: str, own: Sequence[ProtectedValue]) -> Changes:
         """Yields each position that changes, with what is written there. A later change replaces an earlier one."""
         spans = sorted(self.spans(text, own), key=lambda span: (span[0], -span[1]))
         parts = []
-        done = 0
+        replaced_up_to = 0
         piece = ""
         for start, end in spans:
-            if end > done:
-                first = max(start, done)
+            if end > replaced_up_to:
+                first = max(start, replaced_up_to)
                 piece = text[first:end]
                 yield from enumerate(self.stand_ins.of(piece), first)
-                yield from self._respelled(text, (first, end), own)
-                done = end
+                yield from self._respelling_changes(text, (first, end), own)
+                replaced_up_to = end
             # An e-mail address is one value, whatever it is made of.
             if "@" not in piece and (part := self.people.part(text[start:end], own)):
                 parts.append((end - start, (start, end), part))
         for _, span, part in sorted(parts):
-            yield from as_part(text, span, part, self.stand_ins)
+            yield from replace_part(text, span, part, self.stand_ins)
         if spans:
-            yield from self._birth_dates(text, spans, own)
+            yield from self._birth_date_changes(text, spans, own)
 
-    def _respelled(self, text: str, span: Span, own: Sequence[ProtectedValue]) -> Changes:
+    def _respelling_changes(self, text: str, span: Span, own: Sequence[ProtectedValue]) -> Changes:
         """Yields the stand-in of a name or a phone number that a column has in another spelling."""
         piece = text[slice(*span)]
         if not re.search(r"[\d@]", piece) and not self.people.is_phrase(piece):
             for word in WORD.finditer(text, *span):
-                yield from as_word(word, self.people.name_in_columns(word[0], own), self.stand_ins)
+                yield from replace_word(word, self.people.name_in_columns(word[0], own), self.stand_ins)
         elif not any(map(str.isalpha, piece)) and (phones := self.people.phone_in_columns(piece)):
-            yield from as_phone(text, span, phones, self.stand_ins)
+            yield from replace_phone(text, span, phones, self.stand_ins)
 
-    def _birth_dates(self, text: str, spans: Sequence[Span], own: Sequence[ProtectedValue]) -> Changes:
+    def _birth_date_changes(self, text: str, spans: Sequence[Span], own: Sequence[ProtectedValue]) -> Changes:
         """Yields another date for each birth date. A sort code or an id may look like one, and is not."""
         for written in dates_in(text, LOOSE_FORMS):
             first, last = written.match.span()
@@ -116,16 +113,22 @@ class Scrubber:
             if old is None and self._is_called_a_birth_date(text, first, last):
                 old = next(iter(written.readings))
             if old is not None:
-                yield from as_birth_date(written, written.shown(old, self.stand_ins.of_date(old)))
+                yield from replace_birth_date(written, written.format_replacement(old, self.stand_ins.of_date(old)))
 
     def _is_called_a_birth_date(self, text: str, first: int, last: int) -> bool:
-        found = self.detector.find(text)
-        return any(kind == "birth dates" and start < last and first < end for kind, start, end in found)
+        values = self.detector.find(text)
+        return any(kind == "birth dates" and start < last and first < end for kind, start, end in values)
 
 
-def _leading_zeros(text: str, letters: Mapping[int, str]) -> Iterator[int]:
-    """Yields the positions at which a number would now start with a zero, which JSON does not allow."""
-    for found in _STRING_OR_NUMBER.finditer(text):
-        if found["number"]:
-            positions = range(found.start("number"), found.end("number") - 1)
-            yield from takewhile(lambda position: letters.get(position) == "0", positions)
+def _keep_json_valid(text: str, changes: dict[int, str]) -> None:
+    """Drops the changes to literals such as `true`, and removes the zeros that a number would now start with."""
+    for literal in _JSON_LITERAL.finditer(text):
+        for position in range(*literal.span(1)):
+            changes.pop(position, None)
+    for match in _STRING_OR_NUMBER.finditer(text):
+        if not match["number"]:
+            continue
+        for position in range(match.start("number"), match.end("number") - 1):
+            if changes.get(position) != "0":
+                break
+            changes[position] = ""

@@ -30,6 +30,7 @@ def masked_prose(text: str) -> str:
 
 
 def without_values(text: str, values: Iterable[str], stand_in: Callable[[str], str] = lambda _: MASK) -> str:
+    """Replaces each of these values in a text. Where two start at the same place, the longer one is replaced."""
     present = sorted({value for value in values if value and value in text}, key=len, reverse=True)
     if not present:
         return text
@@ -54,12 +55,13 @@ class TrialMask:
         return bool(self._stand_ins)
 
     def json(self, value: Json) -> Json:
+        """Returns the value with a stand-in for each secret in its keys and texts."""
         known = {secret.value for secret in known_secrets() if secret.is_certain}
-        return _with_texts(value, lambda text: self._text(text, known))
+        return _map_texts(value, lambda text: self._text(text, known))
 
     def _text(self, text: str, known: set[str]) -> str:
-        found = {value for value in (*known, *self._stand_ins) if value in text}.union(credentials_in(text))
-        return without_values(text, [value for value in found if not self._is_public(value)], self._stand_in)
+        secrets = {value for value in (*known, *self._stand_ins) if value in text}.union(credentials_in(text))
+        return without_values(text, [value for value in secrets if not self._is_public(value)], self._stand_in)
 
     def _stand_in(self, secret: str) -> str:
         if secret not in self._stand_ins:
@@ -72,11 +74,13 @@ class TrialMask:
 def _letters(number: int) -> str:
     """Counts A, B, …, Z, AA. A digit could be taken for an amount."""
     rest, last = divmod(number, len(ascii_uppercase))
-    return (_letters(rest - 1) if rest else "") + ascii_uppercase[last]
+    if not rest:
+        return ascii_uppercase[last]
+    return _letters(rest - 1) + ascii_uppercase[last]
 
 
 def holds_stand_in(value: Json) -> bool:
-    """Whether a secret was taken out of this part of a trial, so that it is not exactly what the agent wrote."""
+    """Says whether a secret was taken out of this part of a trial, so that it is not exactly what the agent wrote."""
     if isinstance(value, str):
         return "[secret " in value and _STAND_IN.search(value) is not None
     if isinstance(value, dict):
@@ -85,15 +89,21 @@ def holds_stand_in(value: Json) -> bool:
 
 
 def with_other_stand_ins(value: Json) -> Json:
-    """Gives the value with stand-ins that look different, and that are still equal only where the secrets were."""
-    return _with_texts(value, lambda text: _STAND_IN.sub(lambda match: "q7" + match[0][8:-1].lower() * 18, text))
+    """Returns the value with stand-ins that look different, and that are still equal only where the secrets were."""
+    return _map_texts(value, lambda text: _STAND_IN.sub(_disguise_stand_in, text))
 
 
-def _with_texts(value: Json, change: Callable[[str], str]) -> Json:
+def _disguise_stand_in(stand_in: re.Match[str]) -> str:
+    """Turns `[secret A]` into a text that has the length and the characters of a real key."""
+    letters = stand_in[0].removeprefix("[secret ").removesuffix("]")
+    return "q7" + letters.lower() * 18
+
+
+def _map_texts(value: Json, change: Callable[[str], str]) -> Json:
     if isinstance(value, str):
         return change(value)
     if isinstance(value, dict):
-        return {_with_texts(key, change): _with_texts(item, change) for key, item in value.items()}
+        return {_map_texts(key, change): _map_texts(item, change) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_with_texts(item, change) for item in value]
+        return [_map_texts(item, change) for item in value]
     return value

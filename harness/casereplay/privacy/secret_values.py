@@ -9,6 +9,8 @@ from urllib.parse import parse_qsl, quote, unquote
 
 from casereplay.privacy.secrets import name_rule
 
+_SHORTEST_KEY_LINE = 16
+_SHORTEST_POSSIBLE_SECRET = 8
 _WEAK_NAME = re.compile(r"(^|[_.-])(key|token|pass|pat|auth|credentials?|sig|code)$", re.IGNORECASE)
 _STRONG_NAME = re.compile(r"(^|[_.-])secret$", re.IGNORECASE)
 _FILLER = re.compile(
@@ -44,6 +46,8 @@ _URL_PASSWORDS = (
 
 
 class Secret(NamedTuple):
+    """One spelling of a key or a password."""
+
     value: str
     is_certain: bool
     """If it is false, the value could be an account number or an id. Text that is scored then keeps it."""
@@ -58,20 +62,25 @@ def remember(secrets: Iterable[Secret]) -> None:
 
 
 def known_secrets() -> frozenset[Secret]:
-    """Reads the environment each time, since an agent may set a variable at any moment."""
-    return _in_variables(tuple(os.environ.items())).union(_remembered)
+    """Returns all known secrets. The environment is read each time, since an agent may set a variable at any time."""
+    return _secrets_in_variables(tuple(os.environ.items())).union(_remembered)
 
 
 @lru_cache(maxsize=1)
-def _in_variables(variables: tuple[tuple[str, str], ...]) -> frozenset[Secret]:
-    ordinary = ("PWD", "OLDPWD")
-    return frozenset(secret for name, value in variables if name not in ordinary for secret in secrets_of(name, value))
+def _secrets_in_variables(variables: tuple[tuple[str, str], ...]) -> frozenset[Secret]:
+    secrets: set[Secret] = set()
+    for name, value in variables:
+        if name not in ("PWD", "OLDPWD"):  # These are folders, not passwords.
+            secrets.update(secrets_of(name, value))
+    return frozenset(secrets)
 
 
 def is_credential_name(name: str) -> bool:
-    """Whether the name can only mean a secret, as `API_KEY` does and `SORT_KEY` does not."""
+    """Says whether the name can only mean a secret, as `API_KEY` does and `SORT_KEY` does not."""
     rule = name_rule(name)
-    return bool(rule and rule[1]) or bool(_STRONG_NAME.search(name))
+    if rule and rule.is_certain:
+        return True
+    return _STRONG_NAME.search(name) is not None
 
 
 def secrets_of(name: str, value: str) -> Iterator[Secret]:
@@ -88,16 +97,21 @@ def credential(value: str) -> Iterator[Secret]:
     value = value.strip()
     if _FILLER.fullmatch(value):
         return
-    lines = [line for line in value.splitlines() if len(line) >= 16 and not line.startswith("-----")]
+    lines = [line for line in value.splitlines() if len(line) >= _SHORTEST_KEY_LINE and not line.startswith("-----")]
     for spelling in {value, *lines, quote(value, safe="", errors="replace"), repr(value)[1:-1]}:
         yield Secret(spelling, is_certain=not (value.isdigit() or _PLAIN_WORD.fullmatch(value)))
 
 
 def possible_credential(value: str, *, may_be_words: bool = False) -> Iterator[Secret]:
-    """The value's name has ordinary uses too, so it counts only if it looks like a secret."""
+    """Gives the spellings of a value whose name has ordinary uses too, but only if the value looks like a secret."""
     value = value.strip()
     is_words = _WORDS.fullmatch(value)
-    if len(value) < 8 or value.isdigit() or _PLAIN_WORD.fullmatch(value) or (is_words and not may_be_words):
+    if (
+        len(value) < _SHORTEST_POSSIBLE_SECRET
+        or value.isdigit()
+        or _PLAIN_WORD.fullmatch(value)
+        or (is_words and not may_be_words)
+    ):
         return
     for secret in credential(value):
         yield secret._replace(is_certain=not (is_words or _REFERENCE.fullmatch(value)))
@@ -105,11 +119,14 @@ def possible_credential(value: str, *, may_be_words: bool = False) -> Iterator[S
 
 def passwords_in_url(url: str) -> set[str]:
     """Gives the passwords in a URL or a connection string, both as written and decoded."""
-    written = [password for pattern in _URL_PASSWORDS for password in pattern.findall(url)]
+    written = []
+    for pattern in _URL_PASSWORDS:
+        written.extend(pattern.findall(url))
     return {*written, *map(unquote, written)}
 
 
 def secrets_in_url(url: str) -> Iterator[Secret]:
+    """Gives the secrets in a URL: its password, and the query parameters whose names mean a secret."""
     for password in passwords_in_url(url):
         yield from credential(password)
     if "://" in url:

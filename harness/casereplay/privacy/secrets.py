@@ -6,20 +6,35 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
+from typing import NamedTuple
 
 from casereplay.model.base import Json
 
-KEY, TOKEN, PASSWORD, PRIVATE_KEY, SECRET = KINDS = "API key", "token", "password", "private key", "secret"
+KEY = "API key"
+TOKEN = "token"
+PASSWORD = "password"
+PRIVATE_KEY = "private key"
+SECRET = "secret"
+KINDS = (KEY, TOKEN, PASSWORD, PRIVATE_KEY, SECRET)
+_SHORTEST_SECRET = 6
+_SHORTEST_TEXT_WITH_CREDENTIAL = 12
+_SEARCHABLE_LENGTHS = range(8, 501)
+_LONGER_THAN_A_WORD = 20
 _PLACEHOLDERS = tuple(f"[{kind}]" for kind in KINDS)
 
 
-def _word(prefix: str, rest: str) -> str:
-    """At the start of a word, which may follow an escape. With the prefix first, the search is many times quicker."""
+def _prefixed(prefix: str, rest: str) -> str:
+    """Returns a pattern for a prefix at the start of a word, which may follow an escape, and then the rest.
+
+    The prefix comes before the look-behinds, since that makes the search many times quicker.
+    """
     return rf"{prefix}(?:(?<![A-Za-z0-9]{prefix})|(?<=\\[nrt]{prefix})|(?<=%[0-9A-F]{{2}}{prefix})){rest}"
 
 
-_MIXED = r"(?=[\w.~+/-]{0,80}?(?:\d|[a-z][A-Z]))"
+_NO_WORD = r"(?=[\w.~+/-]{0,80}?(?:\d|[a-z][A-Z]))"
+"""Looks ahead for a digit or mixed letter case, which an ordinary word does not have."""
 _SPOKEN_PASSWORD = r"ass(?:word|phrase|code) is:? +[\"']?(?P<it>(?=[^\s\"']{0,40}?\d)[^\s\"'\\]{5,}[^\s\"'\\.,;])"
+# If a pattern has a named group, only that group is the secret.
 _BY_SHAPE = {
     # A key that the tracer cut short has no last line.
     PRIVATE_KEY: [
@@ -27,34 +42,36 @@ _BY_SHAPE = {
         r"(?:[\w\s+/=\\:,.]|-(?!----))*+(?:-----END[A-Z0-9 ]+-----)?"
     ],
     KEY: [
-        _word("sk-", r"(?:(?:proj|ant|lf|or|live|test|svcacct|admin)-[\w-]{8,}|(?=[\w-]{0,40}?[^\W_]{12})[\w-]{16,})"),
-        _word("[sr]k_", r"(?:live|test)_\w{10,}"),
-        _word("A[KS]IA", r"[A-Z0-9]{16}(?![A-Za-z0-9])"),
-        _word("AIza", r"[\w-]{30,}"),
-        _word("lsv2_", r"(?:pt|sk)_\w{20,}"),
-        _word("gsk_", r"[A-Za-z0-9]{30,}"),
-        _word("xai-", r"[A-Za-z0-9]{30,}"),
-        _word(r"SG\.", r"[\w-]{16,40}\.[\w-]{16,}"),
+        _prefixed(
+            "sk-", r"(?:(?:proj|ant|lf|or|live|test|svcacct|admin)-[\w-]{8,}|(?=[\w-]{0,40}?[^\W_]{12})[\w-]{16,})"
+        ),
+        _prefixed("[sr]k_", r"(?:live|test)_\w{10,}"),
+        _prefixed("A[KS]IA", r"[A-Z0-9]{16}(?![A-Za-z0-9])"),
+        _prefixed("AIza", r"[\w-]{30,}"),
+        _prefixed("lsv2_", r"(?:pt|sk)_\w{20,}"),
+        _prefixed("gsk_", r"[A-Za-z0-9]{30,}"),
+        _prefixed("xai-", r"[A-Za-z0-9]{30,}"),
+        _prefixed(r"SG\.", r"[\w-]{16,40}\.[\w-]{16,}"),
     ],
     TOKEN: [
-        r"(?:Bearer|bearer|BEARER)(?: +|%20)(?P<it>" + _MIXED + r"[\w.~+/-]{11,}[\w~+/-]=*|[\w~+/-]{24,}=*)",
+        r"(?:Bearer|bearer|BEARER)(?: +|%20)(?P<it>" + _NO_WORD + r"[\w.~+/-]{11,}[\w~+/-]=*|[\w~+/-]{24,}=*)",
         r"Basic (?P<it>(?=[A-Za-z0-9+/]{0,40}?[a-z][A-Z0-9]{2})(?:[A-Za-z0-9+/]{4}){3,}+[A-Za-z0-9+/=]{0,4})",
         r"eyJ(?:(?<![\w-]eyJ)|(?<=\\[nrt]eyJ)|(?<=%[0-9A-F]{2}eyJ))[\w-]{8,}+(?:\.[\w-]*+){1,3}\.[\w-]*",
-        _word("gh[pousr]_", r"[A-Za-z0-9]{20,}"),
-        _word("github_pat_", r"\w{20,}"),
-        _word("glpat-", r"[\w-]{16,}"),
-        _word("xox[abeprs]-", r"[\w-]{10,}"),
-        _word("xapp-", r"\d-[\w-]{10,}"),
-        _word(r"ya29\.", r"[\w.-]{20,}"),
-        _word("hf_", r"[A-Za-z0-9]{30,}"),
-        _word("npm_", r"[A-Za-z0-9]{30,}"),
-        _word(r"hvs\.", r"[\w-]{20,}"),
+        _prefixed("gh[pousr]_", r"[A-Za-z0-9]{20,}"),
+        _prefixed("github_pat_", r"\w{20,}"),
+        _prefixed("glpat-", r"[\w-]{16,}"),
+        _prefixed("xox[abeprs]-", r"[\w-]{10,}"),
+        _prefixed("xapp-", r"\d-[\w-]{10,}"),
+        _prefixed(r"ya29\.", r"[\w.-]{20,}"),
+        _prefixed("hf_", r"[A-Za-z0-9]{30,}"),
+        _prefixed("npm_", r"[A-Za-z0-9]{30,}"),
+        _prefixed(r"hvs\.", r"[\w-]{20,}"),
         r"hooks\.slack\.com/services/(?P<it>[\w/]{20,})",
     ],
     SECRET: [
-        _word("whsec_", r"[\w+/=]{16,}"),
-        _word("GOCSPX-", r"[\w-]{16,}"),
-        r"[?&](?:key|sig|signature|X-Amz-Signature|X-Goog-Signature)=(?P<it>" + _MIXED + r"[\w%.~+/=-]{16,})",
+        _prefixed("whsec_", r"[\w+/=]{16,}"),
+        _prefixed("GOCSPX-", r"[\w-]{16,}"),
+        r"[?&](?:key|sig|signature|X-Amz-Signature|X-Goog-Signature)=(?P<it>" + _NO_WORD + r"[\w%.~+/=-]{16,})",
     ],
     PASSWORD: [
         r"://[^\s/:@\"'\\]{0,100}:(?!\d+[?#,])(?P<it>[^\s/\"'\\]{1,200})@(?=[\w\[])",
@@ -67,6 +84,7 @@ _NOT_CREDENTIALS = (
     "page|next|prev|previous|continuation|pagination|cursor|sync|resume|idempotency|request|card|payment|"
     "stop|eos|bos|pad|first|last|max|per"
 )
+# Each row has a kind, whether any value under such a name is a secret, and a pattern for the name in snake case.
 _BY_NAME = [
     (PASSWORD, True, r"pass_?(word|wd|phrase|code)s?$|(^|_)pwd$|(db|smtp|user)_pass$"),
     (PRIVATE_KEY, True, r"private_?key$"),
@@ -83,155 +101,237 @@ _NAME_ENDS = r"(?:key|token|secret|pass(?:word|wd|phrase|code)?|pwd|credential|c
 _ASSIGNED = re.compile(_NAME_ENDS + r"(?P<how>\\{0,7}[\"']?[ \t]{0,9}(?:=>?|:|%3D|>)[ \t]{0,9})", re.I | re.ASCII)
 _NAME_START = re.compile(r"(?:\\[nrt])?([\w.-]*)\Z", re.ASCII)
 _VALUE = re.compile(
-    r"b?(?P<quote>\\{0,7}+[\"'])(?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\n])){0,8192}+)"
-    r"|(?P<bare>(?:(?:Bearer|Basic|Token|Digest|ApiKey) )?[^\s\"'\\&,;<>(){}\[\]]+)"
+    r"""
+      b? (?P<quote>\\{0,7}+["'])                                 # an opening quote, which may be escaped
+      (?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\n])){0,8192}+)       # and all up to its closing quote
+    | (?P<bare>(?:(?:Bearer|Basic|Token|Digest|ApiKey)\ )? [^\s"'\\&,;<>(){}\[\]]+)
+    """,
+    re.VERBOSE,
 )
 _COOKIES = re.compile(r"[\w.-]+=[^\s;\"'\\]*(?:; ?[\w.-]+=[^\s;\"'\\]*)*")
 _SCHEME = re.compile(r"(?i)(?:bearer|basic|token|digest|apikey) +(?=\S+$)")
-_HIDDEN = re.compile(r"(?i)|none|null|true|false|\*+|(bearer|basic|token)|\$\{?\w+\}?|[\[<]?(redacted|masked)[\]>]?")
+_ALREADY_HIDDEN = re.compile(
+    r"(?i)|none|null|true|false|\*+|(bearer|basic|token)|\$\{?\w+\}?|[\[<]?(redacted|masked)[\]>]?"
+)
 _HOLDS_THE_VALUE = {"value", "stringValue", "string_value", "default", "const", "example", "examples", "new", "old"}
 _SCHEMA = {"type", "$ref", "anyOf", "oneOf", "description"}
 
-Rule = tuple[str, bool]
-"""The kind of secret that a name stands for, and whether any value under it is one."""
+
+class SecretNameRule(NamedTuple):
+    """What the name of a field says about its value."""
+
+    kind: str
+    is_certain: bool
+    """If this is false, the name has ordinary uses too, so the value must also look like a secret."""
 
 
 def text_without_secrets(text: str) -> tuple[str, Counter[str]]:
-    """The text with a placeholder such as `[token]` for each secret, and how many there were of each kind."""
-    cleaned, found = json_without_secrets(text)
-    return str(cleaned), found
+    """Returns the text with a placeholder such as `[token]` for each secret, and the number of each kind."""
+    cleaned, counts = json_without_secrets(text)
+    return str(cleaned), counts
 
 
 def credentials_in(text: str) -> Iterator[str]:
-    """Gives what has the shape of a machine's credential. A password that a sentence speaks of is none."""
-    if len(text) < 12:
+    """Yields what has the format of a machine's credential. A password that a sentence mentions is not one."""
+    if len(text) < _SHORTEST_TEXT_WITH_CREDENTIAL:
         return
     for _, shape in _SHAPES:
-        if shape.pattern != _SPOKEN_PASSWORD:
-            for match in shape.finditer(text):
-                found = match[match.lastgroup or 0]
-                if len(found) >= 6 and not found.startswith("["):
-                    yield found
+        if shape.pattern == _SPOKEN_PASSWORD:
+            continue
+        for match in shape.finditer(text):
+            secret = match[match.lastgroup or 0]
+            if len(secret) >= _SHORTEST_SECRET and not secret.startswith("["):
+                yield secret
 
 
 def json_without_secrets(value: Json, context: Json = None) -> tuple[Json, Counter[str]]:
-    """A secret that is named once, here or in `context`, is also taken out wherever it stands without its name."""
-    learner = _Sweep({})
-    cleaned = learner.json(value)
-    found = learner.found.copy()
-    learner.json(context)
-    if not learner.seen:
-        return cleaned, found
-    sweep = _Sweep(learner.seen)
-    return sweep.json(value), sweep.found
+    """Returns the value with a placeholder for each secret, and the number of each kind.
+
+    A secret that is recognised once, here or in `context`, is also removed wherever it appears without its name.
+    """
+    first_pass = _SecretRemover({})
+    cleaned = first_pass.clean(value)
+    counts = first_pass.counts.copy()
+    first_pass.clean(context)
+    if not first_pass.learned:
+        return cleaned, counts
+    second_pass = _SecretRemover(first_pass.learned)
+    return second_pass.clean(value), second_pass.counts
 
 
 @lru_cache(maxsize=4096)
-def name_rule(name: str) -> Rule | None:
+def name_rule(name: str) -> SecretNameRule | None:
     """Says what kind of secret the name of a field, a variable or an option stands for, if any."""
-    words = re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name[-80:])).strip("_").lower()
-    return next(((kind, sure) for kind, sure, pattern in _BY_NAME if re.search(pattern, words)), None)
+    separated = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name[-80:])
+    snake_case = re.sub(r"[\W_]+", "_", separated).strip("_").lower()
+    for kind, is_certain, pattern in _BY_NAME:
+        if re.search(pattern, snake_case):
+            return SecretNameRule(kind, is_certain)
+    return None
 
 
-def _is_secret(value: str, sure: bool) -> bool:
+def _is_secret(value: str, rule: SecretNameRule) -> bool:
     value = value.strip()
-    if _HIDDEN.fullmatch(value) or value.endswith(_PLACEHOLDERS):
+    if _ALREADY_HIDDEN.fullmatch(value) or value.endswith(_PLACEHOLDERS):
         return False
-    if sure or _SCHEME.match(value) or _COOKIES.match(value):
+    if rule.is_certain or _SCHEME.match(value) or _COOKIES.match(value):
         return True
     is_word = value.isalpha() and len(value) < 16
     is_reference = re.fullmatch(r"[A-Z]{0,5}[-/]?[\d/-]{1,14}", value)
     return len(value) >= 8 and len(value.split()) == 1 and not is_word and not is_reference
 
 
-class _Sweep:
+class _SecretRemover:
+    """Makes one pass over JSON, and replaces each secret with a placeholder."""
+
     def __init__(self, known: dict[str, str]) -> None:
-        self.found: Counter[str] = Counter()
-        self.seen: dict[str, str] = {}
+        """`known` has the secrets that an earlier pass learned, with their kinds."""
+        self.counts: Counter[str] = Counter()
+        self.learned: dict[str, str] = {}
         self._known = known
-        self._echo = re.compile("|".join(map(re.escape, sorted(known, key=len, reverse=True)))) if known else None
-        self._clean: set[str] = set()
+        self._known_pattern = None
+        if known:
+            longest_first = sorted(known, key=len, reverse=True)
+            self._known_pattern = re.compile("|".join(map(re.escape, longest_first)))
+        self._texts_without_secrets: set[str] = set()
 
-    def json(self, value: Json, rule: Rule | None = None) -> Json:
+    def clean(self, value: Json, rule: SecretNameRule | None = None) -> Json:
+        """Returns the value without secrets. `rule` is that of the name that the value has."""
         if isinstance(value, str):
-            return self._hide(value, rule[0]) if rule and _is_secret(value, rule[1]) else self._text(value)
+            if rule and _is_secret(value, rule):
+                return self._hide(value, rule.kind)
+            return self._clean_text(value)
         if isinstance(value, list | tuple):
-            if len(value) == 2 and isinstance(value[0], str) and (named := name_rule(value[0])) and not rule:
-                is_header = isinstance(value[1], str) and not re.fullmatch(r"[A-Za-z_]+\d?", value[1])
-                return [self._text(value[0]), self.json(value[1], (named[0], False) if is_header else None)]
-            return [self.json(item, rule) for item in value]
+            return self._clean_list(list(value), rule)
         if isinstance(value, dict):
-            return self._object(value, rule)
-        return self._hide(str(value), PASSWORD) if rule == (PASSWORD, True) and type(value) is int else value
+            return self._clean_object(value, rule)
+        if type(value) is int and rule == SecretNameRule(PASSWORD, is_certain=True):
+            return self._hide(str(value), PASSWORD)
+        return value
 
-    def _object(self, value: dict[str, Json], rule: Rule | None) -> dict[str, Json]:
+    def _clean_list(self, items: list[Json], rule: SecretNameRule | None) -> list[Json]:
+        """A list of two may be a header, such as `["x-api-key", "…"]`, or only two names of fields."""
+        header_rule = None
+        if not rule and len(items) == 2 and isinstance(items[0], str):
+            header_rule = name_rule(items[0])
+        if not header_rule:
+            return [self.clean(item, rule) for item in items]
+        name, value = items
+        if isinstance(value, str) and not re.fullmatch(r"[A-Za-z_]+\d?", value):
+            rule = SecretNameRule(header_rule.kind, is_certain=False)
+        return [self._clean_text(name), self.clean(value, rule)]
+
+    def _clean_object(self, value: dict[str, Json], rule: SecretNameRule | None) -> dict[str, Json]:
+        # In {"key": "password", "value": …}, the label says what the value is.
         label = value.get("key", value.get("name"))
-        labelled = rule or (name_rule(label) if isinstance(label, str) else None)
-        inherited = (rule[0], False) if rule and _SCHEMA.isdisjoint(value) else None
+        value_rule = rule
+        if not rule and isinstance(label, str):
+            value_rule = name_rule(label)
+        inherited_rule = None
+        if rule and _SCHEMA.isdisjoint(value):
+            inherited_rule = SecretNameRule(rule.kind, is_certain=False)
         cleaned: dict[str, Json] = {}
         for key, item in value.items():
-            name = self._text(key) if isinstance(key, str) else key
-            if name != key and (name in cleaned or name in value):
-                name = f"{name} {len(cleaned) + 1}"
-            cleaned[name] = self.json(item, labelled if key in _HOLDS_THE_VALUE else name_rule(str(key)) or inherited)
+            new_key = key
+            if isinstance(key, str):
+                new_key = self._clean_text(key)
+            if new_key != key and (new_key in cleaned or new_key in value):
+                new_key = f"{new_key} {len(cleaned) + 1}"
+            if key in _HOLDS_THE_VALUE:
+                cleaned[new_key] = self.clean(item, value_rule)
+            else:
+                cleaned[new_key] = self.clean(item, name_rule(str(key)) or inherited_rule)
         return cleaned
 
-    def _text(self, given: str) -> str:
-        if len(given) < 6 or given in self._clean:
-            return given
-        text = given
-        if text.lstrip()[:1] in ("{", "["):
-            with suppress(ValueError, RecursionError):
-                before = self.found.total()
-                inner = self.json(json.loads(text))
-                text = json.dumps(inner, ensure_ascii=False) if self.found.total() > before else text
+    def _clean_text(self, original: str) -> str:
+        if len(original) < _SHORTEST_SECRET or original in self._texts_without_secrets:
+            return original
+        text = self._clean_embedded_json(original)
         for kind, shape in _SHAPES:
-            spans = [(*match.span(match.lastgroup or 0), kind) for match in shape.finditer(text)]
-            text = self._replace(text, [span for span in spans if not text.startswith(_PLACEHOLDERS, span[0])])
-        text = self._replace(text, list(_assignments(text)))
-        if self._echo:
-            text = self._echo.sub(lambda match: self._hide(match[0], self._known[match[0]]), text)
-        if text == given:
-            self._clean.add(text)
+            spans = []
+            for match in shape.finditer(text):
+                start, end = match.span(match.lastgroup or 0)
+                if not text.startswith(_PLACEHOLDERS, start):
+                    spans.append((start, end, kind))
+            text = self._hide_spans(text, spans)
+        text = self._hide_spans(text, list(_find_assignments(text)))
+        if self._known_pattern:
+            text = self._known_pattern.sub(lambda match: self._hide(match[0], self._known[match[0]]), text)
+        if text == original:
+            self._texts_without_secrets.add(text)
         return text
 
-    def _replace(self, text: str, spans: list[tuple[int, int, str]]) -> str:
-        pieces, done = [], 0
+    def _clean_embedded_json(self, text: str) -> str:
+        """Cleans a text that is JSON. It keeps its layout unless it had a secret."""
+        if text.lstrip().startswith(("{", "[")):
+            with suppress(ValueError, RecursionError):
+                count_before = self.counts.total()
+                cleaned = self.clean(json.loads(text))
+                if self.counts.total() > count_before:
+                    return json.dumps(cleaned, ensure_ascii=False)
+        return text
+
+    def _hide_spans(self, text: str, spans: list[tuple[int, int, str]]) -> str:
+        if not spans:
+            return text
+        pieces = []
+        position = 0
         for start, end, kind in spans:
-            pieces += [text[done:start], self._hide(text[start:end], kind)]
-            done = end
-        return "".join([*pieces, text[done:]]) if spans else text
+            pieces.append(text[position:start])
+            pieces.append(self._hide(text[start:end], kind))
+            position = end
+        pieces.append(text[position:])
+        return "".join(pieces)
 
     def _hide(self, secret: str, kind: str) -> str:
-        """One secret has one placeholder, so that a call still matches the result that it took a token from."""
-        scheme = _SCHEME.match(secret)
-        bare = secret[scheme.end() if scheme else 0 :].strip()
+        """Returns a secret's placeholder. It is always the same, so a call still matches the result that gave it."""
+        scheme = ""
+        if match := _SCHEME.match(secret):
+            scheme = match[0]
+        bare = secret.removeprefix(scheme).strip()
         kind = self._known.get(bare, kind)
-        self.found[kind] += 1
+        self.counts[kind] += 1
         # A password that is an ordinary word or number cannot be told from one elsewhere.
-        if 8 <= len(bare) <= 500 and not bare.isdigit() and (len(bare) >= 20 or not bare.isalpha()):
-            self.seen.setdefault(bare, kind)
-        return f"{scheme[0] if scheme else ''}[{kind}]"
+        is_ordinary = bare.isdigit() or (bare.isalpha() and len(bare) < _LONGER_THAN_A_WORD)
+        if len(bare) in _SEARCHABLE_LENGTHS and not is_ordinary:
+            self.learned.setdefault(bare, kind)
+        return f"{scheme}[{kind}]"
 
 
-def _assignments(text: str) -> Iterator[tuple[int, int, str]]:
-    """As in a header, a URL, a shell, XML, or JSON that is cut short."""
-    done = 0
-    while match := _ASSIGNED.search(text, done):
-        done = match.end()
-        start = _NAME_START.search(text[max(0, match.start() - 40) : match.start()])
-        name = (start[1] if start else "") + text[match.start() : match.start("how")]
-        if not (rule := name_rule(name)) or not (value := _VALUE.match(text, done)):
+def _find_assignments(text: str) -> Iterator[tuple[int, int, str]]:
+    """Yields the start, end and kind of each secret after its name, in a header, a URL, a shell, XML or cut JSON."""
+    position = 0
+    while assignment := _ASSIGNED.search(text, position):
+        position = assignment.end()
+        name = _assigned_name(assignment)
+        rule = name_rule(name)
+        if not rule:
             continue
-        kind, sure = rule
-        span = value.span("bare" if value["bare"] else "quoted")
-        if name.lower().endswith("cookie") and (cookies := _COOKIES.match(text, done)):
-            span = cookies.span()
-        elif value["bare"] and match["how"].endswith(('":', '": ')):
+        value = _VALUE.match(text, position)
+        if not value:
             continue
-        secret = text[slice(*span)]
+        if name.lower().endswith("cookie") and (cookies := _COOKIES.match(text, position)):
+            start, end = cookies.span()
+        elif not value["bare"]:
+            start, end = value.span("quoted")
+        elif assignment["how"].endswith(('":', '": ')):
+            continue  # In JSON, a value without quotes is a number or a literal.
+        else:
+            start, end = value.span("bare")
+        secret = text[start:end]
         # In prose, a word follows a colon: "Password: must be changed".
-        is_prose = value["bare"] and "=" not in match["how"] and secret.rstrip(".!?").isalpha() and len(secret) < 20
-        if not is_prose and _is_secret(secret, sure):
-            done = span[1]
-            yield *span, kind
+        is_word = secret.rstrip(".!?").isalpha() and len(secret) < _LONGER_THAN_A_WORD
+        is_prose = value["bare"] and "=" not in assignment["how"] and is_word
+        if not is_prose and _is_secret(secret, rule):
+            position = end
+            yield start, end, rule.kind
+
+
+def _assigned_name(assignment: re.Match[str]) -> str:
+    """Returns the whole name in an assignment, of which the match has only the last word."""
+    text = assignment.string
+    last_word = text[assignment.start() : assignment.start("how")]
+    before = text[max(0, assignment.start() - 40) : assignment.start()]
+    if beginning := _NAME_START.search(before):
+        return beginning[1] + last_word
+    return last_word

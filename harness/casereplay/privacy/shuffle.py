@@ -6,20 +6,31 @@ from math import isqrt
 _ROUNDS = range(8)
 
 
-def shuffled(key: bytes, number: int, bound: int) -> int:
-    """The next number along one secret cycle through them all, so that none stands for itself."""
-    return _walk(key, (_walk(key, number, bound, 1) + 1) % bound, bound, -1)
+def permute(key: bytes, number: int, bound: int) -> int:
+    """Returns the next number along one secret cycle through all numbers below the bound.
+
+    Since there is one cycle, no number stands for itself, unless it is the only one.
+    """
+    position = _feistel(key, number, bound, direction=1)
+    next_position = (position + 1) % bound
+    return _feistel(key, next_position, bound, direction=-1)
 
 
-def _walk(key: bytes, number: int, bound: int, way: int) -> int:
-    """A Feistel network on a square that holds the bound, repeated until it lands below it. -1 undoes 1."""
+def _feistel(key: bytes, number: int, bound: int, *, direction: int) -> int:
+    """Applies a Feistel network, repeatedly, until the result is below the bound. Direction -1 undoes direction 1.
+
+    The network permutes the cells of the smallest square that holds `bound` numbers.
+    """
     side = isqrt(bound - 1) + 1
-    size = side.bit_length() // 8 + 8
-    start = key + b"%x:" % bound
+    digest_size = side.bit_length() // 8 + 8
+    prefix = key + b"%x:" % bound
     while True:
         halves = list(divmod(number, side))
-        for n in _ROUNDS[::way]:
-            noise = shake_256(start + b"%d:%x" % (n, halves[1 - n % 2])).digest(size)
-            halves[n % 2] = (halves[n % 2] + way * int.from_bytes(noise)) % side
-        if (number := halves[0] * side + halves[1]) < bound:
+        for round_number in _ROUNDS[::direction]:
+            changing = round_number % 2
+            other_half = halves[1 - changing]
+            digest = shake_256(prefix + b"%d:%x" % (round_number, other_half)).digest(digest_size)
+            halves[changing] = (halves[changing] + direction * int.from_bytes(digest)) % side
+        number = halves[0] * side + halves[1]
+        if number < bound:
             return number

@@ -18,6 +18,8 @@ _PLAIN_LETTERS = str.maketrans(
 _WRITTEN_OUT = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ø": "oe", "å": "aa"})
 _POSTCODE = re.compile(r"(?i)\b([A-Z]{1,2}\d[A-Z\d]? ?\d[A-Z]{2}|[A-Z]\d[A-Z] ?\d[A-Z]\d|\d{5}(?:-\d{4})?)\b")
 _HOUSE_NUMBER = re.compile(r"^\d+[A-Za-z]?\b[ ,]*|[ ,]+\d+[A-Za-z]?$")
+_COMMA_AFTER_HOUSE_NUMBER = re.compile(r"\b(\d+[A-Za-z]?),(?= [^\W\d])(?<![A-Za-z] \d,)(?<![A-Za-z] \d\d,)")
+"""Matches the start of "14, Cardigan Road", and not the comma of "Flat 2, Cardigan Road"."""
 _PHONE_DIGITS = 9
 _WITH_PARTICLE = re.compile(rf"(?i)\b(?:(?:al|da|de|del|della|den|der|di|dos|du|el|la|le|ten|ter|van|von) )+{LETTER}+")
 """Matches a surname such as van der Berg."""
@@ -79,12 +81,12 @@ def _other_words(word: str) -> list[str]:
 def address_parts(address: str) -> Iterator[str]:
     """Yields an address's postcode, each of its lines, its street without the house's number, and the whole."""
     yield address
-    address = re.sub(r"\b(\d+[A-Za-z]?),(?= [^\W\d])(?<![A-Za-z] \d,)(?<![A-Za-z] \d\d,)", r"\1", address)
+    address = _COMMA_AFTER_HOUSE_NUMBER.sub(r"\1", address)
     yield from _POSTCODE.findall(address)
     for line in re.split(r"[,;\n]", _POSTCODE.sub(",", address)):
         words = line.split()
         # With no comma, the town follows the street on the same line.
-        ends = [n + 1 for n, word in enumerate(words) if n and word.lower().rstrip(".") in STREET_WORDS]
+        ends = [index + 1 for index, word in enumerate(words) if index and word.lower().rstrip(".") in STREET_WORDS]
         for end in dict.fromkeys([*ends, len(words)]):
             part = " ".join(words[:end])
             yield part
@@ -95,12 +97,15 @@ def phrase_keys(phrase: str) -> list[str]:
     """Returns the keys of a phrase, with Road or Saint in full and shortened, and John's also as Johns."""
     words = re.split(r" (?!s\b)", " ".join(tokens_of(phrase)))
     choices = []
-    for n, word in enumerate(words):
-        is_saints_name = n > 0 and words[n - 1] in _SAINT and word.endswith("s")
+    for index, word in enumerate(words):
+        is_saints_name = index > 0 and words[index - 1] in _SAINT and word.endswith("s")
         if word.endswith(" s") or is_saints_name:
             stem = word[:-1].rstrip()
-            choices.append([word, f"{stem}s" if " " in word else f"{stem} s"])
-        elif n > 0 or (word in _SAINT and len(words) > 1):
+            if " " in word:
+                choices.append([word, f"{stem}s"])
+            else:
+                choices.append([word, f"{stem} s"])
+        elif index > 0 or (word in _SAINT and len(words) > 1):
             choices.append(_other_words(word))
         else:
             choices.append([word])

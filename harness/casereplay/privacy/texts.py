@@ -1,4 +1,4 @@
-"""Redaction of plain text, which may hold JSON."""
+"""Redacts plain text, which may hold JSON."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -7,24 +7,30 @@ from casereplay.privacy.finder import Finder
 from casereplay.privacy.replacer import Replacer
 
 
-def redacted_texts(
+def redact_texts(
     texts: Sequence[str], key: bytes, *, regions: Sequence[str] = (), values: Collection[str] = ()
 ) -> tuple[list[str], dict[str, int]]:
-    """The texts, and how many different values of each kind they had. One found in any is replaced in all.
+    """Returns the redacted texts, and how many different values of each kind they had.
 
-    `values` are more to replace. JSON stays JSON, laid out as it was.
+    A value that is found in any text is replaced in all, and so is each of `values`. JSON keeps its layout.
     """
     finder = Finder(regions)
     finder.read(list(texts))
-    kinds: dict[str, str] = {value: kind for found in finder.found().values() for value, kind in found.items()}
-    named = [value for value in values if value not in kinds]
-    replacer = Replacer([*kinds, *named], texts, key, named)
-    kinds |= {value: "named values" for value in named if any(value in text for text in texts)}
-    return [replacer.text(text) for text in texts], dict(sorted(Counter(kinds.values()).items()))
+    kind_by_value: dict[str, str] = {}
+    for field_values in finder.found().values():
+        kind_by_value.update(field_values)
+    named_values = [value for value in values if value not in kind_by_value]
+    replacer = Replacer([*kind_by_value, *named_values], texts, key, named_values)
+    for value in named_values:
+        if any(value in text for text in texts):
+            kind_by_value[value] = "named values"
+    counts = Counter(kind_by_value.values())
+    return [replacer.text(text) for text in texts], dict(sorted(counts.items()))
 
 
-def redacted_text(
+def redact_text(
     text: str, key: bytes, *, regions: Sequence[str] = (), values: Collection[str] = ()
 ) -> tuple[str, dict[str, int]]:
-    (new,), counts = redacted_texts([text], key, regions=regions, values=values)
-    return new, counts
+    """Does what `redact_texts` does, for one text."""
+    redacted, counts = redact_texts([text], key, regions=regions, values=values)
+    return redacted[0], counts

@@ -23,4 +23,6 @@ def changed_json(value: Json, change: Change, key: str = "") -> Json:
     if any(map(str.isalpha, digits)):  # An exponent or an infinity is nobody's number.
         return value
     changed = change(digits, key)
-    return None if changed is None else type(value)(changed)
+    if changed is None:
+        return None
+    return type(value)(changed)

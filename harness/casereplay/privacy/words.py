@@ -28,12 +28,12 @@ QUANTITIES = _set(
 )
 PLACEHOLDERS = _set("na n/a nil none null unknown missing redacted anonymous true false yes no string tbc tbd")
 TITLES = _set("mr mrs ms miss mx dr prof sir madam dame lord lady rev herr frau mme mlle sr sra jr")
-FRAME = TITLES | _set(
+GENERIC_WORDS = TITLES | _set(
     "acc account acct and apartment apt ave avenue bank blvd boulevard box card certificate close co com court credit "
     "crescent cus cust customer debit drive east edu flat floor gift gov id lane limited llc ltd member net new north "
     "of org paypal place plc po policy rd road rue south square st street suite terrace the uk unit user usr way west"
 )
-"""They tell of nobody, and say what kind of value it is, so they stay within a stand-in."""
+"""These words identify nobody, and say what kind of value it is, so a stand-in keeps them."""
 ALSO_WORDS = _set(
     "al an april art august baker bank banks bar bath bell best bill bills black blue bond book booker brown can card "
     "case cash chance charity chase check child close cook cool course cross day dean do early even faith fee field "
@@ -44,7 +44,7 @@ ALSO_WORDS = _set(
     "to total true user van wage wall ward waters way weeks well west white will winter wise wood worth you young"
 )
 """Names of people and towns that are ordinary words in lower case."""
-NOT_NAMES = (PEOPLE | TITLES | FRAME - ALSO_WORDS | PLACEHOLDERS) - _set("guest child") | _set(
+NOT_NAMES = (PEOPLE | TITLES | GENERIC_WORDS - ALSO_WORDS | PLACEHOLDERS) - _set("guest child") | _set(
     "a about account active advance afraid again all already also am an any are as assistant at back because been bot "
     "business but by calling can care colleague colleagues could department did do does email et everyone existing "
     "for friday from glad good great had happy has have he hello help here hi how however i ich if im in is it its je "
@@ -53,8 +53,8 @@ NOT_NAMES = (PEOPLE | TITLES | FRAME - ALSO_WORDS | PLACEHOLDERS) - _set("guest 
     "thank thanks that there they this thursday to today too trying tuesday und unfortunately urgent valued very was "
     "we wednesday what when where which who why with world would writing wrong y you your и я"
 )
-"""They may follow "Dear" or "my name is", and end the name."""
-COMMON_WORDS = (ALSO_WORDS | NOT_NAMES | FRAME | THINGS | QUANTITIES) | _set(
+"""These words may follow "Dear" or "my name is", but are not part of a name."""
+COMMON_WORDS = (ALSO_WORDS | NOT_NAMES | GENERIC_WORDS | THINGS | QUANTITIES) | _set(
     "able abbey acre action after age ago air amber angel apple arch archer arm arrow ash ask autumn away bacon bad "
     "bail ball band banker barber barn base batch battle bay beach bean bear bee before berry big bird bishop blank "
     "block boat bold bone bonus boot born boss bottom branch brand bridge bright broad brook brooks buck bull burn "

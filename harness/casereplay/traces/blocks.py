@@ -1,4 +1,4 @@
-"""The parts of a message: text, documents, calls and results, in each provider's spelling."""
+"""Reads the parts of a message, in each provider's format: text, documents, calls and results."""
 
 import json
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from casereplay.model.recording import Document
 from casereplay.model.words import plain
 from casereplay.sandbox.arguments import read_arguments
 from casereplay.traces.events import TraceCall, TraceGap, TraceToolResult
-from casereplay.traces.values import Object, as_list, as_object, as_text, decoded, first, is_cut, objects
+from casereplay.traces.values import Object, as_list, as_object, as_text, decode_json, first, is_cut
 
 MEDIA = TraceGap("Images, audio or files were left out.")
 UNKNOWN = TraceGap("Parts of messages are of a kind that is not known, and were left out.")
@@ -23,114 +23,159 @@ _CALLS |= {"server_tool_use", "mcp_tool_use", "mcp_call"}
 _RESULTS = {"tool_result", "tool-result", "tool_call_response", "function_call_output", "custom_tool_call_output"}
 _MEDIA = {"image", "image_url", "input_image", "input_audio", "audio", "video", "file", "input_file", "blob", "uri"}
 _DOCUMENTS = {"document", "search_result"}
+_TEXT_BLOCK_KEYS = {"type", "text", "cache_control", "citations", "annotations"}
 
 Part = str | Document | TraceCall | TraceToolResult | TraceGap
 
 
-def parts(content: Json) -> Iterator[Part]:
-    for block in content if isinstance(content, list) else [content]:
+def read_parts(content: Json) -> Iterator[Part]:
+    """Yields the parts of a message's content, which is one block or a list of them."""
+    if not isinstance(content, list):
+        content = [content]
+    for block in content:
         if isinstance(block, dict):
-            yield from _block(block)
+            yield from _read_block(block)
         elif block is not None:
             yield plain(block)
 
 
 def is_block(value: Object) -> bool:
-    """Whether it is a call or a result that stands by itself, as in OpenAI's Responses."""
+    """Says whether an object is a call or a result outside any message, as in OpenAI's Responses."""
     kind = as_text(value.get("type"))
     return kind in _CALLS | _RESULTS or kind in ("reasoning", "item_reference") or kind.endswith("_call")
 
 
-def _block(block: Object) -> Iterator[Part]:
+def _read_block(block: Object) -> Iterator[Part]:
     kind = as_text(block.get("type"))
     if kind in ("thinking", "redacted_thinking", "reasoning") or block.get("thought") is True:
         yield _THINKING
     elif kind in _TEXTS or (not kind and "text" in block):
         yield plain(first(block, "text", "content", "refusal"))
     elif kind in _CALLS:
-        yield (call := read_call(block))
-        if kind == "mcp_call" and (output := first(block, "output", "error")) is not None:
-            yield read_answer(output, call.id)
+        yield from _read_call_block(block, kind)
     elif kind in _RESULTS or kind.endswith("_tool_result"):
-        # Anthropic lets an empty result go without `content`.
-        value = first(block, "content", "output", "response", "result")
-        if value is not None or kind == "tool_result":
-            answer = read_answer("" if value is None else value, call_id(block), as_text(block.get("name")))
-            answer.failed = block.get("is_error") is True
-            yield answer
+        yield from _read_result_block(block, kind)
     elif kind in _DOCUMENTS:
-        yield _document(block)
-    elif made := as_object(first(block, "function_call", "functionCall", "toolUse")):
-        yield read_call(made)
-    elif given := as_object(first(block, "function_response", "functionResponse", "toolResult")):
-        yield read_answer(first(given, "response", "content"), call_id(given), as_text(given.get("name")))
+        yield _read_document(block)
+    elif call := as_object(first(block, "function_call", "functionCall", "toolUse")):
+        yield read_call(call)
+    elif result := as_object(first(block, "function_response", "functionResponse", "toolResult")):
+        yield read_result(first(result, "response", "content"), _call_id(result), as_text(result.get("name")))
     elif kind in _MEDIA or first(block, "inline_data", "inlineData", "file_data", "fileData", "image"):
         yield MEDIA
     elif kind == "file_search_call" and block.get("results"):
         yield from read_documents(block["results"])
+    elif kind.endswith("_call"):
+        yield _HOSTED
+    elif kind:
+        yield UNKNOWN
     else:
-        yield _HOSTED if kind.endswith("_call") else UNKNOWN if kind else plain(block)
+        yield plain(block)
 
 
-def _document(block: Object) -> Document | TraceGap:
-    source = block["source"] if isinstance(block.get("source"), dict) else {}
-    content = source.get("data") if source.get("type") == "text" else source.get("content", block.get("content"))
-    texts = [part for part in parts(content) if isinstance(part, str)]
-    title = as_text(block.get("title")) or as_text(block.get("source"))
-    return Document.model_construct(text="\n".join(texts), title=title) if texts else MEDIA
+def _read_call_block(block: Object, kind: str) -> Iterator[Part]:
+    call = read_call(block)
+    yield call
+    output = first(block, "output", "error")
+    if kind == "mcp_call" and output is not None:
+        yield read_result(output, call.id)
+
+
+def _read_result_block(block: Object, kind: str) -> Iterator[Part]:
+    value = first(block, "content", "output", "response", "result")
+    if value is None:
+        if kind != "tool_result":
+            return
+        value = ""  # Anthropic lets an empty result go without `content`.
+    result = read_result(value, _call_id(block), as_text(block.get("name")))
+    result.failed = block.get("is_error") is True
+    yield result
+
+
+def _read_document(block: Object) -> Document | TraceGap:
+    source = block.get("source")
+    if not isinstance(source, dict):
+        content = block.get("content")
+    elif source.get("type") == "text":
+        content = source.get("data")
+    else:
+        content = source.get("content", block.get("content"))
+    texts = [part for part in read_parts(content) if isinstance(part, str)]
+    if not texts:
+        return MEDIA
+    title = as_text(block.get("title")) or as_text(source)
+    return Document.model_construct(text="\n".join(texts), title=title)
 
 
 def read_documents(value: Json) -> list[Document]:
-    """What a retriever gave."""
-    value = decoded(value)
-    found = []
-    for item in as_list(first(value, "documents", "output", "results") if isinstance(value, dict) else value):
-        item = as_object(item.get("kwargs")) or item if isinstance(item, dict) else {"text": item}
-        about = as_object(item.get("metadata"))
-        title = first(item | about, "title", "source", "filename", "id")
-        if (text := first(item, "page_content", "pageContent", "content", "text")) is not None:
-            found.append(Document.model_construct(text=plain(text), title=as_text(title)))
-    return found
+    """Reads the documents that a retriever returned."""
+    value = decode_json(value)
+    if isinstance(value, dict):
+        value = first(value, "documents", "output", "results")
+    documents = []
+    for item in as_list(value):
+        if isinstance(item, dict):
+            fields = as_object(item.get("kwargs")) or item
+        else:
+            fields = {"text": item}
+        metadata = as_object(fields.get("metadata"))
+        title = first(fields | metadata, "title", "source", "filename", "id")
+        text = first(fields, "page_content", "pageContent", "content", "text")
+        if text is not None:
+            documents.append(Document.model_construct(text=plain(text), title=as_text(title)))
+    return documents
 
 
-def call_id(value: Object) -> str:
+def _call_id(value: Object) -> str:
     return as_text(first(value, "call_id", "tool_call_id", "tool_use_id", "toolCallId", "toolUseId", "id"))
 
 
 def read_call(value: Object) -> TraceCall:
-    inner = value | as_object(first(value, "function", "custom"))
-    given = first(inner, "arguments", "args", "input", "tool.args")
-    return make_call(as_text(first(inner, "name", "toolName", "tool.name")), given, call_id(value))
+    """Reads a call to a tool, as a model's message has it."""
+    fields = value | as_object(first(value, "function", "custom"))
+    tool = as_text(first(fields, "name", "toolName", "tool.name"))
+    arguments = first(fields, "arguments", "args", "input", "tool.args")
+    return make_call(tool, arguments, _call_id(value))
 
 
-def make_call(tool: str, given: Json, id: str) -> TraceCall:
-    arguments, fault = read_arguments(decoded(given))
-    return TraceCall(tool, arguments, id, garbled=plain(given) if fault else None)
+def make_call(tool: str, raw_arguments: Json, id: str) -> TraceCall:
+    """Makes a call. Arguments that are not a JSON object are kept as text, in `garbled`."""
+    arguments, error = read_arguments(decode_json(raw_arguments))
+    if error:
+        return TraceCall(tool, arguments, id, garbled=plain(raw_arguments))
+    return TraceCall(tool, arguments, id)
 
 
-def read_answer(value: Json, id: str = "", tool: str = "") -> TraceToolResult:
-    """Blocks of text are the text. A list that the tool itself gave stays a list."""
-    blocks = objects(value) if isinstance(value, list) else []
-    kinds = {as_text(block.get("type")) or ("text" if set(block) == {"text"} else "") for block in blocks}
-    if blocks and len(blocks) == len(value) and kinds <= _TEXTS | _MEDIA | _DOCUMENTS:
-        if any(_is_media(block) for block in blocks):
-            return TraceToolResult(value, id, tool, whole=False)
-        if all(isinstance(block.get("text"), str) and set(block) <= _OF_TEXT for block in blocks):
-            value = "\n".join(block["text"] for block in blocks)
-    return TraceToolResult(_lossless(value), id, tool, whole=value is not None and not is_cut(value))
+def read_result(value: Json, id: str = "", tool: str = "") -> TraceToolResult:
+    """Reads a tool's result. Blocks of text become one text, but a list that the tool itself gave stays a list."""
+    if _is_list_of_blocks(value):
+        if any(map(_is_media, value)):
+            return TraceToolResult(value, id, tool, is_whole=False)
+        if all(isinstance(block.get("text"), str) and set(block) <= _TEXT_BLOCK_KEYS for block in value):
+            value = "\n".join(block["text"] for block in value)
+    is_whole = value is not None and not is_cut(value)
+    return TraceToolResult(_decode_if_storable(value), id, tool, is_whole=is_whole)
 
 
-_OF_TEXT = {"type", "text", "cache_control", "citations", "annotations"}
+def _is_list_of_blocks(value: Json) -> bool:
+    return isinstance(value, list) and bool(value) and all(map(_is_content_block, value))
+
+
+def _is_content_block(value: Json) -> bool:
+    if not isinstance(value, dict):
+        return False
+    return set(value) == {"text"} or as_text(value.get("type")) in _TEXTS | _MEDIA | _DOCUMENTS
 
 
 def _is_media(block: Object) -> bool:
     if block.get("type") == "document":
-        return isinstance(block.get("source"), dict) and _document(block) is MEDIA
+        return isinstance(block.get("source"), dict) and _read_document(block) is MEDIA
     return block.get("type") in _MEDIA and not {"source", "image_url", "data", "file_data", "file_id"}.isdisjoint(block)
 
 
-def _lossless(value: Json) -> Json:
-    inner = decoded(value)
+def _decode_if_storable(value: Json) -> Json:
+    """Decodes JSON in a text, unless that gives half of a surrogate pair, which UTF-8 cannot hold."""
+    inner = decode_json(value)
     if inner is not value:
         try:
             json.dumps(inner, ensure_ascii=False).encode()

@@ -1,4 +1,4 @@
-"""Gives each call its own result."""
+"""Matches each of the model's calls with its result, and with the span of the tool that ran it."""
 
 import ast
 from collections.abc import Iterable
@@ -8,76 +8,117 @@ from casereplay.model.base import Json, compact
 from casereplay.model.recording import ToolDefinition
 from casereplay.traces.blocks import make_call
 from casereplay.traces.events import Item, ToolRun, TraceCall, TraceToolResult
-from casereplay.traces.values import Object, decoded, is_cut
+from casereplay.traces.values import decode_json, is_cut
 
 _BY_ORDER = "Some parallel calls have no ids of their own. Their results were matched by order."
+_ANY_ID = "*"
+_LONGEST_LITERAL = 100_000
+
+_CallsById = dict[str, list[TraceCall]]
 
 
-def pair(items: Iterable[Item], gaps: list[str]) -> list[TraceToolResult]:
-    """A result is for the latest message that made a call with its id. Returns the results that fit no call."""
-    latest: dict[str, list[TraceCall]] = {}
-    batch: dict[str, list[TraceCall]] = {}
-    strays, guesses = [], []
+def match_results(items: Iterable[Item], gaps: list[str]) -> list[TraceToolResult]:
+    """Gives each result to a call of the latest message that used its id. Returns the results that fit no call."""
+    latest: _CallsById = {}
+    current_message: _CallsById = {}
+    unmatched = []
+    guesses = []
     for item in items:
         if isinstance(item, TraceCall):
-            batch = batch if item.joins else {}
-            for id in {item.id, "*"}:
-                batch.setdefault(id, []).append(item)
-                latest[id] = batch[id]
+            if not item.joins_previous:
+                current_message = {}
+            for id in {item.id, _ANY_ID}:
+                current_message.setdefault(id, []).append(item)
+                latest[id] = current_message[id]
         elif isinstance(item, TraceToolResult):
-            calls = (latest.get(item.id) or batch.get("", [])) if item.id else batch.get("*", [])
-            waiting = [call for call in calls if call.seen is None]
-            named = [call for call in waiting if item.tool in ("", call.tool)]
-            if not (waiting := named or (waiting if item.id and item.id in latest else [])):
-                strays.append(item)
+            waiting = _calls_waiting_for(item, latest, current_message)
+            if not waiting:
+                unmatched.append(item)
                 continue
-            waiting[0].seen = item
+            waiting[0].shown_result = item
             if any(call.key != waiting[0].key for call in waiting):
                 guesses.append(waiting)
-    # With a result short, order does not tell whose is missing.
-    for guess in [guess for guess in guesses if any(call.seen is None for call in guess)]:
-        guess[0].seen = None
-    gaps += [_BY_ORDER] * bool(guesses)
-    return strays
+    # If a result is missing, the order does not tell whose it is, so the guess is withdrawn.
+    doubtful = [calls[0] for calls in guesses if any(call.shown_result is None for call in calls)]
+    for call in doubtful:
+        call.shown_result = None
+    if guesses:
+        gaps.append(_BY_ORDER)
+    return unmatched
 
 
-def call_of(run: ToolRun, definition: ToolDefinition | None) -> TraceCall:
-    """The call as its span has it. Tracers record a function's arguments in several ways."""
-    given = _literal(decoded(run.given))
+def _calls_waiting_for(result: TraceToolResult, latest: _CallsById, current_message: _CallsById) -> list[TraceCall]:
+    """Returns the calls that have no result yet and that this one could belong to."""
+    if result.id:
+        calls = latest.get(result.id) or current_message.get("", [])
+    else:
+        calls = current_message.get(_ANY_ID, [])
+    waiting = [call for call in calls if call.shown_result is None]
+    same_tool = [call for call in waiting if result.tool in ("", call.tool)]
+    if not same_tool and result.id and result.id in latest:
+        return waiting
+    return same_tool
+
+
+def call_from_run(run: ToolRun, definition: ToolDefinition | None) -> TraceCall:
+    """Returns the call as the tool's span has it. Tracers record a function's arguments in several ways."""
+    arguments = _decode_python_literal(decode_json(run.arguments))
     positional: list[Json] = []
-    if isinstance(given, dict) and isinstance(given.get("args"), list) and isinstance(given.get("kwargs"), dict):
-        positional, given = given["args"], given["kwargs"]
-    elif isinstance(given, dict) and given.get("type") == "tool_call" and "args" in given:
-        given = given["args"]
-    properties = definition.parameters.get("properties") if definition else None
-    names = list(properties) if isinstance(properties, dict) else []
-    if len(names) == 1 and not isinstance(given, dict | None) and not is_cut(given):
-        positional, given = [given], {}
-    if positional:
-        named: Object = dict(zip(names, positional, strict=False))
-        given = (named if len(named) == len(positional) else {"args": positional}) | given
-    return make_call(run.tool, given, run.id or (run.answer.id if run.answer else ""))
+    if isinstance(arguments, dict):
+        if isinstance(arguments.get("args"), list) and isinstance(arguments.get("kwargs"), dict):
+            positional = arguments["args"]
+            arguments = arguments["kwargs"]
+        elif arguments.get("type") == "tool_call" and "args" in arguments:
+            arguments = arguments["args"]
+    names = _parameter_names(definition)
+    if len(names) == 1 and not isinstance(arguments, dict | None) and not is_cut(arguments):
+        positional = [arguments]
+        arguments = {}
+    if len(positional) > len(names):
+        arguments = {"args": positional} | arguments
+    elif positional:
+        arguments = dict(zip(names, positional, strict=False)) | arguments
+    call_id = run.id
+    if not call_id and run.result:
+        call_id = run.result.id
+    return make_call(run.tool, arguments, call_id)
 
 
-def _literal(given: Json) -> Json:
+def _parameter_names(definition: ToolDefinition | None) -> list[str]:
+    if definition is None:
+        return []
+    properties = definition.parameters.get("properties")
+    if not isinstance(properties, dict):
+        return []
+    return list(properties)
+
+
+def _decode_python_literal(arguments: Json) -> Json:
     """LangChain records arguments as Python prints them."""
-    if isinstance(given, str) and given.startswith("{'") and len(given) < 100_000:
+    if isinstance(arguments, str) and arguments.startswith("{'") and len(arguments) < _LONGEST_LITERAL:
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return decoded(compact(ast.literal_eval(given)))
-    return given
+            return decode_json(compact(ast.literal_eval(arguments)))
+    return arguments
 
 
-def asked_for(ran: TraceCall, calls: list[TraceCall]) -> list[TraceCall]:
-    """Which of the model's calls a tool's span may stand for. Frameworks add defaults and state to arguments."""
-    calls = [call for call in calls if call.span is None]
-    same_id = [call for call in calls if ran.id and call.id == ran.id]
-    named = [call for call in same_id or calls if call.tool == ran.tool]
-    equal = [call for call in named if call.key == ran.key]
-    if not same_id and ran.id:
-        named = [call for call in named if not call.id]
-    agreeing = [call for call in named if agrees(call, ran)]
-    return equal[:1] or agreeing or (named or same_id if same_id or len(named) == 1 else [])
+def find_requesting_calls(executed: TraceCall, calls: list[TraceCall]) -> list[TraceCall]:
+    """Returns those of the model's calls that a tool's span may stand for, from the strongest evidence there is."""
+    calls = [call for call in calls if call.span_id is None]
+    same_id = [call for call in calls if executed.id and call.id == executed.id]
+    same_tool = [call for call in same_id or calls if call.tool == executed.tool]
+    for call in same_tool:
+        if call.key == executed.key:
+            return [call]
+    if executed.id and not same_id:
+        same_tool = [call for call in same_tool if not call.id]
+    agreeing = [call for call in same_tool if arguments_agree(call, executed)]
+    if agreeing:
+        return agreeing
+    if same_id or len(same_tool) == 1:
+        return same_tool or same_id
+    return []
 
 
-def agrees(call: TraceCall, ran: TraceCall) -> bool:
-    return all(ran.arguments.get(name, value) == value for name, value in call.arguments.items())
+def arguments_agree(call: TraceCall, executed: TraceCall) -> bool:
+    """Says whether the arguments that both calls have are equal. Frameworks add defaults and state to arguments."""
+    return all(executed.arguments.get(name, value) == value for name, value in call.arguments.items())

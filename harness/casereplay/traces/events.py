@@ -1,4 +1,4 @@
-"""What the reader of any format hands on."""
+"""Defines the types that the reader of every format produces."""
 
 import json
 from collections.abc import Callable
@@ -16,12 +16,15 @@ Role: TypeAlias = Literal["system", "user", "assistant"]
 
 @dataclass(eq=False)
 class TraceMessage:
+    """The text of one message, with any documents. Its calls follow it as separate steps."""
+
     role: Role
     text: str
     documents: list[Document] = field(default_factory=list)
 
     @cached_property
     def key(self) -> tuple[str, ...]:
+        """Identifies the message where a later request repeats it, whatever its white space."""
         return self.role, " ".join(self.text.split())
 
 
@@ -31,34 +34,43 @@ class TraceToolResult:
 
     value: Json
     id: str = ""
+    """The id of the call that it answers."""
     tool: str = ""
-    whole: bool = True
+    is_whole: bool = True
+    """This is false if the result is missing, cut or masked, or holds media."""
     failed: bool = False
 
 
 @dataclass(eq=False)
 class TraceCall:
+    """A call to a tool, with what the trace says of its result."""
+
     tool: str
     arguments: Object
     id: str = ""
     garbled: str | None = None
-    joins: bool = False
-    """It is part of the message before it."""
-    seen: TraceToolResult | None = None
+    """The arguments as they were written, if they are not a JSON object."""
+    joins_previous: bool = False
+    """Whether the call is part of the same message as the step before it."""
+    shown_result: TraceToolResult | None = None
     """The result as a later request gave it to the model."""
-    returned: TraceToolResult | None = None
+    span_result: TraceToolResult | None = None
     """The result as the tool's own span has it."""
-    span: str | None = None
-    carried: bool = False
-    """A request has repeated it as history."""
+    span_id: str | None = None
+    """The id of the tool's span, which may be empty. It is None until a span is matched with the call."""
+    was_repeated: bool = False
+    """Whether a later request has repeated the call as history."""
 
     @cached_property
     def key(self) -> tuple[str, ...]:
+        """Identifies the call where a later request repeats it. It starts with "call" where a message has its role."""
         return "call", self.tool, self.garbled or json.dumps(self.arguments, sort_keys=True)
 
 
 @dataclass(frozen=True)
 class TraceGap:
+    """Something that was left out of a message. The sentence that says so is stored in the recording."""
+
     sentence: str
 
 
@@ -70,23 +82,28 @@ Item: TypeAlias = Step | TraceToolResult | ToolDefinition | TraceGap
 class ModelExchange:
     """A request to a model and its response; or what an agent as a whole was given and gave back."""
 
-    asked: list[Item] = field(default_factory=list)
-    answer: list[Item] = field(default_factory=list)
+    request: list[Item] = field(default_factory=list)
+    response: list[Item] = field(default_factory=list)
     model: str = ""
     settings: Object = field(default_factory=dict)
     tools: list[ToolDefinition] = field(default_factory=list)
     id: str = ""
-    follows: str = ""
-    """The response that it goes on from. The provider then holds the history, and the request has none."""
+    previous_id: str = ""
+    """The response that this one continues. The provider then holds the history, and the request has none."""
+
+    @property
+    def items(self) -> list[Item]:
+        return [*self.request, *self.response]
 
     @property
     def has_content(self) -> bool:
-        return any(isinstance(item, TraceMessage | TraceCall | TraceToolResult) for item in (*self.asked, *self.answer))
+        return any(isinstance(item, TraceMessage | TraceCall | TraceToolResult) for item in self.items)
 
     @property
     def prompt(self) -> list[TraceMessage]:
+        """Returns the system messages at the start of the request."""
         prompt = []
-        for item in self.asked:
+        for item in self.request:
             if isinstance(item, TraceMessage) and item.role == "system":
                 prompt.append(item)
             elif not isinstance(item, TraceGap | ToolDefinition):
@@ -96,16 +113,20 @@ class ModelExchange:
 
 @dataclass
 class ToolRun:
+    """What a tool's own span says about one call."""
+
     tool: str
-    given: Json
-    """None if the arguments were not captured."""
-    answer: TraceToolResult | None
+    arguments: Json
+    """This is None if the arguments were not captured."""
+    result: TraceToolResult | None
     id: str = ""
     definition: ToolDefinition | None = None
 
 
 @dataclass
 class Retrieval:
+    """The documents that a retriever returned."""
+
     documents: list[Document]
 
 
@@ -113,6 +134,8 @@ Event: TypeAlias = ModelExchange | ToolRun | Retrieval
 
 
 class SpanKind(Enum):
+    """Says what a span records: a call to a model, a tool's run, a retrieval, or anything else."""
+
     MODEL = auto()
     TOOL = auto()
     RETRIEVAL = auto()
@@ -129,13 +152,15 @@ class Span:
     read: Callable[[Object, SpanKind], Event]
     id: str = ""
     name: str = ""
-    parent: str = ""
+    parent_id: str = ""
     trace: str = ""
     sessions: dict[int, str] = field(default_factory=dict)
+    """The span's session ids, by rank. See `session_ids`."""
     start: int | None = None
+    """The time in nanoseconds since 1970, as is `end`."""
     end: int | None = None
     gaps: list[str] = field(default_factory=list)
-    above: "Span | None" = None
+    parent: "Span | None" = None
 
     @cached_property
     def event(self) -> Event:
@@ -143,9 +168,10 @@ class Span:
 
     @property
     def ancestors(self) -> list["Span"]:
-        """The nearest first."""
-        found, span = [], self.above
+        """Returns the spans above this one, the nearest first."""
+        ancestors = []
+        span = self.parent
         while span:
-            found.append(span)
-            span = span.above
-        return found
+            ancestors.append(span)
+            span = span.parent
+        return ancestors

@@ -1,4 +1,4 @@
-"""A request to a model and its response, in any provider's shape."""
+"""Reads a request to a model and its response, in any provider's format."""
 
 import json
 import math
@@ -7,84 +7,119 @@ import re
 from casereplay.model.base import Json
 from casereplay.traces.events import Item, ModelExchange, TraceGap
 from casereplay.traces.messages import is_message, read_definitions, read_messages
-from casereplay.traces.values import Object, as_list, as_object, as_text, decoded, first, objects
+from casereplay.traces.values import Object, as_list, as_object, as_text, decode_json, first, objects_in
 
 _MESSAGES = ("messages", "input", "contents", "prompt", "prompts")
 _SYSTEM = ("system", "instructions", "system_instruction", "systemInstruction", "system_prompt")
 # Only what steers the model is kept: the rest of a request is headers, addresses and the customer's own ids.
 _SETTING = re.compile(
-    r"temperature|(top|min)_[pk]|max_\w*(tokens|tool_calls)|seed|stop(_sequences)?|\w+_penalty|n|logit_bias|verbosity"
-    r"|tool_choice|function_call|parallel_tool_calls|response_format|text|reasoning(_effort)?|thinking(_config)?"
-    r"|output_(config|format)|truncation|tool_config|service_tier"
+    r"""
+      temperature | (top|min)_[pk] | max_\w*(tokens|tool_calls) | seed | stop(_sequences)? | \w+_penalty | n
+    | logit_bias | verbosity | tool_choice | function_call | parallel_tool_calls | response_format | text
+    | reasoning(_effort)? | thinking(_config)? | output_(config|format) | truncation | tool_config | service_tier
+    """,
+    re.VERBOSE,
 )
+_JSON_LITERAL = re.compile(r"true|false|-?(0|[1-9][0-9]{0,18})(\.[0-9]{1,18})?")
 _UNSET: tuple[Json, ...] = (None, [], {}, "Infinity", "inf", math.inf)
 _CHOICES = TraceGap("The model gave several answers to one request. The first is kept.")
 _STORED = TraceGap("The request names a prompt that the provider keeps, and the trace does not hold it.")
 
 
-def read_settings(given: Object) -> Object:
-    named = {re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower(): _setting(key, value) for key, value in given.items()}
-    kept = {key: value for key, value in named.items() if _SETTING.fullmatch(key) and value not in _UNSET}
-    return {key: value for key, value in kept.items() if key != "text" or isinstance(value, dict)}
+def read_settings(fields: Object) -> Object:
+    """Returns those fields of a request that steer the model, with their names in snake case."""
+    decoded_fields = {_snake_case(key): _decode_setting(key, value) for key, value in fields.items()}
+    return {key: value for key, value in decoded_fields.items() if _is_setting(key, value)}
 
 
-def _setting(key: str, value: Json) -> Json:
+def _snake_case(key: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower()
+
+
+def _is_setting(key: str, value: Json) -> bool:
+    if key == "text" and not isinstance(value, dict):  # As an object, it sets the format of the response.
+        return False
+    return _SETTING.fullmatch(key) is not None and value not in _UNSET
+
+
+def _decode_setting(key: str, value: Json) -> Json:
     """Langfuse writes numbers and flags as text."""
-    is_literal = isinstance(value, str) and re.fullmatch(r"true|false|-?(0|[1-9][0-9]{0,18})(\.[0-9]{1,18})?", value)
-    return json.loads(value) if is_literal and key != "stop" else decoded(value)
+    if key != "stop" and isinstance(value, str) and _JSON_LITERAL.fullmatch(value):
+        return json.loads(value)
+    return decode_json(value)
 
 
 def read_exchange(request: Json, response: Json, parameters: Object | None = None) -> ModelExchange:
-    """`parameters` are what the tracer keeps of the request apart from its messages."""
-    body, reply = as_object(request), as_object(response)
+    """Reads one call to a model. `parameters` are what the tracer keeps of the request apart from its messages."""
+    body = as_object(request)
     if is_message(body):
         body = {}
-    echoed = reply if reply.get("object") == "response" else {}
-    config = as_object(first(body, "config", "generationConfig", "generation_config", "inferenceConfig"))
-    fields = {
-        key: value
-        for part in (echoed, parameters or {}, config, body)
-        for key, value in part.items()
-        if value is not None
-    }
-    stored = "id" in as_object(body.get("prompt"))
-    messages = first(body | {"prompt": None} if stored else body, *_MESSAGES) if body else request
+    reply = as_object(response)
+    fields = _merge_request_fields(body, reply, parameters or {})
     exchange = ModelExchange(
-        asked=[*read_messages(None if messages in ({}, "{}") else messages, "user"), *[_STORED] * stored],
-        answer=read_response(response),
+        request=_read_request(request, body),
+        response=read_response(response),
         model=as_text(first(fields, "model", "model_name", "modelId") or reply.get("model")),
         settings=read_settings(fields),
         tools=read_definitions(first(fields, "tools", "functions")),
         id=as_text(reply.get("id")),
-        follows=as_text(fields.get("previous_response_id")),
+        previous_id=as_text(fields.get("previous_response_id")),
     )
     add_prompt(exchange, first(fields, *_SYSTEM))
     return exchange
 
 
+def _merge_request_fields(body: Object, reply: Object, parameters: Object) -> Object:
+    """Gathers a request's fields from each place that may have them. The request's own body has the last word."""
+    config = as_object(first(body, "config", "generationConfig", "generation_config", "inferenceConfig"))
+    sources = [parameters, config, body]
+    if reply.get("object") == "response":  # OpenAI's Responses repeat the request's fields.
+        sources.insert(0, reply)
+    fields: Object = {}
+    for source in sources:
+        fields.update({key: value for key, value in source.items() if value is not None})
+    return fields
+
+
+def _read_request(request: Json, body: Object) -> list[Item]:
+    has_stored_prompt = "id" in as_object(body.get("prompt"))
+    if has_stored_prompt:
+        messages = first(body | {"prompt": None}, *_MESSAGES)
+    elif body:
+        messages = first(body, *_MESSAGES)
+    else:
+        messages = request
+    if messages in ({}, "{}"):
+        messages = None
+    items = read_messages(messages, "user")
+    if has_stored_prompt:
+        items.append(_STORED)
+    return items
+
+
 def add_prompt(exchange: ModelExchange, prompt: Json) -> None:
-    """For a system prompt that is given apart from the messages. Some tracers give it in both places."""
-    inner = decoded(prompt)
+    """Adds a system prompt that is given apart from the messages, unless the tracer also put it among them."""
+    inner = decode_json(prompt)
+    blocks = objects_in(inner)
     if isinstance(inner, dict) and "parts" in inner:
         prompt = inner["parts"]
-    elif objects(inner) and all("type" in block for block in objects(inner)):
+    elif blocks and all("type" in block for block in blocks):
         prompt = inner
-    held = [said.key for said in exchange.prompt]
-    exchange.asked[:0] = [item for item in read_messages(prompt, "system") if getattr(item, "key", None) not in held]
+    present = [message.key for message in exchange.prompt]
+    missing = [item for item in read_messages(prompt, "system") if getattr(item, "key", None) not in present]
+    exchange.request[:0] = missing
 
 
 def read_response(response: Json) -> list[Item]:
+    """Reads a model's response: a text, a message, a list of calls, or a provider's object that holds one of these."""
     body = as_object(response)
     if is_message(body) or not body:
-        calls = [call for call in objects(response) if "tool.name" in call or "function" in call]
-        return read_messages({"role": "assistant", "tool_calls": calls} if calls else response or None, "assistant")
+        calls = [call for call in objects_in(response) if "tool.name" in call or "function" in call]
+        if calls:
+            return read_messages({"role": "assistant", "tool_calls": calls}, "assistant")
+        return read_messages(response or None, "assistant")
     if choices := as_list(first(body, "choices", "candidates", "generations")):
-        choices = as_list(choices[0]) or choices
-        best = as_object(choices[0])
-        answer = first(best, "message", "content", "text") or None
-        if isinstance(answer, dict) and not is_message(answer):
-            answer = {"role": "assistant"} | answer
-        return [*read_messages(answer, "assistant"), *[_CHOICES] * (len(choices) > 1)]
+        return _read_first_choice(choices)
     if "tool_calls" in body or body.get("type") == "message" or isinstance(body.get("content"), list | str):
         return read_messages(body | {"role": "assistant"}, "assistant")
     if inner := first(body, "output", "messages", "message", "content", "completion"):
@@ -94,11 +129,23 @@ def read_response(response: Json) -> list[Item]:
     return read_messages(response, "assistant")
 
 
-def read_outline(given: Json, returned: Json) -> ModelExchange:
-    """What a span that is no call to a model was given, if that looks like a conversation."""
-    body, result = as_object(given), as_object(returned)
-    if body and not is_message(body):
-        given = first(body, *_MESSAGES, "question", "query", "task", "message")
-    if result and not is_message(result):
-        returned = first(result, "messages", "output", "answer", "response", "reply")
-    return ModelExchange(read_messages(given, "user"), read_messages(returned, "assistant"))
+def _read_first_choice(choices: list[Json]) -> list[Item]:
+    choices = as_list(choices[0]) or choices  # LangChain has a list of choices for each prompt.
+    message = first(as_object(choices[0]), "message", "content", "text") or None
+    if isinstance(message, dict) and not is_message(message):
+        message = {"role": "assistant"} | message
+    items = read_messages(message, "assistant")
+    if len(choices) > 1:
+        items.append(_CHOICES)
+    return items
+
+
+def read_outline(inputs: Json, outputs: Json) -> ModelExchange:
+    """Reads the input and output of a span that is not a call to a model, where they look like a conversation."""
+    input_fields = as_object(inputs)
+    if input_fields and not is_message(input_fields):
+        inputs = first(input_fields, *_MESSAGES, "question", "query", "task", "message")
+    output_fields = as_object(outputs)
+    if output_fields and not is_message(output_fields):
+        outputs = first(output_fields, "messages", "output", "answer", "response", "reply")
+    return ModelExchange(read_messages(inputs, "user"), read_messages(outputs, "assistant"))

@@ -1,172 +1,266 @@
-"""One conversation, out of requests that each repeat some of it."""
+"""Builds one conversation out of requests that each repeat some of it."""
 
 from difflib import SequenceMatcher
+from typing import NamedTuple
 
 from casereplay.model.recording import Document
-from casereplay.traces.call_results import agrees, asked_for, pair
+from casereplay.traces.call_results import arguments_agree, find_requesting_calls, match_results
 from casereplay.traces.events import Item, ModelExchange, Step, TraceCall, TraceMessage, TraceToolResult
 
-_STRAYS = "Some results belong to no call in the trace, and were left out."
+_UNMATCHED = "Some results belong to no call in the trace, and were left out."
 _REWRITTEN = "Later requests reword or sum up earlier messages. Each is kept as it first appears."
 _EARLIER = "The session goes on from an earlier response, which the provider holds and the trace does not."
 _ALTERED = "A tool's span has other arguments than the model gave. The model's are kept."
 _RETRIED = "The model answered one request more than once. Every answer is kept."
+_RECENT_STEPS = 20
+_MOST_EXACT_COMPARISONS = 1_000_000
+
+
+class _Stretch(NamedTuple):
+    """A run of the known steps, and the run of a request's repeated steps that lines up with it."""
+
+    is_same: bool
+    known: slice
+    repeated: slice
 
 
 class ConversationHistory:
+    """Collects a session's messages and calls, each once, as it is given the requests in order."""
+
     def __init__(self, gaps: list[str]) -> None:
+        """A sentence is added to `gaps` for each thing that had to be guessed or left out."""
         self.steps: list[Step] = []
-        self.open: list[TraceCall] = []
+        self.open_calls: list[TraceCall] = []
         """The calls that the model made last."""
         self._gaps = gaps
-        self._asked: list[Step] = []
-        self._answer: list[Step] = []
-        self._trace = ""
+        self._last_request: list[Step] = []
+        self._last_response: list[Step] = []
+        self._last_trace = ""
 
-    def add(self, exchange: ModelExchange, trace: str) -> None:
+    def add_exchange(self, exchange: ModelExchange, trace: str) -> None:
+        """Adds what is new in a request, and then its response, unless that only repeats the last one."""
         prompt = exchange.prompt
-        strays = pair(exchange.asked, self._gaps)
-        asked = [step for step in _steps(exchange.asked) if step not in prompt]
-        answer = _steps(exchange.answer)
-        self._gaps += [_EARLIER] * bool(exchange.follows and not self.steps)
-        is_same = _keys(answer, True) == _keys(self._answer, True)
-        is_again = bool(asked) and _keys(asked, True) == _keys(self._asked, True) and not exchange.follows
-        # A customer may well say "yes" twice, to an agent that sends little or no history.
-        if self._answer:
-            is_again &= trace == self._trace and (is_same or bool(trace) or bool(_history_in(asked)))
-        if exchange.follows:
-            self.steps += asked
+        unmatched_results = match_results(exchange.request, self._gaps)
+        request = [step for step in _steps_in(exchange.request) if step not in prompt]
+        response = _steps_in(exchange.response)
+        is_same_response = _keys(response, with_ids=True) == _keys(self._last_response, with_ids=True)
+        is_retry = not exchange.previous_id and self._is_retry(request, trace, is_same_response=is_same_response)
+        if exchange.previous_id:
+            if not self.steps:
+                self._gaps.append(_EARLIER)
+            self.steps += request
         else:
-            self.carry(asked, is_again)
-        # Only now, as a window of history may open on the result of an older call with the same id.
-        self._settle(strays)
-        if not (is_again and is_same):
-            self._gaps += [_RETRIED] * bool(is_again and answer and self._answer)
-            self.steps += answer
-            self._settle(pair(exchange.answer, self._gaps))
-            self.open = [step for step in answer if isinstance(step, TraceCall)]
-        self._asked, self._answer, self._trace = asked, answer, trace
+            self._add_request(request, is_retry=is_retry)
+        # This comes second, as a window of history may start with the result of an older call with the same id.
+        self._match_with_open_calls(unmatched_results)
+        if not (is_retry and is_same_response):
+            if is_retry and response and self._last_response:
+                self._gaps.append(_RETRIED)
+            self.steps += response
+            self._match_with_open_calls(match_results(exchange.response, self._gaps))
+            self.open_calls = _calls_in(response)
+        self._last_request = request
+        self._last_response = response
+        self._last_trace = trace
 
-    def conclude(self, outline: ModelExchange) -> None:
-        """An agent gives back its reply, or the whole conversation."""
-        pair(outline.answer, self._gaps)
-        answer = [step for step in _steps(outline.answer) if step.key[0] != "system"]
-        if len(answer) > 1:
-            self.carry(answer, False)
+    def add_agent_output(self, outline: ModelExchange) -> None:
+        """Adds what an agent as a whole gave back, which is either its reply or the whole conversation."""
+        match_results(outline.response, self._gaps)
+        steps = [step for step in _steps_in(outline.response) if step.key[0] != "system"]
+        if len(steps) > 1:
+            self._add_request(steps, is_retry=False)
         else:
-            self.steps += answer
+            self.steps += steps
 
-    def run(self, ran: TraceCall, answer: TraceToolResult | None, span: str, joins: bool) -> None:
-        """A span that no call of the model accounts for is a call all the same: it may be a payment made twice."""
-        calls = asked_for(ran, self.open)
-        if not calls:
-            ran.joins = joins
-            self.steps.append(ran)
-        call = calls[0] if calls else ran
-        if all(other.key == call.key for other in calls):
-            call.span, call.returned = span, answer
-            self._gaps += [_ALTERED] * (not agrees(call, ran))
+    def add_tool_run(
+        self, executed: TraceCall, result: TraceToolResult | None, span_id: str, *, joins_previous: bool
+    ) -> None:
+        """Gives a tool's span to the call that asked for it, unless several different calls could have.
 
-    def attach(self, documents: list[Document]) -> None:
+        A span that no call of the model accounts for is added as a call: it may be a payment made twice.
+        """
+        candidates = find_requesting_calls(executed, self.open_calls)
+        if not candidates:
+            executed.joins_previous = joins_previous
+            self.steps.append(executed)
+            candidates = [executed]
+        call = candidates[0]
+        if any(other.key != call.key for other in candidates):
+            return
+        call.span_id = span_id
+        call.span_result = result
+        if not arguments_agree(call, executed):
+            self._gaps.append(_ALTERED)
+
+    def attach_documents(self, documents: list[Document]) -> None:
+        """Adds retrieved documents to the user's last message, each text once."""
         if not documents:
             return
-        said = next(
-            (step for step in reversed(self.steps) if isinstance(step, TraceMessage) and step.role == "user"), None
-        )
-        if said is None:
-            self.steps.insert(0, said := TraceMessage("user", ""))
-        held = {document.text for document in said.documents}
-        said.documents += {one.text: one for one in documents if one.text not in held}.values()
+        message = self._last_user_message()
+        if message is None:
+            message = TraceMessage("user", "")
+            self.steps.insert(0, message)
+        attached = {document.text for document in message.documents}
+        new_by_text = {document.text: document for document in documents if document.text not in attached}
+        message.documents.extend(new_by_text.values())
 
-    def _settle(self, strays: list[TraceToolResult]) -> None:
-        """A request may hold only the results of the calls before it."""
-        if strays and pair([*self.open, *strays], self._gaps):
-            self._gaps.append(_STRAYS)
+    def _last_user_message(self) -> TraceMessage | None:
+        for step in reversed(self.steps):
+            if isinstance(step, TraceMessage) and step.role == "user":
+                return step
+        return None
 
-    def carry(self, asked: list[Step], is_again: bool) -> None:
-        end = _history_in(asked)
-        earlier, new = asked[:end], asked[end:]
-        self._merge(earlier)
-        before = _keys(self._asked, False)
-        if is_again:
-            new = []
-        elif end < len(before) < len(asked) and _keys(asked[: len(before)], False) == before:
-            new = asked[len(before) :]
-        self.steps += new
+    def _is_retry(self, request: list[Step], trace: str, *, is_same_response: bool) -> bool:
+        if not request or _keys(request, with_ids=True) != _keys(self._last_request, with_ids=True):
+            return False
+        if not self._last_response:
+            return True
+        # A customer may well say "yes" twice, to an agent that sends little or no history.
+        if trace != self._last_trace:
+            return False
+        return is_same_response or bool(trace) or _history_length(request) > 0
 
-    def _merge(self, earlier: list[Step]) -> None:
-        by_id = all(step.id for step in (*self.steps, *earlier) if isinstance(step, TraceCall))
-        blocks = _aligned(_keys(self.steps, by_id), _keys(earlier, by_id))
-        loose = [
-            step for same, held, _ in blocks if not same for step in self.steps[held] if isinstance(step, TraceCall)
-        ]
+    def _match_with_open_calls(self, results: list[TraceToolResult]) -> None:
+        """A request may hold only the results of the calls before it, and not those calls."""
+        if not results:
+            return
+        still_unmatched = match_results([*self.open_calls, *results], self._gaps)
+        if still_unmatched:
+            self._gaps.append(_UNMATCHED)
+
+    def _add_request(self, request: list[Step], *, is_retry: bool) -> None:
+        first_new = _history_length(request)
+        self._merge_history(request[:first_new])
+        if is_retry:
+            return
+        # If the request only extends the last one, that one's unanswered messages are already known.
+        last_keys = _keys(self._last_request, with_ids=False)
+        last_length = len(last_keys)
+        if first_new < last_length < len(request) and _keys(request[:last_length], with_ids=False) == last_keys:
+            first_new = last_length
+        self.steps += request[first_new:]
+
+    def _merge_history(self, history: list[Step]) -> None:
+        """Lines up the history that a request repeats with the known steps, and adds what they lack."""
+        with_ids = all(call.id for call in _calls_in([*self.steps, *history]))
+        stretches = _align(_keys(self.steps, with_ids=with_ids), _keys(history, with_ids=with_ids))
+        unaligned_calls: list[TraceCall] = []
+        for stretch in stretches:
+            if not stretch.is_same:
+                unaligned_calls += _calls_in(self.steps[stretch.known])
         merged: list[Step] = []
-        for same, here, there in blocks:
-            held, given = self.steps[here], earlier[there]
-            merged += held
-            if same:
-                for old, new in zip(held, given, strict=True):
-                    _take(old, new)
-                continue
-            reworded = _reworded(held, given, is_last=there.stop == len(earlier) and here.stop == len(self.steps))
-            for n, step in enumerate(given):
-                if isinstance(step, TraceMessage):
-                    merged += [step] * (n >= reworded)
-                    self._gaps += [_REWRITTEN] * (n < reworded and not any(_alike(old, step) for old in held))
-                elif twin := next((call for call in loose if _is_twin(call, step)), None):
-                    loose.remove(twin)
-                    _take(twin, step)
-                else:
-                    step.carried = True
-                    merged.append(step)
+        for stretch in stretches:
+            known = self.steps[stretch.known]
+            repeated = history[stretch.repeated]
+            merged += known
+            if stretch.is_same:
+                for old, new in zip(known, repeated, strict=True):
+                    _update_from_repeat(old, new)
+            else:
+                is_last = stretch.repeated.stop == len(history) and stretch.known.stop == len(self.steps)
+                merged += self._new_steps(known, repeated, unaligned_calls, is_last=is_last)
         self.steps = merged
 
+    def _new_steps(
+        self, known: list[Step], repeated: list[Step], unaligned_calls: list[TraceCall], *, is_last: bool
+    ) -> list[Step]:
+        """Returns the steps of a stretch that are neither reworded messages nor known calls in another place."""
+        reworded_count = _count_reworded(known, repeated, is_last=is_last)
+        new_steps: list[Step] = []
+        for index, step in enumerate(repeated):
+            if isinstance(step, TraceMessage):
+                if index >= reworded_count:
+                    new_steps.append(step)
+                elif not any(_are_alike(old, step) for old in known):
+                    self._gaps.append(_REWRITTEN)
+                continue
+            known_call = next((call for call in unaligned_calls if _is_same_call(call, step)), None)
+            if known_call:
+                unaligned_calls.remove(known_call)
+                _update_from_repeat(known_call, step)
+            else:
+                step.was_repeated = True
+                new_steps.append(step)
+        return new_steps
 
-def _steps(items: list[Item]) -> list[Step]:
+
+def _steps_in(items: list[Item]) -> list[Step]:
     return [item for item in items if isinstance(item, TraceMessage | TraceCall)]
 
 
-def _keys(steps: list[Step], by_id: bool) -> list[tuple[str, ...]]:
-    return [(*step.key, step.id) if by_id and isinstance(step, TraceCall) else step.key for step in steps]
+def _calls_in(steps: list[Step]) -> list[TraceCall]:
+    return [step for step in steps if isinstance(step, TraceCall)]
 
 
-def _history_in(asked: list[Step]) -> int:
-    """How many of a request's steps lead up to the last thing that the model did."""
-    return max((n for n, step in enumerate(asked, 1) if step.key[0] in ("assistant", "call")), default=0)
+def _keys(steps: list[Step], *, with_ids: bool) -> list[tuple[str, ...]]:
+    return [(*step.key, step.id) if with_ids and isinstance(step, TraceCall) else step.key for step in steps]
 
 
-def _aligned(held: list[tuple[str, ...]], given: list[tuple[str, ...]]) -> list[tuple[bool, slice, slice]]:
-    """Stretches of each, and whether they are the same. Of equal matches the latest counts, as in a sliding window."""
-    h, g = len(held), len(given)
-    if held[:g] == given[:h] and g >= h:
-        return [(True, slice(0, h), slice(0, h)), (False, slice(h, h), slice(h, g))]
-    codes = SequenceMatcher(None, held[::-1], given[::-1], autojunk=h * g > 1_000_000).get_opcodes()
-    return [(tag == "equal", slice(h - b, h - a), slice(g - d, g - c)) for tag, a, b, c, d in reversed(codes)]
+def _history_length(request: list[Step]) -> int:
+    """Returns how many of a request's steps lead up to the last thing that the model did."""
+    ends = (number for number, step in enumerate(request, 1) if step.key[0] in ("assistant", "call"))
+    return max(ends, default=0)
 
 
-def _reworded(held: list[Step], given: list[Step], is_last: bool) -> int:
-    """How many of the given steps stand for messages that are already held."""
+def _align(known: list[tuple[str, ...]], repeated: list[tuple[str, ...]]) -> list[_Stretch]:
+    """Divides two lists of keys into stretches that are the same or that differ."""
+    known_count = len(known)
+    repeated_count = len(repeated)
+    if repeated[:known_count] == known:
+        return [
+            _Stretch(True, slice(0, known_count), slice(0, known_count)),
+            _Stretch(False, slice(known_count, known_count), slice(known_count, repeated_count)),
+        ]
+    # The lists are compared backwards, so that of equal matches the latest counts, as in a sliding window.
+    is_large = known_count * repeated_count > _MOST_EXACT_COMPARISONS
+    matcher = SequenceMatcher(None, known[::-1], repeated[::-1], autojunk=is_large)
+    stretches = []
+    for tag, known_start, known_end, repeated_start, repeated_end in reversed(matcher.get_opcodes()):
+        in_known = slice(known_count - known_end, known_count - known_start)
+        in_repeated = slice(repeated_count - repeated_end, repeated_count - repeated_start)
+        stretches.append(_Stretch(tag == "equal", in_known, in_repeated))
+    return stretches
+
+
+def _count_reworded(known: list[Step], repeated: list[Step], *, is_last: bool) -> int:
+    """Returns how many steps, from the start of a stretch that differs, stand for messages that are already known."""
     if not is_last:
-        return len(given) if any(isinstance(step, TraceMessage) for step in held) else 0
-    return max((n for n, new in enumerate(given, 1) if any(_alike(old, new) for old in held[-20:])), default=0)
+        if any(isinstance(step, TraceMessage) for step in known):
+            return len(repeated)
+        return 0
+    reworded_count = 0
+    for number, new in enumerate(repeated, 1):
+        if any(_are_alike(old, new) for old in known[-_RECENT_STEPS:]):
+            reworded_count = number
+    return reworded_count
 
 
-def _alike(old: Step, new: Step) -> bool:
-    """A framework may add the stop sequence to an answer, or shorten it."""
+def _are_alike(old: Step, new: Step) -> bool:
+    """Says whether one reply starts with the other. A framework may add the stop sequence to one, or shorten it."""
     if not (isinstance(old, TraceMessage) and isinstance(new, TraceMessage) and old.role == new.role == "assistant"):
         return False
-    return old.key[1].startswith(new.key[1]) or new.key[1].startswith(old.key[1])
+    _, old_text = old.key
+    _, new_text = new.key
+    return old_text.startswith(new_text) or new_text.startswith(old_text)
 
 
-def _is_twin(old: TraceCall, new: TraceCall) -> bool:
-    same_id, same = bool(old.id) and old.id == new.id and old.tool == new.tool, old.key == new.key
-    return same_id and same if old.carried else same_id or same
+def _is_same_call(old: TraceCall, new: TraceCall) -> bool:
+    has_same_id = bool(old.id) and old.id == new.id and old.tool == new.tool
+    has_same_arguments = old.key == new.key
+    if old.was_repeated:
+        return has_same_id and has_same_arguments
+    return has_same_id or has_same_arguments
 
 
-def _take(old: Step, new: Step) -> None:
-    if isinstance(old, TraceCall) and isinstance(new, TraceCall):
-        if old.span is not None and not old.carried and old.key != new.key and not new.garbled:
-            old.arguments, old.garbled, old.key = new.arguments, None, new.key
-        old.carried, old.id = True, old.id or new.id
-        if old.seen is None or (new.seen and new.seen.whole and not old.seen.whole):
-            old.seen = new.seen
+def _update_from_repeat(old: Step, new: Step) -> None:
+    """Completes a known call with what a later request says of it: the model's own arguments, its id and its result."""
+    if not (isinstance(old, TraceCall) and isinstance(new, TraceCall)):
+        return
+    if old.span_id is not None and not old.was_repeated and old.key != new.key and not new.garbled:
+        old.arguments = new.arguments
+        old.garbled = None
+        old.key = new.key
+    old.was_repeated = True
+    old.id = old.id or new.id
+    if old.shown_result is None or (new.shown_result and new.shown_result.is_whole and not old.shown_result.is_whole):
+        old.shown_result = new.shown_result

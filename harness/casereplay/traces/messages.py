@@ -1,60 +1,63 @@
-"""Messages, as the providers, LangChain and the GenAI conventions write them. Tracers mix these freely."""
+"""Reads messages as the providers, LangChain and the GenAI conventions write them. Tracers mix these freely."""
 
 from collections.abc import Iterator
 
 from casereplay.model.base import Json
 from casereplay.model.recording import Document, ToolDefinition
-from casereplay.traces.blocks import UNKNOWN, Part, is_block, parts, read_answer, read_call
+from casereplay.traces.blocks import UNKNOWN, Part, is_block, read_call, read_parts, read_result
 from casereplay.traces.events import Item, Role, TraceCall, TraceGap, TraceMessage, TraceToolResult
-from casereplay.traces.values import Object, as_list, as_object, as_text, decoded, first, is_cut, objects
+from casereplay.traces.values import Object, as_list, as_object, as_text, decode_json, first, is_cut, objects_in
 
 CUT = TraceGap("The tracer cut or masked some messages.")
 _SPEAKERS: dict[str, Role] = {"system": "system", "developer": "system", "user": "user", "human": "user"}
 _SPEAKERS |= {"assistant": "assistant", "ai": "assistant", "model": "assistant"}
-_TOOLS = {"tool", "function", "tool-response"}
-_HOLDERS = ("content", "parts", "contents", "tool_calls", "function_call", "refusal", "tool_call_id")
+_TOOL_ROLES = {"tool", "function", "tool-response"}
+_CONTENT_KEYS = ("content", "parts", "contents", "tool_calls", "function_call", "refusal", "tool_call_id")
 
 
 def is_message(value: Json) -> bool:
+    """Says whether a value is a message with a known role, or a call or a result outside any message."""
     if not isinstance(value, dict):
         return False
-    role, body = _opened(value)
-    return is_block(value) or ((role in _SPEAKERS or role in _TOOLS) and any(key in body for key in _HOLDERS))
+    role, body = _unwrap_message(value)
+    has_known_role = role in _SPEAKERS or role in _TOOL_ROLES
+    return is_block(value) or (has_known_role and any(key in body for key in _CONTENT_KEYS))
 
 
 def read_messages(value: Json, role: Role) -> list[Item]:
-    """A bare text is from `role`."""
-    value = decoded(value) if _holds_messages(decoded(value)) else value
-    if isinstance(value, str) and is_cut(value):
-        return [CUT]
-    if not _holds_messages(value):
-        return list(_spoken(role, list(parts(value))))
+    """Reads a message or a list of them. Bare content becomes a message from `role`."""
+    inner = decode_json(value)
+    if not _holds_messages(inner):
+        if isinstance(value, str) and is_cut(value):
+            return [CUT]
+        return list(_assemble_items(role, list(read_parts(value))))
     items: list[Item] = []
-    for message in _flat(value):
+    for message in _flatten(inner):
         if not isinstance(message, dict):
             items.append(UNKNOWN)
         elif is_block(message):
-            for item in _spoken("assistant", list(parts(message))):
+            for item in _assemble_items("assistant", list(read_parts(message))):
                 if isinstance(item, TraceCall):
-                    item.joins = _assistant_spoke_last(items)
+                    item.joins_previous = _assistant_spoke_last(items)
                 items.append(item)
         else:
-            items += _message(message)
+            items += _read_message(message)
     return items
 
 
-def _flat(value: Json) -> Iterator[Json]:
+def _flatten(value: Json) -> Iterator[Json]:
+    """Yields the messages of nested lists. A pair such as `["user", "Hello"]` is one message."""
     if not isinstance(value, list):
         yield value
     elif len(value) == 2 and isinstance(value[0], str) and value[0] in _SPEAKERS:
         yield {"role": value[0], "content": value[1]}
     else:
         for item in value:
-            yield from _flat(item)
+            yield from _flatten(item)
 
 
 def _holds_messages(value: Json) -> bool:
-    return any(is_message(item) or (isinstance(item, dict) and "role" in item) for item in _flat(value))
+    return any(is_message(item) or (isinstance(item, dict) and "role" in item) for item in _flatten(value))
 
 
 def _assistant_spoke_last(items: list[Item]) -> bool:
@@ -62,104 +65,119 @@ def _assistant_spoke_last(items: list[Item]) -> bool:
     return isinstance(last, TraceCall) or (isinstance(last, TraceMessage) and last.role == "assistant")
 
 
-def _opened(message: Object) -> tuple[str, Object]:
-    """The role and the fields, out of LangChain's wrappers."""
+def _unwrap_message(message: Object) -> tuple[str, Object]:
+    """Returns a message's role and fields, without LangChain's wrappers."""
     kind = message.get("type")
     if message.get("lc") and isinstance(message.get("id"), list) and message["id"]:
-        kind, message = message["id"][-1], as_object(message.get("kwargs"))
+        kind = message["id"][-1]
+        message = as_object(message.get("kwargs"))
     elif isinstance(message.get("data"), dict) and "role" not in message:
         message = message["data"]
     role = as_text(message.get("role") or kind).lower()
     return role.removesuffix("chunk").removesuffix("message"), message
 
 
-def _message(message: Object) -> Iterator[Item]:
-    role, body = _opened(message)
+def _read_message(message: Object) -> Iterator[Item]:
+    role, body = _unwrap_message(message)
     content = first(body, "content", "parts", "contents", "refusal")
-    if role in _TOOLS:
-        yield from _result(body, content)
+    if role in _TOOL_ROLES:
+        yield from _read_tool_message(body, content)
     elif role in _SPEAKERS:
-        found = list(parts(content))
+        parts = list(read_parts(content))
         # LangChain holds a call up to three times: as a block, as its own, and as the provider sent it.
-        if not any(isinstance(part, TraceCall) for part in found):
-            found += _calls(body) or _calls(as_object(body.get("additional_kwargs")))
-        yield from _spoken(_SPEAKERS[role], found)
+        if not any(isinstance(part, TraceCall) for part in parts):
+            parts += _read_calls(body) or _read_calls(as_object(body.get("additional_kwargs")))
+        yield from _assemble_items(_SPEAKERS[role], parts)
     # smolagents restates in words the calls that its spans hold.
     elif role != "tool-call":
         yield UNKNOWN
 
 
-def _calls(body: Object) -> list[Part]:
-    made = [*as_list(first(body, "tool_calls", "toolCalls")), *as_list(body.get("invalid_tool_calls"))]
-    made = made or ([body["function_call"]] if body.get("function_call") else [])
-    return [read_call(fields) if (fields := as_object(call)) else UNKNOWN for call in made]
+def _read_calls(body: Object) -> list[Part]:
+    calls = [*as_list(first(body, "tool_calls", "toolCalls")), *as_list(body.get("invalid_tool_calls"))]
+    if not calls and body.get("function_call"):
+        calls = [body["function_call"]]
+    return [read_call(fields) if fields else UNKNOWN for fields in map(as_object, calls)]
 
 
-def _result(body: Object, content: Json) -> Iterator[Item]:
-    id = as_text(
-        first(body, "tool_call_id", "toolCallId") or as_object(body.get("additional_kwargs")).get("tool_call_id")
-    )
-    if isinstance(content, list) and any(is_block(block) or "function_response" in block for block in objects(content)):
-        yield from (part for part in parts(content) if isinstance(part, TraceToolResult | TraceGap))
+def _read_tool_message(body: Object, content: Json) -> Iterator[Item]:
+    extra = as_object(body.get("additional_kwargs"))
+    call_id = as_text(first(body, "tool_call_id", "toolCallId") or extra.get("tool_call_id"))
+    if _holds_result_blocks(content):
+        yield from (part for part in read_parts(content) if isinstance(part, TraceToolResult | TraceGap))
     # Langfuse's LangChain handler lists the tools' definitions among the messages.
-    elif not id and isinstance(content, dict) and ("input_schema" in content or content.get("type") == "function"):
+    elif not call_id and isinstance(content, dict) and ("input_schema" in content or content.get("type") == "function"):
         yield from read_definitions([content])
     else:
-        answer = read_answer(content, id, as_text(body.get("name")))
-        answer.failed = body.get("status") == "error"
-        yield answer
+        result = read_result(content, call_id, as_text(body.get("name")))
+        result.failed = body.get("status") == "error"
+        yield result
 
 
-def read_returned(value: Json) -> TraceToolResult | None:
-    """What a tool's span gives as its output, which LangChain wraps in a message."""
-    inner = decoded(value)
+def _holds_result_blocks(content: Json) -> bool:
+    if not isinstance(content, list):
+        return False
+    return any(is_block(block) or "function_response" in block for block in objects_in(content))
+
+
+def read_tool_output(value: Json) -> TraceToolResult | None:
+    """Reads the output of a tool's span, which LangChain wraps in a message."""
+    if value is None:
+        return None
+    inner = decode_json(value)
     if isinstance(inner, dict):
-        role, body = _opened(inner)
+        role, body = _unwrap_message(inner)
         if role == "tool" and "tool_call_id" in body:
-            return next(
-                (item for item in _result(body, body.get("content")) if isinstance(item, TraceToolResult)), None
-            )
-    return None if value is None else read_answer(value)
+            items = _read_tool_message(body, body.get("content"))
+            return next((item for item in items if isinstance(item, TraceToolResult)), None)
+    return read_result(value)
 
 
-def _spoken(role: Role, found: list[Part]) -> Iterator[Item]:
-    """Results first and in their place; between them, the text as one message and then its calls."""
-    run: list[Part] = []
-    for part in [*found, None]:
+def _assemble_items(role: Role, parts: list[Part]) -> Iterator[Item]:
+    """Turns a message's parts into items. Results keep their places, and the parts between them make one message."""
+    # A user's message that is only an image is still a turn.
+    has_tool_parts = any(isinstance(part, TraceToolResult | TraceCall) for part in parts)
+    keep_if_empty = role == "user" and bool(parts) and not has_tool_parts
+    pending: list[Part] = []
+    for part in parts:
         if isinstance(part, TraceGap):
             yield part
-        elif isinstance(part, str | Document | TraceCall):
-            run.append(part)
+        elif isinstance(part, TraceToolResult):
+            yield from _message_and_calls(role, pending, keep_if_empty=keep_if_empty)
+            yield part
+            pending = []
         else:
-            text = "\n".join(piece for piece in run if isinstance(piece, str) and piece)
-            documents = [piece for piece in run if isinstance(piece, Document)]
-            # A user's message that is only an image is still a turn.
-            is_turn = (
-                role == "user"
-                and bool(found)
-                and not any(isinstance(piece, TraceToolResult | TraceCall) for piece in found)
-            )
-            if spoke := bool(text or documents or is_turn):
-                yield TraceMessage(role, text, documents)
-            if text and is_cut(text) and not text.lstrip().startswith(("{", "[{")):
-                yield CUT
-            for n, call in enumerate(piece for piece in run if isinstance(piece, TraceCall)):
-                call.joins = n > 0 or (spoke and role == "assistant")
-                yield call
-            yield from [part] if part else []
-            run = []
+            pending.append(part)
+    yield from _message_and_calls(role, pending, keep_if_empty=keep_if_empty)
+
+
+def _message_and_calls(role: Role, parts: list[Part], *, keep_if_empty: bool) -> Iterator[Item]:
+    text = "\n".join(part for part in parts if isinstance(part, str) and part)
+    documents = [part for part in parts if isinstance(part, Document)]
+    has_message = bool(text or documents or keep_if_empty)
+    if has_message:
+        yield TraceMessage(role, text, documents)
+    if text and is_cut(text) and not text.lstrip().startswith(("{", "[{")):
+        yield CUT
+    calls = [part for part in parts if isinstance(part, TraceCall)]
+    for index, call in enumerate(calls):
+        call.joins_previous = index > 0 or (has_message and role == "assistant")
+        yield call
 
 
 def read_definitions(value: Json) -> list[ToolDefinition]:
-    found = []
+    """Reads a list of tool definitions, in any provider's format. Those without a name are left out."""
+    definitions = []
     for tool in map(as_object, as_list(value)):
-        if declared := first(tool, "function_declarations", "functionDeclarations"):
-            found += read_definitions(declared)
+        if declarations := first(tool, "function_declarations", "functionDeclarations"):
+            definitions += read_definitions(declarations)
             continue
         tool = as_object(first(tool, "function", "custom", "toolSpec", "json_schema")) or tool
         tool = as_object(tool.get("function")) or tool
-        schema = first(tool, "parameters", "input_schema", "inputSchema", "parameters_json_schema")
-        if name := as_text(tool.get("name")):
-            about = as_text(tool.get("description"))
-            found.append(ToolDefinition.model_construct(name=name, description=about, parameters=as_object(schema)))
-    return found
+        name = as_text(tool.get("name"))
+        if not name:
+            continue
+        description = as_text(tool.get("description"))
+        schema = as_object(first(tool, "parameters", "input_schema", "inputSchema", "parameters_json_schema"))
+        definitions.append(ToolDefinition.model_construct(name=name, description=description, parameters=schema))
+    return definitions

@@ -1,119 +1,191 @@
 """Makes the recording: plain JSON, no secrets, and a sentence for each thing that the trace lacks."""
 
-from datetime import timedelta
+from collections.abc import Callable, Iterator
+from datetime import datetime, timedelta
+from typing import TypeVar
 
 from casereplay.model.base import strings_in
 from casereplay.model.limits import SizeLimit
-from casereplay.model.recording import Recording
+from casereplay.model.recording import Recording, ToolDefinition
 from casereplay.model.words import count, listed
 from casereplay.privacy.secrets import json_without_secrets
 from casereplay.sandbox.arguments import to_json
-from casereplay.traces.events import SpanKind, Step, TraceCall, TraceMessage, TraceToolResult
+from casereplay.traces.events import ModelExchange, SpanKind, Step, TraceCall, TraceMessage, TraceToolResult
 from casereplay.traces.sessions import Session
 from casereplay.traces.timeline import SessionTimeline
 from casereplay.traces.values import EPOCH, MASK, Object, is_cut
+
+_Value = TypeVar("_Value")
 
 _NAMELESS = "unnamed"
 
 NO_TIME = "The trace does not say when the session took place."
 
 
-def freeze(session: Session, woven: SessionTimeline) -> Recording:
-    """Where the model, its settings or the prompt change on the way, the last are kept."""
-    told = [*woven.wrappers, *woven.exchanges]
-    prompts = [one.prompt for one in woven.exchanges if one.prompt] or [one.prompt for one in told if one.prompt][-1:]
-    models = [one.model for one in woven.exchanges if one.model] or [one.model for one in told if one.model][-1:]
-    settings = [one.settings for one in woven.exchanges if one.settings] or [
-        one.settings for one in told if one.settings
-    ][-1:]
-    tools = {tool.name: tool for exchange in told for tool in exchange.tools}
-    steps = [*(prompts[-1] if prompts else []), *woven.steps]
-    timed = [span for span in session.spans if span.start]
-    start = next((span.start for span in timed if span.kind is not SpanKind.OTHER), timed[0].start if timed else None)
+def make_recording(session: Session, timeline: SessionTimeline) -> Recording:
+    """Makes a session's recording. If the model, its settings or the prompt change on the way, the last are kept."""
+    prompts = _values_over_time(timeline, lambda exchange: exchange.prompt)
+    models = _values_over_time(timeline, lambda exchange: exchange.model)
+    settings = _values_over_time(timeline, lambda exchange: exchange.settings)
+    tools: dict[str, ToolDefinition] = {}
+    for exchange in (*timeline.wrappers, *timeline.exchanges):
+        tools.update({tool.name: tool for tool in exchange.tools})
+    steps = [*next(reversed(prompts), []), *timeline.steps]
     calls = [step for step in steps if isinstance(step, TraceCall)]
-    roles = {step.key[0] for step in steps}
-    lacks = {
-        "The trace has no system prompt.": "system" not in roles,
-        "The trace has no message from the user.": "user" not in roles,
-        "The trace has no reply to the last message or result.": bool(steps) and steps[-1].key[0] != "assistant",
-        "The trace has no tool definitions.": not tools and not woven.run_tools,
-        "The trace has no tool definitions but what the spans of called tools say.": not tools and woven.run_tools,
-        "Some tools that were called have no definition.": tools and any(call.tool not in tools for call in calls),
-        "The trace does not name the model.": not models,
-        "The trace has no settings of the model, such as its temperature.": not settings,
-        NO_TIME: start is None,
-        "The system prompt changes during the session. The last is kept.": len(
-            {tuple(s.text for s in p) for p in prompts}
-        )
-        > 1,
-        "The model changes during the session. The last is kept.": len(set(models)) > 1,
-        "The model's settings change during the session. The last are kept.": any(
-            one != settings[0] for one in settings
-        ),
-    }
+    started_at = _start_time(session)
+
     fields = {
         "session": session.name if session.is_named else None,
         "trace_ids": list(dict.fromkeys(span.trace for span in session.spans if span.trace)),
-        "model": models[-1] if models else None,
-        "settings": settings[-1] if settings else {},
-        "messages": _messages(steps),
-        "tools": [dict(tool) for tool in (tools or woven.run_tools).values()],
+        "model": next(reversed(models), None),
+        "settings": next(reversed(settings), {}),
+        "messages": _build_messages(steps),
+        "tools": [dict(tool) for tool in (tools or timeline.tools_from_spans).values()],
     }
-    unfit: list[str] = []
-    # The trace's own limit on nesting has been enforced, so that of a tool's arguments is lifted.
-    plain = to_json(fields, unfit, depth=-2 * SizeLimit.TRACE_DEPTH.most)
-    plain, found = json_without_secrets(plain, context=[span.raw for span in session.spans])
-    gaps = [*_of_calls(calls), *woven.gaps, *(gap for gap, applies in lacks.items() if applies)]
-    if unfit:
-        gaps.append(f"{count(len(unfit), 'number')} that JSON cannot hold, such as NaN, became text.")
-    if found:
-        gaps.append(f"Placeholders stand for secrets: {listed(count(n, kind) for kind, n in sorted(found.items()))}.")
+    storable_fields, storage_gaps = _make_storable(fields, session)
+
+    # The order of the gaps is stored too.
+    gaps = [*_call_gaps(calls), *timeline.gaps, *_message_gaps(steps), *_definition_gaps(tools, timeline, calls)]
+    if not models:
+        gaps.append("The trace does not name the model.")
+    if not settings:
+        gaps.append("The trace has no settings of the model, such as its temperature.")
+    if started_at is None:
+        gaps.append(NO_TIME)
+    gaps += _change_gaps(prompts, models, settings)
+    gaps += storage_gaps
     return Recording(
         format=listed(dict.fromkeys(span.format for span in session.spans)),
-        at=EPOCH + timedelta(microseconds=start // 1000) if start else None,
+        at=started_at,
         gaps=tuple(dict.fromkeys(gaps)),
-        **plain,
+        **storable_fields,
     )
 
 
-def _messages(steps: list[Step]) -> list[Object]:
+def _values_over_time(timeline: SessionTimeline, read: Callable[[ModelExchange], _Value]) -> list[_Value]:
+    """Returns the values that the agent's own exchanges have. If they have none, returns the last wrapper's."""
+    own_values = [value for value in map(read, timeline.exchanges) if value]
+    wrapper_values = [value for value in map(read, timeline.wrappers) if value]
+    return own_values or wrapper_values[-1:]
+
+
+def _start_time(session: Session) -> datetime | None:
+    """Returns when the first model, tool or retriever was called, or else when the first span of any kind began."""
+    work_spans = [span for span in session.spans if span.kind is not SpanKind.OTHER]
+    for span in (*work_spans, *session.spans):
+        if span.start:
+            return EPOCH + timedelta(microseconds=span.start // 1000)
+    return None
+
+
+def _make_storable(fields: Object, session: Session) -> tuple[Object, list[str]]:
+    """Returns the fields as plain JSON without secrets, and the gaps that say what was changed."""
+    unfit_numbers: list[str] = []
+    # The trace's own limit on nesting has been enforced, so that of a tool's arguments is lifted.
+    plain = to_json(fields, unfit_numbers, depth=-2 * SizeLimit.TRACE_DEPTH.most)
+    cleaned, secret_counts = json_without_secrets(plain, context=[span.raw for span in session.spans])
+    gaps = []
+    if unfit_numbers:
+        gaps.append(f"{count(len(unfit_numbers), 'number')} that JSON cannot hold, such as NaN, became text.")
+    if secret_counts:
+        secrets = listed(count(number, kind) for kind, number in sorted(secret_counts.items()))
+        gaps.append(f"Placeholders stand for secrets: {secrets}.")
+    return cleaned, gaps
+
+
+def _build_messages(steps: list[Step]) -> list[Object]:
     messages: list[Object] = []
     for step in steps:
         if isinstance(step, TraceMessage):
             documents = [dict(document) for document in step.documents]
             messages.append({"role": step.role, "content": step.text, "documents": documents, "calls": []})
             continue
-        if not (step.joins and messages and messages[-1]["role"] == "assistant"):
+        if not (step.joins_previous and messages and messages[-1]["role"] == "assistant"):
             messages.append({"role": "assistant", "calls": []})
-        answer = _answer(step)
-        call = {"tool": step.tool or _NAMELESS, "arguments": step.arguments, "garbled": step.garbled}
-        result = {"result": answer.value} if answer else {"answered": False}
-        messages[-1]["calls"].append(call | result | {"span_id": step.span or None})
+        messages[-1]["calls"].append(_build_call(step))
     return messages
 
 
-def _answer(call: TraceCall) -> TraceToolResult | None:
-    """What the tool returned; or what the model was shown, where the span has less or only prints it."""
-    whole = [answer for answer in (call.returned, call.seen) if answer and answer.whole]
-    return next((answer for answer in whole if isinstance(answer.value, dict | list)), whole[0] if whole else None)
+def _build_call(call: TraceCall) -> Object:
+    fields: Object = {"tool": call.tool or _NAMELESS, "arguments": call.arguments, "garbled": call.garbled}
+    if result := _best_result(call):
+        fields["result"] = result.value
+    else:
+        fields["answered"] = False
+    fields["span_id"] = call.span_id or None
+    return fields
 
 
-def _of_calls(calls: list[TraceCall]) -> list[str]:
-    faults: dict[str, list[str]] = {}
-    for n, call in enumerate(calls, 1):
-        answer = _answer(call)
-        is_partial = any(one and one.value is not None for one in (call.returned, call.seen))
-        is_error = answer and any(one and one.failed for one in (call.returned, call.seen))
-        masked = answer and any(MASK.fullmatch(text) for text in strings_in(answer.value) if text.strip("*"))
-        for fault, applies in {
-            "The trace has no result for {}.": not answer and not is_partial,
-            "The result is cut or masked for {}, so it counts as no result.": not answer and is_partial,
-            "The result is flagged as an error for {}. Its content is kept, and the flag is not.": is_error,
-            "The result has masked fields for {}.": masked,
-            "The arguments are no JSON object for {}.": call.garbled is not None,
-            "The arguments are cut or masked for {}.": is_cut(call.arguments),
-            "The trace does not name the tool for {}.": not call.tool,
-        }.items():
-            if applies:
-                faults.setdefault(fault, []).append(str(n))
-    return [fault.format(f"step{'s' * (len(steps) > 1)} {listed(steps)}") for fault, steps in faults.items()]
+def _results_of(call: TraceCall) -> list[TraceToolResult]:
+    return [result for result in (call.span_result, call.shown_result) if result]
+
+
+def _best_result(call: TraceCall) -> TraceToolResult | None:
+    """Returns what the tool returned; or what the model was shown, where the span has less or only prints it."""
+    whole_results = [result for result in _results_of(call) if result.is_whole]
+    for result in whole_results:
+        if isinstance(result.value, dict | list):
+            return result
+    return next(iter(whole_results), None)
+
+
+def _message_gaps(steps: list[Step]) -> Iterator[str]:
+    roles = [step.key[0] for step in steps]
+    if "system" not in roles:
+        yield "The trace has no system prompt."
+    if "user" not in roles:
+        yield "The trace has no message from the user."
+    if roles and roles[-1] != "assistant":
+        yield "The trace has no reply to the last message or result."
+
+
+def _definition_gaps(
+    tools: dict[str, ToolDefinition], timeline: SessionTimeline, calls: list[TraceCall]
+) -> Iterator[str]:
+    if not tools and not timeline.tools_from_spans:
+        yield "The trace has no tool definitions."
+    elif not tools:
+        yield "The trace has no tool definitions but what the spans of called tools say."
+    elif any(call.tool not in tools for call in calls):
+        yield "Some tools that were called have no definition."
+
+
+def _change_gaps(prompts: list[list[TraceMessage]], models: list[str], settings: list[Object]) -> Iterator[str]:
+    prompt_texts = {tuple(message.text for message in prompt) for prompt in prompts}
+    if len(prompt_texts) > 1:
+        yield "The system prompt changes during the session. The last is kept."
+    if len(set(models)) > 1:
+        yield "The model changes during the session. The last is kept."
+    if any(later != settings[0] for later in settings):
+        yield "The model's settings change during the session. The last are kept."
+
+
+def _call_gaps(calls: list[TraceCall]) -> Iterator[str]:
+    """Yields one sentence for each kind of problem, which lists the steps that have it."""
+    steps_by_problem: dict[str, list[str]] = {}
+    for number, call in enumerate(calls, 1):
+        for problem in _call_problems(call):
+            steps_by_problem.setdefault(problem, []).append(str(number))
+    for problem, numbers in steps_by_problem.items():
+        noun = "steps" if len(numbers) > 1 else "step"
+        yield problem.format(f"{noun} {listed(numbers)}")
+
+
+def _call_problems(call: TraceCall) -> Iterator[str]:
+    """Yields sentences in which `{}` stands for the steps."""
+    results = _results_of(call)
+    if best := _best_result(call):
+        if any(result.failed for result in results):
+            yield "The result is flagged as an error for {}. Its content is kept, and the flag is not."
+        if any(MASK.fullmatch(text) for text in strings_in(best.value) if text.strip("*")):
+            yield "The result has masked fields for {}."
+    elif any(result.value is not None for result in results):
+        yield "The result is cut or masked for {}, so it counts as no result."
+    else:
+        yield "The trace has no result for {}."
+    if call.garbled is not None:
+        yield "The arguments are no JSON object for {}."
+    if is_cut(call.arguments):
+        yield "The arguments are cut or masked for {}."
+    if not call.tool:
+        yield "The trace does not name the tool for {}."

@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from itertools import accumulate
 from pathlib import Path
 
 from casereplay.model.errors import InputError
@@ -16,148 +15,222 @@ from casereplay.traces.events import Item, ModelExchange, Span, SpanKind, TraceC
 
 _MOST_LISTED = 5
 _ORPHANS = "Some spans' parents are missing, so the trace may be only part of the session."
+_LONGEST_COMPARED_ID = 200
 
 
 @dataclass
 class Session:
+    """The spans of one conversation."""
+
     name: str
-    """Its own id, or else what `--session` can call it."""
+    """The session's own id, or else a name that `--session` accepts."""
     is_named: bool
+    """Whether the name is the session's own id."""
     spans: list[Span] = field(default_factory=list)
 
     @property
     def ids(self) -> set[str]:
-        own = {name for span in self.spans for name in (span.trace, *span.sessions.values())}
-        return {self.name, *own, *(span.name for span in self.spans if not span.id)} - {""}
+        """Returns everything by which `--session` can pick this session."""
+        ids = {self.name}
+        for span in self.spans:
+            ids.add(span.trace)
+            ids.update(span.sessions.values())
+            if not span.id:
+                ids.add(span.name)
+        return ids - {""}
 
 
-def pick(spans: list[Span], wanted: str | None, path: Path) -> Session:
-    sessions = _sessions(_linked(_joined(spans), path))
-    sessions = [one for one in sessions if any(span.kind is not SpanKind.OTHER for span in one.spans)] or sessions
-    matches = sessions if wanted is None else _matching(sessions, wanted.strip())
+def pick_session(spans: list[Span], wanted: str | None, path: Path) -> Session:
+    """Returns the session that `wanted` names, or else the file's only one, with its spans in order of time."""
+    spans = _merge_duplicates(spans)
+    _link_parents(spans, path)
+    sessions = _group_into_sessions(spans)
+    sessions = [session for session in sessions if _has_agent_work(session)] or sessions
+    matches = sessions
+    if wanted is not None:
+        matches = _find_matching(sessions, wanted.strip())
     if len(matches) == 1:
-        matches[0].spans = _in_order(matches[0].spans)
-        return matches[0]
-    names = [one.name for one in matches]
+        [session] = matches
+        session.spans = _sort_by_time(session.spans)
+        return session
+    how_many = count(len(matches), "session")
+    names = _list_names([session.name for session in matches])
     if wanted is None:
-        raise InputError(
-            f"{path} holds {count(len(names), 'session')}: {_shown(names)}.", "Pick one with --session ID."
-        )
+        raise InputError(f"{path} holds {how_many}: {names}.", "Pick one with --session ID.")
     if matches:
-        problem = f"{_shown([wanted])} matches {count(len(names), 'session')} in {path}: {_shown(names)}."
+        problem = f"{_list_names([wanted])} matches {how_many} in {path}: {names}."
         raise InputError(problem, "Give --session one of those.")
-    problem = f"{path} has no session or trace {_shown([wanted])}."
+    raise _unknown_session_error(sessions, wanted, path)
+
+
+def _has_agent_work(session: Session) -> bool:
+    return any(span.kind is not SpanKind.OTHER for span in session.spans)
+
+
+def _find_matching(sessions: list[Session], wanted: str) -> list[Session]:
+    named = [session for session in sessions if session.name == wanted]
+    spellings = {wanted, wanted.lower().removeprefix("0x")}
+    return named or [session for session in sessions if spellings & session.ids]
+
+
+def _unknown_session_error(sessions: list[Session], wanted: str, path: Path) -> InputError:
+    problem = f"{path} has no session or trace {_list_names([wanted])}."
     if len(sessions) == 1 and sessions[0].ids == {"#1"}:
-        raise InputError(f"{problem} It holds one session, with no id.", "Leave out --session.")
-    ids = {id for one in sessions for id in one.ids}
-    starting = sorted(id for id in ids if id.casefold().startswith(wanted.casefold()))
-    close = get_close_matches(wanted[:200], [id for id in ids if len(id) <= 200], _MOST_LISTED, 0.5)
-    nearest = list(dict.fromkeys(starting + close))[:_MOST_LISTED] or [one.name for one in sessions]
-    raise InputError(f"{problem} The nearest: {_shown(nearest)}.", "Give --session a whole session id or trace id.")
+        return InputError(f"{problem} It holds one session, with no id.", "Leave out --session.")
+    ids: set[str] = set()
+    for session in sessions:
+        ids.update(session.ids)
+    with_same_start = sorted(id for id in ids if id.casefold().startswith(wanted.casefold()))
+    comparable = [id for id in ids if len(id) <= _LONGEST_COMPARED_ID]
+    similar = get_close_matches(wanted[:_LONGEST_COMPARED_ID], comparable, n=_MOST_LISTED, cutoff=0.5)
+    nearest = list(dict.fromkeys(with_same_start + similar))[:_MOST_LISTED]
+    nearest = nearest or [session.name for session in sessions]
+    return InputError(
+        f"{problem} The nearest: {_list_names(nearest)}.", "Give --session a whole session id or trace id."
+    )
 
 
-def _matching(sessions: list[Session], wanted: str) -> list[Session]:
-    named = [one for one in sessions if one.name == wanted]
-    return named or [one for one in sessions if not {wanted, wanted.lower().removeprefix("0x")}.isdisjoint(one.ids)]
-
-
-def _shown(names: list[str]) -> str:
+def _list_names(names: list[str]) -> str:
+    """Lists the first few names for a message, without secrets. The rest are only counted."""
     shown = [quoted(whole_text(text_without_secrets(name)[0])) for name in names[:_MOST_LISTED]]
     return listed([*shown, *names[_MOST_LISTED:]], _MOST_LISTED)
 
 
-def _joined(spans: list[Span]) -> list[Span]:
+def _merge_duplicates(spans: list[Span]) -> list[Span]:
     """A span may be exported twice, or as a start and an end, or with its events in log records of their own."""
-    whole: dict[object, Span] = {}
-    for span in sorted(spans, key=lambda span: "logged" in span.raw):
-        kept = whole.setdefault((span.trace, span.id) if span.id else span, span)
+    merged: dict[object, Span] = {}
+    log_records_last = sorted(spans, key=lambda span: "logged" in span.raw)
+    for span in log_records_last:
+        if not span.id:
+            merged[span] = span
+            continue
+        kept = merged.setdefault((span.trace, span.id), span)
         if kept is span:
             continue
+        has_other_start = kept.start and span.start not in (None, kept.start)
         if "logged" in span.raw:
             kept.raw["events"] = [*kept.raw.get("events", []), *span.raw["events"]]
-        elif (span.start not in (None, kept.start) and kept.start) or span.format != kept.format:
-            whole[span] = span
+        elif has_other_start or span.format != kept.format:  # These are two spans that only share an id.
+            merged[span] = span
         else:
             kept.raw = kept.raw | {key: value for key, value in span.raw.items() if value or key not in kept.raw}
-            kept.end, kept.gaps = kept.end or span.end, kept.gaps + span.gaps
-    return list(whole.values())
+            kept.end = kept.end or span.end
+            kept.gaps = kept.gaps + span.gaps
+    return list(merged.values())
 
 
-def _linked(spans: list[Span], path: Path) -> list[Span]:
-    by_id = {(span.trace, span.id): span for span in spans if span.id}
-    anywhere = {span.id: span for span in spans if span.id}
-    most = SizeLimit.TRACE_DEPTH.most
+def _link_parents(spans: list[Span], path: Path) -> None:
+    """Sets each span's parent, unless that would make a cycle. A span without a trace id takes that of its root."""
+    by_trace_and_id = {(span.trace, span.id): span for span in spans if span.id}
+    by_id = {span.id: span for span in spans if span.id}
     for span in spans:
-        parent = by_id.get((span.trace, span.parent)) if span.trace else anywhere.get(span.parent)
-        if span.parent and parent is None:
-            span.gaps.append(_ORPHANS)
-        elif parent and span not in (line := [parent, *parent.ancestors]):
-            span.above = parent
-            if len(line) > most:
-                raise SizeLimit.TRACE_DEPTH.refusal(f"The tree of spans in {path}")
+        if span.trace:
+            parent = by_trace_and_id.get((span.trace, span.parent_id))
+        else:
+            parent = by_id.get(span.parent_id)
+        if parent is None:
+            if span.parent_id:
+                span.gaps.append(_ORPHANS)
+            continue
+        chain = [parent, *parent.ancestors]
+        if span not in chain:
+            span.parent = parent
+            _check_tree_depth(chain, path)
     for span in spans:
-        if len(line := [span, *span.ancestors]) > most:
-            raise SizeLimit.TRACE_DEPTH.refusal(f"The tree of spans in {path}")
-        span.trace = span.trace or line[-1].trace
-    return spans
+        chain = [span, *span.ancestors]
+        _check_tree_depth(chain, path)
+        span.trace = span.trace or chain[-1].trace
 
 
-def _sessions(spans: list[Span]) -> list[Session]:
+def _check_tree_depth(chain: list[Span], path: Path) -> None:
+    if len(chain) > SizeLimit.TRACE_DEPTH.most:
+        raise SizeLimit.TRACE_DEPTH.refusal(f"The tree of spans in {path}")
+
+
+def _group_into_sessions(spans: list[Span]) -> list[Session]:
     traces: dict[object, list[Span]] = defaultdict(list)
     for span in spans:
-        traces[span.trace if span.trace or span.id else span].append(span)
-    sessions: dict[tuple[str, bool], Session] = {}
-    loose = []
-    for trace in traces.values():
-        rank = min((rank for span in trace for rank in span.sessions), default=0)
-        # A sub-agent may have a conversation of its own, so the outermost id counts.
-        own = [
-            next((s.sessions[rank] for s in [*span.ancestors[::-1], span] if rank in s.sessions), "") for span in trace
-        ]
-        names = set(own) - {""}
-        only = names.pop() if len(names) == 1 else ""
-        for span, name in zip(trace, own, strict=True):
-            if name or only or span.trace or span.id:
-                key = (name or only or span.trace or "#0", bool(name or only))
-                sessions.setdefault(key, Session(*key)).spans.append(span)
-            else:
-                loose.append(span)
-    return [*sessions.values(), *_threads(loose)]
-
-
-def _threads(spans: list[Span]) -> list[Session]:
-    """Requests with no ids are one session as long as each goes on from an earlier one."""
-    threads: list[Session] = []
-    ends: dict[object, list[Session]] = defaultdict(list)
-    for span in _in_order(spans):
-        exchange = span.event if isinstance(span.event, ModelExchange) else ModelExchange()
-        marks = _marks([*exchange.asked, *exchange.answer])
-        asked = marks[: len(_marks(exchange.asked))]
-        mark = next((mark for mark in [exchange.follows, *reversed(asked)] if mark and ends.get(mark)), None)
-        if mark:
-            thread = ends[mark].pop()
+        if span.trace or span.id:
+            traces[span.trace].append(span)
         else:
-            threads.append(thread := Session(span.name or f"#{len(threads) + 1}", False))
-        thread.spans.append(span)
-        for end in (exchange.id, *marks[-1:]):
-            ends[end].append(thread)
-    names = [thread.name for thread in threads]
-    for n, thread in enumerate(threads, 1) if len(set(names)) < len(names) else ():
-        thread.name = f"#{n}"
-    return threads
+            traces[span].append(span)
+    sessions: dict[tuple[str, bool], Session] = {}
+    without_ids = []
+    for trace in traces.values():
+        for span, session_id in zip(trace, _session_id_of_each(trace), strict=True):
+            if not (session_id or span.trace or span.id):
+                without_ids.append(span)
+                continue
+            name = session_id or span.trace or "#0"
+            is_named = bool(session_id)
+            session = sessions.setdefault((name, is_named), Session(name, is_named))
+            session.spans.append(span)
+    return [*sessions.values(), *_group_by_history(without_ids)]
 
 
-def _marks(items: list[Item]) -> list[int]:
-    """One for each step, which stands for the conversation up to it."""
-    keys = [item.key for item in items if isinstance(item, TraceMessage | TraceCall) and item.key[0] != "system"]
-    return list(accumulate(keys, lambda mark, key: hash((mark, key)), initial=0))[1:]
+def _session_id_of_each(trace: list[Span]) -> list[str]:
+    """Returns each span's session id, or "". If the trace has only one such id, it applies to every span."""
+    best_rank = min((min(span.sessions) for span in trace if span.sessions), default=0)
+    ids = [_outermost_session_id(span, best_rank) for span in trace]
+    distinct_ids = set(ids) - {""}
+    if len(distinct_ids) == 1:
+        return [distinct_ids.pop()] * len(trace)
+    return ids
 
 
-def _in_order(spans: list[Span]) -> list[Span]:
-    """By time. A span with none stays behind the one before it in the file."""
-    keys: dict[Span, tuple[int, float]] = {}
-    start = 0
+def _outermost_session_id(span: Span, rank: int) -> str:
+    """A sub-agent may have a conversation of its own, so the outermost id counts."""
+    for outer in (*reversed(span.ancestors), span):
+        if rank in outer.sessions:
+            return outer.sessions[rank]
+    return ""
+
+
+def _group_by_history(spans: list[Span]) -> list[Session]:
+    """Groups requests that have no ids. They are one session as long as each continues an earlier one."""
+    sessions: list[Session] = []
+    sessions_by_ending: dict[object, list[Session]] = defaultdict(list)
+    for span in _sort_by_time(spans):
+        exchange = span.event
+        if not isinstance(exchange, ModelExchange):
+            exchange = ModelExchange()
+        possible_endings = [exchange.previous_id, *reversed(_prefix_hashes(exchange.request))]
+        for ending in possible_endings:
+            if ending and sessions_by_ending.get(ending):
+                session = sessions_by_ending[ending].pop()
+                break
+        else:
+            session = Session(span.name or f"#{len(sessions) + 1}", is_named=False)
+            sessions.append(session)
+        session.spans.append(span)
+        for new_ending in (exchange.id, *_prefix_hashes(exchange.items)[-1:]):
+            sessions_by_ending[new_ending].append(session)
+    distinct_names = {session.name for session in sessions}
+    if len(distinct_names) < len(sessions):
+        for number, session in enumerate(sessions, 1):
+            session.name = f"#{number}"
+    return sessions
+
+
+def _prefix_hashes(items: list[Item]) -> list[int]:
+    """Returns, for each step, a hash of the conversation up to and including it."""
+    hashes = []
+    running_hash = 0
+    for item in items:
+        if isinstance(item, TraceMessage | TraceCall) and item.key[0] != "system":
+            running_hash = hash((running_hash, item.key))
+            hashes.append(running_hash)
+    return hashes
+
+
+def _sort_by_time(spans: list[Span]) -> list[Span]:
+    """A span without a time stays behind the one before it in the file."""
+    times: dict[Span, tuple[int, float]] = {}
+    last_start = 0
     for span in spans:
-        start = span.start or start
-        keys[span] = (start, span.end or start) if span.start else (start, math.inf)
-    return sorted(spans, key=keys.__getitem__)
+        if span.start:
+            last_start = span.start
+            times[span] = (span.start, span.end or span.start)
+        else:
+            times[span] = (last_start, math.inf)
+    return sorted(spans, key=times.__getitem__)

@@ -1,4 +1,4 @@
-"""Reads values whose type a trace does not promise."""
+"""Reads the values of a trace, which may be of any type, encoded as JSON again, or cut short."""
 
 import json
 import re
@@ -18,59 +18,98 @@ _SESSION_KEYS = (
     *("gcp.vertex.agent.session_id", "traceloop.association.properties.session_id", "langsmith.metadata.thread_id"),
 )
 _CUT = re.compile(
-    r"(?i)(?:[\[<(][^\[\]<>()]{0,40}\btruncated\b[^\[\]<>()]{0,60}[\]>)]|(?:\.\.\.|…) ?truncated|__REDACTED__"
-    r"|[\[(]\+?\d+ (?:more )?(?:chars|characters|bytes)(?: omitted)?[\])]|<not serializable>)[\s.…]*$"
+    r"""
+    (?: [\[<(] [^\[\]<>()]{0,40} \btruncated\b [^\[\]<>()]{0,60} [\]>)]                # [output truncated]
+      | (?:\.\.\.|…) \ ? truncated
+      | __REDACTED__
+      | [\[(] \+?\d+ \ (?:more\ )? (?:chars|characters|bytes) (?:\ omitted)? [\])]     # (120 more chars)
+      | <not\ serializable>
+    ) [\s.…]* $
+    """,
+    re.IGNORECASE | re.VERBOSE,
 )
+"""Matches the note that a tracer puts at the end of a text that it has cut."""
+_LONGEST_CUT_NOTE = 160
+_LATEST_NANOSECOND = 10**19
 MASK = re.compile(r"(?i)[\[<_*]*(?:redacted|masked|scrubbed|filtered)[\]>_*]+|REDACTED|\*{3,}|\[Scrubbed due to .*\]")
 _WITHHELD = re.compile(r"<not specified>|<fully masked .*>")
 
 
 def as_object(value: Json) -> Object:
-    value = decoded(value)
-    return value if isinstance(value, dict) else {}
+    """Returns the object that a value is or encodes, or else an empty one."""
+    value = decode_json(value)
+    if isinstance(value, dict):
+        return value
+    return {}
 
 
 def as_list(value: Json) -> list[Json]:
-    value = decoded(value)
-    return value if isinstance(value, list) else []
+    """Returns the list that a value is or encodes, or else an empty one."""
+    value = decode_json(value)
+    if isinstance(value, list):
+        return value
+    return []
 
 
-def objects(value: Json) -> list[Object]:
+def objects_in(value: Json) -> list[Object]:
+    """Returns those items of a list that are objects."""
     return [item for item in as_list(value) if isinstance(item, dict)]
 
 
 def as_text(value: Json) -> str:
-    """A name or an id."""
-    return str(value) if type(value) in (str, int) else ""
+    """Returns a name or an id as text. Anything but a text or a whole number gives an empty text."""
+    if type(value) in (str, int):
+        return str(value)
+    return ""
 
 
 def first(source: Object, *keys: str) -> Json:
+    """Returns the value of the first of these keys that has one other than null."""
     return next((source[key] for key in keys if source.get(key) is not None), None)
 
 
 def session_ids(*sources: Object) -> dict[int, str]:
-    """By rank: the lowest names the session."""
-    given = ((rank, source[key]) for source in sources for rank, key in enumerate(_SESSION_KEYS) if key in source)
-    named = ((rank, as_text(value.get("id") if isinstance(value, dict) else value)) for rank, value in given)
-    return {rank: name for rank, name in named if name}
+    """Returns the session ids in these objects, by the rank of their keys. The lowest rank names the session."""
+    ids = {}
+    for source in sources:
+        for rank, key in enumerate(_SESSION_KEYS):
+            if key not in source:
+                continue
+            value = source[key]
+            if isinstance(value, dict):
+                value = value.get("id")
+            if name := as_text(value):
+                ids[rank] = name
+    return ids
 
 
 def check_depth(value: Json, subject: str) -> None:
-    level, most = [value] if isinstance(value, dict | list) else [], SizeLimit.TRACE_DEPTH.most
-    while level and most:
-        inner = (item for outer in level for item in (outer.values() if type(outer) is dict else outer))
-        level, most = [item for item in inner if type(item) in (dict, list)], most - 1
-    if level:
-        raise SizeLimit.TRACE_DEPTH.refusal(subject)
+    """Refuses a value that is nested beyond the limit. It goes level by level, so that it needs no recursion."""
+    if not isinstance(value, dict | list):
+        return
+    level: list[Json] = [value]
+    for _ in range(SizeLimit.TRACE_DEPTH.most):
+        members: list[Json] = []
+        for container in level:
+            if type(container) is dict:
+                members.extend(container.values())
+            else:
+                members.extend(container)
+        level = [member for member in members if type(member) in (dict, list)]
+        if not level:
+            return
+    raise SizeLimit.TRACE_DEPTH.refusal(subject)
 
 
-def decoded(value: Json) -> Json:
-    """The object or list that a text holds, if reading it loses nothing. Anything else comes back as it is."""
+def decode_json(value: Json) -> Json:
+    """Returns the object or list that a text holds, if reading it loses nothing. Anything else is returned as it is."""
     if not (isinstance(value, str) and re.match(r"\s*[\[{]", value)):
         return value
     subject = "A text in the trace holds JSON that"
     try:
-        inner = json.loads(value, object_pairs_hook=_unrepeated, parse_float=_exact, parse_constant=_exact)
+        inner = json.loads(
+            value, object_pairs_hook=_object_with_unique_keys, parse_float=_exact_float, parse_constant=_exact_float
+        )
     except (ValueError, ArithmeticError):
         return value
     except RecursionError:
@@ -79,63 +118,68 @@ def decoded(value: Json) -> Json:
     return inner
 
 
-def unquoted(value: Json) -> Json:
-    """Exports write a value as JSON, and some then write that as JSON again."""
+def unquote_json(value: Json) -> Json:
+    """Removes one layer of quotes. Exports write a value as JSON, and some then write that as JSON again."""
     if isinstance(value, str) and value.startswith('"'):
         with suppress(ValueError):
             return json.loads(value)
     return value
 
 
-def _unrepeated(pairs: list[tuple[str, Json]]) -> Object:
-    if len(whole := dict(pairs)) < len(pairs):
+def _object_with_unique_keys(pairs: list[tuple[str, Json]]) -> Object:
+    whole = dict(pairs)
+    if len(whole) < len(pairs):
         raise ValueError("A key is repeated.")
     return whole
 
 
-def _exact(number: str) -> float:
+def _exact_float(number: str) -> float:
     if not Decimal(number).is_finite() or Decimal(repr(float(number))) != Decimal(number):
         raise ValueError("A float cannot hold it.")
     return float(number)
 
 
 def is_cut(value: Json) -> bool:
-    """Whether a tracer visibly kept only part of it, or none."""
+    """Says whether a tracer visibly kept only part of a value, or none of it."""
     if isinstance(value, str):
-        if MASK.fullmatch(value.strip()) or _WITHHELD.fullmatch(value) or _stops_short(value):
+        if MASK.fullmatch(value.strip()) or _WITHHELD.fullmatch(value) or _is_unfinished_json(value):
             return True
-        value = decoded(value)
-    return any(_CUT.search(text[-160:]) for text in strings_in(value))
+        value = decode_json(value)
+    return any(_CUT.search(text[-_LONGEST_CUT_NOTE:]) for text in strings_in(value))
 
 
-def _stops_short(text: str) -> bool:
+def _is_unfinished_json(text: str) -> bool:
     if not re.match(r'\s*(\[\s*)*(\{\s*"|\[\s*["{]|\[\s*-?[\d.]+,)', text):
         return False
     try:
         json.loads(text)
-    except json.JSONDecodeError as fault:
-        return ends_early(fault) or (fault.msg != "Extra data" and text.endswith(("...", "…")))
+    except json.JSONDecodeError as error:
+        return ends_early(error) or (error.msg != "Extra data" and text.endswith(("...", "…")))
     except (ValueError, RecursionError):
         pass
     return False
 
 
-def ends_early(fault: json.JSONDecodeError) -> bool:
-    rest = fault.doc[fault.pos :].strip()
-    is_open = fault.msg.startswith("Unterminated") or (fault.msg.startswith("Invalid control") and not rest)
-    return is_open or (fault.msg != "Extra data" and bool(re.fullmatch(r"[\w.+\\-]{0,6}", rest)))
+def ends_early(error: json.JSONDecodeError) -> bool:
+    """Says whether JSON failed to parse because it stops too soon, and not because it is malformed."""
+    rest = error.doc[error.pos :].strip()
+    is_open = error.msg.startswith("Unterminated") or (error.msg.startswith("Invalid control") and not rest)
+    return is_open or (error.msg != "Extra data" and bool(re.fullmatch(r"[\w.+\\-]{0,6}", rest)))
 
 
-def instant(value: Json) -> int | None:
-    """In nanoseconds. A number's size tells its unit, and a time with no zone is UTC."""
+def read_time(value: Json) -> int | None:
+    """Returns a time in nanoseconds since 1970. A number's size tells its unit, and a time with no zone is UTC."""
     with suppress(ValueError, TypeError, ArithmeticError):
         if isinstance(value, list):
             seconds, nanoseconds = value
             value = int(seconds) * 10**9 + int(nanoseconds)
         if isinstance(value, str) and not re.fullmatch(r"[\d.]+", value):
             time = datetime.fromisoformat(value)
-            value = (time.replace(tzinfo=time.tzinfo or UTC) - EPOCH) // timedelta(microseconds=1) * 1000
+            since_epoch = time.replace(tzinfo=time.tzinfo or UTC) - EPOCH
+            value = since_epoch // timedelta(microseconds=1) * 1000
         number = Decimal(str(value))
-        if 0 < number < 10**19:
-            return int(number * next((10**n for n in (9, 6, 3) if number < 10 ** (19 - n)), 1))
+        # The unit is the largest of seconds, milliseconds, microseconds and nanoseconds that gives a possible time.
+        for nanoseconds_in_unit in (10**9, 10**6, 10**3, 1):
+            if 0 < number < _LATEST_NANOSECOND // nanoseconds_in_unit:
+                return int(number * nanoseconds_in_unit)
     return None

@@ -1,4 +1,4 @@
-"""The formats, and how their records are found in a file."""
+"""Lists the trace formats, and finds their records in a file."""
 
 from collections.abc import Iterator
 from typing import Protocol
@@ -11,8 +11,13 @@ from casereplay.traces.values import Object, session_ids
 
 
 class TraceFormat(Protocol):
-    def fits(self, record: Object) -> bool: ...
-    def spans(self, record: Object) -> Iterator[Span]: ...
+    """Each format is a module with these two functions."""
+
+    def fits(self, record: Object) -> bool:
+        """Says whether a record is in this format."""
+
+    def read_spans(self, record: Object) -> Iterator[Span]:
+        """Yields the spans of a record that is in this format."""
 
 
 FORMATS: tuple[TraceFormat, ...] = (otlp, jaeger, langsmith, flat, langfuse, logs)
@@ -21,51 +26,83 @@ _UNREAD = "Some records of the file are in no known format, and were left out."
 
 
 def find_spans(value: Json, depth: int = 0) -> list[Span]:
-    """Lists and wrappers, such as an API's `{"data": […]}`, are looked into."""
-    if isinstance(value, dict):
-        if format := next((format for format in FORMATS if format.fits(value)), None):
-            return list(format.spans(value))
-        return _wrapped(value, depth) if depth < _MOST_WRAPPERS else []
-    if not isinstance(value, list):
+    """Returns the spans in a value. It looks into lists, and into wrappers such as an API's `{"data": […]}`."""
+    if isinstance(value, list):
+        return _find_in_list(value, depth)
+    if not isinstance(value, dict):
         return []
-    found = [find_spans(record, depth) for record in _records(value)]
-    spans = [span for some in found for span in some]
-    for span in spans if not all(found) else ():
-        span.gaps.append(_UNREAD)
+    for format in FORMATS:
+        if format.fits(value):
+            return list(format.read_spans(value))
+    if depth >= _MOST_WRAPPERS:
+        return []
+    return _find_in_wrapper(value, depth)
+
+
+def _find_in_list(items: list[Json], depth: int) -> list[Span]:
+    spans = []
+    has_unread_records = False
+    for record in _group_records(items):
+        record_spans = find_spans(record, depth)
+        spans += record_spans
+        if not record_spans:
+            has_unread_records = True
+    if has_unread_records:
+        for span in spans:
+            span.gaps.append(_UNREAD)
     return spans
 
 
-def _wrapped(wrapper: Object, depth: int) -> list[Span]:
-    found = {key: spans for key, inner in wrapper.items() if (spans := find_spans(inner, depth + 1))}
-    for key, spans in found.items():
+def _find_in_wrapper(wrapper: Object, depth: int) -> list[Span]:
+    spans_by_key = {}
+    for key, inner in wrapper.items():
+        if spans := find_spans(inner, depth + 1):
+            spans_by_key[key] = spans
+    all_spans = []
+    for key, spans in spans_by_key.items():
         for span in spans:
             span.sessions = span.sessions or session_ids(wrapper)
             # Conversations side by side are named by their keys.
-            if len(found) > 1 and not span.sessions and not span.trace:
+            if len(spans_by_key) > 1 and not span.sessions and not span.trace:
                 span.sessions = {0: key}
-    return [span for spans in found.values() for span in spans]
+        all_spans += spans
+    return all_spans
 
 
-def _records(items: list[Json]) -> list[Json]:
-    """Loose messages make a conversation for each session, and a response joins the request before it."""
+def _group_records(items: list[Json]) -> list[Json]:
+    """Joins loose messages into one conversation for each session, and each response to the request before it."""
     records: list[Json] = []
-    conversations: dict[tuple[str, ...], Object] = {}
+    conversations: dict[str, Object] = {}
     for item in items:
-        last = records[-1] if records and isinstance(records[-1], dict) else {}
         if not isinstance(item, dict):
             records.append(item)
-        elif _is_reply(item) and not conversations and logs.fits(last) and "response" not in last:
-            records[-1] = last | {"response": item}
-        elif is_message(message := item.get("message", item)) or ("role" in item and conversations):
-            ids = session_ids(item)
-            key = (ids[min(ids)],) if ids else next(iter(conversations)) if len(conversations) == 1 else ()
-            if key not in conversations:
-                about = {name: item[name] for name in ("timestamp", "time", "created_at") if name in item}
-                records.append(conversations.setdefault(key, about | {"session": "".join(key), "messages": []}))
-            conversations[key]["messages"].append(message)
+            continue
+        message = item.get("message", item)
+        if _is_reply(item) and not conversations and records and _awaits_response(records[-1]):
+            records[-1] = records[-1] | {"response": item}
+        elif is_message(message) or ("role" in item and conversations):
+            session = _session_of_message(item, conversations)
+            if session not in conversations:
+                times = {name: item[name] for name in ("timestamp", "time", "created_at") if name in item}
+                conversations[session] = times | {"session": session, "messages": []}
+                records.append(conversations[session])
+            conversations[session]["messages"].append(message)
         else:
             records.append(item)
     return records
+
+
+def _session_of_message(item: Object, conversations: dict[str, Object]) -> str:
+    """A message without a session id belongs to the only conversation so far, if there is just one."""
+    if ids := session_ids(item):
+        return ids[min(ids)]
+    if len(conversations) == 1:
+        return next(iter(conversations))
+    return ""
+
+
+def _awaits_response(record: Json) -> bool:
+    return isinstance(record, dict) and logs.fits(record) and "response" not in record
 
 
 def _is_reply(item: Object) -> bool:

@@ -1,4 +1,4 @@
-"""OpenTelemetry spans one by one, as SDKs, console exporters and Phoenix dump them."""
+"""Reads OpenTelemetry spans one by one, as SDKs, console exporters and Phoenix dump them."""
 
 from collections.abc import Iterator
 
@@ -12,8 +12,9 @@ def fits(record: Object) -> bool:
     return "attributes" in record and not ids.isdisjoint(record)
 
 
-def spans(record: Object) -> Iterator[Span]:
-    if isinstance(attributes := record["attributes"], dict) and "span_kind" in record:
+def read_spans(record: Object) -> Iterator[Span]:
+    attributes = record["attributes"]
+    if isinstance(attributes, dict) and "span_kind" in record:
         record = record | {"attributes": {"openinference.span.kind": record["span_kind"]} | attributes}
     resource = read_attributes(as_object(record.get("resource")).get("attributes"))
     yield read_span("OpenTelemetry (a list of spans)", record, resource)

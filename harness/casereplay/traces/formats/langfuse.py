@@ -1,12 +1,22 @@
-"""Langfuse: a trace with its observations, or observations one by one."""
+"""Reads Langfuse's exports: a trace with its observations, or observations one by one."""
 
 from collections.abc import Iterator
 
 from casereplay.traces.blocks import read_documents
 from casereplay.traces.events import Event, Retrieval, Span, SpanKind, ToolRun
 from casereplay.traces.exchanges import read_exchange, read_outline
-from casereplay.traces.messages import read_returned
-from casereplay.traces.values import Object, as_list, as_object, as_text, first, instant, objects, session_ids, unquoted
+from casereplay.traces.messages import read_tool_output
+from casereplay.traces.values import (
+    Object,
+    as_list,
+    as_object,
+    as_text,
+    first,
+    objects_in,
+    read_time,
+    session_ids,
+    unquote_json,
+)
 
 _KINDS = {"GENERATION": SpanKind.MODEL, "TOOL": SpanKind.TOOL, "RETRIEVER": SpanKind.RETRIEVAL}
 _ONLY_IDS = "The export lists the trace's observations without their content. Export the trace by its id."
@@ -21,44 +31,49 @@ def _is_observation(record: Object) -> bool:
     return "type" in record and ({"traceId", "startTime"} <= set(record) or {"trace_id", "start_time"} <= set(record))
 
 
-def spans(record: Object) -> Iterator[Span]:
+def read_spans(record: Object) -> Iterator[Span]:
     if _is_observation(record):
-        yield _span(record, "")
+        yield _read_span(record, "")
         return
     trace = as_object(record.get("trace")) or record
-    id = as_text(trace.get("id"))
-    whole = _span(trace, id)
-    whole.id, whole.kind = f"trace {id}", SpanKind.OTHER
-    listed = as_list(record.get("observations") or trace.get("observations"))
-    whole.gaps += [_ONLY_IDS] * (len(objects(listed)) < len(listed))
-    yield whole
-    yield from (_span(observation, id) for observation in objects(listed))
+    trace_id = as_text(trace.get("id"))
+    root = _read_span(trace, trace_id)
+    root.id = f"trace {trace_id}"
+    root.kind = SpanKind.OTHER
+    entries = as_list(record.get("observations") or trace.get("observations"))
+    observations = objects_in(entries)
+    if len(observations) < len(entries):
+        root.gaps.append(_ONLY_IDS)
+    yield root
+    for observation in observations:
+        yield _read_span(observation, trace_id)
 
 
-def _span(fields: Object, trace: str) -> Span:
+def _read_span(fields: Object, trace: str) -> Span:
     return Span(
         "Langfuse",
         _KINDS.get(as_text(fields.get("type")).upper(), SpanKind.OTHER),
         {key: value for key, value in fields.items() if key != "observations"},
-        _read,
+        _read_event,
         id=as_text(fields.get("id")),
         name=as_text(fields.get("name")),
-        parent=as_text(first(fields, "parentObservationId", "parent_observation_id")),
+        parent_id=as_text(first(fields, "parentObservationId", "parent_observation_id")),
         trace=as_text(first(fields, "traceId", "trace_id")) or trace,
         sessions=session_ids(as_object(fields.get("metadata")), fields),
-        start=instant(first(fields, "startTime", "start_time", "timestamp")),
-        end=instant(first(fields, "endTime", "end_time")),
+        start=read_time(first(fields, "startTime", "start_time", "timestamp")),
+        end=read_time(first(fields, "endTime", "end_time")),
     )
 
 
-def _read(fields: Object, kind: SpanKind) -> Event:
-    given, output = unquoted(fields.get("input")), unquoted(fields.get("output"))
+def _read_event(fields: Object, kind: SpanKind) -> Event:
+    inputs = unquote_json(fields.get("input"))
+    output = unquote_json(fields.get("output"))
     if kind is SpanKind.TOOL:
         id = as_text(first(as_object(fields.get("metadata")), "tool_call_id", "toolCallId"))
-        return ToolRun(as_text(fields.get("name")), given, read_returned(output), id)
+        return ToolRun(as_text(fields.get("name")), inputs, read_tool_output(output), id)
     if kind is SpanKind.RETRIEVAL:
         return Retrieval(read_documents(output))
     if kind is SpanKind.OTHER:
-        return read_outline(given, output)
+        return read_outline(inputs, output)
     model = {"model": first(fields, "model", "providedModelName", "provided_model_name")}
-    return read_exchange(given, output, model | as_object(first(fields, "modelParameters", "model_parameters")))
+    return read_exchange(inputs, output, model | as_object(first(fields, "modelParameters", "model_parameters")))

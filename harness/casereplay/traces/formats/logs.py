@@ -1,4 +1,4 @@
-"""An application's own log of OpenAI's Chat or Responses, or of Anthropic's Messages."""
+"""Reads an application's own log of OpenAI's Chat or Responses, of Anthropic's Messages, or of Gemini."""
 
 from collections.abc import Iterator
 
@@ -6,12 +6,12 @@ from casereplay.model.base import Json
 from casereplay.traces.events import Event, Span, SpanKind
 from casereplay.traces.exchanges import read_exchange
 from casereplay.traces.messages import is_message
-from casereplay.traces.values import Object, as_list, as_object, as_text, first, instant, objects, session_ids
+from casereplay.traces.values import Object, as_list, as_object, as_text, first, objects_in, read_time, session_ids
 
 _REQUEST = ("request", "request_body", "body")
 _RESPONSE = ("response", "response_body", "completion")
 _TIME = ("timestamp", "time", "at", "ts", "created_at", "created", "start_time", "started_at")
-_OF_ANTHROPIC = {"tool_use", "tool_result", "thinking", "document", "search_result", "image"}
+_ANTHROPIC_BLOCKS = {"tool_use", "tool_result", "thinking", "document", "search_result", "image"}
 
 
 def fits(record: Object) -> bool:
@@ -21,21 +21,22 @@ def fits(record: Object) -> bool:
 
 
 def is_response(record: Object) -> bool:
-    return bool(objects(record.get("choices"))) or record.get("object") == "response"
+    return bool(objects_in(record.get("choices"))) or record.get("object") == "response"
 
 
-def spans(record: Object) -> Iterator[Span]:
-    request, response = _request(record), as_object(_response(record))
-    about = [as_object(part.get("metadata")) for part in (request, record)]
+def read_spans(record: Object) -> Iterator[Span]:
+    request = _request(record)
+    response = as_object(_response(record))
+    metadata = [as_object(part.get("metadata")) for part in (request, record)]
     yield Span(
-        _name(request, response),
+        _format_name(request, response),
         SpanKind.MODEL,
         record,
-        _read,
+        _read_event,
         name=as_text(first(record, "id", "request_id", "custom_id") or response.get("id")),
         trace=as_text(first(record, "trace_id", "traceId")),
-        sessions=session_ids(*about, request, record),
-        start=instant(first(record, *_TIME)) or instant(first(response, *_TIME)),
+        sessions=session_ids(*metadata, request, record),
+        start=read_time(first(record, *_TIME)) or read_time(first(response, *_TIME)),
     )
 
 
@@ -49,27 +50,32 @@ def _response(record: Object) -> Json:
     return as_object(response).get("body", response)
 
 
-def _read(record: Object, kind: SpanKind) -> Event:
-    response = _response(record) or (record if "choices" in record else None)
+def _read_event(record: Object, kind: SpanKind) -> Event:
+    response = _response(record) or None
+    if response is None and "choices" in record:
+        response = record
     return read_exchange(_request(record), response, record)
 
 
-def _name(request: Object, response: Object) -> str:
-    messages = objects(first(request, "messages", "input"))
+def _format_name(request: Object, response: Object) -> str:
+    """Returns the name of the provider's API, judging by the fields that only it uses."""
+    messages = objects_in(first(request, "messages", "input"))
     if "contents" in request:
         return "Gemini"
     if "messages" not in request or any(message.get("type") == "function_call" for message in messages):
         return "OpenAI Responses"
-    blocks = [
-        block
-        for message in messages
-        if isinstance(message.get("content"), list)
-        for block in objects(message["content"])
-    ]
-    is_anthropic = (
+    if (
         "system" in request
         or response.get("type") == "message"
-        or any("input_schema" in tool for tool in objects(request.get("tools")))
-        or any(as_text(block.get("type")) in _OF_ANTHROPIC for block in blocks)
-    )
-    return "Anthropic Messages" if is_anthropic else "OpenAI Chat"
+        or any("input_schema" in tool for tool in objects_in(request.get("tools")))
+        or any(map(_has_anthropic_block, messages))
+    ):
+        return "Anthropic Messages"
+    return "OpenAI Chat"
+
+
+def _has_anthropic_block(message: Object) -> bool:
+    content = message.get("content")
+    if not isinstance(content, list):
+        return False
+    return any(as_text(block.get("type")) in _ANTHROPIC_BLOCKS for block in objects_in(content))
