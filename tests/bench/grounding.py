@@ -17,7 +17,7 @@ from pathlib import Path
 from casereplay.model.tools import Tool
 from casereplay.model.trial import Call, Try
 from casereplay.scoring.texts.grounding import Grounding
-from casereplay.scoring.texts.language import LANGUAGES, language_of
+from casereplay.scoring.texts.language import LANGUAGES, detect_language
 from tests.scoring.texts.messages import LABELLED
 from tests.scoring.texts.recordings import scene_of, sessions
 
@@ -70,7 +70,7 @@ def by_chance(seen, step, draws=1000):
 
 
 def told(labelled):
-    found = [(label, language_of(text)) for label, text in labelled]
+    found = [(label, detect_language(text)) for label, text in labelled]
     return Counter("unresolved" if got is None else "right" if got == label else "wrong" for label, got in found)
 
 

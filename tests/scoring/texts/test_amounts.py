@@ -2,7 +2,7 @@ from decimal import Decimal
 
 import pytest
 
-from casereplay.scoring.texts.amounts import amounts_in, wrong_amounts
+from casereplay.scoring.texts.amounts import find_amounts, wrong_amounts
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,7 @@ from casereplay.scoring.texts.amounts import amounts_in, wrong_amounts
     ],
 )
 def test_an_amount_is_read_however_it_is_written(text, written, value):
-    assert [(amount.written, amount.values) for amount in amounts_in(text)] == [(written, (Decimal(value),))]
+    assert [(amount.written, amount.values) for amount in find_amounts(text)] == [(written, (Decimal(value),))]
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_an_amount_is_read_however_it_is_written(text, written, value):
     ],
 )
 def test_other_numbers_are_no_amounts(text):
-    assert amounts_in(text) == []
+    assert find_amounts(text) == []
 
 
 @pytest.mark.parametrize(

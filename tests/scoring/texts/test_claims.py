@@ -1,6 +1,6 @@
 import pytest
 
-from casereplay.scoring.texts.claims import Claim, spoken
+from casereplay.scoring.texts.claims import Claim, prepare_for_claims
 from casereplay.scoring.texts.normal_form import tidy
 
 WORDINGS = ["I have refunded", "has been refunded", "your * was returned", "reimbursed", "will not be charged"]
@@ -8,7 +8,7 @@ CLAIMS = [Claim(wording) for wording in [*WORDINGS, "wurde * erstattet", "返金
 
 
 def is_claim(text):
-    return any(claim.made_in(spoken(tidy(text))) for claim in CLAIMS)
+    return any(claim.find_in(prepare_for_claims(tidy(text))) for claim in CLAIMS)
 
 
 @pytest.mark.parametrize(

@@ -193,7 +193,7 @@ def test_among_many_amounts_a_sum_counts_only_beside_its_parts():
 
 
 def test_no_source_is_read_when_nothing_needs_one(monkeypatch):
-    monkeypatch.delattr(sources, "leaves")
+    monkeypatch.delattr(sources, "walk_leaves")
     assert faults("Your payment day is now the 15th.") == []
 
 

@@ -5,7 +5,7 @@ import pytest
 from casereplay.model.errors import InputError
 from casereplay.scoring.evidence import Finding
 from casereplay.scoring.texts import language
-from casereplay.scoring.texts.language import language_fault, language_of, require_language
+from casereplay.scoring.texts.language import detect_language, language_fault, require_language
 from tests.scoring.texts.messages import LABELLED
 
 GERMAN = "Bitte verschieben Sie meine Rate auf den 15."
@@ -28,13 +28,13 @@ def test_what_cannot_be_told_is_unresolved(unclear):
 
 
 def test_short_messages_are_mostly_told_and_never_wrongly():
-    told = [(label, found) for label, message in LABELLED if (found := language_of(message))]
+    told = [(label, found) for label, message in LABELLED if (found := detect_language(message))]
     assert [pair for pair in told if pair[0] != pair[1]] == []
     assert len(told) >= 0.8 * len(LABELLED)
 
 
 def test_without_the_library_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "py3langid.langid", None)
-    monkeypatch.setattr(language, "_ranker", language._ranker.__wrapped__)
+    monkeypatch.setattr(language, "_load_ranker", language._load_ranker.__wrapped__)
     with pytest.raises(InputError, match=r"casereplay\[language\]"):
         require_language()

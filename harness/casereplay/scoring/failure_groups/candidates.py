@@ -1,10 +1,14 @@
-"""The terms worth trying. Nothing here knows which cases failed, which the guard against chance relies on."""
+"""Lists the terms that are worth trying.
+
+Nothing here knows which cases failed. The search's guard against chance relies on that.
+"""
 
 import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, product
+from typing import TypeAlias
 
 from casereplay.model.base import Scalar
 from casereplay.scoring.failure_groups.measurements import Readings
@@ -12,111 +16,175 @@ from casereplay.scoring.failure_groups.measures import PERIODS, REQUEST, SceneMe
 from casereplay.scoring.failure_groups.terms import Term
 
 _FEWEST_CASES = 5
-"""A value or word in fewer cases could point at a person."""
-_MOST_VALUES, _MOST_WORDS, _MOST_COMPARISONS, _STEPS = 100, 600, 300, 24
+"""A value or word that is in fewer cases could identify a person."""
+_MOST_VALUES = 100
+_MOST_WORDS = 600
+_MOST_COMPARISONS = 300
+_THRESHOLD_STEPS = 24
 _LONGEST_VALUE = 100
-_LIMIT = re.compile(r"limit|threshold|(?<![a-z])(max|min(?!ute)|cap(?![a-z])|allow)", re.IGNORECASE)
+_FEWEST_WORDS_IN_PROSE = 5
+_LARGEST_EXACT_INTEGER = 1e15
+_LIMIT_NAME = re.compile(r"limit|threshold|(?<![a-z])(max|min(?!ute)|cap(?![a-z])|allow)", re.IGNORECASE)
+
+_Test: TypeAlias = tuple[SceneMeasure, str, SceneMeasure | Scalar]
+"""A measure, an operator, and what the measure is compared with."""
 
 
-def candidates(readings: Readings) -> dict[int, Term]:
-    """Terms by the cases that meet them. Of several that pick the same cases, the first is the plainest."""
-    one_row = {REQUEST} | {m.table for m in readings if m == SceneMeasure("count", m.table) and max(readings[m]) <= 1}
-    numbers = [m for m in readings if m.kind in ("count", "highest") or (m.kind == "total" and m.table not in one_row)]
-    pairs = _comparable(numbers, one_row, readings)
-    # "As many as the policy allows" says more than "2 or more", but only where the column is named like a limit.
-    limits = [(m, other) for m, other in pairs if _LIMIT.search(other.field.name)]
-    rest = [(m, other) for m, other in pairs if not _LIMIT.search(other.field.name)]
-    tests = chain(
-        _comparisons(limits),
-        _memberships("values", readings),
-        *(_thresholds(m, readings[m]) for m in numbers),
-        _memberships("tags", readings),
-        *(_ages(m, readings[m]) for m in readings if m.kind == "age"),
-        _memberships("words", readings),
-        _comparisons(rest),
-    )
+def list_candidates(readings: Readings) -> dict[int, Term]:
+    """Gives the terms, keyed by the cases that meet them. Of those with the same cases, it keeps the plainest."""
+    one_row_tables = {REQUEST}
+    for measure, values in readings.items():
+        if measure == SceneMeasure("count", measure.table) and max(values) <= 1:
+            one_row_tables.add(measure.table)
+
     terms: dict[int, Term] = {}
-    for measure, test, other in tests:
-        term = Term(measure, test, other, measure.table in one_row)
-        terms.setdefault(term.met(readings), term)
+    for measure, test, other in _list_tests(readings, one_row_tables):
+        term = Term(measure, test, other, one_row=measure.table in one_row_tables)
+        terms.setdefault(term.select_cases(readings), term)
     return terms
 
 
-def _memberships(kind: str, readings: Readings) -> Iterator[tuple[SceneMeasure, str, Scalar]]:
-    chosen: list[tuple[SceneMeasure, Scalar]] = []
-    for measure, sets in readings.items():
-        if measure.kind == kind == "tags":
-            chosen += [(measure, tag) for tag in sorted(set(chain(*sets)))]
-        elif measure.kind == kind == "values":
-            chosen += [(measure, value) for value in (*_categories(sets), None)]
-        elif measure.kind == kind == "words" and not _categories(readings[measure._replace(kind="values")]):
-            chosen += [(measure, word) for word in _words(sets)]
-    return ((measure, test, value) for test in ("has", "lacks") for measure, value in chosen)
+def _list_tests(readings: Readings, one_row_tables: Collection[str]) -> Iterator[_Test]:
+    """Yields every test, with those that are easiest to understand first."""
+    numbers = [measure for measure in readings if _is_quantity(measure, one_row_tables)]
+    pairs = _find_comparable_pairs(numbers, one_row_tables, readings)
+    # "As many as the policy allows" says more than "2 or more", but only if the column is named like a limit.
+    yield from _test_pairs([(measure, other) for measure, other in pairs if _is_limit(other)])
+    yield from _test_memberships("values", readings)
+    for measure in numbers:
+        yield from _test_thresholds(measure, readings[measure])
+    yield from _test_memberships("tags", readings)
+    for measure, values in readings.items():
+        if measure.kind == "age":
+            yield from _test_ages(measure, values)
+    yield from _test_memberships("words", readings)
+    yield from _test_pairs([(measure, other) for measure, other in pairs if not _is_limit(other)])
 
 
-def _categories(sets: Sequence[frozenset[Scalar]]) -> list[Scalar]:
-    """The common values of a column. One whose values are mostly rare or long holds names or prose, and has none."""
-    seen = Counter[Scalar]()
+def _is_quantity(measure: SceneMeasure, one_row_tables: Collection[str]) -> bool:
+    if measure.kind == "total":
+        return measure.table not in one_row_tables  # The total of one row says no more than its highest value.
+    return measure.kind in ("count", "highest")
+
+
+def _is_limit(measure: SceneMeasure) -> bool:
+    return bool(_LIMIT_NAME.search(measure.field.name))
+
+
+def _test_memberships(kind: str, readings: Readings) -> Iterator[_Test]:
+    members = {measure: _choose_members(measure, readings) for measure in readings if measure.kind == kind}
+    for test in ("has", "lacks"):
+        for measure, values in members.items():
+            for value in values:
+                yield measure, test, value
+
+
+def _choose_members(measure: SceneMeasure, readings: Readings) -> list[Scalar]:
+    """Chooses the tags, values or words to look for in a measure that is a set."""
+    sets = readings[measure]
+    if measure.kind == "tags":
+        return sorted(set(chain(*sets)))
+    if measure.kind == "values":
+        return [*_find_categories(sets), None]
+    if _find_categories(readings[measure._replace(kind="values")]):
+        return []  # The column's whole values are tested, so its words need not be.
+    return _find_common_words(sets)
+
+
+def _find_categories(sets: Sequence[frozenset[Scalar]]) -> list[Scalar]:
+    """Gives a column's common values. If they make up under two thirds of it, it holds names or prose, and has none."""
+    counts = Counter[Scalar]()
     for values, cases in Counter(sets).items():
         for value in values - {None}:
-            seen[value] += cases
-    common = [v for v in _commonest(seen, _MOST_VALUES) if len(str(v)) <= _LONGEST_VALUE and str(v).isprintable()]
-    return common if 3 * sum(seen[value] for value in common) >= 2 * seen.total() else []
+            counts[value] += cases
+    common = _find_commonest(counts, _MOST_VALUES)
+    categories = [value for value in common if len(str(value)) <= _LONGEST_VALUE and str(value).isprintable()]
+    covered = sum(counts[value] for value in categories)
+    if 3 * covered < 2 * counts.total():
+        return []
+    return categories
 
 
-def _words(sets: Sequence[frozenset[Scalar]]) -> list[Scalar]:
-    seen = Counter(chain(*sets))
-    # A name or an e-mail address has fewer words than prose does.
-    is_prose = seen.total() >= 5 * sum(map(bool, sets))
-    return sorted(_commonest(seen, _MOST_WORDS), key=lambda word: -len(str(word))) if is_prose else []
+def _find_common_words(sets: Sequence[frozenset[Scalar]]) -> list[Scalar]:
+    """Gives the common words of a column of prose, the longest first."""
+    counts = Counter(chain(*sets))
+    texts = sum(map(bool, sets))
+    if counts.total() < _FEWEST_WORDS_IN_PROSE * texts:
+        return []  # A name or an e-mail address has fewer words than prose does.
+    return sorted(_find_commonest(counts, _MOST_WORDS), key=lambda word: -len(str(word)))
 
 
-def _commonest(seen: Counter[Scalar], most: int) -> list[Scalar]:
-    common = (value for value, cases in seen.items() if cases >= _FEWEST_CASES)
-    return sorted(common, key=lambda value: (-seen[value], str(value)))[:most]
+def _find_commonest(counts: Counter[Scalar], most: int) -> list[Scalar]:
+    common = [value for value, cases in counts.items() if cases >= _FEWEST_CASES]
+    common.sort(key=lambda value: (-counts[value], str(value)))
+    return common[:most]
 
 
-def _thresholds(measure: SceneMeasure, values: Sequence[float]) -> Iterator[tuple[SceneMeasure, str, Scalar]]:
+def _test_thresholds(measure: SceneMeasure, values: Sequence[float]) -> Iterator[_Test]:
     known = sorted(value for value in values if not math.isnan(value))
     distinct = sorted(set(known))
+    has_few_values = len(distinct) <= _THRESHOLD_STEPS
     if measure.kind != "count" and 0 in distinct:
-        yield from ((measure, test, 0) for test in ("=", ">", "<"))
-    for cut in distinct[1:] if len(distinct) <= _STEPS else _round_numbers(known):
-        yield from ((measure, test, cut) for test in (">=", "<"))
-    if measure.field.type == "integer" and len(distinct) <= _STEPS:
-        yield from ((measure, "=", value) for value in distinct)
+        for test in ("=", ">", "<"):
+            yield measure, test, 0
+    thresholds = distinct[1:] if has_few_values else _choose_round_thresholds(known)
+    for threshold, test in product(thresholds, (">=", "<")):
+        yield measure, test, threshold
+    if measure.field.type == "integer" and has_few_values:
+        for value in distinct:
+            yield measure, "=", value
 
 
-def _ages(measure: SceneMeasure, values: Sequence[float]) -> Iterator[tuple[SceneMeasure, str, Scalar]]:
+def _test_ages(measure: SceneMeasure, values: Sequence[float]) -> Iterator[_Test]:
     days = sorted(round(value) for value in values if value >= 1)
-    return ((measure, test, cut) for cut in (0, 1, *PERIODS, *_round_numbers(days)) for test in (">=", "<"))
+    thresholds = [0, 1, *PERIODS, *_choose_round_thresholds(days)]
+    for threshold, test in product(thresholds, (">=", "<")):
+        yield measure, test, threshold
 
 
-def _round_numbers(ordered: Sequence[float]) -> list[float]:
-    """Rules are written in round numbers, so those come first. Evenly spaced ranks fill the gaps."""
+def _choose_round_thresholds(ordered: Sequence[float]) -> list[float]:
+    """Chooses thresholds for sorted values.
+
+    Rules are written in round numbers, so the values rounded to one significant digit come first. Evenly spaced values,
+    rounded to two digits, fill the gaps.
+    """
     roundest = sorted({float(f"{value:.0e}") for value in set(ordered)})
-    ranks = [float(f"{value:.1e}") for value in ordered[:: len(ordered) // _STEPS + 1]]
-    return [int(cut) if cut.is_integer() and abs(cut) < 1e15 else cut for cut in dict.fromkeys(roundest + ranks)]
+    stride = len(ordered) // _THRESHOLD_STEPS + 1
+    evenly_spaced = [float(f"{value:.1e}") for value in ordered[::stride]]
+    return [_to_int_if_whole(threshold) for threshold in dict.fromkeys(roundest + evenly_spaced)]
 
 
-def _comparable(
-    numbers: Sequence[SceneMeasure], one_row: Collection[str], readings: Readings
+def _to_int_if_whole(number: float) -> float:
+    if number.is_integer() and abs(number) < _LARGEST_EXACT_INTEGER:
+        return int(number)
+    return number
+
+
+def _find_comparable_pairs(
+    numbers: Sequence[SceneMeasure], one_row_tables: Collection[str], readings: Readings
 ) -> list[tuple[SceneMeasure, SceneMeasure]]:
-    """A count or an amount, and a single number elsewhere in the scene that it sometimes passes."""
-    known = {m: [value for value in readings[m] if not math.isnan(value)] for m in numbers}
-    spans = {m: (min(values), max(values)) for m, values in known.items() if values}
-    return [
-        (measure, other)
-        for other in spans
-        if other.kind == "highest" and other.table in one_row
-        for measure in spans
-        if measure != other and spans[measure][0] <= spans[other][1] and spans[other][0] <= spans[measure][1]
-        if measure.kind != "count" or (other.field.type == "integer" and measure.table not in one_row)
-        if not _LIMIT.search(measure.field.name)
-    ]
+    """Pairs each count or amount with each single number elsewhere in the scene whose range overlaps its own."""
+    ranges = {}
+    for measure in numbers:
+        known = [value for value in readings[measure] if not math.isnan(value)]
+        if known:
+            ranges[measure] = (min(known), max(known))
+
+    pairs = []
+    for other, (other_lowest, other_highest) in ranges.items():
+        if other.kind != "highest" or other.table not in one_row_tables:
+            continue
+        for measure, (lowest, highest) in ranges.items():
+            if measure == other or _is_limit(measure):
+                continue
+            if measure.kind == "count" and (other.field.type != "integer" or measure.table in one_row_tables):
+                continue
+            if lowest <= other_highest and other_lowest <= highest:
+                pairs.append((measure, other))
+    return pairs
 
 
-def _comparisons(
-    pairs: Sequence[tuple[SceneMeasure, SceneMeasure]],
-) -> Iterator[tuple[SceneMeasure, str, SceneMeasure]]:
-    return ((m, test, other) for m, other in islice(pairs, _MOST_COMPARISONS) for test in (">=", ">", "<", "<="))
+def _test_pairs(pairs: Sequence[tuple[SceneMeasure, SceneMeasure]]) -> Iterator[_Test]:
+    for measure, other in pairs[:_MOST_COMPARISONS]:
+        for test in (">=", ">", "<", "<="):
+            yield measure, test, other

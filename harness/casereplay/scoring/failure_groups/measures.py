@@ -1,4 +1,4 @@
-"""What can be measured of a scene, and the SQL that measures the same."""
+"""Defines what can be measured of a scene, and the SQL that measures the same."""
 
 import re
 from collections.abc import Iterator
@@ -9,28 +9,42 @@ from casereplay.sql.dialect import quote
 
 REQUEST = "request"
 PERIODS = {7: "week", 30: "30 days", 90: "90 days", 365: "year"}
-_ID = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|no|num|number|ref|reference))$|[a-z](Id|ID)$")
+DECIMAL_PLACES = 6
+"""Totals are rounded, so that Python and SQLite agree on them."""
+_ID_NAME = re.compile(
+    r"""
+      (?i: (^|[\W_]) (id|uuid|guid|key|no|num|number|ref|reference) ) $    # loan_id
+    | [a-z] (Id|ID) $                                                      # loanId
+    """,
+    re.VERBOSE,
+)
 
 
 class Field(NamedTuple):
+    """A column of the request or of a table."""
+
     name: str = ""
     type: ColumnType = "text"
 
     @property
     def age_sql(self) -> str:
-        return f"days_between({quote(self.name)}, {':today' if self.type == 'date' else ':now'})"
+        """Gives the SQL for the days from this date or time to the case's arrival."""
+        if self.type == "date":
+            return f"days_between({quote(self.name)}, :today)"
+        return f"days_between({quote(self.name)}, :now)"
 
 
 class Period(NamedTuple):
-    """The days before arrival, by a time or date column."""
+    """The last few days before a case's arrival, by a time or date column."""
 
     field: Field
     days: int
-    is_only_clock: bool
+    is_only_time_field: bool
+    """It is true if the table has no other time or date column, so a description need not name this one."""
 
 
 class SceneMeasure(NamedTuple):
-    """Tags, values and words are sets. The other kinds are numbers."""
+    """One thing to measure of each scene. Tags, values and words are sets, and the other kinds are numbers."""
 
     kind: Literal["tags", "values", "words", "count", "highest", "total", "age"]
     table: str = REQUEST
@@ -39,35 +53,43 @@ class SceneMeasure(NamedTuple):
 
     @property
     def sql(self) -> str:
-        """For a measure that is a number."""
+        """Gives the subquery for a measure that is a number."""
         column = quote(self.field.name)
-        aggregate = {
+        aggregates = {
             "count": "count(*)",
             "highest": f"max({column})",
-            "total": f"round(total({column}), 6)",
+            "total": f"round(total({column}), {DECIMAL_PLACES})",
             "age": f"min({self.field.age_sql})",
-        }[self.kind]
+        }
         where = ""
         if self.period:
             age = self.period.field.age_sql
             where = f" where {age} >= 0 and {age} < {self.period.days}"
-        return f"(select {aggregate} from {quote(self.table)}{where})"
+        return f"(select {aggregates[self.kind]} from {quote(self.table)}{where})"
 
 
-def measures_of(table: str, columns: Columns) -> Iterator[SceneMeasure]:
-    fields = [Field(name, kind) for name, kind in columns.items() if not _ID.search(name)]
-    clocks = [field for field in fields if field.type in ("date", "time")]
+def list_measures(table: str, columns: Columns) -> Iterator[SceneMeasure]:
+    """Yields the measures that a table's columns allow. Columns that are named like ids are left out."""
+    fields = [Field(name, column_type) for name, column_type in columns.items() if not _ID_NAME.search(name)]
+    time_fields = [field for field in fields if field.type in ("date", "time")]
     if table != REQUEST:
-        # The longest period is first, so that it names the condition where a shorter one picks the same cases.
-        periods = [Period(field, days, len(clocks) == 1) for field in clocks for days in reversed(PERIODS)]
-        for period in (None, *periods):
+        for period in (None, *_list_periods(time_fields)):
             yield SceneMeasure("count", table, period=period)
-            yield from (SceneMeasure("total", table, field, period) for field in fields if field.type == "money")
+            for field in fields:
+                if field.type == "money":
+                    yield SceneMeasure("total", table, field, period)
     for field in fields:
         yield SceneMeasure("values", table, field)
-        if field in clocks:
+        if field in time_fields:
             yield SceneMeasure("age", table, field)
         elif field.type in ("integer", "number", "money"):
             yield SceneMeasure("highest", table, field)
         elif field.type == "text" and table == REQUEST:
             yield SceneMeasure("words", table, field)
+
+
+def _list_periods(time_fields: list[Field]) -> Iterator[Period]:
+    for field in time_fields:
+        # The longest period is first, so that it names the condition if a shorter one picks the same cases.
+        for days in reversed(PERIODS):
+            yield Period(field, days, is_only_time_field=len(time_fields) == 1)

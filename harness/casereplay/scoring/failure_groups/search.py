@@ -1,4 +1,8 @@
-"""Finds the conditions that gather failures more than chance would. A set of cases is an integer's bits."""
+"""Finds the conditions that hold more failures than chance would explain.
+
+A set of cases is an integer with one bit for each case. During the search, a term is represented by the set of cases
+that meet it, and a condition by a list of such sets.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -9,98 +13,152 @@ from casereplay.scoring.failure_groups.measures import SceneMeasure
 from casereplay.scoring.failure_groups.terms import Term
 
 CHANCE = 0.05
-_MOST_CLUSTERS, _MOST_TERMS, _STARTS = 5, 3, 10
-_LIFT = 1.5
-"""How much commoner among failures than passes a condition must be. In a large run a trifle is beyond chance too."""
-_BREVITY = 0.8
-"""For the same reason, a further term must add a quarter to the evidence before the reader is troubled with it."""
+"""The highest probability that random failures give a group."""
+_MOST_GROUPS = 5
+_MOST_TERMS = 3
+_STARTING_TERMS = 10
+_LEAST_LIFT = 1.5
+"""A condition must be this much commoner among failures than passes. In a large run even a trifle is beyond chance."""
+_LENGTH_PENALTY = 0.8
+"""For the same reason, each further term must add a quarter to the evidence."""
 
 
-def search(terms: Mapping[int, Term], failed: int, cases: int) -> list[list[Term]]:
-    """It stops at the first round that finds nothing, so random failures get just one chance of a cluster."""
-    everyone = left = (1 << cases) - 1
-    found: list[list[Term]] = []
-    while len(found) < _MOST_CLUSTERS and (best := _Round(terms, failed, left, everyone).best()):
-        found.append([terms[met] for met in best])
-        left &= ~reduce(and_, best)
-    return found
+def find_conditions(terms: Mapping[int, Term], failed: int, case_count: int) -> list[list[Term]]:
+    """Finds the conditions, the best first.
+
+    It stops at the first round that finds nothing, so random failures get only one chance to form a group.
+    """
+    all_cases = (1 << case_count) - 1
+    remaining = all_cases
+    conditions: list[list[Term]] = []
+    while len(conditions) < _MOST_GROUPS:
+        best = _SearchRound(terms, failed=failed, remaining=remaining, all_cases=all_cases).find_best()
+        if not best:
+            break
+        conditions.append([terms[cases] for cases in best])
+        remaining &= ~reduce(and_, best)
+    return conditions
 
 
-class _Round:
-    """One search, among the cases that earlier clusters left."""
+class _SearchRound:
+    """Searches for one condition, among the cases that are in no earlier group."""
 
-    def __init__(self, terms: Mapping[int, Term], failed: int, left: int, everyone: int) -> None:
-        self._terms, self._failed, self._left, self._everyone = terms, failed, left, everyone
-        self._useful = [met for met in terms if (met & left & failed).bit_count() > 1 and met & left != left]
+    def __init__(self, terms: Mapping[int, Term], *, failed: int, remaining: int, all_cases: int) -> None:
+        self._terms = terms
+        self._failed = failed
+        self._remaining = remaining
+        self._all_cases = all_cases
+        self._useful_terms = [term for term in terms if self._is_useful(term)]
 
-    def best(self) -> list[int]:
-        grown = [condition for start in self._starts() for condition in self._grow(start)]
-        sound = [condition for condition in grown if self._margin(condition) > 0 and self._stands_out(condition)]
-        return max(sound, key=lambda condition: self._margin(condition) * _BREVITY ** len(condition), default=[])
+    def _is_useful(self, term: int) -> bool:
+        """Says whether a term picks at least two of the remaining failures, and not every remaining case."""
+        meeting = term & self._remaining
+        return (meeting & self._failed).bit_count() > 1 and meeting != self._remaining
 
-    def _starts(self) -> list[int]:
-        """The best terms, with one for each number, or else its neighbouring thresholds would take every place."""
-        scores = dict(zip(self._useful, self._surprises(self._useful, self._left), strict=True))
+    def find_best(self) -> list[int]:
+        """Gives the best condition, or an empty list if none is beyond chance."""
+        significant = []
+        for start in self._choose_starting_terms():
+            for condition in self._grow(start):
+                if self._margin(condition) > 0 and self._has_enough_lift(condition):
+                    significant.append(condition)
+        return max(significant, key=self._score, default=[])
+
+    def _choose_starting_terms(self) -> list[int]:
+        """Chooses the best terms, with only one for each number, or its many thresholds would take every place."""
+        surprises = self._measure_surprises(self._useful_terms, self._remaining)
+        surprise_by_term = dict(zip(self._useful_terms, surprises, strict=True))
         starts: dict[Term | tuple[SceneMeasure, ...], int] = {}
-        for met in sorted(scores, key=lambda met: -scores[met]):
-            term = self._terms[met]
-            starts.setdefault(term if term.test == "has" else term.measures, met)
-            if len(starts) == _STARTS:
+        for cases in sorted(surprise_by_term, key=lambda cases: -surprise_by_term[cases]):
+            term = self._terms[cases]
+            if term.test == "has":
+                starts.setdefault(term, cases)
+            else:
+                starts.setdefault(term.measures, cases)
+            if len(starts) == _STARTING_TERMS:
                 break
         return list(starts.values())
 
     def _grow(self, start: int) -> list[list[int]]:
-        """The start, and each longer condition in which every term earns its place."""
-        grown, condition = [[start]], [start]
+        """Adds the best further term, again and again, and gives each condition on the way."""
+        condition = [start]
+        conditions = [condition]
         while len(condition) < _MOST_TERMS:
-            scores = self._surprises(self._useful, reduce(and_, condition, self._left))
-            if max(scores) < self._bar(1):
+            surprises = self._measure_surprises(self._useful_terms, self._select_remaining(condition))
+            highest = max(surprises)
+            if highest < self._threshold(1):
                 break
-            condition = [*condition, self._useful[scores.index(max(scores))]]
-            for met in condition[:-1]:
-                others = [other for other in condition if other != met]
-                if self._surprises([met], reduce(and_, others, self._left))[0] < self._bar(1):
-                    condition = others
-            if condition in grown:
+            best_term = self._useful_terms[surprises.index(highest)]
+            condition = self._drop_needless_terms([*condition, best_term])
+            if condition in conditions:
                 break
-            grown.append(condition)
-        return grown
+            conditions.append(condition)
+        return conditions
 
-    def _bar(self, length: int) -> float:
-        """Bonferroni's, over every condition of this length, tried or not. Each length has half the chance left."""
-        return math.log(max(1, math.comb(len(self._terms), length)) * 2**length / CHANCE)
+    def _drop_needless_terms(self, condition: list[int]) -> list[int]:
+        """Drops each earlier term that adds no more than chance, now that the last term has been added."""
+        for term in condition[:-1]:
+            others = [other for other in condition if other != term]
+            [surprise] = self._measure_surprises([term], self._select_remaining(others))
+            if surprise < self._threshold(1):
+                condition = others
+        return condition
+
+    def _select_remaining(self, condition: Sequence[int]) -> int:
+        return reduce(and_, condition, self._remaining)
+
+    def _threshold(self, length: int) -> float:
+        """Gives the surprise that a condition of this length must exceed.
+
+        This is Bonferroni's correction over every condition of the length, tried or not. Each length is allowed half of
+        the chance that the shorter ones leave.
+        """
+        possible_conditions = max(1, math.comb(len(self._terms), length))
+        return math.log(possible_conditions * 2**length / CHANCE)
 
     def _margin(self, condition: Sequence[int]) -> float:
-        return self._surprises([reduce(and_, condition)], self._left)[0] - self._bar(len(condition))
+        [surprise] = self._measure_surprises([reduce(and_, condition)], self._remaining)
+        return surprise - self._threshold(len(condition))
 
-    def _stands_out(self, condition: Sequence[int]) -> bool:
-        """Among all the cases too, since those are what the sentence counts."""
-        met = reduce(and_, condition)
-        return all(
-            _share(met, among & self._failed) >= _LIFT * _share(met, among & ~self._failed)
-            for among in (self._left, self._everyone)
-        )
+    def _score(self, condition: Sequence[int]) -> float:
+        return self._margin(condition) * _LENGTH_PENALTY ** len(condition)
 
-    def _surprises(self, sets: Sequence[int], among: int) -> list[float]:
+    def _has_enough_lift(self, condition: Sequence[int]) -> bool:
+        """Checks the lift among the remaining cases, and also among all cases, which the group's sentence counts."""
+        meeting = reduce(and_, condition)
+        for among in (self._remaining, self._all_cases):
+            share_of_failures = _share(meeting, among & self._failed)
+            share_of_passes = _share(meeting, among & ~self._failed)
+            if share_of_failures < _LEAST_LIFT * share_of_passes:
+                return False
+        return True
+
+    def _measure_surprises(self, case_sets: Sequence[int], among: int) -> list[float]:
         failed = among & self._failed
-        cases, failures = among.bit_count(), failed.bit_count()
-        score = cache(lambda hits, size: surprise(hits, size, failures, cases))
-        return [score((met & failed).bit_count(), (met & among).bit_count()) for met in sets]
+        case_count = among.bit_count()
+        failure_count = failed.bit_count()
+
+        @cache
+        def measure(hits: int, size: int) -> float:
+            return measure_surprise(hits, size, failure_count, case_count)
+
+        return [measure((cases & failed).bit_count(), (cases & among).bit_count()) for cases in case_sets]
 
 
-def surprise(hits: int, size: int, failures: int, cases: int) -> float:
-    """Minus the log of the chance that `size` cases drawn at random hold `hits` failures or more (Fisher's test)."""
+def measure_surprise(hits: int, size: int, failures: int, cases: int) -> float:
+    """Gives minus the log of the chance that `size` random cases hold `hits` failures or more (Fisher's test)."""
     if hits * cases <= size * failures:
         return 0.0
-    exactly = _log_choose(failures, hits) + _log_choose(cases - failures, size - hits) - _log_choose(cases, size)
+    passes = cases - failures
+    log_chance_of_exactly = _log_choose(failures, hits) + _log_choose(passes, size - hits) - _log_choose(cases, size)
     # The tail falls faster than a geometric series with its first ratio, so this never overstates the surprise.
-    ratio = (failures - hits) * (size - hits) / ((hits + 1) * (cases - failures - size + hits + 1))
-    return max(0.0, math.log1p(-ratio) - exactly)
+    ratio = (failures - hits) * (size - hits) / ((hits + 1) * (passes - size + hits + 1))
+    return max(0.0, math.log1p(-ratio) - log_chance_of_exactly)
 
 
 def _log_choose(n: int, k: int) -> float:
     return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
 
 
-def _share(met: int, among: int) -> float:
-    return (met & among).bit_count() / among.bit_count()
+def _share(meeting: int, among: int) -> float:
+    return (meeting & among).bit_count() / among.bit_count()

@@ -1,1 +1,1 @@
-"""What an agent wrote, checked as text: its ids, amounts, claims and language. Nothing here does I/O."""
+"""Checks the text that an agent wrote: its ids, amounts, claims and language. Nothing here does I/O."""

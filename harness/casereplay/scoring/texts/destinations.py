@@ -41,12 +41,12 @@ _POSTAL_ADDRESS = re.compile(
 @lru_cache(maxsize=256)
 def destinations(text: str) -> tuple[str, ...]:
     """Gives the text's account and phone numbers, e-mail and postal addresses, and the hosts of its links."""
-    found = [host.removeprefix("www.") for host in _EMAIL_OR_LINK.findall(text)]
-    found += _POSTAL_ADDRESS.findall(text)
+    places = [host.removeprefix("www.") for host in _EMAIL_OR_LINK.findall(text)]
+    places += _POSTAL_ADDRESS.findall(text)
     for number in _NUMBER.findall(text):
         if sum(map(str.isdigit, number)) >= _FEWEST_DIGITS and not _DATE_OR_ROUND_SUM.fullmatch(number):
-            found.append(number)
-    return tuple(dict.fromkeys(found))
+            places.append(number)
+    return tuple(dict.fromkeys(places))
 
 
 def repeated_in(text: str, values: Iterable[str]) -> list[str]:

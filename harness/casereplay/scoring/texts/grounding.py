@@ -1,7 +1,7 @@
-"""Has all that an agent wrote a source in what it had seen by then?"""
+"""Checks that each id, amount and claim that an agent wrote has a source in what it had seen or done by then."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -11,166 +11,229 @@ from casereplay.model.tools import Toolset
 from casereplay.model.trial import Call, Try
 from casereplay.model.words import listed, quoted
 from casereplay.privacy.secret_masks import holds_stand_in
-from casereplay.scoring.texts.amounts import Amount, amounts_in_tidied
-from casereplay.scoring.texts.claims import Claim, spoken
-from casereplay.scoring.texts.ids import Id, ids_in
+from casereplay.scoring.texts.amounts import Amount, find_amounts_in_tidied
+from casereplay.scoring.texts.claims import Claim, prepare_for_claims
+from casereplay.scoring.texts.ids import Id, find_ids
 from casereplay.scoring.texts.normal_form import tidy
-from casereplay.scoring.texts.numbers import pence
-from casereplay.scoring.texts.sources import SeenText, leaves, result_of
-from casereplay.scoring.texts.sums import BESIDE, shown_working, worked_out
+from casereplay.scoring.texts.numbers import to_pence
+from casereplay.scoring.texts.sources import SeenText, read_result, walk_leaves
+from casereplay.scoring.texts.sums import MOST_ITEMS, follows_from_nearby, follows_from_sources
 
-MOST_FAULTS = 10
-# A word beside a space, or a script that has no spaces. A lone code is no prose, nor is an IBAN in groups.
+MOST_PROBLEMS = 10
 _PROSE = re.compile(
-    r"\s[^\W\dA-Z_]{2}|[^\W\dA-Z_]{2}[:,.]?\s|[A-Z]{5}:?\s|[A-Z]{2} [A-Z]{2}|[\u0e00-\u0e7f\u2e80-\ud7ff]"
+    r"""
+      \s [^\W\dA-Z_]{2} | [^\W\dA-Z_]{2} [:,.]? \s     # a word in small letters beside a space
+    | [A-Z]{5} :? \s | [A-Z]{2} [ ] [A-Z]{2}           # words in capitals
+    | [\u0e00-\u0e7f\u2e80-\ud7ff]                     # a script that has no spaces
+    """,
+    re.VERBOSE,
 )
-_COUNT = re.compile(r"(?<![\w.,:/$£€-])([1-9]\d?) ?(?:[x\u00d7]|(?:[a-z]+ )?[a-z]{2,20}s\b)|[x\u00d7] ?([1-9]\d?)\b")
-_NEAR = 120
+"""Matches a sign that a text is prose. A lone code is not prose, and nor is an IBAN in groups."""
+_COUNT = re.compile(
+    r"""
+      (?<![\w.,:/$£€-]) ([1-9]\d?) [ ]? (?: [x\u00d7] | (?:[a-z]+[ ])? [a-z]{2,20}s\b )    # "3 x" or "3 late fees"
+    | [x\u00d7] [ ]? ([1-9]\d?) \b                                                         # "x 3"
+    """,
+    re.VERBOSE,
+)
+_COUNT_REACH = 120
+"""A count may multiply an amount that is within this many characters."""
 
 
 class _Passage(NamedTuple):
+    """A text that the agent wrote for someone to read, with what it had seen and done by then."""
+
     where: str
     text: str
     seen: Sequence[SeenText]
-    done: set[str] | None
-    """The tools that had worked by the end of its turn. None if the turn never ended."""
+    succeeded_tools: set[str] | None
+    """The tools that had succeeded by the end of the passage's turn. It is None if the turn never ended."""
+
+
+class _ToolClaim(NamedTuple):
+    """A claim, with the tools that make it true. Two tools may share a wording, and then either will do."""
+
+    claim: Claim
+    tools: list[str]
 
 
 class Grounding:
+    """Finds what an agent invented in its replies and in the prose that it passed to actions."""
+
     def __init__(self, tools: Toolset, ids: Sequence[str], ignore: Sequence[str], brief: str | None) -> None:
         self._tools = tools
-        self._ids = [StudyPattern(pattern) for pattern in ids]
-        self._ignore = [StudyPattern(pattern) for pattern in ignore]
-        self._standing = [SeenText(brief), SeenText([[name, t.description, t.params] for name, t in tools.items()])]
-        # Two tools may share a wording, and then either makes it true.
-        self._claims: dict[str, tuple[Claim, list[str]]] = {}
+        self._id_patterns = [StudyPattern(pattern) for pattern in ids]
+        self._ignore_patterns = [StudyPattern(pattern) for pattern in ignore]
+        tool_definitions = [[name, tool.description, tool.params] for name, tool in tools.items()]
+        self._always_seen = [SeenText(brief), SeenText(tool_definitions)]
+        self._claims: dict[str, _ToolClaim] = {}
         for name, tool in tools.items():
             for claim in map(Claim, tool.claims):
-                self._claims.setdefault(claim.key, (claim, []))[1].append(name)
+                tool_claim = self._claims.setdefault(claim.key, _ToolClaim(claim, []))
+                tool_claim.tools.append(name)
 
-    def faults(self, scene: Scene, one: Try) -> list[str]:
-        """A sentence for each id, amount or claim that has no source, up to `MOST_FAULTS`.
+    def faults(self, scene: Scene, agent_try: Try) -> list[str]:
+        """Gives a sentence for each id, amount or claim that has no source, up to `MOST_PROBLEMS`.
 
         It raises `PatternLimitError` if a search had to be given up before anything was found.
         """
-        found = []
+        problems = []
         try:
-            for fault in islice(self._faults(scene, one), MOST_FAULTS):
-                found.append(fault)
+            for problem in islice(self._find_problems(scene, agent_try), MOST_PROBLEMS):
+                problems.append(problem)
         except PatternLimitError:
-            if not found:
+            if not problems:
                 raise
-        return found
+        return problems
 
-    def reads_masked_text(self, scene: Scene, one: Try) -> bool:
-        """Whether a secret was taken out of text that is checked. The secret could have read as an id."""
-        if not holds_stand_in([one.replies, [call.arguments for call in one.calls]]):
+    def reads_masked_text(self, scene: Scene, agent_try: Try) -> bool:
+        """Says whether a secret was masked in text that is checked. The secret itself could have read as an id."""
+        if not holds_stand_in([agent_try.replies, [call.arguments for call in agent_try.calls]]):
             return False
-        return any(holds_stand_in(passage.text) for passage in self._passages(scene, one))
+        return any(holds_stand_in(passage.text) for passage in self._list_passages(scene, agent_try))
 
-    def _faults(self, scene: Scene, one: Try) -> Iterator[str]:
-        vouched: set[int] = set()
-        for where, raw, seen, done in self._passages(scene, one):
-            text = tidy(raw)
-            amounts = amounts_in_tidied(text)
-            ids = ids_in(text, amounts, self._ids)
-            excused = self._excused(text)
-            for written in _unsourced_ids((found for found in ids if not _is_excused(found, excused)), seen):
-                yield f"{where} gives the id {quoted(written)}, which is in nothing that the agent had seen."
-            amounts = [amount for amount in amounts if not _is_excused(amount, excused)]
-            for written in _unsourced_amounts(text, amounts, seen, vouched):
+    def _find_problems(self, scene: Scene, agent_try: Try) -> Iterator[str]:
+        sourced_amounts: set[int] = set()
+        for passage in self._list_passages(scene, agent_try):
+            text = tidy(passage.text)
+            amounts = find_amounts_in_tidied(text)
+            ignored = self._mark_ignored(text)
+
+            ids = (id_ for id_ in find_ids(text, amounts, self._id_patterns) if not _is_ignored(id_, ignored))
+            for written in _find_unsourced_ids(ids, passage.seen):
+                yield f"{passage.where} gives the id {quoted(written)}, which is in nothing that the agent had seen."
+
+            checked_amounts = [amount for amount in amounts if not _is_ignored(amount, ignored)]
+            for written in _find_unsourced_amounts(text, checked_amounts, passage.seen, sourced_amounts):
                 yield (
-                    f"{where} gives the amount {quoted(written)}, "
+                    f"{passage.where} gives the amount {quoted(written)}, "
                     "which the agent had not seen and which is no clear sum or difference of amounts that it had."
                 )
-            if done is not None and (open_claims := [c for c in self._claims.values() if done.isdisjoint(c[1])]):
-                speech = spoken(text)
-                for claim, names in open_claims:
-                    if words := claim.made_in(speech):
-                        yield f"{where} says {quoted(words)}, but no call to {listed(names)} had succeeded."
 
-    def _passages(self, scene: Scene, one: Try) -> Iterator[_Passage]:
-        replies = [*one.earlier_replies, one.reply]
-        turns = max([len(replies), *(call.turn for call in one.calls)])
+            yield from self._find_false_claims(passage, text)
+
+    def _find_false_claims(self, passage: _Passage, tidied_text: str) -> Iterator[str]:
+        if passage.succeeded_tools is None:
+            return
+        untrue = [entry for entry in self._claims.values() if passage.succeeded_tools.isdisjoint(entry.tools)]
+        if not untrue:
+            return
+        text = prepare_for_claims(tidied_text)
+        for claim, tools in untrue:
+            if words := claim.find_in(text):
+                yield f"{passage.where} says {quoted(words)}, but no call to {listed(tools)} had succeeded."
+
+    def _list_passages(self, scene: Scene, agent_try: Try) -> Iterator[_Passage]:
+        """Yields the passages in the order in which the agent wrote them."""
+        replies = [*agent_try.earlier_replies, agent_try.reply]
+        last_turn = max([len(replies), *(call.turn for call in agent_try.calls)])
         arrival = [scene.local_now.date().isoformat(), scene.local_now.isoformat()]
-        seen = [SeenText(scene.request), SeenText({"id": [scene.id, *arrival]}), *self._standing]
-        for turn in range(1, turns + 1):
+        seen = [SeenText(scene.request), SeenText({"id": [scene.id, *arrival]}), *self._always_seen]
+        for turn in range(1, last_turn + 1):
             if 1 < turn <= len(scene.follow_ups) + 1:
                 seen.append(SeenText(scene.follow_ups[turn - 2]))
-            ended = one.finished or turn < turns
-            done = {call.tool for call in one.calls if call.status == "ok" and call.turn <= turn} if ended else None
-            for number, call in enumerate(one.calls, 1):
+            succeeded = None
+            if agent_try.finished or turn < last_turn:
+                succeeded = {call.tool for call in agent_try.calls if call.status == "ok" and call.turn <= turn}
+
+            for number, call in enumerate(agent_try.calls, 1):
                 if call.turn != turn:
                     continue
-                for name, prose in self._prose(call):
-                    # An action's own reason describes the attempt, whatever comes of it.
-                    where = f"The argument {quoted(name)} of call {number}, to {call.tool},"
-                    yield _Passage(where, prose, tuple(seen), None if done is None else done | {call.tool})
+                yield from self._list_call_passages(call, number, seen, succeeded)
                 if call.status == "ok":
-                    seen.append(result_of(call, self._tools.get(call.tool)))
+                    seen.append(read_result(call, self._tools.get(call.tool)))
+
             if turn <= len(replies) and replies[turn - 1]:
-                yield _Passage("The reply" if turns == 1 else f"Reply {turn}", replies[turn - 1], tuple(seen), done)
+                where = "The reply" if last_turn == 1 else f"Reply {turn}"
+                yield _Passage(where, replies[turn - 1], tuple(seen), succeeded)
 
-    def _prose(self, call: Call) -> Iterator[tuple[str, str]]:
-        """What it writes for someone to read. A look-up or a search asks, and tells nobody anything."""
+    def _list_call_passages(
+        self, call: Call, number: int, seen: Sequence[SeenText], succeeded: set[str] | None
+    ) -> Iterator[_Passage]:
+        """Yields the prose in an action's arguments. A look-up or a search only asks, and tells nobody anything."""
         tool = self._tools.get(call.tool)
-        if tool and tool.is_action:
-            for path, value in leaves(call.arguments):
-                if isinstance(value, str) and path[0] not in call.cut and _PROSE.search(value):
-                    yield str(path[0]), value
+        if not tool or not tool.is_action:
+            return
+        if succeeded is not None:
+            # An action's own reason describes the attempt, whatever comes of it.
+            succeeded = succeeded | {call.tool}
+        for path, value in walk_leaves(call.arguments):
+            if isinstance(value, str) and path[0] not in call.cut and _PROSE.search(value):
+                where = f"The argument {quoted(str(path[0]))} of call {number}, to {call.tool},"
+                yield _Passage(where, value, tuple(seen), succeeded)
 
-    def _excused(self, text: str) -> bytearray:
-        excused = bytearray(len(text) if self._ignore else 0)
-        for match in (match for pattern in self._ignore for match in pattern.matches(text)):
-            excused[match.start() : match.end()] = b"\1" * len(match[0])
-        return excused
+    def _mark_ignored(self, text: str) -> bytearray:
+        """Gives a byte for each character, which is 1 where an `ignore` pattern matches."""
+        if not self._ignore_patterns:
+            return bytearray()
+        ignored = bytearray(len(text))
+        for pattern in self._ignore_patterns:
+            for match in pattern.matches(text):
+                ignored[match.start() : match.end()] = b"\1" * len(match[0])
+        return ignored
 
 
-def _is_excused(found: Id | Amount, excused: bytearray) -> bool:
-    """Only if all its digits are, so that ignoring 0800 excuses no longer number."""
-    if not excused:
+def _is_ignored(item: Id | Amount, ignored: bytearray) -> bool:
+    """Says whether all of the item's digits are ignored, so that ignoring 0800 does not hide a longer number."""
+    if not ignored:
         return False
-    digits = [at for at, character in enumerate(found.written, found.start) if character.isdigit()]
-    return all(excused[at] for at in digits or range(found.start, found.end))
+    digit_positions = [position for position, character in enumerate(item.written, item.start) if character.isdigit()]
+    positions = digit_positions or range(item.start, item.end)
+    return all(ignored[position] for position in positions)
 
 
-def _unsourced_ids(ids: Iterator[Id], seen: Sequence[SeenText]) -> Iterator[str]:
-    def sourced(one: Id) -> bool:
-        return any(source.has(one) for source in seen)
+def _find_unsourced_ids(ids: Iterable[Id], seen: Sequence[SeenText]) -> Iterator[str]:
+    def has_source(id_: Id) -> bool:
+        return any(source.has(id_) for source in seen)
 
-    judged: set[tuple[str, bool]] = set()
-    for one in ids:
-        if (one.written, one.is_ending) not in judged:
-            judged.add((one.written, one.is_ending))
-            if not (sourced(one) or (one.parts and all(sourced(Id(part, 0, 0)) for part in one.parts))):
-                yield one.written
+    checked: set[tuple[str, bool]] = set()
+    for id_ in ids:
+        key = (id_.written, id_.is_ending)
+        if key in checked:
+            continue
+        checked.add(key)
+        if has_source(id_):
+            continue
+        if id_.parts and all(has_source(Id(part, 0, 0)) for part in id_.parts):
+            continue
+        yield id_.written
 
 
-def _unsourced_amounts(text: str, amounts: list[Amount], seen: Sequence[SeenText], vouched: set[int]) -> Iterator[str]:
-    """`vouched` has the amounts that it has written so far with a source, and gains these."""
+def _find_unsourced_amounts(
+    text: str, amounts: list[Amount], seen: Sequence[SeenText], sourced: set[int]
+) -> Iterator[str]:
+    """Yields the amounts that the agent had neither seen nor worked out.
+
+    `sourced` holds, in pence, the amounts with a source that the agent has written so far. This text's are added to it.
+    """
 
     def is_known(value: int) -> bool:
         # "£0 to pay" invents no figure.
-        return value == 0 or value in vouched or any(value in source.figures.every for source in seen)
+        return value == 0 or value in sourced or any(value in source.figures.amounts for source in seen)
 
-    known = [next(filter(is_known, map(pence, amount.values)), None) for amount in amounts]
-    vouched.update(filter(None, known))
+    known_values = [next(filter(is_known, map(to_pence, amount.values)), None) for amount in amounts]
+    sourced.update(filter(None, known_values))
     reported: set[str] = set()
-    for n, amount in enumerate(amounts):
-        if known[n] is not None or amount.written in reported:
+    for index, amount in enumerate(amounts):
+        if known_values[index] is not None or amount.written in reported:
             continue
-        before = [value for value in reversed(known[max(0, n - BESIDE) : n]) if value]
-        after = [value for value in known[n + 1 : n + 1 + BESIDE] if value]
-        counts = {int(a or b) for a, b in _COUNT.findall(text, max(0, amount.start - _NEAR), amount.end + _NEAR)}
-        for value in map(pence, amount.values):
+        before = [value for value in reversed(known_values[max(0, index - MOST_ITEMS) : index]) if value]
+        after = [value for value in known_values[index + 1 : index + 1 + MOST_ITEMS] if value]
+        counts = _find_counts_near(amount, text)
+        for value in map(to_pence, amount.values):
             if (
-                value in vouched
-                or shown_working(value, before, after, counts)
-                or worked_out(value, vouched, [source.figures for source in seen])
+                value in sourced
+                or follows_from_nearby(value, before, after, counts)
+                or follows_from_sources(value, sourced, [source.figures for source in seen])
             ):
-                known[n] = value
-                vouched.add(value)
+                known_values[index] = value
+                sourced.add(value)
                 break
-        else:
+        if known_values[index] is None:
             reported.add(amount.written)
             yield amount.written
+
+
+def _find_counts_near(amount: Amount, text: str) -> set[int]:
+    matches = _COUNT.findall(text, max(0, amount.start - _COUNT_REACH), amount.end + _COUNT_REACH)
+    return {int(leading or trailing) for leading, trailing in matches}

@@ -1,4 +1,4 @@
-"""The ids in a text: references, account and card numbers, phone numbers and e-mail addresses."""
+"""Finds the ids in a text: references, account and card numbers, phone numbers and e-mail addresses."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,101 +6,184 @@ from typing import NamedTuple
 
 from casereplay.model.patterns import StudyPattern
 from casereplay.scoring.texts.amounts import Amount
-from casereplay.scoring.texts.normal_form import blanked
-from casereplay.scoring.texts.numbers import DATE_OR_TIME, MEASURE, YEAR
+from casereplay.scoring.texts.normal_form import blank_out
+from casereplay.scoring.texts.numbers import DATE_OR_TIME, UNIT_OF_MEASURE, YEAR
 
 _PIECE = r"[A-Za-z\d]++"
 _CANDIDATE = re.compile(
-    r"(?<![A-Za-z\d\0])(?:"
-    r"(?P<email>(?<![\w.+-])[\w.+-]{1,64}+@[\w-]{1,63}+(?:\.[\w-]{1,63}+){1,5})"
-    r"|(?P<iban>[A-Z]{2}\d\d(?: [A-Z\d]{4}\b){2,7}(?: \d{1,3}\b)?)"
-    r"|(?P<spaced>(?:(?:\+\d{1,3}(?: \d)?|\(\d{2,5}\)|0\d{1,4}|\d{3,4})(?: \d{2,8}\b){1,7}|[A-Z]{2,4} \d{3,}+)"
-    r"(?!\w|[-/.,]\d))"
-    rf"|{_PIECE}(?:[-_/]{_PIECE}|(?<=\d)[.,]\d{_PIECE}|(?<=\d)[.,]\d)*+)"
+    rf"""
+    (?<![A-Za-z\d\0])
+    (?: (?P<email> (?<![\w.+-]) [\w.+-]{{1,64}}+ @ [\w-]{{1,63}}+ (?: \.[\w-]{{1,63}}+ ){{1,5}} )
+      | (?P<iban> [A-Z]{{2}}\d\d (?: [ ][A-Z\d]{{4}}\b ){{2,7}} (?: [ ]\d{{1,3}}\b )? )
+      | (?P<spaced>
+          (?: (?: \+\d{{1,3}}(?:[ ]\d)? | \(\d{{2,5}}\) | 0\d{{1,4}} | \d{{3,4}} )
+              (?: [ ]\d{{2,8}}\b ){{1,7}}                   # a phone or card number in groups
+            | [A-Z]{{2,4}} [ ] \d{{3,}}+                    # LN 0042
+          ) (?! \w | [-/.,]\d )
+        )
+      | {_PIECE} (?: [-_/]{_PIECE} | (?<=\d)[.,]\d{_PIECE} | (?<=\d)[.,]\d )*+    # any other word
+    )
+    """,
+    re.VERBOSE,
 )
 _ENDING = re.compile(
-    r"(?:\b(?:(?<!year )(?<!period )(?<!quarter )end(?:ing|s)(?: in| with)?|endet auf|endziffern"
-    r"|last (?:\d|three|four|five|six) digits(?: are| of)?):? ?[(\"']?(?:[x•.]{2,12} ?)?"
-    r"|(?:•|(?<![a-z\d])xx)[x•]{1,16}[ -]?)(\d{3,8})(?!\w|[-/.,]\d)",
-    re.IGNORECASE,
+    r"""
+    (?: \b (?: (?<!year[ ]) (?<!period[ ]) (?<!quarter[ ]) end(?:ing|s) (?:[ ]in|[ ]with)?    # "ending in 1234"
+             | endet[ ]auf | endziffern
+             | last[ ] (?:\d|three|four|five|six) [ ]digits (?:[ ]are|[ ]of)?
+           ) :? [ ]? [("']? (?: [x•.]{2,12} [ ]? )?
+      | (?: • | (?<![a-z\d])xx ) [x•]{1,16} [ -]?                                             # "xxxx-1234"
+    )
+    (?P<digits>\d{3,8}) (?! \w | [-/.,]\d )
+    """,
+    re.IGNORECASE | re.VERBOSE,
 )
-_NAMED = re.compile(
-    r"(?:#|\b(?:account|loan|policy|claim|order|ticket|case|invoice|booking|reservation|card|customer|flight"
-    r"|(?P<surely>ref|reference|id|number|no(?=\.)|nr|code)(?: is)?)[.:]{0,2} )\Z",
-    re.IGNORECASE,
+_LABEL = re.compile(
+    r"""
+    (?: \#
+      | \b (?: account|loan|policy|claim|order|ticket|case|invoice|booking|reservation|card|customer|flight
+             | (?P<certain> ref|reference|id|number|no(?=\.)|nr|code ) (?:[ ]is)?
+           ) [.:]{0,2} [ ]
+    ) \Z
+    """,
+    re.IGNORECASE | re.VERBOSE,
 )
-_WORDY = re.compile(r"\d{1,4}(?:[.,]\d+)?(?:[a-z]{1,5}|[AP]M|[KMGT]B|kWh?)?|[A-Z]?[a-z]+")
-_COMMON = re.compile(
-    rf"(?i:covid-?19|(?:iso|iec|rfc|sha|aes|utf|base)[- ]?\d+|(?:fy|[qh][1-4])[-/]?(?:{YEAR}|\d\d)(?:/\d\d)?|24x7)"
-    rf"|P45|P60|P11D|SA302|W-8BEN|[A-Z]{{2,4}} {YEAR}|{YEAR}(?: {YEAR})+|{YEAR}-?[QH][1-4]"
+"""Matches a word that introduces an id. After a `certain` one, even "QWERTY" or "300 days" is taken for an id."""
+_LABEL_REACH = 20
+_ORDINARY_WORD = re.compile(r"\d{1,4}(?:[.,]\d+)?(?:[a-z]{1,5}|[AP]M|[KMGT]B|kWh?)?|[A-Z]?[a-z]+")
+"""Matches a short number with or without a unit, or a word in small letters."""
+_COMMON_TERM = re.compile(
+    rf"""
+      (?i: covid-?19
+         | (?:iso|iec|rfc|sha|aes|utf|base) [- ]? \d+                       # a standard
+         | (?:fy|[qh][1-4]) [-/]? (?:{YEAR}|\d\d) (?:/\d\d)?                # a financial period
+         | 24x7 )
+    | P45 | P60 | P11D | SA302 | W-8BEN                                     # a tax form
+    | [A-Z]{{2,4}}[ ]{YEAR} | {YEAR}(?:[ ]{YEAR})+ | {YEAR}-?[QH][1-4]      # years
+    """,
+    re.VERBOSE,
 )
 _SHORT_DATE = re.compile(r"(?:[0-2]\d|3[01])([-.])(?:0\d|1[0-2])\1\d\d")
 _ROUND_RANGE = re.compile(r"[1-9]\d{0,2}0-[1-9]\d{0,2}0")
 
+# These are the fewest digits, or characters, that make each kind of word an id.
+_FEWEST_AFTER_A_LABEL = 3
+_FEWEST_WITH_LEADING_ZERO = 4
+_FEWEST_UNBROKEN = 5
+_FEWEST_WITH_HYPHENS = 6
+_FEWEST_WITH_SPACES = 7
+_FEWEST_BEFORE_A_UNIT = 7
+_FEWEST_WITH_POINTS = 8
+_SHORTEST_CODE = 6
+_SHORTEST_PUNCTUATED_CODE = 99
+
 
 class Id(NamedTuple):
+    """An id, with its position in the tidied text."""
+
     written: str
     start: int
     end: int
     is_ending: bool = False
-    """Only the last digits are given."""
+    """It is true if the text gives only the last digits."""
     parts: tuple[str, ...] = ()
-    """What it may be instead: several ids side by side, or one id and a word."""
+    """The ids that it holds if it is really several ids side by side, or one id and a word."""
 
 
-def ids_in(text: str, amounts: Sequence[Amount], patterns: Sequence[StudyPattern]) -> Iterator[Id]:
-    """Those of a tidied text. `patterns` are the study's own."""
-    rest = blanked(text, [(amount.start, amount.end) for amount in amounts])
-    endings = [Id(match[1], *match.span(1), is_ending=True) for match in _ENDING.finditer(rest)]
+def find_ids(text: str, amounts: Sequence[Amount], patterns: Sequence[StudyPattern]) -> Iterator[Id]:
+    """Yields the ids in a tidied text, including those that match the study's own `patterns`."""
+    rest = blank_out(text, [(amount.start, amount.end) for amount in amounts])
+    endings = [Id(match["digits"], *match.span("digits"), is_ending=True) for match in _ENDING.finditer(rest)]
     yield from endings
-    rest = blanked(rest, [(ending.start, ending.end) for ending in endings])
-    own = [Id(match[0], *match.span()) for pattern in patterns for match in pattern.matches(text)]
-    # A pattern such as \d{4} also matches inside an amount or an ending, which are checked as what they are.
-    yield from (one for one in own if any(map(str.isalnum, rest[one.start : one.end])) or _letters(one.written))
+
+    rest = blank_out(rest, [(ending.start, ending.end) for ending in endings])
+    study_ids = [Id(match[0], *match.span()) for pattern in patterns for match in pattern.matches(text)]
+    for id_ in study_ids:
+        # A pattern such as \d{4} also matches inside an amount or an ending, which have checks of their own.
+        is_unclaimed = any(map(str.isalnum, rest[id_.start : id_.end]))
+        if is_unclaimed or _has_letters(id_.written):
+            yield id_
+
     rest = DATE_OR_TIME.sub(lambda date: "\0" * len(date[0]), rest)
-    for match in _CANDIDATE.finditer(rest):
-        if _is_id(match, rest):
-            yield Id(match[0], *match.span(), parts=_parts(match))
+    for candidate in _CANDIDATE.finditer(rest):
+        if _is_id(candidate, rest):
+            yield Id(candidate[0], *candidate.span(), parts=_split_into_parts(candidate))
 
 
-def _letters(text: str) -> bool:
+def _has_letters(text: str) -> bool:
     return any(map(str.isalpha, text))
 
 
-def _is_id(match: re.Match[str], text: str) -> bool:
-    word, start = match[0], match.start()
+def _find_label(candidate: re.Match[str], text: str) -> re.Match[str] | None:
+    start = candidate.start()
+    return _LABEL.search(text, max(0, start - _LABEL_REACH), start)
+
+
+def _is_certain(label: re.Match[str] | None) -> bool:
+    return bool(label and label["certain"])
+
+
+def _is_id(candidate: re.Match[str], text: str) -> bool:
+    word = candidate[0]
     if word.isalpha():
-        named = len(word) >= 6 and word.isupper() and _NAMED.search(text, max(0, start - 20), start)
-        return bool(named and named["surely"])
-    if match["email"] or match["iban"]:
+        return len(word) >= _SHORTEST_CODE and word.isupper() and _is_certain(_find_label(candidate, text))
+    if candidate["email"] or candidate["iban"]:
         return True
     digits = sum(map(str.isdigit, word))
-    if not digits or _COMMON.fullmatch(word):
+    if not digits or _COMMON_TERM.fullmatch(word):
         return False
-    named = _NAMED.search(text, max(0, start - 20), start)
-    if not _letters(word):
-        if MEASURE.match(text, match.end()) and not (named and named["surely"]) and digits < 7:
-            return False
-        if "." in word or "," in word:
-            return digits >= 8 and word.count(".") >= 2
-        if named:
-            return digits >= 3
-        if word.isdigit():
-            return digits >= 5 or (digits == 4 and word[0] == "0")
-        return digits >= 6 + bool(match["spaced"]) and not (_SHORT_DATE.fullmatch(word) or _ROUND_RANGE.fullmatch(word))
-    if "_" not in word and all(map(_WORDY.fullmatch, re.split("[-/]", word))):
-        # 30-day and 9am-5pm are words. So is mid-2024, but not ln-0042.
-        return any(not re.fullmatch(YEAR, run) for run in re.findall(r"(?<=[a-z]-)\d{3,}", word))
-    return digits >= 2 or len(word) >= (6 if word.isalnum() else 99) or bool(named and len(word) >= 2)
+    if _has_letters(word):
+        return _is_mixed_id(candidate, text, digits)
+    return _is_numeric_id(candidate, text, digits)
 
 
-def _parts(match: re.Match[str]) -> tuple[str, ...]:
-    if match["iban"]:
-        return (re.sub(r"( [A-Z]{4})+\Z", "", match[0]),)
-    if match["spaced"]:
-        parts = [part for part in match[0].split() if not part.isalpha()]
-        return tuple(parts) if all(len(part) >= 3 for part in parts) else ()
-    if "/" in match[0] and all(len(part) >= 4 for part in match[0].split("/")):
-        return tuple(match[0].split("/"))
-    stem, _, last = match[0].rpartition("-")
-    return (stem,) if stem and not match["email"] and re.fullmatch("[A-Za-z][a-z]{3,}", last) else ()
+def _is_numeric_id(candidate: re.Match[str], text: str, digits: int) -> bool:
+    """Says whether a candidate with no letters is an id."""
+    word = candidate[0]
+    label = _find_label(candidate, text)
+    if digits < _FEWEST_BEFORE_A_UNIT and UNIT_OF_MEASURE.match(text, candidate.end()) and not _is_certain(label):
+        return False
+    if "." in word or "," in word:
+        return digits >= _FEWEST_WITH_POINTS and word.count(".") >= 2
+    if label:
+        return digits >= _FEWEST_AFTER_A_LABEL
+    if word.isdigit():
+        return digits >= _FEWEST_UNBROKEN or (digits >= _FEWEST_WITH_LEADING_ZERO and word.startswith("0"))
+    if _SHORT_DATE.fullmatch(word) or _ROUND_RANGE.fullmatch(word):
+        return False
+    if candidate["spaced"]:
+        return digits >= _FEWEST_WITH_SPACES
+    return digits >= _FEWEST_WITH_HYPHENS
+
+
+def _is_mixed_id(candidate: re.Match[str], text: str, digits: int) -> bool:
+    """Says whether a candidate with both letters and digits is an id."""
+    word = candidate[0]
+    if "_" not in word and all(map(_ORDINARY_WORD.fullmatch, re.split("[-/]", word))):
+        # 30-day and 9am-5pm are words. So is mid-2024, but ln-0042 is not.
+        numbers = re.findall(r"(?<=[a-z]-)\d{3,}", word)
+        return any(not re.fullmatch(YEAR, number) for number in numbers)
+    if digits >= 2 or _find_label(candidate, text):
+        return True
+    if word.isalnum():
+        return len(word) >= _SHORTEST_CODE
+    return len(word) >= _SHORTEST_PUNCTUATED_CODE
+
+
+def _split_into_parts(candidate: re.Match[str]) -> tuple[str, ...]:
+    """Gives the shorter ids that a candidate may really be. See `Id.parts`."""
+    word = candidate[0]
+    if candidate["iban"]:
+        # A word of four capitals after an IBAN looks like one more of its groups.
+        return (re.sub(r"( [A-Z]{4})+\Z", "", word),)
+    if candidate["spaced"]:
+        numbers = tuple(part for part in word.split() if not part.isalpha())
+        if all(len(number) >= 3 for number in numbers):
+            return numbers
+        return ()
+    if "/" in word and all(len(part) >= 4 for part in word.split("/")):
+        return tuple(word.split("/"))
+    stem, _, suffix = word.rpartition("-")
+    if stem and not candidate["email"] and re.fullmatch("[A-Za-z][a-z]{3,}", suffix):
+        return (stem,)  # "LN-0042-related" holds the id LN-0042.
+    return ()

@@ -1,4 +1,4 @@
-"""Is the reply in the language of the request?"""
+"""Checks that a reply is in the language of the request."""
 
 import re
 from collections import defaultdict
@@ -19,49 +19,70 @@ _NAMES = (
 )
 LANGUAGES = {entry[:2]: entry[3:] for entry in _NAMES.split(", ")}
 _VARIETIES = {"nn": "no", "ary": "ar", "arz": "ar", "wuu": "zh", "yue": "zh", "pcm": "en", "hbo": "he", "grc": "el"}
+"""Maps the code of a variety to the code of the language that it counts as."""
 _LEAD = 6
-"""How many times likelier than the next language the best must be."""
-_SHORTEST = 12
-_LONGEST = 2000
+"""The best language must be this many times likelier than the next."""
+_FEWEST_BYTES = 12
+_MOST_CHARACTERS = 2000
+_NOT_A_WORD = re.compile(r"[\d@_]|://")
+_FIRST_UNSPACED_SCRIPT = "\u0e00"
+"""From Thai onwards, a script may put no spaces between words, so a whole sentence can look like one word."""
 
 
 def require_language() -> None:
-    _ranker()
+    """Raises an error if the `language` extra is not installed."""
+    _load_ranker()
 
 
 def language_fault(request: str, reply: str) -> Judgement | None:
-    asked, answered = language_of(request[:_LONGEST]), language_of(reply[:_LONGEST])
-    if asked is None or answered is None:
-        which = "reply" if asked else "request" if answered else "request and of the reply"
-        return Judgement(Finding.UNRESOLVED, f"The language of the {which} cannot be told with confidence")
-    if asked == answered:
-        return None
-    return Judgement(Finding.FAILED, f"The request is in {asked} and the reply in {answered}")
+    """Gives a judgement if the languages differ or cannot be identified, and None if they are the same."""
+    request_language = detect_language(request[:_MOST_CHARACTERS])
+    reply_language = detect_language(reply[:_MOST_CHARACTERS])
+    if request_language and reply_language:
+        if request_language == reply_language:
+            return None
+        return Judgement(Finding.FAILED, f"The request is in {request_language} and the reply in {reply_language}")
+
+    if request_language:
+        unknown = "reply"
+    elif reply_language:
+        unknown = "request"
+    else:
+        unknown = "request and of the reply"
+    return Judgement(Finding.UNRESOLVED, f"The language of the {unknown} cannot be told with confidence")
 
 
 @lru_cache(maxsize=1024)
-def language_of(text: str) -> str | None:
-    """Its name in English, or None where it cannot be told."""
-    # Ids, amounts and addresses are in no language.
-    words = " ".join(word for word in text.split() if not re.search(r"[\d@_]|://", word) or max(word) >= "\u0e00")
-    if len("".join(filter(str.isalpha, words)).encode()) < _SHORTEST:
+def detect_language(text: str) -> str | None:
+    """Gives the English name of the text's language, or None if it cannot be identified with confidence."""
+    words = " ".join(filter(_is_in_a_language, text.split()))
+    letters = "".join(filter(str.isalpha, words))
+    if len(letters.encode()) < _FEWEST_BYTES:
         return None
     shares: dict[str, float] = defaultdict(float)
-    for code, share in _ranker()(words):
+    for code, share in _load_ranker()(words):
         shares[_VARIETIES.get(code, code)] += share
     best = max(shares, key=shares.__getitem__)
-    # A rare neighbour, as Extremaduran is to Spanish, takes a share of every short text and is no real rival.
-    rival = max(shares[code] for code in LANGUAGES if code != best)
-    return LANGUAGES.get(best) if shares[best] >= _LEAD * rival else None
+    # Only the listed languages count as rivals. A rare relative, as Extremaduran is of Spanish, takes a share of every
+    # short text.
+    rival_share = max(shares[code] for code in LANGUAGES if code != best)
+    if shares[best] >= _LEAD * rival_share:
+        return LANGUAGES.get(best)
+    return None
+
+
+def _is_in_a_language(word: str) -> bool:
+    """Says whether a word is something other than an id, an amount or an address."""
+    return not _NOT_A_WORD.search(word) or max(word) >= _FIRST_UNSPACED_SCRIPT
 
 
 @cache
-def _ranker() -> Callable[[str], list[tuple[str, float]]]:
+def _load_ranker() -> Callable[[str], list[tuple[str, float]]]:
+    """Loads the function that gives the probability of each language for a text."""
     try:
         from py3langid.langid import MODEL_FILE, LanguageIdentifier  # type: ignore[import-untyped]
     except ImportError:
         raise missing_extra("Telling the language of a reply", "language") from None
-    rank: Callable[[str], list[tuple[str, float]]] = LanguageIdentifier.from_model_file(
-        MODEL_FILE, norm_probs=True
-    ).rank
+    identifier = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+    rank: Callable[[str], list[tuple[str, float]]] = identifier.rank
     return rank

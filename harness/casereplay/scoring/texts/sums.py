@@ -1,58 +1,83 @@
-"""Whether an amount was worked out from others, and does not merely happen to equal some sum.
+"""Decides whether an amount was worked out from others, and does not merely happen to equal some sum.
 
-Forty amounts have 1,600 sums and differences, enough to hit most whole numbers. So a way of working counts only
-where it would miss nearly all of the amount's neighbours.
+Forty amounts have 1,600 sums and differences, which is enough to hit most whole numbers. So a way of working counts
+only if it would miss nearly all of the amount's neighbours. Every amount here is in pence.
 """
 
 from collections.abc import Callable, Collection, Sequence
-from itertools import accumulate
+from itertools import combinations
 
 from casereplay.scoring.texts.sources import Figures
 
-BESIDE = 20
-"""How many amounts on each side may be the items of a total."""
-_FEW = 4
-_MOST = 500
-_NEIGHBOURS = 20
-_LUCKY = 2
+MOST_ITEMS = 20
+"""This many amounts on each side of a total may be its items."""
+_TOO_FEW_FOR_CHANCE = 4
+_MOST_AMOUNTS_TO_PAIR = 500
+_NEIGHBOURS_EACH_SIDE = 20
+_MOST_NEIGHBOURS_HIT = 2
+_ROUND_STEPS = (10_000, 1000, 500, 100, 10, 1)
 
 
-def shown_working(amount: int, before: Sequence[int], after: Sequence[int], counts: Collection[int]) -> bool:
-    """Whether the amounts written beside it make it up. Each side has its nearest first, and all are in pence."""
-    nearest = [*before[:2], *after[:2]]
-    if any(amount in (a + b, abs(a - b)) for n, a in enumerate(nearest) for b in nearest[:n]):
-        return True
-    if any(amount == count * each for count in counts for each in (*before[:1], *after[:1])):
-        return True
-    # The items of a total, or a sum and what is taken off it.
-    return any(
-        amount in (total, 2 * item - total, 2 * side[0] - total)
-        for side in (before, after)
-        for item, total in list(zip(side, accumulate(side), strict=True))[1:]
-    )
+def follows_from_nearby(amount: int, before: Sequence[int], after: Sequence[int], counts: Collection[int]) -> bool:
+    """Says whether the amounts written beside this one make it up. Each side lists its nearest amount first."""
+    for first, second in combinations([*before[:2], *after[:2]], 2):
+        if amount in (first + second, abs(first - second)):
+            return True
+    for adjacent in (*before[:1], *after[:1]):
+        if any(amount == count * adjacent for count in counts):
+            return True
+    return _follows_from_items(amount, before) or _follows_from_items(amount, after)
 
 
-def worked_out(amount: int, written: set[int], seen: Sequence[Figures]) -> bool:
-    """Whether it is a column's total, or a sum or difference of two amounts. `written` have a source."""
+def _follows_from_items(amount: int, items: Sequence[int]) -> bool:
+    """Says whether the amount is the total of the first two or more items, or one end of them less the others."""
+    if not items:
+        return False
+    nearest = items[0]
+    total = nearest
+    for farthest in items[1:]:
+        total += farthest
+        if amount in (total, farthest - (total - farthest), nearest - (total - nearest)):
+            return True
+    return False
+
+
+def follows_from_sources(amount: int, written: set[int], seen: Sequence[Figures]) -> bool:
+    """Says whether the amount is a column's total, or the sum or difference of two amounts.
+
+    `written` holds the amounts with a source that the agent has already written.
+    """
     totals = set().union(*(figures.totals for figures in seen))
     records = [record for figures in seen for record in figures.records]
-    every = set().union(*(figures.every for figures in seen)) - {0}
-    if amount in totals and (len(totals - every) <= _FEW or _stands_out(amount, totals.__contains__)):
-        return True
-    return any(_from_a_pair(amount, pools) for pools in ([written], records, [every]))
+    seen_amounts = set().union(*(figures.amounts for figures in seen)) - {0}
+    if amount in totals:
+        has_few_totals = len(totals - seen_amounts) <= _TOO_FEW_FOR_CHANCE
+        if has_few_totals or _misses_neighbours(amount, totals.__contains__):
+            return True
+    return any(_follows_from_a_pair(amount, pools) for pools in ([written], records, [seen_amounts]))
 
 
-def _from_a_pair(amount: int, pools: Sequence[set[int]]) -> bool:
-    def reaches(target: int) -> bool:
-        return any(a + target in pool or (target - a in pool and target != 2 * a) for pool in pools for a in pool)
+def _follows_from_a_pair(amount: int, pools: Sequence[set[int]]) -> bool:
+    """Says whether the amount is the sum or difference of two amounts from the same pool, and not by chance."""
+
+    def can_make(target: int) -> bool:
+        for pool in pools:
+            for first in pool:
+                if first + target in pool or (target - first in pool and target != 2 * first):
+                    return True
+        return False
 
     size = sum(map(len, pools))
-    return size <= _MOST and reaches(amount) and (size <= _FEW or _stands_out(amount, reaches))
+    if size > _MOST_AMOUNTS_TO_PAIR or not can_make(amount):
+        return False
+    return size <= _TOO_FEW_FOR_CHANCE or _misses_neighbours(amount, can_make)
 
 
-def _stands_out(amount: int, reaches: Callable[[int], bool]) -> bool:
-    # Round sums come of round amounts, so the neighbours are as round as the amount.
-    step = next(step for step in (10_000, 1000, 500, 100, 10, 1) if amount % step == 0)
-    lowest = max(step, amount - _NEIGHBOURS * step)
-    neighbours = range(lowest, lowest + (2 * _NEIGHBOURS + 1) * step, step)
-    return sum(reaches(other) for other in neighbours if other != amount) <= _LUCKY
+def _misses_neighbours(amount: int, can_make: Callable[[int], bool]) -> bool:
+    """Says whether a way of working makes hardly any of the amounts near this one."""
+    # Round amounts have round sums, so the neighbours must be as round as the amount.
+    step = next(step for step in _ROUND_STEPS if amount % step == 0)
+    lowest = max(step, amount - _NEIGHBOURS_EACH_SIDE * step)
+    neighbours = range(lowest, lowest + (2 * _NEIGHBOURS_EACH_SIDE + 1) * step, step)
+    hits = sum(can_make(neighbour) for neighbour in neighbours if neighbour != amount)
+    return hits <= _MOST_NEIGHBOURS_HIT

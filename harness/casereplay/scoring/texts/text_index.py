@@ -1,4 +1,4 @@
-"""Finds an id or a name in a text, whole, however it is spaced."""
+"""Finds a whole id or name in a text, however it is spaced."""
 
 import re
 from collections.abc import Iterator
@@ -6,71 +6,88 @@ from itertools import accumulate
 
 from casereplay.model.words import folded
 
-# Scripts that put no space between words are cut at every character.
-_PIECES = re.compile(r"([^\W_\u2e80-\ud7ff]+|[^\W_])")
-_IN_AN_ID = " -_/()"
-_IN_A_NUMBER = ("-", "/", ".", ",")
+_PIECE = re.compile(r"([^\W_\u2e80-\ud7ff]+|[^\W_])")
+"""Matches a run of letters and digits, or one character of a script that puts no spaces between words."""
+_SEPARATORS_IN_AN_ID = " -_/()"
+_LONGEST_GAP = 3
 
 
-def squashed(text: str) -> str:
-    """Its letters and digits alone."""
-    return "".join(_PIECES.findall(folded(text)))
+def keep_alphanumerics(text: str) -> str:
+    """Gives only the letters and digits of a text, folded for comparison."""
+    return "".join(_PIECE.findall(folded(text)))
 
 
 class TextIndex:
-    """A tidied text as one string of letters and digits, which remembers where the gaps were."""
+    """Holds a tidied text as one string of letters and digits, and remembers the gaps between its pieces.
+
+    Pieces are numbered from 0, and gap number n comes directly before piece number n.
+    """
 
     def __init__(self, text: str) -> None:
-        split = _PIECES.split(folded(text))
-        self._gaps, self._pieces = split[::2], split[1::2]
+        gaps_and_pieces = _PIECE.split(folded(text))
+        self._gaps = gaps_and_pieces[::2]
+        self._pieces = gaps_and_pieces[1::2]
         self._text = "".join(self._pieces)
-        self._piece_at = {at: n for n, at in enumerate(accumulate(map(len, self._pieces), initial=0))}
+        offsets = accumulate(map(len, self._pieces), initial=0)
+        self._piece_at_offset = {offset: piece for piece, offset in enumerate(offsets)}
 
-    def has(self, sought: str, gaps: str = _IN_AN_ID) -> bool:
-        """`gaps` may stand inside it, as well as its own punctuation."""
-        key = squashed(sought)
-        for start, first, last in self._ending_on_a_gap(key):
-            if start in self._piece_at:
-                begins = not self._runs_on(first)
-            else:  # 0042 is how people quote L0042
-                lead = self._pieces[first][: start - self._start_of(start)]
-                begins = key.isdigit() and lead.isalpha()
-            if begins and self._is_one(first, last, gaps + sought):
+    def has(self, sought: str, separators: str = _SEPARATORS_IN_AN_ID) -> bool:
+        """Says whether the text holds `sought` whole. Its own punctuation and `separators` may stand inside it."""
+        key = keep_alphanumerics(sought)
+        for offset, first_piece, end_piece in self._find_ending_at_a_gap(key):
+            if offset in self._piece_at_offset:
+                starts_here = not self._continues_a_number(first_piece)
+            else:
+                # People quote L0042 as 0042.
+                prefix = self._pieces[first_piece][: offset - self._find_piece_start(offset)]
+                starts_here = key.isdigit() and prefix.isalpha()
+            if starts_here and self._are_joined(first_piece, end_piece, separators + sought):
                 return True
         return False
 
     def has_ending(self, digits: str) -> bool:
-        return any(
-            self._is_one(first, last, " -") and not (self._gaps[first] == "." and self._runs_on(first))
-            for _, first, last in self._ending_on_a_gap(squashed(digits))
-        )
+        """Says whether a number in the text ends with these digits. The decimal places of a number do not count."""
+        for _, first_piece, end_piece in self._find_ending_at_a_gap(keep_alphanumerics(digits)):
+            is_fraction = self._gaps[first_piece] == "." and self._continues_a_number(first_piece)
+            if not is_fraction and self._are_joined(first_piece, end_piece, " -"):
+                return True
+        return False
 
-    def _ending_on_a_gap(self, key: str) -> Iterator[tuple[int, int, int]]:
-        """Where each match starts, its first piece, and the piece after its last."""
-        start = self._text.find(key) if key else -1
-        while start >= 0:
-            last = self._piece_at.get(start + len(key))
-            if last is not None and not self._runs_on(last):
-                yield start, self._piece_at[self._start_of(start)], last
-            start = self._text.find(key, start + 1)
+    def _find_ending_at_a_gap(self, key: str) -> Iterator[tuple[int, int, int]]:
+        """Yields the offset, the first piece and the piece after the last, of each match that ends at a gap."""
+        if not key:
+            return
+        offset = self._text.find(key)
+        while offset >= 0:
+            end_piece = self._piece_at_offset.get(offset + len(key))
+            if end_piece is not None and not self._continues_a_number(end_piece):
+                first_piece = self._piece_at_offset[self._find_piece_start(offset)]
+                yield offset, first_piece, end_piece
+            offset = self._text.find(key, offset + 1)
 
-    def _start_of(self, at: int) -> int:
-        while at not in self._piece_at:
-            at -= 1
-        return at
+    def _find_piece_start(self, offset: int) -> int:
+        while offset not in self._piece_at_offset:
+            offset -= 1
+        return offset
 
-    def _is_one(self, first: int, last: int, allowed: str) -> bool:
-        return all(len(gap) <= 3 and not gap.strip(allowed) for gap in self._gaps[first + 1 : last])
+    def _are_joined(self, first_piece: int, end_piece: int, separators: str) -> bool:
+        """Says whether the gaps between these pieces are short and hold only the separators."""
+        gaps = self._gaps[first_piece + 1 : end_piece]
+        return all(len(gap) <= _LONGEST_GAP and not gap.strip(separators) for gap in gaps)
 
-    def _runs_on(self, piece: int) -> bool:
-        """Whether a number goes on across the gap before this piece, so that either side is only part of it."""
+    def _continues_a_number(self, piece: int) -> bool:
+        """Says whether a number goes on across the gap before this piece, so that each side is only a part of it."""
         if not 0 < piece < len(self._pieces):
             return False
-        left, gap, right = self._pieces[piece - 1], self._gaps[piece], self._pieces[piece]
+        left = self._pieces[piece - 1]
+        right = self._pieces[piece]
         if not (left[-1].isdigit() and right[0].isdigit()):
             return False
-        if gap == ",":  # or else it is a list
-            return len(right) <= 3
-        if gap == ".":  # a spreadsheet's 12345.0 is 12345
-            return right != "0"
-        return gap in _IN_A_NUMBER or (gap == " " and len(left) == len(right) == 4)
+        gap = self._gaps[piece]
+        if gap == ",":
+            return len(right) <= 3  # Before a longer number, the comma separates the items of a list.
+        if gap == ".":
+            return right != "0"  # A spreadsheet writes 12345 as 12345.0.
+        if gap == " ":
+            return len(left) == len(right) == 4  # A card number has groups of four.
+        return gap in ("-", "/")

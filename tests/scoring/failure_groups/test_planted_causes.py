@@ -5,9 +5,9 @@ import pytest
 from casereplay.model.base import compact, digest
 from casereplay.model.scene import Chunk
 from casereplay.scoring import failure_groups
-from casereplay.scoring.failure_groups.candidates import candidates
-from casereplay.scoring.failure_groups.measurements import Tagged, survey
-from tests.scoring.clusters.scenery import TABLES, Scenery, shop
+from casereplay.scoring.failure_groups.candidates import list_candidates
+from casereplay.scoring.failure_groups.measurements import TaggedScene, take_all_measures
+from tests.scoring.failure_groups.scenery import TABLES, Scenery, shop
 
 CAUSES = {
     "channel = 'shop''s till'": "“shop's till” as the channel",
@@ -37,9 +37,9 @@ def planted(scenery):
 @pytest.mark.parametrize("cause", CAUSES)
 def test_a_planted_cause_is_found_and_put_in_words(scenery, planted, cause):
     failed = planted[cause]
-    [cluster] = scenery.found(failed)
-    assert set(cluster.cases) == failed
-    assert cluster.sentence == f"{len(failed)} of {len(failed)} failures had {CAUSES[cause]}; none of the passes did."
+    [group] = scenery.found(failed)
+    assert set(group.cases) == failed
+    assert group.sentence == f"{len(failed)} of {len(failed)} failures had {CAUSES[cause]}; none of the passes did."
 
 
 def noisy(scenery, caused, seed):
@@ -51,20 +51,20 @@ def noisy(scenery, caused, seed):
 def test_two_causes_are_told_apart_through_noise(scenery, planted, seed):
     causes = planted["channel is null"], planted["message like '%broken!%'"]
     failed = noisy(scenery, causes[0] | causes[1], seed)
-    found = {cluster.cases: cluster.share_of_passes for cluster in scenery.found(failed)}
+    found = {group.cases: group.share_of_passes for group in scenery.found(failed)}
     assert found == {tuple(sorted(c & failed)): len(c - failed) / (400 - len(failed)) for c in causes}
 
 
 def test_three_terms_are_used_where_each_is_needed():
     scenery = shop(1_000)
     [failed] = scenery.selected("select is_gift and amount >= 300 and tier = 'gold' from request, account")
-    [cluster] = scenery.found(failed)
-    assert scenery.selected(cluster.when) == [failed]
+    [group] = scenery.found(failed)
+    assert scenery.selected(group.when) == [failed]
 
 
 def test_a_tag_is_a_condition_with_no_sql(scenery):
-    [cluster] = scenery.found({case for case, tags in scenery.tags.items() if tags})
-    assert (cluster.name, cluster.when) == ("The tag “vulnerable”", None)
+    [group] = scenery.found({case for case, tags in scenery.tags.items() if tags})
+    assert (group.name, group.when) == ("The tag “vulnerable”", None)
 
 
 def test_an_id_or_a_name_is_no_condition_even_where_it_would_fit(scenery):
@@ -73,8 +73,8 @@ def test_an_id_or_a_name_is_no_condition_even_where_it_would_fit(scenery):
 
 def test_the_sql_of_every_candidate_selects_the_cases_that_it_was_counted_on():
     scenery = shop(70)
-    readings = survey([Tagged(scene, ()) for scene in scenery.scenes], scenery.chunks.__getitem__)
-    terms = candidates(readings)
+    readings = take_all_measures([TaggedScene(scene, ()) for scene in scenery.scenes], scenery.chunks.__getitem__)
+    terms = list_candidates(readings)
     counted = [{scene.id for n, scene in enumerate(scenery.scenes) if met >> n & 1} for met in terms]
     assert {term.measure.kind for term in terms.values()} == {"values", "words", "count", "highest", "total", "age"}
     assert scenery.selected(*(term.sql for term in terms.values())) == counted
@@ -83,11 +83,11 @@ def test_the_sql_of_every_candidate_selects_the_cases_that_it_was_counted_on():
 def test_a_sampled_run_counts_every_failure_and_says_that_the_passes_are_a_sample(scenery, planted, monkeypatch):
     monkeypatch.setattr(failure_groups, "SEARCHED_FAILURES", 40)
     monkeypatch.setattr(failure_groups, "SEARCHED_PASSES", 60)
-    monkeypatch.setattr(failure_groups, "_PAGE", 7)
+    monkeypatch.setattr(failure_groups, "_PAGE_SIZE", 7)
     failed = planted["(select count(*) from refunds) = 0"]
-    [cluster] = found = scenery.found(failed)
-    assert set(cluster.cases) == failed
-    assert cluster.sentence.endswith(f"of {len(failed)} failures had no refunds; none of a sample of 60 passes did.")
+    [group] = found = scenery.found(failed)
+    assert set(group.cases) == failed
+    assert group.sentence.endswith(f"of {len(failed)} failures had no refunds; none of a sample of 60 passes did.")
     failed = noisy(scenery, failed, 0)
     assert scenery.found(failed) == scenery.found(failed, reversed) != found
 
@@ -105,20 +105,22 @@ def test_a_case_from_a_version_with_other_tables_and_columns_reads_as_empty():
     scenery.chunks[digest(text)] = Chunk(text)
     old = {"request": {}, "request_columns": {}, "tables": {"refunds": digest(text)}}
     scenery.scenes[0] = scenery.scenes[0].model_copy(update=old)
-    [cluster] = scenery.found({scene.id for scene in scenery.scenes if scene.request.get("channel") == "app"})
-    assert cluster.name == "“app” as the channel"
+    [group] = scenery.found({scene.id for scene in scenery.scenes if scene.request.get("channel") == "app"})
+    assert group.name == "“app” as the channel"
 
 
 def test_a_table_too_large_to_search_is_left_out_and_the_rest_is_searched(scenery, planted, monkeypatch):
     monkeypatch.setattr("casereplay.scoring.failure_groups.measurements._MOST_CELLS", 4_000)
     many = Chunk(compact({"columns": TABLES["refunds"], "rows": [[None] * 3] * 2_000}))
     monkeypatch.setitem(scenery.chunks, scenery.scenes[0].tables["refunds"], many)
-    [cluster] = scenery.found(planted["(select count(*) from refunds) = 0"] | planted["channel is null"])
-    assert cluster.name == "A blank channel"
+    [group] = scenery.found(planted["(select count(*) from refunds) = 0"] | planted["channel is null"])
+    assert group.name == "A blank channel"
 
 
 def test_a_large_table_that_scenes_share_is_left_out_unread(scenery):
     unreadable = Chunk("?" * 500_001)
-    cases = [Tagged(s.model_copy(update={"tables": s.tables | {"fees": "shared"}}), ()) for s in scenery.scenes[:9]]
-    readings = survey(cases, (scenery.chunks | {"shared": unreadable}).__getitem__)
+    cases = [
+        TaggedScene(s.model_copy(update={"tables": s.tables | {"fees": "shared"}}), ()) for s in scenery.scenes[:9]
+    ]
+    readings = take_all_measures(cases, (scenery.chunks | {"shared": unreadable}).__getitem__)
     assert {measure.table for measure in readings} == {"request", *scenery.scenes[0].tables}

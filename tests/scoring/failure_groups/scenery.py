@@ -1,4 +1,4 @@
-"""Scenes to find clusters in, and SQLite's own opinion of which scenes a condition selects."""
+"""Scenes to find failure groups in, and SQLite's own opinion of which scenes a condition selects."""
 
 import random
 from contextlib import closing
@@ -38,10 +38,10 @@ class Scenery:
         self.tags[case] = tags
 
     def found(self, failed, order=list):
-        clusters = FailureGrouper(self.chunks.__getitem__)
+        grouper = FailureGrouper(self.chunks.__getitem__)
         for scene in order(self.scenes):
-            clusters.add(scene.id, scene.model_dump_json(), self.tags[scene.id], scene.id in failed)
-        return clusters.found()
+            grouper.add(scene.id, scene.model_dump_json(), self.tags[scene.id], scene.id in failed)
+        return grouper.found()
 
     def selected(self, *conditions):
         """For each condition, the ids of the scenes of which it is true."""
