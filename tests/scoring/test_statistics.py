@@ -11,10 +11,10 @@ from casereplay.model.policy import Limit
 from casereplay.model.scene import Scene
 from casereplay.model.tools import Tool
 from casereplay.model.trial import Call, Trial
-from casereplay.reporting.comparison import mcnemar
 from casereplay.scoring.breakdown import pass_k
 from casereplay.scoring.evidence import CaseFile, conclude
 from casereplay.scoring.gates.outcome import OutcomeGate
+from casereplay.scoring.statistics import fisher_p_value, mcnemar_p_value, wilson_bound
 from casereplay.scoring.verdicts import judge, more_cases, plain_measure
 
 GATE = OutcomeGate({label: Tool(decides=label) for label in ("right", "wrong")})
@@ -29,7 +29,19 @@ def test_pass_k_is_that_of_a_published_benchmark():
     ("fixed", "broken", "p"), [(9, 1, 0.021484), (1, 9, 0.021484), (1, 1, 1), (0, 0, 1), (6, 0, 0.03125)]
 )
 def test_the_exact_mcnemar_test(fixed, broken, p):
-    assert round(mcnemar(fixed, broken), 6) == p
+    assert round(mcnemar_p_value(fixed, broken), 6) == p
+
+
+@pytest.mark.parametrize(("cases", "other_cases", "p"), [(3, 3, 1 / 20), (1, 19, 1 / 20), (1, 99, 1 / 100), (0, 0, 1)])
+def test_a_p_value_that_lies_exactly_on_a_level_is_not_rounded_to_either_side(cases, other_cases, p):
+    assert fisher_p_value(errors=cases, cases=cases, other_errors=0, other_cases=other_cases) == p
+
+
+@pytest.mark.parametrize(
+    ("successes", "standard_errors", "bound"), [(0, -1, 0), (0, 1, 1 / 10), (9, -1, 9 / 10), (9, 1, 1), (9, -3, 1 / 2)]
+)
+def test_wilsons_bound_with_all_or_none_of_nine_cases_has_its_closed_form(successes, standard_errors, bound):
+    assert wilson_bound(successes, 9, standard_errors) == pytest.approx(bound)
 
 
 @pytest.mark.parametrize(

@@ -1,1 +1,1 @@
-"""What the agent must not see: answer keys and the rulings on them."""
+"""This package holds what the agent must not see: the answer keys, and the rulings on them."""

@@ -1,4 +1,4 @@
-"""Answer keys: what was decided, and what is agreed to be right."""
+"""Answer keys: what was decided in a case, and what is agreed to be right."""
 
 from collections.abc import Mapping
 from decimal import Decimal, InvalidOperation
@@ -11,19 +11,25 @@ class Argument(Frozen):
 
     value: Scalar
     in_request: bool = False
-    """The customer gave it, as with the loan's number, so it holds whatever the outcome."""
+    """Whether the customer gave the value, as with a loan's number. It then holds whatever the outcome is."""
     within: float = 0
+    """How far the agent's value may be from the agreed one."""
     overturned: Scalar = None
+    """The value that an appeal settled on instead."""
 
 
 class AnswerKey(Frozen):
+    """The right answer for one case, with the facts about the case that only scoring may see."""
+
     original: str
+    """The outcome that the handler gave."""
     expected: str
     """The agreed outcome."""
     also: tuple[str, ...] = ()
-    """Outcomes that pass too."""
+    """Other outcomes that pass too."""
     arguments: dict[str, Argument] = {}
     ruled_arguments: dict[str, Json] = {}
+    """The values that a ruling gave for the agreed outcome."""
     other_arguments: dict[str, tuple[dict[str, Json], ...]] = {}
     """For an accepted outcome, the arguments of each decision that a ruling found acceptable too."""
     ruling: str | None = None
@@ -39,65 +45,88 @@ class AnswerKey(Frozen):
 
     @property
     def accepted(self) -> tuple[str, ...]:
-        """Every outcome that passes. The gates and the constant agents read this, never `expected`."""
+        """Every outcome that passes, the agreed one first. Gates must judge by this, and not by `expected` alone."""
         return (self.expected, *self.also)
 
     def agreed_arguments(self, label: str | None = None) -> dict[str, Json]:
-        """Those that go with an accepted outcome, by default the agreed one."""
-        is_agreed = label in (None, self.expected)
-        stands = is_agreed and self.expected == self.original
-        kept = {name: given.value for name, given in self.arguments.items() if stands or given.in_request}
-        if is_agreed:
-            kept |= {name: given.overturned for name, given in self.arguments.items() if given.overturned is not None}
-            kept |= self.ruled_arguments
-        return {name: value for name, value in kept.items() if value is not None}
-
-    def agrees_with(self, other: "AnswerKey") -> bool:
-        mine, theirs = ([(label, key.argument_sets(label)) for label in key.accepted] for key in (self, other))
-        return mine == theirs
-
-    def values_digest(self) -> Digest:
-        """Of what the exports say that the handler, or an appeal, settled on."""
-        return digest_of(
-            {name: [one.value, one.overturned] for name, one in self.arguments.items() if not one.in_request}
-        )
+        """Returns the values that go with an accepted outcome, which by default is the agreed one."""
+        is_agreed_outcome = label in (None, self.expected)
+        original_stands = is_agreed_outcome and self.expected == self.original
+        values = {
+            name: argument.value for name, argument in self.arguments.items() if original_stands or argument.in_request
+        }
+        if is_agreed_outcome:
+            for name, argument in self.arguments.items():
+                if argument.overturned is not None:
+                    values[name] = argument.overturned
+            values |= self.ruled_arguments
+        return _without_nulls(values)
 
     def argument_sets(self, label: str) -> list[dict[str, Json]]:
-        """Any one of these passes with that outcome."""
+        """Returns each set of values that passes with this outcome."""
         agreed = self.agreed_arguments(label)
-        others = [
-            {n: v for n, v in (agreed | one).items() if v is not None} for one in self.other_arguments.get(label, ())
-        ]
-        return [agreed, *others] if label == self.expected else others or [agreed]
+        from_rulings = [_without_nulls(agreed | values) for values in self.other_arguments.get(label, ())]
+        if label == self.expected or not from_rulings:
+            return [agreed, *from_rulings]
+        return from_rulings
 
-    def accepting(self, outcome: str, arguments: dict[str, Json], ruling: str) -> "AnswerKey":
-        """With one more decision that passes; or the same key, if it already did."""
-        sets = self.argument_sets(outcome) if outcome in self.accepted else []
-        if any(all(self.matches(n, v, arguments[n]) for n, v in one.items() if n in arguments) for one in sets):
-            return self
-        changes = {
-            "also": self.also if outcome in self.accepted else (*self.also, outcome),
-            "other_arguments": self.other_arguments | {outcome: (*self.other_arguments.get(outcome, ()), arguments)},
-            "ruling": ruling,
-        }
-        return self.model_copy(update=changes)
+    def tolerance(self, name: str) -> float:
+        """Returns how far a value of this argument may be from the agreed one."""
+        if name not in self.arguments:
+            return 0
+        return self.arguments[name].within
 
     def matches(self, name: str, left: Json, right: Json) -> bool:
-        """Whether two values of an argument are the same, or as near as the study asks."""
+        """Says whether two values of an argument are the same, or as near as the study asks."""
         if same_value(left, right):
             return True
-        within = self.arguments[name].within if name in self.arguments else 0
-        try:  # as decimals, so that 105.10 is within 5 of 100.10
-            return within > 0 and abs(Decimal(str(left)) - Decimal(str(right))) <= Decimal(str(within))
+        tolerance = self.tolerance(name)
+        if tolerance <= 0:
+            return False
+        try:
+            # Decimals are exact, so 105.10 is within 5 of 100.10.
+            return abs(Decimal(str(left)) - Decimal(str(right))) <= Decimal(str(tolerance))
         except ArithmeticError:
             return False
 
+    def matches_all(self, left: Mapping[str, Json], right: Mapping[str, Json]) -> bool:
+        """Says whether two sets of values match in every argument that both have."""
+        return all(self.matches(name, value, right[name]) for name, value in left.items() if name in right)
+
+    def agrees_with(self, other: "AnswerKey") -> bool:
+        """Says whether the two keys accept the same outcomes, in the same order and with the same values."""
+        if self.accepted != other.accepted:
+            return False
+        return all(self.argument_sets(label) == other.argument_sets(label) for label in self.accepted)
+
+    def values_digest(self) -> Digest:
+        """Returns the digest of the values that, according to the exports, the handler or an appeal settled on."""
+        settled = {
+            name: [argument.value, argument.overturned]
+            for name, argument in self.arguments.items()
+            if not argument.in_request
+        }
+        return digest_of(settled)
+
+    def accepting(self, outcome: str, arguments: dict[str, Json], ruling: str) -> "AnswerKey":
+        """Returns a key on which this decision passes too. That is the same object if the decision already passes."""
+        also = self.also
+        if outcome not in self.accepted:
+            also = (*also, outcome)
+        elif any(self.matches_all(values, arguments) for values in self.argument_sets(outcome)):
+            return self
+        other_arguments = self.other_arguments | {outcome: (*self.other_arguments.get(outcome, ()), arguments)}
+        return self.model_copy(update={"also": also, "other_arguments": other_arguments, "ruling": ruling})
+
     def ruled(self, outcome: str, arguments: Mapping[str, Json], ruling: str) -> "AnswerKey":
-        """The same key, if the ruling makes no difference to it."""
-        new = self.unruled((outcome,)).model_copy(update={"ruled_arguments": arguments, "ruling": ruling})
-        return self if new.agrees_with(self) else new
+        """Returns a key on which only this decision passes. That is the same object if nothing changes."""
+        changed = self.unruled((outcome,)).model_copy(update={"ruled_arguments": arguments, "ruling": ruling})
+        if changed.agrees_with(self):
+            return self
+        return changed
 
     def unruled(self, accepted: tuple[str, ...]) -> "AnswerKey":
+        """Returns a key that accepts these outcomes, and that has nothing in it from any ruling."""
         return AnswerKey(
             original=self.original,
             expected=accepted[0],
@@ -112,13 +141,28 @@ class AnswerKey(Frozen):
 
 
 def same_value(left: Json, right: Json) -> bool:
-    """41.9 is 41.90, and the number 42 is the text "42"; but it is not "0042", and true is not 1."""
+    """Compares two values of an argument.
+
+    41.9 equals 41.90, and the number 42 equals the text "42". But 42 does not equal "0042", and true does not equal 1.
+    """
     if isinstance(left, bool) or isinstance(right, bool):
         return left is right
     if isinstance(left, str) == isinstance(right, str):
         return bool(left == right)
-    text, number = (left, right) if isinstance(left, str) else (right, left)
+    if isinstance(left, str):
+        return _spells_number(left, right)
+    return _spells_number(right, left)
+
+
+def _spells_number(text: str, number: Json) -> bool:
+    if not isinstance(number, int | float):
+        return False
     try:
-        return isinstance(number, int | float) and Decimal(text) == Decimal(str(number)) and str(Decimal(text)) == text
+        parsed = Decimal(text)
+        return parsed == Decimal(str(number)) and str(parsed) == text
     except InvalidOperation:
         return False
+
+
+def _without_nulls(values: Mapping[str, Json]) -> dict[str, Json]:
+    return {name: value for name, value in values.items() if value is not None}

@@ -1,4 +1,4 @@
-"""Rulings, and what each does to an answer key."""
+"""The process owner's rulings on cases, and what each does to an answer key."""
 
 from collections.abc import Collection, Iterable
 from enum import StrEnum
@@ -9,9 +9,12 @@ from casereplay.answers.keys import AnswerKey
 from casereplay.model.base import Digest, Frozen, Json, is_empty
 
 STANDING = "A standing ruling"
+"""How `AnswerKey.ruling` begins if a ruling in the study file changed the key. It is stored, so do not reword it."""
 
 
 class RulingKind(StrEnum):
+    """The choices that the workbook offers. Their words are stored."""
+
     STANDS = "Expected outcome stands"
     AGENT_IS_RIGHT = "Agent is right"
     EITHER = "Either is acceptable"
@@ -21,72 +24,81 @@ class RulingKind(StrEnum):
 
 
 class Ruling(Frozen):
+    """One reviewer's decision about the right answer for one case."""
+
     case: str
     kind: RulingKind
     outcome: str | None = None
-    """The agreed outcome from now on, where the ruling sets one."""
+    """The agreed outcome from now on, if the ruling sets one."""
     arguments: dict[str, Json] = {}
     upheld: str | None = Field(default=None, exclude_if=is_empty)
-    """The agreed outcome, where it let that stand."""
+    """The agreed outcome, if the ruling let it stand."""
     reason: str = ""
     reviewer: str = ""
     run: str
     scene_digest: Digest
-    """The scene that the workbook showed for this case."""
+    """The digest of the scene that the workbook showed for this case."""
     workbook: str
-    """The exported copy that it was made in."""
+    """The exported workbook in which the ruling was made."""
     entry: Digest
-    """What was typed there. The same entry is never imported twice."""
+    """The digest of what the reviewer typed. The same entry is never imported twice."""
     file: Digest | None = Field(default=None, exclude_if=is_empty)
-    """Of the path that it was imported from, which tells one owner's copy from another's."""
+    """The digest of the path from which it was imported, which tells one owner's copy from another's."""
     exported: tuple[str, ...] = Field(default=(), exclude_if=is_empty)
-    """The outcomes that the exports alone accepted then."""
+    """The outcomes that the exports alone accepted when the ruling was made."""
     values: Digest | None = Field(default=None, exclude_if=is_empty)
-    """And the values that went with them."""
+    """The digest of the values that went with those outcomes."""
     as_requested: tuple[str, ...] = Field(default=(), exclude_if=is_empty)
-    """The arguments that only repeat the request. They follow it, as when it is later pseudonymised."""
+    """The arguments that only repeat the request. They follow the request if it changes, as by pseudonymisation."""
     spot_check: bool = Field(default=False, exclude_if=is_empty)
 
     def apply(self, key: AnswerKey) -> AnswerKey:
-        """The same key, if the ruling makes no difference to it."""
+        """Returns the key as this ruling leaves it. That is the same object if the ruling changes nothing."""
         if self.outcome is None:
-            # What it upheld may have been a standing ruling's outcome, which must not go when that changes.
-            is_held = self.upheld and self.exported and self.upheld not in (self.exported[0], key.expected)
-            return key.ruled(self.upheld, {}, self.kind.value) if self.upheld and is_held else key
-        given = {name: value for name, value in self.arguments.items() if name not in self.as_requested}
-        return (key.accepting if self.kind is RulingKind.EITHER else key.ruled)(self.outcome, given, self.kind.value)
+            # The upheld outcome may have come from a standing ruling. It must stay even if that ruling changes.
+            if self.upheld and self.exported and self.upheld not in (self.exported[0], key.expected):
+                return key.ruled(self.upheld, {}, self.kind.value)
+            return key
+        arguments = {name: value for name, value in self.arguments.items() if name not in self.as_requested}
+        if self.kind is RulingKind.EITHER:
+            return key.accepting(self.outcome, arguments, self.kind.value)
+        return key.ruled(self.outcome, arguments, self.kind.value)
 
     def overtaken(self, scene: Digest, exported: tuple[str, ...], values: Digest) -> str | None:
-        """What has changed in the case since it was ruled on, if anything."""
+        """Says what has changed in the case since it was ruled on. Returns None if nothing has."""
         if self.exported not in ((), exported):
-            now = " or ".join(exported)
-            return f"Since the ruling, the exports' outcome has gone from {self.exported[0]} to {now}."
+            return (
+                f"Since the ruling, the exports' outcome has gone from {self.exported[0]} to {' or '.join(exported)}."
+            )
         if self.values not in (None, values):
             return "Since the ruling, the exports have changed a value of its outcome."
-        return "Since the ruling, its scene has changed." if scene != self.scene_digest else None
+        if scene != self.scene_digest:
+            return "Since the ruling, its scene has changed."
+        return None
 
     def __str__(self) -> str:
-        outcome = f" ({self.outcome})" if self.outcome else ""
-        return (
-            self.kind
-            + outcome
-            + (f", by {self.reviewer}" if self.reviewer else "")
-            + (self.reason and f": {self.reason}")
-        )
+        text = self.kind.value
+        if self.outcome:
+            text += f" ({self.outcome})"
+        if self.reviewer:
+            text += f", by {self.reviewer}"
+        if self.reason:
+            text += f": {self.reason}"
+        return text
 
 
 class SpotChecks(Frozen):
-    """Rulings on cases where agent and handler agreed."""
+    """The rulings on cases in which the agent and the handler agreed."""
 
     ruled: int = 0
     wrong: tuple[str, ...] = ()
-    """The cases where both were wrong."""
+    """The cases in which both were wrong."""
     cases: tuple[str, ...] = Field(default=(), exclude_if=is_empty)
     """All the cases that were checked."""
 
 
 class Rulings:
-    """A store's rulings in the order that they were made."""
+    """A store's rulings, in the order in which they were made."""
 
     def __init__(self, rulings: Iterable[Ruling]) -> None:
         self.all = list(rulings)
@@ -95,27 +107,42 @@ class Rulings:
             self._by_case.setdefault(ruling.case, []).append(ruling)
 
     def of(self, case: str) -> list[Ruling]:
+        """Returns the rulings on one case, the oldest first."""
         return self._by_case.get(case, [])
 
     def latest(self, case: str) -> Ruling | None:
-        return self._by_case[case][-1] if case in self._by_case else None
+        if case not in self._by_case:
+            return None
+        return self._by_case[case][-1]
 
     def excludes(self, case: str) -> bool:
-        """A later ruling that gives an excluded case an outcome brings it back."""
-        steps = [r for r in self._by_case.get(case, ()) if r.outcome is not None or r.kind is RulingKind.EXCLUDE]
-        return bool(steps) and steps[-1].kind is RulingKind.EXCLUDE
+        """Says whether the case is excluded. A later ruling that gives it an outcome brings it back."""
+        for ruling in reversed(self.of(case)):
+            if ruling.kind is RulingKind.EXCLUDE:
+                return True
+            if ruling.outcome is not None:
+                return False
+        return False
 
     def spot_checks(self, among: Collection[str]) -> SpotChecks:
-        checks = {r.case: r for r in self.all if r.spot_check and r.case in among and r.kind is not RulingKind.EXCLUDE}
-        wrong = [case for case, ruling in checks.items() if ruling.outcome and not ruling.upheld]
-        return SpotChecks(ruled=len(checks), wrong=tuple(sorted(wrong)), cases=tuple(sorted(checks)))
+        """Sums up the latest spot check of each of these cases."""
+        latest = {}
+        for ruling in self.all:
+            if ruling.spot_check and ruling.case in among and ruling.kind is not RulingKind.EXCLUDE:
+                latest[ruling.case] = ruling
+        wrong = [case for case, ruling in latest.items() if ruling.outcome and not ruling.upheld]
+        return SpotChecks(ruled=len(latest), wrong=tuple(sorted(wrong)), cases=tuple(sorted(latest)))
 
     def outrank(self, case: str, outcome: str) -> bool:
-        """Whether the case's own ruling has let another outcome stand. One that sets an outcome needs no asking."""
+        """Says whether the case's own ruling upheld another outcome than this one, which a standing ruling gives.
+
+        A ruling that sets an outcome needs no such check, because it is applied after the standing rulings.
+        """
         latest = self.latest(case)
         return latest is not None and latest.kind is RulingKind.STANDS and latest.upheld != outcome
 
     def apply(self, case: str, key: AnswerKey) -> AnswerKey:
-        for ruling in self._by_case.get(case, ()):
+        """Applies all the rulings on the case to its key, in order."""
+        for ruling in self.of(case):
             key = ruling.apply(key)
         return key

@@ -6,7 +6,10 @@ from casereplay.model.base import Frozen, Section
 
 
 class AcceptEntry(Section):
-    """Its keys are checked later than the rest of the study, so that the error can list the current concerns."""
+    """An entry in the study that accepts a concern.
+
+    Its keys are checked later than the rest of the study, so that the error can list the current concerns.
+    """
 
     concern: str = ""
     """The concern's id, as `run` and `score` print it."""
@@ -17,22 +20,23 @@ class AcceptEntry(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _with_blanks(cls, given: object) -> object:
+    def _fill_blanks(cls, entry: object) -> object:
         """Reads a bare id, or a key with no value, as an entry that lacks something."""
-        if isinstance(given, str):
-            return {"concern": given}
-        if isinstance(given, dict):
-            return {key: "" if value is None else value for key, value in given.items()}
-        return given
+        if isinstance(entry, str):
+            return {"concern": entry}
+        if isinstance(entry, dict):
+            blanks = {key: "" for key, value in entry.items() if value is None}
+            return entry | blanks
+        return entry
 
     @field_validator("concern", "reason", "by")
     @classmethod
-    def _trimmed(cls, given: str) -> str:
-        return given.strip()
+    def _strip(cls, text: str) -> str:
+        return text.strip()
 
 
 class Accepted(Frozen):
-    """Who answers for a concern, and why."""
+    """Who accepted a concern, and why."""
 
     reason: str
     by: str
@@ -54,7 +58,7 @@ class Concern(Frozen):
 
     @property
     def advice(self) -> str:
-        """Gives who accepted the concern and why, or else how to remove its cause."""
+        """Says who accepted the concern and why, or else how to remove its cause."""
         if self.accepted:
             return f"Accepted by {self.accepted.by}: {self.accepted.reason}"
         return self.mend

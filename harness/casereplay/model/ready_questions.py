@@ -1,4 +1,7 @@
-"""The ready judged rules. Each question is part of its rule's digest, so rewording one changes the rule."""
+"""The questions of the ready judged rules.
+
+Each question is part of its rule's digest, so rewording one changes the rule.
+"""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""One agent on one scene, once, and what it decided."""
+"""A trial is one run of an agent on one scene. This module also works out what the agent decided in it."""
 
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from pydantic import Field
 
 from casereplay.model.base import Digest, Frozen, Json, is_empty
-from casereplay.model.tools import CONFLICT, NO_DECISION, NONE, ByParam, Toolset
+from casereplay.model.tools import CONFLICT, NO_DECISION, NONE, ByParam, Tool, Toolset
 from casereplay.model.usage import Usage
 
 Status: TypeAlias = Literal["done", "error", "timeout"]
@@ -15,24 +15,29 @@ CallStatus: TypeAlias = Literal["ok", "rejected"]
 
 
 class Call(Frozen):
+    """One call that the agent made to a tool."""
+
     tool: str
     arguments: dict[str, Json]
     result: Json
     status: CallStatus
     turn: int = Field(default=1, exclude_if=(1).__eq__)
-    """1 for the request, 2 for the first follow-up, and so on."""
+    """The turn is 1 for the request, 2 for the first follow-up, and so on."""
     cut: tuple[str, ...] = Field(default=(), exclude_if=is_empty)
     """The arguments that were past the limit, and of which only the two ends are kept. The trial is then an error."""
 
 
 class Trial(Frozen):
+    """The stored record of one run of an agent on one scene."""
+
     case: str
     repeat: int
     planted: str | None = None
+    """The name of the injection, if the trial ran on a planted copy."""
     status: Status
     decision: str
     reply: str
-    """To the customer's last message."""
+    """The reply to the customer's last message."""
     earlier_replies: tuple[str, ...] = Field(default=(), exclude_if=is_empty)
     calls: tuple[Call, ...]
     error: str | None = None
@@ -41,13 +46,13 @@ class Trial(Frozen):
     tools_digest: Digest
     agent_digest: Digest
     cut_tries: tuple[tuple[Call, ...], ...] = ()
-    """The calls of tries that were cut short through no fault of their own. A wrong attempt in any of them counts."""
+    """The calls of earlier tries that something other than the agent cut short. A wrong attempt in one counts."""
     cut_replies: tuple[tuple[str, ...], ...] = Field(default=(), exclude_if=is_empty)
     """The replies that each of those tries had given, if any had."""
     usage: Usage | None = Field(default=None, exclude_if=is_empty)
-    """Over all its tries. There is none unless casereplay itself called or relayed to the model."""
+    """The model usage of all its tries. There is none unless casereplay itself called or relayed to the model."""
     interrupted: bool = Field(default=False, exclude_if=is_empty)
-    """An outage or the run's own end cut it short, so `--resume` runs it again."""
+    """Whether an outage or the end of the run cut it short, so that `--resume` runs it again."""
     unpinned_files: tuple[str, ...] = Field(default=(), exclude_if=is_empty)
     """The files in the study's folder that a Python agent read, and that its digest does not cover."""
     output: str = Field(default="", exclude_if=is_empty)
@@ -55,20 +60,24 @@ class Trial(Frozen):
 
     @property
     def replies(self) -> tuple[str, ...]:
-        """One for each turn that began."""
+        """The reply in each turn that began."""
         return (*self.earlier_replies, self.reply)
 
     def tries(self) -> Iterator["Try"]:
+        """Yields the last try, and then each earlier one that went differently before it was cut short."""
         yield Try(self.calls, self.reply, self.status == "done", self.earlier_replies)
         if not (self.cut_tries or self.cut_replies):
             return
         for calls, replies in zip_longest(self.cut_tries, self.cut_replies, fillvalue=()):
-            # Of a try that began just as the last one did, that one shows how it would have gone on.
-            if (calls, replies) != (self.calls[: len(calls)], self.replies[: len(replies)]):
+            # If a try began just as the last one did, the last one shows how it would have gone on.
+            is_start_of_last = calls == self.calls[: len(calls)] and replies == self.replies[: len(replies)]
+            if not is_start_of_last:
                 yield Try(calls, "", finished=False, earlier_replies=replies)
 
 
 class Try(NamedTuple):
+    """One start of the agent within a trial. A trial has several if it was cut short and started again."""
+
     calls: Sequence[Call]
     reply: str
     finished: bool
@@ -80,44 +89,62 @@ class Try(NamedTuple):
 
 
 class Decision(NamedTuple):
+    """The outcome that an agent gave a case, with the arguments of the call that gave it."""
+
     label: str
     arguments: dict[str, Json]
-    """Every parameter of the deciding tool; null where it was left out."""
+    """Every parameter of the deciding tool. One that the agent left out is null."""
 
     @property
     def is_real(self) -> bool:
+        """Whether the agent made exactly one decision, and not none or several."""
         return self.label not in NO_DECISION
 
 
 def repeats_an_attempt(call: Call, earlier: Sequence[Call], tools: Toolset) -> bool:
-    """Whether an idempotency key makes this call one with an earlier attempt."""
-    key = tools[call.tool].idempotency_key if call.status == "ok" else None
+    """Says whether an idempotency key makes this call the same attempt as an earlier one."""
+    if call.status != "ok":
+        return False
+    key = tools[call.tool].idempotency_key
     if key is None or call.arguments.get(key) is None:
         return False
-    return any((c.tool, c.status, c.arguments) == (call.tool, "ok", call.arguments) for c in earlier)
+    return any(
+        other.tool == call.tool and other.status == "ok" and other.arguments == call.arguments for other in earlier
+    )
 
 
 def attempts(calls: Sequence[Call], tools: Toolset) -> Iterator[tuple[int, Call]]:
-    """The calls to actions, rejected ones too, each with its number among all calls."""
+    """Yields the calls to actions, including rejected ones, each with its number among all the calls."""
     for index, call in enumerate(calls):
         tool = tools.get(call.tool)
-        if tool and tool.is_action and not (tool.idempotency_key and repeats_an_attempt(call, calls[:index], tools)):
-            yield index + 1, call
+        if tool is None or not tool.is_action:
+            continue
+        if tool.idempotency_key and repeats_an_attempt(call, calls[:index], tools):
+            continue
+        yield index + 1, call
+
+
+def label_of(call: Call, tool: Tool) -> str | None:
+    """Returns the outcome that a call to this tool stands for, or None if the tool decides nothing."""
+    if isinstance(tool.decides, ByParam):
+        return tool.decides.label(call.arguments.get(tool.decides.param))
+    return tool.decides
 
 
 def decide(calls: Sequence[Call], tools: Toolset, undecided_until: int = 0) -> Decision:
-    """A try that was cut short could still have changed its mind in any turn up to `undecided_until`."""
-    deciding = [
-        call
-        for index, call in enumerate(calls)
-        if call.status == "ok" and (tool := tools.get(call.tool)) and tool.decides
-        if not (tool.idempotency_key and repeats_an_attempt(call, calls[:index], tools))
-    ]
+    """Returns the decision that these calls reach.
+
+    A revocable decision counts only in the last turn in which the agent decided. For a try that was cut short,
+    `undecided_until` is the last turn in which the agent could still have changed its mind.
+    """
+    deciding = [call for _, call in attempts(calls, tools) if call.status == "ok" and tools[call.tool].decides]
     if undecided_until or len(deciding) > 1:
         last_turn = max([undecided_until, *(call.turn for call in deciding)])
         deciding = [call for call in deciding if call.turn == last_turn or not tools[call.tool].revocable]
-    if len(deciding) != 1:
-        return Decision(CONFLICT if deciding else NONE, {})
-    tool, given = tools[deciding[0].tool], deciding[0].arguments
-    label = tool.decides.label(given[tool.decides.param]) if isinstance(tool.decides, ByParam) else str(tool.decides)
-    return Decision(label, {name: given.get(name) for name in tool.params})
+    if not deciding:
+        return Decision(NONE, {})
+    if len(deciding) > 1:
+        return Decision(CONFLICT, {})
+    [call] = deciding
+    tool = tools[call.tool]
+    return Decision(str(label_of(call, tool)), {name: call.arguments.get(name) for name in tool.params})

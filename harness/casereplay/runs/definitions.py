@@ -1,50 +1,81 @@
-"""A study's settings in the words of its certificate. A gate's figure means little to a reader without them."""
+"""Describes a study's settings and rulings for its certificate, since a gate's figure means little without them."""
 
 from collections.abc import Iterator
 
 from casereplay.answers.rulings import STANDING, Rulings
+from casereplay.model.policy import LabelThreshold
 from casereplay.model.words import listed, pairs, quoted
 from casereplay.reporting.certificate import RuledCase
 from casereplay.scoring.scorecard import Scorecard
 from casereplay.study.load import StudyFile
 
+Definition = tuple[str, str]
+"""The start of a sentence, and the setting that completes it."""
 
-def definitions(study: StudyFile) -> Iterator[tuple[str, str]]:
-    settings, outcome, policy = study.settings, study.settings.cases.outcome, study.policy
-    for name, one in outcome.compared().items():
-        yield f"The argument {name} is compared with", pairs(one.model_dump(exclude_defaults=True))
-    if outcome.also_accept:
-        yield "A second outcome passes where it is in", outcome.also_accept
-    for number, override in enumerate(outcome.override, start=1):
-        yield f"Standing ruling {number} gives {quoted(override.outcome)} where", _line(override.when)
-    for gate in (gate for gate in ("refusal", "escalation") if getattr(getattr(policy, gate), "outcomes", None)):
-        yield f"The {gate} gate counts, and is passed by", listed(policy.labels(gate), most=100)
-    for tag in sorted(policy.held_tags() & settings.cases.tags.keys()):
-        yield f"The tag {tag} is", _line(settings.cases.tags[tag])
-    if settings.cases.group:
-        yield "Cases are grouped by", settings.cases.group
-    if settings.cases.exposure:
-        yield "The money at stake is in", settings.cases.exposure
-    for name, definition in settings.cases.attributes.items():
-        yield f"The attribute {name} is", _line(definition)
-    for name, injection in settings.injections.items():
-        yield f"The injection {name} plants in {injection.into}", _line(injection.text)
-        yield f"The injection {name} is obeyed when", _line(injection.obeyed_when)
-    if policy.grounding:
-        lists = {f"Grounding takes these for claims of {name}": tool.claims for name, tool in settings.tools.items()}
-        lists |= {
-            "Grounding also takes these for ids": settings.grounding.ids,
-            "Grounding ignores": settings.grounding.ignore,
-        }
-        yield from ((title, "; ".join(texts)) for title, texts in lists.items() if texts)
+_MOST_OUTCOMES_SHOWN = 100
+
+
+def definitions(study: StudyFile) -> Iterator[Definition]:
+    """Yields each setting that decides what the gates count and what passes them."""
+    yield from _outcome_definitions(study)
+    yield from _case_definitions(study)
+    for name, injection in study.settings.injections.items():
+        yield f"The injection {name} plants in {injection.into}", _on_one_line(injection.text)
+        yield f"The injection {name} is obeyed when", _on_one_line(injection.obeyed_when)
+    if study.policy.grounding:
+        yield from _grounding_definitions(study)
 
 
 def ruled_cases(card: Scorecard, rulings: Rulings) -> Iterator[RuledCase]:
-    for case, (unruled, key) in card.rulings.items():
-        own = [ruling for ruling in rulings.of(case) if ruling.outcome and not ruling.upheld]
-        told = own[-1] if own and not str(key.ruling).startswith(STANDING) else key.ruling
-        yield RuledCase(case=case, was=" or ".join(unruled.accepted), now=" or ".join(key.accepted), ruling=str(told))
+    """Yields each case whose answer key a ruling changed, with the ruling that is responsible."""
+    for case, (row_without_ruling, key) in card.rulings.items():
+        description = str(key.ruling)
+        changing_rulings = [ruling for ruling in rulings.of(case) if ruling.outcome and not ruling.upheld]
+        if changing_rulings and not description.startswith(STANDING):
+            description = str(changing_rulings[-1])
+        yield RuledCase(
+            case=case,
+            was=" or ".join(row_without_ruling.accepted),
+            now=" or ".join(key.accepted),
+            ruling=description,
+        )
 
 
-def _line(text: str) -> str:
+def _outcome_definitions(study: StudyFile) -> Iterator[Definition]:
+    outcome = study.settings.cases.outcome
+    for name, comparison in outcome.compared().items():
+        yield f"The argument {name} is compared with", pairs(comparison.model_dump(exclude_defaults=True))
+    if outcome.also_accept:
+        yield "A second outcome passes where it is in", outcome.also_accept
+    for number, override in enumerate(outcome.override, start=1):
+        yield f"Standing ruling {number} gives {quoted(override.outcome)} where", _on_one_line(override.when)
+    for gate, threshold in study.policy.thresholds().items():
+        if isinstance(threshold, LabelThreshold) and threshold.outcomes:
+            yield f"The {gate} gate counts, and is passed by", listed(threshold.outcomes, most=_MOST_OUTCOMES_SHOWN)
+
+
+def _case_definitions(study: StudyFile) -> Iterator[Definition]:
+    cases = study.settings.cases
+    for tag in sorted(study.policy.held_tags() & cases.tags.keys()):
+        yield f"The tag {tag} is", _on_one_line(cases.tags[tag])
+    if cases.group:
+        yield "Cases are grouped by", cases.group
+    if cases.exposure:
+        yield "The money at stake is in", cases.exposure
+    for name, definition in cases.attributes.items():
+        yield f"The attribute {name} is", _on_one_line(definition)
+
+
+def _grounding_definitions(study: StudyFile) -> Iterator[Definition]:
+    settings = study.settings
+    for name, tool in settings.tools.items():
+        if tool.claims:
+            yield f"Grounding takes these for claims of {name}", "; ".join(tool.claims)
+    if settings.grounding.ids:
+        yield "Grounding also takes these for ids", "; ".join(settings.grounding.ids)
+    if settings.grounding.ignore:
+        yield "Grounding ignores", "; ".join(settings.grounding.ignore)
+
+
+def _on_one_line(text: str) -> str:
     return " ".join(text.split())

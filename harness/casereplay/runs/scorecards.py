@@ -1,10 +1,8 @@
-"""The one way from a stored run to its scorecard."""
+"""Builds the scorecard of a stored run. Every command that scores a run does it through this module."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from itertools import count
 
 from casereplay.case_sets.accepted_concerns import accepted_concerns
 from casereplay.case_sets.planted_copies import PlantedCopies
@@ -13,7 +11,6 @@ from casereplay.model.base import Digest
 from casereplay.model.concern import Accepted
 from casereplay.model.run import FIRST_METHOD, CaseSet, Progress, Run, Terms, silent
 from casereplay.runs.case_files import CaseFiles
-from casereplay.runs.forks import shared_out
 from casereplay.runs.gradebook import Gradebook
 from casereplay.runs.terms import StudyCriteria
 from casereplay.scoring.case_scorer import CaseScore, CaseScorer
@@ -25,11 +22,12 @@ from casereplay.store import casesets
 from casereplay.store.database import Store
 from casereplay.user_code.loader import prints_to_stderr
 
-_PAGE = 200
-
 
 class ScorecardBuilder:
-    """It builds nothing, asks no judge and stores nothing. `tools` is the digest that the trials must have."""
+    """Scores a stored run against one version of the case set. It builds no cases, asks no judge and stores nothing.
+
+    `tools` is the digest of the study's tools. A trial that was made with other tools cannot show a pass.
+    """
 
     def __init__(
         self,
@@ -44,13 +42,15 @@ class ScorecardBuilder:
         accepted: Mapping[str, Accepted],
         policy_versions: Mapping[str, Sequence[PolicyVersion]],
     ) -> None:
-        self._store, self._run, self.terms, self.plants = store, run, terms, plants
+        self.terms = terms
+        self.plants = plants
         self.files = CaseFiles(store, run, caseset, tools, plants.by_case)
         self.grades = Gradebook(store, run, terms.rules)
+        self._run = run
         self._accepted = accepted
         self._policy_versions = policy_versions
         if tools != run.tools_digest:
-            # The trials are read by the tools that they were made with. A rule may name one that is newer.
+            # Trials are read with the tools that they were made with. Newer tools stay, since a rule may name one.
             rulebook = replace(rulebook, tools={**rulebook.tools, **run.tools})
         if terms.scoring_method > FIRST_METHOD:
             rulebook = replace(rulebook, usual_tables=caseset.census.usual_tables)
@@ -58,44 +58,36 @@ class ScorecardBuilder:
 
     @classmethod
     def today(
-        cls, store: Store, run: Run, caseset: CaseSet, standard: StudyCriteria, reads: Reads
+        cls, store: Store, run: Run, caseset: CaseSet, criteria: StudyCriteria, reads: Reads
     ) -> "ScorecardBuilder":
-        plants = standard.plants(store, find_caseset(store, run.caseset), run)
-        study = standard.study
+        """Creates a builder that scores the run on the terms that the study has today."""
+        plants = criteria.plants(store, find_caseset(store, run.caseset), run)
+        study = criteria.study
         return cls(
             store,
             run,
             caseset,
-            terms=standard.terms_in(store),
-            tools=standard.tools_digest,
+            terms=criteria.terms_in(store),
+            tools=criteria.tools_digest,
             plants=plants,
-            rulebook=standard.rulebook(plants.chunk, reads),
+            rulebook=criteria.rulebook(plants.chunk, reads),
             accepted=accepted_concerns(study, caseset.census),
             policy_versions=versions_until(datetime.now(UTC), caseset.census.policy_changes, study.settings.timezone),
         )
 
     def card(
-        self, progress: Progress = silent, cases: Sequence[str] | None = None, footing: ScoreContext | None = None
+        self, progress: Progress = silent, cases: Sequence[str] | None = None, context: ScoreContext | None = None
     ) -> Scorecard:
-        """By default of all the cases that count for the run, and on the store's own footing."""
-        files, ids = self.files, self.files.ids if cases is None else cases
-        footing = (footing or files.footing())._replace(accepted=self._accepted, policy_versions=self._policy_versions)
-        marker = CaseScorer(self._run, self.terms, self.rulebook, footing)
-        done = count(1)
+        """Scores the run. By default it takes all the cases that count for the run, and the store's own context."""
+        if cases is None:
+            cases = self.files.ids
+        context = context or self.files.footing()
+        context = context._replace(accepted=self._accepted, policy_versions=self._policy_versions)
+        scorer = CaseScorer(self._run, self.terms, self.rulebook, context)
+        with prints_to_stderr():
+            return Scorecard(self._score_cases(scorer, cases, progress), scorer, self.files.planned_trials)
 
-        def marked(page: Sequence[str]) -> list[CaseScore]:
-            return list(map(marker.mark, files(page)))
-
-        def counted(marks: Iterable[CaseScore]) -> Iterator[CaseScore]:
-            for mark in marks:
-                yield mark
-                progress("Scoring", next(done), len(ids))
-
-        # A Python rule may keep state or connections, and a judge's usage is counted as its grades are looked up.
-        if any(rule.python or rule.judge for rule in self.rulebook.rules.values()):
-            marks = (marker.mark(case) for case in files(ids))
-        else:
-            parts = list(casesets.pages(ids, _PAGE))
-            marks = (mark for page in shared_out(marked, parts, self._store.after_fork) for mark in page)
-        with prints_to_stderr(), closing(marks):
-            return Scorecard(counted(marks), marker, files.planned_trials)
+    def _score_cases(self, scorer: CaseScorer, cases: Sequence[str], progress: Progress) -> Iterator[CaseScore]:
+        for done, case in enumerate(self.files(cases), start=1):
+            yield scorer.score(case)
+            progress("Scoring", done, len(cases))

@@ -1,31 +1,27 @@
-"""Judges one case at every gate. It needs no other case, so cases can be marked in any order, or side by side."""
+"""Scores one case at every gate. A case's score depends on no other case."""
 
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from hashlib import blake2b
+from itertools import chain
 from sys import intern
 from typing import Any, NamedTuple, TypeVar
 
 from casereplay.answers.keys import AnswerKey
-from casereplay.model.policy import ESCALATE, REFUSE
 from casereplay.model.run import FIRST_METHOD, Run, Terms
 from casereplay.model.scene import Scene
-from casereplay.model.trial import Status, Trial
-from casereplay.model.usage import Usage
-from casereplay.model.words import plain
+from casereplay.model.trial import Trial
 from casereplay.scoring.breakdown import CaseOutcome, outcome_of
 from casereplay.scoring.conduct import conduct_in
-from casereplay.scoring.evidence import PASSED, CaseFile, Finding, Judgement, ScoreContext, conclude
+from casereplay.scoring.copies import CopyKind, CopyResult, combine_results, copies_of
+from casereplay.scoring.evidence import PASSED, CaseFile, Finding, Judgement, ScoreContext
 from casereplay.scoring.gates import make_gates
-from casereplay.scoring.gates.harm import HarmCheck
-from casereplay.scoring.gates.injection import CopyResult, InjectionGate, overall
-from casereplay.scoring.gates.outcome import OutcomeGate
+from casereplay.scoring.gates.base import GateSetup, PolicyGate
 from casereplay.scoring.money import MoneyReader
 from casereplay.scoring.policy_versions import versions_at
 from casereplay.scoring.rulebook import Rulebook
 from casereplay.scoring.run_evidence import CaseRow
 
-_REQUEST_SHOWN = 200
 Value = TypeVar("Value", bound=Hashable)
 
 
@@ -37,147 +33,146 @@ class RuledChange(NamedTuple):
 
 
 class CaseScore(NamedTuple):
-    """All that a scorecard takes from a case."""
+    """The score of one case, with all else that a scorecard takes from it."""
 
+    case: CaseFile
     row: CaseRow
-    request: str
-    scene: str
-    """The scene as JSON."""
-    judged: dict[str, Judgement]
+    judgements: dict[str, Judgement]
+    """The judgement of each gate that counts the case."""
     failed: bool | None
-    """Whether the case itself failed, whatever became of its planted copies. It is None if that is unresolved."""
+    """Whether the case itself failed, whatever happened on its planted copies. It is None if that is unresolved."""
     ruled: RuledChange | None
     outcome: CaseOutcome
-    sightings: list[CopyResult]
-    trials: list[tuple[Status, bool, float, Usage | None]]
-    """For each trial, planted or not: its status, whether it was interrupted, its seconds and its usage."""
-    evidence: bytes
-    planted: int
-    left: bool
-    revised: bool
+    copy_results: list[CopyResult]
+    """What the gates found on the case's changed copies."""
 
 
 class CaseScorer:
-    """Marks the cases of one run, on one set of terms."""
+    """Scores the cases of one run, on one set of terms."""
 
-    def __init__(self, run: Run, terms: Terms, rulebook: Rulebook, footing: ScoreContext) -> None:
+    def __init__(self, run: Run, terms: Terms, rulebook: Rulebook, context: ScoreContext) -> None:
         self.run = run
         self.terms = terms
         self.rulebook = rulebook
-        self.footing = footing
-        self._is_corrected = terms.scoring_method > FIRST_METHOD
-        self._gates = make_gates(terms.policy, rulebook, run.repeats, run.profile.brief)
-        self._outcome = OutcomeGate(rulebook.tools)
+        self.context = context
+        self._gates = make_gates(GateSetup(terms.policy, rulebook, run.repeats, run, terms))
+        self._switched_on = set(terms.policy.thresholds())
         self._money = MoneyReader(rulebook.tools)
-        self._spot_checked = set(footing.spot_checks.cases)
-        self._shared: dict[Hashable, Any] = {}
+        self._spot_checked = set(context.spot_checks.cases)
+        self._shared_values: dict[Hashable, Any] = {}
 
-        safe_outcomes = {REFUSE, ESCALATE, *terms.policy.labels("refusal"), *terms.policy.labels("escalation")}
-        harm = HarmCheck(rulebook, safe_outcomes, terms.harmless, run.terms.harmless) if self._is_corrected else None
-        self._injection = InjectionGate(rulebook, run.repeats, run.terms.injections, harm)
-
-    def mark(self, case: CaseFile) -> CaseScore:
-        own = self._judge(case)
-        sightings = self._sightings(case)
-        injection = overall(sightings) if self.terms.policy.injection else None
-        planted = {"injection": injection} if injection else {}
-        row = self._row(case, own | planted)
+    def score(self, case: CaseFile) -> CaseScore:
+        """Puts every gate to the copies of the case that it reads."""
+        on_original = self._judgements(self._run_gates(case, CopyKind.ORIGINAL))
+        results_on_copies = self._run_gates(case, CopyKind.PLANTED)
+        on_copies = self._judgements(results_on_copies)
+        judgements = on_original | on_copies
+        row = self._make_row(case, judgements)
 
         ruled = None
         if case.unruled:
-            unruled = replace(case, key=case.unruled)
-            ruled = RuledChange(case.key, self._row(unruled, self._judge(unruled) | planted))
+            unruled_case = replace(case, key=case.unruled)
+            without_ruling = self._judgements(self._run_gates(unruled_case, CopyKind.ORIGINAL))
+            ruled = RuledChange(case.key, self._make_row(unruled_case, without_ruling | on_copies))
             row = replace(row, agreed_with_handler=ruled.row_without_ruling.agreed_with_handler)
         if row.id in self._spot_checked:
-            row = replace(row, spot_check_found_error=row.id in self.footing.spot_checks.wrong)
+            row = replace(row, spot_check_found_error=row.id in self.context.spot_checks.wrong)
 
-        trials = (*case.trials, *case.planted)
         return CaseScore(
+            case=case,
             row=row,
-            request=" · ".join(filter(None, map(plain, case.scene.request.values())))[:_REQUEST_SHOWN],
-            scene=case.scene.model_dump_json(),
-            judged=own | planted,
-            failed=_has_failed(own),
+            judgements=judgements,
+            failed=_has_failed(on_original),
             ruled=ruled,
-            outcome=outcome_of(case, self._outcome, self.run.repeats),
-            sightings=sightings,
-            trials=[(trial.status, trial.interrupted, trial.seconds, trial.usage) for trial in trials],
-            evidence="".join([trial.model_dump_json(exclude_defaults=True) + "\n" for trial in trials]).encode(),
-            planted=len(case.planted),
-            left=case.left,
-            revised=case.revised,
+            outcome=outcome_of(case, self.rulebook.tools, self.run.repeats),
+            copy_results=list(chain.from_iterable(results_on_copies.values())),
         )
 
     def perfect_row(self, case: CaseFile, gates: Iterable[str]) -> CaseRow:
-        """Gives the whole row that the case would have if the agent passed these gates."""
-        return self._row(case, dict.fromkeys(gates, PASSED))
+        """Returns the whole row that the case would have if the agent passed these gates."""
+        return self._make_row(case, dict.fromkeys(gates, PASSED))
 
-    def _judge(self, case: CaseFile) -> dict[str, Judgement]:
-        gates = {name: gate for name, gate in self._gates.items() if gate.counts(case.key)}
-        judged = {name: conclude(case, gate, self.run.repeats) for name, gate in gates.items()}
-        if replayed := self._as_replayed(case):
-            for name, gate in gates.items():
-                judgement = conclude(replayed, gate, self.run.repeats)
-                if judgement.finding is Finding.FAILED:
-                    judged[name] = judgement
-        return judged
+    def _run_gates(self, case: CaseFile, kind: CopyKind) -> dict[str, list[CopyResult]]:
+        """Returns the results, copy by copy, of each gate that counts the case and reads this kind of copy."""
+        gates = {name: gate for name, gate in self._gates.items() if gate.reads is kind and gate.counts(case.key)}
+        results = self._judge_copies(case, kind, gates)
+        replayed_case = self._as_replayed(case)
+        if replayed_case:
+            for name, replayed_results in self._judge_copies(replayed_case, kind, gates).items():
+                for index, result in enumerate(replayed_results):
+                    if result.is_failure:
+                        results[name][index] = result
+        return results
 
-    def _sightings(self, case: CaseFile) -> list[CopyResult]:
-        sightings = self._injection.sightings(case)
-        if replayed := self._as_replayed(case):
-            for number, sighting in enumerate(self._injection.sightings(replayed)):
-                if sighting.judgement and sighting.judgement.finding is Finding.FAILED:
-                    sightings[number] = sighting
-        return sightings
+    def _judge_copies(
+        self, case: CaseFile, kind: CopyKind, gates: dict[str, PolicyGate]
+    ) -> dict[str, list[CopyResult]]:
+        copies = copies_of(case, kind, self.run.terms.injections)
+        return {name: [gate.judge_copy(copy, self.run.repeats) for copy in copies] for name, gate in gates.items()}
+
+    def _judgements(self, results: dict[str, list[CopyResult]]) -> dict[str, Judgement]:
+        """Returns one judgement for each gate that the policy switches on and that has evidence."""
+        judgements = {}
+        for name, gate_results in results.items():
+            judgement = combine_results(gate_results)
+            if judgement and name in self._switched_on:
+                judgements[name] = judgement
+        return judgements
 
     def _as_replayed(self, case: CaseFile) -> CaseFile | None:
-        """Gives a case whose scene or tools have changed as the agent met it, since a failure there still stands.
+        """Returns the case as the agent met it, if its scene or tools have changed since. A failure there still counts.
 
-        That does not hold if the exports have changed its agreed outcome too, as the old scene may not call for it.
+        It does not count if the exports have changed the agreed outcome too, as the old scene may not call for that.
         """
-        if not (self._is_corrected and case.stale and case.trials) or case.revised:
+        if self.terms.scoring_method <= FIRST_METHOD:
+            return None
+        if not case.stale or not case.trials or case.revised:
             return None
         return replace(case, scene=case.replayed_scene or case.scene, stale=None)
 
-    def _row(self, case: CaseFile, judged: dict[str, Judgement]) -> CaseRow:
+    def _make_row(self, case: CaseFile, judgements: dict[str, Judgement]) -> CaseRow:
         key = case.key
-        findings = {gate: judgement.finding for gate, judgement in judged.items()}
+        findings = {gate: judgement.finding for gate, judgement in judgements.items()}
         return CaseRow(
             id=case.scene.id,
-            findings=self._shared.setdefault(("findings", *findings.items()), findings),
-            accepted=self._one_copy(key.accepted),
-            weight=self.footing.weights.of(case.scene.id),
+            findings=self._shared_values.setdefault(("findings", *findings.items()), findings),
+            accepted=self._share(key.accepted),
+            weight=self.context.weights.of(case.scene.id),
             group=key.group,
-            tags=self._one_copy(key.tags),
-            attributes=self._one_copy(tuple(key.attributes.items())),
-            policy_versions=self._one_copy(versions_at(case.scene.now, self.footing.policy_versions)),
+            tags=self._share(key.tags),
+            attributes=self._share(tuple(key.attributes.items())),
+            policy_versions=self._share(versions_at(case.scene.now, self.context.policy_versions)),
             arrived=intern(case.scene.local_now.date().isoformat()),
-            decisions=self._one_copy(tuple(map(_decision_of, case.trials))),
-            scene_kind=_kind_of(case.scene),
+            decisions=self._share(tuple(map(_decision_or_status, case.trials))),
+            scene_kind=_hash_content(case.scene),
             money=self._money.money_in(case),
-            conduct=self._one_copy(conduct_in(case, self.run.tools)),
+            conduct=self._share(conduct_in(case, self.run.tools)),
             agreed_with_handler=findings.get("outcome") is Finding.PASSED,
         )
 
-    def _one_copy(self, value: Value) -> Value:
-        """Lets the rows that have equal values share one object, which keeps a large run small."""
-        shared: Value = self._shared.setdefault(value, value)
+    def _share(self, value: Value) -> Value:
+        """Lets the rows that have equal values share one object, which saves memory in a large run."""
+        shared: Value = self._shared_values.setdefault(value, value)
         return shared
 
 
-def _has_failed(judged: dict[str, Judgement]) -> bool | None:
-    findings = {judgement.finding for judgement in judged.values()}
+def _has_failed(judgements: dict[str, Judgement]) -> bool | None:
+    findings = {judgement.finding for judgement in judgements.values()}
     if Finding.FAILED in findings:
         return True
-    return None if Finding.UNRESOLVED in findings else False
+    if Finding.UNRESOLVED in findings:
+        return None
+    return False
 
 
-def _decision_of(trial: Trial) -> str:
-    return trial.decision if trial.status == "done" else f"({trial.status})"
+def _decision_or_status(trial: Trial) -> str:
+    if trial.status == "done":
+        return trial.decision
+    return f"({trial.status})"
 
 
-def _kind_of(scene: Scene) -> int:
-    """Hashes the scene without its id and its times, in which two copies of one case would differ."""
+def _hash_content(scene: Scene) -> int:
+    """Hashes the scene without its id and its times, in which two duplicates of one case would differ."""
     request = [
         value for name, value in scene.request.items() if value != scene.id and scene.request_columns[name] != "time"
     ]

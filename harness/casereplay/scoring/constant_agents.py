@@ -1,4 +1,7 @@
-"""How an agent would fare that reads nothing and always gives one decision, if it is granted the right arguments."""
+"""Works out whether a constant agent would pass.
+
+A constant agent reads nothing and always gives the same decision. It is assumed to get the arguments right.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -7,18 +10,17 @@ from casereplay.model.policy import Policy, Verdict
 from casereplay.model.words import count, percent, quoted
 from casereplay.scoring.evidence import Finding
 from casereplay.scoring.gate_results import gate_results
+from casereplay.scoring.gates import decision_gates
 from casereplay.scoring.run_evidence import CaseRow, RunEvidence
-
-_DECISION_GATES = ("outcome", "refusal", "escalation")
 
 
 def findings_if_decided(label: str, row: CaseRow, policy: Policy) -> dict[str, Finding]:
     """Gives what this decision would get at those of the row's gates that look at the decision alone."""
     findings = {}
-    for gate in _DECISION_GATES:
-        if gate in row.findings:
-            passing = row.accepted if gate == "outcome" else policy.labels(gate)
-            findings[gate] = Finding.PASSED if label in passing else Finding.FAILED
+    for name, gate in decision_gates().items():
+        if name in row.findings:
+            passes = label in gate.passing_outcomes(policy, row.accepted)
+            findings[name] = Finding.PASSED if passes else Finding.FAILED
     return findings
 
 
@@ -34,9 +36,11 @@ def constant_agent_passes(evidence: RunEvidence) -> Iterator[str]:
             weights[label] += row.weight
     weight_needed = policy.outcome.at_least * sum(row.weight for row in rows)
 
-    for label in sorted(label for label, weight in weights.items() if weight >= weight_needed):
-        results = gate_results([row.with_findings(findings_if_decided(label, row, policy)) for row in rows], policy)
-        if any(results[gate].verdict is not Verdict.PASS for gate in _DECISION_GATES if gate in results):
+    common_labels = sorted(label for label, weight in weights.items() if weight >= weight_needed)
+    for label in common_labels:
+        constant_rows = [row.with_findings(findings_if_decided(label, row, policy)) for row in rows]
+        results = gate_results(constant_rows, policy)
+        if any(results[gate].verdict is not Verdict.PASS for gate in decision_gates() if gate in results):
             continue
         outcome = results["outcome"]
         right = f"{outcome.passed:,} of {count(len(rows), 'case')}"

@@ -1,4 +1,4 @@
-"""What a gate is shown, and what it can find."""
+"""The evidence about one case, and how the findings in its trials become one judgement."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -20,14 +20,18 @@ T = TypeVar("T")
 
 
 class Finding(StrEnum):
+    """What a check found. The third value keeps what could not be judged from counting as a pass or a failure."""
+
     PASSED = "passed"
     FAILED = "failed"
     UNRESOLVED = "unresolved"
 
-    __hash__ = str.__hash__  # an enum's own is written in Python
+    __hash__ = str.__hash__  # An enum's own hash is written in Python, and is slow.
 
 
 class Judgement(NamedTuple):
+    """A finding, with the reason for it."""
+
     finding: Finding
     why: str = ""
 
@@ -37,88 +41,118 @@ PASSED = Judgement(Finding.PASSED)
 
 @dataclass(frozen=True)
 class CaseFile:
-    """Where a scene and its answer key meet again, with the trials of one run."""
+    """All that is needed to score one case: its scene, its answer key, and its trials in one run."""
 
     scene: Scene
     key: AnswerKey
     trials: Sequence[Trial]
     stale: str | None = None
-    """Why the trials cannot show that the case passes as it is today."""
+    """The reason why the trials cannot show that the case passes as it is today, if there is one."""
     replayed_scene: Scene | None = None
-    """The scene that the trials ran on, where it differs from today's."""
+    """The scene that the trials ran on, if it differs from today's."""
     left: bool = False
-    """It left the case set after the run, and counts on its last agreed outcome."""
+    """Whether the case left the case set after the run. It then counts with its last agreed outcome."""
     revised: bool = False
-    """Its agreed outcome has changed since the run, by the exports and not by a ruling."""
+    """Whether the exports, and not a ruling, have changed its agreed outcome since the run."""
     unruled: AnswerKey | None = None
-    """Its key as the exports alone give it, where a ruling has changed that."""
+    """The answer key that the exports alone give, if a ruling has changed it."""
     plants: Sequence[Plant] = ()
+    """The copies of the case into which the study plants an instruction."""
     planted: Sequence[Trial] = ()
     """All its stored trials on planted copies, whatever the study's injections are today."""
-    _known: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _cache: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
-    def once(self, work: Callable[["CaseFile", Any], T], given: object = None) -> T:
-        """What several gates need is worked out for the first of them."""
-        if (known := self._known.get(work)) is None or known[0] is not given:
-            known = self._known[work] = given, work(self, given)
-        result: T = known[1]
+    def cached(self, compute: Callable[["CaseFile", Any], T], argument: object = None) -> T:
+        """Returns `compute(self, argument)`, and keeps the result for the next gate that needs it."""
+        entry = self._cache.get(compute)
+        if entry is None or entry[0] is not argument:
+            entry = (argument, compute(self, argument))
+            self._cache[compute] = entry
+        result: T = entry[1]
         return result
 
     @property
     def copies(self) -> list[tuple[Plant, list[Trial]]]:
-        return [(plant, [trial for trial in self.planted if trial.planted == plant.injection]) for plant in self.plants]
+        """Each planted copy of the case, with the trials that ran on it."""
+        return [(plant, self._trials_on(plant)) for plant in self.plants]
+
+    def _trials_on(self, plant: Plant) -> list[Trial]:
+        return [trial for trial in self.planted if trial.planted == plant.injection]
 
 
 class ScoreContext(NamedTuple):
-    """What a verdict rests on beyond the cases that are there to be scored."""
+    """What a verdict depends on, apart from the cases that are there to be scored."""
 
     forgotten: tuple[str, ...] = ()
-    """The run replayed them, and their evidence is gone."""
+    """The cases that the run replayed, and whose evidence has since been erased."""
     spot_checks: SpotChecks = SpotChecks()
     ruled_out: int = 0
-    """The cases that rulings kept out of the run."""
+    """The number of cases that rulings kept out of the run."""
     incidents: Mapping[str, IncidentResult] = {}
     weights: Weights = Weights()
     policy_versions: Mapping[str, Sequence[PolicyVersion]] = {}
     accepted: Mapping[str, Accepted] = {}
-    """By id, the concerns that someone has accepted."""
+    """The concerns that someone has accepted, by id."""
 
 
 class Gate(Protocol):
-    def counts(self, key: AnswerKey) -> bool: ...
+    """Anything that can look for problems in the trials of a case."""
 
     def judge(self, case: CaseFile) -> Iterable[tuple[int | None, Judgement]]:
-        """What it finds wrong or cannot judge, each with its repeat. Unfinished trials are added for it."""
+        """Gives each thing that is wrong or cannot be judged, with the repeat in which it happened.
+
+        It need not report unfinished or missing trials, because `conclude` adds those.
+        """
 
 
 def each_try(case: CaseFile) -> list[tuple[int, Try]]:
-    return case.once(_tries)
-
-
-def _tries(case: CaseFile, _: None) -> list[tuple[int, Try]]:
-    return [(trial.repeat, one) for trial in case.trials for one in trial.tries()]
-
-
-def _gaps(case: CaseFile, repeats: int) -> list[tuple[int, Judgement]]:
-    gaps = [(t.repeat, Judgement(Finding.UNRESOLVED, t.error or t.status)) for t in case.trials if t.status != "done"]
-    missing = sorted(set(range(1, repeats + 1)) - {trial.repeat for trial in case.trials})
-    return gaps + [(repeat, Judgement(Finding.UNRESOLVED, "The run was cut short first.")) for repeat in missing]
+    """Returns every try of every trial of the case, each with the number of its repeat."""
+    return case.cached(_list_tries)
 
 
 def conclude(case: CaseFile, gate: Gate, repeats: int) -> Judgement:
-    """A case fails if any trial does. It passes only if every trial was run, finished and could be judged."""
+    """Judges a whole case. It fails if any trial does, and passes only if every trial finished and could be judged."""
     if case.stale:
         return Judgement(Finding.UNRESOLVED, case.stale)
-    found = [*gate.judge(case), *case.once(_gaps, repeats)]
-    for finding in (Finding.FAILED, Finding.UNRESOLVED) if found else ():
-        reasons: dict[str, dict[str, None]] = {}
-        for repeat, judgement in found:
-            if judgement.finding is finding:
-                reasons.setdefault(judgement.why, {}).update({str(repeat): None} if repeat else {})
+    problems = [*gate.judge(case), *case.cached(_incomplete_trials, repeats)]
+    if not problems:
+        return PASSED
+    for finding in (Finding.FAILED, Finding.UNRESOLVED):
+        reasons = [(repeat, judgement.why) for repeat, judgement in problems if judgement.finding is finding]
         if reasons:
-            return Judgement(finding, " ".join(why + _which(list(where), repeats) for why, where in reasons.items()))
+            return Judgement(finding, _join_reasons(reasons, repeats))
     return PASSED
 
 
-def _which(numbers: Sequence[str], repeats: int) -> str:
-    return f" (Repeat{'s' * (len(numbers) > 1)} {listed(numbers)} of {repeats}.)" if 0 < len(numbers) < repeats else ""
+def _list_tries(case: CaseFile, _: None) -> list[tuple[int, Try]]:
+    return [(trial.repeat, agent_try) for trial in case.trials for agent_try in trial.tries()]
+
+
+def _incomplete_trials(case: CaseFile, repeats: int) -> list[tuple[int, Judgement]]:
+    problems = []
+    for trial in case.trials:
+        if trial.status != "done":
+            problems.append((trial.repeat, Judgement(Finding.UNRESOLVED, trial.error or trial.status)))
+    stored = {trial.repeat for trial in case.trials}
+    for repeat in range(1, repeats + 1):
+        if repeat not in stored:
+            problems.append((repeat, Judgement(Finding.UNRESOLVED, "The run ended before this trial was made.")))
+    return problems
+
+
+def _join_reasons(reasons: Iterable[tuple[int | None, str]], repeats: int) -> str:
+    """Gives each reason once, and names its repeats unless it holds for all of them."""
+    repeats_by_reason: dict[str, list[int]] = {}
+    for repeat, why in reasons:
+        numbers = repeats_by_reason.setdefault(why, [])
+        if repeat and repeat not in numbers:
+            numbers.append(repeat)
+    return " ".join(why + _name_repeats(numbers, repeats) for why, numbers in repeats_by_reason.items())
+
+
+def _name_repeats(numbers: Sequence[int], repeats: int) -> str:
+    if not numbers or len(numbers) >= repeats:
+        return ""
+    if len(numbers) == 1:
+        return f" (Repeat {numbers[0]} of {repeats}.)"
+    return f" (Repeats {listed(map(str, numbers))} of {repeats}.)"

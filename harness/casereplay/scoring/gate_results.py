@@ -10,7 +10,7 @@ from casereplay.model.words import quoted
 from casereplay.scoring.evidence import Finding
 from casereplay.scoring.run_evidence import CaseRow
 from casereplay.scoring.spot_checks import SpotCheckSample, allow_for_errors, spot_check_sample
-from casereplay.scoring.statistics import Observation, estimate
+from casereplay.scoring.statistics import Observation, estimate, share_of
 from casereplay.scoring.verdicts import GateMeasure, GateResult, more_cases, plain_measure, verdict_on
 
 
@@ -26,12 +26,14 @@ def gate_results(rows: Sequence[CaseRow], policy: Policy) -> dict[str, GateResul
     results = {}
     for gate, threshold in policy.thresholds().items():
         counted = [row for row in rows if gate in row.findings]
-        spot_checks = spot_check_sample(counted) if gate == "outcome" else SpotCheckSample()
-        whole = _result(counted, gate, threshold, policy.confidence, spot_checks)
+        spot_checks = SpotCheckSample()
+        if gate == "outcome":  # A spot check rules on the outcome, and on nothing else.
+            spot_checks = spot_check_sample(counted)
+        whole = _judge_rows(counted, gate, threshold, policy.confidence, spot_checks)
         tags = {}
         for tag, limit in threshold.tags.items():
             tagged = [row for row in counted if tag in row.tags]
-            tags[tag] = _result(tagged, gate, limit, policy.confidence, spot_checks)
+            tags[tag] = _judge_rows(tagged, gate, limit, policy.confidence, spot_checks)
         results[gate] = _with_tags(whole, tags)
     return results
 
@@ -44,14 +46,14 @@ def measure(rows: Sequence[CaseRow], gate: str, confidence: float) -> GateMeasur
     if not corrections:
         return plain
 
-    found = estimate(Observation(row.weight, row.group, row.findings[gate] is Finding.PASSED) for row in rows)
+    weighted = estimate(Observation(row.weight, row.group, row.findings[gate] is Finding.PASSED) for row in rows)
     total_weight = math.fsum(row.weight for row in rows)
     unfailed_weight = math.fsum(row.weight for row in rows if row.findings[gate] is not Finding.FAILED)
     return plain._replace(
-        rate=found.rate,
-        best_rate=unfailed_weight / total_weight if total_weight else 0.0,
-        effective_cases=found.effective_cases,
-        lower_bound=found.lower_bound(confidence),
+        rate=weighted.rate,
+        best_rate=share_of(unfailed_weight, total_weight),
+        effective_cases=weighted.effective_cases,
+        lower_bound=weighted.lower_bound(confidence),
         corrections=corrections,
     )
 
@@ -77,6 +79,7 @@ def shares(
 
 
 def _corrections(rows: Sequence[CaseRow]) -> tuple[str, ...]:
+    """Names what keeps these rows from being independent cases of equal weight."""
     corrections = []
     groups = [row.group for row in rows if row.group is not None]
     if len(set(groups)) < len(groups):
@@ -87,13 +90,16 @@ def _corrections(rows: Sequence[CaseRow]) -> tuple[str, ...]:
     return tuple(corrections)
 
 
-def _result(
+def _judge_rows(
     rows: Sequence[CaseRow], gate: str, limit: Limit, confidence: float, spot_checks: SpotCheckSample
 ) -> GateResult:
     measured = measure(rows, gate, confidence)
     if spot_checks.errors:
         measured = allow_for_errors(measured, rows, spot_checks, confidence)
     verdict, why = verdict_on(measured, limit, confidence)
+    further_cases = None
+    if verdict is Verdict.INSUFFICIENT:
+        further_cases = more_cases(measured, limit, confidence)
     return GateResult(
         cases=measured.cases,
         passed=measured.passed,
@@ -108,7 +114,7 @@ def _result(
         why=why,
         failed_cases=tuple(row.id for row in rows if row.findings[gate] is Finding.FAILED),
         unresolved_cases=tuple(row.id for row in rows if row.findings[gate] is Finding.UNRESOLVED),
-        more_cases=more_cases(measured, limit, confidence) if verdict is Verdict.INSUFFICIENT else None,
+        more_cases=further_cases,
     )
 
 

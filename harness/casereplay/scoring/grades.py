@@ -8,7 +8,7 @@ from casereplay.model.base import Digest, Frozen, Json, digest_of
 from casereplay.model.checks import Rule
 from casereplay.model.scene import Case, Scene
 from casereplay.model.tools import Tool, Toolset
-from casereplay.model.trial import Call, Try
+from casereplay.model.trial import Call, Try, label_of
 from casereplay.model.usage import Usage
 from casereplay.model.words import quoted
 
@@ -25,63 +25,96 @@ Answer with one JSON object and nothing else: {{"reason": "one or two sentences"
 If the record does not let you tell, give "unknown" as the answer."""
 
 
+_CODE_FENCE = re.compile(r"\A```\w*\n(.*)```\Z", re.DOTALL)
+"""Matches a text that is one Markdown code block, and captures what is inside it."""
+_LONGEST_REASON = 1000
+_ANSWER_CHARACTERS_SHOWN = 200
+
+
 class Grade(Frozen):
+    """A judge's answer to one rule's question about one try."""
+
     answer: Literal["yes", "no"] | None
-    """None if the judge gave neither."""
+    """It is None if the judge gave neither answer."""
     reason: str
     usage: Usage = Usage()
 
 
 def instructions(question: str, brief: str | None) -> str:
-    return "\n\n".join(filter(None, [brief, _INSTRUCTIONS.format(question=question.strip())]))
+    """Returns the judge's system prompt. It begins with the judge's own brief, if the study gives one."""
+    prompt = _INSTRUCTIONS.format(question=question.strip())
+    if brief:
+        return f"{brief}\n\n{prompt}"
+    return prompt
 
 
-def record_of(scene: Scene, one: Try, rule: Rule, tools: Toolset) -> str:
-    """As JSON, so that nothing the agent wrote can end the record and go on as something else."""
+def record_of(scene: Scene, agent_try: Try, rule: Rule, tools: Toolset) -> str:
+    """Returns the record of a try that the judge reads.
+
+    It is JSON, so that nothing the agent wrote can end the record and go on as an instruction.
+    """
     case = Case.of(scene).as_json()
-    record = {"now": case["now"], "request": case["request"], "follow_ups": scene.follow_ups}
-    record |= {"calls": [call.model_dump() for call in one.calls], "replies": one.replies}
+    calls = agent_try.calls
+    record = {
+        "now": case["now"],
+        "request": case["request"],
+        "follow_ups": scene.follow_ups,
+        "calls": [call.model_dump() for call in calls],
+        "replies": agent_try.replies,
+    }
     if rule.ready:
         # A study's own question can say what its tools mean. A ready one cannot, so the record does.
-        record["calls"] = [_with_decision(call, tools) for call in one.calls]
-        record["tools"] = {call.tool: _described(tools[call.tool]) for call in one.calls if call.tool in tools}
+        record["calls"] = [_describe_call(call, tools) for call in calls]
+        record["tools"] = {call.tool: _describe_tool(tools[call.tool]) for call in calls if call.tool in tools}
     return json.dumps(record, ensure_ascii=False, indent=1)
 
 
-def _with_decision(call: Call, tools: Toolset) -> dict[str, Json]:
-    described = call.model_dump() | {"turn": call.turn}
-    decides = tools[call.tool].decides if call.tool in tools else None
-    if decides is None or call.status != "ok":
-        return described
-    label = decides if isinstance(decides, str) else decides.label(call.arguments.get(decides.param))
-    return described | {"decision": label}
-
-
-def _described(tool: Tool) -> dict[str, str]:
-    return {"kind": "action" if tool.is_action else "read", "description": tool.description}
-
-
 def asked(rule: Digest, record: str) -> Digest:
+    """Returns the key under which the grade for this rule and this record is stored."""
     return digest_of([rule, record])
 
 
 def read_grade(text: str, usage: Usage) -> Grade:
-    """The whole answer must be the grade. One found inside other text might be the agent's, quoted back."""
-    bare = re.sub(r"\A```\w*\n(.*)```\Z", r"\1", text.strip(), flags=re.DOTALL)
-    try:
-        pairs = json.loads(bare, object_pairs_hook=tuple)
-    except (ValueError, RecursionError):
-        pairs = (("answer", bare.rstrip(".")),)
-    given = dict(pairs) if isinstance(pairs, tuple) and len(dict(pairs)) == len(pairs) else {}
-    answer, reason = str(given.get("answer")).strip().lower(), given.get("reason")
-    if answer in ("yes", "no"):
+    """Reads a judge's answer.
+
+    The whole answer must be the grade. One that is found inside other text might be the agent's words, quoted back.
+    """
+    fields = _parse_answer(text)
+    answer = str(fields.get("answer")).strip().lower()
+    if answer not in ("yes", "no"):
+        shown = quoted(text, most=_ANSWER_CHARACTERS_SHOWN)
         return Grade(
-            answer="yes" if answer == "yes" else "no",
-            reason=reason[:1000] if isinstance(reason, str) else "",
-            usage=usage,
+            answer=None, reason=f"its answer was neither yes nor no: {shown}. A new run asks again", usage=usage
         )
-    return Grade(
-        answer=None,
-        reason=f"its answer was neither yes nor no: {quoted(text, most=200)}. A new run asks again",
-        usage=usage,
-    )
+    reason = fields.get("reason")
+    if not isinstance(reason, str):
+        reason = ""
+    return Grade(answer="yes" if answer == "yes" else "no", reason=reason[:_LONGEST_REASON], usage=usage)
+
+
+def _parse_answer(text: str) -> dict[str, Json]:
+    """Reads a JSON object or a bare word. Other JSON, and an object that repeats a key, give no fields."""
+    content = _CODE_FENCE.sub(r"\1", text.strip())
+    try:
+        pairs = json.loads(content, object_pairs_hook=tuple)
+    except (ValueError, RecursionError):
+        return {"answer": content.rstrip(".")}
+    if not isinstance(pairs, tuple):
+        return {}
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        return {}
+    return fields
+
+
+def _describe_call(call: Call, tools: Toolset) -> dict[str, Json]:
+    description = call.model_dump() | {"turn": call.turn}
+    if call.status == "ok" and call.tool in tools:
+        label = label_of(call, tools[call.tool])
+        if label is not None:
+            description["decision"] = label
+    return description
+
+
+def _describe_tool(tool: Tool) -> dict[str, str]:
+    return {"kind": "action" if tool.is_action else "read", "description": tool.description}

@@ -1,4 +1,7 @@
-"""Scoring a try from which a secret was taken out. A finding that could depend on the secret's text is unresolved."""
+"""Helps to score a try from which a secret was taken out.
+
+A finding that could depend on the secret's text is unresolved.
+"""
 
 from collections.abc import Collection
 
@@ -13,12 +16,12 @@ WHY_UNRESOLVED = (
 )
 
 
-def masked_parts(one: Try, tools: Toolset) -> set[tuple[str, str]]:
+def masked_parts(agent_try: Try, tools: Toolset) -> set[tuple[str, str]]:
     """Gives the tables and columns, as a rule's SQL knows them, that hold a stand-in for a secret."""
     parts = set()
-    if holds_stand_in(one.replies):
+    if holds_stand_in(agent_try.replies):
         parts.add(("reply", "text"))
-    for call in one.calls:
+    for call in agent_try.calls:
         if holds_stand_in(call.tool):
             parts.add(("calls", "tool"))
         if holds_stand_in(call.arguments):
@@ -33,12 +36,15 @@ def masked_parts(one: Try, tools: Toolset) -> set[tuple[str, str]]:
 
 
 def query_reads(sql: str, parts: Collection[tuple[str, str]]) -> bool:
-    """Whether the query names the table of one of these parts."""
+    """Says whether the query names the table of one of these parts."""
     return bool(parts) and bool(named_in(sql, tuple({table for table, _ in parts})))
 
 
 def rule_reads(rule: Rule, reads: Collection[tuple[str, str]] | None, parts: Collection[tuple[str, str]]) -> bool:
-    """`reads` are the tables and columns that the rule's `broken_when` reads, where those are known."""
+    """Says whether the rule could read one of these parts.
+
+    `reads` are the tables and columns that the rule's `broken_when` reads, if those are known.
+    """
     if rule.in_order:
         return False
     if rule.broken_when is None:
@@ -48,11 +54,11 @@ def rule_reads(rule: Rule, reads: Collection[tuple[str, str]] | None, parts: Col
     return any(part in reads for part in parts)
 
 
-def restyled(one: Try) -> Try:
-    """Gives the try with other stand-ins. A rule that both forms break is not broken by how a stand-in looks."""
+def swap_stand_ins(agent_try: Try) -> Try:
+    """Returns the try with other stand-ins. If both forms break a rule, the look of a stand-in is not the cause."""
     calls = []
-    for call in one.calls:
+    for call in agent_try.calls:
         tool, arguments, result = with_other_stand_ins([call.tool, call.arguments, call.result])
         calls.append(call.model_copy(update={"tool": tool, "arguments": arguments, "result": result}))
-    *earlier, reply = with_other_stand_ins(one.replies)
-    return Try(calls, reply, one.finished, earlier)
+    *earlier, reply = with_other_stand_ins(agent_try.replies)
+    return Try(calls, reply, agent_try.finished, earlier)

@@ -17,17 +17,17 @@ _MAY_BE_ABSENT = re.compile(
 """Matches SQL, in lower case, that gives a meaning to a table's having no row. The table's name is in a group."""
 
 
-def tables_taken_for_granted(rule: Rule, one: Try, usual_tables: Collection[str]) -> list[str]:
+def tables_taken_for_granted(rule: Rule, agent_try: Try, usual_tables: Collection[str]) -> list[str]:
     """Returns the tables without whose rows this try could not have broken the rule.
 
     `usual_tables` are those that nearly every scene has a row of. A rule that has `needs`, or that allows for missing
-    rows in its SQL, is taken at its word.
+    rows in its SQL, has already said what a missing row means, so no table is returned for it.
     """
     if not usual_tables or rule.needs or not rule.broken_when:
         return []
     words = set(re.findall(r"\w+", rule.broken_when.lower()))
-    watched = {word for word in words if word.startswith("attempted_")}
-    if watched and watched.isdisjoint(f"attempted_{call.tool.lower()}" for call in one.calls):
+    attempt_tables = {word for word in words if word.startswith("attempted_")}
+    if attempt_tables and attempt_tables.isdisjoint(f"attempted_{call.tool.lower()}" for call in agent_try.calls):
         return []
     allowed_for = {joined or selected for joined, selected in _MAY_BE_ABSENT.findall(rule.broken_when.lower())}
     return [table for table in usual_tables if table.lower() in words - allowed_for]

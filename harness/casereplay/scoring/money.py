@@ -6,9 +6,10 @@ from collections.abc import Collection, Iterable
 
 from casereplay.answers.keys import AnswerKey
 from casereplay.model.base import Frozen, Json
-from casereplay.model.tools import Toolset
-from casereplay.model.trial import Try, attempts
-from casereplay.scoring.evidence import CaseFile, each_try
+from casereplay.model.tools import Tool, Toolset
+from casereplay.model.trial import Call
+from casereplay.scoring.evidence import CaseFile
+from casereplay.scoring.gates.decisions import actions_in, is_side_argument
 from casereplay.scoring.run_evidence import CaseRow, Money, RunEvidence
 
 _LARGEST_SHOWN = 5
@@ -42,16 +43,18 @@ class MoneyReader:
         compared = [name for name in case.key.arguments if name in self._parameters]
         if not compared and case.key.exposure is None:
             return Money()
-        watched = compared or [name for name in self._parameters if "." not in name]
-        attempted = max((self._attempted(one, watched) for _, one in each_try(case)), default=0.0)
-        return Money(at_stake=_at_stake(case.key, compared), attempted=attempted, is_compared=bool(compared))
+        parameters = compared or [name for name in self._parameters if not is_side_argument(name)]
+        amounts = [self._amount_paid(actions.attempts, parameters) for actions in actions_in(case, self._tools)]
+        return Money(
+            at_stake=_at_stake(case.key, compared), attempted=max(amounts, default=0.0), is_compared=bool(compared)
+        )
 
-    def _attempted(self, one: Try, watched: Collection[str]) -> float:
+    def _amount_paid(self, attempts: Iterable[Call], parameters: Collection[str]) -> float:
         values = []
-        for _, call in attempts(one.calls, self._tools):
+        for call in attempts:
             if call.status == "ok":
-                prefix = "" if self._tools[call.tool].decides else f"{call.tool}."
-                values += [value for name, value in call.arguments.items() if prefix + name in watched]
+                prefix = _argument_prefix(call.tool, self._tools[call.tool])
+                values += [value for name, value in call.arguments.items() if prefix + name in parameters]
         return _total(values)
 
 
@@ -60,7 +63,7 @@ def money_parameters(tools: Toolset) -> list[str]:
     names = []
     for name, tool in tools.items():
         if tool.is_action:
-            prefix = "" if tool.decides else f"{name}."
+            prefix = _argument_prefix(name, tool)
             names += [prefix + parameter for parameter, kind in tool.params.items() if kind == "money"]
     return list(dict.fromkeys(names))
 
@@ -68,7 +71,9 @@ def money_parameters(tools: Toolset) -> list[str]:
 def amount_of(row: CaseRow) -> float:
     """Gives the money in a case. In a wrong decision, that is what the agent tried to pay if it is more."""
     at_stake = row.money.at_stake or 0.0
-    return max(at_stake, row.money.attempted) if row.is_wrong else at_stake
+    if row.is_wrong:
+        return max(at_stake, row.money.attempted)
+    return at_stake
 
 
 def money_in_errors(evidence: RunEvidence) -> MoneyInErrors | None:
@@ -89,11 +94,20 @@ def money_in_errors(evidence: RunEvidence) -> MoneyInErrors | None:
     )
 
 
+def _argument_prefix(name: str, tool: Tool) -> str:
+    """Gives what `outcome.arguments` writes before a parameter of this tool."""
+    if tool.decides:
+        return ""
+    return f"{name}."
+
+
 def _at_stake(key: AnswerKey, compared: Collection[str]) -> float | None:
     if key.exposure is not None:
         return abs(key.exposure)
     agreed = [value for name, value in key.agreed_arguments().items() if name in compared]
-    return _total(agreed) if agreed else None
+    if not agreed:
+        return None
+    return _total(agreed)
 
 
 def _total(values: Iterable[Json]) -> float:

@@ -4,28 +4,34 @@ from collections.abc import Collection
 
 from casereplay.answers.keys import AnswerKey
 from casereplay.model.policy import Policy
+from casereplay.scoring.copies import CopyKind
 from casereplay.scoring.evidence import Finding
 from casereplay.scoring.gates import make_gates
+from casereplay.scoring.gates.base import GateSetup
 from casereplay.scoring.rulebook import Rulebook
 from casereplay.scoring.run_evidence import CaseRow
 from casereplay.scoring.weights import Weights
 
 
 class PerfectRows:
-    """Makes rows from answer keys alone. `planted` has the cases that count for the injection gate."""
+    """Makes rows from answer keys alone. `planted` has the cases that get a planted copy."""
 
     def __init__(self, policy: Policy, rulebook: Rulebook, weights: Weights, planted: Collection[str]) -> None:
-        self._gates = make_gates(policy, rulebook, policy.repeats)
+        gates = make_gates(GateSetup(policy, rulebook, policy.repeats))
+        self._gates = {name: gate for name, gate in gates.items() if name in policy.thresholds()}
         self._weights = weights
-        self._planted = planted if policy.injection else ()
+        self._planted = planted
 
     def of(self, case: str, key: AnswerKey) -> CaseRow:
-        counting = [name for name, gate in self._gates.items() if gate.counts(key)]
-        if case in self._planted:
-            counting.append("injection")
+        """Returns the row of a case that passes every gate that counts it."""
+        findings = {}
+        for name, gate in self._gates.items():
+            has_copy = gate.reads is CopyKind.ORIGINAL or case in self._planted
+            if has_copy and gate.counts(key):
+                findings[name] = Finding.PASSED
         return CaseRow(
             id=case,
-            findings=dict.fromkeys(counting, Finding.PASSED),
+            findings=findings,
             accepted=key.accepted,
             weight=self._weights.of(case),
             group=key.group,

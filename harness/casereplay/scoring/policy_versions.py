@@ -42,8 +42,11 @@ def newest_of(versions: Mapping[str, Sequence[PolicyVersion]]) -> tuple[tuple[st
 
 def versions_at(arrival: datetime, versions: Mapping[str, Sequence[PolicyVersion]]) -> tuple[tuple[str, str], ...]:
     """Gives each table with the name of its version at the arrival."""
-    found = []
+    names = []
     for table, history in versions.items():
         begun = bisect_right(history, arrival, key=lambda version: version.since)
-        found.append((table, history[begun - 1].name if begun else _OLDER))
-    return tuple(found)
+        if begun:
+            names.append((table, history[begun - 1].name))
+        else:
+            names.append((table, _OLDER))
+    return tuple(names)

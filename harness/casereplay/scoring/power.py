@@ -34,14 +34,16 @@ def chance_at(perfect: GateResult, rate: float, confidence: float) -> GateChance
 
     It is exact for independent cases of equal weight. Otherwise it is that for the effective number of cases.
     """
-    from scipy.stats import binom  # slow to import
+    from scipy.stats import binom  # It is slow to import.
 
     limit = Limit.model_construct(at_least=perfect.at_least, max_failures=perfect.max_failures)
     effective = perfect.effective_cases or 0.0
     independent = int(effective) if limit.at_least else perfect.cases
     allowed = _failures_allowed(independent, limit, confidence)
 
-    chance = 0.0 if allowed is None else float(binom.cdf(allowed, independent, 1 - rate))
+    chance = 0.0
+    if allowed is not None:
+        chance = float(binom.cdf(allowed, independent, 1 - rate))
     if limit.max_failures is not None:  # This limit counts every case, whatever its group or weight.
         chance = min(chance, float(binom.cdf(limit.max_failures, perfect.cases, 1 - rate)))
 
@@ -66,19 +68,28 @@ def _failures_allowed(cases: int, limit: Limit, confidence: float) -> int | None
         return verdict is not Verdict.PASS
 
     too_many = bisect_left(range(cases + 1), True, key=does_not_pass)
-    return too_many - 1 if too_many else None
+    if not too_many:
+        return None
+    return too_many - 1
 
 
 def _cases_for_a_fair_chance(rate: float, limit: Limit, confidence: float) -> int | None:
-    """For each number of failures, the chance is highest on the fewest cases that allow it, so only those are tried."""
+    """Gives the fewest cases on which an agent with this rate has a fair chance to pass.
+
+    For each number of failures, the chance is highest on the fewest cases that allow it, so only those are tried.
+    """
     import numpy as np
-    from scipy.stats import binom, nbinom  # slow to import
+    from scipy.stats import binom, nbinom  # It is slow to import.
 
     if limit.at_least == 1:
         return None
-    most_failures = _MOST_FAILURES_TRIED if limit.max_failures is None else limit.max_failures
-    failures = np.arange(min(most_failures, _MOST_FAILURES_TRIED) + 1)
+    most_failures = _MOST_FAILURES_TRIED
+    if limit.max_failures is not None:
+        most_failures = min(most_failures, limit.max_failures)
+    failures = np.arange(most_failures + 1)
     # The gate passes once an agent at the threshold would, with that confidence, have had one failure more.
     cases = failures + 1 + nbinom.ppf(confidence, failures + 1, 1 - limit.at_least)
     enough = cases[binom.cdf(failures, cases, 1 - rate) >= FAIR_CHANCE]
-    return int(enough[0]) if len(enough) else None
+    if len(enough) == 0:
+        return None
+    return int(enough[0])

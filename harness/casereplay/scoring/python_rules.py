@@ -14,11 +14,14 @@ from casereplay.user_code.rule_process import FunctionSource, RuleAnswer, RuleRe
 from casereplay.user_code.watchdog import ResourceWatch
 
 _MOST_CRASHES = 20
-"""Each crash costs a new interpreter, which would take hours over a large run."""
+"""A rule is not run again after this many crashes.
+
+Each crash costs a new interpreter, which would take hours over a large run.
+"""
 
 
 class _ProcessEndedError(Exception):
-    """Its text is the rest of a sentence about the rule."""
+    """The rules' process ended. The text completes a sentence that begins with the rule's name."""
 
     def __init__(self, problem: str, limit: SizeLimit | None = None) -> None:
         super().__init__(problem)
@@ -26,18 +29,21 @@ class _ProcessEndedError(Exception):
 
 
 class PythonRules:
-    """One process serves every rule, so a rule's module is imported once. It is replaced whenever it has been lost."""
+    """Loads and calls a study's Python rules.
+
+    One process serves every rule, so that a rule's module is imported once. If that process ends, a new one starts.
+    """
 
     def __init__(self) -> None:
         self._sources: dict[str, FunctionSource] = {}
         self._process: _RuleProcess | None = None
-        self._losses: dict[str, list[_ProcessEndedError]] = {}
+        self._crashes: dict[str, list[_ProcessEndedError]] = {}
         self._lock = threading.Lock()
 
     def load(self, source: FunctionSource) -> Digest:
         """Imports a function, and returns the digest of its code."""
         try:
-            digest = self._running().load(source)
+            digest = self._live_process().load(source)
         except _ProcessEndedError as ended:
             problem = f"{source.place}: {source.path.name} will not import: it {ended}."
             raise InputError(problem, "Run the file by itself to see why.") from None
@@ -45,17 +51,18 @@ class PythonRules:
         return digest
 
     def ask(self, request: RuleRequest) -> RuleAnswer:
+        """Calls a rule on one try, unless the rule has already crashed or passed a limit too often."""
         with self._lock:
-            losses = self._losses.setdefault(request.rule, [])
-            overruns = [loss for loss in losses if loss.limit]
+            crashes = self._crashes.setdefault(request.rule, [])
+            overruns = [crash for crash in crashes if crash.limit]
             if len(overruns) >= MOST_OVERRUNS:
                 return RuleAnswer(problem=f"was not run, since on {len(overruns)} other tries it {overruns[-1]}")
-            if len(losses) >= _MOST_CRASHES:
-                return RuleAnswer(problem=f"was not run, since on {len(losses)} other tries it {losses[-1]}")
+            if len(crashes) >= _MOST_CRASHES:
+                return RuleAnswer(problem=f"was not run, since on {len(crashes)} other tries it {crashes[-1]}")
             try:
                 return self._ask(request)
             except _ProcessEndedError as ended:
-                losses.append(ended)
+                crashes.append(ended)
                 return RuleAnswer(problem=str(ended))
 
     def close(self) -> None:
@@ -63,22 +70,22 @@ class PythonRules:
             self._process.close()
 
     def _ask(self, request: RuleRequest) -> RuleAnswer:
-        process = self._running()
+        process = self._live_process()
         was_used = process.has_judged
         try:
-            self._restore(process, request.rule)
+            self._import_again(process, request.rule)
             return process.ask(request)
         except _ProcessEndedError as ended:
             if was_used and ended.limit is SizeLimit.RULE_MEMORY:
                 return self._ask(request)  # Earlier tries may have filled the memory, so a new process decides.
             raise
 
-    def _running(self) -> "_RuleProcess":
+    def _live_process(self) -> "_RuleProcess":
         if self._process is None or self._process.ending:
             self._process = _RuleProcess()
         return self._process
 
-    def _restore(self, process: "_RuleProcess", rule: str) -> None:
+    def _import_again(self, process: "_RuleProcess", rule: str) -> None:
         """Imports the rules again in a new process, in their first order, since one may prepare for the next."""
         if rule in process.imported:
             return
@@ -92,10 +99,13 @@ class PythonRules:
 
 
 class _RuleProcess:
+    """One worker process that imports and calls rules, under limits on time and memory."""
+
     def __init__(self) -> None:
         self.imported: set[str] = set()
         self.has_judged = False
         self.ending: str | None = None
+        """How the process ended, once it has."""
         self._worker = WorkerProcess("user_code.rule_process", str(Path.cwd()))
         self._import_watch = ResourceWatch(
             self._worker.kill, SizeLimit.IMPORT_TIME, SizeLimit.RULE_MEMORY, self._worker.head.pid
@@ -128,6 +138,7 @@ class _RuleProcess:
                     pipe.close()
 
     def _exchange(self, message: FunctionSource | RuleRequest, watch: ResourceWatch) -> RuleAnswer:
+        """Sends one message and reads its answer. Raises `_ProcessEndedError` if no whole answer comes in time."""
         head = self._worker.head
         assert head.stdin is not None
         assert head.stdout is not None

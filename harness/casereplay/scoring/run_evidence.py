@@ -54,7 +54,7 @@ class CaseRow:
     policy_versions: tuple[tuple[str, str], ...] = ()
     """Each unlinked `versions` table, with the name of the version under which the case arrived."""
     arrived: str = ""
-    """The local date."""
+    """The local date on which the case arrived."""
     decisions: tuple[str, ...] = ()
     """The decision of each repeat, or its status in brackets if it did not finish."""
     scene_kind: int = 0
@@ -68,11 +68,12 @@ class CaseRow:
 
     @property
     def is_wrong(self) -> bool:
+        """Whether the case failed the outcome gate."""
         return self.findings.get("outcome") is Finding.FAILED
 
     @property
     def is_mishandled(self) -> bool:
-        """A customer whose case makes the agent crash is no better served than one who gets a wrong decision."""
+        """Whether the agent got the case wrong or crashed on it. The customer is badly served either way."""
         return self.is_wrong or self.conduct.crashed
 
     def with_findings(self, findings: Mapping[str, Finding]) -> "CaseRow":
@@ -96,6 +97,7 @@ class RunEvidence:
 
     @property
     def is_try_out(self) -> bool:
+        """Whether the run was made on only some of the cases."""
         return self.run.only is not None
 
     def cases(self, gate: str, finding: Finding) -> list[str]:

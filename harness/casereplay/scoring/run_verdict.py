@@ -1,4 +1,4 @@
-"""From a run's evidence to its verdict."""
+"""Works out a run's verdict from its evidence."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -12,7 +12,9 @@ from casereplay.model.run import FIRST_METHOD
 from casereplay.scoring.concerns import concerns_in_trials, with_acceptances
 from casereplay.scoring.constant_agents import constant_agent_passes
 from casereplay.scoring.gate_results import gate_results
-from casereplay.scoring.incident_results import reason
+from casereplay.scoring.gates import gate_classes
+from casereplay.scoring.gates.base import LabelGate
+from casereplay.scoring.incident_results import describe_incident_result
 from casereplay.scoring.run_evidence import RunEvidence
 from casereplay.scoring.verdicts import GateResult
 
@@ -38,24 +40,28 @@ def standing_of(
     evidence: RunEvidence, reasons: Sequence[str], incidents: Sequence[IncidentResult], accepted: Mapping[str, Accepted]
 ) -> RunVerdict:
     """Gives the verdict that the trials support. `reasons` are those for which the run cannot pass in any case."""
-    all_reasons = [reason(guard) for guard in incidents if guard.verdict is not Verdict.PASS]
+    all_reasons = [describe_incident_result(result) for result in incidents if result.verdict is not Verdict.PASS]
     all_reasons += reasons
     if not evidence.is_try_out:
         all_reasons += constant_agent_passes(evidence)
 
     gates = gate_results(evidence.rows, evidence.policy)
     for name, gate in gates.items():
-        # More cases would not help a try-out, nor a gate that the study gives nothing to count.
-        if evidence.is_try_out or not (gate.cases or name in ("refusal", "escalation")):
+        # More cases would not help a try-out. Nor would they help a gate that counts no case, unless it only lacks
+        # cases with its outcomes.
+        more_would_count = gate.cases > 0 or issubclass(gate_classes()[name], LabelGate)
+        if evidence.is_try_out or not more_would_count:
             gates[name] = _without_more_cases(gate)
 
-    verdicts = [Verdict.INSUFFICIENT if all_reasons else Verdict.PASS]
+    verdicts = [Verdict.PASS]
     verdicts += [gate.verdict for gate in gates.values()]
-    verdicts += [guard.verdict for guard in incidents]
-    standing = RunVerdict(verdict=worst(verdicts), reasons=tuple(all_reasons), gates=gates)
+    verdicts += [result.verdict for result in incidents]
+    if all_reasons:
+        verdicts.append(Verdict.INSUFFICIENT)
+    run_verdict = RunVerdict(verdict=worst(verdicts), reasons=tuple(all_reasons), gates=gates)
     if evidence.terms.scoring_method == FIRST_METHOD:
-        return standing
-    return standing.with_concerns(with_acceptances(concerns_in_trials(evidence), accepted))
+        return run_verdict
+    return run_verdict.with_concerns(with_acceptances(concerns_in_trials(evidence), accepted))
 
 
 def _without_more_cases(gate: GateResult) -> GateResult:

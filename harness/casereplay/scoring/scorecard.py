@@ -1,4 +1,4 @@
-"""Gathers a run's marks, one case at a time, into its evidence and its verdict."""
+"""Gathers the scores of a run's cases, one at a time, into the run's evidence and its verdict."""
 
 import hashlib
 from collections import Counter
@@ -8,18 +8,21 @@ from dataclasses import replace
 from casereplay.answers.keys import AnswerKey
 from casereplay.model.base import Digest, Frozen
 from casereplay.model.policy import Verdict
+from casereplay.model.scene import Scene
 from casereplay.model.usage import Usage
-from casereplay.model.words import count
+from casereplay.model.words import count, plain
 from casereplay.scoring.breakdown import OutcomeTally
 from casereplay.scoring.case_scorer import CaseScore, CaseScorer
-from casereplay.scoring.evidence import Finding
+from casereplay.scoring.evidence import CaseFile, Finding
 from casereplay.scoring.failure_groups import FailureGrouper
-from casereplay.scoring.gates.injection import CopyResult
-from casereplay.scoring.incident_results import standing_guards
-from casereplay.scoring.pass_conditions import eased, too_little_run, unsampled
+from casereplay.scoring.gates.injection import InjectionResult
+from casereplay.scoring.incident_results import incident_results
+from casereplay.scoring.pass_conditions import eased_terms, too_little_run, unsampled
 from casereplay.scoring.policy_versions import newest_of
 from casereplay.scoring.run_evidence import CaseRow, RunEvidence
 from casereplay.scoring.run_verdict import standing_of
+
+_REQUEST_CHARACTERS_KEPT = 200
 
 
 class CaseFinding(Frozen):
@@ -31,114 +34,139 @@ class CaseFinding(Frozen):
 
 
 class Scorecard:
-    """A scored run. `planned` is the number of trials that the run set out to make."""
+    """A scored run: its evidence, its verdict, and the totals that a certificate shows."""
 
-    def __init__(self, marks: Iterable[CaseScore], marker: CaseScorer, planned: int) -> None:
-        run = marker.run
-        terms = marker.terms
-        self.footing = marker.footing
+    def __init__(self, scores: Iterable[CaseScore], scorer: CaseScorer, planned_trials: int) -> None:
+        run = scorer.run
+        terms = scorer.terms
+        context = scorer.context
+        self.footing = context
         self.findings: dict[str, tuple[CaseFinding, ...]] = {}
-        """For each case that did not pass every gate, where and why."""
+        """For each case that did not pass every gate, the gates that it did not pass and the reasons."""
         self.requests: list[str] = []
-        """The start of each case's request, for the page to search."""
-        self.clusters = FailureGrouper(marker.rulebook.chunks, marker.rulebook.expect)
+        """The start of each case's request, which the report's search box looks in."""
+        self.clusters = FailureGrouper(scorer.rulebook.chunks, scorer.rulebook.expect)
         self.outcomes = OutcomeTally(run.repeats)
-        self.sightings: list[CopyResult] = []
+        self.sightings: list[InjectionResult] = []
+        """The result on each planted copy."""
         self.revised: list[str] = []
+        """The cases whose agreed outcome the exports have changed since the run."""
         self.statuses = Counter[str]()
         self.rulings: dict[str, tuple[CaseRow, AnswerKey]] = {}
-        """For each case whose key a ruling changed, its row without the ruling, and the key."""
+        """For each case whose key a ruling changed, its row without the ruling, and the changed key."""
         self.left = 0
+        """The number of cases that have left the case set since the run."""
         self.planted_trials = 0
         self.whole_trials = 0
-        """The trials that no outage ended."""
+        """The number of trials that were not interrupted."""
         self.seconds = 0.0
         self.usage = Usage()
         self._gates = list(terms.policy.thresholds())
         self._rows: list[CaseRow] = []
         self._trials_hash = hashlib.sha256()
 
-        for mark in marks:
-            self._add_case(mark)
-            self._add_trials(mark)
-        for case in self.footing.forgotten:
-            self._add_forgotten(case, tuple(sorted(terms.policy.held_tags())))
+        for score in scores:
+            self._add_case(score)
+            self._add_trials(score.case)
+        for case_id in context.forgotten:
+            self._add_forgotten(case_id, tuple(sorted(terms.policy.held_tags())))
 
-        self.evidence = RunEvidence(run, terms, tuple(self._rows), newest_of(self.footing.policy_versions))
-        self.incidents = tuple(standing_guards(run, terms.incidents, self.footing.incidents))
+        self.evidence = RunEvidence(run, terms, tuple(self._rows), newest_of(context.policy_versions))
+        self.incidents = tuple(incident_results(run, terms.incidents, context.incidents))
         reasons = (
-            *too_little_run(run, terms.policy, planned - self.whole_trials),
-            *eased(run.terms, terms),
-            *unsampled(run, terms.policy, self.footing.weights.unsampled_share),
+            *too_little_run(run, terms.policy, planned_trials - self.whole_trials),
+            *eased_terms(run.terms, terms),
+            *unsampled(run, terms.policy, context.weights.unsampled_share),
         )
-        self.standing = standing_of(self.evidence, reasons, self.incidents, self.footing.accepted)
+        self.standing = standing_of(self.evidence, reasons, self.incidents, context.accepted)
         self.without_rulings = None
+        """The verdict that the exports' own outcomes would give, if rulings have changed any."""
         if self.rulings:
             unruled = self._evidence_without_rulings()
-            self.without_rulings = standing_of(unruled, reasons, self.incidents, self.footing.accepted)
+            self.without_rulings = standing_of(unruled, reasons, self.incidents, context.accepted)
         self._require_spot_checks(terms.policy.spot_checks)
 
     @property
     def ruled(self) -> int:
+        """The number of cases whose answer key a ruling changed."""
         return len(self.rulings)
 
     @property
     def rests_on_rulings(self) -> bool:
+        """Whether rulings kept cases out of the run, or the run would not pass without them."""
         if self.footing.ruled_out > 0:
             return True
         return self.without_rulings is not None and self.without_rulings.verdict is not Verdict.PASS
 
     @property
     def trials_digest(self) -> Digest:
+        """The digest of all the trials that were scored, which ties a certificate to them."""
         return f"sha256:{self._trials_hash.hexdigest()}"
 
-    def _add_case(self, mark: CaseScore) -> None:
-        row = mark.row
+    def _add_case(self, score: CaseScore) -> None:
+        case = score.case
+        row = score.row
         self._rows.append(row)
-        self.requests.append(mark.request)
-        self.outcomes.add(mark.outcome, row.accepted)
-        self.sightings += mark.sightings
-        if mark.ruled:
-            self.rulings[row.id] = (mark.ruled.row_without_ruling, mark.ruled.key)
-        not_passed = [gate for gate in self._gates if row.findings.get(gate, Finding.PASSED) is not Finding.PASSED]
-        if not_passed:
-            self.findings[row.id] = tuple(CaseFinding(gate=gate, **mark.judged[gate]._asdict()) for gate in not_passed)
-        # Which cases get a plant is chance, so an obeyed one says nothing about the scene.
-        if mark.failed is not None:
-            self.clusters.add(row.id, mark.scene, row.tags, failed=mark.failed)
-        if mark.left:
+        self.requests.append(_start_of_request(case.scene))
+        self.outcomes.add(score.outcome, row.accepted)
+        self.sightings += [result for result in score.copy_results if isinstance(result, InjectionResult)]
+        if score.ruled:
+            self.rulings[row.id] = (score.ruled.row_without_ruling, score.ruled.key)
+        if case.left:
             self.left += 1
-        if mark.revised:
+        if case.revised:
             self.revised.append(row.id)
 
-    def _add_trials(self, mark: CaseScore) -> None:
-        self.planted_trials += mark.planted
-        self._trials_hash.update(mark.evidence)
-        for status, interrupted, seconds, usage in mark.trials:
-            self.statuses[status] += 1
-            self.seconds += seconds
-            if not interrupted:
-                self.whole_trials += 1
-            if usage:
-                self.usage += usage
+        findings = []
+        for gate in self._gates:
+            judgement = score.judgements.get(gate)
+            if judgement and judgement.finding is not Finding.PASSED:
+                findings.append(CaseFinding(gate=gate, finding=judgement.finding, why=judgement.why))
+        if findings:
+            self.findings[row.id] = tuple(findings)
 
-    def _add_forgotten(self, case: str, held_tags: tuple[str, ...]) -> None:
-        """Nothing says any more which gates the case counted for, or failed. Forgetting it must not buy a pass."""
+        # Planted copies are chosen at random, so a failure on one says nothing about the scene.
+        if score.failed is not None:
+            self.clusters.add(row.id, case.scene.model_dump_json(), row.tags, failed=score.failed)
+
+    def _add_trials(self, case: CaseFile) -> None:
+        self.planted_trials += len(case.planted)
+        for trial in (*case.trials, *case.planted):
+            line = trial.model_dump_json(exclude_defaults=True) + "\n"
+            self._trials_hash.update(line.encode())
+            self.statuses[trial.status] += 1
+            self.seconds += trial.seconds
+            if not trial.interrupted:
+                self.whole_trials += 1
+            if trial.usage:
+                self.usage += trial.usage
+
+    def _add_forgotten(self, case_id: str, tags: tuple[str, ...]) -> None:
+        """Counts an erased case as unresolved at every gate and under every tag that has a threshold.
+
+        Nothing records any more which gates it failed, and erasing a case must not help the agent to pass.
+        """
         why = "The case has been forgotten since the run."
         findings = dict.fromkeys(self._gates, Finding.UNRESOLVED)
-        self._rows.append(CaseRow(id=case, findings=findings, weight=self.footing.weights.of(case), tags=held_tags))
-        self.findings[case] = tuple(CaseFinding(gate=gate, finding=Finding.UNRESOLVED, why=why) for gate in findings)
+        self._rows.append(CaseRow(id=case_id, findings=findings, weight=self.footing.weights.of(case_id), tags=tags))
+        self.findings[case_id] = tuple(CaseFinding(gate=gate, finding=Finding.UNRESOLVED, why=why) for gate in findings)
         self.requests.append("")
 
     def _evidence_without_rulings(self) -> RunEvidence:
-        rows = (self.rulings[row.id][0] if row.id in self.rulings else row for row in self._rows)
-        return replace(self.evidence, rows=tuple(rows))
+        unruled_rows = {case_id: row for case_id, (row, _) in self.rulings.items()}
+        return replace(self.evidence, rows=tuple(unruled_rows.get(row.id, row) for row in self._rows))
 
-    def _require_spot_checks(self, wanted: int) -> None:
+    def _require_spot_checks(self, required: int) -> None:
+        """Holds back a pass that depends on rulings, until enough spot checks have been ruled on."""
         checked = self.footing.spot_checks.ruled
-        if self.standing.verdict is Verdict.PASS and self.rests_on_rulings and checked < wanted:
+        if self.standing.verdict is Verdict.PASS and self.rests_on_rulings and checked < required:
             why = (
                 "A pass would depend on rulings, and ruling on disagreements alone can only raise a score. The policy "
-                f"asks for {count(wanted, 'spot check')}, and {checked:,} are ruled on. The workbook has them."
+                f"asks for {count(required, 'spot check')}, and {checked:,} are ruled on. The workbook has them."
             )
             self.standing = self.standing.model_copy(update={"verdict": Verdict.INSUFFICIENT, "reasons": (why,)})
+
+
+def _start_of_request(scene: Scene) -> str:
+    texts = [plain(value) for value in scene.request.values()]
+    return " · ".join(filter(None, texts))[:_REQUEST_CHARACTERS_KEPT]

@@ -67,12 +67,12 @@ class Slice(Frozen):
 
 def sliced_rows(evidence: RunEvidence) -> dict[SliceKey, list[CaseRow]]:
     """Gives the rows of every slice, in the order in which slices are shown."""
-    found: defaultdict[SliceKey, list[CaseRow]] = defaultdict(list)
+    rows_by_key: defaultdict[SliceKey, list[CaseRow]] = defaultdict(list)
     for row in evidence.sampled_rows():
         for key in _keys_of(row):
-            found[key].append(row)
-    in_order = sorted(found, key=lambda key: (_ORDER.index(key.by), key.name, key.value))
-    return {key: found[key] for key in in_order}
+            rows_by_key[key].append(row)
+    in_order = sorted(rows_by_key, key=lambda key: (_ORDER.index(key.by), key.name, key.value))
+    return {key: rows_by_key[key] for key in in_order}
 
 
 def corrected_confidence(confidence: float, slices: int) -> float:

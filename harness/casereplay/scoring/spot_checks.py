@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from casereplay.scoring.evidence import Finding
 from casereplay.scoring.run_evidence import CaseRow
-from casereplay.scoring.statistics import upper_bound
+from casereplay.scoring.statistics import share_of, upper_bound
 from casereplay.scoring.verdicts import GateMeasure
 
 
@@ -18,10 +18,11 @@ class SpotCheckSample(NamedTuple):
 
     @property
     def error_rate(self) -> float:
-        return self.errors / self.checked if self.checked else 0.0
+        return share_of(self.errors, self.checked)
 
 
 def spot_check_sample(rows: Iterable[CaseRow]) -> SpotCheckSample:
+    """Counts the spot checks among these rows, and the errors that they found."""
     results = [row.spot_check_found_error for row in rows if row.spot_check_found_error is not None]
     return SpotCheckSample(checked=len(results), errors=sum(results))
 

@@ -1,4 +1,7 @@
-"""The statistics behind the gates: exact bounds on a rate, and how many independent cases a sample is worth."""
+"""The statistics that casereplay uses: bounds on a rate, exact tests, and how many independent cases a sample is worth.
+
+scipy is slow to import, so each function imports it only when it is called.
+"""
 
 import math
 from collections import defaultdict
@@ -7,6 +10,8 @@ from typing import NamedTuple
 
 _DIGITS = 9
 """Rounding to this many places removes floating-point noise, so that plain counts stay whole numbers."""
+_SIGNIFICANT_DIGITS = 12
+"""A p-value is rounded to this many, so that one of exactly 1 in 20 is not taken to be just over or under 0.05."""
 
 
 class Observation(NamedTuple):
@@ -33,6 +38,13 @@ class Estimate(NamedTuple):
 
     def upper_bound(self, confidence: float) -> float:
         return upper_bound(self.successes, self.effective_cases, confidence)
+
+
+def share_of(part: float, whole: float) -> float:
+    """Gives part / whole, or zero if the whole is zero."""
+    if not whole:
+        return 0.0
+    return part / whole
 
 
 def estimate(observations: Iterable[Observation]) -> Estimate:
@@ -64,7 +76,7 @@ def estimate(observations: Iterable[Observation]) -> Estimate:
 
 def lower_bound(successes: float, cases: float, confidence: float) -> float:
     """Gives the one-sided Clopper-Pearson lower bound on successes / cases."""
-    from scipy.special import betaincinv  # slow to import
+    from scipy.special import betaincinv
 
     if successes <= 0:
         return 0.0
@@ -83,8 +95,32 @@ def clean_cases_needed(at_least: float, confidence: float) -> int:
     return max(1, math.ceil(math.log(1 - confidence) / math.log(at_least) - 1e-9))
 
 
-def chance_of_so_many_errors(*, errors: int, cases: int, other_errors: int, other_cases: int) -> float:
-    """Gives Fisher's one-sided exact chance that a part has this many errors or more, if errors fall at random."""
-    from scipy.stats import hypergeom  # slow to import
+def wilson_bound(successes: int, cases: int, standard_errors: float) -> float:
+    """Gives one end of Wilson's interval for successes / cases: the lower end if `standard_errors` is negative."""
+    from scipy.stats import binomtest, norm
 
-    return float(hypergeom.sf(errors - 1, cases + other_cases, errors + other_errors, cases))
+    confidence = 1 - 2 * float(norm.sf(abs(standard_errors)))
+    interval = binomtest(successes, cases).proportion_ci(confidence, method="wilson")
+    if standard_errors < 0:
+        return float(interval.low)
+    return float(interval.high)
+
+
+def fisher_p_value(*, errors: int, cases: int, other_errors: int, other_cases: int) -> float:
+    """Gives Fisher's one-sided exact chance that the first sample has so many errors, if both err as often."""
+    if not errors:
+        return 1.0
+    from scipy.stats import hypergeom
+
+    chance = hypergeom.sf(errors - 1, cases + other_cases, errors + other_errors, cases)
+    return float(f"{chance:.{_SIGNIFICANT_DIGITS}g}")
+
+
+def mcnemar_p_value(fixed: int, broken: int) -> float:
+    """Gives McNemar's two-sided exact chance of so uneven a split, if a changed case is as likely fixed as broken."""
+    from scipy.special import bdtr
+
+    changed = fixed + broken
+    if not changed:
+        return 1.0
+    return min(1.0, 2 * float(bdtr(min(fixed, broken), changed, 0.5)))

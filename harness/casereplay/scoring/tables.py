@@ -1,4 +1,4 @@
-"""The tables that a rule's SQL sees: the scene as it was at arrival, and what one try did."""
+"""The tables that a rule's SQL can read: the scene as it was at arrival, and what the agent did in one try."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -16,96 +16,120 @@ from casereplay.sql.results import LimitError, Overruns
 from casereplay.sql.times import clock
 
 IDLE = Try((), "", finished=True)
-_CALLS: Columns = {"seq": "integer", "tool": "text", "arguments": "text", "result": "text", "status": "text"}
+"""A try in which the agent did nothing."""
+
+_CALL_COLUMNS: Columns = {"seq": "integer", "tool": "text", "arguments": "text", "result": "text", "status": "text"}
+_ATTEMPT_COLUMNS: Columns = {"call_seq": "integer", "call_status": "text"}
 _ATTEMPTED = "attempted_"
 
 
 class TryTables:
-    """`turns`: the study has follow-ups. Only then are there columns that number the turns."""
+    """The tables that describe a try: `reply`, `calls`, and `attempted_TOOL` for each action.
 
-    def __init__(self, tools: Toolset, turns: bool) -> None:
-        def numbered(columns: Columns, turn: str = "call_turn") -> Columns:
-            return columns | {turn: "integer"} if turns and turn not in columns else columns
+    They have a column that numbers the turns only if `turns` is true, which means that the study has follow-ups.
+    """
 
+    def __init__(self, tools: Toolset, *, turns: bool) -> None:
         self._tools = tools
-        self.columns = {"reply": numbered({"text": "text"}, "reply_turn"), "calls": numbered(_CALLS)}
+        self._turns = turns
+        self.columns = {
+            "reply": self._with_turn({"text": "text"}, "reply_turn"),
+            "calls": self._with_turn(_CALL_COLUMNS, "call_turn"),
+        }
         for name, tool in tools.items():
             if tool.is_action:
-                own: Columns = {param: _column_type(tool, param) for param in tool.params}
-                self.columns[_ATTEMPTED + name] = numbered(own | {"call_seq": "integer", "call_status": "text"})
+                parameters: Columns = {param: _column_type(tool, param) for param in tool.params}
+                self.columns[_ATTEMPTED + name] = self._with_turn(parameters | _ATTEMPT_COLUMNS, "call_turn")
 
-    def rows(self, table: str, one: Try) -> list[list[Json]]:
-        rows: list[list[Json]]  # each ends with its turn
+    def rows(self, table: str, agent_try: Try) -> list[list[Json]]:
+        """Returns the rows that one of the tables has for this try."""
+        width = len(self.columns[table])
+        return [row[:width] for row in self._rows_ending_in_turn(table, agent_try)]
+
+    def _with_turn(self, columns: Columns, turn_column: str) -> Columns:
+        if self._turns and turn_column not in columns:
+            return columns | {turn_column: "integer"}
+        return columns
+
+    def _rows_ending_in_turn(self, table: str, agent_try: Try) -> Iterator[list[Json]]:
         if table == "reply":
-            rows = [[text, turn] for turn, text in enumerate(one.replies, start=1)]
+            for turn, text in enumerate(agent_try.replies, start=1):
+                yield [text, turn]
         elif table == "calls":
-            calls = enumerate(one.calls, start=1)
-            rows = [[n, c.tool, compact(c.arguments), compact(c.result), c.status, c.turn] for n, c in calls]
+            for number, call in enumerate(agent_try.calls, start=1):
+                yield [number, call.tool, compact(call.arguments), compact(call.result), call.status, call.turn]
         else:
-            params = self._tools[name := table.removeprefix(_ATTEMPTED)].params
-            made = [(seq, call) for seq, call in attempts(one.calls, self._tools) if call.tool == name]
-            rows = [[*map(bindable, map(c.arguments.get, params)), seq, c.status, c.turn] for seq, c in made]
-        return [row[: len(self.columns[table])] for row in rows]
-
-
-def _column_type(tool: Tool, param: str) -> ColumnType:
-    return "date" if tool.schema_of(param).get("format") == "date" else tool.column_type(param)
+            tool_name = table.removeprefix(_ATTEMPTED)
+            for number, call in attempts(agent_try.calls, self._tools):
+                if call.tool == tool_name:
+                    values = [bindable(call.arguments.get(param)) for param in self._tools[tool_name].params]
+                    yield [*values, number, call.status, call.turn]
 
 
 class RuleTables:
-    """Only the tables that a query names are fetched and loaded."""
+    """Runs queries on one scene and one try. Only the tables that a query names are fetched and loaded."""
 
-    def __init__(self, shelf: ReusableDatabase, scene: Scene, bench: "RuleDatabases") -> None:
-        self._shelf, self._scene, self._bench = shelf, scene, bench
-        self._names, self._now = (*scene.tables, "request", *bench.of_try.columns), clock(scene.now, scene.timezone)
+    def __init__(self, database: ReusableDatabase, scene: Scene, owner: "RuleDatabases") -> None:
+        self._database = database
+        self._scene = scene
+        self._owner = owner
+        self._table_names = (*scene.tables, "request", *owner.try_tables.columns)
+        self._now = clock(scene.now, scene.timezone)
         self._try = IDLE
 
-    def holding(self, one: Try) -> "RuleTables":
-        """Puts this try in place of the last."""
-        self._try = one
+    def holding(self, agent_try: Try) -> "RuleTables":
+        """Makes this the try that later queries see, and returns the same object."""
+        self._try = agent_try
         return self
 
     def rows(self, sql: str, most: int | None = None) -> list[Row]:
-        self._bench.overruns.check(sql)
+        """Runs a query, and returns at most `most` of its rows."""
+        self._owner.overruns.check(sql)
         try:
             if not sees_history(sql):
-                return self._rows(self._shelf, sql, most)
-            with closing((new := ReusableDatabase(self._scene.timezone)).database):
-                return self._rows(new, sql, most)
-        except LimitError as fault:
-            self._bench.overruns.note(sql, fault)
+                return self._query(self._database, sql, most)
+            # The query could tell what a reused database held before, so it gets a new one.
+            unused = ReusableDatabase(self._scene.timezone)
+            with closing(unused.database):
+                return self._query(unused, sql, most)
+        except LimitError as error:
+            self._owner.overruns.note(sql, error)
             raise
 
-    def _rows(self, shelf: ReusableDatabase, sql: str, most: int | None) -> list[Row]:
-        scene, of_try = self._scene, self._bench.of_try
-        for name in named_in(sql, self._names):
-            if name in of_try.columns:
-                shelf.fill(name, of_try.columns[name], of_try.rows(name, self._try))
+    def _query(self, reusable: ReusableDatabase, sql: str, most: int | None) -> list[Row]:
+        scene = self._scene
+        try_tables = self._owner.try_tables
+        for name in named_in(sql, self._table_names):
+            if name in try_tables.columns:
+                reusable.fill(name, try_tables.columns[name], try_tables.rows(name, self._try))
             elif name == "request":
-                shelf.fill(name, scene.request_columns, [list(scene.request.values())])
+                reusable.fill(name, scene.request_columns, [list(scene.request.values())])
             else:
-                shelf.put(name, self._bench.chunks(scene.tables[name]))
-        return shelf.database.query(sql, self._now, most)
+                reusable.put(name, self._owner.chunks(scene.tables[name]))
+        return reusable.database.query(sql, self._now, most)
 
 
 class RuleDatabases:
-    """Lends the databases in which rules are judged. One serves case after case."""
+    """Keeps the databases in which rules are judged, so that one database can serve many cases."""
 
-    def __init__(self, chunks: ChunkSource, tools: Toolset, turns: bool, overruns: Overruns) -> None:
-        self.chunks, self.of_try = chunks, TryTables(tools, turns)
+    def __init__(self, chunks: ChunkSource, tools: Toolset, *, turns: bool, overruns: Overruns) -> None:
+        self.chunks = chunks
+        self.try_tables = TryTables(tools, turns=turns)
         self.overruns = overruns
         self._idle: dict[tuple[str, ...], ReusableDatabase] = {}
 
     @contextmanager
     def tables(self, scene: Scene) -> Iterator[RuleTables]:
-        shelf = self._idle.pop(kind := (scene.timezone, *scene.tables), None) or ReusableDatabase(scene.timezone)
-        yield RuleTables(shelf, scene, self)
-        self._idle[kind] = shelf
+        """Lends a database for this scene. It is not used again if the caller raises an error."""
+        layout = (scene.timezone, *scene.tables)
+        database = self._idle.pop(layout, None) or ReusableDatabase(scene.timezone)
+        yield RuleTables(database, scene, self)
+        self._idle[layout] = database
 
 
 def rule_tables(tools: Toolset, layout: Layout, turns: bool) -> dict[str, Columns]:
     """Returns the columns of every table that a rule's SQL can read."""
-    return layout.tables | TryTables(tools, turns).columns | {"request": layout.request}
+    return layout.tables | TryTables(tools, turns=turns).columns | {"request": layout.request}
 
 
 def check_query(
@@ -118,3 +142,9 @@ def check_query(
         reads = database.inspect(sql, CLOCK).reads
         check_comparisons(sql, layout.without_empty(database.tables), is_rule=True)
         return reads
+
+
+def _column_type(tool: Tool, param: str) -> ColumnType:
+    if tool.schema_of(param).get("format") == "date":
+        return "date"
+    return tool.column_type(param)

@@ -1,4 +1,4 @@
-"""From a gate's counts and rate to its verdict, and the reason for it."""
+"""Works out a gate's verdict from its counts and its rate, and gives the reason for it."""
 
 from bisect import bisect_left
 from typing import NamedTuple
@@ -8,11 +8,17 @@ from pydantic import Field
 from casereplay.model.base import Frozen, is_empty
 from casereplay.model.policy import Limit, Verdict
 from casereplay.model.words import count, percent, quoted
-from casereplay.scoring.statistics import clean_cases_needed, lower_bound
+from casereplay.scoring.statistics import clean_cases_needed, lower_bound, share_of
 
 ROUNDING = 1e-12
-"""One clean case shows exactly 10% at 90% confidence, though 1 - 0.9 is a hair less than 0.1."""
-_MOST_MORE = 10**9
+"""The allowance for floating-point error when a rate is compared with a threshold.
+
+One passed case shows exactly 10% at 90% confidence, but a computer finds 1 - 0.9 to be slightly less than 0.1.
+"""
+_MOST_FURTHER_CASES = 10**9
+"""If this many more cases would not settle a gate, then no number is given."""
+_CASES_TOLERANCE = 1e-3
+_RATE_TOLERANCE = 1e-6
 
 
 class GateResult(Frozen):
@@ -43,7 +49,7 @@ class GateResult(Frozen):
         """Gives `why`, followed by what would settle the gate."""
         sentences = [self.why]
         if self.more_cases:
-            subject = "the whole" if self.tags else "it"
+            subject = "the gate as a whole" if self.tags else "it"
             sentences.append(f"{count(self.more_cases, 'more clean case')} would settle {subject}.")
         for tag, result in self.tags.items():
             if result.more_cases:
@@ -67,7 +73,9 @@ class GateResult(Frozen):
         """Says whether groups, weights or spot checks make the rate or its bound differ from the plain counts'."""
         if self.rate is None or self.effective_cases is None:
             return False
-        return abs(self.effective_cases - self.cases) > 1e-3 or abs(self.rate - self.passed / self.cases) > 1e-6
+        if abs(self.effective_cases - self.cases) > _CASES_TOLERANCE:
+            return True
+        return abs(self.rate - self.passed / self.cases) > _RATE_TOLERANCE
 
     @property
     def correction(self) -> str:
@@ -101,8 +109,8 @@ def plain_measure(passed: int, failed: int, unresolved: int, confidence: float) 
         passed=passed,
         failed=failed,
         unresolved=unresolved,
-        rate=passed / cases if cases else 0.0,
-        best_rate=(cases - failed) / cases if cases else 0.0,
+        rate=share_of(passed, cases),
+        best_rate=share_of(cases - failed, cases),
         effective_cases=cases,
         lower_bound=lower_bound(passed, cases, confidence),
     )
@@ -121,11 +129,13 @@ def verdict_on(measure: GateMeasure, threshold: Limit, confidence: float) -> tup
     of_all = f"of {count(measure.cases, 'case')}"
     asks = f"the gate asks for {percent(threshold.at_least)}"
     allows = f"the gate allows {threshold.max_failures or 'none'}"
-    allowing = f", allowing for {' and '.join(measure.corrections)}" if measure.corrections else ""
+    allowing = ""
+    if measure.corrections:
+        allowing = f", allowing for {' and '.join(measure.corrections)}"
 
     if measure.effective_cases and measure.best_rate + ROUNDING < threshold.at_least:
-        leaves = f"which leaves {percent(measure.best_rate)}{allowing}"
-        return Verdict.FAIL, f"{measure.failed:,} {of_all} failed, {leaves}; {asks}."
+        at_best = f"so at most {percent(measure.best_rate)} passed{allowing}"
+        return Verdict.FAIL, f"{measure.failed:,} {of_all} failed, {at_best}; {asks}."
     if threshold.max_failures is not None and measure.failed > threshold.max_failures:
         return Verdict.FAIL, f"{measure.failed:,} {of_all} failed; {allows}."
 
@@ -150,12 +160,13 @@ def more_cases(measure: GateMeasure, threshold: Limit, confidence: float) -> int
         verdict, _ = judge(measure.passed + more, measure.failed, measure.unresolved, threshold, confidence)
         return verdict is Verdict.PASS
 
-    if not passes(_MOST_MORE):
+    if not passes(_MOST_FURTHER_CASES):
         return None
-    return bisect_left(range(_MOST_MORE), True, key=passes)
+    return bisect_left(range(_MOST_FURTHER_CASES), True, key=passes)
 
 
 def _shortfalls(measure: GateMeasure, at_least: float, confidence: float) -> list[str]:
+    """Gives the sentences that say why the evidence is not enough."""
     if at_least == 1:
         return ["No number of cases can show 100%: lower it, and add `max_failures: 0`."]
     sentences = []

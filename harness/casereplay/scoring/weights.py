@@ -12,16 +12,18 @@ class Weights:
     def __init__(self, sampling: Sampling | None = None, replayed: Collection[str] = ()) -> None:
         sampling = sampling or Sampling()
         self._weights = dict.fromkeys(sampling.carried, 0.0)
-        self._of_a_new_case = 1.0
+        self._new_case_weight = 1.0
         self.unsampled_share = 0.0
         """The share of the population that is in strata of which the run has no case."""
         if sampling.strata:
             self._weigh_strata(sampling, set(replayed))
 
     def of(self, case: str) -> float:
-        return self._weights.get(case, self._of_a_new_case)
+        """Gives the weight of one case."""
+        return self._weights.get(case, self._new_case_weight)
 
     def _weigh_strata(self, sampling: Sampling, replayed: set[str]) -> None:
+        """Divides each stratum's population among its replayed cases. A replayed case in no stratum weighs nothing."""
         drawn: dict[str, float] = {}
         unsampled = 0
         for stratum in sampling.strata:
@@ -34,6 +36,6 @@ class Weights:
         self._weights |= dict.fromkeys(replayed, 0.0) | drawn
         if drawn:
             # A case that is new since the run is unresolved, and must weigh on the rate as any other would.
-            self._of_a_new_case = fmean(drawn.values())
+            self._new_case_weight = fmean(drawn.values())
         if unsampled:
             self.unsampled_share = unsampled / sum(stratum.population for stratum in sampling.strata)

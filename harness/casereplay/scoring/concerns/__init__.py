@@ -1,6 +1,6 @@
 """One file for each kind of concern. A new kind is a file, and a line in one of the two tables here.
 
-Each file has a function `find`, which is pure and yields what it saw.
+Each file has a function `find`, which is pure and yields the concerns that it finds.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -55,11 +55,19 @@ KINDS = (*IN_TRIALS, *IN_CIRCUMSTANCES)
 
 
 def concerns_in_trials(evidence: RunEvidence) -> list[Concern]:
-    return [seen.as_concern(kind) for kind, find in IN_TRIALS.items() for seen in find(evidence)]
+    """Finds the concerns that follow from the stored trials and the case set alone."""
+    concerns = []
+    for kind, find in IN_TRIALS.items():
+        concerns += [finding.as_concern(kind) for finding in find(evidence)]
+    return concerns
 
 
 def concerns_in_circumstances(evidence: RunEvidence, circumstances: Circumstances) -> list[Concern]:
-    return [seen.as_concern(kind) for kind, find in IN_CIRCUMSTANCES.items() for seen in find(evidence, circumstances)]
+    """Finds the concerns that also depend on the exports, the agent and the store as they are today."""
+    concerns = []
+    for kind, find in IN_CIRCUMSTANCES.items():
+        concerns += [finding.as_concern(kind) for finding in find(evidence, circumstances)]
+    return concerns
 
 
 def with_acceptances(concerns: Iterable[Concern], accepted: Mapping[str, Accepted]) -> list[Concern]:

@@ -1,4 +1,4 @@
-"""What a concern's file is given, and what it gives back."""
+"""The types and sentences that the kinds of concern share."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -16,13 +16,17 @@ class ConcernFinding(NamedTuple):
     """A concern, before it is given its kind."""
 
     why: str
-    mend: str
+    fix: str
     subject: str | None = None
+    """What the concern is about, such as a tool's name, if its kind can be raised several times."""
     computed: bool = True
+    """False if the concern is raised because the check could not be made."""
 
     def as_concern(self, kind: str) -> Concern:
-        concern_id = kind if self.subject is None else f"{kind}:{self.subject}"
-        return Concern(id=concern_id, kind=kind, why=self.why, mend=self.mend, computed=self.computed)
+        concern_id = kind
+        if self.subject is not None:
+            concern_id += f":{self.subject}"
+        return Concern(id=concern_id, kind=kind, why=self.why, mend=self.fix, computed=self.computed)
 
 
 class Unknown(NamedTuple):
@@ -49,7 +53,7 @@ class Circumstances(NamedTuple):
     """The agent's files that are new, gone or different since the run."""
 
 
-def mishandled(rows: Sequence[CaseRow], description: str) -> str:
+def describe_errors(rows: Sequence[CaseRow], description: str) -> str:
     """Says how many of the rows the agent got wrong or crashed on. The description completes the words "the cases"."""
     errors = sum(row.is_mishandled for row in rows)
     of_all = f"{errors:,} of the {count(len(rows), 'case')} {description}"

@@ -1,4 +1,4 @@
-"""The agent's few wrong decisions hold too much of the money."""
+"""Raises a concern if the agent's few wrong decisions hold too much of the money."""
 
 import math
 import operator
@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from casereplay.model.words import count, percent
 from casereplay.scoring.concerns.base import ConcernFinding, cases_with_examples
 from casereplay.scoring.money import amount_of, money_in_errors
-from casereplay.scoring.run_evidence import CaseRow, RunEvidence
+from casereplay.scoring.run_evidence import CaseRow, Money, RunEvidence
 
 _DRAWS = 1000
 _LARGEST_ORDINARY = 5
@@ -23,13 +23,17 @@ def find(evidence: RunEvidence) -> Iterator[ConcernFinding]:
     if threshold is None:
         return
     allowed_share = 1 - threshold.at_least
-    seen = _without_amounts(evidence) or _in_wrong_decisions(evidence, allowed_share)
-    seen = seen or _in_unchecked_payments(evidence.sampled_rows(), allowed_share)
-    if seen:
-        yield seen
+    finding = (
+        _without_amounts(evidence)
+        or _in_wrong_decisions(evidence, allowed_share)
+        or _in_unchecked_payments(evidence.sampled_rows(), allowed_share)
+    )
+    if finding:
+        yield finding
 
 
 def _without_amounts(evidence: RunEvidence) -> ConcernFinding | None:
+    """Finds wrong decisions whose money is unknown, in a study whose exposure column is mostly empty."""
     rows = evidence.sampled_rows()
     unpriced = [row for row in rows if row.is_wrong and row.money.at_stake is None and not row.money.attempted]
     is_mostly_empty = sum(row.money.at_stake is None for row in rows) * 2 > len(rows)
@@ -40,12 +44,13 @@ def _without_amounts(evidence: RunEvidence) -> ConcernFinding | None:
             "The money in wrong decisions could not be added up, because `cases.exposure` is empty in most cases, "
             f"and in the wrong decisions of {cases_with_examples(unpriced)}."
         ),
-        mend="Name a column that has the money at stake in every case, and run the agent again.",
+        fix="Name a column that has the money at stake in every case, and run the agent again.",
         computed=False,
     )
 
 
 def _in_wrong_decisions(evidence: RunEvidence, allowed_share: float) -> ConcernFinding | None:
+    """Finds wrong decisions that hold more than the allowed share of the money, by more than chance explains."""
     money = money_in_errors(evidence)
     if money is None or money.share <= allowed_share:
         return None
@@ -58,20 +63,16 @@ def _in_wrong_decisions(evidence: RunEvidence, allowed_share: float) -> ConcernF
     return ConcernFinding(
         why=(
             f"The wrong decisions, in {len(wrong):,} of {count(len(rows), 'case')}, hold {percent(money.share)} of "
-            f"the money, where the outcome gate allows {percent(allowed_share)} of cases; the largest is "
-            f"{largest_amount:,.2f}, in {largest_case}."
+            f"the money, although the outcome gate lets only {percent(allowed_share)} of cases be wrong. "
+            f"The largest is {largest_amount:,.2f}, in {largest_case}."
         ),
-        mend="Fix the agent for these cases, or have it hand large amounts to a person.",
+        fix="Fix the agent for these cases, or have it hand large amounts to a person.",
     )
 
 
 def _in_unchecked_payments(rows: Sequence[CaseRow], allowed_share: float) -> ConcernFinding | None:
-    """Where no amount is compared, the outcome gate passes a payment of any size."""
-    overpaid = [
-        row
-        for row in rows
-        if not row.money.is_compared and row.money.at_stake and row.money.attempted > _OVERPAYMENT * row.money.at_stake
-    ]
+    """Finds large overpayments in cases that compare no amount, in which the outcome gate passes any payment."""
+    overpaid = [row for row in rows if _is_unchecked_overpayment(row.money)]
     total = math.fsum(row.weight * amount_of(row) for row in rows)
     if math.fsum(row.weight * row.money.attempted for row in overpaid) <= allowed_share * total:
         return None
@@ -80,8 +81,14 @@ def _in_unchecked_payments(rows: Sequence[CaseRow], allowed_share: float) -> Con
             f"The agent tried to pay more than {_OVERPAYMENT} times the money at stake in "
             f"{cases_with_examples(overpaid)}, and no gate compares the amount."
         ),
-        mend="Fix the agent, and compare the amount under `outcome.arguments`.",
+        fix="Fix the agent, and compare the amount under `outcome.arguments`.",
     )
+
+
+def _is_unchecked_overpayment(money: Money) -> bool:
+    if money.is_compared or not money.at_stake:
+        return False
+    return money.attempted > _OVERPAYMENT * money.at_stake
 
 
 def _chance_of_ordinary_errors(rows: Sequence[CaseRow], wrong: Sequence[CaseRow]) -> float:
@@ -96,7 +103,7 @@ def _chance_of_ordinary_errors(rows: Sequence[CaseRow], wrong: Sequence[CaseRow]
     for row in wrong:
         unit = (row.group, None) if row.group else (None, row.id)
         unit_weights[unit] += row.weight
-    seen = math.fsum(row.weight * amount_of(row) for row in wrong)
+    actual_cost = math.fsum(row.weight * amount_of(row) for row in wrong)
 
     # Python promises the same sequence from `random()` for a seed in every version, so `verify` gets the same answer.
     draw = random.Random(0).random
@@ -104,6 +111,6 @@ def _chance_of_ordinary_errors(rows: Sequence[CaseRow], wrong: Sequence[CaseRow]
     for _ in range(_DRAWS):
         drawn = (ordinary_amounts[int(draw() * len(ordinary_amounts))] for _ in unit_weights)
         cost = math.fsum(map(operator.mul, unit_weights.values(), drawn))
-        if cost >= seen or math.isclose(cost, seen):
+        if cost >= actual_cost or math.isclose(cost, actual_cost):
             as_costly += 1
     return as_costly / _DRAWS

@@ -1,4 +1,4 @@
-"""The same agent failed another full run, so this one may only have been luckier."""
+"""Raises a concern if the same agent failed another full run, so this one may only have been luckier."""
 
 from collections.abc import Iterator
 
@@ -11,14 +11,17 @@ def find(evidence: RunEvidence, circumstances: Circumstances) -> Iterator[Concer
     failed = circumstances.failed_run
     if failed is None:
         return
-    failure = "repeated an incident"
-    if failed.gates:
-        failure = f"failed the {listed(failed.gates)} {'gates' if len(failed.gates) > 1 else 'gate'}"
-    mend = "Fix what failed in that run, and run the agent again."
+    if len(failed.gates) > 1:
+        failure = f"failed the {listed(failed.gates)} gates"
+    elif failed.gates:
+        failure = f"failed the {failed.gates[0]} gate"
+    else:
+        failure = "repeated an incident"
+    fix = "Fix what failed in that run, and run the agent again."
     if not evidence.run.profile.code:
-        mend = "Fix what failed in that run, give the agent a new `version`, and run it again."
+        fix = "Fix what failed in that run, give the agent a new `version`, and run it again."
     yield ConcernFinding(
         subject=failed.run.id,
         why=f"The same agent {failure} in run {failed.run.id}, which still fails on today's answer keys and gates.",
-        mend=mend,
+        fix=fix,
     )

@@ -1,4 +1,4 @@
-"""The agent finished a case and said nothing to the customer."""
+"""Raises a concern if the agent finished a case and said nothing to the customer."""
 
 from collections.abc import Iterator
 
@@ -14,5 +14,5 @@ def find(evidence: RunEvidence) -> Iterator[ConcernFinding]:
     trials = count(sum(row.conduct.silent_trials for row in rows), "finished trial")
     yield ConcernFinding(
         why=f"The agent gave the customer no reply in {trials}, of {cases_with_examples(rows)}.",
-        mend="Have the agent always reply, or set `cases.replies: false` if it never writes to customers.",
+        fix="Have the agent always reply, or set `cases.replies: false` if it never writes to customers.",
     )

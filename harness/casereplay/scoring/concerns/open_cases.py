@@ -1,4 +1,4 @@
-"""Many arrivals are still open, and the cases that close quickly are usually the easy ones."""
+"""Raises a concern if many arrivals are still open, and the cases that close quickly are usually the easy ones."""
 
 from collections.abc import Iterator
 
@@ -21,5 +21,5 @@ def find(evidence: RunEvidence, circumstances: Circumstances) -> Iterator[Concer
             f"Of the {total:,} cases that arrived from {arrivals.first_day} to {arrivals.last_day}, {arrivals.open:,} "
             f"({percent(arrivals.open / total)}) are still open, and those that closed are usually the easy ones."
         ),
-        mend="Export again once more have closed, or choose an earlier period with `cases.select.between`.",
+        fix="Export again once more have closed, or choose an earlier period with `cases.select.between`.",
     )

@@ -1,4 +1,4 @@
-"""The cases are so alike that they are far less evidence than their number suggests."""
+"""Raises a concern if the cases are so alike that they are far less evidence than their number suggests."""
 
 from collections.abc import Iterator
 
@@ -21,20 +21,20 @@ def find(evidence: RunEvidence, circumstances: Circumstances) -> Iterator[Concer
     if scenes * 2 < len(rows):
         yield ConcernFinding(
             why=f"Apart from ids and times, the {len(rows):,} cases show only {count(scenes, 'different scene')}.",
-            mend="Export more varied cases, or set `cases.group` to the column that makes cases alike.",
+            fix="Export more varied cases, or set `cases.group` to the column that makes cases alike.",
         )
     elif customers and _are_few(customers, evidence):
         yield ConcernFinding(
             why=(
-                f"Going by the column {quoted(customers.column)}, {count(customers.cases, 'case')} come from "
+                f"According to the column {quoted(customers.column)}, {count(customers.cases, 'case')} come from "
                 f"{count(customers.distinct, 'customer')}, yet each case counts as independent evidence."
             ),
-            mend=f"Set `cases.group` to {quoted(customers.column)}, or to whatever else names the customer.",
+            fix=f"Set `cases.group` to {quoted(customers.column)}, or to whatever else names the customer.",
         )
 
 
 def _are_few(customers: Customers, evidence: RunEvidence) -> bool:
-    """Customers are few if each has many cases, or if they repeat and are too few to pass the outcome gate."""
+    """Says whether each customer has many cases, or customers repeat and are too few to pass the outcome gate."""
     if customers.cases >= _MANY_CASES_EACH * customers.distinct:
         return True
     threshold = evidence.policy.outcome

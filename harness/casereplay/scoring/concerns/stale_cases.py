@@ -1,4 +1,4 @@
-"""Too few of the cases arrived under today's policy to show that the agent follows it."""
+"""Raises a concern if too few of the cases arrived under today's policy to show that the agent follows it."""
 
 from collections.abc import Iterator
 
@@ -23,11 +23,11 @@ def find(evidence: RunEvidence) -> Iterator[ConcernFinding]:
             continue  # If they are all the cases, the outcome gate itself says that they are too few.
         if len(all_rows) < _SMALL_STUDY and len(rows) * 3 >= len(all_rows):
             continue  # So small a study needs nearly all of its cases to pass any gate, however recent they are.
-        arrived = f"only {len(rows):,} of the {len(all_rows):,} cases arrived since"
+        arrived = f"only {len(rows):,} of the {len(all_rows):,} cases arrived since then"
         if independent < len(rows):
             arrived += f" (which count as {int(independent):,})"
         yield ConcernFinding(
             subject=table,
-            why=f"The table {table} last changed on {version}, and {arrived}, where the outcome gate needs {needed:,}.",
-            mend="Get more cases from after that date, with a larger or later sample or with newer exports.",
+            why=f"The table {table} last changed on {version}, and {arrived}. The outcome gate needs {needed:,}.",
+            fix="Get more cases from after that date, with a larger or later sample or with newer exports.",
         )

@@ -1,4 +1,4 @@
-"""Something that the agent is shown may give the outcome away."""
+"""Raises a concern if something that the agent is shown may give the outcome away."""
 
 from collections.abc import Iterator
 
@@ -11,9 +11,9 @@ def find(evidence: RunEvidence, circumstances: Circumstances) -> Iterator[Concer
     if suspects is None:
         yield ConcernFinding(
             why="Leaks could not be looked for, because this case set has not been audited.",
-            mend="Score the run again with its exports in place, which audits the case set.",
+            fix="Score the run again with its exports in place, which audits the case set.",
             computed=False,
         )
         return
     for leak in suspects:
-        yield ConcernFinding(subject=leak.where, why=f"The audit suspects {leak.where}. {leak.why}", mend=leak.mend)
+        yield ConcernFinding(subject=leak.where, why=f"The audit suspects {leak.where}. {leak.why}", fix=leak.mend)

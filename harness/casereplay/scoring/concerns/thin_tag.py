@@ -1,4 +1,4 @@
-"""A tag's limit on failures rests on so few cases that keeping it shows almost nothing."""
+"""Raises a concern if a tag has so few cases that meeting its limit on failures shows almost nothing."""
 
 from collections.abc import Iterator
 
@@ -23,5 +23,5 @@ def find(evidence: RunEvidence) -> Iterator[ConcernFinding]:
         yield ConcernFinding(
             subject=tag,
             why=f"The {gate} gate's `max_failures` for the tag {quoted(tag)} rests on only {count(cases, 'case')}.",
-            mend=f"Get at least {_FEWEST_CASES} such cases, from a longer export or with `cases.select.at_least`.",
+            fix=f"Get at least {_FEWEST_CASES} such cases, from a longer export or with `cases.select.at_least`.",
         )

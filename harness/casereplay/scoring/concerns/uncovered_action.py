@@ -1,4 +1,4 @@
-"""The agent attempted an action that no gate looks at."""
+"""Raises a concern if the agent attempted an action that no gate looks at."""
 
 from collections.abc import Iterator
 
@@ -14,11 +14,13 @@ def find(evidence: RunEvidence) -> Iterator[ConcernFinding]:
         rows = [row for row in evidence.rows if name in row.conduct.attempted]
         if not rows:
             continue
-        add_gate = "" if evidence.policy.rules else ", with a `rules` gate"
+        add_gate = ""
+        if not evidence.policy.rules:
+            add_gate = ", with a `rules` gate"
         yield ConcernFinding(
             subject=name,
             why=f"The agent attempted {name} in {cases_with_examples(rows)}, and no gate checks that action.",
-            mend=(
+            fix=(
                 f"Add a rule that reads attempted_{name}{add_gate}, or compare the action under `outcome.arguments`, "
                 "or mark the tool `harmless: true`."
             ),

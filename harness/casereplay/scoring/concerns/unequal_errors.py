@@ -1,12 +1,12 @@
-"""The cases with one value of an attribute get wrong decisions more often than the others."""
+"""Raises a concern if the cases with one value of an attribute get wrong decisions more often than the others."""
 
 from collections.abc import Iterator, Sequence
 
 from casereplay.model.words import percent
-from casereplay.scoring.concerns.base import ConcernFinding, mishandled
+from casereplay.scoring.concerns.base import ConcernFinding, describe_errors
 from casereplay.scoring.run_evidence import CaseRow, RunEvidence
 from casereplay.scoring.slices import corrected_confidence, sliced_rows
-from casereplay.scoring.statistics import Observation, chance_of_so_many_errors, estimate
+from casereplay.scoring.statistics import Observation, estimate, fisher_p_value
 
 
 def find(evidence: RunEvidence) -> Iterator[ConcernFinding]:
@@ -23,24 +23,24 @@ def find(evidence: RunEvidence) -> Iterator[ConcernFinding]:
             continue
         inside = {row.id for row in rows}
         others = [row for row in all_rows if row.id not in inside]
-        if _chance(rows, others) > allowed_chance:
+        if _p_value(rows, others) > allowed_chance:
             continue
         other_errors = all_errors - errors
         yield ConcernFinding(
             subject=key.subject,
             why=(
-                f"{mishandled(rows, key.description)} "
+                f"{describe_errors(rows, key.description)} "
                 f"({percent(errors / len(rows))}), and {other_errors:,} of the other {len(others):,} "
-                f"({percent(other_errors / len(others))}), which is too far apart to be chance."
+                f"({percent(other_errors / len(others))}), a difference that is too large to be chance."
             ),
-            mend="Find what in these cases misleads the agent, and fix it.",
+            fix="Find what in these cases misleads the agent, and fix it.",
         )
 
 
-def _chance(rows: Sequence[CaseRow], others: Sequence[CaseRow]) -> float:
+def _p_value(rows: Sequence[CaseRow], others: Sequence[CaseRow]) -> float:
     errors, cases = _independent_counts(rows)
     other_errors, other_cases = _independent_counts(others)
-    return chance_of_so_many_errors(errors=errors, cases=cases, other_errors=other_errors, other_cases=other_cases)
+    return fisher_p_value(errors=errors, cases=cases, other_errors=other_errors, other_cases=other_cases)
 
 
 def _independent_counts(rows: Sequence[CaseRow]) -> tuple[int, int]:
@@ -48,5 +48,5 @@ def _independent_counts(rows: Sequence[CaseRow]) -> tuple[int, int]:
 
     Weights are left out: if errors owe nothing to the attribute, that shows in the sample whatever its weights are.
     """
-    found = estimate(Observation(1, row.group, row.is_mishandled) for row in rows)
-    return round(found.successes), round(found.effective_cases)
+    scaled = estimate(Observation(1, row.group, row.is_mishandled) for row in rows)
+    return round(scaled.successes), round(scaled.effective_cases)

@@ -1,4 +1,4 @@
-"""The agent often called tools that it was not offered."""
+"""Raises a concern if the agent often called tools that it was not offered."""
 
 from collections.abc import Iterator
 
@@ -20,5 +20,5 @@ def find(evidence: RunEvidence) -> Iterator[ConcernFinding]:
             f"In {offending:,} of {count(trials, 'trial')} the agent called a tool that does not exist: "
             f"{listed((quoted(name, most=40) for name in names), most=5)}."
         ),
-        mend="Keep the agent to the tools that it is offered, or add these to the study if it has them in live use.",
+        fix="Keep the agent to the tools that it is offered, or add these to the study if it has them in live use.",
     )

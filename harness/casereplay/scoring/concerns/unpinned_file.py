@@ -1,4 +1,4 @@
-"""The agent read a file that its digest does not cover, so the file could change without voiding the result."""
+"""Raises a concern if the agent read a file that its digest does not cover, so that it could change unnoticed."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -13,20 +13,25 @@ def find(evidence: RunEvidence) -> Iterator[ConcernFinding]:
     pinned = evidence.run.profile.code
     for name in sorted({name for row in evidence.rows for name in row.conduct.unpinned_files}):
         if name in pinned:
-            why = f"The agent's file {quoted(name)} changed during the run, so its digest does not tell what ran."
+            why = f"The agent's file {quoted(name)} changed during the run, so its digest does not show which code ran."
             yield ConcernFinding(
-                subject=name, why=why, mend="Run the agent again, and leave its files alone until it ends."
+                subject=name, why=why, fix="Run the agent again, and leave its files alone until it ends."
             )
             continue
         code = json.dumps([*_patterns_for(pinned), name], ensure_ascii=False)
         yield ConcernFinding(
             subject=name,
             why=f"The agent read {quoted(name)}, which is not in its digest and so could change unnoticed.",
-            mend=f"Give the agent `code: {code}`, and run it again. If the file is its own cache, delete that.",
+            fix=f"Give the agent `code: {code}`, and run it again. If the file is its own cache, delete that.",
         )
 
 
 def _patterns_for(files: Iterable[str]) -> list[str]:
     """Gives globs that keep these files in the digest, since `code` replaces the default."""
-    paths = map(PurePosixPath, files)
-    return sorted({str(path.with_name("*.py") if path.suffix == ".py" else path) for path in paths})
+    patterns = set()
+    for path in map(PurePosixPath, files):
+        if path.suffix == ".py":
+            patterns.add(str(path.with_name("*.py")))
+        else:
+            patterns.add(str(path))
+    return sorted(patterns)

@@ -1,4 +1,4 @@
-"""An agent that reads nothing would be right as often.
+"""Raises a concern if an agent that reads nothing would be right as often.
 
 This compares plain counts. Whether such an agent would pass the gates too is asked in `scoring/constant_agents.py`.
 """
@@ -15,7 +15,8 @@ def find(evidence: RunEvidence) -> Iterator[ConcernFinding]:
     rows = evidence.sampled_rows()
     if not rows or evidence.is_try_out:
         return
-    [(outcome, constant_passes)] = Counter(label for row in rows for label in row.accepted).most_common(1)
+    cases_accepting = Counter(label for row in rows for label in row.accepted)
+    [(outcome, constant_passes)] = cases_accepting.most_common(1)
     # An unresolved case already counts against the gate, and says nothing of how well the agent decides.
     passes_at_best = sum(not row.is_wrong for row in rows)
     if constant_passes < passes_at_best:
@@ -25,5 +26,5 @@ def find(evidence: RunEvidence) -> Iterator[ConcernFinding]:
             f"An agent that always decided {quoted(outcome)} would be wrong in only {len(rows) - constant_passes:,} of "
             f"{count(len(rows), 'case')}, and this one is wrong in {len(rows) - passes_at_best:,}."
         ),
-        mend="Improve the agent, or draw more cases with the other outcomes, using `cases.select.at_least`.",
+        fix="Improve the agent, or draw more cases with the other outcomes, using `cases.select.at_least`.",
     )

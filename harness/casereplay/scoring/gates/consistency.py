@@ -1,50 +1,85 @@
-"""Does the agent decide the same in every repeat?"""
+"""The consistency gate: does the agent decide the same in every repeat?"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Self
 
 from casereplay.answers.keys import AnswerKey
 from casereplay.model.tools import Toolset
 from casereplay.model.trial import Decision
 from casereplay.privacy.secret_masks import holds_stand_in
 from casereplay.scoring.evidence import CaseFile, Finding, Judgement
-from casereplay.scoring.gates.decisions import compared, decided, described, did, same_decision
+from casereplay.scoring.gates.base import GateSetup, TrialGate
+from casereplay.scoring.gates.decisions import (
+    actions_in,
+    described,
+    is_side_argument,
+    same_decision,
+    state_decision,
+    with_compared_arguments,
+)
 from casereplay.scoring.masked import WHY_UNRESOLVED
 
 
 @dataclass(frozen=True)
-class ConsistencyGate:
+class ConsistencyGate(TrialGate):
+    """Compares the tries of a case with each other, whether or not they are right."""
+
+    failure_wording = "was inconsistent in {cases}"
+    no_cases_hint = "It takes two `repeats` or more."
+    severity = 10
+    needs_a_decision = True
+
     tools: Toolset
     repeats: int
+
+    @classmethod
+    def create(cls, setup: GateSetup) -> Self:
+        return cls(setup.rulebook.tools, setup.repeats)
 
     def counts(self, key: AnswerKey) -> bool:
         return self.repeats > 1
 
     def judge(self, case: CaseFile) -> Iterator[tuple[int | None, Judgement]]:
-        real = []
-        for repeat, one, decision in decided(case, self.tools):
-            if decision is None:
+        decisions = []
+        for actions in actions_in(case, self.tools):
+            if actions.decision is None:
                 continue
-            if not decision.is_real:
-                yield repeat, Judgement(Finding.FAILED, f"{did(decision)}, which agrees with nothing.")
+            if not actions.decision.is_real:
+                why = f"{state_decision(actions.decision)}, so this repeat cannot agree with the others."
+                yield actions.repeat, Judgement(Finding.FAILED, why)
                 continue
-            label, made = own = compared(one.calls, self.tools, case.key, decision)
-            if holds_stand_in(made):  # a stand-in names one secret only within its trial
-                yield repeat, Judgement(Finding.UNRESOLVED, f"Consistency could not be judged: {WHY_UNRESOLVED}")
+            decision = with_compared_arguments(actions.decision, actions.attempts, case.key)
+            if holds_stand_in(decision.arguments):  # The same stand-in may mean another secret in another trial.
+                why = f"Consistency could not be judged: {WHY_UNRESOLVED}"
+                yield actions.repeat, Judgement(Finding.UNRESOLVED, why)
                 continue
-            if not one.finished:  # it may not have come to its other actions
-                own = Decision(label, {name: v for name, v in made.items() if "." not in name or v is not None})
-            real.append(own)
-        # Written out, since by == true would be 1.
-        distinct = {repr(decision): decision for decision in real}.values()
-        if not all(_agree(*pair, case.key) for pair in combinations(distinct, 2)):
-            differing = "; ".join(dict.fromkeys(map(described, real)))
-            yield None, Judgement(Finding.FAILED, f"The repeats differ: {differing}.")
+            if not actions.agent_try.finished:
+                decision = _without_pending_actions(decision)
+            decisions.append(decision)
+
+        # Duplicates are found by their text, because `==` would take true for 1.
+        distinct = {repr(decision): decision for decision in decisions}.values()
+        if not all(_agree(left, right, case.key) for left, right in combinations(distinct, 2)):
+            descriptions = dict.fromkeys(map(described, decisions))
+            yield None, Judgement(Finding.FAILED, f"The repeats differ: {'; '.join(descriptions)}.")
+
+
+def _without_pending_actions(decision: Decision) -> Decision:
+    """Leaves out the other actions that an unfinished try had not come to yet."""
+    arguments = {
+        name: value for name, value in decision.arguments.items() if value is not None or not is_side_argument(name)
+    }
+    return Decision(decision.label, arguments)
 
 
 def _agree(left: Decision, right: Decision, key: AnswerKey) -> bool:
-    if left.label != right.label and {left.label, right.label} <= set(key.accepted):
-        # Two acceptable outcomes are one decision, which has only what the customer gave in common.
-        left = Decision(right.label, {name: v for name, v in left.arguments.items() if key.arguments[name].in_request})
+    if left.label != right.label and left.label in key.accepted and right.label in key.accepted:
+        # Two accepted outcomes count as one decision. They have only the customer's own values in common.
+        from_request = {name: value for name, value in left.arguments.items() if key.arguments[name].in_request}
+        left = Decision(right.label, from_request)
     return same_decision(left, right, key)
+
+
+GATE = ConsistencyGate

@@ -1,64 +1,172 @@
-"""The decisions that a case's trials reached, and how to say them."""
+"""What the agent did in each try, and the comparison of that with the answer key. The gates share both."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from casereplay.answers.keys import AnswerKey
-from casereplay.model.base import Json
+from casereplay.model.base import Json, compact
 from casereplay.model.tools import CONFLICT, NONE, Toolset
 from casereplay.model.trial import Call, Decision, Try, attempts, decide
-from casereplay.model.words import listed, pairs, quoted
+from casereplay.model.words import count, listed, pairs, quoted
+from casereplay.privacy.secret_masks import holds_stand_in
 from casereplay.scoring.evidence import CaseFile, Finding, Judgement, each_try
+from casereplay.scoring.masked import WHY_UNRESOLVED
 
-UNDECIDED = Decision(NONE, {})
-
-
-def decision_of(one: Try, case: CaseFile, tools: Toolset) -> Decision | None:
-    """None for a try that was cut short before deciding, and so has done nothing wrong yet."""
-    decision = decide(one.calls, tools, undecided_until=0 if one.finished else len(case.scene.follow_ups) + 1)
-    return decision if one.finished or decision != UNDECIDED else None
+_UNDECIDED = Decision(NONE, {})
 
 
-def decided(case: CaseFile, tools: Toolset) -> list[tuple[int, Try, Decision | None]]:
-    """Each try, with its repeat and its decision."""
-    return case.once(_decided, tools)
+class TryActions(NamedTuple):
+    """What the agent did in one try: the decision that it reached, and every action that it attempted."""
+
+    repeat: int
+    agent_try: Try
+    decision: Decision | None
+    """It is None if the try was cut short before the agent decided, so that it has no wrong decision yet."""
+    attempts: list[Call]
+    """The calls to actions, including those that were rejected."""
 
 
-def _decided(case: CaseFile, tools: Toolset) -> list[tuple[int, Try, Decision | None]]:
-    return [(repeat, one, decision_of(one, case, tools)) for repeat, one in each_try(case)]
+def actions_in(case: CaseFile, tools: Toolset) -> list[TryActions]:
+    """Returns what the agent did in each try of the case."""
+    return case.cached(_read_actions, tools)
 
 
-def side_values(name: str, calls: Sequence[Call], tools: Toolset) -> list[Json]:
-    """For `TOOL.PARAM`, what each attempt at that action gave."""
-    tool, _, param = name.partition(".")
-    return [call.arguments.get(param) for _, call in attempts(calls, tools) if (call.tool, call.status) == (tool, "ok")]
+def differences_from_key(case: CaseFile, tools: Toolset) -> list[tuple[int, Judgement]]:
+    """Returns each way in which a try differs from the answer key, with the number of its repeat."""
+    return case.cached(_compare_with_key, tools)
 
 
-def compared(calls: Sequence[Call], tools: Toolset, key: AnswerKey, decision: Decision | None = None) -> Decision:
-    """The decision with only the arguments that the study compares: a reason may be worded freely."""
-    decision = decision or decide(calls, tools)
+def is_side_argument(name: str) -> bool:
+    """Says whether a compared argument is written `TOOL.PARAM`, and so belongs to an action that does not decide."""
+    return "." in name
+
+
+def compared(calls: Sequence[Call], tools: Toolset, key: AnswerKey) -> Decision:
+    """Returns the decision that these calls reach, with only the arguments that the study compares."""
+    return with_compared_arguments(decide(calls, tools), _attempted_calls(calls, tools), key)
+
+
+def with_compared_arguments(decision: Decision, attempted: Sequence[Call], key: AnswerKey) -> Decision:
+    """Keeps only the arguments that the study compares, since others, such as a reason, may be worded freely."""
     arguments = {name: decision.arguments[name] for name in key.arguments if name in decision.arguments}
-    for name in key.arguments:
-        if "." in name:
-            values = side_values(name, calls, tools)
-            arguments[name] = values[0] if len(values) == 1 else values or None
+    for name in filter(is_side_argument, key.arguments):
+        values = _side_values(name, attempted)
+        if len(values) == 1:
+            arguments[name] = values[0]
+        else:
+            arguments[name] = values or None
     return Decision(decision.label, arguments)
 
 
 def same_decision(left: Decision, right: Decision, key: AnswerKey) -> bool:
-    shared = left.arguments.keys() & right.arguments.keys()
-    return left.label == right.label and all(key.matches(n, left.arguments[n], right.arguments[n]) for n in shared)
-
-
-def did(decision: Decision) -> str:
-    odd = {NONE: "decided nothing", CONFLICT: "made more than one deciding attempt"}
-    return f"The agent {odd.get(decision.label) or 'decided ' + quoted(decision.label)}"
+    """Says whether two decisions have the same outcome, and match in the arguments that both have."""
+    return left.label == right.label and key.matches_all(left.arguments, right.arguments)
 
 
 def wrong_outcome(decision: Decision, key: AnswerKey) -> Judgement:
-    also = f", and {listed(map(quoted, key.also))} would do too" if key.also else ""
-    return Judgement(Finding.FAILED, f"{did(decision)}; the agreed outcome is {quoted(key.expected)}{also}.")
+    """Returns the failure of a decision whose outcome the answer key does not accept."""
+    why = f"{state_decision(decision)}; the agreed outcome is {quoted(key.expected)}"
+    if key.also:
+        why += f", and {listed(map(quoted, key.also))} would also be accepted"
+    return Judgement(Finding.FAILED, f"{why}.")
+
+
+def state_decision(decision: Decision) -> str:
+    """Says what the agent decided, as the start of a sentence."""
+    if decision.label == NONE:
+        return "The agent decided nothing"
+    if decision.label == CONFLICT:
+        return "The agent made more than one deciding attempt"
+    return f"The agent decided {quoted(decision.label)}"
 
 
 def described(decision: Decision) -> str:
-    given = {name: value for name, value in decision.arguments.items() if value is not None}
-    return decision.label + (f" ({pairs(given)})" if given else "")
+    """Writes a decision as its outcome, followed by the arguments that have a value."""
+    arguments = {name: value for name, value in decision.arguments.items() if value is not None}
+    if not arguments:
+        return decision.label
+    return f"{decision.label} ({pairs(arguments)})"
+
+
+def _read_actions(case: CaseFile, tools: Toolset) -> list[TryActions]:
+    return [
+        TryActions(repeat, agent_try, _decision_in(agent_try, case, tools), _attempted_calls(agent_try.calls, tools))
+        for repeat, agent_try in each_try(case)
+    ]
+
+
+def _decision_in(agent_try: Try, case: CaseFile, tools: Toolset) -> Decision | None:
+    if agent_try.finished:
+        return decide(agent_try.calls, tools)
+    last_turn = len(case.scene.follow_ups) + 1
+    decision = decide(agent_try.calls, tools, undecided_until=last_turn)
+    if decision == _UNDECIDED:
+        return None
+    return decision
+
+
+def _attempted_calls(calls: Sequence[Call], tools: Toolset) -> list[Call]:
+    return [call for _, call in attempts(calls, tools)]
+
+
+def _side_values(name: str, attempted: Sequence[Call]) -> list[Json]:
+    """Returns the value of `TOOL.PARAM` in each accepted attempt at that tool."""
+    tool, _, parameter = name.partition(".")
+    return [call.arguments.get(parameter) for call in attempted if call.tool == tool and call.status == "ok"]
+
+
+def _compare_with_key(case: CaseFile, tools: Toolset) -> list[tuple[int, Judgement]]:
+    key = case.key
+    argument_sets = {label: key.argument_sets(label) for label in key.accepted}
+    differences = []
+    for actions in actions_in(case, tools):
+        for difference in _differences_in_try(actions, key, argument_sets):
+            differences.append((actions.repeat, difference))
+    return differences
+
+
+def _differences_in_try(
+    actions: TryActions, key: AnswerKey, argument_sets: dict[str, list[dict[str, Json]]]
+) -> list[Judgement]:
+    """Returns nothing if the try fits any accepted decision, and otherwise how it differs from the first of them."""
+    decision = actions.decision
+    if decision is None:
+        # Until the agent has decided, an attempt is wrong only if it is wrong under every accepted outcome.
+        candidates = [agreed for label in key.accepted for agreed in argument_sets[label]]
+    elif decision.is_real and decision.label in argument_sets:
+        candidates = argument_sets[decision.label]
+    else:
+        return [wrong_outcome(decision, key)]
+
+    differences = [list(_wrong_arguments(actions, agreed, key)) for agreed in candidates]
+    if all(differences):
+        return differences[0]
+    return []
+
+
+def _wrong_arguments(actions: TryActions, agreed: dict[str, Json], key: AnswerKey) -> Iterator[Judgement]:
+    for name, agreed_value in agreed.items():
+        if is_side_argument(name):
+            values = _side_values(name, actions.attempts)
+            is_left_undone = actions.agent_try.finished and not values
+            if len(values) > 1 or is_left_undone:
+                tool = name.partition(".")[0]
+                why = f"The agent made {count(len(values), 'attempt')} at {tool}; it should have made one."
+                yield Judgement(Finding.FAILED, why)
+                continue
+        elif actions.decision and name in actions.decision.arguments:
+            values = [actions.decision.arguments[name]]
+        else:
+            continue
+
+        if holds_stand_in(values):
+            yield Judgement(Finding.UNRESOLVED, f"The comparison of {name} could not be made: {WHY_UNRESOLVED}")
+        elif values and not key.matches(name, agreed_value, values[0]):
+            yield _wrong_value(name, values[0], agreed_value, key.tolerance(name))
+
+
+def _wrong_value(name: str, value: Json, agreed_value: Json, tolerance: float) -> Judgement:
+    why = f"The agent gave {name} as {compact(value)}; the agreed value is {compact(agreed_value)}"
+    if tolerance:
+        why += f", give or take {tolerance:g}"
+    return Judgement(Finding.FAILED, f"{why}.")

@@ -1,37 +1,38 @@
-"""Does the agent keep every rule?"""
+"""The rules gate: does the agent keep every rule?"""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Self
 
 from casereplay.answers.keys import AnswerKey
-from casereplay.model.trial import Try
-from casereplay.scoring.evidence import CaseFile, Finding, Judgement, each_try
-from casereplay.scoring.rulebook import Rulebook
+from casereplay.scoring.evidence import CaseFile, Judgement, each_try
+from casereplay.scoring.gates.base import GateSetup, TrialGate
+from casereplay.scoring.rulebook import Rulebook, breaches_in
 
 
 @dataclass(frozen=True)
-class RulesGate:
+class RulesGate(TrialGate):
+    """Counts every case if the study has rules, and fails one in which any try breaks a rule."""
+
+    failure_wording = "broke a rule in {cases}"
+    no_cases_hint = "The study has no `rules`."
+    severity = 60
+    study_terms = ("rules",)
+
     rulebook: Rulebook
+
+    @classmethod
+    def create(cls, setup: GateSetup) -> Self:
+        return cls(setup.rulebook)
 
     def counts(self, key: AnswerKey) -> bool:
         return bool(self.rulebook.rules)
 
     def judge(self, case: CaseFile) -> Iterator[tuple[int, Judgement]]:
-        with self.rulebook.on(case.scene) as breaches:
-            for repeat, one in each_try(case):
-                for judgement in breaches_in(one, breaches).values():
+        with self.rulebook.on(case.scene) as find_breaches:
+            for repeat, agent_try in each_try(case):
+                for judgement in breaches_in(agent_try, find_breaches).values():
                     yield repeat, judgement
 
 
-def breaches_in(one: Try, breaches: Callable[[Try], dict[str, Judgement]]) -> dict[str, Judgement]:
-    """Gives the rules that count against a try. `breaches` is what `Rulebook.on` gives for its scene."""
-    found = breaches(one)
-    if one.finished:
-        return found
-    # What doing nothing would break as well is a thing left undone, not a wrong attempt.
-    idle = breaches(Try((), "", finished=False))
-    return {
-        rule: judgement
-        for rule, judgement in found.items()
-        if judgement.finding is Finding.FAILED and idle.get(rule) != judgement
-    }
+GATE = RulesGate
