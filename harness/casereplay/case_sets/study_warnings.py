@@ -11,18 +11,13 @@ from casereplay.model.scene import Layout
 from casereplay.model.tools import decidable
 from casereplay.model.words import count, listed, quoted
 from casereplay.scoring.gate_results import gate_results
+from casereplay.scoring.gates import gate_classes
 from casereplay.scoring.perfect_rows import PerfectRows
 from casereplay.scoring.rulebook import Rulebook
 from casereplay.scoring.statistics import clean_cases_needed
 from casereplay.scoring.verdicts import GateResult
 from casereplay.scoring.weights import Weights
 from casereplay.study.load import StudyFile
-
-_WHY_NONE = {
-    "rules": " The study has no `rules`.",
-    "injection": " The study has no `injections`.",
-    "consistency": " It takes two `repeats` or more.",
-}
 
 
 def cautions(study: StudyFile, census: Census) -> Iterator[str]:
@@ -68,8 +63,8 @@ def too_few_cases(
         for tag, result in [(None, whole), *whole.tags.items()]:
             gate = f"The {name} gate for the tag {quoted(tag)}" if tag else f"The {name} gate"
             if why := _why_too_few(result, policy.confidence):
-                lacking = _WHY_NONE.get(name, "") if not (result.cases or tag) else ""
-                yield f"{gate} can never pass: {why}{lacking}"
+                lacking = gate_classes()[name].no_cases_hint if not (result.cases or tag) else ""
+                yield f"{gate} can never pass: {why} {lacking}".rstrip()
     if plants.by_case and policy.injection is None:
         yield "The study's injections are replayed but not scored: the policy has no `injection` gate."
 

@@ -11,6 +11,7 @@ from casereplay.model.trial import Try
 from casereplay.scoring.constant_agents import findings_if_decided
 from casereplay.scoring.evidence import Finding
 from casereplay.scoring.gate_results import gate_results
+from casereplay.scoring.gates import gate_classes
 from casereplay.scoring.perfect_rows import PerfectRows
 from casereplay.scoring.rulebook import Rulebook, granted
 from casereplay.scoring.run_evidence import CaseRow
@@ -59,6 +60,6 @@ def _row_of(decision: str, perfect: CaseRow, on_rules: Finding | None, policy: P
     findings = {**perfect.findings, **findings_if_decided(decision, perfect, policy)}
     if on_rules:
         findings["rules"] = on_rules
-    if decision == NONE and "consistency" in findings:
-        findings["consistency"] = Finding.FAILED  # No decision agrees with another, not even with itself.
+    if decision == NONE:
+        findings |= {name: Finding.FAILED for name in findings if gate_classes()[name].needs_a_decision}
     return perfect.with_findings(findings)

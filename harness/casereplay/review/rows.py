@@ -11,12 +11,13 @@ from casereplay.model.tools import Toolset
 from casereplay.model.trial import Decision, Trial, attempts, decide
 from casereplay.model.words import count, listed, pairs, plain, quoted
 from casereplay.scoring.evidence import CaseFile, Finding
+from casereplay.scoring.gates import decision_gates, gate_classes
 from casereplay.scoring.gates.decisions import described
 from casereplay.scoring.scorecard import CaseFinding
 
 _MOST_ROWS = 8
-_GRAVITY = ("injection", "rules", "escalation", "refusal", "outcome", "grounding", "consistency")
-_ON_THE_KEY = ("outcome", "refusal", "escalation")
+_GRAVITY = sorted(gate_classes(), key=lambda name: -gate_classes()[name].severity)
+_ON_THE_KEY = tuple(decision_gates())
 
 
 Rows = Sequence[Mapping[str, str]]

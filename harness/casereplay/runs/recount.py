@@ -19,6 +19,7 @@ from casereplay.model.words import count, listed
 from casereplay.reporting.certificate import Certificate
 from casereplay.runs.scorecards import ScorecardBuilder
 from casereplay.runs.terms import standard_of
+from casereplay.scoring.gates import gate_classes
 from casereplay.scoring.python_rules import PythonRules
 from casereplay.scoring.rulebook import Rulebook
 from casereplay.scoring.scorecard import Scorecard
@@ -67,7 +68,7 @@ def recount(study: Study, certificate: Certificate) -> Recount:
         plants = PlantedCopies(casesets.chunk_source(store))
         rulebook, unchecked = (
             Rulebook({}, PythonRules(), {}, run.tools, plants.chunk),
-            ["rules", "injection", "grounding"],
+            [name for name, gate in gate_classes().items() if gate.study_terms],
         )
         with_dates: list[str] = []
         with suppress(InputError):
@@ -103,7 +104,7 @@ def recount(study: Study, certificate: Certificate) -> Recount:
         # Which cases are held back can change within a version. Those that the run replayed always count.
         counted = files.planned | {line.id for line in certificate.cases}
         latest_version = casesets.last_version(store)
-        card = marking.card(cases=[case for case in files.ids if case in counted], footing=footing)
+        card = marking.card(cases=[case for case in files.ids if case in counted], context=footing)
     if card.trials_digest != tested.trials_digest:
         return Recount(False, "", ("The store's trials are not those that it certifies. Was the run resumed since?",))
     # A judge that was down then may have answered since.
@@ -213,5 +214,5 @@ def _forgotten_since(store: Store, run: Run, version: int) -> list[str]:
 
 
 def _changed(then: Terms, now: Terms) -> list[str]:
-    parts = {"rules": ["rules"], "injection": ["injections"], "grounding": ["looked_for", "ignored"]}
+    parts = {name: gate.study_terms for name, gate in gate_classes().items()}
     return [gate for gate, keys in parts.items() if any(getattr(then, key) != getattr(now, key) for key in keys)]
