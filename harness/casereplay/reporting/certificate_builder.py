@@ -31,6 +31,7 @@ from casereplay.reporting.promises import promises
 from casereplay.scoring.breakdown import injections
 from casereplay.scoring.evidence import Finding
 from casereplay.scoring.gate_results import shares
+from casereplay.scoring.gates import describe_failure
 from casereplay.scoring.money import money_in_errors
 from casereplay.scoring.run_evidence import CaseRow
 from casereplay.scoring.run_verdict import RunVerdict
@@ -244,9 +245,17 @@ def _summary(card: Scorecard, standing: RunVerdict) -> str:
         repeated = f"repeated the {'incidents' if len(tickets) > 1 else 'incident'} {listed(tickets, most=5)}"
         if not names:
             return f"{agent} failed no gate on {cases}, but {repeated}."
+        results = {name: standing.gates[name] for name in names}
+        failures = [
+            describe_failure(name, failed=gate.failed, cases=gate.cases)
+            for name, gate in results.items()
+            if gate.failed
+        ]
+        # Errors in spot checks can fail a gate in which no case failed.
+        failed = f"failed {gates}: it {listed(failures)}" if failures else f"failed {gates}, on {cases}"
         if tickets:
-            return f"{agent} failed {gates}, on {cases}, and {repeated}."
-        return f"{agent} failed {gates}, on {cases}."
+            return f"{agent} {failed}. It also {repeated}."
+        return f"{agent} {failed}."
 
     if len(names) > 2:
         gates = f"all {len(names)} gates of its policy"
