@@ -4,7 +4,7 @@ import math
 from itertools import count
 
 from casereplay.model.incident import DrawCounts, FailureRate
-from casereplay.scoring.statistics import lower_bound
+from casereplay.scoring.statistics import fisher_p_value, lower_bound
 
 LEVEL = 0.01
 """Fisher's test must reach it, and a check may miss a failure that often."""
@@ -31,9 +31,7 @@ def draws_to_check(counts: DrawCounts | None) -> int:
 
 def fisher(more: DrawCounts, less: DrawCounts) -> float:
     """The exact one-sided chance that the first would have so many of the failures, if both failed as often."""
-    failures, draws = more.failed + less.failed, more.draws + less.draws
-    ways = (math.comb(more.draws, n) * math.comb(less.draws, failures - n) for n in range(more.failed, failures + 1))
-    return sum(ways) / math.comb(draws, failures)
+    return fisher_p_value(errors=more.failed, cases=more.draws, other_errors=less.failed, other_cases=less.draws)
 
 
 def draws_to_prove(counts: DrawCounts | None, most: int) -> int:

@@ -7,6 +7,7 @@ from math import ceil, log, sqrt
 from typing import NamedTuple, Self
 
 from casereplay.scoring.evidence import Finding
+from casereplay.scoring.statistics import wilson_bound
 
 # Wrongly accepting a candidate loses a cause. Wrongly rejecting one only costs draws, so it takes less evidence.
 _ACCEPT_ODDS, _REJECT_ODDS = 100, 20
@@ -46,8 +47,8 @@ class StoppingRule:
     @classmethod
     def after(cls, original: CandidateCounts) -> Self:
         """The rate is taken a standard error low, so a lucky measurement does not set the bar out of reach."""
-        rate = _wilson(original.failed, original.draws, -1)
-        return cls(rate, rate / _FALL, _wilson(original.unresolved, original.draws, 1.645))
+        rate = wilson_bound(original.failed, original.draws, -1)
+        return cls(rate, rate / _FALL, wilson_bound(original.unresolved, original.draws, 1.645))
 
     @property
     def batch(self) -> int:
@@ -88,8 +89,3 @@ class StoppingRule:
             f"unresolved draw counts as not failing, and no candidate is accepted with over {self.most_unresolved:.0%} "
             "of them."
         )
-
-
-def _wilson(hits: int, draws: int, z: float) -> float:
-    """An end of Wilson's interval: the lower one if z is negative."""
-    return (hits + z * z / 2 + z * sqrt(hits * (draws - hits) / draws + z * z / 4)) / (draws + z * z)

@@ -9,6 +9,7 @@ from casereplay.model.words import count, listed, plain
 from casereplay.reporting.certificate import Certificate, Version
 from casereplay.scoring.evidence import Finding
 from casereplay.scoring.run_evidence import RunEvidence
+from casereplay.scoring.statistics import mcnemar_p_value
 
 
 class Side(Frozen):
@@ -46,13 +47,6 @@ class Comparison(Frozen):
     """Under `fixed`, what failed before in each such case; under `broken`, what fails now."""
 
 
-def mcnemar(fixed: int, broken: int) -> float:
-    from scipy.special import bdtr  # slow to import
-
-    changed = fixed + broken
-    return min(1.0, 2 * float(bdtr(min(fixed, broken), changed, 0.5))) if changed else 1.0
-
-
 def compared(first: Certificate, before: RunEvidence, second: Certificate, after: RunEvidence) -> Comparison:
     gates = {name: _gate(name, first, before, second, after) for name in first.gates}
     briefs = [(one.tested.profile.brief or "").splitlines() for one in (first, second)]
@@ -82,7 +76,7 @@ def _gate(name: str, first: Certificate, before: RunEvidence, second: Certificat
         set(side.cases(name, finding)) for side in (before, after) for finding in (Finding.PASSED, Finding.FAILED)
     )
     fixed, broken = sorted(failed & now_passed), sorted(passed & now_failed)
-    p_value, direction = mcnemar(len(fixed), len(broken)), "better" if len(fixed) > len(broken) else "worse"
+    p_value, direction = mcnemar_p_value(len(fixed), len(broken)), "better" if len(fixed) > len(broken) else "worse"
     unsettled = len((passed | failed) ^ (now_passed | now_failed))
     both = len((passed | failed) & (now_passed | now_failed))
     why = "No case changed." if both else "No case could be compared."
