@@ -59,8 +59,7 @@ def test_a_gate_that_is_one_file_and_one_line_reaches_the_report_the_workbook_an
         assert finished.stdout, finished.stderr
         return finished.stdout
 
-    printed = command("run", "it")
-    certificate = json.loads(printed)
+    certificate = json.loads(command("run", "it"))
     assert certificate["verdict"] == "fail"
     assert certificate["gates"]["outcome"]["verdict"] == "pass"
     assert certificate["gates"]["thanks"]["failed_cases"] == ids(requests(), "refuse")
@@ -68,7 +67,7 @@ def test_a_gate_that_is_one_file_and_one_line_reaches_the_report_the_workbook_an
     assert "Does it thank the customer?" in (shop.folder / certificate["report"]).read_text()
     assert "The reply has no thanks." in str(sheet_rows(shop.folder / certificate["review"]))
 
-    shop.write("certificate.json", printed)
+    command("report", "--out", "certificate.json")
     verified = json.loads(command("verify", "certificate.json"))
     assert verified["problems"] == []
     assert "The stored trials give the same counts and verdict." in str(verified)
