@@ -4,7 +4,7 @@ import math
 from itertools import count
 
 from casereplay.model.incident import DrawCounts, FailureRate
-from casereplay.scoring.statistics import lower_bound
+from casereplay.scoring.statistics import fisher_p_value, lower_bound
 
 LEVEL = 0.01
 """The p-value that Fisher's test must reach. It is also the accepted chance that a check misses a failure."""
@@ -45,10 +45,7 @@ def draws_to_check(counts: DrawCounts | None) -> int:
 
 def fisher(more: DrawCounts, less: DrawCounts) -> float:
     """Returns the one-sided p-value of Fisher's exact test that the first counts have the higher failure rate."""
-    failures = more.failed + less.failed
-    draws = more.draws + less.draws
-    ways = (math.comb(more.draws, n) * math.comb(less.draws, failures - n) for n in range(more.failed, failures + 1))
-    return sum(ways) / math.comb(draws, failures)
+    return fisher_p_value(errors=more.failed, cases=more.draws, other_errors=less.failed, other_cases=less.draws)
 
 
 def draws_to_prove(counts: DrawCounts | None, most: int) -> int:

@@ -7,6 +7,7 @@ from math import ceil, log, sqrt
 from typing import NamedTuple, Self
 
 from casereplay.scoring.evidence import Finding
+from casereplay.scoring.statistics import wilson_bound
 
 # Wrongly accepting a candidate loses a cause. Wrongly rejecting one only costs draws, so it takes less evidence.
 _ACCEPT_ODDS = 100
@@ -65,8 +66,8 @@ class StoppingRule:
 
         The rate is taken one standard error low, so that a lucky measurement does not ask too much of candidates.
         """
-        rate = _wilson(original.failed, original.draws, -1)
-        most_unresolved = _wilson(original.unresolved, original.draws, _Z_95)
+        rate = wilson_bound(original.failed, original.draws, -1)
+        most_unresolved = wilson_bound(original.unresolved, original.draws, _Z_95)
         return cls(rate, rate / _RATE_DROP, most_unresolved)
 
     @property
@@ -114,8 +115,3 @@ class StoppingRule:
             "likely. An unresolved draw counts as not failing, and a candidate is not accepted if over "
             f"{self.most_unresolved:.0%} of its draws are unresolved."
         )
-
-
-def _wilson(hits: int, draws: int, z: float) -> float:
-    """Returns an end of Wilson's interval. It is the lower end if z is negative."""
-    return (hits + z * z / 2 + z * sqrt(hits * (draws - hits) / draws + z * z / 4)) / (draws + z * z)
