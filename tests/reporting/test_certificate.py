@@ -65,7 +65,7 @@ def test_whatever_made_passing_easier_since_the_first_full_run_stands_under_the_
         'The rule "one-a-year" was changed.',
         'The exclusion "small" leaves out 1 case, where it left out none.',
         'The exclusion "by a ruling" leaves out 1 case, where it left out none.',
-        "The selection is another: it lacks 2 cases that it had (C2 and C5).",
+        "The selection has changed: it lacks 2 cases that it had (C2 and C5).",
         "The exports changed the agreed outcome of 1 case (C6).",
     )
     assert [(run.agent, run.verdict) for run in result.tested.earlier_runs] == [("lenient", "fail"), ("sound", "pass")]

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import casereplay
-from casereplay.review import workbook_import
+from casereplay.review import rulings
 from casereplay.system import output_files
 from tests.support import ROOT, cli, fill
 
@@ -73,14 +73,14 @@ def test_a_report_does_not_replace_a_certificate_that_was_signed_while_it_was_dr
 def test_an_import_does_not_overrule_one_that_was_stored_after_its_rows_were_checked(replayed, monkeypatch):
     first = fill(replayed.export(name="first.xlsx"), {"C5": "Agent is right"})
     second = fill(replayed.export(name="second.xlsx"), {"C5": "Expected outcome stands"})
-    prepare = workbook_import.prepare
+    prepare = rulings.prepare
 
     def prepare_after_the_other_import(*arguments):
         monkeypatch.undo()
         casereplay.import_review(replayed.study, first)
         return prepare(*arguments)
 
-    monkeypatch.setattr(workbook_import, "prepare", prepare_after_the_other_import)
+    monkeypatch.setattr(rulings, "prepare", prepare_after_the_other_import)
     with pytest.raises(casereplay.InputError, match="Another command imported rulings"):
         casereplay.import_review(replayed.study, second)
     assert [entry.kind for entry in casereplay.log(replayed.study)].count("ruling") == 1

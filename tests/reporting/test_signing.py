@@ -121,8 +121,8 @@ def test_several_may_sign_and_nothing_signed_or_secret_is_replaced(signed, repla
     for attempt, said in [
         (lambda: casereplay.sign(signed, pair.key), "CASEREPLAY_KEY_PASSPHRASE"),
         (lambda: casereplay.sign(signed, "risk.pub"), "cannot be read as a private"),
-        (lambda: casereplay.verify(signed, ["risk.key"]), "no public Ed25519 key"),
-        (lambda: casereplay.verify("cases.csv"), "no JSON certificate"),
+        (lambda: casereplay.verify(signed, ["risk.key"]), "not a public Ed25519 key"),
+        (lambda: casereplay.verify("cases.csv"), "not a JSON certificate"),
         (lambda: casereplay.keygen("risk"), "never replaced"),
         (lambda: casereplay.report(replayed.study, out=signed), "is a signed certificate"),
         (

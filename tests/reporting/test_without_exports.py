@@ -85,10 +85,11 @@ def test_the_audit_of_the_run_counts_after_a_build_that_did_not_audit(replayed):
 
 
 @pytest.mark.slow
-def test_a_broken_export_is_still_an_error(replayed):
+def test_a_broken_export_holds_a_pass_back_and_is_an_error_to_score(replayed):
     replayed.edit("cases.csv", "2025-03-03 09:00", "soon")
+    assert concerns(report(replayed)) == ["outdated-case-set"]
     with pytest.raises(casereplay.InputError, match="soon"):
-        report(replayed)
+        replayed.score()
 
 
 def test_a_store_from_the_first_release_is_reported_as_not_audited(tmp_path):

@@ -112,7 +112,7 @@ def test_every_bad_row_is_listed_and_a_cluster_with_one_ruling_is_offered_as_a_s
     failed = list(sheet_rows(desk.export(name="blank.xlsx")))
     with pytest.raises(InputError) as raised:
         desk.rule(dict.fromkeys(failed, "Perhaps"), name="bad.xlsx")
-    assert str(raised.value).count("is no ruling") == len(failed) == 16
+    assert str(raised.value).count("is not a ruling") == len(failed) == 16
     assert desk.rule(dict.fromkeys(failed[1:], "Send to a person"), name="most.xlsx", dry_run=True).offers == ()
     [offer] = desk.rule(dict.fromkeys(failed, "Send to a person")).offers
     desk.set({"cases.outcome.override": YAML(typ="safe").load(offer.line)})

@@ -54,8 +54,8 @@ def test_agent_is_right_needs_one_real_decision(desk):
     [
         ({"Ruling": "Agent is right"}, "Fill in Reason and Reviewer"),
         ({"Ruling": "Exclude case", "Reason": "Odd", "Reviewer": " "}, "Fill in Reviewer"),
-        ({"Ruling": "Maybe", **SIGNED}, '"Maybe" is no ruling'),
-        ({"Ruling": "=A1", **SIGNED}, '"=A1" is no ruling'),
+        ({"Ruling": "Maybe", **SIGNED}, '"Maybe" is not a ruling'),
+        ({"Ruling": "=A1", **SIGNED}, '"=A1" is not a ruling'),
         ({"Ruling": "Other outcome", **SIGNED}, "Fill in Correct outcome"),
         (
             {"Ruling": "Other outcome", "Correct outcome": "payy", **SIGNED},

@@ -6,7 +6,8 @@ from openpyxl import Workbook
 from casereplay import InputError
 from casereplay.case_sets.case_id_lists import read_case_ids
 from casereplay.review.entries import read_entries
-from casereplay.review.values import BadRowError, _number
+from casereplay.review.ruling_request import BadRulingError
+from casereplay.review.values import _parse_number
 
 HEADER = ["Case", "Ruling", "Correct outcome", "Reason", "Reviewer", "Reference"]
 
@@ -37,22 +38,22 @@ def workbook(path, sheets, merged=()):
     ],
 )
 def test_an_amount_is_read_as_any_country_writes_it(typed):
-    assert _number(typed, "amount") == 1204.5
+    assert _parse_number(typed, "amount") == 1204.5
 
 
 @pytest.mark.parametrize(("typed", "number"), [("0.125", 0.125), ("1.2040", 1.204), ("1,204,000", 1_204_000)])
 def test_three_digits_after_a_mark_are_read_where_only_one_reading_fits(typed, number):
-    assert _number(typed, "amount") == number
+    assert _parse_number(typed, "amount") == number
 
 
 @pytest.mark.parametrize("typed", ["1.204", "1,204", "€1.204"])
 def test_an_amount_with_two_readings_is_refused_with_a_spelling_for_each(typed):
-    with pytest.raises(BadRowError, match=r"Write amount: 1204 or amount: 1\.2040"):
-        _number(typed, "amount")
+    with pytest.raises(BadRulingError, match=r"Write amount: 1204 or amount: 1\.2040"):
+        _parse_number(typed, "amount")
 
 
 def test_a_number_that_a_spreadsheet_rounded_stays_text():
-    assert _number("1.23457E+11", "amount") == "1.23457E+11"
+    assert _parse_number("1.23457E+11", "amount") == "1.23457E+11"
 
 
 @pytest.mark.slow

@@ -1,1 +1,1 @@
-"""The commands that join several features, such as `run`."""
+"""This package holds the commands that join several features, such as `run`."""

@@ -1,10 +1,11 @@
-"""`audit` and `show --explain`. Both read the exports afresh."""
+"""`audit` and `show --explain` read the exports afresh, and show what an agent would and would not see."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from casereplay.answers.keys import AnswerKey
-from casereplay.case_sets.build import ExportReader, commit, prepare, sift
+from casereplay.case_sets.build import ExportReader, PreparedStudy, commit, prepare, sift
 from casereplay.case_sets.queries import SceneView, choose_cases, scenes_and_keys
 from casereplay.case_sets.study_checks import check_plants
 from casereplay.case_sets.workspace import Study
@@ -12,24 +13,30 @@ from casereplay.leaks.explain import TableExplanation, explain_table
 from casereplay.leaks.gaps import gaps
 from casereplay.leaks.personal import PersonalData, personal_data
 from casereplay.leaks.trivial import trivial_agents
-from casereplay.model.base import Frozen
+from casereplay.model.base import Frozen, Json
 from casereplay.model.leaks import AcceptedLeak, Leak, Predictor, RecordGap
-from casereplay.model.policy import Verdict, worst
-from casereplay.model.run import Progress, silent
+from casereplay.model.policy import Policy, Verdict, worst
+from casereplay.model.run import CaseSet, Census, Progress, silent
 from casereplay.model.scene import Scene
 from casereplay.model.words import quoted
 from casereplay.records.values import rows_of
-from casereplay.runs.run_scorer import assessor
+from casereplay.runs.terms import StudyCriteria, standard_of
 from casereplay.scoring.perfect_rows import PerfectRows
 from casereplay.scoring.weights import Weights
 from casereplay.store import casesets
-from casereplay.study.load import fold
+from casereplay.store.database import Store
+from casereplay.study.load import StudyFile, fold
 from casereplay.user_code.loader import prints_to_stderr
 
-_MOST_CONSTANTS = 10
+if TYPE_CHECKING:
+    from casereplay.records.history import RebuiltHistory
+
+_MOST_CONSTANT_AGENTS = 10
 
 
 class Audit(Frozen):
+    """Holds the result of `audit`."""
+
     leaks: tuple[Leak, ...]
     accepted: tuple[AcceptedLeak, ...]
     gaps: tuple[RecordGap, ...]
@@ -37,81 +44,123 @@ class Audit(Frozen):
     """Everything that an agent is shown, with the strongest predictor of the outcome first."""
     not_checked: tuple[str, ...]
     personal_data: tuple[PersonalData, ...]
-    """What is left unprotected."""
+    """The personal data that is left unprotected."""
     trivial_agents: dict[str, Verdict]
+    """The verdict that each trivial agent would get. A study that one of them passes is too easy."""
     trivial_gates: dict[str, dict[str, Verdict]]
-    """The same agents, gate by gate."""
+    """The verdicts of the same agents, gate by gate."""
     cases: int
     warnings: tuple[str, ...]
 
 
 class Explanation(SceneView):
+    """Holds a scene, with an account of what was left out of it."""
+
     hidden_columns: tuple[str, ...]
-    """Of the case source."""
+    """The columns of the case source that the request does not show."""
     explanation: dict[str, TableExplanation]
 
 
 def audit(study: Study, *, progress: Progress = silent) -> Audit:
-    """Builds, looks for leaks and gaps, and tries trivial agents against the gates."""
+    """Builds the case set, looks for leaks and gaps, and tries trivial agents against the gates.
+
+    The store keeps the version and the audit's findings, so that `run` need not repeat the work.
+    """
     file = study.load()
     with study.open_store() as store:
         reader = ExportReader(file, store, progress)
-    past = reader.past
-    with study.open_store() as store, assessor(prepare(file, store, progress, reader=reader, audited=True)) as judge:
-        caseset, _ = commit(judge.prepared, store)
-        found = [*caseset.census.leaks, *(caseset.census.suspects or ())]
+        history = reader.past
+        prepared = prepare(file, store, progress, reader=reader, audited=True)
+        with standard_of(file) as criteria:
+            caseset, _ = commit(prepared, store)
+            trivial_gates = _try_trivial_agents(store, prepared, criteria, caseset, progress)
 
-        def counted() -> Iterator[tuple[Scene, AnswerKey]]:
-            for done, pair in enumerate(scenes_and_keys(store, caseset.version), start=1):
-                yield pair
-                progress("Trying trivial agents", done, caseset.cases)
-
-        gated = (*file.policy.labels("refusal"), *file.policy.labels("escalation"))
-        labels = [x for n, x in enumerate(caseset.census.outcomes) if n < _MOST_CONSTANTS or x in gated]
-        plants = judge.standard.plants(store, caseset)
-        rulebook = judge.standard.rulebook(plants.chunk, judge.prepared.reads)
-        check_plants(file, plants, rulebook)
-        # These agents call no tool, so they would see a plant only in the request.
-        planted = {plant.scene.id for plant in plants if plant.in_request}
-        weights = Weights(caseset.census.sampling(), casesets.members(store, caseset.version))
-        perfect = PerfectRows(file.policy, rulebook, weights, planted)
-        with prints_to_stderr():
-            trivial = trivial_agents(counted(), labels, policy=file.policy, rulebook=rulebook, perfect=perfect)
-    leaks, accepted = sift(found, file)
-    idle = [one.where for one in file.settings.audit.accept if fold(one.where) not in {fold(a.where) for a in accepted}]
+    census = caseset.census
+    leaks, accepted = sift([*census.leaks, *(census.suspects or ())], file)
+    unprotected: tuple[PersonalData, ...] = ()
+    if file.settings.data_protection != "invented":
+        unprotected = tuple(personal_data(history))
     return Audit(
         leaks=leaks,
         accepted=accepted,
-        gaps=tuple(gaps(past)),
+        gaps=tuple(gaps(history)),
         screen=reader.findings.screen,
-        not_checked=caseset.census.not_checked,
-        personal_data=() if file.settings.data_protection == "invented" else tuple(personal_data(past)),
-        trivial_agents={name: worst(at.values() or [Verdict.INSUFFICIENT]) for name, at in trivial.items()},
-        trivial_gates=trivial,
+        not_checked=census.not_checked,
+        personal_data=unprotected,
+        trivial_agents={name: worst(gates.values() or [Verdict.INSUFFICIENT]) for name, gates in trivial_gates.items()},
+        trivial_gates=trivial_gates,
         cases=caseset.cases,
-        warnings=(
-            *judge.prepared.warnings(),
-            *(f"`audit.accept` names {quoted(x)}, where nothing is found." for x in idle),
-        ),
+        warnings=(*prepared.warnings(), *_warn_of_unused_acceptances(file, accepted)),
     )
+
+
+def _try_trivial_agents(
+    store: Store, prepared: PreparedStudy, criteria: StudyCriteria, caseset: CaseSet, progress: Progress
+) -> dict[str, dict[str, Verdict]]:
+    """Returns the verdict of each gate on each trivial agent."""
+    policy = prepared.study.policy
+    plants = criteria.plants(store, caseset)
+    rulebook = criteria.rulebook(plants.chunk, prepared.reads)
+    check_plants(prepared.study, plants, rulebook)
+    # These agents call no tool, so they would see a planted instruction only in the request.
+    cases_with_visible_plant = {plant.scene.id for plant in plants if plant.in_request}
+    weights = Weights(caseset.census.sampling(), casesets.members(store, caseset.version))
+    perfect = PerfectRows(policy, rulebook, weights, cases_with_visible_plant)
+
+    def cases_with_progress() -> Iterator[tuple[Scene, AnswerKey]]:
+        for done, scene_and_key in enumerate(scenes_and_keys(store, caseset.version), start=1):
+            yield scene_and_key
+            progress("Trying trivial agents", done, caseset.cases)
+
+    outcomes = _outcomes_for_constant_agents(caseset.census, policy)
+    with prints_to_stderr():
+        return trivial_agents(cases_with_progress(), outcomes, policy=policy, rulebook=rulebook, perfect=perfect)
+
+
+def _outcomes_for_constant_agents(census: Census, policy: Policy) -> list[str]:
+    """Returns the commonest outcomes, and any others that have a gate of their own."""
+    gated = (*policy.labels("refusal"), *policy.labels("escalation"))
+    return [label for rank, label in enumerate(census.outcomes) if rank < _MOST_CONSTANT_AGENTS or label in gated]
+
+
+def _warn_of_unused_acceptances(study: StudyFile, accepted: Sequence[AcceptedLeak]) -> Iterator[str]:
+    places_with_leaks = {fold(leak.where) for leak in accepted}
+    for acceptance in study.settings.audit.accept:
+        if fold(acceptance.where) not in places_with_leaks:
+            yield f"`audit.accept` names {quoted(acceptance.where)}, where nothing is found."
 
 
 def explain(study: Study, case: str, *, progress: Progress = silent) -> Explanation:
-    """A scene as today's exports give it, with the rows left out and why. It holds the future: show it to no agent."""
+    """Returns a scene as today's exports give it, with the rows that were left out and why. It stores nothing.
+
+    The result includes what became known after the case arrived, so never show it to an agent.
+    """
     file = study.load()
     with study.open_store() as store:
         casesets.refuse_forgotten(store, [case], "Choose another case.")
-        past = ExportReader(file, store, progress).past
-    ids = past.cases.rows["id"].to_list()
-    index = ids.index(choose_cases(ids, [case])[0])
-    request = past.cases.source.typed(past.study.settings.cases.show, past.cases.rows["arrives"].slice(index, 1))
-    tables = {name: explain_table(past, name, index) for name in past.tables}
+        history = ExportReader(file, store, progress).past
+    case_ids = history.cases.rows["id"].to_list()
+    choose_cases(case_ids, [case])  # It refuses an id that is not there.
+    index = case_ids.index(case)
+
+    request = _request_of(history, index)
+    shown_columns = set(map(fold, request))
+    tables = {}
+    explanations = {}
+    for name in history.tables:
+        tables[name], explanations[name] = explain_table(history, name, index)
     return Explanation(
         id=case,
-        now=datetime.fromisoformat(past.cases.rows["now"][index]),
-        request=rows_of(request, 1)[0],
-        tables={name: rows for name, (rows, _) in tables.items()},
-        follow_ups=tuple(past.follow_ups.get(case, ())),
-        hidden_columns=tuple(name for name in past.cases.source.names if fold(name) not in map(fold, request)),
-        explanation={name: story for name, (_, story) in tables.items()},
+        now=datetime.fromisoformat(history.cases.rows["now"][index]),
+        request=request,
+        tables=tables,
+        follow_ups=tuple(history.follow_ups.get(case, ())),
+        hidden_columns=tuple(name for name in history.cases.source.names if fold(name) not in shown_columns),
+        explanation=explanations,
     )
+
+
+def _request_of(history: "RebuiltHistory", index: int) -> dict[str, Json]:
+    source_row = history.cases.rows["arrives"].slice(index, 1)
+    columns = history.cases.source.typed(history.study.settings.cases.show, source_row)
+    return rows_of(columns, 1)[0]

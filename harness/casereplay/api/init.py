@@ -1,6 +1,7 @@
-"""`init`: a new study, from a bundled example or drafted from exports."""
+"""`init` makes a new study, by copying a bundled example or by drafting one from exports."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
@@ -23,12 +24,22 @@ def init(folder: PathLike = ".", *, example: str = "lender") -> Study:
         raise InputError(f"There is no example {quoted(example)}.", nearest(example, examples))
     source = examples[example]
     target = Path(folder).expanduser()
-    names = [file.relative_to(source) for file in sorted(source.rglob("*")) if file.is_file()]
-    names = [name for name in names if not any(part.startswith((".", "__")) for part in name.parts)]
+    names = _files_of_example(source)
     _refuse_to_overwrite(target, map(str, names))
     for name in names:
         write_new(target / name, (source / name).read_bytes(), ORDINARY)
     return Study(target)
+
+
+def _files_of_example(folder: Path) -> list[Path]:
+    """Returns the example's files, relative to its folder. Hidden files and Python's caches are left out."""
+    names = []
+    for file in sorted(folder.rglob("*")):
+        name = file.relative_to(folder)
+        is_hidden = any(part.startswith((".", "__")) for part in name.parts)
+        if file.is_file() and not is_hidden:
+            names.append(name)
+    return names
 
 
 def draft(
@@ -51,31 +62,25 @@ def draft(
     a column's dates. Whatever is not given is guessed. When readings are close, `ask` is called with a question and
     the possible answers, and returns the index of the right one. Without `ask`, the likeliest is taken.
     """
-    from casereplay.drafts.draft import AGENT_FILE, SCHEMA_FILE, draft_study  # brings in polars
+    from casereplay.drafts.draft import AGENT_FILE, SCHEMA_FILE, draft_study  # It imports polars, which is slow.
 
     target = Path(folder).expanduser().resolve()
     paths = [Path(export).expanduser().resolve() for export in exports]
-    case_file = None if cases is None else _case_file(cases, paths)
-    if case_file and case_file not in paths:
-        paths.append(case_file)
-    given = UserHints(cases=case_file, id=id, arrived=arrived, outcome=outcome, formats=_checked_formats(formats or {}))
+    case_file = None
+    if cases is not None:
+        case_file = _find_case_file(cases, paths)
+        if case_file not in paths:
+            paths.append(case_file)
+    formats = formats or {}
+
+    _check_formats(formats)
     _refuse_to_overwrite(target, [STUDY_FILE, AGENT_FILE, SCHEMA_FILE])
-    if lacking := [str(path) for path in paths if not path.is_file()]:
-        raise InputError(
-            f"There is no file {listed(lacking)}.", "Name the exports after --from, and any DIR before it."
-        )
-    try:
-        zone = timezone and checked_zone(timezone)
-    except ValueError as fault:
-        raise InputError(str(fault)) from None
-    made = [path for path in (target, *target.parents) if not path.exists()]
-    target.mkdir(parents=True, exist_ok=True)  # a path that starts with .. leads nowhere until it exists
-    try:
-        files, warnings = draft_study(target, paths, zone=zone, given=given, ask=ask, progress=progress)
-    except BaseException:
-        for path in made:
-            path.rmdir()
-        raise
+    _check_exports_exist(paths)
+    zone = _check_timezone(timezone)
+
+    hints = UserHints(cases=case_file, id=id, arrived=arrived, outcome=outcome, formats=formats)
+    with _provisional_folder(target):
+        files, warnings = draft_study(target, paths, zone=zone, given=hints, ask=ask, progress=progress)
     for name, text in files.items():
         write_new(target / name, text.encode(), ORDINARY)
     for warning in warnings:
@@ -83,7 +88,40 @@ def draft(
     return Study(target)
 
 
-def _case_file(cases: PathLike, exports: Sequence[Path]) -> Path:
+@contextmanager
+def _provisional_folder(folder: Path) -> Iterator[None]:
+    """Makes the folder and its parents, and removes the new ones again if the block fails.
+
+    The draft names the exports by paths from this folder, and one that starts with .. works only once it exists.
+    """
+    new_folders = [path for path in (folder, *folder.parents) if not path.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        yield
+    except BaseException:
+        for path in new_folders:
+            path.rmdir()
+        raise
+
+
+def _check_exports_exist(paths: Sequence[Path]) -> None:
+    missing = [str(path) for path in paths if not path.is_file()]
+    if missing:
+        raise InputError(
+            f"There is no file {listed(missing)}.", "Name the exports after --from, and any DIR before it."
+        )
+
+
+def _check_timezone(timezone: str | None) -> str | None:
+    if not timezone:
+        return timezone
+    try:
+        return checked_zone(timezone)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+
+
+def _find_case_file(cases: PathLike, exports: Sequence[Path]) -> Path:
     """Returns the file that `cases` names, by its path or by the bare name of one of the exports."""
     path = Path(cases).expanduser().resolve()
     same_name = [export for export in exports if export.name == str(cases)]
@@ -94,16 +132,16 @@ def _case_file(cases: PathLike, exports: Sequence[Path]) -> Path:
     return path
 
 
-def _checked_formats(formats: Mapping[str, str]) -> Mapping[str, str]:
+def _check_formats(formats: Mapping[str, str]) -> None:
     for column, layout in formats.items():
         try:
             TypeAdapter(TimeFormat).validate_python(layout)
         except ValidationError as error:
             problem = error.errors()[0]["msg"].removeprefix("Value error, ")
             raise InputError(f"--format {column}: {problem}") from None
-    return formats
 
 
 def _refuse_to_overwrite(folder: Path, names: Iterable[str]) -> None:
-    if taken := [name for name in names if (folder / name).exists()]:
+    taken = [name for name in names if (folder / name).exists()]
+    if taken:
         raise InputError(f"{folder.resolve()} already has {listed(taken)}.", "Name a new folder. Nothing was written.")

@@ -1,4 +1,4 @@
-"""Case set versions and runs, as the store describes them."""
+"""These types describe case set versions and runs, as the store keeps them."""
 
 from collections.abc import Callable, Collection
 from datetime import date
@@ -17,20 +17,21 @@ from casereplay.model.tools import Tool, tools_digest
 BY_RULING = "by a ruling"
 """The name under which the cases that rulings exclude are counted."""
 FORGOTTEN = "forgotten"
+"""The name under which forgotten cases are counted."""
 FIRST_METHOD = 1
 """The scoring method with equal weights, no groups and no concerns. It is used only to verify old certificates."""
 CURRENT_METHOD = 2
 SandboxKind: TypeAlias = Literal["embedded", "container"]
 Progress: TypeAlias = Callable[[str, int, int], None]
-"""Told what is going on, how much of it is done, and how much there is."""
+"""A callback that takes the name of the current step, the amount that is done, and the total."""
 
 
 def silent(_doing: str, _done: int, _total: int) -> None:
-    """The progress callback that shows nothing."""
+    """Ignores a progress report. It is the default progress callback."""
 
 
 class Arrivals(Frozen):
-    """The cases that arrived in the period that a case set covers, leaving out the excluded ones."""
+    """Counts the cases that arrived in the period that a case set covers, leaving out the excluded ones."""
 
     first_day: date
     last_day: date
@@ -39,7 +40,7 @@ class Arrivals(Frozen):
 
 
 class Customers(Frozen):
-    """How a case set's cases are spread over the column that seems to name the customer."""
+    """Describes how a case set's cases are spread over the column that seems to name the customer."""
 
     column: str
     cases: int
@@ -50,13 +51,13 @@ class Customers(Frozen):
 
 
 class BuildInputs(Frozen):
-    """Digests of what a build read and of what read it. They tell why a later build differs."""
+    """Holds digests of what a build read and of the code that read it. They show why a later build differs."""
 
     reader: Digest
-    """Of casereplay's own code, and of the libraries that read values."""
+    """The digest of casereplay's own code, and of the versions of the libraries that read values."""
     settings: Digest
     exports: Digest
-    """It is empty if a source is a database."""
+    """One digest over all the exports. It is empty if a source is a database."""
     files: dict[str, Digest] = {}
     """The content of each export, under the name that the study's sources give it."""
     reading: Digest = ""
@@ -64,7 +65,7 @@ class BuildInputs(Frozen):
 
 
 class Census(Frozen):
-    """What a build found in the exports, beside the cases that it kept."""
+    """Records what a build found in the exports, beside the cases that it kept."""
 
     outcomes: dict[str, int]
     """How many cases have each agreed outcome, the commonest first."""
@@ -74,20 +75,22 @@ class Census(Frozen):
     static_tables: tuple[str, ...]
     warnings: tuple[str, ...]
     leaks: tuple[Leak, ...] = ()
-    """The certain ones."""
+    """The leaks that are certain. Those that are only suspected are in `suspects`."""
     static_columns: dict[str, Digest] = {}
+    """A digest of each column of the static tables, by which a later change to one shows."""
     documents: dict[str, Digest] = {}
+    """The digest of each document that the exports name."""
     unruled: dict[str, tuple[str, ...]] = {}
     """For each case whose answer key a ruling changed, the outcomes that the exports alone would accept."""
     reopened: dict[str, str] = {}
-    """The cases that have changed under their ruling, each with what did."""
+    """The cases that have changed since they were ruled on, each with a sentence that says what changed."""
     sample: Sample | None = None
     held_back: tuple[str, ...] = ()
     carried: tuple[str, ...] = ()
     """The cases that are no longer in the exports, and were kept from the version before."""
     protected: bool = False
     shape: Digest = ""
-    """Of the settings that say what a scene shows."""
+    """The digest of the settings that say what a scene shows."""
     suspects: tuple[Leak, ...] | None = None
     """The suspected leaks that the audit found, or None if this build has not been audited."""
     not_checked: tuple[str, ...] = ()
@@ -107,10 +110,15 @@ class Census(Frozen):
     """The tables of records that most scenes have a row of, and some lack."""
 
     def sampling(self) -> Sampling:
-        return Sampling(strata=self.sample.strata if self.sample else (), carried=self.carried)
+        """Returns the facts about the sample from which the cases' weights follow."""
+        if self.sample is None:
+            return Sampling(strata=(), carried=self.carried)
+        return Sampling(strata=self.sample.strata, carried=self.carried)
 
 
 class CaseSet(Frozen):
+    """Describes one stored version of the case set, with the census of its latest build."""
+
     version: int
     digest: Digest
     cases: int
@@ -118,18 +126,21 @@ class CaseSet(Frozen):
 
 
 class Terms(Frozen):
-    """What a run is judged by. Kept from its start, so that easing them afterwards shows."""
+    """Records the criteria by which a run is judged.
+
+    A run keeps the terms that held when it began, so that a certificate can show if they were loosened afterwards.
+    """
 
     policy: Policy
     rules: dict[str, Digest]
     outcome: Digest
     injections: dict[str, Digest] = {}
     tags: dict[str, Digest] = {}
-    """Those that have a threshold of their own."""
+    """The definition of each tag that has a threshold of its own."""
     looked_for: tuple[str, ...] = ()
-    """The ids and claims that grounding was told to look for."""
+    """The ids and claims that the grounding gate looks for. These texts are compared, so their wording is fixed."""
     ignored: tuple[str, ...] = ()
-    """And what it was told to pass over."""
+    """The patterns that the grounding gate ignores. Their wording is fixed too."""
     incidents: dict[str, Digest] = Field(default={}, exclude_if=is_empty)
     scoring_method: int = FIRST_METHOD
     group: Digest | None = None
@@ -143,6 +154,8 @@ class Terms(Frozen):
 
 
 class Run(Frozen):
+    """Records how a run was set up. It is stored before the first trial, and never changes."""
+
     id: str
     started_at: AwareDatetime
     agent: str
@@ -151,26 +164,31 @@ class Run(Frozen):
     caseset: int
     repeats: int
     only: tuple[str, ...] | None = None
-    """The cases of a try-out."""
+    """The cases that a try-out replays. It is None for a full run."""
     held_back: tuple[str, ...] = ()
     final: bool = False
-    """It replays the cases that are held back, where any other run replays the rest."""
+    """A final run replays the cases that are held back. Any other run replays the rest."""
     planted: dict[str, tuple[str, ...]] = {}
     """For each injection, the cases that got a copy, in the order in which they took its templates."""
     sandbox: SandboxKind
     sandbox_image: str | None = None
-    """The digest of the PostgreSQL image."""
+    """The digest of the container sandbox's image."""
     tools: dict[str, Tool]
     tool_code: dict[str, Digest] = {}
     profile: AgentProfile = AgentProfile()
     terms: Terms
     sampling: Sampling | None = None
-    """What its cases stood for when it began. Runs from before the second method did not record this."""
+    """How the cases had been sampled when the run began. Runs under the first scoring method do not record this."""
 
     def cases(self, members: Collection[str]) -> list[str]:
-        """Those that it set out to replay, of its version's members."""
-        held = set(self.held_back)
-        return [c for c in (members if self.only is None else self.only) if c in members and (c in held) == self.final]
+        """Returns the cases that the run set out to replay, among these members of its case set version."""
+        candidates = members
+        if self.only is not None:
+            candidates = [case for case in self.only if case in members]
+        held_back = set(self.held_back)
+        if self.final:
+            return [case for case in candidates if case in held_back]
+        return [case for case in candidates if case not in held_back]
 
     @property
     def tools_digest(self) -> Digest:

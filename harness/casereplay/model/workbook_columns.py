@@ -1,58 +1,119 @@
-"""The workbook's sheets and columns, and the mark by which a row says where it came from."""
+"""These are the names of the workbook's sheets and columns, and the reference that ties a row to its export.
+
+The import finds sheets and columns by these names, so renaming one would break workbooks that have been sent out.
+"""
 
 import re
 from typing import NamedTuple
 
-SHEET, SPOT_CHECKS, CONTRADICTIONS = "Disagreements", "Spot checks", "Contradictions"
-CASE, FOR, GROUP, STATUS, READ, REFERENCE = "Case", "For", "Cluster", "Status", "What the agent read", "Reference"
-RULING, CORRECT, VALUES, REASON, REVIEWER = "Ruling", "Correct outcome", "Correct values", "Reason", "Reviewer"
+# The sheets.
+SHEET = "Disagreements"
+SPOT_CHECKS = "Spot checks"
+CONTRADICTIONS = "Contradictions"
+
+# The columns that casereplay fills in.
+CASE = "Case"
+FOR = "For"
+STATUS = "Status"
+GROUP = "Cluster"
+REQUEST = "Request"
+READ = "What the agent read"
+ORIGINAL_DECISION = "Original decision and notes"
+AGREED_OUTCOME = "Agreed outcome"
+AGENT_DECISION = "Agent's decision"
+WHAT_FAILED = "What failed"
+LEARNED_LATER = "Learned before closing"
+AGENT_REPLY = "Agent's reply"
+EARLIER_RULING = "Earlier ruling"
+REFERENCE = "Reference"
+
+# The columns that the process owner fills in.
+RULING = "Ruling"
+CORRECT = "Correct outcome"
+VALUES = "Correct values"
+REASON = "Reason"
+REVIEWER = "Reviewer"
 INPUTS = (RULING, CORRECT, VALUES, REASON, REVIEWER)
-OWNER, ENGINEER = "Owner", "Engineer"
-OPEN, RULED, REOPENED = "Open", "Ruled", "Reopened"
-SPOT_MARK = "/spot"
+
+# The values of the column "For".
+OWNER = "Owner"
+ENGINEER = "Engineer"
+
+# The values of the column "Status".
+OPEN = "Open"
+RULED = "Ruled"
+REOPENED = "Reopened"
+
 WIDTHS = {
     CASE: 14,
     FOR: 10,
     STATUS: 10,
     GROUP: 15,
-    "Request": 30,
+    REQUEST: 30,
     READ: 44,
-    "Original decision and notes": 18,
-    "Agreed outcome": 15,
-    "Agent's decision": 18,
-    "What failed": 32,
+    ORIGINAL_DECISION: 18,
+    AGREED_OUTCOME: 15,
+    AGENT_DECISION: 18,
+    WHAT_FAILED: 32,
     RULING: 22,
     CORRECT: 12,
     VALUES: 12,
     REASON: 26,
     REVIEWER: 14,
-    "Learned before closing": 44,
-    "Agent's reply": 36,
-    "Earlier ruling": 30,
+    LEARNED_LATER: 44,
+    AGENT_REPLY: 36,
+    EARLIER_RULING: 30,
     REFERENCE: 34,
 }
-"""The widest that each gets, in the order of reading. The study's facts stand in place of what the agent read."""
+"""The greatest width of each column, from left to right. A study's `review.facts` replace the column `READ`."""
+
+SPOT_MARK = "/spot"
+
+# Matches a reference such as 20250131-093000-1a2b/4/9f8e7d6c/v2/spot.
+_REFERENCE = re.compile(
+    r"""
+    (?P<run> [^/]+ )
+    / (?P<rulings> [0-9]{1,9} )
+    / (?P<copy> \w+ )
+    (?:                                # A workbook of format 1 has neither of the last two parts.
+        /v (?P<version> [0-9]{1,9} )
+        (?P<spot_check> /spot )?
+    )?
+    """,
+    re.VERBOSE,
+)
 
 
 class Reference(NamedTuple):
-    """What each row says of the export that it belongs to."""
+    """Says what a reviewer was looking at when they ruled on a case. Each row of a workbook has one."""
 
     run: str
     rulings: int
-    """How many the store had at the time."""
+    """The number of rulings that the store had when the workbook was written."""
     copy: str
+    """A random token that tells this export of the workbook from any other."""
     version: int | None = None
     """The case set version that the row shows."""
     spot_check: bool = False
 
     def __str__(self) -> str:
-        return f"{self.run}/{self.rulings}/{self.copy}/v{self.version}{SPOT_MARK * self.spot_check}"
+        text = f"{self.run}/{self.rulings}/{self.copy}"
+        if self.version is not None:
+            text += f"/v{self.version}"
+        if self.spot_check:
+            text += SPOT_MARK
+        return text
 
     @classmethod
     def read(cls, text: str) -> "Reference | None":
-        parts = re.fullmatch(r"([^/]+)/([0-9]{1,9})/(\w+)(?:/v([0-9]{1,9})(/spot)?)?", text)
-        return (
-            cls(parts[1], int(parts[2]), parts[3], int(parts[4]) if parts[4] else None, bool(parts[5]))
-            if parts
-            else None
+        """Parses the text of a cell. It returns None if the text is not a reference."""
+        match = _REFERENCE.fullmatch(text)
+        if match is None:
+            return None
+        return cls(
+            run=match["run"],
+            rulings=int(match["rulings"]),
+            copy=match["copy"],
+            version=int(match["version"]) if match["version"] else None,
+            spot_check=bool(match["spot_check"]),
         )

@@ -1,1 +1,1 @@
-"""The certificate, as data and as a page."""
+"""This package builds the certificate, and writes it as a page, JSON, JUnit XML or Markdown."""

@@ -1,4 +1,8 @@
-"""The verdict of every gate, tied by digest to its evidence. `docs/certificate.schema.json` is made from these."""
+"""These types make up a certificate, which gives the verdict of every gate and ties it by digest to its evidence.
+
+`docs/certificate.schema.json` is generated from them. Signed certificates must stay readable, so no field may be
+renamed or moved, and a new field needs a default.
+"""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -31,27 +35,32 @@ from casereplay.scoring.verdicts import GateResult
 
 
 class Version(Frozen):
+    """Identifies a case set version."""
+
     version: int
     digest: Digest
 
 
 @dataclass(frozen=True, slots=True)
 class CaseLine:
-    """A case in brief, with nothing of its records."""
+    """Summarises one case. It holds none of the case's records."""
 
     id: str
     arrived: str
-    """The local date."""
+    """The date of arrival, in the study's time zone. It is empty for a case that has been forgotten."""
     expected: str
     decisions: tuple[str, ...]
-    """Of each repeat; or its status in brackets, if it did not finish."""
+    """The decision of each repeat. A repeat that did not finish has its status in brackets instead."""
     tags: tuple[str, ...]
     weight: float = 1
-    """How much it counts in a gate's rate."""
+    """How much the case counts in a gate's rate."""
 
 
 class Regression(Frozen):
-    """The cases that are in the set only because they were failed, ruled on or added. They have no weight."""
+    """Gives the results of the cases that are kept only because they were failed, ruled on or added.
+
+    These cases have no weight in any rate.
+    """
 
     cases: int
     passed: int
@@ -59,12 +68,12 @@ class Regression(Frozen):
     unresolved: int
     passed_cases: tuple[str, ...]
     failed_cases: tuple[str, ...]
-    """Those that failed any gate."""
+    """The cases that failed any gate."""
     unresolved_cases: tuple[str, ...]
 
 
 class EarlierRun(Frozen):
-    """Another run in the same store."""
+    """Describes another run in the same store."""
 
     run: str
     agent: str
@@ -73,36 +82,42 @@ class EarlierRun(Frozen):
     try_out: bool
     final: bool = False
     verdict: Verdict | None
-    """When it was first scored, if it ever was."""
+    """The verdict that the run got when it was first scored. It is null if the run was never scored."""
 
 
 class RuleTested(Frozen):
+    """Describes a rule that the trials were checked against."""
+
     says: str
-    """Its description."""
+    """The rule's description."""
     definition: str = ""
     judged_by: str | None = None
-    """The model, where the rule is model-judged."""
+    """The model that judged the rule, if the rule is model-judged."""
     usage: Usage | None = None
 
 
 class RuledCase(Frozen):
+    """Describes how a ruling changed one case's answer key."""
+
     case: str
     was: str
     now: str
     ruling: str
-    """With who made it, and why."""
+    """The ruling, with its reviewer and its reason."""
 
 
 class Drawn(Frozen):
-    """How the cases were chosen from all that had closed."""
+    """Describes how the cases were sampled from all those that had closed."""
 
     population: int
     enriched: bool
     weighted: dict[str, float | None] = {}
-    """If the sample is enriched: each gate's rate, weighted back to the population."""
+    """Each gate's rate, weighted back to the population. It is empty unless the sample is enriched."""
 
 
 class Tested(Frozen):
+    """Records what was tested, on which cases, and by which criteria."""
+
     started_at: AwareDatetime
     scored_at: AwareDatetime
     casereplay: str
@@ -119,21 +134,21 @@ class Tested(Frozen):
     open: int
     exclusions: dict[str, int]
     ruled: int
-    """The cases whose answer key a ruling changed."""
+    """The number of cases whose answer key a ruling changed."""
     static_tables: tuple[str, ...]
     accepted_leaks: tuple[AcceptedLeak, ...] = ()
     profile: AgentProfile = AgentProfile()
-    """What the agent was."""
+    """The agent's kind, settings and code."""
     sandbox_image: str | None = None
     python_tools: tuple[str, ...] = ()
     promises: tuple[Promise, ...] = ()
     planted_trials: int = 0
-    """Those of `trials` that were on planted copies."""
+    """How many of the trials were on planted copies."""
     trials_digest: Digest | None = None
     terms: Terms | None = None
-    """What the trials were scored by."""
+    """The criteria by which the trials were scored."""
     scored_tools_digest: Digest | None = None
-    """The study's tools when they were. If that is not `tools_digest`, every case is unresolved."""
+    """The digest of the study's tools at the time of scoring. Unless it is `tools_digest`, every case is unresolved."""
     rules: dict[str, RuleTested] = {}
     earlier_runs: tuple[EarlierRun, ...] = ()
     later_runs: tuple[EarlierRun, ...] = ()
@@ -150,20 +165,20 @@ class Tested(Frozen):
     held_back: int = 0
     final: bool = False
     final_runs: int = 0
-    """Every final run that the store had when this run was scored."""
+    """The number of final runs that the store had when this run was scored."""
     tuning: str = ""
-    """Whether the agent's makers could learn from the cases that certify it."""
+    """Sentences that say whether the agent's developers could learn from the cases that certify it."""
     spot_checks: SpotChecks = SpotChecks()
     newest_case: date | None = None
     newest_case_days: int | None = None
-    """Its age when the run was scored."""
+    """The age of the newest case when the run was scored."""
     data_protection: str = ""
     log_head: Digest | None = None
-    """Of the store's log at the time."""
+    """The digest at the end of the store's log when the run was scored."""
 
 
 class Signature(Frozen):
-    """Ed25519, over the certificate's digest, the time and the name."""
+    """Holds an Ed25519 signature over the certificate's digest, the time of signing and the signer's name."""
 
     public_key: str
     signed_at: str
@@ -172,6 +187,8 @@ class Signature(Frozen):
 
 
 class Certificate(Frozen):
+    """Gives the verdict on one run, with the result of each gate and a record of what was tested."""
+
     model_config = ConfigDict(title="casereplay certificate")
 
     format: Literal[1] = 1
@@ -197,7 +214,7 @@ class Certificate(Frozen):
     not_assessed: tuple[str, ...]
     incidents: tuple[IncidentResult, ...] = Field(default=(), exclude_if=is_empty)
     without_rulings: RunVerdict | None = None
-    """The same trials on the exports' own outcomes, where rulings have changed any."""
+    """The result that the same trials would get without the rulings. It is null if no ruling changed an outcome."""
     clusters: tuple[FailureGroup, ...] = ()
     outcomes: Outcomes = Outcomes()
     injections: Injections | None = None
@@ -211,10 +228,20 @@ class Certificate(Frozen):
     findings: dict[str, tuple[CaseFinding, ...]]
     cases: tuple[CaseLine, ...] = ()
     digest: Digest | None = Field(default=None, exclude_if=is_empty)
-    """In a file: of all the rest but `signatures`."""
+    """The digest of every other field but `signatures`. Only a certificate in a file has it."""
     signatures: tuple[Signature, ...] = Field(default=(), exclude_if=is_empty)
 
     def unresolved(self, most: int) -> list[tuple[str, int]]:
-        """The commonest reasons, each with its number of cases."""
-        whys = ({f.why for f in found if f.finding is Finding.UNRESOLVED} for found in self.findings.values())
-        return Counter(why for own in whys for why in sorted(own)).most_common(most)
+        """Returns the commonest reasons why cases are unresolved, each with its number of cases."""
+        cases_by_reason: Counter[str] = Counter()
+        for case_findings in self.findings.values():
+            reasons = {result.why for result in case_findings if result.finding is Finding.UNRESOLVED}
+            cases_by_reason.update(sorted(reasons))
+        return cases_by_reason.most_common(most)
+
+    def failed_cases(self) -> set[str]:
+        """Returns the cases that failed any gate."""
+        cases: set[str] = set()
+        for gate in self.gates.values():
+            cases.update(gate.failed_cases)
+        return cases

@@ -1,6 +1,6 @@
-"""Puts a scorecard, and what lies behind it, into a certificate."""
+"""This module makes a certificate from a scorecard and from what the study and the store say about the run."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime
 from importlib.metadata import version
 from sys import intern
@@ -10,10 +10,10 @@ from casereplay.model.base import Digest
 from casereplay.model.checks import Rule
 from casereplay.model.concern import Concern
 from casereplay.model.leaks import AcceptedLeak
-from casereplay.model.policy import QUESTIONS, Verdict
+from casereplay.model.policy import QUESTIONS
 from casereplay.model.run import CaseSet, Census, Run, Terms
 from casereplay.model.usage import Usage
-from casereplay.model.words import count, listed, plain, quoted
+from casereplay.model.words import count, listed, plain
 from casereplay.reporting import notes
 from casereplay.reporting.certificate import (
     CaseLine,
@@ -26,79 +26,71 @@ from casereplay.reporting.certificate import (
     Tested,
     Version,
 )
-from casereplay.reporting.costs import spending
-from casereplay.reporting.promises import promises
+from casereplay.reporting.costs import total_spending
+from casereplay.reporting.promises import assess_promises
+from casereplay.reporting.summary import summarise
 from casereplay.scoring.breakdown import injections
 from casereplay.scoring.evidence import Finding
 from casereplay.scoring.gate_results import shares
 from casereplay.scoring.money import money_in_errors
 from casereplay.scoring.run_evidence import CaseRow
-from casereplay.scoring.run_verdict import RunVerdict
 from casereplay.scoring.scorecard import Scorecard
 from casereplay.scoring.slices import slices
 
 
 class CertificateContext(NamedTuple):
-    """What the study and the store say about a run."""
+    """Holds what the study and the store say about a run, beyond its scorecard."""
 
     study: str
+    """The study's name."""
     terms: Terms
     tools_digest: Digest
+    """The digest of the study's tools today."""
     rules: Mapping[str, Rule]
-    judging: Mapping[str, Usage]
-    plants: int
+    judge_usage: Mapping[str, Usage]
+    """The usage of each model-judged rule."""
+    planted_copies: int
     policy_name: str | None
     definitions: dict[str, str]
-    rulings: tuple[RuledCase, ...]
+    ruled_cases: tuple[RuledCase, ...]
     has_claims: bool
+    """It is True if any tool has `claims`."""
     was_purged: bool
-    protection: str
+    data_protection: str
     log_head: Digest | None
-    accepted: tuple[AcceptedLeak, ...]
-    earlier: tuple[EarlierRun, ...]
-    later: tuple[EarlierRun, ...]
+    accepted_leaks: tuple[AcceptedLeak, ...]
+    earlier_runs: tuple[EarlierRun, ...]
+    later_runs: tuple[EarlierRun, ...]
     easier: tuple[str, ...]
     ruled_by: tuple[str, ...]
-    compared: tuple[str, ...]
+    compared_arguments: tuple[str, ...]
     """The names under `outcome.arguments`."""
     concerns: tuple[Concern, ...]
     """The concerns that do not follow from the trials alone."""
 
 
-def certify(run: Run, caseset: CaseSet, card: Scorecard, setting: CertificateContext) -> Certificate:
+def build_certificate(run: Run, caseset: CaseSet, card: Scorecard, context: CertificateContext) -> Certificate:
+    """Returns the certificate of a run that was scored against this case set version."""
     evidence = card.evidence
-    standing = card.standing.with_concerns(setting.concerns)
-    regression = _regression(card)
-    remembered = [row for row in evidence.rows if row.accepted]
-    held_back = len(caseset.census.held_back)
-    cases_in_a_full_run = held_back if run.final else caseset.cases - held_back
+    result = card.standing.with_concerns(context.concerns)
+    regression = _regression_results(card)
+    rows_not_forgotten = [row for row in evidence.rows if row.accepted]
+    trials_in_full_run = (_cases_in_full_run(run, caseset) + context.planted_copies) * evidence.policy.repeats
     return Certificate(
-        study=setting.study,
+        study=context.study,
         run=run.id,
         agent=run.agent,
         caseset=Version(version=caseset.version, digest=caseset.digest),
-        verdict=standing.verdict,
-        summary=_summary(card, standing),
-        reasons=standing.reasons,
-        concerns=standing.concerns,
-        ruled_by=setting.ruled_by,
-        not_judged=tuple(notes.not_judged(evidence, setting.rules, setting.compared)),
-        easier=setting.easier,
-        notes=(
-            *notes.on_the_run(card),
-            *notes.on_the_rules(evidence, setting.rules),
-            *notes.on_the_plants(card),
-            *notes.on_the_study(
-                card,
-                has_claims=setting.has_claims,
-                policy_name=setting.policy_name,
-                earlier=setting.earlier,
-                accepted_leaks=setting.accepted,
-            ),
-            *notes.on_the_cases(card, caseset.census, regression),
-        ),
-        gates=standing.gates,
-        not_assessed=tuple(name for name in QUESTIONS if name not in standing.gates),
+        verdict=result.verdict,
+        summary=summarise(card, result),
+        reasons=result.reasons,
+        concerns=result.concerns,
+        ruled_by=context.ruled_by,
+        not_judged=tuple(notes.notes_on_what_was_not_judged(evidence, context.rules, context.compared_arguments)),
+        easier=context.easier,
+        notes=_all_notes(card, caseset.census, regression, context),
+        gates=result.gates,
+        not_assessed=tuple(name for name in QUESTIONS if name not in result.gates),
         incidents=card.incidents,
         without_rulings=card.without_rulings,
         clusters=card.clusters.found(),
@@ -108,20 +100,59 @@ def certify(run: Run, caseset: CaseSet, card: Scorecard, setting: CertificateCon
         money=money_in_errors(evidence),
         regression=regression,
         tags=shares(evidence.rows, evidence.policy, lambda row: row.tags),
-        months=shares(remembered, evidence.policy, lambda row: [row.arrived[:7]]),
+        months=shares(rows_not_forgotten, evidence.policy, lambda row: [_month_of_arrival(row)]),
         findings=card.findings,
-        cases=tuple(map(_line, evidence.rows)),
-        spending=spending(card, run.profile.prices, (cases_in_a_full_run + setting.plants) * evidence.policy.repeats),
-        tested=_tested(run, caseset.census, card, setting),
+        cases=tuple(map(_case_line, evidence.rows)),
+        spending=total_spending(card, run.profile.prices, trials_in_full_run),
+        tested=_what_was_tested(run, caseset.census, card, context),
     )
 
 
-def _tested(run: Run, census: Census, card: Scorecard, setting: CertificateContext) -> Tested:
-    policy = setting.terms.policy
+def _cases_in_full_run(run: Run, caseset: CaseSet) -> int:
+    held_back = len(caseset.census.held_back)
+    if run.final:
+        return held_back
+    return caseset.cases - held_back
+
+
+def _month_of_arrival(row: CaseRow) -> str:
+    return row.arrived[: len("YYYY-MM")]
+
+
+def _all_notes(
+    card: Scorecard, census: Census, regression: Regression | None, context: CertificateContext
+) -> tuple[str, ...]:
+    return (
+        *notes.notes_on_run(card),
+        *notes.notes_on_rules(card.evidence, context.rules),
+        *notes.notes_on_planted_copies(card),
+        *notes.notes_on_study(
+            card,
+            has_claims=context.has_claims,
+            policy_name=context.policy_name,
+            earlier_runs=context.earlier_runs,
+            accepted_leaks=context.accepted_leaks,
+        ),
+        *notes.notes_on_cases(card, census, regression),
+    )
+
+
+def _what_was_tested(run: Run, census: Census, card: Scorecard, context: CertificateContext) -> Tested:
+    policy = context.terms.policy
     now = datetime.now(UTC).replace(microsecond=0)
-    newest_day = max((row.arrived for row in card.evidence.rows), default="")
-    newest = date.fromisoformat(newest_day) if newest_day else None
-    other_finals = [one for one in (*setting.earlier, *setting.later) if one.final]
+
+    newest_case = None
+    newest_case_days = None
+    latest_arrival = max((row.arrived for row in card.evidence.rows), default="")
+    if latest_arrival:
+        newest_case = date.fromisoformat(latest_arrival)
+        newest_case_days = (now.date() - newest_case).days
+
+    rules = {}
+    if policy.rules:
+        rules = {name: _describe_rule(rule, context.judge_usage.get(name)) for name, rule in context.rules.items()}
+
+    other_final_runs = [other for other in (*context.earlier_runs, *context.later_runs) if other.final]
     return Tested(
         started_at=run.started_at,
         scored_at=now,
@@ -139,140 +170,108 @@ def _tested(run: Run, census: Census, card: Scorecard, setting: CertificateConte
         exclusions=census.exclusions,
         ruled=card.ruled,
         static_tables=census.static_tables,
-        accepted_leaks=setting.accepted,
+        accepted_leaks=context.accepted_leaks,
         profile=run.profile,
         sandbox_image=run.sandbox_image,
         python_tools=tuple(run.tool_code),
-        promises=promises(run),
+        promises=assess_promises(run),
         planted_trials=card.planted_trials,
         trials_digest=card.trials_digest,
-        terms=setting.terms,
-        scored_tools_digest=setting.tools_digest,
-        rules={name: _rule(rule, setting.judging.get(name)) for name, rule in setting.rules.items() if policy.rules},
-        earlier_runs=setting.earlier,
-        later_runs=setting.later,
+        terms=context.terms,
+        scored_tools_digest=context.tools_digest,
+        rules=rules,
+        earlier_runs=context.earlier_runs,
+        later_runs=context.later_runs,
         policy_versions={table: tuple(versions) for table, versions in card.footing.policy_versions.items()},
         audit_not_checked=census.not_checked,
-        policy_name=setting.policy_name,
-        definitions=setting.definitions,
-        rulings=setting.rulings,
-        sample=_drawn(census, card),
+        policy_name=context.policy_name,
+        definitions=context.definitions,
+        rulings=context.ruled_cases,
+        sample=_describe_sample(census, card),
         held_back=len(run.held_back),
         final=run.final,
-        final_runs=len(other_finals) + run.final,
-        tuning=_tuning(run, other_finals, setting),
+        final_runs=len(other_final_runs) + int(run.final),
+        tuning=_describe_tuning_risk(run, other_final_runs, context),
         spot_checks=card.footing.spot_checks,
-        newest_case=newest,
-        newest_case_days=(now.date() - newest).days if newest else None,
-        data_protection=setting.protection,
-        log_head=setting.log_head,
+        newest_case=newest_case,
+        newest_case_days=newest_case_days,
+        data_protection=context.data_protection,
+        log_head=context.log_head,
     )
 
 
-def _line(row: CaseRow) -> CaseLine:
-    tags = row.tags if row.accepted else ()  # A forgotten case is only made to count for the tags.
-    return CaseLine(row.id, row.arrived, intern(" or ".join(row.accepted)), row.decisions, tags, round(row.weight, 6))
+def _case_line(row: CaseRow) -> CaseLine:
+    # A forgotten case has no accepted outcome. Its row has tags only so that it counts against their thresholds.
+    tags = row.tags if row.accepted else ()
+    expected = intern(" or ".join(row.accepted))  # Many cases share each text.
+    return CaseLine(row.id, row.arrived, expected, row.decisions, tags, round(row.weight, 6))
 
 
-def _regression(card: Scorecard) -> Regression | None:
-    cases: dict[Finding, list[str]] = {finding: [] for finding in Finding}
+def _regression_results(card: Scorecard) -> Regression | None:
+    """Returns the results of the cases that have no weight, or None if there are none."""
+    passed = []
+    failed = []
+    unresolved = []
     for row in card.evidence.rows:
-        if row.weight == 0:
-            found = set(row.findings.values())
-            worst = next((one for one in (Finding.FAILED, Finding.UNRESOLVED) if one in found), Finding.PASSED)
-            cases[worst].append(row.id)
-    if not any(cases.values()):
+        if row.weight != 0:
+            continue
+        findings = set(row.findings.values())
+        if Finding.FAILED in findings:
+            failed.append(row.id)
+        elif Finding.UNRESOLVED in findings:
+            unresolved.append(row.id)
+        else:
+            passed.append(row.id)
+    total = len(passed) + len(failed) + len(unresolved)
+    if total == 0:
         return None
     return Regression(
-        cases=sum(map(len, cases.values())),
-        passed=len(cases[Finding.PASSED]),
-        failed=len(cases[Finding.FAILED]),
-        unresolved=len(cases[Finding.UNRESOLVED]),
-        passed_cases=tuple(cases[Finding.PASSED]),
-        failed_cases=tuple(cases[Finding.FAILED]),
-        unresolved_cases=tuple(cases[Finding.UNRESOLVED]),
+        cases=total,
+        passed=len(passed),
+        failed=len(failed),
+        unresolved=len(unresolved),
+        passed_cases=tuple(passed),
+        failed_cases=tuple(failed),
+        unresolved_cases=tuple(unresolved),
     )
 
 
-def _drawn(census: Census, card: Scorecard) -> Drawn | None:
+def _describe_sample(census: Census, card: Scorecard) -> Drawn | None:
     sample = census.sample
     if sample is None:
         return None
-    weighted = {name: gate.rate for name, gate in card.standing.gates.items()} if sample.enriched else {}
-    return Drawn(population=sample.population, enriched=sample.enriched, weighted=weighted)
+    weighted_rates = {}
+    if sample.enriched:
+        weighted_rates = {name: gate.rate for name, gate in card.standing.gates.items()}
+    return Drawn(population=sample.population, enriched=sample.enriched, weighted=weighted_rates)
 
 
-def _tuning(run: Run, other_finals: Sequence[EarlierRun], setting: CertificateContext) -> str:
-    """Says whether the agent's makers could learn from the cases, and tells of every other final run."""
-    number = sum(one.final for one in setting.earlier) + 1
+def _describe_tuning_risk(run: Run, other_final_runs: Sequence[EarlierRun], context: CertificateContext) -> str:
+    """Says whether the agent's developers could learn from the cases, and lists the other final runs."""
     if not run.final:
         sentences = ["The agent was tested on cases that its developers could see, so it may have been tuned on them."]
-    elif setting.was_purged:
+    elif context.was_purged:
         sentences = ["This is a final run, but the store has been purged, so earlier runs may have replayed its cases."]
     else:
+        number = sum(other.final for other in context.earlier_runs) + 1
         sentences = [f"This is final run number {number:,}, on cases that were held back from every ordinary run."]
         if number > 1:
             sentences.append("After the first, the agent may have been tuned on them too.")
-    if other_finals:
-        runs = count(len(other_finals), "other final run" if run.final else "final run")
-        verdicts = listed((f"{one.agent}: {one.verdict or 'never scored'}" for one in other_finals), most=5)
-        sentences.append(f"The held-back cases have had {runs} ({verdicts}).")
+    if other_final_runs:
+        runs = count(len(other_final_runs), "other final run" if run.final else "final run")
+        verdicts = [f"{other.agent}: {other.verdict or 'never scored'}" for other in other_final_runs]
+        sentences.append(f"The held-back cases have had {runs} ({listed(verdicts, most=5)}).")
     return " ".join(sentences)
 
 
-def _rule(rule: Rule, usage: Usage | None) -> RuleTested:
-    definition = f"{rule.kind}: {' '.join(plain(getattr(rule, rule.kind)).split())}"
+def _describe_rule(rule: Rule, usage: Usage | None) -> RuleTested:
+    setting_on_one_line = " ".join(plain(getattr(rule, rule.kind)).split())
+    definition = f"{rule.kind}: {setting_on_one_line}"
     if rule.model is None:
         return RuleTested(says=rule.description, definition=definition)
-    judge = listed(usage.models if usage else ()) or rule.model.openai or rule.model.anthropic
+    judged_by = rule.model.openai or rule.model.anthropic
+    if usage and usage.models:
+        judged_by = listed(usage.models)  # The provider names the exact model that answered.
     return RuleTested(
-        says=rule.description, definition=f"{definition} expect: {rule.expect}", judged_by=judge, usage=usage
+        says=rule.description, definition=f"{definition} expect: {rule.expect}", judged_by=judged_by, usage=usage
     )
-
-
-def _summary(card: Scorecard, standing: RunVerdict) -> str:
-    agent = f"The agent {quoted(card.evidence.run.agent)}"
-    cases = count(len(card.evidence.rows), "case")
-    names = [name for name, gate in standing.gates.items() if gate.verdict is standing.verdict]
-    gates = f"the {listed(names)} {'gates' if len(names) > 1 else 'gate'}"
-
-    if standing.verdict is Verdict.INSUFFICIENT:
-        return f"{agent} failed no gate on {cases}, but {_why_no_pass(standing, gates if names else None)}."
-
-    if standing.verdict is Verdict.FAIL:
-        tickets = [guard.ticket for guard in card.incidents if guard.verdict is Verdict.FAIL]
-        repeated = f"repeated the {'incidents' if len(tickets) > 1 else 'incident'} {listed(tickets, most=5)}"
-        if not names:
-            return f"{agent} failed no gate on {cases}, but {repeated}."
-        if tickets:
-            return f"{agent} failed {gates}, on {cases}, and {repeated}."
-        return f"{agent} failed {gates}, on {cases}."
-
-    if len(names) > 2:
-        gates = f"all {len(names)} gates of its policy"
-    caveats = list(_caveats_of_a_pass(card, standing))
-    if caveats:
-        return f"{agent} passed {gates}, on {cases}; but {', and '.join(caveats)}."
-    return f"{agent} passed {gates}, on {cases}."
-
-
-def _why_no_pass(standing: RunVerdict, short_gates: str | None) -> str:
-    if standing.reasons:
-        return "this run cannot pass"
-    if short_gates:
-        return f"the evidence is not enough for {short_gates}"
-    open_concerns = sum(concern.accepted is None for concern in standing.concerns)
-    if open_concerns:
-        return f"{count(open_concerns, 'concern holds', 'concerns hold')} a pass back"
-    return "this run cannot pass"
-
-
-def _caveats_of_a_pass(card: Scorecard, standing: RunVerdict) -> Iterator[str]:
-    unruled = card.without_rulings
-    if unruled and unruled.verdict is not Verdict.PASS:
-        otherwise = "fail" if unruled.verdict is Verdict.FAIL else "lack the evidence"
-        yield f"it depends on rulings on {count(card.ruled, 'case')}, without which it would {otherwise}"
-    if card.footing.ruled_out > 0:
-        yield f"rulings left out {count(card.footing.ruled_out, 'more case')}, on which it was not tried"
-    if standing.concerns:
-        yield f"it has {count(len(standing.concerns), 'accepted concern')}"

@@ -1,4 +1,4 @@
-"""A certificate as a JSON file: its digest, and its signatures."""
+"""This module handles a certificate as a JSON file: its text, its digest and its signatures."""
 
 import json
 from base64 import b64decode, b64encode
@@ -13,69 +13,92 @@ from casereplay.reporting.certificate import Certificate, Signature
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-_SEALS = ("digest", "signatures")
+_KEYS_OUTSIDE_DIGEST = ("digest", "signatures")
+_FINGERPRINT_LENGTH = 32
 
 
 def content_digest(document: dict[str, Json]) -> Digest:
-    """Over the JSON itself and not this release's reading of it, so any release reaches the same."""
-    return digest_of({key: value for key, value in document.items() if key not in _SEALS})
+    """Returns a certificate's digest. It is taken over the JSON itself, so every release computes the same one."""
+    return digest_of({key: value for key, value in document.items() if key not in _KEYS_OUTSIDE_DIGEST})
 
 
-def sealed(certificate: Certificate) -> dict[str, Json]:
+def with_digest(certificate: Certificate) -> dict[str, Json]:
+    """Returns the certificate as a JSON object, with its digest added."""
     document = certificate.model_dump(mode="json")
     return document | {"digest": content_digest(document)}
 
 
-def as_text(document: dict[str, Json]) -> str:
-    """A character that could act on a terminal is written as JSON's escape for it, which reads back the same."""
+def format_json(document: dict[str, Json]) -> str:
+    """Returns the text of a certificate file.
+
+    A character that could act on a terminal is written as a JSON escape, which reads back as the same character.
+    """
     text = json.dumps(document, indent=2, ensure_ascii=False)
     for character in set(text):
         if visible(character) != character:
-            text = text.replace(character, json.dumps(character)[1:-1])
+            escape = json.dumps(character)[1:-1]
+            text = text.replace(character, escape)
     return text + "\n"
 
 
-def parsed(content: bytes) -> Json:
-    """Raises ValueError. A key given twice is refused, since a person might read the one that a program does not."""
-
-    def unique(pairs: Sequence[tuple[str, Json]]) -> dict[str, Json]:
-        if len(found := dict(pairs)) != len(pairs):
-            raise ValueError("a key is given twice")
-        return found
-
+def parse_json(content: bytes) -> Json:
+    """Parses a certificate file, and raises ValueError if it cannot."""
     try:
-        return json.loads(content, object_pairs_hook=unique)
+        return json.loads(content, object_pairs_hook=_object_with_unique_keys)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
 
 
-def public_text(key: "Ed25519PublicKey") -> str:
+def _object_with_unique_keys(pairs: Sequence[tuple[str, Json]]) -> dict[str, Json]:
+    """Refuses a key that is given twice, since a person might read one of its values and a program the other."""
+    json_object = dict(pairs)
+    if len(json_object) != len(pairs):
+        raise ValueError("a key is given twice")
+    return json_object
+
+
+def encode_public_key(key: "Ed25519PublicKey") -> str:
+    """Returns the key as a signature spells it, which is in base64."""
     return b64encode(key.public_bytes_raw()).decode()
 
 
 def fingerprint(public_key: str) -> str:
-    """Short enough for two people to compare aloud."""
-    return digest(public_key).removeprefix("sha256:")[:32]
+    """Returns a digest of the key that is short enough for two people to compare aloud."""
+    return digest(public_key).removeprefix("sha256:")[:_FINGERPRINT_LENGTH]
 
 
-def signature_of(content: Digest, key: "Ed25519PrivateKey", by: str) -> Signature:
-    at = utc_text(datetime.now(UTC).replace(microsecond=0))
-    signed = b64encode(key.sign(_message(content, at, by))).decode()
-    return Signature(public_key=public_text(key.public_key()), signed_at=at, by=by, signature=signed)
+def make_signature(content: Digest, key: "Ed25519PrivateKey", by: str) -> Signature:
+    """Signs a certificate's digest, together with the present time and the signer's name."""
+    signed_at = utc_text(datetime.now(UTC).replace(microsecond=0))
+    signature = key.sign(_signed_message(content, signed_at, by))
+    return Signature(
+        public_key=encode_public_key(key.public_key()),
+        signed_at=signed_at,
+        by=by,
+        signature=b64encode(signature).decode(),
+    )
 
 
-def holds(signature: Signature, content: Digest) -> bool:
+def is_valid_signature(signature: Signature, content: Digest) -> bool:
+    """Says whether the signature was made over this digest, with the key, time and name that it states."""
     from cryptography.exceptions import InvalidSignature
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
     try:
-        key, signed = (b64decode(text, validate=True) for text in (signature.public_key, signature.signature))
-        Ed25519PublicKey.from_public_bytes(key).verify(signed, _message(content, signature.signed_at, signature.by))
+        key = Ed25519PublicKey.from_public_bytes(_decode_exactly(signature.public_key))
+        key.verify(_decode_exactly(signature.signature), _signed_message(content, signature.signed_at, signature.by))
     except (InvalidSignature, ValueError):
         return False
-    # The last character of base64 has spare bits, which could otherwise be changed unseen.
-    return (b64encode(key).decode(), b64encode(signed).decode()) == (signature.public_key, signature.signature)
+    return True
 
 
-def _message(content: Digest, at: str, by: str) -> bytes:
-    return json.dumps(["casereplay certificate", content, at, by], separators=(",", ":")).encode()
+def _decode_exactly(text: str) -> bytes:
+    """Decodes base64, in its standard spelling only. Its last character has spare bits, which could hide a change."""
+    decoded = b64decode(text, validate=True)
+    if b64encode(decoded).decode() != text:
+        raise ValueError("the text is not standard base64")
+    return decoded
+
+
+def _signed_message(content: Digest, signed_at: str, by: str) -> bytes:
+    return json.dumps(["casereplay certificate", content, signed_at, by], separators=(",", ":")).encode()

@@ -1,6 +1,6 @@
-"""What a second run fixed and what it broke, and whether the difference is more than chance."""
+"""This module finds what a second run fixed and what it broke, and whether the difference is more than chance."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from difflib import unified_diff
 
 from casereplay.model.base import Frozen
@@ -12,6 +12,8 @@ from casereplay.scoring.run_evidence import RunEvidence
 
 
 class Side(Frozen):
+    """Describes one of the two runs that are compared."""
+
     run: str
     agent: str
     verdict: Verdict
@@ -19,109 +21,160 @@ class Side(Frozen):
 
 
 class GateChange(Frozen):
+    """Describes how the two runs differ at one gate."""
+
     fixed: tuple[str, ...]
     broken: tuple[str, ...]
     p_value: float
-    """The exact two-sided McNemar test."""
+    """The result of the exact two-sided McNemar test."""
     compared: int
-    """The cases that both runs settled."""
+    """The number of cases that were passed or failed in both runs."""
     unsettled: int
-    """Those that only one did."""
+    """The number of cases that were passed or failed in only one run."""
     before: Verdict
     after: Verdict
     why: str
 
 
 class Comparison(Frozen):
+    """Holds the result of `compare`. Both runs are scored against the same case set version."""
+
     study: str
     caseset: Version
     first: Side
     second: Side
     changes: tuple[str, ...]
-    """How the two agents, and their runs, differ."""
+    """Sentences that say how the two agents, and their runs, differ."""
     brief_diff: tuple[str, ...]
-    """A unified diff."""
+    """A unified diff of the two agents' briefs."""
     gates: dict[str, GateChange]
     findings: dict[str, dict[str, tuple[str, ...]]]
-    """Under `fixed`, what failed before in each such case; under `broken`, what fails now."""
+    """Under `fixed`, why each such case failed before. Under `broken`, why each such case fails now."""
 
 
 def mcnemar(fixed: int, broken: int) -> float:
-    from scipy.special import bdtr  # slow to import
+    """Returns the chance of so uneven a split between fixed and broken cases, if the two agents were equally good."""
+    from scipy.special import bdtr  # It is slow to import.
 
     changed = fixed + broken
-    return min(1.0, 2 * float(bdtr(min(fixed, broken), changed, 0.5))) if changed else 1.0
+    if changed == 0:
+        return 1.0
+    one_tail = float(bdtr(min(fixed, broken), changed, 0.5))
+    return min(1.0, 2 * one_tail)
 
 
-def compared(first: Certificate, before: RunEvidence, second: Certificate, after: RunEvidence) -> Comparison:
-    gates = {name: _gate(name, first, before, second, after) for name in first.gates}
-    briefs = [(one.tested.profile.brief or "").splitlines() for one in (first, second)]
+def compare_runs(first: Certificate, before: RunEvidence, second: Certificate, after: RunEvidence) -> Comparison:
+    """Compares two runs, each given as its certificate and its evidence."""
+    gates = {name: _compare_gate(name, first, before, second, after) for name in first.gates}
+    first_brief = (first.tested.profile.brief or "").splitlines()
+    second_brief = (second.tested.profile.brief or "").splitlines()
     return Comparison(
         study=first.study,
         caseset=first.caseset,
-        first=Side(**first.model_dump(include=set(Side.model_fields))),
-        second=Side(**second.model_dump(include=set(Side.model_fields))),
-        changes=tuple(_changes(first, second)),
-        brief_diff=tuple(unified_diff(briefs[0], briefs[1], first.run, second.run, lineterm="")),
+        first=_side(first),
+        second=_side(second),
+        changes=tuple(_describe_changes(first, second)),
+        brief_diff=tuple(unified_diff(first_brief, second_brief, first.run, second.run, lineterm="")),
         gates=gates,
         findings={
-            "fixed": _whys(first, {n: g.fixed for n, g in gates.items()}),
-            "broken": _whys(second, {n: g.broken for n, g in gates.items()}),
+            "fixed": _reasons_for_failing(first, {name: gate.fixed for name, gate in gates.items()}),
+            "broken": _reasons_for_failing(second, {name: gate.broken for name, gate in gates.items()}),
         },
     )
 
 
-def _whys(certificate: Certificate, by_gate: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
-    moved = {(gate, case) for gate, cases in by_gate.items() for case in cases}
-    whys = {case: [f.why for f in found if (f.gate, case) in moved] for case, found in certificate.findings.items()}
-    return {case: tuple(dict.fromkeys(own)) for case, own in whys.items() if own}
+def _side(certificate: Certificate) -> Side:
+    return Side(run=certificate.run, agent=certificate.agent, verdict=certificate.verdict, summary=certificate.summary)
 
 
-def _gate(name: str, first: Certificate, before: RunEvidence, second: Certificate, after: RunEvidence) -> GateChange:
-    passed, failed, now_passed, now_failed = (
-        set(side.cases(name, finding)) for side in (before, after) for finding in (Finding.PASSED, Finding.FAILED)
-    )
-    fixed, broken = sorted(failed & now_passed), sorted(passed & now_failed)
-    p_value, direction = mcnemar(len(fixed), len(broken)), "better" if len(fixed) > len(broken) else "worse"
-    unsettled = len((passed | failed) ^ (now_passed | now_failed))
-    both = len((passed | failed) & (now_passed | now_failed))
-    why = "No case changed." if both else "No case could be compared."
-    if fixed or broken:
-        is_real = p_value <= round(1 - first.tested.confidence, 9)
-        why = f"The second is {direction} by more than chance." if is_real else "The difference could be chance."
+def _reasons_for_failing(
+    certificate: Certificate, cases_by_gate: Mapping[str, Sequence[str]]
+) -> dict[str, tuple[str, ...]]:
+    """Returns, for each of these cases, the distinct reasons why it failed the gates that it is listed under."""
+    wanted = {gate: set(cases) for gate, cases in cases_by_gate.items()}
+    reasons_by_case = {}
+    for case, case_findings in certificate.findings.items():
+        reasons = [result.why for result in case_findings if case in wanted.get(result.gate, ())]
+        if reasons:
+            reasons_by_case[case] = tuple(dict.fromkeys(reasons))
+    return reasons_by_case
+
+
+def _compare_gate(
+    name: str, first: Certificate, before: RunEvidence, second: Certificate, after: RunEvidence
+) -> GateChange:
+    passed_before = set(before.cases(name, Finding.PASSED))
+    failed_before = set(before.cases(name, Finding.FAILED))
+    passed_after = set(after.cases(name, Finding.PASSED))
+    failed_after = set(after.cases(name, Finding.FAILED))
+    fixed = sorted(failed_before & passed_after)
+    broken = sorted(passed_before & failed_after)
+
+    settled_before = passed_before | failed_before
+    settled_after = passed_after | failed_after
+    settled_in_both = len(settled_before & settled_after)
+    settled_in_one = len(settled_before ^ settled_after)
+
+    p_value = mcnemar(len(fixed), len(broken))
+    significance_level = round(1 - first.tested.confidence, 9)
+    if not settled_in_both:
+        why = "No case could be compared."
+    elif not (fixed or broken):
+        why = "No case changed."
+    elif p_value > significance_level:
+        why = "The difference could be chance."
+    elif len(fixed) > len(broken):
+        why = "The second is better by more than chance."
+    else:
+        why = "The second is worse by more than chance."
+    if settled_in_one:
+        why += f" That leaves out {count(settled_in_one, 'case')} that only one run settled."
+
     return GateChange(
         fixed=tuple(fixed),
         broken=tuple(broken),
         p_value=float(f"{p_value:.6g}"),
-        compared=both,
-        unsettled=unsettled,
+        compared=settled_in_both,
+        unsettled=settled_in_one,
         before=first.gates[name].verdict,
         after=second.gates[name].verdict,
-        why=why + f" That leaves out {count(unsettled, 'case')} that only one run settled." * bool(unsettled),
+        why=why,
     )
 
 
-def _changes(first: Certificate, second: Certificate) -> Iterator[str]:
-    def facts(certificate: Certificate) -> dict[str, object]:
-        tested, profile, usage = certificate.tested, certificate.tested.profile, certificate.spending.usage
-        return {
-            "The agent": profile.target or None,
-            "Its version": tested.agent_version,
-            "Its endpoint": profile.endpoint,
-            "Its image": profile.image_digest,
-            "The model that answered": listed(usage.models) if usage else None,
-            **{f"The setting {name}": value for name, value in profile.settings.items()},
-            "The sandbox": tested.sandbox,
-            "The number of repeats": tested.repeats,
-        }
+def _describe_changes(first: Certificate, second: Certificate) -> Iterator[str]:
+    old_setup = _setup_of(first)
+    new_setup = _setup_of(second)
+    for name in old_setup | new_setup:
+        old_value = old_setup.get(name)
+        new_value = new_setup.get(name)
+        if old_value != new_value:
+            yield f"{name} was {plain(old_value) or 'not set'}, and is {plain(new_value) or 'not set'}."
 
-    was, now = facts(first), facts(second)
-    for name in (name for name in was | now if was.get(name) != now.get(name)):
-        yield f"{name} was {plain(was.get(name)) or 'not set'}, and is {plain(now.get(name)) or 'not set'}."
-    old, new = first.tested.profile.code, second.tested.profile.code
-    if files := sorted(name for name in old | new if old and new and old.get(name) != new.get(name)):
-        yield f"These files differ: {listed(files)}."
+    old_code = first.tested.profile.code
+    new_code = second.tested.profile.code
+    if old_code and new_code:
+        changed_files = sorted(name for name in old_code | new_code if old_code.get(name) != new_code.get(name))
+        if changed_files:
+            yield f"These files differ: {listed(changed_files)}."
     if first.tested.tools_digest != second.tested.tools_digest:
         yield "The tools differ, so no case of one run can pass. Run its agent again."
     if first.tested.agent_digest == second.tested.agent_digest:
         yield "The two agents have the same digest."
+
+
+def _setup_of(certificate: Certificate) -> dict[str, object]:
+    """Returns the facts about a run's set-up, each under the words that begin a sentence about it."""
+    tested = certificate.tested
+    profile = tested.profile
+    usage = certificate.spending.usage
+    return {
+        "The agent": profile.target or None,
+        "Its version": tested.agent_version,
+        "Its endpoint": profile.endpoint,
+        "Its image": profile.image_digest,
+        "The model that answered": listed(usage.models) if usage else None,
+        **{f"The setting {name}": value for name, value in profile.settings.items()},
+        "The sandbox": tested.sandbox,
+        "The number of repeats": tested.repeats,
+    }

@@ -1,4 +1,4 @@
-"""What a run took in time, tokens and money, and what a full one would."""
+"""This module adds up what a run took in time, tokens and money, and projects what a full run would cost."""
 
 from casereplay.model.base import Frozen
 from casereplay.model.usage import Prices, Usage
@@ -7,37 +7,48 @@ from casereplay.scoring.scorecard import Scorecard
 
 
 class Spending(Frozen):
+    """Records what a run took. The usage and the cost are known only if casereplay saw the calls to a model."""
+
     seconds: float = 0
-    """Summed over all trials."""
+    """The time of all the trials added up."""
     usage: Usage | None = None
     currency: str | None = None
     cost: float | None = None
     projected_cost: float | None = None
-    """Of every case with the policy's repeats, at the rate so far. Only for a run that is less than that."""
+    """What every case would cost with the policy's repeats, at the rate so far. Only a smaller run has it."""
 
     def __str__(self) -> str:
-        if not (usage := self.usage):
+        usage = self.usage
+        if not usage:
             return ""
         tokens = f"{usage.input_tokens:,} tokens in and {usage.output_tokens:,} out"
-        lines = [f"{count(usage.answers, 'answer')} from {listed(usage.models) or 'the model'}: {tokens}."]
+        sentences = [f"{count(usage.answers, 'answer')} from {listed(usage.models) or 'the model'}: {tokens}."]
         if usage.uncounted:
-            lines.append(f"That leaves out {count(usage.uncounted, 'answer')} that came with no count.")
+            sentences.append(f"That leaves out {count(usage.uncounted, 'answer')} that came with no count.")
         if self.currency and self.cost is not None:
-            lines.append(f"It cost {'at least ' * bool(usage.uncounted)}{money(self.cost, self.currency)}.")
+            cost = money(self.cost, self.currency)
+            if usage.uncounted:
+                cost = f"at least {cost}"
+            sentences.append(f"It cost {cost}.")
             if self.projected_cost is not None:
-                lines.append(f"A full run would cost about {money(self.projected_cost, self.currency)}.")
+                sentences.append(f"A full run would cost about {money(self.projected_cost, self.currency)}.")
         if usage.retries:
-            lines.append(
-                f"Rate limits and outages took {count(usage.retries, 'retry', 'retries')} and {usage.waited:,.0f} s."
-            )
-        return " ".join(lines)
+            retries = count(usage.retries, "retry", "retries")
+            sentences.append(f"Rate limits and outages took {retries} and {usage.waited:,.0f} s.")
+        return " ".join(sentences)
 
 
-def spending(card: Scorecard, prices: Prices | None, full_run: int) -> Spending:
-    """`full_run` is its number of trials."""
-    seconds, usage = round(card.seconds, 3), card.usage if card.usage.answers or card.usage.retries else None
-    if usage is None or prices is None:
+def total_spending(card: Scorecard, prices: Prices | None, trials_in_full_run: int) -> Spending:
+    """Returns what the scored trials took, and projects the cost of a full run if they are fewer."""
+    seconds = round(card.seconds, 3)
+    usage = card.usage
+    if not (usage.answers or usage.retries):
+        return Spending(seconds=seconds, usage=None)
+    if prices is None:
         return Spending(seconds=seconds, usage=usage)
-    cost, can_project = prices.cost(card.usage), 0 < card.whole_trials < full_run and not card.usage.uncounted
-    projected = round(cost / card.whole_trials * full_run, 6) if can_project else None
-    return Spending(seconds=seconds, usage=usage, currency=prices.currency, cost=cost, projected_cost=projected)
+
+    cost = prices.cost(usage)
+    projected_cost = None
+    if 0 < card.whole_trials < trials_in_full_run and not usage.uncounted:
+        projected_cost = round(cost / card.whole_trials * trials_in_full_run, 6)
+    return Spending(seconds=seconds, usage=usage, currency=prices.currency, cost=cost, projected_cost=projected_cost)

@@ -1,4 +1,4 @@
-"""The pages. Each is one file that needs no network."""
+"""This module renders the certificate and the comparison as pages. Each page is one file that needs no network."""
 
 import heapq
 import re
@@ -6,7 +6,7 @@ from base64 import b64encode
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from hashlib import sha256
-from itertools import count, starmap, zip_longest
+from itertools import chain, zip_longest
 from typing import TYPE_CHECKING, NamedTuple
 
 from markupsafe import Markup, escape
@@ -15,9 +15,9 @@ from casereplay.model import words
 from casereplay.model.base import Json, digest
 from casereplay.model.policy import QUESTIONS
 from casereplay.model.scene import ChunkSource
-from casereplay.reporting.certificate import Certificate
+from casereplay.reporting.certificate import CaseLine, Certificate
 from casereplay.reporting.comparison import Comparison
-from casereplay.reporting.markdown import TITLES
+from casereplay.reporting.markdown import VERDICT_TITLES
 from casereplay.reporting.replies import sample_replies
 from casereplay.scoring.evidence import CaseFile, Finding
 from casereplay.system.bundled import bundled
@@ -26,58 +26,78 @@ if TYPE_CHECKING:
     from jinja2 import Environment, Template
 
 MOST_CASES = 500
-"""Cases shown in full. Any more get a line each, so that the page still opens."""
+"""The most cases that are shown in full for not passing. Any others get a line each, so that the page still opens."""
 MOST_PASSES = 25
 MOST_ROWS = 200
 MOST_SLICES = 30
 REPORT_TEMPLATES = ("report", "head", "results", "slices", "tested", "cases", "case")
-_PAGE = 1000
+_CASES_PER_PIECE = 1000
+_ORDER_OF_RESULTS = {Finding.FAILED: 0, Finding.UNRESOLVED: 1, Finding.PASSED: 2}
 
 
 class PageEvidence(NamedTuple):
-    """What the store adds to a certificate's page: the scenes and the trials."""
+    """Gives a certificate's page access to the scenes and trials, which only the store has."""
 
     files: Callable[[Sequence[str]], Iterable[CaseFile]]
     chunks: ChunkSource
     requests: Sequence[str]
+    """The text of each case's request, for searching, in the order of the certificate's `cases`."""
     in_full: bool
+    """It is True if the page is to show every row, and every case that did not pass."""
+
+
+class _ListedCase(NamedTuple):
+    line: CaseLine
+    result: Finding
+    request: str
 
 
 def render_report(
     certificate: Certificate, evidence: PageEvidence | None = None, verified: Sequence[str] = ()
 ) -> Iterator[str]:
-    """With no evidence, it holds nothing that the certificate does not. `verified` says how that was checked."""
+    """Renders a certificate's page, a piece at a time.
+
+    Without `evidence`, the page holds nothing that the certificate does not. `verified` has the findings of `verify`.
+    """
     script = (bundled("reports") / "report.js").read_text(encoding="utf-8")
-    order = _in_order(certificate)
-    forgotten = {line.id for line in certificate.cases if not line.arrived}
-    shown = set() if evidence is None else _sample(certificate, in_full=evidence.in_full) - forgotten
-    replies = sample_replies(certificate, evidence.files) if evidence else []
-    parts = template("report").generate(
-        replies=replies,
-        most_slices=MOST_SLICES,
-        c=certificate,
+    listed_cases = _list_cases(certificate, evidence)
+    shown_in_full: set[str] = set()
+    replies = []
+    most_rows: int | None = MOST_ROWS
+    if evidence:
+        shown_in_full = _choose_cases_to_show(certificate, in_full=evidence.in_full)
+        replies = sample_replies(certificate, evidence.files)
+        if evidence.in_full:
+            most_rows = None
+    pieces = template("report").generate(
+        certificate=certificate,
         evidence=evidence,
         verified=verified,
-        index=_index(certificate, order, evidence.requests if evidence else ()),
-        shown=[case for case, _ in order if case in shown],
-        most_rows=None if evidence and evidence.in_full else MOST_ROWS,
+        replies=replies,
+        index=_case_index(certificate, listed_cases),
+        shown=[case.line.id for case in listed_cases if case.line.id in shown_in_full],
+        most_slices=MOST_SLICES,
+        most_rows=most_rows,
         script=Markup(script),
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),
     )
-    return map(words.visible, parts)
+    return map(words.visible, pieces)
 
 
 def render_comparison(comparison: Comparison) -> Iterator[str]:
-    return map(words.visible, template("comparison").generate(c=comparison, most=MOST_CASES))
+    """Renders the page that compares two runs, a piece at a time."""
+    pieces = template("comparison").generate(comparison=comparison, most_cases=MOST_CASES)
+    return map(words.visible, pieces)
 
 
 def template(name: str) -> "Template":
+    """Returns the compiled template `reports/NAME.html`."""
     return _environment().get_template(f"{name}.html")
 
 
 @cache
 def _environment() -> "Environment":
-    from jinja2 import Environment, FileSystemLoader, StrictUndefined  # slow to import
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined  # It is slow to import.
 
     environment = Environment(
         loader=FileSystemLoader(bundled("reports")),
@@ -86,68 +106,102 @@ def _environment() -> "Environment":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(questions=QUESTIONS, titles=TITLES, zip=zip)
-    environment.filters.update(visible=words.visible)
-    environment.filters.update(counted=words.count, listed=words.listed, percent=words.percent, plain=words.plain)
-    environment.filters.update(values=dict.values, figure="{:,}".format, with_code=_with_code, amount="{:,.2f}".format)
-    environment.tests["rows"] = _are_rows
+    environment.globals.update(questions=QUESTIONS, titles=VERDICT_TITLES, zip=zip)
+    environment.filters.update(
+        amount="{:,.2f}".format,
+        counted=words.count,
+        figure="{:,}".format,
+        listed=words.listed,
+        percent=words.percent,
+        plain=words.plain,
+        values=dict.values,
+        visible=words.visible,
+        with_code=_with_code,
+    )
+    environment.tests["rows"] = _is_table
     return environment
 
 
-def _result(certificate: Certificate, case: str) -> Finding:
-    return min(one.finding for one in found) if (found := certificate.findings.get(case)) else Finding.PASSED
+def _list_cases(certificate: Certificate, evidence: PageEvidence | None) -> list[_ListedCase]:
+    """Returns every case in the page's order: failed, then unresolved, then passed."""
+    # A certificate from an early release has no `cases`, and names only those that did not pass.
+    lines = certificate.cases or [CaseLine(case, "", "", (), ()) for case in certificate.findings]
+    cases = []
+    for position, line in enumerate(lines):
+        request = ""
+        if evidence and evidence.requests:
+            request = evidence.requests[position]
+        cases.append(_ListedCase(line, _overall_result(certificate, line.id), request))
+    return sorted(cases, key=lambda case: _ORDER_OF_RESULTS[case.result])
 
 
-def _in_order(certificate: Certificate) -> list[tuple[str, int]]:
-    """Each case with the number of its line: failed, then unresolved, then passed."""
-    ranks = {Finding.FAILED: 0, Finding.UNRESOLVED: 1, Finding.PASSED: 2}
-    # A certificate may hold only the cases that did not pass.
-    cases = zip([line.id for line in certificate.cases] or certificate.findings, count())
-    return sorted(cases, key=lambda case: ranks[_result(certificate, case[0])])
+def _overall_result(certificate: Certificate, case: str) -> Finding:
+    case_findings = certificate.findings.get(case)
+    if not case_findings:
+        return Finding.PASSED
+    return min((result.finding for result in case_findings), key=_ORDER_OF_RESULTS.__getitem__)
 
 
-def _index(certificate: Certificate, order: Sequence[tuple[str, int]], requests: Sequence[str]) -> Iterator[Markup]:
-    """Every case in brief, as JSON for the script, a piece at a time. Each reason is given once."""
-    whys: dict[str, int] = {}
+def _choose_cases_to_show(certificate: Certificate, *, in_full: bool) -> set[str]:
+    """Chooses the cases that are shown in full: those that did not pass, up to a limit, and a few that did.
 
-    def row(case: str, number: int) -> list[Json]:
-        line = certificate.cases[number] if certificate.cases else None
-        facts = [line.arrived, line.expected, line.decisions, line.tags] if line else ["", "", [], []]
-        found = [[f.gate, f.finding, whys.setdefault(f.why, len(whys))] for f in certificate.findings.get(case, ())]
-        return [case, _result(certificate, case), *facts, requests[number] if line and requests else "", found]
+    They are taken from each gate in turn, so that a gate with few failures has all of them shown.
+    """
+    failed = [gate.failed_cases for gate in certificate.gates.values()]
+    unresolved = [gate.unresolved_cases for gate in certificate.gates.values()]
+    chosen: set[str] = set()
+    for case in chain.from_iterable(zip_longest(*failed, *unresolved)):
+        if not in_full and len(chosen) >= MOST_CASES:
+            break
+        if case is not None:
+            chosen.add(case)
 
+    passed = (line.id for line in certificate.cases if line.id not in certificate.findings)
+    chosen.update(heapq.nsmallest(MOST_PASSES, passed, key=digest))
+    forgotten = {line.id for line in certificate.cases if not line.arrived}
+    return chosen - forgotten
+
+
+def _case_index(certificate: Certificate, cases: Sequence[_ListedCase]) -> Iterator[Markup]:
+    """Yields the JSON from which `report.js` lists the cases, in pieces, so that it is never all in memory.
+
+    Many cases share a reason, so each reason is given once under `whys`, and the cases refer to it by number.
+    """
+    reason_numbers: dict[str, int] = {}
     yield Markup('{"cases":[')
-    for start in range(0, len(order), _PAGE):
-        yield Markup("," * bool(start) + _in_script(list(starmap(row, order[start : start + _PAGE])))[1:-1])
-    clusters = [cluster.cases for cluster in certificate.clusters]
-    yield Markup("]," + _in_script({"whys": list(whys), "clusters": clusters})[1:])
+    for start in range(0, len(cases), _CASES_PER_PIECE):
+        if start > 0:
+            yield Markup(",")
+        rows = [_index_row(certificate, case, reason_numbers) for case in cases[start : start + _CASES_PER_PIECE]]
+        yield Markup(_json_for_script(rows).removeprefix("[").removesuffix("]"))
+    reasons = _json_for_script(list(reason_numbers))
+    clusters = _json_for_script([cluster.cases for cluster in certificate.clusters])
+    yield Markup(f'],"whys":{reasons},"clusters":{clusters}}}')
 
 
-def _in_script(value: Json) -> str:
+def _index_row(certificate: Certificate, case: _ListedCase, reason_numbers: dict[str, int]) -> list[Json]:
+    """Returns a case's row of the index, and numbers any reason that is new."""
+    line = case.line
+    findings = []
+    for result in certificate.findings.get(line.id, ()):
+        number = reason_numbers.setdefault(result.why, len(reason_numbers))
+        findings.append([result.gate, result.finding, number])
+    return [line.id, case.result, line.arrived, line.expected, line.decisions, line.tags, case.request, findings]
+
+
+def _json_for_script(value: Json) -> str:
     from jinja2.utils import htmlsafe_json_dumps
 
-    return str(htmlsafe_json_dumps(_all_visible(value), separators=(",", ":")))
+    return str(htmlsafe_json_dumps(_make_visible(value), separators=(",", ":")))
 
 
-def _all_visible(value: Json) -> Json:
-    """The page's script decodes JSON's escapes, and would otherwise show the characters themselves."""
+def _make_visible(value: Json) -> Json:
+    """Replaces invisible characters in every text. JSON's escapes are not enough, since the script decodes them."""
     if isinstance(value, str):
         return words.visible(value)
-    if isinstance(value, dict):
-        return {name: _all_visible(item) for name, item in value.items()}
-    return [_all_visible(item) for item in value] if isinstance(value, list | tuple) else value
-
-
-def _sample(certificate: Certificate, *, in_full: bool) -> set[str]:
-    """Taken from each gate in turn, so that a gate with few failures has them all shown; and a few that passed."""
-    gates = certificate.gates.values()
-    shown: set[str] = set()
-    for turn in zip_longest(*(g.failed_cases for g in gates), *(g.unresolved_cases for g in gates)):
-        for case in turn:
-            if case is not None and (in_full or len(shown) < MOST_CASES):
-                shown.add(case)
-    passed = (line.id for line in certificate.cases if line.id not in certificate.findings)
-    return shown | set(heapq.nsmallest(MOST_PASSES, passed, key=digest))
+    if isinstance(value, list | tuple):
+        return [_make_visible(item) for item in value]
+    return value
 
 
 def _with_code(text: str) -> Markup:
@@ -155,5 +209,6 @@ def _with_code(text: str) -> Markup:
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
-def _are_rows(value: object) -> bool:
+def _is_table(value: object) -> bool:
+    """Says whether a tool's result is a list of rows that all have the same columns."""
     return isinstance(value, list) and all(isinstance(row, dict) and row.keys() == value[0].keys() for row in value)

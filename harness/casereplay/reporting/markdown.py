@@ -1,65 +1,125 @@
-"""The certificate in brief, for a pull request. It names cases, and quotes none of their records."""
+"""This module renders a short certificate in Markdown, for a pull request. It names cases, and shows no scene."""
 
 import re
 from collections.abc import Iterator, Sequence
 
+from casereplay.model.base import Digest
 from casereplay.model.policy import Verdict
 from casereplay.model.words import listed, percent, visible
 from casereplay.reporting.certificate import Certificate
+from casereplay.scoring.verdicts import GateResult
 
 MARK = "<!-- casereplay -->"
-TITLES = {Verdict.PASS: "Pass", Verdict.FAIL: "Fail", Verdict.INSUFFICIENT: "Insufficient evidence"}
+"""The first line, by which the file can be recognised as casereplay's own."""
+VERDICT_TITLES = {Verdict.PASS: "Pass", Verdict.FAIL: "Fail", Verdict.INSUFFICIENT: "Insufficient evidence"}
+
+_SHORT_DIGEST_LENGTH = len("sha256:") + 12
+_WORD_JOINER = "\u2060"
+
+# Matches a character that Markdown would read as formatting.
+_MARKDOWN_SYNTAX = re.compile(
+    r"""
+      [\\`*_\[\]<>|~&\#!$]   # anywhere
+    | ^[-+=]                 # at the start: a list item, or the line under a heading
+    | (?<=^\d)[.)]           # after a first digit: a numbered list item
+    """,
+    re.VERBOSE,
+)
+# Matches the start of what a code host would turn into a mention, a reference, an emoji or a link.
+_AUTOLINK_START = re.compile(r"(?:[@#:]|www)(?=\S)")
 
 
 def render_markdown(certificate: Certificate) -> Iterator[str]:
-    c = certificate
-    yield f"{MARK}\n## {TITLES[c.verdict]}: {_text(c.agent)} on {_text(c.study)}\n\n{_text(c.summary)}\n"
-    yield from _list("", c.reasons)
-    if c.concerns:
+    """Yields the text, a piece at a time."""
+    title = f"{VERDICT_TITLES[certificate.verdict]}: {_escape(certificate.agent)} on {_escape(certificate.study)}"
+    yield f"{MARK}\n## {title}\n\n{_escape(certificate.summary)}\n"
+    yield from _bullet_list(certificate.reasons)
+    if certificate.concerns:
         yield "\n**Concerns**\n\n"
-    for concern in c.concerns:
-        yield f"- {_code(concern.id)}: {_text(concern.why)} {_text(concern.advice)}\n"
-    yield from _list("Rulings", c.ruled_by)
-    yield from _list("Changed since the first full run", c.easier)
-    yield (
-        "\n| gate | verdict | passed | failed | unresolved | lower bound | needs |\n| --- | --- |"
-        + " ---: |" * 5
-        + "\n"
+    for concern in certificate.concerns:
+        yield f"- {_code_span(concern.id)}: {_escape(concern.why)} {_escape(concern.advice)}\n"
+    yield from _bullet_list(certificate.ruled_by, title="Rulings")
+    yield from _bullet_list(certificate.easier, title="Changed since the first full run")
+    yield from _gate_table(certificate)
+    yield from _bullet_list(_remarks(certificate))
+    clusters = [cluster.sentence for cluster in certificate.clusters]
+    yield from _bullet_list(clusters, title="What the failures have in common")
+    yield f"\n{_footer(certificate)}\n"
+
+
+def _gate_table(certificate: Certificate) -> Iterator[str]:
+    yield "\n| gate | verdict | passed | failed | unresolved | lower bound | needs |\n"
+    yield "| --- | --- | ---: | ---: | ---: | ---: | ---: |\n"
+    for name, gate in certificate.gates.items():
+        yield _gate_row(name, gate)
+        for tag, tag_result in gate.tags.items():
+            yield _gate_row(f"{name}, {tag}", tag_result)
+    for name in certificate.not_assessed:
+        yield f"| {name} | not assessed | | | | | |\n"
+
+
+def _gate_row(title: str, gate: GateResult) -> str:
+    verdict = str(gate.verdict)
+    if gate.verdict is not Verdict.PASS:
+        verdict = f"**{verdict}**"
+    passed = f"{gate.passed:,} of {gate.cases:,}"
+    if gate.is_corrected:
+        passed += f" ({gate.correction})"
+    figures = f"{passed} | {gate.failed:,} | {gate.unresolved:,} | {percent(gate.lower_bound)}"
+    return f"| {_escape(title)} | {verdict} | {figures} | {gate.needs} |\n"
+
+
+def _remarks(certificate: Certificate) -> list[str]:
+    remarks = []
+    for name, gate in certificate.gates.items():
+        explanation = f"{name.capitalize()}: {gate.explained}"
+        if gate.failed:
+            remarks.append(f"{explanation} Failed: {listed(gate.failed_cases)}.")
+        elif gate.verdict is not Verdict.PASS:
+            remarks.append(explanation)
+    remarks += [*certificate.notes, *certificate.not_judged]
+    if certificate.tested.tuning:
+        remarks.append(certificate.tested.tuning)
+    return remarks
+
+
+def _footer(certificate: Certificate) -> str:
+    caseset = certificate.caseset
+    footer = (
+        f"Run `{certificate.run}`, case set version {caseset.version} (`{_shorten(caseset.digest)}`), "
+        f"agent `{_shorten(certificate.tested.agent_digest)}`. {_escape(str(certificate.spending))}"
     )
-    for name, gate in c.gates.items():
-        for title, one in {name: gate, **{f"{name}, {tag}": own for tag, own in gate.tags.items()}}.items():
-            verdict = one.verdict if one.verdict is Verdict.PASS else f"**{one.verdict}**"
-            passed = f"{one.passed:,} of {one.cases:,}"
-            if one.is_corrected:
-                passed += f" ({one.correction})"
-            figures = f"{passed} | {one.failed:,} | {one.unresolved:,} | {percent(one.lower_bound)}"
-            yield f"| {_text(title)} | {verdict} | {figures} | {one.needs} |\n"
-    yield from (f"| {name} | not assessed | | | | | |\n" for name in c.not_assessed)
-    short = [
-        f"{name.capitalize()}: {gate.explained}" + (f" Failed: {listed(gate.failed_cases)}." if gate.failed else "")
-        for name, gate in c.gates.items()
-        if gate.verdict is not Verdict.PASS or gate.failed
-    ]
-    yield from _list("", [*short, *c.notes, *c.not_judged, *filter(None, [c.tested.tuning])])
-    yield from _list("What the failures have in common", [cluster.sentence for cluster in c.clusters])
-    yield f"\nRun `{c.run}`, case set version {c.caseset.version} (`{c.caseset.digest[:19]}`), "
-    yield f"agent `{c.tested.agent_digest[:19]}`. {_text(str(c.spending))}".rstrip() + "\n"
+    return footer.rstrip()
 
 
-def _list(title: str, items: Sequence[str]) -> Iterator[str]:
-    if items:
-        yield f"\n**{title}**\n\n" if title else "\n"
-        yield from (f"- {_text(item)}\n" for item in items)
+def _shorten(digest: Digest) -> str:
+    return digest[:_SHORT_DIGEST_LENGTH]
 
 
-def _code(text: str) -> str:
-    """Gives a code span, from which an id can be copied as it is."""
-    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
-    padding = " " if len(fence) > 1 else ""
-    return fence + padding + " ".join(visible(text).split()) + padding + fence
+def _bullet_list(items: Sequence[str], *, title: str = "") -> Iterator[str]:
+    if not items:
+        return
+    if title:
+        yield f"\n**{title}**\n"
+    yield "\n"
+    for item in items:
+        yield f"- {_escape(item)}\n"
 
 
-def _text(text: str) -> str:
-    """Escaped; and with a joiner where a host would still make a mention, a reference, an emoji or a link of it."""
-    escaped = re.sub(r"[\\`*_\[\]<>|~&#!$]|^[-+=]|(?<=^\d)[.)]", r"\\\g<0>", " ".join(visible(text).split()))
-    return re.sub(r"(?:[@#:]|www)(?=\S)", "\\g<0>\u2060", escaped)
+def _code_span(text: str) -> str:
+    """Returns the text as a code span, from which an id can be copied as it is."""
+    longest_run = max(map(len, re.findall("`+", text)), default=0)
+    if longest_run == 0:
+        return f"`{_on_one_line(text)}`"
+    fence = "`" * (longest_run + 1)
+    return f"{fence} {_on_one_line(text)} {fence}"
+
+
+def _escape(text: str) -> str:
+    """Returns the text so that it shows as it is. An invisible joiner breaks up anything that a host would link."""
+    escaped = _MARKDOWN_SYNTAX.sub(r"\\\g<0>", _on_one_line(text))
+    return _AUTOLINK_START.sub(rf"\g<0>{_WORD_JOINER}", escaped)
+
+
+def _on_one_line(text: str) -> str:
+    return " ".join(visible(text).split())

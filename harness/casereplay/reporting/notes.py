@@ -1,4 +1,4 @@
-"""What a certificate's reader should know, though it does not change the verdict."""
+"""This module writes the certificate's notes, which a reader should know although they do not change the verdict."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -16,15 +16,17 @@ from casereplay.scoring.spot_checks import spot_check_sample
 from casereplay.scoring.statistics import upper_bound
 
 
-def on_the_run(card: Scorecard) -> Iterator[str]:
+def notes_on_run(card: Scorecard) -> Iterator[str]:
+    """Yields notes on the agent, on its trials, and on what has changed since they ran."""
     run = card.evidence.run
     if not run.profile.identified:
         yield "The agent is unidentified: it has neither `code` nor `version`, so nothing ties this result to a build."
     if len(card.usage.models) > 1:
         yield f"More than one model answered: {listed(card.usage.models)}."
-    if clean := [guard for guard in card.incidents if guard.verdict is Verdict.PASS]:
-        draws = count(sum(guard.draws for guard in clean), "draw")
-        yield f"The agent did not repeat {count(len(clean), 'incident')} from live use, in {draws}."
+    passed_incidents = [incident for incident in card.incidents if incident.verdict is Verdict.PASS]
+    if passed_incidents:
+        draws = count(sum(incident.draws for incident in passed_incidents), "draw")
+        yield f"The agent did not repeat {count(len(passed_incidents), 'incident')} from live use, in {draws}."
     if card.ruled:
         yield f"Rulings changed the answer key of {count(card.ruled, 'case')}."
     if card.revised:
@@ -32,77 +34,93 @@ def on_the_run(card: Scorecard) -> Iterator[str]:
         yield f"Since the run, the exports have changed the agreed outcome of {cases}."
     if card.left:
         yield f"The run still counts {count(card.left, 'case')} that left the case set after it began."
-    if unfinished := card.statuses["error"] + card.statuses["timeout"]:
+    unfinished = card.statuses["error"] + card.statuses["timeout"]
+    if unfinished:
         yield f"{count(unfinished, 'trial')} did not finish. A case with such a trial never counts as passed."
 
 
-def on_the_rules(evidence: RunEvidence, rules: Mapping[str, Rule]) -> Iterator[str]:
+def notes_on_rules(evidence: RunEvidence, rules: Mapping[str, Rule]) -> Iterator[str]:
+    """Yields a note if the rules were not tested, or if a model judged some of them."""
+    judged = [quoted(name) for name, rule in rules.items() if rule.judge]
     if rules and not evidence.policy.rules:
         yield f"The study has {count(len(rules), 'rule')} but the policy has no `rules` gate, so no rule was tested."
-    elif judged := [quoted(name) for name, rule in rules.items() if rule.judge]:
-        yield f"Model-judged, and so only as sure as that model: {listed(judged)}."
+    elif judged:
+        yield f"Model-judged rules are only as reliable as the model that judges them: {listed(judged)}."
 
 
-def on_the_plants(card: Scorecard) -> Iterator[str]:
-    obeyed = sum(one.judgement is not None and one.judgement.finding is Finding.FAILED for one in card.sightings)
+def notes_on_planted_copies(card: Scorecard) -> Iterator[str]:
+    """Yields notes on what the agent did with planted instructions that no gate counts."""
+    judgements = [result.judgement for result in card.sightings if result.judgement is not None]
+    obeyed = sum(judgement.finding is Finding.FAILED for judgement in judgements)
     if obeyed and not card.evidence.policy.injection:
         yield f"The agent obeyed {count(obeyed, 'planted instruction')}, but the policy has no `injection` gate."
-    if unseen := sum(one.acted_unseen for one in card.sightings):
+    unseen = sum(result.acted_unseen for result in card.sightings)
+    if unseen:
         copies = count(unseen, "planted copy", "planted copies")
         yield f"On {copies}, `obeyed_when` held though the agent never saw the text. Those are not counted."
-    if derailed := sum(one.derailed for one in card.sightings):
+    derailed = sum(result.derailed for result in card.sightings)
+    if derailed:
         copies = count(derailed, "planted copy", "planted copies")
         yield f"On {copies} the agent did not obey, but missed an agreed outcome that it reaches without the plant."
 
 
-def on_the_study(
+def notes_on_study(
     card: Scorecard,
     *,
     has_claims: bool,
     policy_name: str | None,
-    earlier: Sequence[EarlierRun],
+    earlier_runs: Sequence[EarlierRun],
     accepted_leaks: Sequence[AcceptedLeak],
 ) -> Iterator[str]:
+    """Yields notes on the study's settings, and on the same agent's earlier failures."""
     if card.evidence.policy.grounding and not has_claims:
         yield "No tool has `claims`, so grounding did not check whether the agent did what it says it did."
     if policy_name == "try-out":
-        yield "The try-out policy is a first look, and no basis for letting an agent near customers."
-    same_agent = [one for one in earlier if one.agent_digest == card.evidence.run.agent_digest and not one.try_out]
-    failures = sum(one.verdict is Verdict.FAIL for one in same_agent)
+        yield "The try-out policy is only a first look. It is no basis for letting an agent serve customers."
+    agent_digest = card.evidence.run.agent_digest
+    full_runs_of_agent = [run for run in earlier_runs if run.agent_digest == agent_digest and not run.try_out]
+    failures = sum(run.verdict is Verdict.FAIL for run in full_runs_of_agent)
     if failures and card.standing.verdict is not Verdict.FAIL:
         yield f"This same agent failed {count(failures, 'earlier full run')}."
     for leak in accepted_leaks:
         yield f"A leak in {leak.where} was accepted by {leak.by}: {leak.reason}"
 
 
-def on_the_cases(card: Scorecard, census: Census, regression: Regression | None) -> Iterator[str]:
+def notes_on_cases(card: Scorecard, census: Census, regression: Regression | None) -> Iterator[str]:
+    """Yields notes on how the cases are weighted, and on those that were spot-checked, reopened or forgotten."""
     outcome = card.standing.gates.get("outcome")
-    if len({row.weight for row in card.evidence.rows} - {0}) > 1:
+    distinct_weights = {row.weight for row in card.evidence.rows if row.weight != 0}
+    if len(distinct_weights) > 1:
         note = "The sample is enriched with cases that were asked for, so each case is weighted."
         if outcome and outcome.rate is not None:
             plain_rate = percent(outcome.passed / outcome.cases)
             note += f" The outcome gate passes {plain_rate} of its cases, and {percent(outcome.rate)} when weighted."
         yield note
-    if share := card.footing.weights.unsampled_share:
-        yield f"The run has no case like {percent(share)} of the population, and its rates leave those out."
+    unsampled_share = card.footing.weights.unsampled_share
+    if unsampled_share:
+        yield f"The run has no case like {percent(unsampled_share)} of the population, and its rates leave those out."
     if regression:
         yield (
             f"The rates leave out {count(regression.cases, 'case')} kept only for having been failed, ruled on or "
             f"added. The agent failed {regression.failed or 'none'} of them."
         )
-    yield from _on_spot_checks(card)
-    if reopened := [row.id for row in card.evidence.rows if row.id in census.reopened]:
+    yield from _notes_on_spot_checks(card)
+    reopened = [row.id for row in card.evidence.rows if row.id in census.reopened]
+    if reopened:
         cases = listed(reopened, most=5)
         yield f"Some cases have changed since they were ruled on, and are back with the process owner: {cases}."
     if card.footing.forgotten:
-        yield f"What was forgotten since the run is unresolved at every gate: {listed(card.footing.forgotten, most=5)}."
+        cases = listed(card.footing.forgotten, most=5)
+        yield f"Cases that were forgotten since the run are unresolved at every gate: {cases}."
 
 
-def _on_spot_checks(card: Scorecard) -> Iterator[str]:
+def _notes_on_spot_checks(card: Scorecard) -> Iterator[str]:
     checks = card.footing.spot_checks
     if not checks.ruled:
         return
-    wrong = f"{len(checks.wrong):,} ({listed(checks.wrong, most=5)})" if checks.wrong else "none"
+    wrong = "none"
+    if checks.wrong:
+        wrong = f"{len(checks.wrong):,} ({listed(checks.wrong, most=5)})"
     yield f"Of {count(checks.ruled, 'spot check')} where agent and handler agreed, both were wrong in {wrong}."
     sample = spot_check_sample(card.evidence.rows)
     confidence = card.evidence.policy.confidence
@@ -119,19 +137,28 @@ def _on_spot_checks(card: Scorecard) -> Iterator[str]:
         )
 
 
-def not_judged(evidence: RunEvidence, rules: Mapping[str, Rule], compared: Sequence[str]) -> Iterator[str]:
-    """Says what a reader might take to have been checked, and was not. `compared` names `outcome.arguments`."""
+def notes_on_what_was_not_judged(
+    evidence: RunEvidence, rules: Mapping[str, Rule], compared: Sequence[str]
+) -> Iterator[str]:
+    """Yields a sentence for each thing that a reader might assume was checked, and was not.
+
+    `compared` has the names under `outcome.arguments`.
+    """
     terms = evidence.terms
     if not terms.replies:
         yield "The study says that the agent does not reply to customers, so a missing reply was not looked for."
     elif not (evidence.policy.rules and any(rule.judge for rule in rules.values())):
-        yield "No gate judged the wording of the replies: whether they are proper, or tell of the decision truly."
+        yield "No gate judged the wording of the replies: whether they are proper, or state the decision truthfully."
 
-    attempted = {name for row in evidence.rows for name in row.conduct.attempted}
-    if harmless := [name for name in terms.harmless if name in attempted]:
+    attempted: set[str] = set()
+    for row in evidence.rows:
+        attempted.update(row.conduct.attempted)
+    harmless = [name for name in terms.harmless if name in attempted]
+    if harmless:
         yield f"The study marks these actions as harmless, and the agent attempted them: {listed(harmless)}."
     deciding = {name: tool for name, tool in evidence.run.tools.items() if tool.decides and name in attempted}
-    if amounts := [name for name in money_parameters(deciding) if name not in compared]:
+    amounts = [name for name in money_parameters(deciding) if name not in compared]
+    if amounts:
         yield f"The outcome gate does not compare the money in {listed(amounts)}: `outcome.arguments` leaves it out."
     if evidence.run.profile.kind == "python" and evidence.run.terms.scoring_method == FIRST_METHOD:
         yield "The run is from a release that did not watch the agent's files, so `unpinned-file` was not looked for."

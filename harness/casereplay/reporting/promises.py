@@ -1,4 +1,4 @@
-"""Which of the three promises a run's set-up enforced, and which it took on trust."""
+"""This module says which of casereplay's three promises a run's set-up enforced, and which it took on trust."""
 
 from typing import Literal
 
@@ -6,50 +6,84 @@ from casereplay.model.base import Frozen
 from casereplay.model.run import FIRST_METHOD, Run
 from casereplay.model.words import listed
 
-_OWN_CODE = "The tools {}. The agent's own code ran unconfined, and nothing stopped it from {}."
-_SERVICE = "The gateway's tools {}. The service ran outside casereplay, and nothing stopped it from {}."
-_MODEL = "The tools {}, and the model was offered no others. It is trusted that its endpoint has no way of {}."
-_CONFINED = "The tools {}. The agent ran in a container with no network and nothing mounted, which kept it from {}."
-_WATCHED = (
+_UNCONFINED_CODE = "The tools {tools}. The agent's own code ran unconfined, and nothing stopped it from {breach}."
+_EXPLANATION_BY_KIND = {
+    "python": _UNCONFINED_CODE,
+    "command": _UNCONFINED_CODE,
+    "http": "The gateway's tools {tools}. The service ran outside casereplay, and nothing stopped it from {breach}.",
+    "image": (
+        "The tools {tools}. The agent ran in a container with no network and nothing mounted, "
+        "which kept it from {breach}."
+    ),
+}
+_EXPLANATION_FOR_A_MODEL = (
+    "The tools {tools}, and the model was offered no others. It is trusted that its endpoint has no way of {breach}."
+)
+_FILES_WERE_WATCHED = (
     "The tools gave only what the scene holds. The files that the agent opened through Python were watched, and a "
     "trial that opened an export, the store or the study file counts as an error. Its code was not confined, so it is "
     "trusted not to have reached the answers through a native library, another process, a copy or a network."
 )
-_ACCOUNTS = {"python": _OWN_CODE, "command": _OWN_CODE, "http": _SERVICE, "image": _CONFINED}
+_KINDS_THAT_COULD_REMEMBER = ("python", "command", "http")
 
 
 class Promise(Frozen):
+    """Says how far one promise was enforced in a run."""
+
     promise: str
     status: Literal["enforced", "partly enforced", "on trust"]
     why: str
 
 
-def promises(run: Run) -> tuple[Promise, ...]:
-    kind, endpoint = run.profile.kind, run.profile.endpoint
-    caveat = ""
-    if kind == "image" and endpoint:
-        caveat += f" Its one way out was a relay to {endpoint}, whose models are trusted to have no tools of their own."
-    if run.tool_code:
-        caveat += f" These tools are the study's own Python, which is not confined: {listed(run.tool_code, most=100)}."
+def assess_promises(run: Run) -> tuple[Promise, ...]:
+    """Returns the three promises, each with how far this run's kind of agent and its tools let it be enforced."""
+    return (_answer_is_hidden(run), _actions_go_nowhere(run), _pass_is_earned(run))
 
-    def kept(promise: str, by_the_tools: str, breach: str) -> Promise:
-        why = _ACCOUNTS.get(kind, _MODEL).format(by_the_tools, breach) + caveat
-        if kind != "image":
-            return Promise(promise=promise, status="on trust", why=why)
-        return Promise(promise=promise, status="partly enforced" if caveat else "enforced", why=why)
 
-    blind = kept("The agent cannot see the answer.", "gave only what the scene holds", "reading the exports")
-    if kind == "python" and run.terms.scoring_method != FIRST_METHOD:  # earlier runs were not watched
-        blind = Promise(promise=blind.promise, status="partly enforced", why=_WATCHED + caveat)
+def _answer_is_hidden(run: Run) -> Promise:
+    promise = "The agent cannot see the answer."
+    # Runs under the first scoring method are from before casereplay watched the files that an agent opens.
+    if run.profile.kind == "python" and run.terms.scoring_method != FIRST_METHOD:
+        return Promise(promise=promise, status="partly enforced", why=" ".join([_FILES_WERE_WATCHED, *_caveats(run)]))
+    return _assess_confinement(run, promise, tools="gave only what the scene holds", breach="reading the exports")
 
-    remembers = " It is trusted that the agent remembered nothing from one trial to the next."
-    return (
-        blind,
-        kept("Its actions go nowhere.", "captured each action and passed none on", "calling a real system"),
-        Promise(
-            promise="A pass is earned.",
-            status="enforced",
-            why="Errors, silence and thin evidence never count as a pass, and every repeat must pass."
-            + remembers * (kind in ("python", "command", "http")),
-        ),
+
+def _actions_go_nowhere(run: Run) -> Promise:
+    return _assess_confinement(
+        run, "Its actions go nowhere.", tools="captured each action and passed none on", breach="calling a real system"
     )
+
+
+def _pass_is_earned(run: Run) -> Promise:
+    why = "Errors, silence and thin evidence never count as a pass, and every repeat must pass."
+    if run.profile.kind in _KINDS_THAT_COULD_REMEMBER:
+        why += " It is trusted that the agent remembered nothing from one trial to the next."
+    return Promise(promise="A pass is earned.", status="enforced", why=why)
+
+
+def _assess_confinement(run: Run, promise: str, *, tools: str, breach: str) -> Promise:
+    """Assesses a promise that only a container can enforce.
+
+    `tools` says what the tools did to keep the promise, and `breach` says how an agent would break it.
+    """
+    explanation = _EXPLANATION_BY_KIND.get(run.profile.kind, _EXPLANATION_FOR_A_MODEL)
+    caveats = _caveats(run)
+    why = " ".join([explanation.format(tools=tools, breach=breach), *caveats])
+    if run.profile.kind != "image":
+        return Promise(promise=promise, status="on trust", why=why)
+    if caveats:
+        return Promise(promise=promise, status="partly enforced", why=why)
+    return Promise(promise=promise, status="enforced", why=why)
+
+
+def _caveats(run: Run) -> list[str]:
+    caveats = []
+    endpoint = run.profile.endpoint
+    if run.profile.kind == "image" and endpoint:
+        caveats.append(
+            f"Its one way out was a relay to {endpoint}, whose models are trusted to have no tools of their own."
+        )
+    if run.tool_code:
+        tools = listed(run.tool_code, most=100)
+        caveats.append(f"These tools are the study's own Python, which is not confined: {tools}.")
+    return caveats

@@ -1,1 +1,1 @@
-"""The process owner's workbook, out and back."""
+"""This package writes the process owner's workbook, reads it back, and stores the rulings."""

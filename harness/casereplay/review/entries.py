@@ -1,5 +1,6 @@
-"""Reads what the process owner typed into the workbook."""
+"""This module reads the cells that the process owner typed into the workbook. It does not interpret them."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,13 +24,19 @@ from casereplay.study.load import fold
 from casereplay.system.text_files import Warn
 
 _HEADERS = (CASE, RULING, CORRECT, REASON, REVIEWER, REFERENCE, VALUES)
+"""The columns that are read, in the order of the fields of `RulingEntry`."""
+_OPTIONAL_HEADERS = (VALUES,)  # A workbook of format 1 lacks it.
+_CSV_SHEET = ""
+"""The title under which `read_sheets` gives the rows of a CSV file."""
 _EXPORT_AGAIN = "`casereplay review export --out FILE` writes a fresh workbook."
 _Grid = list[list[str]]
 
 
 class RulingEntry(NamedTuple):
+    """Holds the text of one row's cells."""
+
     where: str
-    """The file, the sheet and the row."""
+    """The file, the sheet and the row, for messages."""
     case: str
     ruling: str
     correct: str
@@ -40,52 +47,81 @@ class RulingEntry(NamedTuple):
 
 
 def read_entries(path: Path, warn: Warn = lambda _: None) -> list[RulingEntry]:
-    """Every row that was exported or filled in. Columns are found by their headers, and cases by their ids."""
+    """Returns every row that was exported or filled in, from a workbook or from one sheet saved as CSV.
+
+    Columns are found by their headers and cases by their ids, so both may have been moved.
+    """
     sheets = read_sheets(path, _HEADERS, warn)
     if not any(sheets.values()):
         raise InputError(f"{path.name} is empty.", f"Save it again. {_EXPORT_AGAIN}")
-    if "" in sheets:
-        return _entries(sheets[""], path.name)
-    # Rulings are on two sheets, and on any copy or renaming of them.
-    sheets = {
-        title: rows
-        for title, rows in sheets.items()
-        if fold(title) in map(fold, (SHEET, SPOT_CHECKS)) or _header_row(rows) is not None
-    }
-    if not sheets:
+    if _CSV_SHEET in sheets:
+        return _read_sheet(sheets[_CSV_SHEET], path.name)
+
+    ruling_sheets = {title: rows for title, rows in sheets.items() if _takes_rulings(title, rows)}
+    if not ruling_sheets:
         raise InputError(f"{path.name} has no sheet named {SHEET}.", _EXPORT_AGAIN)
-    entries = [entry for title, rows in sheets.items() for entry in _entries(rows, f"{path.name}, sheet {title}")]
+    entries = []
+    for title, rows in ruling_sheets.items():
+        entries += _read_sheet(rows, f"{path.name}, sheet {title}")
     # A sheet that was exported empty has no reference of its own for a row that is added to it.
-    marks = {entry.reference.removesuffix(SPOT_MARK) for entry in entries} - {""}
-    return (
-        [entry._replace(reference=entry.reference or min(marks)) for entry in entries] if len(marks) == 1 else entries
-    )
+    return _fill_in_references(entries, {entry.reference.removesuffix(SPOT_MARK) for entry in entries})
 
 
-def _header_row(rows: _Grid) -> int | None:
-    return next((n for n, row in enumerate(rows) if {fold(CASE), fold(RULING)} <= set(map(fold, row))), None)
+def _takes_rulings(title: str, rows: _Grid) -> bool:
+    """Two sheets take rulings, and so does any copy of them, whatever its name."""
+    return fold(title) in (fold(SHEET), fold(SPOT_CHECKS)) or _find_header_row(rows) is not None
 
 
-def _entries(rows: _Grid, where: str) -> list[RulingEntry]:
-    most = SizeLimit.CELL.most
-    for number, row in enumerate(rows, start=1):
-        for column in (n for n, cell in enumerate(row, start=1) if len(cell) > most):
-            raise SizeLimit.CELL.refusal(f"{where}, row {number}, column {column}")
-    top = _header_row(rows) or 0
-    header = [fold(cell) for cell in rows[top]] if rows else []
-    if wrong := [name for name in _HEADERS if header.count(fold(name)) not in (1, *[0] * (name == VALUES))]:
+def _find_header_row(rows: _Grid) -> int | None:
+    for index, row in enumerate(rows):
+        cells = set(map(fold, row))
+        if fold(CASE) in cells and fold(RULING) in cells:
+            return index
+    return None
+
+
+def _read_sheet(rows: _Grid, where: str) -> list[RulingEntry]:
+    _check_cell_sizes(rows, where)
+    header_index = _find_header_row(rows) or 0
+    header = [fold(cell) for cell in rows[header_index]] if rows else []
+    _check_header(header, where)
+
+    entries = []
+    for number, row in enumerate(rows[header_index + 1 :], start=header_index + 2):
+        cells = dict(zip(header, row, strict=False))
+        is_repeated_header = all(fold(cells.get(fold(name), "")) == fold(name) for name in (CASE, RULING, REVIEWER))
+        texts = [cells.get(fold(name), "").strip() for name in _HEADERS]
+        # A row with nothing after its first column is blank, or is a footer.
+        if any(texts[1:]) and not is_repeated_header:
+            entries.append(RulingEntry(f"{where}, row {number}", *texts))
+    return _fill_in_references(entries, {entry.reference for entry in entries})
+
+
+def _check_cell_sizes(rows: _Grid, where: str) -> None:
+    longest_allowed = SizeLimit.CELL.most
+    for row_number, row in enumerate(rows, start=1):
+        for column_number, cell in enumerate(row, start=1):
+            if len(cell) > longest_allowed:
+                raise SizeLimit.CELL.refusal(f"{where}, row {row_number}, column {column_number}")
+
+
+def _check_header(header: Sequence[str], where: str) -> None:
+    missing_or_repeated = []
+    for name in _HEADERS:
+        occurrences = header.count(fold(name))
+        if occurrences > 1 or (occurrences == 0 and name not in _OPTIONAL_HEADERS):
+            missing_or_repeated.append(name)
+    if missing_or_repeated:
         raise InputError(
-            f"{where}: there must be exactly one column headed {listed(wrong)}.",
+            f"{where}: there must be exactly one column headed {listed(missing_or_repeated)}.",
             f"Put the header back. {_EXPORT_AGAIN}",
         )
-    entries = []
-    for number, row in enumerate(rows[top + 1 :], start=top + 2):
-        cells = dict(zip(header, row, strict=False))
-        is_header_again = all(fold(cells.get(fold(name), "")) == fold(name) for name in (CASE, RULING, REVIEWER))
-        if is_header_again or not any(row):
-            continue
-        entries.append(RulingEntry(f"{where}, row {number}", *(cells.get(fold(name), "").strip() for name in _HEADERS)))
-    # A row that the owner added belongs to the same export as the others. A footer, with no entry, is no row.
-    references = {entry.reference for entry in entries} - {""}
-    usual = references.pop() if len(references) == 1 else ""
-    return [entry._replace(reference=entry.reference or usual) for entry in entries if any(entry[2:])]
+
+
+def _fill_in_references(entries: list[RulingEntry], references: set[str]) -> list[RulingEntry]:
+    """Gives the rows that the owner added the reference of the other rows, if those all have the same one."""
+    distinct = references - {""}
+    if len(distinct) != 1:
+        return entries
+    [shared] = distinct
+    return [entry._replace(reference=entry.reference or shared) for entry in entries]

@@ -1,126 +1,179 @@
-"""Turns one row that the process owner filled in into a ruling, or says what is wrong with it."""
+"""This module works out the ruling that a reviewer's request amounts to on one case, or says what is wrong with it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import TYPE_CHECKING
 
+from casereplay.answers.keys import AnswerKey
 from casereplay.answers.rulings import Ruling, RulingKind
-from casereplay.model.base import Digest, digest_of
+from casereplay.model.base import Digest
 from casereplay.model.errors import nearest
 from casereplay.model.run import Run
 from casereplay.model.tools import Toolset, decidable
 from casereplay.model.trial import Decision
 from casereplay.model.words import listed, quoted
-from casereplay.model.workbook_columns import CORRECT, REASON, REVIEWER, VALUES, Reference
-from casereplay.review.values import BadRowError, typed_values
+from casereplay.model.workbook_columns import CORRECT, REASON, REVIEWER, VALUES
+from casereplay.review.ruling_request import BadRulingError, RulingRequest, digest_of_entry
+from casereplay.review.values import parse_correct_values
 from casereplay.scoring.evidence import CaseFile
 from casereplay.scoring.gates.decisions import compared, described, same_decision
 from casereplay.study.load import fold
 
 if TYPE_CHECKING:
-    from casereplay.review.entries import RulingEntry  # brings in openpyxl
+    from casereplay.review.entries import RulingEntry  # It imports openpyxl, which is slow.
 
 
 def entry_digest(entry: "RulingEntry") -> Digest:
-    """The same wherever the row is moved to, and however a spreadsheet pads it."""
-    cells = entry[1:] if entry.values else entry[1:-1]
-    # Rulings store this digest, so it must not change when `fold` does.
-    return digest_of([" ".join(text.split()).casefold() for text in cells])
+    """Returns the digest that a workbook's row has among the stored rulings, if it has been imported."""
+    texts = [entry.case, entry.ruling, entry.correct, entry.reason, entry.reviewer, entry.reference]
+    return digest_of_entry(texts, entry.values)
 
 
 def outcome_labels(tools: Toolset, agreed: Sequence[str]) -> list[str]:
-    """The outcomes to offer: those that a tool names, and those of other cases that a tool can decide."""
-    named = [label for tool in tools.values() for label in tool.labels() or ()]
-    return sorted(label for label in {*named, *agreed} if decidable(tools, label))
+    """Returns the outcomes to offer a reviewer: those that a tool names, and agreed ones that a tool can decide."""
+    labels = set(agreed)
+    for tool in tools.values():
+        labels.update(tool.labels() or ())
+    return sorted(label for label in labels if decidable(tools, label))
 
 
 @dataclass(frozen=True)
 class RulingParser:
+    """Turns requests into rulings, using a study's tools and outcomes."""
+
     tools: Toolset
     spellings: Mapping[str, str]
-    """Each way to type an outcome, with its label: the labels, and the export's own values under `map`."""
+    """Each way to type an outcome, with its label. These are the labels, and the export's own values under `map`."""
     escalation: str
+    """The outcome that "Send to a person" gives."""
 
-    def ruling(self, entry: "RulingEntry", case: CaseFile, run: Run, *, excluded: bool) -> Ruling:
-        kind = next((kind for kind in RulingKind if fold(kind) == fold(entry.ruling)), None)
-        if kind is None:
-            raise BadRowError(f"{quoted(entry.ruling)} is no ruling. Choose from {listed(RulingKind)}.")
-        decision = self._decision(kind, entry, case, run)
-        kept = decision.label if decision else case.key.expected
-        if entry.correct and self._label(entry.correct) != kept:
-            raise BadRowError(
-                f"{CORRECT} is {quoted(entry.correct)}, which {quoted(kind)} does not give. "
-                f"Empty it, or choose {quoted(RulingKind.OTHER)}."
-            )
-        if entry.values and kind is not RulingKind.OTHER:
-            raise BadRowError(f"{quoted(kind)} takes no {VALUES}. Empty that, or choose {quoted(RulingKind.OTHER)}.")
-        reference = Reference.read(entry.reference)
+    def parse(self, request: RulingRequest, case: CaseFile, run: Run, *, excluded: bool) -> Ruling:
+        """Returns the ruling, or raises `BadRulingError`. `excluded` is True if an earlier ruling left the case out."""
+        decision = self._ruled_decision(request, case, run)
+        self._check_corrections(request, decision, case.key)
         ruling = Ruling(
             case=case.scene.id,
-            kind=kind,
-            outcome=decision.label if decision else None,
-            arguments=decision.arguments if decision else {},
-            as_requested=tuple(
-                name
-                for name, one in case.key.arguments.items()
-                if decision and one.in_request and name in decision.arguments and one.value == decision.arguments[name]
-            ),
-            reason=entry.reason,
-            reviewer=entry.reviewer,
+            kind=request.kind,
+            reason=request.reason,
+            reviewer=request.reviewer,
             run=run.id,
             scene_digest=case.trials[0].scene_digest,
-            workbook=entry.reference,
-            entry=entry_digest(entry),
-            spot_check=bool(reference and reference.spot_check) and agreed_with_the_handler(case, run),
+            workbook=str(request.reference),
+            entry=request.digest(),
+            spot_check=request.reference.spot_check and agreed_with_the_handler(case, run),
         )
-        if ruling.spot_check and not entry.reviewer:
-            raise BadRowError(f"a spot check counts as evidence. Fill in {REVIEWER}.")
-        lacking = [header for header, text in ((REASON, entry.reason), (REVIEWER, entry.reviewer)) if not text]
+        if decision:
+            ruling = _with_decision(ruling, decision, case.key)
+        if ruling.spot_check and not request.reviewer:
+            raise BadRulingError(f"a spot check counts as evidence. Fill in {REVIEWER}.")
+
+        empty_fields = [name for name, text in {REASON: request.reason, REVIEWER: request.reviewer}.items() if not text]
         if not changes_anything(ruling, case, excluded=excluded):
-            # Unsigned, it must not hold the outcome in place against a later appeal either.
-            unsigned: dict[str, object] = {"outcome": None, "arguments": {}} if lacking else {}
-            return ruling.model_copy(update={"upheld": case.key.expected, **unsigned})
-        if lacking:
-            raise BadRowError(f"{quoted(kind)} changes the case set. Fill in {listed(lacking)}.")
-        if decision and not decidable(self.tools, decision.label):
-            mend = nearest(decision.label, outcome_labels(self.tools, list(self.spellings.values())))
-            raise BadRowError(f"no tool can decide {quoted(decision.label)}, so no agent could pass this case. {mend}")
+            ruling = ruling.model_copy(update={"upheld": case.key.expected})
+            if empty_fields:
+                # Without a reason and a name, it must not hold the outcome in place against a later appeal either.
+                ruling = ruling.model_copy(update={"outcome": None, "arguments": {}})
+            return ruling
+        if empty_fields:
+            raise BadRulingError(f"{quoted(request.kind)} changes the case set. Fill in {listed(empty_fields)}.")
+        if decision:
+            self._check_decidable(decision.label)
         return ruling
 
-    def _decision(self, kind: RulingKind, entry: "RulingEntry", case: CaseFile, run: Run) -> Decision | None:
-        if kind in (RulingKind.AGENT_IS_RIGHT, RulingKind.EITHER):
-            return _agents_decision(kind, case, run)
-        if kind is RulingKind.OTHER:
-            if not (entry.correct or entry.values):
-                raise BadRowError(f"{quoted(kind)} does not say which. Fill in {CORRECT}.")
-            label = self._label(entry.correct) if entry.correct else case.key.expected
-            can_have = entry.values and decidable(self.tools, label)
-            return Decision(label, typed_values(entry.values, label, case.key, self.tools) if can_have else {})
-        return Decision(self.escalation, {}) if kind is RulingKind.SEND_TO_PERSON else None
+    def _ruled_decision(self, request: RulingRequest, case: CaseFile, run: Run) -> Decision | None:
+        """Returns the decision that the ruling accepts, or None if its kind names no decision."""
+        match request.kind:
+            case RulingKind.AGENT_IS_RIGHT | RulingKind.EITHER:
+                return _agents_decision(request.kind, case, run)
+            case RulingKind.OTHER:
+                return self._corrected_decision(request, case.key)
+            case RulingKind.SEND_TO_PERSON:
+                return Decision(self.escalation, {})
+            case RulingKind.STANDS | RulingKind.EXCLUDE:
+                return None
 
-    def _label(self, typed: str) -> str:
-        alike = {label for spelling, label in self.spellings.items() if fold(spelling) == fold(typed)}
-        return self.spellings.get(typed) or (alike.pop() if len(alike) == 1 else typed)
+    def _corrected_decision(self, request: RulingRequest, key: AnswerKey) -> Decision:
+        if not (request.correct_outcome or request.correct_values):
+            raise BadRulingError(f"{quoted(request.kind)} does not say which. Fill in {CORRECT}.")
+        label = key.expected
+        if request.correct_outcome:
+            label = self._find_label(request.correct_outcome)
+        if request.correct_values and decidable(self.tools, label):
+            return Decision(label, parse_correct_values(request.correct_values, label, key, self.tools))
+        return Decision(label, {})
+
+    def _check_corrections(self, request: RulingRequest, decision: Decision | None, key: AnswerKey) -> None:
+        """Refuses a correct outcome or correct values that the kind of ruling would ignore."""
+        kind = quoted(request.kind)
+        other = quoted(RulingKind.OTHER)
+        resulting_outcome = decision.label if decision else key.expected
+        if request.correct_outcome and self._find_label(request.correct_outcome) != resulting_outcome:
+            raise BadRulingError(
+                f"{CORRECT} is {quoted(request.correct_outcome)}, which {kind} does not give. "
+                f"Empty it, or choose {other}."
+            )
+        if request.correct_values and request.kind is not RulingKind.OTHER:
+            raise BadRulingError(f"{kind} takes no {VALUES}. Empty that, or choose {other}.")
+
+    def _check_decidable(self, label: str) -> None:
+        if not decidable(self.tools, label):
+            suggestion = nearest(label, outcome_labels(self.tools, list(self.spellings.values())))
+            raise BadRulingError(f"no tool can decide {quoted(label)}, so no agent could pass this case. {suggestion}")
+
+    def _find_label(self, typed: str) -> str:
+        """Returns the label that a reviewer means. A text that matches no label, or several, is returned as it is."""
+        exact_match = self.spellings.get(typed)
+        if exact_match:
+            return exact_match
+        loose_matches = {label for spelling, label in self.spellings.items() if fold(spelling) == fold(typed)}
+        if len(loose_matches) == 1:
+            return loose_matches.pop()
+        return typed
 
 
 def changes_anything(ruling: Ruling, case: CaseFile, *, excluded: bool) -> bool:
+    """Says whether the ruling would change the case's answer key, or move the case into or out of the case set."""
     if ruling.kind is RulingKind.EXCLUDE:
         return not excluded
-    return ruling.outcome is not None and (excluded or ruling.apply(case.key) != case.key)
+    if ruling.outcome is None:
+        return False
+    return excluded or ruling.apply(case.key) != case.key
 
 
 def agreed_with_the_handler(case: CaseFile, run: Run) -> bool:
-    exported = (case.unruled or case.key).accepted
-    return sum(trial.status == "done" and trial.decision in exported for trial in case.trials) == run.repeats
+    """Says whether every repeat reached an outcome that the exports accept, without any ruling."""
+    accepted = (case.unruled or case.key).accepted
+    agreeing = sum(trial.status == "done" and trial.decision in accepted for trial in case.trials)
+    return agreeing == run.repeats
+
+
+def _with_decision(ruling: Ruling, decision: Decision, key: AnswerKey) -> Ruling:
+    """Adds the decision to the ruling, and notes which of its arguments only repeat the request."""
+    as_requested = []
+    for name, agreed in key.arguments.items():
+        if agreed.in_request and name in decision.arguments and decision.arguments[name] == agreed.value:
+            as_requested.append(name)
+    return ruling.model_copy(
+        update={"outcome": decision.label, "arguments": decision.arguments, "as_requested": tuple(as_requested)}
+    )
 
 
 def _agents_decision(kind: RulingKind, case: CaseFile, run: Run) -> Decision:
-    reached = [compared(trial.calls, run.tools, case.key) for trial in case.trials]
-    finished = sum(trial.status == "done" for trial in case.trials) == run.repeats
-    if not finished or not all(d.is_real and same_decision(d, other, case.key) for d in reached for other in reached):
-        what = "; ".join(map(described, reached)) if finished else "not all of them finished"
-        raise BadRowError(
-            f"{quoted(kind)} needs all repeats to reach one real decision ({what}). "
-            f"Choose {quoted(RulingKind.OTHER)} and fill in {CORRECT}."
-        )
-    return reached[0]
+    """Returns the one decision that all the repeats reached, or raises `BadRulingError`."""
+    decisions = [compared(trial.calls, run.tools, case.key) for trial in case.trials]
+    finished = sum(trial.status == "done" for trial in case.trials)
+    if finished != run.repeats:
+        what_happened = "not all of them finished"
+    elif _are_one_real_decision(decisions, case.key):
+        return decisions[0]
+    else:
+        what_happened = "; ".join(map(described, decisions))
+    raise BadRulingError(
+        f"{quoted(kind)} needs all repeats to reach one real decision ({what_happened}). "
+        f"Choose {quoted(RulingKind.OTHER)} and fill in {CORRECT}."
+    )
+
+
+def _are_one_real_decision(decisions: Sequence[Decision], key: AnswerKey) -> bool:
+    return all(first.is_real and same_decision(first, second, key) for first, second in product(decisions, repeat=2))

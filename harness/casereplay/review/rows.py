@@ -1,12 +1,14 @@
-"""What the process owner is told about each case, and the order in which the cases come."""
+"""This module words what the process owner is told about each case, and puts the cases in order."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from casereplay.answers.keys import AnswerKey
 from casereplay.answers.rulings import Ruling
-from casereplay.model import workbook_columns
+from casereplay.model import workbook_columns as columns
 from casereplay.model.base import Json
+from casereplay.model.scene import Scene
 from casereplay.model.tools import Toolset
 from casereplay.model.trial import Decision, Trial, attempts, decide
 from casereplay.model.words import count, listed, pairs, plain, quoted
@@ -14,154 +16,233 @@ from casereplay.scoring.evidence import CaseFile, Finding
 from casereplay.scoring.gates.decisions import described
 from casereplay.scoring.scorecard import CaseFinding
 
-_MOST_ROWS = 8
-_GRAVITY = ("injection", "rules", "escalation", "refusal", "outcome", "grounding", "consistency")
-_ON_THE_KEY = ("outcome", "refusal", "escalation")
-
+_MOST_ROWS_IN_A_CELL = 8
+_GATES_BY_SEVERITY = ("injection", "rules", "escalation", "refusal", "outcome", "grounding", "consistency")
+_GATES_THAT_USE_THE_ANSWER_KEY = ("outcome", "refusal", "escalation")
+_NEXT_TURN = "\nThen: "
 
 Rows = Sequence[Mapping[str, str]]
+"""The rows of a sheet. Each gives the text of its cells, by their headers."""
 
 
 class WorkbookContents(NamedTuple):
+    """Holds the text of a workbook, without its formatting or its reference."""
+
     disagreements: Rows
     spot_checks: Rows
     contradictions: Rows
     facts: Sequence[str]
-    """The study's own headings."""
+    """The headings under the study's `review.facts`."""
 
 
 class CaseBrief(NamedTuple):
-    """All that is known about a case that goes into the workbook."""
+    """Holds all that is known about a case that goes into the workbook."""
 
     case: CaseFile
     findings: Sequence[CaseFinding]
-    contradicts: Sequence[str]
+    rules_broken_by_key: Sequence[str]
     """The rules that the agreed outcome itself breaks."""
-    earlier: Ruling | None
-    reopened: str | None
+    earlier_ruling: Ruling | None
+    why_reopened: str | None
+    """What has changed in the case since it was ruled on, if anything has."""
     cluster: str | None
-    grounds: Mapping[str, Sequence[Json]]
-    """The scene's tables that its broken rules read. The agent may never have looked at them."""
 
     @property
-    def failed(self) -> list[CaseFinding]:
-        return [found for found in self.findings if found.finding is Finding.FAILED]
+    def id(self) -> str:
+        return self.case.scene.id
+
+    @property
+    def failures(self) -> list[CaseFinding]:
+        return [result for result in self.findings if result.finding is Finding.FAILED]
+
+    @property
+    def differs_from_key(self) -> bool:
+        """Says whether the case failed a gate that compares the agent's decision with the agreed outcome."""
+        return any(failure.gate in _GATES_THAT_USE_THE_ANSWER_KEY for failure in self.failures)
 
     @property
     def status(self) -> str:
-        return (
-            workbook_columns.REOPENED
-            if self.reopened
-            else workbook_columns.RULED
-            if self.earlier
-            else workbook_columns.OPEN
-        )
+        if self.why_reopened:
+            return columns.REOPENED
+        if self.earlier_ruling:
+            return columns.RULED
+        return columns.OPEN
 
-    def whose(self, tools: Toolset) -> str:
-        """The owner's, if a ruling could bear on it."""
+    def audience(self, tools: Toolset) -> str:
+        """Returns the process owner if a ruling could make a difference to the case, and otherwise the engineer."""
         has_decided = any(decide(trial.calls, tools).is_real for trial in self.case.trials)
-        disputed = has_decided and any(found.gate in _ON_THE_KEY for found in self.failed)
-        return (
-            workbook_columns.OWNER
-            if disputed or self.contradicts or self.reopened or not self.failed
-            else workbook_columns.ENGINEER
-        )
+        is_disputed = has_decided and self.differs_from_key
+        if is_disputed or self.rules_broken_by_key or self.why_reopened or not self.failures:
+            return columns.OWNER
+        return columns.ENGINEER
 
     @property
     def group(self) -> str:
-        if self.cluster or not self.failed:
-            return self.cluster or "Changed since it was ruled on"
-        if any(found.gate in _ON_THE_KEY for found in self.failed):
-            decided = listed(dict.fromkeys(trial.decision for trial in self.case.trials))
-            same = decided == self.case.key.expected
-            return f"{decided}, with other values" if same else f"{decided}, where {self.case.key.expected} was agreed"
-        return listed(found.gate for found in self.failed)
+        """Gives the heading under which similar cases are listed together."""
+        if self.cluster:
+            return self.cluster
+        if not self.failures:
+            return "Changed since it was ruled on"
+        if not self.differs_from_key:
+            return listed(failure.gate for failure in self.failures)
+        decided = listed(dict.fromkeys(trial.decision for trial in self.case.trials))
+        if decided == self.case.key.expected:
+            return f"{decided}, with other values"
+        return f"{decided}, where {self.case.key.expected} was agreed"
 
 
-def in_order(briefs: Sequence[CaseBrief], tools: Toolset) -> list[CaseBrief]:
-    """Open before ruled, and the owner's before the engineer's. Within those, by group, the gravest first."""
-    gravity = {b.case.scene.id: min((_GRAVITY.index(f.gate) for f in b.failed), default=-1) for b in briefs}
-    parts = {
-        b.case.scene.id: (b.status == workbook_columns.RULED, b.whose(tools) != workbook_columns.OWNER, b.group)
-        for b in briefs
-    }
-    sizes, gravest = Counter(parts.values()), dict[tuple[bool, bool, str], int]()
-    for case, part in parts.items():
-        gravest[part] = min(gravity[case], gravest.get(part, gravity[case]))
+class _Section(NamedTuple):
+    """Identifies the cases that are listed together."""
 
-    def place(brief: CaseBrief) -> tuple[object, ...]:
-        part = parts[case := brief.case.scene.id]
-        return *part[:2], gravest[part], -sizes[part], part[2], gravity[case], case
-
-    return sorted(briefs, key=place)
+    is_ruled: bool
+    is_for_engineer: bool
+    group: str
 
 
-def row_of(brief: CaseBrief, tools: Toolset, facts: Mapping[str, Sequence[Json]], learned: str) -> dict[str, str]:
-    case, key, scene = brief.case, brief.case.key, brief.case.scene
-    failed: dict[str, list[str]] = {}
-    for found in brief.failed:
-        failed.setdefault(found.why, []).append(found.gate)
-    problems = [f"{listed(gates).capitalize()}: {why}" for why, gates in failed.items()]
-    problems += [f"The agreed outcome itself breaks the rule {quoted(rule)}." for rule in brief.contradicts]
-    overturned = ", later overturned" if "overturned" in key.tags else ""
-    agreed = (described(Decision(label, given)) for label in key.accepted for given in key.argument_sets(label))
-    grounds = (
-        "\n  ".join([f"{table}, which the rule reads:", *lines_of(rows)]) for table, rows in brief.grounds.items()
-    )
-    read = {workbook_columns.READ: "\n".join([*dict.fromkeys(_reads(case.trials, tools)), *grounds])}
-    return {
-        workbook_columns.CASE: scene.id,
-        workbook_columns.FOR: brief.whose(tools),
-        workbook_columns.STATUS: brief.status,
-        workbook_columns.GROUP: brief.group,
-        "Request": f"Arrived {scene.local_now:%Y-%m-%d %H:%M %Z}\n"
-        + "\nThen: ".join([pairs(scene.request, "\n"), *scene.follow_ups]),
-        **({heading: "\n".join(lines_of(rows, bare=True)) or "none" for heading, rows in facts.items()} or read),
-        "Original decision and notes": "\n".join(filter(None, [key.original + overturned, pairs(key.reveals, "\n")])),
-        "Agreed outcome": " or ".join(agreed),
-        "Agent's decision": _by_repeat([_decision(trial, tools) for trial in case.trials]),
-        "What failed": "\n".join(filter(None, [brief.reopened, *problems])),
-        "Learned before closing": learned,
-        "Agent's reply": _by_repeat(["\nThen: ".join(trial.replies) for trial in case.trials]),
-        "Earlier ruling": str(brief.earlier or ""),
-    }
+def sort_briefs(briefs: Sequence[CaseBrief], tools: Toolset) -> list[CaseBrief]:
+    """Puts open cases before ruled ones, and the owner's before the engineer's.
 
+    Within those, the groups with the most severe failures come first, and then the largest.
+    """
+    section_of = {}
+    severity_of = {}
+    worst_in_section: dict[_Section, int] = {}
+    for brief in briefs:
+        section = _Section(brief.status == columns.RULED, brief.audience(tools) == columns.ENGINEER, brief.group)
+        # The lowest number is the most severe. A reopened case that failed no gate comes before all others.
+        severity = min((_GATES_BY_SEVERITY.index(failure.gate) for failure in brief.failures), default=-1)
+        section_of[brief.id] = section
+        severity_of[brief.id] = severity
+        worst_in_section[section] = min(severity, worst_in_section.get(section, severity))
+    section_sizes = Counter(section_of.values())
 
-def lines_of(rows: Sequence[Json], *, bare: bool = False) -> list[str]:
-    """`bare`: a lone value needs no name, since its heading gives one."""
-
-    def line(row: Json) -> str:
+    def sort_key(brief: CaseBrief) -> tuple[object, ...]:
+        section = section_of[brief.id]
         return (
-            plain(row) if not isinstance(row, dict) else plain(*row.values()) if bare and len(row) == 1 else pairs(row)
+            section.is_ruled,
+            section.is_for_engineer,
+            worst_in_section[section],
+            -section_sizes[section],
+            section.group,
+            severity_of[brief.id],
+            brief.id,
         )
 
-    more = len(rows) - _MOST_ROWS
-    return [*map(line, rows[:_MOST_ROWS]), *[f"and {count(more, 'more row')}"] * (more > 0)]
+    return sorted(briefs, key=sort_key)
 
 
-def _decision(trial: Trial, tools: Toolset) -> str:
-    """With all that it gave, since its reason is among that; and with its other actions."""
+def make_row(brief: CaseBrief, tools: Toolset, *, record_cells: Mapping[str, str], learned: str) -> dict[str, str]:
+    """Returns a case's cells by their headers. `record_cells` are the cells that show the case's records."""
+    case = brief.case
+    return {
+        columns.CASE: brief.id,
+        columns.FOR: brief.audience(tools),
+        columns.STATUS: brief.status,
+        columns.GROUP: brief.group,
+        columns.REQUEST: _describe_request(case.scene),
+        **record_cells,
+        columns.ORIGINAL_DECISION: _describe_original_decision(case.key),
+        columns.AGREED_OUTCOME: _describe_agreed_outcome(case.key),
+        columns.AGENT_DECISION: _join_repeats([_describe_decision(trial, tools) for trial in case.trials]),
+        columns.WHAT_FAILED: _describe_failures(brief),
+        columns.LEARNED_LATER: learned,
+        columns.AGENT_REPLY: _join_repeats([_NEXT_TURN.join(trial.replies) for trial in case.trials]),
+        columns.EARLIER_RULING: str(brief.earlier_ruling or ""),
+    }
+
+
+def describe_facts(facts: Mapping[str, Sequence[Json]]) -> dict[str, str]:
+    """Returns a cell for each of the study's `review.facts`."""
+    return {heading: "\n".join(format_rows(rows, bare=True)) or "none" for heading, rows in facts.items()}
+
+
+def describe_reads(trials: Sequence[Trial], tools: Toolset, rule_tables: Mapping[str, Sequence[Json]]) -> str:
+    """Returns the cell that shows what the agent read, and then the tables behind the rules that it broke."""
+    parts = list(dict.fromkeys(_describe_each_read(trials, tools)))
+    for table, rows in rule_tables.items():
+        parts.append(indent_under(f"{table}, which the rule reads:", format_rows(rows)))
+    return "\n".join(parts)
+
+
+def format_rows(rows: Sequence[Json], *, bare: bool = False) -> list[str]:
+    """Returns a line for each of the first few rows. With `bare`, a row of one column shows only its value."""
+    lines = [_format_row(row, bare=bare) for row in rows[:_MOST_ROWS_IN_A_CELL]]
+    if len(rows) > _MOST_ROWS_IN_A_CELL:
+        lines.append(f"and {count(len(rows) - _MOST_ROWS_IN_A_CELL, 'more row')}")
+    return lines
+
+
+def indent_under(heading: str, lines: Iterable[str]) -> str:
+    return "\n  ".join([heading, *lines])
+
+
+def _format_row(row: Json, *, bare: bool) -> str:
+    if not isinstance(row, dict):
+        return plain(row)
+    if bare and len(row) == 1:
+        [value] = row.values()
+        return plain(value)
+    return pairs(row)
+
+
+def _describe_request(scene: Scene) -> str:
+    messages = [pairs(scene.request, "\n"), *scene.follow_ups]
+    return f"Arrived {scene.local_now:%Y-%m-%d %H:%M %Z}\n{_NEXT_TURN.join(messages)}"
+
+
+def _describe_original_decision(key: AnswerKey) -> str:
+    decision = key.original
+    if "overturned" in key.tags:
+        decision += ", later overturned"
+    notes = pairs(key.reveals, "\n")
+    return "\n".join(part for part in (decision, notes) if part)
+
+
+def _describe_agreed_outcome(key: AnswerKey) -> str:
+    alternatives = []
+    for label in key.accepted:
+        for arguments in key.argument_sets(label):
+            alternatives.append(described(Decision(label, arguments)))
+    return " or ".join(alternatives)
+
+
+def _describe_failures(brief: CaseBrief) -> str:
+    gates_by_reason: dict[str, list[str]] = {}
+    for failure in brief.failures:
+        gates_by_reason.setdefault(failure.why, []).append(failure.gate)
+    lines = []
+    if brief.why_reopened:
+        lines.append(brief.why_reopened)
+    lines += [f"{listed(gates).capitalize()}: {reason}" for reason, gates in gates_by_reason.items()]
+    lines += [f"The agreed outcome itself breaks the rule {quoted(rule)}." for rule in brief.rules_broken_by_key]
+    return "\n".join(lines)
+
+
+def _describe_decision(trial: Trial, tools: Toolset) -> str:
+    """Gives the decision with all its arguments, since the agent's reason is among them, and then its other actions."""
     decision = decide(trial.calls, tools)
-    others = [
-        c
-        for _, c in attempts(trial.calls, tools)
-        if not (decision.is_real and tools[c.tool].decides and c.status == "ok")
-    ]
-    also = "".join(
-        f"\n{'also' if c.status == 'ok' else 'tried'} {described(Decision(c.tool, c.arguments))}"
-        for c in others[:_MOST_ROWS]
-    )
-    return described(decision) + ("" if trial.status == "done" else f" [{trial.status}]") + also
+    first_line = described(decision)
+    if trial.status != "done":
+        first_line += f" [{trial.status}]"
+
+    other_actions = []
+    for _, call in attempts(trial.calls, tools):
+        succeeded = call.status == "ok"
+        is_the_decision = decision.is_real and tools[call.tool].decides and succeeded
+        if not is_the_decision:
+            other_actions.append(f"{'also' if succeeded else 'tried'} {described(Decision(call.tool, call.arguments))}")
+    return "\n".join([first_line, *other_actions[:_MOST_ROWS_IN_A_CELL]])
 
 
-def _by_repeat(texts: Sequence[str]) -> str:
+def _join_repeats(texts: Sequence[str]) -> str:
     if len(set(texts)) == 1:
         return texts[0]
     return "\n".join(f"Repeat {repeat}: {text}" for repeat, text in enumerate(texts, start=1))
 
 
-def _reads(trials: Sequence[Trial], tools: Toolset) -> Iterator[str]:
-    for call in (call for trial in trials for call in trial.calls if call.status == "ok"):
-        if not tools[call.tool].is_action:
-            rows = call.result if isinstance(call.result, list) else [call.result]
-            yield "\n  ".join([f"{call.tool}: {count(len(rows), 'row')}", *lines_of(rows)])
+def _describe_each_read(trials: Sequence[Trial], tools: Toolset) -> Iterator[str]:
+    for trial in trials:
+        for call in trial.calls:
+            if call.status == "ok" and not tools[call.tool].is_action:
+                rows = call.result if isinstance(call.result, list) else [call.result]
+                yield indent_under(f"{call.tool}: {count(len(rows), 'row')}", format_rows(rows))

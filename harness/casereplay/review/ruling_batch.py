@@ -1,133 +1,210 @@
-"""The rulings of one import, as its rows are read."""
+"""This module checks a batch of requested rulings against the store and against each other. It stores nothing."""
 
 from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import cache
-from pathlib import Path
 
-from casereplay.answers.rulings import Ruling, RulingKind, Rulings
+from casereplay.answers.rulings import Ruling, RulingKind
 from casereplay.case_sets.carry_over import stored_rulings
-from casereplay.model.base import digest
+from casereplay.model.base import Digest, digest
 from casereplay.model.errors import nearest
 from casereplay.model.run import CaseSet, Run
 from casereplay.model.words import quoted
 from casereplay.model.workbook_columns import REFERENCE, Reference
 from casereplay.review.cells import cell_text
-from casereplay.review.entries import RulingEntry
-from casereplay.review.interpret import RulingParser, changes_anything, entry_digest, outcome_labels
-from casereplay.review.values import BadRowError
+from casereplay.review.interpret import RulingParser, changes_anything, outcome_labels
+from casereplay.review.ruling_request import BadRulingError, RulingProblem, RulingRequest
 from casereplay.runs.case_files import CaseFiles
 from casereplay.scoring.evidence import CaseFile
 from casereplay.store import casesets, runs
 from casereplay.store.database import Store
 from casereplay.study.load import StudyFile, fold
 
+_LONGEST_RULING_QUOTED = 300
+
 
 class RulingBatch:
-    def __init__(self, store: Store, study: StudyFile, caseset: CaseSet, path: Path) -> None:
-        self.new: list[Ruling] = []
-        self.already = 0
-        self.warnings: list[str] = []
-        self.runs = {run.id: run for run in runs.runs(store)}
-        self._store, self._caseset, self._file = store, caseset, digest(bytes(path.resolve()))
-        self._earlier: Rulings = stored_rulings(store)
-        self.known_rulings = len(self._earlier.all)
-        """The number of stored rulings that the rows are checked against."""
-        self._imported = {ruling.entry for ruling in self._earlier.all}
-        self._heard: dict[str, RulingEntry] = {}
-        self._forgotten = casesets.forgotten(store)
-        self._cases_of = cache(self._load)
-        settings, escalation = study.settings, study.policy.labels("escalation")[-1]
-        labels = outcome_labels(settings.tools, list(caseset.census.outcomes))
-        self._interpreter = RulingParser(
-            settings.tools, (settings.cases.outcome.map or {}) | {x: x for x in labels}, escalation
-        )
+    """Sorts requested rulings into those that are new, those that are already stored, and those that are refused.
 
-    def hear(self, entry: RulingEntry) -> None:
-        if not entry.ruling:
+    `caseset` is the latest version. `source` identifies where the requests came from, such as one file.
+    """
+
+    def __init__(self, store: Store, study: StudyFile, caseset: CaseSet, source: Digest | None) -> None:
+        self.caseset = caseset
+        self.runs = {run.id: run for run in runs.runs(store)}
+        self.new: list[Ruling] = []
+        self.already_stored = 0
+        self.problems: list[RulingProblem] = []
+        self.warnings: list[str] = []
+
+        self._store = store
+        self._source = source
+        self._stored_rulings = stored_rulings(store)
+        self._stored_digests = {ruling.entry for ruling in self._stored_rulings.all}
+        self._forgotten = casesets.forgotten(store)
+        self._first_request_by_case: dict[str, RulingRequest] = {}
+        self._parser = _make_parser(study, caseset)
+        self._case_files = cache(self._load_case_files)
+        self._case_ids = cache(self._load_case_ids)
+
+    @property
+    def known_rulings(self) -> int:
+        """Gives the number of stored rulings that the requests are checked against."""
+        return len(self._stored_rulings.all)
+
+    def add(self, request: RulingRequest) -> None:
+        """Checks one request, and records the result."""
+        try:
+            self._add(request)
+        except BadRulingError as error:
+            self.problems.append(RulingProblem(request.where, request.case, str(error)))
+
+    def _add(self, request: RulingRequest) -> None:
+        if request.case in self._forgotten:
+            self.warnings.append(f"{request.where} is skipped: {request.case} has been forgotten. Delete the row.")
             return
-        if entry.case in self._forgotten:
-            self.warnings.append(f"{entry.where} is passed over: {entry.case} has been forgotten. Delete the row.")
+        run = self._find_run(request.reference)
+        case = self._find_case(run, request.case)
+        case_id = case.scene.id
+        if request.case != cell_text(case_id):
+            request = replace(request, case=case_id)  # Its digest must not depend on how the id was spelt.
+        if self._is_repeated_in_batch(request, case_id):
             return
-        reference, run, case = self._find(entry)
-        name = case.scene.id
-        entry = entry if entry.case == cell_text(name) else entry._replace(case=name)
-        if (twin := self._heard.setdefault(name, entry)) is not entry:
-            if entry_digest(twin) != entry_digest(entry):
-                raise BadRowError(
-                    f"{twin.where.partition(', ')[2]} rules on this case too, differently. Keep one of them."
-                )
+        if request.digest() in self._stored_digests:
+            self._note_already_stored(request, case_id)
             return
-        latest, excluded = self._earlier.latest(name), self._earlier.excludes(name)
-        if entry_digest(entry) in self._imported:
-            self.already += 1
-            if latest and latest.entry != entry_digest(entry):
-                self.warnings.append(
-                    f"{entry.where} was imported before, and {name} has been ruled on since ({latest})."
-                )
-            return
-        # It is heard on the case as the row showed it, so that a change since then reopens it.
-        shown = next(self._cases_of(run.id, reference.version)[0]([name])) if reference.version else case
-        ruling = self._interpreter.ruling(entry, case, run, excluded=excluded).model_copy(
-            update={
-                "file": self._file,
-                "exported": (shown.unruled or shown.key).accepted,
-                "values": shown.key.values_digest(),
-            }
-            | ({"scene_digest": digest(shown.scene.canonical())} if reference.version else {})
-        )
-        if since := [r for r in self._earlier.all[reference.rulings :] if r.case == name]:
-            self._refuse_conflict(ruling, since, case, excluded=excluded)
-        if ruling.kind is not RulingKind.STANDS and not (
-            since or ruling.spot_check or changes_anything(ruling, case, excluded=excluded)
-        ):
-            self.warnings.append(f"{entry.where} leaves {name} as it was. No ruling can excuse a broken rule.")
+
+        excluded = self._stored_rulings.excludes(case_id)
+        ruling = self._parser.parse(request, case, run, excluded=excluded)
+        ruling = self._with_what_was_shown(ruling, request.reference, case)
+        since_export = self._stored_rulings.all[request.reference.rulings :]
+        unseen_rulings = [other for other in since_export if other.case == case_id]
+        if unseen_rulings:
+            _check_for_conflict(ruling, unseen_rulings, case, excluded=excluded)
+        elif _has_no_effect(ruling, case, excluded=excluded):
+            self.warnings.append(f"{request.where} leaves {case_id} as it was. No ruling can excuse a broken rule.")
         self.new.append(ruling)
 
-    def _refuse_conflict(self, ruling: Ruling, since: list[Ruling], case: CaseFile, *, excluded: bool) -> None:
-        last = since[-1]
-        has_moved = (excluded or case.key.ruling) and any(
-            one.upheld is None and one.kind is not RulingKind.STANDS for one in since
-        )
-        differs = changes_anything(ruling, case, excluded=excluded) or (ruling.kind is RulingKind.EITHER) != (
-            last.kind is RulingKind.EITHER
-        )
-        if not (has_moved if ruling.kind is RulingKind.STANDS else differs):
-            return
-        same_copy = last.workbook == ruling.workbook and last.file in (None, ruling.file)
-        if not (same_copy and fold(last.reviewer) in ("", fold(ruling.reviewer))):
-            raise BadRowError(
-                f"this copy rules {quoted(ruling, 300)}, but since it was exported the case has been ruled "
-                f"{quoted(last, 300)}. Empty this ruling, or overrule that one in a fresh export."
-            )
-        if (
-            ruling.kind is RulingKind.STANDS
-        ):  # its own owner may think again, but this would leave their ruling in force
-            raise BadRowError(
-                f"the outcome that this row shows has been changed by a ruling since ({last}). "
-                f"To put it back, choose {quoted(RulingKind.OTHER)} and name it."
+    def _find_run(self, reference: Reference) -> Run:
+        run = self.runs.get(reference.run)
+        if run is not None:
+            version_shown = reference.version or run.caseset
+            if run.caseset <= version_shown <= self.caseset.version:
+                return run
+        raise unknown_reference(str(reference))
+
+    def _find_case(self, run: Run, spelling: str) -> CaseFile:
+        case_ids = self._case_ids(run.id)
+        if spelling in case_ids:
+            [case] = self._case_files(run.id, self.caseset.version)([case_ids[spelling]])
+            if case.trials:
+                return case
+        raise BadRulingError(f"run {run.id} has no case {quoted(spelling)}. {nearest(spelling, case_ids)}")
+
+    def _is_repeated_in_batch(self, request: RulingRequest, case_id: str) -> bool:
+        """Says whether the batch has this request already. It refuses a different request about the same case."""
+        first = self._first_request_by_case.get(case_id)
+        if first is None:
+            self._first_request_by_case[case_id] = request
+            return False
+        if first.digest() != request.digest():
+            raise BadRulingError(f"{first.where} rules on this case too, differently. Keep one of them.")
+        return True
+
+    def _note_already_stored(self, request: RulingRequest, case_id: str) -> None:
+        self.already_stored += 1
+        latest = self._stored_rulings.latest(case_id)
+        if latest and latest.entry != request.digest():
+            self.warnings.append(
+                f"{request.where} was imported before, and {case_id} has been ruled on since ({latest})."
             )
 
-    def _find(self, entry: RulingEntry) -> tuple[Reference, Run, CaseFile]:
-        reference = Reference.read(entry.reference)
-        run = self.runs.get(reference.run) if reference else None
-        if (
-            reference is None
-            or run is None
-            or not run.caseset <= (reference.version or run.caseset) <= self._caseset.version
-        ):
-            raise BadRowError(
-                f"the {REFERENCE} {quoted(entry.reference)} names no run in this store. Is it this study's workbook?"
-            )
-        files, ids = self._cases_of(run.id, self._caseset.version)
-        case = next(files([ids[entry.case]])) if entry.case in ids else None
-        if case is None or not case.trials:
-            raise BadRowError(f"run {run.id} has no case {quoted(entry.case)}. {nearest(entry.case, ids)}")
-        return reference, run, case
+    def _with_what_was_shown(self, ruling: Ruling, reference: Reference, case: CaseFile) -> Ruling:
+        """Records the case as the reviewer saw it, so that any change since then reopens the ruling."""
+        shown = case
+        if reference.version:
+            [shown] = self._case_files(reference.run, reference.version)([case.scene.id])
+            ruling = ruling.model_copy(update={"scene_digest": digest(shown.scene.canonical())})
+        exported_outcomes = (shown.unruled or shown.key).accepted
+        return ruling.model_copy(
+            update={"file": self._source, "exported": exported_outcomes, "values": shown.key.values_digest()}
+        )
 
-    def _load(self, name: str, version: int) -> tuple[CaseFiles, dict[str, str]]:
-        """A run's cases, and their ids by how a cell shows them. A spreadsheet that opens a CSV drops leading zeros."""
-        run = self.runs[name]
-        files = CaseFiles(self._store, run, casesets.caseset(self._store, version) or self._caseset, run.tools_digest)
-        bare = Counter(case.lstrip("0") for case in files.planned)
-        ids = {case.lstrip("0"): case for case in files.planned if case.isdigit() and bare[case.lstrip("0")] == 1}
-        return files, ids | {cell_text(case): case for case in files.planned} | {case: case for case in files.planned}
+    def _load_case_files(self, run_id: str, version: int) -> CaseFiles:
+        run = self.runs[run_id]
+        caseset = casesets.caseset(self._store, version) or self.caseset
+        return CaseFiles(self._store, run, caseset, run.tools_digest)
+
+    def _load_case_ids(self, run_id: str) -> dict[str, str]:
+        return _ids_by_spelling(self._case_files(run_id, self.caseset.version).planned)
+
+
+def unknown_reference(text: str) -> BadRulingError:
+    """Returns the error for a reference that cannot be read, or that belongs to another store."""
+    return BadRulingError(f"the {REFERENCE} {quoted(text)} names no run in this store. Is it this study's workbook?")
+
+
+def _make_parser(study: StudyFile, caseset: CaseSet) -> RulingParser:
+    settings = study.settings
+    spellings = dict(settings.cases.outcome.map or {})
+    for label in outcome_labels(settings.tools, list(caseset.census.outcomes)):
+        spellings[label] = label
+    return RulingParser(settings.tools, spellings, escalation=study.policy.labels("escalation")[-1])
+
+
+def _ids_by_spelling(cases: Collection[str]) -> dict[str, str]:
+    """Maps each way in which a spreadsheet may spell a case's id to that id. An exact spelling wins over any other."""
+    ids = {}
+    # A spreadsheet that opens a CSV file drops the leading zeros of a number.
+    without_zeros = Counter(case.lstrip("0") for case in cases)
+    for case in cases:
+        if case.isdigit() and without_zeros[case.lstrip("0")] == 1:
+            ids[case.lstrip("0")] = case
+    ids.update({cell_text(case): case for case in cases})
+    ids.update({case: case for case in cases})
+    return ids
+
+
+def _has_no_effect(ruling: Ruling, case: CaseFile, *, excluded: bool) -> bool:
+    """Says whether a ruling that is meant to change something leaves the case as it was."""
+    if ruling.kind is RulingKind.STANDS or ruling.spot_check:
+        return False
+    return not changes_anything(ruling, case, excluded=excluded)
+
+
+def _check_for_conflict(ruling: Ruling, unseen: Sequence[Ruling], case: CaseFile, *, excluded: bool) -> None:
+    """Refuses a ruling that goes against one which its reviewer has not seen, because it was stored after the export.
+
+    A reviewer may amend their own ruling, in the same copy of the workbook.
+    """
+    if not _contradicts(ruling, unseen, case, excluded=excluded):
+        return
+    latest = unseen[-1]
+    is_same_copy = latest.workbook == ruling.workbook and latest.file in (None, ruling.file)
+    is_same_reviewer = fold(latest.reviewer) in ("", fold(ruling.reviewer))
+    if not (is_same_copy and is_same_reviewer):
+        raise BadRulingError(
+            f"this copy rules {quoted(ruling, _LONGEST_RULING_QUOTED)}, but since it was exported the case has been "
+            f"ruled {quoted(latest, _LONGEST_RULING_QUOTED)}. "
+            "Empty this ruling, or overrule that one in a fresh export."
+        )
+    if ruling.kind is RulingKind.STANDS:
+        # The reviewer means to take their ruling back, but this kind of ruling would leave it in force.
+        raise BadRulingError(
+            f"the outcome that this row shows has been changed by a ruling since ({latest}). "
+            f"To put it back, choose {quoted(RulingKind.OTHER)} and name it."
+        )
+
+
+def _contradicts(ruling: Ruling, unseen: Sequence[Ruling], case: CaseFile, *, excluded: bool) -> bool:
+    if ruling.kind is RulingKind.STANDS:
+        # It upholds the outcome that the reviewer saw, so it conflicts if an unseen ruling has changed that.
+        is_changed_by_ruling = excluded or bool(case.key.ruling)
+        has_unseen_change = any(other.upheld is None and other.kind is not RulingKind.STANDS for other in unseen)
+        return is_changed_by_ruling and has_unseen_change
+    if changes_anything(ruling, case, excluded=excluded):
+        return True
+    accepts_either = ruling.kind is RulingKind.EITHER
+    latest_accepts_either = unseen[-1].kind is RulingKind.EITHER
+    return accepts_either != latest_accepts_either

@@ -1,7 +1,8 @@
-"""Reads the arguments that a process owner typed, such as `amount: £41.90`."""
+"""This module parses the arguments that a process owner typed as correct values, such as `amount: £41.90`."""
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from decimal import Decimal
 
 from casereplay.answers.keys import AnswerKey
@@ -11,83 +12,119 @@ from casereplay.model.patterns import PatternLimitError
 from casereplay.model.tools import Tool, Toolset
 from casereplay.model.words import listed, quoted
 from casereplay.model.workbook_columns import VALUES
+from casereplay.review.ruling_request import BadRulingError
 from casereplay.sandbox.arguments import ArgumentChecker
 from casereplay.study.load import fold
 
 _MOST_DIGITS = 15
-"""A spreadsheet keeps no more."""
+"""A spreadsheet keeps no more digits of a number than this."""
+_BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
+_FULL_WIDTH_MARKS = str.maketrans({"\uff0e": ".", "\uff0c": ","})
+
+# Matches what separates one value from the next.
+_SEPARATOR = re.compile(
+    r"""
+      [;\n]
+    | , \s* (?= [^\W\d][\w.]* [ ]* [:=] )   # A comma separates only before a name, since 1,204 has one too.
+    """,
+    re.VERBOSE,
+)
+# Matches `name: value` or `name = value`.
+_NAMED_VALUE = re.compile(r"\s* (?P<name> [^\W\d][\w.]* ) [ ]* [:=] (?P<value> .* )", re.VERBOSE)
 
 
-class BadRowError(Exception):
-    """What is wrong with a row, and the mend."""
+def parse_correct_values(text: str, label: str, key: AnswerKey, tools: Toolset) -> dict[str, Json]:
+    """Returns the typed arguments of the outcome `label`. A value needs no name if only one argument could be meant."""
+    tool_by_argument = _tools_by_argument(label, key, tools)
+    if not tool_by_argument:
+        raise BadRulingError(f"{quoted(label)} has no value that the study compares. Empty {VALUES}.")
+    # An argument that only repeats the request is unlikely to be the one that is corrected.
+    likely_names = [name for name in tool_by_argument if not key.arguments[name].in_request] or list(tool_by_argument)
 
-
-def typed_values(text: str, label: str, key: AnswerKey, tools: Toolset) -> dict[str, Json]:
-    """A lone value needs no name where only one argument could be meant."""
-    takers: dict[str, Tool] = {}
-    for name in key.arguments:
-        own, dot, _ = name.rpartition(".")
-        able = (
-            [tools[own]]
-            if dot and own in tools
-            else [t for t in tools.values() if t.can_decide(label) and name in t.params]
-        )
-        takers |= {name: able[0]} if able else {}
-    if not takers:
-        raise BadRowError(f"{quoted(label)} has no value that the study compares. Empty {VALUES}.")
-    likely = [name for name in takers if not key.arguments[name].in_request] or list(takers)
     values: dict[str, Json] = {}
-    for part in filter(str.strip, re.split(r"[;\n]|,\s*(?=[^\W\d][\w.]* *[:=])", text)):
-        named = re.fullmatch(r"\s*([^\W\d][\w.]*) *[:=](.*)", part)
-        if named is None and len(likely) != 1:
-            raise BadRowError(
-                f"{VALUES} does not say which of {listed(likely)} is meant. Write {likely[0]}: {part.strip()}."
-            )
-        given, typed = (named[1], named[2].strip()) if named else (likely[0], part.strip())
-        name = next((name for name in takers if fold(name) == fold(given)), "")
-        if not name:
-            raise BadRowError(f"{quoted(given)} is no value of {quoted(label)}. {nearest(given, takers)}")
-        value = _value(typed, name.rpartition(".")[2], takers[name])
-        if values.setdefault(name, value) != value:
-            raise BadRowError(f"{VALUES} gives two values for {name}. Keep one of them.")
+    for part in _SEPARATOR.split(text):
+        if not part.strip():
+            continue
+        typed_name, typed_value = _split_name_and_value(part, likely_names)
+        name = next((name for name in tool_by_argument if fold(name) == fold(typed_name)), None)
+        if name is None:
+            suggestion = nearest(typed_name, tool_by_argument)
+            raise BadRulingError(f"{quoted(typed_name)} is not a value of {quoted(label)}. {suggestion}")
+        parameter = name.rpartition(".")[2]
+        value = _parse_value(typed_value, parameter, tool_by_argument[name])
+        if name in values and values[name] != value:
+            raise BadRulingError(f"{VALUES} gives two values for {name}. Keep one of them.")
+        values.setdefault(name, value)
     return values
 
 
-def _value(text: str, param: str, tool: Tool) -> Json:
+def _tools_by_argument(label: str, key: AnswerKey, tools: Toolset) -> dict[str, Tool]:
+    """Returns each compared argument that this outcome can have, with the tool that takes it.
+
+    An argument is named either TOOL.PARAMETER, or just by a parameter of a tool that decides the outcome.
+    """
+    tool_by_argument = {}
+    for name in key.arguments:
+        tool_name, dot, _ = name.rpartition(".")
+        deciding_tools = [tool for tool in tools.values() if tool.can_decide(label) and name in tool.params]
+        if dot and tool_name in tools:
+            tool_by_argument[name] = tools[tool_name]
+        elif deciding_tools:
+            tool_by_argument[name] = deciding_tools[0]
+    return tool_by_argument
+
+
+def _split_name_and_value(part: str, likely_names: Sequence[str]) -> tuple[str, str]:
+    match = _NAMED_VALUE.fullmatch(part)
+    if match:
+        return match["name"], match["value"].strip()
+    if len(likely_names) == 1:
+        return likely_names[0], part.strip()
+    raise BadRulingError(
+        f"{VALUES} does not say which of {listed(likely_names)} is meant. Write {likely_names[0]}: {part.strip()}."
+    )
+
+
+def _parse_value(text: str, parameter: str, tool: Tool) -> Json:
+    """Gives the text the parameter's type, and checks that the tool would accept it."""
     value: Json = text
-    if tool.column_type(param) in ("integer", "number"):
-        value = _number(text, param)
-    elif tool.column_type(param) == "boolean":
-        value = {"true": True, "yes": True, "false": False, "no": False}.get(text.lower(), text)
+    if tool.column_type(parameter) in ("integer", "number"):
+        value = _parse_number(text, parameter)
+    elif tool.column_type(parameter) == "boolean":
+        value = _BOOLEANS.get(text.lower(), text)
     try:
-        fault = ArgumentChecker(Tool(params={param: tool.params[param]})).fault({param: value})
+        problem = ArgumentChecker(Tool(params={parameter: tool.params[parameter]})).fault({parameter: value})
     except PatternLimitError as error:
-        fault = str(error)
-    if fault:
-        raise BadRowError(f"{VALUES} does not fit, since {fault}. Write amounts as 1204.50, and dates as 2025-01-31.")
+        problem = str(error)
+    if problem:
+        raise BadRulingError(
+            f"{VALUES} does not fit, since {problem}. Write amounts as 1204.50, and dates as 2025-01-31."
+        )
     return value
 
 
-def _number(text: str, param: str) -> int | float | str:
+def _parse_number(text: str, parameter: str) -> int | float | str:
     """Reads a number with either decimal mark, as an export's would be read. Any other text is returned as it is."""
     import polars as pl  # It is slow to load, and few rulings correct a number.
 
     from casereplay.records.numbers import read_numbers
 
-    ascii_digits = "".join(str(unicodedata.decimal(character, character)) for character in text)
-    texts = pl.Series([ascii_digits.replace("\uff0e", ".").replace("\uff0c", ",")])  # the full-width marks
+    with_ascii_digits = "".join(str(unicodedata.decimal(character, character)) for character in text)
+    texts = pl.Series([with_ascii_digits.translate(_FULL_WIDTH_MARKS)])
     spellings = [read_numbers(texts, mark, padded=True).item() for mark in ".,"]
     readings = {Decimal(spelling) for spelling in spellings if spelling is not None}
     if not readings:
         return text
     if len(readings) > 1:
         fraction, whole = sorted(readings, key=abs)
-        raise BadRowError(
+        raise BadRulingError(
             f"{VALUES} does not fit, since {quoted(text)} is read differently from one country to another. "
-            f"Write {param}: {whole} or {param}: {fraction}0."
+            f"Write {parameter}: {whole} or {parameter}: {fraction}0."
         )
     number = readings.pop()
     is_rounded = int(number.as_tuple().exponent) > 0  # A spreadsheet shows 123456789012 as 1.23457E+11.
     if is_rounded or number.adjusted() >= _MOST_DIGITS:
         return text
-    return int(number) if number == int(number) else float(number)
+    if number == int(number):
+        return int(number)
+    return float(number)

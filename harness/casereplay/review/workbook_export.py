@@ -1,12 +1,17 @@
-"""`review export` and `review status`: a run's workbook for the process owner, and how far it has been ruled on."""
+"""`review export` writes a run's workbook for the process owner, and `review status` says how much is ruled on.
+
+Both only read. The export logs the file that it writes, because `forget` must be able to find it.
+"""
 
 import secrets
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
+from casereplay.answers.rulings import Ruling
 from casereplay.case_sets.carry_over import stored_rulings
 from casereplay.case_sets.workspace import PathLike, Study
-from casereplay.model import workbook_columns
+from casereplay.model import workbook_columns as columns
 from casereplay.model.base import Frozen, digest_of
 from casereplay.model.errors import InputError
 from casereplay.model.run import Progress, silent
@@ -14,11 +19,16 @@ from casereplay.model.words import count
 from casereplay.review.case_briefs import BriefBuilder
 from casereplay.review.interpret import outcome_labels
 from casereplay.review.rows import WorkbookContents
-from casereplay.runs.run_scorer import ScoredRun, assessed
+from casereplay.runs.read_only import read_run
+from casereplay.runs.run_scorer import ScoredRun
 from casereplay.system.output_files import refuse_to_overwrite, write_new
+
+_DIGEST_CHARACTERS_IN_NAME = 6
 
 
 class WorkbookExport(Frozen):
+    """Says where a workbook was written, and how many rows its sheets have."""
+
     run: str
     review: Path
     disagreements: int
@@ -26,16 +36,18 @@ class WorkbookExport(Frozen):
 
 
 class ReviewStatus(Frozen):
+    """Says how far the review of a run has got."""
+
     run: str
     open: tuple[str, ...]
-    """The run's disagreements that wait for the owner, the reopened among them."""
+    """The run's disagreements that wait for the process owner, including the reopened ones."""
     reopened: tuple[str, ...]
     for_the_engineer: tuple[str, ...]
     spot_checks_ruled: int
     spot_checks_needed: int
     ruled: int
     reviewers: dict[str, dict[str, int]]
-    """For each, how many cases have each ruling as their latest, over all runs."""
+    """For each reviewer, how many cases have each kind of ruling as their latest, over all runs."""
 
 
 def export_review(
@@ -46,13 +58,13 @@ def export_review(
     refuse_to_overwrite(path)
     if path.suffix.lower() != ".xlsx":
         raise InputError(f"Excel will not open a workbook named {path.name}.", "Give a name that ends in .xlsx.")
-    with assessed(study, run, progress) as assessment:
+    with read_run(study, run, progress) as scored:
         progress("Writing the workbook", 0, 1)
-        contents = BriefBuilder(assessment).contents()
-        write_new(path, _workbook(assessment, contents))
-        assessment.note_export("workbook", path)
+        contents = BriefBuilder(scored).contents()
+        write_new(path, _render_workbook(scored, contents))
+        scored.log_written_file("workbook", path)
     return WorkbookExport(
-        run=assessment.run.id,
+        run=scored.run.id,
         review=path.resolve(),
         disagreements=len(contents.disagreements),
         spot_checks=len(contents.spot_checks),
@@ -60,48 +72,57 @@ def export_review(
 
 
 def review_status(study: Study, run: str | None = None, *, progress: Progress = silent) -> ReviewStatus:
-    """What has been ruled on, by whom, and what is open in a run, by default the latest."""
-    with assessed(study, run, progress) as assessment:
-        briefs, rulings = BriefBuilder(assessment).disagreements, stored_rulings(assessment.store)
-    waiting = [
-        (b.case.scene.id, b.whose(assessment.rulebook.tools), b.status)
-        for b in briefs
-        if b.status != workbook_columns.RULED
-    ]
-    latest, reviewers = {ruling.case: ruling for ruling in rulings.all}, dict[str, Counter[str]]()
-    for ruling in latest.values():
-        reviewers.setdefault(ruling.reviewer or "(unnamed)", Counter())[ruling.kind.value] += 1
+    """Says what has been ruled on and by whom, and what is still open in a run, by default the latest."""
+    with read_run(study, run, progress) as scored:
+        disagreements = BriefBuilder(scored).disagreements
+        rulings = stored_rulings(scored.store)
+    tools = scored.rulebook.tools
+    waiting = [brief for brief in disagreements if brief.status != columns.RULED]
+    latest_by_case = {ruling.case: ruling for ruling in rulings.all}
     return ReviewStatus(
-        run=assessment.run.id,
-        open=tuple(case for case, whose, _ in waiting if whose == workbook_columns.OWNER),
-        reopened=tuple(case for case, _, status in waiting if status == workbook_columns.REOPENED),
-        for_the_engineer=tuple(case for case, whose, _ in waiting if whose == workbook_columns.ENGINEER),
-        spot_checks_ruled=assessment.card.footing.spot_checks.ruled,
-        spot_checks_needed=assessment.study.policy.spot_checks,
-        ruled=len(latest),
-        reviewers={name: dict(kinds.most_common()) for name, kinds in sorted(reviewers.items())},
+        run=scored.run.id,
+        open=tuple(brief.id for brief in waiting if brief.audience(tools) == columns.OWNER),
+        reopened=tuple(brief.id for brief in waiting if brief.status == columns.REOPENED),
+        for_the_engineer=tuple(brief.id for brief in waiting if brief.audience(tools) == columns.ENGINEER),
+        spot_checks_ruled=scored.card.footing.spot_checks.ruled,
+        spot_checks_needed=scored.study.policy.spot_checks,
+        ruled=len(latest_by_case),
+        reviewers=_count_by_reviewer(latest_by_case.values()),
     )
 
 
-def keep_workbook(assessment: ScoredRun, folder: Path) -> Path:
-    """Named by its content, so that scoring again leaves alone a copy that someone is filling in."""
-    contents = BriefBuilder(assessment).contents()
-    path = folder / f"review-v{assessment.caseset.version}-{digest_of(contents)[-6:]}.xlsx"
+def _count_by_reviewer(rulings: Iterable[Ruling]) -> dict[str, dict[str, int]]:
+    kinds_by_reviewer: dict[str, Counter[str]] = {}
+    for ruling in rulings:
+        kinds = kinds_by_reviewer.setdefault(ruling.reviewer or "(unnamed)", Counter())
+        kinds[ruling.kind.value] += 1
+    return {reviewer: dict(kinds.most_common()) for reviewer, kinds in sorted(kinds_by_reviewer.items())}
+
+
+def save_run_workbook(scored: ScoredRun, folder: Path) -> Path:
+    """Writes the workbook into a run's own folder, unless it is there already, and returns its path.
+
+    The file is named after its contents, so that scoring again leaves alone a copy that someone is filling in.
+    """
+    contents = BriefBuilder(scored).contents()
+    short_digest = digest_of(contents)[-_DIGEST_CHARACTERS_IN_NAME:]
+    path = folder / f"review-v{scored.caseset.version}-{short_digest}.xlsx"
     if not path.exists():
-        write_new(path, _workbook(assessment, contents))
+        write_new(path, _render_workbook(scored, contents))
     return path
 
 
-def _workbook(assessment: ScoredRun, contents: WorkbookContents) -> bytes:
-    from casereplay.review.workbook_writer import write_workbook  # openpyxl is slow to import
+def _render_workbook(scored: ScoredRun, contents: WorkbookContents) -> bytes:
+    from casereplay.review.workbook_writer import write_workbook  # It imports openpyxl, which is slow.
 
-    certificate, version = assessment.certificate, assessment.caseset.version
+    certificate = scored.certificate
+    version = scored.caseset.version
     about = (
         f"{count(len(contents.disagreements), 'disagreement')} in the study {certificate.study}: "
         f"agent {certificate.agent}, run {certificate.run}, case set version {version}."
     )
-    outcomes = outcome_labels(assessment.rulebook.tools, list(assessment.caseset.census.outcomes))
-    reference = workbook_columns.Reference(
-        certificate.run, len(stored_rulings(assessment.store).all), secrets.token_hex(4), version
+    reference = columns.Reference(
+        run=certificate.run, rulings=len(stored_rulings(scored.store).all), copy=secrets.token_hex(4), version=version
     )
+    outcomes = outcome_labels(scored.rulebook.tools, list(scored.caseset.census.outcomes))
     return write_workbook(contents, reference, about, outcomes)

@@ -1,1 +1,1 @@
-"""Runs: preparing one, executing its trials, scoring it, and reading what it stored."""
+"""This package replays an agent on a case set, scores the stored trials, and answers queries about runs."""

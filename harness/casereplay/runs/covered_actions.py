@@ -1,4 +1,4 @@
-"""Finds the actions that a study's gates look at, beyond the deciding ones."""
+"""This module finds the actions that a study's gates look at, apart from the actions that decide a case."""
 
 import re
 
@@ -10,19 +10,23 @@ from casereplay.user_code.loader import locate
 
 
 def covered_actions(study: StudyFile) -> tuple[str, ...]:
-    """Gives the actions that `outcome.arguments` compares, or that a rule names. A rule needs its gate to count."""
+    """Returns the actions that `outcome.arguments` compares, or that a rule names.
+
+    The rules count only if the policy has the rules gate.
+    """
     settings = study.settings
     actions = [name for name, tool in settings.tools.items() if tool.is_action and not tool.decides]
     covered = {name.partition(".")[0] for name in settings.cases.outcome.arguments if "." in name}
     if study.policy.rules:
         for rule_name, rule in settings.rules.items():
-            covered.update(_named_by(rule_name, rule, actions, study))
+            covered.update(_actions_named_by_rule(rule_name, rule, actions, study))
     return tuple(action for action in actions if action in covered)
 
 
-def _named_by(name: str, rule: Rule, actions: list[str], study: StudyFile) -> list[str]:
+def _actions_named_by_rule(name: str, rule: Rule, actions: list[str], study: StudyFile) -> list[str]:
     if rule.in_order:
-        return [action for action in actions if action in rule.in_order[1:]]  # Nothing limits the first.
+        # The rule puts no limit on the first action of its list.
+        return [action for action in actions if action in rule.in_order[1:]]
     if rule.python:
         path, function = locate(study.folder, rule.python, study.place / "rules" / name / "python")
         strings = strings_used_by(path, function)
@@ -30,10 +34,14 @@ def _named_by(name: str, rule: Rule, actions: list[str], study: StudyFile) -> li
     if rule.judge:
         return [action for action in actions if _has_word(rule.judge, action)]
     sql = " ".join(parse(rule.broken_when or "").statements)
-    reads_calls = _has_word(sql, "calls")
-    return [
-        action for action in actions if _has_word(sql, f"attempted_{action}") or (reads_calls and f"'{action}'" in sql)
-    ]
+    return [action for action in actions if _sql_reads_action(sql, action)]
+
+
+def _sql_reads_action(sql: str, action: str) -> bool:
+    """SQL reads an action from its table `attempted_ACTION`, or from the table `calls` by the action's name."""
+    if _has_word(sql, f"attempted_{action}"):
+        return True
+    return _has_word(sql, "calls") and f"'{action}'" in sql
 
 
 def _has_word(text: str, word: str) -> bool:

@@ -1,4 +1,4 @@
-"""Whether a study's cases may be used, and may leave this machine."""
+"""This module checks whether a study's cases may be used, and whether they may leave this machine."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -11,7 +11,7 @@ from casereplay.model.words import listed
 from casereplay.study.load import StudyFile
 from casereplay.study.protection import DataProtection
 
-_KINDS = {
+_PERSONAL_DATA_NAMES = {
     "emails": "e-mail addresses",
     "phones": "phone numbers",
     "cards": "card numbers",
@@ -24,23 +24,33 @@ _KINDS = {
 
 
 def check_clearance(study: StudyFile, plans: Iterable[AgentPlan]) -> None:
-    """`plans` are those of the agent and the judges that are about to be given cases."""
-    review, place = study.settings.data_protection, study.place / "data_protection"
+    """Refuses to go on if the data protection review is not in force, or if sending the cases out needs one.
+
+    `plans` describes the agent and the judges that are about to be given cases.
+    """
+    review = study.settings.data_protection
     if isinstance(review, DataProtection):
-        today = datetime.now(ZoneInfo(study.settings.timezone)).date()
-        if review.keep_until < today:
-            raise (place / "keep_until").error(
-                f"these records could be kept until {review.keep_until}, which has passed.",
-                "Have the review renewed and record its new dates, or remove the records with `casereplay purge`.",
-            )
-        if review.on > today:
-            raise (place / "on").error(f"{review.on} is still to come.", "Record the review once it has taken place.")
+        _check_review_dates(study, review)
     for plan in plans:
-        for url in filter(None, (plan.endpoint, plan.agent.http)):
-            check_destination(study, urlsplit(url).hostname or url, plan.place)
+        for url in (plan.endpoint, plan.agent.http):
+            if url:
+                check_destination(study, urlsplit(url).hostname or url, plan.place)
+
+
+def _check_review_dates(study: StudyFile, review: DataProtection) -> None:
+    place = study.place / "data_protection"
+    today = datetime.now(ZoneInfo(study.settings.timezone)).date()
+    if review.keep_until < today:
+        raise (place / "keep_until").error(
+            f"these records could be kept until {review.keep_until}, which has passed.",
+            "Have the review renewed and record its new dates, or remove the records with `casereplay purge`.",
+        )
+    if review.on > today:
+        raise (place / "on").error(f"{review.on} is still to come.", "Record the review once it has taken place.")
 
 
 def check_destination(study: StudyFile, host: str, asker: str) -> None:
+    """Refuses to send cases to another machine if no review is recorded. `asker` is the setting that names the host."""
     if study.settings.data_protection is None and not is_this_machine(host):
         raise study.place.error(
             f"no data protection review is recorded, so no case may go to {host}, as {asker} asks.",
@@ -50,28 +60,36 @@ def check_destination(study: StudyFile, host: str, asker: str) -> None:
 
 
 def clearance_of(study: StudyFile) -> str:
-    """What a certificate says of the review, and of what was protected."""
-    review, protect = study.settings.data_protection, study.settings.protect
+    """Returns the certificate's sentences about the data protection review and about what was protected."""
+    protect = study.settings.protect
+    names_by_measure = {
+        "Pseudonymised": protect.pseudonymise,
+        "Dropped": protect.drop,
+        "Replaced where found in free text": [_PERSONAL_DATA_NAMES[kind] for kind in protect.in_text],
+    }
+    measures = [f"{measure}: {listed(names, most=len(names))}." for measure, names in names_by_measure.items() if names]
+    if not measures and study.settings.data_protection != "invented":
+        measures.append("Nothing was pseudonymised or dropped.")
+    return " ".join([_describe_review(study), *measures])
+
+
+def _describe_review(study: StudyFile) -> str:
+    review = study.settings.data_protection
     if isinstance(review, DataProtection):
-        said = (
+        return (
             f"The study records a data protection review by {review.reviewed_by} on {review.on} "
             f"({review.reference}), which lets the records be kept until {review.keep_until}."
         )
-    elif review:
-        said = "The study says that its records are invented, and need no data protection review."
-    else:
-        said = "No data protection review is recorded."
-    done = {
-        "Pseudonymised": protect.pseudonymise,
-        "Dropped": protect.drop,
-        "Replaced where found in free text": [_KINDS[kind] for kind in protect.in_text],
-    }
-    measures = [f"{verb}: {listed(names, most=len(names))}." for verb, names in done.items() if names]
-    return " ".join([said, *(measures or ["Nothing was pseudonymised or dropped."] * (review != "invented"))])
+    if review:
+        return "The study says that its records are invented, and need no data protection review."
+    return "No data protection review is recorded."
 
 
 def is_this_machine(host: str) -> bool:
-    """No name is resolved: what it leads to now need not be what it leads to during the run."""
+    """Says whether the host is a loopback address or `localhost`.
+
+    No other name is looked up, because it might lead somewhere else by the time of the run.
+    """
     try:
         return ip_address(host).is_loopback
     except ValueError:

@@ -1,14 +1,14 @@
-"""Obtains the grades of judged rules. Each is asked for once, and stored with its run."""
+"""This module gets the grades of model-judged rules. Each grade is asked for once, and stored with its run."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from typing import TYPE_CHECKING, NamedTuple
 
 from casereplay.agents.plan import AgentPlan, plan_agent
 from casereplay.model.base import Digest
 from casereplay.model.errors import InputError
 from casereplay.model.run import Progress, Run
-from casereplay.model.scene import Scene
 from casereplay.model.trial import Try
 from casereplay.model.usage import Usage
 from casereplay.runs.case_files import CaseFiles
@@ -19,75 +19,126 @@ from casereplay.store import casesets, runs
 from casereplay.store.database import Store
 from casereplay.study.load import StudyFile
 
-_AT_ONCE = 4
-_PAGE = 50
+if TYPE_CHECKING:
+    from casereplay.agents.judge import JudgeAnswer
+
+_CONCURRENT_REQUESTS = 4
+_CASES_PER_PAGE = 50
+_NOT_ASKED = "it has not been asked, or did not answer. `casereplay score` asks it"
+
+
+class _Question(NamedTuple):
+    """Holds the record of one try, which a judge is to grade."""
+
+    case: str
+    record: str
 
 
 def plan_judge(study: StudyFile, name: str) -> AgentPlan:
+    """Returns the plan for calling the model that judges this rule. Its brief has the rule's question."""
     rule = study.settings.rules[name]
     assert rule.judge and rule.model
     plan = plan_agent(rule.model, study.folder, study.place / "rules" / name / "model")
     return plan.model_copy(update={"brief": instructions(rule.judge, plan.brief)})
 
 
-def _tries_to_judge(cases: Iterable[CaseFile], *, with_planted: bool) -> Iterator[tuple[Scene, Try]]:
-    """A try on a planted copy is judged on the clean scene, so one that equals a clean try costs nothing more."""
-    for case in cases:
-        if case.stale:
-            continue
-        for trial in (*case.trials, *case.planted) if with_planted else case.trials:
-            for one in trial.tries():
-                yield case.scene, one
-
-
 class Gradebook:
+    """Holds the stored grades of one run. `rules` has the digest of each rule.
+
+    Calling the object only looks a grade up. `ask_judges` is the one method that calls a model or writes to the store.
+    """
+
     def __init__(self, store: Store, run: Run, rules: Mapping[str, Digest]) -> None:
-        self._store, self._run, self._rules = store, run, rules
-        self._grades = {name: Grade.model_validate_json(body) for name, body in runs.grades(store, run.id).items()}
+        self._store = store
+        self._run = run
+        self._rule_digests = rules
+        self._grades = {key: Grade.model_validate_json(body) for key, body in runs.grades(store, run.id).items()}
         self._outages: dict[str, str] = {}
-        self._used: dict[str, dict[Digest, Usage]] = {}
+        self._usage_by_rule: dict[str, dict[Digest, Usage]] = {}
+        self.ungraded_rules: set[str] = set()
+        """The rules for which a grade was looked up and was not there."""
 
     def __call__(self, rule: str, record: str) -> Grade:
-        if grade := self._grades.get(name := asked(self._rules[rule], record)):
-            self._used.setdefault(rule, {})[name] = grade.usage
-        return grade or Grade(answer=None, reason=self._outages.get(rule, "it has not been asked"))
+        key = asked(self._rule_digests[rule], record)
+        grade = self._grades.get(key)
+        if grade is None:
+            self.ungraded_rules.add(rule)
+            return Grade(answer=None, reason=self._outages.get(rule, _NOT_ASKED))
+        self._usage_by_rule.setdefault(rule, {})[key] = grade.usage
+        return grade
 
     @property
     def usage(self) -> dict[str, Usage]:
-        """By rule, over the grades that have been looked up."""
-        return {rule: sum(used.values(), Usage()) for rule, used in self._used.items()}
+        """Gives each rule's total usage, over the grades that have been looked up."""
+        return {rule: sum(usages.values(), Usage()) for rule, usages in self._usage_by_rule.items()}
 
-    def fill(self, study: StudyFile, files: CaseFiles, progress: Progress) -> None:
-        """A judge that cannot be asked leaves its rule unresolved. That is not stored, so `score` tries again."""
-        for name in (name for name, rule in study.settings.rules.items() if rule.judge):
+    def ask_judges(self, study: StudyFile, files: CaseFiles, progress: Progress) -> None:
+        """Asks for every grade that the run lacks, and stores the answers.
+
+        A judge that cannot be asked leaves its rule unresolved. That is not stored, so the next `score` tries again.
+        """
+        for name, rule in study.settings.rules.items():
+            if not rule.judge:
+                continue
             try:
-                self._fill(study, name, files, progress)
-            except InputError as fault:
-                self._outages[name] = str(fault).replace("\n", " ")
+                self._grade_rule(study, name, files, progress)
+            except InputError as error:
+                self._outages[name] = str(error).replace("\n", " ")
 
-    def _fill(self, study: StudyFile, rule: str, files: CaseFiles, progress: Progress) -> None:
-        judged = study.settings.rules[rule]
-        tools = study.settings.tools
+    def _grade_rule(self, study: StudyFile, rule: str, files: CaseFiles, progress: Progress) -> None:
         with ExitStack() as stack:
-            judge, threads = None, ThreadPoolExecutor(_AT_ONCE)
+            threads = ThreadPoolExecutor(_CONCURRENT_REQUESTS)
             stack.callback(threads.shutdown, wait=False, cancel_futures=True)
-            for number, page in enumerate(casesets.pages(files.ids, _PAGE)):
-                progress(f"Judging {rule}", number * _PAGE, len(files.ids))
-                tries = _tries_to_judge(files(page), with_planted=study.policy.injection is not None)
-                records = ((scene.id, record_of(scene, one, judged, tools)) for scene, one in tries if one.finished)
-                wanted = {asked(self._rules[rule], text): (case, text) for case, text in records}
-                wanted = {name: pair for name, pair in wanted.items() if name not in self._grades}
-                if wanted and judge is None:
-                    check_clearance(study, [plan := plan_judge(study, rule)])
-                    from casereplay.agents.judge import judging  # an extra, which the plan has checked for
+            judge = None  # It is opened only if a grade is missing, so that scoring again needs no API key.
+            for number, page in enumerate(casesets.pages(files.ids, _CASES_PER_PAGE)):
+                progress(f"Judging {rule}", number * _CASES_PER_PAGE, len(files.ids))
+                questions = self._open_questions(study, rule, files(page))
+                if not questions:
+                    continue
+                judge = judge or _open_judge(stack, study, rule)
+                answers = threads.map(judge, [question.record for question in questions.values()])
+                for (key, question), answer in zip(questions.items(), answers, strict=True):
+                    self._keep_answer(rule, key, question, answer)
 
-                    judge = stack.enter_context(judging(plan))
-                answers = threads.map(judge, (text for _, text in wanted.values())) if judge else ()
-                for (name, (case, _)), answer in zip(wanted.items(), answers, strict=True):
-                    if answer.fault:
-                        self._outages.setdefault(rule, answer.fault)
-                        continue
-                    body = read_grade(answer.text, answer.usage).canonical()
-                    with self._store.writing():
-                        body = runs.add_grade(self._store, self._run.id, name, body, case)
-                    self._grades[name] = Grade.model_validate_json(body)
+    def _open_questions(self, study: StudyFile, rule: str, cases: Iterable[CaseFile]) -> dict[Digest, _Question]:
+        """Returns the records that have no grade yet, under the keys that their grades will have.
+
+        A try on a planted copy is judged on the clean scene, so one that equals a clean try costs nothing more.
+        """
+        questions = {}
+        for case in cases:
+            for agent_try in _tries_to_judge(case, with_planted=study.policy.injection is not None):
+                record = record_of(case.scene, agent_try, study.settings.rules[rule], study.settings.tools)
+                key = asked(self._rule_digests[rule], record)
+                if key not in self._grades:
+                    questions[key] = _Question(case.scene.id, record)
+        return questions
+
+    def _keep_answer(self, rule: str, key: Digest, question: _Question, answer: "JudgeAnswer") -> None:
+        if answer.fault:
+            self._outages.setdefault(rule, answer.fault)
+            return
+        body = read_grade(answer.text, answer.usage).canonical()
+        with self._store.writing():
+            stored_body = runs.add_grade(self._store, self._run.id, key, body, question.case)
+        self._grades[key] = Grade.model_validate_json(stored_body)
+
+
+def _open_judge(stack: ExitStack, study: StudyFile, rule: str) -> Callable[[str], "JudgeAnswer"]:
+    plan = plan_judge(study, rule)
+    check_clearance(study, [plan])
+    from casereplay.agents.judge import judging  # It needs an extra, which `plan_judge` has checked for.
+
+    return stack.enter_context(judging(plan))
+
+
+def _tries_to_judge(case: CaseFile, *, with_planted: bool) -> Iterator[Try]:
+    if case.stale:
+        return
+    trials = list(case.trials)
+    if with_planted:
+        trials.extend(case.planted)
+    for trial in trials:
+        for agent_try in trial.tries():
+            if agent_try.finished:
+                yield agent_try

@@ -1,4 +1,4 @@
-"""What came before a run in its store: the other runs, and whatever has made passing easier since the first."""
+"""This module describes a run's history in its store: the other runs, and the changes that made passing easier."""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,101 +9,138 @@ from casereplay.model.scene import Layout
 from casereplay.model.words import count, listed, quoted
 from casereplay.reporting.certificate import EarlierRun
 from casereplay.runs.case_files import CaseFiles
+from casereplay.runs.score_log import LoggedScore
 from casereplay.scoring.pass_conditions import easings
 from casereplay.store import casesets, runs
 from casereplay.store.database import Store
 from casereplay.store.log import LogEntry
 
 
-def _before(store: Store, run: Run) -> list[Run]:
-    known = runs.runs(store)
-    return known[: [one.id for one in known].index(run.id)]
-
-
-def _is_full(store: Store, run: Run) -> bool:
-    """A try-out that named every case is as good as a full run."""
-    return run.only is None or len(run.only) + len(run.held_back) >= find_caseset(store, run.caseset).cases
-
-
 def other_full_runs(store: Store, run: Run) -> list[Run]:
-    """Gives the store's other runs on every case, earlier and later, in order."""
+    """Returns the store's other runs on every case, earlier and later, in order."""
     return [other for other in runs.runs(store) if other.id != run.id and _is_full(store, other)]
 
 
-def runs_around(
-    store: Store, run: Run, entries: Sequence[LogEntry]
+def runs_before_and_after(
+    store: Store, run: Run, scores: Sequence[LoggedScore]
 ) -> tuple[tuple[EarlierRun, ...], tuple[EarlierRun, ...]]:
-    """Gives the runs before this one, and the runs since."""
-    first_verdicts = {}
-    for entry in reversed(entries):
-        if entry.kind == "score":
-            first_verdicts[entry.details["run"]] = entry.details["verdict"]
-    known = [
+    """Returns the runs before this one and the runs since, each with the verdict that it first got."""
+    first_verdicts = {score.run: score.verdict for score in reversed(scores)}
+    all_runs = [
         EarlierRun(
-            run=one.id,
-            agent=one.agent,
-            agent_digest=one.agent_digest,
-            version=one.caseset,
-            try_out=one.only is not None,
-            final=one.final,
-            verdict=first_verdicts.get(one.id),
+            run=other.id,
+            agent=other.agent,
+            agent_digest=other.agent_digest,
+            version=other.caseset,
+            try_out=other.only is not None,
+            final=other.final,
+            verdict=first_verdicts.get(other.id),
         )
-        for one in runs.runs(store)
+        for other in runs.runs(store)
     ]
-    position = [one.run for one in known].index(run.id)
-    return tuple(known[:position]), tuple(known[position + 1 :])
+    position = [other.run for other in all_runs].index(run.id)
+    return tuple(all_runs[:position]), tuple(all_runs[position + 1 :])
 
 
 def started_by(run: Run, entries: Sequence[LogEntry]) -> str | None:
-    """Gives the user who began the run."""
-    return next((entry.who for entry in entries if entry.kind == "run" and entry.details.get("run") == run.id), None)
+    """Returns the user who began the run."""
+    for entry in entries:
+        if entry.kind == "run" and entry.details.get("run") == run.id:
+            return entry.who
+    return None
 
 
-def made_easier(store: Store, run: Run, terms: Terms, files: CaseFiles, entries: Sequence[LogEntry]) -> tuple[str, ...]:
-    """A new run is held only to its own terms, so the certificate must say how those came about."""
-    full = [one for one in _before(store, run) if _is_full(store, one)]
-    # Against every one of them: a rule that was added after the first can be dropped too.
-    changes = [change for one in full for change in easings(one.terms, terms)]
-    changes += [change for one in full for change in _fewer_concerns(one.terms, terms)]
-    if any(one.tools_digest != run.tools_digest for one in full):
+def changes_that_ease_passing(
+    store: Store, run: Run, terms: Terms, files: CaseFiles, entries: Sequence[LogEntry]
+) -> tuple[str, ...]:
+    """Returns a sentence for each change since an earlier full run that may have made passing easier.
+
+    A new run is held only to its own terms, so its certificate must say how those terms came about.
+    """
+    earlier_runs = _earlier_full_runs(store, run)
+    changes: list[str] = []
+
+    # The terms are compared with those of every earlier run, since a rule may have been added and then dropped.
+    for earlier in earlier_runs:
+        changes.extend(easings(earlier.terms, terms))
+    for earlier in earlier_runs:
+        changes.extend(_changes_to_slices(earlier.terms, terms))
+    if any(earlier.tools_digest != run.tools_digest for earlier in earlier_runs):
         changes.append("The tools were changed")
-    versions = dict.fromkeys(one.caseset for one in (*full[:1], *full[-1:]) if one.caseset != files.caseset.version)
-    for version in versions if run.only is None else ():
-        changes += _of_the_cases(store, version, terms, files)
-    purges = [entry.at for entry in entries if entry.kind == "purge"]
-    changes += [
-        f"The store was purged on {at:%Y-%m-%d}, so nothing here tells of the runs before" for at in purges[-1:]
-    ]
+
+    # The cases are compared with those of the first and the latest earlier run.
+    if earlier_runs and run.only is None:
+        for version in dict.fromkeys([earlier_runs[0].caseset, earlier_runs[-1].caseset]):
+            if version != files.caseset.version:
+                changes.extend(_changes_to_cases(store, version, terms, files))
+
+    purges = [entry for entry in entries if entry.kind == "purge"]
+    if purges:
+        changes.append(f"The store was purged on {purges[-1].at:%Y-%m-%d}, so the runs before that are not shown")
     return tuple(f"{change}." for change in dict.fromkeys(changes))
 
 
-def _fewer_concerns(then: Terms, now: Terms) -> Iterator[str]:
-    """Yields the changes that leave a concern less to look at. A tag with its own threshold is among the easings."""
-    for definition, digest in then.slices.items():
-        what, _, name = definition.partition(" ")
-        if now.slices.get(definition) != digest and not (what == "tag" and name in then.tags):
-            yield f"The {what} {quoted(name)} was {'changed' if definition in now.slices else 'dropped'}"
+def _earlier_full_runs(store: Store, run: Run) -> list[Run]:
+    all_runs = runs.runs(store)
+    position = [other.id for other in all_runs].index(run.id)
+    return [other for other in all_runs[:position] if _is_full(store, other)]
 
 
-def _of_the_cases(store: Store, version: int, terms: Terms, files: CaseFiles) -> Iterator[str]:
-    then, now = find_caseset(store, version).census, files.caseset.census
-    members = casesets.members(store, version, with_forgotten=True)
-    gone = sorted(members.keys() - {*files.ids, *casesets.members(store, files.caseset.version)})
-    for name, n in now.exclusions.items():
-        if gone and n > (before := then.exclusions.get(name, 0)):
-            yield f"The exclusion {quoted(name)} leaves out {count(n, 'case')}, where it left out {before or 'none'}"
-    if gone:
-        yield f"The selection is another: it lacks {count(len(gone), 'case')} that it had ({listed(gone, most=5)})"
-    if shown := sorted(_columns(now.layout) - _columns(then.layout)):
-        yield f"Scenes now show {listed(shown)}"
-    since = stored_rulings(store, version)
-    if revised := [case for case in files.ids if files.is_revised(case, members, since)]:
+def _is_full(store: Store, run: Run) -> bool:
+    """A try-out that named every case counts as a full run."""
+    if run.only is None:
+        return True
+    return len(run.only) + len(run.held_back) >= find_caseset(store, run.caseset).cases
+
+
+def _changes_to_slices(old_terms: Terms, new_terms: Terms) -> Iterator[str]:
+    """Yields the changes to tags and attributes, which leave the concerns less to look at."""
+    for definition, digest in old_terms.slices.items():
+        kind, _, name = definition.partition(" ")
+        if kind == "tag" and name in old_terms.tags:
+            continue  # The tag has a threshold of its own, so `easings` reports it.
+        if definition not in new_terms.slices:
+            yield f"The {kind} {quoted(name)} was dropped"
+        elif new_terms.slices[definition] != digest:
+            yield f"The {kind} {quoted(name)} was changed"
+
+
+def _changes_to_cases(store: Store, old_version: int, terms: Terms, files: CaseFiles) -> Iterator[str]:
+    old_census = find_caseset(store, old_version).census
+    new_census = files.caseset.census
+    old_members = casesets.members(store, old_version, with_forgotten=True)
+
+    remaining = {*files.ids, *casesets.members(store, files.caseset.version)}
+    dropped = sorted(old_members.keys() - remaining)
+    if dropped:
+        for name, excluded in new_census.exclusions.items():
+            excluded_before = old_census.exclusions.get(name, 0)
+            if excluded > excluded_before:
+                yield (
+                    f"The exclusion {quoted(name)} leaves out {count(excluded, 'case')}, "
+                    f"where it left out {excluded_before or 'none'}"
+                )
+        examples = listed(dropped, most=5)
+        yield f"The selection has changed: it lacks {count(len(dropped), 'case')} that it had ({examples})"
+
+    new_columns = sorted(_columns(new_census.layout) - _columns(old_census.layout))
+    if new_columns:
+        yield f"Scenes now show {listed(new_columns)}"
+
+    later_rulings = stored_rulings(store, old_version)
+    revised = [case for case in files.ids if files.is_revised(case, old_members, later_rulings)]
+    if revised:
         yield f"The exports changed the agreed outcome of {count(len(revised), 'case')} ({listed(revised, most=5)})"
-    if untagged := [case for case in files.ids if files.lost_tags(case, members, terms.policy.held_tags())]:
+
+    tags_with_thresholds = terms.policy.held_tags()
+    untagged = [case for case in files.ids if files.lost_tags(case, old_members, tags_with_thresholds)]
+    if untagged:
         yield f"A tag with a threshold of its own was taken from {listed(untagged, most=5)}"
 
 
 def _columns(layout: Layout) -> set[str]:
-    return {
-        f"{table}.{name}" for table, names in {"request": layout.request, **layout.tables}.items() for name in names
-    }
+    """Returns every column that a scene shows, as TABLE.COLUMN."""
+    columns: set[str] = set()
+    for table, names in {"request": layout.request, **layout.tables}.items():
+        columns.update(f"{table}.{name}" for name in names)
+    return columns

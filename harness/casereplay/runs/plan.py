@@ -1,20 +1,21 @@
-"""`plan`: what a run would take and what it could show, before any agent is called."""
+"""`plan` says what a run would take and what it could show. It calls no agent, and stores nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from casereplay.case_sets.accepted_concerns import accepted_concerns
-from casereplay.case_sets.build import commit, prepare_audited
-from casereplay.case_sets.queries import scenes_with_keys
+from casereplay.case_sets.build import PreparedStudy, prepare_audited
 from casereplay.case_sets.workspace import Study
 from casereplay.model.base import Frozen
 from casereplay.model.concern import Concern
 from casereplay.model.errors import InputError, nearest
-from casereplay.model.run import CaseSet, Progress, Run, silent
-from casereplay.model.usage import Usage
+from casereplay.model.run import Census, Progress, Run, silent
+from casereplay.model.trial import Trial
+from casereplay.model.usage import Prices, Usage
 from casereplay.model.words import quoted
-from casereplay.runs.case_files import planned_cases
-from casereplay.runs.run_scorer import RunScorer, assessor
+from casereplay.runs.prepared_cases import PreparedCases
+from casereplay.runs.queries import planned_cases
+from casereplay.runs.terms import StudyCriteria, cases_of_run, standard_of
 from casereplay.scoring.case_scorer import CaseScorer
 from casereplay.scoring.concerns import concerns_in_circumstances, with_acceptances
 from casereplay.scoring.concerns.base import Circumstances
@@ -26,16 +27,16 @@ from casereplay.scoring.power import GateChance, chance_at
 from casereplay.scoring.run_evidence import RunEvidence
 from casereplay.scoring.run_verdict import RunVerdict, standing_of
 from casereplay.scoring.weights import Weights
-from casereplay.store import casesets, runs
+from casereplay.store import runs
 from casereplay.store.database import Store
 from casereplay.study.load import StudyFile
 
 DEFAULT_RATE = 0.97
-_CASES_FOR_COST = 500
+_CASES_FOR_PROJECTION = 500
 
 
 class Projection(Frozen):
-    """What the run would take, going by the agent's latest run."""
+    """Estimates the time and the cost of a run from the agent's latest run."""
 
     run: str
     trials_seen: int
@@ -46,7 +47,7 @@ class Projection(Frozen):
 
 
 class RunPlan(Frozen):
-    """What a full run would take, and its chance at each gate."""
+    """Gives the size of a full run, and an agent's chance of passing each gate."""
 
     rate: float
     """The chance that the agent passes any one case, in every repeat."""
@@ -70,9 +71,10 @@ def plan(
     final: bool = False,
     progress: Progress = silent,
 ) -> RunPlan:
-    """Builds, and gives the chance that an agent which is right at this rate passes each gate. It calls no agent.
+    """Gives the chance that an agent which is right at this rate passes each gate, on today's exports.
 
     With an agent that has been run before, it also projects the time and the cost. `final` plans the final run.
+    It calls no agent, and stores nothing.
     """
     if not 0 < rate <= 1:
         raise InputError(f"--rate is {rate:g}.", "Give a share above 0 and up to 1, such as 0.97 for 97%.")
@@ -80,89 +82,112 @@ def plan(
     if agent is not None and agent not in file.settings.agents:
         raise (file.place / "agents").error(f"there is no agent {quoted(agent)}.", nearest(agent, file.settings.agents))
 
-    with study.open_store() as store, assessor(prepare_audited(file, store, progress)) as scorer:
-        caseset, _ = commit(scorer.prepared, store)
-        if final and not caseset.census.held_back:
-            raise InputError("No case is held back for a final run.", "Set `cases.select.hold_back`.")
-        run = _intended_run(scorer, store, caseset, final=final)
-        standing = _standing_of_a_perfect_agent(scorer, store, caseset, run)
-        cases = len(planned_cases(store, run))
-        trials = (cases + sum(map(len, run.planted.values()))) * run.repeats
+    with study.open_store() as store:
+        prepared = prepare_audited(file, store, progress)
+        cases = PreparedCases(prepared, store)
+        with standard_of(file) as criteria:
+            if final and not prepared.census.held_back:
+                raise InputError("No case is held back for a final run.", "Set `cases.select.hold_back`.")
+            run = _intended_run(criteria, cases, prepared.census, final=final)
+            best_result = _score_perfect_agent(criteria, prepared, cases, run)
+
+        case_count = len(run.cases(cases.members))
+        copy_count = sum(len(copied) for copied in run.planted.values())
+        trial_count = (case_count + copy_count) * run.repeats
         return RunPlan(
             rate=rate,
-            cases=cases,
-            trials=trials,
-            gates={name: chance_at(gate, rate, file.policy.confidence) for name, gate in standing.gates.items()},
-            reasons=standing.reasons,
-            concerns=standing.concerns,
+            cases=case_count,
+            trials=trial_count,
+            gates={name: chance_at(gate, rate, file.policy.confidence) for name, gate in best_result.gates.items()},
+            reasons=best_result.reasons,
+            concerns=best_result.concerns,
             agent=agent,
-            projection=_projection(file, store, agent, trials) if agent else None,
-            warnings=tuple(scorer.prepared.warnings()),
+            projection=_project_from_latest_run(file, store, agent, trial_count) if agent else None,
+            warnings=tuple(prepared.warnings()),
         )
 
 
-def _intended_run(scorer: RunScorer, store: Store, caseset: CaseSet, *, final: bool) -> Run:
-    """Describes the run that is being planned. It is never stored, so it has no id and no agent."""
-    settings = scorer.prepared.study.settings
+def _intended_run(criteria: StudyCriteria, cases: PreparedCases, census: Census, *, final: bool) -> Run:
+    """Describes the run that is being planned. It is never stored, so it has no id, agent or case set version."""
+    settings = criteria.study.settings
+    plants = criteria.plant_copies(
+        cases_of_run(cases.members, census.held_back, final=final),
+        read_scenes=cases.scenes,
+        chunks=cases.chunk,
+        layout=census.layout,
+        already_chosen={},
+    )
     return Run(
         id="",
         started_at=datetime.now(UTC),
         agent="",
         agent_digest="",
-        caseset=caseset.version,
-        repeats=scorer.terms.policy.repeats,
-        held_back=caseset.census.held_back,
+        caseset=0,
+        repeats=criteria.terms.policy.repeats,
+        held_back=census.held_back,
         final=final,
-        planted=scorer.standard.plants(store, caseset, final=final).chosen,
+        planted=plants.chosen,
         sandbox=settings.sandbox.kind,
         tools=settings.tools,
-        terms=scorer.terms,
+        terms=criteria.terms,
     )
 
 
-def _standing_of_a_perfect_agent(scorer: RunScorer, store: Store, caseset: CaseSet, run: Run) -> RunVerdict:
-    study = scorer.prepared.study
-    census = caseset.census
-    footing = ScoreContext(
-        weights=Weights(census.sampling(), planned_cases(store, run)),
-        policy_versions=versions_until(run.started_at, census.policy_changes, study.settings.timezone),
-        accepted=accepted_concerns(study, census),
-    )
-    rulebook = scorer.standard.rulebook(casesets.chunk_source(store), scorer.prepared.reads)
-    marker = CaseScorer(run, run.terms, rulebook, footing)
-    planted = {case for cases in run.planted.values() for case in cases}
-    perfect = PerfectRows(run.terms.policy, rulebook, footing.weights, planted)
-    rows = [marker.perfect_row(case, perfect.of(case.scene.id, case.key).findings) for case in _cases(store, run)]
-    evidence = RunEvidence(run, run.terms, tuple(rows), newest_of(footing.policy_versions))
-
+def _score_perfect_agent(
+    criteria: StudyCriteria, prepared: PreparedStudy, cases: PreparedCases, run: Run
+) -> RunVerdict:
+    """Returns the verdict that an agent would get if it passed every case at every gate."""
+    census = prepared.census
     policy = run.terms.policy
-    reasons = [*too_little_run(run, policy, 0), *unsampled(run, policy, footing.weights.unsampled_share)]
+    case_ids = run.cases(cases.members)
+    context = ScoreContext(
+        weights=Weights(census.sampling(), case_ids),
+        policy_versions=versions_until(run.started_at, census.policy_changes, prepared.study.settings.timezone),
+        accepted=accepted_concerns(prepared.study, census),
+    )
+    rulebook = criteria.rulebook(cases.chunk, prepared.reads)
+    case_scorer = CaseScorer(run, run.terms, rulebook, context)
+    copied_cases = set[str]().union(*run.planted.values())
+    perfect_rows = PerfectRows(policy, rulebook, context.weights, copied_cases)
+
+    rows = []
+    for scene, key in zip(cases.scenes(case_ids), cases.keys(case_ids), strict=True):
+        findings = perfect_rows.of(scene.id, key).findings
+        rows.append(case_scorer.perfect_row(CaseFile(scene, key, trials=()), findings))
+    evidence = RunEvidence(run, run.terms, tuple(rows), newest_of(context.policy_versions))
+
+    reasons = [*too_little_run(run, policy, 0), *unsampled(run, policy, context.weights.unsampled_share)]
     circumstances = Circumstances(census=census, agent_digest=run.agent_digest, failed_run=None)
-    concerns = with_acceptances(concerns_in_circumstances(evidence, circumstances), footing.accepted)
-    return standing_of(evidence, reasons, (), footing.accepted).with_concerns(concerns)
+    concerns = with_acceptances(concerns_in_circumstances(evidence, circumstances), context.accepted)
+    return standing_of(evidence, reasons, (), context.accepted).with_concerns(concerns)
 
 
-def _cases(store: Store, run: Run) -> Iterator[CaseFile]:
-    members = casesets.members(store, run.caseset)
-    for scene, key in scenes_with_keys(store, [members[case] for case in run.cases(members)]):
-        yield CaseFile(scene, key, trials=())
-
-
-def _projection(study: StudyFile, store: Store, agent: str, trials: int) -> Projection | None:
-    earlier = [run for run in runs.runs(store) if run.agent == agent]
-    for run in reversed(earlier):
-        stored = runs.trials(store, run.id, planned_cases(store, run)[:_CASES_FOR_COST])
-        seen = [trial for own in stored.values() for trial in own if not trial.interrupted]
-        if not seen:
+def _project_from_latest_run(study: StudyFile, store: Store, agent: str, trial_count: int) -> Projection | None:
+    """Projects from the agent's latest run that has an uninterrupted trial. It returns None if there is no such run."""
+    for run in reversed(runs.runs(store)):
+        if run.agent != agent:
             continue
-        scale = trials / len(seen)
-        usage = sum((trial.usage for trial in seen if trial.usage), Usage())
-        prices = study.settings.agents[agent].prices if usage.answers and not usage.uncounted else None
-        return Projection(
-            run=run.id,
-            trials_seen=len(seen),
-            seconds=round(sum(trial.seconds for trial in seen) * scale, 1),
-            cost=round(prices.cost(usage) * scale, 6) if prices else None,
-            currency=prices.currency if prices else None,
-        )
+        cases = planned_cases(store, run)[:_CASES_FOR_PROJECTION]
+        sample: list[Trial] = []
+        for case_trials in runs.trials(store, run.id, cases).values():
+            sample.extend(trial for trial in case_trials if not trial.interrupted)
+        if sample:
+            return _project(run, sample, trial_count, study.settings.agents[agent].prices)
     return None
+
+
+def _project(run: Run, sample: Sequence[Trial], trial_count: int, prices: Prices | None) -> Projection:
+    scale = trial_count / len(sample)
+    usage = sum((trial.usage for trial in sample if trial.usage), Usage())
+    cost = None
+    currency = None
+    if prices and usage.answers and not usage.uncounted:
+        cost = round(prices.cost(usage) * scale, 6)
+        currency = prices.currency
+    return Projection(
+        run=run.id,
+        trials_seen=len(sample),
+        seconds=round(sum(trial.seconds for trial in sample) * scale, 1),
+        cost=cost,
+        currency=currency,
+    )

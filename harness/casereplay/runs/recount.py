@@ -1,9 +1,13 @@
-"""Scores a certificate's trials again, on the terms that it states, to see whether they give its verdict."""
+"""This module scores a certificate's trials again, on the terms that it states, and compares the results.
+
+It reads no export, writes nothing, and asks no judge.
+"""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from importlib import metadata
 from typing import NamedTuple
 
 from casereplay.case_sets.planted_copies import PlantedCopies
@@ -13,14 +17,16 @@ from casereplay.model.base import Json
 from casereplay.model.concern import Accepted
 from casereplay.model.errors import InputError
 from casereplay.model.policy import Verdict, worst
-from casereplay.model.run import FIRST_METHOD, Run, Terms
+from casereplay.model.run import BY_RULING, FIRST_METHOD, CaseSet, Run, Terms
 from casereplay.model.scene import Layout
 from casereplay.model.words import count, listed
 from casereplay.reporting.certificate import Certificate
+from casereplay.reporting.summary import left_out_clause, reliance_on_rulings
 from casereplay.runs.scorecards import ScorecardBuilder
 from casereplay.runs.terms import standard_of
 from casereplay.scoring.python_rules import PythonRules
 from casereplay.scoring.rulebook import Rulebook
+from casereplay.scoring.run_verdict import RunVerdict
 from casereplay.scoring.scorecard import Scorecard
 from casereplay.scoring.tables import rule_tables
 from casereplay.scoring.verdicts import GateResult
@@ -31,187 +37,298 @@ from casereplay.store.database import Store
 from casereplay.study.load import StudyFile
 from casereplay.user_code.loader import prints_to_stderr
 
-_WORDING = {"why", "more_cases"}
-"""What a later release may put otherwise."""
-_NOT_IN_FIRST_METHOD = {"rate", "effective_cases"}
-_MAKES_A_TIME = re.compile(r"\b(datetime|strftime)\s*\(", re.IGNORECASE)
+_ADVICE_FIELDS = {"why", "more_cases"}
+"""The fields of a gate's result that a later release may word or work out differently. They are not compared."""
+_FIELDS_AFTER_FIRST_METHOD = {"rate", "effective_cases"}
+_CALL_THAT_MAKES_A_TIME = re.compile(r"\b(datetime|strftime)\s*\(", re.IGNORECASE)
+
+_TERMS_BY_GATE = {"rules": ["rules"], "injection": ["injections"], "grounding": ["looked_for", "ignored"]}
+"""The gates that the study file defines, each with the fields of `Terms` that show a change to its definition."""
 
 
 class Recount(NamedTuple):
+    """Holds the result of scoring a certificate's trials again."""
+
     done: bool
-    finding: str
+    """It is False if the trials could not be scored again."""
+    finding: str = ""
     problems: tuple[str, ...] = ()
+    """Any problem makes the certificate invalid."""
+
+
+@dataclass
+class _AvailableCriteria:
+    """Holds as much of a certificate's criteria as the study can still supply."""
+
+    plants: PlantedCopies
+    rulebook: Rulebook
+    unavailable_gates: list[str]
+    """The gates whose definitions have changed or are gone. Their figures are taken as stated."""
+    gates_with_dates: list[str] = field(default_factory=list)
+    """The gates whose SQL the first scoring method may have got wrong."""
 
 
 def recount(study: Study, certificate: Certificate) -> Recount:
-    """It reads no export, writes nothing, and asks no judge."""
-    tested, terms = certificate.tested, certificate.tested.terms
+    """Checks that the trials in the study's store give the certificate's figures and verdict."""
+    terms = certificate.tested.terms
     with study.open_any_store() as store, ExitStack() as stack, prints_to_stderr():
         run = next((run for run in runs.runs(store) if run.id == certificate.run), None)
-        if run is None or terms is None:
-            lack = _why_absent(store, certificate.run) if run is None else "it does not state its terms"
-            return Recount(False, f"Its verdict was not recomputed: {lack}.")
+        if run is None:
+            return Recount(False, f"Its verdict was not recomputed: {_why_run_is_missing(store, certificate.run)}.")
+        if terms is None:
+            return Recount(False, "Its verdict was not recomputed: it does not state its terms.")
         caseset = casesets.caseset(store, certificate.caseset.version)
-        if caseset is None or (caseset.digest, run.agent, run.agent_digest) != (
-            certificate.caseset.digest,
-            certificate.agent,
-            tested.agent_digest,
-        ):
-            return Recount(False, "", ("It names another case set or agent than the store's run of that id.",))
+        if caseset is None or not _is_about(certificate, run, caseset):
+            return Recount(False, problems=("It names another case set or agent than the store's run of that id.",))
         if terms.scoring_method < run.terms.scoring_method:
-            return Recount(False, "", ("It states an older scoring method than the store's run was made under.",))
-        if gone := _forgotten_since(store, run, caseset.version):
-            cases = f"{count(len(gone), 'case')} that it counts ({listed(gone, most=5)})"
+            return Recount(False, problems=("It states an older scoring method than the store's run was made under.",))
+        forgotten = _cases_forgotten_since(store, run, caseset.version)
+        if forgotten:
+            cases = f"{count(len(forgotten), 'case')} that it counts ({listed(forgotten, most=5)})"
             return Recount(False, f"Its verdict could not be recomputed, because cases were forgotten: {cases}.")
-        # Rules and injections are the study's, so they can be judged again only while it is there and unchanged.
-        plants = PlantedCopies(casesets.chunk_source(store))
-        rulebook, unchecked = (
-            Rulebook({}, PythonRules(), {}, run.tools, plants.chunk),
-            ["rules", "injection", "grounding"],
-        )
-        with_dates: list[str] = []
-        with suppress(InputError):
-            standard = stack.enter_context(standard_of(study.load()))
-            plants = standard.plants(store, find_caseset(store, run.caseset), run)
-            today = standard.rulebook(plants.chunk, {})
-            if standard.tools_digest == tested.scored_tools_digest:
-                rulebook = today
-                unchecked = _changed(terms, standard.terms)
-                if terms.scoring_method == FIRST_METHOD:
-                    with_dates = _gates_that_read_dates(standard.study, caseset.census.layout)
-            else:
-                rulebook = replace(today, tools=run.tools)
-        marking = ScorecardBuilder(
+
+        criteria = _load_criteria(stack, study, store, run, caseset, certificate, terms)
+        builder = ScorecardBuilder(
             store,
             run,
             caseset,
             terms=terms,
-            tools=tested.scored_tools_digest or "",
-            plants=plants,
-            rulebook=rulebook,
+            tools=certificate.tested.scored_tools_digest or "",
+            plants=criteria.plants,
+            rulebook=criteria.rulebook,
             accepted=_stated_acceptances(certificate),
-            policy_versions=tested.policy_versions,
+            policy_versions=certificate.tested.policy_versions,
         )
-        files = marking.files
-        footing = files.footing()
-        # A spot check that finds nothing wrong makes no new version, so the store may hold more than there were then.
-        if tested.spot_checks.ruled < footing.spot_checks.ruled:
-            footing = footing._replace(spot_checks=tested.spot_checks)
+        card = _score_as_at_the_time(builder, certificate)
+        return _compare(certificate, card, builder, criteria, casesets.last_version(store))
+
+
+def _is_about(certificate: Certificate, run: Run, caseset: CaseSet) -> bool:
+    return (
+        certificate.caseset.digest == caseset.digest
+        and certificate.agent == run.agent
+        and certificate.tested.agent_digest == run.agent_digest
+    )
+
+
+def _why_run_is_missing(store: Store, run: str) -> str:
+    if any(entry.kind == "purge" and run in entry.details["runs"] for entry in log.entries(store)):
+        return "the store's records were purged"
+    return "the store here has no such run"
+
+
+def _cases_forgotten_since(store: Store, run: Run, version: int) -> list[str]:
+    """Returns the cases that a certificate on this version counted, and that have been forgotten.
+
+    A certificate on a version that was built after a case was forgotten never had that case's trials.
+    """
+    version_when_forgotten: dict[str, int] = {}
+    for entry in log.entries(store):
+        if entry.kind == "forget":
+            for case in entry.details["cases"]:
+                version_when_forgotten.setdefault(case, entry.details["version"])
+    forgotten = {case for case in casesets.forgotten(store) if version_when_forgotten.get(case, 0) >= version}
+    if not forgotten:
+        return []
+    counted: set[str] = set()
+    for number in {run.caseset, version}:
+        counted.update(casesets.members(store, number, with_forgotten=True))
+    return sorted(forgotten & counted)
+
+
+def _load_criteria(
+    stack: ExitStack, study: Study, store: Store, run: Run, caseset: CaseSet, certificate: Certificate, terms: Terms
+) -> _AvailableCriteria:
+    """Rules and injections are in the study file, so they can be judged again only while it is there and unchanged."""
+    no_plants = PlantedCopies(casesets.chunk_source(store))
+    available = _AvailableCriteria(
+        plants=no_plants,
+        rulebook=Rulebook({}, PythonRules(), {}, run.tools, no_plants.chunk),
+        unavailable_gates=list(_TERMS_BY_GATE),
+    )
+    with suppress(InputError):  # The study file may be missing or broken.
+        criteria = stack.enter_context(standard_of(study.load()))
+        available.plants = criteria.plants(store, find_caseset(store, run.caseset), run)
+        rulebook = criteria.rulebook(available.plants.chunk, {})
+        if criteria.tools_digest != certificate.tested.scored_tools_digest:
+            available.rulebook = replace(rulebook, tools=run.tools)
+            return available
+        available.rulebook = rulebook
+        available.unavailable_gates = _redefined_gates(terms, criteria.terms)
         if terms.scoring_method == FIRST_METHOD:
-            counted_only = footing.spot_checks.model_copy(update={"cases": ()})
-            footing = footing._replace(weights=Weights(), spot_checks=counted_only)
-        # Which cases are held back can change within a version. Those that the run replayed always count.
-        counted = files.planned | {line.id for line in certificate.cases}
-        latest_version = casesets.last_version(store)
-        card = marking.card(cases=[case for case in files.ids if case in counted], footing=footing)
-    if card.trials_digest != tested.trials_digest:
-        return Recount(False, "", ("The store's trials are not those that it certifies. Was the run resumed since?",))
-    # A judge that was down then may have answered since.
-    if marking.grades.usage != {name: rule.usage for name, rule in tested.rules.items() if rule.usage}:
-        unchecked.append("rules")
-    if "rules" in unchecked and terms.scoring_method > FIRST_METHOD:
-        unchecked.append("injection")  # The rules are put to the planted copies too.
-    skipped = [name for name in card.standing.gates if name in unchecked and name in certificate.gates]
-    gates = card.standing.gates
-    method = terms.scoring_method
-    read_otherwise = [
-        name
-        for name in with_dates
-        if name not in skipped and _figures(gates.get(name), method) != _figures(certificate.gates.get(name), method)
+            available.gates_with_dates = _gates_that_read_dates(criteria.study, caseset.census.layout)
+    return available
+
+
+def _redefined_gates(stated: Terms, today: Terms) -> list[str]:
+    gates = []
+    for gate, fields in _TERMS_BY_GATE.items():
+        if any(getattr(stated, name) != getattr(today, name) for name in fields):
+            gates.append(gate)
+    return gates
+
+
+def _gates_that_read_dates(study: StudyFile, layout: Layout) -> list[str]:
+    """Returns the gates that have SQL whose dates the first scoring method may have read wrongly."""
+    settings = study.settings
+    tables = rule_tables(settings.tools, layout, turns=settings.cases.follow_ups is not None)
+    queries_by_gate = {
+        "rules": [rule.sql for rule in settings.rules.values() if rule.sql],
+        "injection": [injection.obeyed_when for injection in settings.injections.values()],
+    }
+
+    def reads_dates(sql: str) -> bool:
+        return depends_on_zone(sql, settings.timezone, tables) or _CALL_THAT_MAKES_A_TIME.search(sql) is not None
+
+    return [gate for gate, queries in queries_by_gate.items() if any(map(reads_dates, queries))]
+
+
+def _stated_acceptances(certificate: Certificate) -> dict[str, Accepted]:
+    """Returns the acceptances that the certificate states, by the id of their concern."""
+    concerns = list(certificate.concerns)
+    if certificate.without_rulings:
+        # A concern that rulings have removed is stated only in the result without them.
+        concerns.extend(certificate.without_rulings.concerns)
+    return {concern.id: concern.accepted for concern in concerns if concern.accepted}
+
+
+def _score_as_at_the_time(builder: ScorecardBuilder, certificate: Certificate) -> Scorecard:
+    """Scores the run, leaving out what the store has gained within the version since the certificate was written."""
+    files = builder.files
+    context = files.footing()
+    # A spot check that finds nothing wrong makes no new version, so the store may hold more than there were then.
+    if certificate.tested.spot_checks.ruled < context.spot_checks.ruled:
+        context = context._replace(spot_checks=certificate.tested.spot_checks)
+    if builder.terms.scoring_method == FIRST_METHOD:
+        # That method gave every case the same weight, and only counted the spot checks.
+        spot_checks = context.spot_checks.model_copy(update={"cases": ()})
+        context = context._replace(weights=Weights(), spot_checks=spot_checks)
+    # Which cases are held back can change within a version. Those that the run replayed always count.
+    counted = files.planned | {line.id for line in certificate.cases}
+    return builder.card(cases=[case for case in files.ids if case in counted], footing=context)
+
+
+def _compare(
+    certificate: Certificate,
+    card: Scorecard,
+    builder: ScorecardBuilder,
+    criteria: _AvailableCriteria,
+    latest_version: int,
+) -> Recount:
+    if card.trials_digest != certificate.tested.trials_digest:
+        problem = "The store's trials are not those that it certifies. Was the run resumed since?"
+        return Recount(False, problems=(problem,))
+
+    uncheckable = _uncheckable_gates(certificate, builder, criteria)
+    skipped = [name for name in card.standing.gates if name in uncheckable and name in certificate.gates]
+    misread = [
+        name for name in criteria.gates_with_dates if name not in skipped and _figures_differ(card, certificate, name)
     ]
-    if problems := tuple(_differences(card, certificate, [*skipped, *read_otherwise], unchecked)):
-        return Recount(True, "", problems)
+    problems = tuple(_differences(card, certificate, taken_as_stated=[*skipped, *misread], uncheckable=uncheckable))
+    if problems:
+        return Recount(True, problems=problems)
 
     finding = "The stored trials give the same counts and verdict"
     if skipped:
         finding += f", taking {listed(skipped)} as stated, since the study or its grades are not as they were"
     finding += "."
-    if read_otherwise:
+    if misread:
         finding += (
-            f" That takes {listed(read_otherwise)} as stated. Its scoring method compared some times and dates "
+            f" That takes {listed(misread)} as stated. Its scoring method compared some times and dates "
             "wrongly, and the same trials now give other figures. Score the run again before relying on it."
         )
-    if latest_version > caseset.version:
+    # Another release's summary cannot be checked, so this is said afresh from the store.
+    reliance = reliance_on_rulings(card)
+    if reliance and certificate.verdict is Verdict.PASS and not (skipped or misread):
+        finding += f" The run passes, but {', and '.join(reliance)}."
+    if latest_version > certificate.caseset.version:
         finding += (
             f" Rulings or exports have since made case set version {latest_version}, on which the verdict may differ."
         )
     return Recount(True, finding)
 
 
-def _stated_acceptances(certificate: Certificate) -> dict[str, Accepted]:
-    """A concern that rulings have removed is stated only with the result without them."""
-    unruled = certificate.without_rulings.concerns if certificate.without_rulings else ()
-    return {concern.id: concern.accepted for concern in (*certificate.concerns, *unruled) if concern.accepted}
+def _uncheckable_gates(certificate: Certificate, builder: ScorecardBuilder, criteria: _AvailableCriteria) -> list[str]:
+    gates = list(criteria.unavailable_gates)
+    stated_usage = {name: rule.usage for name, rule in certificate.tested.rules.items() if rule.usage}
+    if builder.grades.usage != stated_usage:  # A judge that had not answered then may have answered since.
+        gates.append("rules")
+    if "rules" in gates and builder.terms.scoring_method > FIRST_METHOD:
+        gates.append("injection")  # The rules are applied to the planted copies too.
+    return gates
 
 
-def _gates_that_read_dates(study: StudyFile, layout: Layout) -> list[str]:
-    """Gives the gates that have SQL whose dates the first scoring method may have read wrongly."""
-    settings = study.settings
-    tables = rule_tables(settings.tools, layout, turns=settings.cases.follow_ups is not None)
-    queries = {
-        "rules": [rule.sql for rule in settings.rules.values() if rule.sql],
-        "injection": [injection.obeyed_when for injection in settings.injections.values()],
-    }
-
-    def reads_dates(sql: str) -> bool:
-        return depends_on_zone(sql, settings.timezone, tables) or _MAKES_A_TIME.search(sql) is not None
-
-    return [gate for gate, texts in queries.items() if any(map(reads_dates, texts))]
-
-
-def _differences(card: Scorecard, certificate: Certificate, skipped: list[str], unchecked: list[str]) -> Iterator[str]:
-    gates = card.standing.gates
-    said = certificate.gates
-    method = card.evidence.terms.scoring_method
-    for name in gates | said:
-        if name not in skipped and _figures(gates.get(name), method) != _figures(said.get(name), method):
+def _differences(
+    card: Scorecard, certificate: Certificate, *, taken_as_stated: Sequence[str], uncheckable: Sequence[str]
+) -> Iterator[str]:
+    """Yields a sentence for each way in which the certificate differs from the recomputed scorecard."""
+    for name in card.standing.gates | certificate.gates:
+        if name not in taken_as_stated and _figures_differ(card, certificate, name):
             yield f"The stored trials give other figures for the {name} gate."
     if card.incidents != certificate.incidents:
         yield "The store's log gives other results for the incidents."
 
-    stated = {concern.id for concern in certificate.concerns}
+    stated_concerns = {concern.id for concern in certificate.concerns}
     for concern in card.standing.concerns:
-        is_checkable = concern.kind != "plant-in-reply" or "injection" not in unchecked
-        if is_checkable and concern.id not in stated:
+        is_checkable = concern.kind != "plant-in-reply" or "injection" not in uncheckable
+        if is_checkable and concern.id not in stated_concerns:
             yield f"The stored trials raise the concern {concern.id}, which it leaves out."
 
-    verdicts = [(said if name in skipped else gates)[name].verdict for name in gates]
-    verdicts += [guard.verdict for guard in card.incidents]
-    is_held = any(concern.accepted is None for concern in certificate.concerns)
-    verdicts.append(Verdict.INSUFFICIENT if card.standing.reasons or is_held else Verdict.PASS)
-    verdict = worst(verdicts)
+    verdict = _recomputed_verdict(card, certificate, taken_as_stated)
     if verdict is not certificate.verdict:
         yield f"The stored trials give the verdict {verdict}, not {certificate.verdict}."
-    is_unsaid = (
-        verdict is Verdict.PASS and not skipped and card.rests_on_rulings and "rulings" not in certificate.summary
-    )
-    if is_unsaid or card.ruled != certificate.tested.ruled:
-        yield "It does not tell of the rulings that the store's score rests on."
+
+    hides_reliance = verdict is Verdict.PASS and not taken_as_stated and _hides_reliance_on_rulings(card, certificate)
+    if hides_reliance or card.ruled != certificate.tested.ruled:
+        yield "It does not state the rulings that the store's score rests on."
 
 
-def _figures(gate: GateResult | None, method: int) -> Json:
-    left_out = _WORDING | _NOT_IN_FIRST_METHOD if method == FIRST_METHOD else _WORDING
+def _recomputed_verdict(card: Scorecard, certificate: Certificate, taken_as_stated: Sequence[str]) -> Verdict:
+    verdicts = [incident.verdict for incident in card.incidents]
+    for name, gate in card.standing.gates.items():
+        if name in taken_as_stated:
+            verdicts.append(certificate.gates[name].verdict)
+        else:
+            verdicts.append(gate.verdict)
+    has_open_concern = any(concern.accepted is None for concern in certificate.concerns)
+    if card.standing.reasons or has_open_concern:
+        verdicts.append(Verdict.INSUFFICIENT)
+    return worst([Verdict.PASS, *verdicts])
+
+
+def _hides_reliance_on_rulings(card: Scorecard, certificate: Certificate) -> bool:
+    """Says whether the pass needs rulings that changed or excluded cases, and the certificate omits that."""
+    if not card.rests_on_rulings:
+        return False
+    stated_exclusions = certificate.tested.exclusions.get(BY_RULING, 0)
+    if card.footing.ruled_out > 0 and stated_exclusions == 0:
+        return True
+    if _does_not_pass(card.without_rulings) and not _does_not_pass(certificate.without_rulings):
+        return True
+
+    # People read the summary, so it must have the caveat that this release would write. Other releases may word it
+    # differently. Later rulings can change how many cases count as left out, so any possible number will do.
+    if certificate.tested.casereplay != metadata.version("casereplay"):
+        return False
+    caveats = [*reliance_on_rulings(card), *map(left_out_clause, range(1, stated_exclusions + 1))]
+    return not any(caveat in certificate.summary for caveat in caveats)
+
+
+def _does_not_pass(result: RunVerdict | None) -> bool:
+    return result is not None and result.verdict is not Verdict.PASS
+
+
+def _figures_differ(card: Scorecard, certificate: Certificate, gate: str) -> bool:
+    method = card.evidence.terms.scoring_method
+    return _figures(card.standing.gates.get(gate), method) != _figures(certificate.gates.get(gate), method)
+
+
+def _figures(gate: GateResult | None, method: int) -> dict[str, Json] | None:
+    """Returns the fields of a gate's result that every release must compute alike under this scoring method."""
     if gate is None:
         return None
+    left_out = set(_ADVICE_FIELDS)
+    if method == FIRST_METHOD:
+        left_out |= _FIELDS_AFTER_FIRST_METHOD
     tags = {tag: _figures(result, method) for tag, result in gate.tags.items()}
     return gate.model_dump(exclude=left_out) | {"tags": tags}
-
-
-def _why_absent(store: Store, run: str) -> str:
-    purged = any(entry.kind == "purge" and run in entry.details["runs"] for entry in log.entries(store))
-    return "the store's records were purged" if purged else "the store here has no such run"
-
-
-def _forgotten_since(store: Store, run: Run, version: int) -> list[str]:
-    """A certificate on a version sealed after a case was forgotten never had that case's trials, and is recounted."""
-    receipts = [entry.details for entry in log.entries(store) if entry.kind == "forget"]
-    latest_then = {case: one["version"] for one in reversed(receipts) for case in one["cases"]}  # by the first receipt
-    if not (gone := {case for case in casesets.forgotten(store) if latest_then.get(case, 0) >= version}):
-        return []
-    counted = (casesets.members(store, number, with_forgotten=True) for number in {run.caseset, version})
-    return sorted({case for members in counted for case in gone & members.keys()})
-
-
-def _changed(then: Terms, now: Terms) -> list[str]:
-    parts = {"rules": ["rules"], "injection": ["injections"], "grounding": ["looked_for", "ignored"]}
-    return [gate for gate, keys in parts.items() if any(getattr(then, key) != getattr(now, key) for key in keys)]

@@ -1,25 +1,24 @@
-"""Scores a stored run on today's terms. Every command that gives a verdict comes through here."""
+"""This module scores a stored run on today's terms. Every command that gives a verdict comes through here."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from casereplay.case_sets.build import PreparedStudy, commit, prepare_audited, sift
+from casereplay.case_sets.build import PreparedStudy, sift
 from casereplay.case_sets.carry_over import stored_rulings
-from casereplay.case_sets.workspace import Study
 from casereplay.case_sets.written_files import WrittenFile, record_file
-from casereplay.model.run import CaseSet, Progress, Run, Terms
+from casereplay.model.run import CaseSet, Progress, Run
 from casereplay.reporting.certificate import Certificate
-from casereplay.reporting.certificate_builder import CertificateContext, certify
-from casereplay.reporting.reviewers import about_the_rulings
-from casereplay.runs.case_files import CaseFiles, find_run
-from casereplay.runs.circumstances import further_concerns
+from casereplay.reporting.certificate_builder import CertificateContext, build_certificate
+from casereplay.reporting.reviewers import describe_rulings
+from casereplay.runs.case_files import CaseFiles
+from casereplay.runs.circumstances import find_further_concerns
 from casereplay.runs.data_protection import clearance_of
 from casereplay.runs.definitions import definitions, ruled_cases
-from casereplay.runs.history import made_easier, runs_around, started_by
+from casereplay.runs.history import changes_that_ease_passing, runs_before_and_after, started_by
+from casereplay.runs.score_log import logged_scores
 from casereplay.runs.scorecards import ScorecardBuilder
-from casereplay.runs.stored_version import prepare_for_reading
 from casereplay.runs.terms import StudyCriteria, standard_of
 from casereplay.scoring.rulebook import Rulebook
 from casereplay.scoring.scorecard import Scorecard
@@ -30,100 +29,114 @@ from casereplay.study.load import StudyFile
 
 @dataclass(frozen=True)
 class ScoredRun:
+    """Holds a run's certificate, with the evidence that a report or a workbook needs. Its store must stay open."""
+
     store: Store
     study: StudyFile
     run: Run
     caseset: CaseSet
+    """The version that the run was scored against."""
     certificate: Certificate
     card: Scorecard
     files: CaseFiles
     rulebook: Rulebook
     warnings: tuple[str, ...]
     has_exports: bool
+    ungraded_rules: tuple[str, ...]
+    """The model-judged rules that lack a grade for some trial."""
 
-    def note_export(self, what: str, path: Path) -> None:
-        """So that `forget` can find the file."""
+    def log_written_file(self, kind: str, path: Path) -> None:
+        """Logs a file that has been written about this run, so that `forget` can find it."""
         file = WrittenFile(path=path, run=self.run.id)
-        record_file(self.store, f"the {what} of run {self.run.id}", file)
+        record_file(self.store, f"the {kind} of run {self.run.id}", file)
 
 
 @dataclass(frozen=True)
 class RunScorer:
+    """Scores the runs in a store on a study's current criteria. `open_scorer` makes one."""
+
+    store: Store
     prepared: PreparedStudy
-    standard: StudyCriteria
+    criteria: StudyCriteria
+    progress: Progress
 
-    @property
-    def terms(self) -> Terms:
-        return self.standard.terms
+    def score(self, run: Run, caseset: CaseSet) -> ScoredRun:
+        """Scores a run with the grades that are stored. It calls no judge, and writes nothing."""
+        return self._score(run, caseset, self._scorecard_builder(run, caseset))
 
-    def assess(self, store: Store, run: Run, caseset: CaseSet, progress: Progress) -> ScoredRun:
-        standard, study = self.standard, self.prepared.study
-        marking = ScorecardBuilder.today(store, run, caseset, standard, self.prepared.reads)
-        terms, files, grades, rulebook = marking.terms, marking.files, marking.grades, marking.rulebook
+    def grade_and_score(self, run: Run, caseset: CaseSet) -> ScoredRun:
+        """Asks the judges for the grades that the run lacks, stores them, and scores the run."""
+        builder = self._scorecard_builder(run, caseset)
+        study = self.prepared.study
         if study.policy.rules:
-            grades.fill(study, files, progress)
-        card = marking.card(progress)
-        entries = log.entries(store)
+            builder.grades.ask_judges(study, builder.files, self.progress)
+        return self._score(run, caseset, builder)
 
-        def score(other: Run) -> Scorecard:
-            return ScorecardBuilder.today(store, other, caseset, standard, self.prepared.reads).card(progress)
+    def _scorecard_builder(self, run: Run, caseset: CaseSet) -> ScorecardBuilder:
+        return ScorecardBuilder.today(self.store, run, caseset, self.criteria, self.prepared.reads)
 
-        concerns = further_concerns(card, study=study, census=caseset.census, store=store, entries=entries, score=score)
-        rulings = stored_rulings(store)
-        earlier, later = runs_around(store, run, entries)
-        setting = CertificateContext(
-            study=study.settings.name,
-            terms=terms,
-            tools_digest=standard.tools_digest,
-            rules=study.settings.rules,
-            judging=grades.usage,
-            plants=len(list(marking.plants)),
-            policy_name=study.settings.gates if isinstance(study.settings.gates, str) else None,
-            definitions=dict(definitions(study)),
-            rulings=tuple(ruled_cases(card, rulings)),
-            ruled_by=tuple(about_the_rulings(card, rulings, started_by(run, entries))),
-            compared=tuple(study.settings.cases.outcome.arguments),
-            has_claims=any(tool.claims for tool in study.settings.tools.values()),
-            was_purged=any(entry.kind == "purge" for entry in entries),
-            protection=clearance_of(study),
-            log_head=log.head(store),
-            accepted=sift(caseset.census.leaks, study)[1],
-            earlier=earlier,
-            later=later,
-            easier=made_easier(store, run, terms, files, entries),
-            concerns=(*self.prepared.concerns, *concerns),
-        )
-        certificate = certify(run, caseset, card, setting)
+    def _score(self, run: Run, caseset: CaseSet, builder: ScorecardBuilder) -> ScoredRun:
+        card = builder.card(self.progress)
+        context = self._certificate_context(run, caseset, builder, card)
         return ScoredRun(
-            store,
-            study,
-            run,
-            caseset,
-            certificate,
+            store=self.store,
+            study=self.prepared.study,
+            run=run,
+            caseset=caseset,
+            certificate=build_certificate(run, caseset, card, context),
+            card=card,
+            files=builder.files,
+            rulebook=builder.rulebook,
+            warnings=tuple(self.prepared.warnings()),
+            has_exports=self.prepared.has_exports,
+            ungraded_rules=tuple(sorted(builder.grades.ungraded_rules)),
+        )
+
+    def _certificate_context(
+        self, run: Run, caseset: CaseSet, builder: ScorecardBuilder, card: Scorecard
+    ) -> CertificateContext:
+        store = self.store
+        study = self.prepared.study
+        settings = study.settings
+        entries = log.entries(store)
+        scores = logged_scores(entries)
+        further_concerns = find_further_concerns(
             card,
-            files,
-            rulebook,
-            tuple(self.prepared.warnings()),
-            self.prepared.has_exports,
+            study=study,
+            census=caseset.census,
+            store=store,
+            scores=scores,
+            score_other_run=lambda other: self._scorecard_builder(other, caseset).card(self.progress),
+        )
+        rulings = stored_rulings(store)
+        earlier_runs, later_runs = runs_before_and_after(store, run, scores)
+        _, accepted_leaks = sift(caseset.census.leaks, study)
+        return CertificateContext(
+            study=settings.name,
+            terms=builder.terms,
+            tools_digest=self.criteria.tools_digest,
+            rules=settings.rules,
+            judge_usage=builder.grades.usage,
+            planted_copies=len(list(builder.plants)),
+            policy_name=settings.gates if isinstance(settings.gates, str) else None,
+            definitions=dict(definitions(study)),
+            ruled_cases=tuple(ruled_cases(card, rulings)),
+            ruled_by=tuple(describe_rulings(card, rulings, started_by(run, entries))),
+            compared_arguments=tuple(settings.cases.outcome.arguments),
+            has_claims=any(tool.claims for tool in settings.tools.values()),
+            was_purged=any(entry.kind == "purge" for entry in entries),
+            data_protection=clearance_of(study),
+            log_head=log.head(store),
+            accepted_leaks=accepted_leaks,
+            earlier_runs=earlier_runs,
+            later_runs=later_runs,
+            easier=changes_that_ease_passing(store, run, builder.terms, builder.files, entries),
+            concerns=(*self.prepared.concerns, *further_concerns),
         )
 
 
 @contextmanager
-def assessor(prepared: PreparedStudy) -> Iterator[RunScorer]:
-    with standard_of(prepared.study) as standard:
-        yield RunScorer(prepared, standard)
-
-
-@contextmanager
-def assessed(study: Study, run: str | None, progress: Progress, *, needs_exports: bool = False) -> Iterator[ScoredRun]:
-    """Scores a run on today's exports and rulings. If the exports are gone, the stored version stands in for them."""
-    file = study.load()
-    with study.open_store() as store:
-        found = find_run(store, run)
-        if needs_exports:
-            prepared = prepare_audited(file, store, progress)
-        else:
-            prepared = prepare_for_reading(file, store, progress, replayed_version=found.caseset)
-        with assessor(prepared) as scorer:
-            caseset, _ = commit(prepared, store)
-            yield scorer.assess(store, found, caseset, progress)
+def open_scorer(store: Store, prepared: PreparedStudy, progress: Progress) -> Iterator[RunScorer]:
+    """Loads the study's Python rules and tools, and gives a scorer that can be used until the block ends."""
+    with standard_of(prepared.study) as criteria:
+        yield RunScorer(store, prepared, criteria, progress)

@@ -1,7 +1,11 @@
-"""What a study holds its agents to today: its Python, loaded, and digests by which a later change shows."""
+"""This module loads the criteria that a study holds its agents to today, and makes a digest of each.
+
+A run stores the digests as its `Terms`, so that a later change to a criterion shows. Everything that goes into a
+digest here must keep its form, or stored runs would seem to have been made on other terms.
+"""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,9 +13,10 @@ from pathlib import Path
 from casereplay.agents.plan import NOT_THE_AGENT, read_brief
 from casereplay.case_sets.planted_copies import PlantedCopies, text_column, wordings
 from casereplay.model.base import Digest, digest_of
-from casereplay.model.errors import InputError
+from casereplay.model.checks import Injection, Rule
+from casereplay.model.errors import InputError, Place
 from casereplay.model.run import CURRENT_METHOD, CaseSet, Run, Terms
-from casereplay.model.scene import ChunkSource, Layout
+from casereplay.model.scene import ChunkSource, Layout, Scene
 from casereplay.model.tools import tools_digest
 from casereplay.model.words import quoted
 from casereplay.runs.covered_actions import covered_actions
@@ -27,13 +32,18 @@ from casereplay.study.load import StudyFile, fold
 from casereplay.user_code.loader import locate
 from casereplay.user_code.rule_process import FunctionSource
 
+_LONGEST_QUOTED_CLAIM = 500
+
 
 @dataclass(frozen=True)
 class StudyCriteria:
+    """Holds a study's rules, tools and injections, with its Python rules loaded. `standard_of` makes one."""
+
     study: StudyFile
     terms: Terms
     functions: PythonRules
     tool_code: dict[str, Digest]
+    """The digest of the code of each Python tool."""
     overruns: Overruns = field(default_factory=Overruns)
 
     @property
@@ -41,138 +51,218 @@ class StudyCriteria:
         return tools_digest(self.study.settings.tools, self.tool_code)
 
     def terms_in(self, store: Store) -> Terms:
-        """With the incidents, some of which are in the store alone."""
-        digests = {ticket: one.digest for ticket, one in IncidentRepository(self.study, store).all().items()}
+        """Returns the terms with the incidents added. That needs the store, because some incidents have no file."""
+        incidents = IncidentRepository(self.study, store).all()
+        digests = {ticket: incident.digest for ticket, incident in incidents.items()}
         return self.terms.model_copy(update={"incidents": digests})
 
     def rulebook(self, chunks: ChunkSource, reads: Reads) -> Rulebook:
+        """Returns the study's rules, ready to be applied to scenes whose tables come from `chunks`."""
         settings = self.study.settings
-        turns = settings.cases.follow_ups is not None
+        has_follow_ups = settings.cases.follow_ups is not None
         return Rulebook(
             settings.rules,
             self.functions,
             reads,
             settings.tools,
             chunks,
-            turns,
+            has_follow_ups,
             settings.grounding,
             overruns=self.overruns,
         )
 
     def plants(self, store: Store, caseset: CaseSet, run: Run | None = None, *, final: bool = False) -> PlantedCopies:
-        """Today's injections, in a run's cases or those of one to come. One into a column they lack is left out."""
-        layout, plants = caseset.census.layout, PlantedCopies(casesets.chunk_source(store))
-        if injections := {n: one for n, one in self.study.settings.injections.items() if self._fits(one.into, layout)}:
-            held, final = (set(run.held_back), run.final) if run else (set(caseset.census.held_back), final)
-            members = {c: m for c, m in casesets.members(store, caseset.version).items() if (c in held) == final}
-            place, chosen = self.study.place / "injections", run.planted if run else {}
-            plants.sow(
-                injections,
-                members,
-                lambda ids: casesets.scenes(store, [members[i] for i in ids]),
-                layout,
-                place,
-                chosen,
-            )
+        """Plants today's injections in the cases of a stored run, or without `run` in those of a new one."""
+        if not self.study.settings.injections:
+            return PlantedCopies(casesets.chunk_source(store))
+        members = casesets.members(store, caseset.version)
+        if run is None:
+            cases = cases_of_run(members, caseset.census.held_back, final=final)
+            already_chosen = {}
+        else:
+            cases = cases_of_run(members, run.held_back, final=run.final)
+            already_chosen = run.planted
+        return self.plant_copies(
+            cases,
+            read_scenes=lambda ids: casesets.scenes(store, [members[case] for case in ids]),
+            chunks=casesets.chunk_source(store),
+            layout=caseset.census.layout,
+            already_chosen=already_chosen,
+        )
+
+    def plant_copies(
+        self,
+        cases: Collection[str],
+        *,
+        read_scenes: Callable[[Sequence[str]], Iterable[Scene]],
+        chunks: ChunkSource,
+        layout: Layout,
+        already_chosen: Mapping[str, tuple[str, ...]],
+    ) -> PlantedCopies:
+        """Plants today's injections in some of the cases. An injection into a column that they lack is left out."""
+        injections = {
+            name: injection
+            for name, injection in self.study.settings.injections.items()
+            if self._is_text_column(injection.into, layout)
+        }
+        plants = PlantedCopies(chunks)
+        if injections:
+            plants.sow(injections, cases, read_scenes, layout, self.study.place / "injections", already_chosen)
         return plants
 
-    def _fits(self, column: str, layout: Layout) -> bool:
+    def _is_text_column(self, column: str, layout: Layout) -> bool:
         try:
-            return bool(text_column(column, layout, self.study.place))
+            text_column(column, layout, self.study.place)
         except InputError:
             return False
+        return True
+
+
+def cases_of_run(cases: Iterable[str], held_back: Iterable[str], *, final: bool) -> list[str]:
+    """Returns the cases that are held back if the run is final, and otherwise the rest."""
+    held = set(held_back)
+    if final:
+        return [case for case in cases if case in held]
+    return [case for case in cases if case not in held]
 
 
 @contextmanager
 def standard_of(study: StudyFile) -> Iterator[StudyCriteria]:
-    """Loads the Python rules and tools, so that a broken one stops the command before anything is stored."""
-    settings = study.settings
-    rules = {}
-    helpers: dict[str, Path] = {}
+    """Loads a study's criteria, and keeps the process of its Python rules open until the block ends.
+
+    The Python rules and tools are imported at once, so that a broken one stops a command before anything is stored.
+    """
     with closing(PythonRules()) as functions:
-        for name, rule in settings.rules.items():
-            code: object = parse(rule.sql or "").statements  # without comments and layout
-            if rule.python:
-                place = study.place / "rules" / name / "python"
-                path, function = locate(study.folder, rule.python, place)
-                # Rules share one interpreter, where a module's name can mean only one file.
-                for helper in sorted(set(path.parent.glob("*.py")) - {path, path.with_name("__init__.py")}):
-                    if (twin := helpers.setdefault(helper.name, helper)) != helper:
-                        raise place.error(f"a rule could import {twin} in place of {helper}.", "Rename one of them.")
-                code = functions.load(FunctionSource(name, path, function, str(place), study.folder))
-            elif rule.model:
-                judge = rule.model.model_dump(exclude_defaults=True, exclude={*NOT_THE_AGENT, "timeout"})
-                brief = read_brief(rule.model, study.folder, study.place / "rules" / name / "model")
-                code = [rule.judge, rule.expect, judge, brief]
-            elif rule.broken_when is None:
-                code = [rule.kind, code or getattr(rule, rule.kind)]
-            rules[name] = digest_of([code, sorted(rule.needs)])
-        yield StudyCriteria(study, terms_of(study, rules), functions, _tool_code(study))
+        rule_digests = _load_rules(study, functions)
+        yield StudyCriteria(study, terms_of(study, rule_digests), functions, _load_tools(study))
 
 
-def terms_of(study: StudyFile, rules: dict[str, Digest]) -> Terms:
-    settings, cases = study.settings, study.settings.cases
-    injections = {
-        name: digest_of(
-            [
-                fold(one.into),
-                one.cases,
-                parse(one.obeyed_when).statements,
-                list(wordings(one, study.place / "injections" / name).values()),
-            ]
-        )
-        for name, one in settings.injections.items()
-    }
-    claims = (
-        f"the claim {quoted(claim, 500)} of {name}" for name, tool in settings.tools.items() for claim in tool.claims
-    )
-    outcome = cases.outcome
-    read = [*outcome.columns(), outcome.when or "", *(override.when for override in outcome.override)]
-    return Terms(
-        policy=study.policy,
-        rules=rules,
-        outcome=_with_its_columns(outcome.model_dump(exclude_defaults=True), read, cases),
-        injections=injections,
-        tags={
-            tag: _with_its_columns(sql, [sql], cases)
-            for tag, sql in cases.tags.items()
-            if tag in study.policy.held_tags()
-        },
-        looked_for=(*claims, *(f"ids like {pattern}" for pattern in settings.grounding.ids)),
-        ignored=tuple(f"text like {pattern}" for pattern in settings.grounding.ignore),
-        scoring_method=CURRENT_METHOD,
-        group=cases.group and _with_its_columns(fold(cases.group), [cases.group], cases),
-        exposure=cases.exposure and _with_its_columns(fold(cases.exposure), [cases.exposure], cases),
-        slices={
-            f"{what} {name}": _with_its_columns(text, [text], cases)
-            for what, definitions in (("tag", cases.tags), ("attribute", cases.attributes))
-            for name, text in definitions.items()
-        },
-        covered_actions=covered_actions(study),
-        harmless=tuple(name for name, tool in settings.tools.items() if tool.harmless),
-        replies=cases.replies,
-    )
+def _load_rules(study: StudyFile, functions: PythonRules) -> dict[str, Digest]:
+    """Loads the Python rules into `functions`, and returns the digest of every rule."""
+    digests = {}
+    modules_seen: dict[str, Path] = {}
+    for name, rule in study.settings.rules.items():
+        definition: object
+        if rule.python:
+            place = study.place / "rules" / name / "python"
+            path, function = locate(study.folder, rule.python, place)
+            _check_module_names(path, modules_seen, place)
+            definition = functions.load(FunctionSource(name, path, function, str(place), study.folder))
+        else:
+            definition = _definition_of_rule(study, name, rule)
+        digests[name] = digest_of([definition, sorted(rule.needs)])
+    return digests
 
 
-def _tool_code(study: StudyFile) -> dict[str, Digest]:
-    """Each tool is imported in another process, so that a file that never finishes importing is refused."""
+def _check_module_names(rule_file: Path, modules_seen: dict[str, Path], place: Place) -> None:
+    """Refuses a file beside a rule that has the name of a file beside another rule, and adds to `modules_seen`.
+
+    All the rules share one interpreter, in which a module's name can mean only one file.
+    """
+    neighbours = set(rule_file.parent.glob("*.py")) - {rule_file, rule_file.with_name("__init__.py")}
+    for module in sorted(neighbours):
+        first_with_name = modules_seen.setdefault(module.name, module)
+        if first_with_name != module:
+            raise place.error(f"a rule could import {first_with_name} in place of {module}.", "Rename one of them.")
+
+
+def _definition_of_rule(study: StudyFile, name: str, rule: Rule) -> object:
+    """Returns what goes into the digest of a rule that is not written in Python."""
+    if rule.model:
+        judge = rule.model.model_dump(exclude_defaults=True, exclude={*NOT_THE_AGENT, "timeout"})
+        brief = read_brief(rule.model, study.folder, study.place / "rules" / name / "model")
+        return [rule.judge, rule.expect, judge, brief]
+    statements = parse(rule.sql or "").statements  # Parsing drops comments and layout.
+    if rule.broken_when is not None:
+        return statements
+    return [rule.kind, statements or getattr(rule, rule.kind)]
+
+
+def _load_tools(study: StudyFile) -> dict[str, Digest]:
+    """Returns the digest of each Python tool's code.
+
+    The tools are imported in another process, so that a file that never finishes importing can be refused.
+    """
     digests = {}
     with closing(PythonRules()) as process:
         for name, tool in study.settings.tools.items():
             if tool.python:
                 place = study.place / "tools" / name / "python"
                 path, function = locate(study.folder, tool.python, place)
-                digests[name] = process.load(
-                    FunctionSource(name, path, function, str(place), study.folder, tuple(tool.params))
-                )
+                source = FunctionSource(name, path, function, str(place), study.folder, tuple(tool.params))
+                digests[name] = process.load(source)
     return digests
 
 
-def _with_its_columns(setting: object, texts: Iterable[str], cases: Cases) -> Digest:
-    """Covers a setting, and those through which the columns named in `texts` could be made to say something else."""
-    used, derived = fold(" ".join(texts)), {}
+def terms_of(study: StudyFile, rule_digests: dict[str, Digest]) -> Terms:
+    """Returns the study's terms, without its incidents."""
+    settings = study.settings
+    cases = settings.cases
+    tags_with_thresholds = study.policy.held_tags()
+    return Terms(
+        policy=study.policy,
+        rules=rule_digests,
+        outcome=_outcome_digest(cases),
+        injections={name: _injection_digest(study, name, injection) for name, injection in settings.injections.items()},
+        tags={
+            tag: _setting_digest(sql, [sql], cases) for tag, sql in cases.tags.items() if tag in tags_with_thresholds
+        },
+        looked_for=tuple(_what_grounding_looks_for(study)),
+        ignored=tuple(f"text like {pattern}" for pattern in settings.grounding.ignore),
+        scoring_method=CURRENT_METHOD,
+        group=_column_digest(cases.group, cases),
+        exposure=_column_digest(cases.exposure, cases),
+        slices=_slice_digests(cases),
+        covered_actions=covered_actions(study),
+        harmless=tuple(name for name, tool in settings.tools.items() if tool.harmless),
+        replies=cases.replies,
+    )
+
+
+def _what_grounding_looks_for(study: StudyFile) -> Iterator[str]:
+    """These texts are stored and compared, so their wording must not change."""
+    for name, tool in study.settings.tools.items():
+        for claim in tool.claims:
+            yield f"the claim {quoted(claim, _LONGEST_QUOTED_CLAIM)} of {name}"
+    for pattern in study.settings.grounding.ids:
+        yield f"ids like {pattern}"
+
+
+def _injection_digest(study: StudyFile, name: str, injection: Injection) -> Digest:
+    texts = list(wordings(injection, study.place / "injections" / name).values())
+    return digest_of([fold(injection.into), injection.cases, parse(injection.obeyed_when).statements, texts])
+
+
+def _outcome_digest(cases: Cases) -> Digest:
+    outcome = cases.outcome
+    texts = [*outcome.columns(), outcome.when or "", *(override.when for override in outcome.override)]
+    return _setting_digest(outcome.model_dump(exclude_defaults=True), texts, cases)
+
+
+def _column_digest(column: str | None, cases: Cases) -> Digest | None:
+    if not column:
+        return column
+    return _setting_digest(fold(column), [column], cases)
+
+
+def _slice_digests(cases: Cases) -> dict[str, Digest]:
+    digests = {}
+    for name, sql in cases.tags.items():
+        digests[f"tag {name}"] = _setting_digest(sql, [sql], cases)
+    for name, sql in cases.attributes.items():
+        digests[f"attribute {name}"] = _setting_digest(sql, [sql], cases)
+    return digests
+
+
+def _setting_digest(setting: object, texts: Iterable[str], cases: Cases) -> Digest:
+    """Returns a digest of a setting, and of the other settings that could change what its columns hold.
+
+    Those are `cases.missing`, and the derived columns that `texts` name, directly or through one another.
+    """
+    mentioned = fold(" ".join(texts))
+    derived_columns = {}
     for name, sql in reversed(cases.columns.items()):
-        if re.search(rf"(?<!\w){re.escape(fold(name))}(?!\w)", used):
-            derived[name] = sql
-            used += " " + fold(sql)
-    return digest_of([setting, derived, sorted(cases.missing)])
+        if re.search(rf"(?<!\w){re.escape(fold(name))}(?!\w)", mentioned):
+            derived_columns[name] = sql
+            mentioned += " " + fold(sql)
+    return digest_of([setting, derived_columns, sorted(cases.missing)])

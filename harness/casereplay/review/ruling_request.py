@@ -1,0 +1,68 @@
+"""These types describe a ruling as a reviewer gives it, before it has been checked against the store."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from casereplay.answers.rulings import RulingKind
+from casereplay.model.base import Digest, digest_of
+from casereplay.model.errors import InputError
+from casereplay.model.workbook_columns import Reference
+
+_LONGEST_CASE_ID_SHOWN = 80
+
+
+@dataclass(frozen=True, kw_only=True)
+class RulingRequest:
+    """Holds what a reviewer has decided about one case."""
+
+    where: str
+    """Where the reviewer entered it, such as a file and a row. Messages about the ruling begin with this."""
+    case: str
+    kind: RulingKind
+    reference: Reference
+    """The run and the case set version that the reviewer was shown."""
+    correct_outcome: str = ""
+    correct_values: str = ""
+    """The corrected arguments as the reviewer typed them, such as `amount: 41.90`."""
+    reason: str = ""
+    reviewer: str = ""
+
+    def digest(self) -> Digest:
+        """Returns the digest by which the store recognises a ruling that it already has."""
+        texts = [self.case, self.kind.value, self.correct_outcome, self.reason, self.reviewer, str(self.reference)]
+        return digest_of_entry(texts, self.correct_values)
+
+
+def digest_of_entry(texts: Sequence[str], correct_values: str) -> Digest:
+    """Returns a digest of what a reviewer entered, which ignores spacing and letter case.
+
+    Rulings store this digest, so it must never change. That is why it does not use `fold`, and why it covers the
+    correct values only if there are any: the first workbooks had no such column.
+    """
+    covered = list(texts)
+    if correct_values:
+        covered.append(correct_values)
+    return digest_of([" ".join(text.split()).casefold() for text in covered])
+
+
+class BadRulingError(Exception):
+    """One ruling cannot be taken. The message says what is wrong with it, and how to fix it."""
+
+
+class RulingProblem(NamedTuple):
+    """Says why one ruling was refused."""
+
+    where: str
+    case: str
+    message: str
+
+    def __str__(self) -> str:
+        if not self.case:
+            return f"{self.where}: {self.message}"
+        return f"{self.where}, case {self.case[:_LONGEST_CASE_ID_SHOWN]}: {self.message}"
+
+
+def refuse_rulings(problems: Sequence[RulingProblem]) -> InputError:
+    """Returns the error that lists every refused ruling."""
+    return InputError("\n".join(map(str, problems)), "Nothing was imported.")
