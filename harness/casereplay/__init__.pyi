@@ -5,11 +5,11 @@ from .api.audit import explain as explain
 from .api.demo import demo as demo
 from .api.init import draft as draft
 from .api.init import init as init
+from .api.report import compare as compare
+from .api.report import report as report
 from .api.run import resume as resume
 from .api.run import run as run
 from .api.score import Result as Result
-from .api.score import compare as compare
-from .api.score import report as report
 from .api.score import score as score
 from .case_sets.adoption import adopt as adopt
 from .case_sets.build import build as build

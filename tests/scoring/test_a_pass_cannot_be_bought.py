@@ -2,7 +2,7 @@ import pytest
 
 from casereplay.case_sets.build import prepare
 from casereplay.model.run import silent
-from casereplay.runs.run_scorer import assessor
+from casereplay.runs.run_scorer import open_scorer
 from tests.support import GONE, counts
 
 
@@ -126,8 +126,11 @@ def check(case, trial): return over(helper.n + far.m) or STEPS[0]()
 )
 def test_a_python_rule_changes_with_what_it_uses_and_with_nothing_else(desk, file, old, new, changed):
     def terms():
-        with desk.study.open_store() as store, assessor(prepare(desk.study.load(), store, silent)) as judge:
-            return judge.terms
+        with (
+            desk.study.open_store() as store,
+            open_scorer(store, prepare(desk.study.load(), store, silent), silent) as scorer,
+        ):
+            return scorer.criteria.terms
 
     (desk.folder / "lib").mkdir()
     desk.write("helper.py", "n = 1").write("lib/far.py", "m = 1").write("checks.py", CHECKS)
