@@ -13,7 +13,6 @@ from casereplay.model.base import Digest
 from casereplay.model.concern import Accepted
 from casereplay.model.run import FIRST_METHOD, CaseSet, Progress, Run, Terms, silent
 from casereplay.runs.case_files import CaseFiles
-from casereplay.runs.forks import shared_out
 from casereplay.runs.gradebook import Gradebook
 from casereplay.runs.terms import StudyCriteria
 from casereplay.scoring.case_scorer import CaseScore, CaseScorer
@@ -24,8 +23,6 @@ from casereplay.scoring.scorecard import Scorecard
 from casereplay.store import casesets
 from casereplay.store.database import Store
 from casereplay.user_code.loader import prints_to_stderr
-
-_PAGE = 200
 
 
 class ScorecardBuilder:
@@ -83,19 +80,11 @@ class ScorecardBuilder:
         marker = CaseScorer(self._run, self.terms, self.rulebook, footing)
         done = count(1)
 
-        def marked(page: Sequence[str]) -> list[CaseScore]:
-            return list(map(marker.mark, files(page)))
-
         def counted(marks: Iterable[CaseScore]) -> Iterator[CaseScore]:
             for mark in marks:
                 yield mark
                 progress("Scoring", next(done), len(ids))
 
-        # A Python rule may keep state or connections, and a judge's usage is counted as its grades are looked up.
-        if any(rule.python or rule.judge for rule in self.rulebook.rules.values()):
-            marks = (marker.mark(case) for case in files(ids))
-        else:
-            parts = list(casesets.pages(ids, _PAGE))
-            marks = (mark for page in shared_out(marked, parts, self._store.after_fork) for mark in page)
+        marks = (marker.mark(case) for case in files(ids))
         with prints_to_stderr(), closing(marks):
             return Scorecard(counted(marks), marker, files.planned_trials)

@@ -45,11 +45,6 @@ class Store:
             self._connection.close()
             self._connection = None
 
-    def after_fork(self) -> None:
-        """In a forked process. The parent's connection must be neither used nor closed, so it is put aside."""
-        assert not self._is_writing, "a fork would not see what is being written"
-        self._inherited, self._connection = self._connection, None
-
     def rows(self, query: Executable, **params: object) -> Sequence[Any]:
         return self._connect().execute(query, params).all() if self.exists() else []
 
