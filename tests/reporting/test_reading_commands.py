@@ -166,3 +166,12 @@ def test_verify_checks_reliance_on_rulings_by_its_fields_and_states_it_afresh(re
     assert reworded.valid
     assert "it depends on rulings on 1 case" in reworded.findings[-1]
     assert not verify_with(from_another_release | {"without_rulings": None}).valid
+
+
+def test_a_certificate_still_verifies_after_the_study_gains_a_judged_rule(replayed, judge):
+    url, _ = judge
+    report(replayed)
+    add_judged_rule(replayed, url)
+    verification = casereplay.verify(replayed.folder / "certificate.json", study=replayed.study)
+    assert verification.problems == ()
+    assert "taking rules as stated" in verification.findings[-1]

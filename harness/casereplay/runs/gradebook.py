@@ -59,7 +59,8 @@ class Gradebook:
         """The rules for which a grade was looked up and was not there."""
 
     def __call__(self, rule: str, record: str) -> Grade:
-        key = asked(self._rule_digests[rule], record)
+        # `verify` takes the digests from a certificate, which lacks any rule that the study has gained since.
+        key = asked(self._rule_digests.get(rule, ""), record)
         grade = self._grades.get(key)
         if grade is None:
             self.ungraded_rules.add(rule)
