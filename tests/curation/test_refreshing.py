@@ -83,7 +83,8 @@ def override(outcome):
 
 
 def test_a_standing_ruling_that_the_owner_upheld_outlives_a_change_to_it(replayed):
-    replayed.set(override("escalate")).rule({"C2": "Expected outcome stands"})
+    replayed.set(override("escalate")).build()
+    replayed.rule({"C2": "Expected outcome stands"})
     replayed.set(override("pay")).build()
     assert replayed.cases()["C2"].expected == "escalate"
 

@@ -161,6 +161,7 @@ def test_a_signed_certificate_still_verifies_and_says_why_it_was_not_recomputed(
 
 def test_a_later_build_leaves_the_case_out_and_its_certificate_is_recomputed(ruled):
     casereplay.forget(ruled.study, "C4")
+    ruled.build()
     certificate = casereplay.report(ruled.study, out=ruled.folder / "new.json")
     assert (certificate.caseset.version, "C4" in ruled.cases()) == (3, False)
     assert files_with_marker(ruled.score().report.parents[2]) == []
