@@ -51,11 +51,6 @@ class Store:
             self._connection.close()
             self._connection = None
 
-    def after_fork(self) -> None:
-        """In a forked process. The parent's connection must be neither used nor closed, so it is put aside."""
-        assert not self._is_writing, "a fork would not see what is being written"
-        self._inherited, self._connection = self._connection, None
-
     def exists(self) -> bool:
         return self._connection is not None or self._backend.exists()
 
