@@ -125,4 +125,4 @@ def test_an_outage_that_lasts_ends_the_trial_before_the_agent_can_act_on_it(rela
         pytest.raises(openai.APIStatusError),
     ):
         openai.OpenAI(**settings).chat.completions.create(**HELLO)
-    assert (len(requests), type(trial.halt), trial.sandbox.is_spent) == (2, OutageError, True)
+    assert (len(requests), type(trial.run_error), trial.sandbox.is_spent) == (2, OutageError, True)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from casereplay import InputError
 from casereplay.agents.plan import plan_agent
 from casereplay.replay.cluster import shares
-from casereplay.replay.cluster.code_package import CodePackage, code_of, pack, unpack
+from casereplay.replay.cluster.code_package import CodePackage, files_to_send, pack, unpack
 from casereplay.replay.setup import WorkerSetup
 from casereplay.runs.data_protection import check_destination
 
@@ -68,7 +68,7 @@ def test_another_machine_needs_the_review(desk):
 )
 def test_a_rule_s_file_stays_behind_unless_the_agent_needs_it(desk, source, settings, sent):
     desk.write("checks.py", "def kind(case, trial): pass").write("helper.py", "from checks import kind")
-    names = code_of(setup_of(desk.agent(source, **settings)), ["./checks.py:kind"])
+    names = files_to_send(setup_of(desk.agent(source, **settings)), ["./checks.py:kind"])
     assert names == ["agents.py", *["checks.py"] * sent, "helper.py"]
 
 
@@ -76,7 +76,7 @@ def test_code_outside_the_study_s_folder_arrives_whole_and_stays_inside_the_work
     (tmp_path / "bot").mkdir()
     (tmp_path / "bot" / "main.py").write_bytes(content := b"# coding: latin-1\n# \xa3\r\ndef it(case, tools): pass")
     setup = setup_of(desk.set({"agents.it": {"python": f"{tmp_path}/bot/main.py:it"}}))
-    sent = pack(setup, code_of(setup, [])).canonical()
+    sent = pack(setup, files_to_send(setup, [])).canonical()
     there = unpack(CodePackage.model_validate_json(sent), tmp_path / "worker")
     [file] = (tmp_path / "worker").rglob("*.py")
     assert (file.read_bytes(), file.samefile(there.plan.argv[0])) == (content, True)
@@ -91,31 +91,33 @@ def test_code_that_changes_after_its_digest_was_taken_is_not_sent(desk):
 
 @given(st.integers(1, 40), st.lists(st.tuples(st.sampled_from("abcdefg"), st.booleans()), max_size=12))
 def test_lanes_never_pass_the_concurrency_and_end_up_all_in_use_as_workers_come_and_go(concurrency, moves):
-    lanes, ordered = {}, {}
+    granted, requested = {}, {}
 
     def share():
-        settling = {worker: max(lanes[worker], ordered[worker]) for worker in ordered}
-        ordered.update(shares.changes(concurrency, {w: n for w, n in lanes.items() if w not in ordered}, settling))
-        assert sum(max(n, ordered.get(worker, 0)) for worker, n in lanes.items()) <= concurrency
+        resizing = {worker: max(granted[worker], requested[worker]) for worker in requested}
+        requested.update(
+            shares.rebalance(concurrency, {w: n for w, n in granted.items() if w not in requested}, resizing)
+        )
+        assert sum(max(n, requested.get(worker, 0)) for worker, n in granted.items()) <= concurrency
 
     def settle():
-        lanes.update(ordered)
-        ordered.clear()
+        granted.update(requested)
+        requested.clear()
 
     for worker, settles in moves:
-        ordered.pop(worker, None)
-        if lanes.pop(worker, None) is None:
-            lanes[worker] = 0
+        requested.pop(worker, None)
+        if granted.pop(worker, None) is None:
+            granted[worker] = 0
         share()
         if settles:
             settle()
     for _ in range(4):
         settle()
         share()
-    assert (ordered, sum(lanes.values())) == ({}, concurrency if lanes else 0)
+    assert (requested, sum(granted.values())) == ({}, concurrency if granted else 0)
 
 
 def test_a_worker_that_joins_gets_its_share_once_the_first_has_let_go():
-    assert shares.changes(8, {"a": 8, "b": 0}, {}) == {"a": 4}
-    assert shares.changes(8, {"b": 0}, {"a": 8}) == {}
-    assert shares.changes(8, {"a": 4, "b": 0}, {}) == {"b": 4}
+    assert shares.rebalance(8, {"a": 8, "b": 0}, {}) == {"a": 4}
+    assert shares.rebalance(8, {"b": 0}, {"a": 8}) == {}
+    assert shares.rebalance(8, {"a": 4, "b": 0}, {}) == {"b": 4}

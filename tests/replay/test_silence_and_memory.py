@@ -6,15 +6,15 @@ import pytest
 
 import casereplay
 from casereplay.replay.jobs import Job
-from casereplay.runs.silent_agent import SilenceWatch
 from casereplay.runs.tool_call_probe import ToolCallProbe
+from casereplay.runs.unresponsive_agent import TimeoutWatch
 from tests.support import CASES, counts
 
 
 def play(is_slow):
     """Runs forty cases, one at a time, and returns those that were tried and why the run stopped."""
     cases = [str(number) for number in range(40)]
-    watch = SilenceWatch(cases)
+    watch = TimeoutWatch(cases)
 
     def first_job(case):
         return Job(SimpleNamespace(id=case), 1)

@@ -1,12 +1,11 @@
-"""A model that is asked one question, with no tools."""
+"""Asks a model one question at a time, with no tools, for the rules that a model judges."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from casereplay.agents import started
+from casereplay.agents.drivers.model import ModelDriver
 from casereplay.agents.live_trial import ModelCallContext, TrialTimer, UnfinishedTrialError
-from casereplay.agents.model import ModelAgent
 from casereplay.agents.plan import AgentPlan
 from casereplay.model.errors import InputError, OutageError
 from casereplay.model.usage import Usage
@@ -15,6 +14,8 @@ from casereplay.sandbox.trial_sandbox import ToolRuntime
 
 
 class JudgeAnswer(NamedTuple):
+    """A judge's answer and what it used, or else the reason why there is no answer."""
+
     text: str = ""
     usage: Usage = Usage()
     fault: str | None = None
@@ -22,23 +23,34 @@ class JudgeAnswer(NamedTuple):
 
 @contextmanager
 def judging(plan: AgentPlan) -> Iterator[Callable[[str], JudgeAnswer]]:
-    """The function may be called from several threads. After an outage that lasts, it asks no more."""
-    halts: list[str] = []
-    with started(plan, ToolRuntime({}, (), 0)) as model:
+    """Yields a function that sends a text to the judge and returns its answer. Several threads may call it."""
+    no_tools = ToolRuntime({}, (), 0)
+    with plan.kind.start(plan, no_tools) as driver:
+        assert isinstance(driver, ModelDriver)
+        yield _Judge(driver, plan.agent.timeout).ask
 
-        def ask(record: str) -> JudgeAnswer:
-            assert isinstance(model, ModelAgent)
-            used: list[Usage] = []
-            if halts:
-                return JudgeAnswer(fault=halts[0])
-            try:
-                errand = ModelCallContext(TrialTimer(plan.agent.timeout, lambda _: None), used.append)
-                step = model.step([{"role": "user", "content": record}], errand)
-            except UnfinishedTrialError as lost:
-                return JudgeAnswer(fault="it did not answer in time" if lost.status == "timeout" else masked(str(lost)))
-            except (OutageError, InputError) as halt:
-                halts.append(masked(str(halt)).replace("\n", " "))
-                return JudgeAnswer(fault=halts[0])
-            return JudgeAnswer(masked_prose(step.text), sum(used, Usage()))
 
-        yield ask
+class _Judge:
+    """Sends questions to the model. After an outage that lasts, or an error of set-up, it sends no more."""
+
+    def __init__(self, driver: ModelDriver, timeout: float) -> None:
+        self._driver = driver
+        self._timeout = timeout
+        self._lasting_error: str | None = None
+
+    def ask(self, text: str) -> JudgeAnswer:
+        if self._lasting_error is not None:
+            return JudgeAnswer(fault=self._lasting_error)
+        usages: list[Usage] = []
+        context = ModelCallContext(TrialTimer(self._timeout, lambda _: None), usages.append)
+        try:
+            turn = self._driver.ask_model([{"role": "user", "content": text}], context)
+        except UnfinishedTrialError as error:
+            if error.status == "timeout":
+                return JudgeAnswer(fault="it did not answer in time")
+            return JudgeAnswer(fault=masked(str(error)))
+        except (OutageError, InputError) as error:
+            if self._lasting_error is None:
+                self._lasting_error = masked(str(error)).replace("\n", " ")
+            return JudgeAnswer(fault=self._lasting_error)
+        return JudgeAnswer(masked_prose(turn.text), sum(usages, Usage()))

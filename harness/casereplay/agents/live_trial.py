@@ -1,4 +1,4 @@
-"""A trial while it runs, as every kind of agent sees it."""
+"""Defines what a driver is given while a trial runs, and what every driver must provide."""
 
 import threading
 import time
@@ -15,95 +15,114 @@ from casereplay.model.trial import Status
 from casereplay.model.usage import Usage
 from casereplay.sandbox.trial_sandbox import Sandbox
 
-Reply: TypeAlias = Callable[[Case], str]
+ReplyFunction: TypeAlias = Callable[[Case], str]
+"""Takes the case with the conversation so far, and returns the agent's reply to the last message."""
 
 
 class UnfinishedTrialError(Exception):
-    """The agent did not finish. It costs this trial alone."""
+    """The agent did not finish its trial. That trial fails, and the run goes on."""
 
     def __init__(self, problem: str, status: Status = "error") -> None:
         super().__init__(problem)
         self.status = status
 
 
-def too_late(timeout: float) -> str:
+def timeout_message(timeout: float) -> str:
     return f"The agent did not finish within its timeout of {timeout:g} s."
 
 
-def too_long() -> UnfinishedTrialError:
+def reply_too_long_error() -> UnfinishedTrialError:
     return UnfinishedTrialError(f"The agent's reply {SizeLimit.REPLY.overrun}.")
 
 
 class TrialTimer:
-    """The time that a trial has left. It stands still while the agent waits for something that is not its own."""
+    """Counts down a trial's time. It is paused during waits that the agent did not cause, such as an outage."""
 
-    def __init__(self, seconds: float, tell: Callable[[float | None], None]) -> None:
-        """`tell` is given None when the timer stops, and the seconds left when it goes on."""
-        self._seconds, self._tell = seconds, tell
+    def __init__(self, seconds: float, on_change: Callable[[float | None], None]) -> None:
+        """`on_change` is given None when the timer pauses, and the seconds that are left when it resumes."""
+        self._seconds = seconds
+        self._on_change = on_change
         self._deadline = time.monotonic() + seconds
-        self._holds, self._held_since, self._went_on = 0, 0.0, 0.0
+        self._open_pauses = 0
+        self._paused_at = 0.0
+        self._resumed_at = 0.0
         self._lock = threading.Lock()
 
     @property
-    def left(self) -> float:
+    def seconds_left(self) -> float:
         with self._lock:
-            return self._deadline - (self._held_since if self._holds else time.monotonic())
+            if self._open_pauses:
+                return self._deadline - self._paused_at
+            return self._deadline - time.monotonic()
 
-    def expired(self) -> UnfinishedTrialError:
-        return UnfinishedTrialError(too_late(self._seconds), "timeout")
+    def timeout_error(self) -> UnfinishedTrialError:
+        return UnfinishedTrialError(timeout_message(self._seconds), "timeout")
 
     @contextmanager
-    def stopped(self, since: float | None = None) -> Iterator[None]:
+    def pause(self, since: float | None = None) -> Iterator[None]:
+        """Stops the timer during the block. `since` backdates the pause, though never into an earlier one.
+
+        Several threads may pause the timer at once. It resumes when the last of them has finished.
+        """
         with self._lock:
-            if not self._holds:
-                self._held_since = max(since or time.monotonic(), self._went_on)
-                self._tell(None)
-            self._holds += 1
+            if not self._open_pauses:
+                self._paused_at = max(since or time.monotonic(), self._resumed_at)
+                self._on_change(None)
+            self._open_pauses += 1
         try:
             yield
         finally:
             with self._lock:
-                self._holds -= 1
-                if not self._holds:
-                    self._went_on = time.monotonic()
-                    self._deadline += self._went_on - self._held_since
-                    self._tell(self._deadline - self._went_on)
+                self._open_pauses -= 1
+                if not self._open_pauses:
+                    self._resumed_at = time.monotonic()
+                    self._deadline += self._resumed_at - self._paused_at
+                    self._on_change(self._deadline - self._resumed_at)
 
 
 @dataclass
 class ModelCallContext:
-    """Whatever a model is being asked for."""
+    """Holds the timer and the usage account of a request to a model, whether for a trial or for a judge."""
 
     timer: TrialTimer
-    used: Callable[[Usage], None]
-    """Told of each answer as it comes, so that a trial that is lost is still paid for."""
+    record_usage: Callable[[Usage], None]
+    """It is called for each answer as it comes, so that the cost of a trial that is lost still counts."""
 
     def is_over(self) -> bool:
+        """Says whether the answer is no longer needed, so that there is no point in trying again."""
         return False
 
 
 @dataclass
 class LiveTrial(ModelCallContext):
+    """A trial that is running, as a driver sees it."""
+
     sandbox: Sandbox
-    leftovers: ExitStack
-    """Closed when the trial ends."""
-    halt: OutageError | InputError | None = None
-    """What the relay met, on a thread of its own, that stops the run."""
+    cleanup: ExitStack
+    """It is closed when the trial ends."""
+    run_error: OutageError | InputError | None = None
+    """An error that stops the whole run. The relay sets this, because it works on a thread of its own."""
 
     def is_over(self) -> bool:
         return not self.sandbox.is_open
 
     def should_stop(self) -> bool:
-        return self.timer.left <= 0 or self.sandbox.is_spent or self.halt is not None
+        """Says whether the driver must stop the agent now."""
+        return self.timer.seconds_left <= 0 or self.sandbox.is_spent or self.run_error is not None
 
 
 class AgentDriver(Protocol):
-    def join(self, trial: LiveTrial) -> Reply:
-        """The function is called for the request, and again for each follow-up."""
+    """Plays one agent inside a worker. Several threads may use it at once, each for a trial of its own."""
 
-    def wait_for_loop(self, blocked: Callable[[Context], None]) -> None:
-        """Returns once the agent's event loop, if it has one in this process, has shown that nothing blocks it.
+    def begin_trial(self, trial: LiveTrial) -> ReplyFunction:
+        """Returns the function that is called for the request, and again for each follow-up.
 
-        Until then `blocked` is told, now and again, the context in which the task that is running was made.
+        It raises `UnfinishedTrialError` to fail its trial, and `OutageError` or `InputError` to stop the run.
+        """
+
+    def wait_for_loop(self, report_blocker: Callable[[Context], None]) -> None:
+        """Returns once the agent's event loop responds, or at once if it has no event loop in this process.
+
+        While the loop is blocked, `report_blocker` is repeatedly given the context in which the running task was made.
         """
         return

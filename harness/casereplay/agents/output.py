@@ -1,58 +1,69 @@
-"""What a command or a container prints: its reply, and its log."""
+"""Collects what a command or a container prints: its reply on standard output, and its log on standard error."""
 
 import threading
 
-from casereplay.agents.live_trial import LiveTrial, UnfinishedTrialError, too_long
+from casereplay.agents.live_trial import LiveTrial, UnfinishedTrialError, reply_too_long_error
 from casereplay.model.limits import SizeLimit
 from casereplay.model.words import quoted
 from casereplay.privacy.secret_masks import masked
 from casereplay.system.processes import how_it_ended
 from casereplay.user_code.output_capture import current_log
 
-_MOST_LOG = 50_000_000
-_TAIL = 20_000
+STDOUT = 1
+STDERR = 2
+_MAX_LOG_BYTES = 50_000_000
+_LOG_TAIL_BYTES = 20_000
+_MAX_QUOTED_CHARACTERS = 300
 
 
 class AgentOutput:
+    """The output of one start of the agent. Several threads may write to it."""
+
     def __init__(self, trial: LiveTrial) -> None:
         self._trial = trial
         self._log = current_log()
         self._reply = bytearray()
-        self._tail = b""
-        self._logged = 0
-        self._most = 4 * SizeLimit.REPLY.most + 8
-        """So many bytes of UTF-8 are sure to be too many characters."""
+        self._log_tail = b""
+        self._log_bytes = 0
+        self._max_reply_bytes = 4 * SizeLimit.REPLY.most + 8
+        """A character takes at most four bytes of UTF-8, so a longer reply is sure to have too many characters."""
         self._lock = threading.Lock()
 
     def write(self, stream: int, data: bytes) -> None:
+        """Takes data from the stream `STDOUT` or `STDERR`."""
         with self._lock:
-            if stream == 1:
-                self._reply += data[: self._most + 1 - len(self._reply)]
+            if stream == STDOUT:
+                space_left = self._max_reply_bytes + 1 - len(self._reply)
+                self._reply += data[:space_left]
                 return
-            self._tail = (self._tail + data)[-_TAIL:]
+            self._log_tail = (self._log_tail + data)[-_LOG_TAIL_BYTES:]
             if self._log:
                 self._log.write(data)
-            self._logged += len(data)
+            self._log_bytes += len(data)
 
     def should_stop(self) -> bool:
-        return len(self._reply) > self._most or self._logged > _MOST_LOG or self._trial.should_stop()
+        """Says whether the agent must be stopped, because it has printed too much or its trial is over."""
+        has_printed_too_much = len(self._reply) > self._max_reply_bytes or self._log_bytes > _MAX_LOG_BYTES
+        return has_printed_too_much or self._trial.should_stop()
 
-    def reply(self, code: int | None) -> str:
-        """`code` is None if the agent had to be stopped."""
-        if len(self._reply) > self._most:
-            raise too_long()
-        if self._logged > _MOST_LOG:
-            raise UnfinishedTrialError(f"The agent's log went past {_MOST_LOG:,} bytes.")
-        if code is None:
-            raise (
-                self._trial.timer.expired()
-                if self._trial.timer.left <= 0
-                else UnfinishedTrialError("The agent was stopped.")
-            )
-        if code:
-            lines = masked(self._tail.decode(errors="replace")).strip().splitlines()
-            raise UnfinishedTrialError(
-                f"The agent {how_it_ended(code)}."
-                + "".join(f" Its last line was {quoted(x, most=300)}." for x in lines[-1:])
-            )
-        return self._reply.decode("utf-8-sig", "replace").replace("\r\n", "\n").rstrip("\n")
+    def reply(self, exit_code: int | None) -> str:
+        """Returns the reply, or raises `UnfinishedTrialError`. `exit_code` is None if the agent had to be stopped."""
+        if len(self._reply) > self._max_reply_bytes:
+            raise reply_too_long_error()
+        if self._log_bytes > _MAX_LOG_BYTES:
+            raise UnfinishedTrialError(f"The agent's log went past {_MAX_LOG_BYTES:,} bytes.")
+        if exit_code is None:
+            if self._trial.timer.seconds_left <= 0:
+                raise self._trial.timer.timeout_error()
+            raise UnfinishedTrialError("The agent was stopped.")
+        if exit_code != 0:
+            raise UnfinishedTrialError(self._describe_failure(exit_code))
+        text = self._reply.decode("utf-8-sig", "replace")
+        return text.replace("\r\n", "\n").rstrip("\n")
+
+    def _describe_failure(self, exit_code: int) -> str:
+        message = f"The agent {how_it_ended(exit_code)}."
+        lines = masked(self._log_tail.decode(errors="replace")).strip().splitlines()
+        if lines:
+            message += f" Its last line was {quoted(lines[-1], most=_MAX_QUOTED_CHARACTERS)}."
+        return message

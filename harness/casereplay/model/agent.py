@@ -1,7 +1,7 @@
-"""The agents that a study names, and what a run records of the one that it tested."""
+"""Defines an agent's settings in the study file, and what a run records of the agent that it tested."""
 
 import re
-from typing import Annotated, Literal, Self, TypeAlias, get_args
+from typing import TYPE_CHECKING, Annotated, Literal, Self, TypeAlias
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, WithJsonSchema, model_validator
@@ -11,72 +11,80 @@ from casereplay.model.code import Reference
 from casereplay.model.usage import Prices
 from casereplay.model.words import listed, quoted
 
-Kind: TypeAlias = Literal["python", "openai", "anthropic", "command", "http", "image"]
 Provider: TypeAlias = Literal["openai", "anthropic"]
 SECRET_NAME = re.compile("auth|key|token|secret|passw|cookie|credential", re.IGNORECASE)
+"""Matches the name of a header or a variable that probably holds a secret."""
 VARIABLE = re.compile(r"\$\{(\w+)\}")
-
-_MODELS = ("openai", "anthropic")
-_ONLY_FOR = {
-    "base_url": (*_MODELS, "image"),
-    "key_variable": (*_MODELS, "image"),
-    "prices": (*_MODELS, "image"),
-    "retries": (*_MODELS, "image", "http"),
-    "headers": (*_MODELS, "image", "http"),
-    "settings": _MODELS,
-    "max_steps": _MODELS,
-    "api": ("openai",),
-    "gateway": ("http",),
-    "environment": ("command", "image"),
-    "relay": ("image",),
-    "memory": ("image",),
-    "processes": ("image",),
-}
-_OWN_SETTINGS = {"model", "messages", "input", "system", "instructions", "tools", "functions", "stream", "store"}
+"""Matches `${VARIABLE}`. `system.variables` expands it."""
 BEYOND_THE_SCENE = {
     "mcp_servers", "web_search_options", "container", "previous_response_id", "conversation", "background",
     "data_sources", "plugins", "prompt",
 }  # fmt: skip
-"""What a request can hold that has a provider act, search or remember on the agent's behalf."""
+"""The keys of a request that make a provider act, search or remember on the agent's behalf."""
+
+_ENDPOINT_KEYS = ("base_url", "key_variable", "prices", "retries", "headers")
+"""The keys of an agent that say how a model's endpoint is called."""
+_MODEL_KEYS = (*_ENDPOINT_KEYS, "settings", "max_steps")
+_IMAGE_KEYS = (*_ENDPOINT_KEYS, "environment", "relay", "memory", "processes")
+_RESERVED_SETTINGS = {"model", "messages", "input", "system", "instructions", "tools", "functions", "stream", "store"}
+"""The keys of a request to a model that casereplay sets itself."""
+_BYTES_IN_UNIT = {"m": 2**20, "g": 2**30}
 
 
-def _address(url: str) -> str:
+def _check_address(url: str) -> str:
     try:
         parts = urlsplit(url)
-        is_sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        is_valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
     except ValueError:
-        is_sound = False
-    if "@" in url.partition("://")[2].partition("/")[0]:
+        is_valid = False
+    authority = url.partition("://")[2].partition("/")[0]
+    if "@" in authority:
         raise ValueError("this address holds a password.\nRemove it, and send it under `headers` as ${VARIABLE}.")
-    if not is_sound or not url.isprintable() or " " in url:
+    if not is_valid or not url.isprintable() or " " in url:
         raise ValueError(f"{quoted(url)} is no web address.\nWrite it in full, as in http://127.0.0.1:8000/v1.")
     return url
 
 
-def _argv(given: object) -> object:
-    if isinstance(given, str):
+def _check_command(command: object) -> object:
+    if isinstance(command, str):
         raise ValueError('a command is a list, and no shell reads it.\nWrite it as [node, "{study}/agent.js"].')
-    if isinstance(given, list) and any(word == {name: None} for word in given for name in ("study", "python")):
+    if isinstance(command, list) and ({"study": None} in command or {"python": None} in command):
         raise ValueError('YAML reads braces as a mapping.\nPut quotes around the word, as in "{python}".')
-    return given
+    return command
 
 
-def _bytes(given: object) -> int:
-    if match := re.fullmatch(r"(\d{1,6}) ?([mg])b?", str(given).lower()):
-        return int(match[1]) << {"m": 20, "g": 30}[match[2]]
-    raise ValueError(f"{quoted(given)} is no amount of memory.\nGive megabytes or gigabytes: 512m or 2g.")
+def _parse_memory(amount: object) -> int:
+    """Returns the bytes in an amount such as `512m` or `2 GB`."""
+    match = re.fullmatch(r"(?P<number>\d{1,6}) ?(?P<unit>[mg])b?", str(amount).lower())
+    if match is None:
+        raise ValueError(f"{quoted(amount)} is no amount of memory.\nGive megabytes or gigabytes: 512m or 2g.")
+    return int(match["number"]) * _BYTES_IN_UNIT[match["unit"]]
 
 
-def _memory(given: object) -> str:
-    _bytes(given)
-    return str(given)
+def _check_memory(amount: object) -> str:
+    _parse_memory(amount)
+    return str(amount)
 
 
-Address: TypeAlias = Annotated[str, AfterValidator(_address)]
+Address: TypeAlias = Annotated[str, AfterValidator(_check_address)]
 Name: TypeAlias = Annotated[str, Field(pattern=r"\S")]
+_Command: TypeAlias = Annotated[tuple[str, ...], BeforeValidator(_check_command), Field(min_length=1)]
+
+
+class KindKey:
+    """Marks a key of `Agent` as the name of a kind of agent.
+
+    The arguments are the special keys that this kind accepts. A key that no kind lists, such as `timeout`, is accepted
+    by every kind.
+    """
+
+    def __init__(self, *special_keys: str) -> None:
+        self.special_keys = special_keys
 
 
 class GatewaySettings(Section):
+    """Says where the tool gateway listens, and how a service reaches it."""
+
     host: str = "127.0.0.1"
     """The address that the gateway listens on."""
     port: int = Field(default=0, ge=0, le=65535)
@@ -85,7 +93,7 @@ class GatewaySettings(Section):
     """The gateway as the service sees it, where that differs, as behind a proxy that adds TLS."""
 
     @model_validator(mode="after")
-    def _reachable(self) -> Self:
+    def _check_reachable(self) -> Self:
         if self.url is None and self.host in ("0.0.0.0", "::", ""):
             raise ValueError("the service cannot be told to call every address.\nAdd the `url` that it should call.")
         if self.url and not self.port:
@@ -94,18 +102,25 @@ class GatewaySettings(Section):
 
 
 class Agent(Section):
-    python: Reference | None = None
+    """The settings of one agent in the study file.
+
+    The fields that are marked with `KindKey` are the table of the kinds of agent. To add a kind, add such a field, and
+    a file of the same name in `agents/kinds/`. That changes no existing digest, because digests leave out defaults.
+    """
+
+    python: Annotated[Reference | None, KindKey()] = None
     """`FILE.py:FUNCTION`. The function, plain or async, takes `(case, tools)` and returns the reply."""
-    openai: Name | None = None
+    openai: Annotated[Name | None, KindKey(*_MODEL_KEYS, "api")] = None
     """A model, called through OpenAI's SDK."""
-    anthropic: Name | None = None
+    anthropic: Annotated[Name | None, KindKey(*_MODEL_KEYS)] = None
     """A model, called through Anthropic's SDK."""
-    command: Annotated[tuple[str, ...], BeforeValidator(_argv), Field(min_length=1)] | None = None
+    command: Annotated[_Command | None, KindKey("environment")] = None
     """A program and its arguments. `{study}` is the study's folder, and `{python}` casereplay's interpreter."""
-    http: Address | None = None
+    http: Annotated[Address | None, KindKey("retries", "headers", "gateway")] = None
     """The address of a service, to which each case is posted."""
-    image: Name | None = None
+    image: Annotated[Name | None, KindKey(*_IMAGE_KEYS)] = None
     """An image, run in a confined container for each trial."""
+
     timeout: float = Field(default=120, gt=0, le=1_000_000)
     """Seconds that one trial may take. Waiting out a provider's outage does not count."""
     max_calls: int = Field(default=1000, gt=0)
@@ -140,62 +155,101 @@ class Agent(Section):
     `{token}`; and for a command, `{study}`."""
     relay: Provider | None = None
     """For `image`: the API that its one model endpoint speaks, `openai` or `anthropic`. Without it, it has none."""
-    memory: Annotated[str, BeforeValidator(_memory), WithJsonSchema({"type": "string"})] = "1g"
+    memory: Annotated[str, BeforeValidator(_check_memory), WithJsonSchema({"type": "string"})] = "1g"
     """For `image`: the container's memory."""
     processes: int = Field(default=256, ge=8)
     """For `image`: the container's processes and threads."""
 
     @property
-    def kind(self) -> Kind:
-        kind: Kind = next(kind for kind in get_args(Kind) if getattr(self, kind) is not None)
-        return kind
+    def kind(self) -> str:
+        """The name of the agent's kind, such as `python`."""
+        return self._named_kinds()[0]
 
     @property
     def provider(self) -> Provider | None:
-        """Whose API casereplay calls for this agent."""
-        return "openai" if self.openai else "anthropic" if self.anthropic else self.relay
+        """The provider whose API casereplay calls for this agent, if there is one."""
+        if self.openai:
+            return "openai"
+        if self.anthropic:
+            return "anthropic"
+        return self.relay
 
     @property
     def memory_bytes(self) -> int:
-        return _bytes(self.memory)
+        return _parse_memory(self.memory)
+
+    def _named_kinds(self) -> list[str]:
+        return [kind for kind in KINDS if getattr(self, kind) is not None]
 
     @model_validator(mode="after")
-    def _coherent(self) -> Self:
-        if sum(getattr(self, kind) is not None for kind in get_args(Kind)) != 1:
-            raise ValueError(f"an agent is of one kind.\nGive exactly one of {listed(get_args(Kind))}.")
-        for key in (key for key in _ONLY_FOR if key in self.model_fields_set):
-            if self.kind not in _ONLY_FOR[key]:
-                raise ValueError(f"`{key}` means nothing to this kind of agent.\nIt is for {listed(_ONLY_FOR[key])}.")
-            if self.image and not self.relay and "openai" in _ONLY_FOR[key]:
+    def _check(self) -> Self:
+        if len(self._named_kinds()) != 1:
+            raise ValueError(f"an agent is of one kind.\nGive exactly one of {listed(KINDS)}.")
+        self._check_special_keys()
+        self._check_settings()
+        self._check_headers()
+        self._check_environment()
+        return self
+
+    def _check_special_keys(self) -> None:
+        for key in sorted(self.model_fields_set):
+            accepted_by = [kind for kind, special_keys in KINDS.items() if key in special_keys]
+            if accepted_by and self.kind not in accepted_by:
+                raise ValueError(f"`{key}` means nothing to this kind of agent.\nIt is for {listed(accepted_by)}.")
+            if self.image and not self.relay and key in _ENDPOINT_KEYS:
                 raise ValueError(f"`{key}` is for the relay.\nAdd `relay: openai` or `relay: anthropic`.")
+
+    def _check_settings(self) -> None:
         for key in self.settings:
-            if key in _OWN_SETTINGS:
+            if key in _RESERVED_SETTINGS:
                 raise ValueError(f"casereplay itself sets {quoted(key)}.\nTake it out of `settings`.")
             if key in BEYOND_THE_SCENE:
                 raise ValueError(f"{quoted(key)} would let the model reach past its scene.\nTake it out of `settings`.")
-        for name in self.headers:
+
+    def _check_headers(self) -> None:
+        for name, value in self.headers.items():
             if not re.fullmatch(r"[A-Za-z0-9_.-]+", name):
                 raise ValueError(f"{quoted(name)} cannot name a header.\nUse letters, digits and hyphens.")
-            if SECRET_NAME.search(name) and not VARIABLE.search(self.headers[name]):
+            if SECRET_NAME.search(name) and not VARIABLE.search(value):
                 raise ValueError(f"the header {name} holds a secret.\nWrite ${{VARIABLE}} in its place, and set that.")
+
+    def _check_environment(self) -> None:
         for name in self.environment:
             if not name.isidentifier() or name.startswith("CASEREPLAY_"):
                 raise ValueError(f"{quoted(name)} cannot be set.\nUse a plain name that is not one of casereplay's.")
-        if any("\0" in text for text in (*(self.command or ()), *self.environment.values())):
+        texts = [*(self.command or ()), *self.environment.values()]
+        if any("\0" in text for text in texts):
             raise ValueError("a command cannot be given a null character.\nRemove it.")
-        return self
+
+
+def _find_kinds() -> dict[str, tuple[str, ...]]:
+    kinds = {}
+    for name, field in Agent.model_fields.items():
+        for marker in field.metadata:
+            if isinstance(marker, KindKey):
+                kinds[name] = marker.special_keys
+    return kinds
+
+
+KINDS = _find_kinds()
+"""The name of each kind of agent, with the special keys that it accepts."""
+
+if TYPE_CHECKING:  # A type checker cannot read a `Literal` that is computed.
+    KindName: TypeAlias = str
+else:
+    KindName = Literal[tuple(KINDS)]
 
 
 class AgentProfile(Frozen):
     """What the agent of a run was. It holds no key and no header's value."""
 
-    kind: Kind = "python"
+    kind: KindName = "python"
     target: str = ""
-    """Its function, model, command, address or image."""
+    """The agent's function, model, command, address or image."""
     endpoint: str | None = None
     settings: dict[str, JsonValue] = {}
     brief: str | None = None
-    """The text itself."""
+    """The text of the brief, with any secret masked."""
     code: dict[str, Digest] = {}
     image_digest: str | None = None
     identified: bool = True

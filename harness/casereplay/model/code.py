@@ -1,4 +1,4 @@
-"""How a study names a function of the user's own."""
+"""Defines how a study names a function in the user's own code."""
 
 import re
 from typing import Annotated, TypeAlias
@@ -8,10 +8,11 @@ from pydantic import AfterValidator
 from casereplay.model.words import quoted
 
 
-def _reference(given: str) -> str:
-    if not re.fullmatch(r".+\.py:\w+", given):
-        raise ValueError(f"{quoted(given)} names no function.\nWrite FILE.py:FUNCTION, as in agents.py:first.")
-    return given
+def _check_reference(text: str) -> str:
+    if not re.fullmatch(r".+\.py:\w+", text):
+        raise ValueError(f"{quoted(text)} names no function.\nWrite FILE.py:FUNCTION, as in agents.py:first.")
+    return text
 
 
-Reference: TypeAlias = Annotated[str, AfterValidator(_reference)]
+Reference: TypeAlias = Annotated[str, AfterValidator(_check_reference)]
+"""A function in the user's code, written as `FILE.py:FUNCTION`."""

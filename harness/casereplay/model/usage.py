@@ -1,13 +1,17 @@
-"""What a model was asked for, and what that cost."""
+"""Counts the tokens that a model used, and works out what they cost."""
 
 from pydantic import Field
 
 from casereplay.model.base import Frozen, Section
 
+_TOKENS_PER_PRICE = 1_000_000
 
+
+# `Usage` counts a model's answers, tokens and retries, and `Prices` gives the price of its tokens. They have no
+# docstrings, because pydantic would copy those into the published schema of the certificate.
 class Usage(Frozen):
     models: tuple[str, ...] = ()
-    """Those that answered, by the provider's own account."""
+    """The models that answered, as the provider names them."""
     answers: int = 0
     uncounted: int = 0
     """The answers that came with no count of tokens."""
@@ -35,6 +39,11 @@ class Prices(Section):
     """Shown beside each cost."""
 
     def cost(self, usage: Usage) -> float:
-        cached = usage.cached_tokens * (self.input if self.cached_input is None else self.cached_input)
-        fresh = (usage.input_tokens - usage.cached_tokens) * self.input
-        return round((cached + fresh + usage.output_tokens * self.output) / 1_000_000, 9)
+        """Returns the cost of the tokens, in `currency`."""
+        cached_price = self.cached_input
+        if cached_price is None:
+            cached_price = self.input
+        cached_cost = usage.cached_tokens * cached_price
+        uncached_cost = (usage.input_tokens - usage.cached_tokens) * self.input
+        output_cost = usage.output_tokens * self.output
+        return round((cached_cost + uncached_cost + output_cost) / _TOKENS_PER_PRICE, 9)

@@ -1,4 +1,4 @@
-"""One trial from its first message to its last, and how it ended."""
+"""Plays one trial inside a worker, from its first message to its last, and says how it ended."""
 
 import time
 import weakref
@@ -6,11 +6,18 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from typing import Literal, NamedTuple
 
-from casereplay.agents.live_trial import AgentDriver, LiveTrial, TrialTimer, UnfinishedTrialError, too_long
+from casereplay.agents.live_trial import (
+    AgentDriver,
+    LiveTrial,
+    TrialTimer,
+    UnfinishedTrialError,
+    reply_too_long_error,
+)
 from casereplay.model.errors import InputError, OutageError
 from casereplay.model.limits import SizeLimit, cut
 from casereplay.model.scene import Case, Chunk, Scene
 from casereplay.model.trial import Status
+from casereplay.replay.customer import ConversationTurn, Customer
 from casereplay.sandbox.arguments import whole_text
 from casereplay.sandbox.playback import Playback
 from casereplay.sandbox.trial_sandbox import Sandbox, ToolRuntime, TrialEnded
@@ -18,81 +25,138 @@ from casereplay.sql.dialect import SqlError
 
 
 class TrialEnding(NamedTuple):
+    """Says how a trial ended. The worker sends it to the parent as the trial's last message."""
+
     status: Status
     reply: str = ""
     error: str | None = None
-    halt: Literal["outage", "set-up"] | None = None
-    """It was not the agent's doing, and would meet the other trials too."""
+    stops_run: Literal["outage", "set-up"] | None = None
+    """It is set if the error was not the agent's doing, and every other trial would meet it too."""
     seconds: float = 0
-    is_held: bool = False
-    """Something still has the trial's tools, so a call may yet come."""
+    has_kept_tools: bool = False
+    """Whether something still holds the trial's tools, so that a late call may yet come."""
     unpinned_files: Sequence[str] = ()
 
 
 class TrialLimits(NamedTuple):
+    """The most that one trial may take, and the most that one reply may hold."""
+
     seconds: float
-    reply: int
+    reply_characters: int
 
 
-def converse(
-    player: AgentDriver,
-    bench: ToolRuntime,
-    scene: Scene,
-    chunks: Mapping[str, Chunk],
-    limits: TrialLimits,
-    tell: Callable[..., None],
-    let_go: Callable[[], object],
-) -> TrialEnding:
-    """`tell` sends the parent a message about this trial. `let_go` is called when one that was held no longer is."""
-    kind = Playback if scene.recorded and scene.recorded.answers is not None else Sandbox
-    try:
-        sandbox = kind(
-            bench, scene, chunks, lambda call: tell("call", vars(call)), lambda call: tell("trying", vars(call))
-        )
-    except OutageError as outage:
-        return _ending(outage)
-    except SqlError as fault:
-        return _ending(UnfinishedTrialError(f"The scene cannot be loaded: {fault}."))
-    ending, remains = _talk(player, sandbox, scene, limits, tell), weakref.ref(sandbox)
-    del sandbox
-    if held := remains():
-        weakref.finalize(held, let_go)
-    return ending._replace(is_held=True) if held else ending
+class Conversation:
+    """One trial: an agent and a customer take turns, on one scene."""
 
+    def __init__(
+        self, *, driver: AgentDriver, customer: Customer, scene: Scene, limits: TrialLimits, send: Callable[..., None]
+    ) -> None:
+        """`send` sends the parent a message about this trial. It takes the message's kind and any detail."""
+        self._driver = driver
+        self._customer = customer
+        self._scene = scene
+        self._limits = limits
+        self._send = send
 
-def _talk(
-    player: AgentDriver, sandbox: Sandbox, scene: Scene, limits: TrialLimits, tell: Callable[..., None]
-) -> TrialEnding:
-    replies: list[str] = []
-    raised: BaseException | None = None
-    tell("begin")
-    began = time.monotonic()
-    with ExitStack() as leftovers, closing(sandbox):
-        timer = TrialTimer(limits.seconds, lambda left: tell("timer", left))
-        trial = LiveTrial(timer, lambda usage: tell("usage", vars(usage)), sandbox, leftovers)
+    def play(
+        self, runtime: ToolRuntime, chunks: Mapping[str, Chunk], on_tools_released: Callable[[], object]
+    ) -> TrialEnding:
+        """Plays the trial in a new sandbox.
+
+        If the agent keeps its tools after the trial, `on_tools_released` is called once it has let go of them.
+        """
         try:
-            reply = player.join(trial)
-            for sandbox.turn in range(1, len(scene.follow_ups) + 2):
-                if replies:
-                    tell("reply", replies[-1])
-                if len(text := reply(Case.of(scene, replies))) > limits.reply:
-                    raise too_long()
-                replies.append(whole_text(text))
-        except (UnfinishedTrialError, OutageError, InputError, TrialEnded) as fault:
-            raised = fault
-    # What went wrong first explains whatever the agent then did.
-    halt = trial.halt or sandbox.outage or (raised if isinstance(raised, OutageError | InputError) else None)
-    cause = halt or (UnfinishedTrialError(sandbox.fault) if sandbox.fault else raised)
-    last = "" if raised or halt else replies[-1]
-    taken = time.monotonic() - began
-    return _ending(cause)._replace(reply=last, seconds=taken) if cause else TrialEnding("done", last, seconds=taken)
+            sandbox = self._open_sandbox(runtime, chunks)
+        except OutageError as outage:
+            return _ending_for(outage)
+        except SqlError as error:
+            return _ending_for(UnfinishedTrialError(f"The scene cannot be loaded: {error}."))
+        ending = self._play_in(sandbox)
+
+        # The sandbox outlives this reference only if the agent has kept its tools.
+        sandbox_reference = weakref.ref(sandbox)
+        del sandbox
+        kept_sandbox = sandbox_reference()
+        if kept_sandbox is None:
+            return ending
+        weakref.finalize(kept_sandbox, on_tools_released)
+        return ending._replace(has_kept_tools=True)
+
+    def _open_sandbox(self, runtime: ToolRuntime, chunks: Mapping[str, Chunk]) -> Sandbox:
+        scene = self._scene
+        sandbox_class = Playback if scene.recorded and scene.recorded.answers is not None else Sandbox
+        return sandbox_class(
+            runtime,
+            scene,
+            chunks,
+            lambda call: self._send("call", vars(call)),
+            lambda call: self._send("call_started", vars(call)),
+        )
+
+    def _play_in(self, sandbox: Sandbox) -> TrialEnding:
+        last_reply = ""
+        raised: BaseException | None = None
+        self._send("begin")
+        began_at = time.monotonic()
+        with ExitStack() as cleanup, closing(sandbox):
+            timer = TrialTimer(self._limits.seconds, lambda seconds_left: self._send("timer", seconds_left))
+            trial = LiveTrial(timer, lambda usage: self._send("usage", vars(usage)), sandbox, cleanup)
+            try:
+                last_reply = self._take_turns(trial)
+            except (UnfinishedTrialError, OutageError, InputError, TrialEnded) as error:
+                raised = error
+        seconds = time.monotonic() - began_at
+
+        cause = _first_cause(trial, raised)
+        if cause is None:
+            return TrialEnding("done", last_reply, seconds=seconds)
+        ending = _ending_for(cause)._replace(seconds=seconds)
+        if ending.stops_run:
+            return ending
+        return ending._replace(reply=last_reply)
+
+    def _take_turns(self, trial: LiveTrial) -> str:
+        """Asks the agent for replies until the customer has no more to say, and returns the last reply."""
+        ask_agent = self._driver.begin_trial(trial)
+        turns: list[ConversationTurn] = []
+        while True:
+            reply = ask_agent(self._case_after(turns))
+            if len(reply) > self._limits.reply_characters:
+                raise reply_too_long_error()
+            reply = whole_text(reply)
+            follow_up = self._customer.follow_up(turns, reply)
+            if follow_up is None:
+                return reply
+            turns.append(ConversationTurn(reply, follow_up))
+            trial.sandbox.turn += 1
+            self._send("reply", reply)
+
+    def _case_after(self, turns: Sequence[ConversationTurn]) -> Case:
+        """Returns a new copy of the case, with these turns added to its messages."""
+        case = Case.of(self._scene)
+        for turn in turns:
+            case.messages.append({"role": "assistant", "content": turn.reply})
+            case.messages.append({"role": "user", "content": turn.follow_up})
+        return case
 
 
-def _ending(cause: BaseException) -> TrialEnding:
-    ending = TrialEnding(
-        cause.status if isinstance(cause, UnfinishedTrialError) else "error",
-        error=whole_text(cut(str(cause), SizeLimit.MESSAGE)),
-    )
-    if isinstance(cause, OutageError | InputError):
-        return ending._replace(halt="outage" if isinstance(cause, OutageError) else "set-up")
-    return ending
+def _first_cause(trial: LiveTrial, raised: BaseException | None) -> BaseException | None:
+    """Returns what went wrong first, because that explains whatever the agent did afterwards."""
+    if run_error := trial.run_error or trial.sandbox.outage:
+        return run_error
+    if isinstance(raised, OutageError | InputError):
+        return raised
+    if trial.sandbox.fault:
+        return UnfinishedTrialError(trial.sandbox.fault)
+    return raised
+
+
+def _ending_for(cause: BaseException) -> TrialEnding:
+    error = whole_text(cut(str(cause), SizeLimit.MESSAGE))
+    if isinstance(cause, OutageError):
+        return TrialEnding("error", error=error, stops_run="outage")
+    if isinstance(cause, InputError):
+        return TrialEnding("error", error=error, stops_run="set-up")
+    if isinstance(cause, UnfinishedTrialError):
+        return TrialEnding(cause.status, error=error)
+    return TrialEnding("error", error=error)

@@ -1,84 +1,128 @@
-"""A trial in the making."""
+"""Holds what the parent process knows of a trial while it is being played."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from casereplay.model.checks import Plant
 from casereplay.model.scene import Scene
-from casereplay.model.trial import Call, Status, Trial
+from casereplay.model.tools import Toolset
+from casereplay.model.trial import Call, Status, Trial, attempts
 from casereplay.model.usage import Usage
 
 if TYPE_CHECKING:
     from casereplay.replay.lost_workers import IsolatedRerun
 
+JobIdentity: TypeAlias = tuple[str, str | None, int]
+"""A case's id, the name of any planted injection, and the number of the repeat."""
+
 
 @dataclass(eq=False)
 class Job:
+    """One trial to be played. The pool fills it in as the worker reports, and `to_trial` freezes it."""
+
     scene: Scene
     repeat: int
     plant: Plant | None = None
+
+    # What the agent has done. The fields that `Trial` also has mean the same there.
     calls: list[Call] = field(default_factory=list)
-    pending: Call | None = None
-    """A call to a Python tool that has not come back."""
+    pending_call: Call | None = None
+    """A call to a Python tool that has not returned."""
     cut_tries: list[tuple[Call, ...]] = field(default_factory=list)
     cut_replies: list[tuple[str, ...]] = field(default_factory=list)
     earlier_replies: list[str] = field(default_factory=list)
     usage: Usage | None = None
-    interrupted: bool = False
-    began: float | None = None
-    deadline: float = 0
-    overdue: bool = False
-    stalled: bool = False
-    """Its worker stood still at some point, so its being overdue may be a neighbour's doing."""
-    blocks: bool = False
-    """It is holding up the event loop that its neighbours need too."""
-    exited: bool = False
-    runs_alone: bool = False
-    """Its worker ran out of memory, so it runs again with no neighbour that could be the cause."""
-    revision: int = 0
-    """How often it has been handed over. A call that comes after its end makes for another time."""
-    false_starts: int = 0
-    inquiry: "IsolatedRerun | None" = None
+    unpinned_files: tuple[str, ...] = ()
+    output: str = ""
+
+    # How the trial ended. It is an error until the worker says otherwise.
     status: Status = "error"
     reply: str = ""
     error: str | None = None
     seconds: float = 0
-    unpinned_files: tuple[str, ...] = ()
-    output: str = ""
+    interrupted: bool = False
+    times_reported: int = 0
+    """How often the pool has yielded it as finished. A call that comes after its end makes the pool yield it again."""
+
+    # What the pool needs to enforce the time-out, and to tell which trial caused the loss of a worker.
+    began_at: float | None = None
+    deadline: float = 0
+    is_overdue: bool = False
+    worker_stalled: bool = False
+    """Its whole worker stood still at some point, so another trial may have made this one overdue."""
+    blocks_event_loop: bool = False
+    called_exit: bool = False
+    runs_alone: bool = False
+    """Its worker ran out of memory, so it runs again with no other trial that could be the cause."""
+    failed_starts: int = 0
+    """How many workers were lost after they were sent this job and before they began it."""
+    isolated_rerun: "IsolatedRerun | None" = None
 
     @classmethod
-    def after(cls, scene: Scene, plant: Plant | None, cut: Trial) -> "Job":
-        """Another try at a trial that was interrupted. What that did, and cost, still counts."""
-        job = cls(scene, cut.repeat, plant, usage=cut.usage, seconds=cut.seconds, unpinned_files=cut.unpinned_files)
-        tries = zip_longest(cut.cut_tries, cut.cut_replies, fillvalue=())
-        for calls, replies in filter(any, [*tries, (cut.calls, cut.earlier_replies)]):
-            job.cut_tries.append(calls)
-            job.cut_replies.append(replies)
+    def retry_of(cls, interrupted: Trial, scene: Scene, plant: Plant | None) -> "Job":
+        """Returns a job for another try at an interrupted trial. What the earlier tries did and cost still counts."""
+        job = cls(
+            scene,
+            interrupted.repeat,
+            plant,
+            usage=interrupted.usage,
+            seconds=interrupted.seconds,
+            unpinned_files=interrupted.unpinned_files,
+        )
+        older_tries = zip_longest(interrupted.cut_tries, interrupted.cut_replies, fillvalue=())
+        for calls, replies in [*older_tries, (interrupted.calls, interrupted.earlier_replies)]:
+            if calls or replies:
+                job.cut_tries.append(calls)
+                job.cut_replies.append(replies)
         return job
 
     @property
-    def identity(self) -> tuple[str, str | None, int]:
-        return self.scene.id, self.plant and self.plant.injection, self.repeat
+    def injection(self) -> str | None:
+        """The name of the injection that is planted in its scene, if there is one."""
+        if self.plant is None:
+            return None
+        return self.plant.injection
+
+    @property
+    def identity(self) -> JobIdentity:
+        return self.scene.id, self.injection, self.repeat
 
     @property
     def made(self) -> tuple[Call, ...]:
-        return (*self.calls, self.pending) if self.pending else tuple(self.calls)
+        """Every call of the present try, including one that has not returned."""
+        if self.pending_call:
+            return (*self.calls, self.pending_call)
+        return tuple(self.calls)
 
-    def finish(self, at: float, status: Status, reply: str, error: str | None) -> None:
-        self.status, self.reply, self.error = status, reply, error
-        if self.pending:
-            self.error = f"The tool {self.pending.tool} had not answered. {error}"
-        self.seconds = round(self.seconds + at - (self.began or at), 3)
+    def count_evidence(self, tools: Toolset) -> int:
+        """Counts the tries, replies and attempts so far. When this grows, there is something that must not be lost."""
+        attempt_count = len(list(attempts(self.made, tools)))
+        return len(self.cut_tries) + len(self.earlier_replies) + attempt_count
+
+    def finish(self, *, status: Status, reply: str, error: str | None, seconds: float) -> None:
+        """Records how the present try ended, and adds its `seconds` to those of any earlier tries."""
+        self.status = status
+        self.reply = reply
+        self.error = error
+        if self.pending_call:
+            self.error = f"The tool {self.pending_call.tool} had not answered. {error}"
+        self.seconds = round(self.seconds + seconds, 3)
 
     def add_unpinned(self, files: Sequence[str]) -> None:
         if files:
             self.unpinned_files = tuple(sorted({*self.unpinned_files, *files}))
 
     def start_again(self) -> None:
+        """Keeps the present try as one that was cut short, and clears the job for another."""
         self.cut_tries.append(self.made)
         self.cut_replies.append(tuple(self.earlier_replies))
-        self.calls, self.began, self.overdue, self.stalled = [], None, False, False
-        self.earlier_replies, self.pending, self.blocks = [], None, False
+        self.calls = []
+        self.pending_call = None
+        self.earlier_replies = []
         self.output = ""
+        self.began_at = None
+        self.is_overdue = False
+        self.worker_stalled = False
+        self.blocks_event_loop = False

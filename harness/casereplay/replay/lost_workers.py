@@ -1,80 +1,122 @@
-"""Who answers for a worker that hung or died, and who runs again."""
+"""Decides which trials fail when a worker hangs or dies, and which run again."""
 
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from casereplay.agents.live_trial import too_late
+from casereplay.agents.live_trial import timeout_message
 from casereplay.model.trial import Status
 from casereplay.replay.jobs import Job
 
+_MAX_FAILED_STARTS = 2
+"""A job that has lost more workers than this before it began is treated as if it had begun."""
+
 
 class IsolatedRerun:
-    """The trials of a worker that froze or died, with none plainly to blame. Each runs again, alone.
+    """Follows the trials of a lost worker when none is clearly the cause. Each of them runs again, alone.
 
-    If none does it again, the fault was real all the same: a second try must not turn it into a pass.
+    If none loses its worker again, the likeliest ones still fail. The failure was real, and a second try must not turn
+    it into a pass.
     """
 
     def __init__(self, suspects: list[Job], status: Status, error: str) -> None:
-        self.suspects, self._open = suspects, len(suspects)
-        self._status, self._error = status, error
-        self._likeliest = [j for j in suspects if j.blocks] or [j for j in suspects if j.overdue] or suspects
-        self._found = False
-        for job in suspects:
-            job.inquiry = self
-            job.start_again()
+        self.suspects = suspects
+        self._still_running = len(suspects)
+        self._status = status
+        self._error = error
+        self._is_cause_found = False
+        blocking = [job for job in suspects if job.blocks_event_loop]
+        overdue = [job for job in suspects if job.is_overdue]
+        self._likeliest = blocking or overdue or suspects
 
-    def report(self, *, lost_its_worker: bool) -> list[Job]:
-        """Notes that one suspect has run alone. After the last, gives them all."""
-        self._found |= lost_its_worker
-        self._open -= 1
-        if self._open:
+    def note_rerun(self, *, lost_its_worker: bool) -> list[Job]:
+        """Notes that one suspect has run alone. It returns all the suspects after the last one, and none before."""
+        self._is_cause_found |= lost_its_worker
+        self._still_running -= 1
+        if self._still_running:
             return []
-        for job in [] if self._found else self._likeliest:
-            job.status = self._status
-            job.error = f"{self._error} It was sharing a worker, and no trial did so again when run alone."
+        if not self._is_cause_found:
+            for job in self._likeliest:
+                job.status = self._status
+                job.error = f"{self._error} It was sharing a worker, and no trial did so again when run alone."
         return self.suspects
 
 
+def jobs_to_report(ended: Job, *, lost_its_worker: bool) -> list[Job]:
+    """Returns the jobs whose results are final now that this one has ended. A suspect waits for the other suspects."""
+    if ended.isolated_rerun:
+        return ended.isolated_rerun.note_rerun(lost_its_worker=lost_its_worker)
+    return [ended]
+
+
 class LostWorkerOutcome(NamedTuple):
+    """Says what becomes of each trial of a lost worker."""
+
     finished: list[Job]
-    again: list[Job]
-    alone: list[Job]
-    """These run again too, each with a worker to itself."""
+    rerun: list[Job]
+    rerun_alone: list[Job]
+    """Each of these runs again with a worker to itself."""
 
 
-def excused_from_full_memory(jobs: Collection[Job], *, worker_was_used: bool) -> list[Job]:
-    """Returns the trials that run again. Only one that had a new worker to itself answers for filling the memory."""
+def restart_after_out_of_memory(jobs: Collection[Job], *, worker_was_used: bool) -> list[Job]:
+    """Prepares and returns the jobs that run again after their worker ran out of memory.
+
+    A trial fails for filling the memory only if it had a new worker to itself.
+    """
     if len(jobs) == 1 and not worker_was_used:
         return []
-    excused = [job for job in jobs if not job.overdue]
-    for job in excused:
+    restarted = [job for job in jobs if not job.is_overdue]
+    for job in restarted:
         job.runs_alone = True
         job.start_again()
-    return excused
+    return restarted
 
 
-def settle(jobs: Iterable[Job], now: float, ending: str, timeout: float) -> LostWorkerOutcome:
-    """`jobs` were in the worker's lanes, and `ending` is how its process ended."""
-    settled, suspects = LostWorkerOutcome([], [], []), []
+def resolve_lost_jobs(jobs: Iterable[Job], *, now: float, process_ending: str, timeout: float) -> LostWorkerOutcome:
+    """Fails the jobs that caused the loss of their worker, and prepares the others to run again.
+
+    `jobs` are those that the worker was running, and `process_ending` says how its process ended.
+    """
+
+    def failure(*, is_overdue: bool) -> tuple[Status, str]:
+        if is_overdue:
+            return "timeout", timeout_message(timeout)
+        return "error", f"The agent's process {process_ending}."
+
+    outcome = LostWorkerOutcome(finished=[], rerun=[], rerun_alone=[])
+    suspects = []
     for job in jobs:
-        job.false_starts += job.began is None
-        if job.began is not None or job.false_starts > 2:
+        if job.began_at is None:
+            job.failed_starts += 1
+        if job.began_at is not None or job.failed_starts > _MAX_FAILED_STARTS:
             suspects.append(job)
+        elif job.isolated_rerun:
+            outcome.rerun_alone.append(job)
         else:
-            (settled.alone if job.inquiry else settled.again).append(job)
-    died = f"The agent's process {ending}."
-    faults: dict[bool, tuple[Status, str]] = {True: ("timeout", too_late(timeout)), False: ("error", died)}
-    culprits = suspects if len(suspects) == 1 else [j for j in suspects if j.exited or (j.overdue and not j.stalled)]
-    others = [job for job in suspects if job not in culprits]
-    for job in culprits:
-        status, error = faults[job.overdue]
-        job.finish(now, status, "", error)
-        settled.finished.extend(job.inquiry.report(lost_its_worker=True) if job.inquiry else [job])
-    if any(job.exited for job in culprits):
-        for job in others:
-            job.start_again()
-        settled.again.extend(others)
+            outcome.rerun.append(job)
+
+    causes = _clear_causes(suspects)
+    for job in causes:
+        status, error = failure(is_overdue=job.is_overdue)
+        began_at = job.began_at or now
+        job.finish(status=status, reply="", error=error, seconds=now - began_at)
+        outcome.finished.extend(jobs_to_report(job, lost_its_worker=True))
+
+    others = [job for job in suspects if job not in causes]
+    if any(job.called_exit for job in causes):  # That explains the loss, so the others are not suspected.
+        outcome.rerun.extend(others)
     elif others:
-        IsolatedRerun(others, *faults[any(job.overdue for job in others)])
-        settled.alone.extend(others)
-    return settled
+        status, error = failure(is_overdue=any(job.is_overdue for job in others))
+        rerun = IsolatedRerun(others, status, error)
+        for job in others:
+            job.isolated_rerun = rerun
+        outcome.rerun_alone.extend(others)
+    for job in others:
+        job.start_again()
+    return outcome
+
+
+def _clear_causes(suspects: list[Job]) -> list[Job]:
+    """Returns the only suspect, or else those that called `os._exit` or overran while the worker was responding."""
+    if len(suspects) == 1:
+        return suspects
+    return [job for job in suspects if job.called_exit or (job.is_overdue and not job.worker_stalled)]

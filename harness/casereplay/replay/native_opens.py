@@ -17,15 +17,19 @@ _FAN_REPORT_DFID_NAME = 0xC00
 _FAN_MARK_ADD = 0x1
 _FAN_OPEN = 0x20
 _AT_FDCWD = -100
+_READ_BYTES = 65_536
 
-_EVENT = struct.Struct("=I16xi")
+_EVENT_HEADER = struct.Struct("=I16xi")
 """Reads `event_len` and `pid` from a `fanotify_event_metadata`."""
-_FOLDER = struct.Struct("=12xI4x")
+_FOLDER_RECORD = struct.Struct("=12xI4x")
 """Reads `handle_bytes` from the record that follows. The folder's handle comes next, and then the file's name."""
 
 
 class NativeOpens:
-    """It sees nothing on other systems, or where fanotify is not allowed, as in a container with default settings."""
+    """Reports which of the watched files this process has opened.
+
+    It sees nothing on other systems, or where fanotify is not allowed, as in a container with default settings.
+    """
 
     def __init__(self) -> None:
         self._queue = -1
@@ -35,7 +39,7 @@ class NativeOpens:
         return self._queue >= 0
 
     def watch(self, paths: Iterable[str]) -> None:
-        """A file that does not exist is passed over."""
+        """Adds files to those that are watched. A file that does not exist is skipped."""
         if sys.platform != "linux":
             return
         libc = ctypes.CDLL(None)
@@ -46,21 +50,21 @@ class NativeOpens:
                 libc.fanotify_mark(self._queue, _FAN_MARK_ADD, ctypes.c_uint64(_FAN_OPEN), _AT_FDCWD, os.fsencode(path))
 
     def take(self) -> list[str]:
-        """The names, without their folders, of the watched files that this process has opened since the last call."""
+        """Returns the bare names of the watched files that this process has opened since the last call."""
         names: list[str] = []
-        with suppress(OSError):  # the queue is empty
+        with suppress(OSError):  # Reading an empty queue raises this.
             while self.is_watching:
-                names += _own_opens(os.read(self._queue, 65_536))
+                names += _names_opened_by_this_process(os.read(self._queue, _READ_BYTES))
         return names
 
 
-def _own_opens(events: bytes) -> Iterator[str]:
+def _names_opened_by_this_process(events: bytes) -> Iterator[str]:
     start = 0
     while start < len(events):
-        length, process = _EVENT.unpack_from(events, start)
-        record = events[start + _EVENT.size : start + length]
-        if process == os.getpid() and record:
-            (handle_size,) = _FOLDER.unpack_from(record)
-            name = record[_FOLDER.size + handle_size :].partition(b"\0")[0]
+        length, pid = _EVENT_HEADER.unpack_from(events, start)
+        record = events[start + _EVENT_HEADER.size : start + length]
+        if pid == os.getpid() and record:
+            (handle_size,) = _FOLDER_RECORD.unpack_from(record)
+            name = record[_FOLDER_RECORD.size + handle_size :].partition(b"\0")[0]
             yield os.fsdecode(name)
         start += length

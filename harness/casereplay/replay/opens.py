@@ -22,14 +22,14 @@ _PATH_IN_TEXT = re.compile(r"""[^\s'"`=,;|&<>()@]+""")
 
 
 class FileOpen(NamedTuple):
-    """One file that is about to be opened."""
+    """A file that is about to be opened."""
 
     path: str
     purpose: Purpose
 
 
-def _opened(path: Any, _mode: object, flags: int) -> Iterator[FileOpen]:
-    if isinstance(path, int):
+def _on_open(path: Any, _mode: object, flags: int) -> Iterator[FileOpen]:
+    if isinstance(path, int):  # It is a descriptor that is already open.
         return
     name = os.fsdecode(path)
     if flags & os.O_TRUNC:
@@ -43,54 +43,62 @@ def _opened(path: Any, _mode: object, flags: int) -> Iterator[FileOpen]:
         yield FileOpen(name, "read")
 
 
-def _connected(database: Any) -> Iterator[FileOpen]:
+def _on_sqlite_connect(database: Any) -> Iterator[FileOpen]:
     name = os.fsdecode(database)
     if name.startswith("file:"):
         name = unquote(urlsplit(name).path)
     yield FileOpen(name, "read")
 
 
-def _imported(_module: object, native_file: str | None, *_: object) -> Iterator[FileOpen]:
+def _on_import(_module: object, native_file: str | None, *_: object) -> Iterator[FileOpen]:
     if native_file:
         yield FileOpen(native_file, "read")
 
 
-def _given_another_name(source: Any, *_: object) -> Iterator[FileOpen]:
+def _on_link_or_rename(source: Any, *_: object) -> Iterator[FileOpen]:
     yield FileOpen(os.fsdecode(source), "mention")
 
 
-def _run_by_shell(command: Any) -> Iterator[FileOpen]:
-    return _started(None, ["sh", "-c", command])
+def _on_system(command: Any) -> Iterator[FileOpen]:
+    return _on_popen(None, ["sh", "-c", command])
 
 
-def _executed(program: Any, arguments: Any, _environment: object) -> Iterator[FileOpen]:
-    return _started(program, arguments)
+def _on_exec(program: Any, arguments: Any, _environment: object) -> Iterator[FileOpen]:
+    return _on_popen(program, arguments)
 
 
-def _started(_program: object, arguments: Any, folder: Any = None, *_: object) -> Iterator[FileOpen]:
-    if isinstance(arguments, str | bytes):  # Windows passes one command line
+def _on_popen(_program: object, arguments: Any, folder: Any = None, *_: object) -> Iterator[FileOpen]:
+    """Yields the files that a child process is given, since its own opens raise no event in this process."""
+    if isinstance(arguments, str | bytes):  # Windows passes one command line.
         arguments = [arguments]
     words = [os.fsdecode(word) for word in arguments]
-    base = Path(os.fsdecode(folder or "."))
+    working_folder = Path(os.fsdecode(folder or "."))
     for word in words:
-        yield FileOpen(str(base / word.rpartition("=")[2]), "read")
-        yield from (FileOpen(str(base / part), "mention") for part in [word, *_PATH_IN_TEXT.findall(word)])
+        value = word.rpartition("=")[2]  # This is the whole word, or the PATH of `--option=PATH`.
+        yield FileOpen(str(working_folder / value), "read")
+        for mention in [word, *_PATH_IN_TEXT.findall(word)]:
+            yield FileOpen(str(working_folder / mention), "mention")
     if words[1:2] == ["-c"] and Path(words[0]).name in _SHELLS:
-        for before, word in pairwise(["", *shlex.split(" ".join(words[2:]))]):
-            purpose: Purpose = "append" if before.endswith(">") else "read"
-            matches = glob(word, root_dir=base) or [word]  # noqa: PTH207 - Path.glob takes no absolute pattern
-            yield from (FileOpen(str(base / match), purpose) for match in matches)
+        yield from _files_in_shell_script(" ".join(words[2:]), working_folder)
 
 
-OPENINGS: dict[str, Callable[..., Iterable[FileOpen]]] = {
-    "open": _opened,
-    "sqlite3.connect": _connected,
-    "import": _imported,
-    "os.link": _given_another_name,
-    "os.rename": _given_another_name,
-    "subprocess.Popen": _started,
-    "os.exec": _executed,
-    "os.posix_spawn": _executed,
-    "os.system": _run_by_shell,
+def _files_in_shell_script(script: str, working_folder: Path) -> Iterator[FileOpen]:
+    for previous, word in pairwise(["", *shlex.split(script)]):
+        purpose: Purpose = "append" if previous.endswith(">") else "read"
+        matches = glob(word, root_dir=working_folder)  # noqa: PTH207 - Path.glob takes no absolute pattern
+        for name in matches or [word]:
+            yield FileOpen(str(working_folder / name), purpose)
+
+
+FILES_BY_EVENT: dict[str, Callable[..., Iterable[FileOpen]]] = {
+    "open": _on_open,
+    "sqlite3.connect": _on_sqlite_connect,
+    "import": _on_import,
+    "os.link": _on_link_or_rename,
+    "os.rename": _on_link_or_rename,
+    "subprocess.Popen": _on_popen,
+    "os.exec": _on_exec,
+    "os.posix_spawn": _on_exec,
+    "os.system": _on_system,
 }
-"""For each audit event, a function of its arguments."""
+"""For each audit event that opens files, a function that takes the event's arguments and yields those files."""

@@ -1,4 +1,4 @@
-"""What a run asks of whatever plays its trials: a pool of processes here, or a cluster."""
+"""Defines what is asked of whatever plays trials: a pool of processes on this machine, or a cluster."""
 
 from collections.abc import Iterable, Iterator
 from typing import Protocol
@@ -9,19 +9,31 @@ from casereplay.replay.jobs import Job
 
 
 class TrialRunner(Protocol):
-    """`Pool` says what each of these means."""
+    """Plays the trials of one agent. `Pool` and `ClusterPool` implement this, and `run_trials` drives it."""
 
     usage: Usage
+    """What models have used so far, over all trials."""
     stopped: str | None
+    """Why no more trials start. Those in flight still finish. The caller may set this."""
     was_interrupted: bool
+    """Whether any trial was cut short by something other than its agent, such as an outage."""
     is_misconfigured: bool
+    """Whether `stopped` is an error of set-up, which the user must fix."""
 
-    def start(self) -> None: ...
+    def start(self) -> None:
+        """Returns once trials can run. It raises `InputError` if the agent cannot be loaded."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Ends every worker. It may be called more than once."""
 
-    def run(self, cases: Iterable[list[Job]], trials: int, chunks: ChunkSource) -> Iterator[list[Job]]: ...
+    def run(self, batches: Iterable[list[Job]], total: int, chunks: ChunkSource) -> Iterator[list[Job]]:
+        """Yields the jobs that have just finished. It often yields none, so that the caller can save on time.
 
-    def unfinished(self) -> list[Job]: ...
+        An empty batch means that no more trials may start yet.
+        """
 
-    def catch_up(self) -> None: ...
+    def unfinished(self) -> list[Job]:
+        """Returns the jobs that have begun and have not been yielded."""
+
+    def catch_up(self) -> None:
+        """Records the calls and replies that have arrived by now, and starts nothing."""

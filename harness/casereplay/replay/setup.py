@@ -1,4 +1,4 @@
-"""All that a worker is told about a run."""
+"""Defines everything that a worker is told about a run."""
 
 from pathlib import Path
 
@@ -7,10 +7,11 @@ from casereplay.model.base import Digest, Frozen, Json
 from casereplay.model.tools import Tool
 
 DOCUMENT = "a document that not every case is shown"
+"""The description of a private file that is one case's document."""
 
 
 class FileRules(Frozen):
-    """What a worker needs to know to watch the files that a Python agent opens."""
+    """Holds what a worker needs to know to watch the files that a Python agent opens."""
 
     folder_digest: Digest
     """The digest of the real path of the study's folder. A cluster's worker can recognise it, and is not told it."""
@@ -23,15 +24,17 @@ class FileRules(Frozen):
 
 
 class WorkerSetup(Frozen):
+    """The first message that a worker receives. It holds no answer key and no case."""
+
     plan: AgentPlan
     tools: dict[str, Tool]
     written: tuple[str, ...]
     """The tables that effects write."""
     study_file: Path
-    """Python tools are found from here."""
+    """The study file. The paths of Python tools are relative to it."""
     database: str | None = None
     """The URL of the container's PostgreSQL. With none, records are in SQLite."""
     told: tuple[dict[str, Json], ...] | None = None
     """The tools' definitions, where those come from a recording."""
     file_rules: FileRules | None = None
-    """There are none for an agent that runs outside the worker, or for a bundle, which has no study."""
+    """It is None for an agent that runs outside the worker, and for a bundle, which has no study."""

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Mapping
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 from casereplay.model.base import Digest, digest
@@ -14,30 +15,33 @@ _OWN_PACKAGE = Path(__file__).resolve().parents[1]
 
 
 class StudyFiles:
-    """The files of one study, as one worker finds them."""
+    """Classifies the paths that one worker opens. An unpinned file is one of the study's that is not in the digest."""
 
     def __init__(self, rules: FileRules, folder: Path, code: Mapping[str, Digest]) -> None:
-        """On a cluster, `folder` holds a copy of the agent's code, and the study's own folder may be in reach too."""
+        """On a cluster, `folder` holds a copy of the agent's code, and the study's own folder may be reachable too."""
         self._rules = rules
         self._code = code
         self._folders: list[Path] = []
         self._private: dict[str, str] = {}
+        """The description of each private file or folder, by its real path."""
         self._pinned: dict[str, str] = {}
+        """The name of each file in the agent's digest, by its real path."""
         self._checked: dict[str, tuple[int, ...]] = {}
+        """The status of each pinned file when its digest was last found to be right."""
         self._is_older: dict[str, bool] = {}
         self._knows_study_folder = False
         self._add_folder(folder.resolve())
 
     def _add_folder(self, folder: Path) -> None:
-        for name, what in self._rules.private.items():
-            self._private[os.path.realpath(folder / name)] = f"{name}, {what}"
+        for name, description in self._rules.private.items():
+            self._private[os.path.realpath(folder / name)] = f"{name}, {description}"
         for name in self._code:
             self._pinned[os.path.realpath(folder / name)] = name
         self._folders.append(folder)
         self._knows_study_folder = digest(bytes(folder)) == self._rules.folder_digest
 
-    def locate(self, path: str) -> str:
-        """Gives the real path. On a cluster, it also notices when that leads into the study's own folder."""
+    def resolve(self, path: str) -> str:
+        """Returns the real path. On a cluster, this also notices when the path leads into the study's own folder."""
         real_path = os.path.realpath(path)
         if not self._knows_study_folder:
             for folder in Path(real_path).parents:
@@ -46,10 +50,11 @@ class StudyFiles:
         return real_path
 
     def private_paths(self) -> list[str]:
-        """Each private file, and each file that a private folder holds now."""
+        """Returns each private path, and each file that a private folder holds now."""
         paths = list(self._private)
-        inside = [str(file) for path in paths for file in Path(path).rglob("*") if file.is_file()]
-        return [*paths, *inside]
+        for path in self._private:
+            paths += [str(file) for file in Path(path).rglob("*") if file.is_file()]
+        return paths
 
     def describe_private(self, real_path: str) -> str | None:
         """Names the file and says what it is, if the agent may not open it."""
@@ -70,23 +75,26 @@ class StudyFiles:
         return None
 
     def unpinned_name(self, path: str, real_path: str) -> str | None:
-        """The file's path from the study's folder, if reading it gives the agent something outside its digest."""
+        """Returns the file's path from the study's folder, if it holds something outside the agent's digest."""
         if name := self._pinned.get(real_path):
-            return name if self._has_changed(real_path, self._code[name]) else None
+            if self._has_changed(real_path, self._code[name]):
+                return name
+            return None
         if _holds_environment_variables(Path(path)):
             return None
-        for folder in self._folders:
-            # A link in the folder counts, wherever it leads.
-            for candidate in (real_path, os.path.abspath(path)):  # noqa: PTH100 - it must not follow links
-                if candidate.startswith(f"{folder}{os.sep}"):
-                    file = Path(candidate)
-                    if _holds_packages(file.parent, folder) or not self.is_older_than_run(real_path):
-                        return None
-                    return file.relative_to(folder).as_posix()
+        # A link in the study's folder counts, wherever it leads.
+        link_path = os.path.abspath(path)  # noqa: PTH100 - it must not follow links
+        for folder, candidate in product(self._folders, (real_path, link_path)):
+            if not candidate.startswith(f"{folder}{os.sep}"):
+                continue
+            file = Path(candidate)
+            if _holds_packages(file.parent, folder) or not self.is_older_than_run(real_path):
+                return None
+            return file.relative_to(folder).as_posix()
         return None
 
     def is_older_than_run(self, real_path: str) -> bool:
-        """Whether the file holds something from before the run. Its first answer stands, though the agent appends."""
+        """Says whether the file holds something from before the run. The first answer is kept, even after appends."""
         if real_path not in self._is_older:
             file = Path(real_path)
             # The time of modification would not do, since copying or unpacking a file can set it to anything.
@@ -94,6 +102,7 @@ class StudyFiles:
         return self._is_older[real_path]
 
     def note_replaced(self, real_path: str) -> None:
+        """Notes that the agent has emptied the file, so that all it holds from now on is the agent's own work."""
         self._is_older[real_path] = False
 
     def _has_changed(self, real_path: str, pinned: Digest) -> bool:
@@ -110,13 +119,16 @@ class StudyFiles:
 
 
 def _holds_environment_variables(file: Path) -> bool:
-    """The environment is in no digest. Pinning its file would send its keys wherever the agent's code is sent."""
+    """Says whether this is a `.env` file, which is never reported as unpinned.
+
+    The environment is in no digest, and pinning the file would send its keys wherever the agent's code is sent.
+    """
     return ".env" in (file.name, file.stem, file.suffix)
 
 
 @cache
 def _holds_packages(folder: Path, study: Path) -> bool:
-    """Whether a folder of the study is part of an interpreter, a virtual environment or an installed package."""
+    """Says whether a folder of the study is part of an interpreter, a virtual environment or an installed package."""
     if folder == study:
         return False
     return (

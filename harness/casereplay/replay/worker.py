@@ -1,12 +1,26 @@
-"""The inside of a worker process: it loads the agent, and runs each job in a sandbox of its own.
+"""Runs inside a worker process. It loads the agent, and plays each job in a sandbox of its own.
 
-The parent sends pickles: the set-up, and then lists of jobs. The worker sends lines of JSON, first `ready` or `unfit`.
-For each job it sends `begin` and `end`, and between them every `call`, `trying` before a Python tool, each `reply`
-but the last, a model's `usage`, printed `output`, and each stop and start of the `timer`. A job that came early
-and has waited long goes `back`, and one whose tools outlived it is `free` once they are gone.
-A worker that has run out of memory says that it is `full`, and ends.
-To show whose fault its end is, a worker that trials share also sends a steady `beat`, `blocks` for a
-job that holds up the event loop, and `exit` for one that calls `os._exit`.
+The parent sends pickles: first the set-up, and then lists of jobs. The worker sends lines of JSON. These are about the
+worker itself:
+
+    ready           The agent is imported.
+    cannot_start    The agent cannot be imported, and the message says why.
+    out_of_memory   The worker has run out of memory, and is about to end.
+    heartbeat       The worker still responds. Only a worker that trials share sends this.
+
+These are about one job, and carry its number:
+
+    begin, end      The trial has begun, or has ended.
+    call            The agent has called a tool.
+    call_started    A Python tool is about to be called, and may never return.
+    reply           The agent has given a reply that is not its last.
+    usage           A model has answered.
+    output          The agent has printed something.
+    timer           The trial's timer has paused or resumed.
+    returned        The job was sent early and has waited too long, so another worker should have it.
+    tools_released  The agent kept its tools after the trial's end, and has now let go of them.
+    blocks_loop     The job is blocking the event loop. Only a worker that trials share sends this.
+    exit            The job is calling `os._exit`. Only a worker that trials share sends this.
 """
 
 import gc
@@ -27,7 +41,6 @@ from typing import BinaryIO, NamedTuple, NoReturn
 
 from pydantic_core import to_json
 
-from casereplay.agents import started
 from casereplay.agents.live_trial import AgentDriver
 from casereplay.agents.secrets import agent_secrets
 from casereplay.model.base import Digest, Json
@@ -37,213 +50,260 @@ from casereplay.model.scene import Chunk, Scene
 from casereplay.model.words import visible
 from casereplay.privacy.secret_masks import masked
 from casereplay.privacy.secret_values import remember
-from casereplay.replay.conversation import TrialEnding, TrialLimits, converse
+from casereplay.replay.conversation import Conversation, TrialEnding, TrialLimits
+from casereplay.replay.customer import RecordedCustomer
 from casereplay.replay.file_watch import FileWatch, OpenedFiles
-from casereplay.replay.masked_trial import MaskedTrial
+from casereplay.replay.masking import MaskingSender
 from casereplay.replay.setup import WorkerSetup
 from casereplay.replay.study_files import StudyFiles
 from casereplay.sandbox.arguments import whole_text
 from casereplay.sandbox.trial_sandbox import ToolRuntime
 from casereplay.system.processes import end_this_worker
 from casereplay.user_code.loader import ran_out_of_memory
-from casereplay.user_code.output_capture import Capture
+from casereplay.user_code.output_capture import OutputCapture
 from casereplay.user_code.tools import tool_functions
 
-_CURRENT: ContextVar[int | None] = ContextVar("job", default=None)
-_PATIENCE_SECONDS = 0.5
-_BLIND_FIX = "Give it what it needs through a tool. A Python tool may open any file when it is called."
+_CURRENT_JOB: ContextVar[int | None] = ContextVar("job", default=None)
+_MAX_EARLY_WAIT_SECONDS = 0.5
+"""A job that was sent early is returned to the parent if it has waited this long for a thread."""
+_HEARTBEAT_SECONDS = 0.1
+_PRIVATE_FILE_FIX = "Give it what it needs through a tool. A Python tool may open any file when it is called."
 
 
-class _Job(NamedTuple):
+class _ReceivedJob(NamedTuple):
     number: int
     scene: Scene
     chunks: Mapping[str, Chunk]
     start_by: float | None
+    """When a job that was sent early must be returned if it has not begun."""
 
 
-class _Parent:
-    """The pipes to the parent, moved out of the agent's way: its input is empty, and its output is captured."""
+class _ParentConnection:
+    """The pipes to the parent. They move to new descriptors: the agent's input is empty, and its output is captured."""
 
     def __init__(self) -> None:
         self.inbox: BinaryIO = os.fdopen(os.dup(0), "rb")
         self._outbox = os.fdopen(os.dup(1), "wb")
-        self.lanes, given = pickle.load(self.inbox)
-        self.setup = WorkerSetup.model_validate_json(given)
+        self.threads, setup_json = pickle.load(self.inbox)
+        self.setup = WorkerSetup.model_validate_json(setup_json)
         remember(agent_secrets(self.setup.plan.agent))
-        self._lock = threading.RLock()  # a finaliser may print in the middle of a message
+        self._lock = threading.RLock()  # A finaliser may print in the middle of a message.
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         self._terminal = os.dup(2)
-        self.capture = Capture()
-        sys.excepthook = lambda _kind, crash, _frames: self.show_crash(crash)
+        self.capture = OutputCapture()
+        sys.excepthook = lambda _type, crash, _traceback: self.show_crash(crash)
 
     def show_crash(self, crash: BaseException | None) -> None:
         """Shows an error in casereplay itself, which belongs to no trial."""
-        os.write(self._terminal, visible(masked("".join(traceback.format_exception(crash)))).encode())
+        text = "".join(traceback.format_exception(crash))
+        os.write(self._terminal, visible(masked(text)).encode())
 
-    def tell(self, *message: Json) -> None:
-        """The message is in the pipe when this returns, and survives the worker's death."""
+    def send(self, *message: Json) -> None:
+        """Sends a message. It is in the pipe when this returns, so it survives the worker's death."""
         line = to_json(message) + b"\n"
         with self._lock:
             try:
                 self._outbox.write(line)
                 self._outbox.flush()
-            except BrokenPipeError:  # the parent has gone
+            except BrokenPipeError:  # The parent has gone.
                 end_this_worker()
+
+    def send_about(self, job_number: int | None, kind: str, detail: Json = None) -> None:
+        self.send(kind, job_number, detail)
 
 
 def main() -> None:
-    WorkerSetup.model_rebuild()  # before it waits for the parent, which may still be loading
+    """Loads the agent, and plays jobs until the parent ends this process or goes away."""
+    WorkerSetup.model_rebuild()  # This is done before the wait for the parent, which may still be loading.
     try:
-        parent = _Parent()
+        parent = _ParentConnection()
     except EOFError:
         end_this_worker()
-    gc.freeze()  # so that no search for cycles goes through the modules again
-    lanes, setup = parent.lanes, parent.setup
-    jobs: SimpleQueue[_Job] = SimpleQueue()
-    threading.Thread(target=_receive, args=(parent, jobs, Path.cwd()), daemon=True).start()
+    gc.freeze()  # The garbage collector need not search the loaded modules again.
+    jobs: SimpleQueue[_ReceivedJob] = SimpleQueue()
+    _start_thread(_receive_jobs, parent, jobs, Path.cwd())
     try:
-        limits = TrialLimits(setup.plan.agent.timeout, SizeLimit.REPLY.most)
-        watch = _file_watch(setup)
-        with _loaded(setup, watch) as (agent, bench):
-            if lanes > 1:
+        limits = TrialLimits(parent.setup.plan.agent.timeout, SizeLimit.REPLY.most)
+        watch = _start_file_watch(parent.setup)
+        with _load_agent_and_tools(parent.setup, watch) as (driver, runtime):
+            if parent.threads > 1:
                 _report_exits(parent)
-                threading.Thread(target=_beat, args=(parent, agent), daemon=True).start()
-            lane = (parent, jobs, bench, agent, limits, watch)
-            for _ in range(lanes - 1):
-                threading.Thread(target=_serve, args=lane, daemon=True).start()
-            parent.tell("ready")
-            _serve(*lane)
-    except (InputError, OutageError) as fault:
-        parent.tell("unfit", masked(whole_text(str(fault))))
+                _start_thread(_send_heartbeats, parent, driver)
+            server = _JobServer(parent=parent, driver=driver, runtime=runtime, limits=limits, watch=watch)
+            for _ in range(parent.threads - 1):
+                _start_thread(server.serve, jobs)
+            parent.send("ready")
+            server.serve(jobs)
+    except (InputError, OutageError) as error:
+        parent.send("cannot_start", masked(whole_text(str(error))))
     end_this_worker()
 
 
-def _file_watch(setup: WorkerSetup) -> FileWatch:
+def _start_thread(function: Callable[..., None], *arguments: object) -> None:
+    threading.Thread(target=function, args=arguments, daemon=True).start()
+
+
+def _start_file_watch(setup: WorkerSetup) -> FileWatch:
     if setup.file_rules is None:
         return FileWatch(None)
     return FileWatch(StudyFiles(setup.file_rules, setup.study_file.parent, setup.plan.profile.code))
 
 
 @contextmanager
-def _loaded(setup: WorkerSetup, watch: FileWatch) -> Iterator[tuple[AgentDriver, ToolRuntime]]:
-    """The agent is imported before the tools, so that what a module of both reads on import counts as the agent's."""
+def _load_agent_and_tools(setup: WorkerSetup, watch: FileWatch) -> Iterator[tuple[AgentDriver, ToolRuntime]]:
+    """Imports the agent, and then the Python tools.
+
+    The agent is first, so that whatever a module of both reads as it is imported counts as the agent's reading.
+    """
     functions: dict[str, Callable[..., object]] = {}
 
     def call_tool(name: str, /, *scene: object, **arguments: object) -> object:
         with watch.tool():
             return functions[name](*scene, **arguments)
 
-    bench = _bench(setup, {name: partial(call_tool, name) for name, tool in setup.tools.items() if tool.python})
+    watched_functions = {name: partial(call_tool, name) for name, tool in setup.tools.items() if tool.python}
+    runtime = _make_runtime(setup, watched_functions)
     with ExitStack() as stack:
-        reads = OpenedFiles()
+        opened = OpenedFiles()
         try:
-            with watch.agent(reads):
-                agent = stack.enter_context(started(setup.plan, bench))
+            with watch.agent(opened):
+                driver = stack.enter_context(setup.plan.kind.start(setup.plan, runtime))
         finally:
-            if reads.private_file:  # it also explains an import that failed
-                problem = f"{setup.plan.place}: the agent opens {reads.private_file}, as it is imported."
-                raise InputError(problem, f"It would not be tested blind. {_BLIND_FIX}")
+            if opened.private_file:  # This also explains an import that failed.
+                problem = f"{setup.plan.place}: the agent opens {opened.private_file}, as it is imported."
+                raise InputError(problem, f"It would not be tested blind. {_PRIVATE_FILE_FIX}")
         with watch.tool():
             place = Place(setup.study_file.name) / "tools"
             functions |= stack.enter_context(tool_functions(setup.tools, setup.study_file.parent, place))
-        yield agent, bench
+        yield driver, runtime
 
 
-def _with_reads(ending: TrialEnding, reads: OpenedFiles) -> TrialEnding:
-    if reads.unpinned_files:
-        ending = ending._replace(unpinned_files=reads.unpinned_files)
-    if reads.private_file and not ending.halt:
-        error = f"The agent opened {reads.private_file}, so it was not tested blind. {_BLIND_FIX}"
-        ending = ending._replace(status="error", error=whole_text(error))
-    return ending
-
-
-def _bench(setup: WorkerSetup, functions: Mapping[str, Callable[..., object]]) -> ToolRuntime:
+def _make_runtime(setup: WorkerSetup, functions: Mapping[str, Callable[..., object]]) -> ToolRuntime:
     records = None
     if setup.database:
-        from casereplay.sandbox.postgres.server import Server  # an extra
+        from casereplay.sandbox.postgres.server import Server  # It needs an extra.
 
         records = Server(setup.database, setup.tools, setup.written).open
-    return ToolRuntime(
-        setup.tools, setup.written, setup.plan.agent.max_calls, functions, records, setup.told, setup.plan.agent.timeout
-    )
+    agent = setup.plan.agent
+    return ToolRuntime(setup.tools, setup.written, agent.max_calls, functions, records, setup.told, agent.timeout)
 
 
-def _beat(parent: _Parent, agent: AgentDriver) -> None:
-    def blocked(by: Context) -> None:
-        parent.tell("blocks", by.get(_CURRENT), None)
+def _send_heartbeats(parent: _ParentConnection, driver: AgentDriver) -> None:
+    def report_blocker(context: Context) -> None:
+        parent.send_about(context.get(_CURRENT_JOB), "blocks_loop")
 
     while True:
-        time.sleep(0.1)
-        agent.wait_for_loop(blocked)
-        parent.tell("beat")
+        time.sleep(_HEARTBEAT_SECONDS)
+        driver.wait_for_loop(report_blocker)
+        parent.send("heartbeat")
 
 
-def _report_exits(parent: _Parent) -> None:
-    leave, worker = os._exit, os.getpid()
+def _report_exits(parent: _ParentConnection) -> None:
+    """Wraps `os._exit`, so that the parent learns which of the worker's trials ended the process."""
+    real_exit = os._exit
+    worker_pid = os.getpid()
 
-    def report_and_leave(status: int) -> NoReturn:
-        if os.getpid() == worker:
-            parent.tell("exit", _CURRENT.get(), None)
-        leave(status)
+    def report_and_exit(status: int) -> NoReturn:
+        if os.getpid() == worker_pid:  # A process that the agent has forked may exit freely.
+            parent.send_about(_CURRENT_JOB.get(), "exit")
+        real_exit(status)
 
-    os._exit = report_and_leave
+    os._exit = report_and_exit
 
 
-def _receive(parent: _Parent, jobs: "SimpleQueue[_Job]", folder: Path) -> None:
-    held: dict[Digest, Chunk] = {}
+def _receive_jobs(parent: _ParentConnection, jobs: "SimpleQueue[_ReceivedJob]", worker_folder: Path) -> None:
+    """Queues the jobs that the parent sends, and ends the worker when the pipe closes."""
+    cached_chunks: dict[Digest, Chunk] = {}
     try:
         with suppress(EOFError, pickle.UnpicklingError):
             while True:
-                for number, is_early, news in pickle.load(parent.inbox):
-                    if news:  # or else it is the last job's scene again
-                        text, new, dropped = news
-                        scene = Scene.model_validate_json(text)
-                        held |= {name: Chunk(content) for name, content in new.items()}
-                        chunks = {table: held[name] for table, name in scene.tables.items()}
-                        for name in dropped:
-                            del held[name]
-                    jobs.put(_Job(number, scene, chunks, time.monotonic() + _PATIENCE_SECONDS if is_early else None))
+                for number, is_early, scene_update in pickle.load(parent.inbox):
+                    if scene_update:  # Otherwise this job has the same scene as the last one.
+                        scene, chunks = _read_scene(scene_update, cached_chunks)
+                    start_by = time.monotonic() + _MAX_EARLY_WAIT_SECONDS if is_early else None
+                    jobs.put(_ReceivedJob(number, scene, chunks, start_by))
     finally:
-        # The parent has finished; or has died, and cannot remove the folder that it made for this worker.
-        shutil.rmtree(folder, ignore_errors=True)
+        # If the parent has died, it cannot remove the folder that it made for this worker.
+        shutil.rmtree(worker_folder, ignore_errors=True)
         end_this_worker()
 
 
-def _serve(
-    parent: _Parent,
-    jobs: "SimpleQueue[_Job]",
-    bench: ToolRuntime,
-    agent: AgentDriver,
-    limits: TrialLimits,
-    watch: FileWatch,
-) -> None:
-    def tell(number: int, kind: str, detail: Json = None) -> None:
-        parent.tell(kind, number, detail)
+def _read_scene(scene_update: Json, cached_chunks: dict[Digest, Chunk]) -> tuple[Scene, dict[str, Chunk]]:
+    """Returns a scene and the chunk of each of its tables, and updates the cache as the parent asks."""
+    scene_json, new_chunks, dropped_chunks = scene_update
+    scene = Scene.model_validate_json(scene_json)
+    for name, text in new_chunks.items():
+        cached_chunks[name] = Chunk(text)
+    chunks = {table: cached_chunks[name] for table, name in scene.tables.items()}
+    for name in dropped_chunks:
+        del cached_chunks[name]
+    return scene, chunks
 
-    freed: list[int] = []
-    try:
-        while True:
-            job, began = jobs.get(), time.monotonic()
-            if job.start_by and began > job.start_by:  # trials have turned slow, so another worker may be free
-                tell(job.number, "back", _PATIENCE_SECONDS)
-                continue
-            _CURRENT.set(job.number)
-            let_go = partial(freed.append, job.number)  # it may be called in the middle of a message
-            trial = MaskedTrial(partial(tell, job.number), bench.tools, job.scene, job.chunks)
-            with parent.capture.trial(partial(trial.tell, "output")), watch.trial() as reads:
-                ending = converse(agent, bench, job.scene, job.chunks, limits, trial.tell, let_go)
-            if ran_out_of_memory.is_set():
-                raise MemoryError
-            trial.tell("end", _with_reads(ending, reads))
-            while freed:
-                tell(freed.pop(), "free")
-    except MemoryError:
-        parent.tell("full")
-        end_this_worker()
-    finally:
-        # Only a fault of casereplay's own leads here. A lane that died quietly would pass for an agent that hangs.
+
+class _JobServer:
+    """Plays jobs with the loaded agent. Each of the worker's threads calls `serve`."""
+
+    def __init__(
+        self,
+        *,
+        parent: _ParentConnection,
+        driver: AgentDriver,
+        runtime: ToolRuntime,
+        limits: TrialLimits,
+        watch: FileWatch,
+    ) -> None:
+        self._parent = parent
+        self._driver = driver
+        self._runtime = runtime
+        self._limits = limits
+        self._watch = watch
+
+    def serve(self, jobs: "SimpleQueue[_ReceivedJob]") -> None:
+        """Plays one job after another, and never returns."""
+        # Tools may be released in the middle of another message, so that is noted here and sent later.
+        released_jobs: list[int] = []
         try:
-            parent.show_crash(sys.exception())
-        finally:
+            while True:
+                job = jobs.get()
+                if job.start_by and time.monotonic() > job.start_by:
+                    # Trials have become slow, so another worker may be free sooner.
+                    self._parent.send_about(job.number, "returned", _MAX_EARLY_WAIT_SECONDS)
+                    continue
+                self._play(job, on_tools_released=partial(released_jobs.append, job.number))
+                while released_jobs:
+                    self._parent.send_about(released_jobs.pop(), "tools_released")
+        except MemoryError:
+            self._parent.send("out_of_memory")
             end_this_worker()
+        finally:
+            # Only an error in casereplay leads here. A thread that died quietly would look like an agent that hangs.
+            try:
+                self._parent.show_crash(sys.exception())
+            finally:
+                end_this_worker()
+
+    def _play(self, job: _ReceivedJob, on_tools_released: Callable[[], object]) -> None:
+        _CURRENT_JOB.set(job.number)
+        sender = MaskingSender(partial(self._parent.send_about, job.number), self._runtime.tools, job.scene, job.chunks)
+        conversation = Conversation(
+            driver=self._driver,
+            customer=RecordedCustomer(job.scene),
+            scene=job.scene,
+            limits=self._limits,
+            send=sender.send,
+        )
+        with self._parent.capture.trial(partial(sender.send, "output")), self._watch.trial() as opened:
+            ending = conversation.play(self._runtime, job.chunks, on_tools_released)
+        if ran_out_of_memory.is_set():
+            raise MemoryError
+        sender.send("end", _add_opened_files(ending, opened))
+
+
+def _add_opened_files(ending: TrialEnding, opened: OpenedFiles) -> TrialEnding:
+    """Adds the unpinned files to the ending, and makes it an error if the agent opened a private file."""
+    if opened.unpinned_files:
+        ending = ending._replace(unpinned_files=opened.unpinned_files)
+    if opened.private_file and not ending.stops_run:
+        error = f"The agent opened {opened.private_file}, so it was not tested blind. {_PRIVATE_FILE_FIX}"
+        ending = ending._replace(status="error", error=whole_text(error))
+    return ending

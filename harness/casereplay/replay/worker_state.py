@@ -1,4 +1,4 @@
-"""The trials of one worker, as its parent knows them: which are in hand, and which are overdue."""
+"""Tracks the trials of one worker in the parent: which are running, which are waiting, and which are overdue."""
 
 import math
 from collections import deque
@@ -9,108 +9,142 @@ from casereplay.model.trial import Call
 from casereplay.replay.jobs import Job
 
 _STALL_SECONDS = 0.5
-_AHEAD_SECONDS, _MOST_AHEAD = 0.1, 200
+"""A worker has stalled if it sends no heartbeat for this long."""
+_EARLY_WORK_SECONDS = 0.1
 """A worker whose trials are quick is sent this much work early, so that it never waits for the parent."""
+_MAX_EARLY_JOBS = 200
+_LATEST_TRIAL_WEIGHT = 0.1
+"""The weight of the latest trial in the moving average of a trial's seconds."""
+_SHORTEST_TRIAL_SECONDS = 1e-8
 
 
 @dataclass(frozen=True)
 class TimeAllowance:
-    """Seconds for loading, which never counts against a trial; for the trial; and for a worker to end it itself."""
+    """The seconds that the parent allows for each part of a worker's work."""
 
     loading: float
+    """For importing the agent, or for loading a scene. This never counts against a trial."""
     timeout: float
+    """For a trial."""
     grace: float
+    """For the worker to end an overdue trial by itself."""
 
 
 @dataclass
 class WorkerState:
-    lanes: int
-    allowed: TimeAllowance
-    ready_by: float | None
-    """None once the agent is imported."""
+    """What the parent knows of one worker. Jobs are held by the number under which they were sent."""
+
+    threads: int
+    allowance: TimeAllowance
+    import_deadline: float | None
+    """When the agent must have been imported. It is None once it has been."""
     active: dict[int, Job] = field(default_factory=dict)
+    """The jobs that have a thread."""
     early: dict[int, Job] = field(default_factory=dict)
-    """Sent, and waiting in the worker for a lane."""
+    """The jobs that have been sent, and wait in the worker for a thread."""
     waiting: deque[Job] = field(default_factory=deque)
-    """Not sent yet."""
+    """The jobs that are meant for this worker, and have not been sent."""
     is_out_of_memory: bool = False
-    is_bloated: bool = False
-    """It has grown so much that it is given no more trials, and is replaced once it is idle."""
+    is_too_large: bool = False
+    """Whether its memory has grown so much that it gets no more trials, and is replaced once it is idle."""
     last_ended_at: float = 0
-    _settled_bytes: int | None = None
-    _last_beat: float = 0
-    _pace: float = _AHEAD_SECONDS
-    _ended: int = 0
+    _baseline_bytes: int | None = None
+    _last_heartbeat: float = 0
+    _average_seconds: float = _EARLY_WORK_SECONDS
+    _ended_count: int = 0
 
     @property
-    def room_ahead(self) -> int:
-        return min(_MOST_AHEAD, self._ended, int(_AHEAD_SECONDS / self._pace) * self.lanes) - len(self.early)
-
-    @property
-    def wants_no_company(self) -> bool:
-        return self.is_bloated or any(job.inquiry or job.overdue or job.runs_alone for job in self.active.values())
+    def is_ready(self) -> bool:
+        return self.import_deadline is None
 
     @property
     def is_used(self) -> bool:
-        return self._ended > 0
+        return self._ended_count > 0
 
-    def weigh(self, resident_bytes: int, most_growth: int) -> None:
-        """Growth counts from the end of the first trial, in which an agent may load a model that it needs."""
-        if self._settled_bytes is None:
-            self._settled_bytes = resident_bytes
-        self.is_bloated = resident_bytes > self._settled_bytes + most_growth
+    @property
+    def accepts_jobs(self) -> bool:
+        """Whether it may be sent more jobs. A job that is under suspicion is joined by no others."""
+        if self.is_too_large:
+            return False
+        return not any(job.isolated_rerun or job.is_overdue or job.runs_alone for job in self.active.values())
 
-    def start(self, number: int, job: Job, now: float) -> None:
-        self.active[number], job.deadline = job, now + self.allowed.loading
+    @property
+    def space_for_early_jobs(self) -> int:
+        trials_per_thread = int(_EARLY_WORK_SECONDS / self._average_seconds)
+        wanted = min(_MAX_EARLY_JOBS, self._ended_count, trials_per_thread * self.threads)
+        return wanted - len(self.early)
+
+    def note_memory(self, resident_bytes: int, max_growth: int) -> None:
+        """Notes the worker's size. Growth counts from the end of the first trial, which may have loaded a model."""
+        if self._baseline_bytes is None:
+            self._baseline_bytes = resident_bytes
+        self.is_too_large = resident_bytes > self._baseline_bytes + max_growth
+
+    def activate(self, number: int, job: Job, now: float) -> None:
+        """Notes that a job has a thread, which now loads its scene."""
+        self.active[number] = job
+        job.deadline = now + self.allowance.loading
 
     def release(self, number: int, now: float, seconds: float) -> Job:
-        """The job leaves its lane, and the next that was sent early takes it, as in the worker."""
+        """Removes a job and returns it. The next job that was sent early takes its thread, as it does in the worker."""
         job = self.active.pop(number, None) or self.early.pop(number)
         self.last_ended_at = now
-        self._pace, self._ended = 0.9 * self._pace + 0.1 * seconds + 1e-9, self._ended + 1
-        if self.early and len(self.active) < self.lanes:
-            self.start(following := next(iter(self.early)), self.early.pop(following), now)
+        self._ended_count += 1
+        seconds = max(seconds, _SHORTEST_TRIAL_SECONDS)
+        self._average_seconds += _LATEST_TRIAL_WEIGHT * (seconds - self._average_seconds)
+        if self.early and len(self.active) < self.threads:
+            next_number = next(iter(self.early))
+            self.activate(next_number, self.early.pop(next_number), now)
         return job
 
-    def hear(self, now: float, kind: str, number: int, detail: Json) -> None:
-        """A message about a trial that has not ended."""
+    def handle_trial_message(self, now: float, kind: str, number: int, detail: Json) -> None:
+        """Records a message about a trial that has not ended."""
         if number in self.early:
-            self.start(number, self.early.pop(number), now)
+            self.activate(number, self.early.pop(number), now)
         job = self.active[number]
         match kind:
             case "call":
                 job.calls.append(Call(**detail))
-                job.pending = None
+                job.pending_call = None
             case "begin":
-                job.began, job.deadline = now, now + self.allowed.timeout + self.allowed.grace
-            case "trying":
-                job.pending = Call(**detail)
+                job.began_at = now
+                job.deadline = now + self.allowance.timeout + self.allowance.grace
+            case "call_started":
+                job.pending_call = Call(**detail)
             case "reply":
                 job.earlier_replies.append(detail)
             case "output":
                 job.output += detail
+            case "timer" if detail is None:
+                job.deadline = math.inf
             case "timer":
-                job.deadline = math.inf if detail is None else now + detail + self.allowed.grace
+                job.deadline = now + detail + self.allowance.grace
             case "exit":
-                job.exited = True
-            case "blocks":
+                job.called_exit = True
+            case "blocks_loop":
                 for other in self.active.values():
-                    other.blocks = other is job
+                    other.blocks_event_loop = other is job
 
-    def beat(self, now: float) -> None:
+    def note_heartbeat(self, now: float) -> None:
         self._note_any_stall(now)
-        self._last_beat = now
+        self._last_heartbeat = now
         for job in self.active.values():
-            job.blocks = False
+            job.blocks_event_loop = False
 
-    def is_stuck(self, now: float) -> bool:
-        """A hung trial's neighbours may finish first, unless the whole worker has stood still."""
+    def check_deadlines(self, now: float) -> bool:
+        """Marks the overdue jobs, and says whether the worker must be killed now.
+
+        The other trials of a worker may finish before it is killed, unless the whole worker has stalled.
+        """
         self._note_any_stall(now)
         for job in self.active.values():
-            job.overdue = now > job.deadline
-        overdue = [job for job in self.active.values() if job.overdue]
-        return 0 < len(overdue) == len(self.active) or any(job.stalled for job in overdue)
+            job.is_overdue = now > job.deadline
+        overdue = [job for job in self.active.values() if job.is_overdue]
+        if not overdue:
+            return False
+        return len(overdue) == len(self.active) or any(job.worker_stalled for job in overdue)
 
     def _note_any_stall(self, now: float) -> None:
         for job in self.active.values():
-            job.stalled |= job.began is not None and now > max(self._last_beat, job.began) + _STALL_SECONDS
+            if job.began_at is not None and now > max(self._last_heartbeat, job.began_at) + _STALL_SECONDS:
+                job.worker_stalled = True

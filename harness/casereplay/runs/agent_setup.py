@@ -1,10 +1,11 @@
-"""From an agent's name to its plan, once the study allows cases to go to it; and the counts that go with it."""
+"""Plans the agent that a command names, and works out whether it has changed since a run."""
 
 import os
 from pathlib import Path
 
-from casereplay.agents.environment import endpoint_variable, plain_environment
+from casereplay.agents.environment import endpoint_variable, non_secret_variables
 from casereplay.agents.plan import AgentPlan, agent_digest, definition_digest, describe_agent, plan_agent, require
+from casereplay.model.agent import AgentProfile
 from casereplay.model.base import Digest
 from casereplay.model.errors import InputError, OutageError, nearest
 from casereplay.model.run import Run
@@ -12,24 +13,32 @@ from casereplay.model.words import listed, quoted
 from casereplay.runs.data_protection import check_clearance
 from casereplay.runs.gradebook import plan_judge
 from casereplay.study.load import StudyFile
-from casereplay.user_code.digests import imported_files
+from casereplay.user_code.digests import imported_files, relative_name
+
+_COMPARABLE_PARTS = ("target", "code", "endpoint", "image_digest")
+"""The parts of a profile that are in the digest and that a run also stores, so that they can be compared directly."""
 
 
 def plan_named(study: StudyFile, name: str) -> AgentPlan:
-    agents, place = study.settings.agents, study.place / "agents"
+    """Returns the plan of the study's agent with this name, once data protection allows cases to go to it."""
+    agents = study.settings.agents
+    place = study.place / "agents"
     if name not in agents:
-        mend = nearest(name, agents) if agents else "Add one: `agents: {NAME: {python: FILE.py:FUNCTION}}`."
-        raise place.error(f"there is no agent {quoted(name)}.", mend)
-    # The judges too, so that a missing key is found before the trials are paid for.
-    judges = [
-        plan_judge(study, judged) for judged, rule in study.settings.rules.items() if rule.judge and study.policy.rules
-    ]
-    check_clearance(study, [plan := plan_agent(agents[name], study.folder, place / name), *judges])
+        fix = "Add one: `agents: {NAME: {python: FILE.py:FUNCTION}}`."
+        if agents:
+            fix = nearest(name, agents)
+        raise place.error(f"there is no agent {quoted(name)}.", fix)
+    # The judges are planned too, so that a missing key is found before the trials are paid for.
+    judges = []
+    if study.policy.rules:
+        judges = [plan_judge(study, rule_name) for rule_name, rule in study.settings.rules.items() if rule.judge]
+    plan = plan_agent(agents[name], study.folder, place / name)
+    check_clearance(study, [plan, *judges])
     return plan
 
 
 def current_agent_digest(study: StudyFile, run: Run) -> Digest:
-    """The digest that the run's agent has today. Nothing is started, and no key is needed.
+    """Returns the digest that the run's agent has today. Nothing is started, and no key is needed.
 
     A run is often scored in another shell than the one that made it. So a variable that is not set here is taken to
     have the value that it had in the run. Raises `InputError` if the digest cannot be known.
@@ -43,20 +52,15 @@ def current_agent_digest(study: StudyFile, run: Run) -> Digest:
     except OSError as error:
         raise place.error(f"{error.filename} cannot be read: {error.strerror}.", "Check its permissions.") from None
 
-    profile = plan.profile.model_copy(update={"code": _with_rules_as_they_were(study, plan, run)})
-    if agent.provider and not agent.base_url and not os.environ.get(endpoint_variable(agent)):
-        profile = profile.model_copy(update={"endpoint": run.profile.endpoint})
-    if agent.image:
-        profile = profile.model_copy(update={"image_digest": _current_image_digest(plan, run)})
-
-    variables = plain_environment(agent)
+    profile = _current_profile(study, plan, run)
+    variables = non_secret_variables(agent)
     digest = agent_digest(agent, profile, variables)
     unset = sorted(name for name, value in variables.items() if not value)
-    is_visibly_changed = any(
-        getattr(profile, part) != getattr(run.profile, part) for part in ("target", "code", "endpoint", "image_digest")
-    )
+    is_visibly_changed = any(getattr(profile, part) != getattr(run.profile, part) for part in _COMPARABLE_PARTS)
     if not unset or is_visibly_changed:
         return digest
+
+    # The full digest cannot be worked out without the variables, so only the settings and the files are compared.
     if run.profile.definition_digest is None:
         raise place.error(
             f"the agent's digest covers {listed(unset)}, which the environment does not have.",
@@ -67,16 +71,27 @@ def current_agent_digest(study: StudyFile, run: Run) -> Digest:
     return digest
 
 
+def _current_profile(study: StudyFile, plan: AgentPlan, run: Run) -> AgentProfile:
+    """Returns the agent's profile today, in the form in which it can be compared with the run's."""
+    agent = plan.agent
+    profile = plan.profile.model_copy(update={"code": _code_ignoring_rule_changes(study, plan, run)})
+    if agent.provider and not agent.base_url and not os.environ.get(endpoint_variable(agent)):
+        profile = profile.model_copy(update={"endpoint": run.profile.endpoint})
+    if agent.image:
+        profile = profile.model_copy(update={"image_digest": _current_image_digest(plan, run)})
+    return profile
+
+
 def changed_agent_files(study: StudyFile, run: Run) -> list[str]:
-    """Gives the agent's files that are new, gone or different since the run. Call `current_agent_digest` first."""
+    """Returns the agent's files that are new, gone or different since the run. Call `current_agent_digest` first."""
     agent = study.settings.agents[run.agent]
     plan = describe_agent(agent, study.folder, study.place / "agents" / run.agent)
-    today = _with_rules_as_they_were(study, plan, run)
+    today = _code_ignoring_rule_changes(study, plan, run)
     return sorted(name for name in today | run.profile.code if today.get(name) != run.profile.code.get(name))
 
 
-def _with_rules_as_they_were(study: StudyFile, plan: AgentPlan, run: Run) -> dict[str, Digest]:
-    """Gives today's digests of the agent's files, but those of the run for files that hold only rules.
+def _code_ignoring_rule_changes(study: StudyFile, plan: AgentPlan, run: Run) -> dict[str, Digest]:
+    """Returns today's digests of the agent's files, but those of the run for files that hold only rules.
 
     By default every `.py` file beside a Python agent is in its digest, yet a new rule must need no rerun.
     """
@@ -89,7 +104,7 @@ def _with_rules_as_they_were(study: StudyFile, plan: AgentPlan, run: Run) -> dic
 
     code = dict(plan.profile.code)
     for path in rule_files - used_by_agent:
-        name = Path(os.path.relpath(path, study.folder)).as_posix()
+        name = relative_name(path, study.folder)
         if name in run.profile.code:
             code[name] = run.profile.code[name]
         else:
@@ -100,20 +115,23 @@ def _with_rules_as_they_were(study: StudyFile, plan: AgentPlan, run: Run) -> dic
 def _current_image_digest(plan: AgentPlan, run: Run) -> str | None:
     name = plan.profile.target
     recorded = run.profile.image_digest
-    if "sha256:" in name and name == run.profile.target:  # a name with a digest cannot move to other content
+    if "sha256:" in name and name == run.profile.target:  # A name with a digest cannot move to other content.
         return recorded
     require("containers", f"{plan.place}: looking up an image")
-    from casereplay.containers.engine import local_image_digests  # an extra
+    from casereplay.containers.engine import local_image_digests  # It needs an extra.
 
     try:
         digests = local_image_digests(name, plan.place)
     except OutageError as outage:
         raise InputError(str(outage), "Check the container engine with `docker info`.") from None
     # An image that was pushed after the run has gained a digest, and is still the same image.
-    return recorded if recorded in digests else digests[0]
+    if recorded in digests:
+        return recorded
+    return digests[0]
 
 
 def check_counts(**counts: int | None) -> None:
+    """Raises `InputError` if a count is less than 1. Each keyword is the name of a command's option."""
     for name, number in counts.items():
         if number is not None and number < 1:
             raise InputError(f"--{name.replace('_', '-')} is {number}.", "Give 1 or more.")

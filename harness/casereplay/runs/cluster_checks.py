@@ -1,4 +1,4 @@
-"""`run --cluster`: what a cluster cannot do, and what may not be sent to one."""
+"""Checks that a run can go to a cluster, and that nothing private would be sent there."""
 
 from collections.abc import Callable
 from functools import partial
@@ -17,8 +17,12 @@ from casereplay.replay.setup import DOCUMENT, WorkerSetup
 from casereplay.runs.data_protection import check_destination, is_this_machine
 from casereplay.study.load import StudyFile
 
+_MAX_LISTED_FILES = 5
+
 
 class ClusterOptions(NamedTuple):
+    """The cluster that a run uses, and what must not be sent to it."""
+
     address: str
     private: tuple[Path, ...]
     """The files and folders that hold answers, or more than a scene does."""
@@ -32,7 +36,7 @@ def plan_cluster(
     address: str | None,
     warn: Callable[[str], object],
 ) -> ClusterOptions | None:
-    """Nothing is connected to yet."""
+    """Checks `--cluster` without connecting to it. It returns None if no address was given."""
     if address is None:
         return None
     try:
@@ -40,39 +44,55 @@ def plan_cluster(
     except ImportError:
         raise missing_extra("--cluster", "cluster") from None
     check_address(address)
-    here = "Leave out --cluster, and raise --concurrency."
-    if plan.agent.http:
-        raise InputError(f"{plan.place}: a service does its own work, and calls one gateway: this machine's.", here)
-    if plan.agent.image:
-        raise InputError(f"{plan.place}: an image's containers run on this machine's engine, not on a cluster.", here)
+    if obstacle := plan.kind.cluster_obstacle:
+        raise InputError(f"{plan.place}: {obstacle}", "Leave out --cluster, and raise --concurrency.")
     if sandbox == "container":
-        mend = "Leave out --cluster; or, for a new run, add --sandbox embedded."
-        raise InputError("The container sandbox is on this machine, where no cluster can reach it.", mend)
-    check_destination(file := prepared.study, host_of(address), "--cluster")
-    if not (address.startswith("tls://") or is_this_machine(host_of(address))):
+        fix = "Leave out --cluster; or, for a new run, add --sandbox embedded."
+        raise InputError("The container sandbox is on this machine, where no cluster can reach it.", fix)
+
+    study_file = prepared.study
+    host = host_of(address)
+    check_destination(study_file, host, "--cluster")
+    if not (address.startswith("tls://") or is_this_machine(host)):
         warn(f"Cases go to {address} unencrypted, and anyone who can reach it can run code there. Use tls://.")
     documents = prepared.census.documents.keys() - {plan.agent.brief}
-    exports = (file.folder / name for name in (*export_files(file), *documents))
-    return ClusterOptions(address, (study.file, study.outputs / "runs", study.store_file, *exports))
+    records = [study_file.folder / name for name in (*export_files(study_file), *documents)]
+    return ClusterOptions(address, private=(study.file, study.outputs / "runs", study.store_file, *records))
 
 
 def cluster_pool(
     cluster: ClusterOptions, study: StudyFile, setup: WorkerSetup, concurrency: int, progress: Progress
 ) -> TrialRunner:
-    from casereplay.replay.cluster.code_package import code_of, pack
+    """Packs the code of the agent and the tools, and connects to the cluster."""
+    from casereplay.replay.cluster.code_package import files_to_send, pack
     from casereplay.replay.cluster.pool import ClusterPool
 
-    names = code_of(setup, [rule.python for rule in study.settings.rules.values() if rule.python])
-    private = {path.resolve() for path in cluster.private}
-    if found := [n for n in names if private & {(path := (study.folder / n).resolve()), *path.parents}]:
-        problem = f"{setup.plan.place}: the agent's code takes in {listed(found, most=5)}, which no worker may be sent."
+    python_rules = [rule.python for rule in study.settings.rules.values() if rule.python]
+    names = files_to_send(setup, python_rules)
+    private_paths = {path.resolve() for path in cluster.private}
+    private_names = [name for name in names if _is_within(study.folder / name, private_paths)]
+    if private_names:
+        files = listed(private_names, most=_MAX_LISTED_FILES)
         raise InputError(
-            problem, "Narrow its `code` or its command, to leave out the study, its exports and its store."
+            f"{setup.plan.place}: the agent's code takes in {files}, which no worker may be sent.",
+            "Narrow its `code` or its command, to leave out the study, its exports and its store.",
         )
-    if setup.file_rules and study.settings.protect.is_on:
-        # A document's name may tell of a person.
-        others = {name: what for name, what in setup.file_rules.private.items() if what != DOCUMENT}
-        setup = setup.model_copy(update={"file_rules": setup.file_rules.model_copy(update={"private": others})})
-    parcel = pack(setup, names)
+    if study.settings.protect.is_on:
+        setup = _without_document_names(setup)
+    package = pack(setup, names)
     progress(f"Connecting to {cluster.address}", 0, 1)
-    return ClusterPool(cluster.address, parcel, concurrency, partial(check_destination, study, asker="--cluster"))
+    return ClusterPool(cluster.address, package, concurrency, partial(check_destination, study, asker="--cluster"))
+
+
+def _is_within(file: Path, paths: set[Path]) -> bool:
+    real_path = file.resolve()
+    return real_path in paths or not paths.isdisjoint(real_path.parents)
+
+
+def _without_document_names(setup: WorkerSetup) -> WorkerSetup:
+    """Takes the documents off the list of private files, because a document's name may identify a person."""
+    if setup.file_rules is None:
+        return setup
+    private = {name: description for name, description in setup.file_rules.private.items() if description != DOCUMENT}
+    file_rules = setup.file_rules.model_copy(update={"private": private})
+    return setup.model_copy(update={"file_rules": file_rules})

@@ -1,113 +1,234 @@
-"""Runs the trials that a run still lacks, and saves them as they finish."""
+"""Plays the trials that a run still lacks, and saves them as they finish."""
 
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import product
+from typing import TypeAlias
 
 from casereplay.case_sets.planted_copies import PlantedCopies
 from casereplay.case_sets.queries import keys_and_cases
 from casereplay.model.checks import Plant
 from casereplay.model.errors import InputError
 from casereplay.model.run import Progress, Run
-from casereplay.model.trial import Trial, attempts, decide
+from casereplay.model.trial import Trial
 from casereplay.model.usage import Prices, Usage
 from casereplay.model.words import money
 from casereplay.replay.jobs import Job
 from casereplay.replay.runner import TrialRunner
-from casereplay.runs.silent_agent import SilenceWatch
-from casereplay.runs.tool_call_probe import PROBE_TRIALS, ToolCallProbe, could_act_for_real, varied_cases
-from casereplay.runs.warming import warm_up
+from casereplay.replay.trials import run_trials, to_trial
+from casereplay.runs.tool_call_probe import PROBE_TRIALS, ToolCallProbe, choose_varied_cases, could_act_for_real
+from casereplay.runs.unresponsive_agent import TimeoutWatch
 from casereplay.store import casesets, log, runs
 from casereplay.store.database import Store
 from casereplay.store.runs import PackedTrial
 
 _SAVE_SECONDS = 0.5
-_IDLE_SECONDS = 0.04
-_PAGE = 200
-_PROBE_SAMPLE = 500
+_CASES_PER_PAGE = 200
+_PROBE_SAMPLE_SIZE = 500
+
+_MissingRepeats: TypeAlias = dict[int, Trial | None]
+"""The number of each repeat that is still to be played, with its interrupted trial if there is one."""
+_MissingTrials: TypeAlias = dict[str | None, _MissingRepeats]
+"""The missing repeats of a case itself, under None, and those of each planted copy, under its injection's name."""
+_CostLimit: TypeAlias = tuple[float, Prices]
+"""The most that the whole run may cost, and the prices at which its cost is counted."""
 
 
 @dataclass
 class Backlog:
-    """For each case and each of its planted copies, the repeats that are owed, each with any interrupted try."""
+    """The trials that a run still has to play, and what it has done so far."""
 
     plants: PlantedCopies
-    cases: dict[str, dict[str | None, dict[int, Trial | None]]] = field(default_factory=dict)
+    cases: dict[str, _MissingTrials] = field(default_factory=dict)
     spent: Usage = field(default_factory=Usage)
+    """What the stored trials have used."""
     revision: int = 0
+    """The revision of the last trial that was stored."""
     has_called_a_tool: bool = False
-    """Whether a trial that is already stored called one of the study's tools."""
+    """Whether a stored trial called one of the study's tools."""
 
     @classmethod
     def whole(cls, cases: Sequence[str], repeats: int, plants: PlantedCopies) -> "Backlog":
-        backlog, each = cls(plants), dict.fromkeys(range(1, repeats + 1))
-        unplanted: dict[str | None, dict[int, Trial | None]] = {None: each}  # one serves all such cases
-        backlog.cases = {c: dict.fromkeys(backlog.copies(c), each) if c in plants.by_case else unplanted for c in cases}
+        """Returns the backlog of a new run, which lacks every trial."""
+        backlog = cls(plants)
+        # The cases share these two values, which are never changed. That saves memory in a large run.
+        every_repeat: _MissingRepeats = dict.fromkeys(range(1, repeats + 1))
+        without_copies: _MissingTrials = {None: every_repeat}
+        for case in cases:
+            if case in plants.by_case:
+                backlog.cases[case] = dict.fromkeys(backlog.copies_of(case), every_repeat)
+            else:
+                backlog.cases[case] = without_copies
         return backlog
 
     @classmethod
     def left_of(cls, store: Store, run: Run, cases: Sequence[str], plants: PlantedCopies) -> "Backlog":
+        """Returns the backlog of a resumed run: the trials that are not stored, and those that were interrupted."""
         backlog = cls(plants, revision=runs.last_revision(store, run.id))
-        for page in casesets.pages(cases, _PAGE):
+        for page in casesets.pages(cases, _CASES_PER_PAGE):
             for case, trials in runs.trials(store, run.id, page).items():
-                stored = {(trial.planted, trial.repeat): trial for trial in trials}
-                for copy, repeat in product(backlog.copies(case), range(1, run.repeats + 1)):
-                    if (cut := stored.get((copy, repeat))) is None or cut.interrupted:
-                        backlog.cases.setdefault(case, {}).setdefault(copy, {})[repeat] = cut
-                backlog.spent = sum((trial.usage for trial in trials if trial.usage), backlog.spent)
-                backlog.has_called_a_tool |= any(call.tool in run.tools for trial in trials for call in trial.calls)
+                backlog._add_case(run, case, trials)
         return backlog
 
-    def copies(self, case: str) -> dict[str | None, Plant | None]:
-        """By the name of the injection; and the case itself, under None."""
-        return {None: None, **{plant.injection: plant for plant in self.plants.by_case.get(case, ())}}
+    def _add_case(self, run: Run, case: str, stored_trials: Sequence[Trial]) -> None:
+        stored = {(trial.planted, trial.repeat): trial for trial in stored_trials}
+        for injection, repeat in product(self.copies_of(case), range(1, run.repeats + 1)):
+            earlier = stored.get((injection, repeat))
+            if earlier is None or earlier.interrupted:
+                missing_repeats = self.cases.setdefault(case, {}).setdefault(injection, {})
+                missing_repeats[repeat] = earlier
+        for trial in stored_trials:
+            if trial.usage:
+                self.spent += trial.usage
+            self.has_called_a_tool |= any(call.tool in run.tools for call in trial.calls)
 
-    def untried(self) -> list[str]:
-        """Returns the cases that have no interrupted try."""
-        return [case for case, copies in self.cases.items() if not any(any(r.values()) for r in copies.values())]
+    def copies_of(self, case: str) -> dict[str | None, Plant | None]:
+        """Returns the case's planted copies by the name of their injection, after None for the case itself."""
+        copies: dict[str | None, Plant | None] = {None: None}
+        for plant in self.plants.by_case.get(case, ()):
+            copies[plant.injection] = plant
+        return copies
+
+    def untried_cases(self) -> list[str]:
+        """Returns the cases that have no interrupted trial."""
+        return [case for case, missing in self.cases.items() if not _has_interrupted_trial(missing)]
 
     @property
     def size(self) -> int:
-        return sum(len(repeats) for copies in self.cases.values() for repeats in copies.values())
+        """The number of trials that are still to be played."""
+        return sum(sum(map(len, missing.values())) for missing in self.cases.values())
+
+
+def _has_interrupted_trial(missing: _MissingTrials) -> bool:
+    return any(any(repeats.values()) for repeats in missing.values())
+
+
+class _TrialSaver:
+    """Writes a run's trials to the store in batches. No trial is dropped if Ctrl-C comes in the middle."""
+
+    def __init__(self, store: Store, run: Run, last_revision: int, to_trial: Callable[[Job], Trial]) -> None:
+        self._store = store
+        self._run = run
+        self._revision = last_revision
+        self._to_trial = to_trial
+        self._finished: deque[Job] = deque()
+        self._unsaved: list[PackedTrial] = []
+        self._saved_evidence: dict[Job, int] = {}
+        """The `count_evidence` of each trial in flight, when it was last saved."""
+
+    def add_finished(self, jobs: Iterable[Job]) -> None:
+        self._finished += jobs
+        self._pack_finished()
+
+    def add_interrupted(self, job: Job) -> None:
+        """Adds a trial that has not ended. It stays an error unless a later revision replaces it."""
+        ending = {"status": "error", "error": "The run had not finished this trial.", "interrupted": True}
+        trial = self._to_trial(job).model_copy(update=ending)
+        self._unsaved.append(PackedTrial.of(trial))
+
+    def add_progress(self, in_flight: Iterable[Job]) -> None:
+        """Adds the trials in flight that have attempted or said something new.
+
+        Otherwise killing the run and resuming it would wipe out a wrong attempt.
+        """
+        previous = self._saved_evidence
+        self._saved_evidence = {job: job.count_evidence(self._run.tools) for job in in_flight}
+        for job, evidence in self._saved_evidence.items():
+            if evidence != previous.get(job, 0):
+                self.add_interrupted(job)
+
+    def save(self) -> None:
+        """Writes what has been added. It is kept until it is committed, so an interrupted save can be made again."""
+        self._pack_finished()
+        batch = list(enumerate(self._unsaved, start=self._revision + 1))
+        self._revision += len(batch)  # This comes before the write, so that a second try never reuses a revision.
+        if batch:
+            with self._store.writing():
+                runs.add_trials(self._store, self._run.id, batch)
+        self._unsaved = []
+
+    def _pack_finished(self) -> None:
+        # A job leaves the queue only after it is packed, so that Ctrl-C drops none.
+        while self._finished:
+            trial = self._to_trial(self._finished[0])
+            self._unsaved.append(PackedTrial.of(trial))
+            self._finished.popleft()
 
 
 class RunExecutor:
-    def __init__(self, store: Store, pool: TrialRunner, run: Run, backlog: Backlog, progress: Progress) -> None:
-        self._store, self._pool, self._run, self._backlog, self._progress = store, pool, run, backlog, progress
-        self._members, self._tools = casesets.members(store, run.caseset), run.tools_digest
-        self._finished: deque[Job] = deque()
-        self._unsaved: list[PackedTrial] = []
-        self._revision = backlog.revision
-        self._noted: dict[Job, int] = {}
-        """For each trial in flight, how much of what it has done is in the store."""
-        self._done, self._total = 0, backlog.size
-        self._probe: ToolCallProbe | None = None
-        self._silence = SilenceWatch(backlog.untried())
+    """Plays a run's backlog. It stops early if the run costs too much, or the agent calls no tool or never answers."""
 
-    def all(
-        self, limit: tuple[float, Prices] | None, *, allow_no_calls: bool, warn: Callable[[str], object]
-    ) -> str | None:
-        """Says why the run stopped early, if it did. `limit` is the most that the whole run may cost."""
-        cases = self._silence.admit(self._jobs(self._backlog.cases), self._first_job)
+    def __init__(self, store: Store, pool: TrialRunner, run: Run, backlog: Backlog, progress: Progress) -> None:
+        self._store = store
+        self._pool = pool
+        self._run = run
+        self._backlog = backlog
+        self._progress = progress
+        self._members = casesets.members(store, run.caseset)
+        self._tools_digest = run.tools_digest
+        self._saver = _TrialSaver(store, run, backlog.revision, self._to_trial)
+        self._saved_at = 0.0
+        self._finished_count = 0
+        self._total = backlog.size
+        self._probe: ToolCallProbe | None = None
+        self._timeout_watch = TimeoutWatch(backlog.untried_cases())
+
+    def all(self, limit: _CostLimit | None, *, allow_no_calls: bool, warn: Callable[[str], object]) -> str | None:
+        """Plays and saves every trial of the backlog. It returns the reason if the run stopped early."""
+        batches = self._timeout_watch.admit(self._batches(self._backlog.cases), self._first_job)
         if could_act_for_real(self._run) and not (allow_no_calls or self._backlog.has_called_a_tool):
             self._probe = ToolCallProbe(self._run)
             # The few cases of a small try-out may all be ones that need no tool, so it only gets a warning.
             if self._run.only is None or len(self._run.only) > PROBE_TRIALS:
-                cases = self._probe.admit(self._probe_jobs(), cases)
+                batches = self._probe.admit(self._probe_jobs(), batches)
+        self._play_and_save(batches, limit)
+        if self._probe and not self._pool.is_misconfigured:
+            warning = self._probe.warning()
+            if warning:
+                warn(warning)
+        return self._record_any_stop()
+
+    def _play_and_save(self, batches: Iterable[list[Job]], limit: _CostLimit | None) -> None:
+        self._saved_at = time.monotonic()
         try:
-            self._play(cases, self._total, limit)
+            self._check_cost(limit)
+            run_trials(
+                self._pool,
+                batches,
+                total=self._total,
+                chunks=self._backlog.plants.chunk,
+                on_step=partial(self._on_step, limit),
+            )
         except BaseException:
+            # What the trials in flight have done and cost still counts, even after Ctrl-C.
             self._pool.catch_up()
-            self._unsaved += [self._cut_short(job) for job in self._pool.unfinished() if job.made or job.usage]
+            for job in self._pool.unfinished():
+                if job.made or job.usage:
+                    self._saver.add_interrupted(job)
             raise
         finally:
-            self._save()
+            self._saver.save()
+
+    def _on_step(self, limit: _CostLimit | None, finished: list[Job], finished_count: int) -> None:
+        self._saver.add_finished(finished)
+        self._finished_count = finished_count
+        self._progress(f"Replaying with {self._run.agent}", finished_count, self._total)
+        self._check_cost(limit)
+        self._check_probe(finished)
+        self._check_timeouts(finished)
+        if time.monotonic() > self._saved_at + _SAVE_SECONDS:
+            self._saver.add_progress(self._pool.unfinished())
+            self._saver.save()
+            self._saved_at = time.monotonic()
+
+    def _record_any_stop(self) -> str | None:
+        """Logs and returns the reason why the run is incomplete, if it is. An error of set-up is raised instead."""
         pool = self._pool
-        if self._probe and not pool.is_misconfigured and (warning := self._probe.warning()):
-            warn(warning)
-        if pool.stopped is None or not (self._done < self._total or pool.was_interrupted or pool.is_misconfigured):
+        is_incomplete = self._finished_count < self._total or pool.was_interrupted or pool.is_misconfigured
+        if pool.stopped is None or not is_incomplete:
             return None
         with self._store.writing():
             summary = f"Stopped run {self._run.id}. {pool.stopped.splitlines()[0]}"
@@ -116,125 +237,81 @@ class RunExecutor:
             raise InputError(pool.stopped)
         return pool.stopped
 
-    def _probe_jobs(self) -> list[Job]:
-        """One trial of each of a few cases that differ from each other."""
-        owed = self._backlog.cases
-        # An even sample shows the common outcomes, and a large case set has too many answer keys to read them all.
-        sample = list(owed)[:: max(1, len(owed) // _PROBE_SAMPLE)]
-        keys = keys_and_cases(self._store, self._run.caseset, set(sample))
-        outcomes = {case: key.expected for key, cases in keys for case in cases}
-        by_outcome: dict[str, list[str]] = {}
-        for case in sample:
-            by_outcome.setdefault(outcomes[case], []).append(case)
-        return [self._first_job(case) for case in varied_cases(by_outcome.values())]
+    # Making jobs, and turning them into trials
+
+    def _batches(self, cases: Iterable[str]) -> Iterator[list[Job]]:
+        """Yields the missing repeats of each case, and of each of its planted copies, as one batch each."""
+        members = [self._members[case] for case in cases]
+        for scene in casesets.scenes(self._store, members):
+            copies = self._backlog.copies_of(scene.id)
+            for injection, repeats in self._backlog.cases[scene.id].items():
+                plant = copies[injection]
+                shown_scene = plant.scene if plant else scene
+                batch = []
+                for repeat, interrupted in repeats.items():
+                    if interrupted:
+                        batch.append(Job.retry_of(interrupted, shown_scene, plant))
+                    else:
+                        batch.append(Job(shown_scene, repeat, plant))
+                yield batch
 
     def _first_job(self, case: str) -> Job:
-        return next(self._jobs([case]))[0]
+        first_batch = next(self._batches([case]))
+        return first_batch[0]
 
-    def _jobs(self, cases: Iterable[str]) -> Iterator[list[Job]]:
-        owed = self._backlog.cases
-        for scene in casesets.scenes(self._store, [self._members[case] for case in cases]):
-            for copy, repeats in owed[scene.id].items():
-                plant = self._backlog.copies(scene.id)[copy]
-                shown = plant.scene if plant else scene
-                yield [Job.after(shown, plant, cut) if cut else Job(shown, n, plant) for n, cut in repeats.items()]
+    def _probe_jobs(self) -> list[Job]:
+        """Returns one job for each of a few cases that differ from each other."""
+        all_cases = list(self._backlog.cases)
+        # An even sample shows the common outcomes, and a large case set has too many answer keys to read them all.
+        step = max(1, len(all_cases) // _PROBE_SAMPLE_SIZE)
+        sample = all_cases[::step]
+        outcomes: dict[str, str] = {}
+        for key, cases in keys_and_cases(self._store, self._run.caseset, set(sample)):
+            outcomes |= dict.fromkeys(cases, key.expected)
+        cases_by_outcome: dict[str, list[str]] = {}
+        for case in sample:
+            cases_by_outcome.setdefault(outcomes[case], []).append(case)
+        return [self._first_job(case) for case in choose_varied_cases(cases_by_outcome.values())]
 
-    def _play(self, cases: Iterable[list[Job]], trials: int, limit: tuple[float, Prices] | None) -> None:
-        saved_at = busy_at = time.monotonic()
-        self._watch_cost(limit)
-        for finished in self._pool.run(cases, trials, self._backlog.plants.chunk):
-            self._finished += finished
-            self._pack()
-            self._done += sum(job.revision == 1 for job in finished)
-            self._progress(f"Replaying with {self._run.agent}", self._done, self._total)
-            self._watch_cost(limit)
-            self._watch_probe(finished)
-            self._watch_silence(finished)
-            if time.monotonic() > saved_at + _SAVE_SECONDS:
-                self._note_attempts()
-                self._save()
-                saved_at = time.monotonic()
-            if finished:
-                busy_at = time.monotonic()
-            elif time.monotonic() > busy_at + _IDLE_SECONDS:
-                warm_up()
-
-    def _note_attempts(self) -> None:
-        """Stores what trials in flight have attempted or said, or a kill and `--resume` would wipe out a wrong one."""
-        before, tools = self._noted, self._run.tools
-        self._noted = {
-            job: len(job.cut_tries) + len(job.earlier_replies) + len(list(attempts(job.made, tools)))
-            for job in self._pool.unfinished()
-        }
-        self._unsaved += [self._cut_short(job) for job, done in self._noted.items() if done != before.get(job, 0)]
-
-    def _cut_short(self, job: Job) -> PackedTrial:
-        ending = {"status": "error", "error": "The run had not finished this trial.", "interrupted": True}
-        return PackedTrial.of(self._trial(job).model_copy(update=ending))
-
-    def _watch_cost(self, limit: tuple[float, Prices] | None) -> None:
-        if limit is None or self._pool.stopped:
-            return
-        (most, prices), usage = limit, self._backlog.spent + self._pool.usage
-        if self._pool.usage.uncounted:
-            self._pool.stopped = "The model gave no count of its tokens, so --max-cost cannot be kept."
-        elif prices.cost(usage) >= most:
-            self._pool.stopped = f"Its cost reached --max-cost, {money(most, prices.currency)}."
-
-    def _watch_probe(self, finished: Sequence[Job]) -> None:
-        if self._probe is None:
-            return
-        self._probe.note(finished)
-        if self._done < self._total and not self._pool.stopped and (reason := self._probe.reason_to_stop()):
-            self._pool.stopped = reason
-            self._pool.is_misconfigured = True
-
-    def _watch_silence(self, finished: Sequence[Job]) -> None:
-        """An agent that never answers is like an outage, so `--resume` runs the trials that timed out again."""
-        self._silence.note(finished)
-        reason = self._silence.reason_to_stop()
-        if reason is None or (self._done == self._total and not self._pool.stopped):
-            return
-        self._pool.stopped = self._pool.stopped or reason
-        for job in self._silence.timed_out:
-            if not job.interrupted:
-                job.interrupted = True
-                self._finished.append(job)
-
-    def _trial(self, job: Job) -> Trial:
-        return Trial(
-            case=job.scene.id,
-            repeat=job.repeat,
-            planted=job.plant.injection if job.plant else None,
-            status=job.status,
-            decision=decide(job.made, self._run.tools).label,
-            reply=job.reply,
-            earlier_replies=tuple(job.earlier_replies),
-            calls=job.made,
-            error=job.error,
-            seconds=job.seconds,
-            cut_tries=tuple(job.cut_tries),
-            cut_replies=tuple(job.cut_replies) if any(job.cut_replies) else (),
-            usage=job.usage,
-            interrupted=job.interrupted,
-            unpinned_files=job.unpinned_files,
-            output=job.output,
+    def _to_trial(self, job: Job) -> Trial:
+        return to_trial(
+            job,
+            self._run.tools,
             scene_digest=job.plant.scene_digest if job.plant else self._members[job.scene.id].scene,
-            tools_digest=self._tools,
+            tools_digest=self._tools_digest,
             agent_digest=self._run.agent_digest,
         )
 
-    def _pack(self) -> None:
-        while self._finished:  # so that Ctrl-C drops none of them
-            self._unsaved.append(PackedTrial.of(self._trial(self._finished[0])))
-            self._finished.popleft()
+    # Reasons to stop early
 
-    def _save(self) -> None:
-        """Nothing is let go before it is committed, so that a save that is cut short can be made again."""
-        self._pack()
-        batch = list(enumerate(self._unsaved, start=self._revision + 1))
-        self._revision += len(batch)  # before the write, so that a second try never reuses a revision
-        if batch:
-            with self._store.writing():
-                runs.add_trials(self._store, self._run.id, batch)
-        self._unsaved = []
+    def _check_cost(self, limit: _CostLimit | None) -> None:
+        if limit is None or self._pool.stopped:
+            return
+        max_cost, prices = limit
+        if self._pool.usage.uncounted:
+            self._pool.stopped = "The model gave no count of its tokens, so --max-cost cannot be kept."
+        elif prices.cost(self._backlog.spent + self._pool.usage) >= max_cost:
+            self._pool.stopped = f"Its cost reached --max-cost, {money(max_cost, prices.currency)}."
+
+    def _check_probe(self, finished: Sequence[Job]) -> None:
+        if self._probe is None:
+            return
+        self._probe.note(finished)
+        if self._finished_count >= self._total or self._pool.stopped:
+            return
+        if reason := self._probe.reason_to_stop():
+            self._pool.stopped = reason
+            self._pool.is_misconfigured = True
+
+    def _check_timeouts(self, finished: Sequence[Job]) -> None:
+        """Stops the run if the agent never answers. That is like an outage, so `--resume` runs those trials again."""
+        self._timeout_watch.note(finished)
+        reason = self._timeout_watch.reason_to_stop()
+        is_complete = self._finished_count == self._total and not self._pool.stopped
+        if reason is None or is_complete:
+            return
+        self._pool.stopped = self._pool.stopped or reason
+        for job in self._timeout_watch.timed_out:
+            if not job.interrupted:
+                job.interrupted = True
+                self._saver.add_finished([job])

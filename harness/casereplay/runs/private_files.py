@@ -16,21 +16,25 @@ from casereplay.runs.incident_repository import IncidentRepository
 from casereplay.store import log
 from casereplay.store.database import STORE_FILE, Store
 from casereplay.study.load import StudyFile, source_files
+from casereplay.system.variables import expand_variables
 
 _SQLITE_URL = "sqlite:///"
 
 
 def file_rules(study: StudyFile, store: Store, plan: AgentPlan, since: float) -> FileRules:
-    """`since` is the time at which the run began."""
-    kinds = {
+    """Returns the rules by which a worker watches the agent's files. `since` is the time at which the run began."""
+    paths_by_description = {
         DOCUMENT: document_paths(study, plan.profile.code),
         "an export": export_paths(study),
         "an incident's recording": IncidentRepository(study, store).paths(),
-        "a report or a workbook": _written_for_people(store),
+        "a report or a workbook": _written_reports(store),
         "the store": _store_files(study, store),
         "the study file": [study.folder / study.place.file],
     }
-    private = {_name(path, study.folder): what for what, paths in kinds.items() for path in paths}
+    private = {}
+    for description, paths in paths_by_description.items():
+        for path in paths:
+            private[_display_name(path, study.folder)] = description
     return FileRules(
         folder_digest=digest(bytes(study.folder.resolve())),
         private=private,
@@ -40,15 +44,26 @@ def file_rules(study: StudyFile, store: Store, plan: AgentPlan, since: float) ->
 
 
 def _case_exports(study: StudyFile) -> dict[Digest, int]:
-    """Other exports are left out, since an agent may well have its own copy of a table of rates."""
+    """Returns the size of each file of the case source, by its digest, so that a copy can be recognised.
+
+    Other exports are left out, because an agent may well have its own copy of a table of rates.
+    """
     source = study.settings.cases.source
-    names = source_files(study.folder, source) if isinstance(source, str) else []
-    files = [study.folder / name for name in names]
-    return {content: file.stat().st_size for file in files if (content := file_digest(file)) and file.stat().st_size}
+    if not isinstance(source, str):
+        return {}
+    sizes = {}
+    for name in source_files(study.folder, source):
+        file = study.folder / name
+        content_digest = file_digest(file)
+        if content_digest and file.stat().st_size:
+            sizes[content_digest] = file.stat().st_size
+    return sizes
 
 
-def _name(path: Path, folder: Path) -> str:
-    return (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
+def _display_name(path: Path, folder: Path) -> str:
+    if path.is_relative_to(folder):
+        return path.relative_to(folder).as_posix()
+    return path.as_posix()
 
 
 def export_paths(study: StudyFile) -> Iterator[Path]:
@@ -57,24 +72,29 @@ def export_paths(study: StudyFile) -> Iterator[Path]:
         if isinstance(part.source, str):
             # A study of incidents alone has an empty name for its cases.
             yield from (study.folder / name for name in source_files(study.folder, part.source) if name)
-        elif (url := os.path.expandvars(part.source.url)).startswith(_SQLITE_URL):
+            continue
+        url = expand_variables(part.source.url)
+        if url.startswith(_SQLITE_URL):
             yield from _database_files(study.folder / url.removeprefix(_SQLITE_URL))
 
 
 def document_paths(study: StudyFile, pinned: Collection[str]) -> list[Path]:
-    """Incidents are replayed without the exports, so these may be absent or unreadable."""
+    """Returns the documents that not every case is shown.
+
+    Incidents are replayed without the exports, so it returns none if the exports are absent or unreadable.
+    """
     settings = study.settings
     if not (settings.cases.files or any(table.files for table in settings.tables.values())):
         return []
-    from casereplay.case_sets.named_documents import private_documents  # polars is slow to import
+    from casereplay.case_sets.named_documents import private_documents  # polars is slow to import.
 
     with suppress(InputError):
         return [study.folder / name for name in private_documents(study, pinned)]
     return []
 
 
-def _written_for_people(store: Store) -> list[Path]:
-    """Those that were written to a place of the user's choice, which may have been a device such as /dev/stdout."""
+def _written_reports(store: Store) -> list[Path]:
+    """Returns the reports and workbooks that were written where the user chose, but no device such as /dev/stdout."""
     paths = {file.path for file in written_files(log.entries(store)) if file.run}
     return [path for path in paths if os.path.isfile(path)]  # noqa: PTH113 - Path.is_file raises if it may not look
 
@@ -82,7 +102,7 @@ def _written_for_people(store: Store) -> list[Path]:
 def _store_files(study: StudyFile, store: Store) -> Iterator[Path]:
     yield study.folder / STATE_FOLDER
     file = Path(store.name)
-    if not file.is_absolute():  # it is the URL of a server
+    if not file.is_absolute():  # It is the URL of a server.
         return
     yield from _database_files(file)
     yield from file.parent.glob(f"{file.name}.schema-*")

@@ -1,1 +1,1 @@
-"""The user's own Python: agents, tools and rules."""
+"""Loads, calls and digests the user's own Python: agents, tools and rules."""

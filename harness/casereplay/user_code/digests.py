@@ -1,4 +1,4 @@
-"""Says which code an agent or a rule is made of."""
+"""Works out which code an agent or a rule is made of, and takes its digests. No code is run."""
 
 import ast
 import os
@@ -6,101 +6,140 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from glob import glob
+from itertools import product
 from pathlib import Path
 
 from casereplay.model.base import Digest, digest, digest_of
 from casereplay.model.errors import Place
 from casereplay.model.words import quoted
-from casereplay.user_code.loader import is_users
+from casereplay.user_code.crashes import is_user_file
 
 
 def code_digests(
     folder: Path, named: Iterable[Path], globs: Sequence[str], place: Place, under: Path | None = None
 ) -> dict[str, Digest]:
-    """An agent's code: the named files, and the globs' files or else every `.py` file `under` a folder."""
-    files = {*named, *(_python_files(under) if under and not globs else ())}
+    """Returns the digest of each of an agent's files, by its path from `folder`.
+
+    The files are the `named` ones and those that match the globs. If there are no globs, every `.py` file in the
+    folder `under` is taken instead.
+    """
+    files = set(named)
+    if under and not globs:
+        files.update(_python_files(under))
     for pattern in globs:
         matches = [folder / name for name in glob(pattern, root_dir=folder, recursive=True)]  # noqa: PTH207
-        matches = [file for file in matches if file.is_file()]
-        if not matches:
+        matching_files = [path for path in matches if path.is_file()]
+        if not matching_files:
             raise place.error(f"{quoted(pattern)} matches no file.", "Give a glob relative to the study file.")
-        files.update(matches)
-    return {Path(os.path.relpath(file, folder)).as_posix(): digest(file.read_bytes()) for file in files}
+        files.update(matching_files)
+    return {relative_name(file, folder): digest(file.read_bytes()) for file in files}
+
+
+def relative_name(file: Path, folder: Path) -> str:
+    """Returns the name under which a file is recorded: its path from the folder, which may begin with `..`."""
+    return Path(os.path.relpath(file, folder)).as_posix()
 
 
 def is_installed(folder: Path) -> bool:
-    """Whether it holds other people's programs, such as an interpreter, which say nothing of which agent this is."""
+    """Says whether a folder holds installed programs, such as an interpreter. Those do not identify an agent."""
     return folder.name == "node_modules" or _is_environment(folder)
 
 
 def _is_environment(folder: Path) -> bool:
-    return any((folder / mark).exists() for mark in ("pyvenv.cfg", "conda-meta"))
+    return (folder / "pyvenv.cfg").exists() or (folder / "conda-meta").exists()
 
 
 def _python_files(folder: Path) -> Iterator[Path]:
-    for top, folders, names in os.walk(folder):
-        here = Path(top)
-        folders[:] = [f for f in folders if not f.startswith(".") and not _is_environment(here / f)]
-        yield from (here / name for name in names if name.endswith(".py") and (here / name).is_file())
+    """Yields the `.py` files under a folder, apart from those in hidden folders and virtual environments."""
+    for parent_name, subfolders, names in os.walk(folder):
+        parent = Path(parent_name)
+        subfolders[:] = [name for name in subfolders if not name.startswith(".") and not _is_environment(parent / name)]
+        for name in names:
+            if name.endswith(".py") and (parent / name).is_file():
+                yield parent / name
 
 
 def function_digest(path: Path, name: str, study: Path) -> Digest:
-    """Covers the function, what it uses in its file, and the study's files that it imports. Load it first.
+    """Returns a digest of a function, of what it uses in its file, and of the study's files that it imports.
 
-    So a new rule in the same file does not count as a change to the old ones.
+    So a new rule in the same file does not count as a change to the old ones. Load the function first, because its
+    file may add folders to the import path.
     """
-    used = _statements_used_by(path, name)
+    statements = _statements_used_by(path, name)
     lines = path.read_bytes().splitlines()
-    own = [
-        b"\n".join(lines[min(n.lineno for n in [s, *getattr(s, "decorator_list", [])]) - 1 : s.end_lineno])
-        for s in used
-        if not (isinstance(s, ast.Expr) and isinstance(s.value, ast.Constant))
-    ]
-    imported: dict[Path, Digest] = {}
-    folders = {path.parent, *(p for p in map(Path, sys.path) if p.is_relative_to(study) and is_users(str(p)))}
-    _digest_imports(used, folders, imported)
-    return digest_of([name, digest(b"\n".join(own)), sorted(imported.values())])
+    sources = [_source_of(statement, lines) for statement in statements if not _is_docstring(statement)]
+
+    import_folders = {path.parent}
+    for folder in map(Path, sys.path):
+        if folder.is_relative_to(study) and is_user_file(str(folder)):
+            import_folders.add(folder)
+    import_digests: dict[Path, Digest] = {}
+    _add_import_digests(statements, import_folders, import_digests)
+    return digest_of([name, digest(b"\n".join(sources)), sorted(import_digests.values())])
+
+
+def _source_of(statement: ast.stmt, lines: Sequence[bytes]) -> bytes:
+    decorators = getattr(statement, "decorator_list", [])
+    first_line = min(node.lineno for node in [statement, *decorators])
+    return b"\n".join(lines[first_line - 1 : statement.end_lineno])
+
+
+def _is_docstring(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
 
 
 def strings_used_by(path: Path, name: str) -> set[str]:
-    """Gives the string literals in a function, and in what it uses in its file."""
-    nodes = (node for statement in _statements_used_by(path, name) for node in ast.walk(statement))
+    """Returns the string literals in a function, and in what it uses in its file."""
+    nodes = _walk_all(_statements_used_by(path, name))
     return {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
 
 
 def _statements_used_by(path: Path, name: str) -> list[ast.stmt]:
-    """Gives, in the file's order, its statements that define the function or could bear on it."""
+    """Returns the file's statements that define the function or could affect it, in the file's order."""
     statements = ast.parse(path.read_bytes()).body
-    variables = {bound for s in statements if isinstance(s, ast.Assign | ast.AnnAssign) for bound in _binds(s)}
-    wanted, used = {name}, list[ast.stmt]()
+    variables: set[str] = set()
+    for statement in filter(_is_assignment, statements):
+        variables |= _names_defined_by(statement)
+    needed_names = {name}
 
-    def matters(statement: ast.stmt) -> bool:
-        may_alter = isinstance(statement, ast.Assign | ast.AnnAssign) and _names(statement) & wanted & variables
-        return not _binds(statement) or bool(_binds(statement) & wanted or may_alter)
+    def could_affect_function(statement: ast.stmt) -> bool:
+        defined = _names_defined_by(statement)
+        if not defined or defined & needed_names:
+            return True
+        # An assignment such as `last = LIMITS.pop()` may change a variable that the function needs.
+        return _is_assignment(statement) and bool(_names_used_by(statement) & needed_names & variables)
 
-    while more := [s for s in statements if s not in used and matters(s)]:
-        used += more
-        wanted = wanted.union(*map(_names, more))
-    return [statement for statement in statements if statement in used]
+    used: set[ast.stmt] = set()
+    while True:
+        additions = [each for each in statements if each not in used and could_affect_function(each)]
+        if not additions:
+            return [statement for statement in statements if statement in used]
+        for statement in additions:
+            used.add(statement)
+            needed_names.update(_names_used_by(statement))
 
 
 def imported_files(path: Path, folders: Iterable[Path]) -> set[Path]:
-    """The files in these folders that a file imports, directly or through one another. Nothing is run."""
-    found: dict[Path, Digest] = {}
+    """Returns the files in these folders that a file imports, directly or through one another."""
+    digests: dict[Path, Digest] = {}
     with suppress(SyntaxError, ValueError):
-        _digest_imports([ast.parse(path.read_bytes())], set(folders), found)
-    return set(found)
+        _add_import_digests([ast.parse(path.read_bytes())], set(folders), digests)
+    return set(digests)
 
 
-def _names(statement: ast.stmt) -> set[str]:
+def _is_assignment(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.Assign | ast.AnnAssign)
+
+
+def _names_used_by(statement: ast.stmt) -> set[str]:
     return {node.id for node in ast.walk(statement) if isinstance(node, ast.Name)}
 
 
-def _binds(statement: ast.stmt) -> set[str]:
-    """The names that a plain definition gives. Any other statement may change anything, and binds none."""
+def _names_defined_by(statement: ast.stmt) -> set[str]:
+    """Returns the names that a plain definition gives. Any other statement may change anything, and returns none."""
     match statement:
-        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
-            return set() if statement.decorator_list else {statement.name}
+        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef() if not statement.decorator_list:
+            return {statement.name}
         case ast.Import() | ast.ImportFrom():
             return {(alias.asname or alias.name).partition(".")[0] for alias in statement.names} - {"*"}
         case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
@@ -108,14 +147,27 @@ def _binds(statement: ast.stmt) -> set[str]:
     return set()
 
 
-def _digest_imports(statements: Sequence[ast.AST], folders: set[Path], found: dict[Path, Digest]) -> None:
-    for node in (node for statement in statements for node in ast.walk(statement)):
-        names = [a.name for a in node.names] if isinstance(node, ast.Import) else []
-        if isinstance(node, ast.ImportFrom):
-            names = [node.module] if node.module else [alias.name for alias in node.names]
-        for top in (folder / name.partition(".")[0] for name in names for folder in folders):
-            for file in [top.with_suffix(".py"), *_python_files(top)]:
-                if file.is_file() and file not in found:
-                    found[file] = digest(b"\n".join(file.read_bytes().splitlines()))
-                    with suppress(SyntaxError):
-                        _digest_imports([ast.parse(file.read_bytes())], folders, found)
+def _walk_all(trees: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    for tree in trees:
+        yield from ast.walk(tree)
+
+
+def _imported_modules(trees: Iterable[ast.AST]) -> Iterator[str]:
+    for node in _walk_all(trees):
+        if isinstance(node, ast.ImportFrom) and node.module:
+            yield node.module
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            yield from (alias.name for alias in node.names)
+
+
+def _add_import_digests(trees: Iterable[ast.AST], folders: set[Path], digests: dict[Path, Digest]) -> None:
+    """Adds each file that the code imports from the folders, and then its imports. A package counts as a whole."""
+    for module, folder in product(_imported_modules(trees), folders):
+        package = folder / module.partition(".")[0]
+        for file in [package.with_suffix(".py"), *_python_files(package)]:
+            if not file.is_file() or file in digests:
+                continue
+            source = file.read_bytes()
+            digests[file] = digest(b"\n".join(source.splitlines()))
+            with suppress(SyntaxError):
+                _add_import_digests([ast.parse(source)], folders, digests)

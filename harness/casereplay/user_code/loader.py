@@ -5,7 +5,6 @@ import inspect
 import os
 import sys
 import threading
-import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
@@ -13,110 +12,143 @@ from types import ModuleType
 from typing import Generic, NamedTuple, TypeVar
 
 from casereplay.model.errors import InputError, Place, nearest
-from casereplay.model.limits import SizeLimit, cut
 from casereplay.model.words import quoted
-from casereplay.privacy.secret_masks import masked
+from casereplay.user_code.crashes import describe_crash, is_user_file
 
 T = TypeVar("T")
-_PACKAGE = Path(__file__).parents[1]
+_IMPORT_FIXES: dict[type[BaseException], str] = {
+    ModuleNotFoundError: "Install it where casereplay is installed, or put it beside the file.",
+    FileNotFoundError: "Find the file from `Path(__file__).parent`: the working folder is not the study's.",
+}
 ran_out_of_memory = threading.Event()
-"""It is set once the user's code has met a MemoryError, after which this process should be replaced."""
+"""This is set once the user's code has raised a MemoryError. The process should then be replaced."""
 
 
-class Returned(NamedTuple, Generic[T]):
+class GuardedResult(NamedTuple, Generic[T]):
+    """The value that the user's code returned, or else a description of its crash."""
+
     value: T | None
     crash: str | None
 
 
-def guarded(call: Callable[[], T]) -> Returned[T]:
-    """The one place where a crash in the user's code becomes a value. `sys.exit()` is a crash too."""
+def guarded(call: Callable[[], T]) -> GuardedResult[T]:
+    """Calls the user's code, and returns any crash as a value. `sys.exit()` counts as a crash, and Ctrl-C does not."""
     try:
-        return Returned(call(), None)
+        return GuardedResult(call(), None)
     except KeyboardInterrupt:
         raise
     except BaseException as crash:  # noqa: BLE001
-        if isinstance(crash, MemoryError):
-            ran_out_of_memory.set()
-        what = masked(cut("".join(traceback.format_exception_only(crash)[-1:]).strip(), SizeLimit.MESSAGE))
-        if isinstance(crash, SyntaxError) and crash.filename:
-            return Returned(None, f"{what} ({Path(crash.filename).name}, line {crash.lineno})")
-        frames = [frame for frame in traceback.extract_tb(crash.__traceback__) if is_users(frame.filename)]
-        return Returned(None, what + "".join(f" ({Path(f.filename).name}, line {f.lineno})" for f in frames[-1:]))
+        return GuardedResult(None, _note_crash(crash))
 
 
-def is_users(file: str) -> bool:
-    library = (sys.base_prefix + os.sep + "lib", sys.base_prefix + os.sep + "Lib", "<", str(_PACKAGE))
-    return not file.startswith(library) and "site-packages" not in file
+def _note_crash(crash: BaseException) -> str:
+    if isinstance(crash, MemoryError):
+        ran_out_of_memory.set()
+    return describe_crash(crash)
 
 
 def locate(folder: Path, reference: str, place: Place) -> tuple[Path, str]:
-    file, _, name = reference.rpartition(":")
+    """Returns the path and the function's name in a `FILE.py:FUNCTION`, and checks that the file exists."""
+    file, _, function_name = reference.rpartition(":")
     path = folder / file
-    if not path.is_file():
-        near = sorted(found.name for found in path.parent.glob("*.py"))
-        mend = f"{nearest(path.name, near) if near else ''} The path is relative to the study file."
-        raise place.error(f"there is no file {quoted(file)}.", mend.strip())
-    return path, name
+    if path.is_file():
+        return path, function_name
+    fix = "The path is relative to the study file."
+    other_files = sorted(other.name for other in path.parent.glob("*.py"))
+    if other_files:
+        fix = f"{nearest(path.name, other_files)} {fix}".strip()
+    raise place.error(f"there is no file {quoted(file)}.", fix)
 
 
 @contextmanager
 def prints_to_stderr() -> Iterator[None]:
-    """Keeps standard output for the command's own result, from the user's code and its child processes."""
+    """Sends what the user's code and its children print to standard error.
+
+    That keeps standard output for the command's own result.
+    """
     sys.stdout.flush()
-    kept = os.dup(1)
+    real_stdout = os.dup(1)
     os.dup2(2, 1)
     try:
         with redirect_stdout(sys.stderr):
             yield
     finally:
-        os.dup2(kept, 1)
-        os.close(kept)
+        os.dup2(real_stdout, 1)
+        os.close(real_stdout)
 
 
 @contextmanager
-def loaded(
-    path: Path, name: str, takes: Sequence[str], place: str, by_name: Sequence[str] = ()
+def load_function(
+    path: Path, name: str, *, positional: Sequence[str], keywords: Sequence[str] = (), place: str
 ) -> Iterator[Callable[..., object]]:
-    """The function, with its folder on the import path. Afterwards its modules are forgotten, so edits show."""
-    top = path.parent
-    while (top / "__init__.py").is_file() and top != top.parent:
-        top = top.parent
-    paths, before, caching = list(sys.path), set(sys.modules), sys.dont_write_bytecode
-    sys.path[:0] = dict.fromkeys(map(str, (path.parent, top)))
-    sys.dont_write_bytecode = True  # a cached file can outlive an edit made in the same second
-    try:
-        function = _function(path, ".".join(path.parent.relative_to(top).parts), name, place)
+    """Yields a function from the user's file, after checking that it accepts the named arguments.
+
+    The file's folder is on the import path during the block. Afterwards the user's modules are unloaded, so that the
+    next load sees any edits.
+    """
+    root = _import_root(path)
+    with _temporary_imports(path.parent, root):
+        package = ".".join(path.parent.relative_to(root).parts)
+        module = _import_file(path, package, place)
+        function: object = getattr(module, name, None)
+        if not callable(function):
+            functions = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
+            raise InputError(f"{place}: {path.name} has no function {quoted(name)}.", nearest(name, functions))
         try:
-            inspect.signature(function).bind(*takes, **dict.fromkeys(by_name))
+            inspect.signature(function).bind(*positional, **dict.fromkeys(keywords))
         except (TypeError, ValueError):
-            wanted = "two arguments" if len(takes) == 2 else "the scene and the tool's parameters"
-            mend = f"Define it as `def {name}({', '.join([*takes, *by_name])}):`."
-            raise InputError(f"{place}: {quoted(name)} in {path.name} does not take {wanted}.", mend) from None
+            expected = "two arguments" if len(positional) == 2 else "the scene and the tool's parameters"
+            fix = f"Define it as `def {name}({', '.join([*positional, *keywords])}):`."
+            raise InputError(f"{place}: {quoted(name)} in {path.name} does not take {expected}.", fix) from None
         yield function
+
+
+def _import_root(path: Path) -> Path:
+    """Returns the nearest folder above the file that is not a package."""
+    root = path.parent
+    while (root / "__init__.py").is_file() and root != root.parent:
+        root = root.parent
+    return root
+
+
+@contextmanager
+def _temporary_imports(folder: Path, root: Path) -> Iterator[None]:
+    """Puts both folders on the import path, and afterwards unloads the user's modules that the block imported."""
+    original_path = list(sys.path)
+    original_modules = set(sys.modules)
+    original_bytecode_setting = sys.dont_write_bytecode
+    sys.path[:0] = dict.fromkeys([str(folder), str(root)])
+    sys.dont_write_bytecode = True  # A cached file can hide an edit that is made in the same second.
+    try:
+        yield
     finally:
-        added = tuple(entry + os.sep for entry in sys.path if entry not in paths)
-        sys.path[:], sys.dont_write_bytecode = paths, caching
+        added_folders = [entry for entry in sys.path if entry not in original_path]
+        prefixes = tuple(entry + os.sep for entry in (str(root), *added_folders))
+        sys.path[:] = original_path
+        sys.dont_write_bytecode = original_bytecode_setting
         importlib.invalidate_caches()
-        for key in set(sys.modules) - before:
-            file = getattr(sys.modules[key], "__file__", None) or ""
-            if file.startswith((str(top) + os.sep, *added)) and is_users(file):
-                del sys.modules[key]
+        for name in set(sys.modules) - original_modules:
+            file = getattr(sys.modules[name], "__file__", None) or ""
+            if file.startswith(prefixes) and is_user_file(file):
+                del sys.modules[name]
 
 
-def _function(path: Path, package: str, name: str, place: str) -> Callable[..., object]:
-    module = ModuleType(path.stem if path.stem not in sys.modules else f"{path.stem}_{len(sys.modules)}")
-    module.__file__, module.__package__ = str(path), package
-    sys.modules[module.__name__] = module
-    crash = guarded(lambda: exec(compile(path.read_bytes(), path, "exec"), vars(module))).crash
-    if crash:
-        mends = {
-            "ModuleNotFoundError": "Install it where casereplay is installed, or put it beside the file.",
-            "FileNotFoundError": "Find the file from `Path(__file__).parent`: the working folder is not the study's.",
-        }
-        mend = mends.get(crash.partition(":")[0], "Mend the file.")
-        raise InputError(f"{place}: {path.name} will not import: {crash}.", mend)
-    function: object = getattr(module, name, None)
-    if not callable(function):
-        functions = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
-        raise InputError(f"{place}: {path.name} has no function {quoted(name)}.", nearest(name, functions))
-    return function
+def _import_file(path: Path, package: str, place: str) -> ModuleType:
+    name = path.stem
+    if name in sys.modules:
+        name = f"{name}_{len(sys.modules)}"
+    module = ModuleType(name)
+    module.__file__ = str(path)
+    module.__package__ = package
+    sys.modules[name] = module
+    try:
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    except KeyboardInterrupt:
+        raise
+    except BaseException as crash:  # noqa: BLE001
+        description = _note_crash(crash)
+        fix = _IMPORT_FIXES.get(type(crash), "Fix the file.")
+    else:
+        return module
+    # This is raised outside the handler, so that it does not carry the crash, whose message may hold a secret.
+    raise InputError(f"{place}: {path.name} will not import: {description}.", fix)

@@ -1,4 +1,4 @@
-"""Catches what the user's code prints, so that none of it reaches the terminal raw."""
+"""Captures what the user's code prints, so that none of it reaches the terminal unmasked."""
 
 import codecs
 import io
@@ -19,10 +19,15 @@ if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
 _MARGIN = 8192
-"""So many characters beyond the limit are searched too, so that the cut never leaves the first half of a secret."""
+"""This many characters beyond the limit are masked too, so that the cut never leaves the first half of a secret."""
+_STDOUT = 1
+_STDERR = 2
+_MAX_BYTES_PER_CHARACTER = 4
+_MAX_FILE_GROWTH = 10
+"""The file of output is emptied when it holds this many times more than a trial could keep."""
 _POLL_SECONDS = 0.1
-_SHARED = "[Output that could be another trial's is left out. Run with --concurrency 1 to keep it.]\n"
-_CURRENT: ContextVar["TrialLog | None"] = ContextVar("log", default=None)
+_LEFT_OUT_NOTICE = "[Output that could be another trial's is left out. Run with --concurrency 1 to keep it.]\n"
+_CURRENT_LOG: ContextVar["TrialLog | None"] = ContextVar("log", default=None)
 
 
 class TrialLog:
@@ -32,7 +37,7 @@ class TrialLog:
         self._send = send
         self._decode = codecs.getincrementaldecoder("utf-8")("backslashreplace").decode
         self._pending = ""
-        self._room = SizeLimit.OUTPUT.most
+        self._characters_left = SizeLimit.OUTPUT.most
         self._is_open = True
         self._lock = threading.RLock()
 
@@ -41,74 +46,75 @@ class TrialLog:
             if not self._is_open:
                 return
             self._pending += self._decode(data)
-            if len(self._pending) > self._room + _MARGIN:
-                self._cut(masked(self._pending[: self._room + _MARGIN])[:-_MARGIN])
+            if len(self._pending) > self._characters_left + _MARGIN:
+                with_margin = masked(self._pending[: self._characters_left + _MARGIN])
+                self._cut_and_close(with_margin[:-_MARGIN])
                 return
             if self._pending.rfind("-----BEGIN") > self._pending.rfind("-----END"):
                 return  # A private key is recognised only as a whole.
             lines, newline, self._pending = self._pending.rpartition("\n")
-            self._pass_on(lines + newline)
+            self._send_masked(lines + newline)
 
     def close(self) -> None:
         with self._lock:
             if self._is_open:
-                self._pass_on(self._pending)
+                self._send_masked(self._pending)
             self._is_open = False
 
-    def _pass_on(self, text: str) -> None:
+    def _send_masked(self, text: str) -> None:
         if not text:
             return
         text = masked(text)
-        if len(text) > self._room:
-            self._cut(text)
+        if len(text) > self._characters_left:
+            self._cut_and_close(text)
         else:
-            self._room -= len(text)
+            self._characters_left -= len(text)
             self._send(text)
 
-    def _cut(self, text: str) -> None:
-        cap = SizeLimit.OUTPUT
+    def _cut_and_close(self, text: str) -> None:
+        limit = SizeLimit.OUTPUT
         self._is_open = False
-        self._send(f"{text[: self._room]}\n[Cut at {cap.amount}. {cap.variable} raises the limit.]\n")
+        self._send(f"{text[: self._characters_left]}\n[Cut at {limit.amount}. {limit.variable} raises the limit.]\n")
 
 
 def current_log() -> TrialLog | None:
-    """Gives the log of the trial that this thread or task is running."""
-    return _CURRENT.get()
+    """Returns the log of the trial that this thread or task is running."""
+    return _CURRENT_LOG.get()
 
 
-class Capture:
+class OutputCapture:
     """Takes over this process's standard output and standard error.
 
     What Python prints goes to the trial that printed it. Child processes and native code write to the descriptors,
-    which lead to a file with no name. That output goes to the one trial that is running. If several are, it is left
-    out, since one customer's words in another customer's trial would be out of the reach of `forget`.
+    which lead to a temporary file. That output goes to the one trial that is running. If several are running, it is
+    left out, because `forget` could not find one customer's words in another customer's trial.
     """
 
     def __init__(self) -> None:
         self._file = TemporaryFile("a+b", buffering=0)  # noqa: SIM115 - it lasts as long as the process
-        self._read_to = 0
+        self._read_position = 0
         self._running: list[TrialLog] = []
         self._warned: set[TrialLog] = set()
         self._has_begun = False
         self._lock = threading.Lock()
-        for descriptor in (1, 2):
+        for descriptor in (_STDOUT, _STDERR):
             os.dup2(self._file.fileno(), descriptor)
-        sys.stdout = _text_stream(1)
-        sys.stderr = _text_stream(2)
+        sys.stdout = _text_stream(_STDOUT)
+        sys.stderr = _text_stream(_STDERR)
         threading.Thread(target=self._poll, daemon=True).start()
 
     @contextmanager
     def trial(self, send: Callable[[str], object]) -> Iterator[None]:
-        """The first trial also gets what the agent printed as it was imported."""
-        for name, descriptor in (("stdout", 1), ("stderr", 2)):
-            if getattr(getattr(sys, name), "closed", True):  # by an earlier trial
+        """Passes the output of the block to `send`. The first trial also gets what was printed during the import."""
+        for name, descriptor in (("stdout", _STDOUT), ("stderr", _STDERR)):
+            if getattr(getattr(sys, name), "closed", True):  # An earlier trial closed it.
                 setattr(sys, name, _text_stream(descriptor))
         log = TrialLog(send)
         with self._lock:
             self._drain()
             self._has_begun = True
             self._running.append(log)
-        _CURRENT.set(log)
+        _CURRENT_LOG.set(log)
         try:
             yield
         finally:
@@ -121,38 +127,46 @@ class Capture:
             log.close()
 
     def _poll(self) -> None:
-        """Hands output on while the trial runs, so that a trial that is killed still has it."""
+        """Passes output on while the trial runs, so that a trial that is killed still has it."""
         while True:
             time.sleep(_POLL_SECONDS)
             with self._lock:
                 self._drain()
 
     def _drain(self) -> None:
+        """Gives any new output in the file to the running trial, or tells several trials that it was left out."""
         size = os.fstat(self._file.fileno()).st_size
-        if size == self._read_to or not self._has_begun:
+        if size == self._read_position or not self._has_begun:
             return
-        if size < self._read_to:  # a child that opens /dev/stderr empties the file
-            self._read_to = 0
-        most = 4 * (SizeLimit.OUTPUT.most + _MARGIN + 1)  # so many bytes of UTF-8 are sure to be past the limit
-        self._file.seek(self._read_to)
-        data = self._file.read(min(size - self._read_to, most))
-        self._read_to = size
-        if size > 10 * most:  # an agent that prints without end must not fill the disk
-            self._file.truncate(0)
-            self._read_to = 0
+        data = self._read_up_to(size)
         if len(self._running) == 1:
             self._running[0].write(data)
             return
         for log in set(self._running) - self._warned:
             self._warned.add(log)
-            log.write(_SHARED.encode())
+            log.write(_LEFT_OUT_NOTICE.encode())
+
+    def _read_up_to(self, size: int) -> bytes:
+        if size < self._read_position:  # A child that opens /dev/stderr empties the file.
+            self._read_position = 0
+        # This many bytes of UTF-8 are sure to be past the limit.
+        max_bytes = _MAX_BYTES_PER_CHARACTER * (SizeLimit.OUTPUT.most + _MARGIN + 1)
+        self._file.seek(self._read_position)
+        data = self._file.read(min(size - self._read_position, max_bytes))
+        self._read_position = size
+        if size > _MAX_FILE_GROWTH * max_bytes:  # An agent that prints without end must not fill the disk.
+            self._file.truncate(0)
+            self._read_position = 0
+        return data
 
 
 class _Stream(io.RawIOBase):
+    """A standard stream that writes to the current trial's log, or to its descriptor outside any trial."""
+
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
-        self._process = os.getpid()
-        self.name = "<stdout>" if descriptor == 1 else "<stderr>"
+        self._pid = os.getpid()
+        self.name = "<stdout>" if descriptor == _STDOUT else "<stderr>"
 
     def writable(self) -> bool:
         return True
@@ -163,7 +177,7 @@ class _Stream(io.RawIOBase):
     def write(self, data: "ReadableBuffer") -> int:
         content = bytes(data)
         log = current_log()
-        if log is None or os.getpid() != self._process:  # a fork must not write to the worker's pipe
+        if log is None or os.getpid() != self._pid:  # A fork must not write to the worker's pipe.
             return os.write(self._descriptor, content)
         log.write(content)
         return len(content)

@@ -1,8 +1,8 @@
-"""The inside of the process that holds a study's Python rules.
+"""Runs inside the process that holds a study's Python rules.
 
-The parent sends pickles, each a `FunctionSource` to import or a `RuleRequest` to call a rule. This process runs the
-user's code, so
-it answers each with a line of JSON and never with a pickle. What a rule prints is shown masked, and as text.
+The parent sends pickles: a `FunctionSource` asks for an import, and a `RuleRequest` asks for a call of a rule. This
+process runs the user's code, so it answers with a line of JSON and never with a pickle. Whatever a rule prints is shown
+with its secrets masked and its control characters made visible.
 """
 
 import inspect
@@ -21,8 +21,8 @@ from casereplay.model.limits import SizeLimit, cut
 from casereplay.model.words import quoted, visible
 from casereplay.privacy.secret_masks import masked_prose
 from casereplay.user_code.digests import function_digest
-from casereplay.user_code.loader import guarded, loaded, ran_out_of_memory
-from casereplay.user_code.output_capture import Capture
+from casereplay.user_code.loader import guarded, load_function, ran_out_of_memory
+from casereplay.user_code.output_capture import OutputCapture
 
 if TYPE_CHECKING:
     from casereplay.model.scene import Case
@@ -31,16 +31,16 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class TrialView:
-    """What a Python rule is given of a trial."""
+    """The part of a trial that a Python rule is given."""
 
     reply: str
-    """With follow-ups, every reply in one text: a rule that was written for one turn must not miss the others."""
+    """All the replies in one text, so that a rule that was written for one turn does not miss the other turns."""
     calls: list["Call"]
     replies: list[str]
 
 
 class FunctionSource(NamedTuple):
-    """Where the function of a rule or a tool is."""
+    """Says where the function of a rule or a tool is."""
 
     name: str
     path: Path
@@ -52,12 +52,16 @@ class FunctionSource(NamedTuple):
 
 
 class RuleRequest(NamedTuple):
+    """Asks for one call of a rule that has been imported."""
+
     rule: str
     case: "Case"
     trial: TrialView
 
 
 class RuleAnswer(NamedTuple):
+    """The result of importing a function, or of calling a rule."""
+
     text: str | None = None
     """The digest of an imported function, or the message of a broken rule."""
     problem: str | None = None
@@ -65,11 +69,13 @@ class RuleAnswer(NamedTuple):
 
 
 def main() -> None:
+    """Answers the parent's messages until it closes the pipe."""
+    # The pipes move to new descriptors, so that the user's code does not read or write them by accident.
     inbox = os.fdopen(os.dup(0), "rb")
     outbox = os.fdopen(os.dup(1), "w", encoding="ascii", buffering=1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     terminal = os.dup(2)
-    capture = Capture()
+    capture = OutputCapture()
     os.chdir(sys.argv[1])
     functions: dict[str, Callable[..., object]] = {}
     with ExitStack() as imports, suppress(EOFError):
@@ -77,27 +83,36 @@ def main() -> None:
             message = pickle.load(inbox)
             with capture.trial(lambda text: os.write(terminal, visible(text).encode())):
                 if isinstance(message, FunctionSource):
-                    answer = _import(message, functions, imports)
+                    answer = _import_function(message, functions, imports)
                 else:
-                    answer = _call(functions[message.rule], message)
+                    answer = _call_rule(functions[message.rule], message)
             outbox.write(json.dumps(answer) + "\n")
 
 
-def _import(source: FunctionSource, functions: dict[str, Callable[..., object]], imports: ExitStack) -> RuleAnswer:
-    kind = "rule" if source.tool_parameters is None else "tool"
-    takes = ("case", "trial") if kind == "rule" else ("scene",)
+def _import_function(
+    source: FunctionSource, functions: dict[str, Callable[..., object]], imports: ExitStack
+) -> RuleAnswer:
+    if source.tool_parameters is None:
+        kind = "rule"
+        positional = ["case", "trial"]
+    else:
+        kind = "tool"
+        positional = ["scene"]
+    keywords = source.tool_parameters or ()
     try:
-        loading = loaded(source.path, source.function, takes, source.place, source.tool_parameters or ())
-        functions[source.name] = imports.enter_context(loading)
+        function = imports.enter_context(
+            load_function(source.path, source.function, positional=positional, keywords=keywords, place=source.place)
+        )
     except InputError as error:
         return RuleAnswer(problem=str(error))
-    if inspect.iscoroutinefunction(functions[source.name]):
+    functions[source.name] = function
+    if inspect.iscoroutinefunction(function):
         problem = f"{source.place}: {quoted(source.function)} is async.\nMake the {kind} a plain function."
         return RuleAnswer(problem=problem)
     return RuleAnswer(function_digest(source.path, source.function, source.study_folder))
 
 
-def _call(rule: Callable[..., object], request: RuleRequest) -> RuleAnswer:
+def _call_rule(rule: Callable[..., object], request: RuleRequest) -> RuleAnswer:
     message, crash = guarded(lambda: rule(request.case, request.trial))
     if crash:
         return RuleAnswer(problem=f"raised {crash}", is_out_of_memory=ran_out_of_memory.is_set())

@@ -14,8 +14,8 @@ _PAUSE_SECONDS = 0.02
 
 
 def resident_bytes(pid: int) -> int:
-    """Returns the memory that a process holds, which is none once it has ended."""
-    import psutil  # slow to import, and quick work is never measured
+    """Returns the memory that a process holds, or 0 if it has ended."""
+    import psutil  # It is slow to import, and quick work is never measured.
 
     try:
         return psutil.Process(pid).memory_info().rss
@@ -24,62 +24,65 @@ def resident_bytes(pid: int) -> int:
 
 
 class ResourceWatch:
-    """Watches the work in a `with` block. It can be used for one block after another."""
+    """Limits the time and the memory of the work in a `with` block. It can be used for one block after another."""
 
     def __init__(
         self, stop: Callable[[], object], time_limit: SizeLimit, memory_limit: SizeLimit, pid: int | None = None
     ) -> None:
-        """`stop` is called from another thread. `pid` is the process that does the work, by default this one."""
+        """Another thread calls `stop` when a limit is passed. `pid` is the working process, by default this one."""
         self.exceeded: SizeLimit | None = None
         """The limit that the latest block went past."""
         self.counts_memory = True
         self._stop = stop
         self._pid = pid
         self._time_limit = time_limit
-        self._seconds = time_limit.most
+        self._max_seconds = time_limit.most
         self._memory_limit = memory_limit
-        self._bytes = memory_limit.most
+        self._max_bytes = memory_limit.most
         self._deadline = math.inf
-        self._was_seen = False
-        self._held_at_first: int | None = None
+        self._was_checked = False
+        self._baseline_bytes: int | None = None
 
     def __enter__(self) -> None:
         self.exceeded = None
-        self._deadline = time.monotonic() + self._seconds
-        self._was_seen = False
-        self._held_at_first = None
+        self._deadline = time.monotonic() + self._max_seconds
+        self._was_checked = False
+        self._baseline_bytes = None
         _watchdog.add(self)
 
     def __exit__(self, *_: object) -> None:
         _watchdog.remove(self)
 
     def check(self) -> None:
+        """Stops the work if it has passed a limit."""
         if time.monotonic() > self._deadline:
             self.exceeded = self.exceeded or self._time_limit
-        elif self.counts_memory and self._memory_used() > self._bytes:
+        elif self.counts_memory and self._memory_used() > self._max_bytes:
             self.exceeded = self._memory_limit
         if self.exceeded:
             self._stop()
 
     def _memory_used(self) -> int:
-        """Another process answers for all that it holds. This one answers for what it has gained during the block."""
+        """Returns all the memory of another process, or what this process has gained during the block."""
         if self._pid is not None:
             return resident_bytes(self._pid)
-        if not self._was_seen:
-            self._was_seen = True
+        if not self._was_checked:  # Work that ends before the second check is never measured.
+            self._was_checked = True
             return 0
         held = resident_bytes(os.getpid())
-        if self._held_at_first is None:
-            self._held_at_first = held
-        return held - self._held_at_first
+        if self._baseline_bytes is None:
+            self._baseline_bytes = held
+        return held - self._baseline_bytes
 
 
 class _Watchdog:
+    """The thread that checks every active `ResourceWatch`. It sleeps while there is none."""
+
     def __init__(self) -> None:
         self.reset()
 
     def reset(self) -> None:
-        """A fork needs this too, since it inherits no thread."""
+        """Forgets every watch. This also runs in a forked process, which inherits no thread."""
         self._watches: set[ResourceWatch] = set()
         self._lock = threading.Lock()
         self._is_running = False
@@ -95,7 +98,7 @@ class _Watchdog:
             self._watches.add(watch)
 
     def remove(self, watch: ResourceWatch) -> None:
-        """Once this has returned, the watch stops nothing, so later work is safe from it."""
+        """Ends a watch. Once this has returned, the watch cannot stop any later work."""
         with self._lock:
             self._watches.discard(watch)
 

@@ -1,1 +1,4 @@
-"""Running trials on a dask.distributed cluster."""
+"""Runs trials on a dask.distributed cluster.
+
+The run has one `ClusterPool`, with a `Channel` to each Dask worker. On that worker a `host` runs an ordinary `Pool`.
+"""

@@ -1,4 +1,4 @@
-"""The run's end of one host."""
+"""Carries requests from the run to one host, and that host's reports back."""
 
 import platform
 import secrets
@@ -18,147 +18,200 @@ from casereplay.model.base import Digest
 from casereplay.model.errors import InputError
 from casereplay.model.scene import ChunkSource
 from casereplay.replay.cluster import host
-from casereplay.replay.cluster.code_package import edition
+from casereplay.replay.cluster.code_package import casereplay_source_digest
 from casereplay.replay.cluster.messages import HostReport, HostRequest, TrialProgress
 from casereplay.replay.cluster.scheduler import Scheduler, UnreachableError, host_of
 from casereplay.replay.jobs import Job
 
-_HELD_CHARACTERS = 256_000_000
-_HELD_CHUNKS = 20_000
+_MAX_CACHED_CHARACTERS = 256_000_000
+_MAX_CACHED_CHUNKS = 20_000
 _SLOWEST_BYTES_A_SECOND = 200_000
-_AHEAD_SECONDS = 0.5
+"""A large request is given extra time to arrive, at this speed."""
+_EARLY_WORK_SECONDS = 0.5
 _THIS_MACHINE = platform.node()
 
 
 class AssignedJob(NamedTuple):
+    """A job that a host has been given, and what its trial had done before that."""
+
     job: Job
     before: TrialProgress
 
 
+class _HostChunks:
+    """Tracks the chunks that a host has cached, and decides which it drops."""
+
+    def __init__(self) -> None:
+        self._sizes: dict[Digest, int] = {}
+        """The characters of each chunk, with the most recently used one last."""
+        self._total_size = 0
+
+    def update(self, needed: set[Digest], chunks: ChunkSource) -> tuple[dict[Digest, str], tuple[Digest, ...]]:
+        """Returns the texts of the needed chunks that the host lacks, and the names of the chunks that it drops."""
+        missing = {name: chunks(name).text for name in needed if name not in self._sizes}
+        for name, text in missing.items():
+            self._sizes[name] = len(text)
+            self._total_size += len(text)
+        for name in needed:
+            self._sizes[name] = self._sizes.pop(name)  # This moves it to the end.
+        dropped = []
+        while len(self._sizes) > len(needed) and self._is_too_large():
+            oldest = next(iter(self._sizes))
+            self._total_size -= self._sizes.pop(oldest)
+            dropped.append(oldest)
+        return missing, tuple(dropped)
+
+    def _is_too_large(self) -> bool:
+        return len(self._sizes) > _MAX_CACHED_CHUNKS or self._total_size > _MAX_CACHED_CHARACTERS
+
+
 class Channel:
-    """Threads do the talking, so a worker that is stuck cannot block the run, and a busy run loses no worker."""
+    """The run's end of one host.
+
+    Threads do the sending and receiving, so a stuck worker cannot block the run, and a busy run loses no worker.
+    """
 
     def __init__(
         self,
+        *,
         scheduler: Scheduler,
         worker: str,
-        parcel: bytes,
-        clear: Callable[[str], None],
+        package: bytes,
+        check_destination: Callable[[str], None],
         reports: "SimpleQueue[tuple[Channel, HostReport]]",
     ) -> None:
         self.worker = worker
-        self.lanes = self.ordered_lanes = 0
-        """Those that the host has, and those that it is to have."""
-        self.given: dict[int, AssignedJob] = {}
+        self.share = 0
+        """How many trials the host runs at once. It is 0 until the host has imported the agent."""
+        self.requested_share = 0
+        self.assigned: dict[int, AssignedJob] = {}
         self.is_draining = False
-        self._scheduler, self._reports, self._name = scheduler, reports, secrets.token_hex(8)
-        self._orders: SimpleQueue[HostRequest | None] = SimpleQueue()
-        self._held: dict[Digest, int] = {}
-        """The size of each chunk that the host holds, the one last used coming last."""
-        self._held_characters = 0
-        self._ended_at: deque[float] = deque()
+        self._scheduler = scheduler
+        self._reports = reports
+        self._host_name = secrets.token_hex(8)
+        self._requests: SimpleQueue[HostRequest | None] = SimpleQueue()
+        self._host_chunks = _HostChunks()
+        self._recent_end_times: deque[float] = deque()
         self._is_closed = False
-        self._writer = threading.Thread(target=self._write, args=(parcel, clear), daemon=True)
+        self._writer = threading.Thread(target=self._write, args=(package, check_destination), daemon=True)
         self._writer.start()
 
     @property
-    def reserved(self) -> int:
-        return max(self.lanes, self.ordered_lanes)
+    def is_resizing(self) -> bool:
+        return self.share != self.requested_share
 
-    def room(self, *, ahead: bool) -> int:
-        """With `ahead`, it is also given as many trials as it has just got through, so that it never waits."""
-        while self._ended_at and self._ended_at[0] < time.monotonic() - _AHEAD_SECONDS:
-            self._ended_at.popleft()
-        if self.lanes != self.ordered_lanes:
+    @property
+    def reserved_share(self) -> int:
+        """The most trials that the host may be running at once, even while its share changes."""
+        return max(self.share, self.requested_share)
+
+    def space_for_jobs(self, *, send_early: bool) -> int:
+        """Returns how many more jobs the host may be given.
+
+        With `send_early`, it also gets as many as it has just finished, so that it never waits for the run.
+        """
+        cutoff = time.monotonic() - _EARLY_WORK_SECONDS
+        while self._recent_end_times and self._recent_end_times[0] < cutoff:
+            self._recent_end_times.popleft()
+        if self.is_resizing:
             return 0
-        return self.lanes + len(self._ended_at) * ahead - len(self.given)
+        space = self.share - len(self.assigned)
+        if send_early:
+            space += len(self._recent_end_times)
+        return space
 
     def note_end(self, number: int) -> None:
-        del self.given[number]
-        self._ended_at.append(time.monotonic())
+        del self.assigned[number]
+        self._recent_end_times.append(time.monotonic())
 
-    def resize(self, lanes: int) -> None:
-        self.ordered_lanes = lanes
-        self._orders.put(HostRequest(lanes=lanes))
+    def resize(self, share: int) -> None:
+        self.requested_share = share
+        self._requests.put(HostRequest(share=share))
 
     def drain(self) -> None:
+        """Asks the host to start no more trials, and to report when the others have ended."""
         self.is_draining = True
-        self._orders.put(HostRequest(drain=True))
+        self._requests.put(HostRequest(drain=True))
 
     def send(self, jobs: Sequence[tuple[int, Job]], chunks: ChunkSource) -> None:
-        self.given |= {number: AssignedJob(job, TrialProgress.of(number, job)) for number, job in jobs}
-        held, needed = self._held, {name for _, job in jobs for name in job.scene.tables.values()}
-        new = {name: chunks(name).text for name in needed if name not in held}
-        self._held_characters += sum(map(len, new.values()))
-        for name in needed:
-            held[name] = len(new[name]) if name in new else held.pop(name)
-        dropped = []
-        while len(held) > len(needed) and (len(held) > _HELD_CHUNKS or self._held_characters > _HELD_CHARACTERS):
-            dropped.append(next(iter(held)))
-            self._held_characters -= held.pop(dropped[-1])
-        groups = (list(group) for _, group in groupby(jobs, lambda pair: id(pair[1].scene)))
-        scenes = tuple((group[0][1].scene.model_dump_json(), tuple(n for n, _ in group)) for group in groups)
-        self._orders.put(HostRequest(chunks=new, scenes=scenes, dropped=tuple(dropped)))
+        """Sends numbered jobs, with the chunks that the host lacks. Neighbouring jobs share one copy of their scene."""
+        needed: set[Digest] = set()
+        for number, job in jobs:
+            self.assigned[number] = AssignedJob(job, TrialProgress.from_job(number, job))
+            needed.update(job.scene.tables.values())
+        missing, dropped = self._host_chunks.update(needed, chunks)
+        scenes = []
+        for _, group in groupby(jobs, key=lambda numbered: id(numbered[1].scene)):
+            numbers, same_scene = zip(*group, strict=True)
+            scenes.append((same_scene[0].scene.model_dump_json(), numbers))
+        self._requests.put(HostRequest(chunks=missing, scenes=tuple(scenes), dropped=dropped))
 
     def close(self) -> None:
-        """If the host cannot be told, it ends by itself once nobody asks for its reports."""
+        """Asks the host to end. If it cannot be told, it ends by itself once nobody asks for its reports."""
         self._is_closed = True
-        self._orders.put(None)
+        self._requests.put(None)
 
-    def wait_until_closed(self, until: float) -> None:
-        self._writer.join(max(until - time.monotonic(), 0))
+    def wait_until_closed(self, deadline: float) -> None:
+        self._writer.join(max(deadline - time.monotonic(), 0))
 
-    def _write(self, parcel: bytes, clear: Callable[[str], None]) -> None:
+    def _write(self, package: bytes, check_destination: Callable[[str], None]) -> None:
+        """Starts the host, sends it each request, and ends it."""
         try:
-            self._vet(clear)
-            self._deliver(host.begin, parcel, self._scheduler.patience)
+            # Both checks come before the worker is sent anything of the study.
+            self._check_machine(check_destination)
+            self._check_version()
+            self._deliver(host.start_host, package, self._scheduler.timeout)
             threading.Thread(target=self._read, daemon=True).start()
-            _task = self._scheduler.occupy(self.worker, host.attend, self._name)
-            while (order := self._orders.get()) is not None:
+            _future_that_keeps_the_task = self._scheduler.submit(self.worker, host.keep_worker_busy, self._host_name)
+            while (request := self._requests.get()) is not None:
                 if not self._is_closed:
-                    self._deliver(host.give, order.model_dump_json().encode())
-        except InputError as fault:
-            self._reports.put((self, HostReport(unfit=str(fault))))
+                    self._deliver(host.put_request, request.model_dump_json().encode())
+        except InputError as error:
+            self._reports.put((self, HostReport(cannot_start=str(error))))
             return
-        except UnreachableError as fault:
-            self._reports.put((self, HostReport(lost=str(fault))))
+        except UnreachableError as error:
+            self._reports.put((self, HostReport(lost=str(error))))
         with suppress(UnreachableError):
-            self._scheduler.call(self.worker, host.end, self._name)
+            self._scheduler.call(self.worker, host.stop_host, self._host_name)
 
-    def _deliver(self, function: Callable[..., None], content: bytes, *more: object) -> None:
-        patience = self._scheduler.patience + len(content) / _SLOWEST_BYTES_A_SECOND
-        self._scheduler.call(self.worker, function, self._name, content, *more, patience=patience)
+    def _deliver(self, function: Callable[..., None], content: bytes, *arguments: object) -> None:
+        timeout = self._scheduler.timeout + len(content) / _SLOWEST_BYTES_A_SECOND
+        self._scheduler.call(self.worker, function, self._host_name, content, *arguments, timeout=timeout)
 
-    def _vet(self, clear: Callable[[str], None]) -> None:
-        """Before the worker is sent anything of the study."""
-        clear(host_of(self.worker))
-        # Through a tunnel, another machine's address can be a loopback one.
-        if (machine := self._scheduler.call(self.worker, platform.node)) != _THIS_MACHINE:
-            clear(str(machine))
+    def _check_machine(self, check_destination: Callable[[str], None]) -> None:
+        check_destination(host_of(self.worker))
+        # Through a tunnel, another machine's address can be a loopback one, so its name is checked too.
+        machine = self._scheduler.call(self.worker, platform.node)
+        if machine != _THIS_MACHINE:
+            check_destination(str(machine))
+
+    def _check_version(self) -> None:
         ours = version("casereplay")
-        mend = f'Install the same casereplay on every worker, as with `pip install "casereplay[cluster]=={ours}"`.'
+        fix = f'Install the same casereplay on every worker, as with `pip install "casereplay[cluster]=={ours}"`.'
         try:
             theirs = self._scheduler.call(self.worker, version, "casereplay")
             if theirs != ours:
-                raise InputError(f"it has casereplay {theirs}, and this machine has {ours}.", mend)
-            if self._scheduler.call(self.worker, edition) != edition():
-                raise InputError(f"its casereplay is numbered {ours} too, but the code differs.", mend)
-        except UnreachableError as fault:
-            if isinstance(fault.__cause__, ImportError | AttributeError):
-                raise InputError(f"it does not have this casereplay ({fault}).", mend) from None
+                raise InputError(f"it has casereplay {theirs}, and this machine has {ours}.", fix)
+            if self._scheduler.call(self.worker, casereplay_source_digest) != casereplay_source_digest():
+                raise InputError(f"its casereplay is numbered {ours} too, but the code differs.", fix)
+        except UnreachableError as error:
+            if isinstance(error.__cause__, ImportError | AttributeError):
+                raise InputError(f"it does not have this casereplay ({error}).", fix) from None
             raise
 
     def _read(self) -> None:
+        """Asks the host for its reports, again and again, until it is lost or the channel is closed."""
         try:
             while not self._is_closed:
-                lines = self._scheduler.call(self.worker, host.take, self._name)
+                lines = self._scheduler.call(self.worker, host.take_reports, self._host_name)
                 if not isinstance(lines, bytes | bytearray | memoryview):
                     raise UnreachableError("it sent something other than reports")
                 for line in bytes(lines).splitlines():
-                    self._reports.put((self, report := HostReport.model_validate_json(line)))
+                    report = HostReport.model_validate_json(line)
+                    self._reports.put((self, report))
                     if report.lost:
                         return
-        except UnreachableError as fault:
-            self._reports.put((self, HostReport(lost=str(fault))))
+        except UnreachableError as error:
+            self._reports.put((self, HostReport(lost=str(error))))
         except ValidationError:
             self._reports.put((self, HostReport(lost="it sent a report that cannot be read")))

@@ -1,4 +1,4 @@
-"""What a host is sent before its first trial: the tools, the agent's settings, and the code of both."""
+"""Packs and unpacks what a host is sent before its first trial: the tools, the agent's settings, and their code."""
 
 import os
 import time
@@ -9,113 +9,149 @@ from pathlib import Path
 
 from pydantic import ConfigDict
 
-from casereplay.agents.environment import plain_environment
-from casereplay.agents.plan import plan_agent
+from casereplay.agents.environment import non_secret_variables
+from casereplay.agents.plan import AgentPlan, plan_agent
+from casereplay.model.agent import Agent
 from casereplay.model.base import Digest, Frozen, digest
 from casereplay.model.errors import InputError, Place
 from casereplay.model.words import listed
 from casereplay.replay.setup import WorkerSetup
-from casereplay.user_code.digests import imported_files
+from casereplay.user_code.digests import imported_files, relative_name
 
 
 class CodePackage(Frozen):
-    """It holds no variable's value, so no key travels."""
+    """A worker's set-up with the files that it needs. It holds no variable's value, so no key is ever sent."""
 
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     setup: WorkerSetup
     files: dict[str, bytes]
-    """By their paths from the study's folder, which may lead out of it."""
-    programs: tuple[str, ...]
+    """The content of each file, by its path from the study's folder. A path may lead out of that folder."""
+    executables: tuple[str, ...]
     variables: dict[str, Digest]
-    """Those that count in the agent's digest, and so must be the same on every machine."""
+    """The digest of each variable that counts in the agent's digest, and so must be the same on every machine."""
 
 
 @cache
-def edition() -> Digest:
-    """Of casereplay's own code, since two checkouts can differ under one version number."""
-    files = sorted(Path(__file__).parents[2].rglob("*.py"), key=Path.as_posix)
-    return digest(b"\n".join(line for file in files for line in file.read_bytes().splitlines()))
+def casereplay_source_digest() -> Digest:
+    """Returns a digest of casereplay's own code, because two checkouts can differ under one version number."""
+    lines = []
+    for file in sorted(Path(__file__).parents[2].rglob("*.py"), key=Path.as_posix):
+        lines += file.read_bytes().splitlines()
+    return digest(b"\n".join(lines))
 
 
-def code_of(setup: WorkerSetup, rules: Iterable[str]) -> list[str]:
-    """The agent's code and the tools'. `rules` are the study's Python rules, as FILE:FUNCTION.
+def files_to_send(setup: WorkerSetup, rules: Iterable[str]) -> list[str]:
+    """Returns the names of the agent's files and the tools'. `rules` are the study's Python rules, as FILE:FUNCTION.
 
-    A rule's file is among the agent's only for lying beside it, and may give answers away. It stays behind unless
-    something imports it, or the agent's `code` asks for it.
+    A rule's file is in the agent's digest only because it lies beside the agent, and it may give answers away. So it
+    is not sent, unless something imports it or the agent's `code` asks for it.
     """
-    folder, agent = setup.study_file.parent, setup.plan.agent
-    tools = [_file(folder, tool.python) for tool in setup.tools.values() if tool.python]
-    files = {_normal(folder / name) for name in setup.plan.profile.code}
+    folder = setup.study_file.parent
+    agent = setup.plan.agent
+    files = {_normalise(folder / name) for name in setup.plan.profile.code}
     if agent.python and not agent.code:
-        files -= {_file(folder, rule) for rule in rules} - _with_imports(_file(folder, agent.python))
-    return sorted(_name(file, folder) for file in files.union(*map(_with_imports, tools)))
+        rule_files = {_file_of(rule, folder) for rule in rules}
+        files -= rule_files - _with_imports(_file_of(agent.python, folder))
+    for tool in setup.tools.values():
+        if tool.python:
+            files |= _with_imports(_file_of(tool.python, folder))
+    return sorted(relative_name(file, folder) for file in files)
 
 
 def pack(setup: WorkerSetup, names: Collection[str]) -> CodePackage:
-    folder, plan = setup.study_file.parent, setup.plan
+    """Reads the named files, and takes this machine's paths out of the set-up."""
+    folder = setup.study_file.parent
     files = {name: (folder / name).read_bytes() for name in names}
-    if changed := [name for name in files if plan.profile.code.get(name) not in (None, digest(files[name]))]:
+    pinned = setup.plan.profile.code
+    changed = [name for name in files if name in pinned and pinned[name] != digest(files[name])]
+    if changed:
         raise InputError(f"{listed(changed)} changed as the run was starting.", "Run the command again.")
 
-    def portable(reference: str | None) -> str | None:
-        return reference and f"{_name(_file(folder, reference), folder)}:{reference.rpartition(':')[2]}"
-
-    command = plan.agent.command and tuple(w.replace(f"{folder}{os.sep}", "{study}/") for w in plan.agent.command)
-    agent = plan.agent.model_copy(update={"python": portable(plan.agent.python), "command": command})
-    changes = {
-        "plan": plan.model_copy(update={"agent": agent, "argv": (), "folder": ""}),
-        "tools": {
-            name: tool.model_copy(update={"python": portable(tool.python)}) for name, tool in setup.tools.items()
-        },
-        "study_file": Path(setup.study_file.name),
+    agent = _portable_agent(setup.plan.agent, folder)
+    plan = setup.plan.model_copy(update={"agent": agent, "argv": (), "folder": ""})
+    tools = {
+        name: tool.model_copy(update={"python": _portable_reference(tool.python, folder)})
+        for name, tool in setup.tools.items()
     }
     return CodePackage(
-        setup=setup.model_copy(update=changes),
+        setup=setup.model_copy(update={"plan": plan, "tools": tools, "study_file": Path(setup.study_file.name)}),
         files=files,
-        programs=tuple(name for name in names if os.access(folder / name, os.X_OK)),
-        variables={name: digest(value) for name, value in plain_environment(agent).items()},
+        executables=tuple(name for name in names if os.access(folder / name, os.X_OK)),
+        variables={name: digest(value) for name, value in non_secret_variables(agent).items()},
     )
 
 
-def unpack(parcel: CodePackage, under: Path) -> WorkerSetup:
-    """Writes the files, and checks that this machine has the agent's packages, program and keys."""
-    folder = under.joinpath(*["study"] * (1 + max((name.split("/").count("..") for name in parcel.files), default=0)))
+def _portable_agent(agent: Agent, folder: Path) -> Agent:
+    command = None
+    if agent.command:
+        command = tuple(word.replace(f"{folder}{os.sep}", "{study}/") for word in agent.command)
+    return agent.model_copy(update={"python": _portable_reference(agent.python, folder), "command": command})
+
+
+def _portable_reference(reference: str | None, folder: Path) -> str | None:
+    """Returns a `FILE.py:FUNCTION` with its file named from the study's folder."""
+    if reference is None:
+        return None
+    function_name = reference.rpartition(":")[2]
+    return f"{relative_name(_file_of(reference, folder), folder)}:{function_name}"
+
+
+def unpack(package: CodePackage, under: Path) -> WorkerSetup:
+    """Writes the files under a folder, and checks that this machine has the agent's packages, program and keys."""
+    folder = _write_files(package, under)
+    changes = {"plan": _plan_on_this_machine(package, folder), "study_file": folder / package.setup.study_file}
+    if file_rules := package.setup.file_rules:
+        # The files were written just now, by this machine's clock, and are not the agent's own work.
+        changes["file_rules"] = file_rules.model_copy(update={"since": time.time()})
+    return package.setup.model_copy(update=changes)
+
+
+def _write_files(package: CodePackage, under: Path) -> Path:
+    """Returns the folder that stands for the study's. It is deep enough for every `..` to stay inside `under`."""
+    levels_up = max((name.split("/").count("..") for name in package.files), default=0)
+    folder = under / "study"
+    for _ in range(levels_up):
+        folder /= "study"
     folder.mkdir(parents=True)
-    for name, content in parcel.files.items():
-        path = _normal(folder / name)
+    for name, content in package.files.items():
+        path = _normalise(folder / name)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
-        path.chmod(0o700 if name in parcel.programs else 0o600)
-    plan = parcel.setup.plan
-    # The endpoint stays the one that the run records, whatever this machine's environment names.
-    endpoint = {"base_url": plan.endpoint} if plan.endpoint else {}
-    bare = plan.agent.model_copy(update={"code": (), "brief": None, **endpoint})
-    here = plan_agent(bare, folder, Place("the agent"))
-    if other := [name for name, value in plain_environment(bare).items() if digest(value) != parcel.variables[name]]:
-        problem = f"the agent is handed {listed(other)}, and the value there is not the one that the run began with."
-        raise InputError(problem, "Give every worker the same value.")
-    plan = plan.model_copy(update={"argv": here.argv, "folder": here.folder})
-    changes = {"plan": plan, "study_file": folder / parcel.setup.study_file}
-    if rules := parcel.setup.file_rules:
-        # The files above were written just now, by this machine's clock, and are not the agent's own work.
-        changes["file_rules"] = rules.model_copy(update={"since": time.time()})
-    return parcel.setup.model_copy(update=changes)
+        path.chmod(0o700 if name in package.executables else 0o600)
+    return folder
+
+
+def _plan_on_this_machine(package: CodePackage, folder: Path) -> AgentPlan:
+    """Checks that the agent can start here, and returns the run's plan with this machine's paths."""
+    plan = package.setup.plan
+    # The run's plan already has the brief and the digests of the code, so neither is read again.
+    agent = plan.agent.model_copy(update={"code": (), "brief": None})
+    if plan.endpoint:
+        # The endpoint stays the one that the run records, whatever this machine's environment names.
+        agent = agent.model_copy(update={"base_url": plan.endpoint})
+    local_plan = plan_agent(agent, folder, Place("the agent"))
+
+    variables = non_secret_variables(agent)
+    differing = [name for name, value in variables.items() if digest(value) != package.variables[name]]
+    if differing:
+        raise InputError(
+            f"the agent is handed {listed(differing)}, and the value there is not the one that the run began with.",
+            "Give every worker the same value.",
+        )
+    return plan.model_copy(update={"argv": local_plan.argv, "folder": local_plan.folder})
 
 
 def _with_imports(file: Path) -> set[Path]:
+    """Returns the file, the files that it imports, and the `__init__.py` of each package that it is in."""
     packages = list(takewhile(lambda folder: (folder / "__init__.py").is_file(), file.parents))
-    found = imported_files(file, file.parents[: len(packages) + 1])
-    return {file, *found, *(package / "__init__.py" for package in packages)}
+    imports = imported_files(file, file.parents[: len(packages) + 1])
+    return {file, *imports, *(package / "__init__.py" for package in packages)}
 
 
-def _file(folder: Path, reference: str) -> Path:
-    return _normal(folder / reference.rpartition(":")[0])
+def _file_of(reference: str, folder: Path) -> Path:
+    return _normalise(folder / reference.rpartition(":")[0])
 
 
-def _normal(path: Path) -> Path:
+def _normalise(path: Path) -> Path:
     return Path(os.path.normpath(path))
-
-
-def _name(file: Path, folder: Path) -> str:
-    return Path(os.path.relpath(file, folder)).as_posix()

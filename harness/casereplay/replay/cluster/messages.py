@@ -1,4 +1,4 @@
-"""What passes between a run and each of its hosts. It travels as JSON, and is validated at both ends."""
+"""Defines the messages between a run and each of its hosts. They travel as JSON, and are validated at both ends."""
 
 from casereplay.model.base import Digest, Frozen
 from casereplay.model.trial import Call, Status
@@ -7,19 +7,22 @@ from casereplay.replay.jobs import Job
 
 
 class HostRequest(Frozen):
-    lanes: int | None = None
-    """How many trials to run at once, from when those in flight have ended."""
+    """A message from the run to a host."""
+
+    share: int | None = None
+    """How many trials to run at once. It takes effect when the trials in flight have ended."""
     chunks: dict[Digest, str] = {}
+    """The chunks that the scenes need and that the host does not have."""
     scenes: tuple[tuple[str, tuple[int, ...]], ...] = ()
-    """Each scene, with the numbers of the trials to run on it."""
+    """The JSON of each scene, with the numbers of the trials to run on it."""
     dropped: tuple[Digest, ...] = ()
-    """Chunks that no later trial may count on."""
+    """The chunks that the host may forget, because they are sent again if a later trial needs them."""
     drain: bool = False
-    """Start no more of the trials that were ordered, and say when the rest have ended."""
+    """Whether to start no more of the requested trials, and to report when the others have ended."""
 
 
 class TrialProgress(Frozen):
-    """All that one host has seen of a trial."""
+    """Everything that one host has seen of a trial. The fields that `Trial` also has mean the same there."""
 
     number: int
     ended: bool
@@ -37,33 +40,43 @@ class TrialProgress(Frozen):
     output: str
 
     @classmethod
-    def of(cls, number: int, job: Job) -> "TrialProgress":
-        same = {name: getattr(job, name) for name in cls.model_fields.keys() - {"number", "ended", "calls"}}
-        return cls(number=number, ended=job.revision > 0, calls=job.made, **same)
+    def from_job(cls, number: int, job: Job) -> "TrialProgress":
+        copied_fields = cls.model_fields.keys() - {"number", "ended", "calls"}
+        copied = {name: getattr(job, name) for name in copied_fields}
+        return cls(number=number, ended=job.times_reported > 0, calls=job.made, **copied)
 
-    def add_to(self, job: Job, before: "TrialProgress") -> None:
-        """`before` is what the trial had done when this host was given it."""
-        job.calls, job.earlier_replies = list(self.calls), list(self.earlier_replies)
+    def apply_to(self, job: Job, before: "TrialProgress") -> None:
+        """Updates the run's own job. `before` is what the trial had done when this host was given it."""
+        job.calls = list(self.calls)
+        job.earlier_replies = list(self.earlier_replies)
         job.cut_tries = [*before.cut_tries, *self.cut_tries]
         job.cut_replies = [*before.cut_replies, *self.cut_replies]
-        job.usage = before.usage + self.usage if before.usage and self.usage else before.usage or self.usage
-        job.status, job.reply, job.error, job.interrupted = self.status, self.reply, self.error, self.interrupted
+        if before.usage and self.usage:
+            job.usage = before.usage + self.usage
+        else:
+            job.usage = before.usage or self.usage
+        job.status = self.status
+        job.reply = self.reply
+        job.error = self.error
+        job.interrupted = self.interrupted
         job.seconds = round(before.seconds + self.seconds, 3)
         job.add_unpinned(self.unpinned_files)
         job.output = self.output
 
 
 class HostReport(Frozen):
+    """A message from a host to the run."""
+
     trials: tuple[TrialProgress, ...] = ()
     usage: Usage | None = None
-    """What models have answered since the last report."""
-    lanes: int | None = None
-    """The agent is imported, and this many trials can run at once."""
+    """What models have used since the last report."""
+    share: int | None = None
+    """It is set once the agent is imported, and says how many trials can run at once."""
     drained: bool = False
     stopped: str | None = None
-    """An outage or a fault of set-up, which would meet the trials of other hosts too."""
+    """An outage or an error of set-up, which the trials of other hosts would meet too."""
     is_misconfigured: bool = False
-    unfit: str | None = None
+    cannot_start: str | None = None
     """Why this host cannot run the agent at all."""
     lost: str | None = None
-    """Why nothing more will come from it."""
+    """Why nothing more will come from this host."""

@@ -1,24 +1,38 @@
-"""How a run's concurrency is shared among the workers, as they come and go."""
+"""Shares a run's concurrency among the Dask workers, as they come and go."""
 
 from collections.abc import Mapping
 
+from casereplay.replay.pool import split_evenly
 
-def changes(concurrency: int, lanes: Mapping[str, int], settling: Mapping[str, int]) -> dict[str, int]:
-    """The workers whose lanes should change, each with its new number. The total never passes `concurrency`.
+_SHRINK_RATIO = 1.5
+"""A worker is shrunk only when it has this many times its fair share."""
 
-    `lanes` has those that can be changed, with 0 for a new one. `settling` has the most that each of the others
-    may be using. To change, a worker lets its trials end and imports the agent again, so a share that is nearly fair
-    is left alone.
+
+def rebalance(concurrency: int, adjustable: Mapping[str, int], resizing: Mapping[str, int]) -> dict[str, int]:
+    """Returns the new share of each worker whose share should change. The total never passes `concurrency`.
+
+    A share is the number of trials that a worker runs at once. `adjustable` has the shares that can be changed now,
+    with 0 for a new worker. `resizing` has the most that each of the other workers may be using.
+
+    To change its share, a worker must let its trials end and import the agent again. So a share that is nearly fair is
+    left alone.
     """
-    held = {**lanes, **settling}
-    order = sorted(held, key=lambda worker: -held[worker])
-    fair = {worker: len(range(n, concurrency, len(order))) for n, worker in enumerate(order)}
-    free = concurrency - sum(held.values())
-    new = {worker: fair[worker] for worker in lanes if lanes[worker] >= 1.5 * fair[worker] > 0}
-    for worker in sorted(lanes, key=lambda worker: (lanes[worker], -fair[worker])):
-        # While lanes are about to come free, it waits for them and changes once.
-        if (more := min(fair[worker] - lanes[worker], free)) > 0 and (
-            lanes[worker] + more == fair[worker] or not (settling or any(new[w] < lanes[w] for w in new))
-        ):
-            new[worker], free = lanes[worker] + more, free - more
-    return new
+    current = {**adjustable, **resizing}
+    largest_first = sorted(current, key=lambda worker: -current[worker])
+    fair = dict(zip(largest_first, split_evenly(concurrency, len(current)), strict=True))
+
+    changes = {}
+    for worker, share in adjustable.items():
+        if fair[worker] > 0 and share >= _SHRINK_RATIO * fair[worker]:
+            changes[worker] = fair[worker]
+    more_will_be_free = bool(resizing or changes)
+
+    unused = concurrency - sum(current.values())
+    for worker in sorted(adjustable, key=lambda worker: (adjustable[worker], -fair[worker])):
+        shortfall = fair[worker] - adjustable[worker]
+        increase = min(shortfall, unused)
+        # A worker that cannot have its fair share yet waits for what will be free, so that it changes only once.
+        if increase > 0 and (increase == shortfall or not more_will_be_free):
+            changes[worker] = adjustable[worker] + increase
+            unused -= increase
+    return changes

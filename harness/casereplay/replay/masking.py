@@ -1,4 +1,4 @@
-"""The door through which a trial's calls, replies and errors leave its worker. No secret passes it."""
+"""Masks the secrets in a trial's calls, replies and errors before they leave its worker."""
 
 from collections.abc import Callable, Mapping
 
@@ -9,8 +9,8 @@ from casereplay.privacy.secret_masks import TrialMask, masked
 from casereplay.replay.conversation import TrialEnding
 
 
-class MaskedTrial:
-    """Sends one trial's messages to the parent. The agent and its tools always have the true text."""
+class MaskingSender:
+    """Sends one trial's messages to the parent, masked. The agent and its tools always have the true text."""
 
     def __init__(
         self, send: Callable[[str, Json], None], tools: Toolset, scene: Scene, chunks: Mapping[str, Chunk]
@@ -21,16 +21,16 @@ class MaskedTrial:
         self._chunks = chunks
         self._mask = TrialMask(self._is_public)
 
-    def tell(self, kind: str, detail: Json = None) -> None:
-        if kind in ("call", "trying"):
-            detail = self._call(detail)
+    def send(self, kind: str, detail: Json = None) -> None:
+        if kind in ("call", "call_started"):
+            detail = self._mask_call(detail)
         elif kind == "reply":
             detail = self._mask.json(detail)
         elif isinstance(detail, TrialEnding):
-            detail = detail._replace(reply=self._mask.json(detail.reply), error=detail.error and masked(detail.error))
+            detail = self._mask_ending(detail)
         self._send(kind, detail)
 
-    def _call(self, call: dict[str, Json]) -> dict[str, Json]:
+    def _mask_call(self, call: dict[str, Json]) -> dict[str, Json]:
         name, arguments = self._mask.json([call["tool"], call["arguments"]])
         result = call["result"]
         tool = self._tools.get(call["tool"])
@@ -39,9 +39,15 @@ class MaskedTrial:
             result = self._mask.json(result)
         return call | {"tool": name, "arguments": arguments, "result": result}
 
+    def _mask_ending(self, ending: TrialEnding) -> TrialEnding:
+        ending = ending._replace(reply=self._mask.json(ending.reply))
+        if ending.error:
+            ending = ending._replace(error=masked(ending.error))
+        return ending
+
     def _is_public(self, text: str) -> bool:
-        """Whether it is part of the scene or of a tool's definition, such as a name, an id or an outcome."""
+        """Says whether a text is part of the scene or of a tool's definition, such as a name, an id or an outcome."""
         tools = compact({name: tool.model_dump(mode="json") for name, tool in self._tools.items()})
         sources = [tools, self._scene.canonical(), *(chunk.text for chunk in self._chunks.values())]
-        as_json = compact(text)[1:-1]
-        return any(as_json in source for source in sources)
+        as_written_in_json = compact(text)[1:-1]
+        return any(as_written_in_json in source for source in sources)

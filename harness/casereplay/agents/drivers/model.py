@@ -1,0 +1,142 @@
+"""Drives an agent that is a model and a brief. The model is asked again after each round of calls, until it replies."""
+
+import json
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple, Protocol
+
+import httpx2
+
+from casereplay.agents.endpoint import ModelEndpoint, describe_response
+from casereplay.agents.live_trial import AgentDriver, LiveTrial, ModelCallContext, ReplyFunction, UnfinishedTrialError
+from casereplay.agents.plan import AgentPlan
+from casereplay.model.base import Json, compact
+from casereplay.model.errors import OutageError
+from casereplay.model.recording import as_sent
+from casereplay.model.scene import Case
+from casereplay.sandbox.arguments import to_json
+from casereplay.sandbox.trial_sandbox import Sandbox
+
+_CHOICES_THAT_FORCE_A_CALL = ("required", {"type": "any"})
+
+
+class ToolRequest(NamedTuple):
+    """A tool call that a model asks for."""
+
+    id: str
+    tool: object
+    arguments: dict[str, Json]
+    argument_error: str | None
+    """Why the arguments could not be read, if they could not."""
+
+
+class ToolResult(NamedTuple):
+    """The result of a tool call, as the model is shown it."""
+
+    id: str
+    text: str
+    is_error: bool = False
+
+
+class ModelTurn(NamedTuple):
+    """One answer from a model: either tool calls, or a reply to the customer."""
+
+    items: list[Json]
+    """What it adds to the transcript. Unreadable arguments are emptied there, because some servers fail on them."""
+    text: str
+    calls: list[ToolRequest]
+    was_cut: bool
+    """Whether it ran into the limit on tokens."""
+
+
+class ModelApi(Protocol):
+    """Translates between the driver and the format of one provider's API."""
+
+    def send(self, transcript: list[Json], context: ModelCallContext) -> httpx2.Response:
+        """Sends one request, and returns the response whatever its status."""
+
+    def read(self, answer: Json) -> ModelTurn:
+        """Reads the JSON of a successful response."""
+
+    def format_call(self, call: ToolRequest) -> Json:
+        """Returns the transcript's item for a call that was made before an incident's starting step."""
+
+    def format_results(self, results: Sequence[ToolResult]) -> list[Json]:
+        """Returns the transcript's items for these results."""
+
+
+class ModelDriver(AgentDriver):
+    """Keeps a transcript for each trial, and makes the tool calls that the model asks for."""
+
+    def __init__(self, plan: AgentPlan, api: ModelApi) -> None:
+        self._plan = plan
+        self._api = api
+        self._endpoint = ModelEndpoint(plan)
+
+    def begin_trial(self, trial: LiveTrial) -> ReplyFunction:
+        transcript: list[Json] = []
+        return partial(self._reply, trial, transcript)
+
+    def ask_model(self, transcript: list[Json], context: ModelCallContext) -> ModelTurn:
+        """Sends the transcript to the model, and returns its next turn."""
+        response = self._endpoint.request(partial(self._api.send, transcript, context), context)
+        if not response.is_success:
+            raise UnfinishedTrialError(f"The model's endpoint refused a request: {describe_response(response)}")
+        if context.timer.seconds_left <= 0:
+            raise context.timer.timeout_error()
+        try:
+            return self._api.read(to_json(response.json(), []))
+        except (LookupError, TypeError, AttributeError, ValueError):
+            raise OutageError(f"The model's answer is not in its API's form: {describe_response(response)}") from None
+
+    def _reply(self, trial: LiveTrial, transcript: list[Json], case: Case) -> str:
+        if transcript:
+            transcript.append({"role": "user", "content": case.messages[-1]["content"]})
+        elif trial.sandbox.recorded is not None:
+            transcript.extend(self._format_recording(case.messages))
+        else:
+            transcript.append({"role": "user", "content": _opening_message(case)})
+
+        for _ in range(self._plan.agent.max_steps):
+            turn = self.ask_model(transcript, trial)
+            transcript.extend(turn.items)
+            if turn.was_cut and not turn.calls:
+                raise UnfinishedTrialError(
+                    "The model's reply was cut off at its limit on tokens. Raise `max_tokens` in `settings`."
+                )
+            if not turn.calls:
+                return turn.text
+            results = [_call_tool(trial.sandbox, request) for request in turn.calls]
+            transcript.extend(self._api.format_results(results))
+        raise self._too_many_steps_error()
+
+    def _too_many_steps_error(self) -> UnfinishedTrialError:
+        agent = self._plan.agent
+        problem = f"The model was still calling tools after {agent.max_steps} steps, its `max_steps`."
+        if agent.settings.get("tool_choice") in _CHOICES_THAT_FORCE_A_CALL:
+            problem += " Its `tool_choice` never lets it reply."
+        return UnfinishedTrialError(problem)
+
+    def _format_recording(self, messages: Sequence[dict[str, Json]]) -> Iterator[Json]:
+        """Yields the transcript of an incident's earlier steps. The agent's own brief replaces the recorded prompt."""
+        for number, message in enumerate(messages):
+            is_replaced_by_brief = message["role"] == "system" and self._plan.brief is not None
+            if message["role"] == "tool":
+                call_id = f"call_{number}"
+                yield self._api.format_call(ToolRequest(call_id, message["tool"], message["arguments"], None))
+                yield from self._api.format_results([ToolResult(call_id, message["content"])])
+            elif message["content"].strip() and not is_replaced_by_brief:
+                yield message
+
+
+def _opening_message(case: Case) -> str:
+    """Returns the request together with the case's id and time, since a model cannot read `case.now`."""
+    fields = case.as_json()
+    opening = {key: fields[key] for key in ("id", "now", "request")}
+    return json.dumps(opening, ensure_ascii=False, indent=2)
+
+
+def _call_tool(sandbox: Sandbox, request: ToolRequest) -> ToolResult:
+    call = sandbox.call(request.tool, request.arguments, request.argument_error)
+    text = compact(call.result) if sandbox.recorded is None else as_sent(call.result)
+    return ToolResult(request.id, text, is_error=call.status != "ok")

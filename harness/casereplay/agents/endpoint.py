@@ -1,0 +1,145 @@
+"""Sends requests to a model's endpoint. It decides which errors stop a trial or the run, and counts the tokens."""
+
+import json
+import re
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from http import HTTPStatus
+
+import httpx2
+
+from casereplay.agents.environment import key_of
+from casereplay.agents.http_client import quote_response
+from casereplay.agents.live_trial import ModelCallContext
+from casereplay.agents.plan import AgentPlan
+from casereplay.agents.retries import RetryableError, is_retryable, send_with_retries
+from casereplay.agents.secrets import agent_secrets
+from casereplay.model.base import Json
+from casereplay.model.errors import InputError
+from casereplay.model.usage import Usage
+from casereplay.privacy.secret_values import remember
+
+_MAX_REFUSALS_AT_START = 3
+_MAX_REFUSALS_IN_A_ROW = 20
+"""The run stops after this many refusals in a row, or after the smaller number if nothing was ever answered."""
+_ABOUT_CONTENT = re.compile("moderation|flagged|content", re.IGNORECASE)
+_ABOUT_MONEY = re.compile("credit balance|billing|usage limit", re.IGNORECASE)
+"""Providers have no status codes for these two sorts of refusal, so their messages are searched."""
+
+
+class ModelEndpoint:
+    """One model's endpoint, as all the trials of a worker share it."""
+
+    def __init__(self, plan: AgentPlan) -> None:
+        self._plan = plan
+        remember(agent_secrets(plan.agent))
+        self._refusals_in_a_row = 0
+        self._has_answered = False
+
+    def request(self, send: Callable[[], httpx2.Response], context: ModelCallContext) -> httpx2.Response:
+        """Returns the model's answer, or a refusal that concerns only this request.
+
+        An error that every request would meet is raised as `OutageError` or `InputError`, which stops the run.
+        """
+        response = send_with_retries(
+            partial(_send_once, send, context),
+            context,
+            retries=self._plan.agent.retries,
+            server=f"The model at {self._plan.profile.endpoint}",
+        )
+        if response.is_success:
+            self._has_answered = True
+            self._refusals_in_a_row = 0
+        else:
+            self._refusals_in_a_row += 1
+            self._raise_if_misconfigured(response)
+        return response
+
+    def _raise_if_misconfigured(self, refusal: httpx2.Response) -> None:
+        description = describe_response(refusal)
+        problem = f"{self._plan.place}: {self._plan.profile.endpoint} answered {description}"
+        if _is_about_the_key(refusal.status_code, description):
+            raise InputError(problem, f"Check the key in {key_of(self._plan.agent).variable}, and what it may use.")
+        max_refusals = _MAX_REFUSALS_IN_A_ROW if self._has_answered else _MAX_REFUSALS_AT_START
+        is_wrong_address = refusal.status_code == HTTPStatus.NOT_FOUND or refusal.is_redirect
+        if is_wrong_address or self._refusals_in_a_row >= max_refusals:
+            raise InputError(problem, "Check the model's name, `base_url` and the settings that it is sent.")
+
+
+def describe_response(response: httpx2.Response) -> str:
+    """Quotes the provider's error message, or else the start of the response."""
+    text = response.text
+    with suppress(ValueError, LookupError, TypeError):
+        text = str(response.json()["error"]["message"])
+    return quote_response(response.status_code, text)
+
+
+def _is_about_the_key(status: int, description: str) -> bool:
+    if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.PAYMENT_REQUIRED) or _ABOUT_MONEY.search(description):
+        return True
+    return status == HTTPStatus.FORBIDDEN and not _ABOUT_CONTENT.search(description)
+
+
+def _send_once(send: Callable[[], httpx2.Response], context: ModelCallContext) -> httpx2.Response:
+    response = send()
+    if is_retryable(response.status_code):
+        raise RetryableError(describe_response(response), response.headers)
+    if response.is_success:
+        objects = _json_objects(response)
+        if not objects or any(each.get("error") or each.get("type") == "error" for each in objects):
+            raise RetryableError(f"it gave no model's answer: {describe_response(response)}")
+        context.record_usage(_read_usage(objects))
+    return response
+
+
+def _json_objects(response: httpx2.Response) -> list[dict[str, Json]]:
+    """Returns the response's JSON object, or each event of a stream, and any message or response inside it."""
+    texts = [response.text]
+    if "text/event-stream" in response.headers.get("content-type", ""):
+        texts = [line.removeprefix("data:") for line in response.text.split("\n") if line.startswith("data:")]
+    objects = []
+    for text in texts:
+        with suppress(ValueError, RecursionError, AttributeError):
+            event = json.loads(text)
+            candidates = (event, event.get("message"), event.get("response"))
+            objects += [candidate for candidate in candidates if isinstance(candidate, dict)]
+    return objects
+
+
+def _read_usage(objects: Iterable[dict[str, Json]]) -> Usage:
+    """Reads the usage of one answer, from any of the three APIs. A stream's later counts replace its earlier ones."""
+    models: set[str] = set()
+    counts: dict[str, int] = {}
+    for each in objects:
+        model = each.get("model")
+        if model and isinstance(model, str):
+            models.add(model)
+        counts |= _token_counts(each.get("usage"))
+
+    def total(*names: str) -> int:
+        return sum(counts.get(name, 0) for name in names)
+
+    # OpenAI counts cached tokens within the input, and Anthropic counts them beside it.
+    input_tokens = total("prompt_tokens")
+    if not input_tokens:
+        input_tokens = total("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+    cached_tokens = total("cached_tokens") or total("cache_read_input_tokens")
+    return Usage(
+        models=tuple(sorted(model.encode(errors="replace").decode() for model in models)),
+        answers=1,
+        uncounted=int(input_tokens == 0),
+        input_tokens=input_tokens,
+        cached_tokens=min(input_tokens, cached_tokens),
+        output_tokens=total("completion_tokens") or total("output_tokens"),
+    )
+
+
+def _token_counts(usage: Json) -> dict[str, int]:
+    if not isinstance(usage, dict):
+        return {}
+    counts: dict[str, int] = {}
+    for section in (usage, usage.get("prompt_tokens_details"), usage.get("input_tokens_details")):
+        if isinstance(section, dict):
+            counts |= {name: number for name, number in section.items() if isinstance(number, int) and number >= 0}
+    return counts

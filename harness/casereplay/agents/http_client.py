@@ -1,0 +1,81 @@
+"""Holds the settings and limits that every HTTP request to a model or a service shares."""
+
+from collections.abc import Iterator
+
+import httpx2
+
+from casereplay.agents.live_trial import ModelCallContext, UnfinishedTrialError, reply_too_long_error
+from casereplay.agents.retries import RetryableError
+from casereplay.model.base import Json
+from casereplay.model.limits import SizeLimit
+from casereplay.model.words import quoted
+from casereplay.privacy.secret_masks import masked
+
+_CONNECT_SECONDS = 10
+_MAX_QUOTED_CHARACTERS = 300
+_MAX_JSON_BYTES_PER_CHARACTER = 12
+_BYTES_AROUND_THE_REPLY = 1_000_000
+CLIENT_OPTIONS: Json = {
+    "limits": httpx2.Limits(max_connections=None, max_keepalive_connections=100),
+    # A proxy that the environment names cannot reach this machine's loopback, and would be handed the case.
+    "mounts": dict.fromkeys(("all://127.0.0.1", "all://localhost", "all://[::1]")),
+    "follow_redirects": False,
+}
+
+
+def max_body_bytes() -> int:
+    """Returns the size of the largest response that could hold a reply within the limit."""
+    return _MAX_JSON_BYTES_PER_CHARACTER * SizeLimit.REPLY.most + _BYTES_AROUND_THE_REPLY
+
+
+class _LimitedStream(httpx2.SyncByteStream):
+    """The body of a response, which fails the trial once it is too long."""
+
+    def __init__(self, stream: httpx2.SyncByteStream) -> None:
+        self._stream = stream
+
+    def __iter__(self) -> Iterator[bytes]:
+        bytes_left = max_body_bytes()
+        for part in self._stream:
+            bytes_left -= len(part)
+            if bytes_left < 0:
+                raise reply_too_long_error()
+            yield part
+
+    def close(self) -> None:
+        self._stream.close()
+
+
+def _limit_body(response: httpx2.Response) -> None:
+    assert isinstance(response.stream, httpx2.SyncByteStream)
+    response.stream = _LimitedStream(response.stream)
+
+
+SDK_CLIENT_OPTIONS: Json = CLIENT_OPTIONS | {"event_hooks": {"response": [_limit_body]}}
+"""The options for an SDK's client, which would otherwise read a response of any length."""
+
+
+def remaining_timeout(context: ModelCallContext) -> httpx2.Timeout:
+    """Returns the time-out for the next request, or raises `UnfinishedTrialError` if no time is left."""
+    seconds_left = context.timer.seconds_left
+    if seconds_left <= 0:
+        raise context.timer.timeout_error()
+    return httpx2.Timeout(seconds_left, connect=min(seconds_left, _CONNECT_SECONDS))
+
+
+def translate_connection_error(error: BaseException | None, context: ModelCallContext) -> Exception:
+    """Returns the exception to raise for a request that got no complete response.
+
+    A model that is slow to answer uses up the agent's time. One that cannot be reached does not, and is tried again.
+    """
+    if isinstance(error, UnfinishedTrialError):
+        return error
+    if isinstance(error, httpx2.ReadTimeout | httpx2.WriteTimeout):
+        return context.timer.timeout_error()
+    return RetryableError(f"no answer ({type(error).__name__}: {error}).")
+
+
+def quote_response(status: int, text: str) -> str:
+    """Returns a response's status and the start of its text, on one line and without secrets, for a message."""
+    one_line = " ".join(text.split())
+    return f"HTTP {status}, {quoted(masked(one_line), most=_MAX_QUOTED_CHARACTERS)}."
