@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import ValidationError
 
+from casereplay.agents.kinds import find_kind
 from casereplay.bundles.archive import unpacked
 from casereplay.bundles.bundle import Bundle, own_digest
 from casereplay.bundles.errors import BundleError
@@ -107,7 +108,7 @@ def _check_entry(bundle: Bundle) -> None:
         if any(c.kind in ("rule", "invariant") or (c.kind == "event" and not is_event(c.detail)) for c in checks):
             raise BundleError("UNSUPPORTED_SCHEMA", "A command's oracle is an event with fields, or a fingerprint.")
         return
-    if agent.http or agent.image or agent.base_url or any(check.kind == "event" for check in checks):
+    if not find_kind(agent.kind).can_be_bundled or agent.base_url or any(check.kind == "event" for check in checks):
         raise BundleError("UNSUPPORTED_SCHEMA", f"Its agent or its oracle is of a kind that is not bundled. {_NEWER}")
     _require(bool(manifest.stand_ins.stage), "The scene")
     _require(bool(manifest.oracle.standard), "The answer key")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from casereplay.agents.kinds import find_kind
 from casereplay.model.agent import AgentProfile
 from casereplay.model.base import digest
 from casereplay.model.incident import Incident, Mode
@@ -18,7 +19,7 @@ _LEFT_UNSHOWN: dict[Mode, str] = {
 
 
 def differences(incident: Incident, agent: AgentProfile, tools: Toolset) -> Iterator[str]:
-    recording, is_model = incident.recording, agent.kind in ("openai", "anthropic")
+    recording, is_model = incident.recording, find_kind(agent.kind).is_model
     unseen = f"a {agent.kind} agent's own cannot be seen"
     if recording.prompt is None:
         yield "Prompt: the trace has none to compare with."

@@ -2,20 +2,16 @@
 
 from typing import Literal
 
+from casereplay.agents.kinds import find_kind
 from casereplay.model.base import Frozen
 from casereplay.model.run import FIRST_METHOD, Run
 from casereplay.model.words import listed
 
-_OWN_CODE = "The tools {}. The agent's own code ran unconfined, and nothing stopped it from {}."
-_SERVICE = "The gateway's tools {}. The service ran outside casereplay, and nothing stopped it from {}."
-_MODEL = "The tools {}, and the model was offered no others. It is trusted that its endpoint has no way of {}."
-_CONFINED = "The tools {}. The agent ran in a container with no network and nothing mounted, which kept it from {}."
 _WATCHED = (
     "The tools gave only what the scene holds. The files that the agent opened through Python were watched, and a "
     "trial that opened an export, the store or the study file counts as an error. Its code was not confined, so it is "
     "trusted not to have reached the answers through a native library, another process, a copy or a network."
 )
-_ACCOUNTS = {"python": _OWN_CODE, "command": _OWN_CODE, "http": _SERVICE, "image": _CONFINED}
 
 
 class Promise(Frozen):
@@ -25,21 +21,22 @@ class Promise(Frozen):
 
 
 def promises(run: Run) -> tuple[Promise, ...]:
-    kind, endpoint = run.profile.kind, run.profile.endpoint
+    kind = find_kind(run.profile.kind)
+    endpoint = run.profile.endpoint
     caveat = ""
-    if kind == "image" and endpoint:
+    if kind.is_confined and endpoint:
         caveat += f" Its one way out was a relay to {endpoint}, whose models are trusted to have no tools of their own."
     if run.tool_code:
         caveat += f" These tools are the study's own Python, which is not confined: {listed(run.tool_code, most=100)}."
 
     def kept(promise: str, by_the_tools: str, breach: str) -> Promise:
-        why = _ACCOUNTS.get(kind, _MODEL).format(by_the_tools, breach) + caveat
-        if kind != "image":
+        why = kind.promise_template.format(by_the_tools, breach) + caveat
+        if not kind.is_confined:
             return Promise(promise=promise, status="on trust", why=why)
         return Promise(promise=promise, status="partly enforced" if caveat else "enforced", why=why)
 
     blind = kept("The agent cannot see the answer.", "gave only what the scene holds", "reading the exports")
-    if kind == "python" and run.terms.scoring_method != FIRST_METHOD:  # earlier runs were not watched
+    if kind.runs_in_worker and run.terms.scoring_method != FIRST_METHOD:  # earlier runs were not watched
         blind = Promise(promise=blind.promise, status="partly enforced", why=_WATCHED + caveat)
 
     remembers = " It is trusted that the agent remembered nothing from one trial to the next."
@@ -50,6 +47,6 @@ def promises(run: Run) -> tuple[Promise, ...]:
             promise="A pass is earned.",
             status="enforced",
             why="Errors, silence and thin evidence never count as a pass, and every repeat must pass."
-            + remembers * (kind in ("python", "command", "http")),
+            + remembers * kind.may_remember,
         ),
     )

@@ -36,7 +36,7 @@ def check_clearance(study: StudyFile, plans: Iterable[AgentPlan]) -> None:
         if review.on > today:
             raise (place / "on").error(f"{review.on} is still to come.", "Record the review once it has taken place.")
     for plan in plans:
-        for url in filter(None, (plan.endpoint, plan.agent.http)):
+        for url in filter(None, (plan.endpoint, *plan.kind.destinations(plan.agent))):
             check_destination(study, urlsplit(url).hostname or url, plan.place)
 
 

@@ -71,7 +71,7 @@ def staged(
                 told=props.told,
                 study_file=study.folder / study.place.file,
                 database=database,
-                file_rules=file_rules(study, props.store, plan, since) if plan.agent.python else None,
+                file_rules=file_rules(study, props.store, plan, since) if plan.kind.runs_in_worker else None,
             )
             pool = cluster_pool(cluster, study, setup, concurrency, progress) if cluster else Pool(setup, concurrency)
             stack.enter_context(closing(pool))

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from casereplay.agents.kinds import find_kind
 from casereplay.agents.plan import plan_agent
 from casereplay.bundles.bundle import Bundle, as_blob, code_parts
 from casereplay.bundles.collection import UNKNOWN
@@ -77,7 +78,7 @@ def of_agent(study: Study, name: str, agent_name: str, options: Options, progres
         raise (file.place / "agents").error(
             f"there is no agent {quoted(agent_name)}.", nearest(agent_name, settings.agents)
         )
-    if agent.http or agent.image:
+    if not find_kind(agent.kind).can_be_bundled:
         mend = "Name its code as a `python` or `command` agent. --image pins what that runs in."
         raise place.error(f"an `{agent.kind}` agent's code is not here to be bundled.", mend)
     check_clearance(file, [plan := plan_agent(agent, folder, place)])

@@ -70,7 +70,7 @@ def whatif(
             )
             other = plan.model_copy(update={"profile": plan.profile.model_copy(update={"brief": None})})
             change = f"another prompt ({digest(prompt)[:19]})"
-            if plan.agent.kind not in ("openai", "anthropic"):
+            if not plan.kind.is_model:
                 warnings.append("The new prompt is in `case.messages`. An agent that has its own does not see it.")
         sides = []
         for who, recording in ((plan, incident.recording), (other, changed)):
