@@ -1,6 +1,5 @@
 """Makes draws on an incident, in any of the three modes."""
 
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -20,6 +19,7 @@ from casereplay.model.trial import Call
 from casereplay.model.words import listed, quoted
 from casereplay.replay.jobs import Job
 from casereplay.replay.runner import TrialRunner
+from casereplay.replay.trials import make_jobs, run_trials
 from casereplay.runs.environment import SandboxSpec, staged
 from casereplay.sandbox.check import check_tools
 from casereplay.sandbox.trial_sandbox import ToolRuntime
@@ -85,26 +85,27 @@ class IncidentReplayer:
             return [self._acted(script.from_the_top()) for _ in range(number)]
         tables = self._act(script, script.context).tables if self.mode == "fresh" and script.context else None
         scene, chunks = script.scene(answered=self.mode == "observation", tables=tables)
-        jobs = [Job(scene, repeat) for repeat in range(1, number + 1)]
-        own, done, late = set(jobs), set[Job](), list[Job]()
-        for finished in self.pool.run([jobs], number, chunks.__getitem__):
-            done.update(own.intersection(finished))
-            late += [job for job in finished if job not in own and job in self._passed and job.status != "done"]
-            self.on_step(self.pool)
+        pool = self.pool
+        jobs = make_jobs(scene, number)
+        own = set(jobs)
+        late: list[Job] = []
+
+        def on_step(finished: list[Job], finished_count: int) -> None:
+            late.extend(job for job in finished if job not in own and job in self._passed and job.status != "done")
+            self.on_step(pool)
             if linger is not None:
-                self._progress(f"Replaying {script.ticket}", len(done), number)
-            elif len(done) == number:
-                break
-        if linger:
-            time.sleep(linger)
-            self.pool.catch_up()
+                self._progress(f"Replaying {script.ticket}", finished_count, number)
+
+        run_trials(
+            pool, [jobs], total=number, chunks=chunks.__getitem__, on_step=on_step, extra_listening_seconds=linger
+        )
         self.calls = [call for job in jobs for call in job.made]
         if self.pool.is_misconfigured:
             raise InputError(str(self.pool.stopped))
         never = Draw(Finding.UNRESOLVED, f"The draws were stopped. {self.pool.stopped}", finished=False)
         # A smaller recording must not lose the tables of the tools that it no longer calls.
         with refereeing(self.rulebook, script, self.incident.recording) as referee:
-            draws = [self._sound(referee.on_job(job), job.made) if job in done else never for job in jobs]
+            draws = [self._sound(referee.on_job(job), job.made) if job.times_reported else never for job in jobs]
         if linger:
             # An earlier batch has been counted by now, so this one answers for what was heard of it since.
             if late and draws[0].finding is Finding.PASSED:
