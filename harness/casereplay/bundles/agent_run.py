@@ -9,17 +9,16 @@ from casereplay.bundles.agent_inputs import AgentInputs
 from casereplay.model.agent import Agent
 from casereplay.model.base import Json
 from casereplay.model.errors import InputError, Place
-from casereplay.model.trial import Trial, decide
-from casereplay.replay.jobs import Job
+from casereplay.model.trial import Trial
 from casereplay.replay.pool import Pool
 from casereplay.replay.setup import WorkerSetup
+from casereplay.replay.trials import replay_scenes
 
 
 def play(job: dict[str, Json], code: Path, tools: Path) -> dict[str, Json]:
     """The rounds of each scene, as trials; and why there are none, if the agent would not start."""
     stage, given = AgentInputs.model_validate_json(job["stage"]), job["agent"] | {"code": []}
     scenes, chunks = stage.scenes()
-    jobs = [[Job(scene, n + 1) for n in range(rounds)] for scene, rounds in zip(scenes, job["rounds"], strict=True)]
     for variable in job["keys"]:
         os.environ.setdefault(variable, "not-needed")  # the SDKs insist on one
     try:
@@ -30,27 +29,13 @@ def play(job: dict[str, Json], code: Path, tools: Path) -> dict[str, Json]:
         # One at a time, so that the seed gives each round the same draws at every cold start.
         with closing(Pool(setup, 1)) as pool:
             pool.start()
-            for _ in pool.run(filter(None, jobs), sum(job["rounds"]), chunks):
-                pass
+            trials = replay_scenes(pool, scenes, repeats=job["rounds"], tools=stage.tools, chunks=chunks)
     except InputError as unfit:
-        return {"rounds": [[] for _ in jobs], "unfit": str(unfit).partition("\n")[0]}
-    return {"rounds": [[_trial(one, stage, pool.stopped) for one in own] for own in jobs]}
+        return {"rounds": [[] for _ in scenes], "unfit": str(unfit).partition("\n")[0]}
+    return {"rounds": [[_as_json(trial) for trial in own] for own in trials]}
 
 
-def _trial(job: Job, stage: AgentInputs, stopped: str | None) -> Json:
-    return Trial(
-        case=job.scene.id,
-        repeat=job.repeat,
-        status=job.status,
-        decision=decide(job.made, stage.tools).label,
-        reply=job.reply,
-        earlier_replies=tuple(job.earlier_replies),
-        calls=job.made,
-        error=job.error or (None if job.status == "done" else stopped),
-        seconds=0,
-        cut_tries=tuple(job.cut_tries),
-        cut_replies=tuple(job.cut_replies) if any(job.cut_replies) else (),
-        scene_digest="",
-        tools_digest="",
-        agent_digest="",
-    ).model_dump(mode="json")
+def _as_json(trial: Trial) -> Json:
+    """Leaves out what a bundle does not judge, and what differs from one cold start to the next."""
+    blanks = {"seconds": 0.0, "usage": None, "interrupted": False, "output": ""}
+    return trial.model_copy(update=blanks).model_dump(mode="json")
