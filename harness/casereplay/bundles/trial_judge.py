@@ -1,6 +1,5 @@
 """Puts a bundle's own rules and answer keys to the trials of a cold start, with the gates that a run uses."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -25,9 +24,8 @@ from casereplay.scoring.gates.rules import RulesGate
 from casereplay.scoring.python_rules import PythonRules
 from casereplay.scoring.rulebook import Rulebook
 from casereplay.scoring.texts.grounding import Grounding
+from casereplay.user_code.crashes import parse_agent_crash
 from casereplay.user_code.rule_process import FunctionSource
-
-_CRASH = re.compile(r"The agent raised ([\w.]+).*?(?:\(([^()]+), line \d+\))?\.\Z", re.DOTALL)
 
 
 class JudgeInput(Frozen):
@@ -106,5 +104,5 @@ def _of_incident(incident: RecordedIncident, book: Rulebook, scene: Scene, trial
 
 def _crash(trial: Trial) -> Iterator[OracleCheck]:
     """Its type and its file. A line's number would move with any edit."""
-    if found := _CRASH.match(trial.error or ""):
-        yield OracleCheck(kind="fingerprint", name=found[1], detail=[found[2]] if found[2] else [])
+    if crash := parse_agent_crash(trial.error):
+        yield OracleCheck(kind="fingerprint", name=crash.exception, detail=[crash.file] if crash.file else [])
