@@ -25,6 +25,7 @@ from casereplay.sql.database import READING
 from casereplay.sql.dialect import parse
 from casereplay.study.load import fold
 from casereplay.study.sources import Query
+from casereplay.system.variables import expand_variables, variable_names
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -53,13 +54,15 @@ def read_query(source: Query, folder: Path, place: Place) -> RawTable:
 
 
 def _expanded(url: str, place: Place) -> str:
-    def value(name: re.Match[str]) -> str:
-        if name[1] not in os.environ:
-            raise place.error(f"the environment has no variable {name[1]}.", "Set it, and run the command again.")
-        is_password = re.search(r"://[^/@]*:$|(password|pwd)=$", url[: name.start()], re.IGNORECASE)
-        return quote(os.environ[name[1]], safe="") if is_password else os.environ[name[1]]
+    for name in variable_names(url):
+        if name not in os.environ:
+            raise place.error(f"the environment has no variable {name}.", "Set it, and run the command again.")
+    return expand_variables(url, convert=_escape_password)
 
-    return re.sub(r"\$\{(\w+)\}", value, url)
+
+def _escape_password(value: str, url_before: str) -> str:
+    is_password = re.search(r"://[^/@]*:$|(password|pwd)=$", url_before, re.IGNORECASE)
+    return quote(value, safe="") if is_password else value
 
 
 def _from_sqlite(path: Path, query: str, place: Place) -> tuple[list[str], pl.DataFrame]:
