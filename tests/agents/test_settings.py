@@ -5,7 +5,7 @@ from casereplay.agents.plan import plan_agent
 from casereplay.agents.secrets import agent_secrets
 from casereplay.model.agent import Agent
 from casereplay.model.base import digest, digest_of
-from casereplay.privacy.secret_masks import masked
+from casereplay.privacy.secret_masks import masked, masked_prose
 
 URL = "http://127.0.0.1:1/v1"
 
@@ -111,7 +111,7 @@ def test_an_interpreter_does_not_identify_a_command(desk):
     assert not plan_agent(study.settings.agents["it"], study.folder, study.place).profile.identified
 
 
-def test_any_key_in_the_environment_or_an_address_is_hidden_and_no_plain_word_is(monkeypatch):
+def test_any_key_in_the_environment_or_an_address_is_hidden_and_a_plain_word_stays_in_prose(monkeypatch):
     for name, value in {
         "GEMINI_API_KEY": "AIza0123456789",
         "OPENAI_API_KEY": "arguments",
@@ -121,4 +121,5 @@ def test_any_key_in_the_environment_or_an_address_is_hidden_and_no_plain_word_is
     agent = Agent(http="http://127.0.0.1:1/?code=Secret%2F123&api-version=2024-06-01")
     text = "arguments AIza0123456789 Secret/123 Secret%2F123 2024-06-01 2025-03-03"
     cleaned = masked(text, also=[secret.value for secret in agent_secrets(agent)])
-    assert cleaned == "arguments [secret] [secret] [secret] 2024-06-01 2025-03-03"
+    assert cleaned == "[secret] [secret] [secret] [secret] 2024-06-01 2025-03-03"
+    assert masked_prose("arguments AIza0123456789") == "arguments [secret]"
