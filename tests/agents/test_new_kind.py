@@ -7,11 +7,10 @@ from pathlib import Path
 
 import pytest
 
-import casereplay
 from casereplay.agents import kinds
 from casereplay.model.agent import KINDS
+from tests.support import ROOT
 
-PACKAGE = Path(casereplay.__file__).parent
 THE_LINE = "    always: Annotated[Name | None, KindKey()] = None\n"
 THE_FILE = '''
 """Defines the `always` kind of agent, which calls the same tool in every case."""
@@ -53,8 +52,10 @@ def test_each_kind_has_a_file_and_each_file_is_a_kind():
 
 @pytest.mark.slow
 def test_a_copy_of_casereplay_with_one_more_file_and_line_certifies_a_new_kind(desk, tmp_path_factory):
-    copy = tmp_path_factory.mktemp("source") / "casereplay"
-    shutil.copytree(PACKAGE, copy)
+    checkout = tmp_path_factory.mktemp("checkout")
+    for folder in ("harness", "gates", "reports"):
+        shutil.copytree(ROOT / folder, checkout / folder)
+    copy = checkout / "harness/casereplay"
     (copy / "agents/kinds/always.py").write_text(THE_FILE)
     settings = copy / "model/agent.py"
     settings.write_text(settings.read_text().replace("    python: Annotated[", THE_LINE + "    python: Annotated["))
