@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+from casereplay.user_code.crashes import parse_agent_crash
 from casereplay.bundles.agent_inputs import AgentInputs
 from casereplay.bundles.contents import BundleCriteria, RecordedIncident
 from casereplay.bundles.manifest import CheckKind, OracleCheck
@@ -27,14 +28,6 @@ from casereplay.scoring.rulebook import Rulebook
 from casereplay.scoring.texts.grounding import Grounding
 from casereplay.user_code.rule_process import FunctionSource
 
-_AGENT_CRASH = re.compile(
-    r"""
-    The\ agent\ raised\ (?P<error>[\w.]+)       # A trial's error: the type of the agent's exception,
-    .*?                                         # its message,
-    (?:\((?P<file>[^()]+),\ line\ \d+\))?\.\Z   # and perhaps its place.
-    """,
-    re.DOTALL | re.VERBOSE,
-)
 
 
 class JudgeInput(Frozen):
@@ -138,7 +131,7 @@ def _judge_incident(
 
 def _crash_checks(trial: Trial) -> list[OracleCheck]:
     """Returns the fingerprint of the agent's crash, if it crashed. It has no line number, which any edit would move."""
-    match = _AGENT_CRASH.match(trial.error or "")
-    if match is None:
+    crash = parse_agent_crash(trial.error)
+    if crash is None:
         return []
-    return [OracleCheck(kind="fingerprint", name=match["error"], detail=[*filter(None, [match["file"]])])]
+    return [OracleCheck(kind="fingerprint", name=crash.exception, detail=[crash.file] if crash.file else [])]

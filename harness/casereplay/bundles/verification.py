@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import ValidationError
 
+from casereplay.agents.kinds import find_kind
 from casereplay.bundles.archive import unzip_bundle
 from casereplay.bundles.bundle import Bundle, manifest_digest
 from casereplay.bundles.errors import BundleError
@@ -157,7 +158,7 @@ def _check_commands(bundle: Bundle, checks: Collection[OracleCheck], subject_cou
 
 
 def _check_agent(bundle: Bundle, agent: Agent, checks: Collection[OracleCheck], subject_count: int) -> None:
-    if agent.http or agent.image or agent.base_url or any(check.kind == "event" for check in checks):
+    if not find_kind(agent.kind).can_be_bundled or agent.base_url or any(check.kind == "event" for check in checks):
         raise _unsupported("The bundle's agent or its oracle is of a kind that cannot be bundled.")
     if not bundle.manifest.stand_ins.stage:
         raise _missing("The scene")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from casereplay.agents.kinds import find_kind
 from casereplay.model.agent import AgentProfile
 from casereplay.model.base import digest
 from casereplay.model.incident import Incident, Mode
@@ -10,8 +11,6 @@ from casereplay.model.tools import Toolset
 from casereplay.model.words import listed, plain
 from casereplay.sandbox.arguments import parameters_schema
 
-MODEL_AGENT_KINDS = ("openai", "anthropic")
-"""For these kinds of agent casereplay calls the model itself, and so knows the prompt and the settings."""
 _SHORT_DIGEST_LENGTH = 19
 _LIMIT_OF_MODE: dict[Mode, str] = {
     "observation": "Observation mode answers each call from the recording. It shows neither what the calls do to the "
@@ -34,7 +33,7 @@ def _prompt_differences(incident: Incident, agent: AgentProfile) -> Iterator[str
     if incident.recording.prompt is None:
         yield "Prompt: the trace has none to compare with."
     elif agent.brief is None:
-        if agent.kind not in MODEL_AGENT_KINDS:
+        if not find_kind(agent.kind).is_model:
             yield f"Prompt: the recorded one is in `case.messages`, but a {agent.kind} agent's own cannot be seen."
     elif incident.prompt_hash not in (digest(agent.brief), digest(agent.brief.strip())):
         recorded = short_digest(incident.prompt_hash)
@@ -42,7 +41,7 @@ def _prompt_differences(incident: Incident, agent: AgentProfile) -> Iterator[str
 
 
 def _model_differences(recording: Recording, agent: AgentProfile) -> Iterator[str]:
-    if agent.kind not in MODEL_AGENT_KINDS:
+    if not find_kind(agent.kind).is_model:
         model = recording.model or "no model"
         yield f"Model and settings: the trace has {model}, and a {agent.kind} agent's own cannot be seen."
         return

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
+from casereplay.replay.trials import make_jobs, run_trials
 from casereplay.agents.plan import AgentPlan
 from casereplay.incidents.context import IncidentContext
 from casereplay.incidents.rates import rate_to_keep
@@ -42,7 +43,6 @@ class _Batch(NamedTuple):
     """The trials that one call of the pool ran."""
 
     jobs: list[Job]
-    finished: set[Job]
     late: list[Job]
     """Trials that passed in an earlier batch, and that have since gone wrong, such as by acting after they returned."""
 
@@ -137,23 +137,21 @@ class IncidentReplayer:
     def _run_trials(
         self, pool: TrialRunner, scene: Scene, chunks: dict[Digest, Chunk], number: int, linger: float | None
     ) -> _Batch:
-        """Runs the agent on the scene `number` times. This is the only function here that drives the pool."""
-        batch = _Batch(jobs=[Job(scene, repeat) for repeat in range(1, number + 1)], finished=set(), late=[])
+        """Runs the agent on the scene `number` times."""
+        batch = _Batch(jobs=make_jobs(scene, number), late=[])
         own_jobs = set(batch.jobs)
-        for reported in pool.run([batch.jobs], number, chunks.__getitem__):
+
+        def on_step(reported: list[Job], finished_count: int) -> None:
             for job in reported:
-                if job in own_jobs:
-                    batch.finished.add(job)
-                elif job in self._passed_jobs and job.status != "done":
+                if job not in own_jobs and job in self._passed_jobs and job.status != "done":
                     batch.late.append(job)
             self.on_step(pool)
             if linger is not None:
-                self._progress(f"Replaying {scene.id}", len(batch.finished), number)
-            elif len(batch.finished) == number:
-                break
-        if linger:
-            time.sleep(linger)
-            pool.catch_up()
+                self._progress(f"Replaying {scene.id}", finished_count, number)
+
+        run_trials(
+            pool, [batch.jobs], total=number, chunks=chunks.__getitem__, on_step=on_step, extra_listening_seconds=linger
+        )
         if pool.is_misconfigured:
             raise InputError(str(pool.stopped))
         return batch
@@ -163,7 +161,7 @@ class IncidentReplayer:
         # The whole recording is passed so that a smaller one keeps the tables of tools that it no longer calls.
         with refereeing(self.rulebook, script, self.incident.recording) as evaluator:
             for job in batch.jobs:
-                if job in batch.finished:
+                if job.times_reported:
                     draws.append(self._withhold_pass_for_missing_tools(evaluator.judge_job(job), job.made))
                 else:
                     why = f"The draws were stopped. {self.stop_reason}"

@@ -2,29 +2,16 @@
 
 from typing import Literal
 
+from casereplay.agents.kinds import find_kind
 from casereplay.model.base import Frozen
 from casereplay.model.run import FIRST_METHOD, Run
 from casereplay.model.words import listed
 
-_UNCONFINED_CODE = "The tools {tools}. The agent's own code ran unconfined, and nothing stopped it from {breach}."
-_EXPLANATION_BY_KIND = {
-    "python": _UNCONFINED_CODE,
-    "command": _UNCONFINED_CODE,
-    "http": "The gateway's tools {tools}. The service ran outside casereplay, and nothing stopped it from {breach}.",
-    "image": (
-        "The tools {tools}. The agent ran in a container with no network and nothing mounted, "
-        "which kept it from {breach}."
-    ),
-}
-_EXPLANATION_FOR_A_MODEL = (
-    "The tools {tools}, and the model was offered no others. It is trusted that its endpoint has no way of {breach}."
-)
 _FILES_WERE_WATCHED = (
     "The tools gave only what the scene holds. The files that the agent opened through Python were watched, and a "
     "trial that opened an export, the store or the study file counts as an error. Its code was not confined, so it is "
     "trusted not to have reached the answers through a native library, another process, a copy or a network."
 )
-_KINDS_THAT_COULD_REMEMBER = ("python", "command", "http")
 
 
 class Promise(Frozen):
@@ -43,7 +30,7 @@ def assess_promises(run: Run) -> tuple[Promise, ...]:
 def _answer_is_hidden(run: Run) -> Promise:
     promise = "The agent cannot see the answer."
     # Runs under the first scoring method are from before casereplay watched the files that an agent opens.
-    if run.profile.kind == "python" and run.terms.scoring_method != FIRST_METHOD:
+    if find_kind(run.profile.kind).runs_in_worker and run.terms.scoring_method != FIRST_METHOD:
         return Promise(promise=promise, status="partly enforced", why=" ".join([_FILES_WERE_WATCHED, *_caveats(run)]))
     return _assess_confinement(run, promise, tools="gave only what the scene holds", breach="reading the exports")
 
@@ -56,7 +43,7 @@ def _actions_go_nowhere(run: Run) -> Promise:
 
 def _pass_is_earned(run: Run) -> Promise:
     why = "Errors, silence and thin evidence never count as a pass, and every repeat must pass."
-    if run.profile.kind in _KINDS_THAT_COULD_REMEMBER:
+    if find_kind(run.profile.kind).may_remember:
         why += " It is trusted that the agent remembered nothing from one trial to the next."
     return Promise(promise="A pass is earned.", status="enforced", why=why)
 
@@ -66,10 +53,10 @@ def _assess_confinement(run: Run, promise: str, *, tools: str, breach: str) -> P
 
     `tools` says what the tools did to keep the promise, and `breach` says how an agent would break it.
     """
-    explanation = _EXPLANATION_BY_KIND.get(run.profile.kind, _EXPLANATION_FOR_A_MODEL)
+    kind = find_kind(run.profile.kind)
     caveats = _caveats(run)
-    why = " ".join([explanation.format(tools=tools, breach=breach), *caveats])
-    if run.profile.kind != "image":
+    why = " ".join([kind.promise_template.format(tools=tools, breach=breach), *caveats])
+    if not kind.is_confined:
         return Promise(promise=promise, status="on trust", why=why)
     if caveats:
         return Promise(promise=promise, status="partly enforced", why=why)
@@ -79,7 +66,7 @@ def _assess_confinement(run: Run, promise: str, *, tools: str, breach: str) -> P
 def _caveats(run: Run) -> list[str]:
     caveats = []
     endpoint = run.profile.endpoint
-    if run.profile.kind == "image" and endpoint:
+    if find_kind(run.profile.kind).is_confined and endpoint:
         caveats.append(
             f"Its one way out was a relay to {endpoint}, whose models are trusted to have no tools of their own."
         )

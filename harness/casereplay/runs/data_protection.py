@@ -32,7 +32,7 @@ def check_clearance(study: StudyFile, plans: Iterable[AgentPlan]) -> None:
     if isinstance(review, DataProtection):
         _check_review_dates(study, review)
     for plan in plans:
-        for url in (plan.endpoint, plan.agent.http):
+        for url in (plan.endpoint, *plan.kind.destinations(plan.agent)):
             if url:
                 check_destination(study, urlsplit(url).hostname or url, plan.place)
 

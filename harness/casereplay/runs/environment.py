@@ -100,7 +100,7 @@ def staged(
 
 def _rules_for_files(spec: SandboxSpec, plan: AgentPlan, began: float) -> FileRules | None:
     """Returns which files the agent may not open. Only a Python agent runs in the worker, where that can be watched."""
-    if not plan.agent.python:
+    if not plan.kind.runs_in_worker:
         return None
     if spec.resumed_from:
         began = spec.resumed_from.timestamp()

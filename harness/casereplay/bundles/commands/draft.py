@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from casereplay.agents.kinds import find_kind
 from casereplay.agents.plan import plan_agent
 from casereplay.bundles.bundle import Bundle, as_blob, build_code_section
 from casereplay.bundles.collection import UNKNOWN_FAILURE
@@ -208,7 +209,7 @@ def _find_agent(file: StudyFile, name: str) -> Agent:
     if name not in agents:
         raise place.error(f"there is no agent {quoted(name)}.", nearest(name, agents))
     agent = agents[name]
-    if agent.http or agent.image:
+    if not find_kind(agent.kind).can_be_bundled:
         fix = "Name its code as a `python` or `command` agent. --image pins the image that the code runs in."
         raise (place / name).error(f"an `{agent.kind}` agent's code is not here to be bundled.", fix)
     return agent

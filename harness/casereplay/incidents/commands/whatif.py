@@ -6,7 +6,7 @@ from casereplay.agents.plan import AgentPlan
 from casereplay.case_sets.workspace import Study
 from casereplay.incidents.commands.reproduce import Rate
 from casereplay.incidents.context import open_context
-from casereplay.incidents.differences import MODEL_AGENT_KINDS, short_digest
+from casereplay.incidents.differences import short_digest
 from casereplay.incidents.rates import LEVEL, USUAL_DRAWS, fisher
 from casereplay.incidents.replayer import open_replayer
 from casereplay.incidents.rule_evaluator import Draw, count_draws
@@ -81,7 +81,7 @@ def whatif(
             experiment = _change_prompt(incident.recording, plan, prompt)
             if incident.mode == "fresh":
                 mode = "fresh"
-            if plan.agent.kind not in MODEL_AGENT_KINDS:
+            if not plan.kind.is_model:
                 warnings.append("The new prompt is in `case.messages`. An agent that has its own does not see it.")
 
         def replay(recording: Recording, agent_plan: AgentPlan) -> list[Draw]:

@@ -15,6 +15,7 @@ from urllib.parse import quote
 
 import polars as pl
 
+from casereplay.system.variables import expand_variables, variable_names
 from casereplay.model.agent import VARIABLE
 from casereplay.model.errors import Place, missing_extra
 from casereplay.model.names import unique_names
@@ -63,7 +64,7 @@ _QueryResult = tuple[list[str], pl.DataFrame]
 
 def read_query(source: Query, folder: Path, place: Place) -> RawTable:
     """Runs a source's query on its database, and returns the result as texts."""
-    url = _expand_variables(source.url, place / "url")
+    url = _expand_url(source.url, place / "url")
     remember(secrets_in_url(url))
     scheme, _, rest = url.partition("://")
     dialect, _, driver = scheme.partition("+")
@@ -76,19 +77,19 @@ def read_query(source: Query, folder: Path, place: Place) -> RawTable:
     return from_texts(f"the query at {place}", unique_names(header, key=fold), body, 1)
 
 
-def _expand_variables(url: str, place: Place) -> str:
+def _expand_url(url: str, place: Place) -> str:
     """Replaces each `${VARIABLE}` in a URL from the environment. A password is escaped for its place in the URL."""
-
-    def value_of(variable: re.Match[str]) -> str:
-        name = variable[1]
+    for name in variable_names(url):
         if name not in os.environ:
             raise place.error(f"the environment has no variable {name}.", "Set it, and run the command again.")
-        is_password = re.search(r"://[^/@]*:$|(password|pwd)=$", url[: variable.start()], re.IGNORECASE)
-        if is_password:
-            return quote(os.environ[name], safe="")
-        return os.environ[name]
+    return expand_variables(url, convert=_escape_password)
 
-    return VARIABLE.sub(value_of, url)
+
+def _escape_password(value: str, url_before: str) -> str:
+    is_password = re.search(r"://[^/@]*:$|(password|pwd)=$", url_before, re.IGNORECASE)
+    if is_password:
+        return quote(value, safe="")
+    return value
 
 
 def _from_sqlite(path: Path, query: str, place: Place) -> _QueryResult:
