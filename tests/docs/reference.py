@@ -1,7 +1,9 @@
-"""Writes docs/study-file.md from the settings classes, and the certificate's JSON Schema."""
+"""Writes the generated part of each reference page, and the certificate's JSON Schema.
+
+The opening of each page, down to the marker, is edited in the page itself.
+"""
 
 import json
-from pathlib import Path
 
 from pydantic.json_schema import GenerateJsonSchema
 
@@ -20,18 +22,12 @@ from casereplay.study.selection import Review, Select
 from casereplay.study.settings import AuditSettings, SandboxSettings, Settings
 from casereplay.study.sources import Query, ShownSource, SourceSettings
 from casereplay.study.tables import ChangeLog, Changes, Events, Static, TableSettings, Versions
+from tests.docs import command_reference, python_reference
+from tests.docs.markdown import cell, paragraphs, table
+from tests.support import ROOT
 
-PAGE = Path(__file__).parents[2] / "docs" / "study-file.md"
-SCHEMA = PAGE.with_name("certificate.schema.json")
-OPENING = """\
-# The study file
-
-<!-- Written by `make docs` from the settings classes. -->
-
-`casereplay.yaml` is YAML 1.2. Paths are relative to it, and an unknown key is an error. The
-[tutorial](tutorial.md) has a small one, and the [lender example](../casesets/lender/casereplay.yaml) a fuller one.
-See also [exports](exports.md), [time](time.md), [tools and rules](tools.md), [agents](agents.md) and [scoring](scoring.md).
-"""
+SCHEMA = ROOT / "docs" / "certificate.schema.json"
+MARKER = "<!-- `make docs` writes the rest of this page from the code. -->"
 SECTIONS = {
     "The top level": Settings,
     "Every source": SourceSettings,
@@ -71,44 +67,62 @@ SECTIONS = {
     "`gates.GATE.tags.TAG`": Limit,
 }
 NOTES = {
-    "Every source": "These keys stand in `cases`, in `cases.follow_ups`, in each table, and in a `history.log`.",
-    "What agents are shown": "These keys stand in `cases` and in each table.",
-    "`gates`": "In place of these keys may stand the name of a [bundled policy](scoring.md#policies), or a file's path.",
+    "Every source": "You can use these keys in `cases`, in `cases.follow_ups`, in each table, and in a `history.log`.",
+    "What agents are shown": "You can use these keys in `cases` and in each table.",
+    "`gates`": "Instead of these keys, you can give the name of a [bundled policy](scoring.md#policies) or the path of a file.",
 }
 
 
 def _default(field):
     if field.is_required():
         return "required"
+    if field.default is False:
+        return "`false`"
     if field.default_factory or not field.default or isinstance(field.default, Section):
-        return "`false`" if field.default is False else ""
+        return ""
     return f"`{field.default}`".replace("'", "")
 
 
-def reference():
-    lines = [OPENING]
+def _study_file():
+    parts = []
     for title, section in SECTIONS.items():
-        lines += [f"## {title}", "", *([NOTES[title], ""] if title in NOTES else [])]
-        lines += ["| key | default | meaning |", "| --- | --- | --- |"]
+        rows = []
         for name, field in section.model_fields.items():
+            # An inherited key is listed once, under the section that defines it.
             if name in section.__annotations__ or (section, name) == (Threshold, "max_failures"):
-                lines.append(f"| `{name}` | {_default(field)} | {' '.join(field.description.split())} |")
-        lines.append("")
-    return "\n".join(lines)
+                rows.append([f"`{name}`", _default(field), cell(field.description)])
+        parts += [f"## {title}", NOTES.get(title), table(["key", "default", "meaning"], rows)]
+    return paragraphs(parts)
+
+
+GENERATORS = {
+    ROOT / "docs" / "reference" / "study-file.md": _study_file,
+    ROOT / "docs" / "reference" / "commands.md": command_reference.generate,
+    ROOT / "docs" / "reference" / "python.md": python_reference.generate,
+}
+
+
+def current_text(page):
+    """Returns what a reference page should hold, given the code as it is now."""
+    opening, _ = page.read_text(encoding="utf-8").split(MARKER)
+    return f"{opening}{MARKER}\n\n{GENERATORS[page]()}\n"
+
+
+def _allow_new_keys(value):
+    if isinstance(value, list):
+        return [_allow_new_keys(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {key: _allow_new_keys(item) for key, item in value.items() if (key, item) != ("additionalProperties", False)}
 
 
 def schema():
-    """Open to keys that a later release adds."""
-
-    def opened(value):
-        if isinstance(value, dict):
-            return {key: opened(item) for key, item in value.items() if (key, item) != ("additionalProperties", False)}
-        return [opened(item) for item in value] if isinstance(value, list) else value
-
-    made = {"$schema": GenerateJsonSchema.schema_dialect, **opened(Certificate.model_json_schema())}
-    return json.dumps(made, indent=1, ensure_ascii=False) + "\n"
+    """Returns the certificate's JSON Schema, which allows the keys that a later release may add."""
+    content = {"$schema": GenerateJsonSchema.schema_dialect, **_allow_new_keys(Certificate.model_json_schema())}
+    return json.dumps(content, indent=1, ensure_ascii=False) + "\n"
 
 
 if __name__ == "__main__":
     SCHEMA.write_text(schema(), encoding="utf-8")
-    PAGE.write_text(reference(), encoding="utf-8")
+    for page in GENERATORS:
+        page.write_text(current_text(page), encoding="utf-8")

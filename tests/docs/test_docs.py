@@ -1,74 +1,33 @@
+"""The manual is true: its examples run, its reference is current, and its links lead somewhere."""
+
 import json
 import re
-import shlex
-import subprocess
 import sys
 
 import pytest
 from ruamel.yaml import YAML
-from typer.main import get_command
 
-import casereplay
-from casereplay.cli import app
-from tests.docs.reference import PAGE, reference
-from tests.support import ROOT, Desk, cli, fill
-
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(page):
-    """Each fenced block's file name, if the line above gives one; its language; and its text."""
-    return re.findall(
-        r"(?:^`(\S+)`:\n)?^```(\w+)\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE
-    )
+import casereplay.types
+from tests.docs.command_reference import all_commands
+from tests.docs.examples import DOCS, README, PageRunner, pages_with_examples, steps
+from tests.docs.python_reference import MODULES, public_functions, result_classes
+from tests.docs.reference import GENERATORS, current_text
+from tests.support import ROOT, Desk, cli
 
 
-def matches(shown, output):
-    """A line of three dots stands for any lines."""
-    return re.fullmatch("(?s:.*)".join(map(re.escape, shown.split("...\n"))), output)
+def page_name(page):
+    return page.name
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("page", "steps"), [("tutorial.md", 8), ("incident-tutorial.md", 12)])
-def test_a_tutorial_runs_and_prints_what_it_shows(tmp_path, page, steps):
-    commands = 0
-    for name, language, text in blocks(ROOT / "docs" / page):
-        if language != "console":
-            (tmp_path / name).write_text(text, encoding="utf-8")
-        for command, shown in re.findall(r"^\$ casereplay (.*)\n((?:[^$].*\n)*)", text, re.MULTILINE):
-            if command.startswith("review import"):
-                fill(tmp_path / "rulings.xlsx", {"W6": "Agent is right"})
-            done = cli(*shlex.split(command), cwd=tmp_path)
-            assert matches(shown, done.stdout), done.stdout + done.stderr
-            commands += 1
-    assert commands == steps
+@pytest.mark.parametrize("page", pages_with_examples(), ids=page_name)
+def test_a_page_runs_and_prints_what_it_shows(page, tmp_path):
+    mismatches = PageRunner(page, tmp_path).run()
+    assert not mismatches, "\n".join([*map(str, mismatches), "If the new output is right, run `make docs`."])
 
 
-def test_the_api_example_prints_what_its_comments_say(tmp_path):
-    [(_, _, code)] = blocks(ROOT / "docs" / "commands.md")
-    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert done.stdout.splitlines() == re.findall(r"^print.*  # (.*)", code, re.MULTILINE)
-
-
-def test_the_reference_is_current():
-    assert PAGE.read_text(encoding="utf-8") == reference(), "run `make docs`"
-
-
-def test_every_command_option_and_public_name_is_documented():
-    page = (ROOT / "docs" / "commands.md").read_text(encoding="utf-8")
-    commands = get_command(app).commands
-    for group in [name for name, command in commands.items() if hasattr(command, "commands")]:
-        commands |= {f"{group} {name}": command for name, command in commands.pop(group).commands.items()}
-    names = [f"`{name}" for name in commands]
-    names += [flag for command in commands.values() for param in command.params for flag in param.opts if "--" in flag]
-    names += [name for name in casereplay.__all__ if getattr(casereplay, name)]
-    assert [name for name in names if name not in page] == []
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https:)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def test_the_tutorial_and_every_guide_have_an_example():
+    assert {DOCS / "start" / "tutorial.md", *DOCS.glob("guides/*.md")} <= set(pages_with_examples())
 
 
 def test_each_history_sample_gives_the_scene_that_it_shows(tmp_path):
@@ -76,19 +35,77 @@ def test_each_history_sample_gives_the_scene_that_it_shows(tmp_path):
     desk = Desk(tmp_path, {"version": 1, "name": "samples", "timezone": "UTC", "cases": cases})
     desk.write("c.csv", "id,at,loan_id,result\n1,2025-03-05 12:00,0042,done\n")
     samples = 0
-    for name, language, text in blocks(ROOT / "docs" / "histories.md"):
-        if name:
-            desk.write(name, text)
-        elif language == "yaml":
-            desk.set({"tables.sample": YAML(typ="safe").load(text)})
-        else:
-            assert (desk.scenes()["1"].tables["sample"], desk.build().warnings) == (json.loads(text), ())
+    for step in steps(DOCS / "guides" / "records.md"):
+        if step["file"] and step["language"] != "yaml":
+            desk.write(step["file"], step["text"])
+        elif step["language"] == "yaml" and "\nhistory:" in step["text"]:
+            desk.set({"tables.sample": YAML(typ="safe").load(step["text"])})
+        elif step["language"] == "json":
+            assert desk.scenes()["1"].tables["sample"] == json.loads(step["text"])
+            assert desk.build().warnings == ()
             samples += 1
     assert samples == 5
 
 
+@pytest.mark.parametrize("page", GENERATORS, ids=page_name)
+def test_the_reference_is_current(page):
+    assert page.read_text(encoding="utf-8") == current_text(page), "Run `make docs`."
+
+
+def test_every_command_and_option_is_in_the_reference():
+    page = (DOCS / "reference" / "commands.md").read_text(encoding="utf-8")
+    for name, command in all_commands().items():
+        assert f"`{name}`" in page
+        for parameter in command.params:
+            assert [flag for flag in parameter.opts if flag.startswith("--") and flag not in page] == []
+
+
+@pytest.mark.parametrize("module", MODULES, ids=lambda module: module.__name__)
+def test_every_public_name_is_in_the_reference(module):
+    page = (DOCS / "reference" / "python.md").read_text(encoding="utf-8")
+    assert [name for name in module.__all__ if f"{name}`" not in page] == []
+
+
+def test_casereplay_types_holds_the_result_type_of_every_public_function():
+    expected = {}
+    for function in public_functions().values():
+        expected |= {cls.__name__: cls for cls in result_classes(function)}
+    assert {name: getattr(casereplay.types, name) for name in casereplay.types.__all__} == expected
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """The built site. `--strict` fails on a page that is not in the navigation, and on a broken link or anchor."""
+    folder = tmp_path_factory.mktemp("site")
+    result = cli("build", "--strict", "--site-dir", folder, command=[sys.executable, "-m", "mkdocs"], cwd=ROOT)
+    assert result.returncode == 0, result.stderr
+    return folder
+
+
 @pytest.mark.slow
-def test_the_commands_for_signing_run(replayed):
-    [(_, _, text)] = blocks(ROOT / "docs" / "certificate.md")
-    done = [replayed.cli(*shlex.split(line)[2:]) for line in text.splitlines()]
-    assert ([one.returncode for one in done], done[-1].stdout.split()[0]) == ([0] * 4, "VERIFIED")
+@pytest.mark.xdist_group("site")
+def test_the_site_can_be_searched(site):
+    index = json.loads((site / "search" / "search_index.json").read_text(encoding="utf-8"))
+    assert "Glossary" in [entry["title"] for entry in index["docs"]]
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("site")
+def test_the_site_loads_nothing_from_the_network(site):
+    remote_resource = re.compile(r"""<(?:link|script|img|iframe)\b[^>]*\b(?:href|src)=["']?(?:https?:)?//[^>]*""")
+    for page in site.rglob("*.html"):
+        assert remote_resource.findall(page.read_text(encoding="utf-8")) == []
+
+
+def anchors(page):
+    """Returns the anchor of each heading in a page."""
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return [re.sub(r"[^\w\- ]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", sorted({README, *ROOT.glob("C*.md")}), ids=page_name)
+def test_the_links_in_a_page_outside_the_site_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]+)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        assert (ROOT / path).exists()
+        if anchor:
+            assert anchor in anchors(ROOT / path)
