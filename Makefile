@@ -4,7 +4,7 @@ BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 READY := .venv/.ready
 
-.PHONY: demo test test-slow test-all images lint docs bench small-model
+.PHONY: demo test test-slow test-all images lint docs serve-docs bench small-model
 
 demo: $(READY)
 	$(BIN)/casereplay demo
@@ -28,10 +28,16 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-# Rewrites the reference in docs/study-file.md, and the published schemas, from their classes.
+# Rewrites the manual's reference and the published schemas from the code. It then runs the manual's examples,
+# rewrites the output that they show, and prints each change.
 docs: $(READY)
 	$(BIN)/python -m tests.docs.reference
 	$(BIN)/python -m tests.bundles.schema
+	$(BIN)/python -m tests.docs.examples
+
+# Serves the manual, with search, on this machine. `mkdocs build` writes it to site/ instead.
+serve-docs: $(READY)
+	$(BIN)/mkdocs serve
 
 # Each of tests/bench is a target too, such as bench-speed. The peers take about 2 GB in .peers_cache.
 bench: bench-speed bench-build bench-trials bench-cluster bench-bundles bench-minimiser bench-redaction bench-kills
