@@ -1,6 +1,6 @@
 """Times whole `casereplay build` commands on invented records, beside a bare polars as-of join of the same files.
 
-python -m tests.bench.build                 the table in docs/performance.md
+python -m tests.bench.build                 the table in docs/reference/measurements.md
 python -m tests.bench.build STUDY_FOLDER    that study alone
 """
 

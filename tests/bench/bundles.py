@@ -1,4 +1,4 @@
-"""Measures a bundle's size and its cold start on each runner, and prints the table of docs/bundles.md.
+"""Measures a bundle's size and its cold start on each runner, and prints the table in docs/reference/measurements.md.
 
 python -m tests.bench.bundles [STARTS]
 

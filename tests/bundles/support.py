@@ -81,7 +81,7 @@ def zipped(files):
 
 
 def sealed(document):
-    """As docs/bundle-format.md says."""
+    """As docs/reference/formats.md says."""
     rest = {key: value for key, value in document.items() if key != "digest"}
     return canonical(rest | {"digest": sha(canonical(rest))})
 

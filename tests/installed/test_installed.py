@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.docs.test_docs import blocks, matches
+from tests.docs.examples import README, matches, shown_output
 from tests.support import ROOT, cli, fill, lines
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("installed")]
@@ -42,7 +42,7 @@ def installed(home, tmp_path):
 
 def test_the_demo_from_a_wheel_prints_what_the_readme_shows(installed):
     done = installed("demo")
-    [shown] = [text for _, language, text in blocks(ROOT / "README.md") if language == "text"]
+    shown = shown_output(README, "casereplay demo")
     assert done.returncode == 0
     assert matches(shown, done.stdout), done.stdout
 

@@ -1,4 +1,4 @@
-"""A slow, obvious reading of docs/time.md: one case and one row at a time, with nothing from casereplay."""
+"""A slow, obvious reading of docs/reference/time.md: one case and one row at a time, with nothing from casereplay."""
 
 from datetime import UTC, datetime, time, timedelta
 from typing import NamedTuple

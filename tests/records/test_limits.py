@@ -101,7 +101,7 @@ def test_a_lowered_limit_holds_for_a_case_set_that_is_already_built(tmp_path, mo
 
 
 def test_the_page_of_limits_has_each_with_its_default():
-    page = (ROOT / "docs" / "limits.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "guides" / "operations.md").read_text(encoding="utf-8")
     rows = re.findall(r"^\| (.+?) \| (.+?) \| `(CASEREPLAY_MAX_\w+)` \|", page, re.MULTILINE)
     assert rows == [(cap.of, f"{cap.default:,} {cap.unit}", cap.variable) for cap in SizeLimit]
 

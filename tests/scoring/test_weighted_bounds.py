@@ -1,4 +1,4 @@
-"""The reference values were computed outside this project, from the formula in docs/scoring.md."""
+"""The reference values were computed outside this project, from the formula in docs/reference/scoring.md."""
 
 import random
 

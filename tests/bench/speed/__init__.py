@@ -1,1 +1,1 @@
-"""Times whole runs beside pydantic-evals, Inspect AI and a floor. docs/performance.md gives the method."""
+"""Times whole runs beside pydantic-evals, Inspect AI and a floor. docs/reference/measurements.md gives the method."""

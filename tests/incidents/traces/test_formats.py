@@ -213,6 +213,7 @@ def test_what_json_or_utf8_cannot_hold_is_replaced(read):
 
 
 def test_the_trace_in_the_docs_lacks_nothing(read):
-    page = (Path(__file__).parents[3] / "docs/traces.md").read_text(encoding="utf-8")
-    recording = read(page.split("```json")[1].split("```")[0].encode(), session="chat-207")
+    page = (Path(__file__).parents[3] / "docs/guides/incidents.md").read_text(encoding="utf-8")
+    section = page.split("## Record sessions")[1]
+    recording = read(section.split("```json")[1].split("```")[0].encode(), session="chat-207")
     assert (made(recording), recording.gaps) == ([("refund", {"loan": "L7"}, {"refunded": 25})], ())

@@ -1,4 +1,4 @@
-"""Holds the figures of docs/grounding.md."""
+"""Holds the figures for grounding in docs/reference/measurements.md."""
 
 import os
 from pathlib import Path
