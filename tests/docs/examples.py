@@ -40,7 +40,7 @@ STEP = re.compile(
 # A command in a console block, and the lines up to the next command.
 COMMAND = re.compile(r"^\$ (?P<line>.*)\n(?P<shown>(?:(?!\$ ).*\n)*)", re.MULTILINE)
 # A status such as PASS or PROVEN_FIX at the start of a line, or the exit code that `echo $?` prints.
-STATUS = re.compile(r"^ *([A-Z_]{4,}(?=  |$)|\d+$)", re.MULTILINE)
+STATUS = re.compile(r"^ *([A-Z_]{4,}(?=:|  |$)|\d+$)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,8 @@ def closest_excerpt(shown, printed):
 def _most_similar_start(part, lines, length):
     def similarity(start):
         window = "".join(lines[start : start + length])
-        return difflib.SequenceMatcher(None, part, window, autojunk=False).ratio()
+        has_same_statuses = STATUS.findall(window) == STATUS.findall(part)
+        return has_same_statuses, difflib.SequenceMatcher(None, part, window, autojunk=False).ratio()
 
     return max(range(len(lines)), key=similarity)
 
