@@ -8,7 +8,7 @@ READY := .venv/.ready
 
 LOWEST := .lowest_cache
 
-.PHONY: demo test test-slow test-lowest test-all images lint docs constraints bench small-model
+.PHONY: demo test test-slow test-lowest test-all images lint docs serve-docs constraints bench small-model
 
 demo: $(READY)
 	$(BIN)/casereplay demo
@@ -42,10 +42,16 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-# Rewrites the reference in docs/study-file.md, and the published schemas, from their classes.
+# Rewrites the manual's reference and the published schemas from the code. It then runs the manual's examples,
+# rewrites the output that they show, and prints each change.
 docs: $(READY)
 	$(BIN)/python -m tests.docs.reference
 	$(BIN)/python -m tests.bundles.schema
+	$(BIN)/python -m tests.docs.examples
+
+# Serves the manual, with search, on this machine. `mkdocs build` writes it to site/ instead.
+serve-docs: $(READY)
+	$(BIN)/mkdocs serve
 
 # Pins what CI installs, for Python 3.11 and later. `make constraints ARGS=--upgrade` moves to the newest versions.
 constraints: $(READY)
