@@ -27,8 +27,8 @@ from casereplay.incidents.commands.whatif import WhatIf
 from casereplay.model.trial import Trial
 from casereplay.reporting.certificate import Certificate
 from casereplay.reporting.comparison import Comparison
-from casereplay.retention.erasure import ErasureReceipt
 from casereplay.retention.integrity import StoreCheck
+from casereplay.retention.receipt import ErasureReceipt
 from casereplay.review.workbook_export import ReviewStatus, WorkbookExport
 from casereplay.review.workbook_import import RulingsImport
 from casereplay.runs.plan import RunPlan

@@ -11,7 +11,7 @@ from casereplay.review.workbook_export import save_run_workbook
 from casereplay.runs.queries import find_run
 from casereplay.runs.run_scorer import ScoredRun, open_scorer
 from casereplay.runs.score_log import log_score
-from casereplay.store.database import make_private_folder
+from casereplay.store.sqlite import make_private_folder
 from casereplay.system.output_files import write_report
 
 

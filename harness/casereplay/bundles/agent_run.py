@@ -5,16 +5,15 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from casereplay.replay.trials import replay_scenes
 from casereplay.agents.plan import plan_agent
 from casereplay.bundles.agent_inputs import AgentInputs
 from casereplay.model.agent import Agent
 from casereplay.model.base import Json
 from casereplay.model.errors import InputError, Place
-from casereplay.model.trial import Trial, decide
-from casereplay.replay.jobs import Job
+from casereplay.model.trial import Trial
 from casereplay.replay.pool import Pool
 from casereplay.replay.setup import WorkerSetup
+from casereplay.replay.trials import replay_scenes
 
 
 def run_agent(job: dict[str, Json], code_folder: Path, tools_folder: Path) -> dict[str, Json]:

@@ -1,12 +1,10 @@
 """Judges the trials of a cold start by the bundle's own rules and answer keys, with the gates that a run uses."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from casereplay.user_code.crashes import parse_agent_crash
 from casereplay.bundles.agent_inputs import AgentInputs
 from casereplay.bundles.contents import BundleCriteria, RecordedIncident
 from casereplay.bundles.manifest import CheckKind, OracleCheck
@@ -26,8 +24,8 @@ from casereplay.scoring.gates.rules import RulesGate
 from casereplay.scoring.python_rules import PythonRules
 from casereplay.scoring.rulebook import Rulebook
 from casereplay.scoring.texts.grounding import Grounding
+from casereplay.user_code.crashes import parse_agent_crash
 from casereplay.user_code.rule_process import FunctionSource
-
 
 
 class JudgeInput(Frozen):

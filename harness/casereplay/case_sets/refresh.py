@@ -138,6 +138,7 @@ def _read_stored_version(store: Store, caseset: CaseSet) -> _VersionContents:
 
 
 def _read_prepared_version(store: Store, prepared: PreparedStudy, latest: CaseSet) -> _VersionContents:
+    members: Mapping[str, Member]
     draft_blobs: Mapping[Digest, bytes] = {}
     if isinstance(prepared.content, UnsealedCaseSet):
         members = {member.case: member for member in sorted(prepared.content.members)}

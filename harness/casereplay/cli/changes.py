@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from casereplay.case_sets.build import Build
     from casereplay.case_sets.refresh import Refresh
     from casereplay.model.sample import Coverage
-    from casereplay.review.workbook_import import RulingsImport, ScoreChange, StandingRulingOffer
+    from casereplay.review.rulings import ScoreChange, StandingRulingOffer
+    from casereplay.review.workbook_import import RulingsImport
 
 _MOST_ROWS = 25
 

@@ -17,6 +17,7 @@ from casereplay.model.run import Progress
 from casereplay.model.scene import Chunk, Scene
 from casereplay.model.words import listed, plain, quoted
 from casereplay.store import casesets
+from casereplay.store.blobs import chunk_reader
 from casereplay.store.database import Store
 from casereplay.study.cases import NO_CASES, Cases, Outcome
 from casereplay.study.links import CASE, targets
@@ -48,7 +49,7 @@ def records_of_case(store: Store, case: str) -> dict[str, Rows]:
 
 def records_of_scene(store: Store, scene: Scene) -> dict[str, Rows]:
     """Returns a scene's tables and its request, in the form in which a recording holds them."""
-    read_chunk = casesets.chunk_source(store)
+    read_chunk = chunk_reader(store)
     tables = {name: _chunk_to_rows(read_chunk(chunk)) for name, chunk in scene.tables.items()}
     tables[REQUEST] = Rows(columns=scene.request_columns, rows=(scene.request,))
     return tables

@@ -4,13 +4,11 @@ In observation mode, an agent runs and the recording answers its calls. In fresh
 tools answer. In action mode no agent runs, and the recorded calls are played against the study's tools.
 """
 
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
-from casereplay.replay.trials import make_jobs, run_trials
 from casereplay.agents.plan import AgentPlan
 from casereplay.incidents.context import IncidentContext
 from casereplay.incidents.rates import rate_to_keep
@@ -28,6 +26,7 @@ from casereplay.model.trial import Call
 from casereplay.model.words import listed, quoted
 from casereplay.replay.jobs import Job
 from casereplay.replay.runner import TrialRunner
+from casereplay.replay.trials import make_jobs, run_trials
 from casereplay.runs.environment import SandboxSpec, staged
 from casereplay.sandbox.check import check_tools
 from casereplay.sandbox.trial_sandbox import ToolRuntime

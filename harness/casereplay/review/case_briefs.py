@@ -26,8 +26,7 @@ from casereplay.review.rows import (
 from casereplay.review.similarity import CaseSimilarity
 from casereplay.runs.run_scorer import ScoredRun
 from casereplay.scoring.evidence import CaseFile, Finding
-from casereplay.scoring.gates.rules import breaches_in
-from casereplay.scoring.rulebook import Rulebook
+from casereplay.scoring.rulebook import Rulebook, breaches_in
 from casereplay.scoring.tables import IDLE
 from casereplay.sql.dialect import SqlError
 from casereplay.store import casesets

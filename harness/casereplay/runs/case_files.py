@@ -16,8 +16,9 @@ from casereplay.runs.queries import planned_cases
 from casereplay.scoring.evidence import CaseFile, ScoreContext
 from casereplay.scoring.weights import Weights
 from casereplay.store import casesets, incidents, runs
+from casereplay.store.blobs import read_blobs
 from casereplay.store.casesets import Member
-from casereplay.store.database import Store
+from casereplay.store.database import Store, pages
 
 _CASES_PER_PAGE = 200
 
@@ -116,7 +117,7 @@ class CaseFiles:
         return replayed_caseset.census.sampling()
 
     def __call__(self, cases: Sequence[str]) -> Iterator[CaseFile]:
-        for page in casesets.pages(cases, _CASES_PER_PAGE):
+        for page in pages(cases, _CASES_PER_PAGE):
             members = [self._members[case] for case in page]
             scenes_and_keys = scenes_with_keys(self._store, members)
             trials_by_case = runs.trials_in_turn(self._store, self._run.id, page)
@@ -192,7 +193,7 @@ class CaseFiles:
         earlier = earlier_members.get(case, member)
         if earlier.answer == member.answer:
             return None
-        texts = casesets.blobs(self._store, [earlier.answer, member.answer])
+        texts = read_blobs(self._store, [earlier.answer, member.answer])
         return AnswerKey.model_validate_json(texts[earlier.answer]), AnswerKey.model_validate_json(texts[member.answer])
 
     def _replayed_scene(self, member: Member) -> Scene | None:
@@ -200,7 +201,7 @@ class CaseFiles:
         replayed = self._replayed_members.get(member.case, member)
         if replayed.scene == member.scene:
             return None
-        texts = casesets.blobs(self._store, [replayed.scene])
+        texts = read_blobs(self._store, [replayed.scene])
         return Scene.model_validate_json(texts[replayed.scene])
 
     def _why_stale(self, member: Member, trials: Sequence[Trial]) -> str | None:

@@ -22,7 +22,7 @@ from casereplay.replay.trials import run_trials, to_trial
 from casereplay.runs.tool_call_probe import PROBE_TRIALS, ToolCallProbe, choose_varied_cases, could_act_for_real
 from casereplay.runs.unresponsive_agent import TimeoutWatch
 from casereplay.store import casesets, log, runs
-from casereplay.store.database import Store
+from casereplay.store.database import Store, pages
 from casereplay.store.runs import PackedTrial
 
 _SAVE_SECONDS = 0.5
@@ -68,7 +68,7 @@ class Backlog:
     def left_of(cls, store: Store, run: Run, cases: Sequence[str], plants: PlantedCopies) -> "Backlog":
         """Returns the backlog of a resumed run: the trials that are not stored, and those that were interrupted."""
         backlog = cls(plants, revision=runs.last_revision(store, run.id))
-        for page in casesets.pages(cases, _CASES_PER_PAGE):
+        for page in pages(cases, _CASES_PER_PAGE):
             for case, trials in runs.trials(store, run.id, page).items():
                 backlog._add_case(run, case, trials)
         return backlog

@@ -15,8 +15,8 @@ from casereplay.runs.case_files import CaseFiles
 from casereplay.runs.data_protection import check_clearance
 from casereplay.scoring.evidence import CaseFile
 from casereplay.scoring.grades import Grade, asked, instructions, read_grade, record_of
-from casereplay.store import casesets, runs
-from casereplay.store.database import Store
+from casereplay.store import runs
+from casereplay.store.database import Store, pages
 from casereplay.study.load import StudyFile
 
 if TYPE_CHECKING:
@@ -91,7 +91,7 @@ class Gradebook:
             threads = ThreadPoolExecutor(_CONCURRENT_REQUESTS)
             stack.callback(threads.shutdown, wait=False, cancel_futures=True)
             judge = None  # It is opened only if a grade is missing, so that scoring again needs no API key.
-            for number, page in enumerate(casesets.pages(files.ids, _CASES_PER_PAGE)):
+            for number, page in enumerate(pages(files.ids, _CASES_PER_PAGE)):
                 progress(f"Judging {rule}", number * _CASES_PER_PAGE, len(files.ids))
                 questions = self._open_questions(study, rule, files(page))
                 if not questions:

@@ -9,8 +9,9 @@ from casereplay.model.recent import RecentChunks
 from casereplay.model.run import CaseSet
 from casereplay.model.scene import Chunk, Scene
 from casereplay.store import casesets
+from casereplay.store.blobs import read_blobs
 from casereplay.store.casesets import Member
-from casereplay.store.database import Store, expand
+from casereplay.store.database import Store, expand, pages
 
 _CASES_PER_PAGE = 200
 
@@ -49,8 +50,8 @@ class PreparedCases:
         return chunk
 
     def _read(self, names: Sequence[Digest]) -> Iterator[str]:
-        for page in casesets.pages(names, _CASES_PER_PAGE):
-            stored = casesets.blobs(self._store, [name for name in page if name not in self._unstored_blobs])
+        for page in pages(names, _CASES_PER_PAGE):
+            stored = read_blobs(self._store, [name for name in page if name not in self._unstored_blobs])
             for name in page:
                 if name in stored:
                     yield stored[name]

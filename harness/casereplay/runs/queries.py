@@ -9,7 +9,7 @@ from casereplay.model.run import Run
 from casereplay.model.trial import Trial
 from casereplay.model.words import quoted
 from casereplay.store import casesets, runs
-from casereplay.store.database import Store
+from casereplay.store.database import Store, pages
 from casereplay.store.log import LogEntry, entries
 
 _CASES_PER_PAGE = 200
@@ -23,7 +23,7 @@ def trials(study: Study, run: str | None = None, *, cases: Sequence[str] = ()) -
     with study.open_store() as store:
         stored_run = find_run(store, run)
         chosen = choose_cases(planned_cases(store, stored_run), cases, f"Run {stored_run.id}")
-        for page in casesets.pages(chosen, _CASES_PER_PAGE):
+        for page in pages(chosen, _CASES_PER_PAGE):
             for case_trials in runs.trials(store, stored_run.id, page).values():
                 yield from case_trials
 

@@ -34,6 +34,7 @@ from casereplay.scoring.verdicts import GateResult
 from casereplay.scoring.weights import Weights
 from casereplay.sql.zones.rewrite import depends_on_zone
 from casereplay.store import casesets, log, runs
+from casereplay.store.blobs import chunk_reader
 from casereplay.store.database import Store
 from casereplay.study.load import StudyFile
 from casereplay.user_code.loader import prints_to_stderr
@@ -141,7 +142,7 @@ def _load_criteria(
     stack: ExitStack, study: Study, store: Store, run: Run, caseset: CaseSet, certificate: Certificate, terms: Terms
 ) -> _AvailableCriteria:
     """Rules and injections are in the study file, so they can be judged again only while it is there and unchanged."""
-    no_plants = PlantedCopies(casesets.chunk_source(store))
+    no_plants = PlantedCopies(chunk_reader(store))
     available = _AvailableCriteria(
         plants=no_plants,
         rulebook=Rulebook({}, PythonRules(), {}, run.tools, no_plants.chunk),

@@ -18,7 +18,7 @@ from casereplay.scoring.evidence import ScoreContext
 from casereplay.scoring.policy_versions import PolicyVersion, versions_until
 from casereplay.scoring.rulebook import Reads, Rulebook
 from casereplay.scoring.scorecard import Scorecard
-from casereplay.store import casesets
+from casereplay.store.blobs import chunk_reader
 from casereplay.store.database import Store
 from casereplay.user_code.loader import prints_to_stderr
 
@@ -54,7 +54,7 @@ class ScorecardBuilder:
             rulebook = replace(rulebook, tools={**rulebook.tools, **run.tools})
         if terms.scoring_method > FIRST_METHOD:
             rulebook = replace(rulebook, usual_tables=caseset.census.usual_tables)
-        self.rulebook = replace(rulebook, grades=self.grades, expect=casesets.chunk_source(store).expect)
+        self.rulebook = replace(rulebook, grades=self.grades, expect=chunk_reader(store).expect)
 
     @classmethod
     def today(

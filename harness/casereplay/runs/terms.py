@@ -26,6 +26,7 @@ from casereplay.scoring.rulebook import Reads, Rulebook
 from casereplay.sql.dialect import parse
 from casereplay.sql.results import Overruns
 from casereplay.store import casesets
+from casereplay.store.blobs import chunk_reader
 from casereplay.store.database import Store
 from casereplay.study.cases import Cases
 from casereplay.study.load import StudyFile, fold
@@ -74,7 +75,7 @@ class StudyCriteria:
     def plants(self, store: Store, caseset: CaseSet, run: Run | None = None, *, final: bool = False) -> PlantedCopies:
         """Plants today's injections in the cases of a stored run, or without `run` in those of a new one."""
         if not self.study.settings.injections:
-            return PlantedCopies(casesets.chunk_source(store))
+            return PlantedCopies(chunk_reader(store))
         members = casesets.members(store, caseset.version)
         if run is None:
             cases = cases_of_run(members, caseset.census.held_back, final=final)
@@ -85,7 +86,7 @@ class StudyCriteria:
         return self.plant_copies(
             cases,
             read_scenes=lambda ids: casesets.scenes(store, [members[case] for case in ids]),
-            chunks=casesets.chunk_source(store),
+            chunks=chunk_reader(store),
             layout=caseset.census.layout,
             already_chosen=already_chosen,
         )

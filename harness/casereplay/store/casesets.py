@@ -17,12 +17,9 @@ from casereplay.model.run import CaseSet, Census
 from casereplay.model.scene import Chunk, Scene
 from casereplay.model.words import quoted
 from casereplay.store.blobs import add_blobs, chunk_reader, read_blobs
-from casereplay.store.database import Store, expand, pack
-from casereplay.store.database import pages as pages
+from casereplay.store.database import Store, expand, pack, pages
 from casereplay.store.tables import BuildRow, CaseSetRow, ForgottenRow, MemberRow, RulingRow
 
-blobs = read_blobs  # TEMP
-chunk_source = chunk_reader  # TEMP
 _SCENES_IN_A_PAGE = 200
 _MOST_THREADS = 4
 _NEWEST_BUILD_FIRST = col(BuildRow.id).desc()

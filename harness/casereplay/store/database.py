@@ -15,7 +15,6 @@ from casereplay.store import triggers
 from casereplay.store.backend import Backend, DamageError
 from casereplay.store.owner import StudyIdentity
 from casereplay.store.sqlite import Sqlite
-from casereplay.store.sqlite import make_private_folder as make_private_folder
 from casereplay.store.tables import TABLES
 
 T = TypeVar("T")

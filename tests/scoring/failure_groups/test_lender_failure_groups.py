@@ -9,7 +9,7 @@ from casereplay.case_sets.queries import scenes_and_keys
 from casereplay.scoring.failure_groups.candidates import list_candidates
 from casereplay.scoring.failure_groups.measurements import TaggedScene, take_all_measures
 from casereplay.scoring.failure_groups.search import find_conditions
-from casereplay.store import casesets
+from casereplay.store.blobs import chunk_reader
 from tests.scoring.failure_groups.scenery import Scenery
 from tests.support import ROOT
 
@@ -23,7 +23,7 @@ def lender(tmp_path_factory):
     study, scenery = casereplay.Study(folder / "casereplay.yaml"), Scenery()
     version = casereplay.build(study).version
     with study.open_store() as store:
-        chunks = casesets.chunk_source(store)
+        chunks = chunk_reader(store)
         for scene, key in scenes_and_keys(store, version):
             scenery.scenes.append(scene)
             scenery.tags[scene.id] = key.tags

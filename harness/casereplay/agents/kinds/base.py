@@ -96,7 +96,8 @@ class ModelKind(AgentKind):
     no_calls_fix = None  # A model is offered no other tools.
     may_remember = False
     promise_template = (
-        "The tools {tools}, and the model was offered no others. It is trusted that its endpoint has no way of {breach}."
+        "The tools {tools}, and the model was offered no others. "
+        "It is trusted that its endpoint has no way of {breach}."
     )
 
     def describe(self, agent: Agent, folder: Path, place: Place) -> AgentDescription:

@@ -19,7 +19,9 @@ class HttpKind(AgentKind):
     cluster_obstacle = "a service does its own work, and calls one gateway: this machine's."
     no_calls_fix = "Have it use the `mcp_url` and `token`, or the `base_url`, that are posted with each case."
     is_service = True
-    promise_template = "The gateway's tools {tools}. The service ran outside casereplay, and nothing stopped it from {breach}."
+    promise_template = (
+        "The gateway's tools {tools}. The service ran outside casereplay, and nothing stopped it from {breach}."
+    )
 
     def describe(self, agent: Agent, folder: Path, place: Place) -> AgentDescription:
         return AgentDescription(target=masked_url(str(agent.http)))

@@ -20,7 +20,8 @@ class ImageKind(AgentKind):
     is_confined = True
     may_remember = False
     promise_template = (
-        "The tools {tools}. The agent ran in a container with no network and nothing mounted, which kept it from {breach}."
+        "The tools {tools}. The agent ran in a container with no network and nothing mounted, "
+        "which kept it from {breach}."
     )
 
     def describe(self, agent: Agent, folder: Path, place: Place) -> AgentDescription:

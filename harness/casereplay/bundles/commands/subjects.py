@@ -25,6 +25,7 @@ from casereplay.runs.terms import standard_of
 from casereplay.sandbox.check import check_tools
 from casereplay.sandbox.trial_sandbox import ToolRuntime
 from casereplay.store import casesets
+from casereplay.store.blobs import chunk_reader
 from casereplay.store.database import Store
 from casereplay.study.load import StudyFile
 from casereplay.user_code.tools import tool_functions
@@ -56,7 +57,7 @@ class _PreparedCases:
         content = prepared.content
         if isinstance(content, CaseSet):
             self.members = casesets.members(store, content.version)
-            self.chunks = casesets.chunk_source(store)
+            self.chunks = chunk_reader(store)
         else:
             self.members = {member.case: member for member in content.members}
             self.chunks = content.chunk

@@ -14,7 +14,8 @@ from casereplay.model.trial import Trial
 from casereplay.runs.case_files import CaseFiles
 from casereplay.scoring.evidence import CaseFile, Finding, Judgement
 from casereplay.scoring.gates.rules import RulesGate
-from casereplay.store import casesets, runs
+from casereplay.store import runs
+from casereplay.store.blobs import chunk_reader
 
 
 class SweepHit(Frozen):
@@ -108,7 +109,7 @@ def _judge_trials(context: IncidentContext, run: Run, rule: str) -> Iterator[tup
 
     It uses the scenes that the run itself had. A planted copy is judged on the scene of its original case.
     """
-    rulebook = context.criteria.rulebook(casesets.chunk_source(context.store), {})
+    rulebook = context.criteria.rulebook(chunk_reader(context.store), {})
     tools = {**rulebook.tools, **run.tools}
     gate = RulesGate(replace(rulebook, rules={rule: rulebook.rules[rule]}, tools=tools, grades=context.grade))
     files = CaseFiles(context.store, run, find_caseset(context.store, run.caseset), run.tools_digest)

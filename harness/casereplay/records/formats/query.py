@@ -15,8 +15,6 @@ from urllib.parse import quote
 
 import polars as pl
 
-from casereplay.system.variables import expand_variables, variable_names
-from casereplay.model.agent import VARIABLE
 from casereplay.model.errors import Place, missing_extra
 from casereplay.model.names import unique_names
 from casereplay.model.words import quoted
@@ -28,6 +26,7 @@ from casereplay.sql.database import READING
 from casereplay.sql.dialect import parse
 from casereplay.study.load import fold
 from casereplay.study.sources import Query
+from casereplay.system.variables import expand_variables, variable_names
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
