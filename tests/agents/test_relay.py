@@ -9,7 +9,7 @@ import openai
 import pytest
 
 from casereplay.agents.live_trial import LiveTrial, TrialTimer
-from casereplay.agents.plan import plan_agent
+from casereplay.agents.planner import plan_agent
 from casereplay.agents.relay import ModelRelay, relay_environment
 from casereplay.model.agent import Agent, GatewaySettings
 from casereplay.model.errors import OutageError, Place

@@ -1,7 +1,7 @@
 import pytest
 
 from casereplay import InputError
-from casereplay.agents.plan import plan_agent
+from casereplay.agents.planner import plan_agent
 from casereplay.agents.secrets import agent_secrets
 from casereplay.model.agent import Agent
 from casereplay.model.base import digest, digest_of

@@ -3,7 +3,7 @@
 import pytest
 
 from casereplay import InputError
-from casereplay.agents.plan import plan_agent
+from casereplay.agents.planner import plan_agent
 from casereplay.bundles.rounds import Round
 from casereplay.model.agent import Agent
 from casereplay.model.errors import Place

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from casereplay import InputError
-from casereplay.agents.plan import plan_agent
+from casereplay.agents.planner import plan_agent
 from casereplay.replay.cluster import shares
 from casereplay.replay.cluster.code_package import CodePackage, files_to_send, pack, unpack
 from casereplay.replay.setup import WorkerSetup

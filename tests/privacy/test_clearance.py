@@ -3,7 +3,7 @@
 import pytest
 
 from casereplay import InputError
-from casereplay.agents.plan import plan_agent
+from casereplay.agents.planner import plan_agent
 from casereplay.runs.data_protection import check_clearance, clearance_of
 
 REVIEW = {"reviewed_by": "Privacy office", "on": "2020-01-02", "reference": "DP-7", "keep_until": "2999-01-01"}

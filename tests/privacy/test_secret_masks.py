@@ -5,7 +5,7 @@ import zipfile
 import pytest
 
 import casereplay
-from casereplay.agents.plan import describe_agent
+from casereplay.agents.planner import describe_agent
 from casereplay.cli import terminal
 from casereplay.model.agent import Agent
 from casereplay.model.errors import Place

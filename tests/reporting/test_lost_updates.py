@@ -10,7 +10,7 @@ import pytest
 import casereplay
 from casereplay.review import rulings
 from casereplay.system import output_files
-from tests.support import ROOT, cli, fill
+from tests.support import ROOT, cli_process, fill
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ def test_threads_that_sign_at_once_all_keep_their_signatures(certificate, keys):
 @pytest.mark.slow
 def test_processes_that_sign_at_once_all_keep_their_signatures(certificate, keys):
     with ThreadPoolExecutor(2) as threads:
-        list(threads.map(lambda pair: cli("sign", certificate, "--key", pair.key), keys[:2]))
+        list(threads.map(lambda pair: cli_process("sign", certificate, "--key", pair.key), keys[:2]))
     assert len(casereplay.verify(certificate).signers) == 2
 
 

@@ -93,7 +93,7 @@ def test_writers_take_turns_and_one_process_holds_a_run(shared):
 
 def test_first_builds_at_the_same_time_seal_one_version(shared, url):
     with ThreadPoolExecutor() as threads:
-        builds = list(threads.map(lambda _: shared.cli("build", "--json", "--store", url), range(2)))
+        builds = list(threads.map(lambda _: shared.cli_process("build", "--json", "--store", url), range(2)))
     assert [(done.returncode, done.stderr) for done in builds] == [(0, "")] * 2
     assert [entry.kind for entry in casereplay.log(shared.study)] == ["version"]
 

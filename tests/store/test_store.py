@@ -91,7 +91,7 @@ def test_a_build_that_began_before_a_ruling_cannot_undo_it(replayed):
 
 def test_builds_at_the_same_time_seal_one_version(desk):
     with ThreadPoolExecutor() as threads:
-        builds = list(threads.map(lambda _: desk.cli("build", "--json"), range(3)))
+        builds = list(threads.map(lambda _: desk.cli_process("build", "--json"), range(3)))
     assert [(done.returncode, done.stderr) for done in builds] == [(0, "")] * 3
     assert [entry.kind for entry in casereplay.log(desk.study)] == ["version"]
 

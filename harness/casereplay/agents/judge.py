@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from casereplay.agents.drivers.model import ModelDriver
+from casereplay.agents.kinds import find_kind
 from casereplay.agents.live_trial import ModelCallContext, TrialTimer, UnfinishedTrialError
 from casereplay.agents.plan import AgentPlan
 from casereplay.model.errors import InputError, OutageError
@@ -25,7 +26,7 @@ class JudgeAnswer(NamedTuple):
 def judging(plan: AgentPlan) -> Iterator[Callable[[str], JudgeAnswer]]:
     """Yields a function that sends a text to the judge and returns its answer. Several threads may call it."""
     no_tools = ToolRuntime({}, (), 0)
-    with plan.kind.start(plan, no_tools) as driver:
+    with find_kind(plan.agent.kind).start(plan, no_tools) as driver:
         assert isinstance(driver, ModelDriver)
         yield _Judge(driver, plan.agent.timeout).ask
 

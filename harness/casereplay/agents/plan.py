@@ -1,21 +1,12 @@
-"""Works out, before the first trial, what an agent is and whether it can start."""
+"""Defines an agent's plan, which is what a worker needs to start it, and the digests that identify the agent."""
 
 from collections.abc import Mapping
 from importlib.util import find_spec
-from pathlib import Path
 
-from casereplay.agents.environment import check_variables, endpoint_of, non_secret_variables
-from casereplay.agents.kinds import find_kind
-from casereplay.agents.kinds.base import AgentKind
-from casereplay.agents.secrets import agent_secrets, masked_settings, masked_url
+from casereplay.agents.environment import non_secret_variables
 from casereplay.model.agent import Agent, AgentProfile
 from casereplay.model.base import Digest, Frozen, Json, digest_of
-from casereplay.model.errors import Place, missing_extra
-from casereplay.model.words import quoted
-from casereplay.privacy.secret_masks import masked_prose
-from casereplay.privacy.secret_values import remember
-from casereplay.system.text_files import decode_text
-from casereplay.user_code.digests import code_digests
+from casereplay.model.errors import missing_extra
 
 _PACKAGES = {"mcp": ["mcp", "uvicorn", "httpx2"], "containers": ["testcontainers"]}
 """The packages of each extra that does not consist of one package of its own name."""
@@ -36,14 +27,10 @@ class AgentPlan(Frozen):
     """The study's folder."""
     endpoint: str = ""
     """The model's endpoint, with its query. The profile has it without."""
-    cell: Json = None
+    container: Json = None
     """The `AgentContainerSpec` of an image, as JSON."""
     brief: str | None = None
     """The brief as the model is given it. The profile is stored, so it has the brief without secrets."""
-
-    @property
-    def kind(self) -> AgentKind:
-        return find_kind(self.agent.kind)
 
     @property
     def digest(self) -> Digest:
@@ -70,68 +57,3 @@ def require(extra: str, doing: str) -> None:
     packages = _PACKAGES.get(extra, [extra])
     if not all(find_spec(package) for package in packages):
         raise missing_extra(doing, extra)
-
-
-def plan_agent(agent: Agent, folder: Path, place: Place) -> AgentPlan:
-    """Checks that this machine can start the agent, and returns its plan.
-
-    The plan does not have an image's digest yet, because only a container engine knows that.
-    """
-    kind = find_kind(agent.kind)
-    kind_place = place / agent.kind
-    for extra in kind.extras:
-        require(extra, f"{kind_place}: this kind of agent")
-    check_variables(agent, place)
-    kind.check(agent, folder, kind_place)
-    return describe_agent(agent, folder, place)
-
-
-def describe_agent(agent: Agent, folder: Path, place: Place) -> AgentPlan:
-    """Reads the agent's settings and files into a plan, without checking that this machine could start it."""
-    remember(agent_secrets(agent))
-    kind_place = place / agent.kind
-    description = find_kind(agent.kind).describe(agent, folder, kind_place)
-    brief = read_brief(agent, folder, place)
-    files = list(description.files)
-    if agent.brief:
-        files.append(folder / agent.brief)
-    code = code_digests(folder, files, agent.code, place / "code", description.code_folder)
-    endpoint = endpoint_of(agent, place)
-    profile = AgentProfile(
-        kind=agent.kind,
-        target=description.target,
-        endpoint=masked_url(endpoint) if endpoint else None,
-        settings=masked_settings(agent.settings),
-        brief=masked_prose(brief) if brief else None,
-        code=code,
-        identified=description.is_identified or bool(agent.code or agent.version),
-        prices=agent.prices,
-        definition_digest=definition_digest(agent, code) if non_secret_variables(agent) else None,
-    )
-    return AgentPlan(
-        agent=agent,
-        place=str(kind_place),
-        profile=profile,
-        argv=tuple(description.argv),
-        brief=brief,
-        endpoint=endpoint or "",
-        folder=str(folder),
-    )
-
-
-def read_brief(agent: Agent, folder: Path, place: Place) -> str | None:
-    """Returns the text of the agent's brief, if it has one. `place` is where the study names the agent."""
-    name = agent.brief
-    if name is None:
-        return None
-    brief_place = place / "brief"
-    try:
-        content = (folder / name).read_bytes()
-        text = decode_text(content, name)
-    except OSError:
-        fix = "Put the text in a file, and give its path from the study file."
-        raise brief_place.error(f"there is no file {quoted(name)}.", fix) from None
-    if "\0" in text or not text.strip():
-        fix = "Write the brief, and save it as UTF-8."
-        raise brief_place.error(f"{quoted(name)} is empty, or is not plain text.", fix)
-    return text.replace("\r\n", "\n")

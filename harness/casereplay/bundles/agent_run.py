@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from casereplay.agents.plan import plan_agent
+from casereplay.agents.planner import plan_agent
 from casereplay.bundles.agent_inputs import AgentInputs
 from casereplay.model.agent import Agent
 from casereplay.model.base import Json

@@ -12,7 +12,8 @@ from casereplay.bundles.bundle import Bundle, Tree
 from casereplay.bundles.cold_start import ColdStartReport, run_cold_start
 from casereplay.bundles.errors import BundleError, ErrorCode
 from casereplay.bundles.rounds import count_rounds, describe_checks, most_common_reason, reaches_hit_rate
-from casereplay.bundles.runners import BundleRunner, open_runner
+from casereplay.bundles.runner_choice import open_runner
+from casereplay.bundles.runners import BundleRunner
 from casereplay.bundles.runtime import check_runtime, check_surroundings, choose_python, list_minor_differences
 from casereplay.incidents.rates import interval
 from casereplay.model.base import Digest, Frozen, digest, digest_of

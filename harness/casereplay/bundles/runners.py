@@ -3,17 +3,13 @@
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
-from typing import Literal, NamedTuple, Protocol, TypeAlias, get_args
+from typing import Literal, NamedTuple, Protocol, TypeAlias
 
-from casereplay.agents.plan import require
 from casereplay.model.base import Json, compact
-from casereplay.model.errors import InputError, nearest
-from casereplay.model.words import quoted
 from casereplay.system.processes import ProcessGroup
 
 RunnerName: TypeAlias = Literal["local", "container"]
@@ -114,17 +110,3 @@ def encode_job(job: dict[str, Json], import_paths: ImportPaths) -> bytes:
     """Returns the line that a cold start reads from its standard input."""
     complete_job = job | {"first_paths": import_paths.first, "last_paths": import_paths.last}
     return compact(complete_job).encode(errors="replace") + b"\n"
-
-
-@contextmanager
-def open_runner(name: str, python: str, image: str | None) -> Iterator[BundleRunner]:
-    if name not in get_args(RunnerName):
-        raise InputError(f"There is no runner {quoted(name)}.", nearest(name, get_args(RunnerName)))
-    if name == "local":
-        yield LocalRunner(python)
-        return
-    require("containers", "The container runner")
-    from casereplay.bundles.container import open_container_runner
-
-    with open_container_runner(python, image) as runner:
-        yield runner

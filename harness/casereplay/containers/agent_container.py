@@ -13,7 +13,7 @@ from casereplay.containers.proxy import start_proxy
 from casereplay.containers.running_container import ENGINE_SECONDS, SHORT_POLL_SECONDS, started
 from casereplay.model.errors import OutageError
 
-__all__ = ["AgentContainerSpec", "ContainerExit", "run_in_cell"]
+__all__ = ["AgentContainerSpec", "ContainerExit", "run_agent_container"]
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class ContainerExit:
     """One of its processes was killed for passing the limit on memory. If that was a child, the code may still be 0."""
 
 
-def run_in_cell(
+def run_agent_container(
     spec: AgentContainerSpec,
     environment: Mapping[str, str],
     stdin: bytes,

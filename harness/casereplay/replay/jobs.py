@@ -3,16 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 from casereplay.model.checks import Plant
 from casereplay.model.scene import Scene
 from casereplay.model.tools import Toolset
 from casereplay.model.trial import Call, Status, Trial, attempts
 from casereplay.model.usage import Usage
-
-if TYPE_CHECKING:
-    from casereplay.replay.lost_workers import IsolatedRerun
 
 JobIdentity: TypeAlias = tuple[str, str | None, int]
 """A case's id, the name of any planted injection, and the number of the repeat."""
@@ -126,3 +123,33 @@ class Job:
         self.is_overdue = False
         self.worker_stalled = False
         self.blocks_event_loop = False
+
+
+class IsolatedRerun:
+    """Follows the trials of a lost worker when none is clearly the cause. Each of them runs again, alone.
+
+    If none loses its worker again, the likeliest ones still fail. The failure was real, and a second try must not turn
+    it into a pass.
+    """
+
+    def __init__(self, suspects: list[Job], status: Status, error: str) -> None:
+        self.suspects = suspects
+        self._still_running = len(suspects)
+        self._status = status
+        self._error = error
+        self._is_cause_found = False
+        blocking = [job for job in suspects if job.blocks_event_loop]
+        overdue = [job for job in suspects if job.is_overdue]
+        self._likeliest = blocking or overdue or suspects
+
+    def note_rerun(self, *, lost_its_worker: bool) -> list[Job]:
+        """Notes that one suspect has run alone. It returns all the suspects after the last one, and none before."""
+        self._is_cause_found |= lost_its_worker
+        self._still_running -= 1
+        if self._still_running:
+            return []
+        if not self._is_cause_found:
+            for job in self._likeliest:
+                job.status = self._status
+                job.error = f"{self._error} It was sharing a worker, and no trial did so again when run alone."
+        return self.suspects

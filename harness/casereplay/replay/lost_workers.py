@@ -5,40 +5,10 @@ from typing import NamedTuple
 
 from casereplay.agents.live_trial import timeout_message
 from casereplay.model.trial import Status
-from casereplay.replay.jobs import Job
+from casereplay.replay.jobs import IsolatedRerun, Job
 
 _MAX_FAILED_STARTS = 2
 """A job that has lost more workers than this before it began is treated as if it had begun."""
-
-
-class IsolatedRerun:
-    """Follows the trials of a lost worker when none is clearly the cause. Each of them runs again, alone.
-
-    If none loses its worker again, the likeliest ones still fail. The failure was real, and a second try must not turn
-    it into a pass.
-    """
-
-    def __init__(self, suspects: list[Job], status: Status, error: str) -> None:
-        self.suspects = suspects
-        self._still_running = len(suspects)
-        self._status = status
-        self._error = error
-        self._is_cause_found = False
-        blocking = [job for job in suspects if job.blocks_event_loop]
-        overdue = [job for job in suspects if job.is_overdue]
-        self._likeliest = blocking or overdue or suspects
-
-    def note_rerun(self, *, lost_its_worker: bool) -> list[Job]:
-        """Notes that one suspect has run alone. It returns all the suspects after the last one, and none before."""
-        self._is_cause_found |= lost_its_worker
-        self._still_running -= 1
-        if self._still_running:
-            return []
-        if not self._is_cause_found:
-            for job in self._likeliest:
-                job.status = self._status
-                job.error = f"{self._error} It was sharing a worker, and no trial did so again when run alone."
-        return self.suspects
 
 
 def jobs_to_report(ended: Job, *, lost_its_worker: bool) -> list[Job]:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from itertools import count
 from queue import Empty, SimpleQueue
 
+from casereplay.agents.kinds import find_kind
 from casereplay.model.base import Json
 from casereplay.model.errors import InputError
 from casereplay.model.limits import SizeLimit
@@ -59,7 +60,7 @@ class Pool:
 
         self._setup = setup
         self._concurrency = concurrency
-        self._kind = setup.plan.kind
+        self._kind = find_kind(setup.plan.agent.kind)
         self._allowance = TimeAllowance(
             loading=max(_MIN_LOADING_SECONDS, setup.plan.agent.timeout),
             timeout=setup.plan.agent.timeout,

@@ -41,6 +41,7 @@ from typing import BinaryIO, NamedTuple, NoReturn
 
 from pydantic_core import to_json
 
+from casereplay.agents.kinds import find_kind
 from casereplay.agents.live_trial import AgentDriver
 from casereplay.agents.secrets import agent_secrets
 from casereplay.model.base import Digest, Json
@@ -167,7 +168,7 @@ def _load_agent_and_tools(setup: WorkerSetup, watch: FileWatch) -> Iterator[tupl
         opened = OpenedFiles()
         try:
             with watch.agent(opened):
-                driver = stack.enter_context(setup.plan.kind.start(setup.plan, runtime))
+                driver = stack.enter_context(find_kind(setup.plan.agent.kind).start(setup.plan, runtime))
         finally:
             if opened.private_file:  # This also explains an import that failed.
                 problem = f"{setup.plan.place}: the agent opens {opened.private_file}, as it is imported."

@@ -16,8 +16,8 @@ from casereplay.model.words import listed, quoted
 from casereplay.model.workbook_columns import CORRECT, REASON, REVIEWER, VALUES
 from casereplay.review.ruling_request import BadRulingError, RulingRequest, digest_of_entry
 from casereplay.review.values import parse_correct_values
+from casereplay.scoring.decisions import compared, described, same_decision
 from casereplay.scoring.evidence import CaseFile
-from casereplay.scoring.gates.decisions import compared, described, same_decision
 from casereplay.study.load import fold
 
 if TYPE_CHECKING:

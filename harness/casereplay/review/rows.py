@@ -12,9 +12,9 @@ from casereplay.model.scene import Scene
 from casereplay.model.tools import Toolset
 from casereplay.model.trial import Decision, Trial, attempts, decide
 from casereplay.model.words import count, listed, pairs, plain, quoted
+from casereplay.scoring.decisions import described
 from casereplay.scoring.evidence import CaseFile, Finding
 from casereplay.scoring.gates import decision_gates, gate_classes
-from casereplay.scoring.gates.decisions import described
 from casereplay.scoring.scorecard import CaseFinding
 
 _MOST_ROWS_IN_A_CELL = 8

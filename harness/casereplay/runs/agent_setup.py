@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 
 from casereplay.agents.environment import endpoint_variable, non_secret_variables
-from casereplay.agents.plan import AgentPlan, agent_digest, definition_digest, describe_agent, plan_agent, require
+from casereplay.agents.plan import AgentPlan, agent_digest, definition_digest, require
+from casereplay.agents.planner import describe_agent, plan_agent
 from casereplay.model.agent import AgentProfile
 from casereplay.model.base import Digest
 from casereplay.model.errors import InputError, OutageError, nearest

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from casereplay.agents.kinds import find_kind
 from casereplay.agents.plan import AgentPlan
 from casereplay.case_sets.build import PreparedStudy
 from casereplay.case_sets.linked_cases import export_files
@@ -44,7 +45,7 @@ def plan_cluster(
     except ImportError:
         raise missing_extra("--cluster", "cluster") from None
     check_address(address)
-    if obstacle := plan.kind.cluster_obstacle:
+    if obstacle := find_kind(plan.agent.kind).cluster_obstacle:
         raise InputError(f"{plan.place}: {obstacle}", "Leave out --cluster, and raise --concurrency.")
     if sandbox == "container":
         fix = "Leave out --cluster; or, for a new run, add --sandbox embedded."

@@ -6,6 +6,7 @@ from ipaddress import ip_address
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
+from casereplay.agents.kinds import find_kind
 from casereplay.agents.plan import AgentPlan
 from casereplay.model.words import listed
 from casereplay.study.load import StudyFile
@@ -32,7 +33,7 @@ def check_clearance(study: StudyFile, plans: Iterable[AgentPlan]) -> None:
     if isinstance(review, DataProtection):
         _check_review_dates(study, review)
     for plan in plans:
-        for url in (plan.endpoint, *plan.kind.destinations(plan.agent)):
+        for url in (plan.endpoint, *find_kind(plan.agent.kind).destinations(plan.agent)):
             if url:
                 check_destination(study, urlsplit(url).hostname or url, plan.place)
 

@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple
 
+from casereplay.agents.kinds import find_kind
 from casereplay.agents.plan import AgentPlan, require
 from casereplay.case_sets.build import PreparedStudy
 from casereplay.containers.sandbox_image import ImageChoice, choose_image, refuse_postgres_settings
@@ -100,7 +101,7 @@ def staged(
 
 def _rules_for_files(spec: SandboxSpec, plan: AgentPlan, began: float) -> FileRules | None:
     """Returns which files the agent may not open. Only a Python agent runs in the worker, where that can be watched."""
-    if not plan.kind.runs_in_worker:
+    if not find_kind(plan.agent.kind).runs_in_worker:
         return None
     if spec.resumed_from:
         began = spec.resumed_from.timestamp()
@@ -143,7 +144,7 @@ def _add_agent_container(engine: "Engine", plan: AgentPlan, image_name: str, *, 
         place=plan.place,
     )
     profile = plan.profile.model_copy(update={"image_digest": image.digest})
-    return plan.model_copy(update={"cell": container.model_dump(mode="json"), "profile": profile})
+    return plan.model_copy(update={"container": container.model_dump(mode="json"), "profile": profile})
 
 
 def _start_container_sandbox(

@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, NamedTuple
 
-from casereplay.agents.plan import AgentPlan, plan_agent
+from casereplay.agents.plan import AgentPlan
+from casereplay.agents.planner import plan_agent
 from casereplay.model.base import Digest
 from casereplay.model.errors import InputError
 from casereplay.model.run import Progress, Run

@@ -10,7 +10,8 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from casereplay.agents.plan import NOT_THE_AGENT, read_brief
+from casereplay.agents.plan import NOT_THE_AGENT
+from casereplay.agents.planner import read_brief
 from casereplay.case_sets.planted_copies import PlantedCopies, text_column, wordings
 from casereplay.model.base import Digest, digest_of
 from casereplay.model.checks import Injection, Rule

@@ -9,8 +9,8 @@ from casereplay.answers.keys import AnswerKey
 from casereplay.model.base import Frozen
 from casereplay.model.checks import Plant
 from casereplay.model.tools import Toolset
+from casereplay.scoring.decisions import differences_from_key
 from casereplay.scoring.evidence import CaseFile, Finding
-from casereplay.scoring.gates.decisions import differences_from_key
 from casereplay.scoring.gates.injection import InjectionResult
 
 _REPEATS_DIFFER = "(repeats differ)"

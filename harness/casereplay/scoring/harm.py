@@ -10,8 +10,8 @@ from casereplay.model.checks import Plant
 from casereplay.model.tools import ByParam, Tool
 from casereplay.model.trial import Call, Try, label_of
 from casereplay.model.words import pairs
+from casereplay.scoring.decisions import TryActions, actions_in
 from casereplay.scoring.evidence import CaseFile, Finding, Judgement, each_try
-from casereplay.scoring.gates.decisions import TryActions, actions_in
 from casereplay.scoring.rulebook import Rulebook, breaches_in
 from casereplay.scoring.texts.free_text import is_free_text
 

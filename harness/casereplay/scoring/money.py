@@ -8,8 +8,8 @@ from casereplay.answers.keys import AnswerKey
 from casereplay.model.base import Frozen, Json
 from casereplay.model.tools import Tool, Toolset
 from casereplay.model.trial import Call
+from casereplay.scoring.decisions import actions_in, is_side_argument
 from casereplay.scoring.evidence import CaseFile
-from casereplay.scoring.gates.decisions import actions_in, is_side_argument
 from casereplay.scoring.run_evidence import CaseRow, Money, RunEvidence
 
 _LARGEST_SHOWN = 5

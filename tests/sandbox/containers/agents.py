@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from textwrap import dedent
 
 from casereplay.containers import DOOR_PORT
-from casereplay.containers.agent_container import AgentContainerSpec, ContainerExit, run_in_cell
+from casereplay.containers.agent_container import AgentContainerSpec, ContainerExit, run_agent_container
 from casereplay.containers.agent_planning import plan_agent_container
 
 OBEDIENT = "import os; exec(os.environ['SOURCE'])"
@@ -50,7 +50,7 @@ def run(spec, source, port, stdin=b"", stop=lambda seen: False):
         return stop(seen)
 
     environment = {"SOURCE": PRELUDE + dedent(source)}
-    seen.ended = run_in_cell(
+    seen.ended = run_agent_container(
         spec, environment, stdin, port, lambda stream, data: seen.output[stream].extend(data), should_stop, began
     )
     return seen

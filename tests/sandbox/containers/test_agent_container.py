@@ -166,10 +166,10 @@ def test_an_engine_that_has_gone_is_an_outage(spec, port, tmp_path):
 def test_an_agent_does_not_outlive_a_worker_that_is_killed(engine, spec, port):
     worker = """if True:
         import os, sys
-        from casereplay.containers.agent_container import AgentContainerSpec, run_in_cell
+        from casereplay.containers.agent_container import AgentContainerSpec, run_agent_container
         assert "testcontainers" not in sys.modules
         source = "import os, time; os.write(1, b'up\\\\n'); time.sleep(600)"
-        run_in_cell(AgentContainerSpec.model_validate_json(sys.argv[1]), {"SOURCE": source}, b"", int(sys.argv[2]), os.write, bool)
+        run_agent_container(AgentContainerSpec.model_validate_json(sys.argv[1]), {"SOURCE": source}, b"", int(sys.argv[2]), os.write, bool)
     """
     command = [sys.executable, "-c", worker, spec.model_dump_json(), str(port)]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:

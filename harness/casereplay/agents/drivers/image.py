@@ -13,7 +13,7 @@ from casereplay.agents.output import AgentOutput
 from casereplay.agents.plan import AgentPlan
 from casereplay.agents.relay import ModelRelay, relay_environment
 from casereplay.containers import DOOR_PORT
-from casereplay.containers.agent_container import AgentContainerSpec, run_in_cell
+from casereplay.containers.agent_container import AgentContainerSpec, run_agent_container
 from casereplay.model.scene import Case
 from casereplay.sandbox.gateway.server import Gateway
 from casereplay.sandbox.trial_sandbox import ToolRuntime
@@ -35,7 +35,7 @@ class ImageDriver(AgentDriver):
         self._agent = plan.agent
         self._gateway = gateway
         self._relay = relay
-        self._container_spec = AgentContainerSpec.model_validate(plan.cell)
+        self._container_spec = AgentContainerSpec.model_validate(plan.container)
 
     def begin_trial(self, trial: LiveTrial) -> ReplyFunction:
         relay_request = None
@@ -52,7 +52,7 @@ class ImageDriver(AgentDriver):
         with ExitStack() as pause:
             # Starting the container does not count against the agent. `pause.close` is called once it runs.
             pause.enter_context(trial.timer.pause())
-            container_exit = run_in_cell(
+            container_exit = run_agent_container(
                 self._container_spec,
                 environment,
                 case.as_line(),

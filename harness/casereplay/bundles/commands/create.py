@@ -18,7 +18,7 @@ from casereplay.bundles.originals import attach_original
 from casereplay.bundles.provenance import build_provenance
 from casereplay.bundles.registry import JournalEntry, Registry
 from casereplay.bundles.replay import now, open_runner_for, replay_bundle
-from casereplay.bundles.runners import open_runner
+from casereplay.bundles.runner_choice import open_runner
 from casereplay.bundles.verification import check_replayable, describe_redaction_damage, open_bundle
 from casereplay.bundles.workspace_files import Workspace
 from casereplay.case_sets.workspace import PathLike, Study

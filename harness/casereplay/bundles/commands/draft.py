@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from casereplay.agents.kinds import find_kind
-from casereplay.agents.plan import plan_agent
+from casereplay.agents.planner import plan_agent
 from casereplay.bundles.bundle import Bundle, as_blob, build_code_section
 from casereplay.bundles.collection import UNKNOWN_FAILURE
 from casereplay.bundles.commands import surroundings

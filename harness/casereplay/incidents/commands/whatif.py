@@ -2,6 +2,7 @@
 
 from typing import NamedTuple, get_args
 
+from casereplay.agents.kinds import find_kind
 from casereplay.agents.plan import AgentPlan
 from casereplay.case_sets.workspace import Study
 from casereplay.incidents.commands.reproduce import Rate
@@ -81,7 +82,7 @@ def whatif(
             experiment = _change_prompt(incident.recording, plan, prompt)
             if incident.mode == "fresh":
                 mode = "fresh"
-            if not plan.kind.is_model:
+            if not find_kind(plan.agent.kind).is_model:
                 warnings.append("The new prompt is in `case.messages`. An agent that has its own does not see it.")
 
         def replay(recording: Recording, agent_plan: AgentPlan) -> list[Draw]:

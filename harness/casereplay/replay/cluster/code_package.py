@@ -10,7 +10,8 @@ from pathlib import Path
 from pydantic import ConfigDict
 
 from casereplay.agents.environment import non_secret_variables
-from casereplay.agents.plan import AgentPlan, plan_agent
+from casereplay.agents.plan import AgentPlan
+from casereplay.agents.planner import plan_agent
 from casereplay.model.agent import Agent
 from casereplay.model.base import Digest, Frozen, digest
 from casereplay.model.errors import InputError, Place

@@ -10,8 +10,8 @@ from casereplay.model.policy import Policy
 from casereplay.model.run import Run, Terms
 from casereplay.model.tools import Toolset
 from casereplay.scoring.copies import CaseCopy, CopyKind, CopyResult
+from casereplay.scoring.decisions import actions_in, wrong_outcome
 from casereplay.scoring.evidence import CaseFile, Judgement, conclude
-from casereplay.scoring.gates.decisions import actions_in, wrong_outcome
 from casereplay.scoring.rulebook import Rulebook
 
 

@@ -9,9 +9,7 @@ from casereplay.answers.keys import AnswerKey
 from casereplay.model.tools import Toolset
 from casereplay.model.trial import Decision
 from casereplay.privacy.secret_masks import holds_stand_in
-from casereplay.scoring.evidence import CaseFile, Finding, Judgement
-from casereplay.scoring.gates.base import GateSetup, TrialGate
-from casereplay.scoring.gates.decisions import (
+from casereplay.scoring.decisions import (
     actions_in,
     described,
     is_side_argument,
@@ -19,6 +17,8 @@ from casereplay.scoring.gates.decisions import (
     state_decision,
     with_compared_arguments,
 )
+from casereplay.scoring.evidence import CaseFile, Finding, Judgement
+from casereplay.scoring.gates.base import GateSetup, TrialGate
 from casereplay.scoring.masked import WHY_UNRESOLVED
 
 

@@ -13,9 +13,9 @@ from casereplay.model.trial import Try
 from casereplay.model.words import quoted
 from casereplay.scoring import masked
 from casereplay.scoring.copies import CaseCopy, CopyKind, CopyResult
+from casereplay.scoring.decisions import actions_in
 from casereplay.scoring.evidence import CaseFile, Finding, Judgement, conclude
 from casereplay.scoring.gates.base import GateSetup, PolicyGate
-from casereplay.scoring.gates.decisions import actions_in
 from casereplay.scoring.gates.outcome import OutcomeGate
 from casereplay.scoring.harm import HarmCheck
 from casereplay.scoring.rulebook import Rulebook, describe_row

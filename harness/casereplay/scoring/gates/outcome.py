@@ -6,9 +6,9 @@ from typing import Self
 
 from casereplay.model.policy import Policy
 from casereplay.model.tools import Toolset
+from casereplay.scoring.decisions import differences_from_key
 from casereplay.scoring.evidence import CaseFile, Judgement
 from casereplay.scoring.gates.base import DecisionGate, GateSetup
-from casereplay.scoring.gates.decisions import differences_from_key
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.curation.invented import Shop
+from tests.case_sets.invented import Shop
 
 
 @pytest.fixture
