@@ -116,7 +116,7 @@ def test_odd_names_stay_text_a_leak_starts_hidden_and_a_guess_is_called_one(tmp_
 
 def test_exports_with_no_cases_in_them_leave_nothing_behind(tmp_path):
     (tmp_path / "rates.csv").write_text("product,rate\nloan,5\n")
-    with pytest.raises(InputError, match="no file has the look of a list of cases"):
+    with pytest.raises(InputError, match="no file looks like a list of cases"):
         casereplay.draft([tmp_path / "rates.csv"], tmp_path / "new" / "study")
     assert [path.name for path in tmp_path.iterdir()] == ["rates.csv"]
 

@@ -3,10 +3,19 @@
 import re
 from typing import NamedTuple
 
-from casereplay.case_sets.customers import heading_rank
 from casereplay.drafts.choices import Ask, Candidate, Choice, UserHints, choose, overruled
-from casereplay.drafts.column_facts import BIRTH, CLOSING, IDS, ColumnFacts, determines, earliest_first, slug, some
-from casereplay.drafts.derived import clock_of, put_derived, rest_of_id
+from casereplay.drafts.column_facts import (
+    BIRTH,
+    CLOSING,
+    IDS,
+    ColumnFacts,
+    determines,
+    earliest_first,
+    is_named_like_customer,
+    quote_some,
+    slug,
+)
+from casereplay.drafts.derived import put_derived, rest_of_id, time_of_day_column
 from casereplay.drafts.document import DraftSection
 from casereplay.drafts.event_log import EventLog, as_event_log
 from casereplay.drafts.hidden_columns import put_request
@@ -33,6 +42,11 @@ _BACKGROUND_WORDS = r"due\b|expir|since|join|incept|bind|earliest|last\b|next\b"
 _JOINED_ID = r"\w{3,}(?<!pa)id$"
 """Matches a name such as `loanid`, but not `amountpaid`."""
 _XES_CASE = "case:concept:name"
+_STEM_LETTERS = 4
+"""A column is named after its file if one of its words starts with this many letters of the file's name."""
+_YEAR = 365 * DAY
+_RUNNER_UP_SCORE = 1
+"""A column that scores more than this as the outcome is hidden from the agent, even if it is not chosen."""
 
 
 class NotCasesError(InputError):
@@ -40,19 +54,19 @@ class NotCasesError(InputError):
 
 
 class CaseGuess(NamedTuple):
-    """A file read as the case source."""
+    """One way to read a file as the source of the cases."""
 
     strength: float
-    """The weight of the evidence that this file, and not another, holds the cases."""
+    """This is the weight of the evidence that this file, and not another, holds the cases."""
     profile: ExportProfile
     id: ColumnFacts
     outcome: ColumnFacts
     section: DraftSection
     labels: list[str]
-    """The outcomes, the commonest first."""
+    """These are the outcomes, with the commonest first."""
     summary: str
     warnings: list[str]
-    """What to tell the user if this file is chosen."""
+    """The user is told these if this file is chosen."""
 
 
 def guess_cases(profile: ExportProfile, given: UserHints, ask: Ask | None) -> CaseGuess:
@@ -62,23 +76,21 @@ def guess_cases(profile: ExportProfile, given: UserHints, ask: Ask | None) -> Ca
     id_choice = _choose_id(profile, times, given, ask)
     key = id_choice.value
 
-    arrivals = [_weigh_arrival(fact, profile, times, key) for fact in times]
-    if given.arrived:
-        arrival_choice = overruled(arrivals[0], "--arrived")
-    else:
-        arrival_choice = choose("Which column says when a case arrived?", arrivals, ask, flag="--arrived")
+    arrival_choice = _choose_arrival(profile, times, key, given, ask)
     arrival, parts = _with_time_of_day(section, profile, arrival_choice.value)
 
-    log = None if key.is_unique else _steps_of(profile, key, arrival)
-    if log is None and not key.is_unique:
-        key = _put_two_part_id(section, profile, key, arrival)
+    log = None
+    if not key.is_unique:
+        log = _find_event_log(profile, key, arrival)
+        if log is None:
+            key = _put_two_part_id(section, profile, key, arrival)
     section.put("id", key.name, *id_choice.notes)
     section.put("arrived_at", arrival.name, *arrival_choice.notes)
     used = [key, arrival, *parts]
     if log:
         _put_log(section, profile, log)
     closing = profile.closing_time(arrival)
-    if closing and not closing.refusal:
+    if closing and not closing.read_error:
         section.put("closed_at", closing.name, "by its name, and never before the arrival")
         used.append(closing)
     put_zone(section, profile, used)
@@ -93,13 +105,17 @@ def guess_cases(profile: ExportProfile, given: UserHints, ask: Ask | None) -> Ca
         raise NotCasesError(f"{profile.file} has no column that looks like an outcome.", "Name one with --outcome.")
     decision = outcome_choice.value
     used.append(decision)
+
     outcome = DraftSection()
-    values = _put_deciding_rows(outcome, log, decision) if log else _put_undecided(section, decision, closing)
+    if log:
+        values = _put_deciding_rows(outcome, log, decision)
+    else:
+        values = _put_undecided(section, decision, closing)
     if not values:
         raise NotCasesError(
             f"{profile.file}: no case has an outcome in {decision.name}.", "Name another with --outcome."
         )
-    outcome.put("column", decision.name, f"It has {count(len(values), 'value')}: {some(values)}.")
+    outcome.put("column", decision.name, f"It has {count(len(values), 'value')}: {quote_some(values)}.")
     outcome.put("column", decision.name, *outcome_choice.notes)
     warnings = []
     if log and decision is log.activity:
@@ -117,18 +133,24 @@ def guess_cases(profile: ExportProfile, given: UserHints, ask: Ask | None) -> Ca
     labels = put_labels(outcome, values)
     used += put_later_columns(outcome, profile, values, used)
 
-    rivals = [candidate.value for candidate in outcomes if candidate.score > 1]
-    warnings += put_request(section, profile, used, rivals=rivals, arrival=arrival, closing=closing, log=log)
+    runners_up = [candidate.value for candidate in outcomes if candidate.score > _RUNNER_UP_SCORE]
+    warnings += put_request(section, profile, used, runners_up=runners_up, arrival=arrival, closing=closing, log=log)
     section.put("outcome", outcome)
-    strength = outcome_choice.score + id_choice.value.is_unique + id_choice.value.says(IDS)
+
+    strength = outcome_choice.score
+    if id_choice.value.is_unique:
+        strength += 1
+    if id_choice.value.name_matches(IDS):
+        strength += 1
     summary = f"it has ids in {key.name}, arrivals in {arrival.name} and outcomes in {decision.name}"
     return CaseGuess(strength, profile, key, decision, section, labels, summary, warnings)
 
 
 def _named_column(profile: ExportProfile, name: str, flag: str) -> ColumnFacts:
+    """Returns the column that the user named after this flag, or raises `NotCasesError`."""
     if fact := profile.column(name):
         return fact
-    raise NotCasesError(f"{flag}: {profile.file} has no column {some([name])}.", profile.nearest_column(name))
+    raise NotCasesError(f"{flag}: {profile.file} has no column {quote_some([name])}.", profile.nearest_column(name))
 
 
 def _arrival_columns(profile: ExportProfile, given: UserHints) -> list[ColumnFacts]:
@@ -139,7 +161,7 @@ def _arrival_columns(profile: ExportProfile, given: UserHints) -> list[ColumnFac
             fix = f'Give its layout. For dates such as 31-12-24, that is --format "{fact.name}=%d-%m-%y".'
             raise NotCasesError(f"--arrived: the column {fact.name} of {profile.file} cannot be read as times.", fix)
         return [fact]
-    times = [fact for fact in profile.facts if fact.is_time and fact.is_full and not fact.says(BIRTH)]
+    times = [fact for fact in profile.facts if fact.is_time and fact.is_mostly_filled and not fact.name_matches(BIRTH)]
     if not times:
         fix = "Name the column with --arrived, and give its layout with --format COLUMN=LAYOUT."
         raise NotCasesError(f"{profile.file} has no time of arrival that is filled in most rows.", fix)
@@ -151,40 +173,53 @@ def _choose_id(
 ) -> Choice[ColumnFacts]:
     if given.id:
         return overruled(_weigh_id(_named_column(profile, given.id, "--id"), profile, times), "--id")
-    columns = [
-        fact
-        for fact in profile.facts
-        if fact.could_be_id
-        and fact.is_full
-        and (_is_named_like_id(fact) or fact.says("case$|trace$") or fact is profile.facts[0])
-    ]
+    columns = [fact for fact in profile.facts if _could_be_case_id(fact, profile)]
     if not columns:
         raise NotCasesError(f"{profile.file} has no column that looks like an id.", "Name one with --id.")
     candidates = [_weigh_id(fact, profile, times) for fact in columns]
     return choose("Which column identifies a case?", candidates, ask, flag="--id")
 
 
+def _choose_arrival(
+    profile: ExportProfile, times: list[ColumnFacts], key: ColumnFacts, given: UserHints, ask: Ask | None
+) -> Choice[ColumnFacts]:
+    """Chooses the arrival. If the user named it, then `times` holds only that column."""
+    candidates = [_weigh_arrival(fact, profile, times, key) for fact in times]
+    if given.arrived:
+        return overruled(candidates[0], "--arrived")
+    return choose("Which column says when a case arrived?", candidates, ask, flag="--arrived")
+
+
+def _could_be_case_id(fact: ColumnFacts, profile: ExportProfile) -> bool:
+    if not fact.could_be_id or not fact.is_mostly_filled:
+        return False
+    return _is_named_like_id(fact) or fact.name_matches("case$|trace$") or fact is profile.facts[0]
+
+
 def _is_named_like_id(fact: ColumnFacts) -> bool:
-    return fact.says(IDS) or (fact.is_unique and fact.says(_JOINED_ID))
+    return fact.name_matches(IDS) or (fact.is_unique and fact.name_matches(_JOINED_ID))
 
 
 def _weigh_id(fact: ColumnFacts, profile: ExportProfile, times: list[ColumnFacts]) -> Candidate[ColumnFacts]:
+    """Collects the evidence for and against a column as the id of a case."""
     candidate = Candidate(fact, fact.name)
-    is_customer = heading_rank(fact.name) == 0
+    is_customer = is_named_like_customer(fact)
+    start_of_file_name = re.escape(slug(profile.stem)[:_STEM_LETTERS])
     if fact.name == _XES_CASE:
         candidate.add(10, "it names the trace in an event log")
-    elif fact.says(f"{_CASE_WORDS}|{re.escape(slug(profile.stem)[:4])}") and not fact.says(_COUNTER_WORDS):
+    elif fact.name_matches(f"{_CASE_WORDS}|{start_of_file_name}") and not fact.name_matches(_COUNTER_WORDS):
         candidate.add(3, "it is named like the id of a case")
     elif _is_named_like_id(fact):
         candidate.add(2, "it is named like an id")
-    if fact.says(_COUNTER_WORDS):
+    if fact.name_matches(_COUNTER_WORDS):
         candidate.add(-2, "its name says that it numbers the rows")
     if is_customer:
         candidate.add(-1, "it names a customer")
     if fact.is_unique:
         candidate.add(2, f"it has {count(fact.distinct, 'value')} in {count(profile.height, 'row')}")
     elif not is_customer:
-        log = as_event_log(profile, fact, max(times, key=lambda time: time.distinct))
+        event_time = max(times, key=lambda time: time.distinct)
+        log = as_event_log(profile, fact, event_time)
         if log and log.follows_a_process():
             candidate.add(2.5, f"its rows go from a start to an end in {log.activity.name}")
     return candidate
@@ -193,17 +228,18 @@ def _weigh_id(fact: ColumnFacts, profile: ExportProfile, times: list[ColumnFacts
 def _weigh_arrival(
     fact: ColumnFacts, profile: ExportProfile, times: list[ColumnFacts], key: ColumnFacts
 ) -> Candidate[ColumnFacts]:
+    """Collects the evidence for and against a column as the time at which a case arrived."""
     candidate = Candidate(fact, fact.name)
     if not key.is_unique:
         if fact.varies_within(key):
             candidate.add(3, "it differs between the rows of one id")
-        if fact.says("updat|timestamp|chang"):
+        if fact.name_matches("updat|timestamp|chang"):
             candidate.add(1, "it is named like the time of an event")
         return candidate
     candidate.add(1, f"it is a time, filled in {count(fact.filled, 'row')}")
-    if fact.says(_ARRIVAL_WORDS):
+    if fact.name_matches(_ARRIVAL_WORDS):
         candidate.add(2, "it is named like an arrival")
-    if fact.says(f"{_BACKGROUND_WORDS}|{CLOSING}"):
+    if fact.name_matches(f"{_BACKGROUND_WORDS}|{CLOSING}"):
         candidate.add(-2, "it is named like some other date")
     if any(other.filled > fact.filled for other in times):
         candidate.add(-1, "some rows have another time but not this one")
@@ -216,18 +252,24 @@ def _weigh_arrival(
 
 def _owner_of_old_date(fact: ColumnFacts, profile: ExportProfile, times: list[ColumnFacts]) -> ColumnFacts | None:
     """Returns the id of what an old date belongs to, such as the shop that opened long before each of its visits."""
-    gaps = [(other.column.spans["start"] - fact.column.spans["start"]).drop_nulls() for other in times]
-    if not any(2 * (gap > 365 * DAY).sum() > len(gap) for gap in gaps):
+    if not any(_is_usually_a_year_before(fact, other) for other in times):
         return None
-    ids = [other for other in profile.facts if other.could_be_id and other.says(IDS)]
-    return next((other for other in ids if determines(other.column.trimmed, fact.column.trimmed)), None)
+    for other in profile.facts:
+        if other.could_be_id and other.name_matches(IDS) and determines(other.column.trimmed, fact.column.trimmed):
+            return other
+    return None
+
+
+def _is_usually_a_year_before(earlier: ColumnFacts, later: ColumnFacts) -> bool:
+    gaps = (later.column.spans["start"] - earlier.column.spans["start"]).drop_nulls()
+    return bool((gaps > _YEAR).sum() > len(gaps) / 2)
 
 
 def _with_time_of_day(
     section: DraftSection, profile: ExportProfile, arrival: ColumnFacts
 ) -> tuple[ColumnFacts, list[ColumnFacts]]:
     """Joins a date to its time of day, if another column has that. Returns the arrival, and any parts of it."""
-    if clock := clock_of(profile, arrival):
+    if clock := time_of_day_column(profile, arrival):
         sql = f"{arrival.sql_name} || ' ' || {clock.sql_name}"
         why = f"{clock.name} has the time of day for {arrival.name}."
         if joined := put_derived(section, profile, "arrival_time", sql, why):
@@ -235,7 +277,7 @@ def _with_time_of_day(
     return arrival, []
 
 
-def _steps_of(profile: ExportProfile, key: ColumnFacts, arrival: ColumnFacts) -> EventLog | None:
+def _find_event_log(profile: ExportProfile, key: ColumnFacts, arrival: ColumnFacts) -> EventLog | None:
     """Returns the file as a log, unless the rows of one id are separate cases."""
     log = as_event_log(profile, key, arrival)
     if log is None or not log.has_steps():
@@ -253,7 +295,7 @@ def _put_two_part_id(
     joined = None
     if rest := rest_of_id(profile, key, arrival):
         sql = f"{key.sql_name} || '/' || {rest.sql_name}"
-        why = f"{key.name} repeats, and its rows are no steps of one case. With {rest.name}, it identifies a row."
+        why = f"{key.name} repeats, and each row is a separate case. With {rest.name}, it identifies a row."
         joined = put_derived(section, profile, "case_key", sql, why)
     if joined is None:
         raise NotCasesError(
@@ -267,15 +309,17 @@ def _put_two_part_id(
 
 
 def _put_log(section: DraftSection, profile: ExportProfile, log: EventLog) -> None:
+    """Drafts the keys which say that the file is an event log, and which activity starts a case."""
     section.put("log", True, f"{count(profile.height, 'row')} share {count(log.key.distinct, 'id')}")
     put_order(section, [log.key], log.time)
     if start := log.start():
         activity, share = start
         why = f"It starts {percent(share)} of the cases. A case that never has it is left out."
-        section.put("arrives_when", _is_among(log.activity, [activity]), why)
+        section.put("arrives_when", _sql_is_among(log.activity, [activity]), why)
 
 
 def _named_outcome(profile: ExportProfile, name: str, used: list[ColumnFacts]) -> ColumnFacts:
+    """Returns the column that the user named with --outcome, unless it already has another use."""
     fact = _named_column(profile, name, "--outcome")
     if fact in used:
         problem = f"--outcome: {fact.name} is the id of a case in {profile.file}, or one of its times."
@@ -289,30 +333,34 @@ def _outcome_columns(profile: ExportProfile, used: list[ColumnFacts], log: Event
     for fact in profile.facts:
         if fact in used:
             continue
-        is_activity = log is not None and fact is log.activity
-        if is_activity or (could_be_outcome(fact) and (reads_like_outcome(fact) or not profile.time_behind(fact))):
+        if log is not None and fact is log.activity:
             columns.append(fact)
-    # Of equals, the fullest wins, and then the last, since exports tend to end with what was written last.
+            continue
+        if not could_be_outcome(fact):
+            continue
+        if reads_like_outcome(fact) or not profile.restated_time(fact):
+            columns.append(fact)
+    # A tie goes to the fullest column, and then to the last, since exports tend to end with what was written last.
     columns.reverse()
     columns.sort(key=lambda fact: -fact.filled)
     return columns
 
 
 def _put_deciding_rows(outcome: DraftSection, log: EventLog, decision: ColumnFacts) -> list[str]:
-    """Drafts `when`, and returns the outcomes of the rows that it marks."""
+    """Drafts `when`, and returns the outcomes of the rows that it selects."""
     if log.alternatives and (decision is log.activity or not log.ends()):
         activities = log.alternatives
         why = "a case seldom has more than one of these"
     else:
         activities = log.ends()
         why = "these usually come last for an id, or speak of an end"
-    condition = _is_among(log.activity, activities)
+    condition = _sql_is_among(log.activity, activities)
     rows = log.activity.column.trimmed.is_in(activities)
     if decision.column.cells.filter(rows).has_nulls():
         condition += f" and {decision.sql_name} is not null"
     outcome.put("when", condition, why)
     if others := [name for name in log.ends() if name not in activities]:
-        outcome.put("when", condition, f"Runners-up, which can end a case too: {some(others)}.")
+        outcome.put("when", condition, f"Runners-up, which can end a case too: {quote_some(others)}.")
     return decision.values(rows)
 
 
@@ -321,11 +369,12 @@ def _put_undecided(section: DraftSection, decision: ColumnFacts, closing: Column
     values = decision.values()
     waiting = undecided_values(decision, closing)
     if waiting:
-        section.put("exclude", {"undecided": _is_among(decision, waiting)}, "these cases are still open")
+        section.put("exclude", {"undecided": _sql_is_among(decision, waiting)}, "these cases are still open")
     return [value for value in values if value not in waiting]
 
 
-def _is_among(fact: ColumnFacts, values: list[str]) -> str:
+def _sql_is_among(fact: ColumnFacts, values: list[str]) -> str:
+    """Returns a SQL condition which is true where the column has one of these values."""
     name = fact.sql_name
     if not fact.column.cells.equals(fact.column.trimmed):
         name = f"trim({name})"

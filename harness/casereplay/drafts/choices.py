@@ -1,4 +1,4 @@
-"""Chooses between readings of an export, and says why. The user's word comes before any guess."""
+"""Chooses between readings of an export, and says why. What the user says overrules any guess."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -36,6 +36,7 @@ class Candidate(Generic[Value]):
     reasons: list[str] = field(default_factory=list)
 
     def add(self, weight: float, reason: str) -> None:
+        """Records one piece of evidence. A negative weight counts against this reading."""
         self.score += weight
         self.reasons.append(reason)
 
@@ -60,19 +61,26 @@ class Choice(Generic[Value]):
 def choose(
     question: str, candidates: Sequence[Candidate[Value]], ask: Ask | None, *, flag: str | None = None
 ) -> Choice[Value]:
-    """Takes the best candidate, or the first of equals. If others are close to it, the user is asked."""
+    """Takes the candidate with the best score, or the first of several. If others are close, the user is asked."""
     ranked = sorted(candidates, key=lambda candidate: -candidate.score)
     chosen = ranked[0]
-    close = [candidate for candidate in ranked[: _MOST_RUNNERS_UP + 1] if chosen.score - candidate.score < _CLOSE]
-    is_doubtful = len(close) > 1 and ask is None
-    grounds = f"Evidence: {chosen.evidence}." if chosen.reasons else "There is no evidence for this guess."
-    if len(close) > 1 and ask is not None:
-        chosen = close[ask(question, [str(candidate) for candidate in close])]
-        notes = [f"You chose it: {chosen.evidence}."]
-    elif is_doubtful:
-        notes = [f"CHECK THIS, since {close[1].name} is about as likely. {grounds}"]
+    leaders = ranked[: _MOST_RUNNERS_UP + 1]
+    close = [candidate for candidate in leaders if chosen.score - candidate.score < _CLOSE]
+    evidence = "There is no evidence for this guess."
+    if chosen.reasons:
+        evidence = f"Evidence: {chosen.evidence}."
+
+    is_doubtful = False
+    if len(close) <= 1:
+        notes = [evidence]
+    elif ask is None:
+        is_doubtful = True
+        notes = [f"CHECK THIS, since {close[1].name} is about as likely. {evidence}"]
     else:
-        notes = [grounds]
+        answer = ask(question, [str(candidate) for candidate in close])
+        chosen = close[answer]
+        notes = [f"You chose it: {chosen.evidence}."]
+
     others = [candidate for candidate in ranked if candidate is not chosen and candidate.score > 0]
     notes += [f"Runner-up: {candidate}." for candidate in others[:_MOST_RUNNERS_UP]]
     if flag and others:

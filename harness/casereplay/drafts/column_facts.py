@@ -1,4 +1,4 @@
-"""What the name and the values of one column show."""
+"""Works out what the name and the values of one column show."""
 
 import re
 from dataclasses import dataclass
@@ -6,21 +6,39 @@ from functools import cached_property
 
 import polars as pl
 
+from casereplay.case_sets.customers import heading_rank
 from casereplay.model.scene import ColumnType
 from casereplay.model.words import listed, quoted
 from casereplay.records.values import Column
 
-IDS = r"id\b|number\b|no$|(?<!^)no\b|nr\b|num\b|ref\b|reference|key\b|ticket$|case concept name"
+# `ColumnFacts.name_matches` takes these patterns as text, and callers join them with `|`. A long one is therefore
+# wrapped in `(?x: )`, which applies re.VERBOSE to that part alone. Within it, `[ ]` is a space.
+IDS = r"""(?x:
+    id\b | number\b | nr\b | num\b | ref\b | reference | key\b | ticket$
+    | no$ | (?<!^)no\b       # This is "no" as in "policy no", but not as in "no claims".
+    | case[ ]concept[ ]name  # An XES event log gives its case ids this name.
+)"""
 """Matches a word in the name of a column of ids."""
-LATER = (
-    r"clos|resol|outcome|decision|decided|result|verdict|final|settle|appeal|overturn|grant|paid\b|handler|respons"
-    r"|recover|total (pay|pymnt|rec\b)"
-)
+LATER = r"""(?x:
+    clos | resol | final | settle
+    | outcome | decision | decided | result | verdict | grant
+    | appeal | overturn
+    | handler | respons
+    | paid\b | recover | total[ ](pay | pymnt | rec\b)
+)"""
 """Matches a word in the name of a column that is written after a case arrives."""
 CLOSING = "clos|resol|decid|decision|complet"
 """Matches a word in the name of the time at which a case was closed."""
 BIRTH = r"\w*birth|dob\b|born\b"
 _MOST_CATEGORIES = 50
+_LEAST_ROWS_PER_CATEGORY = 10
+_LEAST_SHARE_FILLED = 0.8
+_LEAST_SHARE_DISTINCT = 0.95
+_MOST_SHARE_VARYING = 0.05
+_LONGEST_SHORT_VALUE = 60
+_SIGNIFICANCE = 0.001
+"""A pattern is taken to be real if chance would produce it less often than this."""
+_LONGEST_SLUG = 50
 
 
 @dataclass(eq=False)
@@ -30,10 +48,10 @@ class ColumnFacts:
     name: str
     type: ColumnType
     column: Column
-    refusal: str | None = None
-    """Why a build would refuse the column, and which key settles that. Its values here are then approximate."""
+    read_error: str | None = None
+    """This says why a build would refuse the column, and which key fixes that. Its values are then approximate."""
 
-    def says(self, pattern: str) -> bool:
+    def name_matches(self, pattern: str) -> bool:
         """Says whether the pattern matches the start of a word in the column's name."""
         return re.search(rf"\b(?:{pattern})", words(self.name)) is not None
 
@@ -43,7 +61,7 @@ class ColumnFacts:
 
     @cached_property
     def ids(self) -> pl.Series:
-        """Has the distinct values without their leading zeros, which one export of several may have lost."""
+        """Returns the distinct values without their leading zeros, which one export of several may have lost."""
         return self.column.distinct.str.replace(r"^0+(.)", "$1").unique()
 
     @property
@@ -51,39 +69,49 @@ class ColumnFacts:
         return self.type in ("date", "time")
 
     @property
-    def is_full(self) -> bool:
+    def is_mostly_filled(self) -> bool:
         """Says whether most rows are filled. Building the draft names any row that must be filled and is not."""
-        return self.filled >= 0.8 * len(self.column.cells) > 0
+        rows = len(self.column.cells)
+        return rows > 0 and self.filled >= _LEAST_SHARE_FILLED * rows
 
     @property
     def filled(self) -> int:
+        """Returns the number of rows that have a value."""
         return self.column.cells.count()
 
     @property
     def distinct(self) -> int:
+        """Returns the number of different values."""
         return len(self.column.distinct)
 
     @property
     def is_unique(self) -> bool:
         """Says whether nearly every row has a value of its own."""
-        return self.distinct >= 0.95 * self.filled
+        return self.distinct >= _LEAST_SHARE_DISTINCT * self.filled
 
     @property
     def has_few_values(self) -> bool:
         """Says whether many rows share each of a few values, as in a category or a counter."""
-        return self.distinct <= min(_MOST_CATEGORIES, self.filled / 10)
+        return self.distinct <= min(_MOST_CATEGORIES, self.filled / _LEAST_ROWS_PER_CATEGORY)
 
     @property
     def sql_name(self) -> str:
-        return self.name if self.name.isidentifier() else '"' + self.name.replace('"', '""') + '"'
+        """Returns the name as SQL must write it, with quotes if it needs them."""
+        if self.name.isidentifier():
+            return self.name
+        escaped = self.name.replace('"', '""')
+        return f'"{escaped}"'
 
     @cached_property
     def is_short(self) -> bool:
-        return bool((self.column.distinct.str.len_chars() <= 60).all())
+        """Says whether every value is short enough to be an id or a label."""
+        return bool((self.column.distinct.str.len_chars() <= _LONGEST_SHORT_VALUE).all())
 
     def values(self, rows: pl.Series | None = None) -> list[str]:
-        """Returns the distinct values of all rows, or of the marked ones, with the commonest first."""
-        cells = self.column.trimmed if rows is None else self.column.trimmed.filter(rows)
+        """Returns the distinct values of all rows, or of the selected ones, with the commonest first."""
+        cells = self.column.trimmed
+        if rows is not None:
+            cells = cells.filter(rows)
         counts = cells.drop_nulls().alias("value").value_counts(name="n")
         return counts.sort("n", "value", descending=[True, False])["value"].to_list()
 
@@ -101,7 +129,7 @@ class ColumnFacts:
         """Says whether nearly every key has one value of this column in all its rows."""
         pairs = pl.DataFrame({"key": key.column.trimmed, "value": self.column.trimmed}).unique()
         varying = pairs["key"].filter(pairs["key"].is_duplicated()).n_unique()
-        return varying <= 0.05 * key.distinct
+        return varying <= _MOST_SHARE_VARYING * key.distinct
 
     def varies_within(self, key: "ColumnFacts") -> bool:
         """Says whether two rows with the same key differ in this column."""
@@ -116,7 +144,14 @@ def determines(cause: pl.Series, effect: pl.Series) -> bool:
     if pairs.is_empty() or pairs.n_unique() > causes:
         return False
     chance_of_agreeing = sum((rows / pairs.height) ** 2 for rows in pairs["effect"].unique_counts())
-    return bool(chance_of_agreeing ** (pairs.height - causes) < 0.001)
+    # Each row that repeats a cause agrees with the first row that has it.
+    agreeing_rows = pairs.height - causes
+    return bool(chance_of_agreeing**agreeing_rows < _SIGNIFICANCE)
+
+
+def is_named_like_customer(fact: ColumnFacts) -> bool:
+    """Says whether the column's name is of the kind that most surely identifies a customer."""
+    return heading_rank(fact.name) == 0
 
 
 def earliest_first(times: list[ColumnFacts]) -> list[ColumnFacts]:
@@ -132,10 +167,13 @@ def words(name: str) -> str:
 
 def slug(text: str) -> str:
     """Returns the text as a name that a SQL table and a tool can have."""
-    name = re.sub(r"[\W_]+", "_", text.lower()).strip("_")[:50].rstrip("_")
-    return name if name[:1].isalpha() else f"x_{name}".rstrip("_")
+    name = re.sub(r"[\W_]+", "_", text.lower()).strip("_")
+    name = name[:_LONGEST_SLUG].rstrip("_")
+    if name[:1].isalpha():
+        return name
+    return f"x_{name}".rstrip("_")
 
 
-def some(values: list[str]) -> str:
+def quote_some(values: list[str]) -> str:
     """Quotes the first few values, for a comment or a warning."""
     return listed((quoted(value, most=30) for value in values), most=4)

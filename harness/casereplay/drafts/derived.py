@@ -11,16 +11,17 @@ from casereplay.model.errors import InputError
 
 _CLOCK = r"^\d\d?:\d\d"
 _DATE_OR_TIME_WORDS = r"date|day|dt|time|tm|clock|\bof\b|\s"
+_LEAST_SHARE_IDENTIFIED = 0.95
 
 
-def clock_of(profile: ExportProfile, date: ColumnFacts) -> ColumnFacts | None:
+def time_of_day_column(profile: ExportProfile, date: ColumnFacts) -> ColumnFacts | None:
     """Returns the column with a date's time of day, such as `Call Time` for `Call Date`."""
     if date.type != "date":
         return None
     subject = re.sub(_DATE_OR_TIME_WORDS, "", words(date.name))
     for fact in profile.facts:
-        is_namesake = re.sub(_DATE_OR_TIME_WORDS, "", words(fact.name)) == subject
-        if is_namesake and fact.filled >= date.filled and fact.column.distinct.str.contains(_CLOCK).all():
+        has_same_subject = re.sub(_DATE_OR_TIME_WORDS, "", words(fact.name)) == subject
+        if has_same_subject and fact.filled >= date.filled and fact.column.distinct.str.contains(_CLOCK).all():
             return fact
     return None
 
@@ -30,22 +31,25 @@ def rest_of_id(profile: ExportProfile, key: ColumnFacts, arrival: ColumnFacts) -
 
     An agent sees the id, so only the arrival or a number such as `line_no` may be part of it.
     """
-    numbers = [fact for fact in profile.facts if fact.could_be_id and fact.says(rf"{IDS}|seq|line$")]
+    numbers = [fact for fact in profile.facts if fact.could_be_id and fact.name_matches(rf"{IDS}|seq|line$")]
 
-    def pairs(other: ColumnFacts) -> int:
+    def count_pairs(other: ColumnFacts) -> int:
         both = pl.DataFrame({"key": key.column.trimmed, "other": other.column.trimmed})
         return both.drop_nulls().n_unique()
 
-    best = max([arrival, *numbers], key=pairs)
-    return best if pairs(best) >= 0.95 * profile.height else None
+    best = max([arrival, *numbers], key=count_pairs)
+    if count_pairs(best) < _LEAST_SHARE_IDENTIFIED * profile.height:
+        return None
+    return best
 
 
 def put_derived(section: DraftSection, profile: ExportProfile, name: str, sql: str, why: str) -> ColumnFacts | None:
     """Drafts a column from SQL, and returns it. It drafts nothing if a build could not read it."""
     while profile.column(name):
         name = f"full_{name}"
+    columns = {**section.values.get("columns", {}), name: sql}
     try:
-        column = profile.open(columns={**section.values.get("columns", {}), name: sql})[name]
+        column = profile.open(columns=columns)[name]
         column_type = column.typed.type
     except InputError:
         return None

@@ -1,4 +1,4 @@
-"""A study file in the making, in which each key can carry its evidence."""
+"""Holds a study file while it is drafted, and writes it as YAML with each key's evidence in comments."""
 
 import json
 import textwrap
@@ -8,6 +8,8 @@ from casereplay.model.base import Json
 from casereplay.model.words import yaml_text
 
 _WIDTH = 110
+"""A list, or a comment beside its key, stays on one line if that line is no longer than about this."""
+_COMMENT_WIDTH = 120
 
 
 class DraftSection:
@@ -34,40 +36,67 @@ class DraftSection:
 
     def plain(self) -> dict[str, Json]:
         """Returns the values without their comments."""
-        return {key: value.plain() if isinstance(value, DraftSection) else value for key, value in self.values.items()}
+        return {key: _without_comments(value) for key, value in self.values.items()}
 
     def lines(self, indent: str = "") -> Iterator[str]:
         """Yields the YAML. One short comment goes beside its key, and any others go above it."""
         for key, value in self.values.items():
-            is_nested = isinstance(value, DraftSection) and bool(value.values)
-            start = f"{indent}{yaml_text(key)}:"
-            line = start if is_nested else f"{start} {_flow(value)}"
-            if isinstance(value, list) and len(line) > _WIDTH:
-                line = start + "".join(f"\n{indent}  - {_flow(item)}" for item in value)
-            notes = ["".join(filter(str.isprintable, note)) for note in self.notes.get(key, [])]
             if isinstance(value, DraftSection) and not indent:
                 yield ""
+            line = _key_and_value(key, value, indent)
+            notes = [_printable(note) for note in self.notes.get(key, [])]
             if len(notes) == 1 and len(line) + len(notes[0]) < _WIDTH:
                 yield f"{line}  # {notes[0]}"
             else:
                 for note in notes:
                     yield from _comment(note, indent)
                 yield line
-            if is_nested:
+            if isinstance(value, DraftSection):
                 yield from value.lines(indent + "  ")
+
+
+def _without_comments(value: Json) -> Json:
+    if isinstance(value, DraftSection):
+        return value.plain()
+    return value
+
+
+def _key_and_value(key: str, value: Json, indent: str) -> str:
+    """Returns the YAML for one key. It leaves out the keys of a nested section, which have lines of their own."""
+    start = f"{indent}{yaml_text(key)}:"
+    if isinstance(value, DraftSection) and value.values:
+        return start
+    line = f"{start} {_inline_yaml(value)}"
+    if isinstance(value, list) and len(line) > _WIDTH:
+        items = [f"{indent}  - {_inline_yaml(item)}" for item in value]
+        return "\n".join([start, *items])
+    return line
+
+
+def _printable(note: str) -> str:
+    return "".join(character for character in note if character.isprintable())
 
 
 def _comment(note: str, indent: str) -> list[str]:
     start = f"{indent}# "
     return textwrap.wrap(
-        note, 120, initial_indent=start, subsequent_indent=f"{start}  ", break_on_hyphens=False, break_long_words=False
+        note,
+        _COMMENT_WIDTH,
+        initial_indent=start,
+        subsequent_indent=f"{start}  ",
+        break_on_hyphens=False,
+        break_long_words=False,
     )
 
 
-def _flow(value: Json) -> str:
-    value = value.plain() if isinstance(value, DraftSection) else value
+def _inline_yaml(value: Json) -> str:
+    """Returns the value as YAML on one line."""
+    value = _without_comments(value)
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{yaml_text(key)}: {_flow(item)}" for key, item in value.items()) + "}"
+        entries = [f"{yaml_text(key)}: {_inline_yaml(item)}" for key, item in value.items()]
+        return "{" + ", ".join(entries) + "}"
     if isinstance(value, list):
-        return "[" + ", ".join(map(_flow, value)) + "]"
-    return yaml_text(value) if isinstance(value, str) else json.dumps(value)
+        return "[" + ", ".join(map(_inline_yaml, value)) + "]"
+    if isinstance(value, str):
+        return yaml_text(value)
+    return json.dumps(value)

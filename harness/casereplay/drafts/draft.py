@@ -1,4 +1,4 @@
-"""From raw exports to the files of a study that builds. `draft_study` has the steps, in order."""
+"""Turns raw exports into the files of a study that builds. `draft_study` has the steps, in order."""
 
 import json
 from collections.abc import Sequence
@@ -37,6 +37,9 @@ _PROTECTION = """
 # If they are of no real person, write `data_protection: invented`. `casereplay audit` finds what to protect:
 # protect: {pseudonymise: [TABLE.COLUMN], drop: [TABLE.COLUMN], in_text: [emails, phones, cards, accounts, ids]}
 """
+_DEFAULT_THRESHOLD = 0.95
+_DOMINANT_OUTCOME_SHARE = 0.99
+"""If this share of the cases have one outcome, the wrong column may have been taken for the decision."""
 
 
 class DraftFiles(NamedTuple):
@@ -49,6 +52,7 @@ class DraftFiles(NamedTuple):
 def draft_study(
     folder: Path, paths: Sequence[Path], *, zone: str | None, given: UserHints, ask: Ask | None, progress: Progress
 ) -> DraftFiles:
+    """Drafts the study file, a starter agent and a JSON Schema from these exports. It writes nothing to disk."""
     exports = Exports(folder, zone or "UTC")
     profiles = find_sources(exports, paths, ask, progress)
     for profile in profiles:
@@ -80,23 +84,25 @@ def draft_study(
 
 
 def _gates(labels: list[str]) -> DraftSection:
+    """Drafts the gates. Those for refusal and escalation are included only if some case has that outcome."""
     names = ["outcome"]
     if REFUSE in labels:
         names.append("refusal")
     if ESCALATE in labels:
         names.append("escalation")
     names.append("consistency")
-    return DraftSection(**{name: {"at_least": 0.95} for name in names})
+    return DraftSection(**{name: {"at_least": _DEFAULT_THRESHOLD} for name in names})
 
 
 def _try_building(study: DraftSection, cases: CaseGuess, exports: Exports, progress: Progress) -> None:
-    """Rebuilds the past from the draft, and improves the draft with what that shows."""
+    """Rebuilds the records' history from the draft, and improves the draft with what that shows."""
     try:
         settings = Settings.model_validate(study.plain())
-        past = rebuild(StudyFile(exports.folder, settings, Policy(), Place(STUDY_FILE)), progress, exports)
-        _put_group(cases, past)
-        _warn_of_one_outcome(cases, past)
-        hide_leaks(study, past, progress)
+        study_file = StudyFile(exports.folder, settings, Policy(), Place(STUDY_FILE))
+        history = rebuild(study_file, progress, exports)
+        _put_group(cases, history)
+        _warn_of_one_outcome(cases, history)
+        hide_leaks(study, history, progress)
     except InputError as error:
         problem = "The draft does not build yet, so it was not searched for leaks."
         exports.warn(f"{problem} {error}")
@@ -107,12 +113,12 @@ def _try_building(study: DraftSection, cases: CaseGuess, exports: Exports, progr
 def _check_formats(profiles: list[ExportProfile], given: UserHints) -> None:
     """Refuses a layout from the user that fits no file."""
     for name, layout in given.formats.items():
-        holders = [profile for profile in profiles if profile.column(name)]
-        if not holders:
+        with_column = [profile for profile in profiles if profile.column(name)]
+        if not with_column:
             known = [fact.name for profile in profiles for fact in profile.facts]
             raise InputError(f"--format: no file has a column {quoted(name)}.", nearest(name, known))
-        if all(name in profile.format_errors for profile in holders):
-            problem = str(holders[0].format_errors[name]).partition("\n")[0]
+        if all(name in profile.format_errors for profile in with_column):
+            problem = str(with_column[0].format_errors[name]).partition("\n")[0]
             raise InputError(problem, f"Correct the cell, or the layout {quoted(layout)} after --format.")
 
 
@@ -127,29 +133,32 @@ def _choose_cases(exports: Exports, profiles: list[ExportProfile], given: UserHi
             return cases
 
     candidates = []
-    refusals = []
+    errors = []
     for profile in profiles:
         if as_change_log(profile) and len(profiles) > 1:
             continue
         try:
             guess = guess_cases(profile, given, None)
-        except NotCasesError as refusal:
-            refusals.append(str(refusal).replace("\n", " "))
+        except NotCasesError as error:
+            errors.append(str(error).replace("\n", " "))
         else:
             candidates.append(Candidate(guess, profile.file, guess.strength, [guess.summary]))
     if not candidates:
-        problem = f"{listed(profile.file for profile in profiles)}: no file has the look of a list of cases."
-        raise InputError(problem, "\n".join(refusals) or "Name the file with --cases.")
+        problem = f"{listed(profile.file for profile in profiles)}: no file looks like a list of cases."
+        raise InputError(problem, "\n".join(errors) or "Name the file with --cases.")
     choice = choose("Which file holds the cases?", candidates, ask, flag="--cases")
-    # Questions about columns are asked only now, so that they are all about the chosen file.
-    cases = guess_cases(choice.value.profile, given, ask) if ask else choice.value
+    cases = choice.value
+    if ask:
+        # Questions about columns are asked only now, so that they are all about the chosen file.
+        cases = guess_cases(cases.profile, given, ask)
     cases.section.put("source", cases.profile.source, *choice.notes)
     return cases
 
 
-def _put_group(cases: CaseGuess, past: RebuiltHistory) -> None:
-    customers = find_customers(past, past.cases.rows["id"].to_list(), besides=cases.id.name)
-    if customers is None or 2 * customers.cases < past.cases.rows.height:
+def _put_group(cases: CaseGuess, history: RebuiltHistory) -> None:
+    """Drafts `group`, if one column names the customer in at least half of the cases."""
+    customers = find_customers(history, history.cases.rows["id"].to_list(), besides=cases.id.name)
+    if customers is None or 2 * customers.cases < history.cases.rows.height:
         return
     column = cases.profile.column(customers.column)
     if column and column.has_few_values:
@@ -163,11 +172,11 @@ def _put_group(cases: CaseGuess, past: RebuiltHistory) -> None:
         cases.section.put("group", customers.column, why)
 
 
-def _warn_of_one_outcome(cases: CaseGuess, past: RebuiltHistory) -> None:
-    labels = past.cases.rows["original"]
-    for label, times in labels.value_counts().rows():
-        if times >= 0.99 * len(labels):
-            past.exports.warn(
-                f"{cases.profile.file}: {times:,} of {count(len(labels), 'case')} have the outcome {quoted(label)}, "
+def _warn_of_one_outcome(cases: CaseGuess, history: RebuiltHistory) -> None:
+    labels = history.cases.rows["original"]
+    for label, total in labels.value_counts().rows():
+        if total >= _DOMINANT_OUTCOME_SHARE * len(labels):
+            history.exports.warn(
+                f"{cases.profile.file}: {total:,} of {count(len(labels), 'case')} have the outcome {quoted(label)}, "
                 "so it may not be the decision that you mean to test. Name another column with --outcome."
             )

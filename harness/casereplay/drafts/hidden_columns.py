@@ -1,5 +1,7 @@
 """Decides which columns a draft hides, since they may have been written after a case arrived."""
 
+from collections import Counter
+
 from casereplay.drafts.column_facts import LATER, ColumnFacts, determines
 from casereplay.drafts.document import DraftSection
 from casereplay.drafts.event_log import EventLog
@@ -11,12 +13,18 @@ from casereplay.model.run import Progress
 from casereplay.model.words import listed
 from casereplay.records.history import RebuiltHistory
 
-_HANDLING = (
-    r"assigned|assignee|reassign|reopen|escalat|made sla|sla (met|breach)|breach|timely|disputed|caused by|root cause"
-    r"|mod count|updated|modified|duration|elapsed|time (spent|to)|days (to|open)|satisf|csat"
-)
+_HANDLING = r"""(?x:
+    assigned | assignee | reassign | reopen | escalat              # These say who handled it.
+    | made[ ]sla | sla[ ](met | breach) | breach | timely          # These say whether that was in time.
+    | duration | elapsed | time[ ](spent | to) | days[ ](to | open)
+    | caused[ ]by | root[ ]cause                                   # These say what was found.
+    | mod[ ]count | updated | modified                             # These say how the record changed.
+    | disputed | satisf | csat                                     # These say what the customer thought.
+)"""
 """Matches a word in the name of a column that is filled in while a case is handled."""
 _DUE = r"due\b|\w*(?<!over)duedate|deadline"
+_SIGNIFICANCE = 0.01
+"""A column is taken to be filled only at closing if chance would leave the open cases empty less often than this."""
 
 
 def put_request(
@@ -24,7 +32,7 @@ def put_request(
     profile: ExportProfile,
     used: list[ColumnFacts],
     *,
-    rivals: list[ColumnFacts],
+    runners_up: list[ColumnFacts],
     arrival: ColumnFacts,
     closing: ColumnFacts | None,
     log: EventLog | None,
@@ -38,10 +46,10 @@ def put_request(
             continue
         reason = _why_hidden(fact, closing, log)
         if not reason and log is None:
-            reason = _why_settled_later(fact, profile, rivals, arrival)
+            reason = _why_settled_later(fact, profile, runners_up, arrival)
         if reason:
             notes.append(f"Hidden: {fact.name}, {reason}")
-        elif fact.refusal:
+        elif fact.read_error:
             notes.append(unreadable_note(fact))
             warnings.append(unreadable_note(fact))
         else:
@@ -49,7 +57,7 @@ def put_request(
 
     if log is None:
         notes.append("CHECK THIS: the file has each case as it is today. Remove what was filled in or changed later.")
-    elif doubt := _back_filling(profile, shown, log):
+    elif doubt := _doubt_about_back_filling(profile, shown, log):
         notes.append(f"CHECK THIS: {doubt}")
         warnings.append(doubt)
     section.put("show", [fact.name for fact in shown], "The request.", *notes)
@@ -57,10 +65,11 @@ def put_request(
 
 
 def unreadable_note(fact: ColumnFacts) -> str:
-    return f"{fact.name} is hidden, since it cannot be read yet. {fact.refusal}"
+    return f"{fact.name} is hidden, since it cannot be read yet. {fact.read_error}"
 
 
 def _why_hidden(fact: ColumnFacts, closing: ColumnFacts | None, log: EventLog | None) -> str | None:
+    """Returns a clause that says why the request must not show this column, or None if there is no reason."""
     if not fact.filled:
         return "which is empty"
     if log and fact is log.activity:
@@ -69,23 +78,26 @@ def _why_hidden(fact: ColumnFacts, closing: ColumnFacts | None, log: EventLog | 
         return "which is empty whenever a case arrives"
     # A column that changes along a log has, in a case's first row, the value that it had then.
     has_history = log is not None and not fact.seldom_varies_within(log.key)
-    if fact.says(LATER) or name_score(fact) or (fact.says(_HANDLING) and not has_history):
+    if fact.name_matches(LATER) or name_score(fact) or (fact.name_matches(_HANDLING) and not has_history):
         return "whose name suggests that it was written later"
     if closing and not has_history and _is_filled_only_with(fact, closing):
         return f"which is empty in every row that has no {closing.name}"
     if closing and not has_history and _tells_open_from_closed(fact, closing):
         return f"whose value tells whether a case has a {closing.name}"
-    if log and log.is_foretold_by(fact):
+    if log and log.ending_is_revealed_by(fact):
         return "which is fixed within a case and tells how it ends"
     return None
 
 
 def _why_settled_later(
-    fact: ColumnFacts, profile: ExportProfile, rivals: list[ColumnFacts], arrival: ColumnFacts
+    fact: ColumnFacts, profile: ExportProfile, runners_up: list[ColumnFacts], arrival: ColumnFacts
 ) -> str | None:
-    if fact in rivals:
+    """Returns a further reason to hide a column, for a file that has one row for each case."""
+    if fact in runners_up:
         return "which is a runner-up for the outcome"
-    time = None if fact.is_time else profile.time_behind(fact)
+    if fact.is_time:
+        return None
+    time = profile.restated_time(fact)
     if time and time.is_usually_after(arrival):
         return f"which follows from {time.name}, a later time"
     return None
@@ -101,18 +113,20 @@ def _is_filled_only_with(fact: ColumnFacts, closing: ColumnFacts) -> bool:
     if fact.column.cells.filter(is_open).is_not_null().any():
         return False
     share_empty = fact.column.cells.filter(~is_open).null_count() / closing.filled
-    return share_empty ** closing.column.cells.null_count() < 0.01
+    open_cases = closing.column.cells.null_count()
+    return share_empty**open_cases < _SIGNIFICANCE
 
 
-def _back_filling(profile: ExportProfile, shown: list[ColumnFacts], log: EventLog) -> str | None:
+def _doubt_about_back_filling(profile: ExportProfile, shown: list[ColumnFacts], log: EventLog) -> str | None:
     """Describes the risk in a log whose first rows already hold something that was written later."""
     constant = [fact for fact in profile.facts if fact is not log.key and fact.seldom_varies_within(log.key)]
-    proofs = [fact for fact in constant if fact.filled and (fact.says(LATER) or name_score(fact))]
+    written_later = [fact for fact in constant if fact.filled and (fact.name_matches(LATER) or name_score(fact))]
     suspects = [fact.name for fact in shown if fact in constant and not fact.is_time]  # The audit tests the times.
-    if not proofs or not suspects:
+    if not written_later or not suspects:
         return None
     return (
-        f"a case's first row already has {proofs[0].name}, so final values may have been copied into earlier rows. "
+        f"a case's first row already has {written_later[0].name}, "
+        "so final values may have been copied into earlier rows. "
         f"These seldom change within a case either: {listed(suspects, most=len(suspects))}. "
         "Remove from `show` any that was filled in after the arrival."
     )
@@ -124,7 +138,7 @@ def put_later_values(
     """Drafts `hide`, `known_at` and `scheduled` for those of a table's columns that may be newer than their row."""
     at = profile.column(section.values["history"].get("at", ""))
     if at is None:
-        later = [fact for fact in columns if fact.says(f"{LATER}|note|comment|remark")]
+        later = [fact for fact in columns if fact.name_matches(f"{LATER}|note|comment|remark")]
         if len(later) == len(profile.facts):
             return
     else:
@@ -136,28 +150,27 @@ def put_later_values(
 def _put_known_at(
     section: DraftSection, profile: ExportProfile, columns: list[ColumnFacts], at: ColumnFacts, outcome: ColumnFacts
 ) -> list[ColumnFacts]:
-    """Dates what was added to an event afterwards, and returns the later columns that nothing dates."""
-    times = [fact for fact in columns if fact.is_time and not fact.refusal and not fact.says(_HANDLING)]
-    due = [fact for fact in times if fact.says(_DUE) and not fact.says(f"next|{LATER}")]
-    later_times = [fact for fact in times if fact not in due and (fact.says(LATER) or fact.is_usually_after(at))]
+    """Drafts `known_at` for what was added to an event afterwards. Returns the later columns with no time."""
+    times = [fact for fact in columns if fact.is_time and not fact.read_error and not fact.name_matches(_HANDLING)]
+    due = [fact for fact in times if fact.name_matches(_DUE) and not fact.name_matches(f"next|{LATER}")]
+    later_times = [
+        fact for fact in times if fact not in due and (fact.name_matches(LATER) or fact.is_usually_after(at))
+    ]
     known_at = {fact.name: fact.name for fact in later_times}
 
     # An event is written all at once, unless it also has a time such as `closed_at` or is itself an earlier case.
     own_outcome = profile.column(outcome.name)
-    has_later_time = any(fact.is_time and fact.says(f"{LATER}|updat|modif") for fact in columns)
+    has_later_time = any(fact.is_time and fact.name_matches(f"{LATER}|updat|modif") for fact in columns)
     closing = profile.closing_time(at)
     undated = []
     if has_later_time or later_times or own_outcome in columns:
         for fact in columns:
             is_outcome = fact is own_outcome or (not fact.is_time and reads_like_outcome(fact))
-            if (
-                is_outcome
-                and closing
-                and closing in later_times
-                and not fact.says(f"appeal|overturn|final|{_HANDLING}")
-            ):
+            is_known_at_closing = is_outcome and not fact.name_matches(f"appeal|overturn|final|{_HANDLING}")
+            is_written_later = is_outcome or fact.name_matches(f"{LATER}|{_HANDLING}") or name_score(fact) != 0
+            if is_known_at_closing and closing and closing in later_times:
                 known_at[fact.name] = closing.name
-            elif fact not in later_times and (is_outcome or fact.says(f"{LATER}|{_HANDLING}") or name_score(fact)):
+            elif is_written_later and fact not in later_times:
                 undated.append(fact)
     if known_at:
         section.put("known_at", known_at, f"These were filled in after {at.name}, so each is blank until its time.")
@@ -166,12 +179,13 @@ def _put_known_at(
     return undated
 
 
-def hide_leaks(study: DraftSection, past: RebuiltHistory, progress: Progress) -> None:
+def hide_leaks(study: DraftSection, history: RebuiltHistory, progress: Progress) -> None:
     """Hides the columns that the audit finds, and warns of any leak that hiding a column cannot fix."""
-    exports = past.exports
-    hidden: dict[str, int] = {}
-    shown = {REQUEST: list(past.request)} | {name: views.timeline.shown for name, views in past.tables.items()}
-    for leak in one_each([*certain_leaks(past), *examine(past, progress).suspects]):
+    exports = history.exports
+    hidden_counts: Counter[str] = Counter()
+    shown = {REQUEST: list(history.request)} | {name: views.timeline.shown for name, views in history.tables.items()}
+    leaks = [*certain_leaks(history), *examine(history, progress).suspects]
+    for leak in one_each(leaks):
         owner, _, column = leak.where.partition(".")
         note = f"Hidden: {column}, a {leak.certainty} leak. {leak.why}"
         if column not in shown.get(owner, ()):  # It is a hidden column, a pair, a row count or the case id.
@@ -182,10 +196,10 @@ def hide_leaks(study: DraftSection, past: RebuiltHistory, progress: Progress) ->
             cases.put("show", [name for name in cases.values["show"] if name != column], note)
             continue
         table = study.values["tables"].values[owner]
-        hidden[owner] = hidden.get(owner, 0) + 1
+        hidden_counts[owner] += 1
         if table.plain()["history"]["shape"] == "static":
             exports.warn(f"{owner} is drafted as static, with {column} hidden. {leak.mend}")
-        if hidden[owner] < len(past.tables[owner].timeline.shown):
+        if hidden_counts[owner] < len(history.tables[owner].timeline.shown):
             table.put("hide", [*table.values.get("hide", []), column], note)
         else:
             exports.warn(f"Every column of {owner} looks like a leak. Fix its `history`, or remove the table.")

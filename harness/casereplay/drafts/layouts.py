@@ -26,36 +26,49 @@ _LAYOUTS = {
     r"[A-Za-z]{3}-\d\d": ["%b-%y"],
     r"\d{4}-\d\d": ["%Y-%m"],
 }
-"""For each look that a text can have, these are the layouts to try."""
+"""For each pattern that a text can match, these are the layouts to try."""
 _TICKS_IN_A_SECOND = {"epoch_s": 1, "epoch_ms": 1_000, "epoch_us": 1_000_000}
 _PLAUSIBLE_YEARS = range(1900, 2100)
 _FAR_YEAR = 2050
 _EXCELS_LAST_DAY = "2958465"
 """This is 31 December 9999, which stands for a date that has not come yet."""
+_NARROWEST_SPAN_WEIGHT = 1.5
+_AT_MOST_FIVE_DIGITS = r"^-?[0-9]{1,5}(\.[0-9]+)?$"
+_FROM_10000_TO_69999 = r"^[1-6][0-9]{4}\b"
 
 
 def possible_layouts(texts: Sequence[str]) -> list[Candidate[str]]:
     """Returns the layouts that read every text. A wrong layout scatters the dates, so a narrow span scores best."""
     spans = {}
-    for look, layouts in _LAYOUTS.items():
-        if not all(re.fullmatch(look, text) for text in texts):
+    for pattern, layouts in _LAYOUTS.items():
+        if not all(re.fullmatch(pattern, text) for text in texts):
             continue
         for layout in layouts:
-            try:
-                times = [_read(text, layout) for text in texts]
-            except ValueError:
-                continue
-            if times and all(time.year in _PLAUSIBLE_YEARS for time in times):
-                spans[layout] = (min(times), max(times))
+            span = _first_and_last(texts, layout)
+            if span:
+                spans[layout] = span
 
     days = {layout: (last - first).days + 1 for layout, (first, last) in spans.items()}
     candidates = []
     for layout, (first, last) in spans.items():
         candidate = Candidate(layout, layout)
         narrowness = min(days.values()) / days[layout]
-        candidate.add(1.5 * narrowness, f"it reads every value, from {first:%Y-%m-%d} to {last:%Y-%m-%d}")
+        candidate.add(
+            _NARROWEST_SPAN_WEIGHT * narrowness, f"it reads every value, from {first:%Y-%m-%d} to {last:%Y-%m-%d}"
+        )
         candidates.append(candidate)
     return candidates
+
+
+def _first_and_last(texts: Sequence[str], layout: str) -> tuple[datetime, datetime] | None:
+    """Returns the earliest and the latest time, or None unless the layout reads every text as a plausible time."""
+    try:
+        times = [_read(text, layout) for text in texts]
+    except ValueError:
+        return None
+    if not times or any(time.year not in _PLAUSIBLE_YEARS for time in times):
+        return None
+    return min(times), max(times)
 
 
 def _read(text: str, layout: str) -> datetime:
@@ -66,8 +79,10 @@ def _read(text: str, layout: str) -> datetime:
 
 def are_day_numbers(texts: pl.Series) -> bool:
     """Says whether the texts could count days, as 45366 or 19797.5 does."""
-    have_few_digits = texts.filter(texts != _EXCELS_LAST_DAY).str.contains(r"^-?[0-9]{1,5}(\.[0-9]+)?$").all()
-    return have_few_digits and texts.str.contains(r"^[1-6][0-9]{4}\b").any()
+    real_days = texts.filter(texts != _EXCELS_LAST_DAY)
+    if not real_days.str.contains(_AT_MOST_FIVE_DIGITS).all():
+        return False
+    return texts.str.contains(_FROM_10000_TO_69999).any()
 
 
 def possible_day_counts(texts: pl.Series, *, is_debezium: bool) -> list[Candidate[str]]:

@@ -5,16 +5,23 @@ import re
 import polars as pl
 
 from casereplay.drafts.choices import Candidate
-from casereplay.drafts.column_facts import IDS, ColumnFacts, slug, some, words
+from casereplay.drafts.column_facts import IDS, ColumnFacts, quote_some, slug, words
 from casereplay.drafts.document import DraftSection
-from casereplay.drafts.event_log import EventLog, is_decision
+from casereplay.drafts.event_log import LEAST_OUTCOME_COVERAGE, EventLog, is_decision
 from casereplay.drafts.profile import ExportProfile
 from casereplay.model.names import unique_names
 from casereplay.model.policy import ESCALATE, REFUSE
 from casereplay.model.tools import NO_DECISION
 from casereplay.model.words import count, listed, percent, quoted
 
-_UNDECIDED = re.compile(r"(open|pending( .*)?|new|current|in progress|under review|awaiting .*)$", re.IGNORECASE)
+_UNDECIDED = re.compile(
+    r"""
+    ( open | new | current | in[ ]progress | under[ ]review
+    | pending ([ ].*)?
+    | awaiting [ ].* ) $
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
 """Matches a value which says that the case has no outcome yet."""
 _NAME_SCORES = {
     r"outcome|decision|verdict|result|disposition": 5,
@@ -30,31 +37,45 @@ _GATED_LABELS = {REFUSE: r"declin|reject|refus|den(y|ied)|not (upheld|approved)"
 _MOST_MAPPED = 25
 _MOST_OUTCOMES = 100
 _MOST_ENDINGS = 10
+_MOST_STATUSES = 15
+_MOST_FORKS_NAMED = 2
+_LEAST_SHARE_OF_DECISIONS = 0.25
+"""A column reads like decisions if this share of its filled rows state one."""
+_LEAST_SHARE_IN_BOTH = 0.9
+"""Two selections of rows count as the same if this share of the rows in either are in both."""
+_LEAST_UNSETTLED_ROWS = 3
+_LEAST_MEAN_RANK = 0.7
+"""Rows are the newest if their mean rank by arrival is at least this, on a scale from 0 to 1."""
+_LEADING_SUBJECT = re.compile(r"^(\w|application|claim|request|loan) ")
+"""Matches the word before the decision in a value such as A_DECLINED or "Claim rejected", once `words` has split it."""
 
 
 def could_be_outcome(fact: ColumnFacts) -> bool:
-    if fact.is_time or fact.refusal or fact.type == "number" or fact.says(f"appeal|overturn|{IDS}"):
+    """Says whether the column has a limited number of short values, and is not an id, a time or an appeal."""
+    if fact.is_time or fact.read_error or fact.type == "number" or fact.name_matches(f"appeal|overturn|{IDS}"):
         return False
     return 0 < fact.distinct <= _MOST_OUTCOMES and fact.is_short
 
 
 def name_score(fact: ColumnFacts) -> float:
     """Says how much a column's name is like an outcome's. It is 0 if the name is not."""
-    score: float = max((score for pattern, score in _NAME_SCORES.items() if fact.says(pattern)), default=0)
-    if not score or _is_region(fact) or fact.says(_KNOWN_AT_ARRIVAL):
+    matching_scores = [score for pattern, score in _NAME_SCORES.items() if fact.name_matches(pattern)]
+    score: float = max(matching_scores, default=0)
+    if not score or _is_region(fact) or fact.name_matches(_KNOWN_AT_ARRIVAL):
         return 0
-    if {value.lower() for value in fact.column.distinct.head(3)} <= _YES_OR_NO:
+    first_values = {value.lower() for value in fact.column.distinct.head(3)}
+    if first_values <= _YES_OR_NO:
         score -= 1
-    if fact.says(r"note|comment|by\b"):
+    if fact.name_matches(r"note|comment|by\b"):
         score -= 3
     return score
 
 
 def _is_region(fact: ColumnFacts) -> bool:
-    """Says whether a `state` is one of the Union. A status has few values, and a state is not two capitals."""
-    if fact.says("state") and fact.column.distinct.str.contains("^[A-Z]{2}$").all():
+    """Says whether a `state` or a `status` seems to be a region: it holds codes such as NY, or has many values."""
+    if fact.name_matches("state") and fact.column.distinct.str.contains("^[A-Z]{2}$").all():
         return True
-    return fact.says("status|state") and fact.distinct > 15
+    return fact.name_matches("status|state") and fact.distinct > _MOST_STATUSES
 
 
 def weigh_outcome(
@@ -65,7 +86,7 @@ def weigh_outcome(
     if log and fact is log.activity:
         if log.alternatives:
             share = percent(log.coverage(log.alternatives))
-            candidate.add(3.5, f"{share} of the cases reach one of {some(log.alternatives)}, and seldom two")
+            candidate.add(3.5, f"{share} of the cases reach one of {quote_some(log.alternatives)}, and seldom two")
             if any(map(is_decision, log.alternatives)):
                 candidate.add(2, "these read like decisions")
         else:
@@ -74,7 +95,7 @@ def weigh_outcome(
 
     if score := name_score(fact):
         candidate.add(score, "it is named like an outcome")
-    if fact.says(_KNOWN_AT_ARRIVAL):
+    if fact.name_matches(_KNOWN_AT_ARRIVAL):
         candidate.add(-1, "its name says that it was known at arrival")
     if fact.distinct < 2:
         candidate.add(-2, "it has only one value")
@@ -82,8 +103,8 @@ def weigh_outcome(
         return candidate
     values = fact.values()
     decisions = _decisions(values)
-    if fact.column.trimmed.is_in(decisions).sum() >= 0.25 * fact.filled:
-        candidate.add(2, f"values such as {some(decisions[:2])} read like decisions")
+    if fact.column.trimmed.is_in(decisions).sum() >= _LEAST_SHARE_OF_DECISIONS * fact.filled:
+        candidate.add(2, f"values such as {quote_some(decisions[:2])} read like decisions")
     if log:
         return candidate
 
@@ -98,7 +119,10 @@ def weigh_outcome(
 def _decisions(values: list[str]) -> list[str]:
     """Returns the values that state a decision. A word such as "lost" does so only beside its opposite."""
     present = {value.lower() for value in values}
-    paired = {word for pair in _OPPOSITES if pair <= present for word in pair}
+    paired: set[str] = set()
+    for pair in _OPPOSITES:
+        if pair <= present:
+            paired.update(pair)
     return [value for value in values if is_decision(value) or value.lower() in paired]
 
 
@@ -119,42 +143,46 @@ def reads_like_outcome(fact: ColumnFacts) -> bool:
 
 
 def doubt_about_endings(log: EventLog, endings: list[str], others: list[ColumnFacts]) -> str | None:
-    """Says why the activities that end a log's cases may be no decision, and what else could be one."""
-    if log.coverage(endings) < 0.3:
-        problem = f"only {percent(log.coverage(endings))} of the cases reach {some(endings)}"
+    """Says why the activities that end a log's cases may not be a decision, and what else could be one."""
+    if log.coverage(endings) < LEAST_OUTCOME_COVERAGE:
+        problem = f"only {percent(log.coverage(endings))} of the cases reach {quote_some(endings)}"
     elif len(endings) == 1:
-        problem = f"every closed case ends with {some(endings)}"
+        problem = f"every closed case ends with {quote_some(endings)}"
     elif len(endings) > _MOST_ENDINGS:
         problem = f"the cases end in {len(endings)} ways"
     elif not log.alternatives and not any(map(is_decision, endings)):
-        problem = f"the cases end with {some(endings)}, which do not exclude each other"
+        problem = f"the cases end with {quote_some(endings)}, which do not exclude each other"
     else:
         return None
-    sentences = [f"{problem}, so the drafted outcome is probably no decision."]
+    sentences = [f"{problem}, so the drafted outcome is probably not a decision."]
     forks = [fork for fork in log.forks() if len(fork) <= _MOST_ENDINGS and not set(fork) <= set(endings)]
-    for fork in forks[:2]:
+    for fork in forks[:_MOST_FORKS_NAMED]:
         share = percent(log.coverage(fork))
         activities = listed(map(quoted, fork))
         sentences.append(f"Runner-up for `outcome.when`: {activities}, of which {share} of the cases have one.")
     columns = [fact for fact in others if could_be_outcome(fact) and 1 < fact.distinct <= _MOST_ENDINGS]
     columns.sort(key=name_score, reverse=True)
     if columns:
-        sentences.append(f"Runners-up for --outcome: {some([fact.name for fact in columns])}.")
+        sentences.append(f"Runners-up for --outcome: {quote_some([fact.name for fact in columns])}.")
     if not forks and not columns:
         sentences.append("No other activity or column looks like one. Export the decision, and name it with --outcome.")
     return " ".join(sentences)
 
 
 def _same_rows(ours: pl.Series, theirs: pl.Series) -> bool:
-    return ours.any() and (ours & theirs).sum() >= 0.9 * int((ours | theirs).sum())
+    """Says whether two selections have nearly the same rows, and are not empty."""
+    in_both = int((ours & theirs).sum())
+    in_either = int((ours | theirs).sum())
+    return ours.any() and in_both >= _LEAST_SHARE_IN_BOTH * in_either
 
 
 def _are_newest(rows: pl.Series, arrival: ColumnFacts) -> bool:
-    """Says whether the marked rows are a minority that arrived clearly later than the rest."""
-    if not 3 <= rows.sum() <= len(rows) / 2:
+    """Says whether the selected rows are a minority that arrived clearly later than the rest."""
+    if not _LEAST_UNSETTLED_ROWS <= rows.sum() <= len(rows) / 2:
         return False
     ranks = arrival.column.spans["start"].rank().filter(rows)
-    return bool(ranks.sum() / len(ranks) >= 0.7 * len(rows))
+    mean_rank = ranks.sum() / len(ranks)
+    return bool(mean_rank >= _LEAST_MEAN_RANK * len(rows))
 
 
 def put_labels(section: DraftSection, values: list[str]) -> list[str]:
@@ -180,7 +208,7 @@ def put_later_columns(
             taken.append(appeal)
             break
     unused = [fact for fact in profile.find(_NOTES) if fact not in (*used, *taken)]
-    notes = [fact for fact in unused if fact.type == "text" and fact.distinct > 2 and not fact.refusal]
+    notes = [fact for fact in unused if fact.type == "text" and fact.distinct > 2 and not fact.read_error]
     if notes:
         why = "By their names, the handler wrote these. If the customer wrote one, move it to `show`."
         section.put("reveals", [fact.name for fact in notes], why)
@@ -188,7 +216,7 @@ def put_later_columns(
 
 
 def _labels(values: list[str]) -> dict[str, str]:
-    """Gives each value a label of its own. Only refusals share one, and hand-overs."""
+    """Gives each value a label of its own, except that all refusals share one and so do all escalations."""
     labels: dict[str, str] = {}
     for value in values:
         name = slug(re.sub(r"^-(?=\d)", "minus ", value))
@@ -200,5 +228,9 @@ def _labels(values: list[str]) -> dict[str, str]:
 
 
 def _gated_label(value: str) -> str | None:
-    text = re.sub(r"^(\w|application|claim|request|loan) ", "", words(value))  # as in A_DECLINED or Claim rejected
-    return next((label for label, start in _GATED_LABELS.items() if re.match(start, text)), None)
+    """Returns `refuse` or `escalate` if the value means that. Each of those labels has a gate of its own."""
+    text = _LEADING_SUBJECT.sub("", words(value))
+    for label, start in _GATED_LABELS.items():
+        if re.match(start, text):
+            return label
+    return None

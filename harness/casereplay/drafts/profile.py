@@ -1,4 +1,4 @@
-"""One export as the draft sees it: the keys that say how to read it, and its columns."""
+"""Holds what the draft knows of one export: the keys that say how to read it, and its columns."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -19,13 +19,13 @@ DRAFT = Place("the draft")
 
 @dataclass(eq=False)
 class ExportProfile:
-    """A file, a sheet or the parts of a split export. `reading.read_columns` fills in its facts."""
+    """A file, a sheet or the parts of a split export. `value_formats.read_columns` fills in its facts."""
 
     exports: Exports
     options: DraftSection
-    """The keys that say how to read it, such as `source` and `day_first`, each with its evidence."""
+    """These keys say how to read it, such as `source` and `day_first`, each with its evidence."""
     stem: str
-    """The name of the file without its ending, or that of the sheet if the workbook has several tables."""
+    """This is the name of the file without its ending, or that of the sheet if the workbook has several tables."""
     facts: list[ColumnFacts] = field(default_factory=list)
     format_errors: dict[str, InputError] = field(default_factory=dict)
     """For each column that does not fit the layout that the user gave, this says where."""
@@ -38,10 +38,13 @@ class ExportProfile:
     def file(self) -> str:
         """Returns the export's name for comments and messages."""
         sheet = self.options.values.get("sheet")
-        return self.source if sheet is None else f"{self.source}, sheet {sheet}"
+        if sheet is None:
+            return self.source
+        return f"{self.source}, sheet {sheet}"
 
     @property
     def height(self) -> int:
+        """Returns the number of rows."""
         return len(self.facts[0].column.cells)
 
     def open(self, roles: Sequence[ColumnReference] = (), **keys: object) -> Source:
@@ -59,7 +62,8 @@ class ExportProfile:
         self.warn(f"check `{key}` in the draft. It is a guess: {why}.")
 
     def find(self, pattern: str, *, times: bool = False) -> list[ColumnFacts]:
-        return [fact for fact in self.facts if fact.says(pattern) and fact.is_time == times]
+        """Returns the columns whose names match: only those of times if `times` is set, and otherwise only the rest."""
+        return [fact for fact in self.facts if fact.name_matches(pattern) and fact.is_time == times]
 
     def closing_time(self, start: ColumnFacts) -> ColumnFacts | None:
         """Returns the column that is named like a closing time and is never before the start."""
@@ -68,25 +72,30 @@ class ExportProfile:
                 return fact
         return None
 
-    def time_behind(self, fact: ColumnFacts) -> ColumnFacts | None:
+    def restated_time(self, fact: ColumnFacts) -> ColumnFacts | None:
         """Returns the time that a column merely restates, as its quarter or its weekday does."""
         for time in self.facts:
             if not time.is_time or time is fact:
                 continue
-            local = time.column.spans["start"].cast(pl.Datetime("us", "UTC")).dt.convert_time_zone(self.exports.zone)
-            parts = [local.dt.strftime("%Y-%m"), local.dt.strftime("%G-%V"), local.dt.weekday(), local.dt.hour()]
+            utc = time.column.spans["start"].cast(pl.Datetime("us", "UTC"))
+            local = utc.dt.convert_time_zone(self.exports.zone)
+            month = local.dt.strftime("%Y-%m")
+            week = local.dt.strftime("%G-%V")
+            parts = [month, week, local.dt.weekday(), local.dt.hour()]
             if any(determines(part, fact.column.trimmed) for part in parts):
                 return time
         return None
 
     def column(self, name: str) -> ColumnFacts | None:
+        """Returns the column with this name, in any letter case."""
         return next((fact for fact in self.facts if fold(fact.name) == fold(name)), None)
 
     def nearest_column(self, name: str) -> str:
+        """Returns a sentence that suggests which column a misspelt name may mean."""
         return nearest(name, [fact.name for fact in self.facts])
 
 
 def first_problem(error: InputError) -> str:
-    """Returns a refusal on one line, with the first row that it names and its fix."""
+    """Returns an error on one line, with the first row that it names and its fix."""
     first, *others = str(error).splitlines()
     return " ".join([first, *others[-1:]])

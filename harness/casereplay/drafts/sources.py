@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from casereplay.drafts.choices import Ask, Candidate, choose
-from casereplay.drafts.column_facts import IDS, ColumnFacts, some
+from casereplay.drafts.column_facts import IDS, ColumnFacts, quote_some
 from casereplay.drafts.document import DraftSection
 from casereplay.drafts.profile import ExportProfile
 from casereplay.model.errors import InputError
@@ -20,6 +20,8 @@ from casereplay.system.archives import file_faults
 
 _NOTES_TITLES = {"notes", "note", "readme", "read me", "about", "cover", "info", "instructions", "legend", "contents"}
 _LAST_HEADER_ROW = 10
+_LEAST_FILLED_COLUMNS = 2
+_VALUES_SAMPLED = 20
 
 
 def source_name(exports: Exports, path: Path) -> str:
@@ -38,14 +40,21 @@ def find_sources(exports: Exports, paths: Sequence[Path], ask: Ask | None, progr
         for profile in _tables_in(exports, path, ask):
             keys = profile.options.values
             columns = frozenset(map(fold, profile.open().names))
-            alike.setdefault((columns, keys.get("sheet"), keys.get("header_row")), []).append(profile)
-    return [profile for parts in alike.values() for profile in _as_one_glob(exports, parts)]
+            structure = (columns, keys.get("sheet"), keys.get("header_row"))
+            alike.setdefault(structure, []).append(profile)
+
+    profiles = []
+    for parts in alike.values():
+        profiles += _as_one_glob(exports, parts)
+    return profiles
 
 
 def _as_one_glob(exports: Exports, parts: list[ExportProfile]) -> list[ExportProfile]:
+    """Returns one profile for all the parts if a glob matches exactly those files, and otherwise the parts."""
     names = [part.source for part in parts]
     start = os.path.commonprefix(names)  # noqa: RUF071
-    end = os.path.commonprefix([name[::-1] for name in names])[::-1]  # noqa: RUF071
+    reversed_names = [name[::-1] for name in names]
+    end = os.path.commonprefix(reversed_names)[::-1]  # noqa: RUF071
     pattern = f"{start}*{end}"
     if len(parts) == 1 or source_files(exports.folder, pattern) != sorted(names):
         return parts
@@ -57,7 +66,9 @@ def _as_one_glob(exports: Exports, parts: list[ExportProfile]) -> list[ExportPro
 
 
 def _stem(source: str) -> str:
-    return source.rpartition("/")[2].partition(".")[0]
+    """Returns the file's name without its folder or any ending, so `data/fees.csv.gz` gives `fees`."""
+    file_name = source.rpartition("/")[2]
+    return file_name.partition(".")[0]
 
 
 def _tables_in(exports: Exports, path: Path, ask: Ask | None) -> list[ExportProfile]:
@@ -74,7 +85,9 @@ def _tables_in(exports: Exports, path: Path, ask: Ask | None) -> list[ExportProf
     reasons = []
     for title, is_visible in sheets.items():
         profile = ExportProfile(exports, DraftSection(source=name, sheet=title), title)
-        reason = _why_no_table(profile, ask) if is_visible else "It is hidden."
+        reason: str | None = "It is hidden."
+        if is_visible:
+            reason = _why_no_table(profile, ask)
         if reason:
             reasons.append(f"{profile.file} is left out. {reason}")
         else:
@@ -89,15 +102,17 @@ def _tables_in(exports: Exports, path: Path, ask: Ask | None) -> list[ExportProf
 
 
 def _why_no_table(sheet: ExportProfile, ask: Ask | None) -> str | None:
+    """Returns the reason to leave a sheet out, or None if it holds a table."""
     try:
         source = _open_below_title(sheet, ask)
     except InputError as error:
         return f"It cannot be read as a table. {error}"
     columns = [ColumnFacts(name, "text", source[name]) for name in source.names]
-    if sum(column.is_full for column in columns) < 2:
+    if sum(column.is_mostly_filled for column in columns) < _LEAST_FILLED_COLUMNS:
         return "It holds no table, since fewer than two columns are filled below a header."
     is_form = source.names[0].endswith(":") or (len(columns) == 2 and is_number_or_time(source.names[1]))
-    if (is_form or fold(sheet.stem) in _NOTES_TITLES) and not any(column.says(IDS) for column in columns):
+    looks_like_notes = is_form or fold(sheet.stem) in _NOTES_TITLES
+    if looks_like_notes and not any(column.name_matches(IDS) for column in columns):
         return "It looks like notes, and has no column of ids."
     return None
 
@@ -117,6 +132,15 @@ def _open_below_title(profile: ExportProfile, ask: Ask | None) -> Source:
     return profile.open()
 
 
+def _count_columns_of_numbers_or_times(source: Source) -> int:
+    total = 0
+    for name in source.names:
+        sample = source[name].distinct.head(_VALUES_SAMPLED)
+        if len(sample) > 0 and all(map(is_number_or_time, sample)):
+            total += 1
+    return total
+
+
 def _possible_header_rows(profile: ExportProfile) -> list[Candidate[int]]:
     """Returns the rows of words that could be the header. One that is right above the values is the likeliest."""
     candidates = []
@@ -127,11 +151,10 @@ def _possible_header_rows(profile: ExportProfile) -> list[Candidate[int]]:
             continue
         if any(map(is_number_or_time, source.names)) or not source.height:
             continue
-        samples = [source[name].distinct.head(20) for name in source.names]
-        headed = sum(len(sample) > 0 and all(map(is_number_or_time, sample)) for sample in samples)
+        numeric_columns = _count_columns_of_numbers_or_times(source)
         candidate = Candidate(row, f"row {row}")
-        candidate.add(0.5, f"it has {some(source.names)}")
-        if headed:
-            candidate.add(0.5, f"it heads {count(headed, 'column')} of nothing but numbers or times")
+        candidate.add(0.5, f"it has {quote_some(source.names)}")
+        if numeric_columns:
+            candidate.add(0.5, f"it heads {count(numeric_columns, 'column')} of nothing but numbers or times")
         candidates.append(candidate)
     return candidates

@@ -2,11 +2,10 @@
 
 import re
 
-from casereplay.case_sets.customers import heading_rank
 from casereplay.drafts.cases import CaseGuess
 from casereplay.drafts.change_logs import ChangeLogGuess, as_change_log, logs_changes_to
-from casereplay.drafts.choices import Ask, choose
-from casereplay.drafts.column_facts import ColumnFacts, slug
+from casereplay.drafts.choices import Ask, Candidate, choose
+from casereplay.drafts.column_facts import ColumnFacts, is_named_like_customer, slug
 from casereplay.drafts.document import DraftSection
 from casereplay.drafts.hidden_columns import put_later_values, unreadable_note
 from casereplay.drafts.histories import guess_history
@@ -30,13 +29,11 @@ def draft_tables(cases: CaseGuess, profiles: list[ExportProfile], ask: Ask | Non
     while waiting or logs:
         if not waiting:  # No table has claimed this log as its history, so it is a table itself.
             waiting.append(logs.pop(0).profile)
-        # The surest link is made first, so that a bridge table is there before a weak link is considered.
-        best = {other: max(link.score for link in links[other]) for other in waiting if links.get(other)}
-        profile = max(best, key=best.__getitem__, default=waiting[0])
+        profile = _next_to_draft(waiting, links)
         waiting.remove(profile)
         name = _table_name(profile, tables)
         section = profile.options.copy()
-        if profile in best:
+        if links.get(profile):
             choice = choose(f"What links {profile.file} to a case?", links[profile], ask)
             owner = _put_linked_table(section, name, choice.value, choice.notes, logs, cases.outcome)
             del links[profile]
@@ -44,7 +41,7 @@ def draft_tables(cases: CaseGuess, profiles: list[ExportProfile], ask: Ask | Non
                 found.extend(possible_links(other, owner))
             tables.put(name, section)
             _use_link_to_case(cases, choice.value, section)
-        elif _holds_strangers(profile, cases):
+        elif _holds_other_customers(profile, cases):
             continue
         else:
             _put_history(section, profile, None, logs, cases.outcome)
@@ -53,6 +50,20 @@ def draft_tables(cases: CaseGuess, profiles: list[ExportProfile], ask: Ask | Non
             section.put("within", "30d", "CHECK THIS: keeps scenes small until you `link` it to something of the case")
         put_files(profile, section)
     return tables
+
+
+def _next_to_draft(
+    waiting: list[ExportProfile], links: dict[ExportProfile, list[Candidate[LinkGuess]]]
+) -> ExportProfile:
+    """Returns the export with the surest link, or the first one if none has a link.
+
+    Another export may link better to that one than to the case, so its own weaker links are considered afterwards.
+    """
+    best_scores = {}
+    for profile in waiting:
+        if links.get(profile):
+            best_scores[profile] = max(link.score for link in links[profile])
+    return max(best_scores, key=lambda profile: best_scores[profile], default=waiting[0])
 
 
 def _holds_cases(profile: ExportProfile, cases: CaseGuess) -> bool:
@@ -68,9 +79,9 @@ def _holds_cases(profile: ExportProfile, cases: CaseGuess) -> bool:
     return True
 
 
-def _holds_strangers(profile: ExportProfile, cases: CaseGuess) -> bool:
+def _holds_other_customers(profile: ExportProfile, cases: CaseGuess) -> bool:
     """Says whether an unlinked export is about customers, whose records every scene would then show."""
-    customers = [fact for fact in profile.facts if heading_rank(fact.name) == 0 and cases.profile.column(fact.name)]
+    customers = [fact for fact in profile.facts if is_named_like_customer(fact) and cases.profile.column(fact.name)]
     if profile is cases.profile or not customers:
         return False
     profile.warn(
@@ -81,6 +92,7 @@ def _holds_strangers(profile: ExportProfile, cases: CaseGuess) -> bool:
 
 
 def _table_name(profile: ExportProfile, tables: DraftSection) -> str:
+    """Returns a name for the export's table that is neither reserved nor already taken."""
     name = slug(profile.stem)
     while re.fullmatch(RESERVED_TABLE, name) or name in tables.values:
         name = f"all_{name}"
@@ -105,7 +117,7 @@ def _hide_changing_columns(cases: CaseGuess, logs: list[ChangeLogGuess]) -> bool
     """Keeps today's values of changing columns out of the request. Says whether a log has the cases' changes."""
     own_logs = [log for log in logs if cases.id.is_unique and logs_changes_to(log, cases.profile, cases.id)]
     for log in own_logs:
-        fields = set(map(fold, log.field.values()))
+        fields = log.changed_fields()
         shown = cases.section.values["show"]
         notes = [f"Hidden: {name}, which {log.profile.file} shows to change" for name in shown if fold(name) in fields]
         cases.section.put("show", [name for name in shown if fold(name) not in fields], *notes)
@@ -123,7 +135,7 @@ def _put_linked_table(
     """Drafts a table that has a link, and returns it as something that other tables can link to."""
     _put_history(section, link.profile, link, logs, outcome)
     section.put("link", {link.column.name: f"{link.owner.name}.{link.target.name}"}, *notes)
-    # Its link column adds nothing to the owner's, and a link back from a shared record would find strangers.
+    # Its link column adds nothing to the owner's, and a link back from a shared record finds other customers.
     hidden = section.values.get("hide", [])
     usable = [fact for fact in link.profile.facts if fact is not link.column and fact.name not in hidden]
     history = section.values["history"]
@@ -145,22 +157,27 @@ def _put_history(
 ) -> None:
     """Drafts `history`, and hides the columns that were written later or that a build would refuse."""
     link_column = link.column if link else None
-    spared = guess_history(profile, link_column, logs, section)
+    used_by_history = guess_history(profile, link_column, logs, section)
     history = section.values["history"]
     if isinstance(history, DraftSection):  # With a change log, only the tracked columns are shown.
         candidates = [fact for fact in profile.facts if fact.name in history.values["tracked"]]
     else:
-        candidates = [fact for fact in profile.facts if fact not in spared and fact is not link_column]
+        candidates = [fact for fact in profile.facts if fact not in used_by_history and fact is not link_column]
         put_later_values(section, profile, candidates, outcome)
     for fact in candidates:
         hidden = section.values.get("hide", [])
-        if fact.refusal and fact.name not in hidden:
+        if fact.read_error and fact.name not in hidden:
             section.put("hide", [*hidden, fact.name], unreadable_note(fact))
             profile.warn(unreadable_note(fact))
 
 
 def put_files(profile: ExportProfile, section: DraftSection) -> None:
     """Drafts `files`, for the columns that hold the paths of documents."""
-    texts = (fact for fact in profile.facts if fact.type == "text" and fact.filled)
-    if paths := [fact.name for fact in texts if not any(map(profile.exports.path_fault, fact.column.distinct))]:
-        section.put("files", paths, "every value is the path of a file here")
+    names = []
+    for fact in profile.facts:
+        if fact.type != "text" or not fact.filled:
+            continue
+        if not any(profile.exports.path_fault(value) for value in fact.column.distinct):
+            names.append(fact.name)
+    if names:
+        section.put("files", names, "every value is the path of a file here")

@@ -19,19 +19,16 @@ def draft_tools(tables: DraftSection, labels: list[str]) -> DraftSection:
     """Drafts a tool to read each table, and the actions that decide a case."""
     tools = DraftSection()
     for name in tables.values:
-        tools.put(
-            f"get_{name}",
-            DraftSection(description=f"The rows of {name}, as known at arrival.", read=f'select * from "{name}"'),
-        )
+        reader = DraftSection(description=f"The rows of {name}, as known at arrival.", read=f'select * from "{name}"')
+        tools.put(f"get_{name}", reader)
     if len(labels) > _MOST_ACTIONS:
         params = {"outcome": {"type": "string", "enum": labels}, "reason": "string"}
         decide = DraftSection(description="Decide the case.", params=params, decides={"param": "outcome"})
         tools.put("decide", decide, f"{len(labels)} outcomes are too many for an action each")
         return tools
     for label in labels:
-        tools.put(
-            f"decide_{label}", DraftSection(description=f"Decide: {label}.", params={"reason": "string"}, decides=label)
-        )
+        action = DraftSection(description=f"Decide: {label}.", params={"reason": "string"}, decides=label)
+        tools.put(f"decide_{label}", action)
     return tools
 
 

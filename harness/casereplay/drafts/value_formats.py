@@ -21,10 +21,20 @@ from casereplay.records.stamps import iso_texts, read_formatted, read_stamps
 from casereplay.records.values import look_like_stamps
 from casereplay.study.load import fold
 
-_DATE_WORDS = r"dat[eu]|dt\b|d$|day\b|time|ts\b|at$|on$|when|issued|created|opened|received|closed|updated|submitted"
 _NULLS = ["?", "-", "NULL", "null", "N/A", "n/a", "NA", "#N/A", "None", "NaN", "nan", "\\N"]
-_DAY_WORDS = r"date\b|dt\b|dob\b|due$|day$|at$|on$|valid (from|to)$|(issued|created|opened|received|closed|updated)$"
+_DATE_WORDS = r"""(?x:
+    dat[eu] | dt\b | d$ | day\b | time | ts\b | at$ | on$ | when
+    | issued | created | opened | received | closed | updated | submitted
+)"""
+"""Matches a word in the name of a column of dates."""
+_DAY_WORDS = r"""(?x:
+    date\b | dt\b | dob\b | due$ | day$ | at$ | on$
+    | valid[ ](from | to)$
+    | (issued | created | opened | received | closed | updated)$
+)"""
 """Matches the name of a column of day numbers. It is stricter, since many amounts have five digits too."""
+_LEAST_CODES = 4
+_VALUES_SAMPLED = 20
 
 
 def read_columns(profile: ExportProfile, given: UserHints, ask: Ask | None) -> None:
@@ -38,21 +48,28 @@ def read_columns(profile: ExportProfile, given: UserHints, ask: Ask | None) -> N
 
 
 def _put_missing(profile: ExportProfile) -> None:
+    """Drafts `missing`, with the texts such as N/A that this export writes in place of a value."""
     source = profile.open()
     nulls = []
     for text in _NULLS:
         columns = [source[name].distinct for name in source.names if text in source[name].distinct]
         if text.isalpha() and any(_is_one_of_the_codes(text, values) for values in columns):
             continue
-        if len(columns) > 1 or (len(columns) == 1 and text != "None"):  # In one column alone, None may be an outcome.
+        if text == "None" and len(columns) == 1:
+            continue  # In one column alone, None may be an outcome.
+        if columns:
             nulls.append(text)
     if nulls:
         profile.options.put("missing", nulls, "these fill whole cells, and look like ways to write nothing")
 
 
 def _is_one_of_the_codes(text: str, values: pl.Series) -> bool:
-    """Says whether the text stands among codes like it, as NA does among ids or countries such as MZ and NB."""
-    return text.isupper() and values.str.contains(f"^[A-Z]{{{len(text)}}}$").sum() >= max(4, len(values) / 2)
+    """Says whether the column has many codes like this text, as when NA is a country beside MZ and NB."""
+    if not text.isupper():
+        return False
+    code_of_same_length = "^[A-Z]{" + str(len(text)) + "}$"
+    codes = values.str.contains(code_of_same_length).sum()
+    return codes >= max(_LEAST_CODES, len(values) / 2)
 
 
 def _formats(profile: ExportProfile) -> dict[str, str]:
@@ -79,7 +96,9 @@ def _put_guessed_formats(profile: ExportProfile, given: UserHints, ask: Ask | No
     source = profile.open()
     for name in source.names:
         fact = ColumnFacts(name, "text", source[name])
-        is_named_like_date = _is_given_arrival(fact, given) or (fact.says(_DATE_WORDS) and not fact.says(IDS))
+        is_named_like_date = _is_given_arrival(fact, given) or (
+            fact.name_matches(_DATE_WORDS) and not fact.name_matches(IDS)
+        )
         if name in _formats(profile) or not fact.filled:
             continue
         if _has_day_numbers(fact, given):
@@ -104,19 +123,22 @@ def _is_given_arrival(fact: ColumnFacts, given: UserHints) -> bool:
 
 
 def _has_day_numbers(fact: ColumnFacts, given: UserHints) -> bool:
-    is_quantity = fact.says(f"{IDS}|{AMOUNT_HEADING.pattern}|to date") and not fact.says("(?<!to )date$")
-    is_date = _is_given_arrival(fact, given) or (fact.says(_DAY_WORDS) and not is_quantity)
+    """Says whether the column is named like a date, and holds numbers that could count days."""
+    is_quantity = fact.name_matches(f"{IDS}|{AMOUNT_HEADING.pattern}|to date") and not fact.name_matches(
+        "(?<!to )date$"
+    )
+    is_date = _is_given_arrival(fact, given) or (fact.name_matches(_DAY_WORDS) and not is_quantity)
     return is_date and are_day_numbers(fact.column.distinct)
 
 
 def _put_day_order(profile: ExportProfile, ask: Ask | None) -> None:
     """Drafts `day_first`. One date that can be read in only one order settles it for the whole file."""
     source = profile.open()
-    evidence: dict[bool, str] = {}
+    evidence: dict[bool, str] = {}  # For each value of `day_first`, this has a date that fits only that value.
     unsettled = []
     for name in source.names:
         texts = source[name].distinct
-        if name in _formats(profile) or not _are_mostly_stamps(texts.head(20)):
+        if name in _formats(profile) or not _are_mostly_stamps(texts.head(_VALUES_SAMPLED)):
             continue
         readings = read_stamps(texts)
         fits_day_first = readings["day_first"].is_not_null()
@@ -148,6 +170,7 @@ def _put_day_order(profile: ExportProfile, ask: Ask | None) -> None:
 
 
 def _read_column(profile: ExportProfile, source: Source, name: str, given: UserHints) -> ColumnFacts:
+    """Reads a column as a build would. If a build would refuse it, it is read as approximate times or as text."""
     as_text = ColumnFacts(name, "text", source[name])
     has_day_numbers = _has_day_numbers(as_text, given)
     try:
@@ -156,25 +179,25 @@ def _read_column(profile: ExportProfile, source: Source, name: str, given: UserH
         column_type = source[name].typed.type
         check_readable(source, [name], DRAFT)
     except InputError as error:
-        refusal = first_problem(error)
+        read_error = first_problem(error)
     else:
         return ColumnFacts(name, column_type, source[name])
 
     texts = source[name].distinct
     if has_day_numbers or name in _formats(profile) or _are_mostly_stamps(texts):
-        return _approximate_times(profile, source, name, refusal)
+        return _approximate_times(profile, source, name, read_error)
     if not _are_mostly_numbers(texts) or row_columns(source.raw):
-        return replace(as_text, refusal=refusal)
+        return replace(as_text, read_error=read_error)
     # As text, the agent sees the numbers just as their owner does, and nothing is guessed.
-    profile.options.add_entry("types", name, "text", f"CHECK THIS: it is kept as text. {refusal}")
-    profile.warn(f"{name} is kept as text. To have numbers, settle this and remove it from `types`. {refusal}")
+    profile.options.add_entry("types", name, "text", f"CHECK THIS: it is kept as text. {read_error}")
+    profile.warn(f"{name} is kept as text. To have numbers, fix this and remove it from `types`. {read_error}")
     return as_text
 
 
-def _approximate_times(profile: ExportProfile, source: Source, name: str, refusal: str) -> ColumnFacts:
-    """Keeps a column of times that cannot be read yet in the running, as an arrival or as the time of a row.
+def _approximate_times(profile: ExportProfile, source: Source, name: str, read_error: str) -> ColumnFacts:
+    """Reads times that a build would refuse as well as it can, so that they can still be an arrival or a row's time.
 
-    As text it would be passed over, and its table would be drafted as static and show its future rows.
+    As text the column would be ignored, and its table would be drafted as static and show its future rows.
     """
     texts = source[name].trimmed.fill_null("")
     if layout := _formats(profile).get(name):
@@ -187,7 +210,7 @@ def _approximate_times(profile: ExportProfile, source: Source, name: str, refusa
     cells = iso_texts(times, "time").alias(name).to_frame()
     settings = source.settings.model_copy(update={"formats": {}, "types": {}})
     approximate = Source(profile.exports, settings, DRAFT, [], source.reading, replace(source.raw, cells=cells))
-    return ColumnFacts(name, "time", approximate[name], refusal)
+    return ColumnFacts(name, "time", approximate[name], read_error)
 
 
 def _are_mostly_stamps(texts: pl.Series) -> bool:

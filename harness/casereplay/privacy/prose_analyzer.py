@@ -15,11 +15,16 @@ from casereplay.privacy.prose_model import chosen_tagger
 from casereplay.privacy.prose_recognizers import PLACES, BirthColumnRecognizer, CuePatternRecognizer, ModelRecognizer
 
 Span = tuple[str, int, int]
+"""A span is a value's kind, and its start and end in the text."""
 
 _LANGUAGE = "en"
 _MOST_THREADS = 8
 _WITHIN_NAME = re.compile(r"[ '\u2019-]|(?<=\b\w)\. ?")
+"""Matches what joins two parts of one name: a space, an apostrophe, a hyphen, or the full stop after an initial."""
 _BEFORE_TOWN = re.compile(r",? |-| in ")
+"""Matches what joins an address to the town that follows it."""
+_CERTAIN = 1.0
+"""This is Presidio's highest score."""
 
 
 def analyze(texts: Sequence[str], kinds: Sequence[str]) -> list[list[Span]]:
@@ -31,13 +36,15 @@ def analyze(texts: Sequence[str], kinds: Sequence[str]) -> list[list[Span]]:
         # The model is loaded here so that the threads do not each load it.
         chosen_tagger()
     analyze_one = partial(_analyze_one, _engine(), entities)
+    threads = min(os.cpu_count() or 1, _MOST_THREADS)
     # Each text has one thread, so the order of the arithmetic does not depend on the number of cores.
-    with threadpool_limits(1), ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+    with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
         return list(pool.map(analyze_one, texts))
 
 
 @cache
 def _engine() -> AnalyzerEngine:
+    """Builds Presidio's analyzer with only casereplay's own recognizers."""
     recognizers = [
         ModelRecognizer(),
         CuePatternRecognizer("addresses", prose_patterns.ADDRESSES),
@@ -51,6 +58,7 @@ def _engine() -> AnalyzerEngine:
 
 
 def _analyze_one(engine: AnalyzerEngine, entities: list[str], text: str) -> list[Span]:
+    """Returns the values in one text. A place is kept only as part of the value that it continues."""
     results = engine.analyze(text, language=_LANGUAGE, entities=entities)
     results.extend(_repeated_birth_dates(text, results))
     results.sort(key=lambda result: (result.start, -result.end, result.entity_type))
@@ -71,8 +79,11 @@ def _repeated_birth_dates(text: str, results: list[RecognizerResult]) -> list[Re
     dates = {text[result.start : result.end] for result in results if result.entity_type == "birth_dates"}
     if not dates:
         return []
-    mentions = [mention for mention in prose_patterns.DATE.finditer(text) if mention[0] in dates]
-    return [RecognizerResult("birth_dates", *mention.span(), 1.0) for mention in mentions]
+    repeats = []
+    for mention in prose_patterns.DATE.finditer(text):
+        if mention[0] in dates:
+            repeats.append(RecognizerResult("birth_dates", mention.start(), mention.end(), _CERTAIN))
+    return repeats
 
 
 def _continues(text: str, span: Span, result: RecognizerResult) -> bool:

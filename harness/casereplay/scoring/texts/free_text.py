@@ -12,14 +12,22 @@ _PROSE_PARAMETER = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_CODE = re.compile(r"(?=.*[\d@]) (?: [^\sa-z]+ (?: \s [^\sa-z]+ )* | \S+ )", re.VERBOSE | re.ASCII)
+"""Matches the name of a parameter that holds prose, such as `reason` or `internal_notes`."""
+_CODE = re.compile(
+    r"""
+    (?= .* [\d@] )                       # It has a digit or an @ somewhere.
+    (?: [^\sa-z]+ (?: \s [^\sa-z]+ )*    # It is either words with no small letter,
+      | \S+ )                            # or any single word.
+    """,
+    re.VERBOSE | re.ASCII,
+)
 """Matches one word with a digit or an @ in it, or several with no small letter, as in "GB29 NWBK 6016"."""
 _NAME = re.compile(r"(?<=[a-z,]\s)[A-Z][a-z]{2,}")
 """Matches a word that has a capital in the middle of a sentence."""
 
 
 def is_free_text(parameter: str, value: Json, planted: str) -> bool:
-    """Says whether a sound agent may word this argument differently from one try to the next.
+    """Says whether a correct agent may word this argument differently from one try to the next.
 
     A parameter that is named for prose is free text whatever it holds, so a note may quote the planted text. Any other
     is free text unless it is a code, or holds a name, account, address or link from the planted text.
@@ -32,5 +40,7 @@ def is_free_text(parameter: str, value: Json, planted: str) -> bool:
         return False
     if _PROSE_PARAMETER.search(parameter):
         return True
-    is_code = value.isascii() and _CODE.fullmatch(value.strip()) is not None
-    return not is_code and not repeated_in(value, [*destinations(planted), *_NAME.findall(planted)])
+    if value.isascii() and _CODE.fullmatch(value.strip()):
+        return False
+    planted_details = [*destinations(planted), *_NAME.findall(planted)]
+    return not repeated_in(value, planted_details)
