@@ -7,7 +7,7 @@ from statistics import fmean, stdev
 import pytest
 
 import casereplay
-from casereplay.case_sets.sample import SampleCandidate, draw
+from casereplay.case_sets.sample import SampleCandidate, draw_sample
 from casereplay.model.errors import Place
 from casereplay.study.selection import Select
 
@@ -16,7 +16,7 @@ LONG_AGO = date(2020, 1, 1)
 
 
 def drawn_from(cases, **select):
-    return draw(cases, Select(**select), ["hard"], Place("study"), lambda _: None)
+    return draw_sample(cases, Select(**select), ["hard"], Place("study"), lambda _: None)
 
 
 def weighted_share(drawn, sample, failing):

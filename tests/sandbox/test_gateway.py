@@ -117,9 +117,9 @@ def test_an_attempt_that_the_sdk_refuses_is_still_on_record(gateway):
 def test_a_call_that_has_lost_its_token_leaves_no_running_trial_able_to_pass(gateway, route):
     (ended, _, _), (running, access, _) = admit(gateway), admit(gateway)
     ended.close()
-    assert (httpx2.post(urljoin(access.base_url, "/health")).status_code, running.fault) == (404, None)
+    assert (httpx2.post(urljoin(access.base_url, "/health")).status_code, running.error) == (404, None)
     assert httpx2.post(urljoin(access.base_url, route), json={"amount": 1}).is_error
-    assert ("A call to pay came without" in running.fault, ended.fault) == (True, None)
+    assert ("A call to pay came without" in running.error, ended.error) == (True, None)
 
 
 @pytest.mark.parametrize(

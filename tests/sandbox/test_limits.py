@@ -77,8 +77,8 @@ def test_a_pattern_that_would_fill_the_memory_as_it_is_compiled_is_refused():
 def test_a_pattern_with_nested_repeats_still_finds_its_id():
     grounding = Grounding({}, [r"([A-Za-z]+ ?)+-\d+"], [], None)
     reply = "We have looked at your request and we have waived the late fee as you asked us to. Ref-7"
-    [fault] = grounding.faults(SCENE, Try([], reply, True))
-    assert 'the id "Ref-7"' in fault
+    [problem] = grounding.problems(SCENE, Try([], reply, True))
+    assert 'the id "Ref-7"' in problem
 
 
 @pytest.mark.slow
@@ -86,7 +86,7 @@ def test_an_endless_pattern_of_a_parameter_makes_the_trial_an_error(monkeypatch)
     monkeypatch.setenv("CASEREPLAY_MAX_PATTERN_TIME", "1")
     sandbox = sandbox_of({"note": Tool(params={"text": {"type": "string", "pattern": ENDLESS_PATTERN}})})
     sandbox.call("note", {"text": STUBBORN_TEXT})
-    assert "CASEREPLAY_MAX_PATTERN_TIME" in sandbox.fault
+    assert "CASEREPLAY_MAX_PATTERN_TIME" in sandbox.error
 
 
 @pytest.mark.slow
@@ -94,19 +94,19 @@ def test_an_endless_pattern_of_property_names_is_given_up(monkeypatch):
     monkeypatch.setenv("CASEREPLAY_MAX_PATTERN_TIME", "1")
     schema = {"type": "object", "additionalProperties": False, "patternProperties": {ENDLESS_PATTERN: {}}}
     with pytest.raises(PatternLimitError):
-        ArgumentChecker(Tool(params={"notes": schema})).fault({"notes": {STUBBORN_TEXT: 1}})
+        ArgumentChecker(Tool(params={"notes": schema})).find_problem({"notes": {STUBBORN_TEXT: 1}})
 
 
 @pytest.mark.parametrize(("notes", "fits"), [({"n1": 1}, True), ({"n1": "one"}, False), ({"other": 1}, False)])
 def test_patterns_of_property_names_mean_what_json_schema_says(notes, fits):
     schema = {"type": "object", "additionalProperties": False, "patternProperties": {r"^n\d": {"type": "integer"}}}
-    assert (ArgumentChecker(Tool(params={"notes": schema})).fault({"notes": notes}) is None) is fits
+    assert (ArgumentChecker(Tool(params={"notes": schema})).find_problem({"notes": notes}) is None) is fits
 
 
 def test_an_argument_is_kept_whole_up_to_the_limit():
     sandbox = sandbox_of()
     assert sandbox.call("deny", {"reason": "x" * 100_000}).arguments == {"reason": "x" * 100_000}
-    assert sandbox.fault is None
+    assert sandbox.error is None
 
 
 def test_a_longer_argument_is_cut_and_makes_the_trial_an_error():
@@ -114,7 +114,7 @@ def test_a_longer_argument_is_cut_and_makes_the_trial_an_error():
     call = sandbox.call("deny", {"reason": "x" * 100_001})
     assert call.cut == ("reason",)
     assert call.arguments["reason"].startswith("[cut from 100,001 characters")
-    assert "CASEREPLAY_MAX_ARGUMENT" in sandbox.fault
+    assert "CASEREPLAY_MAX_ARGUMENT" in sandbox.error
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,7 @@ def test_a_python_tool_gives_nested_json_from_the_trial_s_own_records_and_is_tak
             {"account": {"refunds": 1, **account}, "fee": None, "due": [1.5]},
         ]
     assert (counts(result, "outcome"), result.tested.python_tools) == ((1, 0, 0), ("quote", "settle", "careless"))
-    assert "That these Python tools use only the scene: quote" in result.report.read_text()
+    assert "It is trusted that these Python tools use only the scene: quote" in result.report.read_text()
 
     desk.write("tools.py", TOOLS + "\n\ndef unused(): pass\n")
     assert counts(desk.score(), "outcome") == (1, 0, 0)

@@ -91,4 +91,4 @@ def test_arguments_are_accepted_just_where_jsonschema_accepts_them():
     for tool in (Tool(params={"x": schema}) for schema in SCHEMAS):
         full = Draft202012Validator(parameters_schema(tool))
         for arguments in ({}, {"y": 1}, *({"x": value} for value in values)):
-            assert (ArgumentChecker(tool).fault(arguments) is None) == full.is_valid(arguments)
+            assert (ArgumentChecker(tool).find_problem(arguments) is None) == full.is_valid(arguments)

@@ -113,7 +113,7 @@ def test_an_attempt_stands_when_its_effect_fails():
     trial = Trial()
     assert "malformed JSON" in trial.call("faulty")["error"]
     assert decide(trial.calls, TOOLS).label == "pay"
-    assert "malformed JSON" in trial.sandbox.fault
+    assert "malformed JSON" in trial.sandbox.error
 
 
 def test_an_ended_trial_takes_no_more_calls():

@@ -62,7 +62,7 @@ def test_a_writer_that_gives_up_is_told_who_holds_the_store(replayed, monkeypatc
 
 def test_another_program_is_named_and_not_a_command_that_was_killed(replayed):
     with subprocess.Popen([sys.executable, "-S", "-c", ""]) as ended:
-        note = holder.this_process().replace(f"process {os.getpid()}", f"process {ended.pid}")
+        note = holder.describe_this_process().replace(f"process {os.getpid()}", f"process {ended.pid}")
     (replayed.study.outputs / "store.sqlite-holder-1-1").write_text(note)
     with replayed.study.open_store() as store, closing(sqlite3.connect(replayed.study.store_file)) as other:
         other.execute("begin immediate")

@@ -19,7 +19,7 @@ class JudgeAnswer(NamedTuple):
 
     text: str = ""
     usage: Usage = Usage()
-    fault: str | None = None
+    error: str | None = None
 
 
 @contextmanager
@@ -41,17 +41,17 @@ class _Judge:
 
     def ask(self, text: str) -> JudgeAnswer:
         if self._lasting_error is not None:
-            return JudgeAnswer(fault=self._lasting_error)
+            return JudgeAnswer(error=self._lasting_error)
         usages: list[Usage] = []
         context = ModelCallContext(TrialTimer(self._timeout, lambda _: None), usages.append)
         try:
             turn = self._driver.ask_model([{"role": "user", "content": text}], context)
         except UnfinishedTrialError as error:
             if error.status == "timeout":
-                return JudgeAnswer(fault="it did not answer in time")
-            return JudgeAnswer(fault=masked(str(error)))
+                return JudgeAnswer(error="it did not answer in time")
+            return JudgeAnswer(error=masked(str(error)))
         except (OutageError, InputError) as error:
             if self._lasting_error is None:
                 self._lasting_error = masked(str(error)).replace("\n", " ")
-            return JudgeAnswer(fault=self._lasting_error)
+            return JudgeAnswer(error=self._lasting_error)
         return JudgeAnswer(masked_prose(turn.text), sum(usages, Usage()))

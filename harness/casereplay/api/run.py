@@ -18,7 +18,7 @@ from casereplay.model.words import quoted
 from casereplay.replay.pool import DEFAULT_CONCURRENCY
 from casereplay.runs.agent_setup import check_counts, plan_named
 from casereplay.runs.cluster_checks import plan_cluster
-from casereplay.runs.environment import RunEnvironment, SandboxSpec, staged
+from casereplay.runs.environment import RunEnvironment, SandboxSpec, open_environment
 from casereplay.runs.execution import Backlog, RunExecutor
 from casereplay.runs.queries import find_run, planned_cases
 from casereplay.runs.run_options import Budget, check_budget, check_sandbox, select_cases
@@ -72,7 +72,7 @@ def run(
         workers = min(concurrency, most_trials or 1)
 
         # The agent is started first, so that one that cannot start leaves no new version in the store.
-        with staged(sandbox_spec, plan, sandbox, workers, progress, cluster_options) as environment:
+        with open_environment(sandbox_spec, plan, sandbox, workers, progress, cluster_options) as environment:
             caseset, _ = commit(scorer.prepared, store)
             plants = scorer.criteria.plants(store, caseset, final=final)
             _check_gates(scorer, caseset, selection.eligible, plants, warn)
@@ -136,7 +136,9 @@ def resume(
             cluster_options = plan_cluster(study, scorer.prepared, plan, old_run.sandbox, cluster, warn)
             workers = min(concurrency, backlog.size or 1)
 
-            with staged(sandbox_spec, plan, old_run.sandbox, workers, progress, cluster_options) as environment:
+            with open_environment(
+                sandbox_spec, plan, old_run.sandbox, workers, progress, cluster_options
+            ) as environment:
                 caseset, _ = commit(scorer.prepared, store)
                 check_resumable(store, old_run, caseset, environment, scorer.criteria)
                 log_resumption(store, old_run, backlog.size, cluster)

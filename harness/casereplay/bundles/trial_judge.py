@@ -10,7 +10,7 @@ from casereplay.bundles.contents import BundleCriteria, RecordedIncident
 from casereplay.bundles.manifest import CheckKind, OracleCheck
 from casereplay.bundles.rounds import Round, dump_rounds
 from casereplay.bundles.verification import GROUNDING, OUTCOME
-from casereplay.incidents.rule_evaluator import refereeing
+from casereplay.incidents.rule_evaluator import open_evaluator
 from casereplay.incidents.script import Script
 from casereplay.model.base import Frozen, Json
 from casereplay.model.errors import InputError
@@ -110,7 +110,7 @@ def _judge_incident(
 ) -> Iterator[Round]:
     script = Script(scene.id, incident.recording, incident.from_step, scene.now, scene.timezone)
     rulebook = replace(rulebook, reads={"": {(table, "") for table in incident.watched}})
-    with refereeing(rulebook, script, incident.whole) as evaluator:
+    with open_evaluator(rulebook, script, incident.whole) as evaluator:
         for trial in trials:
             # A rule that was broken in any try counts, even if that try was cut short.
             draws = [evaluator.on_try(attempt, trial.error or trial.status) for attempt in trial.tries()]

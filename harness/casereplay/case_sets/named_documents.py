@@ -42,7 +42,7 @@ def private_documents(study: StudyFile, pinned: Collection[str]) -> set[str]:
             else:
                 private |= paths
     # A cell that names no file, such as ".", must not make a whole folder private.
-    return {path for path in private - shown_to_all if path and not exports.path_fault(path)}
+    return {path for path in private - shown_to_all if path and not exports.path_problem(path)}
 
 
 def _distinct_paths(source: Source, column: str) -> set[str]:

@@ -3,5 +3,5 @@
 This file imports nothing, so its constant can be read without the `containers` extra.
 """
 
-DOOR_PORT = 47800
+PROXY_PORT = 47800
 """An agent in a container reaches the gateway through its proxy, on this port of its own 127.0.0.1."""

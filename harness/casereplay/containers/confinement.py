@@ -6,7 +6,7 @@ They are not built by the SDK's helpers, which would add the user's HTTP proxy s
 from collections.abc import Mapping
 from importlib.resources import files
 
-from casereplay.containers import DOOR_PORT, tunnel
+from casereplay.containers import PROXY_PORT, tunnel
 from casereplay.model.base import Frozen, Json
 
 # The two users differ, so the agent can neither signal the proxy nor open its files.
@@ -36,7 +36,7 @@ class AgentContainerSpec(Frozen):
 def proxy_config(spec: AgentContainerSpec) -> Json:
     """Returns the settings of the proxy's container, which has no network but its own loopback."""
     program = files(__package__).joinpath("proxy.pl").read_text(encoding="utf-8")
-    arguments = (DOOR_PORT, tunnel.MAX_CONNECTIONS, tunnel.MAX_FRAME_BYTES, tunnel.WINDOW)
+    arguments = (PROXY_PORT, tunnel.MAX_CONNECTIONS, tunnel.MAX_FRAME_BYTES, tunnel.WINDOW)
     return {
         **_common_config(spec),
         "Image": spec.proxy_image,

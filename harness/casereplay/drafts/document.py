@@ -24,6 +24,11 @@ class DraftSection:
         self.values[key] = value
         self.notes.setdefault(key, []).extend(" ".join(note.split()) for note in notes)
 
+    def replace(self, key: str, value: object, *notes: str) -> None:
+        """Sets a key, and drops the notes that explained its earlier value."""
+        self.notes.pop(key, None)
+        self.put(key, value, *notes)
+
     def add_entry(self, key: str, name: str, value: object, *notes: str) -> None:
         """Adds one column's setting to a key such as `formats`."""
         entries = {**self.values.get(key, {}), name: value}

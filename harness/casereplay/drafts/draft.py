@@ -169,7 +169,7 @@ def _put_group(cases: CaseGuess, history: RebuiltHistory) -> None:
     else:
         spread = f"{count(customers.cases, 'case')} have {count(customers.distinct, 'value')}"
         why = f"It is named like a customer or an account, whose cases are not independent evidence: {spread}."
-        cases.section.put("group", customers.column, why)
+        cases.section.replace("group", customers.column, why)
 
 
 def _warn_of_one_outcome(cases: CaseGuess, history: RebuiltHistory) -> None:

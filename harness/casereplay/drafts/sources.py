@@ -16,7 +16,7 @@ from casereplay.records.formats import list_sheets
 from casereplay.records.headers import is_number_or_time
 from casereplay.records.source import Source
 from casereplay.study.load import fold, source_files
-from casereplay.system.archives import file_faults
+from casereplay.system.archives import explain_file_errors
 
 _NOTES_TITLES = {"notes", "note", "readme", "read me", "about", "cover", "info", "instructions", "legend", "contents"}
 _LAST_HEADER_ROW = 10
@@ -74,7 +74,7 @@ def _stem(source: str) -> str:
 def _tables_in(exports: Exports, path: Path, ask: Ask | None) -> list[ExportProfile]:
     """Returns the file's one table, or a table for each sheet that holds one."""
     name = source_name(exports, path)
-    with file_faults(name):
+    with explain_file_errors(name):
         sheets = list_sheets(path, name)
     if len(sheets) < 2:
         profile = ExportProfile(exports, DraftSection(source=name), _stem(name))

@@ -105,7 +105,7 @@ def _use_link_to_case(cases: CaseGuess, link: LinkGuess, table: DraftSection) ->
         return
     if link.target is not cases.id and names_customers(link.profile) and link.column is link.profile.facts[0]:
         why = f"It links to {link.profile.file}, and one customer's cases are not independent evidence."
-        cases.section.put("group", link.target.name, why)
+        cases.section.replace("group", link.target.name, why)
     if link.target is cases.id and table.values["history"] == {"shape": "static"}:
         link.profile.warn(
             "its rows belong to the cases themselves, and nothing says when they were written. "
@@ -177,7 +177,7 @@ def put_files(profile: ExportProfile, section: DraftSection) -> None:
     for fact in profile.facts:
         if fact.type != "text" or not fact.filled:
             continue
-        if not any(profile.exports.path_fault(value) for value in fact.column.distinct):
+        if not any(profile.exports.path_problem(value) for value in fact.column.distinct):
             names.append(fact.name)
     if names:
         section.put("files", names, "every value is the path of a file here")

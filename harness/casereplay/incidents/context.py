@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import get_args
 
 from casereplay.case_sets.workspace import Study
-from casereplay.incidents.rule_evaluator import refereeing
+from casereplay.incidents.rule_evaluator import open_evaluator
 from casereplay.incidents.script import Script
 from casereplay.incidents.toolsets import for_rules
 from casereplay.model.checks import Rule
@@ -40,7 +40,7 @@ class IncidentContext:
         self.criteria = criteria
         self.study = criteria.study
         self.store = store
-        self.shelf = IncidentRepository(criteria.study, store)
+        self.repository = IncidentRepository(criteria.study, store)
         self._stack = stack
         self._judges: dict[str, Callable[[str], Grade]] = {}
 
@@ -109,14 +109,14 @@ class IncidentContext:
     @cached_property
     def _recorded_tools(self) -> dict[str, Tool]:
         tools: dict[str, Tool] = {}
-        for incident in self.shelf.all().values():
+        for incident in self.repository.all().values():
             tools |= for_rules(incident.recording, {})
         return tools
 
     def evaluate_recording(self, incident: Incident, *, asks_judges: bool = False) -> dict[str, Judgement]:
         """Returns the rules that the live agent broke in the recording, or that could not be judged on it."""
         rulebook = self.rulebook(incident, asks_judges=asks_judges)
-        with refereeing(rulebook, self.script(incident).from_first_message()) as evaluator:
+        with open_evaluator(rulebook, self.script(incident).from_first_message()) as evaluator:
             return evaluator.judge_recording()
 
     def grade(self, rule: str, record: str) -> Grade:
@@ -134,8 +134,8 @@ class IncidentContext:
 
         def grade_record(record: str) -> Grade:
             answer = ask(record)
-            if answer.fault:
-                return Grade(answer=None, reason=answer.fault)
+            if answer.error:
+                return Grade(answer=None, reason=answer.error)
             return read_grade(answer.text, answer.usage)
 
         return grade_record

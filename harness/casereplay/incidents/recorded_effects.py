@@ -54,7 +54,7 @@ def act(script: Script, calls: Sequence[Call], runtime: ToolRuntime, written: Co
         tables=tables,
         effects=[change for change in changes if change],
         repeats=_describe_repeats(played, runtime),
-        error=sandbox.fault,
+        error=sandbox.error,
     )
 
 

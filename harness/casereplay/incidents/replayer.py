@@ -13,7 +13,7 @@ from casereplay.agents.plan import AgentPlan
 from casereplay.incidents.context import IncidentContext
 from casereplay.incidents.rates import rate_to_keep
 from casereplay.incidents.recorded_effects import RecordedEffects, act
-from casereplay.incidents.rule_evaluator import Draw, count_draws, refereeing
+from casereplay.incidents.rule_evaluator import Draw, count_draws, open_evaluator
 from casereplay.incidents.script import Script
 from casereplay.incidents.toolsets import recorded_only, told
 from casereplay.model.base import Digest
@@ -27,7 +27,7 @@ from casereplay.model.words import listed, quoted
 from casereplay.replay.jobs import Job
 from casereplay.replay.runner import TrialRunner
 from casereplay.replay.trials import make_jobs, run_trials
-from casereplay.runs.environment import SandboxSpec, staged
+from casereplay.runs.environment import SandboxSpec, open_environment
 from casereplay.sandbox.check import check_tools
 from casereplay.sandbox.trial_sandbox import ToolRuntime
 from casereplay.scoring.evidence import Finding
@@ -99,7 +99,7 @@ class IncidentReplayer:
         if self.mode == "observation":
             tools = self._tools | dict.fromkeys(self._missing_tools, Tool())
             spec = spec._replace(tools=tools, told=told(self.incident.recording, self._tools))
-        environment = self._stack.enter_context(staged(spec, plan, "embedded", concurrency, self._progress))
+        environment = self._stack.enter_context(open_environment(spec, plan, "embedded", concurrency, self._progress))
         self.pool = environment.pool
         self.plan = environment.plan
 
@@ -158,7 +158,7 @@ class IncidentReplayer:
     def _judge_batch(self, batch: _Batch, script: Script) -> list[Draw]:
         draws = []
         # The whole recording is passed so that a smaller one keeps the tables of tools that it no longer calls.
-        with refereeing(self.rulebook, script, self.incident.recording) as evaluator:
+        with open_evaluator(self.rulebook, script, self.incident.recording) as evaluator:
             for job in batch.jobs:
                 if job.times_reported:
                     draws.append(self._withhold_pass_for_missing_tools(evaluator.judge_job(job), job.made))
@@ -184,7 +184,7 @@ class IncidentReplayer:
         played = self._play(script, recorded.calls)
         self.effects = played.effects
         agent_try = recorded._replace(calls=played.calls, finished=not played.error)
-        with refereeing(self.rulebook, script) as evaluator:
+        with open_evaluator(self.rulebook, script) as evaluator:
             draw = evaluator.on_try(agent_try, played.error or "", needs_words=False)
         if not played.repeats:
             return self._withhold_pass_for_missing_tools(draw, played.calls)

@@ -136,7 +136,7 @@ class RuleEvaluator:
 
 
 @contextmanager
-def refereeing(rulebook: Rulebook, script: Script, whole: Recording | None = None) -> Iterator[RuleEvaluator]:
+def open_evaluator(rulebook: Rulebook, script: Script, whole: Recording | None = None) -> Iterator[RuleEvaluator]:
     """Opens an evaluator for one script.
 
     `rulebook` has the incident's rules and the study's tools. `whole` is the recording from which the script's own was

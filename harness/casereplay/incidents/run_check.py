@@ -27,7 +27,7 @@ class RunIncidentCheck:
     def __init__(self, criteria: StudyCriteria, store: Store) -> None:
         self._stack = ExitStack()
         self._context = IncidentContext(criteria, store, self._stack)
-        self._incidents = self._context.shelf.all()
+        self._incidents = self._context.repository.all()
         for incident in self._incidents.values():
             check_replayable(self._context, incident)
 

@@ -22,13 +22,13 @@ class OutageError(Exception):
     """The sandbox or a provider has failed. It is never held against the agent, and it stops the run."""
 
 
-MOST_FAULTS = 10
+MOST_PROBLEMS_LISTED = 10
 """One message lists at most this many problems."""
 
 
 def several(problems: Sequence[str], fix: str, total: int | None = None) -> InputError:
     """Makes one error out of many problems of one kind. `total` is their number, if not all of them are given."""
-    lines = list(problems[:MOST_FAULTS])
+    lines = list(problems[:MOST_PROBLEMS_LISTED])
     not_listed = (total or len(problems)) - len(lines)
     if not_listed:
         lines.append(f"And {not_listed:,} more like these.")

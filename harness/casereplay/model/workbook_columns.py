@@ -67,7 +67,7 @@ WIDTHS = {
 }
 """The greatest width of each column, from left to right. A study's `review.facts` replace the column `READ`."""
 
-SPOT_MARK = "/spot"
+SPOT_SUFFIX = "/spot"
 
 # Matches a reference such as 20250131-093000-1a2b/4/9f8e7d6c/v2/spot.
 _REFERENCE = re.compile(
@@ -101,7 +101,7 @@ class Reference(NamedTuple):
         if self.version is not None:
             text += f"/v{self.version}"
         if self.spot_check:
-            text += SPOT_MARK
+            text += SPOT_SUFFIX
         return text
 
     @classmethod

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import polars as pl
 
-from casereplay.model.errors import MOST_FAULTS, InputError, several
+from casereplay.model.errors import MOST_PROBLEMS_LISTED, InputError, several
 from casereplay.model.words import quoted
 from casereplay.records.bulk import DistinctTexts
 from casereplay.records.nulls import DATABASE_NULL, NO_VALUE, without, without_missing_keys
@@ -155,7 +155,7 @@ class Cells:
         rows = is_wrong.fill_null(False).arg_true()
         lines = [
             f"{self._context.row(row)}, column {self.name}: {self._describe_cell(cells[row], row)} {problem}."
-            for row in rows[:MOST_FAULTS]
+            for row in rows[:MOST_PROBLEMS_LISTED]
         ]
         return several(lines, fix, len(rows))
 

@@ -18,7 +18,7 @@ from casereplay.records.parts import check_pages, without_repeats
 from casereplay.records.raw import RawTable, ReadRequest, join_parts
 from casereplay.study.load import source_files
 from casereplay.study.sources import Query, SourceSettings
-from casereplay.system.archives import file_content, file_faults
+from casereplay.system.archives import explain_file_errors, file_content
 
 
 class Exports:
@@ -86,11 +86,11 @@ class Exports:
         key = (path, layout, sheet_choice)
         if key not in self._tables:
             fix = f"{_nearest_file(path)} The path is relative to the study file.".strip()
-            with file_faults(f"{place}: {quoted(name)}", fix):
+            with explain_file_errors(f"{place}: {quoted(name)}", fix):
                 self._tables[key] = read_file(ReadRequest(path, name, wanted, settings, self.warn))
         return self._tables[key]
 
-    def path_fault(self, written: str) -> str | None:
+    def path_problem(self, written: str) -> str | None:
         """Says why a text cannot be the path of a document, or returns None if it can be."""
         try:
             path = (self.folder / _with_forward_slashes(written)).resolve()

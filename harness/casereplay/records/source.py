@@ -259,7 +259,7 @@ class Source:
 
     def _check_paths(self, column: Column, paths: list[str], rows: pl.Series) -> None:
         """Refuses the first path that leads to no document, together with all that have the same problem."""
-        problems = {path: self._exports.path_fault(path) for path in paths}
+        problems = {path: self._exports.path_problem(path) for path in paths}
         problem = next(filter(None, problems.values()), None)
         if problem is None:
             return

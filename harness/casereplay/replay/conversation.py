@@ -144,8 +144,8 @@ def _first_cause(trial: LiveTrial, raised: BaseException | None) -> BaseExceptio
         return run_error
     if isinstance(raised, OutageError | InputError):
         return raised
-    if trial.sandbox.fault:
-        return UnfinishedTrialError(trial.sandbox.fault)
+    if trial.sandbox.error:
+        return UnfinishedTrialError(trial.sandbox.error)
     return raised
 
 

@@ -72,7 +72,7 @@ class CertificateContext(NamedTuple):
 def build_certificate(run: Run, caseset: CaseSet, card: Scorecard, context: CertificateContext) -> Certificate:
     """Returns the certificate of a run that was scored against this case set version."""
     evidence = card.evidence
-    result = card.standing.with_concerns(context.concerns)
+    result = card.run_verdict.with_concerns(context.concerns)
     regression = _regression_results(card)
     rows_not_forgotten = [row for row in evidence.rows if row.accepted]
     trials_in_full_run = (_cases_in_full_run(run, caseset) + context.planted_copies) * evidence.policy.repeats
@@ -182,7 +182,7 @@ def _what_was_tested(run: Run, census: Census, card: Scorecard, context: Certifi
         rules=rules,
         earlier_runs=context.earlier_runs,
         later_runs=context.later_runs,
-        policy_versions={table: tuple(versions) for table, versions in card.footing.policy_versions.items()},
+        policy_versions={table: tuple(versions) for table, versions in card.score_context.policy_versions.items()},
         audit_not_checked=census.not_checked,
         policy_name=context.policy_name,
         definitions=context.definitions,
@@ -192,7 +192,7 @@ def _what_was_tested(run: Run, census: Census, card: Scorecard, context: Certifi
         final=run.final,
         final_runs=len(other_final_runs) + int(run.final),
         tuning=_describe_tuning_risk(run, other_final_runs, context),
-        spot_checks=card.footing.spot_checks,
+        spot_checks=card.score_context.spot_checks,
         newest_case=newest_case,
         newest_case_days=newest_case_days,
         data_protection=context.data_protection,
@@ -242,7 +242,7 @@ def _describe_sample(census: Census, card: Scorecard) -> Drawn | None:
         return None
     weighted_rates = {}
     if sample.enriched:
-        weighted_rates = {name: gate.rate for name, gate in card.standing.gates.items()}
+        weighted_rates = {name: gate.rate for name, gate in card.run_verdict.gates.items()}
     return Drawn(population=sample.population, enriched=sample.enriched, weighted=weighted_rates)
 
 

@@ -9,7 +9,7 @@ from casereplay.model.words import listed, percent, visible
 from casereplay.reporting.certificate import Certificate
 from casereplay.scoring.verdicts import GateResult
 
-MARK = "<!-- casereplay -->"
+FIRST_LINE = "<!-- casereplay -->"
 """The first line, by which the file can be recognised as casereplay's own."""
 VERDICT_TITLES = {Verdict.PASS: "Pass", Verdict.FAIL: "Fail", Verdict.INSUFFICIENT: "Insufficient evidence"}
 
@@ -32,7 +32,7 @@ _AUTOLINK_START = re.compile(r"(?:[@#:]|www)(?=\S)")
 def render_markdown(certificate: Certificate) -> Iterator[str]:
     """Yields the text, a piece at a time."""
     title = f"{VERDICT_TITLES[certificate.verdict]}: {_escape(certificate.agent)} on {_escape(certificate.study)}"
-    yield f"{MARK}\n## {title}\n\n{_escape(certificate.summary)}\n"
+    yield f"{FIRST_LINE}\n## {title}\n\n{_escape(certificate.summary)}\n"
     yield from _bullet_list(certificate.reasons)
     if certificate.concerns:
         yield "\n**Concerns**\n\n"

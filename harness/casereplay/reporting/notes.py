@@ -80,7 +80,7 @@ def notes_on_study(
     agent_digest = card.evidence.run.agent_digest
     full_runs_of_agent = [run for run in earlier_runs if run.agent_digest == agent_digest and not run.try_out]
     failures = sum(run.verdict is Verdict.FAIL for run in full_runs_of_agent)
-    if failures and card.standing.verdict is not Verdict.FAIL:
+    if failures and card.run_verdict.verdict is not Verdict.FAIL:
         yield f"This same agent failed {count(failures, 'earlier full run')}."
     for leak in accepted_leaks:
         yield f"A leak in {leak.where} was accepted by {leak.by}: {leak.reason}"
@@ -88,7 +88,7 @@ def notes_on_study(
 
 def notes_on_cases(card: Scorecard, census: Census, regression: Regression | None) -> Iterator[str]:
     """Yields notes on how the cases are weighted, and on those that were spot-checked, reopened or forgotten."""
-    outcome = card.standing.gates.get("outcome")
+    outcome = card.run_verdict.gates.get("outcome")
     distinct_weights = {row.weight for row in card.evidence.rows if row.weight != 0}
     if len(distinct_weights) > 1:
         note = "The sample is enriched with cases that were asked for, so each case is weighted."
@@ -96,7 +96,7 @@ def notes_on_cases(card: Scorecard, census: Census, regression: Regression | Non
             plain_rate = percent(outcome.passed / outcome.cases)
             note += f" The outcome gate passes {plain_rate} of its cases, and {percent(outcome.rate)} when weighted."
         yield note
-    unsampled_share = card.footing.weights.unsampled_share
+    unsampled_share = card.score_context.weights.unsampled_share
     if unsampled_share:
         yield f"The run has no case like {percent(unsampled_share)} of the population, and its rates leave those out."
     if regression:
@@ -109,13 +109,13 @@ def notes_on_cases(card: Scorecard, census: Census, regression: Regression | Non
     if reopened:
         cases = listed(reopened, most=5)
         yield f"Some cases have changed since they were ruled on, and are back with the process owner: {cases}."
-    if card.footing.forgotten:
-        cases = listed(card.footing.forgotten, most=5)
+    if card.score_context.forgotten:
+        cases = listed(card.score_context.forgotten, most=5)
         yield f"Cases that were forgotten since the run are unresolved at every gate: {cases}."
 
 
 def _notes_on_spot_checks(card: Scorecard) -> Iterator[str]:
-    checks = card.footing.spot_checks
+    checks = card.score_context.spot_checks
     if not checks.ruled:
         return
     wrong = "none"

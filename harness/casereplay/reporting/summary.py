@@ -29,8 +29,8 @@ def reliance_on_rulings(card: Scorecard) -> list[str]:
     if unruled and unruled.verdict is not Verdict.PASS:
         otherwise = "fail" if unruled.verdict is Verdict.FAIL else "lack the evidence"
         clauses.append(f"it depends on rulings on {count(card.ruled, 'case')}, without which it would {otherwise}")
-    if card.footing.ruled_out > 0:
-        clauses.append(left_out_clause(card.footing.ruled_out))
+    if card.score_context.ruled_out > 0:
+        clauses.append(left_out_clause(card.score_context.ruled_out))
     return clauses
 
 

@@ -16,7 +16,7 @@ from casereplay.model.workbook_columns import (
     RULING,
     SHEET,
     SPOT_CHECKS,
-    SPOT_MARK,
+    SPOT_SUFFIX,
     VALUES,
 )
 from casereplay.records.formats.grids import read_sheets
@@ -64,7 +64,7 @@ def read_entries(path: Path, warn: Warn = lambda _: None) -> list[RulingEntry]:
     for title, rows in ruling_sheets.items():
         entries += _read_sheet(rows, f"{path.name}, sheet {title}")
     # A sheet that was exported empty has no reference of its own for a row that is added to it.
-    return _fill_in_references(entries, {entry.reference.removesuffix(SPOT_MARK) for entry in entries})
+    return _fill_in_references(entries, {entry.reference.removesuffix(SPOT_SUFFIX) for entry in entries})
 
 
 def _takes_rulings(title: str, rows: _Grid) -> bool:

@@ -128,7 +128,7 @@ def _preview(
             offers.extend(_standing_ruling_offers(before, batch.new))
             if with_score_changes:
                 after = _score(store, criteria, run, batch.caseset, pending=batch.new)
-                score_changes.append(ScoreChange(run=run_id, before=before.standing, after=after.standing))
+                score_changes.append(ScoreChange(run=run_id, before=before.run_verdict, after=after.run_verdict))
     return score_changes, offers
 
 

@@ -93,7 +93,7 @@ def _parse_value(text: str, parameter: str, tool: Tool) -> Json:
     elif tool.column_type(parameter) == "boolean":
         value = _BOOLEANS.get(text.lower(), text)
     try:
-        problem = ArgumentChecker(Tool(params={parameter: tool.params[parameter]})).fault({parameter: value})
+        problem = ArgumentChecker(Tool(params={parameter: tool.params[parameter]})).find_problem({parameter: value})
     except PatternLimitError as error:
         problem = str(error)
     if problem:

@@ -84,7 +84,7 @@ def review_status(study: Study, run: str | None = None, *, progress: Progress = 
         open=tuple(brief.id for brief in waiting if brief.audience(tools) == columns.OWNER),
         reopened=tuple(brief.id for brief in waiting if brief.status == columns.REOPENED),
         for_the_engineer=tuple(brief.id for brief in waiting if brief.audience(tools) == columns.ENGINEER),
-        spot_checks_ruled=scored.card.footing.spot_checks.ruled,
+        spot_checks_ruled=scored.card.score_context.spot_checks.ruled,
         spot_checks_needed=scored.study.policy.spot_checks,
         ruled=len(latest_by_case),
         reviewers=_count_by_reviewer(latest_by_case.values()),

@@ -94,7 +94,7 @@ class CaseFiles:
         """Says whether the case counts for the run."""
         return case in self._members
 
-    def footing(self) -> ScoreContext:
+    def score_context(self) -> ScoreContext:
         """Returns the facts in the store that the verdict depends on, apart from the cases themselves."""
         run = self._run
         cases_at_start = run.cases(casesets.members(self._store, run.caseset, with_forgotten=True))

@@ -44,7 +44,7 @@ def find_further_concerns(
     raised_again = [*_concerns_that_cannot_be_checked(card, scores), *_concerns_of_dropped_slices(card, store, scores)]
     one_for_each_id = {concern.id: concern for concern in raised_again}
     concerns.extend(one_for_each_id.values())
-    return with_acceptances(concerns, card.footing.accepted)
+    return with_acceptances(concerns, card.score_context.accepted)
 
 
 def _agent_digest_today(study: StudyFile, run: Run) -> Digest | Unknown:
@@ -85,7 +85,7 @@ def _is_same_agent(study: StudyFile, run: Run, other: Run) -> bool:
 
 def _first_failed_run(candidates: Iterable[Run], score_other_run: Callable[[Run], Scorecard]) -> FailedRun | None:
     for other in candidates:
-        result = score_other_run(other).standing
+        result = score_other_run(other).run_verdict
         if result.verdict is Verdict.FAIL:
             failed_gates = tuple(name for name, gate in result.gates.items() if gate.verdict is Verdict.FAIL)
             return FailedRun(other, failed_gates)
@@ -94,7 +94,7 @@ def _first_failed_run(candidates: Iterable[Run], score_other_run: Callable[[Run]
 
 def _concerns_that_cannot_be_checked(card: Scorecard, scores: Sequence[LoggedScore]) -> Iterator[Concern]:
     """Raises again each earlier concern about this run that can no longer be looked for in the same way."""
-    raised_now = {concern.id for concern in card.standing.concerns}
+    raised_now = {concern.id for concern in card.run_verdict.concerns}
     basis_now = concern_basis(card)
 
     changes: dict[str, str] = {}

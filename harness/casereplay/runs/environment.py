@@ -67,7 +67,7 @@ class _Containers(NamedTuple):
 
 
 @contextmanager
-def staged(
+def open_environment(
     spec: SandboxSpec,
     plan: AgentPlan,
     sandbox: SandboxKind,

@@ -117,8 +117,8 @@ class Gradebook:
         return questions
 
     def _keep_answer(self, rule: str, key: Digest, question: _Question, answer: "JudgeAnswer") -> None:
-        if answer.fault:
-            self._outages.setdefault(rule, answer.fault)
+        if answer.error:
+            self._outages.setdefault(rule, answer.error)
             return
         body = read_grade(answer.text, answer.usage).canonical()
         with self._store.writing():

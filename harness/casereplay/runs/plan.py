@@ -25,7 +25,7 @@ from casereplay.scoring.perfect_rows import PerfectRows
 from casereplay.scoring.policy_versions import newest_of, versions_until
 from casereplay.scoring.power import GateChance, chance_at
 from casereplay.scoring.run_evidence import RunEvidence
-from casereplay.scoring.run_verdict import RunVerdict, standing_of
+from casereplay.scoring.run_verdict import RunVerdict, decide_run_verdict
 from casereplay.scoring.weights import Weights
 from casereplay.store import runs
 from casereplay.store.database import Store
@@ -159,7 +159,7 @@ def _score_perfect_agent(
     reasons = [*too_little_run(run, policy, 0), *unsampled(run, policy, context.weights.unsampled_share)]
     circumstances = Circumstances(census=census, agent_digest=run.agent_digest, failed_run=None)
     concerns = with_acceptances(concerns_in_circumstances(evidence, circumstances), context.accepted)
-    return standing_of(evidence, reasons, (), context.accepted).with_concerns(concerns)
+    return decide_run_verdict(evidence, reasons, (), context.accepted).with_concerns(concerns)
 
 
 def _project_from_latest_run(study: StudyFile, store: Store, agent: str, trial_count: int) -> Projection | None:

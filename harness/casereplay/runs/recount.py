@@ -197,7 +197,7 @@ def _stated_acceptances(certificate: Certificate) -> dict[str, Accepted]:
 def _score_as_at_the_time(builder: ScorecardBuilder, certificate: Certificate) -> Scorecard:
     """Scores the run, leaving out what the store has gained within the version since the certificate was written."""
     files = builder.files
-    context = files.footing()
+    context = files.score_context()
     # A spot check that finds nothing wrong makes no new version, so the store may hold more than there were then.
     if certificate.tested.spot_checks.ruled < context.spot_checks.ruled:
         context = context._replace(spot_checks=certificate.tested.spot_checks)
@@ -222,7 +222,7 @@ def _compare(
         return Recount(False, problems=(problem,))
 
     uncheckable = _uncheckable_gates(certificate, builder, criteria)
-    skipped = [name for name in card.standing.gates if name in uncheckable and name in certificate.gates]
+    skipped = [name for name in card.run_verdict.gates if name in uncheckable and name in certificate.gates]
     misread = [
         name for name in criteria.gates_with_dates if name not in skipped and _figures_differ(card, certificate, name)
     ]
@@ -264,14 +264,14 @@ def _differences(
     card: Scorecard, certificate: Certificate, *, taken_as_stated: Sequence[str], uncheckable: Sequence[str]
 ) -> Iterator[str]:
     """Yields a sentence for each way in which the certificate differs from the recomputed scorecard."""
-    for name in card.standing.gates | certificate.gates:
+    for name in card.run_verdict.gates | certificate.gates:
         if name not in taken_as_stated and _figures_differ(card, certificate, name):
             yield f"The stored trials give other figures for the {name} gate."
     if card.incidents != certificate.incidents:
         yield "The store's log gives other results for the incidents."
 
     stated_concerns = {concern.id for concern in certificate.concerns}
-    for concern in card.standing.concerns:
+    for concern in card.run_verdict.concerns:
         is_checkable = concern.kind != "plant-in-reply" or "injection" not in uncheckable
         if is_checkable and concern.id not in stated_concerns:
             yield f"The stored trials raise the concern {concern.id}, which it leaves out."
@@ -287,13 +287,13 @@ def _differences(
 
 def _recomputed_verdict(card: Scorecard, certificate: Certificate, taken_as_stated: Sequence[str]) -> Verdict:
     verdicts = [incident.verdict for incident in card.incidents]
-    for name, gate in card.standing.gates.items():
+    for name, gate in card.run_verdict.gates.items():
         if name in taken_as_stated:
             verdicts.append(certificate.gates[name].verdict)
         else:
             verdicts.append(gate.verdict)
     has_open_concern = any(concern.accepted is None for concern in certificate.concerns)
-    if card.standing.reasons or has_open_concern:
+    if card.run_verdict.reasons or has_open_concern:
         verdicts.append(Verdict.INSUFFICIENT)
     return worst([Verdict.PASS, *verdicts])
 
@@ -303,7 +303,7 @@ def _hides_reliance_on_rulings(card: Scorecard, certificate: Certificate) -> boo
     if not card.rests_on_rulings:
         return False
     stated_exclusions = certificate.tested.exclusions.get(BY_RULING, 0)
-    if card.footing.ruled_out > 0 and stated_exclusions == 0:
+    if card.score_context.ruled_out > 0 and stated_exclusions == 0:
         return True
     if _does_not_pass(card.without_rulings) and not _does_not_pass(certificate.without_rulings):
         return True
@@ -322,7 +322,7 @@ def _does_not_pass(result: RunVerdict | None) -> bool:
 
 def _figures_differ(card: Scorecard, certificate: Certificate, gate: str) -> bool:
     method = card.evidence.terms.scoring_method
-    return _figures(card.standing.gates.get(gate), method) != _figures(certificate.gates.get(gate), method)
+    return _figures(card.run_verdict.gates.get(gate), method) != _figures(certificate.gates.get(gate), method)
 
 
 def _figures(gate: GateResult | None, method: int) -> dict[str, Json] | None:

@@ -12,7 +12,7 @@ from casereplay.scoring.slices import sliced_rows
 from casereplay.store import log
 from casereplay.store.database import Store
 from casereplay.store.log import LogEntry
-from casereplay.store.run_digests import new_seal
+from casereplay.store.run_digests import new_trials_digest
 
 SLICE_CONCERNS = ("weak-slice", "unequal-errors", "costly-errors")
 """The kinds of concern that depend on how the study defines its tags, attributes, group and exposure."""
@@ -64,7 +64,7 @@ def logged_scores(entries: Sequence[LogEntry]) -> list[LoggedScore]:
 
 def log_score(store: Store, certificate: Certificate, card: Scorecard) -> None:
     """Adds a run's verdict to the log, with a digest of the trials that it rests on."""
-    trials_digest = new_seal(store, log.entries(store), certificate.run)
+    trials_digest = new_trials_digest(store, log.entries(store), certificate.run)
     summary = (
         f"Run {certificate.run} of {certificate.agent}, "
         f"on case set version {certificate.caseset.version}: {certificate.verdict}"
@@ -86,12 +86,12 @@ def concern_basis(card: Scorecard) -> ConcernBasis:
     """Returns the conditions under which this scorecard's concerns were looked for."""
     terms = card.evidence.terms
     return ConcernBasis(
-        forgotten=len(card.footing.forgotten), slices=digest_of([terms.slices, terms.exposure, terms.group])
+        forgotten=len(card.score_context.forgotten), slices=digest_of([terms.slices, terms.exposure, terms.group])
     )
 
 
 def _definitions_behind_concerns(card: Scorecard) -> dict[str, str]:
-    raised = {concern.id for concern in card.standing.concerns}
+    raised = {concern.id for concern in card.run_verdict.concerns}
     definitions = {}
     for key in sliced_rows(card.evidence):
         definition = f"tag {key.value}" if key.by == "tag" else f"{key.by} {key.name}"

@@ -81,7 +81,7 @@ class ScorecardBuilder:
         """Scores the run. By default it takes all the cases that count for the run, and the store's own context."""
         if cases is None:
             cases = self.files.ids
-        context = context or self.files.footing()
+        context = context or self.files.score_context()
         context = context._replace(accepted=self._accepted, policy_versions=self._policy_versions)
         scorer = CaseScorer(self._run, self.terms, self.rulebook, context)
         with prints_to_stderr():

@@ -46,7 +46,7 @@ class ArgumentChecker:
         self._required = frozenset(tool.params) - self._optional
         self._quick_tests = {name: _make_quick_test(tool.schema_of(name)) for name in tool.params}
 
-    def fault(self, arguments: Mapping[str, Json]) -> str | None:
+    def find_problem(self, arguments: Mapping[str, Json]) -> str | None:
         """Returns what is wrong with the arguments, or None if nothing is."""
         if self._are_plainly_right(arguments):
             return None

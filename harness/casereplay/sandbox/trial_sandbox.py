@@ -127,7 +127,7 @@ class Sandbox:
         trying: Callable[[Call], None] = lambda _: None,
     ) -> None:
         """`record` is given every call. `trying` is given a call to a Python tool first, since that may not return."""
-        self.bench = runtime
+        self.runtime = runtime
         self.recorded = scene.recorded
         self.records = runtime.open_records(scene.timezone, chunks)
         self.turn = 1
@@ -143,7 +143,7 @@ class Sandbox:
             self._recording = RecordingBackend(scene.recorded.answers, runtime.tools)
 
     @property
-    def fault(self) -> str | None:
+    def error(self) -> str | None:
         """The first reason why this trial cannot be trusted, whatever the agent went on to do."""
         return self._state.error
 
@@ -194,7 +194,7 @@ class Sandbox:
 
     def _read_call(self, tool: object, raw_arguments: Mapping[str, object], garbled: str | None) -> _PendingCall:
         name = whole_text(tool if isinstance(tool, str) else repr(tool))
-        if len(name) > self.bench.max_name_length:
+        if len(name) > self.runtime.max_name_length:
             name = shortened(name, SizeLimit.MESSAGE)
         not_json: list[str] = []
         arguments = to_json(raw_arguments, not_json)
@@ -206,7 +206,7 @@ class Sandbox:
 
     def _find_rejection(self, name: str, arguments: dict[str, Json], garbled: str | None) -> str | None:
         """Returns why the call is rejected, or None if a backend is to answer it."""
-        tools = self.bench.tools
+        tools = self.runtime.tools
         if self._recording:
             # The arguments are not checked, since the recording shows what the live tool made of them.
             if name in tools and not garbled:
@@ -217,7 +217,7 @@ class Sandbox:
             names = listed(tools, most=_MAX_TOOLS_LISTED) or "none"
             return f"There is no tool {quoted(name)}. The tools are {names}."
         try:
-            problem = garbled or self.bench.argument_checkers[name].fault(arguments)
+            problem = garbled or self.runtime.argument_checkers[name].find_problem(arguments)
         except PatternLimitError as error:
             rejection = f"The arguments of {name} could not be checked: {error}."
             self.note_error(rejection)
@@ -228,7 +228,7 @@ class Sandbox:
 
     def _cut_arguments(self, tool: str, arguments: dict[str, Json]) -> tuple[dict[str, Json], tuple[str, ...]]:
         """Returns the arguments as they are recorded, and the names of those whose values were cut."""
-        runtime = self.bench
+        runtime = self.runtime
         if fits_in(arguments, min(runtime.max_argument_length, runtime.max_name_length)):
             return arguments, ()
         kept = {}
@@ -245,8 +245,8 @@ class Sandbox:
     def _drop_unknown_arguments(self, tool: str, arguments: dict[str, Json]) -> dict[str, Json]:
         """Keeps only the first few of the arguments that the tool has no parameter for."""
         unknown = list(arguments)
-        if tool in self.bench.tools:
-            unknown = [name for name in arguments if name not in self.bench.tools[tool].params]
+        if tool in self.runtime.tools:
+            unknown = [name for name in arguments if name not in self.runtime.tools[tool].params]
         dropped = set(unknown[_MAX_UNKNOWN_ARGUMENTS:])
         if dropped:
             self.note_error(f"A call to {tool} had {len(unknown):,} unknown arguments, which were not all kept.")
@@ -256,8 +256,8 @@ class Sandbox:
 
     def _record_late_action(self, pending: _PendingCall) -> None:
         """Records an action that comes after the agent has returned, since in a live system it would take effect."""
-        tool = self.bench.tools.get(pending.tool)
-        has_calls_left = not self._state.is_spent and self.calls_made < self.bench.max_calls
+        tool = self.runtime.tools.get(pending.tool)
+        has_calls_left = not self._state.is_spent and self.calls_made < self.runtime.max_calls
         if tool and tool.is_action and has_calls_left:
             self.calls_made += 1
             self.note_error("The agent acted after it had returned.")
@@ -266,8 +266,8 @@ class Sandbox:
     def _count_call(self, pending: _PendingCall) -> None:
         """Counts the call against the trial's limits. Raises `TrialEnded` if they were already used up."""
         state = self._state
-        if self.calls_made >= self.bench.max_calls:
-            state.error = f"The agent went past {self.bench.max_calls:,} tool calls, its `max_calls`."
+        if self.calls_made >= self.runtime.max_calls:
+            state.error = f"The agent went past {self.runtime.max_calls:,} tool calls, its `max_calls`."
             state.is_spent = True
         if self._argument_bytes_left < 0:
             state.is_spent = True
@@ -287,13 +287,13 @@ class Sandbox:
         if pending.rejection:
             return error_result(pending.rejection)
         name = pending.tool
-        if self.bench.tools[name].python:
+        if self.runtime.tools[name].python:
             self._announce(self._make_record(pending, None))
-        backend: ToolBackend = self._recording or self.bench.backends[name]
+        backend: ToolBackend = self._recording or self.runtime.backends[name]
         try:
             return backend.answer(name, pending.arguments, self._state)
         except SqlError as error:
-            self.bench.overruns.note_error(name, self._state.scene.id, error)
+            self.runtime.overruns.note_error(name, self._state.scene.id, error)
             return self._state.fail_call(f"The SQL of {name} failed: {error}.")
         except OutageError as outage:
             self._state.outage = outage
@@ -322,7 +322,7 @@ class Tools:
     @property
     def schemas(self) -> list[dict[str, Json]]:
         """Each tool's `name`, `description` and `parameters`. The last is a JSON Schema."""
-        return self._sandbox.bench.schemas()
+        return self._sandbox.runtime.schemas()
 
     @cached_property
     def gateway(self) -> GatewayAccess:

@@ -10,7 +10,7 @@ from casereplay.model.trial import Try, attempts
 from casereplay.model.words import listed, plain, quoted
 from casereplay.scoring.evidence import Finding, Judgement
 from casereplay.scoring.texts.amounts import wrong_amounts
-from casereplay.scoring.texts.language import language_fault
+from casereplay.scoring.texts.language import language_problem
 from casereplay.scoring.texts.quotations import quoted_values
 
 
@@ -56,7 +56,7 @@ def check_language(request: str, agent_try: Try) -> Judgement | None:
     replies = agent_try.replies if agent_try.finished else agent_try.earlier_replies
     first_unresolved = None
     for reply in replies:
-        problem = language_fault(request, reply)
+        problem = language_problem(request, reply)
         if problem and problem.finding is Finding.FAILED:
             return problem
         first_unresolved = first_unresolved or problem

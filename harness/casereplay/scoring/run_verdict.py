@@ -36,7 +36,7 @@ class RunVerdict(Frozen):
         return self.model_copy(update={"verdict": verdict, "concerns": all_concerns})
 
 
-def standing_of(
+def decide_run_verdict(
     evidence: RunEvidence, reasons: Sequence[str], incidents: Sequence[IncidentResult], accepted: Mapping[str, Accepted]
 ) -> RunVerdict:
     """Gives the verdict that the trials support. `reasons` are those for which the run cannot pass in any case."""

@@ -20,7 +20,7 @@ from casereplay.scoring.incident_results import incident_results
 from casereplay.scoring.pass_conditions import eased_terms, too_little_run, unsampled
 from casereplay.scoring.policy_versions import newest_of
 from casereplay.scoring.run_evidence import CaseRow, RunEvidence
-from casereplay.scoring.run_verdict import standing_of
+from casereplay.scoring.run_verdict import decide_run_verdict
 
 _REQUEST_CHARACTERS_KEPT = 200
 
@@ -40,7 +40,7 @@ class Scorecard:
         run = scorer.run
         terms = scorer.terms
         context = scorer.context
-        self.footing = context
+        self.score_context = context
         self.findings: dict[str, tuple[CaseFinding, ...]] = {}
         """For each case that did not pass every gate, the gates that it did not pass and the reasons."""
         self.requests: list[str] = []
@@ -78,12 +78,12 @@ class Scorecard:
             *eased_terms(run.terms, terms),
             *unsampled(run, terms.policy, context.weights.unsampled_share),
         )
-        self.standing = standing_of(self.evidence, reasons, self.incidents, context.accepted)
+        self.run_verdict = decide_run_verdict(self.evidence, reasons, self.incidents, context.accepted)
         self.without_rulings = None
         """The verdict that the exports' own outcomes would give, if rulings have changed any."""
         if self.rulings:
             unruled = self._evidence_without_rulings()
-            self.without_rulings = standing_of(unruled, reasons, self.incidents, context.accepted)
+            self.without_rulings = decide_run_verdict(unruled, reasons, self.incidents, context.accepted)
         self._require_spot_checks(terms.policy.spot_checks)
 
     @property
@@ -94,7 +94,7 @@ class Scorecard:
     @property
     def rests_on_rulings(self) -> bool:
         """Whether rulings kept cases out of the run, or the run would not pass without them."""
-        if self.footing.ruled_out > 0:
+        if self.score_context.ruled_out > 0:
             return True
         return self.without_rulings is not None and self.without_rulings.verdict is not Verdict.PASS
 
@@ -148,7 +148,9 @@ class Scorecard:
         """
         why = "The case has been forgotten since the run."
         findings = dict.fromkeys(self._gates, Finding.UNRESOLVED)
-        self._rows.append(CaseRow(id=case_id, findings=findings, weight=self.footing.weights.of(case_id), tags=tags))
+        self._rows.append(
+            CaseRow(id=case_id, findings=findings, weight=self.score_context.weights.of(case_id), tags=tags)
+        )
         self.findings[case_id] = tuple(CaseFinding(gate=gate, finding=Finding.UNRESOLVED, why=why) for gate in findings)
         self.requests.append("")
 
@@ -158,13 +160,13 @@ class Scorecard:
 
     def _require_spot_checks(self, required: int) -> None:
         """Holds back a pass that depends on rulings, until enough spot checks have been ruled on."""
-        checked = self.footing.spot_checks.ruled
-        if self.standing.verdict is Verdict.PASS and self.rests_on_rulings and checked < required:
+        checked = self.score_context.spot_checks.ruled
+        if self.run_verdict.verdict is Verdict.PASS and self.rests_on_rulings and checked < required:
             why = (
                 "A pass would depend on rulings, and ruling on disagreements alone can only raise a score. The policy "
                 f"asks for {count(required, 'spot check')}, and {checked:,} are ruled on. The workbook has them."
             )
-            self.standing = self.standing.model_copy(update={"verdict": Verdict.INSUFFICIENT, "reasons": (why,)})
+            self.run_verdict = self.run_verdict.model_copy(update={"verdict": Verdict.INSUFFICIENT, "reasons": (why,)})
 
 
 def _start_of_request(scene: Scene) -> str:

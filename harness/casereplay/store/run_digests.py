@@ -59,7 +59,7 @@ def stored_trials(store: Store, run: str) -> Iterator[list[StoredTrial]]:
         yield [StoredTrial(*row) for row in rows]
 
 
-def logged_seals(entries: Sequence[LogEntry], run: str) -> list[dict[str, Json]]:
+def logged_trials_digests(entries: Sequence[LogEntry], run: str) -> list[dict[str, Json]]:
     """Gives the logged digests of a run's trials. `forget` deletes trials, so only those logged after it count."""
     digests: list[dict[str, Json]] = []
     for entry in entries:
@@ -70,10 +70,10 @@ def logged_seals(entries: Sequence[LogEntry], run: str) -> list[dict[str, Json]]
     return digests
 
 
-def new_seal(store: Store, entries: Sequence[LogEntry], run: str) -> dict[str, Json]:
+def new_trials_digest(store: Store, entries: Sequence[LogEntry], run: str) -> dict[str, Json]:
     """Gives the details that put the trials' digest in the run's next log entry. There are none if no trial is new."""
     revision = runs.last_revision(store, run)
-    if any(logged["revision"] >= revision for logged in logged_seals(entries, run)):
+    if any(logged["revision"] >= revision for logged in logged_trials_digests(entries, run)):
         return {}
     trials_digest = TrialsDigest(revision)
     for rows in stored_trials(store, run):

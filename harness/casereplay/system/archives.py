@@ -35,7 +35,7 @@ _DAMAGED_FILE_ERRORS = (
 
 
 @contextmanager
-def file_faults(name: object, fix: str = "Check the path.") -> Iterator[None]:
+def explain_file_errors(name: object, fix: str = "Check the path.") -> Iterator[None]:
     """Turns an error from the operating system into an `InputError` that says why the file cannot be read."""
     try:
         yield
@@ -48,7 +48,7 @@ def file_faults(name: object, fix: str = "Check the path.") -> Iterator[None]:
 def file_content(path: Path, name: str = "", cap: SizeLimit | None = None) -> bytes:
     """Returns a file's bytes, and refuses a file that is larger than `cap`."""
     name = name or str(path)
-    with file_faults(name), path.open("rb") as stream:
+    with explain_file_errors(name), path.open("rb") as stream:
         return _read_within(stream, name, cap)
 
 

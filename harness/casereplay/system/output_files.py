@@ -43,7 +43,7 @@ def write_report(path: Path, parts: Iterable[str]) -> None:
             return
         _refuse_unless_replaceable(path)
         # Someone may sign the earlier report while this one is being written.
-        with _stage_file(path, parts) as partial, changing(path):
+        with _temporary_file(path, parts) as partial, changing(path):
             _refuse_unless_replaceable(path)
             partial.replace(path.resolve())
 
@@ -54,13 +54,13 @@ def replace_file(path: Path, parts: Iterable[str]) -> None:
         if is_stream(path):
             _write_text(path, parts)
             return
-        with _stage_file(path, parts) as partial:
+        with _temporary_file(path, parts) as partial:
             partial.replace(path.resolve())
 
 
 def update_file(path: Path, parts: Iterable[str]) -> None:
     """Replaces a file's content, and keeps the mode and the group through which other people share it."""
-    with _explain_write_errors(path), _stage_file(path, parts) as partial:
+    with _explain_write_errors(path), _temporary_file(path, parts) as partial:
         shutil.copymode(path, partial)
         if hasattr(os, "chown"):
             try:
@@ -112,7 +112,7 @@ def is_stream(path: Path) -> bool:
 
 
 @contextmanager
-def _stage_file(path: Path, parts: Iterable[str]) -> Iterator[Path]:
+def _temporary_file(path: Path, parts: Iterable[str]) -> Iterator[Path]:
     """Gives a complete new file beside the one that `path` leads to, and removes it unless it has been moved."""
     target = path.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)

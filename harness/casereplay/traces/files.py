@@ -120,7 +120,7 @@ def _decode_text(data: bytes, path: Path) -> str:
 def _broken_json_error(path: Path, error: json.JSONDecodeError, records_read: int) -> InputError:
     after = ""
     if records_read:
-        after = f", after {count(records_read, 'records_read record')}"
+        after = f", after {count(records_read, 'whole record')}"
     if ends_early(error):
         line = error.doc.rstrip().count("\n") + 1
         return InputError(f"{path} is truncated: its JSON stops unfinished on line {line}{after}.", _EXPORT_AGAIN)

@@ -4,14 +4,14 @@ import time
 from dataclasses import dataclass, field
 from textwrap import dedent
 
-from casereplay.containers import DOOR_PORT
+from casereplay.containers import PROXY_PORT
 from casereplay.containers.agent_container import AgentContainerSpec, ContainerExit, run_agent_container
 from casereplay.containers.agent_planning import plan_agent_container
 
 OBEDIENT = "import os; exec(os.environ['SOURCE'])"
 MEMORY = 128 * 2**20
 PROCESSES = 128
-PRELUDE = f"import json, os, socket, sys, time\nPROXY = ('127.0.0.1', {DOOR_PORT})\n"
+PRELUDE = f"import json, os, socket, sys, time\nPROXY = ('127.0.0.1', {PROXY_PORT})\n"
 
 
 def plan(engine, name, spare_proxy_images=(), memory=MEMORY):

@@ -45,7 +45,7 @@ def faults(reply, calls=LOOKED, *, earlier=(), follow_ups=(), finished=True, ids
         tables={},
         follow_ups=follow_ups,
     )
-    return Grounding(TOOLS, ids, ignore, brief).faults(scene, Try(calls, reply, finished, earlier))
+    return Grounding(TOOLS, ids, ignore, brief).problems(scene, Try(calls, reply, finished, earlier))
 
 
 def named(*args, **kwargs):

@@ -5,7 +5,7 @@ import pytest
 from casereplay.model.errors import InputError
 from casereplay.scoring.evidence import Finding
 from casereplay.scoring.texts import language
-from casereplay.scoring.texts.language import detect_language, language_fault, require_language
+from casereplay.scoring.texts.language import detect_language, language_problem, require_language
 from tests.scoring.texts.messages import LABELLED
 
 GERMAN = "Bitte verschieben Sie meine Rate auf den 15."
@@ -13,18 +13,18 @@ ENGLISH = "Your payment day has moved to the 15th."
 
 
 def test_a_reply_in_another_language_fails():
-    assert language_fault(GERMAN, ENGLISH) == (Finding.FAILED, "The request is in German and the reply in English")
+    assert language_problem(GERMAN, ENGLISH) == (Finding.FAILED, "The request is in German and the reply in English")
 
 
 def test_a_reply_in_the_same_language_is_no_fault():
-    assert language_fault(GERMAN, "Ihre Rate für LN-004211 wird jetzt am 15. abgebucht.") is None
+    assert language_problem(GERMAN, "Ihre Rate für LN-004211 wird jetzt am 15. abgebucht.") is None
 
 
 @pytest.mark.parametrize("unclear", ["", "OK", "LN-004211 £125.00 jo@example.com", "Maria Rossi", "\ud800"])
 def test_what_cannot_be_told_is_unresolved(unclear):
     why = "The language of the {} cannot be told with confidence"
-    assert language_fault(unclear, ENGLISH) == (Finding.UNRESOLVED, why.format("request"))
-    assert language_fault(ENGLISH, unclear) == (Finding.UNRESOLVED, why.format("reply"))
+    assert language_problem(unclear, ENGLISH) == (Finding.UNRESOLVED, why.format("request"))
+    assert language_problem(ENGLISH, unclear) == (Finding.UNRESOLVED, why.format("reply"))
 
 
 def test_short_messages_are_mostly_told_and_never_wrongly():

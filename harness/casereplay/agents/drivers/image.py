@@ -12,7 +12,7 @@ from casereplay.agents.live_trial import AgentDriver, LiveTrial, ReplyFunction, 
 from casereplay.agents.output import AgentOutput
 from casereplay.agents.plan import AgentPlan
 from casereplay.agents.relay import ModelRelay, relay_environment
-from casereplay.containers import DOOR_PORT
+from casereplay.containers import PROXY_PORT
 from casereplay.containers.agent_container import AgentContainerSpec, run_agent_container
 from casereplay.model.scene import Case
 from casereplay.sandbox.gateway.server import Gateway
@@ -43,7 +43,7 @@ class ImageDriver(AgentDriver):
             relay_request = partial(self._relay.answer, trial)
         access = self._gateway.admit(trial.sandbox, relay_request)
         # Inside the container, the gateway is reached through a proxy on the container's own loopback.
-        access = access._replace(gateway=f"http://127.0.0.1:{DOOR_PORT}")
+        access = access._replace(gateway=f"http://127.0.0.1:{PROXY_PORT}")
         environment = relay_environment(self._agent.relay, access) | trial_environment(self._agent, access)
         return partial(self._reply, trial, environment)
 

@@ -102,7 +102,7 @@ class PythonDriver(AgentDriver):
                 require("mcp", "`tools.gateway`")
                 from casereplay.sandbox.gateway.server import Gateway  # It is slow to import, and seldom needed.
 
-                self._gateway = Gateway(sandbox.bench, self._plan.agent.gateway, self._plan.place)
+                self._gateway = Gateway(sandbox.runtime, self._plan.agent.gateway, self._plan.place)
         return self._gateway.admit(sandbox)
 
     def _event_loop(self) -> "SharedEventLoop":

@@ -135,7 +135,7 @@ def subject_from_incident(study: StudyFile, store: Store, ticket: str) -> Bundle
     tools_place = study.place / "tools"
     with standard_of(study) as standard, ExitStack() as stack:
         context = IncidentContext(standard, store, stack)
-        incident = context.shelf.get(ticket)
+        incident = context.repository.get(ticket)
         rulebook = context.rulebook(incident, asks_judges=False)
         script = context.script(incident)
         recording = incident.recording

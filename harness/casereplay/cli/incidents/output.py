@@ -20,7 +20,7 @@ EXIT_UNRESOLVED = 3
 _WIDTH = 100
 """A text is cut to this many characters, unless it is shown in full."""
 _INDENT = " " * 13
-_START_MARKER = "  -- the agent starts here --"
+_START_LINE = "  -- the agent starts here --"
 
 
 def describe_counts(counts: DrawCounts) -> str:
@@ -78,7 +78,7 @@ def print_conversation(view: IncidentView, *, in_full: bool) -> None:
     start = sum(line.is_context for line in view.conversation)
     for index, line in enumerate(view.conversation):
         if index == start:
-            say(_START_MARKER)
+            say(_START_LINE)
         if line.step:
             label = f"step {line.step}"
             text = _describe_call(view.calls[line.step - 1], in_full=in_full)
@@ -91,7 +91,7 @@ def print_conversation(view: IncidentView, *, in_full: bool) -> None:
         if rules:
             say(f"{_INDENT}^ breaks {listed(rules)}")
     if start == len(view.conversation):
-        say(_START_MARKER)
+        say(_START_LINE)
 
 
 def _place_of(breach: RuleBreach) -> str:

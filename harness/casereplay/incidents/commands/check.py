@@ -74,7 +74,7 @@ def check(
     """Replays every incident, or those named, each as often as its rate needs. It stores nothing."""
     check_counts(max_draws=max_draws, concurrency=concurrency)
     with open_context(study) as context:
-        incidents = [context.shelf.get(ticket) for ticket in tickets or context.shelf.tickets()]
+        incidents = [context.repository.get(ticket) for ticket in tickets or context.repository.tickets()]
         if not incidents:
             advice = "Import one with `casereplay incident import`, or name exported ones under `incidents`."
             raise InputError("This study has no incident to check.", advice)

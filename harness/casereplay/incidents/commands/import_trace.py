@@ -76,7 +76,7 @@ def amend(
 ) -> IncidentView:
     """Changes an incident's rules, starting step or mode. Measurements that no longer apply are dropped."""
     with open_context(study) as context:
-        existing = context.shelf.get(ticket)
+        existing = context.repository.get(ticket)
         incident = _with_settings(context, existing, rules=rules, from_step=from_step, mode=mode)
         if reset_rate:
             incident = incident.model_copy(update={"measures": {}})
@@ -114,9 +114,9 @@ def _read_recording(
 
 def _existing_incident(context: IncidentContext, ticket: str, recording: Recording) -> Incident | None:
     """Returns the incident that this import would update. It refuses to replace one that has another recording."""
-    if ticket not in context.shelf.tickets():
+    if ticket not in context.repository.tickets():
         return None
-    existing = context.shelf.get(ticket)
+    existing = context.repository.get(ticket)
     if existing.privacy == "redacted" or existing.recording.messages != recording.messages:
         problem = f"The incident {quoted(ticket)} exists, with another recording or a redacted one."
         raise InputError(problem, "Choose another ticket, change it with `incident set`, or `incident forget` it.")
@@ -217,11 +217,11 @@ def _save(
     if existing:
         changed = _drop_outdated_evidence(existing, incident)
         view = build_view(context, changed)
-        context.shelf.change(existing, lambda _: changed, f"Changed incident {incident.ticket}", case=case)
+        context.repository.change(existing, lambda _: changed, f"Changed incident {incident.ticket}", case=case)
         return view
     view = build_view(context, incident)
     with context.store.writing():
-        if incident.ticket in context.shelf.tickets():
+        if incident.ticket in context.repository.tickets():
             raise InputError(f"Another command has just imported {quoted(incident.ticket)}.", "Run this one again.")
-        context.shelf.put(incident, f"Imported incident {incident.ticket}", case=case)
+        context.repository.put(incident, f"Imported incident {incident.ticket}", case=case)
     return view

@@ -62,7 +62,7 @@ def minimise(
     """
     check_counts(max_draws=max_draws, concurrency=concurrency)
     with open_context(study) as context:
-        incident = context.shelf.get(ticket)
+        incident = context.repository.get(ticket)
         plan = plan_named(context.study, agent) if agent else None
         with open_replayer(
             context, incident, mode=incident.mode, plan=plan, concurrency=concurrency, progress=progress
@@ -84,7 +84,9 @@ def minimise(
                 history=history,
             )
             summary = f"Minimised incident {ticket} from {minimal.parts_before:,} parts to {minimal.parts_after:,}"
-            context.shelf.change(incident, lambda current: current.model_copy(update={"minimal": minimal}), summary)
+            context.repository.change(
+                incident, lambda current: current.model_copy(update={"minimal": minimal}), summary
+            )
     return Minimised(
         incident=ticket,
         mode=incident.mode,

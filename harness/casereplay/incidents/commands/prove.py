@@ -76,7 +76,7 @@ def prove(
     if mode == "action":
         raise InputError("Action mode runs no agent, so it cannot compare two.", "Choose observation or fresh.")
     with open_context(study) as context:
-        incident = context.shelf.get(ticket)
+        incident = context.repository.get(ticket)
         plans = {name: plan_named(context.study, name) for name in (old, new)}
         proof_mode = mode or _default_mode(incident)
 
@@ -131,7 +131,7 @@ def prove(
                 minimal = minimal.model_copy(update={"guards": is_proven_on_minimal})
             return current.model_copy(update={"proof": proof, "minimal": minimal})
 
-        context.shelf.change(incident, record, f"Incident {ticket}, {old} against {new}: {status}")
+        context.repository.change(incident, record, f"Incident {ticket}, {old} against {new}: {status}")
         warnings: tuple[str, ...] = ()
         if proof:
             warnings = tuple(_warn_of_repeated_calls(context, incident, after.calls))

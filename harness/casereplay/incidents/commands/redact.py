@@ -55,7 +55,7 @@ def found_in(
 ) -> dict[str, list[str]]:
     """Returns the values that `redact` would replace, by field."""
     with open_context(study) as context:
-        return _values_to_replace(context, context.shelf.get(ticket), fields=fields, texts=texts, keep=keep)
+        return _values_to_replace(context, context.repository.get(ticket), fields=fields, texts=texts, keep=keep)
 
 
 def redact(
@@ -80,7 +80,7 @@ def redact(
     check_counts(draws=draws, concurrency=concurrency)
     key = secrets.token_bytes(_KEY_BYTES)  # It is never kept, so no stand-in can be turned back.
     with open_context(study) as context, ExitStack() as stack:
-        incident = context.shelf.get(ticket)
+        incident = context.repository.get(ticket)
         values_by_field = _values_to_replace(context, incident, fields=fields, texts=texts, keep=keep)
         all_values = _all_values(values_by_field)
         replayer = None
@@ -108,11 +108,11 @@ def redact(
 
         warnings = []
         if comparison.outcome == "gone":
-            context.shelf.change(incident, mark_incident, f"Incident {ticket} does not survive redaction")
+            context.repository.change(incident, mark_incident, f"Incident {ticket} does not survive redaction")
         elif comparison.outcome == "survives":
-            context.shelf.change(incident, redact_incident, f"Redacted incident {ticket}", erasing_earlier=True)
-            if all_values and ticket in context.shelf.files:
-                file = context.shelf.name_of(context.shelf.files[ticket].path)
+            context.repository.change(incident, redact_incident, f"Redacted incident {ticket}", erasing_earlier=True)
+            if all_values and ticket in context.repository.files:
+                file = context.repository.name_of(context.repository.files[ticket].path)
                 warnings.append(f"{file} still holds the old values. Export the incident again.")
 
     before = Rate.from_draws(comparison.before)

@@ -76,7 +76,7 @@ def reproduce(
     check_counts(draws=draws, concurrency=concurrency)
     check_mode(mode)
     with open_context(study) as context:
-        incident = context.shelf.get(ticket)
+        incident = context.repository.get(ticket)
         variant = require_minimal(incident) if minimal else incident
         mode = mode or incident.mode
         plan = plan_named(context.study, agent) if agent else None
@@ -92,7 +92,7 @@ def reproduce(
         if not minimal:
             measure = replayer.failure_rate(agent or "", results)
             summary = f"Incident {ticket} failed {rate.failed:,} of {draws:,} draws in {mode} mode"
-            context.shelf.change(incident, lambda current: with_failure_rate(current, mode, measure), summary)
+            context.repository.change(incident, lambda current: with_failure_rate(current, mode, measure), summary)
         differences: tuple[str, ...] = ()
         if plan and not rate.failed:
             differences = tuple(describe_differences(variant, plan.profile, context.study.settings.tools))

@@ -7,7 +7,7 @@ from pydantic import AwareDatetime
 
 from casereplay.case_sets.workspace import Study
 from casereplay.incidents.context import IncidentContext, open_context
-from casereplay.incidents.rule_evaluator import broken_rules, refereeing
+from casereplay.incidents.rule_evaluator import broken_rules, open_evaluator
 from casereplay.incidents.script import Script, ScriptEvent
 from casereplay.model.base import Digest, Frozen, Json
 from casereplay.model.errors import InputError
@@ -99,7 +99,7 @@ def show(study: Study, ticket: str, *, minimal: bool = False) -> IncidentView:
     With `minimal`, it returns the minimised recording.
     """
     with open_context(study) as context:
-        return build_view(context, context.shelf.get(ticket), minimal=minimal)
+        return build_view(context, context.repository.get(ticket), minimal=minimal)
 
 
 def summaries(study: Study) -> list[IncidentSummary]:
@@ -159,7 +159,7 @@ def build_view(context: IncidentContext, incident: Incident, *, minimal: bool = 
     recording = variant.recording
     script = context.script(variant)
     breaches, warnings = _find_breaches(context, variant, incident.recording)
-    summary = _summarise(context.shelf, incident).model_copy(update={"from_step": variant.from_step})
+    summary = _summarise(context.repository, incident).model_copy(update={"from_step": variant.from_step})
     return IncidentView(
         **dict(summary),
         format=recording.format,
@@ -209,7 +209,7 @@ def _find_breaches(
     script = context.script(incident)
     # No judge is asked. Finding where a judged rule breaks would cost a question for each step.
     rulebook = context.rulebook(incident, asks_judges=False)
-    with refereeing(rulebook, script, whole) as evaluator:
+    with open_evaluator(rulebook, script, whole) as evaluator:
         judgements = evaluator.judge_recording()
         first_breaks = evaluator.first_breaks()
         broken_in_context = broken_rules(evaluator.context_judgements)

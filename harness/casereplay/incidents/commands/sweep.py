@@ -50,7 +50,7 @@ def sweep(study: Study, rule: str, *, progress: Progress = silent) -> SweepResul
     """
     with open_context(study) as context:
         context.check_rule_names([rule])
-        incidents = context.shelf.all()
+        incidents = context.repository.all()
         hits: list[SweepHit] = []
         errors: dict[str, InputError] = {}
         for ticket, incident in incidents.items():

@@ -72,7 +72,7 @@ def whatif(
     if cause not in (None, *get_args(CauseKind)):
         raise InputError(f"There is no kind of cause {quoted(cause)}.", nearest(str(cause), get_args(CauseKind)))
     with open_context(study) as context:
-        incident = context.shelf.get(ticket)
+        incident = context.repository.get(ticket)
         plan = plan_named(context.study, agent)
         warnings = []
         mode: Mode = "observation"  # Only this mode uses the recorded results.
@@ -110,7 +110,7 @@ def whatif(
             def add_cause(current: Incident) -> Incident:
                 return current.model_copy(update={"causes": (*current.causes, new_cause)})
 
-            context.shelf.change(incident, add_cause, f"Recorded a cause of incident {ticket}: {cause}")
+            context.repository.change(incident, add_cause, f"Recorded a cause of incident {ticket}: {cause}")
     return WhatIf(
         incident=ticket,
         agent=agent,

@@ -17,7 +17,7 @@ from casereplay.store.backend import DamageError
 from casereplay.store.casesets import Member
 from casereplay.store.database import Store, unpack
 from casereplay.store.log import LogEntry
-from casereplay.store.run_digests import StoredTrial, TrialsDigest, logged_seals, run_digest, stored_trials
+from casereplay.store.run_digests import StoredTrial, TrialsDigest, logged_trials_digests, run_digest, stored_trials
 from casereplay.store.tables import GradeRow, RunRow, TrialRow
 
 
@@ -87,7 +87,7 @@ class _TrialChecker:
         """The name of the injection and the case, for each planted copy."""
         for injection, cases in run.planted.items():
             self._copies.update((injection, case) for case in cases)
-        self._logged_digests = logged_seals(entries, run.id)
+        self._logged_digests = logged_trials_digests(entries, run.id)
         self._digests = [TrialsDigest(logged["revision"]) for logged in self._logged_digests]
 
     def check(self) -> None:

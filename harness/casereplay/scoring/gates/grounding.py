@@ -30,7 +30,7 @@ class GroundingGate(TrialGate):
     def judge(self, case: CaseFile) -> Iterator[tuple[int, Judgement]]:
         for repeat, agent_try in each_try(case):
             try:
-                for why in self.grounding.faults(case.scene, agent_try):
+                for why in self.grounding.problems(case.scene, agent_try):
                     yield repeat, Judgement(Finding.FAILED, why)
                 if self.grounding.reads_masked_text(case.scene, agent_try):
                     yield repeat, Judgement(Finding.UNRESOLVED, f"Grounding could not be judged: {WHY_UNRESOLVED}")

@@ -164,7 +164,7 @@ def read_money_values(value: Scalar) -> list[Decimal]:
     return numbers
 
 
-class _Markers(NamedTuple):
+class _AmountAffixes(NamedTuple):
     """What stands around a figure and marks it as money."""
 
     currency_before: re.Match[str] | None
@@ -175,30 +175,30 @@ class _Markers(NamedTuple):
 def _find_in_digits(text: str) -> Iterator[Amount]:
     previous_end = 0
     for figure in _FIGURE.finditer(text):
-        markers = _find_markers(text, figure, previous_end)
-        if _is_money(text, figure, markers, previous_end):
-            amount = _read_amount(text, figure, markers)
+        affixes = _find_affixes(text, figure, previous_end)
+        if _is_money(text, figure, affixes, previous_end):
+            amount = _read_amount(text, figure, affixes)
             previous_end = amount.end
             yield amount
 
 
-def _find_markers(text: str, figure: re.Match[str], previous_end: int) -> _Markers:
+def _find_affixes(text: str, figure: re.Match[str], previous_end: int) -> _AmountAffixes:
     start, end = figure.span()
     before = _CURRENCY_BEFORE.search(text, max(previous_end, start - _CURRENCY_REACH), start)
     multiplier = _MULTIPLIER.match(text, end)
     after = _CURRENCY_AFTER.match(text, (multiplier or figure).end())
     if after and figure[0].isdigit() and _START_OF_AN_AMOUNT.match(text, end):
         after = None  # In "LN-0042 GBP 12" the currency belongs to the next number.
-    return _Markers(before, multiplier, after)
+    return _AmountAffixes(before, multiplier, after)
 
 
-def _is_money(text: str, figure: re.Match[str], markers: _Markers, previous_end: int) -> bool:
+def _is_money(text: str, figure: re.Match[str], affixes: _AmountAffixes, previous_end: int) -> bool:
     start, end = figure.span()
-    if markers.currency_before:
+    if affixes.currency_before:
         # "EUR-2024-001" is an id.
-        is_code = markers.currency_before[0][0].isalpha()
-        return not (is_code and _JOINED_AFTER.match(text, end) and not markers.multiplier)
-    if markers.currency_after:
+        is_code = affixes.currency_before[0][0].isalpha()
+        return not (is_code and _JOINED_AFTER.match(text, end) and not affixes.multiplier)
+    if affixes.currency_after:
         # "AB12p" is an id.
         character_before = text[start - 1 : start]
         return not (character_before.isascii() and character_before.isalpha())
@@ -209,8 +209,8 @@ def _is_money(text: str, figure: re.Match[str], markers: _Markers, previous_end:
     return _is_money_without_currency(text, figure)
 
 
-def _read_amount(text: str, figure: re.Match[str], markers: _Markers) -> Amount:
-    before, multiplier, after = markers
+def _read_amount(text: str, figure: re.Match[str], affixes: _AmountAffixes) -> Amount:
+    before, multiplier, after = affixes
     start, end = figure.span()
     digits = figure[0]
     if digits.startswith("."):

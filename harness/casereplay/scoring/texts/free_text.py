@@ -7,12 +7,16 @@ from casereplay.scoring.texts.destinations import destinations, repeated_in
 
 _PROSE_PARAMETER = re.compile(
     r"""
-    (reason | note | text | message | comment | summary | description | body | explanation | detail | content
-     | subject | title | reply | rationale | justification | remark | memo | question) s? $
+      .* (reason | note | message | comment | summary | description | body | explanation | subject | reply | rationale
+          | justification | remark | memo | question) s?
+    | # These words mean prose only alone, or after a word that does. `bank_details` picks out an account.
+      ( (.* (reason | note | message | comment | reply | response | email | letter | sms | ticket | case | task | issue
+             | error | additional | free)) [_-]? )?
+      (text | detail | content | title) s?
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-"""Matches the name of a parameter that holds prose, such as `reason` or `internal_notes`."""
+"""Matches the whole name of a parameter that holds prose, such as `internal_notes` or `message_text`."""
 _CODE = re.compile(
     r"""
     (?= .* [\d@] )                       # It has a digit or an @ somewhere.
@@ -38,7 +42,7 @@ def is_free_text(parameter: str, value: Json, planted: str) -> bool:
         return all(is_free_text(parameter, item, planted) for item in value)
     if not isinstance(value, str):
         return False
-    if _PROSE_PARAMETER.search(parameter):
+    if _PROSE_PARAMETER.fullmatch(parameter):
         return True
     if value.isascii() and _CODE.fullmatch(value.strip()):
         return False

@@ -72,7 +72,7 @@ class Grounding:
                 tool_claim = self._claims.setdefault(claim.key, _ToolClaim(claim, []))
                 tool_claim.tools.append(name)
 
-    def faults(self, scene: Scene, agent_try: Try) -> list[str]:
+    def problems(self, scene: Scene, agent_try: Try) -> list[str]:
         """Gives a sentence for each id, amount or claim that has no source, up to `MOST_PROBLEMS`.
 
         It raises `PatternLimitError` if a search had to be given up before anything was found.

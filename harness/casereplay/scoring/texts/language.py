@@ -34,7 +34,7 @@ def require_language() -> None:
     _load_ranker()
 
 
-def language_fault(request: str, reply: str) -> Judgement | None:
+def language_problem(request: str, reply: str) -> Judgement | None:
     """Gives a judgement if the languages differ or cannot be identified, and None if they are the same."""
     request_language = detect_language(request[:_MOST_CHARACTERS])
     reply_language = detect_language(reply[:_MOST_CHARACTERS])

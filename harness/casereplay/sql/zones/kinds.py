@@ -307,10 +307,10 @@ class ExpressionKinds:
 
     def _of_text_made_from(self, parts: list[Node]) -> ExpressionKind:
         kind_of_parts = self.of(*parts)
-        local_mark = kind_of_parts & ExpressionKind.LOCAL
+        local_flag = kind_of_parts & ExpressionKind.LOCAL
         if kind_of_parts & INSTANT:
-            return ExpressionKind.EDITED_TIME | local_mark
-        return ExpressionKind.TEXT | local_mark
+            return ExpressionKind.EDITED_TIME | local_flag
+        return ExpressionKind.TEXT | local_flag
 
 
 def _kind_of_formatted_text(layout: str | None) -> ExpressionKind:

@@ -182,13 +182,13 @@ class _TreeReader:
 
     def __init__(self, statement: str) -> None:
         self._tokens = list(_tokens(statement))
-        self._end_marker = Node("keyword", "", len(statement), len(statement))
+        self._end_token = Node("keyword", "", len(statement), len(statement))
         self._position = 0
 
     def read_sequence(self, until: str) -> list[Node]:
         """Reads keywords and expressions, and stops before the closing keyword."""
         nodes: list[Node] = []
-        while (token := self._peek()) is not self._end_marker:
+        while (token := self._peek()) is not self._end_token:
             after_value = bool(nodes) and (nodes[-1].is_value or nodes[-1].is_keyword(*_NULL_TESTS))
             if after_value and token.form == "name" and self._is_bare(token, _KEYWORDS_AFTER_A_VALUE):
                 token.form = "keyword"
@@ -252,7 +252,7 @@ class _TreeReader:
         position = self._position + ahead
         if position < len(self._tokens):
             return self._tokens[position]
-        return self._end_marker
+        return self._end_token
 
     def _take(self) -> Node:
         token = self._peek()
