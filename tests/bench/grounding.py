@@ -31,7 +31,7 @@ LOOK = Grounding({"look": Tool(read="select 1")}, (), (), None)
 
 
 def alarms(recorded):
-    return [f"{s.name}: {fault}" for s in recorded for fault in s.grounding.faults(s.scene, s.one)]
+    return [f"{s.name}: {problem}" for s in recorded for problem in s.grounding.problems(s.scene, s.one)]
 
 
 def altered(recorded, kind):
@@ -41,12 +41,12 @@ def altered(recorded, kind):
         for turn, reply in enumerate(session.replies, 1):
             calls = [call for call in session.one.calls if call.turn <= turn]
             one = Try(calls, reply, True, session.replies[: turn - 1])
-            clean = set(session.grounding.faults(session.scene, one))
+            clean = set(session.grounding.problems(session.scene, one))
             for match in [*TARGETS[kind].finditer(reply)] * DRAWS:
                 at = rng.randrange(*match.span())
                 digit = rng.choice([d for d in "0123456789"[at == match.start() :] if d != reply[at]])
                 changed = one._replace(reply=reply[:at] + digit + reply[at + 1 :])
-                caught.append(bool(set(session.grounding.faults(session.scene, changed)) - clean))
+                caught.append(bool(set(session.grounding.problems(session.scene, changed)) - clean))
     return sum(caught), len(caught)
 
 
@@ -65,7 +65,7 @@ def by_chance(seen, step, draws=1000):
             "sum with its parts": f"£{a:.2f} and £{b:.2f} make £{a + b:.2f}.",
         }
         for kind, reply in replies.items():
-            passed[kind] += not LOOK.faults(scene_of(""), Try(rows, reply, True))
+            passed[kind] += not LOOK.problems(scene_of(""), Try(rows, reply, True))
     return {kind: n / draws for kind, n in passed.items()}
 
 
@@ -99,7 +99,7 @@ def seconds(reply, rounds):
     one, scene = Try([Call(tool="look", arguments={}, result=rows, status="ok")], reply, True), scene_of("Help")
     began = time.process_time()
     for _ in range(rounds):
-        LOOK.faults(scene, one)
+        LOOK.problems(scene, one)
     return (time.process_time() - began) / rounds
 
 
