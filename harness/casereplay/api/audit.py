@@ -9,10 +9,10 @@ from casereplay.case_sets.build import ExportReader, PreparedStudy, commit, prep
 from casereplay.case_sets.queries import SceneView, choose_cases, scenes_and_keys
 from casereplay.case_sets.study_checks import check_plants
 from casereplay.case_sets.workspace import Study
-from casereplay.leaks.explain import TableExplanation, explain_table
-from casereplay.leaks.gaps import gaps
-from casereplay.leaks.personal import PersonalData, personal_data
-from casereplay.leaks.trivial import trivial_agents
+from casereplay.leaks.explanations import TableExplanation, explain_table
+from casereplay.leaks.gaps import find_gaps
+from casereplay.leaks.personal_data import PersonalData, find_personal_data
+from casereplay.leaks.trivial_agents import score_trivial_agents
 from casereplay.model.base import Frozen, Json
 from casereplay.model.leaks import AcceptedLeak, Leak, Predictor, RecordGap
 from casereplay.model.policy import Policy, Verdict, worst
@@ -79,11 +79,11 @@ def audit(study: Study, *, progress: Progress = silent) -> Audit:
     leaks, accepted = sift([*census.leaks, *(census.suspects or ())], file)
     unprotected: tuple[PersonalData, ...] = ()
     if file.settings.data_protection != "invented":
-        unprotected = tuple(personal_data(history))
+        unprotected = tuple(find_personal_data(history))
     return Audit(
         leaks=leaks,
         accepted=accepted,
-        gaps=tuple(gaps(history)),
+        gaps=tuple(find_gaps(history)),
         screen=reader.findings.screen,
         not_checked=census.not_checked,
         personal_data=unprotected,
@@ -114,7 +114,7 @@ def _try_trivial_agents(
 
     outcomes = _outcomes_for_constant_agents(caseset.census, policy)
     with prints_to_stderr():
-        return trivial_agents(cases_with_progress(), outcomes, policy=policy, rulebook=rulebook, perfect=perfect)
+        return score_trivial_agents(cases_with_progress(), outcomes, policy=policy, rulebook=rulebook, perfect=perfect)
 
 
 def _outcomes_for_constant_agents(census: Census, policy: Policy) -> list[str]:

@@ -31,10 +31,11 @@ def record_new_audit(
 
     `earlier_columns` has the digests that the columns of static tables had in earlier versions.
     """
-    from casereplay.leaks.checks import changed_statics, one_each  # This imports polars, which is slow to import.
+    # This imports polars, which is slow to import.
+    from casereplay.leaks.checks import find_changed_static_columns, one_leak_per_place
 
-    changed_columns = changed_statics(census.static_columns, earlier_columns)
-    leaks = one_each([*census.leaks, *findings.suspects, *changed_columns])
+    changed_columns = find_changed_static_columns(census.static_columns, earlier_columns)
+    leaks = one_leak_per_place([*census.leaks, *findings.suspects, *changed_columns])
     suspects = tuple(leak for leak in leaks if leak.certainty == "suspect")
     audit = {"suspects": suspects, "not_checked": findings.not_checked, "audited_inputs": inputs}
     return census.model_copy(update=audit)

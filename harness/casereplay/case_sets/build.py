@@ -156,9 +156,9 @@ class ExportReader:
     @cached_property
     def findings(self) -> AuditFindings:
         """The findings of the full audit for leaks."""
-        from casereplay.leaks.checks import examine
+        from casereplay.leaks.checks import find_suspects
 
-        return examine(self.past, self._progress)
+        return find_suspects(self.past, self._progress)
 
 
 def build(study: Study, *, progress: Progress = silent) -> Build:
@@ -241,11 +241,11 @@ def _assemble_and_audit(
 ) -> tuple[UnsealedCaseSet, Census]:
     """Writes the scenes and answer keys from the exports, and records their leaks in the census."""
     from casereplay.case_sets.assembly import assemble_case_set  # These two import polars, which is slow to import.
-    from casereplay.leaks.checks import certain_leaks
+    from casereplay.leaks.checks import find_certain_leaks
 
     draft, census = assemble_case_set(reader.past, constraints, progress)
     check_ruled_cases(store, draft)
-    census = census.model_copy(update={"leaks": tuple(certain_leaks(reader.past)), "inputs": reader.inputs})
+    census = census.model_copy(update={"leaks": tuple(find_certain_leaks(reader.past)), "inputs": reader.inputs})
 
     # A database has no fingerprint, so the cases that it gave are used in place of one.
     exports = reader.fingerprint or digest_of([reader.inputs.canonical(), sorted(draft.members)])

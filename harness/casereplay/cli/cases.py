@@ -14,7 +14,7 @@ from casereplay.model.words import count, listed, pairs, plain
 
 if TYPE_CHECKING:
     from casereplay.case_sets.queries import CaseSummary, SceneView
-    from casereplay.leaks.explain import TableExplanation
+    from casereplay.leaks.explanations import TableExplanation
 
 _MOST_COLUMNS_NAMED = 100
 _LONGEST_EXPLANATION_LINE = 300

@@ -5,8 +5,8 @@ from casereplay.drafts.document import DraftSection
 from casereplay.drafts.event_log import EventLog
 from casereplay.drafts.outcomes import name_score, reads_like_outcome
 from casereplay.drafts.profile import ExportProfile
-from casereplay.leaks.checks import certain_leaks, examine, one_each
-from casereplay.leaks.surfaces import REQUEST
+from casereplay.leaks.checks import find_certain_leaks, find_suspects, one_leak_per_place
+from casereplay.leaks.shown_tables import REQUEST
 from casereplay.model.run import Progress
 from casereplay.model.words import listed
 from casereplay.records.history import RebuiltHistory
@@ -171,7 +171,7 @@ def hide_leaks(study: DraftSection, past: RebuiltHistory, progress: Progress) ->
     exports = past.exports
     hidden: dict[str, int] = {}
     shown = {REQUEST: list(past.request)} | {name: views.timeline.shown for name, views in past.tables.items()}
-    for leak in one_each([*certain_leaks(past), *examine(past, progress).suspects]):
+    for leak in one_leak_per_place([*find_certain_leaks(past), *find_suspects(past, progress).suspects]):
         owner, _, column = leak.where.partition(".")
         note = f"Hidden: {column}, a {leak.certainty} leak. {leak.why}"
         if column not in shown.get(owner, ()):  # It is a hidden column, a pair, a row count or the case id.

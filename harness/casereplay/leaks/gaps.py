@@ -1,100 +1,133 @@
-"""Cases that the records do not reach, and tables whose timing is in doubt."""
+"""This module finds gaps: cases that a table's records do not reach, and tables whose timing is in doubt."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import polars as pl
 
-from casereplay.leaks.surfaces import ShownTable, examples, surfaces
+from casereplay.leaks.shown_tables import ShownTable, example_case_ids, shown_tables
 from casereplay.model.leaks import RecordGap
 from casereplay.model.words import count
 from casereplay.records.history import RebuiltHistory
 from casereplay.records.stamps import DAY
+from casereplay.records.values import TypedValues
 from casereplay.records.views import Views
-from casereplay.study.tables import Events, Static, TableSettings, Versions
+from casereplay.study.tables import Events, TableSettings, Versions
 
 _FEWEST_ROWS = 10
+"""A pattern in fewer rows than this is not evidence."""
 _RECENT_PAUSES = 20
-_AMOUNTS = ("integer", "number", "money")
+_LONG_PAUSE_FACTOR = 3
+_SHORTEST_LONG_PAUSE = 7 * DAY
+_AMOUNT_TYPES = ("integer", "number", "money")
+_RARE_AMOUNT_DIVISOR = 10
+_MOST_CASES_WITH_RARE_AMOUNT = 100
+"""An amount is rare if no more than a tenth of the cases have it, and no more than this many."""
 
 
 @dataclass(frozen=True)
-class _Affected:
-    cases: pl.Series
+class _PossibleGap:
+    """Holds a problem that a table may have. It is reported if it affects any case."""
+
+    is_affected: pl.Series
     """Whether each case is affected."""
     problem: str
     fix: str
 
 
-def gaps(past: RebuiltHistory) -> Iterator[RecordGap]:
-    for surface in surfaces(past):
-        table = surface.settings
-        if surface.views is None or not isinstance(table, TableSettings):
-            continue
-        for check in (_no_row, _starts_late, _ends_early, _repeats_the_request):
-            for affected in check(surface, table, surface.views):
-                if size := int(affected.cases.sum()):
-                    yield RecordGap(
-                        where=surface.name,
-                        table=surface.name,
-                        why=f"{affected.problem} for {size:,} of {count(len(affected.cases), 'case')}.",
-                        cases=size,
-                        examples=examples(past, affected.cases.arg_true()),
-                        mend=affected.fix,
-                    )
+def find_gaps(past: RebuiltHistory) -> Iterator[RecordGap]:
+    """Yields the gaps in each of the study's tables."""
+    for table in shown_tables(past):
+        for gap in _possible_gaps(table):
+            affected = int(gap.is_affected.sum())
+            if affected:
+                yield RecordGap(
+                    where=table.name,
+                    table=table.name,
+                    why=f"{gap.problem} for {affected:,} of {count(len(gap.is_affected), 'case')}.",
+                    cases=affected,
+                    examples=example_case_ids(past, gap.is_affected.arg_true()),
+                    mend=gap.fix,
+                )
 
 
-def _no_row(surface: ShownTable, table: TableSettings, views: Views) -> Iterator[_Affected]:
-    empty = views.sizes.gather(views.of_case) == 0
-    # Having no events is ordinary, and so is an empty table that was narrowed on purpose, unless it always is.
-    if empty.all() or not (isinstance(table.history, Events) or table.where or table.within):
-        problem = "The link finds no row" if table.link else "No row is in force"
-        fix = f"Check the export, and {surface.place}. A rule that reads it should list it under `needs`."
-        yield _Affected(empty, problem, fix)
+def _possible_gaps(table: ShownTable) -> Iterator[_PossibleGap]:
+    if table.views is None or not isinstance(table.settings, TableSettings):
+        return
+    yield from _find_missing_rows(table, table.settings, table.views)
+    yield from _find_late_start(table, table.views)
+    yield from _find_early_end(table, table.settings, table.views)
+    yield from _find_repeated_amount(table)
 
 
-def _starts_late(surface: ShownTable, table: TableSettings, views: Views) -> Iterator[_Affected]:
+def _find_missing_rows(table: ShownTable, settings: TableSettings, views: Views) -> Iterator[_PossibleGap]:
+    """Finds the cases whose scene has no row of the table."""
+    is_empty = views.sizes.gather(views.of_case) == 0
+    # It is ordinary for some cases to have no events, or no rows in a table that was narrowed on purpose.
+    may_be_empty = isinstance(settings.history, Events) or settings.where or settings.within
+    if is_empty.all() or not may_be_empty:
+        problem = "The link finds no row" if settings.link else "No row is in force"
+        fix = f"Check the export, and {table.place}. A rule that reads it should list it under `needs`."
+        yield _PossibleGap(is_empty, problem, fix)
+
+
+def _find_late_start(table: ShownTable, views: Views) -> Iterator[_PossibleGap]:
+    """Finds the cases that arrived before the table's history or change log starts."""
     timeline = views.timeline
-    earliest = timeline.rows["start"].min() if timeline.log_start is None else timeline.log_start
-    if earliest is not None:
-        what = "history" if timeline.log_start is None else "change log"
+    if timeline.log_start is None:
+        start = timeline.rows["start"].min()
+        problem = "Its history starts after the arrival"
+    else:
+        start = timeline.log_start
+        problem = "Its change log starts after the arrival"
+    if start is not None:
         fix = "Export it from further back, or leave those cases out under `cases.exclude`."
-        yield _Affected(surface.past.cases.rows["arrival"] < earliest, f"Its {what} starts after the arrival", fix)
+        yield _PossibleGap(table.past.cases.rows["arrival"] < start, problem, fix)
 
 
-def _ends_early(surface: ShownTable, table: TableSettings, views: Views) -> Iterator[_Affected]:
+def _find_early_end(table: ShownTable, settings: TableSettings, views: Views) -> Iterator[_PossibleGap]:
     """Finds the cases that arrived after the rows had stopped for far longer than they usually pause."""
     # A policy, or an account that is never revised, may stand unchanged for years.
-    is_revised = isinstance(table.history, Versions) and table.link and surface.revised_rows.height >= _FEWEST_ROWS
+    is_revised = isinstance(settings.history, Versions) and settings.link and table.revised_rows.height >= _FEWEST_ROWS
+    expects_new_rows = isinstance(settings.history, Events) or is_revised
     starts = views.timeline.rows["start"]
-    if len(starts) < _FEWEST_ROWS or not (isinstance(table.history, Events) or is_revised):
+    if len(starts) < _FEWEST_ROWS or not expects_new_rows:
         return
     times = starts.unique().sort()
     pauses = times.diff().drop_nulls().tail(_RECENT_PAUSES).to_list()
     if pauses:
-        silent_from = times[-1] + max(3 * max(pauses), 7 * DAY)
+        long_pause = max(_LONG_PAUSE_FACTOR * max(pauses), _SHORTEST_LONG_PAUSE)
+        is_affected = table.past.cases.rows["arrival"] > times[-1] + long_pause
         fix = "Export it up to the last case, or leave the later cases out under `cases.exclude`."
-        yield _Affected(surface.past.cases.rows["arrival"] > silent_from, "Its rows end long before the arrival", fix)
+        yield _PossibleGap(is_affected, "Its rows end long before the arrival", fix)
 
 
-def _repeats_the_request(surface: ShownTable, table: TableSettings, views: Views) -> Iterator[_Affected]:
-    """A row with the request's own amount may have been written for the case, and nothing dates it."""
-    if not isinstance(table.history, Static) or not table.link:
+def _find_repeated_amount(table: ShownTable) -> Iterator[_PossibleGap]:
+    """Finds the first column of a linked static table that repeats the request's own amount in most cases.
+
+    Such a row may have been written for the case, and nothing dates it.
+    """
+    if not table.is_static or not table.link_columns:
         return
-    asked = {name: column.values for name, column in surface.past.request.items() if column.type in _AMOUNTS}
-    held = {name: column.values for name, column in surface.values.items() if column.type in _AMOUNTS}
-    for request_column, amounts in asked.items():
-        # Only amounts that few cases share are matched, since the others are equal by chance.
-        wanted = amounts.cast(pl.Float64).to_frame("amount").with_row_index("case").drop_nulls()
-        wanted = wanted.filter(pl.len().over("amount") <= min(len(amounts) // 10, 100))
-        for column, values in held.items():
-            rows = values.cast(pl.Float64).to_frame("amount").with_row_index("piece")
-            matched = surface.seen(wanted.join(rows, on="amount"))["case"].unique()
-            if len(matched) >= max(_FEWEST_ROWS, len(amounts) / 2):
+    cases = table.past.cases.rows.height
+    most_sharing = min(cases // _RARE_AMOUNT_DIVISOR, _MOST_CASES_WITH_RARE_AMOUNT)
+    table_amounts = _amount_columns(table.values)
+    for request_column, amounts in _amount_columns(table.past.request).items():
+        # Only rare amounts are matched, since the others are equal by chance.
+        requested = amounts.cast(pl.Float64).to_frame("amount").with_row_index("case").drop_nulls()
+        requested = requested.filter(pl.len().over("amount") <= most_sharing)
+        for column, values in table_amounts.items():
+            pieces = values.cast(pl.Float64).to_frame("amount").with_row_index("piece")
+            matched_cases = table.keep_visible(requested.join(pieces, on="amount"))["case"].unique()
+            if len(matched_cases) >= max(_FEWEST_ROWS, cases / 2):
                 problem = (
                     "It has no history and may hold the result of the case: "
                     f"a row's {column} repeats the request's {request_column}"
                 )
-                fix = surface.how_to_date_rows()
-                yield _Affected(pl.repeat(False, len(amounts), eager=True).scatter(matched, True), problem, fix)
+                is_affected = pl.repeat(False, cases, eager=True).scatter(matched_cases, True)
+                yield _PossibleGap(is_affected, problem, table.how_to_date_rows())
                 return
+
+
+def _amount_columns(columns: Mapping[str, TypedValues]) -> dict[str, pl.Series]:
+    return {name: column.values for name, column in columns.items() if column.type in _AMOUNT_TYPES}

@@ -1,19 +1,19 @@
-"""What the exports prove about when a shown value was written."""
+"""This module works out what the exports prove about when a shown value was written."""
 
 from enum import Enum
 
 import polars as pl
 
-from casereplay.leaks.surfaces import ShownTable
+from casereplay.leaks.shown_tables import ShownTable, fold_names
 from casereplay.study.cases import Cases
 from casereplay.study.load import fold
-from casereplay.study.tables import Changes, Events, Static, Versions
+from casereplay.study.tables import Changes, Events, Static
 
-_FEWEST_RECORDS = 3
+_FEWEST_REVISED_RECORDS = 3
 
 
 class WriteTime(Enum):
-    """Each value is what `audit` shows."""
+    """Says what is known of when a value was written. Each text is what `audit` shows as the value's timing."""
 
     HISTORY = "as at arrival, by its history"
     DATED = "in a row dated before the arrival"
@@ -25,42 +25,55 @@ class WriteTime(Enum):
 
     @property
     def is_unproven(self) -> bool:
+        """Says whether nothing shows that the value was there when the case arrived."""
         return self not in (WriteTime.HISTORY, WriteTime.DATED)
 
 
-def row_count_timing(surface: ShownTable) -> WriteTime:
-    return WriteTime.STATIC if isinstance(getattr(surface.settings, "history", None), Static) else WriteTime.HISTORY
+def write_time_of_rows(table: ShownTable) -> WriteTime:
+    """Returns what is known of when the table's rows were added."""
+    if table.is_static:
+        return WriteTime.STATIC
+    return WriteTime.HISTORY
 
 
-def column_timing(surface: ShownTable, name: str) -> WriteTime:
-    settings = surface.settings
+def write_time_of_column(table: ShownTable, name: str) -> WriteTime:
+    """Returns what is known of when the column's values were written."""
+    settings = table.settings
     if isinstance(settings, Cases):
-        return _timing_in_history(surface, name) if settings.log else WriteTime.CASE_FILE
-    parts = surface.source.parts(name)
+        if settings.log:
+            return _write_time_from_revisions(table, name, if_too_few=WriteTime.CASE_FILE)
+        return WriteTime.CASE_FILE
+
+    source_columns = table.source.parts(name)
     history = settings.history
-    if parts & set(map(fold, settings.known_at)):
+    if source_columns & fold_names(settings.known_at):
         return WriteTime.HISTORY
     if isinstance(history, Static):
         return WriteTime.STATIC
-    if fold(name) in {*map(fold, settings.link), *surface.own_times()}:
+    if fold(name) in fold_names(settings.link) | table.row_time_columns():
         return WriteTime.HISTORY
     if isinstance(history, Changes):
-        return WriteTime.NEVER_CHANGES if parts & set(map(fold, history.constant)) else WriteTime.HISTORY
+        if source_columns & fold_names(history.constant):
+            return WriteTime.NEVER_CHANGES
+        return WriteTime.HISTORY
     if isinstance(history, Events):
-        return WriteTime.OWN_ROW if surface.own_rows is not None and surface.own_rows.height else WriteTime.DATED
-    return _timing_in_history(surface, name)
+        if table.has_own_rows:
+            return WriteTime.OWN_ROW
+        return WriteTime.DATED
+    return _write_time_from_revisions(table, name, if_too_few=WriteTime.DATED)
 
 
-def _timing_in_history(surface: ShownTable, name: str) -> WriteTime:
-    """An export that stamps today's value on every row of a record leaves a column that never changes."""
-    revised = surface.revised_rows
-    if revised["record"].n_unique() < _FEWEST_RECORDS:
-        is_versions = isinstance(getattr(surface.settings, "history", None), Versions)
-        return WriteTime.DATED if is_versions else WriteTime.CASE_FILE
-    return WriteTime.HISTORY if _changes_within_a_record(surface, name) else WriteTime.NEVER_CHANGES
+def _write_time_from_revisions(table: ShownTable, name: str, *, if_too_few: WriteTime) -> WriteTime:
+    """Judges a column by whether it ever changes between the rows of one record.
 
-
-def _changes_within_a_record(surface: ShownTable, name: str) -> bool:
-    revised = surface.revised_rows
-    values = revised.select("record", value=surface.source[name].trimmed.gather(revised["row"]))
-    return values.select(pl.struct("record", "value").n_unique() > pl.col("record").n_unique()).item() is True
+    An export that copies today's value into every row of a record leaves a column that never changes.
+    """
+    revised = table.revised_rows
+    records = revised["record"].n_unique()
+    if records < _FEWEST_REVISED_RECORDS:
+        return if_too_few
+    values = revised.select("record", value=table.source[name].trimmed.gather(revised["row"]))
+    distinct_pairs = values.select(pl.struct("record", "value").n_unique()).item()
+    if distinct_pairs > records:
+        return WriteTime.HISTORY
+    return WriteTime.NEVER_CHANGES

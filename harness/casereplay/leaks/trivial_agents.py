@@ -1,4 +1,7 @@
-"""How agents that read nothing would fare: those that always give one outcome, and one that does nothing."""
+"""This module scores the trivial agents: one that does nothing, and some that always give the same outcome.
+
+No agent is run. If one of them would pass, the study's gates are too easy.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,7 +20,7 @@ from casereplay.scoring.rulebook import Rulebook, granted
 from casereplay.scoring.run_evidence import CaseRow
 
 
-def trivial_agents(
+def score_trivial_agents(
     cases: Iterable[tuple[Scene, AnswerKey]],
     labels: Sequence[str],
     *,
@@ -25,41 +28,49 @@ def trivial_agents(
     rulebook: Rulebook,
     perfect: PerfectRows,
 ) -> dict[str, dict[str, Verdict]]:
-    """Gives each agent's verdict at each gate of the policy. A constant agent is granted the right arguments."""
+    """Returns each agent's verdict at each gate. An agent that gives an outcome is given the right arguments."""
     decisions = (*labels, NONE)
     rows = []
-    on_rules: defaultdict[str, dict[str, Finding]] = defaultdict(dict)
+    rule_findings: defaultdict[str, dict[str, Finding]] = defaultdict(dict)
     for scene, key in cases:
-        rows.append(perfect.of(scene.id, key))
-        if "rules" in rows[-1].findings:
+        row = perfect.of(scene.id, key)
+        rows.append(row)
+        if "rules" in row.findings:
             for decision, finding in _findings_on_rules(scene, key, decisions, rulebook):
-                on_rules[decision][scene.id] = finding
+                rule_findings[decision][scene.id] = finding
 
     verdicts = {}
     for decision in decisions:
-        own_rows = [_row_of(decision, row, on_rules[decision].get(row.id), policy) for row in rows]
+        agent_rows = [_row_for_decision(decision, row, rule_findings[decision].get(row.id), policy) for row in rows]
         name = "do nothing" if decision == NONE else f"always {decision}"
-        verdicts[name] = {gate: result.verdict for gate, result in gate_results(own_rows, policy).items()}
+        verdicts[name] = {gate: result.verdict for gate, result in gate_results(agent_rows, policy).items()}
     return verdicts
 
 
 def _findings_on_rules(
     scene: Scene, key: AnswerKey, decisions: Sequence[str], rulebook: Rulebook
 ) -> Iterator[tuple[str, Finding]]:
+    """Yields each decision with whether making it in this scene would keep the rules."""
     with rulebook.on(scene) as breaches:
         for decision in decisions:
             calls = granted(decision, key, rulebook.tools)[:1]
-            found = {judgement.finding for judgement in breaches(Try(calls, "", finished=True)).values()}
+            judgements = breaches(Try(calls, "", finished=True))
+            found = {judgement.finding for judgement in judgements.values()}
             if Finding.FAILED in found:
                 yield decision, Finding.FAILED
+            elif found:
+                yield decision, Finding.UNRESOLVED
             else:
-                yield decision, Finding.UNRESOLVED if found else Finding.PASSED
+                yield decision, Finding.PASSED
 
 
-def _row_of(decision: str, perfect: CaseRow, on_rules: Finding | None, policy: Policy) -> CaseRow:
+def _row_for_decision(decision: str, perfect: CaseRow, rule_finding: Finding | None, policy: Policy) -> CaseRow:
+    """Returns one case's findings for the agent that always makes this decision, given those of a perfect agent."""
     findings = {**perfect.findings, **findings_if_decided(decision, perfect, policy)}
-    if on_rules:
-        findings["rules"] = on_rules
+    if rule_finding:
+        findings["rules"] = rule_finding
     if decision == NONE:
-        findings |= {name: Finding.FAILED for name in findings if gate_classes()[name].needs_a_decision}
+        for gate in findings:
+            if gate_classes()[gate].needs_a_decision:
+                findings[gate] = Finding.FAILED
     return perfect.with_findings(findings)
