@@ -7,8 +7,8 @@ from casereplay.drafts.document import DraftSection
 from casereplay.drafts.event_log import EventLog
 from casereplay.drafts.outcomes import name_score, reads_like_outcome
 from casereplay.drafts.profile import ExportProfile
-from casereplay.leaks.checks import certain_leaks, examine, one_each
-from casereplay.leaks.surfaces import REQUEST
+from casereplay.leaks.checks import find_certain_leaks, find_suspects, one_leak_per_place
+from casereplay.leaks.shown_tables import REQUEST
 from casereplay.model.run import Progress
 from casereplay.model.words import listed
 from casereplay.records.history import RebuiltHistory
@@ -184,8 +184,8 @@ def hide_leaks(study: DraftSection, history: RebuiltHistory, progress: Progress)
     exports = history.exports
     hidden_counts: Counter[str] = Counter()
     shown = {REQUEST: list(history.request)} | {name: views.timeline.shown for name, views in history.tables.items()}
-    leaks = [*certain_leaks(history), *examine(history, progress).suspects]
-    for leak in one_each(leaks):
+    leaks = [*find_certain_leaks(history), *find_suspects(history, progress).suspects]
+    for leak in one_leak_per_place(leaks):
         owner, _, column = leak.where.partition(".")
         note = f"Hidden: {column}, a {leak.certainty} leak. {leak.why}"
         if column not in shown.get(owner, ()):  # It is a hidden column, a pair, a row count or the case id.
