@@ -147,7 +147,9 @@ def find_outcome_values(table: ShownTable) -> Iterator[Leak]:
         rows = table.rows_about_cases
         shown = rows.select("case", value=normalise_texts(column.values.gather(rows["piece"])))
         named_outcomes = shown.filter(pl.col("value").is_in(outcome_texts))
-        matches = named_outcomes.join(outcomes, on=["case", "value"]).unique("case")
+        matches = named_outcomes.join(outcomes, on=["case", "value"])
+        # A case may match both its original and its overturned outcome. The commoner one is the weaker evidence.
+        matches = matches.sort("share", "value").unique("case", keep="last").sort("case")
         if _matches_prove_a_leak(table, matches, named_outcomes["case"].n_unique()):
             why = f"It holds the case's own outcome in {count(matches.height, 'case')}."
             yield table.leak(name, "certain", why, matches["case"])
