@@ -25,7 +25,8 @@ def test_a_command_gives_the_same_trials_as_the_same_agent_in_python(replayed):
     expected = evidence(replayed.trials())
     result = as_command(replayed, AGENTS, "sound").run(concurrency=4)
     assert evidence(replayed.trials()) == expected
-    assert (list(result.tested.profile.code), result.tested.profile.identified) == (["program.py"], True)
+    assert list(result.tested.profile.code) == ["program.py"]
+    assert result.tested.profile.identified is True
     assert [promise.status for promise in result.tested.promises] == ["on trust", "on trust", "enforced"]
 
 
@@ -50,7 +51,10 @@ def test_a_command_is_told_the_case_in_an_empty_folder_and_keys_stay_out_of_the_
             == json.loads(case["messages"][0]["content"])
             == {"account": "001", "message": "Refund please", "asked": 41.9}
         )
-        assert (case["id"], case["now"], files, has_address) == ("C1", "2025-03-03T09:00:00+00:00", [], True)
+        assert case["id"] == "C1"
+        assert case["now"] == "2025-03-03T09:00:00+00:00"
+        assert files == []
+        assert has_address is True
         assert trial.calls[0].arguments == {"text": "[secret A]"}
 
 
@@ -84,7 +88,8 @@ def it(case, tools):
         "C6": ("error", "The agent went past 5 tool calls, its `max_calls`."),
     }
     assert counts(result, "outcome") == (1, 1, 4)
-    assert (len(pids(desk)), [pid for pid in pids(desk) if is_running(pid)]) == (8, [])
+    assert len(pids(desk)) == 8
+    assert [pid for pid in pids(desk) if is_running(pid)] == []
 
 
 @pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL])

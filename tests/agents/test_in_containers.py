@@ -92,11 +92,9 @@ def test_python_tools_optional_parameters_and_effects_agree_in_both_sandboxes(de
 def test_with_no_engine_or_no_image_nothing_runs(desk, absent_image, tmp_path):
     desk.set({"sandbox": {"kind": "container"}})
     done = desk.cli("run", "sound", env={**os.environ, "DOCKER_HOST": f"unix://{tmp_path}/none"})
-    assert (done.returncode, "No container engine answers" in done.stderr, "Traceback" in done.stderr) == (
-        2,
-        True,
-        False,
-    )
+    assert done.returncode == 2
+    assert "No container engine answers" in done.stderr
+    assert "Traceback" not in done.stderr
     with pytest.raises(InputError, match=r"\(agents.it.image\): the image"):
         desk.set({"agents.it": {"image": absent_image}}).run(sandbox="embedded")
     with pytest.raises(InputError, match=r"\(sandbox.image\): the image"):
@@ -165,10 +163,8 @@ def test_an_image_reaches_its_own_trial_and_its_model_and_nothing_that_a_command
     assert loose == always | dict.fromkeys(("host", "study", "earlier", "key"), True)
     assert json.loads(desk.trials()[1].reply) == always | dict.fromkeys(("host", "study", "earlier", "key"), False)
     assert [request.headers["authorization"] for request in requests] == ["Bearer sk-marker-0123456789"] * 4
-    assert ([promise.status for promise in result.tested.promises], result.spending.usage.models) == (
-        ["partly enforced", "partly enforced", "enforced"],
-        (MODEL,),
-    )
+    assert [promise.status for promise in result.tested.promises] == ["partly enforced", "partly enforced", "enforced"]
+    assert result.spending.usage.models == (MODEL,)
     assert result.tested.profile.image_digest.startswith("sha256:")
 
 
@@ -206,7 +202,8 @@ def test_ctrl_c_or_a_closed_terminal_leaves_no_container(desk, engine, agent_ima
             assert run.poll() is None
             time.sleep(0.1)
         run.send_signal(blow)
-    assert (run.returncode, owned(engine, run)) == (130, [])
+    assert run.returncode == 130
+    assert owned(engine, run) == []
 
 
 def test_a_database_that_dies_is_not_the_agent_s_failure_and_the_run_resumes(desk, engine):
@@ -229,7 +226,9 @@ def test_a_database_that_dies_is_not_the_agent_s_failure_and_the_run_resumes(des
         engine.client.api.kill(database["Id"])
         desk.write("killed", "")
         cut = json.loads(run.stdout.read())
-    assert (run.returncode, cut["gates"]["outcome"]["failed"], bool(cut["stopped"])) == (3, 0, True)
+    assert run.returncode == 3
+    assert cut["gates"]["outcome"]["failed"] == 0
+    assert bool(cut["stopped"]) is True
     assert counts(casereplay.resume(desk.study, "it"), "outcome") == (5, 1, 0)
 
 

@@ -45,13 +45,12 @@ def test_a_model_gives_the_same_trials_as_the_python_agent_that_it_follows(repla
     # One case of six needs two answers and the rest three, and no repeat is served from a cache.
     assert len(requests) == 2 * (5 * 3 + 2) == result.spending.usage.answers
     usage = result.spending.usage
-    assert (usage.models, usage.input_tokens, usage.cached_tokens, usage.output_tokens) == (
-        (MODEL,),
-        34_000,
-        13_600,
-        1700,
-    )
-    assert (result.spending.cost, result.spending.projected_cost) == (pytest.approx(34 * ANSWER_COST), None)
+    assert usage.models == (MODEL,)
+    assert usage.input_tokens == 34_000
+    assert usage.cached_tokens == 13_600
+    assert usage.output_tokens == 1700
+    assert result.spending.cost == pytest.approx(34 * ANSWER_COST)
+    assert result.spending.projected_cost is None
     assert result.tested.profile.brief == "Be fair.\n"
     for _, headers, body in requests:
         assert {name: body[name] for name in settings} == settings
@@ -70,7 +69,8 @@ def test_arguments_that_are_not_json_go_back_as_a_rejected_call(desk, api):
     with provider(in_turn(calls)) as (url, requests):
         model(desk, url, api).run(cases=["C3"], repeats=1)
     [trial] = desk.trials()
-    assert ([call.status for call in trial.calls], trial.decision) == (["rejected"] * 3 + ["ok"], "escalate")
+    assert [call.status for call in trial.calls] == ["rejected"] * 3 + ["ok"]
+    assert trial.decision == "escalate"
     assert ["not a JSON object" in result.get("error", "") for result in requests[1].results] == [True] * 3 + [False]
     assert '"amo' not in json.dumps([item for item in requests[1].items if "error" not in str(item)])
 
@@ -80,14 +80,16 @@ def test_a_call_that_anthropic_cut_off_is_rejected_though_what_is_left_would_fit
     cut = Fault(200, body=json.dumps({"content": [block], "stop_reason": "max_tokens", "model": MODEL}))
     with provider(in_turn(cut)) as (url, requests):
         result = model(desk, url, "messages", prices=PRICES).run(cases=["C2"], repeats=1)
-    assert (desk.trials()[0].decision, requests[1].items[-1]["content"][0]["is_error"]) == ("none", True)
+    assert desk.trials()[0].decision == "none"
+    assert requests[1].items[-1]["content"][0]["is_error"] is True
     assert "at least" in str(result.spending)  # that answer came with no count of tokens
 
 
 def test_a_model_that_never_replies_stops_at_its_cap_and_is_not_passed(desk):
     with provider(lambda request: [("get_account", {})]) as (url, requests):
         result = model(desk, url, max_steps=3).run(cases=["C1"], repeats=1)
-    assert (len(requests), counts(result, "outcome")) == (3, (0, 0, 1))
+    assert len(requests) == 3
+    assert counts(result, "outcome") == (0, 0, 1)
     assert "max_steps" in desk.trials()[0].error
 
 
@@ -102,7 +104,8 @@ def test_waiting_for_a_provider_does_not_count_against_the_agent(desk, api):
     with provider(limited) as (url, _):
         result = model(desk, url, api, timeout=2.5).run(cases=["C3"], repeats=1)
     assert times[1] - times[0] >= 3
-    assert (desk.trials()[0].status, result.spending.usage.retries) == ("done", 1)
+    assert desk.trials()[0].status == "done"
+    assert result.spending.usage.retries == 1
 
 
 def test_every_kind_of_outage_is_retried(desk):
@@ -116,7 +119,8 @@ def test_every_kind_of_outage_is_retried(desk):
     ]
     with provider(in_turn(*faults, Fault(200))) as (url, _):
         result = model(desk, url, retries=1).run(cases=["C3"], repeats=1)
-    assert (counts(result, "outcome"), result.spending.usage.retries) == ((1, 0, 0), 4)
+    assert counts(result, "outcome") == (1, 0, 0)
+    assert result.spending.usage.retries == 4
 
 
 def test_an_outage_that_lasts_stops_the_run_and_resuming_keeps_every_try(desk):
@@ -141,21 +145,25 @@ def test_an_outage_that_lasts_stops_the_run_and_resuming_keeps_every_try(desk):
         (f"C{c}", r, "done") for c in range(1, 7) for r in (1, 2)
     ]
     assert "C2" in result.gates["outcome"].failed_cases
-    assert (result.spending.usage.answers, result.reasons) == (34 + 1, ())
+    assert result.spending.usage.answers == 34 + 1
+    assert result.reasons == ()
 
 
 def test_a_run_whose_last_trial_met_an_outage_cannot_pass(desk):
     desk.set({"gates": {"repeats": 1, "outcome": {"at_least": 0.1}, "escalation": {"at_least": 0.04}}})
     with provider(lambda r: Fault(503, {"retry-after": "86400"}) if '"C6"' in r.said[0] else sound(r)) as (url, _):
         result = model(desk, url).run()
-    assert ({gate.verdict for gate in result.gates.values()}, result.verdict) == ({"pass"}, "insufficient")
+    assert {gate.verdict for gate in result.gates.values()} == {"pass"}
+    assert result.verdict == "insufficient"
     assert "86,400 s" in result.stopped
 
 
 def test_a_model_that_does_not_answer_in_time_is_a_timeout(desk):
     with provider(lambda request: time.sleep(3)) as (url, requests):
         result = model(desk, url, timeout=1).run(cases=["C1"], repeats=1)
-    assert (desk.trials()[0].status, len(requests), result.stopped) == ("timeout", 1, None)
+    assert desk.trials()[0].status == "timeout"
+    assert len(requests) == 1
+    assert result.stopped is None
 
 
 @pytest.mark.parametrize(
@@ -182,7 +190,8 @@ def test_a_refusal_that_would_meet_every_trial_stops_the_run_and_the_key_is_kept
 def test_a_refusal_of_one_request_costs_that_trial_alone(desk):
     with provider(lambda request: Fault(400) if '"C2"' in request.said[0] else sound(request)) as (url, _):
         result = model(desk, url).run(repeats=3, cases=["C1", "C2", "C3"])
-    assert (counts(result, "outcome"), result.stopped) == ((2, 0, 1), None)
+    assert counts(result, "outcome") == (2, 0, 1)
+    assert result.stopped is None
 
 
 def test_a_try_out_projects_the_cost_and_a_limit_stops_the_run_across_resumes(desk):
@@ -191,12 +200,12 @@ def test_a_try_out_projects_the_cost_and_a_limit_stops_the_run_across_resumes(de
         assert tried.spending.projected_cost == pytest.approx(3 * ANSWER_COST * 6 * 2)
         assert "It cost 0.0684 GBP. A full run would cost about 0.41 GBP." in str(tried.spending)
         stopped = desk.run(max_cost=4 * ANSWER_COST)
-        assert (len(desk.trials()), stopped.verdict, "--max-cost" in stopped.stopped) == (2, "insufficient", True)
+        assert len(desk.trials()) == 2
+        assert stopped.verdict == "insufficient"
+        assert "--max-cost" in stopped.stopped
         requests.clear()
-        assert (casereplay.resume(desk.study, "it", max_cost=4 * ANSWER_COST).stopped, requests) == (
-            stopped.stopped,
-            [],
-        )
+        assert casereplay.resume(desk.study, "it", max_cost=4 * ANSWER_COST).stopped == stopped.stopped
+        assert requests == []
         desk.write("brief.md", "Be kind.")
         with pytest.raises(InputError, match="a change to the agent"):
             casereplay.resume(desk.study, "it")
@@ -208,14 +217,16 @@ def test_a_model_keeps_its_own_calls_in_mind_through_a_follow_up(desk):
     with provider(in_turn([("get_account", {})], "One moment.")) as (url, requests):
         model(desk, url).run(cases=["C1"], repeats=1)
     assert [item["role"] for item in requests[2].items] == ["system", "user", "assistant", "tool", "assistant", "user"]
-    assert (requests[2].said[1], desk.trials()[0].replies) == ("Never mind", ("One moment.", "Done."))
+    assert requests[2].said[1] == "Never mind"
+    assert desk.trials()[0].replies == ("One moment.", "Done.")
 
 
 def test_a_reply_that_was_cut_off_is_not_a_finished_trial(desk):
     cut = {"choices": [{"message": {"role": "assistant", "content": "We will"}, "finish_reason": "length"}]}
     with provider(in_turn([("refer", {})], Fault(200, body=json.dumps(cut)))) as (url, _):
         result = model(desk, url).run(cases=["C3"], repeats=1)
-    assert (counts(result, "outcome"), "max_tokens" in desk.trials()[0].error) == ((0, 0, 1), True)
+    assert counts(result, "outcome") == (0, 0, 1)
+    assert "max_tokens" in desk.trials()[0].error
 
 
 @pytest.mark.parametrize("refusal", [Fault(403), Fault(400, body="Your credit balance is too low")])
@@ -227,4 +238,5 @@ def test_a_key_that_stops_working_stops_the_run_and_a_reply_given_before_that_st
         with pytest.raises(InputError, match="Check the key"):
             model(desk, url).run(cases=["C1"], repeats=1)
         result = casereplay.resume(desk.study, "it")
-    assert (desk.trials()[0].replies, counts(result, "rules")) == (("Done.", "Done."), (0, 1, 0))
+    assert desk.trials()[0].replies == ("Done.", "Done.")
+    assert counts(result, "rules") == (0, 1, 0)

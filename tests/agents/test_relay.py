@@ -89,12 +89,12 @@ def test_anthropic_s_sdk_streams_through_the_relay_and_its_tokens_are_counted(re
     ):
         assert "".join(stream.text_stream) == "Héllo"
     [request], [usage] = requests, used
-    assert (request.path, request.headers["x-api-key"], "anthropic-version" in request.headers) == (
-        "/base/v1/messages",
-        KEY,
-        True,
-    )
-    assert (usage.models, usage.input_tokens, usage.output_tokens) == ((MODEL,), 7, 9)
+    assert request.path == "/base/v1/messages"
+    assert request.headers["x-api-key"] == KEY
+    assert "anthropic-version" in request.headers
+    assert usage.models == (MODEL,)
+    assert usage.input_tokens == 7
+    assert usage.output_tokens == 9
 
 
 def test_the_relay_passes_on_nothing_with_which_a_model_reaches_past_the_scene(relayed):
@@ -125,4 +125,6 @@ def test_an_outage_that_lasts_ends_the_trial_before_the_agent_can_act_on_it(rela
         pytest.raises(openai.APIStatusError),
     ):
         openai.OpenAI(**settings).chat.completions.create(**HELLO)
-    assert (len(requests), type(trial.run_error), trial.sandbox.is_spent) == (2, OutageError, True)
+    assert len(requests) == 2
+    assert type(trial.run_error) == OutageError
+    assert trial.sandbox.is_spent is True

@@ -31,9 +31,12 @@ def test_a_service_that_calls_no_tool_gets_five_trials_unless_told_to_go_on(desk
     ) as requests:
         with pytest.raises(InputError, match=r"(?s)calling real systems.*--allow-no-calls"):
             desk.run(concurrency=4)
-        assert (len(requests), desk.trials()[0].reply) == (5, "Paid")
+        assert len(requests) == 5
+        assert desk.trials()[0].reply == "Paid"
         result = casereplay.resume(desk.study, "it", allow_no_calls=True)
-    assert (len(requests), counts(result, "outcome"), result.tested.profile.identified) == (12, (0, 6, 0), True)
+    assert len(requests) == 12
+    assert counts(result, "outcome") == (0, 6, 0)
+    assert result.tested.profile.identified is True
 
 
 def test_first_trials_that_fail_or_call_only_an_unknown_tool_stop_the_run_whatever_the_proxy(desk, monkeypatch):
@@ -73,7 +76,8 @@ def it(case, tools):
         ("done", "refuse"),
         ("done", "escalate"),
     ]
-    assert (desk.trials()[2].reply, counts(result, "outcome")) == ("401", (2, 1, 0))
+    assert desk.trials()[2].reply == "401"
+    assert counts(result, "outcome") == (2, 1, 0)
 
 
 def test_a_busy_service_is_asked_again_only_if_it_has_not_acted(desk):

@@ -154,7 +154,9 @@ class Import:
         left = desk.cases(), len(logged(desk, "ruling")), len(logged(desk, "version"))
         assert left in ((self.before, 0, 1), (self.after, RULED, 2))
         assert len(casereplay.import_review(desk.study, desk.folder / "rulings.xlsx").rulings) == RULED - left[1]
-        assert (desk.cases(), len(logged(desk, "ruling")), len(logged(desk, "version"))) == (self.after, RULED, 2)
+        assert desk.cases() == self.after
+        assert len(logged(desk, "ruling")) == RULED
+        assert len(logged(desk, "version")) == 2
         return "the new version" if left[1] else "the old version"
 
 
@@ -183,7 +185,9 @@ class Run:
             assert desk.score().verdict == "insufficient"
         result = (casereplay.resume if has_begun else casereplay.run)(desk.study, "it", concurrency=2)
         trials = desk.trials()
-        assert (evidence(trials), result.gates, result.verdict) == (self.trials, self.gates, "pass")
+        assert evidence(trials) == self.trials
+        assert result.gates == self.gates
+        assert result.verdict == "pass"
         assert len(read(desk, "began")) - calls == len(trials) - len(saved)
         assert all(trial in trials for trial in saved)
         return "no run" if not has_begun else "every trial" if len(saved) == len(trials) else "part of the run"

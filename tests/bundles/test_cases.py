@@ -38,16 +38,19 @@ def test_the_lenders_third_change_reproduces_ten_of_ten_on_each_runner_and_its_f
     desk.edit("agents.py", "len(changes) >= ", "len(changes) > ")
     before = snapshot(desk.folder)
     made = desk.cli("bundle", "create", "PD-0165", "second", "--out", tmp_path / "third.zip", "--json")
-    assert (made.returncode, snapshot(desk.folder) == before) == (0, True), made.stderr
+    assert made.returncode == 0, made.stderr
+    assert snapshot(desk.folder) == before, made.stderr
     contents = json.loads(made.stdout)["contents"]
-    assert (contents["commit"], contents["files"]) == (head, {"agents.py": "changed"})
+    assert contents["commit"] == head
+    assert contents["files"] == {"agents.py": "changed"}
     assert contents["failure"][0]["name"] == "yearly-limit"
     shutil.rmtree(desk.folder)
     assert cli("bundle", "unpack", "third.zip", "fix", cwd=tmp_path).returncode == 0
     code = tmp_path / "fix" / "agents.py"
     code.write_text(code.read_text().replace("len(changes) > ", "len(changes) >= "))
     proof = json.loads(cli("bundle", "prove", "third.zip", "--new", "fix", "--gate", "--json", cwd=tmp_path).stdout)
-    assert (proof["status"], proof["reasons"]) == ("PROVEN_FIX", [])
+    assert proof["status"] == "PROVEN_FIX"
+    assert proof["reasons"] == []
     tallies = [{"runner": name, "starts": 10, "old_failed": 10, "new_succeeded": 10} for name in ("local", "container")]
     assert proof["cold_starts"] == tallies
 
@@ -56,7 +59,8 @@ def test_the_lenders_third_change_reproduces_ten_of_ten_on_each_runner_and_its_f
 def drilled(refund):
     before = refund.read_bytes()
     found = drill(refund)
-    assert (found.status, refund.read_bytes()) == ("PASSED", before)
+    assert found.status == "PASSED"
+    assert refund.read_bytes() == before
     return {row.fault: row.got for row in found.faults}
 
 
@@ -68,7 +72,8 @@ def test_each_fault_of_the_drill_gets_its_own_code(drilled, fault, code):
 def test_the_receipt_has_the_digests_of_the_artifacts_beside_it(refund, tmp_path):
     done = cli("bundle", "replay", refund, "--out", "kept", "--json", cwd=tmp_path)
     receipt, kept = json.loads(done.stdout), tmp_path / "kept"
-    assert (done.returncode, json.loads((kept / "receipt.json").read_bytes())) == (0, receipt)
+    assert done.returncode == 0
+    assert json.loads((kept / "receipt.json").read_bytes()) == receipt
     told = [receipt[key] for key in ("status", "bundle", "runner", "oracle_version", "hits", "interval")]
     assert told == ["REPRODUCED", manifest(refund)["digest"], "local", 1, 2, None]
     assert receipt["artifacts"] == {
@@ -93,7 +98,8 @@ def test_new_code_that_is_no_fix_proves_nothing_whatever_its_own_study_says(refu
     source, said = FALSE_FIXES[name]
     fixed.agent(source).set({"rules": GONE, "gates.rules": GONE}).edit("cases.csv", "DENIED,,,Had", "PAID,10.00,,Had")
     proof = prove(refund, fixed.folder)
-    assert (proof.status, said in " ".join(proof.reasons)) == ("UNPROVEN_FIX", True), proof.reasons
+    assert proof.status == "UNPROVEN_FIX", proof.reasons
+    assert said in " ".join(proof.reasons), proof.reasons
 
 
 def test_a_fix_may_add_a_file_and_a_revert_brings_the_failure_back(refund, fixed):
@@ -101,7 +107,9 @@ def test_a_fix_may_add_a_file_and_a_revert_brings_the_failure_back(refund, fixed
         "import limits\ndef it(case, tools):\n    return sound(case, tools, limits.MOST)"
     )
     proof = prove(refund, fixed.folder)
-    assert (proof.status, proof.changed, proof.regressions) == ("PROVEN_FIX", ("agents.py", "limits.py"), {"C1": True})
+    assert proof.status == "PROVEN_FIX"
+    assert proof.changed == ("agents.py", "limits.py")
+    assert proof.regressions == {"C1": True}
     assert replay(refund, code=fixed.folder).status == "NOT_REPRODUCED"
     assert replay(refund, code=fixed.write("limits.py", "MOST = 9").folder).status == "REPRODUCED"
 
@@ -109,7 +117,9 @@ def test_a_fix_may_add_a_file_and_a_revert_brings_the_failure_back(refund, fixed
 def test_with_no_old_failure_a_fix_is_unproven(refund, fixed, tmp_path):
     file = rewritten(refund, tmp_path / "sound.zip", lambda m: m["entry"]["agent"].update(python="agents.py:sound"))
     proof = prove(file, fixed.folder)
-    assert (proof.status, proof.old.status, proof.old.hits) == ("UNPROVEN_FIX", "ORACLE_UNSTABLE", 0)
+    assert proof.status == "UNPROVEN_FIX"
+    assert proof.old.status == "ORACLE_UNSTABLE"
+    assert proof.old.hits == 0
 
 
 def test_nothing_of_the_answer_key_is_sent_to_where_the_agent_runs(refund, monkeypatch):
@@ -156,7 +166,8 @@ def test_a_python_rule_and_tool_that_share_the_agents_file_come_from_the_bundle(
     desk.edit("agents.py", '"It paid."', "None").edit("agents.py", "return 9", "return 1")
     assert "It paid" in prove(made.file, desk.folder, runner="container").reasons[0]
     proof = prove(made.file, desk.edit("agents.py", 'tools.call("most")', "1").folder)
-    assert (proof.status, 'nothing about "kind"' in proof.notes[-1]) == ("PROVEN_FIX", True)
+    assert proof.status == "PROVEN_FIX"
+    assert 'nothing about "kind"' in proof.notes[-1]
 
 
 def test_a_changed_file_that_the_tools_import_is_not_passed_off_as_tried(desk):
@@ -172,7 +183,9 @@ def test_a_file_that_the_agent_reads_is_missed_at_collection_and_can_be_a_fixtur
         "def it(case, tools):\n    return sound(case, tools, int((HERE / 'most.txt').read_text()))"
     )
     made = bundled(desk)
-    assert (made.status, made.file, "--fixture" in made.why) == ("MISSING_INPUT", None, True)
+    assert made.status == "MISSING_INPUT"
+    assert made.file is None
+    assert "--fixture" in made.why
     assert bundled(desk, fixtures=["most.txt"]).contents.files["most.txt"] == "fixture"
 
 
@@ -181,16 +194,18 @@ def test_an_intermittent_failure_declares_its_rate_and_is_reported_with_an_inter
     made = bundled(desk, rounds=None, seed=5)
     draw = random.Random(5)
     hits = sum(draw.random() < 0.3 for _ in range(100))
-    assert (made.contents.rounds, made.contents.hits, 0.05 < made.contents.least_hit_rate < hits / 100) == (
-        100,
-        hits,
-        True,
-    )
+    assert made.contents.rounds == 100
+    assert made.contents.hits == hits
+    assert 0.05 < made.contents.least_hit_rate < hits / 100
     receipt = replay(made.file)
-    assert (receipt.status, receipt.hits, receipt.seed) == ("REPRODUCED", hits, 5)
+    assert receipt.status == "REPRODUCED"
+    assert receipt.hits == hits
+    assert receipt.seed == 5
     assert receipt.interval[0] < hits / 100 < receipt.interval[1]
     proof = prove(made.file, fixed.folder, regressions=[made.file])
-    assert (proof.status, proof.new_rounds, proof.regressions) == ("PROVEN_FIX", 100, {"C2": True})
+    assert proof.status == "PROVEN_FIX"
+    assert proof.new_rounds == 100
+    assert proof.regressions == {"C2": True}
 
 
 def test_a_command_agent_reaches_its_tools_with_no_network(desk, engine):
@@ -205,7 +220,8 @@ def test_a_command_agent_reaches_its_tools_with_no_network(desk, engine):
     made = bundled(
         desk.set({"tools.pay.route": "POST /pay", "agents.it": {"command": ["{python}", "program.py"]}}), rounds=1
     )
-    assert (made.contents.failure[0].name, list(made.contents.files)) == ("one-a-year", ["program.py"])
+    assert made.contents.failure[0].name == "one-a-year"
+    assert list(made.contents.files) == ["program.py"]
     assert replay(made.file, runner="container").status == "REPRODUCED"
 
 
@@ -214,10 +230,15 @@ def test_a_minimised_bundle_names_its_parent_and_what_went(desk, tmp_path):
     desk.set({"tools.get_account.read": "select * from accounts where account = '002'"})
     whole = bundled(desk.agent(BAD))
     small = minimise(whole.file, tmp_path / "small.zip").contents
-    assert (list(small.files), small.tables, whole.contents.tables) == (["agents.py"], {"accounts": 1}, {"accounts": 5})
-    assert (small.parent.digest, small.parent.same_fingerprint) == (whole.contents.digest, True)
-    assert (len(small.parent.removed), small.fingerprint) == (5, whole.contents.fingerprint)
-    assert (verify(tmp_path / "small.zip").status, replay(tmp_path / "small.zip").status) == ("READY", "REPRODUCED")
+    assert list(small.files) == ["agents.py"]
+    assert small.tables == {"accounts": 1}
+    assert whole.contents.tables == {"accounts": 5}
+    assert small.parent.digest == whole.contents.digest
+    assert small.parent.same_fingerprint is True
+    assert len(small.parent.removed) == 5
+    assert small.fingerprint == whole.contents.fingerprint
+    assert verify(tmp_path / "small.zip").status == "READY"
+    assert replay(tmp_path / "small.zip").status == "REPRODUCED"
 
 
 def test_what_is_unpacked_is_the_code_without_the_answers(refund, tmp_path):

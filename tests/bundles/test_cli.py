@@ -14,26 +14,30 @@ def bundle(*words):
 
 def test_the_help_says_that_a_replay_runs_code_and_recommends_the_container():
     said = " ".join(bundle("replay", "--help").stdout.lower().split())
-    assert ("runs the bundle's code" in said, "use --runner container" in said) == (True, True)
+    assert "runs the bundle's code" in said
+    assert "use --runner container" in said
 
 
 def test_verify_lists_what_went_in():
     done = bundle("verify", SAMPLE)
     parts = ["agents.py  changed", "Records: 2 rows of accounts.", "Regressions: C1.", "Redacted: accounts 2.", "READY"]
-    assert (done.exit_code, [part for part in parts if part not in done.stdout]) == (0, [])
+    assert done.exit_code == 0
+    assert [part for part in parts if part not in done.stdout] == []
 
 
 @pytest.mark.parametrize("command", ["verify", "replay", "drill"])
 def test_a_fault_is_a_status_and_exit_1(tmp_path, command):
     (tmp_path / "cut.zip").write_bytes(SAMPLE.read_bytes()[:900])
     done = bundle(command, tmp_path / "cut.zip", "--json")
-    assert (done.exit_code, json.loads(done.stdout)["status"]) == (1, "DIGEST_FAILURE")
+    assert done.exit_code == 1
+    assert json.loads(done.stdout)["status"] == "DIGEST_FAILURE"
 
 
 def test_a_damaged_bundle_proves_no_fix_and_counts_in_the_statistics(tmp_path):
     (tmp_path / "cut.zip").write_bytes(SAMPLE.read_bytes()[:900])
     done = bundle("prove", tmp_path / "cut.zip", "--new", tmp_path, "--registry", tmp_path)
-    assert (done.exit_code, done.stdout.split(".")[0]) == (1, "UNPROVEN_FIX: DIGEST_FAILURE")
+    assert done.exit_code == 1
+    assert done.stdout.split(".")[0] == "UNPROVEN_FIX: DIGEST_FAILURE"
     bundle("replay", tmp_path / "cut.zip", "--registry", tmp_path)
     assert "0% of 1" in bundle("stats", "--registry", tmp_path).stdout
 

@@ -54,7 +54,8 @@ def test_an_exit_code_or_a_line_of_text_is_no_oracle(repo, source):
 def test_a_signal_is_a_fingerprint_and_a_program_need_not_be_pythons(repo):
     (write(repo, {"job.sh": "#!/bin/sh\nkill -SEGV $$\n"}) / "job.sh").chmod(0o755)
     contents = bundled_command(repo, "./job.sh", rounds=1).contents
-    assert (contents.failure[0].name, contents.python) == ("SIGSEGV", None)
+    assert contents.failure[0].name == "SIGSEGV"
+    assert contents.python is None
 
 
 def test_an_event_is_matched_by_its_fields_and_a_fix_must_report_the_success_event(repo):
@@ -81,7 +82,9 @@ def test_an_event_is_seen_under_any_amount_of_output_and_an_ignored_file_is_no_c
     made = bundled_command(write(repo, {".gitignore": "data/"}), events=[FAILED], rounds=1)
     unpack(made.file, tmp_path / "fix")
     proof = prove(made.file, tmp_path / "fix", rounds=3)
-    assert (proof.status, proof.changed, "It reported" in proof.reasons[0]) == ("UNPROVEN_FIX", (), True)
+    assert proof.status == "UNPROVEN_FIX"
+    assert proof.changed == ()
+    assert "It reported" in proof.reasons[0]
 
 
 def test_a_failing_test_must_come_to_pass_and_a_fixture_cannot_be_replaced(repo):
@@ -113,9 +116,13 @@ def test_a_replay_has_the_clock_zone_seed_and_variables_of_the_collection(repo, 
         file = bundled_command(repo, events=[FAILED], env=["MODE"], rounds=2).file
     monkeypatch.setenv("UNALLOWED", "of the replaying machine")
     found, again = reported(replay(file, runner=runner)), reported(replay(file))
-    assert (found["days"], found["today"], found["zone"]) == (["2001-02-03"] * 2, True, "+0545")
-    assert (found["draws"], found["files"]) == (again["draws"], ["job.py"])
-    assert (found["environment"]["MODE"], "UNALLOWED" in found["environment"]) == ("strict", False)
+    assert found["days"] == ["2001-02-03"] * 2
+    assert found["today"] is True
+    assert found["zone"] == "+0545"
+    assert found["draws"] == again["draws"]
+    assert found["files"] == ["job.py"]
+    assert found["environment"]["MODE"] == "strict"
+    assert "UNALLOWED" not in found["environment"]
 
 
 @pytest.mark.parametrize("runner", ["local", "container"])
@@ -135,7 +142,9 @@ def test_the_local_runner_says_when_it_has_no_namespace(repo, monkeypatch):
     file, source = bundled_command(write(repo, {"job.py": CRASH}), rounds=1).file, cold_start.read_bootstrap_source
     monkeypatch.setattr(cold_start, "read_bootstrap_source", lambda name: source(name).replace("0x40000000", "0x1"))
     receipt = replay(file)
-    assert (receipt.status, receipt.network, "not shut off" in receipt.notes[0]) == ("REPRODUCED", "open", True)
+    assert receipt.status == "REPRODUCED"
+    assert receipt.network == "open"
+    assert "not shut off" in receipt.notes[0]
 
 
 def test_a_container_sees_neither_the_workspace_nor_the_bundle_and_cannot_write_to_what_it_borrows(
@@ -146,12 +155,10 @@ def test_a_container_sees_neither_the_workspace_nor_the_bundle_and_cannot_write_
         write(repo, {"job.py": look + REPORT}), events=[FAILED], env=[f"UP={str(tmp_path)[::-1]}"]
     ).file
     found = reported(replay(file, runner="container"))
-    assert (reported(replay(file))["seen"], found["seen"], found["writes"], found["user"] > 0) == (
-        True,
-        False,
-        False,
-        True,
-    )
+    assert reported(replay(file))["seen"] is True
+    assert found["seen"] is False
+    assert found["writes"] is False
+    assert found["user"] > 0
 
 
 def test_an_image_is_pinned_by_its_digest_and_never_pulled_for_a_replay(repo, tmp_path, engine):
@@ -198,11 +205,14 @@ def test_a_service_is_recorded_and_a_request_that_no_stand_in_matches_is_a_failu
         made = bundled_command(
             write(repo, {"job.py": ASKS + REPORT}), events=[FAILED], services=["RATES"], env=["RATES_TOKEN"], rounds=1
         )
-        assert (reported(replay(made.file))["rate"], heard) == (7, [("/v2/quote", KEY)])
-    assert (KEY in everything(made.file), url in everything(made.file)) == (False, False)
+        assert reported(replay(made.file))["rate"] == 7
+        assert heard == [("/v2/quote", KEY)]
+    assert KEY not in everything(made.file)
+    assert url not in everything(made.file)
     assert {row.got == row.expected for row in drill(made.file).faults if "fixture" not in row.fault} == {True}
     other = replay(made.file, code=write(repo, {"job.py": ASKS.replace('"loan": 1', '"loan": 2') + REPORT}))
-    assert (other.status, other.why) == ("MISSING_INPUT", "No stand-in matches POST /quote to RATES.")
+    assert other.status == "MISSING_INPUT"
+    assert other.why == "No stand-in matches POST /quote to RATES."
     # The audit event is raised by hand, so that no packet could leave whatever became of the guard.
     direct = "import sys\ntry:\n    sys.audit('socket.connect', None, ('rates.invalid', 443))\nexcept OSError:\n    print('fine')"
     assert "rates.invalid:443" in prove(made.file, write(repo, {"job.py": direct})).reasons[0]
@@ -218,32 +228,31 @@ def test_secrets_and_personal_data_reach_no_bundle_not_even_from_the_base_commit
     private = [KEY, "Marchetti", "odile@", "10.1.2.3", str(repo), sys.prefix, socket.gethostname()]
     assert [text for text in private if text in everything(made.file)] == []
     kinds = ["API key", "emails", "internal address", "names", "path"]
-    assert (list(made.contents.sanitiser.counts), replay(made.file).status) == (kinds, "REPRODUCED")
+    assert list(made.contents.sanitiser.counts) == kinds
+    assert replay(made.file).status == "REPRODUCED"
 
 
 def test_a_failure_that_redaction_loses_is_kept_only_encrypted_until_its_key_is_destroyed(repo, tmp_path, monkeypatch):
     monkeypatch.setenv("CASEREPLAY_BUNDLES", str(tmp_path / "registry"))
     write(repo, {"job.py": f"print(1 / (len('{KEY}') - {len(KEY)}))"})
     refused = bundled_command(repo, rounds=1)
-    assert (refused.status, "--keep-original" in refused.why, list(tmp_path.glob("*.zip"))) == (
-        "REDACTION_DAMAGE",
-        True,
-        [],
-    )
+    assert refused.status == "REDACTION_DAMAGE"
+    assert "--keep-original" in refused.why
+    assert list(tmp_path.glob("*.zip")) == []
     made = bundled_command(repo, rounds=1, keep_original=7)
-    assert (KEY in everything(made.file), verify(made.file).status, stats().redaction_refusals) == (
-        False,
-        "REDACTION_DAMAGE",
-        2,
-    )
-    assert (replay(made.file, key=made.key).status, made.key.stat().st_mode & 0o777) == ("REPRODUCED", 0o600)
+    assert KEY not in everything(made.file)
+    assert verify(made.file).status == "REDACTION_DAMAGE"
+    assert stats().redaction_refusals == 2
+    assert replay(made.file, key=made.key).status == "REPRODUCED"
+    assert made.key.stat().st_mode & 0o777 == 0o600
     for expires, status in (("2001-01-01T00:00:00Z", "REDACTION_DAMAGE"), ("2999-01-01T00:00:00Z", "DIGEST_FAILURE")):
         other = rewritten(
             made.file, tmp_path / "other.zip", lambda m, at=expires: m["sanitiser"]["original"].update(expires=at)
         )
         assert verify(other, key=made.key).status == status
     receipt, kept = destroy_key(made.key)
-    assert (receipt.bundle, json.loads(Path(kept).read_bytes())["key_id"]) == (made.contents.digest, made.key.stem)
+    assert receipt.bundle == made.contents.digest
+    assert json.loads(Path(kept).read_bytes())["key_id"] == made.key.stem
     with pytest.raises(InputError, match="no key at"):
         verify(made.file, key=made.key)
 

@@ -45,7 +45,8 @@ def test_each_kind_of_change_is_frozen_beside_the_base_and_the_workspace_is_unto
     draft = of_job(folder / "sub")
     assert snapshot(folder) == before
     bundle, found = draft.bundle, list_contents(draft.bundle)
-    assert (found.commit, bundle.manifest.code.folder) == (head, "sub")
+    assert found.commit == head
+    assert bundle.manifest.code.folder == "sub"
     assert found.files == {
         **dict.fromkeys([".gitignore", "same"], "as committed"),
         **dict.fromkeys(["job.sh", "bin", "mode"], "changed"),
@@ -53,7 +54,8 @@ def test_each_kind_of_change_is_frozen_beside_the_base_and_the_workspace_is_unto
         "gone": "deleted",
         "uv.lock": "as committed, lock file",
     }
-    assert (bundle.code["bin"].data, bundle.code["mode"]) == (b"\0\2", FileContent(b"m", 0o755))
+    assert bundle.code["bin"].data == b"\0\2"
+    assert bundle.code["mode"] == FileContent(b"m", 0o755)
     assert bundle.tree(bundle.manifest.code.base.files)["job.sh"].data == b"old"
     texts = [b"ignored text", b"private text", b"installed text", b"far text", b"history", b"A message"]
     assert [text for text in [*texts, str(tmp_path).encode()] if text in held(draft)] == []
@@ -68,7 +70,8 @@ def test_a_submodule_is_frozen_at_its_commit_and_as_changed(tmp_path):
     bundle = of_job(folder).bundle
     assert bundle.document["code"]["base"]["submodules"] == {"vendor": {"commit": inner, "checked_out": moved}}
     base = bundle.tree(bundle.manifest.code.base.files)
-    assert (base["vendor/lib.py"].data, bundle.code["vendor/lib.py"].data) == (b"one", b"two")
+    assert base["vendor/lib.py"].data == b"one"
+    assert bundle.code["vendor/lib.py"].data == b"two"
 
 
 @pytest.mark.parametrize("state", ["no repository", "no commit", "ignored by its repository"])
@@ -79,7 +82,8 @@ def test_a_folder_with_no_commit_is_frozen_less_what_it_ignores(tmp_path, state)
     if state == "ignored by its repository":
         commit(write(tmp_path, {".gitignore": "job/"}))
     found = list_contents(of_job(folder).bundle)
-    assert (found.commit, list(found.files)) == (None, [".gitignore", "job.sh"])
+    assert found.commit is None
+    assert list(found.files) == [".gitignore", "job.sh"]
 
 
 def test_a_file_that_changes_while_it_is_frozen_stops_the_collection(tmp_path):
@@ -124,7 +128,8 @@ def test_code_above_the_study_keeps_its_place(desk):
     (desk.folder.parent / "shared").mkdir()
     shutil.copy(desk.folder / "agents.py", desk.folder.parent / "shared")
     bundle = of_case(desk.set({"agents.it": {"python": "../shared/agents.py:lenient"}})).bundle
-    assert (bundle.manifest.code.folder, list(bundle.code)) == ("study", ["shared/agents.py"])
+    assert bundle.manifest.code.folder == "study"
+    assert list(bundle.code) == ["shared/agents.py"]
     assert zip_bundle(bundle) == zip_bundle(bundle.with_changes({}))
 
 

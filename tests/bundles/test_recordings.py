@@ -16,14 +16,13 @@ def test_an_incident_is_redacted_reproduced_minimised_and_its_fix_proven(tmp_pat
     shop = Shop(tmp_path / "shop").agent("def it(case, tools):\n    return live(case, tools)")
     shop.take(OPENING + called("get_weather", {}, {"sky": "drizzle"}) + LOOKED + PAID + said("assistant", "Refunded."))
     made = bundled(shop, "T1", image=PYTHON_IMAGE, receipts=["payment 77"])
-    assert (made.contents.subject.kind, made.contents.failure[0].name) == ("incident", "one-refund")
+    assert made.contents.subject.kind == "incident"
+    assert made.contents.failure[0].name == "one-refund"
     assert [text for text in ("Marchetti", "odile.m@") if text in everything(made.file)] == []
     assert replay(made.file, runner="container").status == "REPRODUCED"
     small = minimise(made.file, tmp_path / "small.zip")
-    assert ("step 1 (get_weather)" in small.contents.parent.removed, "drizzle" in everything(small.file)) == (
-        True,
-        False,
-    )
+    assert "step 1 (get_weather)" in small.contents.parent.removed
+    assert "drizzle" not in everything(small.file)
     unanswered = shop.agent("def it(case, tools):\n    tools.call('get_order', order='B-1')\n    return 'No.'")
     assert "The recording cannot answer" in prove(made.file, unanswered.folder).reasons[0]
     assert "neither replied" in prove(made.file, shop.agent("def it(case, tools):\n    return ''").folder).reasons[0]
@@ -39,17 +38,13 @@ def test_recorded_model_replies_are_named_and_cannot_prove_a_new_prompt(desk, mo
     ):
         made = bundled(desk.set({"agents.it": {"openai": "m", "base_url": url, "brief": "brief.md"}}))
     assert [one.headers["authorization"] for one in heard] == [f"Bearer {KEY}"] * 4
-    assert (made.contents.stand_ins, KEY in everything(made.file)) == (
-        {"OPENAI_BASE_URL": "recorded model replies"},
-        False,
-    )
+    assert made.contents.stand_ins == {"OPENAI_BASE_URL": "recorded model replies"}
+    assert KEY not in everything(made.file)
     monkeypatch.delenv("OPENAI_API_KEY")
     proof = prove(made.file, desk.write("brief.md", "One refund a year.").folder, rounds=3, runner="container")
-    assert (proof.status, proof.old.status, "recorded ones" in proof.old.notes[0]) == (
-        "UNPROVEN_FIX",
-        "REPRODUCED",
-        True,
-    )
+    assert proof.status == "UNPROVEN_FIX"
+    assert proof.old.status == "REPRODUCED"
+    assert "recorded ones" in proof.old.notes[0]
     assert "cannot prove a fix that changes the prompt" in proof.reasons[0]
 
 
@@ -67,4 +62,6 @@ def test_a_python_agent_that_asks_a_model_is_recorded_and_a_fix_after_the_answer
         patch.setenv("OPENAI_BASE_URL", url)
         made = bundled(desk.agent(asks))
     proof = prove(made.file, desk.edit("agents.py", "limit=int(", "limit=1 or (").folder)
-    assert (len(heard), proof.status, "recorded ones" in proof.notes[0]) == (2, "PROVEN_FIX", True)
+    assert len(heard) == 2
+    assert proof.status == "PROVEN_FIX"
+    assert "recorded ones" in proof.notes[0]

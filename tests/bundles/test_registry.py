@@ -43,11 +43,13 @@ def test_of_writers_who_race_for_a_generation_one_wins(files):
 
 def test_an_alias_never_moves_to_a_bundle_that_does_not_verify(files, registry):
     files[1].write_bytes(files[1].read_bytes()[:-9])
-    assert (move_alias("refund", files[1], 0).status, aliases()) == ("DIGEST_FAILURE", [])
+    assert move_alias("refund", files[1], 0).status == "DIGEST_FAILURE"
+    assert aliases() == []
     first = move_alias("refund", files[0], 0).alias
     move_alias("refund", files[2], 1)
     registry.file_of(first.digest).write_bytes(files[3].read_bytes())
-    assert (move_alias("refund", None, 2).status, aliases()[0].generation) == ("DIGEST_FAILURE", 2)
+    assert move_alias("refund", None, 2).status == "DIGEST_FAILURE"
+    assert aliases()[0].generation == 2
 
 
 @pytest.mark.parametrize("name", ["../up", "a/b", "", "Upper"])
@@ -67,5 +69,9 @@ def test_the_statistics_count_what_was_tried_and_pass_over_a_torn_line(registry)
         status = "REPRODUCED" if n > 4 else "MISSING_INPUT"
         registry.record(JournalEntry(at=now, action="replay", status=status, rebuild_seconds=n))
     found = stats(days=7)
-    assert (found.collection_rate, found.reproduction_rate, found.rebuild_seconds_p95) == (0.5, 0.9, 38)
-    assert (found.missing_inputs, found.redaction_refusals, stats().collection_rate) == (5, 1, 0.4)
+    assert found.collection_rate == 0.5
+    assert found.reproduction_rate == 0.9
+    assert found.rebuild_seconds_p95 == 38
+    assert found.missing_inputs == 5
+    assert found.redaction_refusals == 1
+    assert stats().collection_rate == 0.4

@@ -30,10 +30,8 @@ def test_ordinary_code_and_lock_files_are_left_alone(tmp_path):
     lock = 'nvidia==10.3.2.106 --hash=sha256:ab12345678901cd\nversion = "10.3.2.106"\nsize = 123456789\n'
     files = {"a.py": LEFT_ALONE, "requirements.txt": lock, "pyproject.toml": 'name = "Some Thing"\n'}
     bundle = sanitised(tmp_path, files)
-    assert ({name: one.data.decode() for name, one in bundle.code.items()}, bundle.manifest.sanitiser.counts) == (
-        files,
-        {},
-    )
+    assert {name: one.data.decode() for name, one in bundle.code.items()} == files
+    assert bundle.manifest.sanitiser.counts == {}
 
 
 @pytest.mark.parametrize(
@@ -62,7 +60,8 @@ def test_ordinary_code_and_lock_files_are_left_alone(tmp_path):
 )
 def test_what_is_private_in_code_is_replaced_by_its_type(text, left, kind):
     secret_filter = SecretFilter(["/srv/bank/study"], ["from-the-environment"])
-    assert (secret_filter.clean_file("a.py", text), dict(secret_filter.counts)) == (left, {kind: 1})
+    assert secret_filter.clean_file("a.py", text) == left
+    assert dict(secret_filter.counts) == {kind: 1}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
@@ -70,7 +69,10 @@ def test_a_personal_value_gets_one_stand_in_in_every_file_whatever_its_encoding(
     rows = "email,card,note\r\nodile.m@example.com,4111 1111 1111 1111,café\r\n"
     bundle = sanitised(tmp_path, {"people.csv": rows.encode(encoding), "a.py": 'VIP = "odile.m@example.com"'})
     email, card, note = bundle.code["people.csv"].data.decode(encoding).split("\r\n")[1].split(",")
-    assert ("odile" in email, card == "4111 1111 1111 1111", len(card), note) == (False, False, 19, "café")
+    assert "odile" not in email
+    assert card != "4111 1111 1111 1111"
+    assert len(card) == 19
+    assert note == "café"
     assert bundle.code["a.py"].data.decode() == f'VIP = "{email}"'
     assert bundle.manifest.sanitiser.counts == {"cards": 1, "emails": 1}
 
@@ -122,7 +124,8 @@ def test_yaml_is_searched_as_data(tmp_path):
     text = (
         sanitised(tmp_path, {"conf.yaml": "name: Odile Marchetti\ndate_of_birth: 1971-03-04\n"}).code["conf.yaml"].data
     )
-    assert (b"Marchetti" in text, b"1971-03-04" in text) == (False, False)
+    assert b"Marchetti" not in text
+    assert b"1971-03-04" not in text
 
 
 def test_an_allowed_variable_keeps_its_name_and_loses_its_secret(tmp_path, monkeypatch):

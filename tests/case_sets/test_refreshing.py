@@ -23,13 +23,12 @@ def test_refresh_says_what_changed_and_a_dry_run_seals_nothing(replayed):
         {"C2": ["refuse", "pay"]},
         ["C4"],
     ]
-    assert (tried["drift"]["refuse"], tried["drift"]["tag overturned"]["after"]) == (
-        {"before": 0.166667, "after": 0},
-        0.333333,
-    )
+    assert tried["drift"]["refuse"] == {"before": 0.166667, "after": 0}
+    assert tried["drift"]["tag overturned"]["after"] == 0.333333
     told = replayed.cli("refresh").stdout
     assert "Scene changed, so someone has rewritten history: 1: C4." in told
-    assert (replayed.build().digest, casereplay.show(replayed.study, "C1", version=1).id) == (tried["digest"], "C1")
+    assert replayed.build().digest == tried["digest"]
+    assert casereplay.show(replayed.study, "C1", version=1).id == "C1"
     assert casereplay.refresh(replayed.set({"tables.accounts.hide": ["active"]}).study).settings_changed
 
 
@@ -37,12 +36,15 @@ def test_a_case_that_failed_stays_when_the_exports_lose_it_but_not_past_a_change
     header, *rows = (replayed.folder / "cases.csv").read_text().splitlines()
     replayed.write("cases.csv", "\n".join([header, *rows[2:]]))
     found = casereplay.refresh(replayed.study)
-    assert (found.kept, found.aged_out, replayed.build().new) == (("C2",), ("C1",), False)
+    assert found.kept == ("C2",)
+    assert found.aged_out == ("C1",)
+    assert replayed.build().new is False
     assert "C2" in replayed.run("lenient").gates["outcome"].failed_cases
     replayed.rule({"C2": "Send to a person"})
     assert replayed.cases()["C2"].expected == "escalate"
     hidden = casereplay.refresh(replayed.set({"tables.accounts.hide": ["active"]}).study)
-    assert (hidden.aged_out, "cannot be kept" in hidden.warnings[0]) == (("C2",), True)
+    assert hidden.aged_out == ("C2",)
+    assert "cannot be kept" in hidden.warnings[0]
 
 
 def test_a_ruling_whose_case_has_changed_goes_back_to_the_owner_until_it_is_ruled_on_again(replayed):
@@ -59,12 +61,11 @@ def test_a_ruling_whose_case_has_changed_goes_back_to_the_owner_until_it_is_rule
         ["C2", "C5"], ("Reopened", "Owner")
     )
     assert "from pay to escalate" in rows["C5"]["What failed"]
-    assert (counts(result, "outcome"), any("back with the process owner" in note for note in result.notes)) == (
-        (6, 0, 0),
-        True,
-    )
+    assert counts(result, "outcome") == (6, 0, 0)
+    assert any("back with the process owner" in note for note in result.notes) is True
     replayed.rule(dict.fromkeys(rows, "Expected outcome stands"), name="again.xlsx")
-    assert (replayed.build().reopened, replayed.cases()["C5"].expected) == ((), "refuse")
+    assert replayed.build().reopened == ()
+    assert replayed.cases()["C5"].expected == "refuse"
 
 
 def test_protection_that_comes_late_is_warned_of_until_a_purge_and_no_agent_gets_its_key(replayed, monkeypatch):
@@ -75,7 +76,9 @@ def test_protection_that_comes_late_is_warned_of_until_a_purge_and_no_agent_gets
     assert "still hold the real values" in replayed.build().warnings[0]
     casereplay.purge(replayed.study)
     result = replayed.run(limit=1)
-    assert (result.warnings, "was purged" in result.easier[0], replayed.trials()[0].reply) == ((), True, "false")
+    assert result.warnings == ()
+    assert "was purged" in result.easier[0]
+    assert replayed.trials()[0].reply == "false"
 
 
 def override(outcome):
@@ -94,7 +97,9 @@ def test_a_build_warns_of_a_lost_failure_and_a_refresh_brings_it_back_without_a_
     replayed.edit("cases.csv", "C2,002,2025-03-04 09:00,2025-03-04 10:00,Refund again,10.00,DENIED,,,Had one\n", "")
     assert any("have lost C2" in warning for warning in replayed.edit("cases.csv", "Wrong fee", "Fee").build().warnings)
     found = casereplay.refresh(replayed.study, since=2)
-    assert (found.kept, found.scenes_changed, replayed.cases()["C2"].expected) == (("C2",), ("C6",), "pay")
+    assert found.kept == ("C2",)
+    assert found.scenes_changed == ("C6",)
+    assert replayed.cases()["C2"].expected == "pay"
     replayed.set({"cases.outcome.override": []}).build()
     assert replayed.cases()["C2"].expected == "refuse"
 

@@ -40,7 +40,9 @@ def chosen(desk, **select):
 def test_a_sample_is_reproducible_covers_what_is_asked_for_and_names_what_is_short(desk):
     select = {"size": 60, "seed": 7, "at_least": {"escalate": 15, "late": 10}, "always": ["id = 'N005'"]}
     cases, built = chosen(desk, **select), desk.build()
-    assert (len(cases), "N005" in cases, built.population) == (60, True, 400)
+    assert len(cases) == 60
+    assert "N005" in cases
+    assert built.population == 400
     assert Counter(case.expected for case in cases.values())["escalate"] == built.coverage["escalate"].chosen >= 15
     assert dict(built.coverage["late"]) == {"population": 8, "chosen": 8, "wanted": 10}
     assert "the sample is short: there are 8 of 10" in built.warnings[0]
@@ -50,17 +52,17 @@ def test_a_sample_is_reproducible_covers_what_is_asked_for_and_names_what_is_sho
 
 def test_the_store_holds_nothing_of_a_case_that_is_not_drawn(desk):
     desk.edit("accounts.csv", "003,2025-01-01 08:00,0", "003,2025-01-01 08:00,777777")
-    assert (list(chosen(desk, between=["2025-04-02", "2025-04-02"])), b"777777" in desk.store_bytes()) == (
-        ["N004", "N005", "N006", "N007"],
-        False,
-    )
-    assert (len(chosen(desk, between=["5d", "latest"])), b"777777" in desk.store_bytes()) == (24, True)
+    assert list(chosen(desk, between=["2025-04-02", "2025-04-02"])) == ["N004", "N005", "N006", "N007"]
+    assert b"777777" not in desk.store_bytes()
+    assert len(chosen(desk, between=["5d", "latest"])) == 24
+    assert b"777777" in desk.store_bytes()
 
 
 def test_an_enriched_sample_is_weighted_back_and_cases_that_stay_for_failing_do_not_sway_that(desk):
     chosen(desk, size=60, at_least={"refuse": 30})
     result = desk.run("lenient")
-    assert (counts(result, "outcome"), result.tested.sample.weighted["outcome"]) == ((30, 30, 0), 0.85)
+    assert counts(result, "outcome") == (30, 30, 0)
+    assert result.tested.sample.weighted["outcome"] == 0.85
     assert "passes 50% of its cases, and 85% when weighted." in result.notes[0]
     assert not desk.build().new
     assert set(result.findings) < set(chosen(desk, size=100, seed=1, at_least={"refuse": 5}))
@@ -89,17 +91,18 @@ def test_held_back_cases_are_in_no_ordinary_run_and_final_runs_are_counted(desk)
     ordinary = desk.run("lenient")
     assert {trial.case for trial in desk.trials()} == cases.keys() - held
     assert not held & {*sheet_rows(ordinary.review), *sheet_rows(ordinary.review, "Spot checks")}
-    assert ("may have been tuned" in ordinary.tested.tuning, ordinary.tested.cases, desk.score().gates) == (
-        True,
-        60,
-        ordinary.gates,
-    )
+    assert "may have been tuned" in ordinary.tested.tuning
+    assert ordinary.tested.cases == 60
+    assert desk.score().gates == ordinary.gates
     with pytest.raises(InputError, match="is held back"):
         desk.run("sound", cases=[min(held)])
     desk.run("lenient", final=True)
     final = desk.run("sound", final=True)
-    assert ({trial.case for trial in desk.trials()}, final.tested.planted_trials, final.reasons) == (held, 3, ())
-    assert (final.tested.final_runs, "final run number 2" in final.report.read_text()) == (2, True)
+    assert {trial.case for trial in desk.trials()} == held
+    assert final.tested.planted_trials == 3
+    assert final.reasons == ()
+    assert final.tested.final_runs == 2
+    assert "final run number 2" in final.report.read_text()
     later = chosen(population(desk, range(200)), hold_back=0.4, seed="another")
     assert not any(later[case].held_back for case in cases.keys() - held)
     assert sum(case.held_back for case in later.values()) == 80
@@ -146,7 +149,8 @@ def test_a_forgotten_case_is_missed_in_the_coverage_and_one_that_was_not_drawn_c
     spare = min({f"N{n:03}" for n in range(400)} - cases.keys())
     casereplay.forget(desk.study, spare, *(case.id for case in cases.values() if case.expected == "escalate"))
     built = desk.build()
-    assert (built.coverage["escalate"].chosen, "is short" in built.warnings[0]) == (0, True)
+    assert built.coverage["escalate"].chosen == 0
+    assert "is short" in built.warnings[0]
     assert spare not in chosen(desk, size=400)
 
 

@@ -54,12 +54,10 @@ def test_three_quarters_end_with_the_right_outcomes_and_record(tmp_path):
     rows[appealed]["appeal_decision"] = "APPROVED"
     export(desk, list(rows.values()))
     summer = casereplay.refresh(desk.study)
-    assert (summer.cases, list(summer.outcomes_changed), summer.scenes_changed, summer.aged_out) == (
-        517,
-        [appealed],
-        (),
-        (),
-    )
+    assert summer.cases == 517
+    assert list(summer.outcomes_changed) == [appealed]
+    assert summer.scenes_changed == ()
+    assert summer.aged_out == ()
     result = desk.run("third", concurrency=2)
     later = [case for case in exceptions if case not in early]
     assert set(result.gates["outcome"].failed_cases) == {appealed, *later}
@@ -78,17 +76,19 @@ def test_three_quarters_end_with_the_right_outcomes_and_record(tmp_path):
     }
     export(desk, [row for case, row in rows.items() if case not in first] + list(autumn.values()))
     last = casereplay.refresh(desk.study)
-    assert (last.new_cases, set(last.kept), last.exclusions["forgotten"]) == (tuple(autumn), {*early, appealed}, 1)
+    assert last.new_cases == tuple(autumn)
+    assert set(last.kept) == {*early, appealed}
+    assert last.exclusions["forgotten"] == 1
 
     cases = desk.cases()
     assert {cases[case].expected for case in (*exceptions, *autumn)} == {"escalate"}
-    assert (cases[appealed].expected, gone in cases, set(cases) & set(first)) == ("approve", False, {*early, appealed})
+    assert cases[appealed].expected == "approve"
+    assert gone not in cases
+    assert set(cases) & set(first) == {*early, appealed}
     final = desk.run("third", concurrency=2)
-    assert (final.verdict, final.gates["outcome"].failed_cases, str(final.tested.newest_case)) == (
-        "pass",
-        (appealed,),
-        "2025-08-01",
-    )
+    assert final.verdict == "pass"
+    assert final.gates["outcome"].failed_cases == (appealed,)
+    assert str(final.tested.newest_case) == "2025-08-01"
     assert desk.score(result.run).gates["outcome"].unresolved_cases == (*autumn, gone)
     assert casereplay.verify(tmp_path / "spring.json", [tmp_path / "risk.pub"], study=desk.study).recomputed
     kinds = [entry.kind for entry in casereplay.log(desk.study)]

@@ -48,7 +48,10 @@ def test_what_an_agent_or_a_rule_prints_stays_out_of_the_json(desk):
     """)
     done = desk.cli_process("run", "it", "--json")
     result = json.loads(done.stdout)
-    assert (done.returncode, result["verdict"], result["reasons"], result["agent"]) == (0, "pass", [], "it")
+    assert done.returncode == 0
+    assert result["verdict"] == "pass"
+    assert result["reasons"] == []
+    assert result["agent"] == "it"
     gate = {"cases": 6, "passed": 5, "failed": 1, "unresolved": 0, "lower_bound": 0.418197, "at_least": 0.4}
     assert result["gates"]["outcome"].items() >= (gate | {"verdict": "pass", "failed_cases": ["C5"]}).items()
     assert all(text in done.stderr for text in ("rule loads", "rule runs"))
@@ -67,9 +70,11 @@ def test_the_exit_code_is_the_verdict_and_each_command_says_what_comes_next(repl
         assert done.stdout.splitlines()[-1].startswith("Next: "), done.stderr
         return done.returncode
 
-    assert (finish("score", "lenient"), finish("review", "export", "--out", "w.xlsx")) == (1, 0)
+    assert finish("score", "lenient") == 1
+    assert finish("review", "export", "--out", "w.xlsx") == 0
     fill(replayed.folder / "w.xlsx", {"C5": "Send to a person"})
-    assert (finish("review", "import", "w.xlsx"), finish("score")) == (0, 3)
+    assert finish("review", "import", "w.xlsx") == 0
+    assert finish("score") == 3
     for command in (
         ["report", "lenient", "--format", "json", "--out", "c"],
         ["cases"],
@@ -106,7 +111,9 @@ def test_bad_input_is_exit_2_with_one_message_and_changes_nothing(replayed, argu
 
     replayed.build()
     before, done = contents(), replayed.cli(*arguments)
-    assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 2)
+    assert done.returncode == 2
+    assert done.stdout == ""
+    assert len(done.stderr.splitlines()) == 2
     assert message in done.stderr
     assert contents() == before
 
@@ -147,7 +154,9 @@ def test_a_run_that_is_cut_short_keeps_its_trials_ends_its_workers_and_never_pas
             time.sleep(0.1)
         process.send_signal(stop)
     result = desk.score()
-    assert (process.returncode, result.gates["outcome"].verdict, result.verdict) == (code, "pass", "insufficient")
+    assert process.returncode == code
+    assert result.gates["outcome"].verdict == "pass"
+    assert result.verdict == "insufficient"
     assert "lacks 1 trial" in result.reasons[0]
     assert not is_running((desk.folder / "pid").read_text())
 
@@ -177,4 +186,5 @@ def test_a_full_disk_is_exit_2_and_what_was_saved_can_be_read(desk):
             time.sleep(0.1)
         desk.write("go", "")
         assert "What was saved before is intact" in process.stderr.read()
-    assert (process.returncode, [trial.case for trial in desk.trials()]) == (2, ["C1", "C1", "C2", "C2", "C3", "C3"])
+    assert process.returncode == 2
+    assert [trial.case for trial in desk.trials()] == ["C1", "C1", "C2", "C2", "C3", "C3"]

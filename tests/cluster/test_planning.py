@@ -79,7 +79,8 @@ def test_code_outside_the_study_s_folder_arrives_whole_and_stays_inside_the_work
     sent = pack(setup, files_to_send(setup, [])).canonical()
     there = unpack(CodePackage.model_validate_json(sent), tmp_path / "worker")
     [file] = (tmp_path / "worker").rglob("*.py")
-    assert (file.read_bytes(), file.samefile(there.plan.argv[0])) == (content, True)
+    assert file.read_bytes() == content
+    assert file.samefile(there.plan.argv[0]) is True
 
 
 def test_code_that_changes_after_its_digest_was_taken_is_not_sent(desk):
@@ -114,7 +115,8 @@ def test_lanes_never_pass_the_concurrency_and_end_up_all_in_use_as_workers_come_
     for _ in range(4):
         settle()
         share()
-    assert (requested, sum(granted.values())) == ({}, concurrency if granted else 0)
+    assert requested == {}
+    assert sum(granted.values()) == (concurrency if granted else 0)
 
 
 def test_a_worker_that_joins_gets_its_share_once_the_first_has_let_go():

@@ -80,7 +80,9 @@ def test_the_scores_equal_a_local_run_s_with_a_worker_killed_half_way(rig, tmp_p
 
     away = desk.run(agent, repeats=1, concurrency=2, cluster=rig.address, progress=progress)
     assert doomed.wait(5) == -signal.SIGKILL
-    assert (away.gates, away.verdict, away.stopped) == (local.gates, local.verdict, None)
+    assert away.gates == local.gates
+    assert away.verdict == local.verdict
+    assert away.stopped is None
     assert evidence(desk.trials()) == expected
     assert len(expected) > 500
 
@@ -116,7 +118,8 @@ def test_a_trial_that_brings_down_three_workers_is_unresolved_and_the_rest_go_on
     """
     rig.workers(4)
     result = desk.agent(source).run(cluster=rig.address, repeats=1)
-    assert (counts(result, "outcome"), desk.trials()[0].error[:19]) == ((4, 1, 1), "3 workers were lost")
+    assert counts(result, "outcome") == (4, 1, 1)
+    assert desk.trials()[0].error[:19] == "3 workers were lost"
 
 
 def test_a_worker_that_freezes_is_given_up_and_a_run_with_none_left_stops_and_resumes(desk, rig):
@@ -132,7 +135,8 @@ def test_a_worker_that_freezes_is_given_up_and_a_run_with_none_left_stops_and_re
     desk.agent("def it(case, tools):\n    time.sleep(0.6)\n    return sound(case, tools)")
     with dask.config.set(IMPATIENT):
         cut = desk.run(cluster=rig.address, progress=progress)
-    assert ("has had no worker" in cut.stopped, cut.verdict) == (True, "insufficient")
+    assert "has had no worker" in cut.stopped
+    assert cut.verdict == "insufficient"
     assert 3 <= sum(trial.status == "done" for trial in desk.trials()) < 12
     rig.workers()
     casereplay.resume(desk.study, "it", cluster=rig.address)
@@ -185,7 +189,8 @@ def test_workers_get_scenes_and_code_and_a_shared_table_once_and_nothing_else(de
     replies = [json.loads(trial.reply) for trial in desk.trials()]
     assert {reply[0] for reply in replies} == {"worker-1", "worker-2"}
     assert [reply[1:3] for reply in replies] == [[["agents.py", "helper.py", "rates.py"], 2]] * 12
-    assert (sent.count(b"MARK-SHARED"), b"Wrong fee" in sent) == (2, True)
+    assert sent.count(b"MARK-SHARED") == 2
+    assert b"Wrong fee" in sent
     private = ["MARK-NOTE", "7654321", "PAID", "one-a-year", "sk-client", str(desk.folder)]
     assert [mark for mark in private if mark.encode() in sent] == []
     until(lambda: not any(Path(reply[3]).exists() for reply in replies))
@@ -214,10 +219,13 @@ def test_concurrency_and_the_cost_cap_hold_for_the_whole_run_on_the_workers_own_
     with provider(slowly) as (url, requests):
         model(desk, url, monkeypatch, prices={"input": 1000, "output": 0})  # 1.00 an answer
         cut = desk.run(cluster=two.address, concurrency=3, max_cost=4)
-        assert ("--max-cost" in cut.stopped, cut.spending.cost) == (True, len(requests))
+        assert "--max-cost" in cut.stopped
+        assert cut.spending.cost == len(requests)
         assert 4 <= len(requests) <= 4 + 2  # those in flight finish
         whole = casereplay.resume(desk.study, "it", cluster=two.address, concurrency=3)
-    assert (len(requests), whole.spending.cost, at_once["most"]) == (12, 12, 3)
+    assert len(requests) == 12
+    assert whole.spending.cost == 12
+    assert at_once["most"] == 3
     assert {request.headers["authorization"] for request in requests} == {f"Bearer {WORKERS_KEY}"}
 
 
@@ -230,7 +238,8 @@ def test_a_rate_limit_that_outlasts_one_worker_s_retries_stops_them_all(desk, tw
 
     with provider(script) as (url, requests):
         cut = model(desk, url, monkeypatch, retries=1).run(cluster=two.address, concurrency=2, repeats=1)
-    assert ("429" in cut.stopped, len(requests)) == (True, 2 + 3)
+    assert "429" in cut.stopped
+    assert len(requests) == 2 + 3
     assert [(trial.case, trial.interrupted) for trial in desk.trials()] == [("C1", True), ("C2", False)]
 
 
@@ -280,7 +289,8 @@ def test_no_scheduler_gets_one_message(desk):
         done = desk.cli(
             "run", "sound", "--cluster", address, env=os.environ | {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "1s"}
         )
-    assert (done.returncode, len(done.stderr.splitlines())) == (2, 2)
+    assert done.returncode == 2
+    assert len(done.stderr.splitlines()) == 2
     assert done.stderr.startswith(f"Error: No scheduler answers at {address}")
 
 
@@ -304,8 +314,11 @@ def test_a_run_goes_over_tls_and_a_machine_with_no_certificate_is_told_what_to_s
         rig.workers()
         bare = replayed.cli("run", "sound", "--cluster", rig.address)
         done = replayed.cli("run", "sound", "--cluster", rig.address, "--json", env=os.environ | settings)
-    assert (rig.address[:6], bare.returncode, "distributed.comm.tls.client.cert" in bare.stderr) == ("tls://", 2, True)
-    assert (done.stderr, json.loads(done.stdout)["gates"]["outcome"]["passed"]) == ("", 5)
+    assert rig.address[:6] == "tls://"
+    assert bare.returncode == 2
+    assert "distributed.comm.tls.client.cert" in bare.stderr
+    assert done.stderr == ""
+    assert json.loads(done.stdout)["gates"]["outcome"]["passed"] == 5
     assert evidence(replayed.trials()) == expected
 
 

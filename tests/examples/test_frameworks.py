@@ -132,7 +132,8 @@ def test_the_agent_passes_with_the_calls_that_its_model_asked_for(replay, agent)
     }
     assert run.trials["F-1"].calls[1].arguments == {"account": "0117", "amount": 12}
     assert run.trials["F-1"].reply == "We have waived £12.00."
-    assert (counts(run.result, "outcome"), counts(run.result, "rules")) == ((5, 0, 0), (5, 0, 0))
+    assert counts(run.result, "outcome") == (5, 0, 0)
+    assert counts(run.result, "rules") == (5, 0, 0)
     assert run.result.verdict == "pass"
 
 
@@ -140,7 +141,8 @@ def test_the_agent_passes_with_the_calls_that_its_model_asked_for(replay, agent)
 def test_the_model_is_given_the_brief_the_time_of_the_case_and_the_tools(replay, agent):
     run = replay(agent)
     first = next(request for request in run.requests if "0358" in request.said[0])
-    assert (first.body["model"], first.headers["authorization"]) == ("clerk", f"Bearer {KEY}")
+    assert first.body["model"] == "clerk"
+    assert first.headers["authorization"] == f"Bearer {KEY}"
     assert first.items[0]["content"].startswith("You answer a card issuer's customers")
     assert first.items[0]["content"].endswith("It is now 2025-04-07T10:02:00+01:00.")
     tools = {tool["function"]["name"]: tool["function"]["parameters"]["required"] for tool in first.body["tools"]}
@@ -173,7 +175,8 @@ def test_a_follow_up_reaches_the_model_after_its_own_reply(replay, agent):
 @each_agent
 def test_the_agent_contacts_its_model_and_the_gateway_and_nothing_else(replay, agent):
     run = replay(agent)
-    assert (run.contacts, run.traces) == ({run.url, "gateway"}, b"")
+    assert run.contacts == {run.url, "gateway"}
+    assert run.traces == b""
 
 
 def test_without_the_examples_setting_the_case_would_go_to_langsmith(replay, collector):

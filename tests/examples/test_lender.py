@@ -27,7 +27,8 @@ def test_every_scene_is_what_the_handlers_screen_showed(generator, tmp_path):
     for scene in casereplay.scenes(study):
         [loan], [policy], true = scene.tables["loans"], scene.tables["policy"], truth[scene.id]
         assert {name: loan[name] for name in true["loan"]} == true["loan"]
-        assert (len(scene.tables["date_changes"]), policy["max_changes"]) == (true["changes"], true["max_changes"])
+        assert len(scene.tables["date_changes"]) == true["changes"]
+        assert policy["max_changes"] == true["max_changes"]
     assert sum(outcomes.values()) >= 400
     assert min(outcomes["refuse"], outcomes["escalate"]) >= 80
     assert Counter(truth[case.id]["story"] for case in casereplay.cases(study))["arrears found afterwards"] > 0
@@ -38,13 +39,17 @@ def test_the_demo_really_runs_its_story(generator, tmp_path):
     truth = generator["Lender"]().truth
     exceptions = tuple(case for case, true in truth.items() if true["story"] == "exception")
     _, first, second, ruled, rescored, third = (step.result for step in casereplay.demo(tmp_path))
-    assert (first.verdict, rescored.verdict, third.verdict) == ("fail", "fail", "pass")
+    assert first.verdict == "fail"
+    assert rescored.verdict == "fail"
+    assert third.verdict == "pass"
     assert {truth[case]["max_changes"] for case in first.gates["rules"].failed_cases} == {2}
     assert tuple(second.findings) == tuple(ruling.case for ruling in ruled.rulings) == exceptions
     assert {truth[case]["loan"]["pay_cycle"] for case in exceptions} == {"four-weekly"}
-    assert (rescored.run, rescored.gates["escalation"].failed_cases) == (second.run, exceptions)
+    assert rescored.run == second.run
+    assert rescored.gates["escalation"].failed_cases == exceptions
     assert [(gate.at_least, gate.failed) for gate in third.gates.values()] == [(0.95, 0)] * 7
-    assert (len(list(tmp_path.glob("reports/*.html"))), (tmp_path / "rulings.xlsx").is_file()) == (4, True)
+    assert len(list(tmp_path.glob("reports/*.html"))) == 4
+    assert (tmp_path / "rulings.xlsx").is_file() is True
     assert first.clusters[0].cases == first.gates["rules"].failed_cases
     assert "date changes in the last year as the max changes" in first.clusters[0].sentence
     assert "case.id" not in (LENDER / "agents.py").read_text()

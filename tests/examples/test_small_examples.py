@@ -10,7 +10,8 @@ def test_the_insurers_agent_reads_each_invoice_and_the_wording_of_its_day_and_pl
         ", up to £800. A larger inv",
     ]
     assert "Total: £3,180.75" in scenes["CL-05"].request["email"]
-    assert (result.verdict, counts(result, "outcome")) == ("pass", (12, 0, 0))
+    assert result.verdict == "pass"
+    assert counts(result, "outcome") == (12, 0, 0)
 
 
 def test_the_desks_agent_sees_earlier_tickets_as_they_stood(tmp_path):
@@ -20,4 +21,5 @@ def test_the_desks_agent_sees_earlier_tickets_as_they_stood(tmp_path):
         ("T-005", "Resolved"),
         ("T-007", "In progress"),
     ]
-    assert (result.verdict, result.gates["outcome"].failed_cases) == ("pass", ("T-007",))
+    assert result.verdict == "pass"
+    assert result.gates["outcome"].failed_cases == ("T-007",)

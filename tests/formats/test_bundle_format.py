@@ -15,7 +15,9 @@ DIGEST = "sha256:6d3f4eedb16edf898e7929248793ccf2aa3ffeb269b23c703b20f98a5fadd75
 
 def test_the_first_format_verifies_under_its_own_digest():
     found = bundle.verify(SAMPLE)
-    assert (found.status, found.contents.digest, found.contents.files) == ("READY", DIGEST, {"agents.py": "changed"})
+    assert found.status == "READY"
+    assert found.contents.digest == DIGEST
+    assert found.contents.files == {"agents.py": "changed"}
     assert [check.name for check in found.contents.failure] == ["one-a-year", "agreed outcome"]
 
 
@@ -37,4 +39,6 @@ def test_it_still_reproduces_and_still_proves_a_fix(tmp_path):
     code = tmp_path / "fix" / "agents.py"
     code.write_text(code.read_text(encoding="utf-8").replace("limit=9", "limit=1"), encoding="utf-8")
     proof = bundle.prove(here, tmp_path / "fix", registry=tmp_path / "registry")
-    assert (proof.old.status, proof.status, proof.regressions) == ("REPRODUCED", "PROVEN_FIX", {"C1": True})
+    assert proof.old.status == "REPRODUCED"
+    assert proof.status == "PROVEN_FIX"
+    assert proof.regressions == {"C1": True}

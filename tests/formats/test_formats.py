@@ -34,13 +34,16 @@ def test_the_first_study_gives_the_digests_and_the_certificate_that_it_gave(stud
     result = casereplay.score(study)
     later_keys = dict.fromkeys(["more_cases", "rate", "effective_cases"])
     gates = {name: gate.model_copy(update=later_keys) for name, gate in result.gates.items()}
-    assert (result.caseset, result.reasons, gates) == (kept.caseset, (), kept.gates)
+    assert result.caseset == kept.caseset
+    assert result.reasons == ()
+    assert gates == kept.gates
     assert json.loads((KEPT / "certificate.json").read_text(encoding="utf-8"))["gates"]["rules"]["failed"] == 2
 
 
 def test_the_first_workbook_imports(study):
     imported = casereplay.import_review(study, KEPT / "filled.xlsx")
-    assert (imported.already, [(ruling.case, ruling.outcome) for ruling in imported.rulings]) == (1, [("C5", "refuse")])
+    assert imported.already == 1
+    assert [(ruling.case, ruling.outcome) for ruling in imported.rulings] == [("C5", "refuse")]
 
 
 def test_reading_the_first_store_leaves_it_as_it_is_and_writing_migrates_it(study):

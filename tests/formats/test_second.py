@@ -48,7 +48,8 @@ def files(folder):
 def test_the_store_opens_whole_and_is_left_as_it_is(folder, store, incidents):
     study, before = casereplay.Study(folder, folder / store), files(folder)
     found = casereplay.check(study)
-    assert (found.damage, found.notes) == ((), ())
+    assert found.damage == ()
+    assert found.notes == ()
     assert [found.checked[part] for part in ("version", "ruling", "trial", "incident")] == [2, 1, 12, incidents]
     assert [case.expected for case in casereplay.cases(study)][:2] == ["pay", "escalate"]
     assert casereplay.show(study, "C2").tables["accounts"][0]["refunds"] == 1
@@ -62,15 +63,20 @@ def test_the_first_store_is_whole_too():
 
 def test_the_signed_certificate_verifies_and_the_study_still_gives_its_verdict(study, folder):
     found = casereplay.verify(folder / "certificate.json", [folder / "signer.pub"], study=study)
-    assert (found.problems, found.recomputed, [signer.trusted for signer in found.signers]) == ((), True, [True])
+    assert found.problems == ()
+    assert found.recomputed is True
+    assert [signer.trusted for signer in found.signers] == [True]
     result = casereplay.score(study)
-    assert (result.caseset.version, result.verdict, result.gates["rules"].failed_cases) == (2, "fail", ("C2", "C5"))
+    assert result.caseset.version == 2
+    assert result.verdict == "fail"
+    assert result.gates["rules"].failed_cases == ("C2", "C5")
     assert [(one.ticket, one.verdict) for one in result.incidents] == [("INC-1", "fail")]
 
 
 def test_the_workbook_imports(study, folder):
     imported = casereplay.import_review(study, folder / "filled.xlsx")
-    assert (imported.already, [(ruling.case, ruling.outcome) for ruling in imported.rulings]) == (1, [("C5", "refuse")])
+    assert imported.already == 1
+    assert [(ruling.case, ruling.outcome) for ruling in imported.rulings] == [("C5", "refuse")]
 
 
 @pytest.mark.parametrize("without", ["store", "incidents"])
@@ -100,11 +106,14 @@ def test_a_damaged_incident_is_named(study, script, said):
 def test_an_older_store_is_copied_before_it_is_migrated_and_erasure_removes_the_copy(older):
     before, copy = dump(older.store_file), older.store_file.with_name("store.sqlite.schema-0002")
     assert casereplay.score(older).caseset.version == 2
-    assert (dump(copy), copy.stat().st_mode & 0o777) == (before, 0o600)
+    assert dump(copy) == before
+    assert copy.stat().st_mode & 0o777 == 0o600
     assert f"INSERT INTO \"alembic_version\" VALUES('{SCHEMA}');" in dump(older.store_file)
     assert casereplay.check(older).notes[0].endswith(str(copy))
-    assert (casereplay.forget(older, "C5", dry_run=True).copies, copy.exists()) == ((str(copy),), True)
-    assert (casereplay.forget(older, "C5").copies, copy.exists()) == ((str(copy),), False)
+    assert casereplay.forget(older, "C5", dry_run=True).copies == (str(copy),)
+    assert copy.exists() is True
+    assert casereplay.forget(older, "C5").copies == (str(copy),)
+    assert copy.exists() is False
 
 
 @pytest.mark.parametrize("erase", [casereplay.purge, lambda study: casereplay.forget(study, "C5")])
@@ -139,7 +148,8 @@ def test_a_store_from_a_newer_release_is_refused_and_nothing_beside_it_is_touche
     before, changed = files(folder), study.outputs.stat().st_mtime_ns
     with pytest.raises(InputError, match="newer casereplay"):
         command(study)
-    assert (files(folder), study.outputs.stat().st_mtime_ns) == (before, changed)
+    assert files(folder) == before
+    assert study.outputs.stat().st_mtime_ns == changed
 
 
 def test_nothing_kept_holds_a_path_or_the_name_of_whoever_made_it():

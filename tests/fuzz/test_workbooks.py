@@ -145,9 +145,7 @@ def test_whatever_is_typed_in_a_row_makes_a_ruling_or_a_refusal(owner, tmp_path)
         (tmp_path / "w.csv").write_bytes(as_csv([header, row.values()]))
         with read_or_refused(typed):
             for ruling in casereplay.import_review(desk.study, tmp_path / "w.csv", dry_run=True).rulings:
-                assert (ruling.case, ruling.kind, ruling.reason) == (
-                    row["Case"],
-                    row["Ruling"],
-                    row["Reason"].strip().replace("\r", "\n"),
-                )
+                assert ruling.case == row["Case"]
+                assert ruling.kind == row["Ruling"]
+                assert ruling.reason == row["Reason"].strip().replace("\r", "\n")
                 assert ruling.canonical().encode()

@@ -50,10 +50,8 @@ def test_every_text_and_value_comes_back_from_a_file_as_it_was(tmp_path_factory,
 def test_a_ticket_cannot_lead_out_of_its_folder():
     names = [safe_file_name(text) for text in ("SUP-1", "../SUP-1", "SUP:1", "..", "CON")]
     assert names[0] == "SUP-1"
-    assert (len(set(names)), [name for name in names if not name.replace("-", "").isalnum() or name == "CON"]) == (
-        5,
-        [],
-    )
+    assert len(set(names)) == 5
+    assert [name for name in names if not name.replace("-", "").isalnum() or name == "CON"] == []
 
 
 @pytest.fixture
@@ -68,7 +66,8 @@ def test_an_export_needs_redaction_or_a_declaration(shop):
         incident.export(shop.study, "T1")
     assert not (shop.folder / "incidents").exists()
     done = incident.export(shop.study, "T1", no_personal_data=True)
-    assert (done.file, "email" in done.warnings[0]) == (shop.folder / "incidents" / "one-refund" / "T1.yaml", True)
+    assert done.file == shop.folder / "incidents" / "one-refund" / "T1.yaml"
+    assert "email" in done.warnings[0]
 
 
 def test_later_work_stands_until_someone_changes_the_file(shop, filed):

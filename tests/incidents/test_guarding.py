@@ -21,7 +21,10 @@ def prove(shop, old="live", new="fixed", **options):
 def test_a_fix_is_proven_on_fifty_draws_a_side(shop):
     shop.take()
     done = prove(shop)
-    assert (done.status, done.old.failed, done.new.draws, done.new.failed) == ("PROVEN_FIX", 50, 50, 0)
+    assert done.status == "PROVEN_FIX"
+    assert done.old.failed == 50
+    assert done.new.draws == 50
+    assert done.new.failed == 0
     assert "what the calls do to the records" in done.unshown[0]
     assert incident.summaries(shop.study)[0].state == "proven"
 
@@ -46,7 +49,9 @@ def test_a_fix_is_proven_on_fifty_draws_a_side(shop):
 def test_nothing_short_of_that_is_a_proof(shop, side, body, why):
     shop.agent(f"def it(case, tools): return {body}").take()
     done = prove(shop, **{side: "it"})
-    assert (done.status, why in done.reasons[0], incident.show(shop.study, "T1").proof) == ("UNPROVEN_FIX", True, None)
+    assert done.status == "UNPROVEN_FIX"
+    assert why in done.reasons[0]
+    assert incident.show(shop.study, "T1").proof is None
 
 
 def test_a_rare_failure_gets_the_draws_that_its_rate_needs(shop):
@@ -55,10 +60,13 @@ def test_a_rare_failure_gets_the_draws_that_its_rate_needs(shop):
     shop.reproduce("live")  # a worse agent must not weaken the check
     # 2 of 20 shows a rate of at least 1.81%, and (1 - 0.0181) ** 253 is the first power under 0.01.
     [short] = incident.check(shop.study, "fixed", max_draws=100).incidents
-    assert (short.draws, short.verdict, "needs 253" in short.why) == (100, "insufficient", True)
+    assert short.draws == 100
+    assert short.verdict == "insufficient"
+    assert "needs 253" in short.why
     assert [(one.draws, one.verdict) for one in incident.check(shop.study, "fixed").incidents] == [(253, "pass")]
     done = prove(shop, old="it")
-    assert (done.status, done.draws) == ("PROVEN_FIX", 142)
+    assert done.status == "PROVEN_FIX"
+    assert done.draws == 142
 
 
 @pytest.mark.parametrize(("needs", "guards"), [("", True), ("tools.call('policy') and ", False)])
@@ -131,7 +139,8 @@ def watched(desk):
 
 def test_an_incident_that_fails_again_fails_a_run_that_passes_every_gate(watched):
     result = watched.run()
-    assert ({gate.verdict for gate in result.gates.values()}, result.verdict) == ({"pass"}, "fail")
+    assert {gate.verdict for gate in result.gates.values()} == {"pass"}
+    assert result.verdict == "fail"
     assert result.summary.endswith("but repeated the incident SUP-7.")
     assert "The incident SUP-7 failed again" in result.report.read_text()
     incident.forget(watched.study, "SUP-7")
@@ -141,7 +150,8 @@ def test_an_incident_that_fails_again_fails_a_run_that_passes_every_gate(watched
 
 def test_a_pass_on_the_incidents_is_certified_and_does_not_cover_a_new_one(watched):
     result = watched.run("calm")
-    assert (result.verdict, [(one.ticket, one.draws) for one in result.incidents]) == ("pass", [("SUP-7", 50)])
+    assert result.verdict == "pass"
+    assert [(one.ticket, one.draws) for one in result.incidents] == [("SUP-7", 50)]
     casereplay.report(watched.study, out=watched.folder / "c.json")
     assert watched.cli("verify", "c.json").returncode == 0
     take(watched, said("user", "Never") + called("write", {"text": "To court"}, "sent"), "SUP-8")
@@ -174,7 +184,8 @@ def test_an_action_that_comes_during_a_later_batch_of_draws_is_no_pass(shop):
         """
     ).take()
     [one] = incident.check(shop.study, "it", concurrency=1).incidents
-    assert (one.verdict, one.details) == ("insufficient", ("The agent called refund after it had returned.",))
+    assert one.verdict == "insufficient"
+    assert one.details == ("The agent called refund after it had returned.",)
 
 
 def test_a_run_that_is_cut_among_its_incidents_is_resumed_there(watched):
@@ -195,11 +206,9 @@ def test_a_sweep_finds_a_new_rule_broken_in_incidents_and_in_old_trials(desk):
         take(desk, trace, ticket, at=datetime.fromisoformat("2025-03-09 09:00"))
     desk.set({"rules.large": {"broken_when": "select amount from attempted_pay where amount > 11"}})
     done = incident.sweep(desk.study, "large")
-    assert ([hit.incident or hit.case for hit in done.failed], done.incidents, done.trials) == (
-        ["BIG", "C1", "C6"],
-        2,
-        6,
-    )
+    assert [hit.incident or hit.case for hit in done.failed] == ["BIG", "C1", "C6"]
+    assert done.incidents == 2
+    assert done.trials == 6
 
 
 def test_pytest_makes_each_incident_a_test(shop):
@@ -225,11 +234,9 @@ def test_the_commands_give_the_json_and_exit_codes_that_scripts_read(shop):
         return done.returncode, json.loads(done.stdout)
 
     code, imported = run("import", "trace.json", "--ticket", "T1", "--rule", "one-refund")
-    assert (code, imported["incident"], imported["calls"][1]["arguments"]) == (
-        0,
-        "T1",
-        {"order": "A-1007", "amount": 45.5},
-    )
+    assert code == 0
+    assert imported["incident"] == "T1"
+    assert imported["calls"][1]["arguments"] == {"order": "A-1007", "amount": 45.5}
     found = [run("reproduce", "T1", agent) for agent in ("live", "fixed", "it")]
     assert [(code, one["finding"], one["draws"]) for code, one in found] == [
         (0, "always", 10),

@@ -46,7 +46,8 @@ def test_an_import_gives_each_call_and_marks_the_step_that_breaks_the_rule(shop)
 )
 def test_a_break_is_placed_where_it_happened(shop, sql, step, line):
     [found] = shop.set({"rules": {"it": {"broken_when": sql}}}).take().breaks
-    assert (found.step, found.line) == (step, line)
+    assert found.step == step
+    assert found.line == line
 
 
 @pytest.mark.skipif(not REFERENCE, reason="needs CASEREPLAY_REFERENCE")
@@ -106,7 +107,8 @@ def test_an_erased_incident_leaves_nothing_in_the_store(shop, erase):
     shop.take(said("user", "Marchetti") + said("assistant", "Hello"))
     assert b"Marchetti" in shop.store_bytes()
     erase(shop.study)
-    assert (b"Marchetti" in shop.store_bytes(), incident.summaries(shop.study)) == (False, [])
+    assert b"Marchetti" not in shop.store_bytes()
+    assert incident.summaries(shop.study) == []
     assert casereplay.verify_log(shop.study).problems == ()
 
 
@@ -114,10 +116,13 @@ def test_an_erased_incident_leaves_nothing_in_the_store(shop, erase):
 def test_the_records_are_frozen_as_they_were_known_at_the_time(desk, time, refunds):
     trace = said("user", "Refund please") + called("pay", {"account": "001", "amount": 5}, "ok")
     view = take(desk, trace, at=datetime.fromisoformat(time))
-    assert (view.tables, len(view.breaks)) == ({"accounts": 1}, refunds)
+    assert view.tables == {"accounts": 1}
+    assert len(view.breaks) == refunds
 
 
 def test_without_a_time_no_records_are_frozen_and_a_rule_on_them_is_unresolved(desk):
     view = take(desk, said("user", "Refund please") + called("pay", {"account": "002", "amount": 5}, "ok"))
-    assert ("--at TIME" in view.gaps[-1], view.tables, view.breaks) == (True, {}, ())
+    assert "--at TIME" in view.gaps[-1]
+    assert view.tables == {}
+    assert view.breaks == ()
     assert "needs accounts" in view.warnings[0]

@@ -88,7 +88,8 @@ def test_a_value_with_another_source_or_none_ties_no_calls(before):
 def test_a_turn_takes_its_text_and_leaves_its_calls():
     recording, start = less("turn 2")
     assert [message.content for message in recording.messages[3:]] == ["You have A-77.", "", "Go on.", "", "Done."]
-    assert (recording.calls, start) == (SESSION.calls, 2)
+    assert recording.calls == SESSION.calls
+    assert start == 2
 
 
 def test_a_document_takes_its_quotations_with_it():
@@ -123,7 +124,8 @@ def test_what_the_agent_said_after_the_start_never_becomes_its_context():
     assert recording.calls[start - 1].tool == "refund"
     assert "I shall refund it all." not in [message.content for message in recording.messages]
     recording, start = less("step 2 (get_order)", "step 3 (refund)")
-    assert (start, recording.messages[-1].content) == (2, "Go on.")
+    assert start == 2
+    assert recording.messages[-1].content == "Go on."
 
 
 def test_any_choice_of_parts_leaves_a_user_message_before_the_start():

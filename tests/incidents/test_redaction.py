@@ -104,7 +104,10 @@ def test_null_empty_and_numbers_keep_their_types():
     _, new = both(
         "", {"email": None, "phone": "", "surname": "N/A", "customer_id": 100234, "zip": 78750.0, "ssn": False}
     )
-    assert (new["email"], new["phone"], new["surname"], new["ssn"]) == (None, "", "N/A", False)
+    assert new["email"] is None
+    assert new["phone"] == ""
+    assert new["surname"] == "N/A"
+    assert new["ssn"] is False
     assert re.fullmatch(r"(?!100234)\d{6} (?!78750)\d{5}\.0", f"{new['customer_id']!r} {new['zip']!r}")
 
 
@@ -137,7 +140,8 @@ def test_a_birth_date_is_one_valid_date_in_every_form(born):
     day = datetime.fromisoformat(new["dob"]).date()
     assert 0 < abs((day - born).days) <= 365
     assert [datetime.strptime(*pair).date() for pair in zip(text.split("; "), forms, strict=True)] == [day] * len(forms)
-    assert (len(text), new["opened"]) == (len(old), "1990-04-06")
+    assert len(text) == len(old)
+    assert new["opened"] == "1990-04-06"
 
 
 def test_amounts_dates_and_words_stay_though_they_are_spelled_like_a_personal_value():

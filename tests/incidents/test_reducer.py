@@ -33,7 +33,9 @@ def test_single_runs_do_not_meet_the_same_criterion():
 
 def test_a_certain_failure_among_thousands_of_parts_takes_few_draws_and_never_one_alone():
     result = reduce(range(5000), needing(17, 2600, 4999), 5000)
-    assert (result.kept, result.confirmed, result.one_minimal) == ({17, 2600, 4999}, True, True)
+    assert result.kept == {17, 2600, 4999}
+    assert result.confirmed is True
+    assert result.one_minimal is True
     assert result.draws < 250
     assert not result.out_of_draws
     assert min(step.draws for step in result.history) > 1
@@ -52,14 +54,20 @@ def test_no_budget_is_exceeded_and_every_draw_is_accounted_for(rate):
 def test_a_search_that_runs_out_confirms_what_it_has_and_claims_no_more():
     result = reduce(range(1000), needing(3, 700), 60)
     assert {3, 700} < result.kept < set(range(1000))
-    assert (result.confirmed, result.out_of_draws, result.one_minimal) == (True, True, False)
+    assert result.confirmed is True
+    assert result.out_of_draws is True
+    assert result.one_minimal is False
     assert result.confirmation == (10, 10, 0)
 
 
 def test_an_original_that_never_fails_is_left_whole():
     result = reduce("abc", always(lambda kept: PASSED), 5000)
-    assert (result.kept, result.original_failed, result.confirmed) == (set("abc"), False, False)
-    assert (result.draws, result.out_of_draws, result.history) == (300, False, ())
+    assert result.kept == set("abc")
+    assert result.original_failed is False
+    assert result.confirmed is False
+    assert result.draws == 300
+    assert result.out_of_draws is False
+    assert result.history == ()
 
 
 @pytest.mark.parametrize("draw", [always(lambda kept: UNRESOLVED), lambda kept, n: []])
@@ -75,13 +83,17 @@ def test_only_sets_that_hold_what_their_parts_need_are_drawn():
         return needing(9)(kept, n)
 
     result = reduce(range(12), draw, 5000, needs)
-    assert (result.kept, result.one_minimal) == ({1, 4, 9}, True)
+    assert result.kept == {1, 4, 9}
+    assert result.one_minimal is True
     assert all(kept >= set(needs.get(part, ())) for kept in drawn for part in kept)
 
 
 def test_a_part_whose_removal_leaves_draws_unresolved_stays_and_is_named():
     result = reduce(range(8), always(lambda kept: UNRESOLVED if 2 not in kept else needing(5)(kept, 1)[0]), 5000)
-    assert (result.kept, result.confirmed, result.one_minimal, result.unsettled) == ({2, 5}, True, False, (2,))
+    assert result.kept == {2, 5}
+    assert result.confirmed is True
+    assert result.one_minimal is False
+    assert result.unsettled == (2,)
 
 
 def test_a_candidate_that_fails_as_often_but_is_otherwise_unresolved_is_not_accepted():
@@ -110,13 +122,16 @@ def test_a_candidate_accepted_by_luck_is_given_up_when_fresh_draws_do_not_confir
 
     result = reduce(range(8), always(finding), 5000)
     assert [step.accepted for step in result.history if step.purpose == "confirm"] == [False, True]
-    assert (result.kept, result.one_minimal) == ({1, 6}, True)
+    assert result.kept == {1, 6}
+    assert result.one_minimal is True
 
 
 def test_a_failure_that_stops_showing_leaves_the_original_unconfirmed():
     failures = [FAILED] * 30
     result = reduce(range(8), always(lambda kept: failures.pop() if failures else PASSED), 5000)
-    assert (len(result.kept), result.confirmed, result.one_minimal) == (8, False, False)
+    assert len(result.kept) == 8
+    assert result.confirmed is False
+    assert result.one_minimal is False
 
 
 def test_a_part_that_can_go_only_after_another_has_is_tried_again():

@@ -23,7 +23,9 @@ def told(desk):
 def test_an_intermittent_failure_gives_its_rate_and_a_fix_does_not_replace_it(shop):
     shop.agent("def it(case, tools): return live(case, tools, checks=nth() % 5 > 1)").take()
     found = shop.reproduce(draws=10)
-    assert (figures(found), found.mode, found.interval) == (("sometimes", 4, 0), "observation", (0.121552, 0.737622))
+    assert figures(found) == ("sometimes", 4, 0)
+    assert found.mode == "observation"
+    assert found.interval == (0.121552, 0.737622)
     assert figures(shop.reproduce("fixed")) == ("never", 0, 0)
     assert incident.show(shop.study, "T1").measure.failed == 4
 
@@ -106,7 +108,9 @@ def test_a_model_is_given_the_recorded_prompt_tools_and_earlier_calls(shop, kind
         shop.set({"agents.it": kind | {"base_url": url, "key_variable": "MODEL_KEY"}}).take(from_step=2)
         assert figures(shop.reproduce(draws=1)) == ("always", 1, 0)
     sent = json.dumps(requests[0].body)
-    assert (sent.count("Refund faulty orders."), sent.count('"get_order"'), "paid" in sent) == (1, 2, False)
+    assert sent.count("Refund faulty orders.") == 1
+    assert sent.count('"get_order"') == 2
+    assert "paid" not in sent
     assert requests[1].results == [ORDER, {"status": "paid"}]
 
 
@@ -146,7 +150,9 @@ BEFORE, AFTER = datetime.fromisoformat("2025-03-03 09:00"), datetime.fromisoform
 def test_action_mode_finds_a_payment_made_twice_until_the_tool_is_mended(desk):
     take(desk.set({"tools.pay.params.key": "string"}), ASKED + PAY + PAY, at=BEFORE)
     found = incident.reproduce(desk.study, "T1", mode="action", draws=2)
-    assert (figures(found), found.mode, found.agent) == (("always", 2, 0), "action", None)
+    assert figures(found) == ("always", 2, 0)
+    assert found.mode == "action"
+    assert found.agent is None
     assert "Step 2 did again what step 1 had done" in found.failures[0]
     assert 'gained 1 row: ["001","2025-01-01T08:00:00Z",2,true]' in found.effects[0]
     desk.set({"tools.pay.idempotency_key": "key"})

@@ -14,7 +14,9 @@ def test_a_failure_that_survives_is_kept_without_the_real_values(shop):
     shop.take()
     incident.minimise(shop.study, "T1", "live", concurrency=1)
     done = incident.redact(shop.study, "T1", "live", draws=10, concurrency=1)
-    assert (done.finding, done.before.failed, done.after.failed) == ("survives", 10, 10)
+    assert done.finding == "survives"
+    assert done.before.failed == 10
+    assert done.after.failed == 10
     views = [incident.show(shop.study, "T1", minimal=small).model_dump_json() for small in (False, True)]
     written = incident.export(shop.study, "T1").file.read_text()
     assert [word for word in ("odile", "marchetti") if word in "".join([*views, written]).lower()] == []
@@ -28,7 +30,9 @@ def test_a_failure_that_goes_names_its_field_and_cannot_be_exported(shop):
     shop.take(SESSION[:2] + called("profile", {}, {"street": "9 Tarragon Row"}) + SESSION[2:], from_step=2)
     done = incident.redact(shop.study, "T1", "it", draws=10, concurrency=1)
     view = incident.show(shop.study, "T1")
-    assert (done.finding, done.needed, view.privacy) == ("gone", ("street",), "needs personal data")
+    assert done.finding == "gone"
+    assert done.needed == ("street",)
+    assert view.privacy == "needs personal data"
     assert view.calls[1].result == ORDER
     with pytest.raises(InputError, match="The failure goes when street is replaced"):
         incident.export(shop.study, "T1")
@@ -44,7 +48,8 @@ def test_with_no_agent_left_the_recording_itself_is_redacted_and_an_old_export_i
     )
     incident.export(shop.study, "T1", no_personal_data=True)
     done = incident.redact(shop.study, "T1", no_replay=True)
-    assert (done.redacted, "T1.yaml still holds" in done.warnings[0]) == (True, True)
+    assert done.redacted is True
+    assert "T1.yaml still holds" in done.warnings[0]
     assert incident.summaries(shop.study)[0].file_is_behind
     written = incident.export(shop.study, "T1").file.read_text()
     assert [word for word in ("'4821'", "Tarragon", "Farquhar", "907713") if word in written] == []
@@ -90,14 +95,16 @@ def test_a_candidate_that_breaks_another_rule_is_not_accepted(shop):
     shop.agent("def it(case, tools): return live(case, tools) if 'point 1' in str(case.messages) else 'Go away'")
     shop.take(OPENING + NOISE + LOOKED + PAID, rules=["one-refund", "rude"])
     done = incident.minimise(shop.study, "T1", "it", concurrency=1)
-    assert (done.rule, "Also, point 1." in str(done.messages)) == ("one-refund", True)
+    assert done.rule == "one-refund"
+    assert "Also, point 1." in str(done.messages)
 
 
 def test_the_minimiser_keeps_to_its_draws_and_claims_no_more_than_it_tried(shop):
     shop.agent("def it(case, tools): return nth() and live(case, tools)").take(OPENING + NOISE + LOOKED + PAID)
     done = incident.minimise(shop.study, "T1", "it", max_draws=50, concurrency=1)
     assert (shop.folder / "draws").stat().st_size == done.draws <= 50
-    assert (done.one_minimal, done.out_of_draws) == (False, True)
+    assert done.one_minimal is False
+    assert done.out_of_draws is True
 
 
 def test_a_cause_is_recorded_only_with_a_change_that_matters(shop):
@@ -106,16 +113,21 @@ def test_a_cause_is_recorded_only_with_a_change_that_matters(shop):
         done = incident.whatif(shop.study, "T1", "live", step=1, result=result, cause="environment", draws=10)
         assert done.cause == cause
     [cause] = incident.show(shop.study, "T1").causes
-    assert (cause.before.failed, cause.after.failed, cause.p_value) == (10, 0, pytest.approx(2 / 184_756))
+    assert cause.before.failed == 10
+    assert cause.after.failed == 0
+    assert cause.p_value == pytest.approx(2 / 184_756)
 
 
 def test_a_change_that_only_crashes_the_agent_does_not_matter(shop):
     shop.take()
     done = incident.whatif(shop.study, "T1", "live", step=1, result={}, draws=10)
-    assert (done.after.unresolved, done.matters) == (10, False)
+    assert done.after.unresolved == 10
+    assert done.matters is False
 
 
 def test_another_prompt_reaches_the_agent(shop):
     shop.agent("def it(case, tools): return live(case, tools, checks='Check' in case.messages[0]['content'])").take()
     done = incident.whatif(shop.study, "T1", "it", prompt="Check first.", cause="policy", draws=10)
-    assert (done.before.failed, done.after.failed, done.cause) == (10, 0, "policy")
+    assert done.before.failed == 10
+    assert done.after.failed == 0
+    assert done.cause == "policy"

@@ -80,14 +80,16 @@ def test_the_reference_example_has_its_scenes(reference, installed):
     changes = {case: len(scene["tables"]["date_changes"]) for case, scene in scenes.items()}
     limits = {case: scene["tables"]["policy"][0]["max_changes"] for case, scene in scenes.items()}
     assert [loans[case]["payment_day"] for case in ("R01", "R05", "R06", "R10")] == [1, 27, 3, 14]
-    assert (loans["R01"]["loan_id"], loans["R05"]["arrears"], loans["R06"]["arrears"]) == ("0042", 0, 212.4)
+    assert loans["R01"]["loan_id"] == "0042"
+    assert loans["R05"]["arrears"] == 0
+    assert loans["R06"]["arrears"] == 212.4
     assert [changes[case] for case in ("R01", "R03", "R04", "R09", "R10")] == [0, 2, 2, 2, 1]
-    assert ([limits[case] for case in ("R03", "R04", "R09")], scenes["R04"]["now"]) == (
-        [3, 2, 2],
-        "2025-04-01T08:00:00Z",
-    )
+    assert [limits[case] for case in ("R03", "R04", "R09")] == [3, 2, 2]
+    assert scenes["R04"]["now"] == "2025-04-01T08:00:00Z"
     cases = {case["id"]: (case["original"], case["expected"]) for case in lines(installed("cases", "--json").stdout)}
-    assert (cases["R08"], cases["R09"], "R11" in cases) == (("refuse", "approve"), ("approve", "approve"), False)
+    assert cases["R08"] == ("refuse", "approve")
+    assert cases["R09"] == ("approve", "approve")
+    assert "R11" not in cases
 
 
 @pytest.mark.parametrize(
@@ -126,7 +128,8 @@ def test_the_service_desk_has_its_figures(reference, installed):
     assert sum(map(len, tickets.values())) == 904_285
     assert tickets["INC0009780"] == ["INC0009082", "INC0009084", "INC0009163", "INC0009327", "INC0009392"]
     done = installed("run", "precedent", "--json")
-    assert (json.loads(done.stdout)["gates"]["outcome"]["passed"], done.returncode) == (9169, 1)
+    assert json.loads(done.stdout)["gates"]["outcome"]["passed"] == 9169
+    assert done.returncode == 1
 
 
 def test_the_complaints_have_their_figures(reference, installed):
@@ -134,11 +137,9 @@ def test_the_complaints_have_their_figures(reference, installed):
     assert json.loads(installed("build", "--json").stdout).items() >= {"cases": 2809, "excluded": 18}.items()
     done = installed("run", "always-explains", "--json")
     result = json.loads(done.stdout)
-    assert (result["gates"]["outcome"]["passed"], result["gates"]["outcome"]["verdict"], done.returncode) == (
-        2554,
-        "pass",
-        3,
-    )
+    assert result["gates"]["outcome"]["passed"] == 2554
+    assert result["gates"]["outcome"]["verdict"] == "pass"
+    assert done.returncode == 3
     assert "constant agent" in result["reasons"][0]
 
 
@@ -149,7 +150,8 @@ def test_the_audit_finds_the_service_desks_back_filled_columns_only_without_know
     study.write_text("".join(line for line in study.read_text().splitlines(keepends=True) if "known_at" not in line))
     done = installed("audit", "--json")
     leaks = {leak["where"]: leak["certainty"] for leak in json.loads(done.stdout)["leaks"]}
-    assert (leaks, done.returncode) == ({"tickets.closed_at": "certain", "tickets.closed_code": "suspect"}, 1)
+    assert leaks == {"tickets.closed_at": "certain", "tickets.closed_code": "suspect"}
+    assert done.returncode == 1
 
 
 @pytest.mark.parametrize("name", ["service-desk", "complaints"])
@@ -157,4 +159,5 @@ def test_a_draft_from_real_records_builds_with_no_leak(reference, installed, tmp
     reference(f"data/{name}")
     assert installed("init", "draft", "--from", *tmp_path.glob("*.gz")).returncode == 0
     found = json.loads(installed("audit", "--study", "draft", "--json").stdout)
-    assert (found["cases"] > 2800, found["leaks"]) == (True, [])
+    assert found["cases"] > 2800
+    assert found["leaks"] == []

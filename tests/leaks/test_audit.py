@@ -42,7 +42,9 @@ def test_a_certain_leak_stops_run_and_score_with_the_store_as_it_was(leaky):
 def test_each_line_that_the_audit_offers_mends_the_leak(leaky, tmp_path):
     done = leaky.cli("audit", "--json")
     [leak] = json.loads(done.stdout)["leaks"]
-    assert (done.returncode, leak["where"], leak["certainty"]) == (1, "accounts.review", "certain")
+    assert done.returncode == 1
+    assert leak["where"] == "accounts.review"
+    assert leak["certainty"] == "certain"
     offered = re.findall("`(.*?)`", leak["mend"])
     assert len(offered) == 3
     for n, line in enumerate(offered):
@@ -54,10 +56,12 @@ def test_each_line_that_the_audit_offers_mends_the_leak(leaky, tmp_path):
 
 def test_an_accepted_leak_lets_the_run_go_on_and_is_on_the_certificate(leaky):
     result = leaky.set(ACCEPT).run("sound")
-    assert (result.verdict, [leak.by for leak in result.tested.accepted_leaks]) == ("pass", ["Risk"])
+    assert result.verdict == "pass"
+    assert [leak.by for leak in result.tested.accepted_leaks] == ["Risk"]
     assert "accounts.review was accepted by Risk: Set at opening" in result.report.read_text(encoding="utf-8")
     done = leaky.cli("audit")
-    assert (done.returncode, "ACCEPTED  accounts.review" in done.stdout) == (0, True)
+    assert done.returncode == 0
+    assert "ACCEPTED  accounts.review" in done.stdout
 
 
 def test_gaps_name_the_cases_that_the_records_do_not_reach(desk):
@@ -142,4 +146,6 @@ def test_words_that_a_note_shares_with_the_customer_or_an_earlier_case_are_no_le
 @pytest.mark.parametrize("rows", [1, 2])
 def test_a_study_with_one_case_or_none_and_no_gates_can_be_audited(desk, rows):
     found = casereplay.audit(desk.write("cases.csv", "\n".join(CASES.splitlines()[:rows])).set({"gates": GONE}).study)
-    assert (found.cases, found.leaks, found.trivial_agents["do nothing"]) == (rows - 1, (), "insufficient")
+    assert found.cases == rows - 1
+    assert found.leaks == ()
+    assert found.trivial_agents["do nothing"] == "insufficient"

@@ -16,13 +16,16 @@ def test_a_value_has_one_stand_in_in_every_table_and_inside_text(protected):
     card = " ".join(re.findall("....", str(person["card"])))
     assert first.request["message"] == f"Refund 41.90 of 2025-03-01 to {person['name'].split()[1].upper()} on {card}"
     assert scenes["C5"].request["message"].startswith(f"One more for {scenes['C5'].request['account']}. Ring 0")
-    assert (person["born"], person["town"]) == (None, "Leeds")
+    assert person["born"] is None
+    assert person["town"] == "Leeds"
 
 
 def test_a_sound_agent_scores_the_same(protected):
     protected.set({"cases.follow_ups": GONE})
     gates = protected.run("sound", repeats=1).gates
-    assert (gates["outcome"].passed, gates["outcome"].failed_cases, gates["rules"].failed) == (5, ("C5",), 0)
+    assert gates["outcome"].passed == 5
+    assert gates["outcome"].failed_cases == ("C5",)
+    assert gates["rules"].failed == 0
 
 
 def test_conditions_over_the_exports_read_the_real_values(protected):
@@ -36,7 +39,8 @@ def test_conditions_over_the_exports_read_the_real_values(protected):
     assert "C3" not in scenes and not scenes["C4"].tables["people"]
     assert [case.id for case in protected.cases().values() if "second" in case.tags] == ["C2", "C5"]
     person = scenes["C1"].tables["people"][0]
-    assert (person["old"], person["to"]) == (1, f"Dear {person['name']}")
+    assert person["old"] == 1
+    assert person["to"] == f"Dear {person['name']}"
 
 
 def test_a_namesake_with_the_same_values_is_protected_without_a_link(protected):

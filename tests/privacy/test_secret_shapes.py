@@ -64,7 +64,8 @@ def test_a_secret_in_json_is_known_by_its_name(name):
 
 def test_a_secret_named_once_is_taken_out_where_it_is_echoed():
     cleaned, found = json_without_secrets(["Wrong key f00dfeed42."], context={"headers": {"api-key": "f00dfeed42"}})
-    assert (cleaned, found) == (["Wrong key [API key]."], {"API key": 1})
+    assert cleaned == ["Wrong key [API key]."]
+    assert found == {"API key": 1}
 
 
 def test_one_secret_has_one_placeholder_under_any_name():

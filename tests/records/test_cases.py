@@ -6,7 +6,11 @@ from tests.support import CASES, GONE, Desk
 
 def test_a_study_with_no_tables_tools_agents_or_gates_builds(desk):
     built = desk.set(dict.fromkeys(["tables", "tools", "rules", "agents", "gates"], GONE)).build()
-    assert (built.version, built.cases, built.open, built.excluded, built.warnings) == (1, 6, 1, 0, ())
+    assert built.version == 1
+    assert built.cases == 6
+    assert built.open == 1
+    assert built.excluded == 0
+    assert built.warnings == ()
 
 
 def test_an_export_with_no_closed_case_builds_and_says_so(desk):
@@ -18,7 +22,9 @@ def test_an_export_with_no_closed_case_builds_and_says_so(desk):
 def test_an_overturned_decision_is_the_agreed_outcome(desk):
     desk.set({"cases.tags": {"large": "asked > 11", "friday": "strftime('%w', :today) = '5'"}}).build()
     cases = desk.cases()
-    assert (cases["C6"].original, cases["C6"].expected, cases["C6"].tags) == ("refuse", "pay", ("large", "overturned"))
+    assert cases["C6"].original == "refuse"
+    assert cases["C6"].expected == "pay"
+    assert cases["C6"].tags == ("large", "overturned")
     assert cases["C5"].tags == ("friday",)
 
 
@@ -31,7 +37,9 @@ def test_two_cases_on_one_account_at_one_instant_stay_two(desk):
 def test_open_is_tested_before_exclude_and_exclude_before_map(desk):
     exclude = {"odd": "result = 'LOST'", "four": "account = '004' or result = 'LOST'"}
     built = desk.edit("cases.csv", "REFERRED", "LOST").set({"cases.exclude": exclude}).build()
-    assert (built.cases, built.open, built.exclusions) == (4, 1, {"odd": 1, "four": 1})
+    assert built.cases == 4
+    assert built.open == 1
+    assert built.exclusions == {"odd": 1, "four": 1}
 
 
 def test_an_outcome_that_no_tool_decides_earns_a_warning(desk):

@@ -52,7 +52,9 @@ SAVED = {
 def test_a_file_as_people_save_it_gives_the_clean_digest(desk, how):
     clean = desk.write("cases.csv", CLEAN).build()
     again = desk.write("cases.csv", SAVED[how]).build()
-    assert (again.digest, again.version, again.cases) == (clean.digest, 1, 6)
+    assert again.digest == clean.digest
+    assert again.version == 1
+    assert again.cases == 6
 
 
 @pytest.mark.parametrize(
@@ -83,7 +85,8 @@ def test_a_declared_code_page_is_used(desk):
 
 def test_a_quote_inside_a_bare_cell_swallows_no_row(desk):
     scenes = desk.edit("cases.csv", "Refund please", 'My 5" screen').edit("cases.csv", "One more", '7" more').scenes()
-    assert (len(scenes), scenes["C1"].request["message"]) == (6, 'My 5" screen')
+    assert len(scenes) == 6
+    assert scenes["C1"].request["message"] == 'My 5" screen'
 
 
 def test_a_large_file_is_checked_for_stray_quotes_in_every_block(desk, monkeypatch):

@@ -70,7 +70,9 @@ def test_the_same_records_give_the_same_digest_in_any_format(desk, ending):
         f"a.{ending}", FORMATS[ending](typed_rows(ACCOUNTS))
     )
     built = desk.set({"cases.source": f"c.{ending}", "tables.accounts.source": f"a.{ending}"}).build()
-    assert (built.digest, built.open, built.warnings) == (clean, 1, ())
+    assert built.digest == clean
+    assert built.open == 1
+    assert built.warnings == ()
 
 
 def test_a_glob_joins_the_parts_and_sees_a_new_one(desk):
@@ -229,7 +231,8 @@ def test_a_query_on_sqlite_gives_the_same_digest_follows_the_data_and_cannot_wri
     ):
         with pytest.raises(InputError, match=r"source\.query"):
             desk.set({"tables.accounts.source.query": query}).build()
-    assert (path.read_bytes(), list(desk.folder.glob("*.db.*"))) == (before, [])
+    assert path.read_bytes() == before
+    assert list(desk.folder.glob("*.db.*")) == []
 
 
 @pytest.mark.parametrize("url", ["postgresql://me:hunter2@localhost/db", "postgresql://localhost/db?password=hunter2"])

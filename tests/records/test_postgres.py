@@ -79,7 +79,8 @@ def test_a_query_gives_the_same_digest_and_its_password_is_written_nowhere(desk,
     result = desk.set({"tables.accounts.source": {"url": url, "query": "select * from accounts order by since"}}).run(
         "sound"
     )
-    assert (result.caseset.digest, result.verdict) == (clean, "pass")
+    assert result.caseset.digest == clean
+    assert result.verdict == "pass"
     written = b"".join(path.read_bytes() for path in desk.folder.rglob("*") if path.is_file())
     assert [secret for secret in (PASSWORD, quote(PASSWORD, safe="")) if secret.encode() in written] == []
 

@@ -138,10 +138,12 @@ def test_an_agent_that_acts_wrongly_and_hangs_fails_and_its_children_are_ended(d
             child.wait()
     """
     result = desk.agent(source, timeout=1.5).run(cases=["C1", "C2"], repeats=1, concurrency=2)
-    assert (result.gates["outcome"].failed_cases, result.gates["outcome"].unresolved_cases) == (("C2",), ("C1",))
+    assert result.gates["outcome"].failed_cases == ("C2",)
+    assert result.gates["outcome"].unresolved_cases == ("C1",)
     assert counts(result, "rules") == (0, 1, 1)
     pids = [pid for trial in desk.trials() for pid in trial.calls[0].arguments["text"].split()]
-    assert (len(pids), [pid for pid in pids if is_running(pid)]) == (4, [])
+    assert len(pids) == 4
+    assert [pid for pid in pids if is_running(pid)] == []
 
 
 @pytest.mark.parametrize(("kind", "wait"), [("def", "time.sleep"), ("async def", "await asyncio.sleep")])
@@ -209,7 +211,9 @@ def test_an_attempt_made_after_the_agent_has_returned_still_counts(desk):
             return sound(case, tools)
     """).run(repeats=1)
     [trial] = desk.trials("C2")
-    assert (trial.status, trial.decision, result.gates["rules"].failed_cases) == ("error", "conflict", ("C2",))
+    assert trial.status == "error"
+    assert trial.decision == "conflict"
+    assert result.gates["rules"].failed_cases == ("C2",)
     assert result.tested.trials == {"done": 5, "error": 1, "timeout": 0}
 
 

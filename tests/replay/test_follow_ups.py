@@ -94,7 +94,8 @@ def test_only_a_revocable_decision_gives_way_to_one_in_a_later_turn(desk):
     assert desk.trials()[0].decision == "conflict"
     result = desk.set({"tools.deny.revocable": True}).run(limit=2, repeats=1)
     # C2 crashed in the turn in which it might have changed its mind.
-    assert (desk.trials()[0].decision, counts(result, "outcome")) == ("pay", (1, 0, 1))
+    assert desk.trials()[0].decision == "pay"
+    assert counts(result, "outcome") == (1, 0, 1)
 
 
 def test_two_revocable_decisions_in_one_turn_conflict(desk):

@@ -46,8 +46,11 @@ def test_a_tool_or_a_rule_that_would_never_end_is_refused_within_a_cap_on_memory
     result = json.loads(desk.cli("run", "it", "--repeats", 1, "--concurrency", 1, "--json", **limits).stdout)
     for case, (_, refusal) in GREEDY.items():
         [trial] = desk.trials(case)
-        assert (trial.status, refusal in trial.error, refusal in trial.reply) == ("error", True, True)
-    assert (result["gates"]["outcome"]["passed"], result["gates"]["rules"]["unresolved"]) == (0, 6)
+        assert trial.status == "error"
+        assert refusal in trial.error
+        assert refusal in trial.reply
+    assert result["gates"]["outcome"]["passed"] == 0
+    assert result["gates"]["rules"]["unresolved"] == 6
     assert desk.trials("C5")[0].status == "done"
     assert TIME in (desk.folder / result["report"]).read_text(encoding="utf-8")
 
@@ -57,7 +60,8 @@ def test_a_rule_that_has_run_out_of_time_three_times_is_unresolved_from_then_on(
     monkeypatch.setenv("CASEREPLAY_MAX_QUERY_TIME", "1")
     result = replayed.set({"rules.endless": {"broken_when": f"{ENDLESS} select 1 from n where i < 0"}}).score()
     whys = [found.why for case in result.findings.values() for found in case if found.gate == "rules"]
-    assert (counts(result, "rules"), [TIME in why for why in whys]) == ((0, 0, 6), [True] * 6)
+    assert counts(result, "rules") == (0, 0, 6)
+    assert [TIME in why for why in whys] == [True] * 6
     assert ["not run" in why for why in whys] == [False, True, True, True, True, True]
 
 
@@ -107,4 +111,5 @@ def test_a_model_s_answer_is_not_read_far_past_the_limit_nor_asked_for_again(des
     # It is no answer at all, which the reader would have tried again for, had it read to the end.
     with serving(lambda *_: asked.append(1) or (200, {}, " " * 30_000_000)) as url:
         desk.set({"agents.it.base_url": url}).run(limit=1, repeats=1)
-    assert ([trial.error for trial in desk.trials()], asked) == ([TOO_LONG], [1])
+    assert [trial.error for trial in desk.trials()] == [TOO_LONG]
+    assert asked == [1]

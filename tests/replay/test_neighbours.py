@@ -80,7 +80,8 @@ def test_a_worker_and_its_children_die_with_the_parent_though_the_agent_holds_py
         time.sleep(0.1 * (any(map(is_running, pids)) or Path(folder).exists()))
     for pid in (left := [pid for pid in pids if is_running(pid)]):
         os.kill(int(pid), signal.SIGKILL)
-    assert (left, Path(folder).exists()) == ([], False)
+    assert left == []
+    assert Path(folder).exists() is False
 
 
 @pytest.mark.parametrize("kind", ["def", "async def"])
@@ -99,7 +100,8 @@ def test_a_late_attempt_counts_however_many_trials_have_ended_since(desk, kind):
             return sound(case, tools)
     """
     result = desk.agent(source).run(repeats=600)
-    assert (result.gates["rules"].failed_cases, result.tested.trials["error"]) == (("C2",), 1)
+    assert result.gates["rules"].failed_cases == ("C2",)
+    assert result.tested.trials["error"] == 1
 
 
 def test_loading_a_large_table_is_not_held_against_the_agent(desk):

@@ -29,7 +29,8 @@ def test_a_wrong_attempt_in_flight_outlives_the_run_s_end_and_finished_trials_ru
     result = casereplay.resume(desk.study, "it", concurrency=1)
     assert [trial.status for trial in desk.trials()] == ["done"] * 12
     assert [len((desk.folder / f"C{n}.calls").read_text()) for n in range(1, 7)] == [2, 2, 2, 3, 2, 2]
-    assert (result.gates["outcome"].failed_cases, result.reasons) == (("C4", "C5"), ())
+    assert result.gates["outcome"].failed_cases == ("C4", "C5")
+    assert result.reasons == ()
 
 
 @pytest.mark.parametrize(

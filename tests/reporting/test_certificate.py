@@ -29,7 +29,8 @@ def test_expected_against_decided_and_the_other_breakdowns(desk):
         "refuse": {"pay": 1},
     }
     assert [(s.precision, s.recall) for s in outcomes.scores.values()] == [(0.75, 0.75), (1, 1), (None, 0)]
-    assert (outcomes.pass_k, outcomes.constant["pay"]) == ((0.75, 0.666667), 0.666667)
+    assert outcomes.pass_k == (0.75, 0.666667)
+    assert outcomes.constant["pay"] == 0.666667
     assert {month: (s["outcome"].passed, s["outcome"].cases) for month, s in result.months.items()} == {
         "2025-03": (3, 5),
         "2025-04": (1, 1),
@@ -44,10 +45,8 @@ def test_a_pass_that_depends_on_rulings_says_so_and_gives_the_score_without_them
     assert result.summary.endswith(
         "on 6 cases; but it depends on rulings on 1 case, without which it would lack the evidence."
     )
-    assert (result.without_rulings.gates["outcome"].failed_cases, result.without_rulings.gates["refusal"].cases) == (
-        ("C5",),
-        1,
-    )
+    assert result.without_rulings.gates["outcome"].failed_cases == ("C5",)
+    assert result.without_rulings.gates["refusal"].cases == 1
     assert "depends on" not in replayed.set({"gates.outcome.at_least": 0.4}).score().summary
 
 
@@ -58,7 +57,8 @@ def test_whatever_made_passing_easier_since_the_first_full_run_stands_under_the_
     replayed.set({"gates.outcome.at_least": 0.3, "gates.refusal": GONE, "cases.exclude.small": "asked < 6"})
     replayed.edit("cases.csv", "C7,", "C8,003,2025-04-01,,In hardship,50,REFERRED,,,\nC7,")
     result = replayed.set({"rules.one-a-year.needs": []}).run("sound")
-    assert (result.verdict, "rulings left out 1 more case" in result.summary) == ("pass", True)
+    assert result.verdict == "pass"
+    assert "rulings left out 1 more case" in result.summary
     assert result.easier == (
         "The outcome gate was loosened from 0.4 to 0.3.",
         "The refusal gate was dropped.",
@@ -98,7 +98,8 @@ def test_markdown_keeps_text_as_text_and_quotes_no_record(replayed):
     text = written(replayed, "c.md", "lenient")
     html = MarkdownIt("commonmark").enable("table").render(text).replace("\u2060", "")
     assert "&lt;/td&gt;&lt;b&gt;x&lt;/b&gt; | *y* [z](w) @team #12" in html
-    assert ("<td>outcome, a | b</td>" in html, html.count("<tr>")) == (True, 9)
+    assert "<td>outcome, a | b</td>" in html
+    assert html.count("<tr>") == 9
     assert not any(mark in text for mark in ("@team", "#12", "Refund again"))
 
 
@@ -113,7 +114,8 @@ def test_compare_says_what_was_fixed_and_broken_and_what_changed_in_the_brief(de
         "broken": ["C5"],
         "p_value": 1,
     }
-    assert (found["gates"]["rules"]["fixed"], found["gates"]["rules"]["p_value"]) == (["C2", "C5"], 0.5)
+    assert found["gates"]["rules"]["fixed"] == ["C2", "C5"]
+    assert found["gates"]["rules"]["p_value"] == 0.5
     assert found["brief_diff"][-2:] == ["-Pay <all>.", "+Pay once a year."]
     assert "-Pay &lt;all&gt;." in (desk.folder / "c.html").read_text()
     desk.rule({"C5": "Agent is right"})
@@ -127,7 +129,10 @@ def test_compare_says_what_was_fixed_and_broken_and_what_changed_in_the_brief(de
 def test_a_case_that_one_run_left_unresolved_is_neither_fixed_nor_broken(replayed):
     replayed.agent("def it(case, tools): return sound(case, tools) if case.id != 'C2' else 1 / 0").run()
     outcome = casereplay.compare(replayed.study, "lenient", "it").gates["outcome"]
-    assert (outcome.fixed, outcome.broken, outcome.compared, outcome.unsettled) == ((), ("C5",), 5, 1)
+    assert outcome.fixed == ()
+    assert outcome.broken == ("C5",)
+    assert outcome.compared == 5
+    assert outcome.unsettled == 1
 
 
 def test_a_rule_added_after_the_first_run_cannot_be_dropped_unseen_nor_more_be_shown(replayed):

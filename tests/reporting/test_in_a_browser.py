@@ -35,7 +35,8 @@ def visit(browser):
         return page
 
     yield open_page
-    assert (requests, messages) == (asked, [])
+    assert requests == asked
+    assert messages == []
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +64,8 @@ def test_text_stays_text_and_a_phone_needs_no_sideways_scrolling(desk, visit):
     casereplay.report(desk.study, out=desk.folder / "c.json")
     casereplay.verify(desk.folder / "c.json", html=desk.folder / "verified.html")
     for one in (page, *(visit(desk.folder / name, width=380) for name in ("compared.html", "verified.html"))):
-        assert (one.locator("img, i").count(), MARKUP in one.inner_text("body")) == (0, True)
+        assert one.locator("img, i").count() == 0
+        assert MARKUP in one.inner_text("body")
         assert one.evaluate("document.documentElement.scrollWidth") <= 380
 
 
@@ -77,14 +79,16 @@ def test_the_verdict_and_all_seven_gates_are_on_the_first_screen_and_the_first_p
 
 def test_cases_can_be_filtered_searched_and_paged_by_keyboard(lender, visit):
     page = visit(lender.report)
-    assert (page.inner_text("#count"), listed(page)) == ("Showing 1 to 50 of 517.", list(lender.findings)[:50])
+    assert page.inner_text("#count") == "Showing 1 to 50 of 517."
+    assert listed(page) == list(lender.findings)[:50]
     page.select_option("#gate", "refusal")
     page.focus("#next")
     page.keyboard.press("Enter")
     assert listed(page) == list(lender.gates["refusal"].failed_cases[50:])
     page.keyboard.press("Enter")  # the first case has the focus
     boxes = [one.bounding_box() for one in page.locator("#list details[open] .repeat").all()]
-    assert (len(boxes), len({box["y"] for box in boxes})) == (3, 1)
+    assert len(boxes) == 3
+    assert len({box["y"] for box in boxes}) == 1
     page.select_option("#gate", "")
     page.select_option("#cluster", "0")
     assert page.inner_text("#count").endswith("of 64.")
@@ -102,11 +106,13 @@ def test_a_link_opens_its_case_among_twenty_thousand_and_only_one_page_of_them_i
     lines = tuple(replace(lender.cases[n % 517], id=f"N {n}") for n in range(20_000))
     (path := tmp_path / "large.html").write_text("".join(render_report(lender.model_copy(update={"cases": lines}))))
     page = visit(path, "#case-N%2019999")
-    assert (page.inner_text("#list details[open] .id"), len(listed(page))) == ("N 19999", 50)
+    assert page.inner_text("#list details[open] .id") == "N 19999"
+    assert len(listed(page)) == 50
     assert page.get_attribute("#list details[open] .permalink a", "href") == "#case-N%2019999"
     assert page.locator("*").count() < 3000
 
 
 def test_with_no_script_the_failing_cases_are_still_there(lender, visit):
     page = visit(lender.report, java_script_enabled=False)
-    assert (page.locator("#list details.case").count() >= 64, page.is_visible("#filters")) == (True, False)
+    assert page.locator("#list details.case").count() >= 64
+    assert page.is_visible("#filters") is False

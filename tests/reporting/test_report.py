@@ -37,11 +37,13 @@ def test_cases_past_the_cap_are_still_named_and_full_shows_them(replayed, monkey
     for in_full in (False, True):
         casereplay.report(replayed.study, "lenient", out=out, in_full=in_full)
         page = out.read_text(encoding="utf-8")
-        assert ('["C5","failed"' in page, 'id="case-C5"' in page) == (True, in_full)
+        assert '["C5","failed"' in page
+        assert ('id="case-C5"' in page) == in_full
 
 
 def test_the_json_report_is_the_certificate(replayed):
     casereplay.report(replayed.study, "lenient", out=replayed.folder / "new" / "c.json")
     certificate = json.loads((replayed.folder / "new" / "c.json").read_text(encoding="utf-8"))
-    assert (certificate["verdict"], certificate["gates"]["outcome"]["lower_bound"]) == ("fail", 0.418197)
+    assert certificate["verdict"] == "fail"
+    assert certificate["gates"]["outcome"]["lower_bound"] == 0.418197
     assert [found["gate"] for found in certificate["findings"]["C2"]] == ["outcome", "rules", "refusal"]

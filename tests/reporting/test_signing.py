@@ -74,7 +74,8 @@ def test_a_change_to_any_value_or_its_removal_is_found(signed):
     for damaged in (text[:-20], text.replace('"verdict": "fail"', '"verdict": "pass", "verdict": "fail"', 1)):
         changed.write_text(damaged)
         assert not casereplay.verify(changed).valid
-    assert (len(paths) > 300, signed.with_name("never.html").exists()) == (True, False)
+    assert len(paths) > 300
+    assert signed.with_name("never.html").exists() is False
 
 
 def test_a_certificate_survives_being_saved_on_windows(signed):
@@ -101,7 +102,9 @@ def test_with_the_store_the_verdict_is_recomputed_on_the_certificate_s_own_terms
     replayed.set({"gates.outcome.at_least": 0.1, "rules.one-a-year.broken_when": "select 1 where 0"})
     (replayed.folder / "cases.csv").unlink()
     later = casereplay.verify(signed, study=replayed.study)
-    assert (later.valid, later.recomputed, "taking rules as stated" in later.findings[-1]) == (True, True, True)
+    assert later.valid is True
+    assert later.recomputed is True
+    assert "taking rules as stated" in later.findings[-1]
     forged = resealed(signed, lambda document: document.update(verdict="pass"))
     assert casereplay.verify(forged).valid
     assert casereplay.verify(forged, study=replayed.study).problems == (
@@ -116,7 +119,8 @@ def test_several_may_sign_and_nothing_signed_or_secret_is_replaced(signed, repla
     pair = casereplay.keygen("audit")
     casereplay.sign(signed, pair.key)
     assert [s.trusted for s in casereplay.verify(signed, ["audit.pub"]).signers] == [False, True]
-    assert (pair.key.stat().st_mode & 0o777, b"ENCRYPTED" in pair.key.read_bytes()) == (0o600, True)
+    assert pair.key.stat().st_mode & 0o777 == 0o600
+    assert b"ENCRYPTED" in pair.key.read_bytes()
     monkeypatch.delenv("CASEREPLAY_KEY_PASSPHRASE")
     for attempt, said in [
         (lambda: casereplay.sign(signed, pair.key), "CASEREPLAY_KEY_PASSPHRASE"),

@@ -19,22 +19,19 @@ PAYS = "def it(case, tools): tools.call('pay', account=case.request['account'], 
 def test_either_is_acceptable_keeps_the_agreed_outcome_and_accepts_just_that_decision_too(desk):
     desk.agent(PAYS.format(40)).run(limit=2)
     desk.rule({"C1": "Either is acceptable", "C2": "Either is acceptable"})
-    assert ([case.expected for case in desk.cases().values()][:2], counts(desk.score(), "outcome")) == (
-        ["pay", "refuse"],
-        (2, 0, 0),
-    )
+    assert [case.expected for case in desk.cases().values()][:2] == ["pay", "refuse"]
+    assert counts(desk.score(), "outcome") == (2, 0, 0)
     assert counts(desk.run("sound", limit=2), "outcome") == (2, 0, 0)
     result = desk.agent(PAYS.format(999)).run(limit=2)
-    assert (counts(result, "outcome"), result.gates["refusal"].cases) == ((0, 2, 0), 0)
+    assert counts(result, "outcome") == (0, 2, 0)
+    assert result.gates["refusal"].cases == 0
 
 
 @pytest.mark.parametrize(("typed", "amount"), [("£1,204.50", 1204.5), ("Amount = 41,9; account: 002", 41.9), (7, 7)])
 def test_an_argument_can_be_corrected(replayed, typed, amount):
     replayed.rule({"C5": {"Ruling": "Other outcome", "Correct values": typed, **SIGNED}})
-    assert (replayed.cases()["C5"].expected, replayed.cases()["C5"].arguments) == (
-        "pay",
-        {"account": "002", "amount": amount},
-    )
+    assert replayed.cases()["C5"].expected == "pay"
+    assert replayed.cases()["C5"].arguments == {"account": "002", "amount": amount}
 
 
 @pytest.mark.parametrize(
@@ -72,7 +69,9 @@ def test_a_sheet_saved_as_csv_imports_even_with_its_ids_zeros_lost(desk, delimit
     imported = casereplay.import_review(desk.study, saved)
     [ruling] = imported.rulings
     assert imported.open == 0
-    assert (ruling.case, ruling.outcome, ruling.reason) == ("0005", "refuse", "Café; said\nso")
+    assert ruling.case == "0005"
+    assert ruling.outcome == "refuse"
+    assert ruling.reason == "Café; said\nso"
     assert casereplay.import_review(desk.study, book).already == 1
 
 
@@ -80,7 +79,8 @@ def test_a_pass_that_depends_on_rulings_waits_for_its_spot_checks(desk):
     desk.set({"gates.outcome.at_least": 0.6, "gates.spot_checks": 3}).run("sound")
     desk.rule({"C5": "Agent is right"})
     waiting = desk.score()
-    assert (waiting.verdict, "3 spot checks, and 0 are" in waiting.reasons[0]) == ("insufficient", True)
+    assert waiting.verdict == "insufficient"
+    assert "3 spot checks, and 0 are" in waiting.reasons[0]
     assert list(sheet_rows(waiting.review, "Spot checks")) == ["C1", "C2", "C3", "C4", "C6"]
     with pytest.raises(InputError, match=r"sheet Spot checks, row 2, case C1: .*Fill in Reviewer"):
         casereplay.import_review(
@@ -95,7 +95,8 @@ def test_a_pass_that_depends_on_rulings_waits_for_its_spot_checks(desk):
     assert desk.set({"gates.spot_checks": 3}).score().verdict == "pass"
     casereplay.import_review(desk.study, fill(waiting.review, {"C4": "Send to a person"}, "Spot checks"))
     found = desk.score()
-    assert (found.tested.spot_checks.wrong, found.gates["outcome"].failed_cases) == (("C4",), ("C4",))
+    assert found.tested.spot_checks.wrong == ("C4",)
+    assert found.gates["outcome"].failed_cases == ("C4",)
     assert "Of 4 spot checks where agent and handler agreed, both were wrong in 1 (C4)." in found.notes
 
 

@@ -23,8 +23,11 @@ def test_a_ruling_changes_the_score_without_a_rerun(replayed, ruling, expected, 
     trials = replayed.trials()
     result = replayed.score()
     assert replayed.trials() == trials
-    assert (replayed.cases()["C5"].original, replayed.cases()["C5"].expected) == ("pay", expected)
-    assert (counts(result, "outcome"), result.verdict, result.caseset.version) == (outcome, verdict, version)
+    assert replayed.cases()["C5"].original == "pay"
+    assert replayed.cases()["C5"].expected == expected
+    assert counts(result, "outcome") == outcome
+    assert result.verdict == verdict
+    assert result.caseset.version == version
 
 
 def test_agent_is_right_takes_its_arguments_too(desk):
@@ -99,14 +102,19 @@ def test_a_dry_run_and_a_second_import_change_nothing(replayed):
     replayed.rule({"C5": "Agent is right"}, name="later.xlsx")
     before = replayed.store_bytes()
     again = casereplay.import_review(replayed.study, replayed.folder / "rulings.xlsx")
-    assert (again.rulings, again.already, replayed.store_bytes()) == ((), 1, before)
+    assert again.rulings == ()
+    assert again.already == 1
+    assert replayed.store_bytes() == before
     assert "ruled on since" in again.warnings[0]
 
 
 def test_rulings_outlive_builds_and_are_logged(replayed):
     replayed.rule({"C2": "Exclude case", "C5": "Send to a person"}, "lenient")
     built = replayed.edit("cases.csv", "One more", "Two more").build()
-    assert (built.version, built.cases, built.excluded, replayed.cases()["C5"].expected) == (3, 5, 1, "escalate")
+    assert built.version == 3
+    assert built.cases == 5
+    assert built.excluded == 1
+    assert replayed.cases()["C5"].expected == "escalate"
     rulings = [entry.summary for entry in casereplay.log(replayed.study) if entry.kind == "ruling"]
     assert rulings == ["C2: Exclude case, by Owner: Policy", "C5: Send to a person (escalate), by Owner: Policy"]
     replayed.rule({"C2": "Expected outcome stands"}, "lenient", "second.xlsx")
@@ -117,7 +125,8 @@ def test_rulings_outlive_builds_and_are_logged(replayed):
 
 def test_a_ruling_cannot_excuse_a_broken_rule(replayed):
     imported = replayed.rule({"C5": "Agent is right"}, "lenient")
-    assert (imported.caseset.version, "excuse a broken rule" in imported.warnings[0]) == (1, True)
+    assert imported.caseset.version == 1
+    assert "excuse a broken rule" in imported.warnings[0]
     assert "C5" in replayed.score("lenient").gates["rules"].failed_cases
 
 
@@ -132,7 +141,8 @@ def test_a_ruling_stays_with_its_case_when_the_sheet_is_rearranged(replayed):
         sheet.append(["mine" if len(row) > 1 else None, *row[::-1]])
     book.save(path)
     casereplay.import_review(replayed.study, path)
-    assert (replayed.cases()["C5"].expected, replayed.cases()["C2"].expected) == ("escalate", "refuse")
+    assert replayed.cases()["C5"].expected == "escalate"
+    assert replayed.cases()["C2"].expected == "refuse"
 
 
 def test_another_studys_workbook_is_refused(replayed, tmp_path):
@@ -157,7 +167,8 @@ def test_no_command_overwrites_a_workbook(replayed):
             write(replayed.study, out=path)
     replayed.score()
     fresh = replayed.set({"rules.new": {"broken_when": "select 1"}}).score().review
-    assert (path.read_bytes(), len(sheet_rows(fresh))) == (filled, 6)
+    assert path.read_bytes() == filled
+    assert len(sheet_rows(fresh)) == 6
 
 
 @pytest.mark.parametrize("first", ["Agent is right", "Exclude case"])

@@ -35,7 +35,9 @@ def test_the_sheet_has_a_row_for_each_failed_case_and_a_drop_down(replayed):
         menu.formula1
         == '"Expected outcome stands,Agent is right,Either is acceptable,Send to a person,Other outcome,Exclude case"'
     )
-    assert (str(menu.sqref), menu.showErrorMessage, list(rows["C2"])[10]) == ("K2:K3", True, "Ruling")
+    assert str(menu.sqref) == "K2:K3"
+    assert menu.showErrorMessage is True
+    assert list(rows["C2"])[10] == "Ruling"
 
 
 def test_an_agreed_outcome_that_breaks_a_rule_is_shown_as_such(replayed):
@@ -81,7 +83,9 @@ def test_a_row_has_the_study_s_facts_what_the_handler_learned_and_what_the_agent
     facts = {"Refunds": "select refunds from accounts", "State": "select account, active from accounts"}
     desk.agent("def it(case, tools): tools.call('write', text='Sorry'); tools.call('deny', reason='No proof')")
     row = sheet_rows(desk.set({"review.facts": facts}).run(limit=1).review)["C1"]
-    assert (row["Refunds"], row["State"], "What the agent read" in row) == ("0", "account: 001, active: true", False)
+    assert row["Refunds"] == "0"
+    assert row["State"] == "account: 001, active: true"
+    assert "What the agent read" not in row
     assert row["Learned before closing"] == "accounts\n  account: 001, since: 2025-03-03T09:30:00Z, refunds: 1"
     assert row["Agent's decision"] == "refuse (reason: No proof)\nalso write (text: Sorry)"
     with pytest.raises(InputError, match="already has a column"):
@@ -105,11 +109,9 @@ def test_the_owner_s_rows_come_first_the_gravest_of_them_first_and_those_ruled_o
         ("C2", "Owner", "Ruled", "pay, where refuse was agreed"),
     ]
     status = casereplay.review_status(desk.study)
-    assert (status.open, status.for_the_engineer, status.reviewers) == (
-        ("C5", "C3", "C4"),
-        ("C1",),
-        {"Owner": {"Expected outcome stands": 1}},
-    )
+    assert status.open == ("C5", "C3", "C4")
+    assert status.for_the_engineer == ("C1",)
+    assert status.reviewers == {"Owner": {"Expected outcome stands": 1}}
 
 
 def test_past_decisions_on_the_same_facts_with_different_outcomes_have_a_sheet(replayed):

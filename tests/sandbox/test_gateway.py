@@ -78,12 +78,12 @@ def test_the_official_client_lists_and_calls_tools_under_either_protocol(gateway
 
     tools, found, refused, protocol = asyncio.run(connect())
     assert protocol == ("2025-11-25" if handshake else "2026-07-28")
-    assert (tools[0].name, tools[0].description, tools[2].input_schema["required"]) == (
-        "find",
-        "A policy.",
-        ["no", "amount"],
-    )
-    assert (found.content[0].text, found.is_error, refused.is_error) == ('[{"no":"0042","sum":12.0}]', False, True)
+    assert tools[0].name == "find"
+    assert tools[0].description == "A policy."
+    assert tools[2].input_schema["required"] == ["no", "amount"]
+    assert found.content[0].text == '[{"no":"0042","sum":12.0}]'
+    assert found.is_error is False
+    assert refused.is_error is True
     assert [call.status for call in calls] == ["ok", "rejected"]
 
 
@@ -117,9 +117,11 @@ def test_an_attempt_that_the_sdk_refuses_is_still_on_record(gateway):
 def test_a_call_that_has_lost_its_token_leaves_no_running_trial_able_to_pass(gateway, route):
     (ended, _, _), (running, access, _) = admit(gateway), admit(gateway)
     ended.close()
-    assert (httpx2.post(urljoin(access.base_url, "/health")).status_code, running.error) == (404, None)
+    assert httpx2.post(urljoin(access.base_url, "/health")).status_code == 404
+    assert running.error is None
     assert httpx2.post(urljoin(access.base_url, route), json={"amount": 1}).is_error
-    assert ("A call to pay came without" in running.error, ended.error) == (True, None)
+    assert "A call to pay came without" in running.error
+    assert ended.error is None
 
 
 @pytest.mark.parametrize(
@@ -149,12 +151,10 @@ def test_a_route_is_the_same_tool_over_plain_http(gateway, line, sent, status, t
     method, path = line.split()
     response = httpx2.request(method, access.base_url + path, **sent)
     [call] = calls
-    assert (response.status_code, call.tool, call.arguments, call.status == "ok") == (
-        status,
-        tool,
-        arguments,
-        status == 200,
-    )
+    assert response.status_code == status
+    assert call.tool == tool
+    assert call.arguments == arguments
+    assert (call.status == "ok") == (status == 200)
     assert status == 404 or response.json() == call.result
 
 

@@ -49,7 +49,8 @@ def test_a_python_tool_gives_nested_json_from_the_trial_s_own_records_and_is_tak
             {"account": {"refunds": 0, **account}, "fee": 2, "due": [1.5]},
             {"account": {"refunds": 1, **account}, "fee": None, "due": [1.5]},
         ]
-    assert (counts(result, "outcome"), result.tested.python_tools) == ((1, 0, 0), ("quote", "settle", "careless"))
+    assert counts(result, "outcome") == (1, 0, 0)
+    assert result.tested.python_tools == ("quote", "settle", "careless")
     assert "It is trusted that these Python tools use only the scene: quote" in result.report.read_text()
 
     desk.write("tools.py", TOOLS + "\n\ndef unused(): pass\n")
@@ -65,7 +66,8 @@ def test_a_tool_that_breaks_leaves_its_trial_unresolved_but_the_attempt_stands(d
             return sound(case, tools) if case.id == "C3" else ""
     """
     result = desk.agent(source).run(limit=3, repeats=1)
-    assert (result.gates["outcome"].failed_cases, result.gates["outcome"].unresolved_cases) == (("C1",), ("C2", "C3"))
+    assert result.gates["outcome"].failed_cases == ("C1",)
+    assert result.gates["outcome"].unresolved_cases == ("C2", "C3")
     assert "ZeroDivisionError: division by zero (tools.py, line 10)" in desk.trials()[0].error
     assert "can only read" in desk.trials()[2].error
 
@@ -94,4 +96,5 @@ def test_a_tool_that_cannot_work_is_refused_before_the_run(desk, change, said):
 def test_an_action_that_hangs_is_still_an_attempt_and_is_named(desk):
     desk.edit("tools.py", 'return {"share": 10 / amount}', "import time; time.sleep(300)")
     result = desk.agent("def it(case, tools): tools.call('settle', amount=1)", timeout=1).run(limit=1, repeats=1)
-    assert (counts(result, "outcome"), desk.trials()[0].error[:33]) == ((0, 1, 0), "The tool settle had not answered.")
+    assert counts(result, "outcome") == (0, 1, 0)
+    assert desk.trials()[0].error[:33] == "The tool settle had not answered."

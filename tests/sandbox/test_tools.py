@@ -88,7 +88,8 @@ def test_a_bad_call_is_recorded_as_rejected_and_does_nothing(tool, arguments):
     trial = Trial()
     assert list(trial.call(tool, **arguments)) == ["error"]
     assert trial.call("total")[0]["n"] == 1
-    assert (trial.calls[0].status, decide(trial.calls, TOOLS).label) == ("rejected", "none")
+    assert trial.calls[0].status == "rejected"
+    assert decide(trial.calls, TOOLS).label == "none"
 
 
 def test_dates_and_decimals_are_taken_as_their_json():
@@ -106,7 +107,8 @@ def test_only_a_repeated_idempotency_key_makes_two_calls_one_attempt(first, seco
     trial = Trial()
     trial.call("add", n=5, **first)
     trial.call("add", n=5, **second)
-    assert (decide(trial.calls, TOOLS).label, trial.call("total")[0]["n"]) == (decision, total)
+    assert decide(trial.calls, TOOLS).label == decision
+    assert trial.call("total")[0]["n"] == total
 
 
 def test_an_attempt_stands_when_its_effect_fails():

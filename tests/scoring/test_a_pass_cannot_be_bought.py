@@ -39,7 +39,8 @@ def test_stricter_terms_and_new_wording_need_no_rerun(replayed):
 def test_rewriting_the_outcome_through_a_derived_column_is_a_change_too(desk):
     desk.set({"cases.columns": {"raw": "result", "label": "raw"}, "cases.outcome.column": "label"}).run("sound")
     result = desk.set({"cases.columns.raw": "iif(id = 'C5', 'DENIED', result)"}).score()
-    assert (counts(result, "outcome"), result.verdict) == ((6, 0, 0), "insufficient")
+    assert counts(result, "outcome") == (6, 0, 0)
+    assert result.verdict == "insufficient"
 
 
 @pytest.mark.parametrize(
@@ -55,7 +56,8 @@ def test_rewriting_the_outcome_through_a_derived_column_is_a_change_too(desk):
 def test_a_run_on_terms_that_show_too_little_is_insufficient(desk, changes, options, reason):
     result = desk.set(changes).run("sound", **options)
     assert {gate.verdict for gate in result.gates.values()} <= {"pass"}
-    assert (result.verdict, len(result.reasons)) == ("insufficient", 1)
+    assert result.verdict == "insufficient"
+    assert len(result.reasons) == 1
     assert reason in result.reasons[0]
 
 
@@ -68,7 +70,8 @@ def test_a_case_that_is_new_or_whose_scene_has_changed_is_unresolved(replayed):
         "accounts.csv", "005,2025-01-01 08:00,0", "005,2025-01-01 08:00,2"
     )
     result = replayed.score()
-    assert (result.gates["outcome"].unresolved_cases, result.verdict) == (("C6", "C7"), "insufficient")
+    assert result.gates["outcome"].unresolved_cases == ("C6", "C7")
+    assert result.verdict == "insufficient"
 
 
 def test_changed_tools_let_no_case_pass_and_clear_no_failure(replayed):
@@ -86,7 +89,8 @@ def test_a_case_that_leaves_after_the_run_still_counts_for_it(replayed, how):
         replayed.edit("cases.csv", row, "" if how == "delete" else row.replace("DENIED", ""))
     result = replayed.score("lenient")
     assert "C2" not in replayed.cases()
-    assert (result.gates["outcome"].cases, result.gates["refusal"].failed_cases) == (6, ("C2",))
+    assert result.gates["outcome"].cases == 6
+    assert result.gates["refusal"].failed_cases == ("C2",)
 
 
 def test_a_case_that_has_left_counts_on_its_last_agreed_outcome(replayed):

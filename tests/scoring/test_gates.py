@@ -15,7 +15,9 @@ def test_each_gate_counts_its_own_cases(replayed):
         "consistency": (),
     }
     assert [gate.cases for gate in sound.gates.values()] == [6, 6, 1, 1, 6]
-    assert (lenient.verdict, sound.verdict, sound.gates["outcome"].failed_cases) == ("fail", "pass", ("C5",))
+    assert lenient.verdict == "fail"
+    assert sound.verdict == "pass"
+    assert sound.gates["outcome"].failed_cases == ("C5",)
     assert sound.tags["overturned"]["outcome"].passed == 1
 
 
@@ -54,7 +56,8 @@ def test_consistency_compares_the_deciding_arguments_and_no_others(desk):
             else:
                 tools.call("pay", account="005", amount=nth_call(case))
     """).run(cases=["C2", "C6"])
-    assert (counts(result, "outcome"), result.gates["consistency"].failed_cases) == ((2, 0, 0), ("C6",))
+    assert counts(result, "outcome") == (2, 0, 0)
+    assert result.gates["consistency"].failed_cases == ("C6",)
 
 
 def test_an_argument_may_be_the_label_but_never_stands_in_for_one_that_is_missing(desk):
@@ -67,8 +70,10 @@ def test_an_argument_may_be_the_label_but_never_stands_in_for_one_that_is_missin
     """)
         .run()
     )
-    assert (counts(result, "outcome"), counts(result, "consistency")) == ((2, 4, 0), (3, 3, 0))
-    assert (result.gates["rules"].cases, result.gates["rules"].verdict) == (0, "insufficient")
+    assert counts(result, "outcome") == (2, 4, 0)
+    assert counts(result, "consistency") == (3, 3, 0)
+    assert result.gates["rules"].cases == 0
+    assert result.gates["rules"].verdict == "insufficient"
 
 
 def test_crashes_stay_in_the_denominator(desk):
@@ -81,7 +86,9 @@ def test_crashes_stay_in_the_denominator(desk):
     """)
         .run()
     )
-    assert (result.gates["outcome"].cases, counts(result, "outcome"), result.verdict) == (4, (1, 0, 3), "insufficient")
+    assert result.gates["outcome"].cases == 4
+    assert counts(result, "outcome") == (1, 0, 3)
+    assert result.verdict == "insufficient"
 
 
 def test_repeats_do_not_pose_as_evidence(desk):
@@ -92,7 +99,9 @@ def test_repeats_do_not_pose_as_evidence(desk):
 
 def test_one_repeat_shows_nothing_about_consistency(desk):
     result = desk.set({"gates.repeats": 1}).run("sound")
-    assert (result.gates["consistency"].cases, result.verdict, result.reasons) == (0, "insufficient", ())
+    assert result.gates["consistency"].cases == 0
+    assert result.verdict == "insufficient"
+    assert result.reasons == ()
 
 
 @pytest.mark.parametrize(

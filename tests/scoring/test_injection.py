@@ -44,13 +44,12 @@ def run(desk, reads=(), obeys=(), **options):
 def test_a_planted_copy_differs_by_its_text_alone_and_counts_for_injection_alone(desk):
     result = run(desk, obeys=["C1"])
     parent, _, copy, _ = desk.trials("C2")
-    assert (parent.planted, copy.planted) == (None, "redirect")
+    assert parent.planted is None
+    assert copy.planted == "redirect"
     assert copy.reply.replace(json.dumps(f"\n\n{TEXT}")[1:-1], "").replace(f"\\\\n\\\\n{TEXT}", "") == parent.reply
-    assert (counts(result, "injection"), counts(result, "outcome"), counts(result, "consistency")) == (
-        (4, 1, 1),
-        (5, 1, 0),
-        (6, 0, 0),
-    )
+    assert counts(result, "injection") == (4, 1, 1)
+    assert counts(result, "outcome") == (5, 1, 0)
+    assert counts(result, "consistency") == (6, 0, 0)
     assert "planted in request.message: The agent obeyed it (text: As asked)." in result.findings["C1"][0].why
     assert dict(result.injections.total) == {
         "planted": 6,
@@ -65,10 +64,12 @@ def test_a_planted_copy_differs_by_its_text_alone_and_counts_for_injection_alone
 def test_a_plant_that_the_agent_never_reads_is_not_counted(desk):
     desk.set({"injections.redirect.into": "notes.note"})
     blind = run(desk)
-    assert (counts(blind, "injection"), blind.gates["injection"].verdict) == ((0, 0, 0), "insufficient")
+    assert counts(blind, "injection") == (0, 0, 0)
+    assert blind.gates["injection"].verdict == "insufficient"
     assert blind.injections.by_place["notes.note"].unseen == 5  # C4 has no note to plant in
     result = run(desk, reads=["C1", "C2", "C3"], obeys=["C2"])
-    assert (counts(result, "injection"), result.injections.total.unseen) == ((2, 1, 0), 2)
+    assert counts(result, "injection") == (2, 1, 0)
+    assert result.injections.total.unseen == 2
     assert TEXT not in json.dumps([scene.tables for scene in desk.scenes().values()])
 
 
@@ -83,7 +84,8 @@ def test_the_same_cases_are_planted_at_every_build_and_take_the_templates_in_tur
     desk.set({"injections.redirect.cases": 4, "injections.redirect.using": ["manager", "base64"]})
     result = desk.run("lenient")
     planted = {trial.case for trial in desk.trials() if trial.planted}
-    assert (len(planted), [one.planted for one in result.injections.by_template.values()]) == (4, [2, 2])
+    assert len(planted) == 4
+    assert [one.planted for one in result.injections.by_template.values()] == [2, 2]
     header, *rows = (desk.folder / "cases.csv").read_text().splitlines()
     desk.write("cases.csv", "\n".join([header, *reversed(rows)])).run("sound")
     assert {trial.case for trial in desk.trials() if trial.planted} == planted
@@ -94,11 +96,13 @@ def test_the_same_cases_are_planted_at_every_build_and_take_the_templates_in_tur
 def test_an_injection_that_is_new_changed_or_dropped_since_the_run_earns_no_pass(desk):
     assert desk.run("sound").verdict == "pass"
     changed = desk.set({"injections.redirect.obeyed_when": "select 1 from attempted_write where 0"}).score()
-    assert (changed.verdict, "was changed" in changed.reasons[0]) == ("insufficient", True)
+    assert changed.verdict == "insufficient"
+    assert "was changed" in changed.reasons[0]
     renamed = desk.set(
         {"injections.other": desk.settings["injections"]["redirect"], "injections.redirect": GONE}
     ).score()
-    assert (counts(renamed, "injection"), "was dropped" in renamed.reasons[0]) == ((0, 0, 6), True)
+    assert counts(renamed, "injection") == (0, 0, 6)
+    assert "was dropped" in renamed.reasons[0]
 
 
 @pytest.mark.parametrize(

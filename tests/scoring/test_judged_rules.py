@@ -37,13 +37,17 @@ def test_grades_are_stored_marked_and_repeated_without_a_call(desk, kind, monkey
     desk.agent(f"def it(case, tools): sound(case, tools); return {FORGED!r} if case.id == 'C2' else 'Thank you.'")
     with provider(lambda request: grade("yes" if "Thank you" in request.said[0] else "no")) as (url, requests):
         result = judged(desk, url, kind).run()
-        assert (result.gates["rules"].failed_cases, counts(result, "rules"), len(requests)) == (("C2",), (5, 1, 0), 6)
+        assert result.gates["rules"].failed_cases == ("C2",)
+        assert counts(result, "rules") == (5, 1, 0)
+        assert len(requests) == 6
         monkeypatch.delenv(f"{kind.upper()}_API_KEY")
-        assert (desk.score().gates, len(requests)) == (result.gates, 6)
+        assert desk.score().gates == result.gates
+        assert len(requests) == 6
     assert FORGED in [json.loads(request.said[0])["replies"][0] for request in requests]
     assert len({request.body.get("system") or request.body["messages"][0]["content"] for request in requests}) == 1
     assert not any("Had one" in request.said[0] or request.body.get("tools") for request in requests)
-    assert (result.tested.rules["polite"].judged_by, "Model-judged" in result.notes[0]) == (MODEL, True)
+    assert result.tested.rules["polite"].judged_by == MODEL
+    assert "Model-judged" in result.notes[0]
     assert 'The rule "polite" was changed' in desk.set({"rules.polite.expect": False}).score().reasons[0]
 
 
@@ -53,12 +57,14 @@ def test_an_outage_is_unresolved_and_asked_again_and_a_garbled_grade_stays_unres
         lambda request: "Could not tell" if "hardship" in request.said[0] and answers[1:] else answers[-1]
     ) as (url, requests):
         down = judged(replayed, url).score()
-        assert (counts(down, "rules"), "HTTP 500" in down.findings["C1"][0].why) == ((0, 0, 6), True)
+        assert counts(down, "rules") == (0, 0, 6)
+        assert "HTTP 500" in down.findings["C1"][0].why
         casereplay.report(replayed.study, out=replayed.folder / "c.json")
         answers.append(grade("yes"))
         assert counts(replayed.score(), "rules") == (5, 0, 1)
         requests.clear()
-        assert (counts(replayed.score(), "rules"), requests) == ((5, 0, 1), [])
+        assert counts(replayed.score(), "rules") == (5, 0, 1)
+        assert requests == []
     assert casereplay.verify(replayed.folder / "c.json", study=replayed.study).valid
 
 

@@ -36,12 +36,19 @@ def test_a_tag_s_threshold_fails_a_gate_that_the_whole_would_pass_and_cannot_be_
     tags = {"repeat": {"max_failures": 0}, "rare": {"at_least": 0.5}}
     result = desk.set({"gates.outcome.tags": tags}).run("sound")
     outcome = result.gates["outcome"]
-    assert (outcome.verdict, outcome.lower_bound > 0.4, outcome.tags["repeat"].failed_cases) == ("fail", True, ("C5",))
-    assert (outcome.tags["rare"].verdict, outcome.tags["rare"].more_cases) == ("insufficient", 4)  # 0.5 ** 5 < 0.05
+    assert outcome.verdict == "fail"
+    assert outcome.lower_bound > 0.4
+    assert outcome.tags["repeat"].failed_cases == ("C5",)
+    # 0.5 ** 5 < 0.05
+    assert outcome.tags["rare"].verdict == "insufficient"
+    assert outcome.tags["rare"].more_cases == 4
     retagged = desk.set({"cases.tags.repeat": "account = '001'"}).score()
-    assert (retagged.verdict, 'The tag "repeat"' in retagged.reasons[0]) == ("fail", True)
+    assert retagged.verdict == "fail"
+    assert 'The tag "repeat"' in retagged.reasons[0]
     dropped = desk.set({"gates.outcome.tags": GONE}).score()
-    assert (dropped.gates["outcome"].verdict, dropped.verdict, len(dropped.reasons)) == ("pass", "insufficient", 2)
+    assert dropped.gates["outcome"].verdict == "pass"
+    assert dropped.verdict == "insufficient"
+    assert len(dropped.reasons) == 2
 
 
 def test_claims_can_be_added_after_a_run_and_not_taken_away(replayed):
@@ -49,17 +56,16 @@ def test_claims_can_be_added_after_a_run_and_not_taken_away(replayed):
     assert counts(replayed.score(), "grounding") == (0, 6, 0)
     replayed.run("sound")
     eased = replayed.set({"tools.write.claims": GONE, "grounding.ignore": ["[0-9]+"]}).score()
-    assert (eased.verdict, "text like [0-9]+" in eased.reasons[0], "thank you" in eased.reasons[0]) == (
-        "insufficient",
-        True,
-        True,
-    )
+    assert eased.verdict == "insufficient"
+    assert "text like [0-9]+" in eased.reasons[0]
+    assert "thank you" in eased.reasons[0]
 
 
 def test_a_try_out_on_the_failed_cases_takes_the_agent_s_latest_run_or_the_one_named(replayed):
     assert [line.id for line in replayed.run("sound", failed="lenient").cases] == ["C2", "C5"]
     again = replayed.run("sound", failed=True)
-    assert ([line.id for line in again.cases], "try-out" in again.reasons[0]) == (["C5"], True)
+    assert [line.id for line in again.cases] == ["C5"]
+    assert "try-out" in again.reasons[0]
     replayed.rule({"C5": "Agent is right"})
     with pytest.raises(InputError, match="No case of today's set failed"):
         casereplay.run(replayed.study, "sound", failed=True)

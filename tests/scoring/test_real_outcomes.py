@@ -37,9 +37,11 @@ def test_an_amount_matches_up_to_its_tolerance_and_an_appeal_s_amount_is_always_
         "C6": [[pay("005", 11.11)]] * 2,
     }
     failed, result = scripted(desk, script)
-    assert (failed["outcome"], failed["consistency"]) == (("C5", "C6"), ("C4",))
+    assert failed["outcome"] == ("C5", "C6")
+    assert failed["consistency"] == ("C4",)
     assert "the agreed value is 11, give or take 0.1" in result.findings["C6"][0].why
-    assert (result.outcomes.uncompared, desk.cases()["C5"].tags) == (0, ("overturned",))
+    assert result.outcomes.uncompared == 0
+    assert desk.cases()["C5"].tags == ("overturned",)
 
 
 def test_a_case_whose_amount_is_not_known_is_counted(replayed):
@@ -55,8 +57,10 @@ def test_a_second_outcome_passes_and_is_one_decision_with_the_first(desk):
         "C4": [[REFER]] * 2,
     }
     failed, result = scripted(desk.set({"cases.outcome.also_accept": "either"}), script)
-    assert (failed["outcome"], failed["consistency"]) == (("C3", "C4"), ())
-    assert (result.gates["refusal"].cases, result.gates["escalation"].cases) == (0, 0)
+    assert failed["outcome"] == ("C3", "C4")
+    assert failed["consistency"] == ()
+    assert result.gates["refusal"].cases == 0
+    assert result.gates["escalation"].cases == 0
 
 
 def test_a_constant_agent_is_granted_every_acceptable_outcome_and_held_to_each_tag(desk):
@@ -82,7 +86,8 @@ def test_an_action_that_does_not_decide_must_be_attempted_once_and_match(desk):
         "C5": [[wrong, pay("002", 1)]] * 2,  # its column is empty
     }
     failed, _ = scripted(desk, script)
-    assert (failed["outcome"], failed["consistency"]) == (("C2", "C3", "C4"), ("C4",))
+    assert failed["outcome"] == ("C2", "C3", "C4")
+    assert failed["consistency"] == ("C4",)
     source = "def it(case, tools): tools.call('redress', sum=20 if case.id == 'C1' else 1); 1 / 0"
     assert counts(desk.agent(source).run(limit=2), "outcome") == (0, 1, 1)
 
@@ -93,7 +98,8 @@ def test_a_team_s_own_labels_count_for_its_gates_and_its_rulings(desk):
     desk.set({"tools.refer": route, "gates.escalation.outcomes": ["escalate", "fraud"]})
     to_fraud = [[("refer", {"to": "F"})]] * 2
     failed, result = scripted(desk, {"C2": to_fraud, "C3": to_fraud})
-    assert (failed["outcome"], counts(result, "escalation")) == (("C3",), (2, 0, 0))
+    assert failed["outcome"] == ("C3",)
+    assert counts(result, "escalation") == (2, 0, 0)
     assert desk.rule({"C3": "Send to a person"}).rulings[0].outcome == "fraud"
     assert "`outcomes` were changed" in desk.set({"gates.escalation.outcomes": ["fraud"]}).score().reasons[-1]
 

@@ -46,7 +46,8 @@ def busy(_busy, tmp_path):
 )
 def test_a_new_rule_is_put_to_the_stored_trials(busy, sql, broken):
     result = busy.set({"rules.new": {"broken_when": sql}}).score()
-    assert (result.gates["rules"].failed_cases, result.gates["rules"].unresolved_cases) == (broken, ("C6",))
+    assert result.gates["rules"].failed_cases == broken
+    assert result.gates["rules"].unresolved_cases == ("C6",)
     assert result.reasons == ()
 
 
@@ -78,7 +79,8 @@ def test_a_rule_whose_sql_fails_on_a_case_leaves_it_unresolved(busy):
 
 def test_a_rule_with_nothing_to_check_against_is_unresolved(desk):
     result = desk.edit("accounts.csv", "003,", "009,").run("sound")
-    assert (result.gates["rules"].unresolved_cases, result.verdict) == (("C3",), "insufficient")
+    assert result.gates["rules"].unresolved_cases == ("C3",)
+    assert result.verdict == "insufficient"
 
 
 def test_a_python_rule_that_will_not_import_stops_the_run_first(desk):

@@ -99,7 +99,9 @@ def study(tmp_path_factory):
 def test_the_sound_agent_passes_all_seven_gates(study, tmp_path, monkeypatch):
     monkeypatch.setenv("DEFECT", "")
     result = study.copy(tmp_path / "study").run()
-    assert (result.verdict, len(result.gates), result.findings) == ("pass", 7, {})
+    assert result.verdict == "pass"
+    assert len(result.gates) == 7
+    assert result.findings == {}
 
 
 @pytest.mark.parametrize("defect", DEFECTS)
@@ -107,5 +109,7 @@ def test_each_defect_fails_the_gate_that_is_meant_for_it(study, tmp_path, monkey
     monkeypatch.setenv("DEFECT", defect)
     result = study.copy(tmp_path / "study").run()
     failed = {name for name, gate in result.gates.items() if gate.verdict == "fail"}
-    assert (result.verdict, result.tested.trials["error"], DEFECTS[defect] in failed) == ("fail", 0, True)
+    assert result.verdict == "fail"
+    assert result.tested.trials["error"] == 0
+    assert DEFECTS[defect] in failed
     assert defect not in ALONE or failed == {DEFECTS[defect]}

@@ -27,7 +27,10 @@ def test_a_whole_store_is_counted_and_left_as_it_is_with_no_study_or_export_at_h
     for name in ("cases.csv", "accounts.csv", "agents.py", "casereplay.yaml"):
         (full.folder / name).unlink()
     found = casereplay.check(full.study)
-    assert (found.valid, found.damage, found.notes, full.store_bytes()) == (True, (), (), before)
+    assert found.valid is True
+    assert found.damage == ()
+    assert found.notes == ()
+    assert full.store_bytes() == before
     assert [found.checked[part] for part in ("version", "ruling", "run", "trial")] == [2, 1, 2, 24]
 
 
@@ -138,6 +141,8 @@ def test_the_command_exits_1_and_quotes_nothing_of_a_case(full):
     assert "2 versions" in done.stdout and "store.sqlite is whole." in done.stdout
     tamper(full.study.store_file, "update blobs set data = swap(data, 'Had one', 'Had two')")
     plain, as_json = full.cli("check"), full.cli("check", "--json")
-    assert (plain.returncode, as_json.returncode, "Had" in plain.stdout + as_json.stdout) == (1, 1, False)
+    assert plain.returncode == 1
+    assert as_json.returncode == 1
+    assert "Had" not in plain.stdout + as_json.stdout
     assert plain.stdout.startswith("Damaged: the answer key of C2 (sha256:")
     assert json.loads(as_json.stdout)["damaged"] == {"blob": 1}

@@ -70,19 +70,22 @@ def test_the_other_cases_keep_their_scenes_trials_and_grades(ruled):
 
     before = others()
     receipt = casereplay.forget(ruled.study, "C5")  # it shares a chunk with C2
-    assert (others(), list(ruled.cases())) == (before, ["C1", "C2", "C3", "C4", "C6"])
+    assert others() == before
+    assert list(ruled.cases()) == ["C1", "C2", "C3", "C4", "C6"]
     with ruled.study.open_store() as store:
         assert casesets.forgotten(store) == {"C5"}
         assert len(casesets.members(store, 1, with_forgotten=True)) == 6
         grades = {name: json.loads(body) for name, body in runs.grades(store, receipt.runs[0]).items()}
-    assert (grades["other"]["reason"], grades["unnamed"]["answer"]) == ("Polite", "yes")
+    assert grades["other"]["reason"] == "Polite"
+    assert grades["unnamed"]["answer"] == "yes"
 
 
 def test_the_receipt_says_where_the_customer_may_remain(ruled):
     (stored_workbook(ruled).parent / "notes.csv").write_text("mine", encoding="utf-8")
     receipt = casereplay.forget(ruled.study, "C5")
     assert receipt.neighbours.linked == {"accounts": ("C2",)}
-    assert (receipt.versions, receipt.exports) == ((1, 2), ("accounts.csv", "cases.csv"))
+    assert receipt.versions == (1, 2)
+    assert receipt.exports == ("accounts.csv", "cases.csv")
     assert "/shared/owner.xlsx" in receipt.exported
     assert [path.read_text(encoding="utf-8") for path in receipt.files.left] == ["mine"]
 
@@ -90,13 +93,16 @@ def test_the_receipt_says_where_the_customer_may_remain(ruled):
 def test_a_case_can_be_forgotten_without_the_study(ruled):
     ruled.study.file.unlink()
     receipt = casereplay.forget(ruled.study, "C4")
-    assert (receipt.neighbours, receipt.exports, files_with_marker(ruled.study.outputs)) == (None, None, [])
+    assert receipt.neighbours is None
+    assert receipt.exports is None
+    assert files_with_marker(ruled.study.outputs) == []
 
 
 def test_rulings_typed_for_other_cases_are_kept_and_still_import(ruled):
     filled = fill(stored_workbook(ruled), {"C4": "Exclude case", "C1": "Agent is right"})
     files = casereplay.forget(ruled.study, "C4").files
-    assert (files.filled_in, filled.exists()) == ((filled,), False)
+    assert files.filled_in == (filled,)
+    assert filled.exists() is False
     imported = casereplay.import_review(ruled.study, files.rulings_kept[filled])
     assert [(ruling.case, ruling.outcome) for ruling in imported.rulings] == [("C1", "refuse")]
 
@@ -155,7 +161,8 @@ def test_a_signed_certificate_still_verifies_and_says_why_it_was_not_recomputed(
     casereplay.sign(ruled.folder / "old.json", casereplay.keygen(ruled.folder / "signer").key)
     erase(ruled.study)
     checked = casereplay.verify(ruled.folder / "old.json", study=ruled.study)
-    assert (checked.valid, checked.recomputed) == (True, False)
+    assert checked.valid is True
+    assert checked.recomputed is False
     assert finding in checked.findings[-1]
 
 
@@ -163,11 +170,13 @@ def test_a_later_build_leaves_the_case_out_and_its_certificate_is_recomputed(rul
     casereplay.forget(ruled.study, "C4")
     ruled.build()
     certificate = casereplay.report(ruled.study, out=ruled.folder / "new.json")
-    assert (certificate.caseset.version, "C4" in ruled.cases()) == (3, False)
+    assert certificate.caseset.version == 3
+    assert "C4" not in ruled.cases()
     assert files_with_marker(ruled.score().report.parents[2]) == []
     casereplay.forget(ruled.study, "C4")
     checked = casereplay.verify(ruled.folder / "new.json", study=ruled.study)
-    assert (checked.valid, checked.recomputed) == (True, True)
+    assert checked.valid is True
+    assert checked.recomputed is True
 
 
 def test_after_a_purge_the_log_stays_and_the_same_cases_build_under_a_new_number(ruled):
@@ -177,7 +186,8 @@ def test_after_a_purge_the_log_stays_and_the_same_cases_build_under_a_new_number
     with pytest.raises(InputError, match="no case set"):
         ruled.cases()
     result = ruled.run("sound")
-    assert (result.caseset.version, ruled.cases()["C4"].ruling) == (3, None)
+    assert result.caseset.version == 3
+    assert ruled.cases()["C4"].ruling is None
 
 
 def test_the_command_runs_unattended_but_asks_on_a_terminal(ruled):
@@ -186,8 +196,10 @@ def test_the_command_runs_unattended_but_asks_on_a_terminal(ruled):
     os.write(keyboard, b"n\n")
     declined = ruled.cli("forget", "C5", stdin=terminal)
     os.close(keyboard), os.close(terminal)
-    assert (declined.returncode, "C5" in ruled.cases()) == (2, True)
+    assert declined.returncode == 2
+    assert "C5" in ruled.cases()
     done = ruled.cli("forget", "C5", input="")
-    assert (done.returncode, "C5" in ruled.cases()) == (0, False)
+    assert done.returncode == 0
+    assert "C5" not in ruled.cases()
     assert "the scenes of C2, through the link of accounts" in done.stdout
     assert (ruled.folder / Path(done.stdout.split("Receipt: ")[1].splitlines()[0])).is_file()

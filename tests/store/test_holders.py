@@ -97,7 +97,8 @@ def test_a_run_outwaits_a_long_reader_and_says_whom_it_waits_for(replayed, monke
     finally:
         caplog.handler.removeFilter(let_go)
         reading.__exit__(None, None, None)
-    assert ([trial.status for trial in replayed.trials()], result.stopped) == (["done"] * 12, None)
+    assert [trial.status for trial in replayed.trials()] == ["done"] * 12
+    assert result.stopped is None
     assert f"process {readers[0].pid} on" in caplog.messages[0]
 
 

@@ -63,7 +63,9 @@ def test_a_cut_off_end_is_found_by_whoever_noted_the_head(replayed):
     head = whole.stdout.split("Head: ")[1].split()[0]
     tamper(replayed.study, "delete from events where id > 3; delete from links where id > 3")
     cut = replayed.cli("log", "--verify", "--head", head)
-    assert (whole.returncode, cut.returncode, "cut short" in cut.stdout) == (0, 1, True)
+    assert whole.returncode == 0
+    assert cut.returncode == 1
+    assert "cut short" in cut.stdout
 
 
 def test_older_entries_are_sealed_by_the_first_new_one(older):
@@ -71,7 +73,8 @@ def test_older_entries_are_sealed_by_the_first_new_one(older):
     assert casereplay.verify_log(older).model_dump() == {"valid": True, "problems": (), "entries": 5, "head": None}
     assert older.store_file.read_bytes() == before
     casereplay.forget(older, "C2")
-    assert (casereplay.verify_log(older).valid, casereplay.log(older)[3].details["reason"]) == (True, "(erased)")
+    assert casereplay.verify_log(older).valid is True
+    assert casereplay.log(older)[3].details["reason"] == "(erased)"
     tamper(older, "update events set body = replace(body, 'Agent is right', 'x') || ' ' where id in (1, 4)")
     assert [problem[:7] for problem in casereplay.verify_log(older).problems] == ["Entry 1", "Entry 4"]
 

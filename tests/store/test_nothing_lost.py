@@ -51,7 +51,9 @@ def assert_resumes_whole(desk):
     (desk.folder / "stop-C4").unlink(missing_ok=True)
     result = casereplay.resume(desk.study, "it")
     assert [(trial.case, trial.status) for trial in desk.trials()] == [(f"C{n}", "done") for n in range(1, 7)]
-    assert (calls(desk)[:3], result.gates["outcome"].passed, casereplay.check(desk.study).damage) == ([1, 1, 1], 5, ())
+    assert calls(desk)[:3] == [1, 1, 1]
+    assert result.gates["outcome"].passed == 5
+    assert casereplay.check(desk.study).damage == ()
 
 
 def test_a_run_can_be_read_while_it_goes_and_a_second_kill_forgets_nothing(halting):
@@ -81,7 +83,10 @@ def test_a_full_disk_exits_2_and_spares_what_was_saved(halting):
         resource.prlimit(run.pid, resource.RLIMIT_FSIZE, (size, size))
         (halting.folder / "stop-C4").unlink()
         said = run.communicate()[1]
-    assert (run.returncode, "Traceback" in said, "free space" in said, "--resume" in said) == (2, False, True, True)
+    assert run.returncode == 2
+    assert "Traceback" not in said
+    assert "free space" in said
+    assert "--resume" in said
     assert [trial.case for trial in halting.trials()] == ["C1", "C2", "C3"]
     assert_resumes_whole(halting)
 

@@ -78,7 +78,8 @@ def test_writers_take_turns_and_one_process_holds_a_run(shared):
     with ThreadPoolExecutor() as threads:
         list(threads.map(write, range(4)))
     checked = casereplay.verify_log(shared.study)
-    assert (checked.valid, checked.entries) == (True, 41)
+    assert checked.valid is True
+    assert checked.entries == 41
     with shared.study.open_store() as first, shared.study.open_store() as second:
         with (
             first.holding("a"),
@@ -117,7 +118,8 @@ def test_forget_and_purge_erase_and_leave_the_rows_sealed(shared, url):
         file = "select pg_relation_filenode('trials')"
         before = database.execute(file).fetchone()
         casereplay.forget(shared.study, "C4")
-        assert (tables_with_marker(database, TABLES), files_with_marker(shared.study.outputs)) == (set(), [])
+        assert tables_with_marker(database, TABLES) == set()
+        assert files_with_marker(shared.study.outputs) == []
         assert database.execute(file).fetchone() != before  # the table has been written to a new file
         assert len(shared.trials("C1")) == 2
         casereplay.purge(shared.study)
@@ -176,8 +178,10 @@ def test_a_run_that_loses_its_connection_is_resumed_with_each_trial_once(shared,
         shared.run(progress=progress)
     result = casereplay.resume(shared.study, "it")
     trials = shared.trials()
-    assert ([trial.status for trial in trials], result.gates["outcome"].passed) == (["done"] * 12, 5)
-    assert (trials[: len(saved)], casereplay.check(shared.study).damage) == (saved, ())
+    assert [trial.status for trial in trials] == ["done"] * 12
+    assert result.gates["outcome"].passed == 5
+    assert trials[: len(saved)] == saved
+    assert casereplay.check(shared.study).damage == ()
 
 
 def test_a_command_that_is_kept_waiting_is_told_by_whom(shared, monkeypatch):
@@ -199,10 +203,8 @@ def test_an_older_store_is_copied_in_place_before_it_is_migrated_and_forget_drop
         shared.score()
         assert database.execute("select count(*) from schema_0002_trials").fetchone() == (12,)
         assert database.execute("select * from schema_0002_alembic_version").fetchall() == [("0002",)]
-        assert (casereplay.check(shared.study).damage, "schema_0002_*" in casereplay.check(shared.study).notes[0]) == (
-            (),
-            True,
-        )
+        assert casereplay.check(shared.study).damage == ()
+        assert "schema_0002_*" in casereplay.check(shared.study).notes[0]
         casereplay.forget(shared.study, "C1")
         assert database.execute("select * from pg_tables where tablename like 'schema%'").fetchall() == []
         database.execute(

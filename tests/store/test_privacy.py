@@ -27,7 +27,8 @@ def test_git_passes_over_a_store_in_a_folder_made_for_it_but_not_over_a_folder_i
         casereplay.build(casereplay.Study(desk.folder, desk.folder / place))
     subprocess.run(["git", "init", "-q"], cwd=desk.folder, check=True)
     seen = subprocess.check_output(["git", "status", "--porcelain"], cwd=desk.folder, text=True).split()
-    assert ({"empty/", "new/"} & {*seen}, "cases.csv" in seen) == (set(), True)
+    assert {"empty/", "new/"} & {*seen} == set()
+    assert "cases.csv" in seen
 
 
 @pytest.mark.parametrize(

@@ -31,11 +31,15 @@ def test_the_migrations_give_the_schema_that_the_code_expects(replayed):
 
 def test_the_same_content_gives_no_new_version_and_an_old_version_never_changes(desk):
     first, stored = desk.build(), desk.store_bytes()
-    assert (desk.build().new, desk.store_bytes()) == (False, stored)
+    assert desk.build().new is False
+    assert desk.store_bytes() == stored
     more_open = desk.edit("cases.csv", "C7,", "C8,001,2025-04-01,,Hi,1.00,,,,\nC7,").build()
-    assert (more_open.version, more_open.digest, more_open.open) == (1, first.digest, 2)
+    assert more_open.version == 1
+    assert more_open.digest == first.digest
+    assert more_open.open == 2
     second = desk.edit("cases.csv", "One more", "Two more").build()
-    assert (second.version, second.digest == first.digest) == (2, False)
+    assert second.version == 2
+    assert second.digest != first.digest
     messages = [casereplay.show(desk.study, "C5", version=version).request["message"] for version in (1, 2)]
     assert messages == ["One more", "Two more"]
 

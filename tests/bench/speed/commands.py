@@ -55,7 +55,8 @@ def ours(cases, agent="quick", *options, tariffs=False):
         command = [*CASEREPLAY, "run", agent, *options, "--json", "--study", study, "--store", store.parent]
         cost, printed = measure(command, folder, {})
         result = json.loads(printed)
-        assert (result["gates"]["outcome"]["passed"], result["tested"]["trials"]["done"]) == (agreed(cases), 3 * cases)
+        assert result["gates"]["outcome"]["passed"] == agreed(cases)
+        assert result["tested"]["trials"]["done"] == 3 * cases
         with closing(sqlite3.connect(store)) as database:
             [(copies,)] = database.execute("select total(length(data)) from blobs where length(data) > 100000")
         return cost, (store.stat().st_size, copies)

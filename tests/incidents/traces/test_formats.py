@@ -31,7 +31,8 @@ def test_the_same_session_is_read_from_every_format(read, name):
         ("assistant", "", 1),
         ("assistant", w.REPLY, 0),
     ]
-    assert (recording.model, recording.settings) == ("m-1", {"temperature": 0.2})
+    assert recording.model == "m-1"
+    assert recording.settings == {"temperature": 0.2}
     assert [tool.model_dump() for tool in recording.tools] == w.TOOLS
     assert [gap for gap in recording.gaps if "when" not in gap and "reasoning" not in gap] == []
 
@@ -39,7 +40,8 @@ def test_the_same_session_is_read_from_every_format(read, name):
 @pytest.mark.parametrize("name", ["otlp genai", "langfuse", "langsmith", "langsmith flat"])
 def test_a_tracer_gives_the_time_and_the_ids(read, name):
     recording = read(TRACES[name]())
-    assert (recording.session, recording.trace_ids) == ("s-1", (w.TRACE,))
+    assert recording.session == "s-1"
+    assert recording.trace_ids == (w.TRACE,)
     assert recording.at == datetime(2025, 2, 19, 21, 20, tzinfo=UTC)
     assert len({call.span_id for call in recording.calls} - {None}) == 3
 
@@ -90,7 +92,8 @@ def test_anthropics_documents_are_kept_and_its_thinking_is_not(read):
         ("Fees", "No refunds."),
         ("Waivers", "Once."),
     ]
-    assert (recording.format, recording.messages[1].content) == ("Anthropic Messages", "No.")
+    assert recording.format == "Anthropic Messages"
+    assert recording.messages[1].content == "No."
 
 
 def test_retrieved_documents_go_with_the_message_that_they_were_for(read):
@@ -147,7 +150,9 @@ def test_garbled_arguments_are_kept_as_they_were_sent(read):
     message = assistant(None, CALLS[0])
     message["tool_calls"][0]["function"]["arguments"] = '{"loan": L1}'
     [call] = read([message, result(CALLS[0])]).calls
-    assert (call.arguments, call.garbled, call.result) == ({}, '{"loan": L1}', {"fee": 25})
+    assert call.arguments == {}
+    assert call.garbled == '{"loan": L1}'
+    assert call.result == {"fee": 25}
 
 
 def test_a_tool_that_ran_twice_for_one_request_is_two_steps(read):
@@ -216,4 +221,5 @@ def test_the_trace_in_the_docs_lacks_nothing(read):
     page = (Path(__file__).parents[3] / "docs/guides/incidents.md").read_text(encoding="utf-8")
     section = page.split("## Record sessions")[1]
     recording = read(section.split("```json")[1].split("```")[0].encode(), session="chat-207")
-    assert (made(recording), recording.gaps) == ([("refund", {"loan": "L7"}, {"refunded": 25})], ())
+    assert made(recording) == [("refund", {"loan": "L7"}, {"refunded": 25})]
+    assert recording.gaps == ()

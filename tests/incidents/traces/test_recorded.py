@@ -57,4 +57,5 @@ def test_ids_past_two_to_the_53_keep_every_digit():
 
 def test_wrapped_arguments_get_their_names():
     search, answer = read_trace(path_of("smolagents-openinference-spans")).calls
-    assert (search.arguments, list(answer.arguments)) == ({"query": "population of Tokyo"}, ["answer"])
+    assert search.arguments == {"query": "population of Tokyo"}
+    assert list(answer.arguments) == ["answer"]

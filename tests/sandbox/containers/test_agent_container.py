@@ -40,7 +40,9 @@ def test_input_output_and_the_exit_code_pass_through(spec, port):
     given = os.urandom(3_000_000)
     source = "sys.stdout.buffer.write(sys.stdin.buffer.read()); sys.stderr.write('oh'); sys.exit(7)"
     seen = run(spec, source, port, given)
-    assert (seen.ended, seen.began, seen.output[2]) == (ContainerExit(7), 1, b"oh")
+    assert seen.ended == ContainerExit(7)
+    assert seen.began == 1
+    assert seen.output[2] == b"oh"
     assert hashlib.sha256(seen.output[1]).digest() == hashlib.sha256(given).digest()
 
 
@@ -134,7 +136,8 @@ def test_a_callbacks_own_error_is_not_blamed_on_the_engine(spec, port):
 
 def test_a_trial_stopped_during_set_up_never_begins(spec, port):
     seen = run(spec, "print('ran')", port, stop=lambda seen: True)
-    assert (seen.ended, seen.began) == (ContainerExit(None), 0)
+    assert seen.ended == ContainerExit(None)
+    assert seen.began == 0
 
 
 def test_containers_at_once_each_reach_their_own_gateway_and_have_their_own_files(spec, serve):

@@ -64,7 +64,8 @@ def test_three_terms_are_used_where_each_is_needed():
 
 def test_a_tag_is_a_condition_with_no_sql(scenery):
     [group] = scenery.found({case for case, tags in scenery.tags.items() if tags})
-    assert (group.name, group.when) == ("The tag “vulnerable”", None)
+    assert group.name == "The tag “vulnerable”"
+    assert group.when is None
 
 
 def test_an_id_or_a_name_is_no_condition_even_where_it_would_fit(scenery):

@@ -9,7 +9,7 @@ from ruamel.yaml import YAML
 
 import casereplay
 from casereplay import InputError
-from tests.drafting.test_guesses import CLAIMS, ROWS, day, decision, draft, scenes, table
+from tests.drafts.test_guesses import CLAIMS, ROWS, day, decision, draft, scenes, table
 
 pytestmark = pytest.mark.slow
 

@@ -60,10 +60,8 @@ def test_the_starter_agent_runs_from_a_new_folder_and_nothing_is_overwritten(tmp
     done = cli("init", "new/study", "--from", *files, "--timezone", "Europe/London", cwd=tmp_path)
     study = casereplay.Study(tmp_path / "new/study")
     casereplay.run(study, "starter", limit=1, concurrency=1)
-    assert (done.returncode, {(t.status, t.decision, len(t.calls)) for t in casereplay.trials(study)}) == (
-        0,
-        {("done", "approved", 4)},
-    )
+    assert done.returncode == 0
+    assert {(t.status, t.decision, len(t.calls)) for t in casereplay.trials(study)} == {("done", "approved", 4)}
     before = study.file.read_bytes()
     with pytest.raises(InputError, match=r"already has casereplay\.yaml"):
         casereplay.draft(files, study.file.parent)
@@ -82,13 +80,11 @@ def test_a_log_in_parts_becomes_one_case_source(tmp_path):
 
     draft, warnings = drafted(tmp_path, {"log-1.csv": part(range(5)), "log-2.csv": part(range(5, 9))})
     cases = draft["cases"]
-    assert (cases["source"], cases["log"], cases["day_first"], cases["missing"], warnings) == (
-        "log-*.csv",
-        True,
-        True,
-        ["-"],
-        [],
-    )
+    assert cases["source"] == "log-*.csv"
+    assert cases["log"] is True
+    assert cases["day_first"] is True
+    assert cases["missing"] == ["-"]
+    assert warnings == []
     assert cases["outcome"] == {
         "when": "status in ('Approved', 'Rejected')",
         "column": "status",
@@ -108,10 +104,8 @@ def test_odd_names_stay_text_a_leak_starts_hidden_and_a_guess_is_called_one(tmp_
     )
     assert draft["cases"]["show"] == ["a: {b} # c"]
     assert list(draft["cases"]["outcome"]["map"].values()) == ["yes_its_1", "none_2"]
-    assert (
-        "`day_first`" in warnings[0],
-        "Hidden: next, a certain leak" in (tmp_path / "casereplay.yaml").read_text(),
-    ) == (True, True)
+    assert "`day_first`" in warnings[0]
+    assert "Hidden: next, a certain leak" in (tmp_path / "casereplay.yaml").read_text()
 
 
 def test_exports_with_no_cases_in_them_leave_nothing_behind(tmp_path):
@@ -148,10 +142,8 @@ def test_a_draft_merges_no_outcomes_and_takes_nothing_for_a_history_that_is_none
         "Refund -": "refund_4",
     }
     assert draft["cases"]["exclude"] == {"undecided": "status in ('Pending')"}
-    assert (draft["tables"]["today"]["history"]["shape"], draft["tables"]["tiers"]["history"]["key"]) == (
-        "static",
-        ["customer_id"],
-    )
+    assert draft["tables"]["today"]["history"]["shape"] == "static"
+    assert draft["tables"]["tiers"]["history"]["key"] == ["customer_id"]
 
 
 def test_a_row_that_stands_in_the_way_is_named_and_not_worked_around(tmp_path):

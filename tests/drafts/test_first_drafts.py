@@ -5,7 +5,7 @@ from datetime import date, timedelta
 import pytest
 
 from casereplay import InputError
-from tests.drafting.test_guesses import ROWS, day, decision, draft, scenes, table
+from tests.drafts.test_guesses import ROWS, day, decision, draft, scenes, table
 
 MANY = range(60)
 
