@@ -11,7 +11,7 @@ import time
 
 from casereplay.incidents.personal_fields import personal_values, redacted
 from casereplay.model.recording import Message, RecordedCall, Recording
-from casereplay.privacy.texts import redact_text
+from casereplay.privacy.texts import redact_texts
 
 KEY = b"k" * 32
 SAMPLES = {
@@ -75,7 +75,7 @@ SAMPLES = {
 def score_sample(sample):
     """Returns the personal values that redaction left, and the other words that it changed."""
     pieces = re.split("[«»]", sample)
-    redacted_sample, _ = redact_text("".join(pieces), KEY, regions=["GB"])
+    [redacted_sample], _ = redact_texts(["".join(pieces)], KEY, regions=["GB"])
     missed = []
     harmed = []
     position = 0

@@ -1,12 +1,11 @@
-"""Other packages report a missing file or program only in words, so these tests fail if those words change."""
+"""A bundle tells a missing file or program from any other reason why a round did not finish."""
 
 import pytest
 
-from casereplay import InputError
 from casereplay.agents.planner import plan_agent
 from casereplay.bundles.rounds import Round
 from casereplay.model.agent import Agent
-from casereplay.model.errors import Place
+from casereplay.model.errors import MissingFileError, Place
 from tests.bundles.support import bundled_command, write
 
 
@@ -21,9 +20,13 @@ from tests.bundles.support import bundled_command, write
     ids=["file", "script", "program", "brief"],
 )
 def test_an_agent_whose_file_is_absent_lacks_an_input(tmp_path, settings):
-    with pytest.raises(InputError) as raised:
+    with pytest.raises(MissingFileError):
         plan_agent(Agent.model_validate(settings), tmp_path, Place("The bundle's agent"))
-    assert Round(finished=False, why=str(raised.value).partition("\n")[0]).lacks_input
+
+
+@pytest.mark.parametrize("why", ["ValueError: the refund cannot be started", "RuntimeError: there is no file on them"])
+def test_an_error_that_only_sounds_like_a_missing_file_lacks_no_input(why):
+    assert not Round(finished=False, why=why).lacks_input
 
 
 @pytest.mark.slow

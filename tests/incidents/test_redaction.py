@@ -15,7 +15,7 @@ from stdnum import iban, luhn
 
 from casereplay.incidents.personal_fields import personal_values, redacted
 from casereplay.model.recording import Document, Message, RecordedCall, Recording, Rows, ToolDefinition
-from casereplay.privacy.texts import redact_text, redact_texts
+from casereplay.privacy.texts import redact_texts
 from casereplay.traces import read_trace
 
 KEY = b"k" * 32
@@ -217,7 +217,7 @@ def test_a_value_is_listed_under_its_key_or_else_its_kind(result, field, value):
 )
 def test_in_free_text_what_is_personal_goes_and_the_rest_stays(marked):
     pieces = re.split(r"[\[\]]", marked)
-    new, _ = redact_text("".join(pieces), KEY, regions=["GB"])
+    [new], _ = redact_texts(["".join(pieces)], KEY, regions=["GB"])
     assert shape(new) == shape("".join(pieces))
     for n, piece in enumerate(pieces):
         here, new = new[: len(piece)], new[len(piece) :]

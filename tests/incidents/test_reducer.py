@@ -63,7 +63,7 @@ def test_a_search_that_runs_out_confirms_what_it_has_and_claims_no_more():
 def test_an_original_that_never_fails_is_left_whole():
     result = reduce("abc", always(lambda kept: PASSED), 5000)
     assert result.kept == set("abc")
-    assert result.original_failed is False
+    assert result.original.failed == 0
     assert result.confirmed is False
     assert result.draws == 300
     assert result.out_of_draws is False

@@ -4,7 +4,7 @@ import pytest
 
 from casereplay import InputError
 from casereplay.agents.planner import plan_agent
-from casereplay.runs.data_protection import check_clearance, clearance_of
+from casereplay.runs.data_protection import check_review, describe_protection
 
 REVIEW = {"reviewed_by": "Privacy office", "on": "2020-01-02", "reference": "DP-7", "keep_until": "2999-01-01"}
 
@@ -14,8 +14,8 @@ def check(people, monkeypatch):
     def checked(agent, **changes):
         monkeypatch.setenv("OPENAI_API_KEY", "none")
         file = people.set({"agents.it": agent, **changes}).study.load()
-        check_clearance(file, [plan_agent(file.settings.agents["it"], file.folder, file.place / "agents" / "it")])
-        return clearance_of(file)
+        check_review(file, [plan_agent(file.settings.agents["it"], file.folder, file.place / "agents" / "it")])
+        return describe_protection(file)
 
     return checked
 

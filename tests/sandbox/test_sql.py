@@ -91,7 +91,7 @@ def test_no_value_can_reach_the_real_clock(database, expression):
 def test_sql_is_over_typed_values(database, sql, value):
     [result] = database.query(sql, {})[0].values()
     assert result == value
-    assert type(result) == type(value)
+    assert type(result) is type(value)
 
 
 def test_two_columns_of_one_name_are_both_kept(database):

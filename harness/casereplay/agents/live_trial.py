@@ -20,7 +20,7 @@ ReplyFunction: TypeAlias = Callable[[Case], str]
 
 
 class UnfinishedTrialError(Exception):
-    """The agent did not finish its trial. That trial fails, and the run goes on."""
+    """The agent did not finish its trial. That trial is unresolved, and the run goes on."""
 
     def __init__(self, problem: str, status: Status = "error") -> None:
         super().__init__(problem)
@@ -117,7 +117,7 @@ class AgentDriver(Protocol):
     def begin_trial(self, trial: LiveTrial) -> ReplyFunction:
         """Returns the function that is called for the request, and again for each follow-up.
 
-        It raises `UnfinishedTrialError` to fail its trial, and `OutageError` or `InputError` to stop the run.
+        It raises `UnfinishedTrialError` to end its trial, and `OutageError` or `InputError` to stop the run.
         """
 
     def wait_for_loop(self, report_blocker: Callable[[Context], None]) -> None:

@@ -73,7 +73,7 @@ def read_brief(agent: Agent, folder: Path, place: Place) -> str | None:
         text = decode_text(content, name)
     except OSError:
         fix = "Put the text in a file, and give its path from the study file."
-        raise brief_place.error(f"there is no file {quoted(name)}.", fix) from None
+        raise brief_place.missing_file(f"there is no file {quoted(name)}.", fix) from None
     if "\0" in text or not text.strip():
         fix = "Write the brief, and save it as UTF-8."
         raise brief_place.error(f"{quoted(name)} is empty, or is not plain text.", fix)

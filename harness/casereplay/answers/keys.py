@@ -5,6 +5,9 @@ from decimal import Decimal, InvalidOperation
 
 from casereplay.model.base import Digest, Frozen, Json, Row, Scalar, digest_of
 
+STANDING = "A standing ruling"
+"""How `AnswerKey.ruling` starts for a standing ruling. Keys are stored under their digests, so this must not change."""
+
 
 class Argument(Frozen):
     """The value that a tool's parameter had in the original decision."""
@@ -47,6 +50,11 @@ class AnswerKey(Frozen):
     def accepted(self) -> tuple[str, ...]:
         """Every outcome that passes, the agreed one first. Gates must judge by this, and not by `expected` alone."""
         return (self.expected, *self.also)
+
+    @property
+    def has_standing_ruling(self) -> bool:
+        """Whether the ruling that last changed this key is a standing ruling of the study."""
+        return self.ruling is not None and self.ruling.startswith(STANDING)
 
     def agreed_arguments(self, label: str | None = None) -> dict[str, Json]:
         """Returns the values that go with an accepted outcome, which by default is the agreed one."""

@@ -8,9 +8,6 @@ from pydantic import Field
 from casereplay.answers.keys import AnswerKey
 from casereplay.model.base import Digest, Frozen, Json, is_empty
 
-STANDING = "A standing ruling"
-"""How `AnswerKey.ruling` begins if a ruling in the study file changed the key. It is stored, so do not reword it."""
-
 
 class RulingKind(StrEnum):
     """The choices that the workbook offers. Their words are stored."""

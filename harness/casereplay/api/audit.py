@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from casereplay.answers.keys import AnswerKey
-from casereplay.case_sets.build import ExportReader, PreparedStudy, commit, prepare, sift
+from casereplay.case_sets.build import ExportReader, PreparedStudy, commit, prepare, split_accepted_leaks
 from casereplay.case_sets.queries import SceneView, choose_cases, scenes_and_keys
 from casereplay.case_sets.study_checks import check_plants
 from casereplay.case_sets.workspace import Study
@@ -20,7 +20,7 @@ from casereplay.model.run import CaseSet, Census, Progress, silent
 from casereplay.model.scene import Scene
 from casereplay.model.words import quoted
 from casereplay.records.values import rows_of
-from casereplay.runs.terms import StudyCriteria, standard_of
+from casereplay.runs.terms import StudyCriteria, open_criteria
 from casereplay.scoring.perfect_rows import PerfectRows
 from casereplay.scoring.weights import Weights
 from casereplay.store import casesets
@@ -71,12 +71,12 @@ def audit(study: Study, *, progress: Progress = silent) -> Audit:
         reader = ExportReader(file, store, progress)
         history = reader.past
         prepared = prepare(file, store, progress, reader=reader, audited=True)
-        with standard_of(file) as criteria:
+        with open_criteria(file) as criteria:
             caseset, _ = commit(prepared, store)
             trivial_gates = _try_trivial_agents(store, prepared, criteria, caseset, progress)
 
     census = caseset.census
-    leaks, accepted = sift([*census.leaks, *(census.suspects or ())], file)
+    leaks, accepted = split_accepted_leaks([*census.leaks, *(census.suspects or ())], file)
     unprotected: tuple[PersonalData, ...] = ()
     if file.settings.data_protection != "invented":
         unprotected = tuple(find_personal_data(history))

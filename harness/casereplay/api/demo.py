@@ -12,7 +12,8 @@ from casereplay.api.init import init
 from casereplay.api.run import run
 from casereplay.api.score import Result, score
 from casereplay.case_sets.build import Build, build
-from casereplay.case_sets.workspace import STATE_FOLDER, PathLike, Study
+from casereplay.case_sets.ownership import STATE_FOLDER
+from casereplay.case_sets.workspace import PathLike, Study
 from casereplay.model.errors import InputError
 from casereplay.model.run import Progress, silent
 from casereplay.model.workbook_columns import REASON, REVIEWER, RULING, SHEET

@@ -184,7 +184,7 @@ def _replay(
     """Replays the trials in the backlog, and then the incidents. It returns the reason if the run stopped early."""
     executor = RunExecutor(scorer.store, environment.pool, run, backlog, scorer.progress)
     with _advising_to_resume(run):
-        stopped = executor.all(budget, allow_no_calls=allow_no_calls, warn=warn)
+        stopped = executor.play_backlog(budget, allow_no_calls=allow_no_calls, warn=warn)
         if stopped:
             return stopped
         return incidents.replay(run, environment, concurrency, budget, backlog.spent, scorer.progress)

@@ -9,7 +9,7 @@ from casereplay.agents.planner import plan_agent
 from casereplay.bundles.agent_inputs import AgentInputs
 from casereplay.model.agent import Agent
 from casereplay.model.base import Json
-from casereplay.model.errors import InputError, Place
+from casereplay.model.errors import InputError, MissingFileError, Place
 from casereplay.model.trial import Trial
 from casereplay.replay.pool import Pool
 from casereplay.replay.setup import WorkerSetup
@@ -32,7 +32,11 @@ def run_agent(job: dict[str, Json], code_folder: Path, tools_folder: Path) -> di
         )
         trials_by_scene = _run_trials(setup, inputs, job["rounds"])
     except InputError as error:
-        return {"rounds": [[] for _ in inputs.settings], "start_error": str(error).partition("\n")[0]}
+        return {
+            "rounds": [[] for _ in inputs.settings],
+            "start_error": str(error).partition("\n")[0],
+            "lacks_file": isinstance(error, MissingFileError),
+        }
     rounds = []
     for trials in trials_by_scene:
         rounds.append([_as_json(trial) for trial in trials])

@@ -50,6 +50,8 @@ class _DriverReport(Frozen):
     rounds: list[list[dict[str, Any]]] = []
     start_error: str | None = None
     """Why the agent would not start, or the Python rules would not load."""
+    lacks_file: bool = False
+    """Whether the agent would not start because one of its files or its program is not there."""
     verdicts: list[list[Round]] = []
 
 
@@ -101,7 +103,7 @@ def run_cold_start(
     trials: list[list[Trial]] = []
     unmatched = report.unmatched
     if report.start_error:
-        not_started = Round(finished=False, why=report.start_error)
+        not_started = Round(finished=False, why=report.start_error, lacks_file=report.lacks_file)
         verdicts = [[not_started] * round_count for round_count in round_counts]
     elif bundle.agent:
         trials = _parse_rounds(report, Trial)

@@ -141,7 +141,7 @@ def judge_command(result: CommandResult, oracle: Oracle, *, is_regression: bool)
         failed=tuple(failed),
         finished=not shortfalls,
         why=" ".join([*failure_reasons, *shortfalls]),
-        program_did_not_start=bool(result.problem),
+        lacks_file=bool(result.problem),
     )
 
 

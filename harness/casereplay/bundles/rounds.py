@@ -17,26 +17,25 @@ _MISSING_INPUT = re.compile(
         ModuleNotFoundError | ImportError | No\ module\ named | Cannot\ find\ module    # a module, in Python or Node
       | FileNotFoundError | can't\ open\ file                                           # a file
       | KeyError:\ '[A-Z][A-Z0-9_]+' | [A-Z]+_API_KEY | environment\ variable           # a variable
-      | cannot\ be\ started | there\ is\ no\ (file|program)                             # an agent's file or program
     )
     """,
     re.VERBOSE,
 )
-"""Matches an error that says that something was missing. Such errors reach a bundle only as text."""
+"""Matches an error of the bundled code which says that something was missing. It reaches a bundle only as text."""
 _ROUNDING_TOLERANCE = 1e-9
 _MAX_LINE_LENGTH = 300
 _MAX_NAME_LENGTH = 200
 
 
 class Round(Frozen):
-    """The verdict on one attempt by an agent or a command."""
+    """The verdict on one try by an agent or a command."""
 
     failed: tuple[OracleCheck, ...] = ()
     finished: bool
     """Whether it ran to its end, was not silent, and could be judged in full."""
     why: str = ""
-    program_did_not_start: bool = Field(default=False, exclude=True)
-    """Whether a command's program could not be started."""
+    lacks_file: bool = Field(default=False, exclude=True)
+    """Whether the program, or a file that the agent needs to start, was not there."""
 
     def fails_all(self, checks: Sequence[OracleCheck]) -> bool:
         return all(check in self.failed for check in checks)
@@ -54,7 +53,7 @@ class Round(Frozen):
         """Whether the round seems to have stopped for want of a file, a module, a program or a variable."""
         if self.finished:
             return False
-        return self.program_did_not_start or bool(_MISSING_INPUT.search(self.why))
+        return self.lacks_file or bool(_MISSING_INPUT.search(self.why))
 
 
 def count_rounds(rounds: Sequence[Round], oracle: Oracle) -> DrawCounts:

@@ -109,11 +109,12 @@ def _judge_incident(
     incident: RecordedIncident, rulebook: Rulebook, scene: Scene, trials: Sequence[Trial]
 ) -> Iterator[Round]:
     script = Script(scene.id, incident.recording, incident.from_step, scene.now, scene.timezone)
+    # The evaluator needs only the names of the tables that the rules read, so the rule and the column are blank.
     rulebook = replace(rulebook, reads={"": {(table, "") for table in incident.watched}})
     with open_evaluator(rulebook, script, incident.whole) as evaluator:
         for trial in trials:
             # A rule that was broken in any try counts, even if that try was cut short.
-            draws = [evaluator.on_try(attempt, trial.error or trial.status) for attempt in trial.tries()]
+            draws = [evaluator.on_try(agent_try, trial.error or trial.status) for agent_try in trial.tries()]
             draw = next((draw for draw in draws if draw.broken), draws[0])
             missing_tools = dict.fromkeys(call.tool for call in trial.calls if call.tool in incident.lacking)
             why = draw.why or ""

@@ -13,8 +13,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import date
 from typing import TypeAlias
 
-from casereplay.answers.keys import AnswerKey
-from casereplay.answers.rulings import STANDING
+from casereplay.answers.keys import STANDING, AnswerKey
 from casereplay.case_sets.answer_keys import exported_keys, find_standing_rulings
 from casereplay.case_sets.arrivals import count_arrivals
 from casereplay.case_sets.build_constraints import BuildConstraints, definitions_of, shape_of

@@ -111,7 +111,7 @@ class PreparedStudy:
 
     def without_leaks(self) -> "PreparedStudy":
         """Returns this study, or raises `InputError` if it has a certain leak that nobody has accepted."""
-        leaks, _ = sift(self.census.leaks, self.study)
+        leaks, _ = split_accepted_leaks(self.census.leaks, self.study)
         if leaks:
             problems = [f"{self.study.place.file}: a certain leak in {leak} {leak.mend}" for leak in leaks]
             entry = "`audit: {accept: [{where: TABLE.COLUMN, reason: WHY, by: NAME}]}`"
@@ -318,7 +318,7 @@ def _log_version(store: Store, caseset: CaseSet, difference: VersionDifference |
 def describe_build(prepared: PreparedStudy, caseset: CaseSet, *, is_new: bool) -> Build:
     """Returns what the user is told about a version."""
     census = caseset.census
-    leaks, _ = sift(census.leaks, prepared.study)
+    leaks, _ = split_accepted_leaks(census.leaks, prepared.study)
     leak_warnings = [f"A certain leak stops any run. {leak}" for leak in leaks]
     population = None
     coverage = {}
@@ -354,7 +354,7 @@ def _sample_coverage(sample: Sample) -> dict[str, Coverage]:
     return coverage
 
 
-def sift(leaks: Iterable[Leak], study: StudyFile) -> tuple[tuple[Leak, ...], tuple[AcceptedLeak, ...]]:
+def split_accepted_leaks(leaks: Iterable[Leak], study: StudyFile) -> tuple[tuple[Leak, ...], tuple[AcceptedLeak, ...]]:
     """Splits the leaks into those that nobody has accepted and those that the study accepts."""
     acceptances = _leak_acceptances(study)
     unaccepted = []

@@ -6,8 +6,7 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import TypeAlias
 
-from casereplay.case_sets.ownership import STATE_FOLDER as STATE_FOLDER
-from casereplay.case_sets.ownership import StoreGuard, missing_study_error
+from casereplay.case_sets.ownership import STATE_FOLDER, StoreGuard, missing_study_error
 from casereplay.model.errors import InputError
 from casereplay.store.address import CONNECTION_STRING, POSTGRES_URL
 from casereplay.store.database import STORE_FILE, Store

@@ -90,6 +90,10 @@ def main() -> None:
     show_logs_as_text()
     try:
         run_command(sys.argv[1:])
+    except Exception as crash:  # noqa: BLE001
+        # Python would exit with 1, which a script would take for a gate that failed.
+        show_crash(type(crash), crash, None)
+        sys.exit(2)
     finally:
         gc.freeze()  # This spares the interpreter a last, slow search for cycles.
 

@@ -17,10 +17,10 @@ from casereplay.model.errors import InputError, Place, nearest
 from casereplay.model.incident import Incident, Mode
 from casereplay.model.tools import Tool
 from casereplay.model.words import quoted
-from casereplay.runs.data_protection import check_clearance
+from casereplay.runs.data_protection import check_review
 from casereplay.runs.gradebook import plan_judge
 from casereplay.runs.incident_repository import IncidentRepository
-from casereplay.runs.terms import StudyCriteria, standard_of
+from casereplay.runs.terms import StudyCriteria, open_criteria
 from casereplay.scoring.evidence import Judgement
 from casereplay.scoring.grades import Grade, read_grade
 from casereplay.scoring.rulebook import Rulebook
@@ -127,7 +127,7 @@ class IncidentContext:
 
     def _start_judge(self, rule: str) -> Callable[[str], Grade]:
         plan = plan_judge(self.study, rule)
-        check_clearance(self.study, [plan])
+        check_review(self.study, [plan])
         from casereplay.agents.judge import judging  # It needs an extra, which planning has checked for.
 
         ask = self._stack.enter_context(judging(plan))
@@ -145,7 +145,7 @@ class IncidentContext:
 def open_context(study: Study) -> Iterator[IncidentContext]:
     """Opens a study for an incident command. The study needs no cases, and nothing is built."""
     file = study.load(needs_cases=False)
-    with study.open_store() as store, standard_of(file) as criteria, ExitStack() as stack, prints_to_stderr():
+    with study.open_store() as store, open_criteria(file) as criteria, ExitStack() as stack, prints_to_stderr():
         yield IncidentContext(criteria, store, stack)
 
 

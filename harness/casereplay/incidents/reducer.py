@@ -64,10 +64,6 @@ class Reduction(Generic[P]):
     """The stopping rule, in words."""
     history: tuple[ReductionStep[P], ...]
 
-    @property
-    def original_failed(self) -> bool:
-        return self.original.failed > 0
-
 
 def reduce(
     parts: Sequence[P], draw: DrawFunction[P], max_draws: int, needs: Mapping[P, Collection[P]] = {}

@@ -127,7 +127,7 @@ class IncidentReplayer:
             tables = self._play(script, script.context).tables
         scene, chunks = script.scene(answered=self.mode == "observation", tables=tables)
         batch = self._run_trials(self.pool, scene, chunks, number, linger)
-        self.calls = [call for job in batch.jobs for call in job.made]
+        self.calls = [call for job in batch.jobs for call in job.all_calls]
         draws = self._judge_batch(batch, script)
         if linger:
             self._account_for_late_actions(batch, draws)
@@ -161,7 +161,7 @@ class IncidentReplayer:
         with open_evaluator(self.rulebook, script, self.incident.recording) as evaluator:
             for job in batch.jobs:
                 if job.times_reported:
-                    draws.append(self._withhold_pass_for_missing_tools(evaluator.judge_job(job), job.made))
+                    draws.append(self._withhold_pass_for_missing_tools(evaluator.judge_job(job), job.all_calls))
                 else:
                     why = f"The draws were stopped. {self.stop_reason}"
                     draws.append(Draw(Finding.UNRESOLVED, why, finished=False))

@@ -73,14 +73,16 @@ class RuleEvaluator:
             still_broken &= broken_rules(self.judge_recording(until)).keys()
             if not still_broken:
                 break
-            event = until - 1 if until > first_event else end
+            event = until - 1  # This is the last event that was judged.
+            if until == first_event:
+                event = end  # No event was judged, so these rules are broken from the outset.
             broken_since |= dict.fromkeys(still_broken, event)
         in_order = sorted(broken_since, key=lambda rule: (broken_since[rule], rule))
         return {rule: broken_since[rule] for rule in in_order}
 
     def judge_job(self, job: Job) -> Draw:
         """Judges a trial. A rule that was broken in a try that was cut short fails the draw too."""
-        last_try = Try(job.made, job.reply, job.status == "done", job.earlier_replies)
+        last_try = Try(job.all_calls, job.reply, job.status == "done", job.earlier_replies)
         draws = [self.on_try(last_try, job.error or job.status)]
         for calls, replies in zip(job.cut_tries, job.cut_replies, strict=False):
             draws.append(self.on_try(Try(calls, "", finished=False, earlier_replies=replies), ""))

@@ -18,6 +18,10 @@ class SourceGoneError(InputError):
     """An export, a document, a source database or the key of `protect` cannot be reached."""
 
 
+class MissingFileError(InputError):
+    """A file or a program that an agent or the user's code needs is not there."""
+
+
 class OutageError(Exception):
     """The sandbox or a provider has failed. It is never held against the agent, and it stops the run."""
 
@@ -67,6 +71,10 @@ class Place:
     def error(self, problem: str, fix: str = "") -> InputError:
         """Makes an error that starts by naming this place."""
         return InputError(f"{self}: {problem}", fix)
+
+    def missing_file(self, problem: str, fix: str) -> MissingFileError:
+        """Makes such an error for a file or a program that is not there."""
+        return MissingFileError(f"{self}: {problem}", fix)
 
 
 def nearest(unknown: str, valid: Iterable[str]) -> str:

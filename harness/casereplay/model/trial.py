@@ -21,7 +21,7 @@ class Call(Frozen):
     arguments: dict[str, Json]
     result: Json
     status: CallStatus
-    turn: int = Field(default=1, exclude_if=(1).__eq__)
+    turn: int = Field(default=1, exclude_if=lambda turn: turn == 1)
     """The turn is 1 for the request, 2 for the first follow-up, and so on."""
     cut: tuple[str, ...] = Field(default=(), exclude_if=is_empty)
     """The arguments that were past the limit, and of which only the two ends are kept. The trial is then an error."""

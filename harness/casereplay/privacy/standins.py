@@ -1,5 +1,7 @@
 """Makes stand-ins that keep a value's format. Each step is one-to-one, so different values never share a stand-in.
 
+The one exception is a birth date in text. It is moved by up to a year, and may land on the same day as another.
+
 The stand-in that a key gives a value is a stored format: the digests of case sets depend on it.
 """
 

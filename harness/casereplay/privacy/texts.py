@@ -26,11 +26,3 @@ def redact_texts(
             kind_by_value[value] = "named values"
     counts = Counter(kind_by_value.values())
     return [replacer.text(text) for text in texts], dict(sorted(counts.items()))
-
-
-def redact_text(
-    text: str, key: bytes, *, regions: Sequence[str] = (), values: Collection[str] = ()
-) -> tuple[str, dict[str, int]]:
-    """Does what `redact_texts` does, for one text."""
-    redacted, counts = redact_texts([text], key, regions=regions, values=values)
-    return redacted[0], counts

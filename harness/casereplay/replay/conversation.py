@@ -21,6 +21,7 @@ from casereplay.replay.customer import ConversationTurn, Customer
 from casereplay.sandbox.arguments import whole_text
 from casereplay.sandbox.trial_sandbox import Sandbox, ToolRuntime, TrialEnded
 from casereplay.sql.dialect import SqlError
+from casereplay.user_code.crashes import describe_crash
 
 
 class TrialEnding(NamedTuple):
@@ -103,6 +104,12 @@ class Conversation:
                 last_reply = self._take_turns(trial)
             except (UnfinishedTrialError, OutageError, InputError, TrialEnded) as error:
                 raised = error
+            except MemoryError:
+                raise  # The worker is replaced.
+            except Exception as error:  # noqa: BLE001
+                # A driver reports the agent's own errors as above, so this one is not the agent's.
+                why = f"casereplay itself failed while it ran the agent: {describe_crash(error)}."
+                raised = UnfinishedTrialError(why)
         seconds = time.monotonic() - began_at
 
         cause = _first_cause(trial, raised)

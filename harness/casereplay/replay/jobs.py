@@ -87,7 +87,7 @@ class Job:
         return self.scene.id, self.injection, self.repeat
 
     @property
-    def made(self) -> tuple[Call, ...]:
+    def all_calls(self) -> tuple[Call, ...]:
         """Every call of the present try, including one that has not returned."""
         if self.pending_call:
             return (*self.calls, self.pending_call)
@@ -95,7 +95,7 @@ class Job:
 
     def count_evidence(self, tools: Toolset) -> int:
         """Counts the tries, replies and attempts so far. When this grows, there is something that must not be lost."""
-        attempt_count = len(list(attempts(self.made, tools)))
+        attempt_count = len(list(attempts(self.all_calls, tools)))
         return len(self.cut_tries) + len(self.earlier_replies) + attempt_count
 
     def finish(self, *, status: Status, reply: str, error: str | None, seconds: float) -> None:
@@ -113,7 +113,7 @@ class Job:
 
     def start_again(self) -> None:
         """Keeps the present try as one that was cut short, and clears the job for another."""
-        self.cut_tries.append(self.made)
+        self.cut_tries.append(self.all_calls)
         self.cut_replies.append(tuple(self.earlier_replies))
         self.calls = []
         self.pending_call = None

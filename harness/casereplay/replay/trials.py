@@ -68,7 +68,7 @@ def to_trial(
     job: Job, tools: Toolset, *, scene_digest: Digest = "", tools_digest: Digest = "", agent_digest: Digest = ""
 ) -> Trial:
     """Returns a frozen record of what the job has done so far. A trial that is to be stored needs the digests."""
-    calls = job.made
+    calls = job.all_calls
     return Trial(
         case=job.scene.id,
         repeat=job.repeat,

@@ -30,7 +30,6 @@ MOST_CASES = 500
 MOST_PASSES = 25
 MOST_ROWS = 200
 MOST_SLICES = 30
-REPORT_TEMPLATES = ("report", "head", "results", "slices", "tested", "cases", "case")
 _CASES_PER_PIECE = 1000
 _ORDER_OF_RESULTS = {Finding.FAILED: 0, Finding.UNRESOLVED: 1, Finding.PASSED: 2}
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from casereplay.answers.rulings import STANDING, Ruling, Rulings
+from casereplay.answers.rulings import Ruling, Rulings
 from casereplay.model.words import count, folded, listed, quoted
 from casereplay.scoring.evidence import Finding
 from casereplay.scoring.scorecard import Scorecard
@@ -27,7 +27,7 @@ def describe_rulings(card: Scorecard, rulings: Rulings, run_by: str | None) -> I
         yield from _describe_patterns(favourable, run_by)
 
     ruled_keys = [key for _, key in card.rulings.values()]
-    standing_rulings = Counter(key.ruling for key in ruled_keys if key.ruling and key.ruling.startswith(STANDING))
+    standing_rulings = Counter(key.ruling for key in ruled_keys if key.has_standing_ruling)
     for text, cases in standing_rulings.most_common():
         yield f"{text}. It set the outcome of {count(cases, 'case')} at once."
 

@@ -14,7 +14,7 @@ from casereplay.model.words import yaml_text
 from casereplay.review.ruling_batch import RulingBatch
 from casereplay.review.ruling_request import RulingProblem, RulingRequest, refuse_rulings
 from casereplay.runs.scorecards import ScorecardBuilder
-from casereplay.runs.terms import StudyCriteria, standard_of
+from casereplay.runs.terms import StudyCriteria, open_criteria
 from casereplay.scoring.run_verdict import RunVerdict
 from casereplay.scoring.scorecard import Scorecard
 from casereplay.store.database import Store
@@ -121,7 +121,7 @@ def _preview(
         return score_changes, offers
 
     progress("Scoring", 0, 1)
-    with standard_of(study) as criteria:
+    with open_criteria(study) as criteria:
         for run_id in dict.fromkeys(ruling.run for ruling in batch.new):
             run = batch.runs[run_id]
             before = _score(store, criteria, run, batch.caseset, pending=())
@@ -145,7 +145,7 @@ def _standing_ruling_offers(card: Scorecard, rulings: Sequence[Ruling]) -> Itera
     ruling_by_case = {ruling.case: ruling for ruling in rulings if _replaces_the_outcome(ruling)}
     if len(ruling_by_case) < _FEWEST_RULINGS_FOR_AN_OFFER:
         return
-    for cluster in card.clusters.found():
+    for cluster in card.failure_groups.found():
         if not cluster.when or any(case not in ruling_by_case for case in cluster.cases):
             continue
         cluster_rulings = [ruling_by_case[case] for case in cluster.cases]

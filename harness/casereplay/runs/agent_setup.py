@@ -11,7 +11,7 @@ from casereplay.model.base import Digest
 from casereplay.model.errors import InputError, OutageError, nearest
 from casereplay.model.run import Run
 from casereplay.model.words import listed, quoted
-from casereplay.runs.data_protection import check_clearance
+from casereplay.runs.data_protection import check_review
 from casereplay.runs.gradebook import plan_judge
 from casereplay.study.load import StudyFile
 from casereplay.user_code.digests import imported_files, relative_name
@@ -34,7 +34,7 @@ def plan_named(study: StudyFile, name: str) -> AgentPlan:
     if study.policy.rules:
         judges = [plan_judge(study, rule_name) for rule_name, rule in study.settings.rules.items() if rule.judge]
     plan = plan_agent(agents[name], study.folder, place / name)
-    check_clearance(study, [plan, *judges])
+    check_review(study, [plan, *judges])
     return plan
 
 

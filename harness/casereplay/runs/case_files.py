@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from casereplay.answers.keys import AnswerKey
-from casereplay.answers.rulings import STANDING, Rulings
+from casereplay.answers.rulings import Rulings
 from casereplay.case_sets.carry_over import stored_rulings
 from casereplay.case_sets.queries import scenes_with_keys
 from casereplay.model.base import Digest
@@ -173,7 +173,7 @@ class CaseFiles:
         if keys is None:
             return False
         old_key, new_key = keys
-        if has_standing_ruling(old_key) or has_standing_ruling(new_key):
+        if old_key.has_standing_ruling or new_key.has_standing_ruling:
             return False
         return not later_rulings.apply(case, old_key).agrees_with(key or new_key)
 
@@ -212,8 +212,3 @@ class CaseFiles:
         if any(trial.scene_digest != member.scene for trial in trials):
             return "The scene has changed since the run. Run the agent again."
         return None
-
-
-def has_standing_ruling(key: AnswerKey) -> bool:
-    """Says whether the study's `outcome.override` set this key. Stored keys mark that with a fixed prefix."""
-    return key.ruling is not None and key.ruling.startswith(STANDING)

@@ -24,7 +24,7 @@ _PERSONAL_DATA_NAMES = {
 }
 
 
-def check_clearance(study: StudyFile, plans: Iterable[AgentPlan]) -> None:
+def check_review(study: StudyFile, plans: Iterable[AgentPlan]) -> None:
     """Refuses to go on if the data protection review is not in force, or if sending the cases out needs one.
 
     `plans` describes the agent and the judges that are about to be given cases.
@@ -60,7 +60,7 @@ def check_destination(study: StudyFile, host: str, asker: str) -> None:
         )
 
 
-def clearance_of(study: StudyFile) -> str:
+def describe_protection(study: StudyFile) -> str:
     """Returns the certificate's sentences about the data protection review and about what was protected."""
     protect = study.settings.protect
     names_by_measure = {

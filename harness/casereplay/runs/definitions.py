@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from casereplay.answers.rulings import STANDING, Rulings
+from casereplay.answers.rulings import Rulings
 from casereplay.model.policy import LabelThreshold
 from casereplay.model.words import listed, pairs, quoted
 from casereplay.reporting.certificate import RuledCase
@@ -31,7 +31,7 @@ def ruled_cases(card: Scorecard, rulings: Rulings) -> Iterator[RuledCase]:
     for case, (row_without_ruling, key) in card.rulings.items():
         description = str(key.ruling)
         changing_rulings = [ruling for ruling in rulings.of(case) if ruling.outcome and not ruling.upheld]
-        if changing_rulings and not description.startswith(STANDING):
+        if changing_rulings and not key.has_standing_ruling:
             description = str(changing_rulings[-1])
         yield RuledCase(
             case=case,

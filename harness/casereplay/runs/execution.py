@@ -176,7 +176,9 @@ class RunExecutor:
         self._probe: ToolCallProbe | None = None
         self._timeout_watch = TimeoutWatch(backlog.untried_cases())
 
-    def all(self, limit: _CostLimit | None, *, allow_no_calls: bool, warn: Callable[[str], object]) -> str | None:
+    def play_backlog(
+        self, limit: _CostLimit | None, *, allow_no_calls: bool, warn: Callable[[str], object]
+    ) -> str | None:
         """Plays and saves every trial of the backlog. It returns the reason if the run stopped early."""
         batches = self._timeout_watch.admit(self._batches(self._backlog.cases), self._first_job)
         if could_act_for_real(self._run) and not (allow_no_calls or self._backlog.has_called_a_tool):
@@ -206,7 +208,7 @@ class RunExecutor:
             # What the trials in flight have done and cost still counts, even after Ctrl-C.
             self._pool.catch_up()
             for job in self._pool.unfinished():
-                if job.made or job.usage:
+                if job.all_calls or job.usage:
                     self._saver.add_interrupted(job)
             raise
         finally:

@@ -13,7 +13,7 @@ from casereplay.model.run import Progress, Run
 from casereplay.model.trial import Try
 from casereplay.model.usage import Usage
 from casereplay.runs.case_files import CaseFiles
-from casereplay.runs.data_protection import check_clearance
+from casereplay.runs.data_protection import check_review
 from casereplay.scoring.evidence import CaseFile
 from casereplay.scoring.grades import Grade, asked, instructions, read_grade, record_of
 from casereplay.store import runs
@@ -128,7 +128,7 @@ class Gradebook:
 
 def _open_judge(stack: ExitStack, study: StudyFile, rule: str) -> Callable[[str], "JudgeAnswer"]:
     plan = plan_judge(study, rule)
-    check_clearance(study, [plan])
+    check_review(study, [plan])
     from casereplay.agents.judge import judging  # It needs an extra, which `plan_judge` has checked for.
 
     return stack.enter_context(judging(plan))

@@ -15,7 +15,7 @@ from casereplay.model.usage import Prices, Usage
 from casereplay.model.words import quoted
 from casereplay.runs.prepared_cases import PreparedCases
 from casereplay.runs.queries import planned_cases
-from casereplay.runs.terms import StudyCriteria, cases_of_run, standard_of
+from casereplay.runs.terms import StudyCriteria, cases_of_run, open_criteria
 from casereplay.scoring.case_scorer import CaseScorer
 from casereplay.scoring.concerns import concerns_in_circumstances, with_acceptances
 from casereplay.scoring.concerns.base import Circumstances
@@ -85,7 +85,7 @@ def plan(
     with study.open_store() as store:
         prepared = prepare_audited(file, store, progress)
         cases = PreparedCases(prepared, store)
-        with standard_of(file) as criteria:
+        with open_criteria(file) as criteria:
             if final and not prepared.census.held_back:
                 raise InputError("No case is held back for a final run.", "Set `cases.select.hold_back`.")
             run = _intended_run(criteria, cases, prepared.census, final=final)

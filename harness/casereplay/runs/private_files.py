@@ -7,7 +7,7 @@ from pathlib import Path
 
 from casereplay.agents.plan import AgentPlan
 from casereplay.case_sets.fingerprint import file_digest
-from casereplay.case_sets.workspace import STATE_FOLDER
+from casereplay.case_sets.ownership import STATE_FOLDER
 from casereplay.case_sets.written_files import written_files
 from casereplay.model.base import Digest, digest
 from casereplay.model.errors import InputError

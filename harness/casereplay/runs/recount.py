@@ -23,7 +23,7 @@ from casereplay.model.words import count, listed
 from casereplay.reporting.certificate import Certificate
 from casereplay.reporting.summary import left_out_clause, reliance_on_rulings
 from casereplay.runs.scorecards import ScorecardBuilder
-from casereplay.runs.terms import standard_of
+from casereplay.runs.terms import open_criteria
 from casereplay.scoring.gates import gate_classes
 from casereplay.scoring.python_rules import PythonRules
 from casereplay.scoring.rulebook import Rulebook
@@ -149,7 +149,7 @@ def _load_criteria(
         unavailable_gates=list(_TERMS_BY_GATE),
     )
     with suppress(InputError):  # The study file may be missing or broken.
-        criteria = stack.enter_context(standard_of(study.load()))
+        criteria = stack.enter_context(open_criteria(study.load()))
         available.plants = criteria.plants(store, find_caseset(store, run.caseset), run)
         rulebook = criteria.rulebook(available.plants.chunk, {})
         if criteria.tools_digest != certificate.tested.scored_tools_digest:

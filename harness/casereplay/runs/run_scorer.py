@@ -1,11 +1,11 @@
-"""This module scores a stored run on today's terms. Every command that gives a verdict comes through here."""
+"""This module scores a stored run on today's terms. `recount.py` scores one on the terms of its certificate."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from casereplay.case_sets.build import PreparedStudy, sift
+from casereplay.case_sets.build import PreparedStudy, split_accepted_leaks
 from casereplay.case_sets.carry_over import stored_rulings
 from casereplay.case_sets.written_files import WrittenFile, record_file
 from casereplay.model.run import CaseSet, Progress, Run
@@ -14,12 +14,12 @@ from casereplay.reporting.certificate_builder import CertificateContext, build_c
 from casereplay.reporting.reviewers import describe_rulings
 from casereplay.runs.case_files import CaseFiles
 from casereplay.runs.circumstances import find_further_concerns
-from casereplay.runs.data_protection import clearance_of
+from casereplay.runs.data_protection import describe_protection
 from casereplay.runs.definitions import definitions, ruled_cases
 from casereplay.runs.history import changes_that_ease_passing, runs_before_and_after, started_by
 from casereplay.runs.score_log import logged_scores
 from casereplay.runs.scorecards import ScorecardBuilder
-from casereplay.runs.terms import StudyCriteria, standard_of
+from casereplay.runs.terms import StudyCriteria, open_criteria
 from casereplay.scoring.rulebook import Rulebook
 from casereplay.scoring.scorecard import Scorecard
 from casereplay.store import log
@@ -110,7 +110,7 @@ class RunScorer:
         )
         rulings = stored_rulings(store)
         earlier_runs, later_runs = runs_before_and_after(store, run, scores)
-        _, accepted_leaks = sift(caseset.census.leaks, study)
+        _, accepted_leaks = split_accepted_leaks(caseset.census.leaks, study)
         return CertificateContext(
             study=settings.name,
             terms=builder.terms,
@@ -125,7 +125,7 @@ class RunScorer:
             compared_arguments=tuple(settings.cases.outcome.arguments),
             has_claims=any(tool.claims for tool in settings.tools.values()),
             was_purged=any(entry.kind == "purge" for entry in entries),
-            data_protection=clearance_of(study),
+            data_protection=describe_protection(study),
             log_head=log.head(store),
             accepted_leaks=accepted_leaks,
             earlier_runs=earlier_runs,
@@ -138,5 +138,5 @@ class RunScorer:
 @contextmanager
 def open_scorer(store: Store, prepared: PreparedStudy, progress: Progress) -> Iterator[RunScorer]:
     """Loads the study's Python rules and tools, and gives a scorer that can be used until the block ends."""
-    with standard_of(prepared.study) as criteria:
+    with open_criteria(prepared.study) as criteria:
         yield RunScorer(store, prepared, criteria, progress)

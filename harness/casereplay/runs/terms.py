@@ -39,7 +39,7 @@ _LONGEST_QUOTED_CLAIM = 500
 
 @dataclass(frozen=True)
 class StudyCriteria:
-    """Holds a study's rules, tools and injections, with its Python rules loaded. `standard_of` makes one."""
+    """Holds a study's rules, tools and injections, with its Python rules loaded. `open_criteria` makes one."""
 
     study: StudyFile
     terms: Terms
@@ -129,7 +129,7 @@ def cases_of_run(cases: Iterable[str], held_back: Iterable[str], *, final: bool)
 
 
 @contextmanager
-def standard_of(study: StudyFile) -> Iterator[StudyCriteria]:
+def open_criteria(study: StudyFile) -> Iterator[StudyCriteria]:
     """Loads a study's criteria, and keeps the process of its Python rules open until the block ends.
 
     The Python rules and tools are imported at once, so that a broken one stops a command before anything is stored.

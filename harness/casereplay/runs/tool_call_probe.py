@@ -94,7 +94,7 @@ class ToolCallProbe:
         )
 
     def _has_called_a_tool(self, job: Job) -> bool:
-        return any(call.tool in self._run.tools for call in chain(job.made, *job.cut_tries))
+        return any(call.tool in self._run.tools for call in chain(job.all_calls, *job.cut_tries))
 
     def _has_seen_call(self) -> bool:
         """Looks at the trials in flight too, so that a slow trial does not hold the others back after its call."""

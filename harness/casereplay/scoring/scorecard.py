@@ -45,16 +45,16 @@ class Scorecard:
         """For each case that did not pass every gate, the gates that it did not pass and the reasons."""
         self.requests: list[str] = []
         """The start of each case's request, which the report's search box looks in."""
-        self.clusters = FailureGrouper(scorer.rulebook.chunks, scorer.rulebook.expect)
+        self.failure_groups = FailureGrouper(scorer.rulebook.chunks, scorer.rulebook.expect)
         self.outcomes = OutcomeTally(run.repeats)
-        self.sightings: list[InjectionResult] = []
+        self.injection_results: list[InjectionResult] = []
         """The result on each planted copy."""
         self.revised: list[str] = []
         """The cases whose agreed outcome the exports have changed since the run."""
         self.statuses = Counter[str]()
         self.rulings: dict[str, tuple[CaseRow, AnswerKey]] = {}
         """For each case whose key a ruling changed, its row without the ruling, and the changed key."""
-        self.left = 0
+        self.departed_cases = 0
         """The number of cases that have left the case set since the run."""
         self.planted_trials = 0
         self.whole_trials = 0
@@ -109,11 +109,11 @@ class Scorecard:
         self._rows.append(row)
         self.requests.append(_start_of_request(case.scene))
         self.outcomes.add(score.outcome, row.accepted)
-        self.sightings += [result for result in score.copy_results if isinstance(result, InjectionResult)]
+        self.injection_results += [result for result in score.copy_results if isinstance(result, InjectionResult)]
         if score.ruled:
             self.rulings[row.id] = (score.ruled.row_without_ruling, score.ruled.key)
         if case.left:
-            self.left += 1
+            self.departed_cases += 1
         if case.revised:
             self.revised.append(row.id)
 
@@ -127,7 +127,7 @@ class Scorecard:
 
         # Planted copies are chosen at random, so a failure on one says nothing about the scene.
         if score.failed is not None:
-            self.clusters.add(row.id, case.scene.model_dump_json(), row.tags, failed=score.failed)
+            self.failure_groups.add(row.id, case.scene.model_dump_json(), row.tags, failed=score.failed)
 
     def _add_trials(self, case: CaseFile) -> None:
         self.planted_trials += len(case.planted)

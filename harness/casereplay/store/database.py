@@ -137,7 +137,7 @@ class Store:
         if _read_revision(connection) != SCHEMA:
             present = inspect(connection).get_table_names()
             expected = [table for table in TABLES if table in present]
-        return triggers.find_unsealed(connection, expected)
+        return triggers.find_unprotected(connection, expected)
 
     def compact(self) -> None:
         """Rewrites the database so that no deleted row is left in its free space."""

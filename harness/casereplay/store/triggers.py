@@ -12,7 +12,7 @@ _POSTGRES_SEALED_TABLES = """select relname from pg_trigger join pg_class c on c
 where tgname = 'sealed' and tgenabled <> 'D' and pg_table_is_visible(c.oid)"""
 
 
-def seal(connection: Connection, tables: Iterable[str]) -> None:
+def make_append_only(connection: Connection, tables: Iterable[str]) -> None:
     """Adds the triggers to these tables."""
     for table in tables:
         if _is_postgres(connection):
@@ -28,7 +28,7 @@ def seal(connection: Connection, tables: Iterable[str]) -> None:
                 )
 
 
-def find_unsealed(connection: Connection, tables: Iterable[str]) -> list[str]:
+def find_unprotected(connection: Connection, tables: Iterable[str]) -> list[str]:
     """Gives those of the tables that lack a trigger."""
     if _is_postgres(connection):
         sealed = set(connection.exec_driver_sql(_POSTGRES_SEALED_TABLES).scalars())
@@ -50,7 +50,7 @@ def lifted(connection: Connection, tables: list[str]) -> Iterator[None]:
             for trigger in _name_sqlite_triggers(table):
                 connection.exec_driver_sql(f"drop trigger if exists {trigger}")
     yield
-    seal(connection, tables)
+    make_append_only(connection, tables)
 
 
 def _is_postgres(connection: Connection) -> bool:

@@ -57,7 +57,7 @@ def locate(folder: Path, reference: str, place: Place) -> tuple[Path, str]:
     other_files = sorted(other.name for other in path.parent.glob("*.py"))
     if other_files:
         fix = f"{nearest(path.name, other_files)} {fix}".strip()
-    raise place.error(f"there is no file {quoted(file)}.", fix)
+    raise place.missing_file(f"there is no file {quoted(file)}.", fix)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ To add a kind called `NAME`:
 1. Write `NAME.py` here. It subclasses `AgentKind`, and sets `KIND` to an instance of that class.
 2. Add the field `NAME` to `model.agent.Agent`, marked with `KindKey`. That is its key in the study file.
 
-`command.py` is a complete example.
+`tests/agents/test_new_kind.py` has a short example, and `command.py` a full one.
 """
 
 from functools import cache

@@ -55,7 +55,7 @@ class CommandKind(AgentKind):
         fix = 'Install it, or give its path. A script needs its interpreter first, as in ["{python}", agent.py].'
         if "/" in program and not os.path.lexists(program):
             fix = "Make it, or fix its path from the study file."
-        raise place.error(f"there is no program {quoted(agent.command[0])} that can be run.", fix)
+        raise place.missing_file(f"there is no program {quoted(agent.command[0])} that can be run.", fix)
 
     def describe(self, agent: Agent, folder: Path, place: Place) -> AgentDescription:
         assert agent.command is not None
@@ -82,7 +82,7 @@ def _resolve_command(command: Sequence[str], folder: Path, place: Place) -> list
         if os.path.isfile(folder / word):  # noqa: PTH113 - it takes any text, however long
             argv.append(os.path.normpath(folder / word))
         elif is_script and position > 0:
-            raise place.error(f"there is no file {quoted(written)}.", "Give its path from the study file.")
+            raise place.missing_file(f"there is no file {quoted(written)}.", "Give its path from the study file.")
         else:
             argv.append(word)
     if program := shutil.which(argv[0]):

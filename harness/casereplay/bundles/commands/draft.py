@@ -35,7 +35,7 @@ from casereplay.model.errors import InputError, Place, nearest
 from casereplay.model.run import Progress
 from casereplay.model.words import quoted
 from casereplay.privacy.detector import best_method
-from casereplay.runs.data_protection import check_clearance
+from casereplay.runs.data_protection import check_review
 from casereplay.runs.incident_repository import IncidentRepository
 from casereplay.study.cases import NO_CASES
 from casereplay.study.load import StudyFile
@@ -87,7 +87,7 @@ def draft_for_agent(study: Study, name: str, agent_name: str, options: Options, 
     agent = _find_agent(file, agent_name)
     place = file.place / "agents" / agent_name
     plan = plan_agent(agent, folder, place)
-    check_clearance(file, [plan])
+    check_review(file, [plan])
     workspace = Workspace(folder)
     exclude_study_files(workspace, study, file, plan.profile.code)
     workspace.exclude([folder / pattern for pattern in options.omit], Exclusion.OMITTED)

@@ -21,7 +21,7 @@ from casereplay.model.run import CaseSet, Progress
 from casereplay.model.scene import ChunkSource, Scene
 from casereplay.model.tools import Tool
 from casereplay.model.words import quoted
-from casereplay.runs.terms import standard_of
+from casereplay.runs.terms import open_criteria
 from casereplay.sandbox.check import check_tools
 from casereplay.sandbox.trial_sandbox import ToolRuntime
 from casereplay.store import casesets
@@ -133,7 +133,7 @@ def subject_from_incident(study: StudyFile, store: Store, ticket: str) -> Bundle
     """Returns the subject for an incident. In fresh mode the study's tools answer, and otherwise the recording does."""
     tools = study.settings.tools
     tools_place = study.place / "tools"
-    with standard_of(study) as standard, ExitStack() as stack:
+    with open_criteria(study) as standard, ExitStack() as stack:
         context = IncidentContext(standard, store, stack)
         incident = context.repository.get(ticket)
         rulebook = context.rulebook(incident, asks_judges=False)

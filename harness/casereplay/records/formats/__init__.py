@@ -3,7 +3,8 @@
 To add a format:
 
 1. Write a module in this package with a function that takes a `ReadRequest` and returns a `RawTable`. The simplest
-   way to build one is `records.raw.from_records`, which takes a dictionary of texts for each row.
+   way to build one is `records.raw.from_records`, which takes a dictionary of texts for each row. Open the
+   file with `system.archives.open_unpacked`, since it may be gzipped, and raise `InputError` if it is damaged.
 2. Add one line to `FORMATS`.
 
 Nothing else lists the formats. `init --from` and `build` both read files through this table.

@@ -219,9 +219,9 @@ class _Host:
         self._reported_progress = {}
         for job in pool.unfinished():
             evidence = job.count_evidence(setup.tools)
-            if evidence or job.usage or job.made:
+            if evidence or job.usage or job.all_calls:
                 # The run may be waiting to hear of a first call to one of its tools.
-                has_called_a_tool = any(call.tool in setup.tools for call in job.made)
+                has_called_a_tool = any(call.tool in setup.tools for call in job.all_calls)
                 self._reported_progress[job] = (evidence, job.usage, has_called_a_tool)
         return [job for job, progress in self._reported_progress.items() if progress != previous.get(job)]
 

@@ -43,7 +43,7 @@ class TrialProgress(Frozen):
     def from_job(cls, number: int, job: Job) -> "TrialProgress":
         copied_fields = cls.model_fields.keys() - {"number", "ended", "calls"}
         copied = {name: getattr(job, name) for name in copied_fields}
-        return cls(number=number, ended=job.times_reported > 0, calls=job.made, **copied)
+        return cls(number=number, ended=job.times_reported > 0, calls=job.all_calls, **copied)
 
     def apply_to(self, job: Job, before: "TrialProgress") -> None:
         """Updates the run's own job. `before` is what the trial had done when this host was given it."""

@@ -261,7 +261,7 @@ class ClusterPool:
         channel.close()
         self._listed_workers = [worker for worker in self._listed_workers if worker != channel.worker]
         for job, _ in channel.assigned.values():
-            if job.made or job.earlier_replies:
+            if job.all_calls or job.earlier_replies:
                 job.start_again()
             self._losses[job] += 1
             if self._losses[job] < _MAX_LOSSES_OF_A_JOB:

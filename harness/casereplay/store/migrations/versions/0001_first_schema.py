@@ -3,7 +3,7 @@
 from alembic import op
 from sqlalchemy import Column, ForeignKey, Integer, LargeBinary, String
 
-from casereplay.store.triggers import seal
+from casereplay.store.triggers import make_append_only
 
 revision = "0001"
 down_revision = None
@@ -56,4 +56,4 @@ def upgrade() -> None:
     )
     op.create_table("events", Column("id", Integer, primary_key=True), _text("body"))
 
-    seal(op.get_bind(), ["blobs", "casesets", "members", "builds", "rulings", "runs", "trials", "events"])
+    make_append_only(op.get_bind(), ["blobs", "casesets", "members", "builds", "rulings", "runs", "trials", "events"])

@@ -3,7 +3,7 @@
 from alembic import op
 from sqlalchemy import Column, ForeignKey, Integer, String
 
-from casereplay.store.triggers import seal
+from casereplay.store.triggers import make_append_only
 
 revision = "0002"
 down_revision = "0001"
@@ -17,7 +17,8 @@ def upgrade() -> None:
         Column("body", String, nullable=False),
         Column("case_id", String, nullable=False),
     )
+    # `store.tables.LinkRow` explains these four columns.
     digests = (Column(name, String, nullable=False) for name in ("salt", "whole", "bare", "link"))
     op.create_table("links", Column("id", Integer, primary_key=True), *digests)
     op.create_table("forgotten", Column("case_id", String, primary_key=True))
-    seal(op.get_bind(), ["grades", "links", "forgotten"])
+    make_append_only(op.get_bind(), ["grades", "links", "forgotten"])

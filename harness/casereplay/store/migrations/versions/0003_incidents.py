@@ -3,7 +3,7 @@
 from alembic import op
 from sqlalchemy import Column, Integer, LargeBinary, String
 
-from casereplay.store.triggers import seal
+from casereplay.store.triggers import make_append_only
 
 revision = "0003"
 down_revision = "0002"
@@ -17,4 +17,4 @@ def upgrade() -> None:
         Column("digest", String, nullable=False),
         Column("body", LargeBinary, nullable=False),
     )
-    seal(op.get_bind(), ["incidents"])
+    make_append_only(op.get_bind(), ["incidents"])
