@@ -3,7 +3,8 @@
 A page is run from top to bottom, in an empty folder. These things in it are steps:
 
     `NAME`:                            The fenced block below is written to the file NAME.
-    Add this to `NAME`:                The block below is merged into that YAML file, or appended to any other.
+    Add this to `NAME`:                The block below is appended to that file.
+    Merge this into `NAME`:            The block below is merged into that YAML file.
     a `console` block                  Each line that starts with `$ ` is run. The lines below it must match its
                                        standard output, where a line of three dots stands for any lines.
     <!-- test: files of PAGE -->       The files of another page are written. Its commands are not run.
@@ -32,7 +33,8 @@ ANY_LINES = "...\n"
 STEP = re.compile(
     r"""
       ^<!--\ test:\ (?P<instruction>[^\n]+)\ -->$               # a step that the prose describes
-    | (?:^(?P<add>Add\ this\ to\ )?`(?P<file>[^`\s]+)`:\n\n)?   # or a fenced block, perhaps under a file's name
+    | (?:^(?P<add>Add\ this\ to\ |Merge\ this\ into\ )?             # or a fenced block, perhaps under a file's name
+         `(?P<file>[^`\s]+)`:\n\n)?
       ^```(?P<language>\w+)\n(?P<text>.*?)^```$
     """,
     re.VERBOSE | re.MULTILINE | re.DOTALL,

@@ -113,6 +113,17 @@ def test_the_audit_counts_what_is_left_and_quotes_none_of_it(people):
     )
 
 
+def test_a_first_audit_that_finds_personal_data_stores_nothing(people):
+    assert "The audit stored nothing" in " ".join(casereplay.audit(people.study).warnings)
+    with pytest.raises(InputError, match="build"):
+        list(casereplay.cases(people.study))
+
+
+def test_an_audit_of_protected_cases_stores_them(protected):
+    audited = casereplay.audit(protected.study)
+    assert len(list(casereplay.cases(protected.study))) == audited.cases
+
+
 def test_the_audit_takes_no_stand_in_for_personal_data(protected):
     assert casereplay.audit(protected.study).personal_data == ()
 

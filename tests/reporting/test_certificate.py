@@ -43,7 +43,7 @@ def test_a_pass_that_depends_on_rulings_says_so_and_gives_the_score_without_them
     replayed.rule({"C5": "Agent is right"})
     result = replayed.score()
     assert result.summary.endswith(
-        "on 6 cases; but it depends on rulings on 1 case, without which it would lack the evidence."
+        "on 6 cases; but it depends on rulings on 1 case, without which it would have too little evidence."
     )
     assert result.without_rulings.gates["outcome"].failed_cases == ("C5",)
     assert result.without_rulings.gates["refusal"].cases == 1

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from casereplay.answers.keys import AnswerKey
 from casereplay.case_sets.build import ExportReader, PreparedStudy, commit, prepare, split_accepted_leaks
-from casereplay.case_sets.queries import SceneView, choose_cases, scenes_and_keys
+from casereplay.case_sets.queries import SceneView, choose_cases
 from casereplay.case_sets.study_checks import check_plants
 from casereplay.case_sets.workspace import Study
 from casereplay.leaks.explanations import TableExplanation, explain_table
@@ -16,15 +16,15 @@ from casereplay.leaks.trivial_agents import score_trivial_agents
 from casereplay.model.base import Frozen, Json
 from casereplay.model.leaks import AcceptedLeak, Leak, Predictor, RecordGap
 from casereplay.model.policy import Policy, Verdict, worst
-from casereplay.model.run import CaseSet, Census, Progress, silent
+from casereplay.model.run import Census, Progress, silent
 from casereplay.model.scene import Scene
 from casereplay.model.words import quoted
 from casereplay.records.values import rows_of
-from casereplay.runs.terms import StudyCriteria, open_criteria
+from casereplay.runs.prepared_cases import PreparedCases
+from casereplay.runs.terms import StudyCriteria, cases_of_run, open_criteria
 from casereplay.scoring.perfect_rows import PerfectRows
 from casereplay.scoring.weights import Weights
 from casereplay.store import casesets
-from casereplay.store.database import Store
 from casereplay.study.load import StudyFile, fold
 from casereplay.user_code.loader import prints_to_stderr
 
@@ -32,6 +32,10 @@ if TYPE_CHECKING:
     from casereplay.records.history import RebuiltHistory
 
 _MOST_CONSTANT_AGENTS = 10
+_NOT_STORED = (
+    "The audit stored nothing, because the cases hold unprotected personal data. "
+    "Protect it first, or run `casereplay build` to store the cases as they are."
+)
 
 
 class Audit(Frozen):
@@ -64,22 +68,29 @@ class Explanation(SceneView):
 def audit(study: Study, *, progress: Progress = silent) -> Audit:
     """Builds the case set, looks for leaks and gaps, and tries trivial agents against the gates.
 
-    The store keeps the version and the audit's findings, so that `run` need not repeat the work.
+    The store keeps the version and the audit's findings, so that `run` need not repeat the work. But an empty store
+    stays empty if the cases hold unprotected personal data, so that you can protect it before it is ever stored.
     """
     file = study.load()
     with study.open_store() as store:
         reader = ExportReader(file, store, progress)
         history = reader.past
         prepared = prepare(file, store, progress, reader=reader, audited=True)
+        unprotected: tuple[PersonalData, ...] = ()
+        if file.settings.data_protection != "invented":
+            unprotected = tuple(find_personal_data(history))
+        cases = PreparedCases(prepared, store)
         with open_criteria(file) as criteria:
-            caseset, _ = commit(prepared, store)
-            trivial_gates = _try_trivial_agents(store, prepared, criteria, caseset, progress)
+            trivial_gates = _try_trivial_agents(prepared, cases, criteria, progress)
 
-    census = caseset.census
+        warnings = list(prepared.warnings())
+        if unprotected and not casesets.last_version(store):
+            warnings.append(_NOT_STORED)
+        else:
+            commit(prepared, store)
+
+    census = prepared.census
     leaks, accepted = split_accepted_leaks([*census.leaks, *(census.suspects or ())], file)
-    unprotected: tuple[PersonalData, ...] = ()
-    if file.settings.data_protection != "invented":
-        unprotected = tuple(find_personal_data(history))
     return Audit(
         leaks=leaks,
         accepted=accepted,
@@ -89,30 +100,38 @@ def audit(study: Study, *, progress: Progress = silent) -> Audit:
         personal_data=unprotected,
         trivial_agents={name: worst(gates.values() or [Verdict.INSUFFICIENT]) for name, gates in trivial_gates.items()},
         trivial_gates=trivial_gates,
-        cases=caseset.cases,
-        warnings=(*prepared.warnings(), *_warn_of_unused_acceptances(file, accepted)),
+        cases=len(cases.members),
+        warnings=(*warnings, *_warn_of_unused_acceptances(file, accepted)),
     )
 
 
 def _try_trivial_agents(
-    store: Store, prepared: PreparedStudy, criteria: StudyCriteria, caseset: CaseSet, progress: Progress
+    prepared: PreparedStudy, cases: PreparedCases, criteria: StudyCriteria, progress: Progress
 ) -> dict[str, dict[str, Verdict]]:
     """Returns the verdict of each gate on each trivial agent."""
     policy = prepared.study.policy
-    plants = criteria.plants(store, caseset)
+    census = prepared.census
+    plants = criteria.plant_copies(
+        cases_of_run(cases.members, census.held_back, final=False),
+        read_scenes=cases.scenes,
+        chunks=cases.chunk,
+        layout=census.layout,
+        already_chosen={},
+    )
     rulebook = criteria.rulebook(plants.chunk, prepared.reads)
     check_plants(prepared.study, plants, rulebook)
     # These agents call no tool, so they would see a planted instruction only in the request.
     cases_with_visible_plant = {plant.scene.id for plant in plants if plant.in_request}
-    weights = Weights(caseset.census.sampling(), casesets.members(store, caseset.version))
+    weights = Weights(census.sampling(), cases.members)
     perfect = PerfectRows(policy, rulebook, weights, cases_with_visible_plant)
 
     def cases_with_progress() -> Iterator[tuple[Scene, AnswerKey]]:
-        for done, scene_and_key in enumerate(scenes_and_keys(store, caseset.version), start=1):
+        ids = list(cases.members)
+        for done, scene_and_key in enumerate(zip(cases.scenes(ids), cases.keys(ids), strict=True), start=1):
             yield scene_and_key
-            progress("Trying trivial agents", done, caseset.cases)
+            progress("Trying trivial agents", done, len(ids))
 
-    outcomes = _outcomes_for_constant_agents(caseset.census, policy)
+    outcomes = _outcomes_for_constant_agents(census, policy)
     with prints_to_stderr():
         return score_trivial_agents(cases_with_progress(), outcomes, policy=policy, rulebook=rulebook, perfect=perfect)
 

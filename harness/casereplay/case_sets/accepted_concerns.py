@@ -45,7 +45,7 @@ def check_acceptances(study: StudyFile, census: Census, store: Store) -> None:
         place = study.place / "accept" / index
         missing = [f"no `{key}`" for key in _find_missing_keys(entry)]
         if missing:
-            problem = f"this entry has {listed(missing)}. Write it as {_EXAMPLE_ENTRY}, in your own words."
+            problem = f"this entry has {listed(missing)}. Write it as {_EXAMPLE_ENTRY}, and replace WHY and NAME."
             raise place.error(problem, _describe_current_concerns(scorings))
         if entry.concern not in raised_before and not _could_be_raised(entry.concern, study, census, store):
             raise place.error(f"there is no concern {quoted(entry.concern)}.", _describe_current_concerns(scorings))

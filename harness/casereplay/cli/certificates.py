@@ -39,7 +39,9 @@ def report(
         emit({"run": certificate.run, "verdict": certificate.verdict, "report": str(out.resolve())})
         return
     say(f"Wrote the certificate of run {certificate.run} to {shown(out)}. Its verdict is {certificate.verdict}.")
-    say("Next: open it, or pass it on. It may quote customers' records, so share it as you would the exports.")
+    say("It may quote customers' records, so share it as you would the exports.")
+    if out.suffix.lower() == ".json":
+        say(f"Next: {command('sign', str(out), '--key', 'KEY')} signs it.")
 
 
 def compare(

@@ -131,14 +131,17 @@ def print_import_effects(imported: RulingsImport) -> None:
 
 
 def _print_score_change(change: ScoreChange) -> None:
-    say(f"\nRun {change.run} would go from {change.before.verdict} to {change.after.verdict}.")
+    if change.before.verdict is change.after.verdict:
+        say(f"\nThe verdict of run {change.run} would still be {change.after.verdict}.")
+    else:
+        say(f"\nRun {change.run} would go from {change.before.verdict} to {change.after.verdict}.")
     rows = []
     for name, before in change.before.gates.items():
         after = change.after.gates[name]
         passed_before = f"{before.passed:,}/{before.cases:,}"
         passed_after = f"{after.passed:,}/{after.cases:,}"
         rows.append([name, passed_before, before.verdict, passed_after, after.verdict])
-    table(["gate", "passed now", "is", "would pass", "verdict"], rows, "  ")
+    table(["gate", "passed before", "verdict before", "passed after", "verdict after"], rows, "  ")
     for reason in change.after.reasons:
         paragraph(reason, "- ")
 

@@ -98,7 +98,7 @@ def purge(
     if dry_run:
         say("Nothing was erased.")
     else:
-        say("Next: remove the exports, or the next build reads them again.")
+        say("The next build reads the exports again, so remove them if their records must not come back.")
 
 
 def _is_terminal() -> bool:

@@ -9,7 +9,8 @@ _AGENT = '''\
 
 def starter(case, tools):
     # case.request is the request, case.now its arrival, and tools.schemas describes the tools.
-    records = {{name: tools.call(name) for name in {reads!r}}}
+    look_ups = {reads!r}  # These are the tools that read the records.
+    records = {{name: tools.call(name) for name in look_ups}}
     tools.call({action!r}, {label}reason=f"The commonest outcome; {{sum(map(len, records.values()))}} rows were read.")
     return "We have dealt with your request."
 '''

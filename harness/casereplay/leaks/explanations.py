@@ -112,7 +112,7 @@ def _why_left_out(settings: TableSettings, arrival: int, conditions: list[str]) 
         is_too_old = pl.col("start") < arrival - settings.within // MICROSECOND
     tests = {
         "later than the arrival": pl.col("start") > arrival,
-        "a tie: its stamp's span had not ended": pl.col("own") > arrival,
+        "dated the same day, minute or second as the arrival": pl.col("own") > arrival,
         "recorded after the arrival": pl.col("since") > arrival,
         "replaced by a later version": pl.col("outranked") <= arrival,
         "ended by its `valid_to`": pl.col("until") <= arrival,

@@ -118,10 +118,11 @@ def _notes_on_spot_checks(card: Scorecard) -> Iterator[str]:
     checks = card.score_context.spot_checks
     if not checks.ruled:
         return
-    wrong = "none"
+    checked = f"Of {count(checks.ruled, 'spot check')} where agent and handler agreed"
     if checks.wrong:
-        wrong = f"{len(checks.wrong):,} ({listed(checks.wrong, most=5)})"
-    yield f"Of {count(checks.ruled, 'spot check')} where agent and handler agreed, both were wrong in {wrong}."
+        yield f"{checked}, both were wrong in {len(checks.wrong):,} ({listed(checks.wrong, most=5)})."
+    else:
+        yield f"{checked}, none found an error."
     sample = spot_check_sample(card.evidence.rows)
     confidence = card.evidence.policy.confidence
     if sample.errors:
@@ -156,6 +157,9 @@ def notes_on_what_was_not_judged(
     harmless = [name for name in terms.harmless if name in attempted]
     if harmless:
         yield f"The study marks these actions as harmless, and the agent attempted them: {listed(harmless)}."
+    marked_late = [name for name in harmless if name not in evidence.run.terms.harmless]
+    if marked_late:
+        yield f"These actions were marked harmless only after the run began: {listed(marked_late)}."
     deciding = {name: tool for name, tool in evidence.run.tools.items() if tool.decides and name in attempted}
     amounts = [name for name in money_parameters(deciding) if name not in compared]
     if amounts:

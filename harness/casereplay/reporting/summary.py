@@ -27,7 +27,7 @@ def reliance_on_rulings(card: Scorecard) -> list[str]:
     clauses = []
     unruled = card.without_rulings
     if unruled and unruled.verdict is not Verdict.PASS:
-        otherwise = "fail" if unruled.verdict is Verdict.FAIL else "lack the evidence"
+        otherwise = "fail" if unruled.verdict is Verdict.FAIL else "have too little evidence"
         clauses.append(f"it depends on rulings on {count(card.ruled, 'case')}, without which it would {otherwise}")
     if card.score_context.ruled_out > 0:
         clauses.append(left_out_clause(card.score_context.ruled_out))

@@ -39,8 +39,8 @@ from casereplay.review.rows import Rows, WorkbookContents
 
 _GUIDE = "How to rule"
 _STEPS = (
-    f"Each row of {SHEET} is a closed case that the agent got wrong. Read it from left to right, and fill in the "
-    "yellow cells. Rows for the Engineer need no ruling. A row without a ruling stays open.",
+    f"Each row of {SHEET} is a closed case on which the agent did not pass. Read it from left to right, and fill in "
+    "the yellow cells. Rows for the Engineer need no ruling. A row without a ruling stays open.",
     f"{SPOT_CHECKS} has cases where the agent and the handler agreed. Both can be wrong, so rule on those too.",
     "Give your name on each ruling, and a reason if it changes anything.",
     f"To correct an amount or a date, write it under {VALUES}, such as 41.90. "

@@ -74,7 +74,7 @@ def changes_that_ease_passing(
             if version != files.caseset.version:
                 changes.extend(_changes_to_cases(store, version, terms, files))
 
-    purges = [entry for entry in entries if entry.kind == "purge"]
+    purges = [entry for entry in entries if entry.kind == "purge" and entry.details["runs"]]
     if purges:
         changes.append(f"The store was purged on {purges[-1].at:%Y-%m-%d}, so the runs before that are not shown")
     return tuple(f"{change}." for change in dict.fromkeys(changes))

@@ -19,7 +19,7 @@ _CASES_PER_PAGE = 200
 class PreparedCases:
     """Reads scenes, answer keys and tables from a build in memory, and from the store for what the build lacks.
 
-    It lets `plan` look at today's exports without storing a version.
+    It lets `plan` and `audit` look at today's exports without storing a version.
     """
 
     def __init__(self, prepared: PreparedStudy, store: Store) -> None:

@@ -155,7 +155,10 @@ class _NodeConverter:
             where = f"{self.root.file}, line {line}"
             _check_key(key, where)
             if key.value in own_values:
-                raise InputError(f"{where}: the key {quoted(key.value)} is given twice.", "Remove one.")
+                raise InputError(
+                    f"{where}: the key {quoted(key.value)} is given twice.",
+                    "Give it once, with all of its entries under it.",
+                )
             if str(key.tag).endswith(":merge"):
                 merged_mappings += self._convert_merged(item, path, depth, where)
             else:

@@ -33,5 +33,5 @@ def find(evidence: RunEvidence) -> Iterator[ConcernFinding]:
                 f"{percent(part.upper_bound)} of such cases. The outcome gate asks for "
                 f"{percent(threshold.at_least)}."
             ),
-            fix="Fix the agent for these cases. The report lists each part.",
+            fix="Fix the agent for these cases. The report shows the outcome gate for each kind of case.",
         )
