@@ -102,19 +102,20 @@ def test_with_no_engine_or_no_image_nothing_runs(desk, absent_image, tmp_path):
     assert not desk.study.store_file.exists()
 
 
-def test_a_tool_whose_results_would_differ_in_the_image_is_refused_before_the_first_trial(desk, agent_image):
-    """The image's sqlite3 module stands in for a version of SQLite that rounds differently."""
+def test_a_tool_that_the_image_cannot_run_is_refused_before_the_first_trial(desk, agent_image):
+    """The image's sqlite3 module stands in for a version of SQLite whose functions take fewer arguments."""
     other_sqlite = """
 from sqlite3.dbapi2 import *
 from sqlite3 import dbapi2
 def connect(*arguments, **options):
     connection = dbapi2.connect(*arguments, **options)
-    connection.create_function("round", 2, round)
+    connection.setlimit(dbapi2.SQLITE_LIMIT_FUNCTION_ARG, 20)
     return connection
 """
     image = agent_image("", {"/usr/lib/python3.11/sqlite3/__init__.py": other_sqlite})
-    desk.set({"sandbox": {"kind": "container", "image": image}, "tools.fee": {"read": "select round(0.125, 2) as fee"}})
-    with pytest.raises(InputError, match=r"(?s)tools.fee.read.*differs in rounding.*has SQLite 3.*--sandbox embedded"):
+    many_arguments = f"select max({', '.join('1' * 30)}) as fee"
+    desk.set({"sandbox": {"kind": "container", "image": image}, "tools.fee": {"read": many_arguments}})
+    with pytest.raises(InputError, match=r"(?s)tools.fee.read.*too many arguments.*has SQLite 3.*--sandbox embedded"):
         desk.run("sound")
     assert not desk.study.store_file.exists()
     assert desk.set({"tools.fee.read": "select 0.13 as fee"}).run("sound", repeats=1).tested.sandbox == "container"

@@ -1,6 +1,7 @@
 """Bundles of any command, and through them the surroundings of a cold start."""
 
 import json
+import re
 import socket
 import sys
 from datetime import datetime
@@ -225,8 +226,10 @@ def test_secrets_and_personal_data_reach_no_bundle_not_even_from_the_base_commit
         )
     )
     made = bundled_command(write(repo, {"job.py": f"HOST, HERE = '10.1.2.3', '{repo}/x'\n" + CRASH}), rounds=1)
-    private = [KEY, "Marchetti", "odile@", "10.1.2.3", str(repo), sys.prefix, socket.gethostname()]
+    private = [KEY, "Marchetti", "odile@", "10.1.2.3", str(repo), sys.prefix]
     assert [text for text in private if text in everything(made.file)] == []
+    # A host's name may be as short as "vm", which occurs inside other words.
+    assert not re.search(rf"\b{re.escape(socket.gethostname())}\b", everything(made.file))
     kinds = ["API key", "emails", "internal address", "names", "path"]
     assert list(made.contents.sanitiser.counts) == kinds
     assert replay(made.file).status == "REPRODUCED"

@@ -48,7 +48,7 @@ def paragraph(text: str, indent: str = "") -> None:
 def print_case_list(title: str, cases: Sequence[str]) -> None:
     """Prints a list item with the number of cases and the first few of them."""
     if cases:
-        paragraph(f"{title}: {len(cases):,}: {listed(cases, most=5)}.", "- ")
+        paragraph(f"{title}: {len(cases):,} ({listed(cases, most=5)}).", "- ")
     else:
         paragraph(f"{title}: none.", "- ")
 

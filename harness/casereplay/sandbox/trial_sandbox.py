@@ -211,7 +211,6 @@ class Sandbox:
             # The arguments are not checked, since the recording shows what the live tool made of them.
             if name in tools and not garbled:
                 return None
-            self._recording.end_trial(name, arguments, self._state)
             return UNANSWERED["error"]
         if name not in tools:
             names = listed(tools, most=_MAX_TOOLS_LISTED) or "none"
@@ -285,6 +284,8 @@ class Sandbox:
         effect broke.
         """
         if pending.rejection:
+            if self._recording:
+                self._recording.end_trial(pending.tool, pending.arguments, self._state)
             return error_result(pending.rejection)
         name = pending.tool
         if self.runtime.tools[name].python:
