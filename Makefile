@@ -14,11 +14,12 @@ demo: $(READY)
 	$(BIN)/casereplay demo
 
 test: $(READY)
-	$(BIN)/pytest -n auto -m "not slow"
+	$(BIN)/pytest -n auto --dist worksteal -m "not slow"
 
 # Needs Chromium, LibreOffice Calc, PostgreSQL and a Docker engine, builds and installs a wheel, and fetches a 440 MB model.
+# These tests often wait, so there is one more worker than there are cores.
 test-slow: .venv/.privacy images
-	$(BIN)/pytest -n auto --dist loadgroup -m slow
+	$(BIN)/pytest -n $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --dist loadgroup -m slow
 
 # Installs the lowest version that pyproject.toml allows of each dependency, and runs tests that use them all.
 # `make test-lowest TESTS=tests` runs every quick test there.

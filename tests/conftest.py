@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -14,6 +15,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 os.environ.pop("CASEREPLAY_STORE", None)
 os.environ["CASEREPLAY_DETECTOR"] = "patterns"  # The language model takes seconds to load.
+gc.set_threshold(100_000)  # The command sets this too. Without it, the tests spend much time looking for cycles.
 # A suite started with `&` or nohup ignores these, and so would the commands that tests send them to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)

@@ -19,7 +19,8 @@ from tests.bundles.support import bundled_command, write
     ],
     ids=["file", "script", "program", "brief"],
 )
-def test_an_agent_whose_file_is_absent_lacks_an_input(tmp_path, settings):
+def test_an_agent_whose_file_is_absent_lacks_an_input(tmp_path, settings, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "none")
     with pytest.raises(MissingFileError):
         plan_agent(Agent.model_validate(settings), tmp_path, Place("The bundle's agent"))
 

@@ -37,6 +37,7 @@ def test_build_cases_and_show_print_their_json(desk, tmp_path):
     }
 
 
+@pytest.mark.slow
 def test_what_an_agent_or_a_rule_prints_stays_out_of_the_json(desk):
     desk.write("checks.py", "print('rule loads')\ndef check(case, trial): __import__('os').system('echo rule runs')")
     desk.set({"rules.noisy": {"python": "checks.py:check"}}).agent("""
@@ -123,6 +124,7 @@ def test_a_customers_text_cannot_drive_the_terminal(desk):
     assert "message: [bold]\\x1b[2J{x}" in desk.cli_process("show", "C1").stdout
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_progress_bar(desk):
     ours, theirs = pty.openpty()
     desk.agent("def it(case, tools): time.sleep(0.05); tools.call('refer')")
@@ -141,6 +143,7 @@ def test_a_terminal_gets_a_progress_bar(desk):
 
 
 @pytest.mark.parametrize(("stop", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+@pytest.mark.slow
 def test_a_run_that_is_cut_short_keeps_its_trials_ends_its_workers_and_never_passes(desk, stop, code):
     desk.set({"gates": {"repeats": 1, "outcome": {"at_least": 0.27}, "refusal": {"at_least": 0.04}}}).agent("""
         def it(case, tools):
@@ -168,6 +171,7 @@ def test_help_and_version_import_nothing_heavy():
     assert not any(f" {name}" in imported for name in ("polars", "pydantic", "sqlalchemy", "scipy", "openpyxl"))
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_exit_2_and_what_was_saved_can_be_read(desk):
     desk.agent("""
         def it(case, tools):

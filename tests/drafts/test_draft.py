@@ -30,6 +30,7 @@ def from_example(tmp_path, name):
 
 
 @pytest.mark.parametrize("name", ["lender", "insurer"])
+@pytest.mark.slow
 def test_a_draft_finds_what_the_examples_author_wrote(tmp_path, name):
     draft, written = from_example(tmp_path, name)
     for key in ("source", "id", "arrived_at", "closed_at", "files"):
@@ -55,6 +56,7 @@ def test_a_case_source_with_a_change_log_gets_its_history_as_a_table(tmp_path):
     assert not {"state", "team"} & set(draft["cases"]["show"])
 
 
+@pytest.mark.slow
 def test_the_starter_agent_runs_from_a_new_folder_and_nothing_is_overwritten(tmp_path):
     files = sorted((EXAMPLES / "lender").glob("*.csv"))
     done = cli("init", "new/study", "--from", *files, "--timezone", "Europe/London", cwd=tmp_path)

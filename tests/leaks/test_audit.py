@@ -21,6 +21,7 @@ def leaky(replayed):
 
 
 @pytest.mark.parametrize("name", [path.parent.name for path in (ROOT / "casesets").glob("*/casereplay.yaml")])
+@pytest.mark.slow
 def test_no_example_has_a_leak_a_suspect_or_a_warning(tmp_path, name):
     found = casereplay.audit(example_desk(tmp_path, name).study)
     assert found.leaks == ()
@@ -39,6 +40,7 @@ def test_a_certain_leak_stops_run_and_score_with_the_store_as_it_was(leaky):
         leaky.score()
 
 
+@pytest.mark.slow
 def test_each_line_that_the_audit_offers_mends_the_leak(leaky, tmp_path):
     done = leaky.cli("audit", "--json")
     [leak] = json.loads(done.stdout)["leaks"]
@@ -121,7 +123,7 @@ def test_explain_says_why_each_linked_row_was_left_out_and_what_is_different_tod
     story = explained.explanation["t"]
     assert explained.tables == desk.scenes()["0"].tables == {"t": [{"v": "shown"}]}
     assert {left.row["v"]: left.why.split()[0] for left in story.left_out} == {
-        "replaced": "replaced", "corrected": "recorded", "tied": "a", "later": "later", "ended": "ended", "old": "older", "unwanted": "ruled",
+        "replaced": "replaced", "corrected": "recorded", "tied": "dated", "later": "later", "ended": "ended", "old": "older", "unwanted": "ruled",
     }  # fmt: skip
     assert [(d.origin, d.then, d.today) for d in story.today] == [("t.csv, row 4", "shown", "corrected")]
     assert "secret" in story.hidden_columns

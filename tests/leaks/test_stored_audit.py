@@ -57,6 +57,7 @@ def test_the_audit_of_a_tiny_study_does_not_import_scikit_learn(desk):
 def test_the_store_keeps_an_accepted_suspect_and_quotes_no_value(tmp_path):
     study = Refunds(tmp_path, size=45)
     study.column("queue", lambda case: f"SECRET{study.code(case)}")
+    study.settings["data_protection"] = "invented"
     study.settings["accept"] = [{"concern": "suspected-leak:request.queue", "reason": "It is set first.", "by": "Risk"}]
     found = study.audit()
     assert found.leaks == ()

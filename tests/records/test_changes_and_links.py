@@ -15,6 +15,7 @@ def csv_text(header, rows):
 
 
 @pytest.mark.parametrize("seed", range(15))
+@pytest.mark.slow
 def test_one_history_gives_the_same_scenes_as_versions_and_as_changes(tmp_path, seed):
     draw, start = random.Random(seed), datetime(2025, 3, 29, 8)
     choices = {"k": ["a", "b", ""], "state": ["new", "open", "shut", ""], "amount": [1.5, 20, ""]}

@@ -81,7 +81,12 @@ class History:
         return [scenes[str(n)] for n in range(len(arrivals))]
 
 
-@pytest.mark.parametrize("seed", range(80))
+def first_ten_quick(seeds):
+    """Leaves the first ten seeds in the quick tests, and marks the others as slow."""
+    return [*seeds[:10], *(pytest.param(seed, marks=pytest.mark.slow) for seed in seeds[10:])]
+
+
+@pytest.mark.parametrize("seed", first_ten_quick(range(80)))
 def test_scenes_match_a_slow_reading_of_the_rules(tmp_path, seed, monkeypatch):
     if seed % 10 == 0:  # as a table of millions of rows is read
         monkeypatch.setattr(bulk, "BATCH_ROWS", 7)
@@ -93,7 +98,7 @@ def test_scenes_match_a_slow_reading_of_the_rules(tmp_path, seed, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "seed", [seed for seed in range(100, 135) if History(seed).table["history"]["shape"] != "static"]
+    "seed", first_ten_quick([seed for seed in range(100, 135) if History(seed).table["history"]["shape"] != "static"])
 )
 def test_adding_or_changing_what_was_recorded_after_arrival_leaves_the_scene_the_same(tmp_path, seed):
     history = History(seed)

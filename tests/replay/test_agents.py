@@ -6,6 +6,8 @@ import pytest
 from casereplay import InputError
 from tests.support import counts, is_running
 
+pytestmark = pytest.mark.slow
+
 
 def test_an_agent_gets_the_case_in_an_empty_folder_of_another_process(desk, monkeypatch):
     monkeypatch.setenv("CASEREPLAY_STORE", str(desk.folder / ".casereplay"))
@@ -85,7 +87,6 @@ MISHAPS = {
         ("time.sleep(600)", "async def", 12),
     ],
 )
-@pytest.mark.slow
 def test_a_mishap_costs_its_own_trial_and_nothing_more(desk, monkeypatch, mishap, kind, concurrency):
     monkeypatch.setattr(os, "cpu_count", lambda: 2)
     wait = "await asyncio.sleep" if kind == "async def" else "time.sleep"
@@ -178,7 +179,6 @@ def test_an_agent_that_will_not_import_stops_the_run_before_anything_is_stored(r
 
 
 @pytest.mark.parametrize(("mishap", "cases"), [("os._exit(1)", ["C1"]), ("time.sleep(600)", ["C1", "C2"])])
-@pytest.mark.slow
 def test_in_a_shared_worker_a_mishap_that_happens_once_costs_that_trial_alone(desk, monkeypatch, mishap, cases):
     monkeypatch.setattr(os, "cpu_count", lambda: 2)
     follow_up = "select 1 from attempted_write where not exists (select 1 from calls where seq > call_seq)"

@@ -8,6 +8,8 @@ import casereplay
 from casereplay import InputError
 from tests.support import COMMAND
 
+pytestmark = pytest.mark.slow
+
 SLIPS_ONCE = """
     def it(case, tools):
         if nth_call(case) == 1 and case.id == "C4":

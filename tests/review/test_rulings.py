@@ -77,6 +77,7 @@ def test_agent_is_right_needs_one_real_decision(desk):
         ({"Ruling": "Agent is right", "Reference": "other/1", **SIGNED}, "names no run in this store"),
     ],
 )
+@pytest.mark.slow
 def test_one_bad_row_imports_nothing(replayed, cells, message):
     book, before = fill(replayed.export("lenient"), {"C5": "Send to a person", "C2": cells}), replayed.store_bytes()
     with pytest.raises(InputError, match=f"rulings.xlsx, sheet Disagreements, row \\d, case .*{message}"):

@@ -5,6 +5,8 @@ from casereplay.model.run import silent
 from casereplay.runs.run_scorer import open_scorer
 from tests.support import GONE, counts
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("changes", "reason"),

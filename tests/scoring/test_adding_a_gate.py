@@ -7,10 +7,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import casereplay
 from casereplay.system.bundled import bundled
 from tests.scoring.refunds import Shop, ids, requests
 from tests.support import sheet_rows
+
+pytestmark = pytest.mark.slow
 
 LAST_GATE = '    grounding: Threshold | None = _gate("Does what it writes have a source in what it saw and did?")\n'
 NEW_LINE = '    thanks: Threshold | None = _gate("Does it thank the customer?")\n'

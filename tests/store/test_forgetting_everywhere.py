@@ -16,6 +16,8 @@ from tests.bundles.support import bundled
 from tests.store.marks import MARKER, holds_marker, marked
 from tests.support import ROOT, Desk, fill
 
+pytestmark = pytest.mark.slow
+
 CALL = {"id": "1", "function": {"name": "pay", "arguments": '{"account": "004", "amount": 7.25}'}}
 TRACE = [
     {"role": "user", "content": "Please refund me."},
@@ -147,7 +149,6 @@ def test_a_case_that_quotes_the_forgotten_customer_is_listed(tmp_path, message, 
     assert casereplay.forget(desk.study, "C4").neighbours.quoting == quoting
 
 
-@pytest.mark.slow
 def test_a_verified_page_is_removed_or_else_listed_every_time(replayed, tmp_path):
     certificate = tmp_path / "out" / "r.json"
     casereplay.report(replayed.study, out=certificate)
@@ -218,7 +219,6 @@ def test_a_build_that_overlaps_the_forgetting_of_an_open_case_stores_nothing(des
             commit(prepared, store)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("erase", [lambda study: casereplay.forget(study, "C4"), casereplay.purge])
 def test_written_files_are_removed_wherever_they_are_and_whatever_they_are_named(replayed, tmp_path, erase):
     shared = tmp_path / "shared"
@@ -237,7 +237,6 @@ def test_written_files_are_removed_wherever_they_are_and_whatever_they_are_named
     assert erase(replayed.study).not_reached == ()
 
 
-@pytest.mark.slow
 def test_a_users_work_is_left_and_listed_with_the_reason(replayed, tmp_path):
     folder = replayed.folder
     for name in ("signed.json", "edited.html", "moved.md"):
@@ -258,7 +257,6 @@ def test_a_users_work_is_left_and_listed_with_the_reason(replayed, tmp_path):
     assert f"edited.html: {why['edited.html']}" in replayed.cli("forget", "C4").stdout
 
 
-@pytest.mark.slow
 def test_purge_leaves_a_stored_workbook_whose_rulings_were_not_imported(replayed):
     [workbook] = replayed.study.outputs.glob("runs/*/*.xlsx")
     fill(workbook, {"C1": "Agent is right"})
@@ -268,7 +266,6 @@ def test_purge_leaves_a_stored_workbook_whose_rulings_were_not_imported(replayed
     assert not workbook.exists()
 
 
-@pytest.mark.slow
 def test_forgetting_in_a_copy_of_a_study_leaves_the_originals_files(replayed, tmp_path):
     casereplay.report(replayed.study, out=replayed.folder / "r.html")
     copy = replayed.copy(tmp_path / "copy")
@@ -277,7 +274,6 @@ def test_forgetting_in_a_copy_of_a_study_leaves_the_originals_files(replayed, tm
     assert not (copy.folder / "r.html").exists()
 
 
-@pytest.mark.slow
 def test_purge_needs_yes_from_a_terminal_or_from_the_option(desk):
     pty = pytest.importorskip("pty")
     desk.build()

@@ -93,6 +93,7 @@ def test_a_build_that_began_before_a_ruling_cannot_undo_it(replayed):
     assert replayed.cases()["C5"].expected == "refuse"
 
 
+@pytest.mark.slow
 def test_builds_at_the_same_time_seal_one_version(desk):
     with ThreadPoolExecutor() as threads:
         builds = list(threads.map(lambda _: desk.cli_process("build", "--json"), range(3)))
