@@ -54,10 +54,13 @@ def test_the_audit_of_a_tiny_study_does_not_import_scikit_learn(desk):
     assert desk.cli(command=[sys.executable, "-c", program]).stdout == "False\n"
 
 
+def test_a_column_of_customer_ids_is_not_taken_for_names(tmp_path):
+    assert Refunds(tmp_path, size=45).audit().personal_data == ()
+
+
 def test_the_store_keeps_an_accepted_suspect_and_quotes_no_value(tmp_path):
     study = Refunds(tmp_path, size=45)
     study.column("queue", lambda case: f"SECRET{study.code(case)}")
-    study.settings["data_protection"] = "invented"
     study.settings["accept"] = [{"concern": "suspected-leak:request.queue", "reason": "It is set first.", "by": "Risk"}]
     found = study.audit()
     assert found.leaks == ()

@@ -97,6 +97,8 @@ def _count_kinds(past: RebuiltHistory, column: _StoredColumn) -> tuple[Counter[s
     heading_kind = kind_of((column.table, column.name), texts[0])
     if heading_kind == "addresses" and not plain_kind(column.name):  # A town alone identifies nobody.
         heading_kind = None
+    if heading_kind == "names" and texts.str.contains(r"\d").all():  # A `customer` column may hold ids.
+        heading_kind = "ids"
     is_reference = heading_kind in (None, "ids") and _is_named_as_reference(column.name)
 
     if column_type in ("text", "integer"):
