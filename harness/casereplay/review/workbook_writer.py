@@ -232,7 +232,7 @@ def _write_guide(sheet: Any, about: str, counters: Mapping[str, str], outcomes: 
     for title, formula in counters.items():
         counter = WriteOnlyCell(sheet, formula)
         counter.font = Font(name="Arial", size=12, bold=True)
-        counter.alignment = Alignment(horizontal="left")
+        counter.alignment = Alignment(horizontal="left", vertical="top")
         rows.append([bold.cell(title), counter])
     rows.append([bold.cell("This workbook"), plain.cell(about)])
     for number, step in enumerate(_STEPS, start=1):
@@ -245,7 +245,9 @@ def _write_guide(sheet: Any, about: str, counters: Mapping[str, str], outcomes: 
     first_outcome_row = len(rows) + 1
     rows.extend([plain.cell(outcome)] for outcome in outcomes)
 
-    for row in rows:
+    for number, row in enumerate(rows, start=1):
+        texts = {letter: str(cell.value) for letter, cell in zip(_GUIDE_WIDTHS, row, strict=False)}
+        sheet.row_dimensions[number].height = _row_height(texts, _GUIDE_WIDTHS)
         sheet.append(row)
     return first_outcome_row
 
