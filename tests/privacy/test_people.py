@@ -236,3 +236,17 @@ def test_an_explanation_quotes_no_value_from_a_row_that_was_left_out(customers):
     [left_out] = casereplay.explain(customers.set({"tables.rang": table}).study, "C1").explanation["rang"].left_out
     assert left_out.row["said"].startswith("Spoke to ")
     assert "price" not in left_out.row["said"]
+
+
+@pytest.mark.parametrize(
+    "number", ["020 7946 0456", "07700 900461", "01 99 00 12 34", "(415) 555-0132", "415-555-0132"]
+)
+def test_a_national_phone_number_is_replaced_where_the_zone_names_no_country(number):
+    scrubber = Scrubber(StandIns(b"key"), People([]), Detector(["phones"], []))
+    assert number not in scrubber.scrub(f"Ring me on {number}.")
+
+
+@pytest.mark.parametrize("text", ["At 01-02-2025 10:30.", "On 01 02 2025.", "Order 0123456789.", "ORD-012-3456-7890"])
+def test_dates_and_ids_are_no_national_phone_numbers(text):
+    scrubber = Scrubber(StandIns(b"key"), People([]), Detector(["phones"], []))
+    assert scrubber.scrub(text) == text

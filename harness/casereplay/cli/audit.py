@@ -78,7 +78,10 @@ def _print_screen(screen: Sequence["Predictor"]) -> None:
     strongest = [predictor for predictor in screen[:_MOST_PREDICTORS] if predictor.strength > 0]
     if not strongest:
         return
-    say(f"The strongest of {len(screen):,} predictors. `--json` lists them all.")
+    if len(strongest) < len(screen):
+        say(f"These are the strongest of {len(screen):,} predictors. `--json` lists them all.")
+    else:
+        say("This is how well each shown value predicts the outcome.")
     rows = [[predictor.where, f"{predictor.strength:.2f}", predictor.timing] for predictor in strongest]
     table(["shown", "strength", "timing"], rows, "  ")
     say()

@@ -148,8 +148,8 @@ def _print_score_change(change: ScoreChange) -> None:
 
 def _print_offer(offer: StandingRulingOffer) -> None:
     text = (
-        f"Every failure that had {offer.cluster} got the same ruling. To cover future cases too, read this line, "
-        "put it under `cases.outcome.override`, and run the agent again."
+        f"Every failure in this cluster got the same ruling: {offer.cluster}. "
+        "To cover future cases too, read this line, put it under `cases.outcome.override`, and run the agent again."
     )
     if offer.share_of_passes:
         text += f" It would also cover {percent(offer.share_of_passes)} of the cases that passed."

@@ -49,6 +49,16 @@ _DIGEST_REACH = 130
 """How far on each side of a number a hash is looked for. A SHA-512 has 128 characters."""
 _CARD_LENGTHS = range(13, 20)
 _DIGITS_OF_ANY_PHONE = 9
+_NATIONAL_PHONE = re.compile(
+    r"""
+    (?<! [\w+.-] )
+    (?: \(? 0 \d{1,4} \)? (?P<gap>[ -]) \d{2,8} (?: (?P=gap) \d{2,4} ){0,3}    # 020 7946 0456, or 01 23 45 67 89
+      | (?: \( [2-9]\d\d \) [ ]? | [2-9]\d\d [.-] ) \d{3} [.-] \d{4} )        # (415) 555-0132
+    (?! [\w:] | [.-]\d )
+    """,
+    re.VERBOSE,
+)
+_NATIONAL_PHONE_LENGTHS = (10, 11)
 _DIGITS_OF_A_VALID_PHONE = 7
 
 
@@ -121,7 +131,16 @@ def _find_ibans(text: str) -> Iterator[Span]:
                 break
 
 
+def _find_national_phones(text: str) -> Iterator[Span]:
+    """Finds phone numbers by their layout alone, for a study whose time zone, such as UTC, names no country."""
+    for match in _NATIONAL_PHONE.finditer(text):
+        if sum(map(str.isdigit, match[0])) in _NATIONAL_PHONE_LENGTHS:
+            yield match.span()
+
+
 def _find_phones(text: str, regions: Sequence[str]) -> Iterator[Span]:
+    if not regions:
+        yield from _find_national_phones(text)
     # ZZ is the library's name for no region. It finds only the numbers that start with +.
     for region in regions or ["ZZ"]:
         for match in PhoneNumberMatcher(text, region, Leniency.POSSIBLE):

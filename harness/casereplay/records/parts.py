@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from casereplay.model.errors import InputError, Place
-from casereplay.model.words import count
 from casereplay.records.raw import RawTable
 from casereplay.study.load import fold
 from casereplay.study.sources import SourceSettings
@@ -85,7 +84,7 @@ def check_pages(parts: Sequence[RawTable]) -> None:
     row_count = sum(page.cells.height for page in partial) - _count_repeated_rows(partial)
     total = max((page.total for page in partial), default=0)
     if row_count < total:
-        problem = f"{partial[-1].file} is one page of {count(total, 'record')}, and the source has only {row_count:,}."
+        problem = f"{partial[-1].file} is one page of an answer. Only {row_count:,} of its {total:,} records are here."
         raise InputError(problem, fix)
     if pages and not partial and all(page.has_more and not page.total for page in pages):
         raise InputError(f"{pages[-1].file} is one page of a longer answer, and the next page is missing.", fix)

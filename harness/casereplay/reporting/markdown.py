@@ -39,7 +39,7 @@ def render_markdown(certificate: Certificate) -> Iterator[str]:
     for concern in certificate.concerns:
         yield f"- {_code_span(concern.id)}: {_escape(concern.why)} {_escape(concern.advice)}\n"
     yield from _bullet_list(certificate.ruled_by, title="Rulings")
-    yield from _bullet_list(certificate.easier, title="Changed since the first full run")
+    yield from _bullet_list(certificate.easier, title="Changed since an earlier full run")
     yield from _gate_table(certificate)
     yield from _bullet_list(_remarks(certificate))
     clusters = [cluster.sentence for cluster in certificate.clusters]

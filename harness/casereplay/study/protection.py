@@ -33,7 +33,7 @@ class Protect(Section):
     """Words that stay as they are in free text, though a protected column has them as names."""
     phone_regions: Names = ()
     """Countries, such as `GB`, whose phone numbers are written without a country code. By default, the country of
-    the study's `timezone`."""
+    the study's `timezone`. In a zone with no country, such as UTC, the usual layouts of any country are looked for."""
     key_file: str | None = Field(default=None, pattern=r"\S")
     """A file that holds the key to the stand-ins. `CASEREPLAY_PROTECT_KEY` can hold it instead."""
 

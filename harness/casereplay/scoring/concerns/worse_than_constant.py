@@ -23,7 +23,7 @@ def find(evidence: RunEvidence) -> Iterator[ConcernFinding]:
         return
     yield ConcernFinding(
         why=(
-            f"An agent that always decided {quoted(outcome)} would be wrong in only {len(rows) - constant_passes:,} of "
+            f"An agent that always decided {quoted(outcome)} would be wrong in {len(rows) - constant_passes:,} of "
             f"{count(len(rows), 'case')}, and this one is wrong in {len(rows) - passes_at_best:,}."
         ),
         fix="Improve the agent, or draw more cases with the other outcomes, using `cases.select.at_least`.",
