@@ -41,7 +41,7 @@ def test_an_answer_is_refused_until_all_its_pages_are_there(tmp_path, first, las
 def test_a_page_that_was_saved_twice_does_not_stand_in_for_a_missing_one(tmp_path):
     desk = events_desk(tmp_path, "p*.json")
     desk.write("p1.json", page(1, {"totalSize": 2})).write("p2.json", page(1, {"totalSize": 2}))
-    with pytest.raises(InputError, match="has only 1"):
+    with pytest.raises(InputError, match="Only 1 of its 2 records"):
         desk.build()
 
 
