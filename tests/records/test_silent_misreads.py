@@ -128,7 +128,7 @@ def test_pages_that_overlap_do_not_make_up_the_total(tmp_path):
     desk = table_desk(tmp_path, "", STATIC | {"source": "p*.json"})
     for first in (1, 2):
         desk.write(f"p{first}.json", json.dumps({"data": [{"v": first}, {"v": first + 1}], "totalSize": 4}))
-    with pytest.raises(InputError, match="the source has only 3"):
+    with pytest.raises(InputError, match="Only 3 of its 4 records"):
         desk.build()
 
 

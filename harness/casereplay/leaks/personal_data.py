@@ -98,7 +98,7 @@ def _count_kinds(past: RebuiltHistory, column: _StoredColumn) -> tuple[Counter[s
     if heading_kind == "addresses" and not plain_kind(column.name):  # A town alone identifies nobody.
         heading_kind = None
     if heading_kind == "names" and texts.str.contains(r"\d").all():  # A `customer` column may hold ids.
-        heading_kind = "ids"
+        heading_kind = None
     is_reference = heading_kind in (None, "ids") and _is_named_as_reference(column.name)
 
     if column_type in ("text", "integer"):
