@@ -18,8 +18,10 @@ test: $(READY)
 
 # Needs Chromium, LibreOffice Calc, PostgreSQL and a Docker engine, builds and installs a wheel, and fetches a 440 MB model.
 # These tests often wait, so there is one more worker than there are cores.
+# The cores are then full, and libraries' own threads would only spin. The quick tests keep those threads.
 test-slow: .venv/.privacy images
-	$(BIN)/pytest -n $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --dist loadgroup -m slow
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 POLARS_MAX_THREADS=1 \
+		$(BIN)/pytest -n $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --dist loadgroup -m slow
 
 # Installs the lowest version that pyproject.toml allows of each dependency, and runs tests that use them all.
 # `make test-lowest TESTS=tests` runs every quick test there.

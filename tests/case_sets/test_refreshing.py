@@ -26,7 +26,7 @@ def test_refresh_says_what_changed_and_a_dry_run_seals_nothing(replayed):
     assert tried["drift"]["refuse"] == {"before": 0.166667, "after": 0}
     assert tried["drift"]["tag overturned"]["after"] == 0.333333
     told = replayed.cli("refresh").stdout
-    assert "Scene changed, so someone has rewritten history: 1: C4." in told
+    assert "Scene changed, so someone has rewritten history: 1 (C4)." in told
     assert replayed.build().digest == tried["digest"]
     assert casereplay.show(replayed.study, "C1", version=1).id == "C1"
     assert casereplay.refresh(replayed.set({"tables.accounts.hide": ["active"]}).study).settings_changed

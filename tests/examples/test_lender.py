@@ -1,10 +1,11 @@
+import json
 import runpy
 from collections import Counter
 
 import pytest
 
 import casereplay
-from tests.support import ROOT
+from tests.support import ROOT, cli
 
 LENDER = ROOT / "casesets" / "lender"
 
@@ -35,10 +36,15 @@ def test_every_scene_is_what_the_handlers_screen_showed(generator, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_demo_really_runs_its_story(generator, tmp_path):
+def test_the_demo_really_runs_its_story(generator, tmp_path, monkeypatch):
     truth = generator["Lender"]().truth
     exceptions = tuple(case for case, true in truth.items() if true["story"] == "exception")
-    _, first, second, ruled, rescored, third = (step.result for step in casereplay.demo(tmp_path))
+    steps = list(casereplay.demo(tmp_path))
+    _, first, second, ruled, rescored, third = (step.result for step in steps)
+    # The command is given these steps, since the story takes long to run again.
+    monkeypatch.setattr(casereplay, "demo", lambda *arguments, **options: steps)
+    story = json.loads(cli("demo", tmp_path, "--json").stdout)
+    assert story["steps"][-1]["result"]["verdict"] == "pass"
     assert first.verdict == "fail"
     assert rescored.verdict == "fail"
     assert third.verdict == "pass"

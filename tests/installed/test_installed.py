@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
 
@@ -48,10 +49,20 @@ def test_the_demo_from_a_wheel_prints_what_the_readme_shows(installed):
     assert matches(shown, done.stdout), done.stdout
 
 
-def test_the_demo_works_from_a_git_url(home, installed):
-    quietly(home / "env/bin/pip", "install", "--force-reinstall", "--no-deps", f"git+{(home / 'source').as_uri()}")
-    story = json.loads(installed("demo", "elsewhere", "--json").stdout)
-    assert story["steps"][-1]["result"]["verdict"] == "pass"
+def test_a_git_url_installs_the_same_files_as_the_wheel(home, tmp_path):
+    quietly(
+        home / "env/bin/pip",
+        "install",
+        "--no-deps",
+        "--no-compile",
+        "--target",
+        tmp_path,
+        f"git+{(home / 'source').as_uri()}",
+    )
+    with ZipFile(next(home.glob("*.whl"))) as wheel:
+        files = [name for name in wheel.namelist() if name.startswith("casereplay/")]
+        assert "casereplay/__init__.py" in files
+        assert [name for name in files if (tmp_path / name).read_bytes() != wheel.read(name)] == []
 
 
 @pytest.fixture

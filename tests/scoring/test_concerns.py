@@ -318,7 +318,7 @@ def test_some_dates_on_the_day_of_arrival_are_a_suspect_only_if_they_speak_of_cl
 
 def test_the_certificate_says_that_an_action_was_marked_harmless_after_the_run(freezing):
     result = freezing.set({"tools.freeze.harmless": True}).score()
-    assert "These actions were marked harmless only after the run began: freeze." in result.notes
+    assert "These actions were marked harmless only after the run began: freeze." in result.not_judged
 
 
 def test_a_changed_agent_is_a_concern(freezing):

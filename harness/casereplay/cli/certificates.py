@@ -40,8 +40,10 @@ def report(
         return
     say(f"Wrote the certificate of run {certificate.run} to {shown(out)}. Its verdict is {certificate.verdict}.")
     say("It may quote customers' records, so share it as you would the exports.")
-    if out.suffix.lower() == ".json":
+    if format == "json" or (format is None and out.suffix.lower() == ".json"):
         say(f"Next: {command('sign', str(out), '--key', 'KEY')} signs it.")
+    else:
+        say("Next: open it, or pass it on.")
 
 
 def compare(
