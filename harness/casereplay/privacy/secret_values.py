@@ -63,10 +63,16 @@ def remember(secrets: Iterable[Secret]) -> None:
 
 def known_secrets() -> frozenset[Secret]:
     """Returns all known secrets. The environment is read each time, since an agent may set a variable at any time."""
-    return _secrets_in_variables(tuple(os.environ.items())).union(_remembered)
+    # This runs for every call of a tool. Decoding all variables is slow, so their raw form shows if any has changed.
+    raw_variables = getattr(os.environ, "_data", os.environ)
+    return _secrets_in_environment(tuple(raw_variables.items())).union(_remembered)
 
 
 @lru_cache(maxsize=1)
+def _secrets_in_environment(cache_key: object) -> frozenset[Secret]:
+    return _secrets_in_variables(tuple(os.environ.items()))
+
+
 def _secrets_in_variables(variables: tuple[tuple[str, str], ...]) -> frozenset[Secret]:
     secrets: set[Secret] = set()
     for name, value in variables:
