@@ -71,7 +71,7 @@ def main():
     for (kind, sandbox), taken in times.items():
         median = statistics.median(taken)
         spread = f"from {1000 * min(taken):.1f} to {1000 * max(taken):.1f}"
-        print(f"{kind}, {sandbox}: median {1000 * median:.1f} ms, {spread}; 1/{start / median:.0f} of that start")
+        print(f"{kind}, {sandbox}: median {1000 * median:.1f} ms, {spread}")
 
 
 if __name__ == "__main__":
