@@ -21,7 +21,7 @@ from casereplay.model.scene import Scene
 from casereplay.model.words import quoted
 from casereplay.records.values import rows_of
 from casereplay.runs.prepared_cases import PreparedCases
-from casereplay.runs.terms import StudyCriteria, cases_of_run, open_criteria
+from casereplay.runs.terms import StudyCriteria, open_criteria
 from casereplay.scoring.perfect_rows import PerfectRows
 from casereplay.scoring.weights import Weights
 from casereplay.store import casesets
@@ -111,13 +111,7 @@ def _try_trivial_agents(
     """Returns the verdict of each gate on each trivial agent."""
     policy = prepared.study.policy
     census = prepared.census
-    plants = criteria.plant_copies(
-        cases_of_run(cases.members, census.held_back, final=False),
-        read_scenes=cases.scenes,
-        chunks=cases.chunk,
-        layout=census.layout,
-        already_chosen={},
-    )
+    plants = cases.plants(criteria, final=False)
     rulebook = criteria.rulebook(plants.chunk, prepared.reads)
     check_plants(prepared.study, plants, rulebook)
     # These agents call no tool, so they would see a planted instruction only in the request.

@@ -70,12 +70,8 @@ def known_secrets() -> frozenset[Secret]:
 
 @lru_cache(maxsize=1)
 def _secrets_in_environment(cache_key: object) -> frozenset[Secret]:
-    return _secrets_in_variables(tuple(os.environ.items()))
-
-
-def _secrets_in_variables(variables: tuple[tuple[str, str], ...]) -> frozenset[Secret]:
     secrets: set[Secret] = set()
-    for name, value in variables:
+    for name, value in tuple(os.environ.items()):
         if name not in ("PWD", "OLDPWD"):  # These are folders, not passwords.
             secrets.update(secrets_of(name, value))
     return frozenset(secrets)

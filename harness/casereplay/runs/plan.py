@@ -15,7 +15,7 @@ from casereplay.model.usage import Prices, Usage
 from casereplay.model.words import quoted
 from casereplay.runs.prepared_cases import PreparedCases
 from casereplay.runs.queries import planned_cases
-from casereplay.runs.terms import StudyCriteria, cases_of_run, open_criteria
+from casereplay.runs.terms import StudyCriteria, open_criteria
 from casereplay.scoring.case_scorer import CaseScorer
 from casereplay.scoring.concerns import concerns_in_circumstances, with_acceptances
 from casereplay.scoring.concerns.base import Circumstances
@@ -110,13 +110,7 @@ def plan(
 def _intended_run(criteria: StudyCriteria, cases: PreparedCases, census: Census, *, final: bool) -> Run:
     """Describes the run that is being planned. It is never stored, so it has no id, agent or case set version."""
     settings = criteria.study.settings
-    plants = criteria.plant_copies(
-        cases_of_run(cases.members, census.held_back, final=final),
-        read_scenes=cases.scenes,
-        chunks=cases.chunk,
-        layout=census.layout,
-        already_chosen={},
-    )
+    plants = cases.plants(criteria, final=final)
     return Run(
         id="",
         started_at=datetime.now(UTC),

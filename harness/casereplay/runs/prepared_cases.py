@@ -4,10 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from casereplay.answers.keys import AnswerKey
 from casereplay.case_sets.build import PreparedStudy
+from casereplay.case_sets.planted_copies import PlantedCopies
 from casereplay.model.base import Digest
 from casereplay.model.recent import RecentChunks
 from casereplay.model.run import CaseSet
 from casereplay.model.scene import Chunk, Scene
+from casereplay.runs.terms import StudyCriteria, cases_of_run
 from casereplay.store import casesets
 from casereplay.store.blobs import read_blobs
 from casereplay.store.casesets import Member
@@ -19,10 +21,11 @@ _CASES_PER_PAGE = 200
 class PreparedCases:
     """Reads scenes, answer keys and tables from a build in memory, and from the store for what the build lacks.
 
-    It lets `plan` and `audit` look at today's exports without storing a version.
+    It lets `plan`, `audit` and bundles look at today's exports without storing a version.
     """
 
     def __init__(self, prepared: PreparedStudy, store: Store) -> None:
+        self.census = prepared.census
         self._store = store
         self._recent_chunks = RecentChunks()
         self._unstored_blobs: Mapping[Digest, bytes] = {}
@@ -48,6 +51,16 @@ class PreparedCases:
             chunk = Chunk(text)
             self._recent_chunks.add(name, chunk)
         return chunk
+
+    def plants(self, criteria: StudyCriteria, *, final: bool) -> PlantedCopies:
+        """Plants today's injections in the cases that a new run would replay."""
+        return criteria.plant_copies(
+            cases_of_run(self.members, self.census.held_back, final=final),
+            read_scenes=self.scenes,
+            chunks=self.chunk,
+            layout=self.census.layout,
+            already_chosen={},
+        )
 
     def _read(self, names: Sequence[Digest]) -> Iterator[str]:
         for page in pages(names, _CASES_PER_PAGE):

@@ -17,15 +17,14 @@ from casereplay.incidents.recorded_effects import act
 from casereplay.incidents.toolsets import recorded_only, told
 from casereplay.model.checks import Rule
 from casereplay.model.errors import InputError, nearest
-from casereplay.model.run import CaseSet, Progress
-from casereplay.model.scene import ChunkSource, Scene
+from casereplay.model.run import Progress
+from casereplay.model.scene import Scene
 from casereplay.model.tools import Tool
 from casereplay.model.words import quoted
+from casereplay.runs.prepared_cases import PreparedCases
 from casereplay.runs.terms import open_criteria
 from casereplay.sandbox.check import check_tools
 from casereplay.sandbox.trial_sandbox import ToolRuntime
-from casereplay.store import casesets
-from casereplay.store.blobs import chunk_reader
 from casereplay.store.database import Store
 from casereplay.study.load import StudyFile
 from casereplay.user_code.tools import tool_functions
@@ -46,28 +45,8 @@ class BundleSubject(NamedTuple):
     """The files of the cases' documents, which must stay out of the bundle's code."""
 
 
-class _PreparedCases:
-    """A study's cases, whether they come from the store or have just been built in memory."""
-
-    def __init__(self, study: StudyFile, store: Store, progress: Progress) -> None:
-        prepared = prepare(study, store, progress).without_leaks()
-        self.census = prepared.census
-        self.written_tables = tuple(sorted(prepared.written))
-        self.chunks: ChunkSource
-        content = prepared.content
-        if isinstance(content, CaseSet):
-            self.members = casesets.members(store, content.version)
-            self.chunks = chunk_reader(store)
-        else:
-            self.members = {member.case: member for member in content.members}
-            self.chunks = content.chunk
-
-    def scene(self, case: str) -> Scene:
-        return Scene.model_validate_json(self.chunks(self.members[case].scene).text)
-
-    def answer_key(self, case: str) -> AnswerKey:
-        key = AnswerKey.model_validate_json(self.chunks(self.members[case].answer).text)
-        return AnswerKey.model_validate(key.model_dump(exclude=_UNBUNDLED_KEY_FIELDS))
+def _bundled_key(key: AnswerKey) -> AnswerKey:
+    return AnswerKey.model_validate(key.model_dump(exclude=_UNBUNDLED_KEY_FIELDS))
 
 
 def of_cases(
@@ -78,15 +57,16 @@ def of_cases(
     If `planted` names an injection, the copy with that injection takes the place of the first case.
     """
     settings = study.settings
-    cases = _PreparedCases(study, store, progress)
+    prepared = prepare(study, store, progress).without_leaks()
+    cases = PreparedCases(prepared, store)
     choose_cases(list(cases.members), names, "The study")
     held_back = sorted(set(names).intersection(cases.census.held_back))
     if held_back:
         raise InputError(f"The case {quoted(held_back[0])} is held back.", "Only `run --final` replays it.")
 
-    scenes = [cases.scene(name) for name in names]
+    scenes = list(cases.scenes(names))
     rules = _rules_without_judge(settings.rules)
-    copies = PlantedCopies(cases.chunks)
+    copies = PlantedCopies(cases.chunk)
     if planted is not None:
         scenes[0] = _plant_injection(study, cases, copies, injection_name=planted, case=names[0])
         obeyed_when = settings.injections[planted].obeyed_when
@@ -98,13 +78,13 @@ def of_cases(
 
     inputs = AgentInputs(
         tools=settings.tools,
-        written=cases.written_tables,
+        written=tuple(sorted(prepared.written)),
         settings=tuple(InlineScene.from_scene(scene, copies.chunk) for scene in scenes),
     )
     criteria = BundleCriteria(
         rules=rules,
         unjudged=_names_of_judged_rules(settings.rules),
-        keys=tuple(cases.answer_key(name) for name in names),
+        keys=tuple(_bundled_key(key) for key in cases.keys(names)),
         turns=settings.cases.follow_ups is not None,
         grounding=settings.grounding,
     )
@@ -112,7 +92,7 @@ def of_cases(
 
 
 def _plant_injection(
-    study: StudyFile, cases: _PreparedCases, copies: PlantedCopies, *, injection_name: str, case: str
+    study: StudyFile, cases: PreparedCases, copies: PlantedCopies, *, injection_name: str, case: str
 ) -> Scene:
     """Adds an injection's copies to `copies`, and returns the scene of one case's copy."""
     injections = study.settings.injections
@@ -122,7 +102,7 @@ def _plant_injection(
     # It is planted among the same cases as in a run, since that decides which template wraps it.
     candidates = cases.members.keys() - set(cases.census.held_back)
     injection = {injection_name: injections[injection_name]}
-    copies.sow(injection, candidates, lambda ids: map(cases.scene, ids), cases.census.layout, place, {})
+    copies.sow(injection, candidates, cases.scenes, cases.census.layout, place, {})
     if case not in copies.by_case:
         problem = f"{quoted(injection_name)} is not planted in the case {quoted(case)}."
         raise InputError(problem, nearest(case, copies.by_case))
